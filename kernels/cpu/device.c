@@ -1,0 +1,133 @@
+/* The CPU as a device: its memory is the host's, and work is done by the time it is queued. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "backend/devices.h"
+#include "core/run.h"
+#include "cpu/cpu.h"
+
+#define HUGE_PAGE ((size_t)2 << 20)
+
+static const char *const isa_names[] = {"portable", "avx2", "avx512"};
+
+ws_isa ws_cpu_isa(void) {
+    ws_isa best = WS_ISA_PORTABLE;
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) best = WS_ISA_AVX2;
+    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) best = WS_ISA_AVX512;
+#endif
+    const char *wanted = getenv("WHISTLER_ISA");
+    for (ws_isa isa = WS_ISA_PORTABLE; wanted && isa < best; isa++)
+        if (strcmp(wanted, isa_names[isa]) == 0) return isa;
+    return best;
+}
+
+static int count(ws_error *why_none) {
+    return 1;
+}
+
+static bool describe(int index, ws_device_info *info, ws_error *err) {
+    snprintf(info->name, sizeof info->name, "%s", isa_names[ws_cpu_isa()]);
+    info->memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+    return true;
+}
+
+static ws_device *open_device(int index, ws_error *err) {
+    ws_cpu_device *cpu = malloc(sizeof *cpu);
+    if (!cpu) {
+        ws_fail_memory(err);
+        return NULL;
+    }
+    *cpu = (ws_cpu_device){.base = {&ws_cpu_backend, index, 1}, .isa = ws_cpu_isa(), .timer = {-1, -1}};
+    return &cpu->base;
+}
+
+static void close_device(ws_device *device) {
+    free(device);
+}
+
+static size_t free_memory(ws_device *device) {
+    return ws_host_memory_available();
+}
+
+static void *alloc(ws_device *device, size_t bytes) {
+    void *memory = NULL;
+    bool large = bytes >= 2 * HUGE_PAGE;
+    if (posix_memalign(&memory, large ? HUGE_PAGE : 64, bytes ? bytes : 1) != 0) return NULL;
+    /* Dedispersion reads thousands of rows at once, more than the TLB holds in small pages. */
+    if (large) madvise(memory, bytes, MADV_HUGEPAGE);
+    return memory;
+}
+
+static void release(ws_device *device, void *memory) {
+    free(memory);
+}
+
+static void fill(ws_device *device, ws_lane lane, void *dst, int byte, size_t bytes) {
+#pragma omp parallel for num_threads(device->threads) if (bytes > HUGE_PAGE)
+    for (size_t at = 0; at < bytes; at += HUGE_PAGE)
+        memset((char *)dst + at, byte, bytes - at < HUGE_PAGE ? bytes - at : HUGE_PAGE);
+}
+
+static void upload(ws_device *device, ws_lane lane, void *dst, const void *src, size_t bytes) {
+    if (bytes) memcpy(dst, src, bytes);
+}
+
+static bool download(ws_device *device, ws_lane lane, void *dst, const void *src, size_t bytes,
+                     ws_error *err) {
+    upload(device, lane, dst, src, bytes);
+    return true;
+}
+
+static bool wait_for_lane(ws_device *device, ws_lane lane, ws_error *err) {
+    return true;
+}
+
+static void *stage(ws_device *device, int reader, void *dst) {
+    return dst;
+}
+
+static void send(ws_device *device, int reader, void *dst, size_t bytes) {}
+
+static void await_sent(ws_device *device, ws_lane lane) {}
+
+static void charge(ws_device *device, ws_lane lane, int timer) {
+    ws_cpu_device *cpu = (ws_cpu_device *)device;
+    double now = ws_now_s();
+    if (cpu->timer[lane] >= 0) cpu->charged_s[lane][cpu->timer[lane]] += now - cpu->timer_started_s[lane];
+    cpu->timer[lane] = timer;
+    cpu->timer_started_s[lane] = now;
+}
+
+static void collect_time(ws_device *device, ws_lane lane, double *seconds) {
+    ws_cpu_device *cpu = (ws_cpu_device *)device;
+    for (int timer = 0; timer < WS_MAX_TIMERS; timer++) {
+        seconds[timer] += cpu->charged_s[lane][timer];
+        cpu->charged_s[lane][timer] = 0;
+    }
+}
+
+const ws_backend ws_cpu_backend = {
+    .version = WS_BACKEND_VERSION,
+    .name = "cpu",
+    .host_memory = true,
+    .count = count,
+    .describe = describe,
+    .open = open_device,
+    .close = close_device,
+    .free_memory = free_memory,
+    .alloc = alloc,
+    .release = release,
+    .fill = fill,
+    .upload = upload,
+    .download = download,
+    .wait = wait_for_lane,
+    .stage = stage,
+    .send = send,
+    .await_sent = await_sent,
+    .charge = charge,
+    .collect_time = collect_time,
+};

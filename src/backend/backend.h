@@ -1,0 +1,71 @@
+/* The table of functions that a kind of device provides. The CPU's is linked in; CUDA's is a plugin.
+ *
+ * Work is queued on a lane and runs in order within it. A failure sticks to the device and is reported by
+ * the next `wait` or `download`. Pointers in a kernel's job are device pointers. */
+#pragma once
+#include <stddef.h>
+
+#include "backend/search_kernels.h"
+#include "core/error.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define WS_BACKEND_VERSION 1
+#define WS_MAX_READERS 16
+#define WS_STAGING_BYTES ((size_t)1 << 20)
+
+typedef struct ws_backend ws_backend;
+typedef struct ws_device ws_device;
+
+/* Back ends extend this with their own state. */
+struct ws_device {
+    const ws_backend *backend;
+    int index;
+    int threads; /* CPU threads that kernels may use; the owner may change it between pieces of work */
+};
+
+typedef struct {
+    char name[128];
+    size_t memory;
+} ws_device_info;
+
+struct ws_backend {
+    int version;
+    const char *name; /* "cpu" or "gpu" */
+    bool host_memory; /* device pointers are host pointers */
+
+    int (*count)(ws_error *why_none);
+    bool (*describe)(int index, ws_device_info *info, ws_error *err);
+    ws_device *(*open)(int index, ws_error *err);
+    void (*close)(ws_device *device);
+
+    size_t (*free_memory)(ws_device *device);
+    void *(*alloc)(ws_device *device, size_t bytes); /* 64-byte aligned; NULL if there is no room */
+    void (*release)(ws_device *device, void *memory); /* accepts NULL; waits for work that uses it */
+    void (*fill)(ws_device *device, ws_lane lane, void *dst, int byte, size_t bytes);
+    /* `src` may be reused as soon as this returns. */
+    void (*upload)(ws_device *device, ws_lane lane, void *dst, const void *src, size_t bytes);
+    bool (*download)(ws_device *device, ws_lane lane, void *dst, const void *src, size_t bytes,
+                     ws_error *err);
+    bool (*wait)(ws_device *device, ws_lane lane, ws_error *err);
+
+    /* Bulk input, from up to WS_MAX_READERS threads at once, each with its own number. `stage` gives a host
+     * buffer to fill with up to WS_STAGING_BYTES bound for `dst` (NULL on failure), and `send` starts the
+     * copy. `await_sent` makes later work on a lane wait for all copies started so far. */
+    void *(*stage)(ws_device *device, int reader, void *dst);
+    void (*send)(ws_device *device, int reader, void *dst, size_t bytes);
+    void (*await_sent)(ws_device *device, ws_lane lane);
+
+    /* Work queued on the lane from now on is charged to `timer` (0 to WS_MAX_TIMERS - 1, or -1 for none).
+     * `collect_time` adds what finished work was charged to seconds[timer]. */
+    void (*charge)(ws_device *device, ws_lane lane, int timer);
+    void (*collect_time)(ws_device *device, ws_lane lane, double *seconds);
+
+    const ws_search_kernels *search;
+};
+
+#ifdef __cplusplus
+}
+#endif

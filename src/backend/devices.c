@@ -1,0 +1,76 @@
+#include "backend/devices.h"
+
+#include <dlfcn.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const ws_backend *load_plugin(ws_error *err) {
+    char program[PATH_MAX] = "", path[PATH_MAX + 32];
+    if (readlink("/proc/self/exe", program, sizeof program - 1) < 0) {
+        ws_fail(err, "cannot find this program's folder: %m");
+        return NULL;
+    }
+    snprintf(path, sizeof path, "%s/../lib/whistler/cuda.so", dirname(program));
+    if (access(path, F_OK) != 0) {
+        ws_fail(err, "this whistler was built without CUDA");
+        return NULL;
+    }
+    void *plugin = dlopen(path, RTLD_NOW);
+    const ws_backend *backend = plugin ? dlsym(plugin, "ws_cuda_backend") : NULL;
+    if (!backend) {
+        ws_fail(err, "cannot load the CUDA plugin: %s", dlerror());
+    } else if (backend->version != WS_BACKEND_VERSION) {
+        ws_fail(err, "%s belongs to another version of whistler", path);
+        backend = NULL;
+    }
+    return backend;
+}
+
+const ws_backend *ws_gpu_backend(ws_error *why_not) {
+    const ws_backend *backend = load_plugin(why_not);
+    return backend && backend->count(why_not) > 0 ? backend : NULL;
+}
+
+/* The N of "gpu:N", 0 for "gpu", and -1 for anything else. */
+static int gpu_index(const char *name) {
+    if (strcmp(name, "gpu") == 0) return 0;
+    if (strncmp(name, "gpu:", 4) != 0) return -1;
+    char *end;
+    long index = strtol(name + 4, &end, 10);
+    return end > name + 4 && !*end && index >= 0 && index <= INT_MAX ? (int)index : -1;
+}
+
+static ws_device *open_gpu(int index, ws_error *err) {
+    ws_error why;
+    const ws_backend *gpu = ws_gpu_backend(&why);
+    if (!gpu)
+        ws_fail(err, "no GPU: %s", why.message);
+    else if (index >= gpu->count(&why))
+        ws_fail(err, "no gpu:%d: this machine's last is gpu:%d", index, gpu->count(&why) - 1);
+    else
+        return gpu->open(index, err);
+    return NULL;
+}
+
+ws_device *ws_device_open(const char *name, int threads, ws_error *err) {
+    bool automatic = strcmp(name, "auto") == 0;
+    ws_device *device = NULL;
+    if (automatic || gpu_index(name) >= 0) {
+        device = open_gpu(automatic ? 0 : gpu_index(name), err);
+        if (!device && automatic) device = ws_cpu_backend.open(0, err);
+    } else if (strcmp(name, "cpu") == 0) {
+        device = ws_cpu_backend.open(0, err);
+    } else {
+        ws_fail(err, "unknown device '%s': use auto, cpu, gpu or gpu:N", name);
+    }
+    if (device) device->threads = threads;
+    return device;
+}
+
+void ws_device_close(ws_device *device) {
+    if (device) device->backend->close(device);
+}

@@ -1,0 +1,26 @@
+/* What is known about an observation, or about a stream made from one. */
+#pragma once
+#include <stdint.h>
+
+#define WS_DISPERSION_CONSTANT (1 / 2.41e-4) /* s MHz^2 per pc cm^-3 */
+#define WS_MAX_CHANNELS (1 << 20)
+
+typedef struct {
+    int nchan;
+    int npol;  /* products in the file; streams carry their total intensity */
+    int nbits; /* in the file; 32 once a stage has computed new values */
+    int64_t nsamp;
+    double tsamp_s;
+    int64_t mjd_day; /* this and mjd_s: the start of the observation's first sample, whatever was sliced */
+    double mjd_s;
+    double start_s;          /* from that moment to the start of this stream's first sample */
+    const double *freqs_mhz; /* channel centres in stored order; owned by the source or stream */
+    double chan_width_mhz;   /* positive */
+    double ref_freq_mhz;     /* times refer to this: the observation's highest channel centre */
+    double coherent_dm;      /* channels are dedispersed within themselves at this DM; usually 0 */
+    double dm;               /* a time series' own DM; NAN for anything else */
+    double ra_deg, dec_deg;  /* J2000; NAN if unknown */
+    int beam;                /* -1 if unknown */
+    char source[96];
+    char telescope[32];
+} ws_header;

@@ -1,0 +1,32 @@
+/* One observation on disk: one file, or consecutive parts joined. Reads are safe from many threads. */
+#pragma once
+#include "core/header.h"
+#include "core/run.h"
+#include "core/samples.h"
+
+typedef struct ws_source ws_source;
+
+/* Values that settle a header which is wrong or contradicts itself. Zero leaves the header's. */
+typedef struct {
+    int is_signed; /* 1 signed, -1 unsigned */
+} ws_open_options;
+
+/* Reads only headers. Warns through `run` of gaps, cut files and contradictions. NULL on failure. */
+ws_source *ws_source_open(const char *const *paths, int npaths, const ws_open_options *options,
+                          const ws_run *run, ws_error *err);
+void ws_source_close(ws_source *source); /* accepts NULL */
+
+const ws_header *ws_source_header(const ws_source *source);
+const ws_sample_format *ws_source_format(const ws_source *source);
+
+/* Spectra [first, first + count) in ws_source_format's layout, straight from the file. Gaps are zeros. */
+bool ws_source_read_bytes(const ws_source *source, int64_t first, int64_t count, uint8_t *bytes,
+                          ws_error *err);
+
+/* The most rows of scales that any `count` consecutive spectra use; 0 if the format is not scaled. */
+int64_t ws_source_max_rows(const ws_source *source, int64_t count);
+
+/* The rest of a ws_raw for the same range: row[count], numbered from 0, and those rows' scales and offsets
+ * (untouched, and may be NULL, if the format is not scaled). */
+bool ws_source_read_rows(const ws_source *source, int64_t first, int64_t count, int32_t *row, float *scale,
+                         float *offset, ws_error *err);

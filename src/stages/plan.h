@@ -1,0 +1,38 @@
+/* Which DMs to try, and at what time resolution, so that no pulse loses more than a stated share of S/N. */
+#pragma once
+#include "core/error.h"
+#include "core/header.h"
+
+#define WS_MAX_TRIALS 500000
+#define WS_MAX_SEGMENTS 48
+#define WS_DEFAULT_LOSS 0.08
+
+typedef struct {
+    double min_dm, max_dm;
+    double loss;        /* worst share of S/N lost to DM steps, downsampling and rounded shifts together */
+    double min_width_s; /* FWHM of the narrowest pulse that the loss holds for; 0 means one sample */
+    double dispersion_constant;
+} ws_plan_options;
+
+/* Trials that share a time resolution. */
+typedef struct {
+    int first, count; /* within the plan's dms */
+    int level;        /* samples are averaged 2^level at a time */
+    int phases;       /* partial sums are kept at 1 or 2 offsets within a sample */
+} ws_plan_segment;
+
+typedef struct {
+    ws_plan_options options;
+    bool listed; /* the DMs were given, not planned: only they are measured */
+    int ntrials;
+    double *dms; /* ascending if planned, otherwise as given */
+    int nsegments;
+    ws_plan_segment segments[WS_MAX_SEGMENTS];
+} ws_plan;
+
+/* A time series gets one trial, at its own DM. Free with ws_plan_free, which a failed call also allows. */
+bool ws_plan_make(ws_plan *plan, const ws_header *header, const ws_plan_options *options, ws_error *err);
+/* Exactly these DMs, at full resolution. */
+bool ws_plan_list(ws_plan *plan, const double *dms, int count, double dispersion_constant, ws_error *err);
+bool ws_plan_copy(ws_plan *plan, const ws_plan *from, ws_error *err);
+void ws_plan_free(ws_plan *plan);
