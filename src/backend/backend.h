@@ -5,6 +5,7 @@
 #pragma once
 #include <stddef.h>
 
+#include "backend/array_kernels.h"
 #include "backend/search_kernels.h"
 #include "core/error.h"
 
@@ -64,6 +65,7 @@ struct ws_backend {
     void (*collect_time)(ws_device *device, ws_lane lane, double *seconds);
 
     const ws_search_kernels *search;
+    const ws_array_kernels *arrays;
 };
 
 #ifdef __cplusplus

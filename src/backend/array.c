@@ -1,0 +1,153 @@
+#include "backend/array.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Far beyond any memory, and low enough that no product of sizes overflows. */
+#define MAX_ELEMENTS ((int64_t)1 << 48)
+
+struct ws_storage {
+    void *memory;
+    size_t bytes;
+    int references;
+};
+
+const char *const ws_type_names[] = {"bool", "int64", "float32", "float64", "complex64", "complex128", NULL};
+
+size_t ws_type_bytes(ws_type type) {
+    static const size_t bytes[WS_TYPES] = {1, 8, 4, 8, 8, 16};
+    return bytes[type];
+}
+
+bool ws_type_is_complex(ws_type type) {
+    return type == WS_COMPLEX64 || type == WS_COMPLEX128;
+}
+
+bool ws_type_is_single(ws_type type) {
+    return type == WS_FLOAT32 || type == WS_COMPLEX64;
+}
+
+ws_type ws_type_floating(bool is_single, bool is_complex) {
+    if (is_complex) return is_single ? WS_COMPLEX64 : WS_COMPLEX128;
+    return is_single ? WS_FLOAT32 : WS_FLOAT64;
+}
+
+static bool check_shape(int ndim, const int64_t *shape, ws_error *err) {
+    if (ndim > WS_MAX_DIMS) return ws_fail(err, "an array has at most %d axes", WS_MAX_DIMS);
+    int64_t room = MAX_ELEMENTS;
+    for (int axis = 0; axis < ndim; axis++) {
+        if (shape[axis] < 0 || shape[axis] > room)
+            return ws_fail(err, "cannot make an array of shape %s", ws_shape_format(ndim, shape).text);
+        if (shape[axis]) room /= shape[axis];
+    }
+    return true;
+}
+
+bool ws_array_new(ws_array *out, ws_heap *heap, ws_type type, int ndim, const int64_t *shape, ws_error *err) {
+    *out = (ws_array){0};
+    if (!check_shape(ndim, shape, err)) return false;
+    ws_array array = {.heap = heap, .type = type};
+    ws_array_set_shape(&array, ndim, shape);
+    size_t bytes = (size_t)ws_array_size(&array) * ws_type_bytes(type);
+    array.storage = malloc(sizeof *array.storage);
+    if (!array.storage) return ws_fail_memory(err);
+    array.data = ws_heap_alloc(heap, bytes, err);
+    if (!array.data) {
+        free(array.storage);
+        return false;
+    }
+    *array.storage = (ws_storage){array.data, bytes, 1};
+    *out = array;
+    return true;
+}
+
+ws_array ws_array_retain(const ws_array *array) {
+    array->storage->references++;
+    return *array;
+}
+
+void ws_array_release(ws_array *array) {
+    ws_storage *storage = array->storage;
+    if (storage && --storage->references == 0) {
+        ws_heap_release(array->heap, storage->memory, storage->bytes);
+        free(storage);
+    }
+    *array = (ws_array){0};
+}
+
+int64_t ws_array_size(const ws_array *array) {
+    int64_t size = 1;
+    for (int axis = 0; axis < array->ndim; axis++)
+        size *= array->shape[axis];
+    return size;
+}
+
+bool ws_array_is_packed(const ws_array *array) {
+    int64_t stride = 1;
+    for (int axis = array->ndim - 1; axis >= 0; axis--) {
+        if (array->shape[axis] > 1 && array->stride[axis] != stride) return false;
+        stride *= array->shape[axis];
+    }
+    return true;
+}
+
+bool ws_array_on_host(const ws_array *array) {
+    return array->heap->device->backend->host_memory;
+}
+
+ws_shape_text ws_shape_format(int ndim, const int64_t *shape) {
+    ws_shape_text out = {"["};
+    size_t at = 1;
+    for (int axis = 0; axis < ndim; axis++)
+        at += (size_t)snprintf(out.text + at, sizeof out.text - at, "%s%" PRId64, axis ? ", " : "",
+                               shape[axis]);
+    out.text[at] = ']';
+    return out;
+}
+
+static void advance(ws_array *view, int64_t elements) {
+    view->data = (char *)view->data + elements * (int64_t)ws_type_bytes(view->type);
+}
+
+void ws_array_slice(ws_array *view, int axis, int64_t first, int64_t count, int64_t step) {
+    if (count > 0) advance(view, first * view->stride[axis]);
+    if (count > 1) view->stride[axis] *= step;
+    view->shape[axis] = count;
+}
+
+void ws_array_pick(ws_array *view, int axis, int64_t at) {
+    advance(view, at * view->stride[axis]);
+    ws_array_move_axis_last(view, axis);
+    view->ndim--;
+}
+
+void ws_array_swap_axes(ws_array *view, int a, int b) {
+    int64_t length = view->shape[a], stride = view->stride[a];
+    view->shape[a] = view->shape[b];
+    view->stride[a] = view->stride[b];
+    view->shape[b] = length;
+    view->stride[b] = stride;
+}
+
+void ws_array_move_axis_last(ws_array *view, int axis) {
+    for (; axis < view->ndim - 1; axis++)
+        ws_array_swap_axes(view, axis, axis + 1);
+}
+
+void ws_array_set_shape(ws_array *view, int ndim, const int64_t *shape) {
+    int64_t stride = 1;
+    view->ndim = ndim;
+    for (int axis = ndim - 1; axis >= 0; axis--) {
+        view->shape[axis] = shape[axis];
+        view->stride[axis] = stride;
+        stride *= shape[axis];
+    }
+}
+
+void ws_array_complex_part(ws_array *view, bool imaginary) {
+    view->type = ws_type_floating(ws_type_is_single(view->type), false);
+    for (int axis = 0; axis < view->ndim; axis++)
+        view->stride[axis] *= 2;
+    advance(view, imaginary);
+}

@@ -1,0 +1,49 @@
+/* A typed, n-dimensional array: a shape and strides over counted storage on one device.
+ *
+ * A ws_array is a value that holds one reference; a zeroed one holds none. Copying the struct borrows that
+ * reference, which is how views are made: change the copy with the functions below, and retain it if it is
+ * to be kept. Axes and positions count from 0. A function that fails leaves its `out` zeroed. */
+#pragma once
+#include "backend/heap.h"
+
+typedef struct ws_storage ws_storage;
+
+typedef struct {
+    ws_storage *storage;
+    ws_heap *heap;
+    void *data; /* device pointer to the first element */
+    ws_type type;
+    int ndim; /* 0 to WS_MAX_DIMS */
+    int64_t shape[WS_MAX_DIMS];
+    int64_t stride[WS_MAX_DIMS]; /* in elements; may be zero or negative */
+} ws_array;
+
+extern const char *const ws_type_names[WS_TYPES + 1]; /* as in NumPy; ends with NULL */
+size_t ws_type_bytes(ws_type type);
+bool ws_type_is_complex(ws_type type);
+bool ws_type_is_single(ws_type type);
+ws_type ws_type_floating(bool is_single, bool is_complex);
+
+/* Packed, with the last axis varying fastest, and not initialised. */
+bool ws_array_new(ws_array *out, ws_heap *heap, ws_type type, int ndim, const int64_t *shape, ws_error *err);
+ws_array ws_array_retain(const ws_array *array);
+void ws_array_release(ws_array *array); /* and zeroes it */
+
+int64_t ws_array_size(const ws_array *array);
+bool ws_array_is_packed(const ws_array *array);
+bool ws_array_on_host(const ws_array *array);
+
+typedef struct {
+    char text[WS_MAX_DIMS * 24];
+} ws_shape_text;
+
+/* Such as "[1024, 336]". */
+ws_shape_text ws_shape_format(int ndim, const int64_t *shape);
+
+/* Views, made in place. Arguments must be in range. */
+void ws_array_slice(ws_array *view, int axis, int64_t first, int64_t count, int64_t step);
+void ws_array_pick(ws_array *view, int axis, int64_t at); /* drops the axis */
+void ws_array_swap_axes(ws_array *view, int a, int b);
+void ws_array_move_axis_last(ws_array *view, int axis);
+void ws_array_set_shape(ws_array *view, int ndim, const int64_t *shape); /* packed, and of the same size */
+void ws_array_complex_part(ws_array *view, bool imaginary);

@@ -1,0 +1,103 @@
+#include "backend/heap.h"
+
+#include <string.h>
+
+#define MIB ((size_t)1 << 20)
+
+/* Garbage may grow to the size of what is live, or to this. A GPU fills memory some fifty times faster than
+ * the host, so it is given more between collections. */
+static size_t garbage_allowed(const ws_heap *heap) {
+    size_t least = heap->device->backend->host_memory ? 32 * MIB : 512 * MIB;
+    return heap->survived > least ? heap->survived : least;
+}
+
+static void collect(ws_heap *heap) {
+    if (heap->collect) heap->collect(heap->user);
+    heap->survived = heap->used;
+}
+
+static bool over_limit(const ws_heap *heap, size_t bytes) {
+    return heap->limit && (bytes > heap->limit || heap->used > heap->limit - bytes);
+}
+
+static void *try_alloc(ws_heap *heap, size_t bytes) {
+    const ws_backend *backend = heap->device->backend;
+    if (over_limit(heap, bytes)) return NULL;
+    /* Linux grants more than it has, and kills the process that touches it. */
+    if (backend->host_memory && bytes > 16 * MIB && bytes > backend->free_memory(heap->device)) return NULL;
+    return backend->alloc(heap->device, bytes ? bytes : 1);
+}
+
+static void explain_exhaustion(const ws_heap *heap, size_t bytes, ws_error *err) {
+    const char *device = heap->device->backend->name;
+    double wanted = (double)bytes / MIB, used = (double)heap->used / MIB;
+    if (over_limit(heap, bytes))
+        ws_fail(err,
+                "out of memory on the %s: an array of %.1f MiB, beside %.1f MiB in use, passes --memory "
+                "(%.1f MiB)",
+                device, wanted, used, (double)heap->limit / MIB);
+    else
+        ws_fail(err, "out of memory on the %s: no room for an array of %.1f MiB beside %.1f MiB in use",
+                device, wanted, used);
+}
+
+void *ws_heap_alloc(ws_heap *heap, size_t bytes, ws_error *err) {
+    if (heap->used - heap->survived > garbage_allowed(heap)) collect(heap);
+    void *memory = try_alloc(heap, bytes);
+    if (!memory) {
+        collect(heap);
+        memory = try_alloc(heap, bytes);
+    }
+    if (memory)
+        heap->used += bytes;
+    else
+        explain_exhaustion(heap, bytes, err);
+    return memory;
+}
+
+void ws_heap_release(ws_heap *heap, void *memory, size_t bytes) {
+    if (!memory) return;
+    heap->device->backend->release(heap->device, memory);
+    heap->used -= bytes;
+    if (heap->survived > heap->used) heap->survived = heap->used;
+}
+
+static bool same_shape(const ws_fft_shape *a, const ws_fft_shape *b) {
+    return a->kind == b->kind && a->is_double == b->is_double && a->length == b->length && a->rows == b->rows;
+}
+
+static void forget_fft(ws_heap *heap, ws_cached_fft *fft) {
+    if (fft->plan) heap->device->backend->arrays->fft_free(heap->device, fft->plan);
+    *fft = (ws_cached_fft){0};
+}
+
+static bool plan_fft(ws_heap *heap, const ws_fft_shape *shape, ws_cached_fft *fft, ws_error *err) {
+    fft->plan = heap->device->backend->arrays->fft_plan(heap->device, shape, &fft->work_bytes, err);
+    if (fft->plan) fft->shape = *shape;
+    return fft->plan != NULL;
+}
+
+const ws_cached_fft *ws_heap_fft(ws_heap *heap, const ws_fft_shape *shape, ws_error *err) {
+    int at = 0;
+    while (at < WS_CACHED_FFT_PLANS - 1 && !same_shape(&heap->ffts[at].shape, shape))
+        at++;
+    ws_cached_fft *slot = &heap->ffts[at];
+    if (!same_shape(&slot->shape, shape)) {
+        forget_fft(heap, slot);
+        if (!plan_fft(heap, shape, slot, err)) {
+            /* Plans take device memory of their own. */
+            ws_heap_forget_ffts(heap);
+            collect(heap);
+            if (!plan_fft(heap, shape, slot, err)) return NULL;
+        }
+    }
+    ws_cached_fft latest = *slot;
+    memmove(heap->ffts + 1, heap->ffts, (size_t)at * sizeof latest);
+    heap->ffts[0] = latest;
+    return heap->ffts;
+}
+
+void ws_heap_forget_ffts(ws_heap *heap) {
+    for (int at = 0; at < WS_CACHED_FFT_PLANS; at++)
+        forget_fft(heap, &heap->ffts[at]);
+}
