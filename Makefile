@@ -21,7 +21,19 @@ LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/obj/%.o) \
 	$(foreach isa,$(ISAS),$(SIMD_SOURCES:%.c=$(BUILD)/obj/%.$(isa).o))
 CUDA_OBJECTS := $(patsubst %.cu,$(BUILD)/obj/%.cu.o,$(wildcard kernels/cuda/*.cu))
 
-all: $(BUILD)/libwhistler.a $(if $(and $(NVCC),$(CUDA_OBJECTS)),$(BUILD)/lib/whistler/cuda.so)
+LUA_SOURCES := $(sort $(shell find lua -type f))
+SHELL_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard src/bind/*.c src/shell/*.c)) $(BUILD)/obj/embedded_files.o
+
+all: $(BUILD)/bin/whistler $(if $(and $(NVCC),$(CUDA_OBJECTS)),$(BUILD)/lib/whistler/cuda.so)
+
+$(BUILD)/bin/whistler: $(SHELL_OBJECTS) $(BUILD)/libwhistler.a
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+
+# The folders are prerequisites so that removing a file counts as a change.
+$(BUILD)/obj/embedded_files.o: scripts/embed-lua.sh src/shell/embedded.h $(LUA_SOURCES) $(shell find lua -type d)
+	@mkdir -p $(@D)
+	scripts/embed-lua.sh $(LUA_SOURCES) | $(CC) $(ALL_CFLAGS) -x c -c - -o $@
 
 $(BUILD)/libwhistler.a: $(LIB_OBJECTS)
 	rm -f $@ && $(AR) rcs $@ $^

@@ -1,0 +1,283 @@
+-- One declaration for each function, method and class. It feeds checking, help, completion, flags, editor
+-- annotations and the reference manual.
+--
+--   declare.define {
+--     name = "stream:save",            -- a method; a bare name such as "open" becomes ws.open
+--     help = "One sentence. Then more, if needed.",
+--     args = { { "path", "path", help = "where to write" } },       -- after self; may be `optional`
+--     options = { { "nbits", "integer", default = 8, min = 1, help = "bits a sample" } }, -- or `required`
+--     returns = "stream",
+--     example = 'obs:save("copy.fil", {nbits = 8})',
+--     run = function(self, path, opt) end,   -- gets checked values; `opt` is a fresh table with defaults
+--   }
+--
+-- Types: number (finite), integer, string, path, boolean, function, list, record (a plain Lua table), any, a
+-- class's name (stream, plan, table, candidates, array), "T[]", "A|B", or a list of allowed words. Numbers take
+-- the limits min, max, above and below. An optional argument may be left out before the options.
+--
+-- The tests run every example, in an empty folder, with `obs` (a short filterbank, also there as "beam.fil"),
+-- `plan` and `found` defined.
+--
+-- Any module may add methods to any class without loading it. A module that declares something has one line in
+-- init.lua, and is loaded when a name is first missed. While it loads, it must not look up `ws.x` or a method:
+-- it requires the module that has them. Raise errors with check.fail.
+local check = require "ws.check"
+local suggest = require "ws.suggest"
+
+---@class ws.Declaration
+---@field name string
+---@field help string
+---@field args? ws.Parameter[]
+---@field options? ws.Parameter[]
+---@field returns? string
+---@field example? string
+---@field run function
+---@field title? string "ws.open" or "stream:save"; set by define
+---@field class? ws.Class set by define
+---@field call? function the checked function; set by define
+
+---@class ws.Field: ws.Parameter
+---@field get fun(self: any): any
+
+---@class ws.ClassDeclaration
+---@field name string
+---@field help string
+---@field parent? string a class whose methods and fields it also has
+---@field fields? ws.Field[] read as `object.name`
+---@field index? fun(self: any, key: any): any tried for other keys; nil for a string key is an error
+---@field keys? fun(self: any): string[] the names that `index` knows, for completion and hints
+
+---@class ws.Class
+---@field name string
+---@field help? string
+---@field parent? ws.Class
+---@field methods table<string, function>
+---@field fields ws.Field[]
+---@field getters table<string, fun(self: any): any>
+---@field keys? fun(self: any): string[]
+
+local declare = {}
+
+local library = {}
+local unloaded = {} ---@type string[]
+local classes = {} ---@type table<string, ws.Class>
+local by_title = {} ---@type table<string, ws.Declaration>
+local by_function = {} ---@type table<function, ws.Declaration>
+
+---@return boolean loaded false once every module is
+local function load_next()
+  local module = unloaded[1]
+  if module then
+    require(module)
+    if unloaded[1] == module then
+      table.remove(unloaded, 1)
+    end
+  end
+  return module ~= nil
+end
+
+local function load_all()
+  repeat
+  until not load_next()
+end
+
+---@param name string
+---@return ws.Class
+local function class_named(name)
+  classes[name] = classes[name] or { name = name, methods = {}, fields = {}, getters = {} }
+  return classes[name]
+end
+
+---@param declaration ws.Declaration
+---@param ... any
+---@return any ...
+local function checked_arguments(declaration, ...)
+  local given, title = table.pack(...), declaration.title --[[@as string]]
+  local values, count, at = {}, 0, 1
+  if declaration.class then
+    if not check.is(given[1], declaration.class.name) then
+      check.fail("%s is a method: call it with a colon, as in x%s(...)", title, title:match ":.*")
+    end
+    values[1], count, at = given[1], 1, 2
+  end
+  for _, parameter in ipairs(declaration.args) do
+    local value, optional = given[at], parameter.optional or parameter.default ~= nil
+    if optional and declaration.options and check.is(value, "record") and not check.has_type(parameter, value) then
+      value = nil
+    else
+      at = at + 1
+    end
+    count = count + 1
+    values[count] = check.value(title, parameter, value, not optional)
+  end
+  if declaration.options then
+    count = count + 1
+    values[count] = check.options(title, declaration.options, given[at])
+    at = at + 1
+  end
+  if given[at] ~= nil then
+    check.fail("%s was given one argument too many, %s; see help '%s'", title, check.describe(given[at]), title)
+  end
+  return table.unpack(values, 1, count)
+end
+
+---Without `args`, the parameters of `run` itself are taken, unchecked.
+---@param declaration ws.Declaration
+---@return ws.Parameter[]
+local function implied_args(declaration)
+  local args = {}
+  local last = debug.getinfo(declaration.run, "u").nparams - (declaration.options and 1 or 0)
+  for i = declaration.class and 2 or 1, last do
+    args[#args + 1] = { debug.getlocal(declaration.run, i), "any", optional = true }
+  end
+  return args
+end
+
+---@param declaration ws.Declaration
+---@return function checked
+function declare.define(declaration)
+  local class_name, name = declaration.name:match "^(.+):(.+)$"
+  declaration.class = class_name and class_named(class_name)
+  declaration.title = class_name and declaration.name or "ws." .. declaration.name
+  declaration.options = declaration.options and declaration.options[1] and declaration.options
+  declaration.args = declaration.args or implied_args(declaration)
+  local function call(...)
+    return declaration.run(checked_arguments(declaration, ...))
+  end
+  declaration.call = call
+  by_title[declaration.title], by_function[call] = declaration, declaration
+  if declaration.class then
+    declaration.class.methods[name] = call
+  else
+    library[declaration.name] = call
+  end
+  return call
+end
+
+---@param class ws.Class?
+---@param key any
+---@return function? method
+---@return function? getter
+local function member(class, key)
+  while class and not (class.methods[key] or class.getters[key]) do
+    class = class.parent
+  end
+  return class and class.methods[key], class and class.getters[key]
+end
+
+---@param set table<any, any>
+---@return string[]
+function declare.sorted_names(set)
+  local names = {}
+  for name in pairs(set) do
+    names[#names + 1] = type(name) == "string" and name or nil
+  end
+  table.sort(names)
+  return names
+end
+
+---The methods and the fields of `ws` or of one of our objects, each sorted. Nothing for other values.
+---@param value any
+---@return string[]? methods
+---@return string[]? fields
+function declare.members(value)
+  local class = check.class_of(value)
+  if not class and not rawequal(value, library) then
+    return nil, nil
+  end
+  load_all()
+  if not class then
+    return {}, declare.sorted_names(library)
+  end
+  local methods, fields = {}, {}
+  for _, name in ipairs(class.keys and class.keys(value) or {}) do
+    fields[name] = true
+  end
+  while class do
+    for name in pairs(class.methods) do
+      methods[name] = true
+    end
+    for name in pairs(class.getters) do
+      fields[name] = true
+    end
+    class = class.parent
+  end
+  return declare.sorted_names(methods), declare.sorted_names(fields)
+end
+
+---@param value any
+---@param title string
+---@param key string
+local function fail_unknown(value, title, key)
+  local methods, fields = declare.members(value)
+  ---@cast methods -?
+  ---@cast fields -?
+  check.fail("%s has no '%s'%s", title, key, suggest.hint(key, table.move(fields, 1, #fields, #methods + 1, methods)))
+end
+
+---Declares a type, and returns the metatable for its objects, to which the caller adds __tostring, __len and
+---the like. For a userdata it is the one that C registered as "ws.NAME".
+---@param declaration ws.ClassDeclaration
+---@return table metatable
+function declare.class(declaration)
+  local class, index = class_named(declaration.name), declaration.index
+  class.help, class.keys, class.fields = declaration.help, declaration.keys, declaration.fields or {}
+  class.parent = declaration.parent and class_named(declaration.parent)
+  for _, field in ipairs(class.fields) do
+    class.getters[field[1]] = field.get
+  end
+
+  local registry, name = debug.getregistry(), "ws." .. class.name
+  local metatable = registry[name] or { __name = name }
+  registry[name], metatable.__class = metatable, class
+  function metatable.__index(self, key)
+    repeat
+      local method, getter = member(class, key)
+      if getter then
+        return getter(self)
+      end
+      local value = method or index and index(self, key)
+      if value ~= nil or type(key) ~= "string" then
+        return value
+      end
+    until not load_next()
+    fail_unknown(self, "this " .. class.name:gsub("s$", "s table"), key)
+  end
+  return metatable
+end
+
+---Returns the `ws` table, which loads these modules as it needs them.
+---@param modules string[]
+---@return table
+function declare.library(modules)
+  unloaded = modules
+  return setmetatable(library, {
+    __index = function(_, key)
+      while rawget(library, key) == nil and load_next() do
+      end
+      if rawget(library, key) == nil and type(key) == "string" then
+        fail_unknown(library, "ws", key)
+      end
+      return rawget(library, key)
+    end,
+  })
+end
+
+---The declaration of a checked function, or of a title such as "ws.open" or "stream:save".
+---@param what function|string
+---@return ws.Declaration?
+function declare.find(what)
+  while not (by_function[what] or by_title[what]) and load_next() do
+  end
+  return by_function[what] or by_title[what]
+end
+
+---Every declaration by title, and every class by name.
+---@return table<string, ws.Declaration>
+---@return table<string, ws.Class>
+function declare.all()
+  load_all()
+  return by_title, classes
+end
+
+return declare

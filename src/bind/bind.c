@@ -1,0 +1,62 @@
+#include "bind/bind.h"
+
+#include <string.h>
+
+#include "bind/report.h"
+
+void ws_bind_preload(lua_State *L) {
+#define ENTRY(name) {"ws.c." #name, ws_bind_##name},
+    static const luaL_Reg bindings[] = {WS_BINDINGS(ENTRY){NULL, NULL}};
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
+    luaL_setfuncs(L, bindings, 0);
+    lua_pop(L, 1);
+}
+
+int ws_raise(lua_State *L, const ws_error *err) {
+    ws_report_clear();
+    lua_pushstring(L, err->message);
+    return lua_error(L);
+}
+
+void *ws_new_object(lua_State *L, const char *type, size_t bytes) {
+    void *object = memset(lua_newuserdatauv(L, bytes, 1), 0, bytes);
+    luaL_setmetatable(L, type);
+    return object;
+}
+
+double ws_get_number(lua_State *L, int index, const char *key, double fallback) {
+    double value = lua_getfield(L, index, key) == LUA_TNIL ? fallback : luaL_checknumber(L, -1);
+    lua_pop(L, 1);
+    return value;
+}
+
+bool ws_get_boolean(lua_State *L, int index, const char *key) {
+    lua_getfield(L, index, key);
+    bool value = lua_toboolean(L, -1);
+    lua_pop(L, 1);
+    return value;
+}
+
+void ws_set_number(lua_State *L, const char *key, double value) {
+    lua_pushnumber(L, value);
+    lua_setfield(L, -2, key);
+}
+
+void ws_set_integer(lua_State *L, const char *key, lua_Integer value) {
+    lua_pushinteger(L, value);
+    lua_setfield(L, -2, key);
+}
+
+void ws_set_string(lua_State *L, const char *key, const char *value) {
+    lua_pushstring(L, value);
+    lua_setfield(L, -2, key);
+}
+
+void ws_set_numbers(lua_State *L, const char *key, const double *values, int count) {
+    lua_createtable(L, count, 0);
+    for (int i = 0; i < count; i++) {
+        lua_pushnumber(L, values[i]);
+        lua_rawseti(L, -2, i + 1);
+    }
+    lua_setfield(L, -2, key);
+}

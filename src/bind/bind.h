@@ -1,0 +1,47 @@
+/* What every binding shares.
+ *
+ * A binding is one file, src/bind/NAME.c, that defines `int ws_bind_NAME(lua_State *L)` to return a table of
+ * functions, and has one line in WS_BINDINGS. Lua gets the table from `require "ws.c.NAME"`. Users never call
+ * it: a declaration in lua/ws (see declare.lua) checks their arguments first.
+ *
+ * A type of our own is a userdata whose metatable is luaL_newmetatable(L, "ws.TYPE"), with only __gc set in
+ * C. Lua's `declare.class{name = "TYPE"}` finds the same metatable and adds the rest. Create the userdata
+ * before acquiring what it owns, because any Lua call may longjmp. */
+#pragma once
+#include <lauxlib.h>
+#include <lua.h>
+
+#include "core/run.h"
+
+#define WS_BINDINGS(X)                                                                                       \
+    X(session)                                                                                               \
+    X(system)
+
+#define WS_DECLARE_BINDING(name) int ws_bind_##name(lua_State *L);
+WS_BINDINGS(WS_DECLARE_BINDING)
+
+/* Makes every binding available to `require`. */
+void ws_bind_preload(lua_State *L);
+
+/* The user's threads and memory cap, the Ctrl-C flag, the progress bar and warnings. `device` is NULL. */
+const ws_run *ws_session_host_run(void);
+/* The same with the user's device, opened on first use. Raises if there is no such device. */
+const ws_run *ws_session_run(lua_State *L);
+/* A device by name ("cpu", "gpu", "gpu:N", "auto"). Each is opened once and lives as long as the process. */
+ws_device *ws_session_device(lua_State *L, const char *name);
+
+/* Raises the message as a Lua error, for `return ws_raise(L, &err)`. The shell adds the user's line. */
+int ws_raise(lua_State *L, const ws_error *err);
+
+/* A zeroed userdata with the metatable `type`, such as "ws.stream", and one user value. */
+void *ws_new_object(lua_State *L, const char *type, size_t bytes);
+
+/* Fields of the table at `index`. A missing field gives `fallback`. */
+double ws_get_number(lua_State *L, int index, const char *key, double fallback);
+bool ws_get_boolean(lua_State *L, int index, const char *key);
+
+/* Set fields of the table on top of the stack. */
+void ws_set_number(lua_State *L, const char *key, double value);
+void ws_set_integer(lua_State *L, const char *key, lua_Integer value);
+void ws_set_string(lua_State *L, const char *key, const char *value);
+void ws_set_numbers(lua_State *L, const char *key, const double *values, int count);

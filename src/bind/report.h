@@ -1,0 +1,14 @@
+/* What the user is told on standard error while work runs. */
+#pragma once
+#include <stdbool.h>
+
+/* Quiet hides progress and notes, but never a warning. */
+void ws_report_quiet(bool quiet);
+
+/* A bar with the rate and the time left, on a terminal only. It goes when the task is done. */
+void ws_report_progress(const char *task, double done_s, double total_s);
+/* Removes the bar of a task that stopped early. */
+void ws_report_clear(void);
+
+void ws_report_note(const char *message);
+void ws_report_warning(const char *message);

@@ -1,0 +1,203 @@
+/* The process's settings and open devices, from which every piece of work gets its ws_run. */
+#include "bind/session.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "backend/devices.h"
+#include "bind/bind.h"
+#include "bind/report.h"
+
+#define MAX_DEVICES 64
+#define MAX_WARNINGS 100
+#define NAME_BYTES 32
+
+volatile sig_atomic_t ws_session_interrupted;
+
+static void on_progress(void *user, const char *task, double done_s, double total_s);
+static void on_warning(void *user, const char *message);
+
+static struct {
+    ws_run host_run, device_run;
+    char device_name[NAME_BYTES];
+    struct {
+        char name[NAME_BYTES];
+        ws_device *device;
+    } opened[MAX_DEVICES];
+    int nopened;
+    double opening_s;
+    char *warnings[MAX_WARNINGS]; /* a ring of the latest */
+    lua_Integer nwarnings;
+} session = {
+    .host_run = {.threads = 1,
+                 .interrupted = &ws_session_interrupted,
+                 .progress = on_progress,
+                 .warn = on_warning},
+    .device_name = "auto",
+};
+
+static void on_progress(void *user, const char *task, double done_s, double total_s) {
+    ws_report_progress(task, done_s, total_s);
+}
+
+static void on_warning(void *user, const char *message) {
+    ws_report_warning(message);
+    char **slot = &session.warnings[session.nwarnings++ % MAX_WARNINGS];
+    free(*slot);
+    *slot = strdup(message);
+}
+
+static void name_device(const ws_device *device, char name[NAME_BYTES]) {
+    if (device->backend->host_memory)
+        snprintf(name, NAME_BYTES, "%s", device->backend->name);
+    else
+        snprintf(name, NAME_BYTES, "%s:%d", device->backend->name, device->index);
+}
+
+/* Several names lead to one device, and memory is only valid on the handle that gave it. */
+static ws_device *first_opened(ws_device *device) {
+    for (int i = 0; i < session.nopened; i++) {
+        ws_device *earlier = session.opened[i].device;
+        if (earlier->backend == device->backend && earlier->index == device->index) {
+            ws_device_close(device);
+            return earlier;
+        }
+    }
+    return device;
+}
+
+static void announce(const ws_device *device) {
+    char name[NAME_BYTES], note[NAME_BYTES + 32];
+    name_device(device, name);
+    if (device->backend->host_memory)
+        snprintf(note, sizeof note, "device: %s, %d thread%s", name, device->threads,
+                 device->threads == 1 ? "" : "s");
+    else
+        snprintf(note, sizeof note, "device: %s", name);
+    ws_report_note(note);
+}
+
+ws_device *ws_session_device(lua_State *L, const char *name) {
+    for (int i = 0; i < session.nopened; i++)
+        if (strcmp(session.opened[i].name, name) == 0) return session.opened[i].device;
+    if (session.nopened == MAX_DEVICES) luaL_error(L, "more than %d devices", MAX_DEVICES);
+    ws_error err;
+    double started = ws_now_s();
+    ws_device *device = ws_device_open(name, session.host_run.threads, &err);
+    session.opening_s += ws_now_s() - started;
+    if (!device) {
+        ws_raise(L, &err);
+        return NULL;
+    }
+    device = first_opened(device);
+    snprintf(session.opened[session.nopened].name, NAME_BYTES, "%s", name);
+    session.opened[session.nopened++].device = device;
+    if (strcmp(name, "auto") == 0) announce(device);
+    return device;
+}
+
+const ws_run *ws_session_host_run(void) {
+    return &session.host_run;
+}
+
+const ws_run *ws_session_run(lua_State *L) {
+    ws_device *device = ws_session_device(L, session.device_name);
+    session.device_run = session.host_run;
+    session.device_run.device = device;
+    return &session.device_run;
+}
+
+/* configure(device, threads, memory_bytes, quiet) */
+static int configure(lua_State *L) {
+    snprintf(session.device_name, NAME_BYTES, "%s", luaL_checkstring(L, 1));
+    session.host_run.threads = (int)luaL_checkinteger(L, 2);
+    session.host_run.memory = (size_t)luaL_checkinteger(L, 3);
+    ws_report_quiet(lua_toboolean(L, 4));
+    for (int i = 0; i < session.nopened; i++)
+        session.opened[i].device->threads = session.host_run.threads;
+    return 0;
+}
+
+/* Starts the user's device, or the one named, and returns its full name. */
+static int open_device(lua_State *L) {
+    char name[NAME_BYTES];
+    name_device(ws_session_device(L, luaL_optstring(L, 1, session.device_name)), name);
+    lua_pushstring(L, name);
+    return 1;
+}
+
+static int opening_seconds(lua_State *L) {
+    lua_pushnumber(L, session.opening_s);
+    return 1;
+}
+
+static int append_devices(lua_State *L, const ws_backend *backend) {
+    ws_error err;
+    for (int i = 0, count = backend->count(&err); i < count; i++) {
+        ws_device_info info;
+        if (!backend->describe(i, &info, &err)) return ws_raise(L, &err);
+        char name[NAME_BYTES];
+        name_device(&(ws_device){.backend = backend, .index = i}, name);
+        lua_newtable(L);
+        ws_set_string(L, "device", name);
+        ws_set_string(L, "name", info.name);
+        ws_set_integer(L, "memory_bytes", (lua_Integer)info.memory);
+        lua_rawseti(L, -2, luaL_len(L, -2) + 1);
+    }
+    return 0;
+}
+
+/* Returns a list of devices, and the reason if no GPU is among them. */
+static int list_devices(lua_State *L) {
+    lua_newtable(L);
+    append_devices(L, &ws_cpu_backend);
+    ws_error why_not;
+    const ws_backend *gpu = ws_gpu_backend(&why_not);
+    if (gpu) append_devices(L, gpu);
+    lua_pushstring(L, gpu ? NULL : why_not.message);
+    return 2;
+}
+
+static int note(lua_State *L) {
+    ws_report_note(luaL_checkstring(L, 1));
+    return 0;
+}
+
+static int warn(lua_State *L) {
+    on_warning(NULL, luaL_checkstring(L, 1));
+    return 0;
+}
+
+static int count_warnings(lua_State *L) {
+    lua_pushinteger(L, session.nwarnings);
+    return 1;
+}
+
+/* The warnings given since count_warnings() was `mark`, as far as they are still kept. */
+static int warnings_since(lua_State *L) {
+    lua_Integer first = luaL_checkinteger(L, 1);
+    if (first < session.nwarnings - MAX_WARNINGS) first = session.nwarnings - MAX_WARNINGS;
+    lua_newtable(L);
+    for (lua_Integer i = first; i < session.nwarnings; i++) {
+        lua_pushstring(L, session.warnings[i % MAX_WARNINGS]);
+        lua_rawseti(L, -2, i - first + 1);
+    }
+    return 1;
+}
+
+int ws_bind_session(lua_State *L) {
+    static const luaL_Reg functions[] = {
+        {"configure", configure},
+        {"open_device", open_device},
+        {"opening_seconds", opening_seconds},
+        {"list_devices", list_devices},
+        {"note", note},
+        {"warn", warn},
+        {"count_warnings", count_warnings},
+        {"warnings_since", warnings_since},
+        {NULL, NULL},
+    };
+    luaL_newlib(L, functions);
+    return 1;
+}

@@ -1,0 +1,6 @@
+/* The part of the session that the shell itself needs. Bindings use bind.h. */
+#pragma once
+#include <signal.h>
+
+/* The signal that asked work to stop, or 0. */
+extern volatile sig_atomic_t ws_session_interrupted;

@@ -1,0 +1,54 @@
+/* What Lua's own library does not tell about the machine and its files. */
+#include <limits.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "bind/bind.h"
+
+static int now(lua_State *L) {
+    lua_pushnumber(L, ws_now_s());
+    return 1;
+}
+
+/* The cores that this process may run on. */
+static int cores(lua_State *L) {
+    cpu_set_t allowed;
+    bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+    lua_pushinteger(L, known ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN));
+    return 1;
+}
+
+/* The columns and rows of the terminal on a file descriptor, or nothing if it is not one. */
+static int terminal_size(lua_State *L) {
+    struct winsize window;
+    if (ioctl((int)luaL_checkinteger(L, 1), TIOCGWINSZ, &window) != 0) return 0;
+    lua_pushinteger(L, window.ws_col ? window.ws_col : 80);
+    lua_pushinteger(L, window.ws_row ? window.ws_row : 24);
+    return 2;
+}
+
+/* {path (absolute), bytes, modified_ns, is_folder}, or nil and a message. */
+static int file_status(lua_State *L) {
+    const char *path = luaL_checkstring(L, 1);
+    struct stat status;
+    char absolute[PATH_MAX];
+    if (stat(path, &status) != 0) return luaL_fileresult(L, 0, path);
+    lua_newtable(L);
+    ws_set_string(L, "path", realpath(path, absolute) ? absolute : path);
+    ws_set_integer(L, "bytes", status.st_size);
+    ws_set_integer(L, "modified_ns", status.st_mtim.tv_sec * 1000000000LL + status.st_mtim.tv_nsec);
+    lua_pushboolean(L, S_ISDIR(status.st_mode));
+    lua_setfield(L, -2, "is_folder");
+    return 1;
+}
+
+int ws_bind_system(lua_State *L) {
+    static const luaL_Reg functions[] = {
+        {"now", now}, {"cores", cores}, {"terminal_size", terminal_size}, {"stat", file_status}, {NULL, NULL},
+    };
+    luaL_newlib(L, functions);
+    return 1;
+}
