@@ -9,15 +9,37 @@ typedef struct ws_source ws_source;
 /* Values that settle a header which is wrong or contradicts itself. Zero leaves the header's. */
 typedef struct {
     int is_signed; /* 1 signed, -1 unsigned */
+    int nchan;     /* SIGPROC only */
+    double tsamp_s;
+    double fch1_mhz;      /* centre of the first stored channel */
+    double foff_mhz;      /* signed step to the next */
+    const char *pol_type; /* what the products are: "AABB", "AABBCRCI", "IQUV" or "AA+BB" */
 } ws_open_options;
 
-/* Reads only headers. Warns through `run` of gaps, cut files and contradictions. NULL on failure. */
+/* Spectra that no file holds. */
+typedef struct {
+    int64_t first, count;
+} ws_gap;
+
+#define WS_MAX_PARTS 100000
+#define WS_MAX_GAP_S 3600.0
+#define WS_MAX_SAMPLES ((int64_t)1 << 42)
+
+/* Reads only headers. Warns through `run` of gaps, cut files and contradictions. `options` may be NULL.
+ * NULL on failure. */
 ws_source *ws_source_open(const char *const *paths, int npaths, const ws_open_options *options,
                           const ws_run *run, ws_error *err);
 void ws_source_close(ws_source *source); /* accepts NULL */
 
 const ws_header *ws_source_header(const ws_source *source);
 const ws_sample_format *ws_source_format(const ws_source *source);
+const char *ws_source_format_name(const ws_source *source);
+
+/* Parts and gaps are in order of time. */
+int ws_source_nparts(const ws_source *source);
+const char *ws_source_path(const ws_source *source, int part);
+int64_t ws_source_file_bytes(const ws_source *source); /* of all parts */
+const ws_gap *ws_source_gaps(const ws_source *source, int64_t *count);
 
 /* Spectra [first, first + count) in ws_source_format's layout, straight from the file. Gaps are zeros. */
 bool ws_source_read_bytes(const ws_source *source, int64_t first, int64_t count, uint8_t *bytes,

@@ -23,19 +23,24 @@ struct ws_stream {
     ws_header header;
     void *settings; /* the stage's own; freed with the stream */
     int references;
+    int depth; /* stages before this one */
 };
+
+#define WS_MAX_STAGES 1000
 
 struct ws_cursor {
     const ws_stream *stream;
     const ws_run *run;
     ws_cursor *input;
     float absent; /* what gaps and masked channels read as: 0 for users, NAN for stages that must know */
+    bool absent_chosen; /* by the stage that reads this cursor, so later stages cannot change it */
     void *state;
 };
 
-extern const ws_stage ws_source_stage; /* settings: ws_source_settings */
-extern const ws_stage ws_slice_stage;  /* settings: ws_slice_settings */
-extern const ws_stage ws_mask_stage;   /* settings: uint8_t[nchan], non-zero where masked */
+extern const ws_stage ws_source_stage;     /* settings: ws_source_settings */
+extern const ws_stage ws_slice_stage;      /* settings: ws_slice_settings */
+extern const ws_stage ws_mask_stage;       /* settings: uint8_t[nchan], non-zero where masked */
+extern const ws_stage ws_downsample_stage; /* settings: ws_downsample_settings */
 
 typedef struct {
     ws_source *source;
@@ -45,6 +50,11 @@ typedef struct {
     int64_t first; /* sample of the input */
     int first_channel;
 } ws_slice_settings;
+
+typedef struct {
+    int time, channels;
+    double freqs_mhz[];
+} ws_downsample_settings;
 
 /* For stages: a stream that retains `input` and starts from its header, with zeroed settings. */
 ws_stream *ws_stream_derive(const ws_stage *stage, ws_stream *input, size_t settings_bytes, ws_error *err);
@@ -60,8 +70,14 @@ ws_stream *ws_stream_mask(ws_stream *input, const uint8_t *masked, ws_error *err
 /* Means of `time` samples by `channels` channels, leaving out absent ones. A remainder is dropped. */
 ws_stream *ws_stream_downsample(ws_stream *input, int time, int channels, ws_error *err);
 
+/* The observation that the stream starts from, or NULL if its first stage is not ws_source_stage. */
+const ws_source *ws_stream_source(const ws_stream *stream);
+
 /* Whether any stage of the stream is serial. */
 bool ws_stream_is_serial(const ws_stream *stream);
+
+/* How many of the stream's spectra one thread should read at a time, within the run's memory. */
+int64_t ws_stream_block_length(const ws_stream *stream, const ws_run *run);
 
 /* Opens cursors on the stream and on all its inputs, before calling each stage's `open`, which may change
  * `cursor->input`'s absent value with ws_cursor_set_absent. NULL on failure. */

@@ -1,0 +1,131 @@
+#include "core/samples.h"
+
+#include <endian.h>
+#include <math.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+
+enum { TILE = 1024 }; /* channels decoded at a time, to stay in the first-level cache */
+
+/* With `nbits` and `high_first` constant, the compiler unrolls the inner loop and vectorises the outer. */
+INLINE void unpack_as(const uint8_t *restrict src, int nbytes, int nbits, bool high_first,
+                      uint8_t *restrict dst) {
+    const int per_byte = 8 / nbits;
+#pragma omp simd
+    for (ptrdiff_t i = 0; i < nbytes; i++) {
+#pragma GCC unroll 8
+        for (int k = 0; k < per_byte; k++)
+            dst[i * per_byte + k] =
+                (src[i] >> nbits * (high_first ? per_byte - 1 - k : k)) & ((1 << nbits) - 1);
+    }
+}
+
+INLINE void unpack_in_order(const uint8_t *src, int nbytes, int nbits, bool high_first, uint8_t *dst) {
+    switch (nbits) {
+    case 1: unpack_as(src, nbytes, 1, high_first, dst); break;
+    case 2: unpack_as(src, nbytes, 2, high_first, dst); break;
+    default: unpack_as(src, nbytes, 4, high_first, dst);
+    }
+}
+
+/* Flipping the sign bit turns two's complement into offset binary, so one loop serves both kinds. */
+static int sign_bit(const ws_sample_format *format) {
+    return format->kind == WS_SAMPLE_SIGNED ? 1 << (format->nbits - 1) : 0;
+}
+
+static void load_bytes(const uint8_t *restrict src, int count, int sign, float *restrict dst) {
+#pragma omp simd
+    for (int c = 0; c < count; c++)
+        dst[c] = (float)((src[c] ^ sign) - sign);
+}
+
+static void load_packed(const ws_sample_format *format, const uint8_t *product, int first, int count,
+                        float *dst) {
+    uint8_t codes[TILE + 16];
+    int per_byte = 8 / format->nbits, skipped = first % per_byte;
+    int nbytes = (skipped + count + per_byte - 1) / per_byte;
+    if (format->high_first)
+        unpack_in_order(product + first / per_byte, nbytes, format->nbits, true, codes);
+    else
+        unpack_in_order(product + first / per_byte, nbytes, format->nbits, false, codes);
+    load_bytes(codes + skipped, count, sign_bit(format), dst);
+}
+
+typedef uint16_t unaligned_u16 __attribute__((aligned(1), may_alias));
+typedef uint32_t unaligned_u32 __attribute__((aligned(1), may_alias));
+
+INLINE void load_words(const unaligned_u16 *src, int count, bool big_endian, int sign, float *restrict dst) {
+#pragma omp simd
+    for (int c = 0; c < count; c++)
+        dst[c] = (float)(((big_endian ? be16toh(src[c]) : le16toh(src[c])) ^ sign) - sign);
+}
+
+INLINE void load_floats(const unaligned_u32 *src, int count, bool big_endian, unaligned_u32 *restrict dst) {
+#pragma omp simd
+    for (int c = 0; c < count; c++)
+        dst[c] = big_endian ? be32toh(src[c]) : le32toh(src[c]);
+}
+
+/* The stored values of at most TILE channels. */
+static void load(const ws_sample_format *format, const uint8_t *product, int first, int count, float *dst) {
+    const unaligned_u16 *words = (const unaligned_u16 *)product;
+    const unaligned_u32 *floats = (const unaligned_u32 *)product;
+    if (format->nbits < 8)
+        load_packed(format, product, first, count, dst);
+    else if (format->nbits == 8)
+        load_bytes(product + first, count, sign_bit(format), dst);
+    else if (format->nbits == 16 && format->high_first)
+        load_words(words + first, count, true, sign_bit(format), dst);
+    else if (format->nbits == 16)
+        load_words(words + first, count, false, sign_bit(format), dst);
+    else if (format->high_first)
+        load_floats(floats + first, count, true, (unaligned_u32 *)dst);
+    else
+        load_floats(floats + first, count, false, (unaligned_u32 *)dst);
+}
+
+static void decode_plain(const ws_sample_format *format, const uint8_t *spectrum, int first, int count,
+                         float *restrict dst) {
+    load(format, spectrum, first, count, dst);
+    for (int p = 1; p < format->nproducts; p++) {
+        float stored[TILE];
+        load(format, spectrum + (size_t)p * format->product_bytes, first, count, stored);
+#pragma omp simd
+        for (int c = 0; c < count; c++)
+            dst[c] += stored[c];
+    }
+}
+
+static void decode_scaled(const ws_raw *raw, const uint8_t *spectrum, size_t row, int first, int count,
+                          float absent, float *restrict dst) {
+    const ws_sample_format *format = &raw->format;
+    const float *offset = raw->offset + row * format->nchan + first;
+    for (int p = 0; p < format->nproducts; p++) {
+        float stored[TILE];
+        const float *scale = raw->scale + (row * format->nproducts + p) * format->nchan + first;
+        const float *sum = p ? dst : offset;
+        load(format, spectrum + (size_t)p * format->product_bytes, first, count, stored);
+#pragma omp simd
+        for (int c = 0; c < count; c++) {
+            float value = sum[c] + stored[c] * scale[c];
+            dst[c] = isnan(offset[c]) ? absent : value;
+        }
+    }
+}
+
+void ws_raw_decode(const ws_raw *raw, int64_t time, int first, int count, float absent, float *dst) {
+    if (raw->row[time] == WS_ROW_ABSENT) {
+        for (int c = 0; c < count; c++)
+            dst[c] = absent;
+        return;
+    }
+    const uint8_t *spectrum = raw->bytes + (size_t)time * ws_spectrum_bytes(&raw->format);
+    for (int done = 0; done < count; done += TILE) {
+        int tile = count - done < TILE ? count - done : TILE;
+        if (raw->format.scaled)
+            decode_scaled(raw, spectrum, (size_t)raw->row[time], first + done, tile, absent, dst + done);
+        else
+            decode_plain(&raw->format, spectrum, first + done, tile, dst + done);
+    }
+}

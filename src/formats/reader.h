@@ -1,0 +1,70 @@
+/* The interface of a format's reader. A reader describes one file; source.c joins files and reads them. */
+#pragma once
+#include "core/infile.h"
+#include "formats/source.h"
+
+/* Where a file's spectra lie. Each holds header.npol products, those of total intensity first. */
+typedef struct {
+    int64_t first_byte;
+    int64_t row_spectra; /* that lie back to back and share their scales */
+    int64_t row_bytes;   /* from one row to the next */
+} ws_layout;
+
+/* Rows that the recorder dropped. */
+typedef struct {
+    int64_t before; /* the stored spectrum that follows them */
+    int64_t count;  /* spectra lost */
+} ws_drop;
+
+/* source.c frees the pointers, also after a failure. */
+typedef struct {
+    ws_infile *file;
+    const char *path;
+    ws_header header; /* nsamp counts stored spectra; the frequency fields are set by ws_part_set_band */
+    ws_sample_format format;
+    ws_layout layout;
+    double *freqs_mhz;
+    ws_drop *drops; /* in order */
+    int64_t ndrops;
+    int64_t padding; /* spectra of filler that follow the stored ones */
+    void *details;   /* the reader's own */
+} ws_part;
+
+typedef struct {
+    const char *name;
+    const char *magic; /* what such a file starts with */
+    size_t magic_bytes;
+    /* Fills in a part that has its file and path, and a header of unknowns. */
+    bool (*describe)(ws_part *part, const ws_open_options *options, const ws_run *run, ws_error *err);
+    /* For scaled formats: one row of a ws_raw's scale and offset. */
+    bool (*read_scales)(const ws_part *part, int64_t row, float *scale, float *offset, ws_error *err);
+} ws_reader;
+
+extern const ws_reader ws_sigproc_reader;
+extern const ws_reader ws_psrfits_reader;
+
+/* Opens a file with the reader that its first bytes call for, which is returned. NULL on failure. */
+const ws_reader *ws_part_open(ws_part *part, const char *path, const ws_open_options *options,
+                              const ws_run *run, ws_error *err);
+void ws_part_close(ws_part *part);
+
+/* Stored spectra [first, first + count), in the layout of part->format. */
+bool ws_part_read(const ws_part *part, int64_t first, int64_t count, uint8_t *bytes, ws_error *err);
+
+/* For readers, in this order. Each checks its values, and `key` names the header's field in messages. */
+
+/* Sets the sizes in the header and format, and allocates freqs_mhz. `pol_type` may be NULL. */
+bool ws_part_set_shape(ws_part *part, double nchan, double npol, double nbits, const char *pol_type,
+                       ws_error *err);
+bool ws_part_set_tsamp(ws_part *part, const char *key, double tsamp_s, const ws_open_options *options,
+                       ws_error *err);
+/* Completes the band from freqs_mhz, as filled in by the reader, and the options. `step_mhz` is signed. */
+bool ws_part_set_band(ws_part *part, const char *key, double step_mhz, const ws_open_options *options,
+                      ws_error *err);
+bool ws_part_set_start(ws_part *part, const char *key, double mjd, double plus_s, ws_error *err);
+
+/* How many leading products add up to total intensity; 0 if the name is unknown. */
+int ws_intensity_products(const char *pol_type);
+
+/* Copies a header's text without padding and with control characters replaced. */
+void ws_copy_label(char *dst, size_t size, const char *text);

@@ -1,0 +1,12 @@
+/* What SIGPROC's reader and writer share. */
+#pragma once
+
+enum { WS_SIGPROC_FILTERBANK = 1, WS_SIGPROC_SERIES = 2, WS_SIGPROC_PROFILES = 3 }; /* data_type */
+enum { WS_SIGPROC_MAX_TEXT = 80 }; /* the longest string that SIGPROC's own tools accept */
+
+const char *ws_sigproc_telescope_name(int id); /* "" if unknown */
+int ws_sigproc_telescope_id(const char *name); /* -1 if unknown */
+
+/* Angles are stored as the decimal number ddmmss.s, or hhmmss.s. */
+double ws_sigproc_unpack_angle(double packed);
+double ws_sigproc_pack_angle(double angle);

@@ -1,0 +1,173 @@
+#include "formats/source.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "formats/timeline.h"
+
+struct ws_source {
+    const ws_reader *reader;
+    ws_header header;
+    ws_timeline timeline;
+    int nparts;
+    ws_part parts[];
+};
+
+/* Parts share the band of the one opened first, so that thousands of them do not each keep a copy. */
+static bool join_part(ws_source *source, ws_part *part, const ws_reader *reader, ws_error *err) {
+    const ws_part *first = source->parts;
+    if (reader != source->reader)
+        return ws_fail(err, "%s: cannot be joined to %s: it is %s, not %s", part->path, first->path,
+                       reader->name, source->reader->name);
+    if (!ws_part_check_match(first, part, err)) return false;
+    free(part->freqs_mhz);
+    part->freqs_mhz = NULL;
+    part->header.freqs_mhz = first->header.freqs_mhz;
+    part->header.ref_freq_mhz = first->header.ref_freq_mhz;
+    return true;
+}
+
+static bool open_parts(ws_source *source, const char *const *paths, int npaths,
+                       const ws_open_options *options, const ws_run *run, ws_error *err) {
+    for (int i = 0; i < npaths; i++) {
+        if (ws_run_interrupted(run)) return ws_fail(err, "interrupted");
+        ws_part *part = &source->parts[source->nparts++];
+        const ws_reader *reader = ws_part_open(part, paths[i], options, run, err);
+        if (!reader) return false;
+        if (i == 0) source->reader = reader;
+        if (i > 0 && !join_part(source, part, reader, err)) return false;
+    }
+    if (!ws_timeline_build(&source->timeline, source->parts, npaths, run, err)) return false;
+    source->header = source->parts[0].header;
+    source->header.nsamp = source->timeline.nsamp;
+    return true;
+}
+
+static bool check_request(int npaths, const ws_open_options *options, ws_error *err) {
+    if (npaths < 1) return ws_fail(err, "no file to open");
+    if (npaths > WS_MAX_PARTS)
+        return ws_fail(err, "%d files are too many for one observation; the limit is %d", npaths,
+                       WS_MAX_PARTS);
+    if (options->pol_type && !ws_intensity_products(options->pol_type))
+        return ws_fail(err, "pol_type must be AABB, AABBCRCI, IQUV or AA+BB, not \"%s\"", options->pol_type);
+    return true;
+}
+
+ws_source *ws_source_open(const char *const *paths, int npaths, const ws_open_options *options,
+                          const ws_run *run, ws_error *err) {
+    static const ws_open_options none;
+    if (!options) options = &none;
+    if (!check_request(npaths, options, err)) return NULL;
+    ws_source *source = calloc(1, sizeof *source + (size_t)npaths * sizeof(ws_part));
+    if (source ? open_parts(source, paths, npaths, options, run, err) : ws_fail_memory(err)) return source;
+    ws_source_close(source);
+    return NULL;
+}
+
+void ws_source_close(ws_source *source) {
+    if (!source) return;
+    for (int i = 0; i < source->nparts; i++)
+        ws_part_close(&source->parts[i]);
+    ws_timeline_free(&source->timeline);
+    free(source);
+}
+
+const ws_header *ws_source_header(const ws_source *source) {
+    return &source->header;
+}
+
+const ws_sample_format *ws_source_format(const ws_source *source) {
+    return &source->parts[0].format;
+}
+
+const char *ws_source_format_name(const ws_source *source) {
+    return source->reader->name;
+}
+
+int ws_source_nparts(const ws_source *source) {
+    return source->nparts;
+}
+
+const char *ws_source_path(const ws_source *source, int part) {
+    return source->parts[part].path;
+}
+
+int64_t ws_source_file_bytes(const ws_source *source) {
+    int64_t bytes = 0;
+    for (int i = 0; i < source->nparts; i++)
+        bytes += ws_infile_size(source->parts[i].file);
+    return bytes;
+}
+
+const ws_gap *ws_source_gaps(const ws_source *source, int64_t *count) {
+    *count = source->timeline.ngaps;
+    return source->timeline.gaps;
+}
+
+/* The longest stretch from `first`, short of `end`, that lies in one span or in one gap (with no part). */
+static ws_span stretch_at(const ws_source *source, int64_t first, int64_t end) {
+    const ws_timeline *timeline = &source->timeline;
+    int64_t index = ws_timeline_find(timeline, first);
+    ws_span stretch = {.first = first, .count = end - first};
+    if (index == timeline->nspans) return stretch;
+    const ws_span *span = &timeline->spans[index];
+    int64_t limit = span->first;
+    if (span->first <= first) {
+        stretch.part = span->part;
+        stretch.stored_first = span->stored_first + (first - span->first);
+        limit += span->count;
+    }
+    if (limit < end) stretch.count = limit - first;
+    return stretch;
+}
+
+bool ws_source_read_bytes(const ws_source *source, int64_t first, int64_t count, uint8_t *bytes,
+                          ws_error *err) {
+    size_t spectrum_bytes = ws_spectrum_bytes(ws_source_format(source));
+    for (int64_t end = first + count; first < end;) {
+        ws_span stretch = stretch_at(source, first, end);
+        if (!stretch.part)
+            memset(bytes, 0, stretch.count * spectrum_bytes);
+        else if (!ws_part_read(stretch.part, stretch.stored_first, stretch.count, bytes, err))
+            return false;
+        first += stretch.count;
+        bytes += stretch.count * spectrum_bytes;
+    }
+    return true;
+}
+
+/* A range holds whole rows, one cut at each of its ends, and the short last rows of parts. */
+int64_t ws_source_max_rows(const ws_source *source, int64_t count) {
+    if (!ws_source_format(source)->scaled) return 0;
+    int64_t shortest = INT64_MAX, rows = 2;
+    for (const ws_part *part = source->parts; part < source->parts + source->nparts; part++) {
+        if (part->layout.row_spectra < shortest) shortest = part->layout.row_spectra;
+        rows += part->header.nsamp % part->layout.row_spectra != 0;
+    }
+    rows += count / shortest;
+    return rows < count ? rows : count;
+}
+
+bool ws_source_read_rows(const ws_source *source, int64_t first, int64_t count, int32_t *row, float *scale,
+                         float *offset, ws_error *err) {
+    const ws_sample_format *format = ws_source_format(source);
+    size_t nrows = 0, nchan = (size_t)format->nchan;
+    for (int64_t end = first + count; first < end;) {
+        ws_span stretch = stretch_at(source, first, end);
+        int32_t number = stretch.part ? (int32_t)nrows : WS_ROW_ABSENT;
+        if (stretch.part && format->scaled) {
+            int64_t row_spectra = stretch.part->layout.row_spectra;
+            int64_t left_in_row = row_spectra - stretch.stored_first % row_spectra;
+            if (left_in_row < stretch.count) stretch.count = left_in_row;
+            if (!source->reader->read_scales(stretch.part, stretch.stored_first / row_spectra,
+                                             scale + nrows * format->nproducts * nchan,
+                                             offset + nrows * nchan, err))
+                return false;
+            nrows++;
+        }
+        for (int64_t t = 0; t < stretch.count; t++)
+            *row++ = number;
+        first += stretch.count;
+    }
+    return true;
+}

@@ -1,0 +1,26 @@
+/* Places the spectra of an observation's parts in time. */
+#pragma once
+#include "formats/reader.h"
+
+/* Consecutive spectra of one part. */
+typedef struct {
+    int64_t first, count; /* in the observation */
+    const ws_part *part;
+    int64_t stored_first; /* in the part */
+} ws_span;
+
+typedef struct {
+    ws_span *spans; /* these and the gaps are in order, and together cover [0, nsamp) */
+    ws_gap *gaps;
+    int64_t nspans, ngaps, nsamp;
+} ws_timeline;
+
+/* Fails, naming the difference, unless `part` can belong to the same observation as `first`. */
+bool ws_part_check_match(const ws_part *first, const ws_part *part, ws_error *err);
+
+/* Sorts the parts by time and warns of gaps. Fails if they overlap. Free the timeline either way. */
+bool ws_timeline_build(ws_timeline *timeline, ws_part *parts, int nparts, const ws_run *run, ws_error *err);
+void ws_timeline_free(ws_timeline *timeline);
+
+/* The index of the first span that ends after `sample`; nspans if there is none. */
+int64_t ws_timeline_find(const ws_timeline *timeline, int64_t sample);

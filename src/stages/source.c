@@ -1,0 +1,83 @@
+/* The first stage: reads an observation's bytes and decodes them. */
+#include <stdlib.h>
+
+#include "stages/stream.h"
+
+typedef struct {
+    int64_t length; /* spectra that the buffers hold */
+    uint8_t *bytes;
+    int32_t *row;
+    float *scale, *offset;
+} buffers;
+
+static ws_source *source_of(const ws_stream *stream) {
+    return ((const ws_source_settings *)stream->settings)->source;
+}
+
+static bool open_source(ws_cursor *cursor, ws_error *err) {
+    const ws_source *source = source_of(cursor->stream);
+    const ws_sample_format *format = ws_source_format(source);
+    buffers *held = cursor->state = calloc(1, sizeof *held);
+    if (!held) return ws_fail_memory(err);
+    held->length = ws_stream_block_length(cursor->stream, cursor->run);
+    held->bytes = malloc(held->length * ws_spectrum_bytes(format));
+    held->row = malloc(held->length * sizeof *held->row);
+    if (!held->bytes || !held->row) return ws_fail_memory(err);
+    if (!format->scaled) return true;
+    size_t vector_bytes = ws_source_max_rows(source, held->length) * format->nchan * sizeof(float);
+    held->scale = malloc(vector_bytes * format->nproducts);
+    held->offset = malloc(vector_bytes);
+    return (held->scale && held->offset) || ws_fail_memory(err);
+}
+
+static bool read_source(ws_cursor *cursor, int64_t first, int64_t count, float *dst, ws_error *err) {
+    const ws_source *source = source_of(cursor->stream);
+    const buffers *held = cursor->state;
+    ws_raw raw = {*ws_source_format(source), held->bytes, held->row, held->scale, held->offset};
+    for (int64_t done = 0; done < count; done += held->length) {
+        int64_t length = count - done < held->length ? count - done : held->length;
+        if (!ws_source_read_bytes(source, first + done, length, held->bytes, err) ||
+            !ws_source_read_rows(source, first + done, length, held->row, held->scale, held->offset, err))
+            return false;
+        for (int64_t t = 0; t < length; t++)
+            ws_raw_decode(&raw, t, 0, raw.format.nchan, cursor->absent, dst + (done + t) * raw.format.nchan);
+    }
+    return true;
+}
+
+static void close_source(ws_cursor *cursor) {
+    buffers *held = cursor->state;
+    if (!held) return;
+    free(held->bytes);
+    free(held->row);
+    free(held->scale);
+    free(held->offset);
+    free(held);
+}
+
+static void free_source(ws_stream *stream) {
+    ws_source_close(source_of(stream));
+}
+
+const ws_stage ws_source_stage = {
+    .name = "open", .open = open_source, .read = read_source, .close = close_source, .free = free_source};
+
+ws_stream *ws_stream_open(const char *const *paths, int npaths, const ws_open_options *options,
+                          const ws_run *run, ws_error *err) {
+    ws_source *source = ws_source_open(paths, npaths, options, run, err);
+    ws_stream *stream =
+        source ? ws_stream_derive(&ws_source_stage, NULL, sizeof(ws_source_settings), err) : NULL;
+    if (!stream) {
+        ws_source_close(source);
+        return NULL;
+    }
+    ((ws_source_settings *)stream->settings)->source = source;
+    stream->header = *ws_source_header(source);
+    return stream;
+}
+
+const ws_source *ws_stream_source(const ws_stream *stream) {
+    while (stream->input)
+        stream = stream->input;
+    return stream->stage == &ws_source_stage ? source_of(stream) : NULL;
+}
