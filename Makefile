@@ -1,6 +1,9 @@
+# `make` builds $(BUILD)/bin/whistler and installs nothing. docs/install.md lists the other targets.
 BUILD ?= build
 NVCC ?= $(shell command -v nvcc)
-CUDA_ARCHS ?= 75 80 86 90
+# Turing and later, as far as this nvcc knows them. Newer cards compile the last one's PTX.
+CUDA_ARCHS ?= $(filter $(if $(NVCC),$(subst sm_,,$(shell $(NVCC) --list-gpu-code))),75 80 86 90 100 120)
+
 PACKAGES := lua5.4 readline cfitsio
 
 CFLAGS ?= -O2 -g
@@ -8,10 +11,12 @@ WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter
 INCLUDES := -Isrc -Ikernels
 # Without contraction, the CPU and the GPU round alike and give the same bits.
 ALL_CFLAGS := -std=gnu11 -D_GNU_SOURCE -fopenmp -ffp-contract=off -fno-math-errno -fno-trapping-math \
-	$(WARNINGS) $(INCLUDES) $(shell pkg-config --cflags $(PACKAGES)) $(CFLAGS)
-LIBS := $(shell pkg-config --libs $(PACKAGES)) -fopenmp -lm -ldl
+	$(WARNINGS) $(INCLUDES) $(shell pkg-config --cflags $(PACKAGES) 2>/dev/null) $(CFLAGS)
+LIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -fopenmp -lm -ldl
+# A bundle's libraries lie in ../lib. Unlike RUNPATH, the old RPATH also finds what they need in turn.
+RPATH := -Wl,--disable-new-dtags,-rpath,'$$ORIGIN/../lib'
 
-ISAS := portable $(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),avx2 avx512)
+ISAS := portable $(if $(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null)),avx2 avx512)
 ISA_FLAGS_avx2 := -mavx2 -mfma
 ISA_FLAGS_avx512 := -mavx512f -mavx512bw -mavx512vl -mfma
 
@@ -28,7 +33,7 @@ all: $(BUILD)/bin/whistler $(if $(and $(NVCC),$(CUDA_OBJECTS)),$(BUILD)/lib/whis
 
 $(BUILD)/bin/whistler: $(SHELL_OBJECTS) $(BUILD)/libwhistler.a
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+	$(CC) $(CFLAGS) $(LDFLAGS) $(RPATH) $^ $(LIBS) -o $@
 
 # The folders are prerequisites so that removing a file counts as a change.
 $(BUILD)/obj/embedded_files.o: scripts/embed-lua.sh src/shell/embedded.h $(LUA_SOURCES) $(shell find lua -type d)
@@ -60,5 +65,18 @@ $(BUILD)/lib/whistler/cuda.so: $(CUDA_OBJECTS) src/core/error.c
 	@mkdir -p $(@D)
 	$(NVCC) -shared $(GENCODE) $(INCLUDES) -Xcompiler -fPIC $^ -o $@
 
+$(LIB_OBJECTS) $(SHELL_OBJECTS) $(CUDA_OBJECTS): | prerequisites
+
+prerequisites:
+	@scripts/prerequisites.sh '$(CC)' $(PACKAGES)
+
+clean:
+	rm -rf $(BUILD)
+
+# For targets that install packages and then start a second make, which can see them.
+SECOND_MAKE = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+SETUP := scripts/setup.sh build $(if $(NVCC),cuda)
+
+include scripts/tools.mk scripts/test.mk scripts/install.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
-.PHONY: all
+.PHONY: all prerequisites clean

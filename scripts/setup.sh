@@ -1,0 +1,53 @@
+#!/usr/bin/env bash
+# Installs what is missing for the named groups of packages.txt, and says what it installs.
+# The groups `oracle` and `lint` also put tools that Debian lacks into .tools/, in this checkout.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+install_debian() {
+    if ! command -v apt-get >/dev/null; then
+        echo "This is not Debian or Ubuntu, so nothing is installed: see docs/install.md." >&2
+        return
+    fi
+    local missing=() sudo=() package
+    for package; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    echo "Installing with apt-get: ${missing[*]}" >&2
+    if ((EUID != 0)); then
+        if ! command -v sudo >/dev/null; then
+            echo "That needs root, and there is no sudo. Install them as root, then try again." >&2
+            exit 1
+        fi
+        sudo=(sudo)
+    fi
+    "${sudo[@]}" apt-get update -qq
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+        -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 "${missing[@]}" >/dev/null
+}
+
+install_python() {
+    echo "Installing with pip into .tools/python: the packages in $1" >&2
+    [[ -x .tools/python/bin/pip ]] || python3 -m venv .tools/python
+    .tools/python/bin/pip install --quiet --disable-pip-version-check -r "$1"
+}
+
+install_lua_server() {
+    [[ -x .tools/conda/bin/lua-language-server ]] && return
+    echo "Installing with micromamba into .tools/conda: lua-language-server" >&2
+    micromamba create --yes --quiet --prefix "$PWD/.tools/conda" --channel conda-forge \
+        lua-language-server=3.17.1
+}
+
+read -ra packages <<<"$(for group; do sed -n "s/^$group //p" scripts/packages.txt; done | tr '\n' ' ')"
+install_debian "${packages[@]}"
+for group; do
+    case $group in
+    oracle) install_python tests/oracle/requirements.txt ;;
+    lint)
+        install_python scripts/lint-requirements.txt
+        install_lua_server
+        ;;
+    esac
+done

@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# Runs the named test files, or all of them, each in a process of its own. `make test` builds first.
+#   tests/c/*_test.c         cmocka
+#   tests/spec/*_spec.lua    busted, inside the whistler binary
+#   tests/oracle/test_*.py   pytest, against other people's readers and FFTs
+# BUILD is the build folder, FILTER a pattern that a spec's name must match, VERBOSE=1 lists every
+# test, and WRAP is a command to run each process under, such as valgrind or compute-sanitizer.
+set -u
+shopt -s nullglob
+cd "$(dirname "$0")/.." || exit
+
+build=$(realpath "${BUILD:-build}")
+export WHISTLER=$build/bin/whistler WHISTLER_SIMULATE=$build/tools/simulate
+read -ra wrap <<<"${WRAP:-}"
+limit=(timeout --foreground "${TIMEOUT_S:-600}")
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+export TMPDIR=$scratch
+
+run_oracle() {
+    if "${PYTHON:-python3}" -c 'import pytest' 2>/dev/null; then
+        PYTHONPATH=tests/support${PYTHONPATH:+:$PYTHONPATH} "${limit[@]}" "${PYTHON:-python3}" -m pytest \
+            -p no:terminal -p no:cacheprovider -p whistler_pytest "$1"
+        local status=$?
+        return $((status == 5 ? 0 : status)) # 5: the whole module was skipped
+    fi
+    echo "ok - # SKIP pytest is not installed"
+}
+
+# Prints one file's results in the Test Anything Protocol.
+run_file() {
+    case $1 in
+    *_test.c) CMOCKA_MESSAGE_OUTPUT=TAP "${limit[@]}" "${wrap[@]}" "$build/tests/$(basename "$1" .c)" ;;
+    *_spec.lua) SPEC=$1 "${limit[@]}" "${wrap[@]}" "$WHISTLER" tests/support/run_spec.lua ;;
+    *.py) run_oracle "$1" ;;
+    *) echo "not ok - $1 is not a test file" ;;
+    esac
+}
+
+(($#)) || set -- tests/c/*_test.c tests/spec/*_spec.lua tests/oracle/test_*.py
+for file; do
+    start=$SECONDS
+    run_file "$file" >"$scratch/tap" 2>&1 </dev/null
+    awk -v status=$? -v seconds=$((SECONDS - start)) -v file="$file" -v verbose="${VERBOSE:-}" \
+        -v totals="$scratch/totals" -f tests/support/report.awk "$scratch/tap"
+done
+awk '{ passed += $1; failed += $2; skipped += $3 }
+     END { printf "%d passed, %d failed, %d skipped\n", passed, failed, skipped; exit failed > 0 }' "$scratch/totals"
