@@ -3,4 +3,9 @@ local declare = require "ws.declare"
 
 return declare.library {
   "ws.settings",
+  "ws.stream",
+  "ws.stream.mask",
+  "ws.table",
+  "ws.table.query",
+  "ws.load",
 }

@@ -24,6 +24,18 @@ void *ws_new_object(lua_State *L, const char *type, size_t bytes) {
     return object;
 }
 
+const char *const *ws_check_strings(lua_State *L, int index, int *count) {
+    luaL_checktype(L, index, LUA_TTABLE);
+    *count = (int)lua_rawlen(L, index);
+    const char **strings = lua_newuserdatauv(L, (size_t)*count * sizeof *strings, 0);
+    for (int i = 0; i < *count; i++) {
+        luaL_argexpected(L, lua_rawgeti(L, index, i + 1) == LUA_TSTRING, index, "list of strings");
+        strings[i] = lua_tostring(L, -1);
+        lua_pop(L, 1);
+    }
+    return strings;
+}
+
 double ws_get_number(lua_State *L, int index, const char *key, double fallback) {
     double value = lua_getfield(L, index, key) == LUA_TNIL ? fallback : luaL_checknumber(L, -1);
     lua_pop(L, 1);

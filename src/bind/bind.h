@@ -15,6 +15,7 @@
 
 #define WS_BINDINGS(X)                                                                                       \
     X(session)                                                                                               \
+    X(stream)                                                                                                \
     X(system)
 
 #define WS_DECLARE_BINDING(name) int ws_bind_##name(lua_State *L);
@@ -35,6 +36,9 @@ int ws_raise(lua_State *L, const ws_error *err);
 
 /* A zeroed userdata with the metatable `type`, such as "ws.stream", and one user value. */
 void *ws_new_object(lua_State *L, const char *type, size_t bytes);
+
+/* The list of strings at `index`. Pushes the memory that holds the pointers. */
+const char *const *ws_check_strings(lua_State *L, int index, int *count);
 
 /* Fields of the table at `index`. A missing field gives `fallback`. */
 double ws_get_number(lua_State *L, int index, const char *key, double fallback);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "bind/bind.h"
+#include "core/outfile.h"
 
 static int now(lua_State *L) {
     lua_pushnumber(L, ws_now_s());
@@ -45,9 +46,27 @@ static int file_status(lua_State *L) {
     return 1;
 }
 
+static int write_file(lua_State *L) {
+    size_t bytes;
+    const char *path = luaL_checkstring(L, 1), *data = luaL_checklstring(L, 2, &bytes);
+    ws_error err;
+    return ws_write_file(path, data, bytes, &err) ? 0 : ws_raise(L, &err);
+}
+
+/* Raises if the file could not be written now. Leaves nothing behind. */
+static int check_writable(lua_State *L) {
+    ws_error err;
+    ws_outfile *out = ws_outfile_open(luaL_checkstring(L, 1), &err);
+    if (!out) return ws_raise(L, &err);
+    ws_outfile_close(out);
+    return 0;
+}
+
 int ws_bind_system(lua_State *L) {
     static const luaL_Reg functions[] = {
-        {"now", now}, {"cores", cores}, {"terminal_size", terminal_size}, {"stat", file_status}, {NULL, NULL},
+        {"now", now},          {"cores", cores},           {"terminal_size", terminal_size},
+        {"stat", file_status}, {"write_file", write_file}, {"check_writable", check_writable},
+        {NULL, NULL},
     };
     luaL_newlib(L, functions);
     return 1;

@@ -1,0 +1,71 @@
+-- Reading text that people typed, and writing results safely.
+local check = require "ws.check"
+local system = require "ws.c.system"
+
+local files = {}
+
+---The extension without its dot, in lower case; empty if there is none.
+---@param path string
+---@return string
+function files.extension(path)
+  return (path:match "%.([^./]+)$" or ""):lower()
+end
+
+---@class ws.FileIdentity
+---@field path string absolute
+---@field bytes integer
+---@field modified_ns integer
+
+---@param path string
+---@return ws.FileIdentity
+function files.identity(path)
+  local status, why = system.stat(path)
+  if not status or status.is_folder then
+    check.fail("%s", why or path .. " is a folder, not a file")
+  end
+  return { path = status.path, bytes = status.bytes, modified_ns = status.modified_ns }
+end
+
+---A text file's contents, without a byte-order mark and with "\n" for every kind of line end.
+---@param path string
+---@param max_bytes integer
+---@return string
+function files.read_text(path, max_bytes)
+  if files.identity(path).bytes > max_bytes then
+    check.fail("%s is over %d MiB, the limit for this kind of text file", path, max_bytes >> 20)
+  end
+  local file <close>, why = io.open(path, "rb")
+  if not file then
+    check.fail("%s", why)
+  end
+  ---@cast file -?
+  local text = file:read(max_bytes) or ""
+  if text:find "^\255\254" or text:find "^\254\255" then
+    check.fail("%s is encoded as UTF-16; save it as UTF-8", path)
+  elseif text:find("\0", 1, true) then
+    check.fail("%s is not a UTF-8 text file", path)
+  end
+  return (text:gsub("^\239\187\191", ""):gsub("\r\n?", "\n"))
+end
+
+---@param path string
+---@param inputs string[] absolute
+function files.refuse_input(path, inputs)
+  local existing = system.stat(path)
+  for _, input in ipairs(inputs) do
+    if existing and existing.path == input then
+      check.fail("%s: is an input of this result and will not be replaced; choose another name", path)
+    end
+  end
+end
+
+---Writes the whole file or none of it, and never over one of `inputs`.
+---@param path string
+---@param text string
+---@param inputs? string[]
+function files.write(path, text, inputs)
+  files.refuse_input(path, inputs or {})
+  system.write_file(path, text)
+end
+
+return files

@@ -1,0 +1,116 @@
+-- Numbers and tables as text.
+local format = {}
+
+---The shortest text that reads back as the same number, of the same kind.
+---@param value number
+---@return string
+function format.exact(value)
+  if math.type(value) == "integer" then
+    return tostring(value)
+  elseif value ~= value then
+    return "nan"
+  end
+  local text
+  for digits = 15, 17 do
+    text = ("%." .. digits .. "g"):format(value)
+    if tonumber(text) == value then
+      break
+    end
+  end
+  return text:find "^-?%d+$" and text .. ".0" or text
+end
+
+---@param seconds number
+---@return string
+function format.duration(seconds)
+  local size = math.abs(seconds)
+  if size >= 1 or size == 0 then
+    return ("%.6g s"):format(seconds)
+  end
+  return size >= 1e-3 and ("%.6g ms"):format(seconds * 1e3) or ("%.6g us"):format(seconds * 1e6)
+end
+
+---@param bytes number
+---@return string
+function format.bytes(bytes)
+  local units, unit = { "bytes", "KiB", "MiB", "GiB", "TiB" }, 1
+  while bytes >= 1024 and unit < #units do
+    bytes, unit = bytes / 1024, unit + 1
+  end
+  return (unit == 1 and "%.0f %s" or "%.1f %s"):format(bytes, units[unit])
+end
+
+---@param count integer
+---@param noun string
+---@return string
+function format.count(count, noun)
+  return ("%d %s%s"):format(count, noun, count == 1 and "" or "s")
+end
+
+---Text from a file, without the control characters that would drive a terminal.
+---@param text string
+---@return string
+function format.printable(text)
+  return (text:gsub("%c", "?"))
+end
+
+---@param text string
+---@return integer
+function format.width(text)
+  return utf8.len(text) or #text
+end
+
+---Rows of cells as lines, with the columns lined up.
+---@param rows string[][]
+---@param right? table<integer, boolean> the columns to set flush right
+---@return string[]
+function format.align(rows, right)
+  local widths, lines = {}, {}
+  for _, row in ipairs(rows) do
+    for i, cell in ipairs(row) do
+      widths[i] = math.max(widths[i] or 0, format.width(cell))
+    end
+  end
+  for n, row in ipairs(rows) do
+    local cells = {}
+    for i, cell in ipairs(row) do
+      local padding = (" "):rep(widths[i] - format.width(cell))
+      cells[i] = right and right[i] and padding .. cell or cell .. padding
+    end
+    lines[n] = table.concat(cells, "  "):match "^.*%S" or ""
+  end
+  return lines
+end
+
+---A title over indented, aligned rows.
+---@param title string
+---@param rows string[][]
+---@param right? table<integer, boolean>
+---@return string
+function format.block(title, rows, right)
+  return table.concat({ title, table.unpack(format.align(rows, right)) }, "\n  ")
+end
+
+---Plain data as Lua source: the same text for equal values, whatever order their keys were set in.
+---@param value any numbers, strings, booleans, and lists or records of them
+---@return string
+function format.literal(value)
+  if type(value) == "number" then
+    return format.exact(value)
+  elseif type(value) == "string" then
+    return (("%q"):format(value):gsub("\\\n", "\\n"))
+  elseif type(value) ~= "table" then
+    return tostring(value)
+  end
+  local parts, named = {}, {}
+  for i, item in ipairs(value) do
+    parts[i] = format.literal(item)
+  end
+  for key, item in pairs(value) do
+    named[#named + 1] = type(key) == "string" and key .. " = " .. format.literal(item) or nil
+  end
+  table.sort(named)
+  return "{" .. table.concat(table.move(named, 1, #named, #parts + 1, parts), ", ") .. "}"
+end
+
+return format

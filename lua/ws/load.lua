@@ -1,0 +1,26 @@
+-- Reads a file into the kind of value that its extension calls for.
+local check = require "ws.check"
+local declare = require "ws.declare"
+local files = require "ws.files"
+
+-- Each of these modules has a function `load(path)`.
+local READERS = {
+  csv = "ws.table.csv",
+  tsv = "ws.table.csv",
+}
+
+declare.define {
+  name = "load",
+  help = "Read a table from `.csv` or `.tsv`. Column names are put in lower case.",
+  args = { { "path", "path", help = "the file" } },
+  returns = "table",
+  example = 'found:save "candidates.csv"\nws.load "candidates.csv"',
+  run = function(path)
+    local reader = READERS[files.extension(path)]
+    if not reader then
+      local known = table.concat(declare.sorted_names(READERS), ", .")
+      check.fail("%s: ws.load reads .%s; for an observation, use ws.open", path, known)
+    end
+    return require(reader).load(path)
+  end,
+}

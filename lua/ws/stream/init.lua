@@ -1,0 +1,265 @@
+-- Streams. A stream's description is a list of steps, each plain data such as {stage = "slice", first = 0, ...}
+-- that says all that the stage was given. To add a stage, declare a method whose `run` returns
+-- streams.derive(input, step, c_function).
+local c = require "ws.c.stream"
+local check = require "ws.check"
+local declare = require "ws.declare"
+local files = require "ws.files"
+local format = require "ws.format"
+local headers = require "ws.stream.header"
+
+---@class ws.StreamState
+---@field steps table[]
+---@field input? userdata
+---@field inputs string[] every file that it was made from, masks included
+---@field label string what it prints for its last step
+---@field plan? table the plan that dedispersed it
+---@field values? table
+---@field header? table
+
+local streams = {}
+
+---@param stream userdata
+---@return ws.StreamState
+function streams.state(stream)
+  return (debug.getuservalue(stream, 1))
+end
+
+---@param stream userdata
+---@return table
+local function read_values(stream)
+  local state = streams.state(stream)
+  local values = headers.complete(c.header(stream), state.plan and streams.values(state.input))
+  if state.plan then
+    values.dms = table.move(state.plan.dm, 1, #state.plan, 1, {})
+  end
+  return values
+end
+
+---The header as a plain table, for the library's own use. Do not change it.
+---@param stream userdata
+---@return table
+function streams.values(stream)
+  local state = streams.state(stream)
+  state.values = state.values or read_values(stream)
+  return state.values
+end
+
+---@param input userdata
+---@param step table
+---@param make fun(input: userdata, step: table): userdata
+---@param more? {label: string?, plan: table?, file: string?} a better label, a new plan, a further input file
+---@return userdata
+function streams.derive(input, step, make, more)
+  more = more or {}
+  local before, stream = streams.state(input), make(input, step)
+  local state = { input = input, label = more.label or step.stage, plan = more.plan or before.plan }
+  state.steps = table.move(before.steps, 1, #before.steps, 1, {})
+  state.steps[#state.steps + 1] = step
+  state.inputs = more.file and { more.file, table.unpack(before.inputs) } or before.inputs
+  return (debug.setuservalue(stream, state, 1))
+end
+
+---Raises unless the stream's channels are still frequencies.
+---@param stream userdata
+---@param what string
+function streams.need_channels(stream, what)
+  if streams.state(stream).plan then
+    check.fail("%s needs frequency channels, and this stream is dedispersed: do it before :dedisperse", what)
+  end
+end
+
+---Text that is equal for two streams only if they hold the same samples.
+---@param stream userdata
+---@return string
+function streams.key(stream)
+  return format.literal { version = 1, table.unpack(streams.state(stream).steps) }
+end
+
+local Stream = declare.class {
+  name = "stream",
+  help = "An observation and the stages after it. Making one reads only headers, and never changes another.",
+  fields = {
+    {
+      "header",
+      "header",
+      help = "its size, band, times and source",
+      get = function(stream)
+        local state = streams.state(stream)
+        state.header = state.header or headers.wrap(read_values(stream))
+        return state.header
+      end,
+    },
+    {
+      "description",
+      "record",
+      help = "its files and stages as plain data: a list of steps, with a `version`",
+      get = function(stream)
+        return assert(load("return " .. streams.key(stream), "=description", "t", {}))()
+      end,
+    },
+    { "key", "string", help = "the description as text, equal for equal streams", get = streams.key },
+  },
+}
+
+function Stream.__newindex()
+  check.fail "a stream cannot be changed; its methods return new streams"
+end
+
+function Stream.__tostring(stream)
+  local rows, labels, state = headers.summary(streams.values(stream)), {}, streams.state(stream)
+  while state.input do
+    table.insert(labels, 1, state.label)
+    state = streams.state(state.input)
+  end
+  local bytes = 0
+  for _, file in ipairs(state.steps[1].files) do
+    bytes = bytes + file.bytes
+  end
+  rows[#rows + 1] = #labels > 0 and { "stages", table.concat(labels, ", ") } or nil
+  local title = ("%s (%s, %s)"):format(state.label, streams.values(stream).format, format.bytes(bytes))
+  return format.block(format.printable(title), rows)
+end
+
+declare.define {
+  name = "open",
+  help = "Open an observation: a SIGPROC filterbank or time series, or search-mode PSRFITS.",
+  args = { { "path", "path|path[]", help = "a file, or a list of consecutive parts in any order" } },
+  options = {
+    { "signed", "boolean", help = "whether samples are signed. This and the rest overrule a wrong header" },
+    { "nchan", "integer", min = 1, max = 1 << 20, help = "channels; SIGPROC only" },
+    { "tsamp_s", "number", above = 0, help = "time from one sample to the next" },
+    { "fch1_mhz", "number", above = 0, help = "centre of the first stored channel" },
+    { "foff_mhz", "number", help = "signed step to the next channel" },
+    { "pol_type", { "AABB", "AABBCRCI", "IQUV", "AA+BB" }, help = "what the polarisation products are" },
+  },
+  returns = "stream",
+  example = 'obs = ws.open "beam.fil"',
+  run = function(path, opt)
+    local paths = type(path) == "string" and { path } or path
+    if #paths == 0 then
+      check.fail "ws.open was given an empty list of files"
+    end
+    if opt.foff_mhz == 0 then
+      check.fail "ws.open: foff_mhz must not be 0"
+    end
+    local stream, step, inputs = c.open(paths, opt), opt, {}
+    step.stage, step.files = "open", {}
+    for i, name in ipairs(paths) do
+      step.files[i] = files.identity(name)
+      inputs[i] = step.files[i].path
+    end
+    table.sort(step.files, function(a, b)
+      return a.path < b.path
+    end)
+    local label = #paths == 1 and paths[1] or ("%s and %s"):format(paths[1], format.count(#paths - 1, "more file"))
+    return (debug.setuservalue(stream, { steps = { step }, inputs = inputs, label = label }, 1))
+  end,
+}
+
+---The first and last channels, from 1, whose centres lie in a range. Nothing if none does.
+---@param h table
+---@param from_mhz number
+---@param to_mhz number
+---@return integer? first
+---@return integer? last
+function streams.channels_within(h, from_mhz, to_mhz)
+  local slack = 1e-6 * h.chan_width_mhz
+  local low, high = math.min(from_mhz, to_mhz) - slack, math.max(from_mhz, to_mhz) + slack
+  local rising = h.freqs_mhz[1] <= h.freqs_mhz[h.nchan]
+  local function count_before(limit)
+    local before, after = 0, h.nchan
+    while before < after do
+      local middle = (before + after + 1) // 2
+      if (h.freqs_mhz[middle] < limit) == rising then
+        before = middle
+      else
+        after = middle - 1
+      end
+    end
+    return before
+  end
+  local first, last = count_before(rising and low or high) + 1, count_before(rising and high or low)
+  if first <= last then
+    return first, last
+  end
+end
+
+---@param h table
+---@param opt table
+---@return integer first from 0
+---@return integer count
+local function samples_within(h, opt)
+  local function nearest_boundary(time_s)
+    return math.floor(math.max(0, math.min(h.nsamp, (time_s - h.start_s) / h.tsamp_s + 0.5)))
+  end
+  local first = opt.from_s and nearest_boundary(opt.from_s) or 0
+  local last = opt.to_s and nearest_boundary(opt.to_s) or h.nsamp
+  if last <= first then
+    local end_s = h.start_s + h.length_s
+    local message = "stream:slice: no samples from %.9g to %.9g s; the stream runs from %.9g to %.9g s, in steps of %s"
+    check.fail(message, opt.from_s or h.start_s, opt.to_s or end_s, h.start_s, end_s, format.duration(h.tsamp_s))
+  end
+  return first, last - first
+end
+
+declare.define {
+  name = "stream:slice",
+  help = "Keep a range of time, of frequency, or both. A range that overhangs the data is trimmed.",
+  options = {
+    { "from_s", "number", help = "from the start of the observation, even in a slice; to the nearest sample" },
+    { "to_s", "number", help = "where the slice ends, and the next could begin" },
+    { "from_mhz", "number", help = "lowest channel centre to keep" },
+    { "to_mhz", "number", help = "highest channel centre to keep" },
+  },
+  returns = "stream",
+  example = "obs:slice{from_s = 1.9, to_s = 2.5}",
+  run = function(stream, opt)
+    local h = streams.values(stream)
+    local step = { stage = "slice", first_channel = 0, nchan = h.nchan }
+    step.first, step.count = samples_within(h, opt)
+    if opt.from_mhz or opt.to_mhz then
+      streams.need_channels(stream, "slicing in MHz")
+      local from_mhz, to_mhz = opt.from_mhz or -math.huge, opt.to_mhz or math.huge
+      local first, last = streams.channels_within(h, from_mhz, to_mhz)
+      if not first then
+        local message = "stream:slice: no channels from %.9g to %.9g MHz; the band is %.9g to %.9g MHz"
+        check.fail(message, opt.from_mhz or 0, to_mhz, h.freq_lo_mhz, h.freq_hi_mhz)
+      end
+      step.first_channel, step.nchan = first - 1, last - first + 1
+    end
+    return streams.derive(stream, step, c.slice)
+  end,
+}
+
+declare.define {
+  name = "stream:downsample",
+  help = "Average neighbouring samples and channels. A remainder is dropped.",
+  options = {
+    { "time", "integer", default = 1, min = 1, max = (1 << 31) - 1, help = "samples to average into one" },
+    { "channels", "integer", default = 1, min = 1, max = (1 << 31) - 1, help = "channels to average into one" },
+  },
+  returns = "stream",
+  example = "obs:downsample{time = 4, channels = 2}",
+  run = function(stream, opt)
+    if opt.channels > 1 then
+      streams.need_channels(stream, "averaging channels")
+    end
+    opt.stage = "downsample"
+    return streams.derive(stream, opt, c.downsample, { label = ("downsample %dx%d"):format(opt.time, opt.channels) })
+  end,
+}
+
+declare.define {
+  name = "stream:save",
+  help = "Write the samples as a filterbank (`.fil`), a time series (`.tim`) or a NumPy array (`.npy`).",
+  args = { { "path", "path", help = "the file; it appears whole or not at all" } },
+  options = { { "nbits", "integer", min = 1, max = 32, help = "bits a sample in a filterbank; the stream's own unless given" } },
+  example = 'obs:slice{to_s = 1}:save "first_second.fil"',
+  run = function(stream, path, opt)
+    files.refuse_input(path, streams.state(stream).inputs)
+    c.save(stream, path, opt.nbits or 0)
+  end,
+}
+
+return streams

@@ -1,0 +1,133 @@
+-- Masking channels by frequency or by number.
+local c = require "ws.c.stream"
+local check = require "ws.check"
+local declare = require "ws.declare"
+local files = require "ws.files"
+local format = require "ws.format"
+local ranges = require "ws.stream.ranges"
+local session = require "ws.c.session"
+local streams = require "ws.stream"
+local system = require "ws.c.system"
+
+---@param text string
+---@return ws.Range[]
+---@return string? file
+local function ranges_in_text(text)
+  local list = ranges.parse(text)
+  if list then
+    return list
+  elseif not system.stat(text) then
+    check.fail("the mask %s is neither a file nor ranges in MHz such as 1200-1210,1525-1560", check.describe(text))
+  end
+  return ranges.read(text), files.identity(text).path
+end
+
+---@param items any[]
+---@return ws.Range[]
+local function ranges_in_list(items)
+  if #items == 2 and check.is(items, "number[]") then
+    local message = 'stream:mask: {%g, %g} could be a range or two frequencies; write "%g-%g" or "%g, %g"'
+    check.fail(message, items[1], items[2], items[1], items[2], items[1], items[2])
+  end
+  local all = {}
+  for i, item in ipairs(items) do
+    local where = "stream:mask, item " .. i
+    local list = type(item) == "string" and ranges.parse(item)
+      or check.is(item, "number") and { { item, where = where } }
+      or check.is(item, "number[]") and #item == 2 and { { item[1], item[2], where = where } }
+    if not list then
+      check.fail('%s: expected a range such as {1200, 1210} or "1200-1210", not %s', where, check.describe(item))
+    end
+    table.move(list --[[@as table]], 1, #list, #all + 1, all)
+  end
+  return all
+end
+
+---The channels whose centres are in the range, or else the one that holds its middle.
+---@param h table
+---@param range ws.Range
+---@return integer? first
+---@return integer? last
+local function channels_of(h, range)
+  local from, to = range[1], range[2] or range[1]
+  local first, last = streams.channels_within(h, from, to)
+  if not first then
+    local middle = (from + to) / 2
+    first, last = streams.channels_within(h, middle - h.chan_width_mhz / 2, middle + h.chan_width_mhz / 2)
+  end
+  if not first and not range[2] and (range.by_comma or from % 1 == 0 and from <= h.nchan) then
+    local message = "%s: %g MHz is outside the band. A mask is in MHz, with a point for decimals; "
+      .. "channel numbers go in :mask{channels = {...}}"
+    check.fail(message, range.where, from)
+  end
+  return first, last
+end
+
+---@param h table
+---@param list ws.Range[]
+---@return integer[][] spans of channels
+local function spans_of_ranges(h, list)
+  local spans = {}
+  for _, range in ipairs(list) do
+    local first, last = channels_of(h, range)
+    spans[#spans + 1] = first and { first, last }
+  end
+  if #spans == 0 and #list > 0 then
+    session.warn(("the mask lies outside the band, %.8g to %.8g MHz, so it masks nothing"):format(h.freq_lo_mhz, h.freq_hi_mhz))
+  end
+  return spans
+end
+
+---@param h table
+---@param spec table
+---@return integer[][] spans
+local function spans_of_numbers(h, spec)
+  local spans = {}
+  for i, channel in ipairs(check.options("stream:mask", { { "channels", "integer[]", required = true } }, spec).channels) do
+    channel = check.value("stream:mask", { "a channel's number", "integer", min = 1, max = h.nchan }, channel)
+    spans[i] = { channel, channel }
+  end
+  return spans
+end
+
+---@param spans integer[][]
+---@return integer[] channels each once, in order
+local function channels_in(spans)
+  table.sort(spans, function(a, b)
+    return a[1] < b[1]
+  end)
+  local channels = {}
+  for _, span in ipairs(spans) do
+    for channel = math.max(span[1], (channels[#channels] or 0) + 1), span[2] do
+      channels[#channels + 1] = channel
+    end
+  end
+  return channels
+end
+
+declare.define {
+  name = "stream:mask",
+  help = "Leave out the channels whose centres lie in some ranges. They read as 0, and searches ignore them.",
+  args = {
+    {
+      "ranges",
+      "path|record",
+      help = 'MHz as `"1200-1210,1525-1560"` or `{{1200, 1210}, {1525, 1560}}`; the name of a mask file; '
+        .. "or `{channels = {1, 2}}`, counting from 1 in the order of `freqs_mhz`",
+    },
+  },
+  returns = "stream",
+  example = 'obs:mask "1300-1320,1400-1405"',
+  run = function(stream, spec)
+    streams.need_channels(stream, "stream:mask")
+    local h, list, file = streams.values(stream), nil, nil
+    if type(spec) == "string" then
+      list, file = ranges_in_text(spec)
+    elseif check.is(spec, "list") then
+      list = ranges_in_list(spec)
+    end
+    local channels = channels_in(list and spans_of_ranges(h, list) or spans_of_numbers(h, spec))
+    local label = "mask " .. format.count(#channels, "channel")
+    return streams.derive(stream, { stage = "mask", channels = channels }, c.mask, { label = label, file = file })
+  end,
+}

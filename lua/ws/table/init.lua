@@ -1,0 +1,251 @@
+-- Tables: named columns of numbers, strings or booleans. Other kinds of table (candidates, plans) are classes
+-- made by tables.class, whose objects carry `extra` values.
+local check = require "ws.check"
+local declare = require "ws.declare"
+local format = require "ws.format"
+local suggest = require "ws.suggest"
+
+---@class ws.TableState
+---@field names string[]
+---@field columns table<string, any[]> each table owns its lists
+---@field count integer
+---@field inputs string[] the files that it came from, which saving must not replace
+---@field extra? table
+---@field row_metatable? table tells the prompt the order of a row's names
+
+local tables = {}
+
+local states = setmetatable({}, { __mode = "k" }) ---@type table<table, ws.TableState>
+local MISSING = { number = 0 / 0, string = "", boolean = false }
+
+---@param t table
+---@return ws.TableState
+function tables.state(t)
+  return states[t]
+end
+
+---Raises if there is no such column.
+---@param t table
+---@param name string
+---@return any[]
+function tables.column(t, name)
+  local state = states[t]
+  if not state.columns[name] then
+    check.fail("the table has no column '%s'%s", name, suggest.hint(name, state.names))
+  end
+  return state.columns[name]
+end
+
+---A copy of a row, or nil outside the table.
+---@param t table
+---@param i integer
+---@return table?
+function tables.row(t, i)
+  local state = states[t]
+  if i < 1 or i > state.count then
+    return nil
+  end
+  state.row_metatable = state.row_metatable or { __order = state.names }
+  local row = setmetatable({}, state.row_metatable)
+  for _, name in ipairs(state.names) do
+    row[name] = state.columns[name][i]
+  end
+  return row
+end
+
+---@param t table
+---@param key any
+---@return any
+local function index(t, key)
+  local i = type(key) == "number" and math.tointeger(key)
+  return i and tables.row(t, i) or states[t].columns[key]
+end
+
+---Declares a kind of table and returns its metatable.
+---@param declaration ws.ClassDeclaration
+---@return table
+function tables.class(declaration)
+  declaration.parent = declaration.name ~= "table" and "table" or nil
+  declaration.index = index
+  declaration.keys = function(t)
+    return states[t].names
+  end
+  local metatable = declare.class(declaration)
+  metatable.__pairs = ipairs
+  function metatable.__len(t)
+    return states[t].count
+  end
+  function metatable.__newindex()
+    check.fail "a table cannot be changed in place; t:with{name = values} gives a copy with a new column"
+  end
+  function metatable.__tostring(t)
+    local state = states[t]
+    local title = ("table of %s"):format(format.count(state.count, "row"))
+    return require("ws.table.show").rows(title, state)
+  end
+  return metatable
+end
+
+local Table = tables.class {
+  name = "table",
+  help = "Named columns. `#t` counts the rows, `t[i]` is a copy of a row, `t.dm` is a column as a list, and "
+    .. "`ipairs(t)` visits the rows. Methods return new tables.",
+  fields = {
+    {
+      "columns",
+      "string[]",
+      help = "the columns' names, in order",
+      get = function(t)
+        return { table.unpack(states[t].names) }
+      end,
+    },
+  },
+}
+
+---@param state ws.TableState
+---@param metatable? table from tables.class; a plain table without it
+---@return table
+function tables.new(state, metatable)
+  local t = setmetatable({}, metatable or Table)
+  states[t] = state
+  return t
+end
+
+---A table of the same kind and origin as `t` with other columns. Part of a plan is only a table.
+---@param t table
+---@param names string[]
+---@param columns table<string, any[]>
+---@param count integer
+---@return table
+function tables.like(t, names, columns, count)
+  local state, metatable = states[t], getmetatable(t)
+  local new = { names = names, columns = columns, count = count, inputs = state.inputs, extra = state.extra }
+  return tables.new(new, metatable.__derived_keep_class and metatable or nil)
+end
+
+---A checked column of `count` values, with NaN, "" or false where `values` has none.
+---@param name any
+---@param values any[]
+---@param count integer
+---@return any[]
+function tables.checked_column(name, values, count)
+  if type(name) ~= "string" then
+    check.fail("a column's name must be a string, not %s", check.describe(name))
+  end
+  local column, kind = {}, nil
+  for i = 1, count do
+    local value = values[i]
+    kind = kind or value ~= nil and type(value) or nil
+    if value ~= nil and (type(value) ~= kind or MISSING[kind] == nil) then
+      local message = "column '%s' must hold only numbers, only strings or only booleans, but row %d has %s"
+      check.fail(message, name, i, check.describe(value))
+    end
+  end
+  local missing = MISSING[kind or "number"]
+  for i = 1, count do
+    column[i] = values[i] == nil and missing or values[i] or false
+  end
+  return column
+end
+
+---The names in `first`, then the other keys of `set` in alphabetical order.
+---@param first string[]
+---@param set table<string, any>
+---@return string[]
+function tables.ordered_names(first, set)
+  local names, listed = {}, {}
+  for _, list in ipairs { first, declare.sorted_names(set) } do
+    for _, name in ipairs(list) do
+      names[#names + 1] = not listed[name] and name or nil
+      listed[name] = true
+    end
+  end
+  return names
+end
+
+---@param columns table<string, any[]>
+---@param count integer
+---@param order string[]
+---@param inputs? string[]
+---@return table
+function tables.from_columns(columns, count, order, inputs)
+  local checked = {}
+  for name, values in pairs(columns) do
+    checked[name] = tables.checked_column(name, values, count)
+  end
+  for _, name in ipairs(order) do
+    checked[name] = checked[name] or tables.checked_column(name, {}, count)
+  end
+  local names = tables.ordered_names(order, checked)
+  return tables.new { names = names, columns = checked, count = count, inputs = inputs or {} }
+end
+
+---@param rows table[]
+---@param order string[]
+---@param inputs? string[]
+---@return table
+function tables.from_rows(rows, order, inputs)
+  local columns = {}
+  for i, row in ipairs(rows) do
+    for name, value in pairs(row) do
+      columns[name] = columns[name] or {}
+      columns[name][i] = value
+    end
+  end
+  return tables.from_columns(columns, #rows, order, inputs)
+end
+
+---@param columns table<string, any>
+---@return integer
+local function common_length(columns)
+  local first
+  for _, name in ipairs(declare.sorted_names(columns)) do
+    check.value("ws.table", { name, "list" }, columns[name])
+    first = first or name
+    if #columns[name] ~= #columns[first] then
+      local message = "ws.table: columns must be equally long, but '%s' has %d values and '%s' has %d"
+      check.fail(message, first, #columns[first], name, #columns[name])
+    end
+  end
+  return first and #columns[first] or 0
+end
+
+declare.define {
+  name = "table",
+  help = "Make a table from a list of rows, or from named columns. A missing number becomes NaN.",
+  args = { { "data", "record[]|record", help = "`{{dm = 1}, {dm = 2}}` or `{dm = {1, 2}}`" } },
+  options = { { "columns", "string[]", help = "names to put first; the rest follow alphabetically" } },
+  returns = "table",
+  example = 'ws.table({name = {"B0329+54", "B1937+21"}, dm = {26.76, 71.02}}, {columns = {"name"}})',
+  run = function(data, opt)
+    if data[1] == nil then
+      return tables.from_columns(data, common_length(data), opt.columns or {})
+    end
+    check.value("ws.table", { "data", "record[]" }, data)
+    return tables.from_rows(data, opt.columns or (getmetatable(data[1]) or {}).__order or {})
+  end,
+}
+
+local ENCODERS = { csv = "ws.table.csv", npy = "ws.table.npy" }
+
+declare.define {
+  name = "table:save",
+  help = "Write the table as `.csv`, or as `.npy` (a NumPy structured array). Numbers keep every digit.",
+  args = { { "path", "path", help = 'the file; "-" writes CSV to standard output' } },
+  example = 'found:save "candidates.csv"',
+  run = function(t, path)
+    local files = require "ws.files"
+    local encoder = ENCODERS[path == "-" and "csv" or files.extension(path)]
+    if not encoder then
+      check.fail("%s: a table is saved as .csv or .npy", path)
+    end
+    local bytes = require(encoder).encode(states[t])
+    if path == "-" then
+      assert(io.stdout:write(bytes))
+    else
+      files.write(path, bytes, states[t].inputs)
+    end
+  end,
+}
+
+return tables

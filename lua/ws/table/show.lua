@@ -1,0 +1,100 @@
+-- A table as a few aligned lines that fit the terminal.
+local format = require "ws.format"
+local system = require "ws.c.system"
+
+local show = {}
+
+local MAX_ROWS, HEAD_ROWS, TAIL_ROWS = 15, 10, 3
+local MAX_TEXT = 60
+
+---Decimals that give the largest value six digits, less those that are zero in every row.
+---@param values number[]
+---@param name string
+---@return string
+local function number_pattern(values, name)
+  local largest, least = 0, math.huge
+  for _, value in ipairs(values) do
+    if value - value == 0 and value ~= 0 then
+      largest, least = math.max(largest, math.abs(value)), math.min(least, math.abs(value))
+    end
+  end
+  if largest >= 1e12 or least < 1e-6 then
+    return "%.6g"
+  end
+  local function decimals_for(value, digits)
+    return math.max(0, digits - 1 - math.floor(math.log(value, 10)))
+  end
+  local decimals = largest == 0 and 0 or math.max(decimals_for(largest, 5), decimals_for(least, 2))
+  decimals = name:find "^mjd" and 11 or name == "time_s" and math.max(decimals, 5) or decimals
+  local needed = 0
+  for _, value in ipairs(values) do
+    needed = math.max(needed, #(("%." .. decimals .. "f"):format(value):match "%.(%d*[1-9])" or ""))
+  end
+  return "%." .. needed .. "f"
+end
+
+---@param column any[]
+---@param name string
+---@param shown integer[]
+---@return string[]
+local function cells_of(column, name, shown)
+  local values = {}
+  for i, row in ipairs(shown) do
+    values[i] = column[row]
+  end
+  local pattern = type(values[1]) == "number" and number_pattern(values, name)
+  for i, value in ipairs(values) do
+    local text = format.printable(tostring(value))
+    if math.type(value) == "float" then
+      text = value ~= value and "nan" or (pattern or "%g"):format(value)
+    end
+    values[i] = format.width(text) > MAX_TEXT and text:sub(1, MAX_TEXT - 3) .. "..." or text
+  end
+  return values
+end
+
+---@param count integer
+---@return integer[]
+local function rows_to_show(count)
+  local shown = {}
+  for i = 1, count <= MAX_ROWS and count or HEAD_ROWS do
+    shown[i] = i
+  end
+  for i = count - TAIL_ROWS + 1, count > MAX_ROWS and count or -TAIL_ROWS do
+    shown[#shown + 1] = i
+  end
+  return shown
+end
+
+---@param title string
+---@param state ws.TableState
+---@return string
+function show.rows(title, state)
+  local shown = rows_to_show(state.count)
+  local grid, right, hidden = { { "" } }, { true }, {}
+  for i, row in ipairs(shown) do
+    grid[i + 1] = { tostring(row) }
+  end
+  local room = (system.terminal_size(1) or 120) - 3 - #tostring(state.count)
+  for n, name in ipairs(state.names) do
+    local cells = cells_of(state.columns[name], name, shown)
+    table.insert(cells, 1, format.printable(name))
+    local width = 0
+    for _, cell in ipairs(cells) do
+      width = math.max(width, format.width(cell))
+    end
+    room = room - width - 2
+    hidden[#hidden + 1] = room < 0 and n > 1 and cells[1] or nil
+    for i = 1, #hidden == 0 and #cells or 0 do
+      grid[i][n + 1] = cells[i]
+    end
+    right[n + 1] = type(state.columns[name][1]) ~= "string"
+  end
+  if #shown < state.count then
+    table.insert(grid, HEAD_ROWS + 2, { ":" })
+  end
+  local text = format.block(title, grid, right)
+  return #hidden > 0 and text .. "\n  also: " .. table.concat(hidden, ", ") or text
+end
+
+return show

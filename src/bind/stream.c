@@ -1,0 +1,144 @@
+#include "bind/stream.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "core/infile.h"
+#include "stages/sink.h"
+
+#define STREAM "ws.stream"
+/* The collector cannot see open files, so each counts as this much garbage. */
+#define KIB_PER_FILE 256
+
+ws_stream *ws_check_stream(lua_State *L, int index) {
+    ws_stream **stream = luaL_checkudata(L, index, STREAM);
+    luaL_argcheck(L, *stream, index, "a released stream");
+    return *stream;
+}
+
+ws_stream **ws_new_stream(lua_State *L) {
+    return ws_new_object(L, STREAM, sizeof(ws_stream *));
+}
+
+const ws_run *ws_stream_run(lua_State *L, const ws_stream *stream) {
+    return ws_stream_is_serial(stream) ? ws_session_run(L) : ws_session_host_run();
+}
+
+static int release(lua_State *L) {
+    ws_stream **stream = luaL_checkudata(L, 1, STREAM);
+    ws_stream_release(*stream);
+    *stream = NULL;
+    return 0;
+}
+
+/* open(paths, options) */
+static int open_files(lua_State *L) {
+    int count;
+    ws_open_options options = {
+        .nchan = (int)ws_get_number(L, 2, "nchan", 0),
+        .tsamp_s = ws_get_number(L, 2, "tsamp_s", 0),
+        .fch1_mhz = ws_get_number(L, 2, "fch1_mhz", 0),
+        .foff_mhz = ws_get_number(L, 2, "foff_mhz", 0),
+    };
+    if (lua_getfield(L, 2, "signed") != LUA_TNIL) options.is_signed = lua_toboolean(L, -1) ? 1 : -1;
+    lua_getfield(L, 2, "pol_type");
+    options.pol_type = lua_tostring(L, -1);
+    const char *const *paths = ws_check_strings(L, 1, &count);
+    lua_gc(L, LUA_GCSTEP, KIB_PER_FILE * count);
+    ws_error err;
+    ws_stream **stream = ws_new_stream(L);
+    *stream = ws_stream_open(paths, count, &options, ws_session_host_run(), &err);
+    return *stream ? 1 : ws_raise(L, &err);
+}
+
+/* slice(stream, {first, count, first_channel, nchan}), counting from 0 */
+static int slice(lua_State *L) {
+    ws_stream *input = ws_check_stream(L, 1), **stream = ws_new_stream(L);
+    ws_error err;
+    *stream = ws_stream_slice(
+        input, (int64_t)ws_get_number(L, 2, "first", 0), (int64_t)ws_get_number(L, 2, "count", 0),
+        (int)ws_get_number(L, 2, "first_channel", 0), (int)ws_get_number(L, 2, "nchan", 0), &err);
+    return *stream ? 1 : ws_raise(L, &err);
+}
+
+/* downsample(stream, {time, channels}) */
+static int downsample(lua_State *L) {
+    ws_stream *input = ws_check_stream(L, 1), **stream = ws_new_stream(L);
+    ws_error err;
+    *stream = ws_stream_downsample(input, (int)ws_get_number(L, 2, "time", 1),
+                                   (int)ws_get_number(L, 2, "channels", 1), &err);
+    return *stream ? 1 : ws_raise(L, &err);
+}
+
+/* mask(stream, {channels}), counting from 1 */
+static int mask(lua_State *L) {
+    ws_stream *input = ws_check_stream(L, 1);
+    size_t nchan = (size_t)input->header.nchan;
+    uint8_t *masked = memset(lua_newuserdatauv(L, nchan, 0), 0, nchan);
+    lua_getfield(L, 2, "channels");
+    for (lua_Integer i = luaL_len(L, -1); i > 0; i--) {
+        lua_geti(L, -1, i);
+        size_t channel = (size_t)lua_tointeger(L, -1) - 1;
+        luaL_argcheck(L, channel < nchan, 2, "no such channel");
+        masked[channel] = 1;
+        lua_pop(L, 1);
+    }
+    ws_error err;
+    ws_stream **stream = ws_new_stream(L);
+    *stream = ws_stream_mask(input, masked, &err);
+    return *stream ? 1 : ws_raise(L, &err);
+}
+
+static void set_if_known(lua_State *L, const char *key, double value) {
+    if (!isnan(value)) ws_set_number(L, key, value);
+}
+
+static int read_header(lua_State *L) {
+    const ws_stream *stream = ws_check_stream(L, 1);
+    const ws_header *header = &stream->header;
+    const ws_source *source = ws_stream_source(stream);
+    lua_newtable(L);
+    ws_set_string(L, "format", source ? ws_source_format_name(source) : "");
+    ws_set_integer(L, "nchan", header->nchan);
+    ws_set_integer(L, "npol", header->npol);
+    ws_set_integer(L, "nbits", header->nbits);
+    ws_set_integer(L, "nsamp", header->nsamp);
+    ws_set_number(L, "tsamp_s", header->tsamp_s);
+    ws_set_integer(L, "mjd_day", header->mjd_day);
+    ws_set_number(L, "mjd_s", header->mjd_s);
+    ws_set_number(L, "start_s", header->start_s);
+    ws_set_numbers(L, "freqs_mhz", header->freqs_mhz, header->freqs_mhz ? header->nchan : 0);
+    ws_set_number(L, "chan_width_mhz", header->chan_width_mhz);
+    ws_set_number(L, "ref_freq_mhz", header->ref_freq_mhz);
+    ws_set_number(L, "coherent_dm", header->coherent_dm);
+    set_if_known(L, "dm", header->dm);
+    set_if_known(L, "ra_deg", header->ra_deg);
+    set_if_known(L, "dec_deg", header->dec_deg);
+    if (header->beam >= 0) ws_set_integer(L, "beam", header->beam);
+    ws_set_string(L, "source", header->source);
+    ws_set_string(L, "telescope", header->telescope);
+    return 1;
+}
+
+/* save(stream, path, nbits or 0) */
+static int save(lua_State *L) {
+    const ws_stream *stream = ws_check_stream(L, 1);
+    const char *path = luaL_checkstring(L, 2);
+    ws_save_options options = {.nbits = (int)luaL_checkinteger(L, 3)};
+    if (ws_is_input(path)) lua_gc(L, LUA_GCCOLLECT); /* the stream that opened it may be out of reach */
+    ws_error err;
+    return ws_stream_save(stream, path, &options, ws_stream_run(L, stream), &err) ? 0 : ws_raise(L, &err);
+}
+
+int ws_bind_stream(lua_State *L) {
+    luaL_newmetatable(L, STREAM);
+    lua_pushcfunction(L, release);
+    lua_setfield(L, -2, "__gc");
+    static const luaL_Reg functions[] = {
+        {"open", open_files}, {"slice", slice},        {"downsample", downsample},
+        {"mask", mask},       {"header", read_header}, {"save", save},
+        {NULL, NULL},
+    };
+    luaL_newlib(L, functions);
+    return 1;
+}

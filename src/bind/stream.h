@@ -1,0 +1,13 @@
+/* Streams in Lua: a userdata that holds one reference. lua/ws/stream/init.lua keeps its description. */
+#pragma once
+#include "bind/bind.h"
+#include "stages/stream.h"
+
+/* Borrowed: valid while the Lua value is. */
+ws_stream *ws_check_stream(lua_State *L, int index);
+
+/* Pushes an empty stream, and returns where to put the reference that it will own. */
+ws_stream **ws_new_stream(lua_State *L);
+
+/* The run for reading `stream`. It opens the user's device only if a stage computes there. */
+const ws_run *ws_stream_run(lua_State *L, const ws_stream *stream);
