@@ -8,4 +8,8 @@ return declare.library {
   "ws.table",
   "ws.table.query",
   "ws.load",
+  "ws.array",
+  "ws.array.math",
+  "ws.array.make",
+  "ws.array.fft",
 }

@@ -4,9 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Far beyond any memory, and low enough that no product of sizes overflows. */
-#define MAX_ELEMENTS ((int64_t)1 << 48)
-
 struct ws_storage {
     void *memory;
     size_t bytes;
@@ -35,7 +32,7 @@ ws_type ws_type_floating(bool is_single, bool is_complex) {
 
 static bool check_shape(int ndim, const int64_t *shape, ws_error *err) {
     if (ndim > WS_MAX_DIMS) return ws_fail(err, "an array has at most %d axes", WS_MAX_DIMS);
-    int64_t room = MAX_ELEMENTS;
+    int64_t room = WS_MAX_ELEMENTS;
     for (int axis = 0; axis < ndim; axis++) {
         if (shape[axis] < 0 || shape[axis] > room)
             return ws_fail(err, "cannot make an array of shape %s", ws_shape_format(ndim, shape).text);

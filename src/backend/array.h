@@ -6,6 +6,9 @@
 #pragma once
 #include "backend/heap.h"
 
+/* Far beyond any memory, and low enough that no product of lengths overflows. */
+#define WS_MAX_ELEMENTS ((int64_t)1 << 48)
+
 typedef struct ws_storage ws_storage;
 
 typedef struct {

@@ -76,8 +76,7 @@ typedef struct {
 typedef struct {
     ws_op op;
     bool is_complex; /* an operand or the output is */
-    int operands;
-    int ndim; /* at least 1 */
+    int ndim;        /* at least 1 */
     int64_t shape[WS_MAX_DIMS];
     int64_t size;
     ws_map_operand out, in[WS_MAX_OPERANDS];

@@ -4,6 +4,12 @@
 
 #define MIB ((size_t)1 << 20)
 
+extern const ws_array_kernels ws_cpu_array_kernels;
+
+const ws_array_kernels *ws_heap_kernels(const ws_heap *heap) {
+    return heap->device->backend->host_memory ? &ws_cpu_array_kernels : heap->device->backend->arrays;
+}
+
 /* Garbage may grow to the size of what is live, or to this. A GPU fills memory some fifty times faster than
  * the host, so it is given more between collections. */
 static size_t garbage_allowed(const ws_heap *heap) {
@@ -67,12 +73,12 @@ static bool same_shape(const ws_fft_shape *a, const ws_fft_shape *b) {
 }
 
 static void forget_fft(ws_heap *heap, ws_cached_fft *fft) {
-    if (fft->plan) heap->device->backend->arrays->fft_free(heap->device, fft->plan);
+    if (fft->plan) ws_heap_kernels(heap)->fft_free(heap->device, fft->plan);
     *fft = (ws_cached_fft){0};
 }
 
 static bool plan_fft(ws_heap *heap, const ws_fft_shape *shape, ws_cached_fft *fft, ws_error *err) {
-    fft->plan = heap->device->backend->arrays->fft_plan(heap->device, shape, &fft->work_bytes, err);
+    fft->plan = ws_heap_kernels(heap)->fft_plan(heap->device, shape, &fft->work_bytes, err);
     if (fft->plan) fft->shape = *shape;
     return fft->plan != NULL;
 }

@@ -23,6 +23,8 @@ typedef struct {
     ws_cached_fft ffts[WS_CACHED_FFT_PLANS]; /* the latest used comes first */
 } ws_heap;
 
+const ws_array_kernels *ws_heap_kernels(const ws_heap *heap);
+
 /* Collects when enough has piled up, and always before failing. NULL on failure. */
 void *ws_heap_alloc(ws_heap *heap, size_t bytes, ws_error *err);
 void ws_heap_release(ws_heap *heap, void *memory, size_t bytes); /* accepts NULL */

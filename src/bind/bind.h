@@ -14,6 +14,9 @@
 #include "core/run.h"
 
 #define WS_BINDINGS(X)                                                                                       \
+    X(array)                                                                                                 \
+    X(array_math)                                                                                            \
+    X(array_values)                                                                                          \
     X(session)                                                                                               \
     X(stream)                                                                                                \
     X(system)
