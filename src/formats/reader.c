@@ -5,7 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
-static const ws_reader *const readers[] = {&ws_sigproc_reader};
+static const ws_reader *const readers[] = {&ws_sigproc_reader, &ws_psrfits_reader};
 
 /* Files that people mistake for ones we read. */
 static const struct {
@@ -101,6 +101,13 @@ bool ws_part_set_tsamp(ws_part *part, const char *key, double tsamp_s, const ws_
     return (tsamp_s >= 1e-12 && tsamp_s <= 1e6) ||
            ws_fail(err, "%s: %s is %g s, outside 1e-12 to 1e6; the option tsamp_s of ws.open sets it",
                    part->path, key, tsamp_s);
+}
+
+double ws_narrowest_step(const double *freqs_mhz, int nchan) {
+    double step = freqs_mhz[1] - freqs_mhz[0];
+    for (int c = 2; c < nchan; c++)
+        if (fabs(freqs_mhz[c] - freqs_mhz[c - 1]) < fabs(step)) step = freqs_mhz[c] - freqs_mhz[c - 1];
+    return step;
 }
 
 static bool check_band(const ws_part *part, const char *key, double step_mhz, ws_error *err) {

@@ -63,6 +63,9 @@ bool ws_part_set_band(ws_part *part, const char *key, double step_mhz, const ws_
                       ws_error *err);
 bool ws_part_set_start(ws_part *part, const char *key, double mjd, double plus_s, ws_error *err);
 
+/* The signed channel width of an uneven band, which may skip frequencies. Needs two channels. */
+double ws_narrowest_step(const double *freqs_mhz, int nchan);
+
 /* How many leading products add up to total intensity; 0 if the name is unknown. */
 int ws_intensity_products(const char *pol_type);
 

@@ -209,9 +209,7 @@ static bool describe_table(const parser *in, const ws_open_options *options, con
             err, "%s: nchans is %d but there are %d fchannel values; the option nchan of ws.open settles it",
             part->path, part->header.nchan, in->ntable);
     memcpy(part->freqs_mhz, table, (size_t)in->ntable * sizeof *table);
-    double step = in->ntable > 1 ? table[1] - table[0] : or_else(in->values.foff, -1);
-    for (int c = 2; c < in->ntable; c++) /* the narrowest step, since a table exists to skip bands */
-        if (fabs(table[c] - table[c - 1]) < fabs(step)) step = table[c] - table[c - 1];
+    double step = in->ntable > 1 ? ws_narrowest_step(table, in->ntable) : or_else(in->values.foff, -1);
     if (in->values.fch1 > 0 && fabs(in->values.fch1 - table[0]) > fabs(step) && options->fch1_mhz == 0)
         ws_run_warn(
             run,

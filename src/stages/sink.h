@@ -14,7 +14,7 @@ bool ws_stream_visit(const ws_stream *stream, const ws_run *run, const char *tas
 bool ws_stream_read_all(const ws_stream *stream, const ws_run *run, float *dst, ws_error *err);
 
 typedef struct {
-    int nbits; /* of a filterbank; 0 keeps the stream's */
+    int nbits; /* 0 keeps the stream's if its values fit, else 32; values that do not fit others are scaled */
 } ws_save_options;
 
 /* Writes .fil, .tim or .npy, by the path's extension: whole or not at all, and never over an input. */

@@ -1,6 +1,118 @@
-#include "stages/sink.h"
+/* Saves a stream: chooses how its samples are stored, and writes its blocks from many threads. */
+#include <math.h>
+#include <stdatomic.h>
+#include <stdlib.h>
 
+#include "core/outfile.h"
+#include "formats/writer.h"
+#include "stages/sink.h"
+#include "stages/sink_levels.h"
+
+typedef struct {
+    const ws_stream *stream;
+    const ws_run *run;
+    const ws_writer *writer;
+    const char *path;
+    ws_encoding encoding;
+    ws_outfile *out;
+    size_t header_bytes;
+    _Atomic int64_t misfits;
+} saving;
+
+static bool write_header(saving *job, ws_error *err) {
+    char *bytes = NULL;
+    FILE *memory = open_memstream(&bytes, &job->header_bytes);
+    if (!memory) return ws_fail_memory(err);
+    job->writer->write_header(memory, &job->stream->header, &job->encoding.format);
+    bool whole = !ferror(memory);
+    bool ok = fclose(memory) == 0 && whole ? ws_outfile_write(job->out, bytes, job->header_bytes, err)
+                                           : ws_fail_memory(err);
+    free(bytes);
+    return ok;
+}
+
+static bool write_block(void *user, int64_t first, int64_t count, float *block, ws_error *err) {
+    saving *job = user;
+    int64_t spectrum_bytes = job->encoding.format.product_bytes;
+    int64_t misfits = ws_encode_in_place(&job->encoding, block, count);
+    job->misfits += misfits;
+    if (misfits && !job->encoding.centre) return ws_fail(err, "%s: the samples do not fit", job->path);
+    return ws_outfile_write_at(job->out, (int64_t)job->header_bytes + first * spectrum_bytes, block,
+                               count * spectrum_bytes, err);
+}
+
+/* Without the encoding's centre, this stops at the first value that is not stored exactly. */
+static bool write_file(saving *job, int nbits, bool is_signed, ws_error *err) {
+    int nchan = job->stream->header.nchan;
+    job->encoding.format = (ws_sample_format){.nchan = nchan,
+                                              .nproducts = 1,
+                                              .product_bytes = nchan * nbits / 8,
+                                              .nbits = nbits,
+                                              .kind = nbits == 32 ? WS_SAMPLE_FLOAT
+                                                      : is_signed ? WS_SAMPLE_SIGNED
+                                                                  : WS_SAMPLE_UNSIGNED};
+    job->misfits = 0;
+    job->out = ws_outfile_open(job->path, err);
+    bool ok = job->out && write_header(job, err) &&
+              ws_stream_visit(job->stream, job->run, "save", job->encoding.centre ? NAN : 0, write_block, job,
+                              err) &&
+              ws_outfile_commit(job->out, err);
+    ws_outfile_close(job->out);
+    return ok;
+}
+
+static bool write_scaled(saving *job, int nbits, ws_error *err) {
+    const ws_header *header = &job->stream->header;
+    float *centre = malloc(2 * (size_t)header->nchan * sizeof *centre);
+    if (!centre) return ws_fail_memory(err);
+    float *gain = centre + header->nchan;
+    job->encoding.centre = centre;
+    job->encoding.gain = gain;
+    bool ok = ws_choose_levels(job->stream, job->run, nbits, centre, gain, err) &&
+              write_file(job, nbits, false, err);
+    free(centre);
+    if (ok && job->misfits && nbits >= 8) /* fewer bits clip noise by design */
+        ws_run_warn(job->run, "%s: %lld of %lld samples were clipped to fit %d bits", job->path,
+                    (long long)job->misfits, (long long)header->nsamp * header->nchan, nbits);
+    return ok;
+}
+
+static bool check_nbits(const saving *job, int nbits, ws_error *err) {
+    int nchan = job->stream->header.nchan;
+    if (nbits < 1 || nbits > 32 || (nbits & (nbits - 1)))
+        return ws_fail(err, "%s: nbits must be 1, 2, 4, 8, 16 or 32, not %d", job->path, nbits);
+    if (nbits < 32 && !job->writer->integers)
+        return ws_fail(err, "%s: %s files are saved as 32-bit floats; leave out nbits", job->path,
+                       job->writer->extension);
+    return nchan * nbits % 8 == 0 ||
+           ws_fail(err, "%s: a spectrum of %d samples of %d bits does not fill whole bytes; use nbits = 8",
+                   job->path, nchan, nbits);
+}
+
+static int default_nbits(const saving *job) {
+    const ws_header *header = &job->stream->header;
+    if (!job->writer->integers) return 32;
+    return header->nchan * header->nbits % 8 ? 8 : header->nbits;
+}
+
+/* SIGPROC has signed samples only at 8 bits. */
+static bool keeps_sign(const ws_stream *stream, int nbits) {
+    const ws_source *source = ws_stream_source(stream);
+    return nbits == 8 && source && ws_source_format(source)->kind == WS_SAMPLE_SIGNED;
+}
+
+/* Whether values fit integers exactly depends on a file's scales, products and every stage, so it is tried.
+ * Values that do not fit nearly always show it in the first block. */
 bool ws_stream_save(const ws_stream *stream, const char *path, const ws_save_options *options,
                     const ws_run *run, ws_error *err) {
-    return ws_fail(err, "%s: there is no writer for this format", path);
+    const ws_header *header = &stream->header;
+    saving job = {.stream = stream, .run = run, .path = path, .writer = ws_writer_for(path, header, err)};
+    if (!job.writer) return false;
+    job.encoding.reverse =
+        job.writer->descending && header->freqs_mhz[0] < header->freqs_mhz[header->nchan - 1];
+    int asked = options ? options->nbits : 0, nbits = asked ? asked : default_nbits(&job);
+    if (!check_nbits(&job, nbits, err)) return false;
+    if (write_file(&job, nbits, keeps_sign(stream, nbits), err)) return true;
+    if (!job.misfits) return false;
+    return asked ? write_scaled(&job, nbits, err) : write_file(&job, 32, false, err);
 }

@@ -1,0 +1,94 @@
+#include "formats/fits.h"
+
+#include <endian.h>
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+#include "formats/reader.h"
+
+bool ws_fits_fail(const char *path, const char *doing, int status, ws_error *err) {
+    char cause[FLEN_STATUS];
+    fits_get_errstatus(status, cause);
+    fits_clear_errmsg();
+    return ws_fail(err, "%s: cannot %s: %s", path, doing,
+                   status == END_OF_FILE || status == READ_ERROR
+                       ? "the file ends too soon; is it still being copied?"
+                       : cause);
+}
+
+/* Through the text, which also serves for numbers in quotes. */
+double ws_fits_number(fitsfile *fits, const char *key) {
+    char text[FLEN_VALUE], *end;
+    ws_fits_text(fits, key, text, sizeof text);
+    char *fortran_exponent = strpbrk(text, "Dd");
+    if (fortran_exponent) *fortran_exponent = 'E';
+    double value = strtod(text, &end);
+    return end > text && !*end && isfinite(value) ? value : NAN;
+}
+
+void ws_fits_text(fitsfile *fits, const char *key, char *text, size_t size) {
+    char value[FLEN_VALUE];
+    int status = 0;
+    fits_read_key(fits, TSTRING, key, value, NULL, &status);
+    ws_copy_label(text, size, status ? "" : value);
+    if (strcmp(text, "*") == 0) text[0] = '\0';
+    fits_clear_errmsg();
+}
+
+static double column_number(fitsfile *fits, const char *key, int number, double fallback) {
+    char name[FLEN_KEYWORD];
+    snprintf(name, sizeof name, "%s%d", key, number);
+    double value = ws_fits_number(fits, name);
+    return isnan(value) ? fallback : value;
+}
+
+bool ws_fits_find_column(fitsfile *fits, const char *path, const char *name, ws_fits_column *column,
+                         ws_error *err) {
+    int status = 0, number = 0;
+    LONGLONG first_byte = 0, count = 0, width = 0;
+    *column = (ws_fits_column){0};
+    fits_get_colnum(fits, CASEINSEN, (char *)name, &number, &status);
+    if (status == COL_NOT_FOUND) return true;
+    for (int i = 1; i <= number && !status; i++) {
+        fits_get_coltypell(fits, i, &column->type, &count, &width, &status);
+        column->offset += column->bytes;
+        if (column->type < 0 || count < 0 || count > INT64_MAX >> 16) status = BAD_TFORM;
+        if (!status)
+            column->bytes = column->type == TBIT      ? (count + 7) / 8
+                            : column->type == TSTRING ? count
+                                                      : count * width;
+    }
+    fits_get_hduaddrll(fits, NULL, &first_byte, NULL, &status);
+    double row_bytes = ws_fits_number(fits, "NAXIS1");
+    if (!status && !(row_bytes >= (double)(column->offset + column->bytes) && row_bytes < 0x1p53))
+        status = BAD_ROW_WIDTH;
+    if (status) return ws_fits_fail(path, "read the table's columns", status, err);
+    column->count = count;
+    column->first_byte = first_byte;
+    column->row_bytes = (int64_t)row_bytes;
+    column->scale = column_number(fits, "TSCAL", number, 1);
+    column->zero = column_number(fits, "TZERO", number, 0);
+    return true;
+}
+
+bool ws_fits_read(const ws_infile *file, const ws_fits_column *column, int64_t row, int64_t first, int count,
+                  double *values, ws_error *err) {
+    union {
+        uint32_t narrow[WS_FITS_MAX_READ];
+        uint64_t wide[WS_FITS_MAX_READ];
+        float floats[WS_FITS_MAX_READ];
+        double doubles[WS_FITS_MAX_READ];
+    } stored;
+    int64_t size = column->type == TFLOAT ? 4 : 8;
+    int64_t offset = column->first_byte + row * column->row_bytes + column->offset + first * size;
+    if (!ws_infile_read(file, offset, &stored, count * size, err)) return false;
+    for (int i = 0; i < count; i++) {
+        if (size == 4)
+            stored.narrow[i] = be32toh(stored.narrow[i]);
+        else
+            stored.wide[i] = be64toh(stored.wide[i]);
+        values[i] = (size == 4 ? stored.floats[i] : stored.doubles[i]) * column->scale + column->zero;
+    }
+    return true;
+}

@@ -1,0 +1,273 @@
+/* Search-mode PSRFITS: what the samples are, and how they are scaled. */
+#include "formats/psrfits.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+typedef struct {
+    double start_mjd, start_s, centre_mhz, bandwidth_mhz;
+    bool low_bits_first;
+} primary;
+
+/* "dd:mm:ss.s", or its first fields. */
+static double read_angle(fitsfile *fits, const char *key) {
+    char text[FLEN_VALUE], *at = text, *end;
+    ws_fits_text(fits, key, text, sizeof text);
+    double angle = 0;
+    for (int divisor = 1; divisor <= 3600 && (divisor == 1 || *at); divisor *= 60) {
+        angle += fabs(strtod(at, &end)) / divisor;
+        if (end == at) return NAN;
+        at = end + strspn(end, ": ");
+    }
+    return *at ? NAN : text[0] == '-' ? -angle : angle;
+}
+
+/* FAST leaves out IBEAM, and names its files like source_tracking-M01_0001.fits. */
+static int beam_in_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    char digits[3], after[2];
+    for (const char *at = slash ? slash : path; (at = strstr(at, "-M")); at++)
+        if (sscanf(at, "-M%2[0-9]%1[_.]", digits, after) == 2) return (int)strtol(digits, NULL, 10);
+    return -1;
+}
+
+static void describe_pointing(ws_part *part, fitsfile *fits) {
+    ws_header *header = &part->header;
+    ws_fits_text(fits, "SRC_NAME", header->source, sizeof header->source);
+    ws_fits_text(fits, "TELESCOP", header->telescope, sizeof header->telescope);
+    double ra_h = read_angle(fits, "RA"), dec_deg = read_angle(fits, "DEC"),
+           beam = ws_fits_number(fits, "IBEAM");
+    if (ra_h >= 0 && ra_h <= 24 && fabs(dec_deg) <= 90) {
+        header->ra_deg = 15 * ra_h;
+        header->dec_deg = dec_deg;
+    }
+    if (strcasecmp(header->telescope, "FAST") == 0) header->beam = beam_in_name(part->path);
+    if (header->beam < 0 && beam >= 0 && beam <= INT32_MAX) header->beam = (int)beam;
+    header->coherent_dm = fmax(0, ws_fits_number(fits, "CHAN_DM"));
+}
+
+static bool read_primary(ws_part *part, fitsfile *fits, primary *keys, ws_error *err) {
+    char mode[FLEN_VALUE], backend[FLEN_VALUE];
+    ws_fits_text(fits, "OBS_MODE", mode, sizeof mode);
+    ws_fits_text(fits, "BACKEND", backend, sizeof backend);
+    if (!mode[0]) return ws_fail(err, "%s: is a FITS file but not PSRFITS: it has no OBS_MODE", part->path);
+    if (strncasecmp(mode, "SEARCH", 6) != 0 && strcasecmp(mode, "SRCH") != 0)
+        return ws_fail(err, "%s: is a fold-mode archive (OBS_MODE is %s), not search-mode data", part->path,
+                       mode);
+    double fraction_s = ws_fits_number(fits, "STT_OFFS");
+    *keys = (primary){.start_mjd = ws_fits_number(fits, "STT_IMJD"),
+                      .start_s = ws_fits_number(fits, "STT_SMJD") + (isnan(fraction_s) ? 0 : fraction_s),
+                      .centre_mhz = ws_fits_number(fits, "OBSFREQ"),
+                      .bandwidth_mhz = ws_fits_number(fits, "OBSBW"),
+                      .low_bits_first = strcasecmp(backend, "FB_1BIT") == 0};
+    describe_pointing(part, fits);
+    return true;
+}
+
+static bool describe_shape(ws_part *part, fitsfile *fits, const ws_open_options *options, const ws_run *run,
+                           ws_error *err) {
+    static const char *const required[] = {"NCHAN", "NPOL", "NBITS", "NSBLK"};
+    double sizes[4];
+    for (int i = 0; i < 4; i++)
+        if (isnan(sizes[i] = ws_fits_number(fits, required[i])))
+            return ws_fail(err, "%s: the SUBINT table has no %s", part->path, required[i]);
+    if (options->nchan && options->nchan != sizes[0])
+        return ws_fail(err, "%s: the option nchan is for SIGPROC files; this one has %.15g channels",
+                       part->path, sizes[0]);
+    char pol_type[FLEN_VALUE];
+    ws_fits_text(fits, "POL_TYPE", pol_type, sizeof pol_type);
+    bool is_stokes = strncasecmp(pol_type, "IQ", 2) == 0 || strncasecmp(pol_type, "STOKE", 5) == 0;
+    bool agrees = sizes[1] == 1 || is_stokes || ws_intensity_products(pol_type) == 2;
+    const char *taken = options->pol_type ? options->pol_type : is_stokes ? "IQUV" : "AABB";
+    if (!ws_part_set_shape(part, sizes[0], sizes[1], sizes[2], taken, err)) return false;
+    if (!agrees && !options->pol_type)
+        ws_run_warn(
+            run,
+            "%s: NPOL is %d but POL_TYPE is \"%s\"; adding the first two products; the option pol_type of "
+            "ws.open settles it",
+            part->path, part->header.npol, pol_type);
+    if (sizes[3] < 1 || sizes[3] > INT32_MAX || sizes[3] != floor(sizes[3]))
+        return ws_fail(err, "%s: NSBLK is %.15g, which is no number of spectra for a row", part->path,
+                       sizes[3]);
+    part->layout.row_spectra = (int64_t)sizes[3];
+    return true;
+}
+
+/* Optional columns of floats. */
+static bool find_numbers(const ws_part *part, fitsfile *fits, const char *name, int64_t least,
+                         ws_fits_column *column, ws_error *err) {
+    if (!ws_fits_find_column(fits, part->path, name, column, err)) return false;
+    if (column->count == 0) return true;
+    if (column->type != TFLOAT && column->type != TDOUBLE)
+        return ws_fail(err, "%s: the column %s does not hold floats", part->path, name);
+    return column->count >= least || ws_fail(err, "%s: NCHAN is %d but the column %s holds %lld values",
+                                             part->path, part->header.nchan, name, (long long)column->count);
+}
+
+static bool find_columns(ws_part *part, fitsfile *fits, ws_error *err) {
+    ws_subint *table = part->details = calloc(1, sizeof *table);
+    if (!table) return ws_fail_memory(err);
+    int nchan = part->header.nchan;
+    return ws_fits_find_column(fits, part->path, "DATA", &table->data, err) &&
+           find_numbers(part, fits, "DAT_FREQ", nchan, &table->freqs, err) &&
+           find_numbers(part, fits, "DAT_WTS", nchan, &table->weights, err) &&
+           find_numbers(part, fits, "DAT_SCL", nchan, &table->scales, err) &&
+           find_numbers(part, fits, "DAT_OFFS", nchan, &table->offsets, err) &&
+           find_numbers(part, fits, "TSUBINT", 1, &table->durations, err) &&
+           find_numbers(part, fits, "OFFS_SUB", 1, &table->centres, err) &&
+           ws_fits_find_column(fits, part->path, "INDEXVAL", &table->indices, err);
+}
+
+static bool describe_samples(ws_part *part, fitsfile *fits, const primary *keys,
+                             const ws_open_options *options, ws_error *err) {
+    ws_subint *table = part->details;
+    const ws_fits_column *data = &table->data;
+    int nbits = part->header.nbits;
+    int64_t bytes = (part->layout.row_spectra * part->header.npol * part->header.nchan * nbits + 7) / 8;
+    if (data->bytes != bytes)
+        return ws_fail(
+            err, "%s: NSBLK, NPOL, NCHAN and NBITS call for %lld bytes a row but the column DATA holds %lld",
+            part->path, (long long)bytes, (long long)data->bytes);
+    if (data->type != TBYTE && data->type != TBIT && data->type != TSBYTE &&
+        data->type != (nbits == 32   ? TFLOAT
+                       : nbits == 16 ? TSHORT
+                                     : TBYTE))
+        return ws_fail(err, "%s: the type of the column DATA does not suit NBITS = %d", part->path, nbits);
+    part->layout.first_byte = data->first_byte + data->offset;
+    part->layout.row_bytes = data->row_bytes;
+    bool flagged = nbits == 16 || (ws_fits_number(fits, "SIGNINT") == 1 && data->zero == 0);
+    bool is_signed = options->is_signed ? options->is_signed > 0 : flagged;
+    part->format.kind = nbits == 32 ? WS_SAMPLE_FLOAT : is_signed ? WS_SAMPLE_SIGNED : WS_SAMPLE_UNSIGNED;
+    part->format.high_first = !(nbits < 8 && keys->low_bits_first);
+    part->format.scaled = true;
+    table->zero_off = fmax(0, fabs(ws_fits_number(fits, "ZERO_OFF")));
+    return true;
+}
+
+static bool read_freqs(ws_part *part, ws_error *err) {
+    const ws_subint *table = part->details;
+    for (int c = 0, count; table->freqs.count && c < part->header.nchan; c += count) {
+        count = part->header.nchan - c < WS_FITS_MAX_READ ? part->header.nchan - c : WS_FITS_MAX_READ;
+        if (!ws_fits_read(part->file, &table->freqs, 0, c, count, part->freqs_mhz + c, err)) return false;
+    }
+    return true;
+}
+
+/* Removes the rounding of single precision from an even band. Returns the step, or the narrowest one. */
+static double even_out(double *freqs, int nchan) {
+    double step = (freqs[nchan - 1] - freqs[0]) / (nchan - 1);
+    double rounding = 2 * FLT_EPSILON * fmax(freqs[0], freqs[nchan - 1]);
+    for (int c = 1; c < nchan; c++)
+        if (!(fabs(freqs[0] + c * step - freqs[c]) <= rounding)) return ws_narrowest_step(freqs, nchan);
+    for (int c = 1; c < nchan - 1; c++)
+        freqs[c] = freqs[0] + c * step;
+    return step;
+}
+
+static void warn_of_band(const ws_part *part, const primary *keys, double chan_bw, double step,
+                         const ws_run *run) {
+    static const char remedy[] = "using DAT_FREQ; the options fch1_mhz and foff_mhz of ws.open settle it";
+    double first = part->freqs_mhz[0], last = part->freqs_mhz[part->header.nchan - 1];
+    if (chan_bw != 0 && fabs(chan_bw - step) > 0.05 * fabs(step))
+        ws_run_warn(run, "%s: CHAN_BW is %.9g MHz but DAT_FREQ steps by %.9g; %s", part->path, chan_bw, step,
+                    remedy);
+    else if (keys->bandwidth_mhz * step < 0 && !(chan_bw * step > 0))
+        ws_run_warn(run, "%s: OBSBW is %.9g MHz but DAT_FREQ steps by %.9g; %s", part->path,
+                    keys->bandwidth_mhz, step, remedy);
+    double slack =
+        fmax(fabs(last - first), fabs(keys->bandwidth_mhz)) / 2 + fabs(step); /* it may be a sub-band */
+    if (keys->centre_mhz > 0 && fabs(keys->centre_mhz - (first + last) / 2) > slack)
+        ws_run_warn(run, "%s: OBSFREQ is %.9g MHz but DAT_FREQ runs from %.9g to %.9g; %s", part->path,
+                    keys->centre_mhz, first, last, remedy);
+}
+
+static bool describe_band(ws_part *part, fitsfile *fits, const primary *keys, const ws_open_options *options,
+                          const ws_run *run, ws_error *err) {
+    double *freqs = part->freqs_mhz, chan_bw = ws_fits_number(fits, "CHAN_BW");
+    int nchan = part->header.nchan;
+    double step = fabs(chan_bw) > 0 ? chan_bw : keys->bandwidth_mhz / nchan;
+    if (!read_freqs(part, err)) return false;
+    if (freqs[0] == 0 && freqs[nchan - 1] == 0) {
+        for (int c = 0; c < nchan; c++)
+            freqs[c] = keys->centre_mhz + (c - (nchan - 1) / 2.0) * step;
+        return ws_part_set_band(part, "no DAT_FREQ, so OBSFREQ and CHAN_BW", step, options, err);
+    }
+    if (nchan > 1) step = even_out(freqs, nchan);
+    if (!ws_part_set_band(part, "DAT_FREQ", step, options, err)) return false;
+    if (options->fch1_mhz == 0 && options->foff_mhz == 0) warn_of_band(part, keys, chan_bw, step, run);
+    return true;
+}
+
+static bool describe_opened(ws_part *part, fitsfile *fits, const ws_open_options *options, const ws_run *run,
+                            ws_error *err) {
+    primary keys = {0};
+    int status = 0;
+    if (!read_primary(part, fits, &keys, err)) return false;
+    if (fits_movnam_hdu(fits, BINARY_TBL, "SUBINT", 0, &status))
+        return ws_fail(err, "%s: has no readable SUBINT table; is it cut short or corrupt?", part->path);
+    return describe_shape(part, fits, options, run, err) && find_columns(part, fits, err) &&
+           describe_samples(part, fits, &keys, options, err) &&
+           ws_part_set_tsamp(part, "TBIN", ws_fits_number(fits, "TBIN"), options, err) &&
+           ws_psrfits_place_rows(part, fits, keys.start_mjd, keys.start_s, options, run, err) &&
+           describe_band(part, fits, &keys, options, run, err);
+}
+
+static bool describe(ws_part *part, const ws_open_options *options, const ws_run *run, ws_error *err) {
+    fitsfile *fits = NULL;
+    int status = 0;
+    if (fits_open_diskfile(&fits, ws_infile_real_path(part->file), READONLY, &status))
+        return ws_fits_fail(part->path, "read its FITS header", status, err);
+    bool ok = describe_opened(part, fits, options, run, err);
+    fits_close_file(fits, &status);
+    return ok;
+}
+
+/* A column with one value a channel serves every product, and one that is missing reads as `fallback`. */
+static bool read_vector(const ws_part *part, const ws_fits_column *column, int64_t row, int product,
+                        int first, int count, double fallback, double *values, ws_error *err) {
+    int64_t nchan = part->header.nchan;
+    if (column->count >= (product + 1) * nchan) first += product * part->header.nchan;
+    if (column->count) return ws_fits_read(part->file, column, row, first, count, values, err);
+    for (int c = 0; c < count; c++)
+        values[c] = fallback;
+    return true;
+}
+
+/* Folds ((raw - ZERO_OFF) * DAT_SCL + DAT_OFFS) * DAT_WTS into one scale a product and one offset. */
+static bool read_tile(const ws_part *part, int64_t row, int first, int count, float *scale, float *offset,
+                      ws_error *err) {
+    const ws_subint *table = part->details;
+    double weights[WS_FITS_MAX_READ], scales[WS_FITS_MAX_READ], offsets[WS_FITS_MAX_READ];
+    if (!read_vector(part, &table->weights, row, 0, first, count, 1, weights, err)) return false;
+    memset(offset, 0, count * sizeof *offset);
+    for (int p = 0; p < part->format.nproducts; p++, scale += part->header.nchan) {
+        if (!read_vector(part, &table->scales, row, p, first, count, 1, scales, err) ||
+            !read_vector(part, &table->offsets, row, p, first, count, 0, offsets, err))
+            return false;
+        for (int c = 0; c < count; c++) {
+            float gain = (float)(table->data.scale * scales[c] * weights[c]);
+            float sum = (float)(offset[c] +
+                                ((table->data.zero - table->zero_off) * scales[c] + offsets[c]) * weights[c]);
+            bool usable = weights[c] != 0 && isfinite(gain) && isfinite(sum);
+            scale[c] = usable ? gain : 0;
+            offset[c] = usable ? sum : NAN;
+        }
+    }
+    return true;
+}
+
+static bool read_scales(const ws_part *part, int64_t row, float *scale, float *offset, ws_error *err) {
+    for (int c = 0, count; c < part->header.nchan; c += count) {
+        count = part->header.nchan - c < WS_FITS_MAX_READ ? part->header.nchan - c : WS_FITS_MAX_READ;
+        if (!read_tile(part, row, c, count, scale + c, offset + c, err)) return false;
+    }
+    return true;
+}
+
+const ws_reader ws_psrfits_reader = {.name = "PSRFITS",
+                                     .magic = "SIMPLE  =",
+                                     .magic_bytes = 9,
+                                     .describe = describe,
+                                     .read_scales = read_scales};

@@ -1,0 +1,116 @@
+/* SIGPROC headers, with only the keys that every reader knows, unless the channels are unevenly spaced. */
+#include <endian.h>
+#include <math.h>
+#include <string.h>
+
+#include "formats/sigproc.h"
+#include "formats/writer.h"
+
+static void put_bits(FILE *out, uint64_t bits, size_t bytes) {
+    bits = htole64(bits);
+    fwrite(&bits, 1, bytes, out);
+}
+
+static void put_text(FILE *out, const char *text) {
+    size_t length = strnlen(text, WS_SIGPROC_MAX_TEXT - 1);
+    put_bits(out, length, 4);
+    fwrite(text, 1, length, out);
+}
+
+static void put_int(FILE *out, const char *key, int value) {
+    put_text(out, key);
+    put_bits(out, (uint64_t)value, 4);
+}
+
+static void put_double(FILE *out, const char *key, double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    put_text(out, key);
+    put_bits(out, bits, sizeof bits);
+}
+
+static double freq_from_top(const ws_header *header, int c) {
+    const double *freqs = header->freqs_mhz;
+    return freqs[freqs[0] < freqs[header->nchan - 1] ? header->nchan - 1 - c : c];
+}
+
+static void put_band(FILE *out, const ws_header *header) {
+    double top = freq_from_top(header, 0), width = header->chan_width_mhz;
+    bool even = true;
+    for (int c = 1; c < header->nchan; c++)
+        even = even && fabs(top - c * width - freq_from_top(header, c)) <= 1e-3 * width;
+    if (even) {
+        put_double(out, "fch1", top);
+        put_double(out, "foff", -width);
+        put_int(out, "nchans", header->nchan);
+        return;
+    }
+    put_text(out, "FREQUENCY_START");
+    put_int(out, "nchans", header->nchan);
+    for (int c = 0; c < header->nchan; c++)
+        put_double(out, "fchannel", freq_from_top(header, c));
+    put_text(out, "FREQUENCY_END");
+}
+
+static void put_pointing(FILE *out, const ws_header *header) {
+    int telescope_id = ws_sigproc_telescope_id(header->telescope);
+    put_text(out, "source_name");
+    put_text(out, header->source[0] ? header->source : "unknown");
+    put_int(out, "telescope_id", telescope_id < 0 ? 0 : telescope_id);
+    put_int(out, "machine_id", 0);
+    if (header->beam >= 0) put_int(out, "ibeam", header->beam);
+    if (isnan(header->ra_deg) || isnan(header->dec_deg)) return;
+    put_double(out, "src_raj", ws_sigproc_pack_angle(header->ra_deg / 15));
+    put_double(out, "src_dej", ws_sigproc_pack_angle(header->dec_deg));
+}
+
+static void put_header(FILE *out, const ws_header *header, const ws_sample_format *format, bool is_series) {
+    double dm = isnan(header->dm) ? header->coherent_dm : header->dm;
+    put_text(out, "HEADER_START");
+    put_pointing(out, header);
+    put_int(out, "data_type", is_series ? WS_SIGPROC_SERIES : WS_SIGPROC_FILTERBANK);
+    put_band(out, header);
+    put_int(out, "nifs", 1);
+    put_int(out, "nbits", format->nbits);
+    if (format->kind == WS_SAMPLE_SIGNED || (is_series && format->nbits == 8)) { /* riptide needs it there */
+        put_text(out, "signed");
+        put_bits(out, format->kind == WS_SAMPLE_SIGNED ? 0xff : 0, 1);
+    }
+    put_double(out, "tstart", (double)header->mjd_day + (header->mjd_s + header->start_s) / 86400);
+    put_double(out, "tsamp", header->tsamp_s);
+    if (is_series || dm != 0) put_double(out, "refdm", dm);
+    put_text(out, "HEADER_END");
+}
+
+static void write_filterbank_header(FILE *out, const ws_header *header, const ws_sample_format *format) {
+    put_header(out, header, format, !isnan(header->dm));
+}
+
+static void write_series_header(FILE *out, const ws_header *header, const ws_sample_format *format) {
+    put_header(out, header, format, true);
+}
+
+static bool check_filterbank(const ws_header *header, const char *path, ws_error *err) {
+    return header->nchan == 1 || header->freqs_mhz[0] != header->freqs_mhz[1] ||
+           ws_fail(err,
+                   "%s: the stream's %d columns are DM trials, not channels; save it as .npy, or dedisperse "
+                   "at one DM for a .tim",
+                   path, header->nchan);
+}
+
+static bool check_series(const ws_header *header, const char *path, ws_error *err) {
+    if (!check_filterbank(header, path, err)) return false;
+    return header->nchan == 1 ||
+           ws_fail(err,
+                   "%s: a .tim holds one series but the stream has %d channels; dedisperse it at one DM "
+                   "first, or save it as .fil",
+                   path, header->nchan);
+}
+
+const ws_writer ws_filterbank_writer = {.extension = ".fil",
+                                        .descending = true,
+                                        .integers = true,
+                                        .check = check_filterbank,
+                                        .write_header = write_filterbank_header};
+const ws_writer ws_series_writer = {
+    .extension = ".tim", .integers = true, .check = check_series, .write_header = write_series_header};

@@ -1,0 +1,36 @@
+/* The interface of a format's writer: a header, which spectra follow back to back. */
+#pragma once
+#include <stdio.h>
+
+#include "core/error.h"
+#include "core/header.h"
+#include "core/samples.h"
+
+typedef struct {
+    const char *extension;
+    bool descending; /* stores the highest channel first */
+    bool integers;   /* can store 1 to 16 bits, besides floats */
+    /* Optional: fails if the format cannot hold such a stream. */
+    bool (*check)(const ws_header *header, const char *path, ws_error *err);
+    /* `header` is the stream's, whatever order the channels are stored in. */
+    void (*write_header)(FILE *out, const ws_header *header, const ws_sample_format *format);
+} ws_writer;
+
+extern const ws_writer ws_filterbank_writer;
+extern const ws_writer ws_series_writer;
+extern const ws_writer ws_npy_writer;
+
+/* The writer for the path's extension, if it can hold the stream. NULL on failure. */
+const ws_writer *ws_writer_for(const char *path, const ws_header *header, ws_error *err);
+
+/* How floats become stored samples: one product, little-endian, lowest bits first, in whole bytes. */
+typedef struct {
+    ws_sample_format format;
+    bool reverse;        /* the channels */
+    const float *centre; /* [channel]: the value for the middle of the integers' range; NULL to store as is */
+    const float *gain;   /* [channel]: levels per unit */
+} ws_encoding;
+
+/* Replaces `count` spectra by their bytes. Returns the number of integers that are clipped or, without a
+ * centre, not exact. NAN is stored as the centre, if there is one. */
+int64_t ws_encode_in_place(const ws_encoding *encoding, float *spectra, int64_t count);
