@@ -209,7 +209,16 @@ function check.value(owner, parameter, value, required)
   if fault then
     check.fail("%s: %s %s", owner, parameter[1], fault)
   end
+  if type(value) == "string" and value:find "^~/" and tostring(parameter[2]):find "path" then
+    return (os.getenv "HOME" or "~") .. value:sub(2)
+  end
   return parameter[2] == "integer" and math.tointeger(value) or value
+end
+
+---@param argument ws.Parameter
+---@return boolean
+function check.is_optional(argument)
+  return argument.optional or argument.default ~= nil
 end
 
 ---@param parameters ws.Parameter[]

@@ -29,6 +29,7 @@ local suggest = require "ws.suggest"
 ---@field help string
 ---@field args? ws.Parameter[]
 ---@field options? ws.Parameter[]
+---@field variadic? boolean further arguments are passed on unchecked
 ---@field returns? string
 ---@field example? string
 ---@field run function
@@ -53,7 +54,7 @@ local suggest = require "ws.suggest"
 ---@field parent? ws.Class
 ---@field methods table<string, function>
 ---@field fields ws.Field[]
----@field getters table<string, fun(self: any): any>
+---@field field_named table<string, ws.Field>
 ---@field keys? fun(self: any): string[]
 
 local declare = {}
@@ -84,7 +85,7 @@ end
 ---@param name string
 ---@return ws.Class
 local function class_named(name)
-  classes[name] = classes[name] or { name = name, methods = {}, fields = {}, getters = {} }
+  classes[name] = classes[name] or { name = name, methods = {}, fields = {}, field_named = {} }
   return classes[name]
 end
 
@@ -101,7 +102,7 @@ local function checked_arguments(declaration, ...)
     values[1], count, at = given[1], 1, 2
   end
   for _, parameter in ipairs(declaration.args) do
-    local value, optional = given[at], parameter.optional or parameter.default ~= nil
+    local value, optional = given[at], check.is_optional(parameter)
     if optional and declaration.options and check.is(value, "record") and not check.has_type(parameter, value) then
       value = nil
     else
@@ -115,7 +116,10 @@ local function checked_arguments(declaration, ...)
     values[count] = check.options(title, declaration.options, given[at])
     at = at + 1
   end
-  if given[at] ~= nil then
+  if declaration.variadic then
+    table.move(given, at, given.n, count + 1, values)
+    count = count + math.max(0, given.n - at + 1)
+  elseif given[at] ~= nil then
     check.fail("%s was given one argument too many, %s; see help '%s'", title, check.describe(given[at]), title)
   end
   return table.unpack(values, 1, count)
@@ -157,12 +161,12 @@ end
 ---@param class ws.Class?
 ---@param key any
 ---@return function? method
----@return function? getter
-local function member(class, key)
-  while class and not (class.methods[key] or class.getters[key]) do
+---@return ws.Field? field
+function declare.member(class, key)
+  while class and not (class.methods[key] or class.field_named[key]) do
     class = class.parent
   end
-  return class and class.methods[key], class and class.getters[key]
+  return class and class.methods[key], class and class.field_named[key]
 end
 
 ---@param set table<any, any>
@@ -178,10 +182,11 @@ end
 
 ---The methods and the fields of `ws` or of one of our objects, each sorted. Nothing for other values.
 ---@param value any
+---@param class? ws.Class to ask about when there is no value
 ---@return string[]? methods
 ---@return string[]? fields
-function declare.members(value)
-  local class = check.class_of(value)
+function declare.members(value, class)
+  class = check.class_of(value) or class
   if not class and not rawequal(value, library) then
     return nil, nil
   end
@@ -190,14 +195,14 @@ function declare.members(value)
     return {}, declare.sorted_names(library)
   end
   local methods, fields = {}, {}
-  for _, name in ipairs(class.keys and class.keys(value) or {}) do
+  for _, name in ipairs(value and class.keys and class.keys(value) or {}) do
     fields[name] = true
   end
   while class do
     for name in pairs(class.methods) do
       methods[name] = true
     end
-    for name in pairs(class.getters) do
+    for name in pairs(class.field_named) do
       fields[name] = true
     end
     class = class.parent
@@ -224,7 +229,7 @@ function declare.class(declaration)
   class.help, class.keys, class.fields = declaration.help, declaration.keys, declaration.fields or {}
   class.parent = declaration.parent and class_named(declaration.parent)
   for _, field in ipairs(class.fields) do
-    class.getters[field[1]] = field.get
+    class.field_named[field[1]] = field
   end
 
   local registry, name = debug.getregistry(), "ws." .. class.name
@@ -232,9 +237,9 @@ function declare.class(declaration)
   registry[name], metatable.__class = metatable, class
   function metatable.__index(self, key)
     repeat
-      local method, getter = member(class, key)
-      if getter then
-        return getter(self)
+      local method, field = declare.member(class, key)
+      if field then
+        return field.get(self)
       end
       local value = method or index and index(self, key)
       if value ~= nil or type(key) ~= "string" then

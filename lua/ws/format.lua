@@ -91,6 +91,47 @@ function format.block(title, rows, right)
   return table.concat({ title, table.unpack(format.align(rows, right)) }, "\n  ")
 end
 
+---Breaks text into lines that fit the terminal.
+---@param text string
+---@param indent? string
+---@return string
+function format.wrap(text, indent)
+  indent = indent or ""
+  local room = math.max(30, math.min(100, require("ws.c.system").terminal_size(1) or 100) - #indent - 1)
+  local lines = { "" }
+  for word in text:gsub("`", ""):gmatch "%S+" do
+    local line = lines[#lines]
+    if line ~= "" and #line + 1 + #word > room then
+      lines[#lines + 1] = word
+    else
+      lines[#lines] = line == "" and word or line .. " " .. word
+    end
+  end
+  return indent .. table.concat(lines, "\n" .. indent)
+end
+
+---A title over terms and their wrapped meanings.
+---@param title string
+---@param rows string[][]
+---@return string
+function format.glossary(title, rows)
+  local width, lines = 0, { title }
+  for _, row in ipairs(rows) do
+    width = math.max(width, #row[1] + 4)
+  end
+  for i, row in ipairs(rows) do
+    lines[i + 1] = "  " .. row[1] .. format.wrap(row[2], (" "):rep(width)):sub(#row[1] + 3)
+  end
+  return table.concat(lines, "\n")
+end
+
+---A default, as the manual shows it.
+---@param value any
+---@return string
+function format.brief(value)
+  return type(value) == "number" and ("%.10g"):format(value) or format.literal(value)
+end
+
 ---Plain data as Lua source: the same text for equal values, whatever order their keys were set in.
 ---@param value any numbers, strings, booleans, and lists or records of them
 ---@return string

@@ -66,7 +66,7 @@ static void poll_in_coroutines(lua_State *L, const char *constructor) {
     lua_pop(L, 1);
 }
 
-/* Turns an error into {value, {file, line}...} with the user's frames, innermost first. */
+/* Turns an error into {value, {file, short, line}...} with the user's frames, innermost first. */
 static int describe_failure(lua_State *L) {
     lua_newtable(L);
     lua_pushvalue(L, 1);
@@ -77,7 +77,8 @@ static int describe_failure(lua_State *L) {
         lua_getinfo(L, "Sl", &frame);
         if (frame.currentline < 0 || strstr(frame.source, WS_EMBEDDED_CHUNK) == frame.source) continue;
         lua_newtable(L);
-        ws_set_string(L, "file", frame.short_src);
+        ws_set_string(L, "file", frame.source[0] == '@' ? frame.source + 1 : frame.short_src);
+        ws_set_string(L, "short", frame.short_src);
         ws_set_integer(L, "line", frame.currentline);
         lua_rawseti(L, -2, ++n);
     }

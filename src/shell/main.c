@@ -6,6 +6,7 @@
 #include "bind/bind.h"
 #include "shell/embedded.h"
 #include "shell/guard.h"
+#include "shell/line.h"
 
 static int run_shell(lua_State *L) {
     char **argv = lua_touserdata(L, 1);
@@ -13,6 +14,7 @@ static int run_shell(lua_State *L) {
     ws_bind_preload(L);
     ws_embedded_install(L);
     ws_guard_install(L);
+    ws_line_install(L);
 
     lua_getglobal(L, "require");
     lua_pushliteral(L, "ws.shell.main");

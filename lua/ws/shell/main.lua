@@ -1,22 +1,176 @@
 -- Runs the command line and returns the exit status.
+local check = require "ws.check"
+local embedded = require "ws.c.embedded"
+local errors = require "ws.shell.errors"
+local flags = require "ws.flags"
 local guard = require "ws.c.guard"
+local settings = require "ws.settings"
+local suggest = require "ws.suggest"
+local system = require "ws.c.system"
+local usage = require "ws.shell.usage"
 
 ws = require "ws"
-require "ws.settings"
+
+---@class ws.Command
+---@field common table<string, any> the values of the flags that every command has
+---@field code string[] from -e
+---@field script? string
+---@field args string[] the script's
+---@field interactive? boolean
+
+---@param text string
+local function print_and_exit(text)
+  print(text)
+  flags.exit(0)
+end
+
+---Takes one of the program's own words, and returns the next word's position.
+---@param command ws.Command
+---@param argv string[]
+---@param at integer
+---@return integer
+local function take_word(command, argv, at)
+  local word = argv[at]
+  if word == "-i" then
+    command.interactive = true
+  elseif command.script then
+    table.insert(command.args, word)
+  elseif word == "-e" then
+    table.insert(command.code, argv[at + 1] or flags.wrong_use "-e needs some Lua code")
+    return at + 2
+  elseif word == "--version" then
+    print_and_exit("whistler " .. usage.VERSION)
+  elseif word == "--help" or word == "-h" or word == "help" then
+    print_and_exit(usage.text())
+  elseif word:find "^%-" then
+    local nearest = suggest.nearest(word:match "^%-*([^=]*)", check.names(usage.COMMON))
+    flags.wrong_use("unknown option %s%s", word, nearest and "; did you mean --" .. nearest .. "?" or "")
+  else
+    command.script = word
+  end
+  return at + 1
+end
+
+---@param argv string[]
+---@return ws.Command
+local function parse(argv)
+  local command, at = { common = {}, code = {}, args = {} }, 1
+  while argv[at] and argv[at] ~= "--" do
+    local values = {} -- apart from the earlier ones, so that a later flag can overrule an alias's
+    at = flags.take(usage.COMMON, argv, at, values) or take_word(command, argv, at)
+    for name, value in pairs(values) do
+      command.common[name] = value
+    end
+  end
+  table.move(argv, command.script and at or at + 1, #argv, #command.args + 1, command.args)
+  return command
+end
+
+---@param common table<string, any>
+local function apply_common(common)
+  if common.profile then
+    require("ws.profile").start()
+  end
+  common.profile = nil
+  local ok, fault = pcall(settings.change, common)
+  if not ok then
+    flags.wrong_use("--%s", fault)
+  end
+end
+
+---@param name string
+local function refuse_script(name)
+  local commands = {}
+  for i, recipe in ipairs(usage.recipes()) do
+    commands[i] = recipe.name
+  end
+  local nearest = suggest.nearest(name, commands)
+  flags.wrong_use("no command or script named '%s'%s", name, nearest and "; did you mean '" .. nearest .. "'?" or "")
+end
+
+---@param name string
+---@return function
+local function load_script(name)
+  local path = ("recipes/%s.lua"):format(name)
+  if embedded[path] then
+    return assert(load(embedded[path], "=whistler/" .. path, "t"))
+  elseif not system.stat(name) then
+    refuse_script(name)
+  elseif name:lower():find "%.fil$" or name:lower():find "%.fits$" or name:lower():find "%.sf$" then
+    flags.wrong_use("%s is not a script; try: whistler info %s", name, name)
+  end
+  local chunk, fault = loadfile(name, "t")
+  return chunk or errors.raise_syntax(fault, name)
+end
+
+---@param code string
+---@return function
+local function load_code(code)
+  local chunk, fault = load(code, "=-e", "t")
+  errors.remember_source("-e", code)
+  if not chunk and load("return " .. code) then
+    return assert(load("ws.show(" .. code .. "\n)", "=-e", "t"))
+  end
+  return chunk or errors.raise_syntax(fault, "-e")
+end
+
+---@param command ws.Command
+local function run(command)
+  apply_common(command.common)
+  arg = command.args
+  arg[0] = command.script or "-e"
+  local is_built_in = command.script and embedded[("recipes/%s.lua"):format(command.script)]
+  if (command.common.device or ""):find "^gpu" and not is_built_in and (command.script or command.code[1]) then
+    ws.device()
+  end
+  for _, code in ipairs(command.code) do
+    load_code(code)(table.unpack(arg))
+  end
+  if command.script then
+    load_script(command.script)(table.unpack(arg))
+  end
+end
+
+---@param failure ws.Failure
+---@param script? string
+---@return integer status
+local function report(failure, script)
+  local program = script and embedded[("recipes/%s.lua"):format(script)] and "whistler " .. script or "whistler"
+  io.stdout:flush()
+  if failure.signal then
+    io.stderr:write(program, ": interrupted\n")
+    return 128 + failure.signal
+  elseif not flags.is_exit(failure.value) then
+    local text, has_place = errors.explain(failure)
+    io.stderr:write(has_place and "" or program .. ": ", text, "\n")
+    return 1
+  elseif failure.value.message then
+    local asked = script and arg and (program ~= "whistler" or system.stat(script)) and " " .. script or ""
+    io.stderr:write(("%s: %s\nTry 'whistler%s --help'.\n"):format(program, failure.value.message, asked))
+  end
+  return failure.value.status
+end
+
+---@param ... any
+function help(...)
+  return ws.help(...)
+end
 
 ---@param argv string[]
 ---@return integer
 return function(argv)
+  errors.catch_python_constants()
+  local command ---@type ws.Command?
   local ok, failure = guard.call(function()
-    if argv[1] == "-e" then
-      return assert(load(argv[2], "=-e", "t"))()
-    end
-    arg = table.move(argv, 0, #argv, -1, {})
-    assert(loadfile(argv[1], "t"))(table.unpack(arg))
+    command = parse(argv)
+    run(command)
   end)
-  if not ok then
-    local frame = failure[1]
-    io.stderr:write(frame and ("%s:%d: "):format(frame.file, frame.line) or "", tostring(failure.value), "\n")
+  local status = ok and 0 or report(failure, command and command.script)
+  if command and status ~= 2 and (command.interactive or not (command.script or command.code[1])) then
+    status = require("ws.shell.prompt").run(command.interactive)
   end
-  return ok and 0 or 1
+  if package.loaded["ws.profile"] then
+    require("ws.profile").report()
+  end
+  return status
 end

@@ -45,7 +45,7 @@ local function cells_of(column, name, shown)
   local pattern = type(values[1]) == "number" and number_pattern(values, name)
   for i, value in ipairs(values) do
     local text = format.printable(tostring(value))
-    if math.type(value) == "float" then
+    if math.type(value) == "float" or pattern and pattern ~= "%.0f" then
       text = value ~= value and "nan" or (pattern or "%g"):format(value)
     end
     values[i] = format.width(text) > MAX_TEXT and text:sub(1, MAX_TEXT - 3) .. "..." or text

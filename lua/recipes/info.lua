@@ -1,0 +1,29 @@
+-- Print a file's source, position, start, band and size.
+local _, files = ws.params {
+  help = "Print what each file's header says. If the files are parts of one observation, describe that too.",
+  files = "filterbanks, time series or search-mode PSRFITS",
+}
+
+local failed = false
+for i, path in ipairs(files) do
+  local opened, result = pcall(ws.open, path)
+  if opened then
+    print((i > 1 and "\n" or "") .. tostring(result))
+  else
+    io.stdout:flush()
+    io.stderr:write("whistler info: ", result, "\n")
+    failed = true
+  end
+end
+if failed then
+  os.exit(1)
+end
+
+if #files > 1 then
+  local joined, result = pcall(ws.open, files)
+  if joined then
+    print("\nAs one observation: " .. tostring(result))
+  else
+    ws.note("\nThese are not parts of one observation: " .. result)
+  end
+end

@@ -1,0 +1,112 @@
+-- Declared options as command-line flags: max_dm is --max-dm.
+local check = require "ws.check"
+local format = require "ws.format"
+
+local flags = {}
+
+local Exit = {
+  __tostring = function(exit)
+    return exit.message or "exit"
+  end,
+}
+
+---Ends the running command by an error that the shell shows without a line number.
+---@param status integer
+---@param message? string
+function flags.exit(status, message)
+  error(setmetatable({ status = status, message = message }, Exit))
+end
+
+---@param value any
+---@return boolean
+function flags.is_exit(value)
+  return getmetatable(value) == Exit
+end
+
+---@param message string
+---@param ... any
+function flags.wrong_use(message, ...)
+  flags.exit(2, message:format(...))
+end
+
+---@param name string
+---@return string
+function flags.spelling(name)
+  return "--" .. name:gsub("_", "-")
+end
+
+---@param kind string|string[]
+---@param text string
+---@return any
+local function convert(kind, text)
+  local element = type(kind) == "string" and kind:match "^(%w+)%[%]$"
+  if element then
+    local list = {}
+    for item in text:gmatch "[^,]+" do
+      list[#list + 1] = convert(element, item)
+    end
+    return list
+  elseif kind == "boolean" and (text == "true" or text == "false") then
+    return text == "true"
+  elseif type(kind) == "string" and (kind:find "number" or kind:find "integer") then
+    local number = tonumber(text)
+    return number and kind == "integer" and math.tointeger(number) or number or text
+  end
+  return text
+end
+
+---If words[at] is the flag of one of the options, stores its value and returns the next word's position.
+---@param options ws.Parameter[]
+---@param words string[]
+---@param at integer
+---@param values table<string, any>
+---@return integer?
+function flags.take(options, words, at, values)
+  local typed, equals, text = words[at]:match "^%-%-([^=]+)(=?)(.*)$"
+  local name = typed and typed:gsub("%-", "_")
+  for _, option in ipairs(options) do
+    local flag, is_switch = flags.spelling(option[1]), option[2] == "boolean"
+    if is_switch and equals == "" and (name == option[1] or name == "no_" .. option[1]) then
+      values[option[1]] = name == option[1]
+      return at + 1
+    elseif name == option[1] then
+      if equals == "" then
+        at, text = at + 1, words[at + 1]
+      end
+      if not text or equals == "" and text:find "^%-%-" then
+        flags.wrong_use("%s needs a value", flag)
+      end
+      local value = convert(option[2], text)
+      local fault = check.fault(option, value)
+      if fault then
+        flags.wrong_use("%s %s", flag, fault)
+      elseif values[name] ~= nil then
+        flags.wrong_use("%s is given twice", flag)
+      end
+      values[name] = value
+      return at + 1
+    end
+  end
+end
+
+local PLACEHOLDERS = { number = " X", integer = " N", path = " FILE", ["number[]"] = " X,X..." }
+
+---@param title string
+---@param options ws.Parameter[]
+---@return string
+function flags.describe(title, options)
+  local rows = {}
+  for i, option in ipairs(options) do
+    local name, kind, help = option[1], option[2], option.help or ""
+    if kind == "boolean" then
+      rows[i] = { flags.spelling(option.default and "no_" .. name or name), (option.default and "do not " or "") .. help }
+    else
+      local value = type(kind) == "table" and " " .. table.concat(kind, "|") or PLACEHOLDERS[kind] or " " .. name:upper()
+      local note = option.required and " (required)" or option.default ~= nil and (" (%s)"):format(format.brief(option.default))
+      rows[i] = { flags.spelling(name) .. value, help .. (note or "") }
+    end
+  end
+  return format.glossary(title, rows)
+end
+
+return flags

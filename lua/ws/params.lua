@@ -1,0 +1,121 @@
+-- A script's own options.
+local check = require "ws.check"
+local declare = require "ws.declare"
+local flags = require "ws.flags"
+local format = require "ws.format"
+local suggest = require "ws.suggest"
+local usage = require "ws.shell.usage"
+
+---The option, with what it leaves out taken from the declaration that `from` names.
+---@param option any
+---@return ws.Parameter
+local function resolve(option)
+  local name, merged = option[1], {}
+  local declaration = option.from and declare.find(option.from)
+  for _, original in ipairs(declaration and declaration.options or {}) do
+    for key, value in pairs(original[1] == name and original or {}) do
+      merged[key] = value
+    end
+  end
+  for key, value in pairs(option) do
+    merged[key] = value
+  end
+  if type(name) ~= "string" or not (type(merged[2]) == "string" or check.is(merged[2], "string[]")) then
+    check.fail('ws.params: option %s needs a name and a type, as in {"max_dm", "number"}', check.describe(name))
+  end
+  for _, common in ipairs(usage.COMMON) do
+    if name == common[1] then
+      check.fail("ws.params: every script already has --%s; read it from ws.settings()", name)
+    end
+  end
+  return merged
+end
+
+---@param spec table
+---@param options ws.Parameter[]
+---@return string
+local function help_text(spec, options)
+  local sections = { ("usage: whistler %s%s [options]"):format(arg[0], spec.files and " FILE..." or "") }
+  sections[#sections + 1] = spec.help and format.wrap(spec.help)
+  sections[#sections + 1] = spec.files and format.glossary("files:", { { "FILE...", spec.files } })
+  sections[#sections + 1] = options[1] and flags.describe("options:", options)
+  sections[#sections + 1] = usage.common()
+  return table.concat(sections, "\n\n")
+end
+
+---@param word string
+---@param options ws.Parameter[]
+local function refuse_flag(word, options)
+  local known = {}
+  for _, list in ipairs { options, usage.COMMON } do
+    for _, option in ipairs(list) do
+      known[#known + 1] = (option.default == true and "no-" or "") .. option[1]:gsub("_", "-")
+    end
+  end
+  local nearest = suggest.nearest(word:match "^%-*([^=]*)", known)
+  flags.wrong_use("unknown option %s%s", word, nearest and "; did you mean --" .. nearest .. "?" or "")
+end
+
+---@param spec table
+---@param options ws.Parameter[]
+---@return table<string, any> values
+---@return string[] files
+local function parse(spec, options)
+  local values, files, at = {}, {}, 1
+  while arg[at] and arg[at] ~= "--" do
+    local word = arg[at]
+    if word == "--help" or word == "-h" then
+      print(help_text(spec, options))
+      flags.exit(0)
+    end
+    local after = flags.take(options, arg, at, values)
+    if not after and word:find "^%-." then
+      refuse_flag(word, options)
+    end
+    files[#files + 1] = not after and word or nil
+    at = after or at + 1
+  end
+  return values, table.move(arg, at + 1, #arg, #files + 1, files)
+end
+
+declare.define {
+  name = "params",
+  help = "Read a script's command line, and return its options and its files. `--help` describes them, and "
+    .. "wrong use ends the script with status 2.",
+  options = {
+    { "help", "string", help = "what the script does" },
+    { "files", "string", help = "what its files are; with this it needs at least one, and without it takes none" },
+    {
+      "options",
+      "record[]",
+      help = 'each `{name, type, default =, required =, min =, max =, help =}`, or `{name, from = "ws.dm_plan"}` '
+        .. "to borrow a function's option",
+    },
+    { "validate", "function", help = "takes the options, and returns a message if they do not go together" },
+  },
+  returns = "record",
+  example = 'opt = ws.params{options = {{"dm", "number", default = 56.77, min = 0, help = "DM to use"}}}',
+  run = function(spec)
+    local options = {}
+    for i, option in ipairs(spec.options or {}) do
+      options[i] = resolve(option)
+    end
+    local values, files = parse(spec, options)
+    if spec.files and #files == 0 then
+      flags.wrong_use "name at least one file"
+    elseif not spec.files and #files > 0 then
+      flags.wrong_use("unexpected argument %s", check.describe(files[1]))
+    end
+    for _, option in ipairs(options) do
+      if values[option[1]] == nil and option.required then
+        flags.wrong_use("%s is required", flags.spelling(option[1]))
+      end
+      values[option[1]] = check.value("ws.params", option, values[option[1]])
+    end
+    local fault = spec.validate and spec.validate(values)
+    if fault then
+      flags.wrong_use("%s", fault)
+    end
+    return values, files
+  end,
+}

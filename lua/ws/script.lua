@@ -1,0 +1,109 @@
+-- Small things that recipes need.
+local check = require "ws.check"
+local declare = require "ws.declare"
+local embedded = require "ws.c.embedded"
+local session = require "ws.c.session"
+local system = require "ws.c.system"
+
+declare.define {
+  name = "note",
+  help = "Tell the user something on standard error, unless they asked for quiet.",
+  args = { { "message", "any", help = "text, or a value that prints" } },
+  example = 'ws.note "starting the second pass"',
+  run = function(message)
+    session.note(tostring(message))
+  end,
+}
+
+declare.define {
+  name = "warn",
+  help = "Give a warning on standard error. Quiet does not hide it.",
+  args = { { "message", "string", help = "what is amiss" } },
+  example = 'if #found == 0 then ws.warn "no candidates" end',
+  run = session.warn,
+}
+
+declare.define {
+  name = "check_output",
+  help = "Fail now, and not after hours of work, if a file could not be written. It creates nothing.",
+  args = { { "path", "path", help = "the file to be written later" } },
+  example = 'ws.check_output "candidates.csv"',
+  run = system.check_writable,
+}
+
+declare.define {
+  name = "now_s",
+  help = "Read a steady clock, for timing work. `os.clock` would add up the time of every thread.",
+  args = {},
+  returns = "number",
+  example = 'started = ws.now_s()\nprint(ws.now_s() - started, "seconds")',
+  run = system.now,
+}
+
+declare.define {
+  name = "version",
+  help = "Return whistler's version.",
+  returns = "string",
+  example = "print(ws.version())",
+  run = function()
+    return require("ws.shell.usage").VERSION
+  end,
+}
+
+declare.define {
+  name = "devices",
+  help = "List this machine's devices by `device`, `name` and `memory_bytes`. With no GPU, also return why.",
+  returns = "table",
+  example = "ws.devices()",
+  run = function()
+    local list, why_no_gpu = session.list_devices()
+    return require("ws.table").from_rows(list, { "device", "name", "memory_bytes" }), why_no_gpu
+  end,
+}
+
+declare.define {
+  name = "recipe",
+  help = "Return the text of a built-in recipe; without a name, a table of them by `name` and `summary`.",
+  args = { { "name", "string", optional = true, help = "a command, such as `search`" } },
+  returns = "string|table",
+  example = 'print(ws.recipe "search")',
+  run = function(name)
+    local recipes = require("ws.table").from_rows(require("ws.shell.usage").recipes(), { "name", "summary" })
+    return name and embedded[("recipes/%s.lua"):format(check.value("ws.recipe", { "name", recipes.name }, name))] or recipes
+  end,
+}
+
+declare.define {
+  name = "define",
+  help = "Add a function to `ws`, or a method such as `stream:zap`, with checked options, help and completion.",
+  options = {
+    { "name", "string", required = true, help = "`zap` for `ws.zap`, or `stream:zap` for a method" },
+    { "help", "string", default = "", help = "what it does" },
+    { "args", "record[]", help = "each `{name, type, optional =, help =}`; unchecked if left out" },
+    { "options", "record[]", help = "each `{name, type, default =, required =, min =, max =, help =}`" },
+    { "returns", "string", help = "a type, for completion" },
+    { "example", "string", help = "a line that uses it" },
+    { "run", "function", required = true, help = "takes the arguments, then the options with their defaults" },
+  },
+  returns = "function",
+  example = [[
+ws.define{
+  name = "stream:around",
+  help = "Keep the data near a time.",
+  options = {{"time_s", "number", required = true}, {"span_s", "number", default = 1}},
+  run = function(stream, opt)
+    return stream:slice{from_s = opt.time_s - opt.span_s / 2, to_s = opt.time_s + opt.span_s / 2}
+  end,
+}
+obs:around{time_s = 2}]],
+  run = function(declaration)
+    for _, list in ipairs { declaration.args or {}, declaration.options or {} } do
+      for _, parameter in ipairs(list) do
+        check.value("ws.define", { "a parameter's name", "string" }, parameter[1], true)
+        check.value("ws.define", { parameter[1] .. "'s type", "string|string[]" }, parameter[2], true)
+      end
+    end
+    declare.all() -- or a module loaded later would replace the user's function
+    return declare.define(declaration)
+  end,
+}

@@ -1,0 +1,158 @@
+-- Turns a failure into a message that names the user's line and the likely fix.
+local declare = require "ws.declare"
+local format = require "ws.format"
+local suggest = require "ws.suggest"
+
+---@class ws.Frame
+---@field file string a path, or the name of a chunk
+---@field short? string the same, as Lua shortens it in messages
+---@field line integer
+
+---@class ws.Failure
+---@field value any what was raised
+---@field signal? integer
+---@field [integer] ws.Frame the user's frames, innermost first
+
+local errors = {}
+
+local MAX_SHOWN = 160
+local sources = {} ---@type table<string, string>
+
+---Keeps code that is in no file, so that its lines can be shown.
+---@param name string
+---@param code string
+function errors.remember_source(name, code)
+  sources[name] = code
+end
+
+---@param frame ws.Frame
+---@return string?
+local function source_line(frame)
+  local text = sources[frame.file]
+  if not text then
+    local file <close> = io.open(frame.file, "rb")
+    text = file and file:read(1 << 24) or ""
+  end
+  local number = 0
+  for line in (text .. "\n"):gmatch "([^\n]*)\n" do
+    number = number + 1
+    if number == frame.line then
+      return line:gsub("\t", " "):match "^%s*(.*%S)"
+    end
+  end
+end
+
+---@param fault? string the message from `load`
+---@param file string
+---@return ws.Failure
+function errors.syntax_failure(fault, file)
+  local short, line = (fault or ""):match "^(.-):(%d+): "
+  return { value = fault, line and { file = file, short = short, line = tonumber(line) } }
+end
+
+local Syntax = {}
+
+---@param fault? string
+---@param file string
+---@return any never
+function errors.raise_syntax(fault, file)
+  error(setmetatable(errors.syntax_failure(fault, file), Syntax))
+end
+
+---An undefined global is nil, so `{subbands = True}` would quietly leave the option out.
+function errors.catch_python_constants()
+  local meant = { True = "true", False = "false", None = "nil" }
+  setmetatable(_G, {
+    __index = function(_, name)
+      return meant[name] and error(("'%s' is not defined; in Lua it is %s"):format(name, meant[name]), 0)
+    end,
+  })
+end
+
+---@param name string
+---@return string
+function errors.undefined(name)
+  local homes = { ws = select(2, declare.members(ws)), math = declare.sorted_names(math) }
+  for _, home in ipairs { "ws", "math" } do
+    if suggest.nearest(name, homes[home]) == name then
+      return ("'%s' is not defined; did you mean '%s.%s'?"):format(name, home, name)
+    end
+  end
+  local nearest = suggest.nearest(name, declare.sorted_names(_G))
+  return ("'%s' is not defined%s"):format(name, nearest and ("; did you mean '%s'?"):format(nearest) or "")
+end
+
+-- A pattern for Lua's message, and what to add.
+local HINTS = {
+  { "near '!'", "'not equal' is ~=" },
+  { "'%)' expected.* near '='", "named options go in braces, as in f{max_dm = 100} or f(obs, {max_dm = 100})" },
+  { "unexpected symbol near '%['", "a list goes in braces, as in {1, 2, 3}" },
+  { "unexpected symbol near '#'", "a comment starts with --" },
+  { "unexpected symbol near '%*'", "a power is written x^y" },
+  { "'then' expected near '='", "to compare, write ==" },
+  { "'then' expected", "write: if ... then ... end" },
+  { "'do' expected", "write: for i, row in ipairs(t) do ... end" },
+  { "unfinished string", "a closing quote is missing" },
+  { "near '<\\226>'", "retype any curly quote or long dash on this line" },
+  { "function arguments expected", "a method needs brackets, as in obs:clean(); a field takes a dot, as in obs.header" },
+  { "^attempt to call a ws%.%w+ value %(method", "that is a field: write it with a dot and no brackets" },
+  { "^attempt to call .* value %(for iterator", "write: for i, row in ipairs(t) do ... end" },
+  { "^attempt to index a nil value %(field '[?i]", "there is no such item: Lua counts from 1 to #t, and a table may be empty" },
+  { "^attempt to compare .*nil", "check the spelling of the names on this line" },
+  { "^attempt to concatenate a ws", "use tostring(x), or print(a, b)" },
+  { "^attempt to %a+ a 'string' with", "strings are joined with .." },
+}
+
+---@param message string
+---@return string
+local function with_hint(message)
+  local global = message:match "^attempt to .* a nil value %(global '([%w_]+)'%)$"
+  if global then
+    return errors.undefined(global)
+  end
+  for _, hint in ipairs(HINTS) do
+    if message:find(hint[1]) then
+      return message:gsub(" ws%.(%w+) value", " %1") .. "; " .. hint[2]
+    end
+  end
+  return message
+end
+
+---Lua starts its own messages with a place. Returns the rest, and which frame that is.
+---@param failure ws.Failure
+---@return string message
+---@return integer frame
+local function split_place(failure)
+  local described, message = pcall(tostring, failure.value)
+  message = described and message or "an error that cannot be shown"
+  for i, frame in ipairs(failure) do
+    local place = ("%s:%d: "):format(frame.short, frame.line)
+    if message:sub(1, #place) == place then
+      return message:sub(#place + 1), i
+    end
+  end
+  local inside, rest = message:match "^whistler/(.-:%d+): (.*)"
+  return inside and ("%s (a fault in whistler itself, at %s)"):format(rest, inside) or message, 1
+end
+
+---@param failure ws.Failure
+---@param obvious? string a chunk whose place need not be named, because it was just typed
+---@return string text
+---@return boolean has_place
+function errors.explain(failure, obvious)
+  failure = getmetatable(failure.value) == Syntax and failure.value or failure
+  local message, first = split_place(failure)
+  local frame = failure[first]
+  if not frame or frame.file == obvious then
+    return with_hint(message), false
+  end
+  local lines, code = { ("%s:%d: %s"):format(frame.file, frame.line, with_hint(message)) }, source_line(frame)
+  lines[2] = code and ("  %d | %s"):format(frame.line, format.printable(code:sub(1, MAX_SHOWN)))
+  for i = first + 1, #failure do
+    local caller = ("  called from %s:%d"):format(failure[i].file, failure[i].line)
+    lines[#lines + 1] = failure[i].file ~= obvious and caller ~= lines[#lines] and caller or nil
+  end
+  return table.concat(lines, "\n"), true
+end
+
+return errors

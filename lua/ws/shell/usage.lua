@@ -1,0 +1,50 @@
+-- The commands and flags that the program has.
+local declare = require "ws.declare"
+local embedded = require "ws.c.embedded"
+local flags = require "ws.flags"
+local format = require "ws.format"
+local settings = require "ws.settings"
+
+local usage = { VERSION = "0.1.0" }
+
+---@type ws.Parameter[]
+usage.COMMON = { table.unpack(settings.OPTIONS) }
+table.insert(usage.COMMON, { "profile", "boolean", help = "print where the time went" })
+
+---The built-in recipes. Each one's first line is a comment that sums it up.
+---@return {name: string, summary: string}[]
+function usage.recipes()
+  local list = {}
+  for _, path in ipairs(declare.sorted_names(embedded)) do
+    local name = path:match "^recipes/(.*)%.lua$"
+    list[#list + 1] = name and { name = name, summary = embedded[path]:match "^%-%- ([^\n]*)" }
+  end
+  return list
+end
+
+---@return string
+function usage.common()
+  return flags.describe("options of every command:", usage.COMMON)
+end
+
+---@return string
+function usage.text()
+  local commands = {}
+  for i, recipe in ipairs(usage.recipes()) do
+    commands[i] = { recipe.name, recipe.summary }
+  end
+  return table.concat({
+    format.glossary("usage:", {
+      { "whistler", "the prompt" },
+      { "whistler COMMAND ...", "a command from below; COMMAND --help gives its options" },
+      { "whistler SCRIPT.lua ...", "run a script" },
+      { "whistler -e CODE", "run some Lua" },
+      { "whistler -i ...", "stay at the prompt afterwards" },
+      { "whistler --version", "print the version" },
+    }),
+    format.glossary("commands:", commands),
+    usage.common(),
+  }, "\n\n")
+end
+
+return usage
