@@ -7,7 +7,7 @@
 
 #include "backend/devices.h"
 #include "core/run.h"
-#include "cpu/cpu.h"
+#include "cpu/search.h"
 
 #define HUGE_PAGE ((size_t)2 << 20)
 
@@ -130,4 +130,5 @@ const ws_backend ws_cpu_backend = {
     .await_sent = await_sent,
     .charge = charge,
     .collect_time = collect_time,
+    .search = &ws_cpu_search_kernels,
 };

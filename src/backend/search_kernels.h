@@ -1,4 +1,198 @@
+/* The kernels of cleaning, dedispersion and the pulse search. Every back end gives the same bits.
+ * docs/search.md explains the method; kernels/common holds the arithmetic that back ends share. */
 #pragma once
+#include "core/samples.h"
+
+typedef struct ws_device ws_device;
+
+/* The next window is examined on WS_LANE_AHEAD while this one is searched on WS_LANE_MAIN. */
 typedef enum { WS_LANE_MAIN, WS_LANE_AHEAD, WS_LANES } ws_lane;
 #define WS_MAX_TIMERS 8
-typedef struct ws_search_kernels ws_search_kernels;
+
+/* ---- Statistics of a window of spectra, which is cut into cells of 2^cell_shift (16 or more) ---- */
+
+#define WS_WINDOW_CELLS 64
+#define WS_COMMON_BANDS 8
+#define WS_FIXED_ONE 256 /* one sigma, where normalised samples are summed as integers */
+#define WS_FIXED_LIMIT 127
+
+typedef struct {
+    ws_raw raw;
+    int count; /* spectra; later ones are absent */
+    int cell_shift;
+} ws_window;
+
+/* Of one channel's finite samples in one cell. */
+typedef struct {
+    float count, mean, variance;
+    float jitter; /* half the mean squared step between neighbours: the variance, if they are independent */
+} ws_moments;
+
+typedef struct {
+    float mean, slope; /* at the window's middle, and per sample */
+    float gain;        /* 1 / sigma; 0 for a dead channel */
+    /* Ratios, near 1 in white noise, that nothing lasting under half the window can move far: */
+    float wander;      /* scatter of the cells' means */
+    float flicker;     /* scatter of the cells' sigmas */
+    float correlation; /* variance over jitter */
+    int worst_score;
+    int finite; /* samples, from the job's `first_counted` cell on */
+} ws_channel;
+
+/* A cell's score is 0 if it is unusable, else 1 + the whole sigmas by which it departs from its channel. */
+typedef struct {
+    ws_window window;
+    int first_counted;
+    ws_moments *moments;  /* scratch, [cell][channel] */
+    ws_channel *channels; /* out */
+    uint8_t *scores;      /* out, [cell][channel] */
+} ws_examine_job;
+
+/* A sample is (x - mean - slope * (t - count / 2)) * gain - common[t], and absent unless that is finite and
+ * its cell alive. */
+typedef struct {
+    const ws_channel *channels;
+    const uint8_t *alive; /* [cell][channel] */
+    const float *common;  /* [time]; NAN blanks a spectrum */
+} ws_scaling;
+
+/* Band b of n holds channels [b * nchan / n, (b + 1) * nchan / n). `scaling.common` is not used. */
+typedef struct {
+    ws_window window;
+    ws_scaling scaling;
+    int32_t *sums; /* out, [time][WS_COMMON_BANDS], in WS_FIXED_ONE units */
+} ws_bands_job;
+
+/* ---- Rows of bytes in rings, in which noise has mean WS_BYTE_ZERO and a sigma near WS_BYTE_SIGMA ---- */
+
+#define WS_BYTE_ZERO 96
+#define WS_BYTE_SIGMA 6
+#define WS_TILE 1024
+#define WS_RING_UNIT 64
+#define WS_RING_EXTRA (WS_TILE + WS_RING_UNIT)
+#define WS_MAX_LEVELS 16
+#define WS_MAX_RADIX 32
+
+/* Bin t is at t mod length. The first tile is repeated after the last, so a tile can be read from anywhere;
+ * with padding, a ring takes length + WS_RING_EXTRA bytes. */
+typedef struct {
+    uint32_t offset; /* in WS_RING_UNITs from the arena's start */
+    uint32_t length; /* a multiple of WS_TILE */
+} ws_ring;
+
+/* One term of a sum: bin t takes the ring's bin t - lag. A length of 0 ends a row's links early. */
+typedef struct {
+    ws_ring ring;
+    int32_t lag;
+} ws_link;
+
+/* Normalises spectra and turns them into one ring a channel at each level, whose bins sum 2^level samples. */
+typedef struct {
+    ws_window window;
+    ws_scaling scaling;
+    int first;    /* spectrum of the window; a multiple of 16 */
+    int count;    /* a power of two, at least WS_TILE and 2^(nlevels - 1) */
+    int64_t time; /* of that spectrum in the stream; a multiple of count */
+    uint8_t *arena;
+    int nlevels;
+    const ws_ring *rings[WS_MAX_LEVELS]; /* [channel]; NULL skips the level */
+} ws_transpose_job;
+
+/* Each row becomes WS_BYTE_ZERO + (the sum of its links, less their zeros) * gain / 2^15, saturated. */
+typedef struct {
+    uint8_t *arena;
+    const ws_ring *rings; /* [row] */
+    const ws_link *links; /* [row][radix] */
+    int nrows, radix, gain;
+    int64_t first_tile; /* in steps of WS_TILE */
+    int ntiles;
+} ws_sum_job;
+
+/* ---- The last sum, fused with the width search ---- */
+
+#define WS_BANDS 16
+#define WS_FILTERS 14
+#define WS_PEAK_CELL 16 /* bins that yield at most one peak; also the longest filter */
+#define WS_SEARCH_STRIDE (WS_TILE - WS_PEAK_CELL)
+#define WS_NOISE_SCALES 3
+#define WS_SURVEY_ROWS 32
+#define WS_SURVEY_HISTORY 16
+
+typedef struct {
+    float dm;
+    float lead; /* bin t sums band b around bin t + lead + dm * band_delay[b] */
+    int16_t first_band, nbands;
+    int32_t survey;
+} ws_trial;
+
+/* Neighbouring trials, a few of which are sampled to learn how far their noise is from white. */
+typedef struct {
+    int32_t first_trial, step, nrows;
+    int32_t history;   /* tiles to average over, where one has too few independent rows */
+    float independent; /* rows */
+} ws_survey;
+
+/* Variance over that of white noise, in blocks of 1, 4 and 16 bins. */
+typedef struct {
+    float ratio[WS_NOISE_SCALES];
+} ws_noise;
+
+typedef struct {
+    int64_t bin; /* the filter's first */
+    int32_t trial;
+    int16_t pass, filter;
+    float snr;
+    float inflation; /* the variance used, over that of white noise */
+} ws_peak;
+
+typedef struct {
+    const uint8_t *arena;
+    const ws_trial *trials;
+    const ws_link *links; /* [trial][WS_BANDS] */
+    int ntrials;
+    const ws_survey *surveys;
+    int nsurveys;
+    ws_noise *noise; /* ring, [tile mod noise_tiles][survey]; `survey` writes it for `search` */
+    int noise_tiles;
+    int64_t earliest_tile; /* the first that was surveyed */
+    int64_t first_tile;    /* in steps of WS_SEARCH_STRIDE */
+    int ntiles;
+
+    const int32_t *live; /* ring of channels that hold data, [cell & live_mask][WS_BANDS] */
+    int live_mask, cell_shift, level;
+    float band_delay[WS_BANDS]; /* bins per unit DM */
+    int band_least_live;        /* a trial needs this many live channels for each of its bands */
+    float channel_variance;     /* what one live channel adds to the sum */
+    float norm[WS_FILTERS];     /* variance of each filter on unit white noise; 0 leaves the filter out */
+    float floor_snr;
+
+    int pass;
+    ws_peak *peaks; /* in no order */
+    uint32_t *npeaks; /* counts on past the capacity */
+    uint32_t capacity;
+} ws_search_job;
+
+/* ---- Direct dedispersion ---- */
+
+/* sums[t][dm] += x[t + first + delays[dm][c]][c] wherever that is one of the `count` spectra and not NAN,
+ * over channels in the order given, which is that of rising delay. */
+typedef struct {
+    const float *spectra; /* [time][channel] */
+    int count, nchan;
+    const int32_t *order;  /* [channel] */
+    const int32_t *delays; /* [dm][place in order] */
+    int ndms;
+    float *sums;
+    int64_t first;
+    int nsums; /* times */
+} ws_direct_job;
+
+typedef struct {
+    void (*examine)(ws_device *device, ws_lane lane, const ws_examine_job *job);
+    void (*sum_bands)(ws_device *device, ws_lane lane, const ws_bands_job *job);
+    void (*transpose)(ws_device *device, ws_lane lane, const ws_transpose_job *job);
+    void (*sum_rows)(ws_device *device, ws_lane lane, const ws_sum_job *job);
+    void (*survey)(ws_device *device, ws_lane lane, const ws_search_job *job);
+    void (*search)(ws_device *device, ws_lane lane, const ws_search_job *job);
+    void (*direct_sum)(ws_device *device, ws_lane lane, const ws_direct_job *job);
+} ws_search_kernels;

@@ -1,0 +1,147 @@
+/* From samples to moments, from moments to a channel's robust summary, and from that to normalised samples. */
+#pragma once
+#include "backend/search_kernels.h"
+#include "common/shared.h"
+
+#define WS_LEAST_USABLE_CELLS 4
+#define WS_CLIP_SIGMA 4.5f
+#define WS_SLOPE_SIGMA 4.0f
+
+/* Sums are of differences from a cell's first sample: floats lose a small variance on a large mean. */
+WS_SHARED ws_moments ws_moments_from_sums(float count, float pivot, float sum, float squares, float steps) {
+    ws_moments moments = {count, 0, 0, 0};
+    if (count < 2) return moments;
+    moments.mean = pivot + sum / count;
+    moments.variance = (squares - sum * sum / count) / (count - 1);
+    moments.jitter = steps / (2 * (count - 1));
+    return moments;
+}
+
+WS_SHARED int ws_window_cells(const ws_window *window) {
+    return (window->count + (1 << window->cell_shift) - 1) >> window->cell_shift;
+}
+
+/* One channel's usable cells. */
+typedef struct {
+    int count;
+    uint8_t cell[WS_WINDOW_CELLS];
+    float mean[WS_WINDOW_CELLS], sigma[WS_WINDOW_CELLS];
+} ws_usable_cells;
+
+WS_SHARED int ws_is_constant(const ws_moments *moments) {
+    return moments->count >= 8 && moments->jitter == 0;
+}
+
+/* The median, and through `spread` the robust sigma about it. */
+WS_SHARED float ws_centre(const float *values, int count, float *scratch, float *spread) {
+    for (int i = 0; i < count; i++)
+        scratch[i] = values[i];
+    float median = ws_median(scratch, count);
+    for (int i = 0; i < count; i++)
+        scratch[i] = fabsf(values[i] - median);
+    *spread = WS_SIGMA_PER_MAD * ws_median(scratch, count);
+    return median;
+}
+
+/* Fits a level, and a slope if there clearly is one, to the cells near the median. */
+WS_SHARED void ws_fit_baseline(const ws_usable_cells *usable, const ws_window *window, float median,
+                               float scale, ws_channel *channel) {
+    float size = (float)(1 << window->cell_shift), n = 0, sum_t = 0, sum_x = 0, sum_tt = 0, sum_tx = 0;
+    for (int i = 0; i < usable->count; i++) {
+        float x = usable->mean[i] - median, t = (float)usable->cell[i];
+        if (fabsf(x) > WS_CLIP_SIGMA * scale) continue;
+        n += 1, sum_t += t, sum_x += x, sum_tt += t * t, sum_tx += t * x;
+    }
+    float lever = sum_tt - sum_t * sum_t / n, slope = lever > 0 ? (sum_tx - sum_t * sum_x / n) / lever : 0;
+    if (fabsf(slope) * sqrtf(lever) < WS_SLOPE_SIGMA * scale) slope = 0;
+    float middle = (0.5f * (float)window->count + 0.5f) / size - 0.5f;
+    channel->mean = median + (sum_x / n + slope * (middle - sum_t / n));
+    channel->slope = slope / size;
+}
+
+WS_SHARED void ws_summarise_channel(const ws_examine_job *job, int c) {
+    const int nchan = job->window.raw.format.nchan, ncells = ws_window_cells(&job->window);
+    const ws_moments *moments = job->moments + c;
+    const float size = (float)WS_MIN(1 << job->window.cell_shift, job->window.count);
+    ws_channel channel = {0, 0, 0, 1, 1, 1, 0, 0};
+    ws_usable_cells usable;
+    float scratch[WS_WINDOW_CELLS];
+    usable.count = 0;
+    for (int cell = 0; cell < ncells; cell++) {
+        const ws_moments *here = moments + (size_t)cell * nchan;
+        if (cell >= job->first_counted) channel.finite += (int)here->count;
+        /* Padding starts and ends inside the cells beside a constant one. */
+        int padded = ws_is_constant(here) || (cell > 0 && ws_is_constant(here - nchan)) ||
+                     (cell + 1 < ncells && ws_is_constant(here + nchan));
+        int finite = ws_finite(here->mean) && ws_finite(here->variance) && ws_finite(here->jitter);
+        int whole = 2 * here->count >= size && here->variance > 0 && here->jitter > 0;
+        job->scores[(size_t)cell * nchan + c] = !padded && finite && here->count > 0;
+        if (padded || !finite || !whole) continue;
+        scratch[usable.count] = here->variance / here->jitter;
+        usable.cell[usable.count] = (uint8_t)cell;
+        usable.mean[usable.count] = here->mean;
+        usable.sigma[usable.count++] = sqrtf(here->variance);
+    }
+    if (usable.count < WS_CLAMP(ncells - 1, 1, WS_LEAST_USABLE_CELLS)) {
+        job->channels[c] = channel;
+        return;
+    }
+
+    channel.correlation = ws_median(scratch, usable.count);
+    float mean_spread, sigma_spread;
+    float median = ws_centre(usable.mean, usable.count, scratch, &mean_spread);
+    float sigma = ws_centre(usable.sigma, usable.count, scratch, &sigma_spread);
+    float white_mean = sigma / sqrtf(size), white_sigma = sigma / sqrtf(2 * size);
+    float mean_scale = WS_MAX(mean_spread, white_mean), sigma_scale = WS_MAX(sigma_spread, white_sigma);
+    channel.wander = mean_spread / white_mean;
+    channel.flicker = sigma_spread / white_sigma;
+    ws_fit_baseline(&usable, &job->window, median, mean_scale, &channel);
+
+    float kept = 0, variance = 0;
+    for (int i = 0; i < usable.count; i++) {
+        float level = fabsf(usable.mean[i] - median) / mean_scale;
+        float power = (usable.sigma[i] - sigma) / sigma_scale;
+        if (fabsf(power) <= WS_CLIP_SIGMA) kept += 1, variance += usable.sigma[i] * usable.sigma[i];
+        int score = 1 + (int)WS_MIN(WS_MAX(level, power), 254.0f);
+        job->scores[(size_t)usable.cell[i] * nchan + c] = (uint8_t)score;
+        channel.worst_score = WS_MAX(channel.worst_score, score);
+    }
+    channel.gain = 1 / sqrtf(variance / kept);
+    job->channels[c] = channel;
+}
+
+/* Time from the window's middle, for ws_normalise. */
+WS_SHARED float ws_from_middle(const ws_window *window, int t) {
+    return (float)t - 0.5f * (float)window->count;
+}
+
+WS_SHARED float ws_normalise(float x, float mean, float slope, float gain, float from_middle) {
+    return (x - (mean + slope * from_middle)) * gain;
+}
+
+/* To the nearest integer, ties to even, for |x| < 2^22, in instructions that every vector unit has. */
+WS_SHARED int32_t ws_round(float x) {
+#ifdef __CUDA_ARCH__
+    return __float2int_rn(x);
+#else
+    const float shift = 12582912.0f;
+    return (int32_t)((x + shift) - shift);
+#endif
+}
+
+WS_SHARED int32_t ws_to_fixed(float sigmas) {
+    const float limit = WS_FIXED_LIMIT;
+    float x = ws_finite(sigmas) ? sigmas : 0;
+    x = x > -limit ? x : -limit;
+    return ws_round((x < limit ? x : limit) * WS_FIXED_ONE);
+}
+
+WS_SHARED float ws_level_gain(int level) {
+    return (level & 1 ? 0.70710678f : 1.0f) * WS_BYTE_SIGMA / (float)(WS_FIXED_ONE << level / 2);
+}
+
+/* A sum of fixed-point samples as a byte of a ring. */
+WS_SHARED uint8_t ws_to_byte(int32_t sum, float level_gain) {
+    int32_t byte = ws_round((float)sum * level_gain) + WS_BYTE_ZERO;
+    return (uint8_t)WS_CLAMP(byte, 0, 255);
+}

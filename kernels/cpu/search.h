@@ -1,0 +1,18 @@
+/* The CPU's search kernels. */
+#pragma once
+#include "cpu/cpu.h"
+
+extern const ws_search_kernels ws_cpu_search_kernels;
+
+typedef void ws_examine_fn(int threads, const ws_examine_job *job);
+typedef void ws_bands_fn(int threads, const ws_bands_job *job);
+typedef void ws_transpose_fn(int threads, const ws_transpose_job *job);
+typedef void ws_sum_fn(int threads, const ws_sum_job *job);
+typedef void ws_search_fn(int threads, const ws_search_job *job);
+
+WS_DECLARE_SIMD(ws_examine_fn, ws_cpu_examine);
+WS_DECLARE_SIMD(ws_bands_fn, ws_cpu_sum_bands);
+WS_DECLARE_SIMD(ws_transpose_fn, ws_cpu_transpose);
+WS_DECLARE_SIMD(ws_sum_fn, ws_cpu_sum_rows);
+WS_DECLARE_SIMD(ws_search_fn, ws_cpu_survey);
+WS_DECLARE_SIMD(ws_search_fn, ws_cpu_search);

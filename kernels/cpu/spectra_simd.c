@@ -1,0 +1,233 @@
+/* Kernels that read a window's spectra. Their inner loops run along channels, for the vectoriser. */
+#include <string.h>
+
+#include "common/rings.h"
+#include "common/statistics.h"
+#include "cpu/search.h"
+
+#define STRIP 256 /* channels at a time */
+
+typedef struct {
+    float count[STRIP], pivot[STRIP], last[STRIP], sum[STRIP], squares[STRIP], steps[STRIP];
+} running_sums;
+
+static void prefetch(const ws_window *window, int t, int first, int count) {
+    const ws_sample_format *format = &window->raw.format;
+    const uint8_t *spectrum = window->raw.bytes + (size_t)t * ws_spectrum_bytes(format);
+    if (t >= window->count) return;
+    for (int byte = first * format->nbits / 8; byte < (first + count) * format->nbits / 8; byte += 64)
+        __builtin_prefetch(spectrum + byte);
+}
+
+static void decode(const ws_window *window, int t, int first, int count, float *x) {
+    prefetch(window, t + 8, first, count);
+    if (t < window->count) {
+        ws_raw_decode(&window->raw, t, first, count, NAN, x);
+        return;
+    }
+    for (int c = 0; c < count; c++)
+        x[c] = NAN;
+}
+
+/* Several spectra at once, so that the running sums stay in registers between them. */
+#define TOGETHER 8
+
+static void add_spectra(running_sums *restrict sums, float (*restrict x)[STRIP], int count) {
+    for (int c = 0; c < count; c++) {
+        float n = sums->count[c], pivot = sums->pivot[c], last = sums->last[c];
+        float sum = sums->sum[c], squares = sums->squares[c], steps = sums->steps[c];
+        WS_UNROLL
+        for (int t = 0; t < TOGETHER; t++) {
+            int present = ws_finite(x[t][c]);
+            pivot = present & (n == 0) ? x[t][c] : pivot;
+            float value = present ? x[t][c] - pivot : 0, step = present ? value - last : 0;
+            last = present ? value : last;
+            n += present ? 1.0f : 0.0f;
+            sum += value, squares += value * value, steps += step * step;
+        }
+        sums->count[c] = n, sums->pivot[c] = pivot, sums->last[c] = last;
+        sums->sum[c] = sum, sums->squares[c] = squares, sums->steps[c] = steps;
+    }
+}
+
+static void measure_cell(const ws_examine_job *job, int cell, int first, int count) {
+    const ws_window *window = &job->window;
+    running_sums sums = {0};
+    float x[TOGETHER][STRIP];
+    for (int t = cell << window->cell_shift; t < (cell + 1) << window->cell_shift; t += TOGETHER) {
+        for (int i = 0; i < TOGETHER; i++)
+            decode(window, t + i, first, count, x[i]);
+        add_spectra(&sums, x, count);
+    }
+    ws_moments *moments = job->moments + (size_t)cell * window->raw.format.nchan + first;
+    for (int c = 0; c < count; c++)
+        moments[c] =
+            ws_moments_from_sums(sums.count[c], sums.pivot[c], sums.sum[c], sums.squares[c], sums.steps[c]);
+}
+
+void WS_SIMD(ws_cpu_examine)(int threads, const ws_examine_job *job) {
+    const int nchan = job->window.raw.format.nchan, ncells = ws_window_cells(&job->window);
+#pragma omp parallel num_threads(threads)
+    {
+#pragma omp for collapse(2) schedule(dynamic)
+        for (int cell = 0; cell < ncells; cell++)
+            for (int first = 0; first < nchan; first += STRIP)
+                measure_cell(job, cell, first, WS_MIN(STRIP, nchan - first));
+#pragma omp for schedule(dynamic, 64)
+        for (int c = 0; c < nchan; c++)
+            ws_summarise_channel(job, c);
+    }
+}
+
+/* A strip's scaling within one cell. A dead channel's gain is NAN, which makes its samples absent. */
+typedef struct {
+    float mean[STRIP], slope[STRIP], gain[STRIP];
+} strip_scaling;
+
+static void load_scaling(strip_scaling *strip, const ws_window *window, const ws_scaling *scaling, int t,
+                         int first, int count) {
+    const uint8_t *alive = scaling->alive + (size_t)(t >> window->cell_shift) * window->raw.format.nchan;
+    for (int c = 0; c < count; c++) {
+        const ws_channel *channel = scaling->channels + first + c;
+        strip->mean[c] = channel->mean;
+        strip->slope[c] = channel->slope;
+        strip->gain[c] = alive[first + c] ? channel->gain : NAN;
+    }
+}
+
+static void normalise(const ws_window *window, const strip_scaling *restrict strip, int t, float common,
+                      int first, int count, int32_t *restrict fixed) {
+    float x[STRIP];
+    const float when = ws_from_middle(window, t);
+    decode(window, t, first, count, x);
+    for (int c = 0; c < count; c++)
+        fixed[c] =
+            ws_to_fixed(ws_normalise(x[c], strip->mean[c], strip->slope[c], strip->gain[c], when) - common);
+}
+
+static void sum_band(const ws_bands_job *job, int cell, int band) {
+    const ws_window *window = &job->window;
+    const int64_t nchan = window->raw.format.nchan;
+    const int start = cell << window->cell_shift, end = WS_MIN((cell + 1) << window->cell_shift, window->count);
+    const int last = (int)((band + 1) * nchan / WS_COMMON_BANDS);
+    for (int t = start; t < end; t++)
+        job->sums[t * WS_COMMON_BANDS + band] = 0;
+    for (int first = (int)(band * nchan / WS_COMMON_BANDS); first < last; first += STRIP) {
+        const int count = WS_MIN(STRIP, last - first);
+        strip_scaling strip;
+        load_scaling(&strip, window, &job->scaling, start, first, count);
+        for (int t = start; t < end; t++) {
+            int32_t fixed[STRIP];
+            uint32_t sum = 0;
+            normalise(window, &strip, t, 0, first, count, fixed);
+            for (int c = 0; c < count; c++)
+                sum += (uint32_t)fixed[c];
+            int32_t *total = job->sums + (size_t)t * WS_COMMON_BANDS + band;
+            *total = (int32_t)((uint32_t)*total + sum);
+        }
+    }
+}
+
+void WS_SIMD(ws_cpu_sum_bands)(int threads, const ws_bands_job *job) {
+    const int ncells = ws_window_cells(&job->window);
+#pragma omp parallel for num_threads(threads) schedule(dynamic)
+    for (int cell = 0; cell < ncells; cell++)
+        for (int band = 0; band < WS_COMMON_BANDS; band++)
+            sum_band(job, cell, band);
+}
+
+#define BLOCK 256 /* samples that are transposed at a time */
+
+typedef uint8_t bytes16 __attribute__((vector_size(16)));
+
+/* Four rounds of interleaving transpose 16 by 16 bytes. */
+static void transpose_square(const uint8_t (*from)[STRIP], int channel, uint8_t (*to)[BLOCK], int bin) {
+    bytes16 rows[16], mixed[16];
+    for (int i = 0; i < 16; i++)
+        memcpy(&rows[i], &from[bin + i][channel], 16);
+    WS_UNROLL
+    for (int round = 0; round < 4; round++) {
+        WS_UNROLL
+        for (size_t i = 0; i < 8; i++) {
+            mixed[2 * i] = __builtin_shufflevector(rows[i], rows[i + 8], 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5,
+                                                   21, 6, 22, 7, 23);
+            mixed[2 * i + 1] = __builtin_shufflevector(rows[i], rows[i + 8], 8, 24, 9, 25, 10, 26, 11, 27, 12,
+                                                       28, 13, 29, 14, 30, 15, 31);
+        }
+        WS_UNROLL
+        for (int i = 0; i < 16; i++)
+            rows[i] = mixed[i];
+    }
+    for (int i = 0; i < 16; i++)
+        memcpy(&to[i][bin], &rows[i], 16);
+}
+
+/* Moves bins[nbins][count] into the channels' rings. The bins lie within one tile. */
+static void write_bins(uint8_t *arena, const ws_ring *rings, int count, const uint8_t (*bins)[STRIP],
+                       int64_t first_bin, int nbins) {
+    uint8_t rows[16][BLOCK];
+    for (int channel = 0; channel < count; channel += 16) {
+        for (int bin = 0; bin < nbins; bin += 16)
+            transpose_square(bins, channel, rows, bin);
+        for (int c = channel; c < WS_MIN(channel + 16, count); c++) {
+            uint32_t place = ws_ring_place(rings[c], first_bin);
+            uint8_t *to = arena + ws_ring_start(rings[c]) + place;
+            memcpy(to, rows[c - channel], nbins);
+            if (place < WS_TILE) memcpy(to + rings[c].length, rows[c - channel], nbins);
+        }
+    }
+}
+
+/* Each level's bins wait until there is a block of them, or the span ends. */
+typedef struct {
+    int32_t halves[WS_MAX_LEVELS][STRIP]; /* the first half of each level's unfinished pair */
+    uint8_t bins[2 * BLOCK + 16 * WS_MAX_LEVELS][STRIP];
+} pyramid;
+
+static int block_at_level(int level) {
+    return WS_MAX(BLOCK >> level, 16);
+}
+
+static void transpose_span(const ws_transpose_job *job, int start, int span, int first, int count) {
+    const ws_window *window = &job->window;
+    pyramid levels;
+    strip_scaling strip;
+    for (int i = start; i < start + span; i++) {
+        const int t = job->first + i;
+        int32_t sum[STRIP];
+        if (t < window->count) {
+            if (i == start || t % (1 << window->cell_shift) == 0)
+                load_scaling(&strip, window, &job->scaling, t, first, count);
+            normalise(window, &strip, t, job->scaling.common[t], first, count, sum);
+        } else {
+            memset(sum, 0, sizeof sum);
+        }
+        uint8_t(*bins)[STRIP] = levels.bins;
+        for (int level = 0; level < job->nlevels; bins += block_at_level(level++)) {
+            const int bin = (i - start) >> level, filled = bin % block_at_level(level) + 1;
+            if (job->rings[level]) {
+                const float gain = ws_level_gain(level);
+                uint8_t *restrict bytes = bins[filled - 1];
+                for (int c = 0; c < count; c++)
+                    bytes[c] = ws_to_byte(sum[c], gain);
+                if (filled == block_at_level(level) || i + 1 == start + span)
+                    write_bins(job->arena, job->rings[level] + first, count, (const uint8_t(*)[STRIP])bins,
+                               ((job->time + i) >> level) + 1 - filled, filled);
+            }
+            if (bin % 2 == 0) {
+                memcpy(levels.halves[level], sum, count * sizeof *sum);
+                break;
+            }
+            for (int c = 0; c < count; c++)
+                sum[c] += levels.halves[level][c];
+        }
+    }
+}
+
+void WS_SIMD(ws_cpu_transpose)(int threads, const ws_transpose_job *job) {
+    const int nchan = job->window.raw.format.nchan, span = WS_MAX(WS_TILE, 1 << (job->nlevels - 1));
+#pragma omp parallel for num_threads(threads) collapse(2) schedule(dynamic)
+    for (int start = 0; start < job->count; start += span)
+        for (int first = 0; first < nchan; first += STRIP)
+            transpose_span(job, start, span, first, WS_MIN(STRIP, nchan - first));
+}

@@ -1,0 +1,255 @@
+/* A GPU as a device: start-up, memory, lanes and transfers. */
+#include <atomic>
+#include <cstdio>
+#include <future>
+#include <mutex>
+#include <new>
+#include <vector>
+
+#include "cuda/search.cuh"
+
+extern "C" const ws_backend ws_cuda_backend;
+
+namespace {
+
+constexpr int BUFFERS_PER_READER = 2;
+/* Freed memory up to this much stays ours, so that the next search or temporary need not map it again. */
+constexpr uint64_t POOL_KEEPS = uint64_t{4} << 30;
+
+struct Reader {
+    cudaEvent_t copied[BUFFERS_PER_READER];
+    int next;
+};
+
+struct Charge {
+    cudaEvent_t from;
+    int timer;
+};
+
+struct Gpu : ws_device {
+    std::shared_future<void> started;
+    std::atomic<cudaError_t> failure{cudaSuccess};
+    cudaMemPool_t pool{};
+    cudaStream_t lanes[WS_LANES]{}, bulk{};
+    cudaEvent_t sent{};
+    std::once_flag staging_made;
+    char *staging{};
+    Reader readers[WS_MAX_READERS]{};
+    std::vector<Charge> charges[WS_LANES];
+};
+
+Gpu *ready(ws_device *device) {
+    auto *gpu = static_cast<Gpu *>(device);
+    gpu->started.wait();
+    ws_gpu_check(gpu, cudaSetDevice(gpu->index));
+    return gpu;
+}
+
+void start(Gpu *gpu) {
+    int lowest = 0, highest = 0;
+    uint64_t keeps = POOL_KEEPS;
+    ws_gpu_check(gpu, cudaSetDevice(gpu->index));
+    ws_gpu_check(gpu, cudaDeviceGetStreamPriorityRange(&lowest, &highest));
+    for (int lane = 0; lane < WS_LANES; lane++)
+        ws_gpu_check(gpu, cudaStreamCreateWithPriority(&gpu->lanes[lane], cudaStreamNonBlocking,
+                                                       lane == WS_LANE_AHEAD ? highest : lowest));
+    ws_gpu_check(gpu, cudaStreamCreateWithFlags(&gpu->bulk, cudaStreamNonBlocking));
+    ws_gpu_check(gpu, cudaEventCreateWithFlags(&gpu->sent, cudaEventDisableTiming));
+    ws_gpu_check(gpu, cudaDeviceGetDefaultMemPool(&gpu->pool, gpu->index));
+    ws_gpu_check(gpu, cudaMemPoolSetAttribute(gpu->pool, cudaMemPoolAttrReleaseThreshold, &keeps));
+}
+
+int count(ws_error *why_none) {
+    int devices = 0;
+    cudaError_t status = cudaGetDeviceCount(&devices);
+    if (status == cudaSuccess) return devices;
+    ws_fail(why_none, "%s",
+            status == cudaErrorInsufficientDriver ? "the NVIDIA driver is missing, or too old for this build"
+                                                  : cudaGetErrorString(status));
+    return 0;
+}
+
+bool describe(int index, ws_device_info *info, ws_error *err) {
+    cudaDeviceProp properties;
+    cudaError_t status = cudaGetDeviceProperties(&properties, index);
+    if (status != cudaSuccess) return ws_fail(err, "gpu:%d: %s", index, cudaGetErrorString(status));
+    snprintf(info->name, sizeof info->name, "%.100s", properties.name);
+    info->memory = properties.totalGlobalMem;
+    return true;
+}
+
+ws_device *open_device(int index, ws_error *err) {
+    auto *gpu = new (std::nothrow) Gpu();
+    if (!gpu) {
+        ws_fail_memory(err);
+        return nullptr;
+    }
+    gpu->backend = &ws_cuda_backend;
+    gpu->index = index;
+    gpu->started = std::async(std::launch::async, start, gpu).share();
+    return gpu;
+}
+
+void close_device(ws_device *device) {
+    Gpu *gpu = ready(device);
+    cudaDeviceSynchronize();
+    for (int lane = 0; lane < WS_LANES; lane++) {
+        for (Charge charge : gpu->charges[lane])
+            cudaEventDestroy(charge.from);
+        if (gpu->lanes[lane]) cudaStreamDestroy(gpu->lanes[lane]);
+    }
+    for (Reader &reader : gpu->readers)
+        for (cudaEvent_t copied : reader.copied)
+            if (copied) cudaEventDestroy(copied);
+    if (gpu->bulk) cudaStreamDestroy(gpu->bulk);
+    if (gpu->sent) cudaEventDestroy(gpu->sent);
+    if (gpu->pool) cudaMemPoolTrimTo(gpu->pool, 0);
+    cudaFreeHost(gpu->staging);
+    delete gpu;
+}
+
+bool report(Gpu *gpu, ws_error *err) {
+    cudaError_t failure = gpu->failure.exchange(cudaSuccess);
+    return failure == cudaSuccess || ws_fail(err, "gpu:%d: %s", gpu->index, cudaGetErrorString(failure));
+}
+
+size_t free_memory(ws_device *device) {
+    Gpu *gpu = ready(device);
+    size_t unused = 0, total = 0;
+    uint64_t reserved = 0, used = 0;
+    ws_gpu_check(gpu, cudaMemGetInfo(&unused, &total));
+    ws_gpu_check(gpu, cudaMemPoolGetAttribute(gpu->pool, cudaMemPoolAttrReservedMemCurrent, &reserved));
+    ws_gpu_check(gpu, cudaMemPoolGetAttribute(gpu->pool, cudaMemPoolAttrUsedMemCurrent, &used));
+    return unused + (reserved - used);
+}
+
+void *alloc(ws_device *device, size_t bytes) {
+    Gpu *gpu = ready(device);
+    void *memory = nullptr;
+    cudaError_t status = cudaMallocAsync(&memory, bytes ? bytes : 1, gpu->lanes[WS_LANE_MAIN]);
+    if (status == cudaErrorMemoryAllocation) {
+        cudaGetLastError();
+        return nullptr;
+    }
+    /* Other lanes may use it only once the main one has come this far. */
+    ws_gpu_check(gpu, status);
+    ws_gpu_check(gpu, cudaStreamSynchronize(gpu->lanes[WS_LANE_MAIN]));
+    return memory;
+}
+
+void release(ws_device *device, void *memory) {
+    if (!memory) return;
+    Gpu *gpu = ready(device);
+    ws_gpu_check(gpu, cudaStreamSynchronize(gpu->bulk));
+    ws_gpu_check(gpu, cudaStreamSynchronize(gpu->lanes[WS_LANE_AHEAD]));
+    ws_gpu_check(gpu, cudaFreeAsync(memory, gpu->lanes[WS_LANE_MAIN]));
+}
+
+void fill(ws_device *device, ws_lane lane, void *dst, int byte, size_t bytes) {
+    ws_gpu_check(device, cudaMemsetAsync(dst, byte, bytes, ws_gpu_stream(device, lane)));
+}
+
+void upload(ws_device *device, ws_lane lane, void *dst, const void *src, size_t bytes) {
+    ws_gpu_check(device, cudaMemcpyAsync(dst, src, bytes, cudaMemcpyHostToDevice, ws_gpu_stream(device, lane)));
+}
+
+bool wait_for_lane(ws_device *device, ws_lane lane, ws_error *err) {
+    ws_gpu_check(device, cudaStreamSynchronize(ws_gpu_stream(device, lane)));
+    return report(static_cast<Gpu *>(device), err);
+}
+
+bool download(ws_device *device, ws_lane lane, void *dst, const void *src, size_t bytes, ws_error *err) {
+    /* A copy to pageable memory that has to wait does so holding a lock that the readers need. */
+    if (!wait_for_lane(device, lane, err)) return false;
+    ws_gpu_check(device, cudaMemcpyAsync(dst, src, bytes, cudaMemcpyDeviceToHost, ws_gpu_stream(device, lane)));
+    return wait_for_lane(device, lane, err);
+}
+
+char *staging_buffer(Gpu *gpu, int reader) {
+    return gpu->staging + (reader * BUFFERS_PER_READER + gpu->readers[reader].next) * WS_STAGING_BYTES;
+}
+
+void make_staging(Gpu *gpu) {
+    ws_gpu_check(gpu, cudaMallocHost(&gpu->staging, WS_MAX_READERS * BUFFERS_PER_READER * WS_STAGING_BYTES));
+    for (Reader &reader : gpu->readers)
+        for (cudaEvent_t &copied : reader.copied)
+            ws_gpu_check(gpu, cudaEventCreateWithFlags(&copied, cudaEventDisableTiming));
+}
+
+void *stage(ws_device *device, int reader, void *) {
+    Gpu *gpu = ready(device);
+    std::call_once(gpu->staging_made, make_staging, gpu);
+    const Reader &own = gpu->readers[reader];
+    bool free = gpu->staging && ws_gpu_check(gpu, cudaEventSynchronize(own.copied[own.next]));
+    return free ? staging_buffer(gpu, reader) : nullptr;
+}
+
+void send(ws_device *device, int reader, void *dst, size_t bytes) {
+    auto *gpu = static_cast<Gpu *>(device);
+    Reader &own = gpu->readers[reader];
+    ws_gpu_check(gpu, cudaMemcpyAsync(dst, staging_buffer(gpu, reader), bytes, cudaMemcpyHostToDevice, gpu->bulk));
+    ws_gpu_check(gpu, cudaEventRecord(own.copied[own.next], gpu->bulk));
+    own.next = (own.next + 1) % BUFFERS_PER_READER;
+}
+
+void await_sent(ws_device *device, ws_lane lane) {
+    Gpu *gpu = ready(device);
+    ws_gpu_check(gpu, cudaEventRecord(gpu->sent, gpu->bulk));
+    ws_gpu_check(gpu, cudaStreamWaitEvent(gpu->lanes[lane], gpu->sent));
+}
+
+void charge(ws_device *device, ws_lane lane, int timer) {
+    Gpu *gpu = ready(device);
+    cudaEvent_t from;
+    if (!ws_gpu_check(gpu, cudaEventCreate(&from))) return;
+    ws_gpu_check(gpu, cudaEventRecord(from, gpu->lanes[lane]));
+    gpu->charges[lane].push_back({from, timer});
+}
+
+void collect_time(ws_device *device, ws_lane lane, double *seconds) {
+    std::vector<Charge> &charges = ready(device)->charges[lane];
+    size_t done = 0;
+    for (; done + 1 < charges.size(); done++) {
+        float ms = 0;
+        if (cudaEventElapsedTime(&ms, charges[done].from, charges[done + 1].from) != cudaSuccess) break;
+        if (charges[done].timer >= 0) seconds[charges[done].timer] += 1e-3 * ms;
+        cudaEventDestroy(charges[done].from);
+    }
+    cudaGetLastError(); /* work that has not finished is no failure */
+    charges.erase(charges.begin(), charges.begin() + done);
+}
+
+} // namespace
+
+cudaStream_t ws_gpu_stream(ws_device *device, ws_lane lane) {
+    return ready(device)->lanes[lane];
+}
+
+bool ws_gpu_check(ws_device *device, cudaError_t status) {
+    cudaError_t none = cudaSuccess;
+    if (status != cudaSuccess) static_cast<Gpu *>(device)->failure.compare_exchange_strong(none, status);
+    return status == cudaSuccess;
+}
+
+extern "C" const ws_backend ws_cuda_backend = {
+    .version = WS_BACKEND_VERSION,
+    .name = "gpu",
+    .host_memory = false,
+    .count = count,
+    .describe = describe,
+    .open = open_device,
+    .close = close_device,
+    .free_memory = free_memory,
+    .alloc = alloc,
+    .release = release,
+    .fill = fill,
+    .upload = upload,
+    .download = download,
+    .wait = wait_for_lane,
+    .stage = stage,
+    .send = send,
+    .await_sent = await_sent,
+    .charge = charge,
+    .collect_time = collect_time,
+    .search = &ws_gpu_search_kernels,
+};

@@ -1,0 +1,289 @@
+/* Kernels that read a window's spectra. A thread follows one channel, so a warp reads neighbouring bytes. */
+#include "common/rings.h"
+#include "common/statistics.h"
+#include "cuda/search.cuh"
+
+namespace {
+
+constexpr int THREADS = 128;
+constexpr int RUN = 16; /* spectra that a thread reads at once; they never straddle a cell */
+
+/* The commonest layouts get loops with no decisions in them. */
+enum Layout { PLAIN_BYTES, PACKED, ANY };
+
+__device__ __noinline__ float wide_sample(const uint8_t *at, ws_sample_format format) {
+    if (format.nbits == 16) {
+        uint16_t bits = format.high_first ? at[0] << 8 | at[1] : at[1] << 8 | at[0];
+        return format.kind == WS_SAMPLE_SIGNED ? (float)(int16_t)bits : (float)bits;
+    }
+    uint32_t bits = *reinterpret_cast<const uint32_t *>(at);
+    return __uint_as_float(format.high_first ? __byte_perm(bits, 0, 0x0123) : bits);
+}
+
+/* Reads one channel's total intensity. */
+template <Layout layout> struct Channel {
+    const ws_window &window;
+    const uint8_t *bytes;
+    size_t spectrum_bytes;
+    int c, shift, mask, sign;
+
+    __device__ Channel(const ws_window &of, int channel) : window(of), c(channel) {
+        const ws_sample_format &format = window.raw.format;
+        const int bit = c * format.nbits;
+        bytes = window.raw.bytes + bit / 8;
+        spectrum_bytes = (size_t)format.nproducts * format.product_bytes;
+        shift = format.high_first ? 8 - format.nbits - bit % 8 : bit % 8;
+        mask = (1 << min(format.nbits, 8)) - 1;
+        sign = format.kind == WS_SAMPLE_SIGNED ? (mask + 1) / 2 : 0;
+    }
+
+    __device__ float stored(const uint8_t *at) const {
+        if (layout == PLAIN_BYTES) return __ldg(at);
+        if (layout == ANY) return wide_sample(at, window.raw.format);
+        return (float)((((__ldg(at) >> shift) & mask) ^ sign) - sign);
+    }
+
+    __device__ float one(int t) const {
+        const ws_raw &raw = window.raw;
+        const int row = t < window.count ? __ldg(raw.row + t) : WS_ROW_ABSENT, nchan = raw.format.nchan;
+        if (row == WS_ROW_ABSENT) return NAN;
+        float total = raw.format.scaled ? raw.offset[(size_t)row * nchan + c] : 0;
+#pragma unroll 1
+        for (int p = 0; p < raw.format.nproducts; p++) {
+            float x = stored(bytes + t * spectrum_bytes + (size_t)p * raw.format.product_bytes);
+            total += raw.format.scaled ? x * raw.scale[((size_t)row * raw.format.nproducts + p) * nchan + c] : x;
+        }
+        return total;
+    }
+
+    /* The row that RUN spectra from t share, or WS_ROW_ABSENT. */
+    __device__ int shared_row(int t) const {
+        if (t + RUN > window.count) return WS_ROW_ABSENT;
+        const int4 *rows = reinterpret_cast<const int4 *>(window.raw.row + t);
+        int row = __ldg(window.raw.row + t), differs = 0;
+#pragma unroll
+        for (int i = 0; i < RUN / 4; i++) {
+            int4 four = __ldg(rows + i);
+            differs |= (four.x ^ row) | (four.y ^ row) | (four.z ^ row) | (four.w ^ row);
+        }
+        return differs ? WS_ROW_ABSENT : row;
+    }
+
+    __device__ void read(int t, float (&x)[RUN]) const {
+        const ws_raw &raw = window.raw;
+        const int row = shared_row(t), nchan = raw.format.nchan;
+        if (row == WS_ROW_ABSENT) {
+            float each[RUN];
+#pragma unroll 1
+            for (int i = 0; i < RUN; i++)
+                each[i] = one(t + i);
+#pragma unroll
+            for (int i = 0; i < RUN; i++)
+                x[i] = each[i];
+            return;
+        }
+        const uint8_t *at = bytes + t * spectrum_bytes;
+        if (layout == PLAIN_BYTES) {
+#pragma unroll
+            for (int i = 0; i < RUN; i++)
+                x[i] = stored(at + i * spectrum_bytes);
+            return;
+        }
+        const float offset = raw.format.scaled ? raw.offset[(size_t)row * nchan + c] : 0;
+#pragma unroll
+        for (int i = 0; i < RUN; i++)
+            x[i] = offset;
+#pragma unroll 1
+        for (int p = 0; p < raw.format.nproducts; p++, at += raw.format.product_bytes) {
+            float scale = raw.format.scaled ? raw.scale[((size_t)row * raw.format.nproducts + p) * nchan + c] : 1;
+#pragma unroll
+            for (int i = 0; i < RUN; i++)
+                x[i] += stored(at + i * spectrum_bytes) * scale;
+        }
+    }
+};
+
+template <Layout layout> __global__ void measure_cells(const __grid_constant__ ws_examine_job job) {
+    const ws_window &window = job.window;
+    const int c = blockIdx.x * THREADS + threadIdx.x, cell = blockIdx.y, nchan = window.raw.format.nchan;
+    if (c >= nchan) return;
+    const Channel<layout> channel(window, c);
+    float n = 0, pivot = 0, last = 0, sum = 0, squares = 0, steps = 0;
+    for (int t = cell << window.cell_shift; t < (cell + 1) << window.cell_shift; t += RUN) {
+        float x[RUN];
+        channel.read(t, x);
+#pragma unroll
+        for (int i = 0; i < RUN; i++) {
+            if (!ws_finite(x[i])) continue;
+            pivot = n == 0 ? x[i] : pivot;
+            float value = x[i] - pivot, step = value - last;
+            last = value;
+            n += 1, sum += value, squares += value * value, steps += step * step;
+        }
+    }
+    job.moments[(size_t)cell * nchan + c] = ws_moments_from_sums(n, pivot, sum, squares, steps);
+}
+
+__global__ void summarise_channels(const __grid_constant__ ws_examine_job job) {
+    const int c = blockIdx.x * blockDim.x + threadIdx.x;
+    if (c < job.window.raw.format.nchan) ws_summarise_channel(&job, c);
+}
+
+/* RUN normalised samples of a channel, less `common` if there is one. */
+template <Layout layout>
+__device__ __forceinline__ void normalise(const ws_window &window, const ws_scaling &scaling, const float *common,
+                                          int c, int t, int (&fixed)[RUN]) {
+    const int nchan = window.raw.format.nchan;
+    if (t >= window.count || !scaling.alive[(size_t)(t >> window.cell_shift) * nchan + c]) {
+#pragma unroll
+        for (int i = 0; i < RUN; i++)
+            fixed[i] = 0;
+        return;
+    }
+    const ws_channel &fit = scaling.channels[c];
+    const float mean = fit.mean, slope = fit.slope, gain = fit.gain, from_middle = ws_from_middle(&window, t);
+    float x[RUN];
+    Channel<layout>(window, c).read(t, x);
+#pragma unroll
+    for (int i = 0; i < RUN; i++) {
+        float sigmas = ws_normalise(x[i], mean, slope, gain, from_middle + i);
+        fixed[i] = ws_to_fixed(common ? sigmas - __ldg(common + t + i) : sigmas);
+    }
+}
+
+/* A warp sums one band of RUN spectra. */
+template <Layout layout> __global__ void sum_bands(const __grid_constant__ ws_bands_job job) {
+    const int64_t nchan = job.window.raw.format.nchan;
+    const int t = blockIdx.x * RUN, band = threadIdx.y;
+    const int end = (band + 1) * nchan / WS_COMMON_BANDS;
+    int sums[RUN] = {};
+    for (int c = band * nchan / WS_COMMON_BANDS + threadIdx.x; c < end; c += WARP) {
+        int fixed[RUN];
+        normalise<layout>(job.window, job.scaling, nullptr, c, t, fixed);
+#pragma unroll
+        for (int i = 0; i < RUN; i++)
+            sums[i] += fixed[i];
+    }
+#pragma unroll
+    for (int i = 0; i < RUN; i++) {
+        int total = warp_sum(sums[i]);
+        if (threadIdx.x == 0 && t + i < job.window.count) job.sums[(t + i) * WS_COMMON_BANDS + band] = total;
+    }
+}
+
+template <int count> struct alignas(count < 16 ? count : 16) Bytes {
+    uint8_t at[count];
+};
+
+template <int count>
+__device__ __forceinline__ void write_bins(const ws_transpose_job &job, int c, int level, int64_t time,
+                                           const int *sums) {
+    if (!job.rings[level]) return;
+    const ws_ring ring = job.rings[level][c];
+    const uint32_t place = ws_ring_place(ring, time >> level);
+    const float gain = ws_level_gain(level);
+    Bytes<count> bytes;
+#pragma unroll
+    for (int i = 0; i < count; i++)
+        bytes.at[i] = ws_to_byte(sums[i], gain);
+    uint8_t *to = job.arena + ws_ring_start(ring) + place;
+    *reinterpret_cast<Bytes<count> *>(to) = bytes;
+    if (place < WS_TILE) *reinterpret_cast<Bytes<count> *>(to + ring.length) = bytes;
+}
+
+constexpr int BLOCK_LEVELS = 5, BLOCK = 1 << BLOCK_LEVELS; /* a block fills a 32-byte sector at level 0 */
+
+/* Writes the block at `level` and those above it, down to one bin, which is left in sums[0]. */
+template <int level>
+__device__ __forceinline__ void write_block(const ws_transpose_job &job, int c, int64_t time, int *sums) {
+    constexpr int count = BLOCK >> level;
+    write_bins<count>(job, c, level, time, sums);
+    if constexpr (count > 1) {
+#pragma unroll
+        for (int i = 0; i < count / 2; i++)
+            sums[i] = sums[2 * i] + sums[2 * i + 1];
+        write_block<level + 1>(job, c, time, sums);
+    }
+}
+
+template <Layout layout> __global__ void transpose(const __grid_constant__ ws_transpose_job job, int span) {
+    const int c = blockIdx.x * THREADS + threadIdx.x, start = blockIdx.y * span;
+    if (c >= job.window.raw.format.nchan) return;
+    int halves[WS_MAX_LEVELS]; /* the first half of each level's unfinished pair */
+    for (int i = start; i < start + span; i += BLOCK) {
+        int sums[BLOCK];
+#pragma unroll
+        for (int run = 0; run < BLOCK; run += RUN)
+            normalise<layout>(job.window, job.scaling, job.scaling.common, c, job.first + i + run,
+                              reinterpret_cast<int(&)[RUN]>(sums[run]));
+        write_block<0>(job, c, job.time + i, sums);
+        for (int level = BLOCK_LEVELS; level + 1 < job.nlevels; level++) {
+            if ((i >> level) % 2 == 0) {
+                halves[level] = sums[0];
+                break;
+            }
+            sums[0] += halves[level];
+            write_bins<1>(job, c, level + 1, job.time + i, sums);
+        }
+    }
+}
+
+__global__ void direct_sum(const __grid_constant__ ws_direct_job job) {
+    const int64_t cell = (int64_t)blockIdx.x * THREADS + threadIdx.x;
+    if (cell >= (int64_t)job.nsums * job.ndms) return;
+    const int64_t time = job.first + cell / job.ndms;
+    const int32_t *delays = job.delays + (cell % job.ndms) * job.nchan;
+    if (time + delays[job.nchan - 1] < 0) return;
+    float sum = job.sums[cell];
+    for (int place = 0; place < job.nchan && time + delays[place] < job.count; place++) {
+        if (time + delays[place] < 0) continue;
+        float x = job.spectra[(time + delays[place]) * job.nchan + job.order[place]];
+        sum += isnan(x) ? 0 : x;
+    }
+    job.sums[cell] = sum;
+}
+
+Layout layout_of(const ws_window &window) {
+    const ws_sample_format &format = window.raw.format;
+    if (format.nbits > 8) return ANY;
+    bool plain = format.nbits == 8 && format.kind == WS_SAMPLE_UNSIGNED && format.nproducts == 1 && !format.scaled;
+    return plain ? PLAIN_BYTES : PACKED;
+}
+
+#define FOR_LAYOUT(kernel, window)                                                                           \
+    (layout_of(window) == PLAIN_BYTES ? kernel<PLAIN_BYTES>                                                  \
+     : layout_of(window) == PACKED    ? kernel<PACKED>                                                       \
+                                      : kernel<ANY>)
+
+} // namespace
+
+void ws_gpu_examine(ws_device *device, ws_lane lane, const ws_examine_job *job) {
+    const int nchan = job->window.raw.format.nchan;
+    const cudaStream_t stream = ws_gpu_stream(device, lane);
+    const dim3 grid(ws_blocks(nchan, THREADS), ws_window_cells(&job->window));
+    FOR_LAYOUT(measure_cells, job->window)<<<grid, THREADS, 0, stream>>>(*job);
+    /* Each channel's sorting goes its own way, so few share a warp. */
+    constexpr int together = 8;
+    summarise_channels<<<ws_blocks(nchan, together), together, 0, stream>>>(*job);
+    ws_gpu_check(device, cudaGetLastError());
+}
+
+void ws_gpu_sum_bands(ws_device *device, ws_lane lane, const ws_bands_job *job) {
+    const unsigned grid = ws_blocks(job->window.count, RUN);
+    const dim3 block(WARP, WS_COMMON_BANDS);
+    FOR_LAYOUT(sum_bands, job->window)<<<grid, block, 0, ws_gpu_stream(device, lane)>>>(*job);
+    ws_gpu_check(device, cudaGetLastError());
+}
+
+void ws_gpu_transpose(ws_device *device, ws_lane lane, const ws_transpose_job *job) {
+    const int span = WS_MAX(4 * BLOCK, 1 << (job->nlevels - 1));
+    const dim3 grid(ws_blocks(job->window.raw.format.nchan, THREADS), job->count / span);
+    FOR_LAYOUT(transpose, job->window)<<<grid, THREADS, 0, ws_gpu_stream(device, lane)>>>(*job, span);
+    ws_gpu_check(device, cudaGetLastError());
+}
+
+void ws_gpu_direct_sum(ws_device *device, ws_lane lane, const ws_direct_job *job) {
+    const unsigned grid = ws_blocks((int64_t)job->nsums * job->ndms, THREADS);
+    direct_sum<<<grid, THREADS, 0, ws_gpu_stream(device, lane)>>>(*job);
+    ws_gpu_check(device, cudaGetLastError());
+}
