@@ -46,7 +46,7 @@ end
 ---@param word string
 ---@param options ws.Parameter[]
 local function refuse_flag(word, options)
-  local known = {}
+  local known = { "help" }
   for _, list in ipairs { options, usage.COMMON } do
     for _, option in ipairs(list) do
       known[#known + 1] = (option.default == true and "no-" or "") .. option[1]:gsub("_", "-")

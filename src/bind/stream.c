@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "bind/array.h"
 #include "core/infile.h"
 #include "stages/sink.h"
 
@@ -120,6 +121,15 @@ static int read_header(lua_State *L) {
     return 1;
 }
 
+static int read_all(lua_State *L) {
+    const ws_stream *stream = ws_check_stream(L, 1);
+    const ws_run *run = ws_stream_run(L, stream);
+    const ws_array *array =
+        ws_push_array(L, WS_FLOAT32, 2, (int64_t[]){stream->header.nsamp, stream->header.nchan});
+    ws_error err;
+    return ws_stream_read_all(stream, run, array->data, &err) ? 1 : ws_raise(L, &err);
+}
+
 /* save(stream, path, nbits or 0) */
 static int save(lua_State *L) {
     const ws_stream *stream = ws_check_stream(L, 1);
@@ -135,8 +145,13 @@ int ws_bind_stream(lua_State *L) {
     lua_pushcfunction(L, release);
     lua_setfield(L, -2, "__gc");
     static const luaL_Reg functions[] = {
-        {"open", open_files}, {"slice", slice},        {"downsample", downsample},
-        {"mask", mask},       {"header", read_header}, {"save", save},
+        {"open", open_files},
+        {"slice", slice},
+        {"downsample", downsample},
+        {"mask", mask},
+        {"header", read_header},
+        {"read", read_all},
+        {"save", save},
         {NULL, NULL},
     };
     luaL_newlib(L, functions);

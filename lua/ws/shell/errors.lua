@@ -79,6 +79,7 @@ function errors.undefined(name)
     end
   end
   local nearest = suggest.nearest(name, declare.sorted_names(_G))
+  nearest = nearest and #nearest > 2 and nearest or nil
   return ("'%s' is not defined%s"):format(name, nearest and ("; did you mean '%s'?"):format(nearest) or "")
 end
 

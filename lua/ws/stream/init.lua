@@ -91,6 +91,15 @@ local Stream = declare.class {
       end,
     },
     {
+      "input",
+      "stream",
+      optional = true,
+      help = "the stream that its last stage reads",
+      get = function(stream)
+        return streams.state(stream).input
+      end,
+    },
+    {
       "description",
       "record",
       help = "its files and stages as plain data: a list of steps, with a `version`",
@@ -247,6 +256,17 @@ declare.define {
     end
     opt.stage = "downsample"
     return streams.derive(stream, opt, c.downsample, { label = ("downsample %dx%d"):format(opt.time, opt.channels) })
+  end,
+}
+
+declare.define {
+  name = "stream:read",
+  help = "Compute every sample, as float32 total intensity in [time, channel] order. Slice a long stream first.",
+  returns = "array",
+  example = "obs:slice{to_s = 0.5}:read()",
+  run = function(stream)
+    require "ws.array"
+    return c.read(stream)
   end,
 }
 
