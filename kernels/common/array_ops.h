@@ -1,18 +1,10 @@
 /* What array operations do to one element, shared by the CPU and CUDA kernels. */
 #pragma once
-#include <float.h>
-#include <math.h>
-
 #include "backend/array_kernels.h"
-
-#ifdef __CUDACC__
-#define WS_ELEMENT static __device__ __forceinline__
-#else
-#define WS_ELEMENT static inline __attribute__((always_inline, unused))
-#endif
+#include "common/shared.h"
 
 /* The real part, of a complex element. */
-WS_ELEMENT double ws_load(const void *data, ws_type type, int64_t at) {
+WS_SHARED double ws_load(const void *data, ws_type type, int64_t at) {
     switch (type) {
     case WS_BOOL: return ((const uint8_t *)data)[at];
     case WS_INT64: return (double)((const int64_t *)data)[at];
@@ -23,18 +15,18 @@ WS_ELEMENT double ws_load(const void *data, ws_type type, int64_t at) {
     }
 }
 
-WS_ELEMENT double ws_load_imaginary(const void *data, ws_type type, int64_t at) {
+WS_SHARED double ws_load_imaginary(const void *data, ws_type type, int64_t at) {
     if (type == WS_COMPLEX64) return ((const float *)data)[2 * at + 1];
     return type == WS_COMPLEX128 ? ((const double *)data)[2 * at + 1] : 0;
 }
 
 /* C leaves the conversion of NaN and of huge values undefined. */
-WS_ELEMENT int64_t ws_truncate(double x) {
+WS_SHARED int64_t ws_truncate(double x) {
     if (x != x) return 0;
     return x >= 0x1p63 ? INT64_MAX : x <= -0x1p63 ? INT64_MIN : (int64_t)x;
 }
 
-WS_ELEMENT void ws_store(void *data, ws_type type, int64_t at, double re, double im) {
+WS_SHARED void ws_store(void *data, ws_type type, int64_t at, double re, double im) {
     switch (type) {
     case WS_BOOL: ((uint8_t *)data)[at] = re != 0; break;
     case WS_INT64: ((int64_t *)data)[at] = ws_truncate(re); break;
@@ -52,12 +44,12 @@ WS_ELEMENT void ws_store(void *data, ws_type type, int64_t at, double re, double
 }
 
 /* Takes the divisor's sign, as in Lua and NumPy. */
-WS_ELEMENT double ws_modulo(double a, double b) {
+WS_SHARED double ws_modulo(double a, double b) {
     double rest = fmod(a, b);
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-WS_ELEMENT double ws_real_op(ws_op op, double a, double b, double c) {
+WS_SHARED double ws_real_op(ws_op op, double a, double b, double c) {
     switch (op) {
     case WS_OP_NEG: return -a;
     case WS_OP_ABS: return fabs(a);
@@ -99,23 +91,23 @@ WS_ELEMENT double ws_real_op(ws_op op, double a, double b, double c) {
     }
 }
 
-WS_ELEMENT ws_complex ws_cartesian(double re, double im) {
+WS_SHARED ws_complex ws_cartesian(double re, double im) {
     ws_complex z = {re, im};
     return z;
 }
 
 /* hypot is slow, and needed only where the square overflows or underflows. */
-WS_ELEMENT double ws_modulus(ws_complex z) {
+WS_SHARED double ws_modulus(ws_complex z) {
     double square = z.re * z.re + z.im * z.im;
     return square > 1e-280 && square <= DBL_MAX ? sqrt(square) : hypot(z.re, z.im);
 }
 
-WS_ELEMENT ws_complex ws_complex_mul(ws_complex a, ws_complex b) {
+WS_SHARED ws_complex ws_complex_mul(ws_complex a, ws_complex b) {
     return ws_cartesian(a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re);
 }
 
 /* Smith's method: scaling by the divisor's larger part avoids overflow. */
-WS_ELEMENT ws_complex ws_complex_div(ws_complex a, ws_complex b) {
+WS_SHARED ws_complex ws_complex_div(ws_complex a, ws_complex b) {
     if (b.im == 0) return ws_cartesian(a.re / b.re, a.im / b.re);
     if (fabs(b.re) < fabs(b.im)) {
         a = ws_cartesian(a.im, -a.re);
@@ -125,28 +117,28 @@ WS_ELEMENT ws_complex ws_complex_div(ws_complex a, ws_complex b) {
     return ws_cartesian((a.re + a.im * ratio) / scale, (a.im - a.re * ratio) / scale);
 }
 
-WS_ELEMENT ws_complex ws_complex_sqrt(ws_complex z) {
+WS_SHARED ws_complex ws_complex_sqrt(ws_complex z) {
     double larger = sqrt(0.5 * ws_modulus(z) + 0.5 * fabs(z.re));
     double smaller = larger == 0 ? 0 : fabs(z.im) / (2 * larger);
     return ws_cartesian(z.re >= 0 ? larger : smaller, copysign(z.re >= 0 ? smaller : larger, z.im));
 }
 
-WS_ELEMENT ws_complex ws_complex_exp(ws_complex z) {
+WS_SHARED ws_complex ws_complex_exp(ws_complex z) {
     double modulus = exp(z.re);
     return ws_cartesian(modulus * cos(z.im), z.im == 0 ? z.im : modulus * sin(z.im));
 }
 
-WS_ELEMENT ws_complex ws_complex_log(ws_complex z) {
+WS_SHARED ws_complex ws_complex_log(ws_complex z) {
     return ws_cartesian(log(ws_modulus(z)), atan2(z.im, z.re));
 }
 
-WS_ELEMENT ws_complex ws_complex_pow(ws_complex a, ws_complex b) {
+WS_SHARED ws_complex ws_complex_pow(ws_complex a, ws_complex b) {
     if (b.re == 0 && b.im == 0) return ws_cartesian(1, 0);
     if (a.re == 0 && a.im == 0 && b.re > 0) return ws_cartesian(0, 0);
     return ws_complex_exp(ws_complex_mul(b, ws_complex_log(a)));
 }
 
-WS_ELEMENT ws_complex ws_complex_op(ws_op op, ws_complex a, ws_complex b, ws_complex c) {
+WS_SHARED ws_complex ws_complex_op(ws_op op, ws_complex a, ws_complex b, ws_complex c) {
     switch (op) {
     case WS_OP_NEG: return ws_cartesian(-a.re, -a.im);
     case WS_OP_ABS: return ws_cartesian(ws_modulus(a), 0);
@@ -171,12 +163,12 @@ WS_ELEMENT ws_complex ws_complex_op(ws_op op, ws_complex a, ws_complex b, ws_com
     }
 }
 
-WS_ELEMENT double ws_fold_start(ws_fold_kind kind, bool skip_nan) {
+WS_SHARED double ws_fold_start(ws_fold_kind kind, bool skip_nan) {
     if (kind == WS_FOLD_SUM) return 0;
     return skip_nan ? (double)NAN : kind == WS_FOLD_MIN ? (double)INFINITY : -(double)INFINITY;
 }
 
-WS_ELEMENT double ws_term(ws_fold_term term, double x, double reference, double position) {
+WS_SHARED double ws_term(ws_fold_term term, double x, double reference, double position) {
     switch (term) {
     case WS_TERM_ONE: return 1;
     case WS_TERM_SQUARED_DEVIATION: return (x - reference) * (x - reference);
@@ -187,7 +179,7 @@ WS_ELEMENT double ws_term(ws_fold_term term, double x, double reference, double 
 }
 
 /* Takes `term`, made from the element `x`, into `total`. */
-WS_ELEMENT double ws_fold_step(ws_fold_kind kind, bool skip_nan, double total, double x, double term) {
+WS_SHARED double ws_fold_step(ws_fold_kind kind, bool skip_nan, double total, double x, double term) {
     if (kind == WS_FOLD_SUM) return total + (skip_nan && x != x ? 0 : term);
     bool better = kind == WS_FOLD_MIN ? term < total : term > total;
     double doubtful = skip_nan ? total : term;
@@ -195,7 +187,7 @@ WS_ELEMENT double ws_fold_step(ws_fold_kind kind, bool skip_nan, double total, d
 }
 
 /* Element `index` of the job's output. */
-WS_ELEMENT double ws_fold_one(const ws_fold_job *job, int64_t index) {
+WS_SHARED double ws_fold_one(const ws_fold_job *job, int64_t index) {
     int64_t inner = index % job->inner, part = index / job->inner % job->parts;
     int64_t outer = index / job->inner / job->parts;
     double reference = job->reference ? job->reference[outer * job->inner + inner] : 0;
@@ -208,6 +200,6 @@ WS_ELEMENT double ws_fold_one(const ws_fold_job *job, int64_t index) {
     return total;
 }
 
-WS_ELEMENT double ws_midpoint(double low, double high) {
+WS_SHARED double ws_midpoint(double low, double high) {
     return low == high ? low : 0.5 * low + 0.5 * high;
 }

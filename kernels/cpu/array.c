@@ -23,7 +23,7 @@ static void fold(ws_device *device, const ws_fold_job *job) {
         loops->fold(job, first, size - first < FOLD_PIECE ? size : first + FOLD_PIECE);
 }
 
-WS_ELEMENT void swap(void *row, ws_type type, int64_t i, int64_t j) {
+WS_SHARED void swap(void *row, ws_type type, int64_t i, int64_t j) {
     double kept = ws_load(row, type, i);
     ws_store(row, type, i, ws_load(row, type, j), 0);
     ws_store(row, type, j, kept, 0);
@@ -31,8 +31,8 @@ WS_ELEMENT void swap(void *row, ws_type type, int64_t i, int64_t j) {
 
 /* Moves the elements of [first, end) that are below the pivot, or also equal to it, to the front, and returns
  * where they end. It always swaps, because a branch on noise is mispredicted half the time. */
-WS_ELEMENT int64_t partition(void *row, ws_type type, int64_t first, int64_t end, double pivot,
-                             bool or_equal) {
+WS_SHARED int64_t partition(void *row, ws_type type, int64_t first, int64_t end, double pivot,
+                            bool or_equal) {
     for (int64_t i = first; i < end; i++) {
         double x = ws_load(row, type, i);
         swap(row, type, i, first);
@@ -42,7 +42,7 @@ WS_ELEMENT int64_t partition(void *row, ws_type type, int64_t first, int64_t end
 }
 
 /* Quickselect, which leaves nothing greater before `rank`. Pseudo-random pivots keep ordered data linear. */
-WS_ELEMENT double select_rank(void *row, ws_type type, int64_t end, int64_t rank) {
+WS_SHARED double select_rank(void *row, ws_type type, int64_t end, int64_t rank) {
     for (uint64_t first = 0, random = 1;;) {
         random = random * 6364136223846793005u + 1442695040888963407u;
         double pivot = ws_load(row, type, (int64_t)(first + (random >> 16) % ((uint64_t)end - first)));
@@ -58,7 +58,7 @@ WS_ELEMENT double select_rank(void *row, ws_type type, int64_t end, int64_t rank
     }
 }
 
-WS_ELEMENT double median_of(void *row, ws_type type, int64_t length, bool skip_nan) {
+WS_SHARED double median_of(void *row, ws_type type, int64_t length, bool skip_nan) {
     int64_t count = partition(row, type, 0, length, INFINITY, true);
     if (count == 0 || (count < length && !skip_nan)) return NAN;
     double high = select_rank(row, type, count, count / 2), low = -INFINITY;

@@ -17,8 +17,8 @@ static int64_t smaller(int64_t a, int64_t b) {
 }
 
 /* `im` may be NULL. */
-WS_ELEMENT void load_as(ws_type type, const void *data, int64_t at, int64_t stride, int count,
-                        double *restrict re, double *restrict im) {
+WS_SHARED void load_as(ws_type type, const void *data, int64_t at, int64_t stride, int count,
+                       double *restrict re, double *restrict im) {
     for (int i = 0; i < count; i++)
         re[i] = ws_load(data, type, at + i * stride);
     for (int i = 0; im && i < count; i++)
@@ -40,8 +40,8 @@ static void load(ws_type type, const void *data, int64_t at, int64_t stride, int
     }
 }
 
-WS_ELEMENT void store_as(ws_type type, void *data, int64_t at, int64_t stride, int count,
-                         const double *restrict re, const double *restrict im) {
+WS_SHARED void store_as(ws_type type, void *data, int64_t at, int64_t stride, int count,
+                        const double *restrict re, const double *restrict im) {
     for (int i = 0; i < count; i++)
         ws_store(data, type, at + i * stride, re[i], type >= WS_COMPLEX64 ? im[i] : 0);
 }
@@ -85,7 +85,7 @@ static void transfer(const ws_map_job *job, const ws_map_operand *operand, int64
     }
 }
 
-WS_ELEMENT void apply_as(ws_op op, bool is_complex, int count, const tile *restrict in, tile *restrict out) {
+WS_SHARED void apply_as(ws_op op, bool is_complex, int count, const tile *restrict in, tile *restrict out) {
     for (int i = 0; !is_complex && i < count; i++)
         out->re[i] = ws_real_op(op, in[0].re[i], in[1].re[i], in[2].re[i]);
     for (int i = 0; is_complex && i < count; i++) {
@@ -126,12 +126,12 @@ typedef struct {
     _Alignas(64) double x[TILE], term[TILE], total[TILE], reference[TILE], position[TILE];
 } fold_tile;
 
-WS_ELEMENT void terms_as(ws_fold_term term, int count, double skipped, fold_tile *t) {
+WS_SHARED void terms_as(ws_fold_term term, int count, double skipped, fold_tile *t) {
     for (int i = 0; i < count; i++)
         t->term[i] = ws_term(term, t->x[i], t->reference[i], t->position[i] + skipped);
 }
 
-WS_ELEMENT void steps_as(ws_fold_kind kind, bool skip_nan, int count, fold_tile *t) {
+WS_SHARED void steps_as(ws_fold_kind kind, bool skip_nan, int count, fold_tile *t) {
     for (int i = 0; i < count; i++)
         t->total[i] = ws_fold_step(kind, skip_nan, t->total[i], t->x[i], t->term[i]);
 }

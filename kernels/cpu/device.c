@@ -7,6 +7,7 @@
 
 #include "backend/devices.h"
 #include "core/run.h"
+#include "cpu/array.h"
 #include "cpu/search.h"
 
 #define HUGE_PAGE ((size_t)2 << 20)
@@ -131,4 +132,5 @@ const ws_backend ws_cpu_backend = {
     .charge = charge,
     .collect_time = collect_time,
     .search = &ws_cpu_search_kernels,
+    .arrays = &ws_cpu_array_kernels,
 };

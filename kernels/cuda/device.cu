@@ -6,6 +6,7 @@
 #include <new>
 #include <vector>
 
+#include "cuda/array.cuh"
 #include "cuda/search.cuh"
 
 extern "C" const ws_backend ws_cuda_backend;
@@ -252,4 +253,5 @@ extern "C" const ws_backend ws_cuda_backend = {
     .charge = charge,
     .collect_time = collect_time,
     .search = &ws_gpu_search_kernels,
+    .arrays = &ws_gpu_array_kernels,
 };

@@ -61,12 +61,13 @@ function metatable.__pairs(self)
 end
 
 function metatable.__tostring(self)
-  return require "ws.array.text"(self)
+  return require "ws.array.text" (self)
 end
 
 function metatable.__lt()
   check.fail "Lua's < and > give one answer, not an array: use a:lt(b), a:le(b), a:gt(b) or a:ge(b)"
 end
+
 metatable.__le = metatable.__lt
 
 local OPERATORS = { unm = "NEG", band = "AND", bor = "OR", bxor = "XOR", bnot = "NOT" }
@@ -188,6 +189,19 @@ declare.define {
   example = "ws.range(1, 3):totable()",
   run = function(self)
     return values.to_lists(self)
+  end,
+}
+
+declare.define {
+  name = "array:save",
+  help = "Write the array as a NumPy `.npy` file, which ws.load reads back.",
+  args = { { "path", "path", help = "the file; it appears whole or not at all" } },
+  example = 'obs:read():mean{axis = 1}:save "bandpass.npy"',
+  run = function(self, path)
+    if require("ws.files").extension(path) ~= "npy" then
+      check.fail("%s: an array is saved as .npy; for CSV, make a table with ws.table{x = a:totable()}", path)
+    end
+    require("ws.c.array_files").save(self, path)
   end,
 }
 

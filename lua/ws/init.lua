@@ -17,4 +17,5 @@ return declare.library {
   "ws.array.math",
   "ws.array.make",
   "ws.array.fft",
+  "ws.summary",
 }

@@ -6,14 +6,15 @@ local files = require "ws.files"
 -- Each of these modules has a function `load(path)`.
 local READERS = {
   csv = "ws.table.csv",
+  npy = "ws.c.array_files",
   tsv = "ws.table.csv",
 }
 
 declare.define {
   name = "load",
-  help = "Read a table from `.csv` or `.tsv`. Column names are put in lower case.",
+  help = "Read an array from `.npy`, or a table from `.csv` or `.tsv`. Column names are put in lower case.",
   args = { { "path", "path", help = "the file" } },
-  returns = "table",
+  returns = "table|array",
   example = 'found:save "candidates.csv"\nws.load "candidates.csv"',
   run = function(path)
     local reader = READERS[files.extension(path)]

@@ -108,9 +108,10 @@ typedef struct {
 typedef struct {
     bool skip_nan;
     ws_type type; /* float32 or float64 */
-    int64_t rows, length;
-    void *in;    /* [rows][length], which the kernel may reorder */
-    double *out; /* [rows] */
+    int64_t rows;
+    int64_t length; /* at most UINT32_MAX */
+    void *in;       /* [rows][length], which the kernel may reorder */
+    double *out;    /* [rows] */
 } ws_median_job;
 
 typedef enum { WS_FFT_FORWARD, WS_FFT_INVERSE, WS_FFT_REAL_FORWARD, WS_FFT_REAL_INVERSE } ws_fft_kind;

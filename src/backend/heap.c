@@ -4,10 +4,8 @@
 
 #define MIB ((size_t)1 << 20)
 
-extern const ws_array_kernels ws_cpu_array_kernels;
-
 const ws_array_kernels *ws_heap_kernels(const ws_heap *heap) {
-    return heap->device->backend->host_memory ? &ws_cpu_array_kernels : heap->device->backend->arrays;
+    return heap->device->backend->arrays;
 }
 
 /* Garbage may grow to the size of what is live, or to this. A GPU fills memory some fifty times faster than

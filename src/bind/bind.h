@@ -15,10 +15,12 @@
 
 #define WS_BINDINGS(X)                                                                                       \
     X(array)                                                                                                 \
+    X(array_files)                                                                                           \
     X(array_math)                                                                                            \
     X(array_values)                                                                                          \
     X(session)                                                                                               \
     X(stream)                                                                                                \
+    X(summary)                                                                                               \
     X(system)
 
 #define WS_DECLARE_BINDING(name) int ws_bind_##name(lua_State *L);

@@ -209,6 +209,12 @@ static ws_type result_type(result_kind result, ws_type common) {
     }
 }
 
+/* Without `volatile`, GCC 12 vectorises two of these into no rounding at all. */
+static double to_single(double x) {
+    volatile float rounded = (float)x;
+    return rounded;
+}
+
 /* Computes into `out`, moving operands to its heap. Constants are rounded to the precision of the arrays, so
  * that a float32 0.1 equals 0.1. */
 static bool compute_beside(const ws_array *out, ws_op op, const ws_operand *operands, ws_type common,
@@ -221,7 +227,7 @@ static bool compute_beside(const ws_array *out, ws_op op, const ws_operand *oper
         ws_complex constant = operands[k].constant;
         ready[k] = operands[k];
         if (ws_type_is_single(common))
-            ready[k].constant = (ws_complex){(float)constant.re, (float)constant.im};
+            ready[k].constant = (ws_complex){to_single(constant.re), to_single(constant.im)};
         if (array && array->heap != out->heap) {
             ok = ws_array_pack(&moved[k], array, array->type, out->heap, err);
             ready[k].array = &moved[k];

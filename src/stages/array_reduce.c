@@ -164,6 +164,8 @@ static bool check(const ws_array *array, ws_reduction reduction, const ws_reduce
                        is_linear ? "skip_nan" : name);
     int64_t length = options->axis == WS_ALL_AXES ? ws_array_size(array) : array->shape[options->axis];
     if (length == 0 && reduction != WS_REDUCE_SUM) return ws_fail(err, "there is no %s of no elements", name);
+    if (reduction == WS_REDUCE_MEDIAN && length > UINT32_MAX)
+        return ws_fail(err, "a median takes at most %u elements", UINT32_MAX);
     return true;
 }
 

@@ -1,0 +1,229 @@
+#include "stages/summary.h"
+
+#include <float.h>
+#include <math.h>
+#include <omp.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define WINDOW_SAMPLES 0x1p22
+#define SHORTEST_WINDOW 16
+#define CACHED_SAMPLES (1 << 16)
+#define LANES 16
+
+/* Sums of floats depend on their order, so threads take windows that the stream alone fixes, go through each
+ * in order, and take turns to merge them. */
+typedef struct pass pass;
+struct pass {
+    const ws_stream *stream;
+    const ws_run *run;
+    const char *task;
+    int64_t first, end, window;
+    size_t state_bytes; /* a window's own, zeroed at its start */
+    void (*take)(const pass *job, void *state, int64_t time, const float *spectrum);
+    void (*merge)(const pass *job, const void *state); /* optional */
+    const void *user;
+    atomic_bool failed;
+};
+
+typedef struct {
+    ws_cursor *cursor;
+    float *block;
+    int64_t block_length;
+    void *state;
+} reader;
+
+static int64_t smaller(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+/* Counted in the source's samples, so that a downsampled stream is still shared among threads. */
+static int64_t window_length(const ws_stream *stream) {
+    const ws_stream *root = stream;
+    while (root->input)
+        root = root->input;
+    double cost = root->header.nchan * (stream->header.tsamp_s / root->header.tsamp_s);
+    return (int64_t)fmax(SHORTEST_WINDOW, WINDOW_SAMPLES / cost);
+}
+
+static bool open_reader(reader *own, const pass *job, ws_error *err) {
+    int nchan = job->stream->header.nchan;
+    own->block_length = ws_stream_block_length(job->stream, job->run);
+    if (!ws_stream_is_serial(job->stream))
+        own->block_length = smaller(own->block_length, 1 + (CACHED_SAMPLES - 1) / nchan);
+    own->block_length = smaller(own->block_length, job->window);
+    own->block = malloc((size_t)(own->block_length * nchan) * sizeof(float));
+    own->state = malloc(job->state_bytes);
+    if (!own->block || !own->state) return ws_fail_memory(err);
+    own->cursor = ws_cursor_open(job->stream, job->run, NAN, err);
+    return own->cursor != NULL;
+}
+
+static bool report(const pass *job, int64_t time, ws_error *err) {
+    const ws_header *header = &job->stream->header;
+    return ws_run_step(job->run, job->task, (double)time * header->tsamp_s,
+                       (double)header->nsamp * header->tsamp_s, err);
+}
+
+static bool read_window(pass *job, const reader *own, int64_t first, bool reports, ws_error *err) {
+    int64_t end = smaller(first + job->window, job->end);
+    memset(own->state, 0, job->state_bytes);
+    for (; first < end && !job->failed; first += own->block_length) {
+        int64_t count = smaller(own->block_length, end - first);
+        if (reports && !report(job, first, err)) return false;
+        if (!ws_cursor_read(own->cursor, first, count, own->block, err)) return false;
+        for (int64_t t = 0; t < count; t++)
+            job->take(job, own->state, first + t, own->block + t * job->stream->header.nchan);
+    }
+    return true;
+}
+
+/* Of several threads that fail, the first sets `err`. */
+static void work(pass *job, ws_error *err) {
+    ws_error why;
+    reader own = {0};
+    if (!open_reader(&own, job, &why) && !atomic_exchange(&job->failed, true)) *err = why;
+#pragma omp for ordered schedule(static, 1)
+    for (int64_t first = job->first; first < job->end; first += job->window) {
+        if (job->failed) continue;
+        if (!read_window(job, &own, first, omp_get_thread_num() == 0, &why) &&
+            !atomic_exchange(&job->failed, true))
+            *err = why;
+#pragma omp ordered
+        if (job->merge) job->merge(job, own.state);
+    }
+    ws_cursor_close(own.cursor);
+    free(own.block);
+    free(own.state);
+}
+
+static bool run_pass(pass *job, ws_error *err) {
+    int threads = (int)smaller(job->run->threads, 1 + (job->end - job->first - 1) / job->window);
+    if (threads <= 1 || ws_stream_is_serial(job->stream)) {
+        work(job, err); /* outside a parallel region, so that the stages can start their own */
+    } else {
+#pragma omp parallel num_threads(threads)
+        work(job, err);
+    }
+    return !job->failed && report(job, job->end, err);
+}
+
+static inline bool is_present(float x) {
+    return fabsf(x) <= FLT_MAX;
+}
+
+/* The state is four rows of nchan: counts, origins, and the sums and squares of distances from the origins.
+ * Starting from a channel's first value keeps a large offset from swamping its variance. */
+static void take_moments(const pass *job, void *state, int64_t time, const float *spectrum) {
+    size_t nchan = (size_t)job->stream->header.nchan;
+    double *count = state, *origin = count + nchan, *sum = origin + nchan, *squares = sum + nchan;
+#pragma omp simd
+    for (size_t c = 0; c < nchan; c++) {
+        double x = spectrum[c], from = origin[c];
+        double present = fabs(x) <= FLT_MAX ? 1 : 0;
+        from = count[c] < present ? x : from;
+        double distance = present > 0 ? x - from : 0;
+        origin[c] = from;
+        count[c] += present;
+        sum[c] += distance;
+        squares[c] += distance * distance;
+    }
+}
+
+/* Chan, Golub and LeVeque's update. Until the end, `std` holds the sum of squared deviations. */
+static void merge_moments(const pass *job, const void *state) {
+    const ws_bandpass *out = job->user;
+    size_t nchan = (size_t)job->stream->header.nchan;
+    const double *count = state, *origin = count + nchan, *sum = origin + nchan, *squares = sum + nchan;
+    for (size_t c = 0; c < nchan; c++) {
+        if (count[c] == 0) continue;
+        double shift = origin[c] + sum[c] / count[c] - out->mean[c],
+               share = count[c] / (out->count[c] + count[c]);
+        out->std[c] +=
+            fmax(0, squares[c] - sum[c] * sum[c] / count[c]) + shift * shift * out->count[c] * share;
+        out->mean[c] += shift * share;
+        out->count[c] += count[c];
+    }
+}
+
+bool ws_stream_bandpass(const ws_stream *stream, const ws_run *run, const ws_bandpass *out, ws_error *err) {
+    int nchan = stream->header.nchan;
+    for (int c = 0; c < nchan; c++)
+        out->count[c] = out->mean[c] = out->std[c] = 0;
+    pass job = {.stream = stream,
+                .run = run,
+                .task = "bandpass",
+                .end = stream->header.nsamp,
+                .window = window_length(stream),
+                .state_bytes = 4 * (size_t)nchan * sizeof(double),
+                .take = take_moments,
+                .merge = merge_moments,
+                .user = out};
+    if (!run_pass(&job, err)) return false;
+    for (int c = 0; c < nchan; c++) {
+        out->std[c] = out->count[c] > 0 ? sqrt(out->std[c] / out->count[c]) : NAN;
+        if (out->count[c] == 0) out->mean[c] = NAN;
+    }
+    return true;
+}
+
+typedef struct {
+    int64_t factor;
+    double *means;
+} series;
+
+typedef struct {
+    double sum;
+    int64_t count, spectra;
+} bin;
+
+/* Separate lanes let the loop vectorise without changing its result. */
+static void add_band(bin *total, const float *spectrum, int nchan) {
+    int whole = nchan - nchan % LANES;
+    if (whole) {
+        double sums[LANES] = {0};
+        int counts[LANES] = {0};
+        for (int c = 0; c < whole; c += LANES) {
+#pragma omp simd
+            for (int lane = 0; lane < LANES; lane++) {
+                float x = spectrum[c + lane];
+                sums[lane] += is_present(x) ? x : 0.0f;
+                counts[lane] += is_present(x);
+            }
+        }
+        for (int lane = 0; lane < LANES; lane++) {
+            total->sum += sums[lane];
+            total->count += counts[lane];
+        }
+    }
+    for (int c = whole; c < nchan; c++) {
+        total->sum += is_present(spectrum[c]) ? spectrum[c] : 0.0f;
+        total->count += is_present(spectrum[c]);
+    }
+}
+
+static void take_band(const pass *job, void *state, int64_t time, const float *spectrum) {
+    const series *out = job->user;
+    bin *total = state;
+    add_band(total, spectrum, job->stream->header.nchan);
+    if (++total->spectra < out->factor && time + 1 < job->end) return;
+    out->means[(time - job->first) / out->factor] = total->count ? total->sum / (double)total->count : NAN;
+    *total = (bin){0};
+}
+
+bool ws_stream_band_means(const ws_stream *stream, const ws_run *run, const char *task, int64_t first,
+                          int64_t count, int64_t factor, double *means, ws_error *err) {
+    series out = {factor, means};
+    int64_t bins_in_window = 1 + (window_length(stream) - 1) / factor;
+    pass job = {.stream = stream,
+                .run = run,
+                .task = task,
+                .first = first,
+                .end = first + count,
+                .window = bins_in_window * factor,
+                .state_bytes = sizeof(bin),
+                .take = take_band,
+                .user = &out};
+    return run_pass(&job, err);
+}

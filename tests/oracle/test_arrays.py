@@ -1,0 +1,242 @@
+"""Arrays against NumPy, on every device."""
+
+import functools
+import os
+import subprocess
+
+import pytest
+
+np = pytest.importorskip("numpy")
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+REALS, COMPLEXES = ["float32", "float64"], ["complex64", "complex128"]
+
+
+def whistler(device, script, cwd=None):
+    command = [os.environ["WHISTLER"], "--device", device, "--threads", "3", "-e", script]
+    return subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
+
+
+@functools.cache
+def is_present(device):
+    return whistler(device, "ws.device()").returncode == 0
+
+
+def noise(shape, dtype, seed=0):
+    rng = np.random.default_rng(seed)
+    values = 3 * rng.standard_normal(shape)
+    return (values + 3j * rng.standard_normal(shape) if dtype in COMPLEXES else values).astype(dtype)
+
+
+class Cases:
+    """Collects Lua expressions with NumPy's answers, so that one process computes them all."""
+
+    def __init__(self, device, folder):
+        self.device, self.folder = device, folder
+        self.lines, self.expected = [], []
+
+    def let(self, name, values):
+        path = f"in{len(self.lines)}.npy"
+        np.save(self.folder / path, values)
+        self.lines.append(f"{name} = ws.load '{path}':to()")
+        return values
+
+    def expect(self, code, wanted, ulps=0, of_largest=False):
+        self.lines.append(f"save({len(self.expected)}, {code})")
+        self.expected.append((code, np.asarray(wanted), ulps, of_largest))
+
+    def check(self):
+        save = """function save(i, x)
+          if type(x) ~= 'userdata' then x = ws.array{x}:to() end
+          assert(x.device == ws.device(), x.device)
+          x:save(i .. '.npy')
+        end"""
+        (self.folder / "cases.lua").write_text("\n".join([save, *self.lines]))
+        result = whistler(self.device, "dofile 'cases.lua'", self.folder)
+        assert result.returncode == 0, result.stderr
+        for i, (code, wanted, ulps, of_largest) in enumerate(self.expected):
+            got, case = np.load(self.folder / f"{i}.npy"), f"case {i}: {code}"
+            assert wanted.ndim == 0 or (got.dtype, got.shape) == (wanted.dtype, wanted.shape), case
+            if not ulps:
+                np.testing.assert_array_equal(got, wanted, case)
+                continue
+            rtol = ulps * np.finfo(wanted.dtype).eps
+            atol = rtol * np.abs(np.nan_to_num(wanted)).max() if of_largest else 0
+            np.testing.assert_allclose(got, wanted, rtol, atol, err_msg=case)
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def cases(request, tmp_path):
+    if not is_present(request.param):
+        pytest.skip("no GPU")
+    return Cases(request.param, tmp_path)
+
+
+def test_arithmetic_broadcasts_and_rounds_as_numpy_does(cases):
+    shapes = [
+        ((7,), (7,)),
+        ((5, 1, 3), (4, 3)),
+        ((300, 701), (300, 1)),
+        ((1,), (2, 1, 1, 600)),
+        ((0, 3), (3,)),
+    ]
+    for dtype in REALS:
+        for left, right in shapes:
+            a, b = cases.let("a", noise(left, dtype, 1)), cases.let("b", noise(right, dtype, 2))
+            for code, wanted in {
+                "a + b": a + b,
+                "a - b": a - b,
+                "a * b": a * b,
+                "a / b": a / b,
+                "a % b": a % b,
+                "0.1 - a / 3": 0.1 - a / 3,
+                "-a ^ 2": -(a**2),
+                "a // 2": a // 2,
+                "a:minimum(b)": np.minimum(a, b),
+                "a:maximum(b)": np.maximum(a, b),
+                "a:lt(b) | a:ge(1)": (a < b) | (a >= 1),
+                "a:le(b) & ~a:gt(1)": (a <= b) & ~(a > 1),
+                "a:eq(a) ~ b:ne(a)": np.equal(a, a) ^ (b != a),
+                "ws.where(a:gt(b), a, 7)": np.where(a > b, a, 7),
+                "ws.complex(a, b)": a + 1j * b,
+            }.items():
+                cases.expect(code, wanted)
+            cases.expect("a:abs() ^ b", np.abs(a) ** b, ulps=8)
+    cases.check()
+
+
+def test_functions_of_real_values(cases):
+    names = ["abs", "sqrt", "exp", "log", "log10", "sin", "cos", "tan", "angle", "conj", "real", "imag"]
+    for dtype in REALS:
+        awkward = [0, -0.0, 0.5, 1.5, -2.5, np.inf, -np.inf, np.nan, 1e-30, 1e30]
+        a = cases.let("a", np.append(noise(1000, dtype), np.array(awkward, dtype)))
+        for name in names:
+            cases.expect(f"a:{name}()", getattr(np, name)(a), ulps=8)
+        for name in ["floor", "ceil", "round", "isnan", "isfinite"]:
+            cases.expect(f"a:{name}()", getattr(np, name)(a))
+        cases.expect("a:maximum(0)", np.maximum(a, 0))
+    cases.check()
+
+
+def test_complex_values(cases):
+    for dtype in COMPLEXES:
+        a, b = cases.let("a", noise((40, 30), dtype, 1)), cases.let("b", noise(30, dtype, 2))
+        r = cases.let("r", noise((40, 1), "float32", 3))
+        for name in ["abs", "angle", "conj", "sqrt", "exp", "log", "real", "imag"]:
+            cases.expect(f"a:{name}()", getattr(np, name)(a), ulps=8, of_largest=True)
+        for code, wanted in {
+            "a + b": a + b,
+            "r - a": r - a,
+            "a * b": a * b,
+            "a / b": a / b,
+            "-a / r": -a / r,
+            "a ^ 2": a**2,
+            "a ^ -1.5": a**-1.5,
+            "a * {re = 0, im = 1}": a * 1j,
+            "a:abs2()": np.abs(a) ** 2,
+            "a:sum{axis = 1}": a.sum(0),
+            "a:mean{axis = 2}": a.mean(1),
+            "a:sum()": a.sum(),
+            "ws.where(r:gt(0), a, b)": np.where(r > 0, a, b),
+        }.items():
+            cases.expect(code, wanted, ulps=32, of_largest=True)
+        cases.expect("a:eq(a[1])", a == a[0])
+    cases.check()
+
+
+def test_reductions(cases):
+    shapes = [
+        (1,),
+        (63,),
+        (64,),
+        (129,),
+        (200_001,),
+        (3, 5000),
+        (5000, 3),
+        (700, 336),
+        (6, 70, 11),
+        (2, 1, 9),
+    ]
+    for dtype in REALS:
+        for shape in shapes:
+            # Rounding makes ties, where the first position must win.
+            a = (100 + noise(shape, dtype)).round(1)
+            holed = np.where(noise(shape, dtype, 1) > 5, np.nan, a)
+            cases.let("a", a)
+            cases.let("holed", holed)
+            for axis in [None, *range(len(shape))]:
+                given = "" if axis is None else f"axis = {axis + 1},"
+                for name in ["sum", "mean", "std", "min", "max", "median"]:
+                    for code, function, values in [
+                        (f"a:{name}{{{given}}}", name, a),
+                        (f"holed:{name}{{{given}}}", name, holed),
+                        (f"holed:{name}{{{given} skip_nan = true}}", "nan" + name, holed),
+                    ]:
+                        wanted = getattr(np, function)(values.astype("float64"), axis)
+                        cases.expect(code, wanted.astype(dtype), ulps=2 if dtype == "float32" else 2000)
+                cases.expect(f"a:argmin{{{given}}}", a.argmin(axis) + 1)
+                cases.expect(f"holed:argmax{{{given}}}", holed.argmax(axis) + 1)
+                skipped = np.nan_to_num(holed, nan=-1).argmax(axis) + 1
+                cases.expect(f"holed:argmax{{{given} skip_nan = true}}", skipped)
+    cases.check()
+
+
+def test_reductions_of_views_signs_and_exact_types(cases):
+    a = cases.let("a", noise((90, 40, 6), "float64"))
+    view = a.transpose(2, 0, 1)[:, ::-3]
+    cases.lines.append("view = a:transpose{3, 1, 2}:slice{axis = 2, step = -3}")
+    cases.expect("view", view)
+    cases.expect("view:reshape{-1, 8}", view.reshape(-1, 8))
+    cases.expect("view:median{axis = 2, keepdims = true}", np.median(view, 1, keepdims=True), ulps=1)
+    cases.expect("view:copy{dtype = 'float32'}:median{axis = 3}", np.median(view.astype("f4"), 2), ulps=1)
+    cases.expect("view:std{axis = -1, ddof = 1}", view.std(-1, ddof=1), ulps=16)
+    cases.expect("view:gt(0):sum{axis = 1}", (view > 0).sum(0))
+    cases.expect("view:gt(8):max{axis = 3}", (view > 8).any(2))
+    cases.expect("view:copy{dtype = 'int64'}:min{axis = 2}", view.astype("int64").min(1))
+    cases.check()
+
+
+@pytest.mark.parametrize("dtype", REALS + COMPLEXES)
+def test_ffts(cases, dtype):
+    single = dtype in ["float32", "complex64"]
+
+    def expect(name, values, code="a", options="", **numpy_options):
+        wanted = getattr(np.fft, name)(values.astype(np.result_type(values, "f8")), **numpy_options)
+        narrow = "float32" if name == "irfft" else "complex64"
+        wanted = wanted.astype(narrow) if single else wanted
+        cases.expect(
+            f"ws.{name}({code}, {{{options}}})", wanted, ulps=64 if single else 1024, of_largest=True
+        )
+
+    names = ["fft", "ifft", "irfft"] + (["rfft"] if dtype in REALS else [])
+    for shape in [(2,), (3,), (1000,), (1 << 16,), (10_007,), (1237, 21), (3, 20_001)]:
+        a = cases.let("a", noise(shape, dtype))
+        for name in names:
+            expect(name, a)
+        cases.expect("a", a)
+    a = cases.let("a", noise((6, 35, 8), dtype))
+    for name in names:
+        expect(name, a, options="axis = 1", axis=0)
+        expect(name, a, options="axis = 2, n = 17, norm = 'ortho'", axis=1, n=17, norm="ortho")
+        expect(name, a, options="n = 40, norm = 'forward'", n=40, norm="forward")
+        expect(name, a, options="n = 1", n=1)
+        expect(name, a.reshape(-1)[1:], code="a:reshape(-1):slice{from = 2}")
+    cases.check()
+
+
+def test_frequencies(cases):
+    for n in [1, 2, 7, 10]:
+        cases.expect(f"ws.fftfreq({n}, {{tsamp_s = 0.003}}):to()", np.fft.fftfreq(n, 0.003), ulps=4)
+        cases.expect(f"ws.rfftfreq({n}):to()", np.fft.rfftfreq(n), ulps=4)
+    cases.check()
+
+
+def test_files_of_every_type_and_order(cases):
+    kept = {"?": "?", "u1": "f4", ">i2": "f4", "i4": "i8", ">i8": "i8", "f2": "f4", ">f8": "f8", ">c8": "c8"}
+    for stored, dtype in kept.items():
+        for order in "CF":
+            a = cases.let("a", np.arange(24).reshape(2, 3, 4).astype(stored, order=order))
+            cases.expect("a", a.astype(dtype))
+    a = cases.let("a", np.array([[2**63 - 1, -(2**63), -1], [2**53 + 1, 0x7FF0000000000001, 5]]))
+    cases.expect("a:transpose()", a.T)
+    cases.check()
