@@ -70,6 +70,9 @@ $(LIB_OBJECTS) $(SHELL_OBJECTS) $(CUDA_OBJECTS): | prerequisites
 prerequisites:
 	@scripts/prerequisites.sh '$(CC)' $(PACKAGES)
 
+docs: $(BUILD)/bin/whistler
+	$< scripts/reference.lua >$(BUILD)/reference.md && mv $(BUILD)/reference.md docs/reference.md
+
 clean:
 	rm -rf $(BUILD)
 
@@ -79,4 +82,4 @@ SETUP := scripts/setup.sh build $(if $(NVCC),cuda)
 
 include scripts/tools.mk scripts/test.mk scripts/install.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
-.PHONY: all prerequisites clean
+.PHONY: all prerequisites docs clean

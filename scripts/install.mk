@@ -5,7 +5,8 @@ DIST := whistler-$(shell uname -m)
 install: all
 	install -D $(BUILD)/bin/whistler "$(DESTDIR)$(PREFIX)/bin/whistler"
 	$(if $(wildcard $(BUILD)/lib/whistler/*.so),install -D -t "$(DESTDIR)$(PREFIX)/lib/whistler" $(BUILD)/lib/whistler/*.so)
-	install -d "$(DESTDIR)$(PREFIX)/share/doc/whistler"
+	install -d "$(DESTDIR)$(PREFIX)/share/doc/whistler" "$(DESTDIR)$(PREFIX)/share/whistler"
+	$(BUILD)/bin/whistler scripts/annotations.lua >"$(DESTDIR)$(PREFIX)/share/whistler/ws.lua"
 	cp -R README.md LICENSE docs $(wildcard examples) "$(DESTDIR)$(PREFIX)/share/doc/whistler"
 
 dist: all

@@ -132,8 +132,9 @@ local function describe_type(kind)
   local phrases = {}
   for name in kind:gmatch "[^|]+" do
     local element = name:match "^(.*)%[%]$"
-    local phrase = element and describe_type(element):gsub("^an? ", "") or nil
-    phrases[#phrases + 1] = phrase and "a list of " .. phrase .. "s" or BASIC[name] and BASIC[name][1] or with_article(name)
+    local singular = BASIC[name] and BASIC[name][1] or with_article(name)
+    local plural = element and describe_type(element):gsub("^an? ", ""):gsub("s?$", "s", 1)
+    phrases[#phrases + 1] = plural and "a list of " .. plural or singular
   end
   return table.concat(phrases, " or ")
 end

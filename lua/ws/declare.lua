@@ -55,6 +55,7 @@ local suggest = require "ws.suggest"
 ---@field methods table<string, function>
 ---@field fields ws.Field[]
 ---@field field_named table<string, ws.Field>
+---@field has_index? boolean
 ---@field keys? fun(self: any): string[]
 
 local declare = {}
@@ -227,6 +228,7 @@ end
 function declare.class(declaration)
   local class, index = class_named(declaration.name), declaration.index
   class.help, class.keys, class.fields = declaration.help, declaration.keys, declaration.fields or {}
+  class.has_index = index ~= nil
   class.parent = declaration.parent and class_named(declaration.parent)
   for _, field in ipairs(class.fields) do
     class.field_named[field[1]] = field
@@ -248,6 +250,7 @@ function declare.class(declaration)
     until not load_next()
     fail_unknown(self, "this " .. class.name:gsub("s$", "s table"), key)
   end
+
   return metatable
 end
 

@@ -89,7 +89,19 @@ function flags.take(options, words, at, values)
   end
 end
 
-local PLACEHOLDERS = { number = " X", integer = " N", path = " FILE", ["number[]"] = " X,X..." }
+local PLACEHOLDERS = { number = "X", integer = "N", path = "NAME", ["number[]"] = "X,X..." }
+
+---@param option ws.Parameter
+---@return string[] row how it is typed, and what it means
+local function describe_option(option)
+  local name, kind, help = option[1], option[2], option.help or ""
+  if kind == "boolean" then
+    return option.default and { flags.spelling("no_" .. name), "do not " .. help } or { flags.spelling(name), help }
+  end
+  local value = type(kind) == "table" and table.concat(kind, "|") or PLACEHOLDERS[kind] or name:upper()
+  local note = option.required and "required" or option.default ~= nil and format.brief(option.default)
+  return { flags.spelling(name) .. " " .. value, note and ("%s (%s)"):format(help, note) or help }
+end
 
 ---@param title string
 ---@param options ws.Parameter[]
@@ -97,14 +109,7 @@ local PLACEHOLDERS = { number = " X", integer = " N", path = " FILE", ["number[]
 function flags.describe(title, options)
   local rows = {}
   for i, option in ipairs(options) do
-    local name, kind, help = option[1], option[2], option.help or ""
-    if kind == "boolean" then
-      rows[i] = { flags.spelling(option.default and "no_" .. name or name), (option.default and "do not " or "") .. help }
-    else
-      local value = type(kind) == "table" and " " .. table.concat(kind, "|") or PLACEHOLDERS[kind] or " " .. name:upper()
-      local note = option.required and " (required)" or option.default ~= nil and (" (%s)"):format(format.brief(option.default))
-      rows[i] = { flags.spelling(name) .. value, help .. (note or "") }
-    end
+    rows[i] = describe_option(option)
   end
   return format.glossary(title, rows)
 end

@@ -154,4 +154,18 @@ function format.literal(value)
   return "{" .. table.concat(table.move(named, 1, #named, #parts + 1, parts), ", ") .. "}"
 end
 
+---A deep copy of plain data.
+---@param value any
+---@return any
+function format.copy(value)
+  if type(value) ~= "table" then
+    return value
+  end
+  local copy = {}
+  for key, item in pairs(value) do
+    copy[key] = format.copy(item)
+  end
+  return copy
+end
+
 return format

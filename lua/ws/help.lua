@@ -75,7 +75,10 @@ end
 ---@return string?
 local function help_on_value(value)
   local class, declaration = check.class_of(value), type(value) == "function" and declare.find(value)
-  return class and class_help(class) or declaration and function_help(declaration) or rawequal(value, ws) and overview() or nil
+  return class and class_help(class)
+    or declaration and function_help(declaration)
+    or rawequal(value, ws) and overview()
+    or nil
 end
 
 ---@param name string
@@ -108,9 +111,6 @@ declare.define {
   example = 'help(ws.open)\nhelp "pulses"',
   run = function(topic)
     local text = topic == nil and overview() or type(topic) == "string" and help_on_name(topic) or help_on_value(topic)
-    if not text then
-      check.fail("there is no help on %s; help() lists what there is", check.describe(topic))
-    end
-    print((text:gsub("`", "")))
+    print(text or check.fail("there is no help on %s; help() lists what there is", check.describe(topic)))
   end,
 }

@@ -69,7 +69,8 @@ declare.define {
   example = 'print(ws.recipe "search")',
   run = function(name)
     local recipes = require("ws.table").from_rows(require("ws.shell.usage").recipes(), { "name", "summary" })
-    return name and embedded[("recipes/%s.lua"):format(check.value("ws.recipe", { "name", recipes.name }, name))] or recipes
+    check.value("ws.recipe", { "name", recipes.name }, name)
+    return name and embedded[("recipes/%s.lua"):format(name)] or recipes
   end,
 }
 

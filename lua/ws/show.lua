@@ -60,7 +60,8 @@ function render(value, depth, exact)
     return ("function %s (see ?%s)"):format(declaration.title, declaration.name)
   elseif type(value) == "number" then
     -- Lua's 14 digits would round an MJD to 86 microseconds.
-    return (exact or value ~= value or value > 4e4 and value < 1e5) and format.exact(value) or tostring(value)
+    local may_be_mjd = exact or value > 4e4 and value < 1e5
+    return (may_be_mjd or value ~= value) and format.exact(value) or tostring(value)
   elseif type(value) == "string" then
     return depth > 0 and format.literal(value) or value
   elseif type(value) ~= "table" or type(metatable) == "table" and metatable.__tostring then

@@ -95,6 +95,7 @@ static int start(lua_State *L) {
     rl_attempted_completion_function = complete;
     rl_completer_word_break_characters = " \t\n\"'.:,;=(){}[]<>+-*/%^#&|~?";
     rl_completer_quote_characters = "\"'";
+    rl_initialize();
     /* Time stamps are what keeps an entry of several lines together in the file. */
     history_comment_char = '#';
     history_write_timestamps = 1;

@@ -9,7 +9,7 @@ local declare = require "ws.declare"
 
 local complete = {}
 
-local KEYWORDS = { "break", "else", "elseif", "false", "function", "local", "repeat", "return", "then", "true", "until", "while" }
+local KEYWORDS = { "else", "elseif", "false", "function", "local", "repeat", "return", "then", "true", "while" }
 local CLOSERS = { [")"] = true, ["}"] = true, ["]"] = true }
 
 ---Iterates over names, numbers, strings and single marks.
@@ -22,7 +22,8 @@ local function tokens_of(text)
     while text:find("^%-%-", at) do
       at = text:match("^[^\n]*%s*()", at)
     end
-    local token = text:match("^[%w_]+", at) or text:match('^"[^"]*"', at) or text:match("^'[^']*'", at) or text:match("^.", at)
+    local token = text:match("^[%w_]+", at) or text:match('^"[^"]*"', at) or text:match("^'[^']*'", at)
+    token = token or text:match("^.", at)
     at = at + #(token or "")
     return token
   end

@@ -18,6 +18,12 @@ ws = require "ws"
 ---@field args string[] the script's
 ---@field interactive? boolean
 
+---@param name string
+---@return string? text
+local function built_in(name)
+  return embedded[("recipes/%s.lua"):format(name)]
+end
+
 ---@param text string
 local function print_and_exit(text)
   print(text)
@@ -91,9 +97,9 @@ end
 ---@param name string
 ---@return function
 local function load_script(name)
-  local path = ("recipes/%s.lua"):format(name)
-  if embedded[path] then
-    return assert(load(embedded[path], "=whistler/" .. path, "t"))
+  local text = built_in(name)
+  if text then
+    return assert(load(text, ("=whistler/recipes/%s.lua"):format(name), "t"))
   elseif not system.stat(name) then
     refuse_script(name)
   elseif name:lower():find "%.fil$" or name:lower():find "%.fits$" or name:lower():find "%.sf$" then
@@ -117,10 +123,10 @@ end
 ---@param command ws.Command
 local function run(command)
   apply_common(command.common)
-  arg = command.args
-  arg[0] = command.script or "-e"
-  local is_built_in = command.script and embedded[("recipes/%s.lua"):format(command.script)]
-  if (command.common.device or ""):find "^gpu" and not is_built_in and (command.script or command.code[1]) then
+  command.args[0] = command.script or "-e"
+  _G.arg = command.args
+  local runs_own_code = command.code[1] or command.script and not built_in(command.script)
+  if runs_own_code and (command.common.device or ""):find "^gpu" then
     ws.device()
   end
   for _, code in ipairs(command.code) do
@@ -135,7 +141,7 @@ end
 ---@param script? string
 ---@return integer status
 local function report(failure, script)
-  local program = script and embedded[("recipes/%s.lua"):format(script)] and "whistler " .. script or "whistler"
+  local program = script and built_in(script) and "whistler " .. script or "whistler"
   io.stdout:flush()
   if failure.signal then
     io.stderr:write(program, ": interrupted\n")
@@ -152,7 +158,7 @@ local function report(failure, script)
 end
 
 ---@param ... any
-function help(...)
+function _G.help(...)
   return ws.help(...)
 end
 

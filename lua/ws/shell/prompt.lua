@@ -56,26 +56,33 @@ local function rewrite(typed)
   return rest and (load(rest) or typed:find "^%s*return") and rest or typed
 end
 
----@param code string
----@param name string
----@return function? chunk
----@return string? fault
-local function compile(code, name)
-  local chunk, as_expression = load("return " .. code, "=" .. name, "t")
-  if chunk then
-    return chunk
-  end
-  local statement, fault = load(code, "=" .. name, "t")
-  -- "1 +" is no statement, but may yet become an expression; and of two faults the vaguer tells less.
-  local vague = fault and (fault:find "syntax error near" or fault:find "unexpected symbol near")
-  local better = vague and as_expression and not as_expression:find "'?<eof>'? expected" and not as_expression:find "unexpected symbol near '%a"
-  return statement, better and as_expression or fault
-end
-
+---Whether more lines could mend the fault. A method without its brackets is far more often a slip.
 ---@param fault? string
 ---@return boolean
 local function is_unfinished(fault)
-  return fault ~= nil and fault:find "<eof>$" ~= nil and not fault:find "function arguments expected" and not fault:find "unfinished string" and not fault:find "syntax error near"
+  local stuck = { "function arguments expected", "unfinished string", "syntax error near" }
+  for _, words in ipairs(stuck) do
+    fault = fault and not fault:find(words, 1, true) and fault or nil
+  end
+  return fault ~= nil and fault:find "<eof>$" ~= nil
+end
+
+---Compiles as an expression, or else as statements.
+---@param code string
+---@param name string
+---@return function? chunk
+---@return string? fault from the reading that the user more likely meant
+local function compile(code, name)
+  local expression, expression_fault = load("return " .. code, "=" .. name, "t")
+  if expression then
+    return expression
+  end
+  local chunk, fault = load(code, "=" .. name, "t")
+  if not fault or is_unfinished(fault) then
+    return chunk, fault
+  end
+  local starts_as_value = code:find "^%s*[%d\"'{#-]" or fault:find "syntax error near '[^%w]"
+  return nil, (starts_as_value or is_unfinished(expression_fault)) and expression_fault or fault
 end
 
 ---Reads lines until they make a statement, or cannot become one.

@@ -8,7 +8,6 @@ local headers = {}
 local DAY_S = 86400
 local UNIX_EPOCH_MJD = 40587
 
----@type ws.Field[]
 local FIELDS = {
   { "format", "string", help = "the file's format" },
   { "source", "string", help = "the source's name" },
@@ -36,11 +35,11 @@ local FIELDS = {
   { "dms", "number[]", optional = true, help = "a dedispersed stream's trials" },
 }
 
-local contents = setmetatable({}, { __mode = "k" })
+local VALUES = {} -- a key that users cannot name
 
 for _, field in ipairs(FIELDS) do
   field.get = function(header)
-    return contents[header][field[1]]
+    return header[VALUES][field[1]]
   end
 end
 
@@ -48,7 +47,7 @@ local Header = declare.class { name = "header", help = "What is known about a st
 Header.__order = check.names(FIELDS)
 
 function Header.__pairs(header)
-  return next, contents[header]
+  return next, header[VALUES]
 end
 
 function Header.__newindex()
@@ -80,9 +79,7 @@ end
 ---@param values table
 ---@return table
 function headers.wrap(values)
-  local header = setmetatable({}, Header)
-  contents[header] = values
-  return header
+  return setmetatable({ [VALUES] = values }, Header)
 end
 
 ---@param value number hours or degrees
@@ -91,7 +88,8 @@ end
 local function sexagesimal(value, decimals)
   local scale = 10 ^ decimals
   local seconds = math.floor(math.abs(value) * 3600 * scale + 0.5) / scale
-  return ("%02.0f:%02.0f:%0" .. decimals + 3 .. "." .. decimals .. "f"):format(seconds // 3600, seconds // 60 % 60, seconds % 60)
+  local pattern = ("%%02.0f:%%02.0f:%%0%d.%df"):format(decimals + 3, decimals)
+  return pattern:format(seconds // 3600, seconds // 60 % 60, seconds % 60)
 end
 
 ---@param h table

@@ -69,11 +69,17 @@ function streams.need_channels(stream, what)
   end
 end
 
+---@param stream userdata
+---@return table
+local function describe(stream)
+  return { version = 1, table.unpack(streams.state(stream).steps) }
+end
+
 ---Text that is equal for two streams only if they hold the same samples.
 ---@param stream userdata
 ---@return string
 function streams.key(stream)
-  return format.literal { version = 1, table.unpack(streams.state(stream).steps) }
+  return format.literal(describe(stream))
 end
 
 local Stream = declare.class {
@@ -104,7 +110,7 @@ local Stream = declare.class {
       "record",
       help = "its files and stages as plain data: a list of steps, with a `version`",
       get = function(stream)
-        return assert(load("return " .. streams.key(stream), "=description", "t", {}))()
+        return format.copy(describe(stream))
       end,
     },
     { "key", "string", help = "the description as text, equal for equal streams", get = streams.key },
@@ -274,7 +280,9 @@ declare.define {
   name = "stream:save",
   help = "Write the samples as a filterbank (`.fil`), a time series (`.tim`) or a NumPy array (`.npy`).",
   args = { { "path", "path", help = "the file; it appears whole or not at all" } },
-  options = { { "nbits", "integer", min = 1, max = 32, help = "bits a sample in a filterbank; the stream's own unless given" } },
+  options = {
+    { "nbits", "integer", min = 1, max = 32, help = "bits a sample in a filterbank; the stream's own unless given" },
+  },
   example = 'obs:slice{to_s = 1}:save "first_second.fil"',
   run = function(stream, path, opt)
     files.refuse_input(path, streams.state(stream).inputs)

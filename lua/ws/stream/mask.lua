@@ -73,7 +73,8 @@ local function spans_of_ranges(h, list)
     spans[#spans + 1] = first and { first, last }
   end
   if #spans == 0 and #list > 0 then
-    session.warn(("the mask lies outside the band, %.8g to %.8g MHz, so it masks nothing"):format(h.freq_lo_mhz, h.freq_hi_mhz))
+    local message = "the mask lies outside the band, %.8g to %.8g MHz, so it masks nothing"
+    session.warn(message:format(h.freq_lo_mhz, h.freq_hi_mhz))
   end
   return spans
 end
@@ -83,7 +84,8 @@ end
 ---@return integer[][] spans
 local function spans_of_numbers(h, spec)
   local spans = {}
-  for i, channel in ipairs(check.options("stream:mask", { { "channels", "integer[]", required = true } }, spec).channels) do
+  local given = check.options("stream:mask", { { "channels", "integer[]", required = true } }, spec)
+  for i, channel in ipairs(given.channels) do
     channel = check.value("stream:mask", { "a channel's number", "integer", min = 1, max = h.nchan }, channel)
     spans[i] = { channel, channel }
   end

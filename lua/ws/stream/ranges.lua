@@ -71,7 +71,9 @@ local function parse_line(line, where)
     text = text:gsub(",", ".")
   end
   local list = parse_words(text, where)
-  if list and #list > 1 and not text:find("-", 1, true) then
+  if list and #list == 1 and not list[1][2] and text:find "^[,;]" then
+    return nil -- half a range, from a spreadsheet
+  elseif list and #list > 1 and not text:find("-", 1, true) then
     if #list > 2 then
       check.fail("%s: %d numbers on one line; write ranges in MHz such as 1200-1210", where, #list)
     end
@@ -90,7 +92,7 @@ function ranges.read(path)
     local list = parse_line(content, where)
     if list then
       table.move(list, 1, #list, #all + 1, all)
-    elseif #all > 0 or content:find "^[%s\"]*%-?%d" then
+    elseif #all > 0 or content:find "^[%s\",;]*%-?%d" then
       local message = "%s: expected a range in MHz such as 1200-1210, not %s"
       check.fail(message, where, format.printable(check.describe(content)))
     elseif content:find "%d%d%d" then

@@ -2,6 +2,7 @@
 local check = require "ws.check"
 local files = require "ws.files"
 local format = require "ws.format"
+local records_of = require "ws.table.records"
 local session = require "ws.c.session"
 local tables = require "ws.table"
 
@@ -10,7 +11,10 @@ local csv = {}
 local MAX_BYTES = 1 << 30
 local SAMPLE_RECORDS = 50
 local FORMULA = "'*[=+%-@\t\r]" -- text that a spreadsheet would run; it is written after an apostrophe
-local MISSING = { [""] = true, nan = true, ["-nan"] = true, na = true, ["n/a"] = true, ["#n/a"] = true, null = true, none = true, ["-"] = true }
+local MISSING = { [""] = true }
+for word in ("nan -nan na n/a #n/a null none -"):gmatch "%S+" do
+  MISSING[word] = true
+end
 local INFINITE = { inf = math.huge, ["+inf"] = math.huge, ["-inf"] = -math.huge }
 local TRUTH = { ["true"] = true, ["false"] = false }
 
@@ -23,6 +27,12 @@ local function encode_cell(value)
   local text = value:find("^" .. FORMULA) and "'" .. value or value
   local needs_quotes = text:find '[",;|\t\r\n]' or text:find "^[%s#]" or text:find "%s$" or text == ""
   return needs_quotes and '"' .. text:gsub('"', '""') .. '"' or text
+end
+
+---@param cell string
+---@return string
+local function unprotect(cell)
+  return cell:find("^'" .. FORMULA) and cell:sub(2) or cell
 end
 
 ---@param state ws.TableState
@@ -38,90 +48,59 @@ function csv.encode(state)
   return table.concat(lines, "\n") .. "\n"
 end
 
----@class ws.CsvRecord
----@field [integer] string
----@field line integer
----@field filled integer how many cells hold something
----@field unclosed? boolean a quote has no end
-
----Returns a quoted cell's text and the position after it; no position if the quote never closes.
----@param text string
----@param start integer just inside the opening quote
----@return string
----@return integer?
-local function read_quoted(text, start)
-  local close = text:find('"', start, true)
-  while close and text:sub(close + 1, close + 1) == '"' do
-    close = text:find('"', close + 2, true)
-  end
-  return close and text:sub(start, close - 1):gsub('""', '"') or "", close and close + 1
-end
-
----Iterates over the records that hold anything, less comment lines. The text ends with a line end.
----@param text string
----@param separator string
----@return fun(): ws.CsvRecord?
-local function records_of(text, separator)
-  local at, line = 1, 1
-  local plain = "^ *([^" .. separator .. "\n]*)(.)()"
-  local function read_record()
-    local record, ending = { line = line, filled = 0 }, nil
-    repeat
-      local inside, quoted, cell = text:match('^ *"()', at), nil, nil
-      if inside then
-        quoted, inside = read_quoted(text, inside)
-        at, record.unclosed = inside or #text, not inside
-        line = line + select(2, quoted:gsub("\n", ""))
-      end
-      cell, ending, at = text:match(plain, at)
-      record[#record + 1] = (quoted or "") .. (cell:match "^.*%S" or ""):gsub("^%s+", "")
-      record.filled = record.filled + ((quoted or record[#record] ~= "") and 1 or 0)
-    until ending == "\n"
-    return record
-  end
-  return function()
-    while at <= #text do
-      local comment_end = text:match("^#%s[^\n]*\n()", at) or text:match("^#\n()", at)
-      local record = not comment_end and read_record()
-      at, line = comment_end or at, line + 1
-      if record and (record.filled > 0 or record.unclosed) then
-        return record
-      end
-    end
-  end
-end
-
 ---@param cell string
 ---@return number?
 local function number_in(cell)
   return not cell:find "[xX]" and tonumber((cell:gsub("^\u{2212}", "-"))) or INFINITE[cell:lower()]
 end
 
----The header is the first record as wide as most are, less any title that was padded to that width.
+---@param record ws.CsvRecord
+---@return integer
+local function count_numbers(record)
+  local count = 0
+  for _, cell in ipairs(record) do
+    count = count + (number_in(cell) and 1 or 0)
+  end
+  return count
+end
+
+---The first records of several cells, and how many there are of each width.
+---@param text string
+---@param separator string
+---@return ws.CsvRecord[]
+---@return table<integer, integer>
+local function sample_records(text, separator)
+  local sample, votes, seen = {}, {}, 0
+  for record in records_of(text, separator) do
+    seen = seen + 1
+    if #record > 1 then
+      sample[#sample + 1], votes[#record] = record, (votes[#record] or 0) + 1
+    end
+    if seen == SAMPLE_RECORDS then
+      break
+    end
+  end
+  return sample, votes
+end
+
+---The header is the first record with two filled cells, unless a later one clearly is: the last without
+---numbers before the first with some, and as wide as that one.
 ---@param text string
 ---@param separator string
 ---@return {line: integer, votes: integer, separator: string}?
 local function find_header(text, separator)
-  local sample, votes, width = {}, {}, nil
-  for record in records_of(text, separator) do
-    sample[#sample + 1] = record
-    votes[#record] = (votes[#record] or 0) + 1
-    if #record > 1 and (not width or votes[#record] > votes[width]) then
-      width = #record
-    end
-    if #sample == SAMPLE_RECORDS then
+  local sample, votes = sample_records(text, separator)
+  local header
+  for i, record in ipairs(sample) do
+    local below = sample[i + 1]
+    if below and #below == #record and count_numbers(record) == 0 and count_numbers(below) > 0 then
+      header = header and #header == #record and count_numbers(header) == 0 and header or record
       break
     end
+    header = header or record.filled > 1 and record or nil
   end
-  local most_filled = 0
-  for _, record in ipairs(sample) do
-    most_filled = math.max(most_filled, record.filled)
-  end
-  for _, record in ipairs(sample) do
-    if width and #record > 1 and record.filled >= math.min(2, most_filled) then
-      return { line = record.line, votes = #record == width and votes[width] or 0, separator = separator }
-    end
-  end
+  header = header or sample[1]
+  return header and { line = header.line, votes = votes[#header], separator = separator }
 end
 
 ---@param text string
@@ -140,36 +119,34 @@ end
 ---@param header ws.CsvRecord
 ---@return string[] names empty for a column without one
 local function column_names(path, header)
-  local names, seen, numbers = {}, {}, 0
+  local names, seen = {}, {}
   for i, cell in ipairs(header) do
-    names[i] = cell:gsub("^'(" .. FORMULA .. ")", "%1"):lower()
+    names[i] = unprotect(cell):lower():gsub(" +", "_")
     if seen[names[i]] and cell ~= "" then
       check.fail("%s, line %d: two columns are named '%s'", path, header.line, names[i])
     end
-    seen[names[i]], numbers = true, numbers + (number_in(cell) and 1 or 0)
+    seen[names[i]] = true
   end
-  if numbers * 2 > header.filled then
+  if count_numbers(header) * 2 > header.filled then
     check.fail("%s, line %d: expected a row of column names, but found numbers", path, header.line)
   end
   return names
 end
 
----Reads every cell with `parse`. Gives nothing if one is refused, or if none holds a value.
+---Reads every cell with `parse`. Gives no values if one is refused, or if none holds anything.
 ---@param cells string[]
 ---@param parse fun(cell: string): any
 ---@return any[]? values
----@return integer? refused the first such row, if most cells were accepted
+---@return integer accepted
+---@return integer? refused the first such row
 local function parse_all(cells, parse)
-  local values, accepted, refused, first_refused = {}, 0, 0, nil
+  local values, accepted, refused = {}, 0, nil
   for row, cell in ipairs(cells) do
     values[row] = parse(cell)
-    if values[row] ~= nil then
-      accepted = accepted + 1
-    elseif not MISSING[cell:lower()] then
-      refused, first_refused = refused + 1, first_refused or row
-    end
+    accepted = accepted + (values[row] ~= nil and 1 or 0)
+    refused = refused or values[row] == nil and not MISSING[cell:lower()] and row or nil
   end
-  return refused == 0 and accepted > 0 and values or nil, accepted > refused and first_refused or nil
+  return not refused and accepted > 0 and values or nil, accepted, refused
 end
 
 ---@param cell string
@@ -185,9 +162,28 @@ local function truth_in(cell)
 end
 
 ---@param cell string
----@return boolean?
-local function is_nan(cell)
+---@return number?
+local function nan_in(cell)
   return cell:lower() == "nan" and 0 / 0 or nil
+end
+
+---Such as "1 234,5" or "2.5 ms".
+---@param cell string
+---@return true?
+local function resembles_number(cell)
+  return cell:gsub(" %a+$", ""):gsub("\u{a0}", " "):find "^[-+]?%d[%d., ']*$" and true
+end
+
+---Whether a column's commas must be decimal marks, because one of them cannot separate thousands.
+---@param cells string[]
+---@return boolean
+local function has_sure_decimal_comma(cells)
+  for _, cell in ipairs(cells) do
+    if cell:find "," and not cell:find "^-?[1-9]%d?%d?,%d%d%d$" then
+      return true
+    end
+  end
+  return false
 end
 
 ---@param cells string[]
@@ -195,25 +191,22 @@ end
 ---@param where fun(row: integer): string
 ---@return any[]
 local function typed_column(cells, separator, where)
-  local values, odd_row = parse_all(cells, number_in)
-  values = values or parse_all(cells, truth_in) or parse_all(cells, is_nan)
-  if values then
-    return values
+  local values, numbers, odd_row = parse_all(cells, number_in)
+  values = values or parse_all(cells, truth_in) or parse_all(cells, nan_in)
+  if values or not odd_row then
+    return values or cells
   end
+  local odd = ("%s: '%s'"):format(where(odd_row), format.printable(cells[odd_row]))
   values = parse_all(cells, number_with_comma)
-  for row, cell in ipairs(values and cells or {}) do
-    if cell:find "," and (separator == ";" or not cell:find "^-?[1-9]%d?%d?,%d%d%d$") then
-      return values --[[@as number[] ]]
-    end
-    odd_row = cell:find "," and row or odd_row
-  end
-  if values then
-    check.fail("%s: the comma in '%s' may mark decimals or thousands; write it with a point, or without", where(odd_row --[[@as integer]]), cells[odd_row])
-  elseif odd_row then
-    session.warn(("%s: '%s' is not a number, so the column is read as text"):format(where(odd_row), format.printable(cells[odd_row])))
+  if values and (separator == ";" or has_sure_decimal_comma(cells)) then
+    return values
+  elseif values then
+    check.fail("%s has a comma that may mark decimals or thousands; write it with a point, or without", odd)
+  elseif numbers * 2 > #cells or parse_all(cells, resembles_number) then
+    session.warn(odd .. " is not a number, so the column is read as text")
   end
   for row, cell in ipairs(cells) do
-    cells[row] = cell:gsub("^'(" .. FORMULA .. ")", "%1")
+    cells[row] = unprotect(cell)
   end
   return cells
 end

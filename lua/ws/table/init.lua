@@ -16,6 +16,7 @@ local suggest = require "ws.suggest"
 local tables = {}
 
 local states = setmetatable({}, { __mode = "k" }) ---@type table<table, ws.TableState>
+local RAW_COLUMNS = {}
 local MISSING = { number = 0 / 0, string = "", boolean = false }
 
 ---@param t table
@@ -75,14 +76,17 @@ function tables.class(declaration)
   function metatable.__len(t)
     return states[t].count
   end
+
   function metatable.__newindex()
     check.fail "a table cannot be changed in place; t:with{name = values} gives a copy with a new column"
   end
+
   function metatable.__tostring(t)
     local state = states[t]
     local title = ("table of %s"):format(format.count(state.count, "row"))
     return require("ws.table.show").rows(title, state)
   end
+
   return metatable
 end
 
@@ -106,7 +110,8 @@ local Table = tables.class {
 ---@param metatable? table from tables.class; a plain table without it
 ---@return table
 function tables.new(state, metatable)
-  local t = setmetatable({}, metatable or Table)
+  -- Tools that compare tables by their raw contents, as test libraries do, would find any two empty ones equal.
+  local t = setmetatable({ [RAW_COLUMNS] = state.columns }, metatable or Table)
   states[t] = state
   return t
 end

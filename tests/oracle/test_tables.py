@@ -1,0 +1,31 @@
+"""Saved tables, read by NumPy and by Python's own CSV reader."""
+
+import csv
+import os
+import subprocess
+
+import pytest
+
+np = pytest.importorskip("numpy")
+
+TABLE = """ws.table({mjd = {58682.620340193137, 1/3}, n = {1, -2^53 // 1 | 0}, ok = {true, false},
+  ["naïve 'name'"] = {'脉冲, "x"', ""}}, {columns = {"mjd", "n", "ok"}})"""
+
+
+def save(path):
+    subprocess.run([os.environ["WHISTLER"], "-e", f"{TABLE}:save [[{path}]]"], check=True)
+    return path
+
+
+def test_npy_is_a_structured_array(tmp_path):
+    table = np.load(save(tmp_path / "t.npy"))
+    assert table.dtype.names == ("mjd", "n", "ok", "naïve 'name'")
+    assert table.tolist() == [(58682.620340193137, 1, True, '脉冲, "x"'), (1 / 3, -(2**53), False, "")]
+    assert table["n"].dtype == np.int64
+
+
+def test_csv_keeps_every_digit(tmp_path):
+    with open(save(tmp_path / "t.csv"), encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [float(row["mjd"]) for row in rows] == [58682.620340193137, 1 / 3]
+    assert rows[0]["naïve 'name'"] == '脉冲, "x"'

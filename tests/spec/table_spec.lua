@@ -1,0 +1,201 @@
+local support = require "support"
+
+local function sample()
+  return ws.table({
+    name = { "a", "b", "c", "d" },
+    dm = { 30.5, 10.25, 0 / 0, 10.25 },
+    beam = { 1, 2, 1, 3 },
+  }, { columns = { "name" } })
+end
+
+local function names(t)
+  return table.concat(t.name)
+end
+
+local function load_text(text)
+  return ws.load(support.write(support.tmpfile "t.csv", text))
+end
+
+describe("a table", function()
+  it("gives rows, columns and its length", function()
+    local t = sample()
+    assert.equal(4, #t)
+    assert.same({ "name", "beam", "dm" }, t.columns)
+    assert.same({ name = "b", dm = 10.25, beam = 2 }, t[2])
+    assert.same({ 1, 2, 1, 3 }, t.beam)
+    assert.is_nil(t[0])
+    assert.is_nil(t[5])
+  end)
+
+  it("is compared by its contents in tests", function()
+    assert.same(ws.table { a = { 1, 2 } }, ws.table { { a = 1 }, { a = 2 } })
+    assert.are_not.same(ws.table { a = { 1, 2 } }, ws.table { a = { 1, 3 } })
+  end)
+
+  it("fills what a row lacks", function()
+    local t = ws.table { { x = 1, ok = true }, { note = "late" } }
+    assert.same({ true, false }, t.ok)
+    assert.same({ "", "late" }, t.note)
+    assert.is_true(t[2].x ~= t[2].x)
+  end)
+
+  it("refuses ragged and mixed columns, and changes in place", function()
+    assert.error_matches(function()
+      ws.table { a = { 1 }, b = { 1, 2 } }
+    end, "'a' has 1 values and 'b' has 2")
+    assert.error_matches(function()
+      ws.table { a = { 1, "x" } }
+    end, "row 2")
+    assert.error_matches(function()
+      sample().snr = {}
+    end, "t:with")
+  end)
+
+  it("filters by function, value and limits", function()
+    assert.equal("ac", names(sample():filter { beam = 1 }))
+    assert.equal("bd", names(sample():filter { dm = { min = 10.25, max = 30 } }))
+    assert.equal("d", names(sample():filter { dm = { max = 30 }, name = "d" }))
+    assert.equal("d", names(sample():filter(function(row)
+      return row.beam > 2
+    end)))
+    assert.error_matches(function()
+      sample():filter { baem = 1 }
+    end, "did you mean 'beam'")
+    assert.error_matches(function()
+      sample():filter { beam = "1" }
+    end, "must be a finite number")
+  end)
+
+  it("sorts stably, with NaN last either way", function()
+    assert.equal("bdac", names(sample():sort "dm"))
+    assert.equal("abdc", names(sample():sort("dm", { descending = true })))
+    assert.equal("adbc", names(sample():sort({ "dm", "beam" }, { descending = true })))
+  end)
+
+  it("adds, selects and appends without touching the original", function()
+    local t = sample()
+    local more = t:with {
+      seen = false,
+      twice = function(row)
+        return 2 * row.beam
+      end,
+    }
+    assert.same({ 2, 4, 2, 6 }, more.twice)
+    assert.same({ false, false, false, false }, more.seen)
+    assert.same({ "name", "beam", "dm" }, t.columns)
+    assert.same({ "twice", "name" }, more:select({ "twice", "name" }).columns)
+    assert.equal("ababcd", names(t:head(2):append(more)))
+  end)
+
+  it("joins as a nested loop does", function()
+    math.randomseed(4)
+    local left, right, expected = {}, {}, {}
+    for i = 1, 60 do
+      left[i] = { a = math.random(5), b = math.random(4), id = i }
+      right[i] = { a = math.random(6) + 0.0, b = math.random(3), id = -i }
+    end
+    for _, l in ipairs(left) do
+      for _, r in ipairs(right) do
+        expected[#expected + 1] = l.a == r.a and l.b == r.b and { a = l.a, b = l.b, id = l.id, id_2 = r.id } or nil
+      end
+    end
+    assert.same(ws.table(expected), ws.table(left):join(ws.table(right), { on = { "a", "b" } }))
+  end)
+
+  it("keeps unmatched rows on request", function()
+    local joined = sample():join(ws.table { beam = { 1 }, feed = { "centre" } }, { on = "beam", unmatched = true })
+    assert.same({ "centre", "", "centre", "" }, joined.feed)
+  end)
+
+  it("groups in order of first appearance", function()
+    local groups = sample():group("beam", function(rows)
+      return { members = names(rows) }
+    end)
+    assert.same(ws.table { beam = { 1, 2, 3 }, count = { 2, 1, 1 }, members = { "ac", "b", "d" } }, groups)
+  end)
+
+  it("prints a long table's ends, aligned", function()
+    local rows = {}
+    for i = 1, 1000 do
+      rows[i] = { x = i / 4 }
+    end
+    local text = tostring(ws.table(rows))
+    assert.matches("table of 1000 rows\n", text)
+    assert.matches("\n     1    0.25\n", text, 1, true)
+    assert.matches("\n  1000  250.00$", text)
+    assert.equal(15, select(2, text:gsub("\n", "")))
+  end)
+end)
+
+describe("CSV", function()
+  it("gives back every number and string that was saved", function()
+    math.randomseed(9)
+    local pieces, rows = { "a", ",", '"', "\n", " ", ";", "=", "'", "-", "#", "\t", "é", "脉" }, {}
+    for i = 1, 300 do
+      local text = ""
+      for _ = 0, math.random(4) do
+        text = text .. pieces[math.random(#pieces)]
+      end
+      local x = (math.random() - 0.5) * 10 ^ math.random(-20, 20)
+      rows[i] = { a_text = text, x = x, mjd = 58682 + math.random(), n = math.random(0), flag = i % 3 == 0 }
+    end
+    local path = support.tmpfile "round.csv"
+    ws.table(rows):save(path)
+    assert.same(ws.table(rows), ws.load(path))
+  end)
+
+  it("keeps text from becoming a formula", function()
+    local path = support.tmpfile "t.csv"
+    ws.table({ ["=name"] = { "=1+1", "@x", "-2+3" }, x = { -1, 2.0, 0 / 0 } }):save(path)
+    assert.equal("'=name,x\n'=1+1,-1\n'@x,2.0\n'-2+3,nan\n", support.read(path))
+  end)
+
+  for how, text in pairs {
+    ["Windows line ends and a byte-order mark"] = "\239\187\191dm,name\r\n1.5,a\r\n20,b\r\n",
+    ["semicolons and decimal commas"] = "dm;name\n1,5;a\n20;b\n",
+    ["tabs and capitals"] = "DM\tName\n1.5\ta\n20\tb",
+    ["a padded title and empty rows"] = "My bursts,\n,\ndm,name\n1.5,a\n,\n20,b\n\n",
+    ["a title with a comma"] = "Bursts, by DM, 2024\ndm,name\n1.5,a\n20,b\n",
+    ["comments, spaces and quotes"] = '# made by hand, today\n dm , "name"\n"1.5", a \n20,"b"\n',
+    ["a separator at the end of each row"] = "dm,name,\n1.5,a,\n20,b,\n",
+    ["a separator at the end of data rows only"] = "dm,name\n1.5,a,\n20,b,\n",
+  } do
+    it("reads " .. how, function()
+      assert.same(ws.table { dm = { 1.5, 20 }, name = { "a", "b" } }, load_text(text))
+    end)
+  end
+
+  for message, text in pairs {
+    ["line 3: 1 value, but the header has 2"] = "a,b\n1,2\n3\n",
+    ["line 2: 3 values, but the header has 2"] = "a,b\n1,2,3\n4,5,6\n",
+    ["line 2: a quote is never closed"] = 'a,b\n1,"2\n',
+    ["two columns are named 'a'"] = "a,A\n1,2\n",
+    ["found numbers"] = "1,2\n3,4\n",
+    ["decimals or thousands"] = 'a,b\n"1,234",2\n',
+    ["UTF-16"] = "\255\254a\0",
+    ["is empty"] = "\n",
+  } do
+    it("says: " .. message, function()
+      assert.error_matches(function()
+        load_text(text)
+      end, message, 1, true)
+    end)
+  end
+
+  it("warns of numbers that it leaves as text", function()
+    local session = require "ws.c.session"
+    local mark = session.count_warnings()
+    local t = load_text "Pulse width,name\n2 ms,20180916B\n3 ms,20121102A\n"
+    assert.same({ "2 ms", "3 ms" }, t.pulse_width)
+    assert.equal(1, #session.warnings_since(mark))
+    assert.matches("line 2, column 'pulse_width': '2 ms' is not a number", session.warnings_since(mark)[1])
+  end)
+
+  it("never replaces the file that it was read from", function()
+    local path = support.write(support.tmpfile "t.csv", "a\n1\n2\n")
+    assert.error_matches(function()
+      ws.load(path):head(1):save(path)
+    end, "will not be replaced")
+    assert.equal("a\n1\n2\n", support.read(path))
+  end)
+end)
