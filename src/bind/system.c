@@ -1,6 +1,6 @@
 /* What Lua's own library does not tell about the machine and its files. */
 #include <limits.h>
-#include <sched.h>
+#include <omp.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -14,11 +14,10 @@ static int now(lua_State *L) {
     return 1;
 }
 
-/* The cores that this process may run on. */
+/* The cores that this process may run on. Its own affinity would not do: OMP_PROC_BIND narrows that to one.
+ */
 static int cores(lua_State *L) {
-    cpu_set_t allowed;
-    bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
-    lua_pushinteger(L, known ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN));
+    lua_pushinteger(L, omp_get_num_procs());
     return 1;
 }
 

@@ -37,7 +37,10 @@ static void on_signal(int number) {
 
 int ws_guard_take_signal(void) {
     int number = ws_session_interrupted;
-    if (number) lua_sethook(main_thread, NULL, 0, 0);
+    if (number) {
+        lua_sethook(main_thread, NULL, 0, 0);
+        clearerr(stdout); /* a write that the signal cut short is no failure to report at exit */
+    }
     ws_session_interrupted = 0;
     unanswered_signals = 0;
     return number;
