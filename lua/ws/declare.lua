@@ -218,6 +218,12 @@ local function fail_unknown(value, title, key)
   local methods, fields = declare.members(value)
   ---@cast methods -?
   ---@cast fields -?
+  for _, field in ipairs((check.class_of(value) or {}).fields or {}) do
+    local inner = field[2] ~= check.class_of(value).name and classes[field[2]]
+    if inner and inner.field_named[key] then
+      check.fail("%s has no '%s'; did you mean '%s.%s'?", title, key, field[1], key)
+    end
+  end
   check.fail("%s has no '%s'%s", title, key, suggest.hint(key, table.move(fields, 1, #fields, #methods + 1, methods)))
 end
 
@@ -260,6 +266,9 @@ end
 function declare.library(modules)
   unloaded = modules
   return setmetatable(library, {
+    __tostring = function()
+      return "the ws library; help() lists its functions"
+    end,
     __index = function(_, key)
       while rawget(library, key) == nil and load_next() do
       end

@@ -59,8 +59,10 @@ static char **complete(const char *word, int start, int end) {
 static void abandon_line(void) {
     rl_free_line_state();
     rl_callback_sigcleanup();
-    rl_callback_handler_remove();
+    rl_point = rl_end;
+    rl_redisplay();
     fputs("^C\n", rl_outstream);
+    rl_callback_handler_remove();
 }
 
 /* read(prompt, completer): the line; nil at the end of input; or false and the signal that came instead. */

@@ -148,6 +148,8 @@ describe("an error", function()
   for code, fix in pairs {
     ["found = {}\nprint(fuond[1])"] = ":2: 'fuond' is not defined; did you mean 'found'?",
     ["open 'x.fil'"] = "did you mean 'ws.open'?",
+    ["ws.open(beam28.fil)"] = 'goes in quotes, as in "beam28.fil"',
+    ["x = 1 + 'a'"] = "joined with ..",
     ["x = sqrt(2)"] = "did you mean 'math.sqrt'?",
     ["if 1 != 2 then end"] = "~=",
     ["ws.open('x', signed = true)"] = "named options go in braces",

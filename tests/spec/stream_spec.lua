@@ -38,6 +38,9 @@ describe("a stream", function()
     assert.error_matches(function()
       return h.nchans
     end, "did you mean 'nchan'")
+    assert.error_matches(function()
+      return obs.nchan
+    end, "did you mean 'header.nchan'")
   end)
 
   it("prints its source, band, length and stages", function()

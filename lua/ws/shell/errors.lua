@@ -16,6 +16,7 @@ local suggest = require "ws.suggest"
 local errors = {}
 
 local MAX_SHOWN = 160
+local FILE_EXTENSIONS = " fil fits sf tim csv npy png pdf svg txt lua "
 local sources = {} ---@type table<string, string>
 
 ---Keeps code that is in no file, so that its lines can be shown.
@@ -101,15 +102,21 @@ local HINTS = {
   { "^attempt to index a nil value %(field '[?i]", "no such item: Lua counts from 1 to #t, which may be 0" },
   { "^attempt to compare .*nil", "check the spelling of the names on this line" },
   { "^attempt to concatenate a ws", "use tostring(x), or print(a, b)" },
-  { "^attempt to %a+ a 'string' with", "strings are joined with .." },
+  { "^attempt to add a .*'string'", "strings are joined with .." },
 }
 
 ---@param message string
+---@param code string the line that failed
 ---@return string
-local function with_hint(message)
+local function with_hint(message, code)
   local global = message:match "^attempt to .* a nil value %(global '([%w_]+)'%)$"
-  if global then
+  local file = global and code:match("%f[%w_]" .. global .. "%.%w+")
+  if file and FILE_EXTENSIONS:find(" " .. file:match "%w+$" .. " ") then
+    return ("'%s' is not defined; a file's name goes in quotes, as in \"%s\""):format(global, file)
+  elseif global then
     return errors.undefined(global)
+  elseif code:find "^# " and message:find " near " then
+    return message .. "; a comment starts with --"
   end
   for _, hint in ipairs(HINTS) do
     if message:find(hint[1]) then
@@ -144,10 +151,12 @@ function errors.explain(failure, obvious)
   failure = getmetatable(failure.value) == Syntax and failure.value or failure
   local message, first = split_place(failure)
   local frame = failure[first]
+  local code = frame and source_line(frame)
+  message = with_hint(message, code or "")
   if not frame or frame.file == obvious then
-    return with_hint(message), false
+    return message, false
   end
-  local lines, code = { ("%s:%d: %s"):format(frame.file, frame.line, with_hint(message)) }, source_line(frame)
+  local lines = { ("%s:%d: %s"):format(frame.file, frame.line, message) }
   lines[2] = code and ("  %d | %s"):format(frame.line, format.printable(code:sub(1, MAX_SHOWN)))
   for i = first + 1, #failure do
     local caller = ("  called from %s:%d"):format(failure[i].file, failure[i].line)
