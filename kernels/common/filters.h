@@ -16,7 +16,8 @@
 #define WS_SCREEN_MAX 2700
 
 /* A boxcar of `length` bins, plus the same boxcar `gap` bins later if that is not 0. The bank is one bin;
- * then for u = 1, 2, 4 boxcars of 2u and 3u and the tapers (1, 2, 1) and (1, 2, 2, 1) in blocks of u; then 16. */
+ * then for u = 1, 2, 4 boxcars of 2u and 3u and the tapers (1, 2, 1) and (1, 2, 2, 1) in blocks of u;
+ * then 16. */
 typedef struct {
     int length, gap;
 } ws_filter;
@@ -173,7 +174,8 @@ WS_SHARED int ws_filter_response(const int *running, ws_filter filter, int at) {
     return filter.gap ? first + running[at + filter.gap + filter.length] - running[at + filter.gap] : first;
 }
 
-/* The best filter that starts in the cell. Fills in all but `trial` and `pass`; `bin` counts from the tile. */
+/* The best filter that starts in the cell. Fills in all but `trial` and `pass`; `bin` counts from the tile.
+ */
 WS_SHARED ws_peak ws_best_in_cell(const ws_search_job *job, const uint16_t *tile, const float *sums, int cell,
                                   float tile_median, float white_variance, const ws_noise *noise) {
     ws_peak best = {0, 0, 0, 0, 0, 0};

@@ -1,4 +1,5 @@
-/* From samples to moments, from moments to a channel's robust summary, and from that to normalised samples. */
+/* From samples to moments, from moments to a channel's robust summary, and from that to normalised samples.
+ */
 #pragma once
 #include "backend/search_kernels.h"
 #include "common/shared.h"

@@ -152,7 +152,8 @@ static void survey_tile(const ws_search_job *job, int s, int64_t tile) {
         uint16_t x[WS_TILE] __attribute__((aligned(VECTOR)));
         terms row;
         tile_cells cells;
-        find_terms(&row, job->arena, job->links + (size_t)trial * WS_BANDS, WS_BANDS, tile * WS_SEARCH_STRIDE);
+        find_terms(&row, job->arena, job->links + (size_t)trial * WS_BANDS, WS_BANDS,
+                   tile * WS_SEARCH_STRIDE);
         sum_tile(&row, x);
         measure_cells(job, job->trials + trial, tile, x, &cells);
         for (int scale = 0; scale < WS_NOISE_SCALES; scale++)

@@ -108,7 +108,8 @@ static void normalise(const ws_window *window, const strip_scaling *restrict str
 static void sum_band(const ws_bands_job *job, int cell, int band) {
     const ws_window *window = &job->window;
     const int64_t nchan = window->raw.format.nchan;
-    const int start = cell << window->cell_shift, end = WS_MIN((cell + 1) << window->cell_shift, window->count);
+    const int start = cell << window->cell_shift,
+              end = WS_MIN((cell + 1) << window->cell_shift, window->count);
     const int last = (int)((band + 1) * nchan / WS_COMMON_BANDS);
     for (int t = start; t < end; t++)
         job->sums[t * WS_COMMON_BANDS + band] = 0;

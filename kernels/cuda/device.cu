@@ -151,7 +151,8 @@ void fill(ws_device *device, ws_lane lane, void *dst, int byte, size_t bytes) {
 }
 
 void upload(ws_device *device, ws_lane lane, void *dst, const void *src, size_t bytes) {
-    ws_gpu_check(device, cudaMemcpyAsync(dst, src, bytes, cudaMemcpyHostToDevice, ws_gpu_stream(device, lane)));
+    ws_gpu_check(device,
+                 cudaMemcpyAsync(dst, src, bytes, cudaMemcpyHostToDevice, ws_gpu_stream(device, lane)));
 }
 
 bool wait_for_lane(ws_device *device, ws_lane lane, ws_error *err) {
@@ -162,7 +163,8 @@ bool wait_for_lane(ws_device *device, ws_lane lane, ws_error *err) {
 bool download(ws_device *device, ws_lane lane, void *dst, const void *src, size_t bytes, ws_error *err) {
     /* A copy to pageable memory that has to wait does so holding a lock that the readers need. */
     if (!wait_for_lane(device, lane, err)) return false;
-    ws_gpu_check(device, cudaMemcpyAsync(dst, src, bytes, cudaMemcpyDeviceToHost, ws_gpu_stream(device, lane)));
+    ws_gpu_check(device,
+                 cudaMemcpyAsync(dst, src, bytes, cudaMemcpyDeviceToHost, ws_gpu_stream(device, lane)));
     return wait_for_lane(device, lane, err);
 }
 
@@ -188,7 +190,8 @@ void *stage(ws_device *device, int reader, void *) {
 void send(ws_device *device, int reader, void *dst, size_t bytes) {
     auto *gpu = static_cast<Gpu *>(device);
     Reader &own = gpu->readers[reader];
-    ws_gpu_check(gpu, cudaMemcpyAsync(dst, staging_buffer(gpu, reader), bytes, cudaMemcpyHostToDevice, gpu->bulk));
+    ws_gpu_check(gpu,
+                 cudaMemcpyAsync(dst, staging_buffer(gpu, reader), bytes, cudaMemcpyHostToDevice, gpu->bulk));
     ws_gpu_check(gpu, cudaEventRecord(own.copied[own.next], gpu->bulk));
     own.next = (own.next + 1) % BUFFERS_PER_READER;
 }

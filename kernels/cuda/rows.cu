@@ -57,7 +57,8 @@ __device__ __forceinline__ void add_term(Sums &sums, const Loaded &loaded) {
     }
 }
 
-__device__ __forceinline__ Sums sum_links(const uint8_t *arena, const ws_link *links, int radix, int64_t bin) {
+__device__ __forceinline__ Sums sum_links(const uint8_t *arena, const ws_link *links, int radix,
+                                          int64_t bin) {
     const int lane = threadIdx.x;
     const ws_link link = lane < radix ? links[lane] : ws_link{};
     const uint32_t place = link.ring.length ? ws_link_place(link, bin) : 0;
@@ -69,12 +70,13 @@ __device__ __forceinline__ Sums sum_links(const uint8_t *arena, const ws_link *l
     int term = 0;
 #pragma unroll 1
     for (; term + 1 < sums.terms; term += 2) {
-        const Loaded first = load_term(mine, quad, skew, term), second = load_term(mine, quad, skew, term + 1);
+        const Loaded first = load_term(mine, quad, skew, term),
+                     second = load_term(mine, quad, skew, term + 1);
         add_term(sums, first);
         add_term(sums, second);
     }
     if (term < sums.terms) add_term(sums, load_term(mine, quad, skew, term));
-    /* Whole words were added, which saves extracting the even bytes from each. */
+        /* Whole words were added, which saves extracting the even bytes from each. */
 #pragma unroll
     for (int w = 0; w < WORDS; w++)
         sums.even[w] -= sums.odd[w] << 8;
@@ -112,8 +114,10 @@ __global__ void __launch_bounds__(WARP *WARPS) sum_rows(const __grid_constant__ 
 }
 
 /* Bin i of the lane's first cell in the low half of pairs[i], and of its second in the high half. */
-__device__ __forceinline__ void sum_trial(const ws_search_job &job, int trial, int64_t tile, uint32_t *pairs) {
-    const Sums sums = sum_links(job.arena, job.links + (size_t)trial * WS_BANDS, WS_BANDS, tile * WS_SEARCH_STRIDE);
+__device__ __forceinline__ void sum_trial(const ws_search_job &job, int trial, int64_t tile,
+                                          uint32_t *pairs) {
+    const Sums sums =
+        sum_links(job.arena, job.links + (size_t)trial * WS_BANDS, WS_BANDS, tile * WS_SEARCH_STRIDE);
 #pragma unroll
     for (int w = 0; w < 4; w++) {
         pairs[4 * w] = __byte_perm(sums.even[w], sums.even[w + 4], 0x5410);
@@ -155,8 +159,8 @@ __device__ __noinline__ float warp_select(float first, float second, int rank) {
 }
 
 /* Fills in the stored tile's cell sums, and returns its own noise. */
-__device__ __forceinline__ ws_noise measure_cells(const ws_search_job &job, const ws_trial &trial, int64_t index,
-                                                  Tile &tile, float (&white_variance)[2]) {
+__device__ __forceinline__ ws_noise measure_cells(const ws_search_job &job, const ws_trial &trial,
+                                                  int64_t index, Tile &tile, float (&white_variance)[2]) {
     for (int cell = threadIdx.x; cell < WS_TILE_CELLS; cell += WARP)
         tile.sums[cell] = ws_cell_sum(tile.x + cell * WS_PEAK_CELL);
     __syncwarp();
@@ -165,8 +169,8 @@ __device__ __forceinline__ ws_noise measure_cells(const ws_search_job &job, cons
     for (int half = 0; half < 2; half++) {
         const int cell = half * WARP + threadIdx.x;
         white_variance[half] = ws_white_variance(&job, &trial, ws_cell_middle(index, cell));
-        cells[half] = ws_cell_noise(tile.x + cell * WS_PEAK_CELL, tile.sums[cell], tile.sums[ws_next_cell(cell)],
-                                    white_variance[half]);
+        cells[half] = ws_cell_noise(tile.x + cell * WS_PEAK_CELL, tile.sums[cell],
+                                    tile.sums[ws_next_cell(cell)], white_variance[half]);
     }
 #pragma unroll
     for (int scale = 0; scale < WS_NOISE_SCALES; scale++)
@@ -185,7 +189,8 @@ __global__ void __launch_bounds__(WARP *WARPS) survey(const __grid_constant__ ws
         float white_variance[2];
         sum_trial(job, trial, index, pairs);
         store_tile(tiles[threadIdx.y], pairs);
-        const ws_noise noise = measure_cells(job, job.trials[trial], index, tiles[threadIdx.y], white_variance);
+        const ws_noise noise =
+            measure_cells(job, job.trials[trial], index, tiles[threadIdx.y], white_variance);
         if (threadIdx.x == 0) rows[row] = noise;
     }
     __syncthreads();
@@ -203,7 +208,8 @@ __device__ __noinline__ void find_peaks(const ws_search_job &job, int trial, int
 #pragma unroll
     for (int scale = 0; scale < WS_NOISE_SCALES; scale++)
         noise.ratio[scale] = ws_worse_noise(scale, noise.ratio[scale], own.ratio[scale]);
-    const float median = warp_select(tile.sums[threadIdx.x], tile.sums[threadIdx.x + WARP], WS_TILE_CELLS / 2);
+    const float median =
+        warp_select(tile.sums[threadIdx.x], tile.sums[threadIdx.x + WARP], WS_TILE_CELLS / 2);
 #pragma unroll 1
     for (int cell = threadIdx.x; cell + 1 < WS_TILE_CELLS; cell += WARP) {
         const float variance = cell < WARP ? white_variance[0] : white_variance[1];
@@ -228,7 +234,8 @@ template <int unit> __device__ __forceinline__ bool screen_octave(uint32_t *bloc
     uint32_t tops[5] = {};
 #pragma unroll
     for (int t = 0; t < WS_PEAK_CELL; t++) {
-        const uint32_t a = blocks[t], b = blocks[t + unit], c = blocks[t + 2 * unit], d = blocks[t + 3 * unit];
+        const uint32_t a = blocks[t], b = blocks[t + unit], c = blocks[t + 2 * unit],
+                       d = blocks[t + 3 * unit];
         const uint32_t ab = a + b, bc = b + c, cd = c + d, triangle = ab + bc;
         const uint32_t filtered[] = {ab, ab + c, triangle, triangle + cd, ab + cd};
 #pragma unroll
@@ -274,7 +281,8 @@ __device__ __forceinline__ bool screen(const ws_search_job &job, const ws_trial 
     for (int t = 0; t + 1 < WS_PEAK_CELL; t++)
         blocks[WS_PEAK_CELL + t] = __shfl_sync(ALL_LANES, blocks[t] >> (lane ? 0 : 16), (lane + 1) % WARP);
     const int sum = warp_sum((total & 0xffff) + (total >> 16));
-    const uint32_t levels = ws_screen_level(&job, &trial, min(lane, WS_FILTERS - 1), sum, live, &noise) * BOTH;
+    const uint32_t levels =
+        ws_screen_level(&job, &trial, min(lane, WS_FILTERS - 1), sum, live, &noise) * BOTH;
     bool passed = exceeds(top, levels, 0);
     passed |= screen_octave<1>(blocks, levels, 1);
     passed |= screen_octave<2>(blocks, levels, 5);

@@ -51,7 +51,8 @@ template <Layout layout> struct Channel {
 #pragma unroll 1
         for (int p = 0; p < raw.format.nproducts; p++) {
             float x = stored(bytes + t * spectrum_bytes + (size_t)p * raw.format.product_bytes);
-            total += raw.format.scaled ? x * raw.scale[((size_t)row * raw.format.nproducts + p) * nchan + c] : x;
+            total +=
+                raw.format.scaled ? x * raw.scale[((size_t)row * raw.format.nproducts + p) * nchan + c] : x;
         }
         return total;
     }
@@ -95,7 +96,8 @@ template <Layout layout> struct Channel {
             x[i] = offset;
 #pragma unroll 1
         for (int p = 0; p < raw.format.nproducts; p++, at += raw.format.product_bytes) {
-            float scale = raw.format.scaled ? raw.scale[((size_t)row * raw.format.nproducts + p) * nchan + c] : 1;
+            float scale =
+                raw.format.scaled ? raw.scale[((size_t)row * raw.format.nproducts + p) * nchan + c] : 1;
 #pragma unroll
             for (int i = 0; i < RUN; i++)
                 x[i] += stored(at + i * spectrum_bytes) * scale;
@@ -131,8 +133,8 @@ __global__ void summarise_channels(const __grid_constant__ ws_examine_job job) {
 
 /* RUN normalised samples of a channel, less `common` if there is one. */
 template <Layout layout>
-__device__ __forceinline__ void normalise(const ws_window &window, const ws_scaling &scaling, const float *common,
-                                          int c, int t, int (&fixed)[RUN]) {
+__device__ __forceinline__ void normalise(const ws_window &window, const ws_scaling &scaling,
+                                          const float *common, int c, int t, int (&fixed)[RUN]) {
     const int nchan = window.raw.format.nchan;
     if (t >= window.count || !scaling.alive[(size_t)(t >> window.cell_shift) * nchan + c]) {
 #pragma unroll
@@ -171,9 +173,7 @@ template <Layout layout> __global__ void sum_bands(const __grid_constant__ ws_ba
     }
 }
 
-template <int count> struct alignas(count < 16 ? count : 16) Bytes {
-    uint8_t at[count];
-};
+template <int count> struct alignas(count < 16 ? count : 16) Bytes { uint8_t at[count]; };
 
 template <int count>
 __device__ __forceinline__ void write_bins(const ws_transpose_job &job, int c, int level, int64_t time,
@@ -246,7 +246,8 @@ __global__ void direct_sum(const __grid_constant__ ws_direct_job job) {
 Layout layout_of(const ws_window &window) {
     const ws_sample_format &format = window.raw.format;
     if (format.nbits > 8) return ANY;
-    bool plain = format.nbits == 8 && format.kind == WS_SAMPLE_UNSIGNED && format.nproducts == 1 && !format.scaled;
+    bool plain =
+        format.nbits == 8 && format.kind == WS_SAMPLE_UNSIGNED && format.nproducts == 1 && !format.scaled;
     return plain ? PLAIN_BYTES : PACKED;
 }
 

@@ -167,7 +167,7 @@ typedef struct {
     float floor_snr;
 
     int pass;
-    ws_peak *peaks; /* in no order */
+    ws_peak *peaks;   /* in no order */
     uint32_t *npeaks; /* counts on past the capacity */
     uint32_t capacity;
 } ws_search_job;

@@ -5,6 +5,10 @@
 
 #define WS_MAX_TRIALS 500000
 #define WS_MAX_SEGMENTS 48
+#define WS_MAX_PHASES 4
+#define WS_MAX_DM 1e6
+#define WS_LEAST_LOSS 0.02
+#define WS_MOST_LOSS 0.5
 #define WS_DEFAULT_LOSS 0.08
 
 typedef struct {
@@ -18,7 +22,7 @@ typedef struct {
 typedef struct {
     int first, count; /* within the plan's dms */
     int level;        /* samples are averaged 2^level at a time */
-    int phases;       /* partial sums are kept at 1 or 2 offsets within a sample */
+    int phases;       /* partial sums are kept at 1, 2 or 4 offsets within a bin */
 } ws_plan_segment;
 
 typedef struct {

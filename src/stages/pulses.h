@@ -3,6 +3,7 @@
 #include "stages/dedisperse.h"
 
 #define WS_FLOOR_SNR 6.0
+#define WS_MAX_WIDTH_S 0.1
 #define WS_LOWEST_FLOOR_SNR 4.0
 
 typedef struct {
@@ -36,10 +37,10 @@ typedef struct {
     ws_candidate *candidates; /* by falling S/N */
     int64_t ncandidates;
     double from_s, to_s, min_dm, max_dm; /* what was covered */
-    double whole_sweep_dm;               /* above this DM no sweep fits in the data, so only parts were seen */
-    double masked_share;                 /* of the samples: masked, dead, flagged or missing */
-    int64_t bad_samples;                 /* NaN or infinite */
-    ws_interval *swamped;                /* too many peaks to keep: these times were not searched */
+    double whole_sweep_dm; /* above this DM no sweep fits in the data, so only parts were seen */
+    double masked_share;   /* of the samples: masked, dead, flagged or missing */
+    int64_t bad_samples;   /* NaN or infinite */
+    ws_interval *swamped;  /* too many peaks to keep: these times were not searched */
     int nswamped;
     int64_t trials, peaks;
     size_t device_bytes;

@@ -1,0 +1,43 @@
+/* Examines windows on the device and decides, on the host, how to clean them. */
+#pragma once
+#include "stages/clean.h"
+#include "stages/cleaning/feed.h"
+#include "stages/cleaning/undispersed.h"
+
+/* A window on the device, ready for kernels on any lane. */
+typedef struct {
+    ws_window window;
+    ws_scaling scaling;
+} ws_clean_window;
+
+typedef struct {
+    /* Set by the owner, with the feed's own: */
+    ws_clean_options options;
+    int64_t visible_from, visible_to; /* samples outside are blanked, after they have served in statistics */
+    int timer;                        /* that the device's work is charged to, or -1 */
+    ws_feed feed;
+
+    ws_moments *moments;
+    int32_t *band_sums;
+    struct {
+        ws_channel *channels;
+        uint8_t *alive;
+        float *common;
+    } slots[WS_MAX_SLOTS];
+    ws_band_series series; /* on the host */
+    int64_t bad_samples;
+    double deciding_s, waiting_s;
+} ws_cleaner;
+
+void ws_cleaner_carve(ws_cleaner *cleaner, ws_carver *device_memory);
+
+/* Takes window k from the feed. The caller owns the model; NULL on failure. */
+ws_model *ws_cleaner_examine(ws_cleaner *cleaner, int64_t k, ws_clean_window *ready, ws_error *err);
+
+void ws_cleaner_close(ws_cleaner *cleaner);
+
+/* Memory that work on the run's device may take. */
+size_t ws_device_budget(const ws_run *run);
+
+/* Fails, saying how much `task` needs. */
+bool ws_fail_budget(const ws_run *run, const char *task, size_t bytes, ws_error *err);

@@ -1,0 +1,39 @@
+/* How a stream is cut into windows for statistics. The cut depends on nothing but the stream and the window's
+ * length, so neither do results. */
+#pragma once
+#include "backend/search_kernels.h"
+#include "common/shared.h"
+#include "core/header.h"
+
+typedef struct {
+    int64_t nsamp;
+    int length; /* a power of two */
+    int cell_shift;
+} ws_windows;
+
+/* Window k owns samples from k * length. The last also looks back over the one before, to see enough. */
+typedef struct {
+    int64_t origin; /* the first sample that it looks at */
+    int count;
+    int first_owned; /* from the origin */
+} ws_window_span;
+
+static inline ws_windows ws_windows_for(const ws_header *header, double window_s) {
+    enum { SHORTEST_SHIFT = 10, USUAL_SHORTEST = 2048, LONGEST_SHIFT = 22, CELLS_SHIFT = 6 };
+    const double wanted = WS_MIN(WS_MAX(window_s / header->tsamp_s, USUAL_SHORTEST), (double)header->nsamp);
+    int shift = SHORTEST_SHIFT;
+    while (shift < LONGEST_SHIFT && (1 << shift) < wanted)
+        shift++;
+    return (ws_windows){header->nsamp, 1 << shift, shift - CELLS_SHIFT};
+}
+
+static inline ws_window_span ws_window_at(const ws_windows *windows, int64_t k) {
+    const int64_t start = k * windows->length, end = WS_MIN(start + windows->length, windows->nsamp);
+    const int64_t cell = (int64_t)1 << windows->cell_shift;
+    const int64_t origin = (WS_MAX(end - windows->length, 0) + cell - 1) / cell * cell;
+    return (ws_window_span){origin, (int)(end - origin), (int)(start - origin)};
+}
+
+static inline int ws_band_start(int nchan, int band, int nbands) {
+    return (int)((int64_t)band * nchan / nbands);
+}

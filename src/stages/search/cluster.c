@@ -1,0 +1,232 @@
+#include "stages/search/cluster.h"
+
+#define BATCH 96 /* cut-outs at a time, of about half a megabyte each */
+#define MOST_REFITS 2
+/* A peak is explained if it is below its echo times this, plus what noise adds to the best of many. */
+#define ECHO_SLACK 1.2
+#define NOISE_SLACK 4.5
+#define LEAST_ECHO 0.5
+
+typedef struct {
+    float echo; /* from measured pulses, in all */
+    bool settled;
+    int waits_in; /* the round in which a brighter peak may explain it */
+} peak_state;
+
+typedef struct {
+    ws_clusterer *owner;
+    ws_event *peaks; /* by time */
+    peak_state *states;
+    size_t *ranked; /* the unsettled, brightest first */
+    size_t count, nranked;
+    double most_delay;
+    double lowest_dm, highest_dm, widest;
+    ws_events seeds;
+    ws_pulse_list fresh; /* of this round */
+} clustering;
+
+static int by_time(const void *a, const void *b) {
+    const int order = WS_ORDER(((const ws_event *)a)->time, ((const ws_event *)b)->time);
+    return order ? order : ws_brightest_first(a, b);
+}
+
+static int by_rank(const void *a, const void *b, void *peaks) {
+    return ws_brightest_first((ws_event *)peaks + *(const size_t *)a, (ws_event *)peaks + *(const size_t *)b);
+}
+
+static size_t first_from(const clustering *c, double time) {
+    size_t low = 0, high = c->count;
+    while (low < high) {
+        const size_t middle = (low + high) / 2;
+        if (c->peaks[middle].time < time)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* The peaks whose tracks can cross the event's. */
+static void nearby(const clustering *c, const ws_event *event, size_t *first, size_t *end) {
+    const double widths = 3 * (event->fwhm + c->widest);
+    *first = first_from(c, event->time - fmax(c->highest_dm - event->dm, 0) * c->most_delay - widths);
+    *end = first_from(c, event->time + fmax(event->dm - c->lowest_dm, 0) * c->most_delay + widths);
+}
+
+static bool is_explained(double snr, double echo) {
+    return echo >= LEAST_ECHO && snr < ECHO_SLACK * echo + NOISE_SLACK;
+}
+
+/* A measured pulse's echo adds to those of others. A seed's stands alone: it only settles what it would have.
+ */
+static void explain(clustering *c, const ws_event *event, bool measured) {
+    size_t first, end;
+    for (nearby(c, event, &first, &end); first < end; first++) {
+        peak_state *state = c->states + first;
+        if (state->settled) continue;
+        const double echo = state->echo + ws_echo(c->owner->fit.sweep, event, c->peaks + first);
+        if (measured) state->echo = (float)echo;
+        state->settled = is_explained(c->peaks[first].snr, echo);
+    }
+}
+
+static bool choose_seeds(clustering *c, int round) {
+    size_t kept = 0;
+    c->seeds.count = 0;
+    for (size_t i = 0; i < c->nranked; i++) {
+        const size_t index = c->ranked[i];
+        if (c->states[index].settled) continue;
+        if (c->states[index].waits_in == round) {
+            c->ranked[kept++] = index;
+            continue;
+        }
+        const ws_event *seed = c->peaks + index;
+        if (!WS_APPEND(&c->seeds, *seed)) return false;
+        c->states[index].settled = true;
+        size_t first, end;
+        for (nearby(c, seed, &first, &end); first < end; first++) {
+            peak_state *state = c->states + first;
+            if (!state->settled && state->waits_in != round &&
+                ws_echo(c->owner->fit.sweep, seed, c->peaks + first) >= LEAST_ECHO)
+                state->waits_in = round;
+        }
+    }
+    c->nranked = kept;
+    return true;
+}
+
+/* Either finds the pulses around each event, or improves the pulse that each stands for. */
+typedef struct {
+    int count;
+    ws_event events[BATCH];
+    ws_pulse *rough[BATCH];
+    ws_pulse_list found[BATCH];
+} batch;
+
+static bool measure(ws_clusterer *owner, batch *b, ws_error *err) {
+    ws_cutout cutouts[BATCH];
+    const double started_s = ws_now_s();
+    bool ok = true;
+    for (int i = 0; i < b->count; i++)
+        ok &= ws_cutout_make(cutouts + i, b->events + i, owner->fit.sweep->nsub);
+    ok = ok ? ws_cutouts_fill(cutouts, b->count, &owner->source, err) : ws_fail_memory(err);
+    const double filled_s = ws_now_s();
+    bool fitted = true;
+#pragma omp parallel for num_threads(owner->source.run->threads) schedule(dynamic) reduction(& : fitted)
+    for (int i = 0; i < b->count; i++) {
+        if (ok)
+            fitted &= b->rough[i] ? ws_fit_again(cutouts + i, &owner->fit, b->rough[i])
+                                  : ws_fit_pulses(cutouts + i, &owner->fit, b->found + i);
+        ws_cutout_free(cutouts + i);
+    }
+    owner->cutting_s += filled_s - started_s;
+    owner->fitting_s += ws_now_s() - filled_s;
+    owner->measured += b->count;
+    return ok && (fitted || ws_fail_memory(err));
+}
+
+static bool measure_seeds(clustering *c, ws_error *err) {
+    /* Neighbours in time share their reading. */
+    qsort(c->seeds.items, c->seeds.count, sizeof(ws_event), by_time);
+    c->fresh.count = 0;
+    bool ok = true;
+    for (size_t first = 0; ok && first < c->seeds.count; first += BATCH) {
+        batch b = {.count = (int)WS_MIN(BATCH, c->seeds.count - first)};
+        for (int i = 0; i < b.count; i++)
+            b.events[i] = c->seeds.items[first + i];
+        ok = measure(c->owner, &b, err);
+        for (int i = 0; i < b.count; i++) {
+            if (!b.found[i].count) explain(c, b.events + i, false);
+            for (size_t k = 0; ok && k < b.found[i].count; k++) {
+                b.found[i].items[k].seed = (int)first + i;
+                ok = WS_APPEND(&c->fresh, b.found[i].items[k]) || ws_fail_memory(err);
+            }
+            free(b.found[i].items);
+        }
+    }
+    return ok;
+}
+
+static bool measure_rough(clustering *c, ws_error *err) {
+    for (size_t next = 0; next < c->fresh.count;) {
+        batch b = {0};
+        for (; next < c->fresh.count && b.count < BATCH; next++) {
+            ws_pulse *pulse = c->fresh.items + next;
+            if (!pulse->rough) continue;
+            b.events[b.count] = pulse->event;
+            b.events[b.count].level = 0;
+            b.rough[b.count++] = pulse;
+        }
+        if (b.count && !measure(c->owner, &b, err)) return false;
+    }
+    return true;
+}
+
+/* Pulses from one cut-out were measured with each other left out, as were all with those of earlier rounds.
+ */
+static bool is_repeat(const clustering *c, const ws_pulse *pulse, const ws_pulse *brighter, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        const double echo = ws_echo(c->owner->fit.sweep, &brighter[i].event, &pulse->event);
+        if (brighter[i].seed == pulse->seed ? echo > 0.9 * pulse->event.snr
+                                            : is_explained(pulse->event.snr, echo))
+            return true;
+    }
+    return false;
+}
+
+static bool accept(clustering *c, ws_pulse_list *pulses) {
+    const size_t before = pulses->count;
+    if (c->fresh.count) qsort(c->fresh.items, c->fresh.count, sizeof(ws_pulse), ws_brightest_first);
+    for (size_t i = 0; i < c->fresh.count; i++) {
+        const ws_pulse *pulse = c->fresh.items + i;
+        const bool real = pulse->event.snr >= c->owner->fit.floor_snr &&
+                          !is_repeat(c, pulse, pulses->items + before, pulses->count - before);
+        if (real && !WS_APPEND(pulses, *pulse)) return false;
+        explain(c, real ? &pulse->event : c->seeds.items + pulse->seed, real);
+    }
+    return true;
+}
+
+static bool run_rounds(clustering *c, ws_pulse_list *pulses, ws_error *err) {
+    for (int round = 1;; round++) {
+        if (!choose_seeds(c, round)) return ws_fail_memory(err);
+        if (!c->seeds.count) return true;
+        if (ws_run_interrupted(c->owner->source.run)) return ws_fail(err, "interrupted");
+        if (!measure_seeds(c, err)) return false;
+        for (int refit = 0; refit < MOST_REFITS; refit++)
+            if (!measure_rough(c, err)) return false;
+        if (!accept(c, pulses)) return ws_fail_memory(err);
+    }
+}
+
+bool ws_cluster(ws_clusterer *clusterer, ws_event *peaks, size_t count, ws_pulse_list *pulses,
+                ws_error *err) {
+    if (!count) return true;
+    clustering c = {clusterer,
+                    peaks,
+                    calloc(count, sizeof(peak_state)),
+                    malloc(count * sizeof(size_t)),
+                    count,
+                    count,
+                    .lowest_dm = INFINITY};
+    double least;
+    ws_sweep_range(clusterer->fit.sweep, 0, clusterer->fit.sweep->nsub, &least, &c.most_delay);
+    clusterer->fit.earlier = pulses;
+    bool ok = c.states && c.ranked;
+    if (ok) {
+        qsort(peaks, count, sizeof *peaks, by_time);
+        for (size_t i = 0; i < count; i++) {
+            c.ranked[i] = i;
+            c.lowest_dm = fmin(c.lowest_dm, peaks[i].dm);
+            c.highest_dm = fmax(c.highest_dm, peaks[i].dm);
+            c.widest = fmax(c.widest, peaks[i].fwhm);
+        }
+        qsort_r(c.ranked, count, sizeof *c.ranked, by_rank, peaks);
+    }
+    ok = ok ? run_rounds(&c, pulses, err) : ws_fail_memory(err);
+    free(c.states);
+    free(c.ranked);
+    free(c.seeds.items);
+    free(c.fresh.items);
+    return ok;
+}

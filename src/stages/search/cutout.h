@@ -1,0 +1,36 @@
+/* Cleaned but unclipped samples along an event's track, read again from the input. Each goes to the bin that
+ * holds its exact time, so a cut-out is finer than any sum of the fast search. */
+#pragma once
+#include "stages/cleaning/input.h"
+#include "stages/cleaning/model.h"
+#include "stages/search/events.h"
+
+typedef struct {
+    ws_event event;
+    double start, bin; /* the first bin's start and a bin's length (half a sample, or a power of two) */
+    int nbins;
+    int64_t *sums;   /* [sub-band][bin], in WS_FIXED_ONE units; integers add alike in any order */
+    int32_t *counts; /* of samples */
+    bool busy[WS_SUBBANDS];
+} ws_cutout;
+
+/* The windows that have been examined and not yet forgotten. */
+typedef struct {
+    ws_windows windows;
+    int64_t first;
+    WS_LIST(ws_model *) list;
+} ws_models;
+
+typedef struct {
+    const ws_input *input;
+    const ws_models *models;
+    const ws_sweep *sweep;
+    const ws_run *run;
+} ws_cutout_source;
+
+/* Sized for the event, and empty. False if memory runs out; free it either way. */
+bool ws_cutout_make(ws_cutout *cutout, const ws_event *event, int nsub);
+void ws_cutout_free(ws_cutout *cutout);
+
+/* Reads each spectrum once, however many tracks cross it. */
+bool ws_cutouts_fill(ws_cutout *cutouts, int count, const ws_cutout_source *source, ws_error *err);

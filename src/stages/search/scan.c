@@ -1,0 +1,361 @@
+#include "stages/search/scan.h"
+
+#include "common/filters.h"
+
+#define PEAK_CAPACITY (1 << 19) /* a window's */
+#define LEAST_LIVE_SHARE (1.0 / 32)
+#define MOST_ARENA ((size_t)60 << 30) /* the GPU addresses it with 32 bits, in steps of 16 bytes */
+/* Longer chunks fill a GPU better; shorter ones keep a CPU's rows in its cache. */
+#define GPU_CHUNK 16384
+#define CPU_CHUNK 4096
+
+int64_t ws_scan_latency(const ws_passes *passes) {
+    int64_t latency = 0;
+    for (const ws_pass *pass = passes->items; pass < passes->items + passes->count; pass++)
+        latency =
+            WS_MAX(latency, ((int64_t)pass->reach + 2L * WS_TILE + WS_PEAK_CELL) << pass->resolution.level);
+    return latency;
+}
+
+/* Samples before a pulse's time that its tile, and the surveys that its tile uses, depend on. */
+static int64_t warm_up(const ws_passes *passes) {
+    int64_t most = 0;
+    for (const ws_pass *pass = passes->items; pass < passes->items + passes->count; pass++)
+        for (size_t s = 0; s < pass->surveys.count; s++)
+            most = WS_MAX(most, (int64_t)pass->surveys.items[s].history * WS_TILE << pass->resolution.level);
+    return most + ws_scan_latency(passes);
+}
+
+/* ---- Memory ---- */
+
+static void carve_pass(const ws_pass *pass, ws_pass_jobs *jobs, int chunk, ws_carver *memory) {
+    for (int stage = 0; stage < pass->model.nstages; stage++) {
+        const ws_rows_stage *rows = pass->stages + 1 + stage;
+        jobs->sums[stage].rings = ws_carve(memory, rows->history.count * sizeof(ws_ring));
+        jobs->sums[stage].links = ws_carve(memory, rows->links.count * sizeof(ws_link));
+    }
+    ws_search_job *search = &jobs->search;
+    search->noise_tiles =
+        ws_pass_step(pass->resolution.level, chunk) / WS_SEARCH_STRIDE + 2 + WS_SURVEY_HISTORY;
+    search->trials = ws_carve(memory, pass->trials.count * sizeof(ws_trial));
+    search->links = ws_carve(memory, pass->links.count * sizeof(ws_link));
+    search->surveys = ws_carve(memory, pass->surveys.count * sizeof(ws_survey));
+    search->noise = ws_carve(memory, pass->surveys.count * search->noise_tiles * sizeof(ws_noise));
+}
+
+static size_t carve(ws_scan *scan, void *base) {
+    const ws_windows *windows = &scan->cleaner.feed.windows;
+    const int nchan = scan->sweep->nchan;
+    ws_carver memory = {base, 0};
+    ws_cleaner_carve(&scan->cleaner, &memory);
+    const int64_t cells = (ws_scan_latency(scan->passes) >> windows->cell_shift) + 3L * WS_WINDOW_CELLS;
+    scan->live_cells = 2 << ilogb((double)cells);
+    scan->live = ws_carve(&memory, (size_t)scan->live_cells * WS_BANDS * sizeof(int32_t));
+    scan->npeaks = ws_carve(&memory, sizeof *scan->npeaks);
+    scan->peaks = ws_carve(&memory, PEAK_CAPACITY * sizeof(ws_peak));
+    for (int level = 0; level < ws_count_levels(scan->passes); level++)
+        scan->transpose.rings[level] = ws_carve(&memory, nchan * sizeof(ws_ring));
+    for (int p = 0; p < scan->passes->count; p++)
+        carve_pass(scan->passes->items + p, scan->jobs + p, scan->chunk, &memory);
+    scan->transpose.arena = ws_carve(&memory, ws_arena_bytes(scan->passes, nchan, scan->chunk));
+    return memory.used;
+}
+
+static int shortest_chunk(const ws_scan *scan) {
+    return WS_MAX(WS_TILE, 1 << (ws_count_levels(scan->passes) - 1));
+}
+
+size_t ws_scan_least_memory(ws_scan *scan) {
+    scan->chunk = shortest_chunk(scan);
+    scan->cleaner.feed.nslots = 1;
+    return carve(scan, NULL);
+}
+
+/* Gives up the third slot, then long chunks, then reading ahead. */
+static bool take_memory(ws_scan *scan, int64_t nwindows, ws_error *err) {
+    ws_feed *feed = &scan->cleaner.feed;
+    ws_device *device = feed->run->device;
+    const bool on_host = device->backend->host_memory;
+    const size_t budget = WS_MIN(ws_device_budget(feed->run), MOST_ARENA);
+    scan->chunk = WS_CLAMP(on_host ? CPU_CHUNK : GPU_CHUNK, shortest_chunk(scan), feed->windows.length);
+    feed->nslots = (int)WS_CLAMP(nwindows, 1, on_host ? 2 : WS_MAX_SLOTS);
+    while ((scan->device_bytes = carve(scan, NULL)) > budget) {
+        if (feed->nslots <= 2 && scan->chunk > shortest_chunk(scan))
+            scan->chunk /= 2;
+        else if (feed->nslots > 1)
+            feed->nslots--;
+        else
+            break;
+    }
+    if (scan->device_bytes <= budget)
+        scan->device_memory = device->backend->alloc(device, scan->device_bytes);
+    if (!scan->device_memory) return ws_fail_budget(feed->run, "this search", scan->device_bytes, err);
+    carve(scan, scan->device_memory);
+    return true;
+}
+
+/* ---- Jobs ---- */
+
+static void upload(const ws_scan *scan, const void *dst, const void *src, size_t bytes) {
+    ws_device *device = scan->cleaner.feed.run->device;
+    device->backend->upload(device, WS_LANE_MAIN, (void *)dst, src, bytes);
+}
+
+/* Keeps a sum's sigma near its terms'. Rounding is biased by a gain close to a simple fraction. */
+static int sum_gain(int radix) {
+    return (int)(0.9651 * 32768 / sqrt(radix)) | 1;
+}
+
+static void prepare_sums(const ws_scan *scan, const ws_pass *pass, ws_pass_jobs *jobs) {
+    for (int stage = 0; stage < pass->model.nstages; stage++) {
+        const ws_rows_stage *rows = pass->stages + 1 + stage;
+        ws_sum_job *job = jobs->sums + stage;
+        job->arena = scan->transpose.arena;
+        job->nrows = (int)rows->history.count;
+        job->radix = pass->model.radix;
+        job->gain = sum_gain(job->radix);
+        upload(scan, job->rings, rows->rings, rows->history.count * sizeof(ws_ring));
+        upload(scan, job->links, rows->links.items, rows->links.count * sizeof(ws_link));
+    }
+}
+
+static void prepare_filters(const ws_scan *scan, const ws_pass *pass, ws_search_job *job) {
+    const ws_feed *feed = &scan->cleaner.feed;
+    const double gain = sum_gain(pass->model.radix) / 32768.0, rounding = (pass->model.nstages + 1) / 12.0;
+    job->channel_variance =
+        (float)((WS_BYTE_SIGMA * WS_BYTE_SIGMA + rounding) * pow(gain, 2 * pass->model.nstages));
+    int unmasked = 0;
+    for (int c = 0; c < scan->sweep->nchan; c++)
+        unmasked += !feed->input->masked[c];
+    job->band_least_live = (int)(LEAST_LIVE_SHARE * unmasked / pass->model.nbands);
+    for (int f = 0; f < WS_FILTERS; f++) {
+        const ws_filter filter = ws_filter_at(f);
+        const double sum = ws_filter_sum(filter), fwhm = ws_filter_fwhm(filter);
+        /* Taking out each window's mean takes a little of a wide filter's noise with it. */
+        const double variance =
+            ws_filter_squares(filter) - sum * sum * (1 << job->level) / feed->windows.length;
+        job->norm[f] = fwhm >= pass->narrowest && (f == 0 || fwhm <= pass->widest) ? (float)variance : 0;
+    }
+}
+
+static void prepare_search(const ws_scan *scan, int p, ws_search_job *job) {
+    const ws_pass *pass = scan->passes->items + p;
+    job->arena = scan->transpose.arena;
+    job->ntrials = (int)pass->trials.count;
+    job->nsurveys = (int)pass->surveys.count;
+    job->live = scan->live;
+    job->live_mask = scan->live_cells - 1;
+    job->cell_shift = scan->cleaner.feed.windows.cell_shift;
+    job->level = pass->resolution.level;
+    job->floor_snr = (float)scan->floor_snr;
+    job->pass = p;
+    job->peaks = scan->peaks;
+    job->npeaks = scan->npeaks;
+    job->capacity = PEAK_CAPACITY;
+    for (int band = 0; band < WS_BANDS; band++)
+        job->band_delay[band] = (float)pass->band_delay[band];
+    prepare_filters(scan, pass, job);
+    upload(scan, job->trials, pass->trials.items, pass->trials.count * sizeof(ws_trial));
+    upload(scan, job->links, pass->links.items, pass->links.count * sizeof(ws_link));
+    upload(scan, job->surveys, pass->surveys.items, pass->surveys.count * sizeof(ws_survey));
+}
+
+static void prepare_passes(ws_scan *scan, int64_t start, int64_t to) {
+    for (int p = 0; p < scan->passes->count; p++) {
+        const ws_pass *pass = scan->passes->items + p;
+        ws_pass_jobs *jobs = scan->jobs + p;
+        const int level = pass->resolution.level;
+        prepare_sums(scan, pass, jobs);
+        prepare_search(scan, p, &jobs->search);
+        jobs->summed = (start >> level) / WS_TILE;
+        jobs->search.earliest_tile = (jobs->summed * WS_TILE + WS_SEARCH_STRIDE - 1) / WS_SEARCH_STRIDE;
+        jobs->search.first_tile = jobs->search.earliest_tile;
+        jobs->end_tile = ((to >> level) + (int64_t)pass->reach + 1) / WS_SEARCH_STRIDE + 1;
+    }
+    scan->transpose.count = scan->chunk;
+    for (int level = 0; level < scan->levels.count; level++)
+        if (scan->levels.channels[level])
+            upload(scan, scan->transpose.rings[level], scan->levels.channels[level],
+                   scan->sweep->nchan * sizeof(ws_ring));
+}
+
+bool ws_scan_open(ws_scan *scan, int64_t from, int64_t to, ws_error *err) {
+    ws_cleaner *cleaner = &scan->cleaner;
+    ws_device *device = cleaner->feed.run->device;
+    const int length = cleaner->feed.windows.length;
+    to = WS_MIN(to, cleaner->visible_to);
+    scan->next = WS_MAX(from - warm_up(scan->passes), cleaner->visible_from) / length;
+    scan->end_window =
+        (WS_MIN(to + ws_scan_latency(scan->passes), cleaner->visible_to) + length - 1) / length;
+    cleaner->timer = WS_TIME_EXAMINE;
+    if (!take_memory(scan, scan->end_window - scan->next, err)) return false;
+    ws_feed_read_ahead(&cleaner->feed, scan->next, scan->end_window);
+    if (!ws_place_rings(scan->passes, scan->sweep->nchan, scan->chunk, &scan->levels))
+        return ws_fail_memory(err);
+    const size_t arena_bytes = scan->device_bytes - (scan->transpose.arena - (uint8_t *)scan->device_memory);
+    prepare_passes(scan, scan->next * length, to);
+    device->backend->fill(device, WS_LANE_MAIN, scan->transpose.arena, WS_BYTE_ZERO, arena_bytes);
+    device->backend->fill(device, WS_LANE_MAIN, scan->npeaks, 0, sizeof *scan->npeaks);
+    device->backend->fill(device, WS_LANE_AHEAD, scan->live, 0,
+                          (size_t)scan->live_cells * WS_BANDS * sizeof(int32_t));
+    return true;
+}
+
+void ws_scan_close(ws_scan *scan) {
+    ws_cleaner_close(&scan->cleaner);
+    for (int level = 0; level < scan->levels.count; level++)
+        free(scan->levels.channels[level]);
+    if (!scan->device_memory) return;
+    ws_device *device = scan->cleaner.feed.run->device;
+    device->backend->release(device, scan->device_memory);
+    ws_error unheard; /* whatever stopped the search has been reported */
+    for (ws_lane lane = 0; lane < WS_LANES; lane++) {
+        device->backend->wait(device, lane, &unheard);
+        device->backend->collect_time(device, lane, scan->seconds);
+    }
+}
+
+/* ---- Running ---- */
+
+static bool is_finished(const ws_pass_jobs *jobs) {
+    return jobs->search.first_tile >= jobs->end_tile;
+}
+
+bool ws_scan_finished(const ws_scan *scan) {
+    for (int p = 0; p < scan->passes->count; p++)
+        if (!is_finished(scan->jobs + p)) return false;
+    return scan->next >= scan->end_window;
+}
+
+static void count_work(ws_scan *scan, int timer, size_t rows, size_t links, int tiles) {
+    scan->bytes[timer] += (double)rows * tiles * WS_TILE;
+    scan->additions[timer] += (double)links * tiles * WS_TILE;
+}
+
+static void run_sums(ws_scan *scan, int p, int64_t samples) {
+    ws_device *device = scan->cleaner.feed.run->device;
+    const ws_pass *pass = scan->passes->items + p;
+    ws_pass_jobs *jobs = scan->jobs + p;
+    const int tiles = (int)((samples >> pass->resolution.level) / WS_TILE - jobs->summed);
+    for (ws_sum_job *job = jobs->sums; tiles && job < jobs->sums + pass->model.nstages; job++) {
+        job->first_tile = jobs->summed;
+        job->ntiles = tiles;
+        device->backend->search->sum_rows(device, WS_LANE_MAIN, job);
+        count_work(scan, WS_TIME_SUMS, 2 * (size_t)job->nrows, (size_t)job->nrows * job->radix, tiles);
+    }
+    jobs->summed += tiles;
+}
+
+static void run_search(ws_scan *scan, ws_pass_jobs *jobs) {
+    ws_device *device = scan->cleaner.feed.run->device;
+    ws_search_job *job = &jobs->search;
+    const int64_t ready = jobs->summed ? (jobs->summed - 1) * WS_TILE / WS_SEARCH_STRIDE + 1 : 0;
+    job->ntiles = (int)(WS_MIN(ready, jobs->end_tile) - job->first_tile);
+    if (job->ntiles <= 0) return;
+    device->backend->search->survey(device, WS_LANE_MAIN, job);
+    device->backend->search->search(device, WS_LANE_MAIN, job);
+    count_work(scan, WS_TIME_SEARCH, job->ntrials, (size_t)job->ntrials * (WS_BANDS + 2 * WS_FILTERS),
+               job->ntiles);
+    job->first_tile += job->ntiles;
+}
+
+static void run_chunk(ws_scan *scan, const ws_clean_window *ready, int first, int64_t time) {
+    ws_device *device = scan->cleaner.feed.run->device;
+    ws_transpose_job job = {ready->window, ready->scaling, first,
+                            scan->chunk,   time,           .arena = scan->transpose.arena};
+    for (const ws_pass_jobs *jobs = scan->jobs; jobs < scan->jobs + scan->passes->count; jobs++) {
+        if (is_finished(jobs)) continue;
+        job.rings[jobs->search.level] = scan->transpose.rings[jobs->search.level];
+        job.nlevels = WS_MAX(job.nlevels, jobs->search.level + 1);
+    }
+    if (!job.nlevels) return;
+    device->backend->charge(device, WS_LANE_MAIN, WS_TIME_TRANSPOSE);
+    device->backend->search->transpose(device, WS_LANE_MAIN, &job);
+    device->backend->charge(device, WS_LANE_MAIN, WS_TIME_SUMS);
+    for (int p = 0; p < scan->passes->count; p++)
+        if (!is_finished(scan->jobs + p)) run_sums(scan, p, time + scan->chunk);
+    device->backend->charge(device, WS_LANE_MAIN, WS_TIME_SEARCH);
+    for (int p = 0; p < scan->passes->count; p++)
+        run_search(scan, scan->jobs + p);
+    device->backend->charge(device, WS_LANE_MAIN, -1);
+}
+
+static bool upload_live(ws_scan *scan, const ws_model *model, ws_error *err) {
+    ws_device *device = scan->cleaner.feed.run->device;
+    int32_t live[WS_WINDOW_CELLS][WS_BANDS] = {0};
+    const int shift = scan->cleaner.feed.windows.cell_shift,
+              owned = model ? model->span.first_owned >> shift : 0;
+    for (int cell = owned; model && cell < model->ncells; cell++) {
+        const int64_t present = ws_model_count_present(model, cell << shift, (cell + 1) << shift);
+        ws_model_count_live(model, cell, WS_MIN(model->nchan, WS_BANDS), live[cell - owned]);
+        for (int band = 0; band < WS_BANDS; band++)
+            live[cell - owned][band] =
+                (int32_t)((live[cell - owned][band] * present + (1 << shift) - 1) >> shift);
+    }
+    int32_t *place = scan->live + scan->next * WS_WINDOW_CELLS % scan->live_cells * WS_BANDS;
+    device->backend->upload(device, WS_LANE_AHEAD, place, live, sizeof live);
+    return device->backend->wait(device, WS_LANE_AHEAD, err);
+}
+
+static ws_event event_of(const ws_scan *scan, const ws_peak *peak) {
+    const ws_pass *pass = scan->passes->items + peak->pass;
+    const ws_trial *trial = pass->trials.items + peak->trial;
+    const ws_filter filter = ws_filter_at(peak->filter);
+    const int nsub = scan->sweep->nsub, nbands = pass->model.nbands, level = pass->resolution.level;
+    const double centre = (double)peak->bin + (filter.length + filter.gap) / 2.0;
+    return (ws_event){.time = ldexp(centre - pass->lateness.items[peak->trial], level),
+                      .dm = pass->trial_dms.items[peak->trial],
+                      .fwhm = ldexpf(ws_filter_fwhm(filter), level),
+                      .snr = peak->snr,
+                      .inflation = peak->inflation,
+                      .first_sub = (uint8_t)ws_band_start(nsub, trial->first_band, nbands),
+                      .end_sub = (uint8_t)ws_band_start(nsub, trial->first_band + trial->nbands, nbands),
+                      .level = (uint8_t)level};
+}
+
+bool ws_scan_collect(ws_scan *scan, ws_events *peaks, bool *swamped, ws_error *err) {
+    ws_device *device = scan->cleaner.feed.run->device;
+    const ws_backend *backend = device->backend;
+    uint32_t count;
+    if (!backend->download(device, WS_LANE_MAIN, &count, scan->npeaks, sizeof count, err)) return false;
+    ws_feed_release(&scan->cleaner.feed, scan->next);
+    for (ws_lane lane = 0; lane < WS_LANES; lane++)
+        backend->collect_time(device, lane, scan->seconds);
+    if (!count) return true;
+    backend->fill(device, WS_LANE_MAIN, scan->npeaks, 0, sizeof count);
+    /* Which of too many were stored is a matter of timing, so none are kept. */
+    *swamped |= count > PEAK_CAPACITY;
+    if (count > PEAK_CAPACITY) return true;
+    ws_peak *found = malloc(count * sizeof *found);
+    const bool ok =
+        found && WS_RESERVE(peaks, count)
+            ? backend->download(device, WS_LANE_MAIN, found, scan->peaks, count * sizeof *found, err)
+            : ws_fail_memory(err);
+    for (uint32_t i = 0; ok && i < count; i++)
+        peaks->items[peaks->count++] = event_of(scan, found + i);
+    free(found);
+    return ok;
+}
+
+bool ws_scan_advance(ws_scan *scan, ws_model **model, ws_events *peaks, bool *swamped, ws_error *err) {
+    const ws_feed *feed = &scan->cleaner.feed;
+    /* Collecting frees a slot. It is put off only where that lets a device work while the host examines. */
+    const bool overlap = feed->nslots > 1 && !feed->run->device->backend->host_memory;
+    ws_clean_window ready = {
+        .window = {.raw.format = feed->input->format, .cell_shift = feed->windows.cell_shift}};
+    *model = NULL;
+    if (!overlap && !ws_scan_collect(scan, peaks, swamped, err)) return false;
+    if (scan->next < scan->end_window) {
+        *model = ws_cleaner_examine(&scan->cleaner, scan->next, &ready, err);
+        if (!*model) return false;
+    }
+    if (!upload_live(scan, *model, err) || (overlap && !ws_scan_collect(scan, peaks, swamped, err)))
+        return false;
+    for (int at = 0; at < feed->windows.length; at += scan->chunk) {
+        if (ws_run_interrupted(feed->run)) return ws_fail(err, "interrupted");
+        run_chunk(scan, &ready, (*model ? (*model)->span.first_owned : 0) + at,
+                  scan->next * feed->windows.length + at);
+    }
+    scan->next++;
+    return true;
+}

@@ -1,0 +1,55 @@
+/* Runs the fast search forward, a window at a time. While the device searches one window, the host examines
+ * the next and the readers fetch the one after. */
+#pragma once
+#include "stages/cleaning/cleaner.h"
+#include "stages/search/rings.h"
+
+enum { WS_TIME_EXAMINE, WS_TIME_TRANSPOSE, WS_TIME_SUMS, WS_TIME_SEARCH, WS_SCAN_TIMERS };
+
+/* A pass's jobs, which keep its place. */
+typedef struct {
+    ws_sum_job sums[WS_MAX_SUM_STAGES];
+    ws_search_job search;
+    int64_t summed;   /* tiles */
+    int64_t end_tile; /* of the search */
+} ws_pass_jobs;
+
+typedef struct {
+    /* Set by the owner, with the cleaner's own (less its feed's slots): */
+    ws_passes *passes;
+    const ws_sweep *sweep;
+    double floor_snr;
+    ws_cleaner cleaner;
+
+    int chunk;
+    void *device_memory;
+    size_t device_bytes;
+    ws_levels levels;
+    ws_transpose_job transpose;
+    ws_pass_jobs jobs[WS_MAX_PASSES];
+    int32_t *live;
+    int live_cells;
+    ws_peak *peaks;
+    uint32_t *npeaks;
+    int64_t next, end_window; /* the next to search, and the end of those with data that matter */
+    double seconds[WS_MAX_TIMERS], bytes[WS_SCAN_TIMERS], additions[WS_SCAN_TIMERS];
+} ws_scan;
+
+/* Samples from a pulse's time to when every pass has searched it. */
+int64_t ws_scan_latency(const ws_passes *passes);
+
+/* With everything that ws_scan_open needs, less the run's device. */
+size_t ws_scan_least_memory(ws_scan *scan);
+
+/* Prepares to find the peaks with times in [from, to). Close it even if this fails. */
+bool ws_scan_open(ws_scan *scan, int64_t from, int64_t to, ws_error *err);
+void ws_scan_close(ws_scan *scan);
+
+bool ws_scan_finished(const ws_scan *scan);
+
+/* Examines the next window, giving its model to the caller (NULL past the data), collects the window before
+ * it and starts on this one. */
+bool ws_scan_advance(ws_scan *scan, ws_model **model, ws_events *peaks, bool *swamped, ws_error *err);
+
+/* Waits for the window in work and appends its peaks, unless there were too many to keep. */
+bool ws_scan_collect(ws_scan *scan, ws_events *peaks, bool *swamped, ws_error *err);
