@@ -18,6 +18,7 @@
     X(array_files)                                                                                           \
     X(array_math)                                                                                            \
     X(array_values)                                                                                          \
+    X(search)                                                                                                \
     X(session)                                                                                               \
     X(stream)                                                                                                \
     X(summary)                                                                                               \

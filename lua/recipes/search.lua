@@ -1,0 +1,44 @@
+-- Search an observation for single pulses, such as fast radio bursts.
+local opt, files = ws.params {
+  help = "Clean an observation, dedisperse it over a range of DMs, and list its bursts by falling S/N.",
+  files = "one observation: a file, or its consecutive parts",
+  options = {
+    { "min_dm", from = "ws.dm_plan" },
+    { "max_dm", from = "ws.dm_plan" },
+    { "loss", from = "ws.dm_plan" },
+    { "min_snr", from = "stream:pulses" },
+    { "max_width_s", from = "stream:pulses" },
+    { "subbands", from = "stream:pulses" },
+    { "mask", "path", help = "a mask file, or ranges in MHz such as 1200-1210,1525-1560" },
+    { "clean", "boolean", default = true, help = "flatten the band and remove interference" },
+    { "out", "path", help = "write the candidates to FILE.csv, not to standard output" },
+  },
+  validate = function(given)
+    return given.min_dm > given.max_dm and ("--min-dm is above --max-dm, which is %g"):format(given.max_dm)
+  end,
+}
+
+ws.device() -- a GPU starts while the rest is prepared
+
+local name = opt.out and opt.out:gsub("%.csv$", "")
+if name then
+  ws.check_output(name .. ".csv")
+end
+
+local obs = ws.open(files)
+local data = opt.mask and obs:mask(opt.mask) or obs
+data = opt.clean and data:clean() or data
+
+local plan = ws.dm_plan(obs, { min_dm = opt.min_dm, max_dm = opt.max_dm, loss = opt.loss })
+local found = data:dedisperse(plan):pulses {
+  min_snr = opt.min_snr,
+  max_width_s = opt.max_width_s,
+  subbands = opt.subbands,
+}
+
+found:save(name and name .. ".csv" or "-")
+if name and not ws.settings().quiet then
+  print(found)
+else
+  ws.note(found)
+end

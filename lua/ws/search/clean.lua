@@ -1,0 +1,28 @@
+-- Cleaning.
+local c = require "ws.c.search"
+local declare = require "ws.declare"
+local streams = require "ws.stream"
+
+declare.define {
+  name = "stream:clean",
+  help = "Bring each channel to zero mean and unit variance, and remove interference. Masked samples read as 0.",
+  options = {
+    {
+      "threshold",
+      "number",
+      default = 4,
+      above = 0,
+      help = "robust sigma by which a channel's statistics must stand out to be masked",
+    },
+    { "window_s", "number", default = c.CLEAN_WINDOW_S, above = 0, help = "time over which statistics are taken" },
+    { "channels", "boolean", default = true, help = "mask channels automatically, window by window" },
+    { "undispersed", "boolean", default = true, help = "remove what arrives across the band at once, where it is detected" },
+  },
+  returns = "stream",
+  example = "obs:clean{threshold = 5}",
+  run = function(stream, opt)
+    streams.need_channels(stream, "stream:clean")
+    opt.stage, opt.threshold, opt.window_s = "clean", opt.threshold + 0.0, opt.window_s + 0.0
+    return streams.derive(stream, opt, c.clean)
+  end,
+}

@@ -1,0 +1,159 @@
+-- The single-pulse search.
+local c = require "ws.c.search"
+local cache = require "ws.search.cache"
+local candidates = require "ws.search.candidates"
+local check = require "ws.check"
+local declare = require "ws.declare"
+local format = require "ws.format"
+local headers = require "ws.stream.header"
+local profile = require "ws.profile"
+local session = require "ws.c.session"
+local streams = require "ws.stream"
+local system = require "ws.c.system"
+local tables = require "ws.table"
+
+local COLUMNS = {
+  "time_s",
+  "dm",
+  "snr",
+  "width_s",
+  "freq_lo_mhz",
+  "freq_hi_mhz",
+  "mjd",
+  "ref_freq_mhz",
+  "mjd_inf",
+  "band_share",
+  "search_snr",
+}
+-- Far finer than any measurement, and short enough to read in a CSV.
+local ROUNDING = { time_s = "%.9f", dm = "%.9g", snr = "%.6g", width_s = "%.6g", band_share = "%.6g", search_snr = "%.6g" }
+local FLOOR_SHARE = 0.85 -- the fast search may see this little of the S/N that is then measured
+
+---@param stream userdata
+---@param columns table<string, number[]>
+local function finish_columns(stream, columns)
+  for name, pattern in pairs(ROUNDING) do
+    for i, value in ipairs(columns[name]) do
+      columns[name][i] = (tonumber(pattern:format(value)) or value) + 0.0
+    end
+  end
+  local h, plan = streams.values(stream), streams.state(stream).plan
+  local constant = plan and plan.options.dispersion_constant or c.DISPERSION_CONSTANT
+  columns.mjd, columns.ref_freq_mhz, columns.mjd_inf = {}, {}, {}
+  for i, time_s in ipairs(columns.time_s) do
+    columns.mjd[i], columns.ref_freq_mhz[i] = headers.mjd_at(h, time_s), h.ref_freq_mhz
+    columns.mjd_inf[i] = headers.mjd_at(h, time_s - constant * columns.dm[i] / h.ref_freq_mhz ^ 2)
+  end
+end
+
+---@param stream userdata
+---@param opt table
+---@return table
+local function search(stream, opt)
+  local mark = session.count_warnings()
+  local result = c.pulses(stream, opt)
+  result.warnings = session.warnings_since(mark)
+  finish_columns(stream, result.columns)
+  for _, step in ipairs(result.steps) do
+    profile.add_part(step.step, step.seconds)
+  end
+  return result
+end
+
+---The description has each file as it was when opened; this has them as they are now.
+---@param stream userdata
+---@param opt table
+---@param device string
+---@return string
+local function cache_key(stream, opt, device)
+  local files = {}
+  for i, file in ipairs(streams.state(stream).steps[1].files) do
+    files[i] = system.stat(file.path) or false
+  end
+  return streams.key(stream) .. format.literal { files, device, opt.floor_snr + 0.0, opt.max_width_s + 0.0, opt.subbands }
+end
+
+---@param stream userdata
+---@param opt table
+---@param device string
+---@return table result
+---@return boolean cached
+local function search_or_recall(stream, opt, device)
+  local key = opt.cache and cache_key(stream, opt, device)
+  local earlier = key and cache.get(key)
+  if earlier then
+    for _, warning in ipairs(earlier.warnings) do
+      session.warn(warning)
+    end
+    return earlier, true
+  end
+  local result = search(stream, opt)
+  if key then
+    cache.put(key, result, #result.columns.snr)
+  end
+  return result, false
+end
+
+---@param all table<string, number[]> by falling S/N
+---@param min_snr number
+---@return table<string, number[]> columns
+---@return integer count
+local function above(all, min_snr)
+  local count, columns = 0, {}
+  while count < #all.snr and all.snr[count + 1] >= min_snr do
+    count = count + 1
+  end
+  for name, column in pairs(all) do
+    columns[name] = table.move(column, 1, count, 1, {})
+  end
+  return columns, count
+end
+
+declare.define {
+  name = "stream:pulses",
+  help = "Search a dedispersed stream or a time series for single pulses, giving one candidate a burst. The "
+    .. "same search with another `min_snr` of 6 or more answers at once.",
+  options = {
+    { "min_snr", "number", default = 7, min = c.LOWEST_FLOOR_SNR, help = "least S/N to list" },
+    { "max_width_s", "number", default = 0.1, above = 0, help = "widest pulse to look for" },
+    { "subbands", "boolean", default = false, help = "search halves and quarters of the band too, and fit each burst's band" },
+    {
+      "floor_snr",
+      "number",
+      min = c.LOWEST_FLOOR_SNR,
+      help = "peaks of the fast search from here up are measured exactly; 6, or 0.85 of a `min_snr` below 6",
+    },
+    { "cache", "boolean", default = true, help = "reuse and keep results; false searches afresh, for timing" },
+  },
+  returns = "candidates",
+  example = "found = obs:clean():dedisperse(plan):pulses{min_snr = 7}",
+  run = function(stream, opt)
+    if not streams.state(stream).plan and streams.values(stream).nchan > 1 then
+      check.fail "stream:pulses needs dedispersed data, as in obs:clean():dedisperse(ws.dm_plan(obs)):pulses()"
+    elseif opt.floor_snr and opt.floor_snr > opt.min_snr then
+      check.fail("stream:pulses: floor_snr, %g, is above min_snr, %g, so bursts would be missed", opt.floor_snr, opt.min_snr)
+    end
+    opt.floor_snr = opt.floor_snr
+      or opt.min_snr < c.FLOOR_SNR and math.max(c.LOWEST_FLOOR_SNR, FLOOR_SHARE * opt.min_snr)
+      or c.FLOOR_SNR
+    local device = session.open_device()
+    local result, cached = search_or_recall(stream, opt, device)
+    local columns, count = above(result.columns, opt.min_snr)
+    return candidates.new {
+      names = COLUMNS,
+      columns = columns,
+      count = count,
+      inputs = streams.state(stream).inputs,
+      extra = {
+        coverage = result.coverage,
+        stream = stream,
+        options = opt,
+        device = device,
+        profile = tables.from_rows(result.steps, { "step", "seconds", "bytes", "operations" }),
+        peaks = result.peaks,
+        memory_bytes = result.memory_bytes,
+        cached = cached,
+      },
+    }
+  end,
+}
