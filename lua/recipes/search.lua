@@ -10,8 +10,8 @@ local opt, files = ws.params {
     { "max_width_s", from = "stream:pulses" },
     { "subbands", from = "stream:pulses" },
     { "mask", "path", help = "a mask file, or ranges in MHz such as 1200-1210,1525-1560" },
-    { "clean", "boolean", default = true, help = "flatten the band and remove interference" },
-    { "out", "path", help = "write the candidates to FILE.csv, not to standard output" },
+    { "clean", "boolean", default = true, help = "flatten the band or remove interference" },
+    { "out", "path", help = "write the candidates to NAME.csv, not to standard output" },
   },
   validate = function(given)
     return given.min_dm > given.max_dm and ("--min-dm is above --max-dm, which is %g"):format(given.max_dm)

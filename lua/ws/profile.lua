@@ -82,7 +82,7 @@ function profile.report()
     rows[#rows + 1] = { name, ("%.3f s"):format(seconds), ("%.0f%%"):format(100 * seconds / total) }
   end
   for _, charge in ipairs(account) do
-    if charge.seconds >= LEAST_SHOWN_S or charge.name == LABELS["ws.device"] then
+    if charge.seconds >= LEAST_SHOWN_S or charge.name:find "^device" or charge.name:find "^output" then
       rest = rest - charge.seconds
       add_row(charge.name .. (charge.calls > 1 and (" (%d calls)"):format(charge.calls) or ""), charge.seconds)
       for _, part in ipairs(charge.parts) do

@@ -8,7 +8,7 @@ local COLUMNS = "time_s,dm,snr,width_s,freq_lo_mhz,freq_hi_mhz,mjd,ref_freq_mhz,
 
 local path, obs, plan
 setup(function()
-  path = fixtures.observation { nsamp = 4000, bursts = BURSTS }
+  path = fixtures.observation { nsamp = 4000, nchan = 64, width_mhz = 4, bursts = BURSTS }
   obs = ws.open(path)
   plan = ws.dm_plan(obs, { min_dm = 150, max_dm = 400 })
 end)
@@ -38,7 +38,7 @@ describe("a plan", function()
 
   it("gives a dedispersed stream its DMs, and keeps the band", function()
     local h = obs:dedisperse({ 300, 100 }):slice({ to_s = 1 }).header
-    assert.same({ { 300, 100 }, 2, 1244.5, 1500.5 }, { h.dms, h.nchan, h.freq_lo_mhz, h.freq_hi_mhz })
+    assert.same({ { 300, 100 }, 2, 1246, 1502 }, { h.dms, h.nchan, h.freq_lo_mhz, h.freq_hi_mhz })
     assert.matches("dedispersed at DM 300", tostring(obs:dedisperse(300)))
   end)
 
@@ -152,7 +152,7 @@ describe("whistler search", function()
     local name = support.tmpfile "frb"
     assert.same({ status = 0, stdout = "", stderr = "" }, command("--out", name, "--quiet"))
     assert.equal(2, #ws.load(name .. ".csv"))
-    assert.matches("^0 candidates", command("--out", name .. ".csv", "--no-clean", "--mask", "1246-1500").stdout)
+    assert.matches("^0 candidates", command("--out", name .. ".csv", "--no-clean", "--mask", "1250-1500").stdout)
     assert.equal(COLUMNS .. "\n", support.read(name .. ".csv"))
   end)
 

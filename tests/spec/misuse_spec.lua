@@ -21,7 +21,9 @@ local SWEEP = [=[
   local function try(declaration, at, option, junk)
     local args, options = {}, {}
     for i, parameter in ipairs(declaration.args) do args[i] = valid(parameter) end
-    for _, parameter in ipairs(declaration.options or {}) do options[parameter[1]] = parameter.required and valid(parameter) or nil end
+    for _, parameter in ipairs(declaration.options or {}) do
+      options[parameter[1]] = parameter.required and valid(parameter) or nil
+    end
     args[#declaration.args + 1] = declaration.options and options
     if option then options[option] = junk else args[at] = junk end
     local self = declaration.class and SELF[declaration.class.name]
@@ -33,7 +35,8 @@ local SWEEP = [=[
       return tostring(result)
     end)
     if not ok and (tostring(result):find "whistler/ws" or tostring(result):find "bad argument") then
-      io.stderr:write(("FAULT %s, %s = %s: %s\n"):format(declaration.title, option or at, require "ws.show".text(junk), result))
+      local given = require "ws.show".text(junk)
+      io.stderr:write(("FAULT %s, %s = %s: %s\n"):format(declaration.title, option or at, given, result))
     end
   end
 
@@ -58,7 +61,7 @@ describe("wrong values get a plain error from", function()
     searches = "ws.dm_plan stream:clean stream:dedisperse stream:pulses",
     tables = "ws.table ws.load table:save table:filter table:sort table:head table:select table:with "
       .. "table:append table:join table:group",
-    ["the rest"] = "ws.define ws.params ws.help ws.show ws.note ws.warn ws.recipe ws.history ws.check_output ws.settings",
+    others = "ws.define ws.params ws.help ws.show ws.note ws.warn ws.recipe ws.history ws.check_output ws.settings",
   } do
     it(what, function()
       local result = support.run { "--device", "cpu", "-e", SWEEP, "--", titles, cwd = folder }

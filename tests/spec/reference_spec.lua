@@ -1,4 +1,5 @@
 local declare = require "ws.declare"
+local fixtures = require "support.fixtures"
 local support = require "support"
 
 local function generate(script)
@@ -49,7 +50,7 @@ describe("the example of", function()
 
   setup(function()
     local folder = support.tmpdir()
-    require("support.fixtures").observation { path = folder .. "/beam.fil", nsamp = 4000, bursts = { { time_s = 2.1 } } }
+    fixtures.observation { path = folder .. "/beam.fil", nsamp = 4000, bursts = { { time_s = 2.1 } } }
     report = support.run({ "--quiet", "-e", SETUP, cwd = folder }).stderr
   end)
 

@@ -32,8 +32,8 @@ local Candidates = tables.class {
       "coverage",
       "record",
       "what was searched: `from_s`, `to_s`, `min_dm`, `max_dm`, `trials`, `masked_share`, `bad_samples`, "
-        .. "`whole_sweep_dm` (above which no sweep fits in the data) and `swamped` (a list of `{from_s, to_s}` "
-        .. "with too many peaks to search)"
+      .. "`whole_sweep_dm` (above which no sweep fits in the data) and `swamped` (a list of `{from_s, to_s}` "
+      .. "with too many peaks to search)"
     ),
     field("stream", "stream", "the stream that was searched"),
     field("options", "record", "the search's options, defaults included"),

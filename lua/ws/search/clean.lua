@@ -16,7 +16,7 @@ declare.define {
     },
     { "window_s", "number", default = c.CLEAN_WINDOW_S, above = 0, help = "time over which statistics are taken" },
     { "channels", "boolean", default = true, help = "mask channels automatically, window by window" },
-    { "undispersed", "boolean", default = true, help = "remove what arrives across the band at once, where it is detected" },
+    { "undispersed", "boolean", default = true, help = "remove signals with no dispersion, where detected" },
   },
   returns = "stream",
   example = "obs:clean{threshold = 5}",

@@ -44,7 +44,7 @@ local Plan = tables.class {
   help = "The DMs to try: a table of trials, with the columns `dm` and `downsample`.",
   fields = {
     { "segments", "table", help = "the runs of trials that share a time resolution", get = segments },
-    { "memory_bytes", "integer", optional = true, help = "the least working memory that a search needs", get = memory_bytes },
+    { "memory_bytes", "integer", optional = true, help = "the least that a search needs", get = memory_bytes },
     {
       "options",
       "record",
@@ -115,7 +115,7 @@ declare.define {
       below = 1,
       help = "worst share of S/N lost to DM steps, downsampling and rounding; more is faster",
     },
-    { "min_width_s", "number", default = 0, min = 0, help = "narrowest pulse that the loss holds for; 0 is one sample" },
+    { "min_width_s", "number", default = 0, min = 0, help = "the loss holds down to this width; 0 is one sample" },
     DISPERSION_CONSTANT,
   },
   returns = "plan",

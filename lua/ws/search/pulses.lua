@@ -26,7 +26,14 @@ local COLUMNS = {
   "search_snr",
 }
 -- Far finer than any measurement, and short enough to read in a CSV.
-local ROUNDING = { time_s = "%.9f", dm = "%.9g", snr = "%.6g", width_s = "%.6g", band_share = "%.6g", search_snr = "%.6g" }
+local ROUNDING = {
+  time_s = "%.9f",
+  dm = "%.9g",
+  snr = "%.6g",
+  width_s = "%.6g",
+  band_share = "%.6g",
+  search_snr = "%.6g",
+}
 local FLOOR_SHARE = 0.85 -- the fast search may see this little of the S/N that is then measured
 
 ---@param stream userdata
@@ -70,7 +77,8 @@ local function cache_key(stream, opt, device)
   for i, file in ipairs(streams.state(stream).steps[1].files) do
     files[i] = system.stat(file.path) or false
   end
-  return streams.key(stream) .. format.literal { files, device, opt.floor_snr + 0.0, opt.max_width_s + 0.0, opt.subbands }
+  local options = { opt.floor_snr + 0.0, opt.max_width_s + 0.0, opt.subbands }
+  return streams.key(stream) .. format.literal { files, device, options }
 end
 
 ---@param stream userdata
@@ -116,7 +124,7 @@ declare.define {
   options = {
     { "min_snr", "number", default = 7, min = c.LOWEST_FLOOR_SNR, help = "least S/N to list" },
     { "max_width_s", "number", default = 0.1, above = 0, help = "widest pulse to look for" },
-    { "subbands", "boolean", default = false, help = "search halves and quarters of the band too, and fit each burst's band" },
+    { "subbands", "boolean", default = false, help = "search parts of the band too, and fit each burst's band" },
     {
       "floor_snr",
       "number",
@@ -131,7 +139,8 @@ declare.define {
     if not streams.state(stream).plan and streams.values(stream).nchan > 1 then
       check.fail "stream:pulses needs dedispersed data, as in obs:clean():dedisperse(ws.dm_plan(obs)):pulses()"
     elseif opt.floor_snr and opt.floor_snr > opt.min_snr then
-      check.fail("stream:pulses: floor_snr, %g, is above min_snr, %g, so bursts would be missed", opt.floor_snr, opt.min_snr)
+      local message = "stream:pulses: floor_snr, %g, is above min_snr, %g, so bursts would be missed"
+      check.fail(message, opt.floor_snr, opt.min_snr)
     end
     opt.floor_snr = opt.floor_snr
       or opt.min_snr < c.FLOOR_SNR and math.max(c.LOWEST_FLOOR_SNR, FLOOR_SHARE * opt.min_snr)
