@@ -174,7 +174,7 @@ declare.define {
 declare.define {
   name = "array:to",
   help = "The array on a device: itself if it is there already, and otherwise a copy.",
-  args = { { "device", "string", optional = true, help = "cpu, gpu, gpu:N or auto; the one in the settings if not given" } },
+  args = { { "device", "string", optional = true, help = "cpu, gpu or gpu:N; the settings' if not given" } },
   returns = "array",
   example = "obs:read():to():mean()",
   run = function(self, device)

@@ -22,7 +22,7 @@ struct pass {
     int64_t first, end, window;
     size_t state_bytes; /* a window's own, zeroed at its start */
     void (*take)(const pass *job, void *state, int64_t time, const float *spectrum);
-    void (*merge)(const pass *job, const void *state); /* optional */
+    void (*merge)(const pass *job, void *state); /* optional */
     const void *user;
     atomic_bool failed;
 };
@@ -44,7 +44,7 @@ static int64_t window_length(const ws_stream *stream) {
     while (root->input)
         root = root->input;
     double cost = root->header.nchan * (stream->header.tsamp_s / root->header.tsamp_s);
-    return (int64_t)fmax(SHORTEST_WINDOW, WINDOW_SAMPLES / cost);
+    return (int64_t)fmax(SHORTEST_WINDOW, WINDOW_SAMPLES / fmax(1, cost));
 }
 
 static bool open_reader(reader *own, const pass *job, ws_error *err) {
@@ -113,37 +113,51 @@ static inline bool is_present(float x) {
     return fabsf(x) <= FLT_MAX;
 }
 
-/* The state is four rows of nchan: counts, origins, and the sums and squares of distances from the origins.
- * Starting from a channel's first value keeps a large offset from swamping its variance. */
+/* Each channel's distances from its first value in the window, so that a large offset does not swamp its
+ * variance. */
+typedef struct {
+    double *sum, *squares;
+    float *origin;
+    int32_t *count;
+} moments;
+
+#define MOMENT_BYTES (2 * sizeof(double) + sizeof(float) + sizeof(int32_t))
+
+static moments moments_in(void *state, size_t nchan) {
+    double *sum = state;
+    float *origin = (float *)(sum + 2 * nchan);
+    return (moments){sum, sum + nchan, origin, (int32_t *)(origin + nchan)};
+}
+
 static void take_moments(const pass *job, void *state, int64_t time, const float *spectrum) {
     size_t nchan = (size_t)job->stream->header.nchan;
-    double *count = state, *origin = count + nchan, *sum = origin + nchan, *squares = sum + nchan;
+    moments m = moments_in(state, nchan);
 #pragma omp simd
     for (size_t c = 0; c < nchan; c++) {
-        double x = spectrum[c], from = origin[c];
-        double present = fabs(x) <= FLT_MAX ? 1 : 0;
-        from = count[c] < present ? x : from;
-        double distance = present > 0 ? x - from : 0;
-        origin[c] = from;
-        count[c] += present;
-        sum[c] += distance;
-        squares[c] += distance * distance;
+        float x = spectrum[c], origin = m.origin[c];
+        int32_t present = is_present(x), count = m.count[c];
+        origin = count < present ? x : origin;
+        double distance = (double)(present ? x : origin) - origin;
+        m.origin[c] = origin;
+        m.count[c] = count + present;
+        m.sum[c] += distance;
+        m.squares[c] += distance * distance;
     }
 }
 
 /* Chan, Golub and LeVeque's update. Until the end, `std` holds the sum of squared deviations. */
-static void merge_moments(const pass *job, const void *state) {
+static void merge_moments(const pass *job, void *state) {
     const ws_bandpass *out = job->user;
     size_t nchan = (size_t)job->stream->header.nchan;
-    const double *count = state, *origin = count + nchan, *sum = origin + nchan, *squares = sum + nchan;
+    moments m = moments_in(state, nchan);
     for (size_t c = 0; c < nchan; c++) {
-        if (count[c] == 0) continue;
-        double shift = origin[c] + sum[c] / count[c] - out->mean[c],
-               share = count[c] / (out->count[c] + count[c]);
+        if (m.count[c] == 0) continue;
+        double count = m.count[c], share = count / (out->count[c] + count);
+        double shift = m.origin[c] + m.sum[c] / count - out->mean[c];
         out->std[c] +=
-            fmax(0, squares[c] - sum[c] * sum[c] / count[c]) + shift * shift * out->count[c] * share;
+            fmax(0, m.squares[c] - m.sum[c] * m.sum[c] / count) + shift * shift * out->count[c] * share;
         out->mean[c] += shift * share;
-        out->count[c] += count[c];
+        out->count[c] += count;
     }
 }
 
@@ -156,7 +170,7 @@ bool ws_stream_bandpass(const ws_stream *stream, const ws_run *run, const ws_ban
                 .task = "bandpass",
                 .end = stream->header.nsamp,
                 .window = window_length(stream),
-                .state_bytes = 4 * (size_t)nchan * sizeof(double),
+                .state_bytes = (size_t)nchan * MOMENT_BYTES,
                 .take = take_moments,
                 .merge = merge_moments,
                 .user = out};

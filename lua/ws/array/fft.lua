@@ -22,7 +22,8 @@ for name, help in pairs {
     returns = "array",
     example = ("ws.%s(obs:read(), {axis = 1})"):format(name),
     run = function(given, opt)
-      return compute.fft(type(given) == "table" and values.from_lists(given) or given, name, opt.axis, opt.n or 0, opt.norm)
+      local array = type(given) == "table" and values.from_lists(given) or given
+      return compute.fft(array, name, opt.axis, opt.n or 0, opt.norm)
     end,
   }
 end
