@@ -24,7 +24,7 @@ static void refresh_heaps(lua_State *L) {
 ws_heap *ws_device_heap(lua_State *L, ws_device *device) {
     ws_heap *heap = heaps;
     while (heap->device && heap->device != device)
-        if (++heap == heaps + MAX_HEAPS) luaL_error(L, "more than %d devices", MAX_HEAPS);
+        if (++heap == heaps + MAX_HEAPS) ws_raisef(L, "more than %d devices", MAX_HEAPS);
     heap->device = device;
     heap->collect = collect;
     refresh_heaps(L);
@@ -62,7 +62,7 @@ ws_array *ws_test_array(lua_State *L, int index) {
 
 ws_array *ws_check_array(lua_State *L, int index) {
     ws_array *array = luaL_checkudata(L, index, TYPE);
-    if (!array->storage) luaL_error(L, "the array has been freed");
+    if (!array->storage) ws_raisef(L, "the array has been freed");
     return array;
 }
 
@@ -80,8 +80,8 @@ const ws_array *ws_check_packed(lua_State *L, int index, ws_type type) {
 int ws_check_axis(lua_State *L, int index, const ws_array *array) {
     lua_Integer axis = luaL_checkinteger(L, index);
     if (axis == 0 || axis > array->ndim || axis < -array->ndim)
-        luaL_error(L, "there is no axis %I in shape %s: axes count from 1", axis,
-                   ws_shape_format(array->ndim, array->shape).text);
+        ws_raisef(L, "there is no axis %I in shape %s: axes count from 1", axis,
+                  ws_shape_format(array->ndim, array->shape).text);
     return (int)(axis > 0 ? axis - 1 : array->ndim + axis);
 }
 
@@ -98,7 +98,7 @@ static ws_array *push_view(lua_State *L, const ws_array *array) {
 
 static int check_shape(lua_State *L, int index, int64_t shape[WS_MAX_DIMS]) {
     lua_Integer ndim = luaL_len(L, index);
-    if (ndim < 1 || ndim > WS_MAX_DIMS) luaL_error(L, "an array has 1 to %d axes, not %I", WS_MAX_DIMS, ndim);
+    if (ndim < 1 || ndim > WS_MAX_DIMS) ws_raisef(L, "an array has 1 to %d axes, not %I", WS_MAX_DIMS, ndim);
     for (int axis = 0; axis < ndim; axis++) {
         lua_geti(L, index, axis + 1);
         shape[axis] = luaL_checkinteger(L, -1);
@@ -152,9 +152,9 @@ static int device(lua_State *L) {
 
 static int64_t check_position(lua_State *L, int index, int64_t count) {
     lua_Integer at = luaL_checkinteger(L, index);
-    if (at == 0) luaL_error(L, "there is no position 0: arrays count from 1");
+    if (at == 0) ws_raisef(L, "there is no position 0: arrays count from 1");
     if (at > count || at < -count)
-        luaL_error(L, "position %I is outside an axis of length %I", at, (lua_Integer)count);
+        ws_raisef(L, "position %I is outside an axis of length %I", at, (lua_Integer)count);
     return at > 0 ? at - 1 : count + at;
 }
 
@@ -173,7 +173,7 @@ static int slice(lua_State *L) {
     const ws_array *array = ws_check_array(L, 1);
     int axis = ws_check_axis(L, 2, array);
     int64_t count = array->shape[axis], step = luaL_checkinteger(L, 5);
-    if (step == 0) return luaL_error(L, "a slice's step cannot be 0");
+    if (step == 0) return ws_raisef(L, "a slice's step cannot be 0");
     int64_t from = !lua_isnil(L, 3) ? check_position(L, 3, count) : step > 0 ? 0 : count - 1;
     int64_t to = !lua_isnil(L, 4) ? check_position(L, 4, count) : step > 0 ? count - 1 : 0;
     bool empty = step > 0 ? to < from : to > from;
@@ -194,7 +194,7 @@ static int transpose(lua_State *L) {
         view->stride[axis] = array->stride[from];
         seen |= 1u << from;
     }
-    if (seen + 1 != 1u << array->ndim) return luaL_error(L, "name each of the %d axes once", array->ndim);
+    if (seen + 1 != 1u << array->ndim) return ws_raisef(L, "name each of the %d axes once", array->ndim);
     return 1;
 }
 
@@ -223,8 +223,8 @@ static int reshape(lua_State *L) {
     int64_t lengths[WS_MAX_DIMS];
     int ndim = check_shape(L, 2, lengths);
     if (!settle_shape(ndim, lengths, ws_array_size(array)))
-        return luaL_error(L, "cannot reshape %s to %s", ws_shape_format(array->ndim, array->shape).text,
-                          ws_shape_format(ndim, lengths).text);
+        return ws_raisef(L, "cannot reshape %s to %s", ws_shape_format(array->ndim, array->shape).text,
+                         ws_shape_format(ndim, lengths).text);
     ws_array *view = ws_push_result(L);
     if (!ws_array_pack(view, array, array->type, array->heap, &err)) return ws_raise(L, &err);
     ws_array_set_shape(view, ndim, lengths);

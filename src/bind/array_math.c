@@ -15,8 +15,8 @@ static ws_operand check_operand(lua_State *L, int index, const char *user) {
     operand.constant_type = ws_to_element(L, index, &operand.constant);
     if (operand.constant_type != WS_TYPES) return operand;
     if (!lua_istable(L, index))
-        luaL_error(L, "'%s' needs arrays, lists or numbers, but got a %s value", user,
-                   luaL_typename(L, index));
+        ws_raisef(L, "'%s' needs arrays, lists or numbers, but got a %s value", user,
+                  luaL_typename(L, index));
     operand.array = ws_push_from_lists(L, index, WS_TYPES);
     lua_replace(L, index);
     return operand;

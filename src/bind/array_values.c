@@ -59,9 +59,9 @@ typedef struct {
 } filling;
 
 static void fail_at(lua_State *L, const filling *f, int depth, const char *fault) {
-    luaL_error(L, "cannot make an array of shape %s: item %s %s",
-               ws_shape_format(f->array->ndim, f->array->shape).text,
-               ws_shape_format(depth, f->position).text, fault);
+    ws_raisef(L, "cannot make an array of shape %s: item %s %s",
+              ws_shape_format(f->array->ndim, f->array->shape).text, ws_shape_format(depth, f->position).text,
+              fault);
 }
 
 static void take_element(lua_State *L, filling *f) {
@@ -98,16 +98,16 @@ static int first_shape(lua_State *L, int index, int64_t *shape, ws_type *type) {
     int ndim = 0;
     lua_pushvalue(L, index);
     for (; (*type = ws_to_element(L, -1, &value)) == WS_TYPES && lua_istable(L, -1); ndim++) {
-        if (ndim == WS_MAX_DIMS) luaL_error(L, "an array has at most %d axes", WS_MAX_DIMS);
+        if (ndim == WS_MAX_DIMS) ws_raisef(L, "an array has at most %d axes", WS_MAX_DIMS);
         shape[ndim] = (int64_t)lua_rawlen(L, -1);
         lua_pushnil(L);
         if (lua_next(L, -2) && (lua_pop(L, 2), shape[ndim] == 0))
-            luaL_error(L, "an array is made from a list such as {1, 2, 3}, not from named values");
+            ws_raisef(L, "an array is made from a list such as {1, 2, 3}, not from named values");
         lua_rawgeti(L, -1, 1);
         lua_remove(L, -2);
     }
     lua_pop(L, 1);
-    if (ndim == 0) luaL_error(L, "an array is made from a list such as {1, 2, 3}");
+    if (ndim == 0) ws_raisef(L, "an array is made from a list such as {1, 2, 3}");
     if (*type == WS_TYPES) *type = WS_FLOAT64;
     return ndim;
 }
@@ -132,7 +132,7 @@ ws_array *ws_push_from_lists(lua_State *L, int index, ws_type type) {
         f = push_filled(L, index, f.widest, ndim, shape);
     }
     if (ws_type_is_complex(f.widest) && !ws_type_is_complex(f.array->type))
-        luaL_error(L, "complex values do not fit in %s", ws_type_names[type]);
+        ws_raisef(L, "complex values do not fit in %s", ws_type_names[type]);
     return f.array;
 }
 
@@ -169,8 +169,8 @@ static bool fits_in_lists(const ws_array *array) {
 static int to_lists(lua_State *L) {
     const ws_array *array = ws_check_array(L, 1);
     if (!fits_in_lists(array))
-        return luaL_error(L, "out of memory for Lua lists of shape %s",
-                          ws_shape_format(array->ndim, array->shape).text);
+        return ws_raisef(L, "out of memory for Lua lists of shape %s",
+                         ws_shape_format(array->ndim, array->shape).text);
     luaL_checkstack(L, 2 * WS_MAX_DIMS, NULL);
     push_lists(L, ws_check_packed(L, 1, array->type), 0, 0);
     return 1;

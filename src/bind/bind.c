@@ -18,6 +18,14 @@ int ws_raise(lua_State *L, const ws_error *err) {
     return lua_error(L);
 }
 
+int ws_raisef(lua_State *L, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    lua_pushvfstring(L, format, args);
+    va_end(args);
+    return lua_error(L);
+}
+
 void *ws_new_object(lua_State *L, const char *type, size_t bytes) {
     void *object = memset(lua_newuserdatauv(L, bytes, 1), 0, bytes);
     luaL_setmetatable(L, type);

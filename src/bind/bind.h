@@ -39,6 +39,8 @@ ws_device *ws_session_device(lua_State *L, const char *name);
 
 /* Raises the message as a Lua error, for `return ws_raise(L, &err)`. The shell adds the user's line. */
 int ws_raise(lua_State *L, const ws_error *err);
+/* The same with lua_pushfstring's formats. luaL_error would blame the line of our own Lua that called. */
+int ws_raisef(lua_State *L, const char *format, ...);
 
 /* A zeroed userdata with the metatable `type`, such as "ws.stream", and one user value. */
 void *ws_new_object(lua_State *L, const char *type, size_t bytes);

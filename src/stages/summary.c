@@ -3,6 +3,7 @@
 #include <float.h>
 #include <math.h>
 #include <omp.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,7 +25,12 @@ struct pass {
     void (*take)(const pass *job, void *state, int64_t time, const float *spectrum);
     void (*merge)(const pass *job, void *state); /* optional */
     const void *user;
+
+    _Atomic int64_t next; /* the first sample that no thread has taken */
+    int64_t merged;       /* the first that is not merged */
     atomic_bool failed;
+    pthread_mutex_t lock;
+    pthread_cond_t turn;
 };
 
 typedef struct {
@@ -71,6 +77,7 @@ static bool read_window(pass *job, const reader *own, int64_t first, bool report
     memset(own->state, 0, job->state_bytes);
     for (; first < end && !job->failed; first += own->block_length) {
         int64_t count = smaller(own->block_length, end - first);
+        if (ws_run_interrupted(job->run)) return ws_fail(err, "interrupted");
         if (reports && !report(job, first, err)) return false;
         if (!ws_cursor_read(own->cursor, first, count, own->block, err)) return false;
         for (int64_t t = 0; t < count; t++)
@@ -79,32 +86,50 @@ static bool read_window(pass *job, const reader *own, int64_t first, bool report
     return true;
 }
 
+static void merge_in_turn(pass *job, int64_t first, void *state) {
+    pthread_mutex_lock(&job->lock);
+    while (job->merged != first && !job->failed)
+        pthread_cond_wait(&job->turn, &job->lock);
+    job->merge(job, state);
+    job->merged += job->window;
+    pthread_cond_broadcast(&job->turn);
+    pthread_mutex_unlock(&job->lock);
+}
+
 /* Of several threads that fail, the first sets `err`. */
-static void work(pass *job, ws_error *err) {
+static void stop(pass *job, const ws_error *why, ws_error *err) {
+    pthread_mutex_lock(&job->lock);
+    if (!job->failed) *err = *why;
+    job->failed = true;
+    pthread_cond_broadcast(&job->turn);
+    pthread_mutex_unlock(&job->lock);
+}
+
+static void work(pass *job, bool reports, ws_error *err) {
     ws_error why;
     reader own = {0};
-    if (!open_reader(&own, job, &why) && !atomic_exchange(&job->failed, true)) *err = why;
-#pragma omp for ordered schedule(static, 1)
-    for (int64_t first = job->first; first < job->end; first += job->window) {
-        if (job->failed) continue;
-        if (!read_window(job, &own, first, omp_get_thread_num() == 0, &why) &&
-            !atomic_exchange(&job->failed, true))
-            *err = why;
-#pragma omp ordered
-        if (job->merge) job->merge(job, own.state);
+    bool ok = open_reader(&own, job, &why);
+    for (int64_t first;
+         ok && !job->failed && (first = atomic_fetch_add(&job->next, job->window)) < job->end;) {
+        ok = read_window(job, &own, first, reports, &why);
+        if (ok && job->merge) merge_in_turn(job, first, own.state);
     }
+    if (!ok) stop(job, &why, err);
     ws_cursor_close(own.cursor);
     free(own.block);
     free(own.state);
 }
 
 static bool run_pass(pass *job, ws_error *err) {
+    job->next = job->merged = job->first;
+    job->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    job->turn = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     int threads = (int)smaller(job->run->threads, 1 + (job->end - job->first - 1) / job->window);
     if (threads <= 1 || ws_stream_is_serial(job->stream)) {
-        work(job, err); /* outside a parallel region, so that the stages can start their own */
+        work(job, true, err); /* outside a parallel region, so that the stages can start their own */
     } else {
 #pragma omp parallel num_threads(threads)
-        work(job, err);
+        work(job, omp_get_thread_num() == 0, err);
     }
     return !job->failed && report(job, job->end, err);
 }

@@ -6,6 +6,7 @@ local function fails(pattern, action, ...)
   local ok, message = pcall(action, ...)
   assert.is_false(ok)
   assert.matches(pattern, tostring(message))
+  assert.not_matches("%.lua:%d", message)
 end
 
 local function noise(count, seed)

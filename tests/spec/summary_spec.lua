@@ -1,6 +1,8 @@
 local fixtures = require "support.fixtures"
 local support = require "support"
 
+ws.settings { quiet = true }
+
 local function open(nchan, nsamp, value)
   return ws.open(fixtures.observation { nchan = nchan, nsamp = nsamp, nbits = 32, value = value })
 end
@@ -63,6 +65,19 @@ describe("a time series", function()
     local series = ramp():timeseries { max_rows = 3 }
     assert.same({ 19.5, 23.5, 26.5 }, series.power)
     assert.near(0, (ws.array(series.time_s) - { 0.002, 0.006, 0.009 }):abs():max(), 1e-15)
+  end)
+end)
+
+describe("a dedispersed stream", function()
+  support.each_device(function(_, it)
+    it("has a time series at one DM, which peaks at the burst", function()
+      local obs = ws.open(fixtures.observation())
+      local series = obs:dedisperse(fixtures.BURST.dm):timeseries()
+      assert.near(fixtures.BURST.time_s, series.time_s[ws.array(series.power):argmax { skip_nan = true }], 0.002)
+      assert.error_matches(function()
+        obs:dedisperse(ws.dm_plan(obs, { max_dm = 100 })):spectrum()
+      end, "one DM")
+    end)
   end)
 end)
 
