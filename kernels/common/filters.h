@@ -50,27 +50,23 @@ WS_SHARED float ws_filter_inflation(int f, const ws_noise *noise) {
     return f < 10 ? 0.5f * (ratio[1] + ratio[2]) : ratio[2];
 }
 
-WS_SHARED int ws_live_in_band(const ws_search_job *job, const ws_trial *trial, int band, int64_t bin) {
-    int64_t there = bin + (int32_t)(trial->lead + trial->dm * job->band_delay[band]);
-    if (there < 0) return 0;
-    int64_t cell = ((2 * there + 1) << job->level) >> (job->cell_shift + 1);
-    return job->live[(cell & job->live_mask) * WS_BANDS + band];
+/* From a bin of the trial's sum to the bin around which it reads the band. */
+WS_SHARED int32_t ws_band_lead(const ws_search_job *job, const ws_trial *trial, int band) {
+    return (int32_t)(trial->lead + trial->dm * job->band_delay[band]);
 }
 
-WS_SHARED int ws_live_channels(const ws_search_job *job, const ws_trial *trial, int64_t bin) {
-    int live = 0;
-    for (int band = trial->first_band; band < trial->first_band + trial->nbands; band++)
-        live += ws_live_in_band(job, trial, band, bin);
-    return live;
+WS_SHARED int ws_live_at(const ws_search_job *job, int band, int64_t bin) {
+    if (bin < 0) return 0;
+    int64_t cell = ((2 * bin + 1) << job->level) >> (job->cell_shift + 1);
+    return job->live[(cell & job->live_mask) * WS_BANDS + band];
 }
 
 WS_SHARED int64_t ws_cell_middle(int64_t tile, int cell) {
     return tile * WS_SEARCH_STRIDE + (int64_t)cell * WS_PEAK_CELL + WS_PEAK_CELL / 2;
 }
 
-/* Of the sum at `bin`, if the noise is white; 0 if too few channels hold data. */
-WS_SHARED float ws_white_variance(const ws_search_job *job, const ws_trial *trial, int64_t bin) {
-    int live = ws_live_channels(job, trial, bin);
+/* Of a sum of `live` channels, if the noise is white; 0 if too few channels hold data. */
+WS_SHARED float ws_white_variance(const ws_search_job *job, const ws_trial *trial, int live) {
     return live > 0 && live >= job->band_least_live * trial->nbands ? (float)live * job->channel_variance : 0;
 }
 

@@ -1,27 +1,11 @@
 /* Kernels that sum shifted rows of bytes, and search the last sum. */
-#include <string.h>
-#ifdef __AVX2__
-#include <immintrin.h>
-#endif
-
 #include "common/filters.h"
 #include "common/rings.h"
 #include "cpu/search.h"
+#include "cpu/vector.h"
 
-#if defined __AVX512BW__
-#define VECTOR 64
-#define X86(operation, a, b) (pairs) _mm512_##operation((__m512i)(a), (__m512i)(b))
-#elif defined __AVX2__
-#define VECTOR 32
-#define X86(operation, a, b) (pairs) _mm256_##operation((__m256i)(a), (__m256i)(b))
-#else
-#define VECTOR 16
-#endif
-
-#define LANES (VECTOR / 2)
 #define HELD 4 /* vectors summed at once */
-
-typedef uint16_t pairs __attribute__((vector_size(VECTOR)));
+#define LINE 64
 
 /* Where a row's terms are, as its tiles go by. */
 typedef struct {
@@ -30,35 +14,57 @@ typedef struct {
     uint32_t length[WS_MAX_RADIX];
 } terms;
 
+WS_SHARED void add_term(terms *row, const uint8_t *arena, ws_link link, int64_t bin) {
+    const uint8_t *start = arena + ws_ring_start(link.ring);
+    row->at[row->count] = start + ws_link_place(link, bin);
+    row->end[row->count] = start + link.ring.length;
+    row->length[row->count++] = link.ring.length;
+}
+
 static void find_terms(terms *row, const uint8_t *arena, const ws_link *links, int radix, int64_t bin) {
-    for (row->count = 0; row->count < radix && links[row->count].ring.length; row->count++) {
-        const ws_link link = links[row->count];
-        const uint8_t *start = arena + ws_ring_start(link.ring);
-        row->at[row->count] = start + ws_link_place(link, bin);
-        row->end[row->count] = start + link.ring.length;
-        row->length[row->count] = link.ring.length;
-    }
+    for (row->count = 0; row->count < radix && links[row->count].ring.length;)
+        add_term(row, arena, links[row->count], bin);
 }
 
 static void advance(terms *row, int bins) {
     for (int i = 0; i < row->count; i++) {
-        row->at[i] += bins;
-        if (row->at[i] >= row->end[i]) row->at[i] -= row->length[i];
+        const uint8_t *next = row->at[i] + bins;
+        row->at[i] = next - (row->length[i] & -(uint32_t)(next >= row->end[i]));
     }
+}
+
+/* A row's neighbour reads mostly the same rings. Those that it does not are far out of the cache. */
+static void find_unread(terms *unread, const uint8_t *arena, const ws_link *links, int radix, int64_t bin,
+                        int ahead) {
+    ws_link fresh[WS_MAX_RADIX + 1] = {0};
+    const ws_link *coming = links + (size_t)ahead * radix;
+    for (int i = 0, count = 0; ahead && i < radix && coming[i].ring.length; i++) {
+        bool read = false;
+        for (int back = 1; back <= ahead; back++)
+            read |= coming[i - back * radix].ring.offset == coming[i].ring.offset;
+        if (!read) fresh[count++] = coming[i];
+    }
+    find_terms(unread, arena, fresh, radix, bin);
+}
+
+#define ROWS_AHEAD 3
+
+WS_SHARED void prefetch_terms(const terms *unread, int offset) {
+    for (int i = 0; i < unread->count; i++)
+        for (int line = 0; line < HELD * VECTOR; line += LINE)
+            __builtin_prefetch(unread->at[i] + offset + line, 0, 2);
 }
 
 /* Sums of the even and the odd bytes. Adding whole pairs and taking the odd sums out afterwards saves a
  * widening step for each load. */
-WS_SHARED void add_terms(const terms *row, int offset, pairs even[HELD], pairs odd[HELD]) {
-    pairs both[HELD] = {0}, high[HELD] = {0};
+WS_SHARED void add_terms(const terms *row, int offset, shorts even[HELD], shorts odd[HELD]) {
+    shorts both[HELD] = {0}, high[HELD] = {0};
+#pragma GCC unroll 2
     for (int i = 0; i < row->count; i++) {
+        const uint8_t *at = row->at[i] + offset;
         WS_UNROLL
         for (size_t v = 0; v < HELD; v++) {
-            pairs loaded;
-            memcpy(&loaded, row->at[i] + offset + v * VECTOR, VECTOR);
-#ifdef __AVX2__
-            __asm__("" : "+x"(loaded)); /* or the unaligned load is done twice */
-#endif
+            const shorts loaded = load_shorts(at + v * VECTOR);
             both[v] += loaded;
             high[v] += loaded >> 8;
         }
@@ -68,42 +74,37 @@ WS_SHARED void add_terms(const terms *row, int offset, pairs even[HELD], pairs o
         even[v] = both[v] - (high[v] << 8), odd[v] = high[v];
 }
 
-WS_SHARED pairs requantise(pairs sums, uint16_t zero, uint16_t gain) {
-    pairs x = sums - zero;
-#ifdef X86
-    const pairs none = {0};
-    x = X86(mulhrs_epi16, x, none + gain) + WS_BYTE_ZERO;
-    return X86(min_epi16, X86(max_epi16, x, none), none + 255);
-#else
-    for (int i = 0; i < LANES; i++) {
-        int byte = (((int16_t)x[i] * gain + (1 << 14)) >> 15) + WS_BYTE_ZERO;
-        x[i] = (uint16_t)WS_CLAMP(byte, 0, 255);
-    }
-    return x;
-#endif
+WS_SHARED shorts requantise(shorts sums, uint16_t zero, uint16_t gain) {
+    return clamp_signed(scale_signed(sums - zero, gain) + WS_BYTE_ZERO, UINT8_MAX);
 }
 
 static void sum_row(const ws_sum_job *job, int r) {
     const ws_ring ring = job->rings[r];
-    const uint16_t gain = (uint16_t)job->gain;
-    terms row;
-    find_terms(&row, job->arena, job->links + (size_t)r * job->radix, job->radix, job->first_tile * WS_TILE);
-    const uint16_t zero = (uint16_t)(row.count * WS_BYTE_ZERO);
-    uint32_t place = ws_ring_place(ring, job->first_tile * WS_TILE);
+    const ws_link *links = job->links + (size_t)r * job->radix;
+    const int64_t bin = job->first_tile * WS_TILE;
+    terms row, unread;
+    find_terms(&row, job->arena, links, job->radix, bin);
+    find_unread(&unread, job->arena, links, job->radix, bin, r + ROWS_AHEAD < job->nrows ? ROWS_AHEAD : 0);
+    if (r + 1 < job->nrows && unread.count < WS_MAX_RADIX)
+        add_term(&unread, job->arena, (ws_link){job->rings[r + 1], 0}, bin);
+    const uint16_t zero = (uint16_t)(row.count * WS_BYTE_ZERO), gain = (uint16_t)job->gain;
+    uint32_t place = ws_ring_place(ring, bin);
     for (int tile = 0; tile < job->ntiles; tile++) {
         uint8_t *out = job->arena + ws_ring_start(ring) + place;
         for (int offset = 0; offset < WS_TILE; offset += HELD * VECTOR) {
-            pairs even[HELD], odd[HELD];
+            shorts even[HELD], odd[HELD];
+            prefetch_terms(&unread, offset);
             add_terms(&row, offset, even, odd);
             WS_UNROLL
             for (size_t v = 0; v < HELD; v++) {
-                pairs bytes = requantise(even[v], zero, gain) | requantise(odd[v], zero, gain) << 8;
-                memcpy(out + offset + v * VECTOR, &bytes, VECTOR);
+                const shorts bytes = requantise(even[v], zero, gain) | requantise(odd[v], zero, gain) << 8;
+                store_shorts(out + offset + v * VECTOR, bytes);
+                if (place == 0) store_shorts(out + ring.length + offset + v * VECTOR, bytes);
             }
         }
-        if (place == 0) memcpy(out + ring.length, out, WS_TILE);
         place = place + WS_TILE < ring.length ? place + WS_TILE : 0;
         advance(&row, WS_TILE);
+        advance(&unread, WS_TILE);
     }
 }
 
@@ -115,10 +116,10 @@ void WS_SIMD(ws_cpu_sum_rows)(int threads, const ws_sum_job *job) {
 
 static void sum_tile(const terms *row, uint16_t *restrict x) {
     for (int offset = 0; offset < WS_TILE; offset += HELD * VECTOR) {
-        pairs even[HELD], odd[HELD];
+        shorts even[HELD], odd[HELD];
         add_terms(row, offset, even, odd);
         const uint16_t *evens = (const uint16_t *)even, *odds = (const uint16_t *)odd;
-        for (int i = 0; i < HELD * LANES; i++)
+        for (ptrdiff_t i = 0; i < (ptrdiff_t)HELD * SHORTS; i++)
             x[offset + 2 * i] = evens[i], x[offset + 2 * i + 1] = odds[i];
     }
 }
@@ -128,20 +129,53 @@ typedef struct {
     ws_noise noise;
 } tile_cells;
 
+/* By counting, which has no branches to mispredict. */
+static float median_of_cells(const float *values) {
+    int below[WS_TILE_CELLS] = {0};
+    for (int other = 0; other < WS_TILE_CELLS; other++)
+        for (int i = 0; i < WS_TILE_CELLS; i++)
+            below[i] += values[other] < values[i];
+    float median = 0;
+    for (int i = 0; i < WS_TILE_CELLS; i++) {
+        const float value = below[i] <= WS_TILE_CELLS / 2 ? values[i] : 0;
+        median = WS_MAX(median, value);
+    }
+    return median;
+}
+
+/* Many of a tile's cells share a cell of the live table, so each band is looked up only where it can change.
+ */
+static void count_live(const ws_search_job *job, const ws_trial *trial, int64_t tile, int *live) {
+    const int size = 1 << WS_MAX(job->cell_shift - job->level, 0);
+    memset(live, 0, WS_TILE_CELLS * sizeof *live);
+    for (int band = trial->first_band; band < trial->first_band + trial->nbands; band++)
+        for (int cell = 0, before = 0; cell < WS_TILE_CELLS;) {
+            const int64_t there = ws_cell_middle(tile, cell) + ws_band_lead(job, trial, band);
+            const int now = ws_live_at(job, band, there);
+            live[cell] += now - before;
+            before = now;
+            cell += (size - (int)(there & (size - 1)) + WS_PEAK_CELL - 1) / WS_PEAK_CELL;
+        }
+    for (int cell = 1; cell < WS_TILE_CELLS; cell++)
+        live[cell] += live[cell - 1];
+}
+
 static void measure_cells(const ws_search_job *job, const ws_trial *trial, int64_t tile, const uint16_t *x,
                           tile_cells *cells) {
     float ratios[WS_NOISE_SCALES][WS_TILE_CELLS];
+    int live[WS_TILE_CELLS];
+    count_live(job, trial, tile, live);
     for (int cell = 0; cell < WS_TILE_CELLS; cell++)
         cells->sums[cell] = ws_cell_sum(x + (size_t)cell * WS_PEAK_CELL);
     for (int cell = 0; cell < WS_TILE_CELLS; cell++) {
-        cells->white_variance[cell] = ws_white_variance(job, trial, ws_cell_middle(tile, cell));
+        cells->white_variance[cell] = ws_white_variance(job, trial, live[cell]);
         ws_noise noise = ws_cell_noise(x + (size_t)cell * WS_PEAK_CELL, cells->sums[cell],
                                        cells->sums[ws_next_cell(cell)], cells->white_variance[cell]);
         for (int scale = 0; scale < WS_NOISE_SCALES; scale++)
             ratios[scale][cell] = noise.ratio[scale];
     }
     for (int scale = 0; scale < WS_NOISE_SCALES; scale++)
-        cells->noise.ratio[scale] = ws_median(ratios[scale], WS_TILE_CELLS);
+        cells->noise.ratio[scale] = median_of_cells(ratios[scale]);
 }
 
 static void survey_tile(const ws_search_job *job, int s, int64_t tile) {
@@ -149,7 +183,7 @@ static void survey_tile(const ws_search_job *job, int s, int64_t tile) {
     float ratios[WS_NOISE_SCALES][WS_SURVEY_ROWS];
     for (int i = 0; i < survey->nrows; i++) {
         const int trial = survey->first_trial + i * survey->step;
-        uint16_t x[WS_TILE] __attribute__((aligned(VECTOR)));
+        uint16_t x[WS_TILE] ALIGNED;
         terms row;
         tile_cells cells;
         find_terms(&row, job->arena, job->links + (size_t)trial * WS_BANDS, WS_BANDS,
@@ -170,57 +204,93 @@ void WS_SIMD(ws_cpu_survey)(int threads, const ws_search_job *job) {
             survey_tile(job, s, job->first_tile + tile);
 }
 
-#define PADDED (WS_TILE + LANES + WS_PEAK_CELL)
+/* The screen keeps a tile's even and odd bins apart, as the sums come, so it never has to shuffle. */
+#define HALF (WS_TILE / 2)
 
-/* The maxima of one octave's four filters, from sums over `unit` bins; also the sums over twice that. */
-WS_SHARED void screen_octave(const uint16_t *restrict blocks, int unit, uint16_t *restrict doubled,
-                             uint16_t *tops) {
-    uint16_t two = 0, three = 0, triangle = 0, trapezoid = 0, four = 0;
-    for (int t = 0; t < WS_TILE; t++) {
-        uint16_t a = blocks[t], b = blocks[t + unit], c = blocks[t + 2 * unit], d = blocks[t + 3 * unit];
-        uint16_t ab = a + b, abc = ab + c, cd = c + d, abcd = ab + cd, abbc = abc + b, abbccd = abbc + cd;
-        doubled[t] = ab;
-        two = WS_MAX(two, ab), three = WS_MAX(three, abc), triangle = WS_MAX(triangle, abbc);
-        trapezoid = WS_MAX(trapezoid, abbccd), four = WS_MAX(four, abcd);
+typedef struct {
+    uint16_t bins[2][HALF + SHORTS] ALIGNED; /* zeros follow the tile */
+} phases;
+
+/* Returns the sum of all bins. */
+static int sum_for_screen(const terms *row, const terms *unread, phases *out, shorts *top) {
+    const uint16_t move = (uint16_t)(WS_SCREEN_ZERO - row->count * WS_BYTE_ZERO);
+    typedef uint32_t words __attribute__((vector_size(VECTOR)));
+    words totals = {0};
+    shorts most = {0};
+    for (int offset = 0; offset < WS_TILE; offset += HELD * VECTOR) {
+        shorts sums[2][HELD], total = {0};
+        prefetch_terms(unread, offset);
+        add_terms(row, offset, sums[0], sums[1]);
+        WS_UNROLL
+        for (size_t i = 0; i < (size_t)2 * HELD; i++) {
+            const shorts x = clamp_signed(sums[i % 2][i / 2] + move, WS_SCREEN_MAX);
+            store_shorts(out->bins[i % 2] + offset / 2 + i / 2 * SHORTS, x);
+            total += x;
+            most = max_unsigned(most, x);
+        }
+        totals += ((words)total & UINT16_MAX) + ((words)total >> 16);
     }
-    memset(doubled + WS_TILE, 0, (PADDED - WS_TILE) * sizeof *doubled);
-    tops[0] = two, tops[1] = three, tops[2] = triangle, tops[3] = trapezoid;
-    if (unit == 4) tops[4] = four;
+    *top = most;
+    uint32_t total = 0;
+    for (int i = 0; i < SHORTS / 2; i++)
+        total += totals[i];
+    return (int)total;
 }
 
-static bool screen(const ws_search_job *job, const ws_trial *trial, const uint16_t *restrict x, int live,
-                   const ws_noise *noise) {
-    uint16_t first[PADDED] __attribute__((aligned(VECTOR))), second[PADDED] __attribute__((aligned(VECTOR)));
-    uint16_t tops[WS_FILTERS], top = 0;
-    const int16_t move = (int16_t)(WS_SCREEN_ZERO - trial->nbands * WS_BYTE_ZERO);
-    int total = 0;
-    for (int t = 0; t < WS_TILE; t++) {
-        int16_t moved = (int16_t)(x[t] + move);
-        moved = WS_MAX(moved, (int16_t)0);
-        first[t] = (uint16_t)WS_MIN(moved, (int16_t)WS_SCREEN_MAX);
-        top = WS_MAX(top, first[t]);
-        total += first[t];
+/* One octave's four filters, and the boxcar of all four blocks. Returns the sum of the first two blocks. */
+WS_SHARED shorts filter_blocks(shorts a, shorts b, shorts c, shorts d, shorts tops[5]) {
+    const shorts ab = a + b, cd = c + d, abc = ab + c, abbc = abc + b;
+    tops[0] = max_unsigned(tops[0], ab);
+    tops[1] = max_unsigned(tops[1], abc);
+    tops[2] = max_unsigned(tops[2], abbc);
+    tops[3] = max_unsigned(tops[3], abbc + cd);
+    tops[4] = max_unsigned(tops[4], ab + cd);
+    return ab;
+}
+
+/* From sums over `unit` bins to the octave's maxima, and to sums over twice as many. */
+WS_SHARED void screen_octave(const phases *restrict from, int unit, phases *restrict to, shorts *tops) {
+    shorts own[5] = {0};
+    for (int i = 0; i < HALF; i += SHORTS) {
+        WS_UNROLL
+        for (int phase = 0; phase < 2; phase++) {
+            shorts blocks[4];
+            WS_UNROLL
+            for (int k = 0; k < 4; k++)
+                blocks[k] = load_shorts(from->bins[(phase + k * unit) % 2] + i + (phase + k * unit) / 2);
+            const shorts doubled = filter_blocks(blocks[0], blocks[1], blocks[2], blocks[3], own);
+            if (to) store_shorts(to->bins[phase] + i, doubled);
+        }
     }
-    memset(first + WS_TILE, 0, (PADDED - WS_TILE) * sizeof *first);
-    tops[0] = top;
-    screen_octave(first, 1, second, tops + 1);
-    screen_octave(second, 2, first, tops + 5);
-    screen_octave(first, 4, second, tops + 9);
-    bool passed = false;
+    memcpy(tops, own, (to ? 4 : 5) * sizeof *own);
+}
+
+static bool screen(const ws_search_job *job, const ws_trial *trial, const terms *row, const terms *unread,
+                   int live, const ws_noise *noise) {
+    phases first, second;
+    shorts tops[WS_FILTERS], over = {0};
+    for (int phase = 0; phase < 2; phase++) {
+        store_shorts(first.bins[phase] + HALF, over);
+        store_shorts(second.bins[phase] + HALF, over);
+    }
+    const int total = sum_for_screen(row, unread, &first, tops);
+    screen_octave(&first, 1, &second, tops + 1);
+    screen_octave(&second, 2, &first, tops + 5);
+    screen_octave(&first, 4, NULL, tops + 9);
     WS_UNROLL
-    for (int f = 0; f < WS_FILTERS; f++)
-        passed |= tops[f] > ws_screen_level(job, trial, f, total, live, noise);
-    return passed;
+    for (int f = 0; f < WS_FILTERS; f++) {
+        const shorts level = (shorts){0} + (uint16_t)ws_screen_level(job, trial, f, total, live, noise);
+        over |= max_unsigned(tops[f], level) ^ level;
+    }
+    return any_set(over);
 }
 
 static void find_peaks(const ws_search_job *job, int trial, int64_t tile, const uint16_t *x, ws_noise noise) {
     tile_cells cells;
-    float sorted[WS_TILE_CELLS];
     measure_cells(job, job->trials + trial, tile, x, &cells);
     for (int scale = 0; scale < WS_NOISE_SCALES; scale++)
         noise.ratio[scale] = ws_worse_noise(scale, noise.ratio[scale], cells.noise.ratio[scale]);
-    memcpy(sorted, cells.sums, sizeof sorted);
-    const float median = ws_median(sorted, WS_TILE_CELLS);
+    const float median = median_of_cells(cells.sums);
     for (int cell = 0; cell + 1 < WS_TILE_CELLS; cell++) {
         ws_peak peak = ws_best_in_cell(job, x, cells.sums, cell, median, cells.white_variance[cell], &noise);
         if (peak.snr < job->floor_snr) continue;
@@ -232,23 +302,39 @@ static void find_peaks(const ws_search_job *job, int trial, int64_t tile, const 
     }
 }
 
+static int live_channels(const ws_search_job *job, const ws_trial *trial, const int32_t *leads, int64_t bin) {
+    int live = 0;
+    for (int band = trial->first_band; band < trial->first_band + trial->nbands; band++)
+        live += ws_live_at(job, band, bin + leads[band]);
+    return live;
+}
+
 static void search_trial(const ws_search_job *job, int index) {
     const ws_trial *trial = job->trials + index;
-    terms row;
-    find_terms(&row, job->arena, job->links + (size_t)index * WS_BANDS, WS_BANDS,
-               job->first_tile * WS_SEARCH_STRIDE);
-    int live_at_end = ws_live_channels(job, trial, ws_screen_place(job->first_tile, 0));
+    const ws_link *links = job->links + (size_t)index * WS_BANDS;
+    const int64_t bin = job->first_tile * WS_SEARCH_STRIDE;
+    terms row, unread;
+    int32_t leads[WS_BANDS];
+    find_terms(&row, job->arena, links, WS_BANDS, bin);
+    find_unread(&unread, job->arena, links, WS_BANDS, bin,
+                index + ROWS_AHEAD < job->ntrials ? ROWS_AHEAD : 0);
+    for (int band = 0; band < WS_BANDS; band++)
+        leads[band] = ws_band_lead(job, trial, band);
+    int live_at_end = live_channels(job, trial, leads, bin);
     for (int64_t tile = job->first_tile; tile < job->first_tile + job->ntiles; tile++) {
         int fewest = live_at_end;
         for (int place = 1; place < WS_SCREEN_PLACES; place++) {
-            live_at_end = ws_live_channels(job, trial, ws_screen_place(tile, place));
+            live_at_end = live_channels(job, trial, leads, ws_screen_place(tile, place));
             fewest = WS_MIN(fewest, live_at_end);
         }
-        uint16_t x[WS_TILE] __attribute__((aligned(VECTOR)));
         const ws_noise noise = ws_surveyed_noise(job, trial, tile);
-        sum_tile(&row, x);
-        if (screen(job, trial, x, fewest, &noise)) find_peaks(job, index, tile, x, noise);
+        if (screen(job, trial, &row, &unread, fewest, &noise)) {
+            uint16_t x[WS_TILE] ALIGNED;
+            sum_tile(&row, x);
+            find_peaks(job, index, tile, x, noise);
+        }
         advance(&row, WS_SEARCH_STRIDE);
+        advance(&unread, WS_SEARCH_STRIDE);
     }
 }
 

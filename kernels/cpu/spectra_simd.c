@@ -1,9 +1,8 @@
 /* Kernels that read a window's spectra. Their inner loops run along channels, for the vectoriser. */
-#include <string.h>
-
 #include "common/rings.h"
 #include "common/statistics.h"
 #include "cpu/search.h"
+#include "cpu/vector.h"
 
 #define STRIP 256 /* channels at a time */
 
@@ -100,7 +99,19 @@ static void normalise(const ws_window *window, const strip_scaling *restrict str
     float x[STRIP];
     const float when = ws_from_middle(window, t);
     decode(window, t, first, count, x);
-    for (int c = 0; c < count; c++)
+    int c = 0;
+#ifdef X86
+    /* As below. The vectoriser makes branches or blends of ws_to_fixed's limits. */
+    const __m256 limit = _mm256_set1_ps(WS_FIXED_LIMIT);
+    for (; c + 8 <= count; c += 8) {
+        const __m256 level = _mm256_loadu_ps(strip->mean + c) + _mm256_loadu_ps(strip->slope + c) * when;
+        const __m256 sigmas = (_mm256_loadu_ps(x + c) - level) * _mm256_loadu_ps(strip->gain + c) - common;
+        const __m256 finite = _mm256_cmp_ps(sigmas - sigmas, limit, _CMP_ORD_Q);
+        const __m256 limited = _mm256_min_ps(_mm256_max_ps(_mm256_and_ps(sigmas, finite), -limit), limit);
+        _mm256_storeu_si256((__m256i *)(fixed + c), _mm256_cvtps_epi32(limited * (float)WS_FIXED_ONE));
+    }
+#endif
+    for (; c < count; c++)
         fixed[c] =
             ws_to_fixed(ws_normalise(x[c], strip->mean[c], strip->slope[c], strip->gain[c], when) - common);
 }
@@ -163,18 +174,52 @@ static void transpose_square(const uint8_t (*from)[STRIP], int channel, uint8_t 
         memcpy(&to[i][bin], &rows[i], 16);
 }
 
+/* memcpy is slow to start, and these runs are short. */
+WS_SHARED void copy_bins(uint8_t *to, const uint8_t *from, int nbins) {
+    int bin = 0;
+    for (; bin + VECTOR <= nbins; bin += VECTOR)
+        store_shorts(to + bin, load_shorts(from + bin));
+    if (bin < nbins) memcpy(to + bin, from + bin, nbins - bin);
+}
+
+/* ws_to_byte on each, with the saturating packs that the vectoriser does not find. */
+WS_SHARED void to_bytes(const int32_t *restrict sums, int count, float gain, uint8_t *restrict bytes) {
+    int c = 0;
+#ifdef X86
+    for (; c + 32 <= count; c += 32) {
+        __m256i rounded[4];
+        WS_UNROLL
+        for (size_t i = 0; i < 4; i++)
+            rounded[i] = _mm256_cvtps_epi32(
+                _mm256_cvtepi32_ps(_mm256_loadu_si256((const __m256i *)(sums + c) + i)) * gain);
+        const __m256i zero = _mm256_set1_epi16(WS_BYTE_ZERO),
+                      order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+        const __m256i packed =
+            _mm256_packus_epi16(_mm256_adds_epi16(_mm256_packs_epi32(rounded[0], rounded[1]), zero),
+                                _mm256_adds_epi16(_mm256_packs_epi32(rounded[2], rounded[3]), zero));
+        _mm256_storeu_si256((__m256i *)(bytes + c), _mm256_permutevar8x32_epi32(packed, order));
+    }
+#endif
+    for (; c < count; c++)
+        bytes[c] = ws_to_byte(sums[c], gain);
+}
+
 /* Moves bins[nbins][count] into the channels' rings. The bins lie within one tile. */
 static void write_bins(uint8_t *arena, const ws_ring *rings, int count, const uint8_t (*bins)[STRIP],
                        int64_t first_bin, int nbins) {
     uint8_t rows[16][BLOCK];
     for (int channel = 0; channel < count; channel += 16) {
+        for (int c = channel; c < WS_MIN(channel + 16, count); c++)
+            for (int line = 0; line < nbins; line += 64)
+                __builtin_prefetch(
+                    arena + ws_ring_start(rings[c]) + ws_ring_place(rings[c], first_bin) + line, 1);
         for (int bin = 0; bin < nbins; bin += 16)
             transpose_square(bins, channel, rows, bin);
         for (int c = channel; c < WS_MIN(channel + 16, count); c++) {
             uint32_t place = ws_ring_place(rings[c], first_bin);
             uint8_t *to = arena + ws_ring_start(rings[c]) + place;
-            memcpy(to, rows[c - channel], nbins);
-            if (place < WS_TILE) memcpy(to + rings[c].length, rows[c - channel], nbins);
+            copy_bins(to, rows[c - channel], nbins);
+            if (place < WS_TILE) copy_bins(to + rings[c].length, rows[c - channel], nbins);
         }
     }
 }
@@ -197,7 +242,7 @@ static void transpose_span(const ws_transpose_job *job, int start, int span, int
         const int t = job->first + i;
         int32_t sum[STRIP];
         if (t < window->count) {
-            if (i == start || t % (1 << window->cell_shift) == 0)
+            if (i == start || (t & ((1 << window->cell_shift) - 1)) == 0)
                 load_scaling(&strip, window, &job->scaling, t, first, count);
             normalise(window, &strip, t, job->scaling.common[t], first, count, sum);
         } else {
@@ -205,18 +250,15 @@ static void transpose_span(const ws_transpose_job *job, int start, int span, int
         }
         uint8_t(*bins)[STRIP] = levels.bins;
         for (int level = 0; level < job->nlevels; bins += block_at_level(level++)) {
-            const int bin = (i - start) >> level, filled = bin % block_at_level(level) + 1;
+            const int bin = (i - start) >> level, filled = (bin & (block_at_level(level) - 1)) + 1;
             if (job->rings[level]) {
-                const float gain = ws_level_gain(level);
-                uint8_t *restrict bytes = bins[filled - 1];
-                for (int c = 0; c < count; c++)
-                    bytes[c] = ws_to_byte(sum[c], gain);
+                to_bytes(sum, count, ws_level_gain(level), bins[filled - 1]);
                 if (filled == block_at_level(level) || i + 1 == start + span)
                     write_bins(job->arena, job->rings[level] + first, count, (const uint8_t(*)[STRIP])bins,
                                ((job->time + i) >> level) + 1 - filled, filled);
             }
             if (bin % 2 == 0) {
-                memcpy(levels.halves[level], sum, count * sizeof *sum);
+                copy_bins((uint8_t *)levels.halves[level], (uint8_t *)sum, count * (int)sizeof *sum);
                 break;
             }
             for (int c = 0; c < count; c++)

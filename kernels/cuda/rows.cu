@@ -168,7 +168,10 @@ __device__ __forceinline__ ws_noise measure_cells(const ws_search_job &job, cons
 #pragma unroll
     for (int half = 0; half < 2; half++) {
         const int cell = half * WARP + threadIdx.x;
-        white_variance[half] = ws_white_variance(&job, &trial, ws_cell_middle(index, cell));
+        int live = 0;
+        for (int band = trial.first_band; band < trial.first_band + trial.nbands; band++)
+            live += ws_live_at(&job, band, ws_cell_middle(index, cell) + ws_band_lead(&job, &trial, band));
+        white_variance[half] = ws_white_variance(&job, &trial, live);
         cells[half] = ws_cell_noise(tile.x + cell * WS_PEAK_CELL, tile.sums[cell],
                                     tile.sums[ws_next_cell(cell)], white_variance[half]);
     }
@@ -253,14 +256,13 @@ template <int unit> __device__ __forceinline__ bool screen_octave(uint32_t *bloc
 }
 
 __device__ __forceinline__ int fewest_live(const ws_search_job &job, const ws_trial &trial, int64_t index) {
-    const int lane = threadIdx.x;
+    const bool has_band = (int)threadIdx.x < trial.nbands;
+    const int band = has_band ? trial.first_band + threadIdx.x : 0, lead = ws_band_lead(&job, &trial, band);
     int fewest = INT_MAX;
 #pragma unroll
-    for (int place = 0; place < WS_SCREEN_PLACES; place++) {
-        int64_t bin = ws_screen_place(index, place);
-        int live = lane < trial.nbands ? ws_live_in_band(&job, &trial, trial.first_band + lane, bin) : 0;
-        fewest = min(fewest, warp_sum(live));
-    }
+    for (int place = 0; place < WS_SCREEN_PLACES; place++)
+        fewest = min(fewest,
+                     warp_sum(has_band ? ws_live_at(&job, band, ws_screen_place(index, place) + lead) : 0));
     return fewest;
 }
 

@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/cloned.h"
+
 #define INLINE static inline __attribute__((always_inline))
 
 enum { TILE = 1024 }; /* channels decoded at a time, to stay in the first-level cache */
@@ -34,13 +36,13 @@ static int sign_bit(const ws_sample_format *format) {
     return format->kind == WS_SAMPLE_SIGNED ? 1 << (format->nbits - 1) : 0;
 }
 
-static void load_bytes(const uint8_t *restrict src, int count, int sign, float *restrict dst) {
+INLINE void load_bytes(const uint8_t *restrict src, int count, int sign, float *restrict dst) {
 #pragma omp simd
     for (int c = 0; c < count; c++)
         dst[c] = (float)((src[c] ^ sign) - sign);
 }
 
-static void load_packed(const ws_sample_format *format, const uint8_t *product, int first, int count,
+INLINE void load_packed(const ws_sample_format *format, const uint8_t *product, int first, int count,
                         float *dst) {
     uint8_t codes[TILE + 16];
     int per_byte = 8 / format->nbits, skipped = first % per_byte;
@@ -68,7 +70,7 @@ INLINE void load_floats(const unaligned_u32 *src, int count, bool big_endian, un
 }
 
 /* The stored values of at most TILE channels. */
-static void load(const ws_sample_format *format, const uint8_t *product, int first, int count, float *dst) {
+INLINE void load(const ws_sample_format *format, const uint8_t *product, int first, int count, float *dst) {
     const unaligned_u16 *words = (const unaligned_u16 *)product;
     const unaligned_u32 *floats = (const unaligned_u32 *)product;
     if (format->nbits < 8)
@@ -85,7 +87,7 @@ static void load(const ws_sample_format *format, const uint8_t *product, int fir
         load_floats(floats + first, count, false, (unaligned_u32 *)dst);
 }
 
-static void decode_plain(const ws_sample_format *format, const uint8_t *spectrum, int first, int count,
+INLINE void decode_plain(const ws_sample_format *format, const uint8_t *spectrum, int first, int count,
                          float *restrict dst) {
     load(format, spectrum, first, count, dst);
     for (int p = 1; p < format->nproducts; p++) {
@@ -97,7 +99,7 @@ static void decode_plain(const ws_sample_format *format, const uint8_t *spectrum
     }
 }
 
-static void decode_scaled(const ws_raw *raw, const uint8_t *spectrum, size_t row, int first, int count,
+INLINE void decode_scaled(const ws_raw *raw, const uint8_t *spectrum, size_t row, int first, int count,
                           float absent, float *restrict dst) {
     const ws_sample_format *format = &raw->format;
     const float *offset = raw->offset + row * format->nchan + first;
@@ -114,7 +116,8 @@ static void decode_scaled(const ws_raw *raw, const uint8_t *spectrum, size_t row
     }
 }
 
-void ws_raw_decode(const ws_raw *raw, int64_t time, int first, int count, float absent, float *dst) {
+WS_CLONED void ws_raw_decode(const ws_raw *raw, int64_t time, int first, int count, float absent,
+                             float *dst) {
     if (raw->row[time] == WS_ROW_ABSENT) {
         for (int c = 0; c < count; c++)
             dst[c] = absent;
