@@ -17,6 +17,8 @@ limit=(timeout --foreground "${TIMEOUT_S:-600}")
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 export TMPDIR=$scratch
+# On a busy machine, threads that spin while they wait make small searches many times slower.
+export OMP_WAIT_POLICY=${OMP_WAIT_POLICY:-passive}
 
 run_oracle() {
     if "${PYTHON:-python3}" -c 'import pytest' 2>/dev/null; then

@@ -1,0 +1,52 @@
+"""The benchmark's scorer against hand-worked cases, and one small run of the whole script."""
+
+import os
+import re
+import runpy
+import subprocess
+import sys
+
+import pytest
+
+score = runpy.run_path("scripts/bench/score.py")["score"]
+
+BURST = {"time_s": 2, "dm": 300, "fwhm_s": 0.001, "snr": 20, "freq_lo_mhz": 1000, "freq_hi_mhz": 1500}
+
+
+def candidate(**changes):
+    return {"time_s": 2, "dm": 300, "snr": 19, "ref_freq_mhz": 1500, **changes}
+
+
+# The tolerance is 9 ms, and one unit of DM is 2.305 ms across this band.
+@pytest.mark.parametrize(
+    ("changes", "found"),
+    [
+        ({"time_s": 2.0089}, True),
+        ({"time_s": 1.9909}, False),
+        ({"dm": 303.8}, True),
+        ({"dm": 304}, False),
+        ({"dm": 307, "time_s": 1.992}, True),
+    ],
+)
+def test_a_match_follows_the_sweep(changes, found):
+    result = score([BURST], [candidate(**changes)])
+    assert (result.kept, result.missed, result.others) == (([0.95], [], []) if found else ([], [BURST], [19]))
+
+
+def test_duplicates_count_against_a_search():
+    result = score([BURST], [candidate(snr=8), candidate(snr=18), candidate(time_s=5, snr=7.5)])
+    assert (result.kept, result.others) == ([0.9], [8, 7.5])
+
+
+def test_a_whole_run(tmp_path):
+    file = tmp_path / "my file.fil"
+    bursts = "--preset small --nsamples 16384 --burst 1 100 2 30 --burst 2 300 1 0"
+    subprocess.run([os.environ["WHISTLER_SIMULATE"], file, *bursts.split()], check=True)
+    command = [sys.executable, "scripts/bench", f"w2={file}", f"w2mem={file}", "--folder", tmp_path]
+    command += ["--whistler", os.environ["WHISTLER"], "--device", "cpu", "--runs", "1"]
+    report = subprocess.check_output([*command, "--peer", "cp {file} seen"], text=True)
+    assert re.search(r"found +1 of 2\n +missed: 2.0000 s, DM 300", report)
+    assert "the same candidates" in report
+    assert re.search(r"dedisperse .*%", report)
+    assert all(float(gib) < 0.5 for gib in re.findall(r"host ([\d.]+) GiB", report))
+    assert (tmp_path / "w2-peer1/seen").read_bytes() == file.read_bytes()
