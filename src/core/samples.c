@@ -2,33 +2,26 @@
 
 #include <endian.h>
 #include <math.h>
-#include <string.h>
 
 #include "core/cloned.h"
 
-#define INLINE static inline __attribute__((always_inline))
+#define INLINE static inline __attribute__((always_inline)) /* so that each clone has its own copy */
 
 enum { TILE = 1024 }; /* channels decoded at a time, to stay in the first-level cache */
 
-/* With `nbits` and `high_first` constant, the compiler unrolls the inner loop and vectorises the outer. */
-INLINE void unpack_as(const uint8_t *restrict src, int nbytes, int nbits, bool high_first,
-                      uint8_t *restrict dst) {
-    const int per_byte = 8 / nbits;
-#pragma omp simd
-    for (ptrdiff_t i = 0; i < nbytes; i++) {
-#pragma GCC unroll 8
-        for (int k = 0; k < per_byte; k++)
-            dst[i * per_byte + k] =
-                (src[i] >> nbits * (high_first ? per_byte - 1 - k : k)) & ((1 << nbits) - 1);
-    }
-}
+typedef uint16_t unaligned_u16 __attribute__((aligned(1), may_alias));
+typedef uint32_t unaligned_u32 __attribute__((aligned(1), may_alias));
 
-INLINE void unpack_in_order(const uint8_t *src, int nbytes, int nbits, bool high_first, uint8_t *dst) {
-    switch (nbits) {
-    case 1: unpack_as(src, nbytes, 1, high_first, dst); break;
-    case 2: unpack_as(src, nbytes, 2, high_first, dst); break;
-    default: unpack_as(src, nbytes, 4, high_first, dst);
-    }
+/* Splits each code of 2 * nbits into two bytes. Halving vectorises well, where spreading eight ways does not.
+ */
+INLINE void split_codes(const uint8_t *restrict src, int count, int nbits, bool high_first,
+                        uint8_t *restrict dst) {
+    const uint8_t mask = (1 << nbits) - 1;
+    const int first_shift = high_first ? nbits : 0, second_shift = nbits - first_shift;
+#pragma omp simd
+    for (int i = 0; i < count; i++)
+        ((unaligned_u16 *)dst)[i] =
+            htole16((src[i] >> first_shift & mask) | (src[i] >> second_shift & mask) << 8);
 }
 
 /* Flipping the sign bit turns two's complement into offset binary, so one loop serves both kinds. */
@@ -44,18 +37,16 @@ INLINE void load_bytes(const uint8_t *restrict src, int count, int sign, float *
 
 INLINE void load_packed(const ws_sample_format *format, const uint8_t *product, int first, int count,
                         float *dst) {
-    uint8_t codes[TILE + 16];
+    uint8_t halves[2][TILE + 16];
     int per_byte = 8 / format->nbits, skipped = first % per_byte;
     int nbytes = (skipped + count + per_byte - 1) / per_byte;
-    if (format->high_first)
-        unpack_in_order(product + first / per_byte, nbytes, format->nbits, true, codes);
-    else
-        unpack_in_order(product + first / per_byte, nbytes, format->nbits, false, codes);
+    const uint8_t *codes = product + first / per_byte;
+    for (int nbits = 4, pass = 0; nbits >= format->nbits; nbits /= 2, pass++) {
+        split_codes(codes, nbytes << pass, nbits, format->high_first, halves[pass % 2]);
+        codes = halves[pass % 2];
+    }
     load_bytes(codes + skipped, count, sign_bit(format), dst);
 }
-
-typedef uint16_t unaligned_u16 __attribute__((aligned(1), may_alias));
-typedef uint32_t unaligned_u32 __attribute__((aligned(1), may_alias));
 
 INLINE void load_words(const unaligned_u16 *src, int count, bool big_endian, int sign, float *restrict dst) {
 #pragma omp simd

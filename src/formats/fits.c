@@ -1,5 +1,6 @@
 #include "formats/fits.h"
 
+#include <ctype.h>
 #include <endian.h>
 #include <math.h>
 #include <string.h>
@@ -34,6 +35,38 @@ void ws_fits_text(fitsfile *fits, const char *key, char *text, size_t size) {
     ws_copy_label(text, size, status ? "" : value);
     if (strcmp(text, "*") == 0) text[0] = '\0';
     fits_clear_errmsg();
+}
+
+/* cfitsio 4.2 overruns a buffer on a column name that is long and not in quotes, and fills memory for any
+ * number of columns, though FITS allows 999. */
+static bool is_safe_card(const char *card) {
+    const char *value = strchr(card, '=');
+    if (!value) return isprint((unsigned char)card[0]);
+    value += 1 + strspn(value + 1, " ");
+    if (strncasecmp(card, "TTYPE", 5) == 0) return *value == '\'' || *value == '/' || !*value;
+    return strncasecmp(card, "TFIELDS", 7) != 0 || strtod(value, NULL) <= 999;
+}
+
+static bool is_safe_header(const ws_infile *file, int64_t offset) {
+    char card[FLEN_CARD] = {0};
+    ws_error ended;
+    for (; ws_infile_read(file, offset, card, FLEN_CARD - 1, &ended) && is_safe_card(card);
+         offset += FLEN_CARD - 1)
+        if (strncmp(card, "END     ", 8) == 0) return true;
+    return false;
+}
+
+bool ws_fits_find_table(fitsfile *fits, const ws_infile *file, const char *name, ws_error *err) {
+    int status = 0, type;
+    for (LONGLONG next; !fits_get_hduaddrll(fits, NULL, NULL, &next, &status) && is_safe_header(file, next) &&
+                        !fits_movrel_hdu(fits, 1, &type, &status);) {
+        char found[FLEN_VALUE];
+        ws_fits_text(fits, "EXTNAME", found, sizeof found);
+        if (type == BINARY_TBL && strcasecmp(found, name) == 0) return true;
+    }
+    fits_clear_errmsg();
+    return ws_fail(err, "%s: has no readable %s table; is it cut short or corrupt?", ws_infile_path(file),
+                   name);
 }
 
 static double column_number(fitsfile *fits, const char *key, int number, double fallback) {

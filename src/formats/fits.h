@@ -4,6 +4,8 @@
 
 #include "core/infile.h"
 
+enum { WS_FITS_BLOCK = 2880 };
+
 typedef struct {
     int64_t first_byte, row_bytes; /* of the table */
     int64_t offset, bytes, count;  /* of the column in a row; count is 0 if there is no such column */
@@ -17,6 +19,9 @@ bool ws_fits_fail(const char *path, const char *doing, int status, ws_error *err
 /* Keys of the current header. One that is missing, or unset as '*', gives NAN or "". */
 double ws_fits_number(fitsfile *fits, const char *key);
 void ws_fits_text(fitsfile *fits, const char *key, char *text, size_t size);
+
+/* Moves on to the binary table of that name. `file` is the one that `fits` has open. */
+bool ws_fits_find_table(fitsfile *fits, const ws_infile *file, const char *name, ws_error *err);
 
 /* A column of the current table. */
 bool ws_fits_find_column(fitsfile *fits, const char *path, const char *name, ws_fits_column *column,

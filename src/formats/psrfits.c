@@ -203,11 +203,8 @@ static bool describe_band(ws_part *part, fitsfile *fits, const primary *keys, co
 static bool describe_opened(ws_part *part, fitsfile *fits, const ws_open_options *options, const ws_run *run,
                             ws_error *err) {
     primary keys = {0};
-    int status = 0;
-    if (!read_primary(part, fits, &keys, err)) return false;
-    if (fits_movnam_hdu(fits, BINARY_TBL, "SUBINT", 0, &status))
-        return ws_fail(err, "%s: has no readable SUBINT table; is it cut short or corrupt?", part->path);
-    return describe_shape(part, fits, options, run, err) && find_columns(part, fits, err) &&
+    return read_primary(part, fits, &keys, err) && ws_fits_find_table(fits, part->file, "SUBINT", err) &&
+           describe_shape(part, fits, options, run, err) && find_columns(part, fits, err) &&
            describe_samples(part, fits, &keys, options, err) &&
            ws_part_set_tsamp(part, "TBIN", ws_fits_number(fits, "TBIN"), options, err) &&
            ws_psrfits_place_rows(part, fits, keys.start_mjd, keys.start_s, options, run, err) &&

@@ -5,7 +5,7 @@
 
 #include "formats/psrfits.h"
 
-enum { FITS_BLOCK = 2880, LEAST_PADDING_BYTES = 16 };
+enum { LEAST_PADDING_BYTES = 16 };
 
 /* A recorder that dies leaves NAXIS2 behind the rows that it wrote, and a broken copy leaves it ahead. */
 static bool count_rows(const ws_part *part, fitsfile *fits, int64_t *nrows, const ws_run *run,
@@ -14,8 +14,10 @@ static bool count_rows(const ws_part *part, fitsfile *fits, int64_t *nrows, cons
     int64_t size = ws_infile_size(part->file), held = (size - data->first_byte) / data->row_bytes;
     double stated = fmax(0, ws_fits_number(fits, "NAXIS2"));
     *nrows = (int64_t)fmin((double)held, stated);
-    int64_t end = (data->first_byte + *nrows * data->row_bytes + FITS_BLOCK - 1) / FITS_BLOCK * FITS_BLOCK;
-    if (size - end >= data->row_bytes && size - end >= FITS_BLOCK && !(ws_fits_number(fits, "PCOUNT") > 0)) {
+    int64_t end =
+        (data->first_byte + *nrows * data->row_bytes + WS_FITS_BLOCK - 1) / WS_FITS_BLOCK * WS_FITS_BLOCK;
+    if (size - end >= data->row_bytes && size - end >= WS_FITS_BLOCK &&
+        !(ws_fits_number(fits, "PCOUNT") > 0)) {
         char next[8];
         if (!ws_infile_read(part->file, end, next, sizeof next, err)) return false;
         if (memcmp(next, "XTENSION", sizeof next) != 0) *nrows = held;

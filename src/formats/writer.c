@@ -5,6 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "core/cloned.h"
+
 enum { TILE = 1024 };
 
 static const ws_writer *const writers[] = {&ws_filterbank_writer, &ws_series_writer, &ws_npy_writer};
@@ -18,7 +20,7 @@ const ws_writer *ws_writer_for(const char *path, const ws_header *header, ws_err
     return NULL;
 }
 
-static void scale(const ws_encoding *encoding, float middle, float *spectrum) {
+WS_CLONED static void scale(const ws_encoding *encoding, float middle, float *spectrum) {
     const float *centre = encoding->centre, *gain = encoding->gain;
 #pragma omp simd
     for (int c = 0; c < encoding->format.nchan; c++) {
@@ -36,8 +38,8 @@ static void reverse(float *spectrum, int nchan) {
 }
 
 /* Returns how many values are further than `tolerance` from their code. */
-static int round_to_codes(const float *values, int count, int lowest, int highest, float tolerance,
-                          int *codes) {
+WS_CLONED static int round_to_codes(const float *values, int count, int lowest, int highest, float tolerance,
+                                    int *codes) {
     float low = (float)lowest, high = (float)highest;
     int misfits = 0;
 #pragma omp simd reduction(+ : misfits)
@@ -50,7 +52,7 @@ static int round_to_codes(const float *values, int count, int lowest, int highes
     return misfits;
 }
 
-static void pack(const int *restrict codes, int count, int nbits, uint8_t *restrict bytes) {
+WS_CLONED static void pack(const int *restrict codes, int count, int nbits, uint8_t *restrict bytes) {
     if (nbits == 8) {
 #pragma omp simd
         for (int i = 0; i < count; i++)

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/cloned.h"
 #include "stages/stream.h"
 
 /* Each input channel is summed over time in order, so the result does not depend on the blocks. */
@@ -25,7 +26,7 @@ static bool open_downsample(ws_cursor *cursor, ws_error *err) {
     return (state->spectra && state->sum && state->present) || ws_fail_memory(err);
 }
 
-static void add_spectrum(const float *spectrum, int nchan, double *sum, int32_t *present) {
+WS_CLONED static void add_spectrum(const float *spectrum, int nchan, double *sum, int32_t *present) {
 #pragma omp simd
     for (int c = 0; c < nchan; c++) {
         float value = spectrum[c];
@@ -36,7 +37,16 @@ static void add_spectrum(const float *spectrum, int nchan, double *sum, int32_t 
     }
 }
 
-static void write_means(const sums *state, int nchan, int channels, float absent, float *dst) {
+WS_CLONED static void write_channel_means(const double *sum, const int32_t *present, int nchan, float absent,
+                                          float *dst) {
+#pragma omp simd
+    for (int c = 0; c < nchan; c++) {
+        float mean = (float)(sum[c] / present[c]);
+        dst[c] = present[c] ? mean : absent;
+    }
+}
+
+static void write_group_means(const sums *state, int nchan, int channels, float absent, float *dst) {
     for (int c = 0; c < nchan; c++) {
         double sum = 0;
         int64_t present = 0;
@@ -62,7 +72,10 @@ static bool read_downsample(ws_cursor *cursor, int64_t first, int64_t count, flo
             }
             add_spectrum(state->spectra + t * input_nchan, input_nchan, state->sum, state->present);
             if (++added < factor->time) continue;
-            write_means(state, nchan, factor->channels, cursor->absent, dst);
+            if (factor->channels == 1)
+                write_channel_means(state->sum, state->present, nchan, cursor->absent, dst);
+            else
+                write_group_means(state, nchan, factor->channels, cursor->absent, dst);
             dst += nchan;
             added = 0;
         }

@@ -93,9 +93,8 @@ def test_your_reads_a_saved_filterbank(tmp_path, nbits):
     path, out = real_file("psrfits/askap_frb180417_beam28.fits"), tmp_path / "out.fil"
     original = your.Your(str(path))
     known = original.your_header
-    whistler(
-        f"ws.open '{path}':slice{{from_s = {1000 * known.tsamp}, to_mhz = 1455}}:save('{out}', {{nbits = {nbits}}})"
-    )
+    part = f"ws.open '{path}':slice{{from_s = {1000 * known.tsamp}, to_mhz = 1455}}"
+    whistler(f"{part}:save('{out}', {{nbits = {nbits}}})")
     copy = your.Your(str(out))
     header = copy.your_header
     assert (header.nbits, header.nchans, header.nspectra, header.fch1, header.foff) == (

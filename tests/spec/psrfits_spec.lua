@@ -41,7 +41,8 @@ describe("PSRFITS samples", function()
     local path = small { nbits = 1, value = every_eighth(0), forms = { DATA = "X" } }
     assert.truthy(support.read(path):find(("\1"):rep(30), 1, true))
     holds(open(path), 100, 24, every_eighth(0))
-    holds(open(small { nbits = 1, value = every_eighth(0), header = { BACKEND = "FB_1BIT" } }), 100, 24, every_eighth(1))
+    path = small { nbits = 1, value = every_eighth(0), header = { BACKEND = "FB_1BIT" } }
+    holds(open(path), 100, 24, every_eighth(1))
   end)
 
   it("are signed with SIGNINT, and shifted by TZERO", function()
@@ -220,6 +221,7 @@ describe("a PSRFITS header", function()
     ["fold-mode archive"] = { OBS_MODE = "PSR" },
     ["not PSRFITS"] = { OBS_MODE = false },
     ["SUBINT"] = { EXTNAME = "HISTORY" },
+    ["corrupt"] = { TFIELDS = 2000000000 },
     ["0 channels"] = { NCHAN = 0 },
     ["no NBITS"] = { NBITS = "*" },
     ["NSBLK is -1"] = { NSBLK = -1 },
@@ -239,6 +241,12 @@ describe("a PSRFITS header", function()
     for length = 5, 2 * 2880 + 600, 97 do
       fails({ path }, ws.open, support.write(path, bytes:sub(1, length)))
     end
+  end)
+
+  it("is refused if a column's name is overwritten", function()
+    local path = small()
+    support.write(path, (support.read(path):gsub("(TTYPE2  = )" .. ("."):rep(70), "%1" .. ("\255"):rep(70))))
+    fails({ path, "corrupt" }, ws.open, path)
   end)
 
   it("is found under a name that cfitsio would take for a filter", function()

@@ -165,7 +165,8 @@ end)
 
 describe("what is not an observation", function()
   it("gives an error naming the file and the cause", function()
-    for cause, contents in pairs { empty = "", neither = "Observing log\n", gzip = "\x1f\x8b\8\0", HDF5 = "\x89HDF\r\n" } do
+    local files = { empty = "", neither = "Observing log\n", gzip = "\x1f\x8b\8\0", HDF5 = "\x89HDF\r\n" }
+    for cause, contents in pairs(files) do
       local path = support.write(support.tmpfile "x.fil", contents)
       fails({ path, cause }, ws.open, path)
     end

@@ -12,7 +12,8 @@ describe("slicing, masking and downsampling", function()
   it("keep the observation's start and reference frequency", function()
     local sliced = open(small()):slice { from_s = 0.02, to_mhz = 1490 }
     local h = sliced:slice({ from_s = 0.03 }):downsample({ time = 4, channels = 3 }).header
-    assert.same({ 21600, 1500, 17, 0.004, 3, 32 }, { h.mjd_s, h.ref_freq_mhz, h.nsamp, h.tsamp_s, h.chan_width_mhz, h.nbits })
+    assert.same({ 21600, 1500 }, { h.mjd_s, h.ref_freq_mhz })
+    assert.same({ 17, 0.004, 3, 32 }, { h.nsamp, h.tsamp_s, h.chan_width_mhz, h.nbits })
     assert.near(0.03, h.start_s, 1e-12)
     assert.same({ 1489, 1486, 1483, 1480 }, h.freqs_mhz)
   end)
