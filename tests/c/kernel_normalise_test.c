@@ -1,0 +1,183 @@
+/* The kernels that normalise spectra: sum_bands and transpose. */
+#include "conformance_spectra.h"
+
+/* `common` covers whole cells, as it does in a search. */
+static size_t common_length(const spectra *data) {
+    return (size_t)count_cells(&data->window) << data->window.cell_shift;
+}
+
+/* Some channels are dead, and some have a gain that saturates them. */
+static ws_scaling random_scaling(const spectra *data) {
+    const int nchan = data->window.raw.format.nchan, cells = count_cells(&data->window) * nchan;
+    ws_channel *channels = host_array(nchan, sizeof *channels);
+    uint8_t *alive = host_array(cells, 1);
+    float *common = host_array(common_length(data), sizeof *common);
+    for (int c = 0; c < nchan; c++) {
+        channels[c].mean = (float)(data->middle + 0.02 * gaussian() * data->span);
+        channels[c].slope = (float)(c % 2 ? 0 : 0.1 * gaussian() * data->span / data->window.count);
+        channels[c].gain = (float)((c % 11 == 3 ? 400 : c % 11 == 5 ? 0 : 3 + uniform()) / data->span);
+    }
+    for (int i = 0; i < cells; i++)
+        alive[i] = below(8) > 0;
+    for (size_t t = 0; t < common_length(data); t++)
+        common[t] = below(50) ? (float)(0.3 * gaussian()) : NAN;
+    return (ws_scaling){channels, alive, common};
+}
+
+static ws_scaling scaling_on_device(const spectra *data, const ws_scaling *scaling) {
+    const size_t nchan = data->window.raw.format.nchan;
+    return (ws_scaling){to_device(scaling->channels, nchan * sizeof(ws_channel)),
+                        to_device(scaling->alive, count_cells(&data->window) * nchan),
+                        to_device(scaling->common, common_length(data) * sizeof(float))};
+}
+
+/* The least and most that a fixed-point sum can be. They differ only where a float's error decides how a
+ * sample rounds. */
+typedef struct {
+    double low, high;
+} bounds;
+
+static double fixed_point(double sigmas) {
+    return rint(WS_FIXED_ONE * (fabs(sigmas) < WS_FIXED_LIMIT ? sigmas : copysign(WS_FIXED_LIMIT, sigmas)));
+}
+
+static void add_sample(bounds *sum, const spectra *data, const ws_scaling *scaling, int t, int c) {
+    const int nchan = data->window.raw.format.nchan, count = data->window.count;
+    if (t >= count || !scaling->alive[(t >> data->window.cell_shift) * nchan + c]) return;
+    const ws_channel *channel = scaling->channels + c;
+    const double sigmas =
+        (data->values[t * nchan + c] - channel->mean - channel->slope * (t - count / 2.0)) * channel->gain -
+        (scaling->common ? scaling->common[t] : 0);
+    const double error = 8 * 0x1p-24 * (data->span * channel->gain + 1);
+    if (!isfinite(sigmas)) return;
+    sum->low += fixed_point(sigmas - error);
+    sum->high += fixed_point(sigmas + error);
+}
+
+static void check_bands(int format, int nchan, int count, int cell_shift) {
+    const spectra data = random_spectra("sum_bands", format, nchan, count, cell_shift);
+    ws_scaling scaling = random_scaling(&data);
+    int32_t *sums = NULL;
+    FOR_EACH_BACK_END {
+        const ws_bands_job job = {window_on_device(&data), scaling_on_device(&data, &scaling),
+                                  to_device(NULL, sizeof *sums * count * WS_COMMON_BANDS)};
+        run_kernel(sum_bands, &job);
+        same_bits(&sums, job.sums, count, WS_COMMON_BANDS);
+    }
+    scaling.common = NULL;
+    for (int t = 0; t < count; t++)
+        for (int band = 0; band < WS_COMMON_BANDS; band++) {
+            bounds sum = {0, 0};
+            for (int c = band * nchan / WS_COMMON_BANDS; c < (band + 1) * nchan / WS_COMMON_BANDS; c++)
+                add_sample(&sum, &data, &scaling, t, c);
+            expect_near(sums[t * WS_COMMON_BANDS + band], (sum.low + sum.high) / 2, (sum.high - sum.low) / 2,
+                        "sums[%d][%d]", t, band);
+        }
+}
+
+static void check_bands_layout(int format, int nchan) {
+    check_bands(format, nchan, 333, 4 + (format + nchan) % 3);
+}
+
+static void sums_bands_in_every_format(void **state) {
+    for_each_layout(check_bands_layout);
+    check_bands(PLAIN_BYTES, 4096, 64, 4);
+    check_bands(PLAIN_BYTES, 2500, 17, 4);
+    check_bands(PLAIN_BYTES, 33, 1, 8);
+    check_bands(PLAIN_BYTES, 128, 4096, 6);
+    end_test();
+}
+
+/* Puts each bin in `expected`, having checked it. */
+static void check_bins(const spectra *data, const ws_transpose_job *job, int level, int c,
+                       uint8_t *expected) {
+    const ws_ring ring = job->rings[level][c];
+    const double gain = WS_BYTE_SIGMA / (WS_FIXED_ONE * sqrt(1 << level));
+    for (int i = 0; i < job->count; i += 1 << level) {
+        bounds sum = {0, 0};
+        for (int t = job->first + i; t < job->first + i + (1 << level); t++)
+            add_sample(&sum, data, &job->scaling, t, c);
+        const double low = saturated(rint(WS_BYTE_ZERO + sum.low * gain - 1e-4)),
+                     high = saturated(rint(WS_BYTE_ZERO + sum.high * gain + 1e-4));
+        const int64_t bin = (job->time + i) >> level;
+        const int got = job->arena[ring_index(ring, bin)];
+        expect_near(got, (low + high) / 2, (high - low) / 2, "level %d, channel %d, bin %d", level, c,
+                    i >> level);
+        set_bin(expected, ring, bin, got);
+    }
+}
+
+/* Bit l of `levels` asks for level l. Rings lie level by level, and channel by channel within that. */
+static void check_transpose(const spectra *data, int first, int count, int64_t time, unsigned levels) {
+    const int nchan = data->window.raw.format.nchan;
+    ws_transpose_job host = {data->window, random_scaling(data), first, count, time, .arena = NULL};
+    size_t bytes = 0;
+    for (; levels >> host.nlevels; host.nlevels++) {
+        if (!(levels >> host.nlevels & 1)) continue;
+        ws_ring *rings = host_array(nchan, sizeof *rings);
+        for (int c = 0; c < nchan; c++)
+            rings[c] = add_ring(&bytes, ((count >> host.nlevels) + WS_TILE - 1) / WS_TILE + c % 3);
+        host.rings[host.nlevels] = rings;
+    }
+    uint8_t *expected = memset(host_array(bytes, 1), UNWRITTEN, bytes);
+    FOR_EACH_BACK_END {
+        ws_transpose_job job = host;
+        job.window = window_on_device(data);
+        job.scaling = scaling_on_device(data, &host.scaling);
+        job.arena = to_device(NULL, bytes);
+        for (int level = 0; level < job.nlevels; level++)
+            if (job.rings[level]) job.rings[level] = to_device(job.rings[level], nchan * sizeof(ws_ring));
+        run_kernel(transpose, &job);
+        uint8_t *arena = from_device(job.arena, bytes);
+        if (!host.arena) host.arena = arena;
+        for (int level = 0; level < job.nlevels; level++)
+            for (int c = 0; job.rings[level] && c < nchan; c++) {
+                char name[32];
+                if (arena == host.arena) check_bins(data, &host, level, c, expected);
+                snprintf(name, sizeof name, "level %d, channel", level);
+                expect_ring(arena, expected, host.rings[level][c], name, c);
+            }
+    }
+}
+
+static void check_transpose_layout(int format, int nchan) {
+    const spectra data = random_spectra("transpose", format, nchan, format % 3 ? 1100 : 901, 5);
+    check_transpose(&data, 16 * below(4), WS_TILE, (int64_t)WS_TILE * below(6), 0x3);
+}
+
+static void transposes_every_format(void **state) {
+    for_each_layout(check_transpose_layout);
+    end_test();
+}
+
+static void transposes_to_every_level(void **state) {
+    static const struct {
+        int format, nchan, spectra, cell_shift, first, count;
+        int64_t time;
+        unsigned levels;
+    } cases[] = {
+        {PLAIN_BYTES, 33, 4096, 6, 0, 4096, 0, 0x7ff},
+        {PLAIN_BYTES, 132, 2048, 5, 1024, 1024, (1LL << 32) - 1024, 0x7ff},
+        {PLAIN_BYTES, 64, 16384, 8, 0, 16384, 5LL << 32, 0x425},
+        {PLAIN_BYTES, 7, 5003, 7, 48, 8192, 3LL << 38, 0x3001},
+        {PLAIN_BYTES, 16, 1024, 4, 2048, 1024, 2048, 0x41},
+        {PLAIN_FLOATS + 6, 7, 3001, 10, 1008, 2048, (1LL << 33) + 2048, 0x7f0},
+        {8 * 1 + 1, 260, 1024, 4, 0, 1024, 7168, 0x20},
+    };
+    for (int i = 0; i < COUNT(cases); i++) {
+        const spectra data = random_spectra("transpose to many levels", cases[i].format, cases[i].nchan,
+                                            cases[i].spectra, cases[i].cell_shift);
+        check_transpose(&data, cases[i].first, cases[i].count, cases[i].time, cases[i].levels);
+    }
+    end_test();
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(sums_bands_in_every_format),
+        cmocka_unit_test(transposes_every_format),
+        cmocka_unit_test(transposes_to_every_level),
+        cmocka_unit_test(the_gpu_took_part),
+    };
+    return cmocka_run_group_tests(tests, open_back_ends, close_back_ends);
+}
