@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #ifdef __CUDACC__
-#define WS_SHARED static __host__ __device__ __forceinline__
+#define WS_SHARED static __device__ __forceinline__
 #define WS_UNROLL _Pragma("unroll")
 #else
 #define WS_SHARED static inline __attribute__((always_inline, unused))

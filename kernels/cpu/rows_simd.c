@@ -108,10 +108,13 @@ static void sum_row(const ws_sum_job *job, int r) {
     }
 }
 
-void WS_SIMD(ws_cpu_sum_rows)(int threads, const ws_sum_job *job) {
-#pragma omp parallel for num_threads(threads) schedule(dynamic, 64)
-    for (int r = 0; r < job->nrows; r++)
-        sum_row(job, r);
+void WS_SIMD(ws_cpu_sum_rows)(int threads, const ws_sum_job *jobs, int count) {
+#pragma omp parallel num_threads(threads)
+    for (const ws_sum_job *job = jobs; job < jobs + count; job++) {
+#pragma omp for schedule(dynamic, 128) nowait
+        for (int r = 0; r < job->nrows; r++)
+            sum_row(job, r);
+    }
 }
 
 static void sum_tile(const terms *row, uint16_t *restrict x) {
@@ -197,11 +200,14 @@ static void survey_tile(const ws_search_job *job, int s, int64_t tile) {
         ws_noise_at(job, s, tile)->ratio[scale] = ws_median(ratios[scale], survey->nrows);
 }
 
-void WS_SIMD(ws_cpu_survey)(int threads, const ws_search_job *job) {
-#pragma omp parallel for num_threads(threads) collapse(2) schedule(dynamic)
-    for (int s = 0; s < job->nsurveys; s++)
-        for (int tile = 0; tile < job->ntiles; tile++)
-            survey_tile(job, s, job->first_tile + tile);
+void WS_SIMD(ws_cpu_survey)(int threads, const ws_search_job *jobs, int count) {
+#pragma omp parallel num_threads(threads)
+    for (const ws_search_job *job = jobs; job < jobs + count; job++) {
+#pragma omp for collapse(2) schedule(dynamic) nowait
+        for (int s = 0; s < job->nsurveys; s++)
+            for (int tile = 0; tile < job->ntiles; tile++)
+                survey_tile(job, s, job->first_tile + tile);
+    }
 }
 
 /* The screen keeps a tile's even and odd bins apart, as the sums come, so it never has to shuffle. */
@@ -338,8 +344,11 @@ static void search_trial(const ws_search_job *job, int index) {
     }
 }
 
-void WS_SIMD(ws_cpu_search)(int threads, const ws_search_job *job) {
-#pragma omp parallel for num_threads(threads) schedule(dynamic, 32)
-    for (int trial = 0; trial < job->ntrials; trial++)
-        search_trial(job, trial);
+void WS_SIMD(ws_cpu_search)(int threads, const ws_search_job *jobs, int count) {
+#pragma omp parallel num_threads(threads)
+    for (const ws_search_job *job = jobs; job < jobs + count; job++) {
+#pragma omp for schedule(dynamic, 64) nowait
+        for (int trial = 0; trial < job->ntrials; trial++)
+            search_trial(job, trial);
+    }
 }

@@ -14,16 +14,16 @@ static void transpose(ws_device *device, ws_lane lane, const ws_transpose_job *j
     WS_PICK_SIMD(device, ws_cpu_transpose)(device->threads, job);
 }
 
-static void sum_rows(ws_device *device, ws_lane lane, const ws_sum_job *job) {
-    WS_PICK_SIMD(device, ws_cpu_sum_rows)(device->threads, job);
+static void sum_rows(ws_device *device, ws_lane lane, const ws_sum_job *jobs, int count) {
+    WS_PICK_SIMD(device, ws_cpu_sum_rows)(device->threads, jobs, count);
 }
 
-static void survey(ws_device *device, ws_lane lane, const ws_search_job *job) {
-    WS_PICK_SIMD(device, ws_cpu_survey)(device->threads, job);
+static void survey(ws_device *device, ws_lane lane, const ws_search_job *jobs, int count) {
+    WS_PICK_SIMD(device, ws_cpu_survey)(device->threads, jobs, count);
 }
 
-static void search(ws_device *device, ws_lane lane, const ws_search_job *job) {
-    WS_PICK_SIMD(device, ws_cpu_search)(device->threads, job);
+static void search(ws_device *device, ws_lane lane, const ws_search_job *jobs, int count) {
+    WS_PICK_SIMD(device, ws_cpu_search)(device->threads, jobs, count);
 }
 
 /* Short runs of times keep the spectra that they touch in the cache from one channel to the next. */

@@ -7,8 +7,8 @@ extern const ws_search_kernels ws_cpu_search_kernels;
 typedef void ws_examine_fn(int threads, const ws_examine_job *job);
 typedef void ws_bands_fn(int threads, const ws_bands_job *job);
 typedef void ws_transpose_fn(int threads, const ws_transpose_job *job);
-typedef void ws_sum_fn(int threads, const ws_sum_job *job);
-typedef void ws_search_fn(int threads, const ws_search_job *job);
+typedef void ws_sum_fn(int threads, const ws_sum_job *jobs, int count);
+typedef void ws_search_fn(int threads, const ws_search_job *jobs, int count);
 
 WS_DECLARE_SIMD(ws_examine_fn, ws_cpu_examine);
 WS_DECLARE_SIMD(ws_bands_fn, ws_cpu_sum_bands);

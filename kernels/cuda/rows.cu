@@ -12,6 +12,23 @@ constexpr int WARPS = 8;
 constexpr int HALF = WS_TILE / 2;
 constexpr int WORDS = 8; /* of four bins, that a lane holds */
 
+/* Jobs that share a launch. Each has `across` blocks for every one of its tiles. */
+template <typename Job> struct Batch {
+    static constexpr int MOST = 12; /* a kernel's arguments are limited to 4 KiB */
+    Job jobs[MOST];
+    unsigned end[MOST], across[MOST];
+
+    __device__ const Job &find(int &block, int &tile) const {
+        int j = 0;
+        while (blockIdx.x >= end[j])
+            j++;
+        const unsigned own = blockIdx.x - (j ? end[j - 1] : 0);
+        tile = own / across[j];
+        block = own - tile * across[j];
+        return jobs[j];
+    }
+};
+
 /* Word w holds the sums of bins 4 w and 4 w + 2 in `even`, and of 4 w + 1 and 4 w + 3 in `odd`. */
 struct Sums {
     uint32_t even[WORDS], odd[WORDS];
@@ -90,10 +107,12 @@ __device__ __forceinline__ uint32_t pack_bytes(uint32_t before, int high, int lo
     return packed;
 }
 
-__global__ void __launch_bounds__(WARP *WARPS) sum_rows(const __grid_constant__ ws_sum_job job) {
-    const int row = blockIdx.x * WARPS + threadIdx.y;
+__global__ void __launch_bounds__(WARP *WARPS) sum_rows(const __grid_constant__ Batch<ws_sum_job> batch) {
+    int block, tile;
+    const ws_sum_job &job = batch.find(block, tile);
+    const int row = block * WARPS + threadIdx.y;
     if (row >= job.nrows) return;
-    const int64_t bin = (job.first_tile + blockIdx.y) * WS_TILE;
+    const int64_t bin = (job.first_tile + tile) * WS_TILE;
     const Sums sums = sum_links(job.arena, job.links + (size_t)row * job.radix, job.radix, bin);
     const int bias = (1 << 14) + (WS_BYTE_ZERO << 15) - sums.terms * WS_BYTE_ZERO * job.gain;
     const auto scaled = [&](uint32_t sum) { return ((int)sum * job.gain + bias) >> 15; };
@@ -181,11 +200,13 @@ __device__ __forceinline__ ws_noise measure_cells(const ws_search_job &job, cons
     return noise;
 }
 
-__global__ void __launch_bounds__(WARP *WARPS) survey(const __grid_constant__ ws_search_job job) {
+__global__ void __launch_bounds__(WARP *WARPS) survey(const __grid_constant__ Batch<ws_search_job> batch) {
     __shared__ Tile tiles[WARPS];
     __shared__ ws_noise rows[WS_SURVEY_ROWS];
-    const ws_survey sample = job.surveys[blockIdx.x];
-    const int64_t index = job.first_tile + blockIdx.y;
+    int block, tile;
+    const ws_search_job &job = batch.find(block, tile);
+    const ws_survey sample = job.surveys[block];
+    const int64_t index = job.first_tile + tile;
     for (int row = threadIdx.y; row < sample.nrows; row += WARPS) {
         const int trial = sample.first_trial + row * sample.step;
         uint32_t pairs[WS_PEAK_CELL];
@@ -201,7 +222,7 @@ __global__ void __launch_bounds__(WARP *WARPS) survey(const __grid_constant__ ws
     if (scale >= WS_NOISE_SCALES) return;
     float mine = (int)threadIdx.x < sample.nrows ? rows[threadIdx.x].ratio[scale] : INFINITY;
     float median = warp_select(mine, INFINITY, sample.nrows / 2);
-    if (threadIdx.x == 0) ws_noise_at(&job, blockIdx.x, index)->ratio[scale] = median;
+    if (threadIdx.x == 0) ws_noise_at(&job, block, index)->ratio[scale] = median;
 }
 
 __device__ __noinline__ void find_peaks(const ws_search_job &job, int trial, int64_t index, Tile &tile,
@@ -292,11 +313,13 @@ __device__ __forceinline__ bool screen(const ws_search_job &job, const ws_trial 
     return __any_sync(ALL_LANES, passed);
 }
 
-__global__ void __launch_bounds__(WARP *WARPS, 3) search(const __grid_constant__ ws_search_job job) {
+__global__ void __launch_bounds__(WARP *WARPS, 3) search(const __grid_constant__ Batch<ws_search_job> batch) {
     __shared__ Tile tiles[WARPS];
-    const int row = blockIdx.x * WARPS + threadIdx.y;
+    int block, tile;
+    const ws_search_job &job = batch.find(block, tile);
+    const int row = block * WARPS + threadIdx.y;
     if (row >= job.ntrials) return;
-    const int64_t index = job.first_tile + blockIdx.y;
+    const int64_t index = job.first_tile + tile;
     const ws_trial trial = job.trials[row];
     const ws_noise noise = ws_surveyed_noise(&job, &trial, index);
     const int live = fewest_live(job, trial, index);
@@ -307,22 +330,34 @@ __global__ void __launch_bounds__(WARP *WARPS, 3) search(const __grid_constant__
     find_peaks(job, row, index, tiles[threadIdx.y], noise);
 }
 
-template <typename Job>
-void launch(void (*kernel)(Job), ws_device *device, ws_lane lane, const Job *job, unsigned blocks) {
-    kernel<<<dim3(blocks, job->ntiles), dim3(WARP, WARPS), 0, ws_gpu_stream(device, lane)>>>(*job);
+template <typename Job, typename Across>
+void launch(void (*kernel)(Batch<Job>), ws_device *device, ws_lane lane, const Job *jobs, int count,
+            Across across) {
+    for (int first = 0; first < count; first += Batch<Job>::MOST) {
+        Batch<Job> batch = {};
+        unsigned blocks = 0;
+        for (int j = 0; j < WS_MIN(count - first, Batch<Job>::MOST); j++) {
+            batch.jobs[j] = jobs[first + j];
+            batch.across[j] = across(batch.jobs[j]);
+            batch.end[j] = blocks += batch.across[j] * batch.jobs[j].ntiles;
+        }
+        if (blocks) kernel<<<blocks, dim3(WARP, WARPS), 0, ws_gpu_stream(device, lane)>>>(batch);
+    }
     ws_gpu_check(device, cudaGetLastError());
 }
 
-void launch_sum_rows(ws_device *device, ws_lane lane, const ws_sum_job *job) {
-    launch(sum_rows, device, lane, job, ws_blocks(job->nrows, WARPS));
+void launch_sum_rows(ws_device *device, ws_lane lane, const ws_sum_job *jobs, int count) {
+    launch(sum_rows, device, lane, jobs, count,
+           [](const ws_sum_job &job) { return ws_blocks(job.nrows, WARPS); });
 }
 
-void launch_survey(ws_device *device, ws_lane lane, const ws_search_job *job) {
-    launch(survey, device, lane, job, job->nsurveys);
+void launch_survey(ws_device *device, ws_lane lane, const ws_search_job *jobs, int count) {
+    launch(survey, device, lane, jobs, count, [](const ws_search_job &job) { return job.nsurveys; });
 }
 
-void launch_search(ws_device *device, ws_lane lane, const ws_search_job *job) {
-    launch(search, device, lane, job, ws_blocks(job->ntrials, WARPS));
+void launch_search(ws_device *device, ws_lane lane, const ws_search_job *jobs, int count) {
+    launch(search, device, lane, jobs, count,
+           [](const ws_search_job &job) { return ws_blocks(job.ntrials, WARPS); });
 }
 
 } // namespace

@@ -173,58 +173,101 @@ template <Layout layout> __global__ void sum_bands(const __grid_constant__ ws_ba
     }
 }
 
-template <int count> struct alignas(count < 16 ? count : 16) Bytes { uint8_t at[count]; };
+/* A block of threads gathers a span of 32 channels' bins in shared memory, so that it can write whole lines.
+ */
+constexpr int RUN_LEVELS = 4, SPAN_LEVELS = 9, SPAN = 1 << SPAN_LEVELS, SPAN_WARPS = 8;
+static_assert(RUN == 1 << RUN_LEVELS);
 
-template <int count>
-__device__ __forceinline__ void write_bins(const ws_transpose_job &job, int c, int level, int64_t time,
-                                           const int *sums) {
-    if (!job.rings[level]) return;
-    const ws_ring ring = job.rings[level][c];
-    const uint32_t place = ws_ring_place(ring, time >> level);
-    const float gain = ws_level_gain(level);
-    Bytes<count> bytes;
-#pragma unroll
-    for (int i = 0; i < count; i++)
-        bytes.at[i] = ws_to_byte(sums[i], gain);
-    uint8_t *to = job.arena + ws_ring_start(ring) + place;
-    *reinterpret_cast<Bytes<count> *>(to) = bytes;
-    if (place < WS_TILE) *reinterpret_cast<Bytes<count> *>(to + ring.length) = bytes;
+struct Span {
+    /* A channel's level l starts at 2 SPAN (1 - 2^-l). The padding spreads channels over the banks. */
+    alignas(16) uint8_t bytes[WARP][2 * SPAN + 16];
+    int runs[SPAN / RUN][WARP];
+};
+
+__device__ __forceinline__ int level_start(int level) {
+    return 2 * SPAN - (2 * SPAN >> level);
 }
 
-constexpr int BLOCK_LEVELS = 5, BLOCK = 1 << BLOCK_LEVELS; /* a block fills a 32-byte sector at level 0 */
+template <int count> struct alignas(count) Bytes { uint8_t at[count]; };
 
-/* Writes the block at `level` and those above it, down to one bin, which is left in sums[0]. */
-template <int level>
-__device__ __forceinline__ void write_block(const ws_transpose_job &job, int c, int64_t time, int *sums) {
-    constexpr int count = BLOCK >> level;
-    write_bins<count>(job, c, level, time, sums);
+/* Keeps the run's bins at `level` and above, down to one, which is left in sums[0]. */
+template <int level> __device__ __forceinline__ void keep_run(uint8_t *bytes, int run, int *sums) {
+    constexpr int count = RUN >> level;
+    Bytes<count> bins;
+#pragma unroll
+    for (int i = 0; i < count; i++)
+        bins.at[i] = ws_to_byte(sums[i], ws_level_gain(level));
+    reinterpret_cast<Bytes<count> *>(bytes + level_start(level))[run] = bins;
     if constexpr (count > 1) {
 #pragma unroll
         for (int i = 0; i < count / 2; i++)
             sums[i] = sums[2 * i] + sums[2 * i + 1];
-        write_block<level + 1>(job, c, time, sums);
+        keep_run<level + 1>(bytes, run, sums);
     }
 }
 
-template <Layout layout> __global__ void transpose(const __grid_constant__ ws_transpose_job job, int span) {
-    const int c = blockIdx.x * THREADS + threadIdx.x, start = blockIdx.y * span;
-    if (c >= job.window.raw.format.nchan) return;
-    int halves[WS_MAX_LEVELS]; /* the first half of each level's unfinished pair */
-    for (int i = start; i < start + span; i += BLOCK) {
-        int sums[BLOCK];
-#pragma unroll
-        for (int run = 0; run < BLOCK; run += RUN)
-            normalise<layout>(job.window, job.scaling, job.scaling.common, c, job.first + i + run,
-                              reinterpret_cast<int(&)[RUN]>(sums[run]));
-        write_block<0>(job, c, job.time + i, sums);
-        for (int level = BLOCK_LEVELS; level + 1 < job.nlevels; level++) {
+template <typename Bins>
+__device__ __forceinline__ void write_bins(const ws_transpose_job &job, int c, int level, int64_t bin,
+                                           Bins bins) {
+    if (!job.rings[level]) return;
+    const ws_ring ring = job.rings[level][c];
+    const uint32_t place = ws_ring_place(ring, bin);
+    uint8_t *to = job.arena + ws_ring_start(ring) + place;
+    *reinterpret_cast<Bins *>(to) = bins;
+    if (place < WS_TILE) *reinterpret_cast<Bins *>(to + ring.length) = bins;
+}
+
+/* Levels above a run's have few bins, which one thread a channel makes by carrying each pair's first half. */
+__device__ __forceinline__ void write_coarse(const ws_transpose_job &job, const Span &span, int c, int first,
+                                             int *halves) {
+    for (int run = 0; run < SPAN / RUN; run++) {
+        const int i = first + run * RUN;
+        int sum = span.runs[run][threadIdx.x];
+        for (int level = RUN_LEVELS; level + 1 < job.nlevels; level++) {
             if ((i >> level) % 2 == 0) {
-                halves[level] = sums[0];
+                halves[level] = sum;
                 break;
             }
-            sums[0] += halves[level];
-            write_bins<1>(job, c, level + 1, job.time + i, sums);
+            sum += halves[level];
+            write_bins(job, c, level + 1, (job.time + i) >> (level + 1),
+                       ws_to_byte(sum, ws_level_gain(level + 1)));
         }
+    }
+}
+
+__device__ __forceinline__ void write_fine(const ws_transpose_job &job, const Span &span, int first_channel,
+                                           int channels, int64_t time) {
+    constexpr int QUADS = (2 * SPAN - (SPAN >> RUN_LEVELS)) / sizeof(uint4);
+    for (int own = threadIdx.y - 1; own < channels; own += SPAN_WARPS - 1)
+        for (int quad = threadIdx.x; quad < QUADS; quad += WARP) {
+            const int at = quad * sizeof(uint4), level = __clz(2 * SPAN - 1 - at) - __clz(2 * SPAN - 1);
+            write_bins(job, first_channel + own, level, (time >> level) + at - level_start(level),
+                       *reinterpret_cast<const uint4 *>(span.bytes[own] + at));
+        }
+}
+
+template <Layout layout>
+__global__ void __launch_bounds__(WARP *SPAN_WARPS, 4)
+    transpose(const __grid_constant__ ws_transpose_job job, int length) {
+    __shared__ Span span;
+    const int first_channel = blockIdx.x * WARP, c = first_channel + threadIdx.x;
+    const int channels = min(WARP, job.window.raw.format.nchan - first_channel);
+    const bool has_channel = (int)threadIdx.x < channels;
+    int halves[WS_MAX_LEVELS];
+    for (int first = blockIdx.y * length; first < (int)(blockIdx.y + 1) * length; first += SPAN) {
+        for (int run = threadIdx.y; has_channel && run < SPAN / RUN; run += SPAN_WARPS) {
+            int sums[RUN];
+            normalise<layout>(job.window, job.scaling, job.scaling.common, c, job.first + first + run * RUN,
+                              sums);
+            keep_run<0>(span.bytes[threadIdx.x], run, sums);
+            span.runs[run][threadIdx.x] = sums[0];
+        }
+        __syncthreads();
+        if (threadIdx.y > 0)
+            write_fine(job, span, first_channel, channels, job.time + first);
+        else if (has_channel)
+            write_coarse(job, span, c, first, halves);
+        __syncthreads();
     }
 }
 
@@ -261,7 +304,7 @@ Layout layout_of(const ws_window &window) {
 void ws_gpu_examine(ws_device *device, ws_lane lane, const ws_examine_job *job) {
     const int nchan = job->window.raw.format.nchan;
     const cudaStream_t stream = ws_gpu_stream(device, lane);
-    const dim3 grid(ws_blocks(nchan, THREADS), ws_window_cells(&job->window));
+    const dim3 grid(ws_blocks(nchan, THREADS), ws_blocks(job->window.count, 1 << job->window.cell_shift));
     FOR_LAYOUT(measure_cells, job->window)<<<grid, THREADS, 0, stream>>>(*job);
     /* Each channel's sorting goes its own way, so few share a warp. */
     constexpr int together = 8;
@@ -277,9 +320,10 @@ void ws_gpu_sum_bands(ws_device *device, ws_lane lane, const ws_bands_job *job) 
 }
 
 void ws_gpu_transpose(ws_device *device, ws_lane lane, const ws_transpose_job *job) {
-    const int span = WS_MAX(4 * BLOCK, 1 << (job->nlevels - 1));
-    const dim3 grid(ws_blocks(job->window.raw.format.nchan, THREADS), job->count / span);
-    FOR_LAYOUT(transpose, job->window)<<<grid, THREADS, 0, ws_gpu_stream(device, lane)>>>(*job, span);
+    const int length = WS_MAX(SPAN, 1 << (job->nlevels - 1));
+    const dim3 grid(ws_blocks(job->window.raw.format.nchan, WARP), job->count / length),
+        block(WARP, SPAN_WARPS);
+    FOR_LAYOUT(transpose, job->window)<<<grid, block, 0, ws_gpu_stream(device, lane)>>>(*job, length);
     ws_gpu_check(device, cudaGetLastError());
 }
 

@@ -43,7 +43,7 @@ typedef struct {
 typedef struct {
     ws_window window;
     int first_counted;
-    ws_moments *moments;  /* scratch, [cell][channel] */
+    ws_moments *moments;  /* out, [cell][channel] */
     ws_channel *channels; /* out */
     uint8_t *scores;      /* out, [cell][channel] */
 } ws_examine_job;
@@ -53,7 +53,7 @@ typedef struct {
 typedef struct {
     const ws_channel *channels;
     const uint8_t *alive; /* [cell][channel] */
-    const float *common;  /* [time]; NAN blanks a spectrum */
+    const float *common;  /* [time], to the end of the last cell; NAN blanks a spectrum */
 } ws_scaling;
 
 /* Band b of n holds channels [b * nchan / n, (b + 1) * nchan / n). `scaling.common` is not used. */
@@ -132,7 +132,7 @@ typedef struct {
     float independent; /* rows */
 } ws_survey;
 
-/* Variance over that of white noise, in blocks of 1, 4 and 16 bins. */
+/* Variance over that of white noise, of the differences between neighbouring blocks of 1, 4 and 16 bins. */
 typedef struct {
     float ratio[WS_NOISE_SCALES];
 } ws_noise;
@@ -191,8 +191,10 @@ typedef struct {
     void (*examine)(ws_device *device, ws_lane lane, const ws_examine_job *job);
     void (*sum_bands)(ws_device *device, ws_lane lane, const ws_bands_job *job);
     void (*transpose)(ws_device *device, ws_lane lane, const ws_transpose_job *job);
-    void (*sum_rows)(ws_device *device, ws_lane lane, const ws_sum_job *job);
-    void (*survey)(ws_device *device, ws_lane lane, const ws_search_job *job);
-    void (*search)(ws_device *device, ws_lane lane, const ws_search_job *job);
+    /* These take several jobs, which do not depend on each other: one alone is often too small for a device.
+     */
+    void (*sum_rows)(ws_device *device, ws_lane lane, const ws_sum_job *jobs, int count);
+    void (*survey)(ws_device *device, ws_lane lane, const ws_search_job *jobs, int count);
+    void (*search)(ws_device *device, ws_lane lane, const ws_search_job *jobs, int count);
     void (*direct_sum)(ws_device *device, ws_lane lane, const ws_direct_job *job);
 } ws_search_kernels;

@@ -122,6 +122,19 @@ static inline void *from_device(const void *src, size_t bytes) {
 #define run_kernel(kernel, job)                                                                              \
     suite.current->device->backend->search->kernel(suite.current->device, WS_LANE_MAIN, job)
 
+/* For kernels that take several jobs: cuts one into runs of one and two tiles. */
+#define run_in_parts(kernel, job)                                                                            \
+    do {                                                                                                     \
+        __typeof__(*(job)) parts[(job)->ntiles + 1];                                                         \
+        int nparts = 0;                                                                                      \
+        for (int done = 0; done < (job)->ntiles; done += parts[nparts++].ntiles) {                           \
+            parts[nparts] = *(job);                                                                          \
+            parts[nparts].first_tile += done;                                                                \
+            parts[nparts].ntiles = nparts % 2 && done + 1 < (job)->ntiles ? 2 : 1;                           \
+        }                                                                                                    \
+        suite.current->device->backend->search->kernel(suite.current->device, WS_LANE_MAIN, parts, nparts);  \
+    } while (0)
+
 /* Releases this back end's memory and moves on. After the last, it returns to the first and says false. */
 static inline bool next_back_end(void) {
     ws_device *device = suite.current->device;

@@ -127,8 +127,8 @@ static const char *describe(const scene *s, const peaks *found, uint32_t i, char
 /* The stored peaks, sorted; *counted includes those past the capacity. */
 static peaks search_here(const scene *s, bool surveyed, uint32_t *counted) {
     const ws_search_job job = job_on_device(s);
-    if (surveyed) run_kernel(survey, &job);
-    run_kernel(search, &job);
+    if (surveyed) run_in_parts(survey, &job);
+    run_in_parts(search, &job);
     *counted = *(uint32_t *)from_device(job.npeaks, sizeof *job.npeaks);
     const peaks found = {from_device(job.peaks, job.capacity * sizeof(ws_peak)),
                          *counted < job.capacity ? *counted : job.capacity};

@@ -59,7 +59,7 @@ static void check_rows(int radix, int nrows, int gain, int64_t first_tile, int n
         job.arena = to_device(before, bytes);
         job.rings = to_device(rings, nrows * sizeof *rings);
         job.links = to_device(links, link_bytes);
-        run_kernel(sum_rows, &job);
+        run_in_parts(sum_rows, &job);
         const uint8_t *arena = from_device(job.arena, bytes);
         for (int row = 0; row < nrows; row++)
             expect_ring(arena, host.arena, rings[row], "row", row);

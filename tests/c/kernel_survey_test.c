@@ -29,7 +29,7 @@ static void check_survey(const noise_kind *kind, int64_t first_tile) {
     ws_noise *noise = NULL;
     FOR_EACH_BACK_END {
         const ws_search_job job = job_on_device(&s);
-        run_kernel(survey, &job);
+        run_in_parts(survey, &job);
         same_bits(&noise, job.noise, NOISE_TILES, COUNT(rows));
     }
     for (int tile = 0; tile < NOISE_TILES; tile++)

@@ -1,6 +1,6 @@
 #include "stages/search/cluster.h"
 
-#define BATCH 96 /* cut-outs at a time, of about half a megabyte each */
+#define BATCH 256 /* cut-outs at a time, of about 200 kB each */
 #define MOST_REFITS 2
 /* A peak is explained if it is below its echo times this, plus what noise adds to the best of many. */
 #define ECHO_SLACK 1.2

@@ -7,15 +7,14 @@
 #include "core/cloned.h"
 #include "core/team.h"
 
-#define BINS_PER_WIDTH 12
-#define REACH_WIDTHS 12
+#define REACH_WIDTHS 9
 #define PIECE_BYTES (512 << 10)
 #define MOST_SPECTRA 128 /* in a piece; with LIMIT, their sum fits 32 bits */
 #define LIMIT 6e4f       /* sigma */
 #define STRIP 64
 
 bool ws_cutout_make(ws_cutout *cutout, const ws_event *event, int nsub) {
-    const double bin = fmax(exp2(floor(log2(event->fwhm / BINS_PER_WIDTH))), 0.5);
+    const double bin = fmax(exp2(floor(log2(event->fwhm / ws_bins_per_width(event)))), 0.5);
     /* A peak stands for a whole cell of the fast search, which may hold other pulses. */
     const double reach = fmax(REACH_WIDTHS * event->fwhm, 2 * WS_PEAK_CELL << event->level);
     const int nbins = 2 * (int)ceil(reach / bin);

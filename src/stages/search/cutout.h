@@ -28,6 +28,11 @@ typedef struct {
     const ws_run *run;
 } ws_cutout_source;
 
+/* At least. A faint event cannot be two pulses, so it needs fewer, and most events are faint. */
+static inline int ws_bins_per_width(const ws_event *event) {
+    return event->snr < 10 ? 5 : 10;
+}
+
 /* Sized for the event, and empty. False if memory runs out; free it either way. */
 bool ws_cutout_make(ws_cutout *cutout, const ws_event *event, int nsub);
 void ws_cutout_free(ws_cutout *cutout);

@@ -204,8 +204,8 @@ static ws_pulse describe(const fitter *f, shape fit) {
     pulse.event.snr = (float)fit.snr;
     pulse.event.first_sub = (uint8_t)profile->first_sub;
     pulse.event.end_sub = (uint8_t)profile->end_sub;
-    pulse.rough = (fit.fwhm < 6 && bin > 0.5) || fit.fwhm > cutout->nbins / 10.0 ||
-                  fabs(fit.dm) > 6 * fit.fwhm * dm_per_bin(f) ||
+    pulse.rough = (fit.fwhm < 0.6 * ws_bins_per_width(&pulse.event) && bin > 0.5) ||
+                  fit.fwhm > cutout->nbins / 9.0 || fabs(fit.dm) > 6 * fit.fwhm * dm_per_bin(f) ||
                   fabs(fit.centre / cutout->nbins - 0.5) > 0.35;
     return pulse;
 }

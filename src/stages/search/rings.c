@@ -51,7 +51,7 @@ static void point_links(ws_link *links, size_t count, const ws_ring *rings) {
         if (links[i].ring.length) links[i].ring = rings[links[i].ring.offset];
 }
 
-bool ws_place_rings(ws_passes *passes, int nchan, int chunk, ws_levels *levels) {
+bool ws_place_rings(ws_passes *passes, int nchan, int chunk, int threads, ws_levels *levels) {
     ws_pass *end = passes->items + passes->count;
     *levels = (ws_levels){.count = ws_count_levels(passes)};
     for (ws_pass *pass = passes->items; pass < end; pass++) {
@@ -64,6 +64,7 @@ bool ws_place_rings(ws_passes *passes, int nchan, int chunk, ws_levels *levels) 
         }
     }
     lay_out(passes, nchan, chunk, levels);
+#pragma omp parallel for num_threads(WS_MIN(threads, passes->count)) schedule(dynamic)
     for (ws_pass *pass = passes->items; pass < end; pass++) {
         const ws_ring *below = levels->channels[pass->resolution.level];
         for (ws_rows_stage *rows = pass->stages + 1; rows <= pass->stages + pass->model.nstages; rows++) {

@@ -16,4 +16,4 @@ int ws_pass_step(int level, int chunk);
 size_t ws_arena_bytes(const ws_passes *passes, int nchan, int chunk);
 
 /* Also points the links at their rings. False if memory runs out; free the levels' rings either way. */
-bool ws_place_rings(ws_passes *passes, int nchan, int chunk, ws_levels *levels);
+bool ws_place_rings(ws_passes *passes, int nchan, int chunk, int threads, ws_levels *levels);

@@ -190,7 +190,8 @@ bool ws_scan_open(ws_scan *scan, int64_t from, int64_t to, ws_error *err) {
     cleaner->timer = WS_TIME_EXAMINE;
     if (!take_memory(scan, scan->end_window - scan->next, err)) return false;
     ws_feed_read_ahead(&cleaner->feed, scan->next, scan->end_window);
-    if (!ws_place_rings(scan->passes, scan->sweep->nchan, scan->chunk, &scan->levels))
+    if (!ws_place_rings(scan->passes, scan->sweep->nchan, scan->chunk, cleaner->feed.run->threads,
+                        &scan->levels))
         return ws_fail_memory(err);
     const size_t arena_bytes = scan->device_bytes - (scan->transpose.arena - (uint8_t *)scan->device_memory);
     prepare_passes(scan, scan->next * length, to);
@@ -232,31 +233,46 @@ static void count_work(ws_scan *scan, int timer, size_t rows, size_t links, int 
     scan->additions[timer] += (double)links * tiles * WS_TILE;
 }
 
-static void run_sums(ws_scan *scan, int p, int64_t samples) {
+/* Takes every pass's partial sums as far as the first `samples` allow. */
+static void run_sums(ws_scan *scan, int64_t samples) {
     ws_device *device = scan->cleaner.feed.run->device;
-    const ws_pass *pass = scan->passes->items + p;
-    ws_pass_jobs *jobs = scan->jobs + p;
-    const int tiles = (int)((samples >> pass->resolution.level) / WS_TILE - jobs->summed);
-    for (ws_sum_job *job = jobs->sums; tiles && job < jobs->sums + pass->model.nstages; job++) {
-        job->first_tile = jobs->summed;
-        job->ntiles = tiles;
-        device->backend->search->sum_rows(device, WS_LANE_MAIN, job);
-        count_work(scan, WS_TIME_SUMS, 2 * (size_t)job->nrows, (size_t)job->nrows * job->radix, tiles);
+    ws_sum_job due[WS_MAX_SUM_STAGES][WS_MAX_PASSES];
+    const int nstages = scan->passes->items[0].model.nstages;
+    int count = 0;
+    for (ws_pass_jobs *jobs = scan->jobs; jobs < scan->jobs + scan->passes->count; jobs++) {
+        const int tiles = (int)((samples >> jobs->search.level) / WS_TILE - jobs->summed);
+        if (!tiles || is_finished(jobs)) continue;
+        for (int stage = 0; stage < nstages; stage++) {
+            ws_sum_job *job = &due[stage][count];
+            *job = jobs->sums[stage];
+            job->first_tile = jobs->summed;
+            job->ntiles = tiles;
+            count_work(scan, WS_TIME_SUMS, 2 * (size_t)job->nrows, (size_t)job->nrows * job->radix, tiles);
+        }
+        jobs->summed += tiles;
+        count++;
     }
-    jobs->summed += tiles;
+    for (int stage = 0; stage < nstages && count; stage++)
+        device->backend->search->sum_rows(device, WS_LANE_MAIN, due[stage], count);
 }
 
-static void run_search(ws_scan *scan, ws_pass_jobs *jobs) {
+static void run_searches(ws_scan *scan) {
     ws_device *device = scan->cleaner.feed.run->device;
-    ws_search_job *job = &jobs->search;
-    const int64_t ready = jobs->summed ? (jobs->summed - 1) * WS_TILE / WS_SEARCH_STRIDE + 1 : 0;
-    job->ntiles = (int)(WS_MIN(ready, jobs->end_tile) - job->first_tile);
-    if (job->ntiles <= 0) return;
-    device->backend->search->survey(device, WS_LANE_MAIN, job);
-    device->backend->search->search(device, WS_LANE_MAIN, job);
-    count_work(scan, WS_TIME_SEARCH, job->ntrials, (size_t)job->ntrials * (WS_BANDS + 2 * WS_FILTERS),
-               job->ntiles);
-    job->first_tile += job->ntiles;
+    ws_search_job due[WS_MAX_PASSES];
+    int count = 0;
+    for (ws_pass_jobs *jobs = scan->jobs; jobs < scan->jobs + scan->passes->count; jobs++) {
+        ws_search_job *job = &jobs->search;
+        const int64_t ready = jobs->summed ? (jobs->summed - 1) * WS_TILE / WS_SEARCH_STRIDE + 1 : 0;
+        job->ntiles = (int)(WS_MIN(ready, jobs->end_tile) - job->first_tile);
+        if (job->ntiles <= 0) continue;
+        due[count++] = *job;
+        count_work(scan, WS_TIME_SEARCH, job->ntrials, (size_t)job->ntrials * (WS_BANDS + 2 * WS_FILTERS),
+                   job->ntiles);
+        job->first_tile += job->ntiles;
+    }
+    if (!count) return;
+    device->backend->search->survey(device, WS_LANE_MAIN, due, count);
+    device->backend->search->search(device, WS_LANE_MAIN, due, count);
 }
 
 static void run_chunk(ws_scan *scan, const ws_clean_window *ready, int first, int64_t time) {
@@ -272,11 +288,9 @@ static void run_chunk(ws_scan *scan, const ws_clean_window *ready, int first, in
     device->backend->charge(device, WS_LANE_MAIN, WS_TIME_TRANSPOSE);
     device->backend->search->transpose(device, WS_LANE_MAIN, &job);
     device->backend->charge(device, WS_LANE_MAIN, WS_TIME_SUMS);
-    for (int p = 0; p < scan->passes->count; p++)
-        if (!is_finished(scan->jobs + p)) run_sums(scan, p, time + scan->chunk);
+    run_sums(scan, time + scan->chunk);
     device->backend->charge(device, WS_LANE_MAIN, WS_TIME_SEARCH);
-    for (int p = 0; p < scan->passes->count; p++)
-        run_search(scan, scan->jobs + p);
+    run_searches(scan);
     device->backend->charge(device, WS_LANE_MAIN, -1);
 }
 
