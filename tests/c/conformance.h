@@ -125,7 +125,7 @@ static inline void *from_device(const void *src, size_t bytes) {
 /* For kernels that take several jobs: cuts one into runs of one and two tiles. */
 #define run_in_parts(kernel, job)                                                                            \
     do {                                                                                                     \
-        __typeof__(*(job)) parts[(job)->ntiles + 1];                                                         \
+        __typeof__((void)0, *(job)) parts[(job)->ntiles + 1];                                                \
         int nparts = 0;                                                                                      \
         for (int done = 0; done < (job)->ntiles; done += parts[nparts++].ntiles) {                           \
             parts[nparts] = *(job);                                                                          \
