@@ -107,7 +107,7 @@ INLINE void decode_scaled(const ws_raw *raw, const uint8_t *spectrum, size_t row
     }
 }
 
-WS_CLONED void ws_raw_decode(const ws_raw *raw, int64_t time, int first, int count, float absent,
+WS_CLONED static void decode(const ws_raw *raw, int64_t time, int first, int count, float absent,
                              float *dst) {
     if (raw->row[time] == WS_ROW_ABSENT) {
         for (int c = 0; c < count; c++)
@@ -122,4 +122,9 @@ WS_CLONED void ws_raw_decode(const ws_raw *raw, int64_t time, int first, int cou
         else
             decode_plain(&raw->format, spectrum, first + done, tile, dst + done);
     }
+}
+
+/* clang 14 gives a cloned function no symbol that other files can link to. */
+void ws_raw_decode(const ws_raw *raw, int64_t time, int first, int count, float absent, float *dst) {
+    decode(raw, time, first, count, absent, dst);
 }

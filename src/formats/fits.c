@@ -37,14 +37,22 @@ void ws_fits_text(fitsfile *fits, const char *key, char *text, size_t size) {
     fits_clear_errmsg();
 }
 
-/* cfitsio 4.2 overruns a buffer on a column name that is long and not in quotes, and fills memory for any
- * number of columns, though FITS allows 999. */
+static bool is_count(const char *card, long long most) {
+    char *end;
+    long long value = strtoll(card + 10, &end, 10);
+    return strncmp(card + 8, "= ", 2) == 0 && end > card + 10 && strchr(" /", *end) && value >= 0 &&
+           value <= most;
+}
+
+/* cfitsio 4.2 overruns a buffer on a column name that is long and not in quotes. It also fills memory for any
+ * number of columns, which it leaves unset if a size before it is no integer. */
 static bool is_safe_card(const char *card) {
+    if (strncmp(card, "TFIELDS", 7) == 0) return is_count(card, 999);
+    if (strncmp(card, "NAXIS", 5) == 0 || strncmp(card + 1, "COUNT ", 6) == 0)
+        return is_count(card, 1LL << 53);
     const char *value = strchr(card, '=');
-    if (!value) return isprint((unsigned char)card[0]);
-    value += 1 + strspn(value + 1, " ");
-    if (strncasecmp(card, "TTYPE", 5) == 0) return *value == '\'' || *value == '/' || !*value;
-    return strncasecmp(card, "TFIELDS", 7) != 0 || strtod(value, NULL) <= 999;
+    if (!value || strncasecmp(card, "TTYPE", 5) != 0) return isprint((unsigned char)card[0]);
+    return strchr("'/", value[1 + strspn(value + 1, " ")]) != NULL;
 }
 
 static bool is_safe_header(const ws_infile *file, int64_t offset) {
