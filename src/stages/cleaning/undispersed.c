@@ -63,33 +63,51 @@ typedef struct {
     float sigmas; /* signed */
 } spike;
 
-/* Whether [first, end) rises, or falls, in most of the band, and (if it rises) with no sign of a sweep. */
-static bool is_undispersed(const window *w, int first, int end) {
-    const int32_t *live = live_at(w, (first + end) / 2);
-    const double *delay = w->series->delay_per_dm;
-    double area[BANDS] = {0}, lateness[BANDS] = {0}, total = 0, channels = 0, mean_delay = 0;
-    for (int t = first; t < end; t++)
-        for (int band = 0; band < BANDS; band++) {
-            double x = sums_at(w, t)[band] / (double)WS_FIXED_ONE;
-            area[band] += x, lateness[band] += x * (t - (first + end - 1) / 2.0);
-        }
-    for (int band = 0; band < BANDS; band++)
-        total += area[band], channels += live[band], mean_delay += live[band] * delay[band];
-    int bands = 0, sharing = 0;
-    double lever = 0, lean = 0;
+static void insert_sorted(float *values, int count, float value) {
+    for (; count > 0 && values[count - 1] > value; count--)
+        values[count] = values[count - 1];
+    values[count] = value;
+}
+
+/* Whether the spike is in all bands alike, as far as noise can tell, or clearly in the weaker half too. Part
+ * of a bright burst's sweep is a spike in the sum as well, but in only a few bands. */
+static bool fills_band(const window *w, spike event) {
+    const int32_t *live = live_at(w, event.first + event.width / 2);
+    float sigmas[BANDS], squares = 0, total = 0, channels = 0;
+    int bands = 0;
     for (int band = 0; band < BANDS; band++) {
         if (!live[band]) continue;
-        const double later = delay[band] - mean_delay / channels;
-        bands++;
-        sharing += area[band] / total > 0.2 * live[band] / channels;
-        lever += live[band] * later * later;
-        lean += later * lateness[band];
+        double area = 0;
+        for (int t = event.first; t < event.first + event.width; t++)
+            area += sums_at(w, t)[band];
+        const float own =
+            (float)(area / copysign(WS_FIXED_ONE * sqrt((double)live[band] * event.width), event.sigmas));
+        insert_sorted(sigmas, bands++, own);
+        squares += own * own, total += own * sqrtf((float)live[band]), channels += (float)live[band];
     }
-    if (bands < LEAST_BANDS || 4 * sharing < 3 * bands) return false;
-    if (total < 0) return true;
+    if (bands < LEAST_BANDS) return false;
+    const float unevenness = squares - total * total / channels; /* chi-squared */
+    return unevenness < 3.0f * (float)bands || sigmas[bands / 4] > WS_MAX(3, 0.2f * sigmas[bands / 2]);
+}
+
+/* Whether the excess in [first, end) comes no later in the low bands than a DM near 0 allows. */
+static bool lacks_sweep(const window *w, int first, int end) {
+    const int32_t *live = live_at(w, (first + end) / 2);
+    const double *delay = w->series->delay_per_dm;
+    double channels = 0, mean_delay = 0, total = 0, lever = 0, lean = 0;
+    for (int band = 0; band < BANDS; band++)
+        channels += live[band], mean_delay += live[band] * delay[band];
+    for (int band = 0; band < BANDS; band++) {
+        const double later = delay[band] - mean_delay / channels;
+        lever += live[band] * later * later;
+        for (int t = first; t < end; t++) {
+            const double x = sums_at(w, t)[band] / (double)WS_FIXED_ONE;
+            total += x, lean += x * later * (t - (first + end - 1) / 2.0);
+        }
+    }
     const double length = end - first, per_dm = lever * total / channels;
     const double dm = lean / per_dm, error = sqrt(lever * length * (length * length - 1) / 12) / per_dm;
-    return dm + 2 * error < SPIKE_DM && dm < WS_MAX(2.5 * error, SPIKE_DM / 10);
+    return total > 0 && dm + 2 * error < SPIKE_DM && dm < WS_MAX(2.5 * error, SPIKE_DM / 10);
 }
 
 /* Two neighbouring blocks make a box, so boxes overlap by half. */
@@ -148,7 +166,8 @@ static bool blank_spikes_in(const window *w, const box_noise *noise, int first, 
         const int margin = (event.width + 1) / 2;
         const int from = WS_MAX(event.first - margin, first),
                   to = WS_MIN(event.first + event.width + margin, end);
-        if (to - from > 1 && is_undispersed(w, from, to)) blank(w, from, to), any = true;
+        if (fills_band(w, event) && (event.sigmas < 0 || lacks_sweep(w, from, to)))
+            blank(w, from, to), any = true;
         /* Recursing on the shorter side bounds the depth. */
         if (from - first < end - to)
             any |= blank_spikes_in(w, noise, first, from), first = to;
@@ -208,11 +227,7 @@ static float common_level(const window *w, int first, int end) {
     int count = 0;
     for (int band = 0; band < BANDS; band++) {
         if (!samples[band]) continue;
-        const float mean = (float)sums[band] / (float)(samples[band] * WS_FIXED_ONE);
-        int at = count++;
-        for (; at > 0 && means[at - 1] > mean; at--)
-            means[at] = means[at - 1];
-        means[at] = mean;
+        insert_sorted(means, count++, (float)sums[band] / (float)(samples[band] * WS_FIXED_ONE));
     }
     if (count < LEAST_BANDS) return 0;
     const int trimmed = count / 4;
