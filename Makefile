@@ -4,14 +4,17 @@ NVCC ?= $(shell command -v nvcc)
 # Turing and later, as far as this nvcc knows them. Newer cards compile the last one's PTX.
 CUDA_ARCHS ?= $(filter $(if $(NVCC),$(subst sm_,,$(shell $(NVCC) --list-gpu-code))),75 80 86 90 100 120)
 
-PACKAGES := lua5.4 readline cfitsio fftw3 fftw3f
+PACKAGES := lua5.4 readline cfitsio fftw3 fftw3f cminpack
+PLOT_PACKAGES := cairo-ft cairo-pdf cairo-svg cairo-png libsixel
+# The plot plugin embeds this font, so that it needs none where it runs.
+FONT ?= $(firstword $(wildcard $(addsuffix /DejaVuSans.ttf,/usr/share/fonts/*/dejavu /usr/share/fonts/* $(CONDA_PREFIX)/fonts)))
 
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter
 INCLUDES := -Isrc -Ikernels
 # Without contraction, the CPU and the GPU round alike and give the same bits.
 ALL_CFLAGS := -std=gnu11 -D_GNU_SOURCE -fopenmp -ffp-contract=off -fno-math-errno -fno-trapping-math \
-	$(WARNINGS) $(INCLUDES) $(shell pkg-config --cflags $(PACKAGES) 2>/dev/null) $(CFLAGS)
+	$(WARNINGS) $(INCLUDES) $(shell pkg-config --cflags $(PACKAGES) $(PLOT_PACKAGES) 2>/dev/null) $(CFLAGS)
 LIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -fopenmp -lm -ldl
 # A bundle's libraries lie in ../lib. Unlike RUNPATH, the old RPATH also finds what they need in turn.
 RPATH := -Wl,--disable-new-dtags,-rpath,'$$ORIGIN/../lib'
@@ -21,7 +24,8 @@ ISA_FLAGS_avx2 := -mavx2 -mfma
 ISA_FLAGS_avx512 := -mavx512f -mavx512bw -mavx512vl -mfma
 
 SIMD_SOURCES := $(wildcard kernels/cpu/*_simd.c)
-LIB_SOURCES := $(filter-out $(SIMD_SOURCES) src/bind/% src/shell/%,$(shell find src kernels/cpu -name '*.c'))
+PLOT_SOURCES := $(wildcard src/plot/cairo/*.[cS])
+LIB_SOURCES := $(filter-out $(SIMD_SOURCES) $(PLOT_SOURCES) src/bind/% src/shell/%,$(shell find src kernels/cpu -name '*.c'))
 LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/obj/%.o) \
 	$(foreach isa,$(ISAS),$(SIMD_SOURCES:%.c=$(BUILD)/obj/%.$(isa).o))
 CUDA_OBJECTS := $(patsubst %.cu,$(BUILD)/obj/%.cu.o,$(wildcard kernels/cuda/*.cu))
@@ -29,7 +33,7 @@ CUDA_OBJECTS := $(patsubst %.cu,$(BUILD)/obj/%.cu.o,$(wildcard kernels/cuda/*.cu
 LUA_SOURCES := $(sort $(shell find lua -type f))
 SHELL_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard src/bind/*.c src/shell/*.c)) $(BUILD)/obj/embedded_files.o
 
-all: $(BUILD)/bin/whistler $(if $(and $(NVCC),$(CUDA_OBJECTS)),$(BUILD)/lib/whistler/cuda.so)
+all: $(BUILD)/bin/whistler $(BUILD)/lib/whistler/plot.so $(if $(and $(NVCC),$(CUDA_OBJECTS)),$(BUILD)/lib/whistler/cuda.so)
 
 $(BUILD)/bin/whistler: $(SHELL_OBJECTS) $(BUILD)/libwhistler.a
 	@mkdir -p $(@D)
@@ -65,10 +69,16 @@ $(BUILD)/lib/whistler/cuda.so: $(CUDA_OBJECTS) src/core/error.c
 	@mkdir -p $(@D)
 	$(NVCC) -shared $(GENCODE) $(INCLUDES) -Xcompiler -fPIC $^ -o $@
 
+$(BUILD)/lib/whistler/plot.so: $(PLOT_SOURCES) src/core/error.c $(wildcard src/plot/cairo/*.h) src/plot/canvas.h | prerequisites
+	$(if $(FONT),,$(error DejaVuSans.ttf is missing: install fonts-dejavu-core, or give FONT=/path/to/a.ttf))
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -DWS_FONT_FILE='"$(FONT)"' -shared -fPIC $(filter-out %.h,$^) \
+		$(shell pkg-config --libs $(PLOT_PACKAGES)) -lm -o $@
+
 $(LIB_OBJECTS) $(SHELL_OBJECTS) $(CUDA_OBJECTS): | prerequisites
 
 prerequisites:
-	@scripts/prerequisites.sh '$(CC)' $(PACKAGES)
+	@scripts/prerequisites.sh '$(CC)' $(PACKAGES) $(PLOT_PACKAGES)
 
 docs: $(BUILD)/bin/whistler
 	$< scripts/reference.lua >$(BUILD)/reference.md && mv $(BUILD)/reference.md docs/reference.md

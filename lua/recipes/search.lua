@@ -12,9 +12,11 @@ local opt, files = ws.params {
     { "mask", "path", help = "a mask file, or ranges in MHz such as 1200-1210,1525-1560" },
     { "clean", "boolean", default = true, help = "flatten the band or remove interference" },
     { "out", "path", help = "write the candidates to NAME.csv, not to standard output" },
+    { "report", "boolean", default = false, help = "also write NAME.html, a page with the best candidates' figures" },
   },
   validate = function(given)
     return given.min_dm > given.max_dm and ("--min-dm is above --max-dm, which is %g"):format(given.max_dm)
+      or given.report and not given.out and "--report needs --out NAME"
   end,
 }
 
@@ -23,6 +25,9 @@ ws.device() -- a GPU starts while the rest is prepared
 local name = opt.out and opt.out:gsub("%.csv$", "")
 if name then
   ws.check_output(name .. ".csv")
+end
+if opt.report then
+  ws.check_output(name .. ".html")
 end
 
 local obs = ws.open(files)
@@ -41,4 +46,7 @@ if name and not ws.settings().quiet then
   print(found)
 else
   ws.note(found)
+end
+if opt.report then
+  found:report(name .. ".html")
 end

@@ -21,4 +21,7 @@ return declare.library {
   "ws.array.make",
   "ws.array.fft",
   "ws.summary",
+  "ws.plot",
+  "ws.burst",
+  "ws.report",
 }

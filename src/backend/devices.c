@@ -1,37 +1,13 @@
 #include "backend/devices.h"
 
-#include <dlfcn.h>
-#include <libgen.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-static const ws_backend *load_plugin(ws_error *err) {
-    char program[PATH_MAX] = "", path[PATH_MAX + 32];
-    if (readlink("/proc/self/exe", program, sizeof program - 1) < 0) {
-        ws_fail(err, "cannot find this program's folder: %m");
-        return NULL;
-    }
-    snprintf(path, sizeof path, "%s/../lib/whistler/cuda.so", dirname(program));
-    if (access(path, F_OK) != 0) {
-        ws_fail(err, "this whistler was built without CUDA");
-        return NULL;
-    }
-    void *plugin = dlopen(path, RTLD_NOW);
-    const ws_backend *backend = plugin ? dlsym(plugin, "ws_cuda_backend") : NULL;
-    if (!backend) {
-        ws_fail(err, "cannot load the CUDA plugin: %s", dlerror());
-    } else if (backend->version != WS_BACKEND_VERSION) {
-        ws_fail(err, "%s belongs to another version of whistler", path);
-        backend = NULL;
-    }
-    return backend;
-}
+#include "core/plugin.h"
 
 const ws_backend *ws_gpu_backend(ws_error *why_not) {
-    const ws_backend *backend = load_plugin(why_not);
+    const ws_backend *backend = ws_plugin_table("cuda", "ws_cuda_backend", WS_BACKEND_VERSION, why_not);
     return backend && backend->count(why_not) > 0 ? backend : NULL;
 }
 

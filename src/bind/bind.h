@@ -19,6 +19,9 @@
     X(array_math)                                                                                            \
     X(array_values)                                                                                          \
     X(search)                                                                                                \
+    X(burst)                                                                                                 \
+    X(canvas)                                                                                                \
+    X(dynspec)                                                                                               \
     X(session)                                                                                               \
     X(stream)                                                                                                \
     X(summary)                                                                                               \

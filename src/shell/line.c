@@ -28,6 +28,12 @@ static struct {
     bool done;
 } reading;
 
+/* Keys that were typed for the prompt and read by something else. */
+static struct {
+    char keys[4096];
+    size_t next, count;
+} early;
+
 static void on_line(char *line) {
     reading.line = line;
     reading.done = true;
@@ -75,7 +81,8 @@ static int read_line(lua_State *L) {
     rl_callback_handler_install(prompt, on_line);
     while (!reading.done && !ws_session_interrupted) {
         struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
-        if (poll(&input, 1, POLL_MS) > 0 && !ws_session_interrupted) rl_callback_read_char();
+        bool waiting = early.next < early.count && rl_stuff_char((unsigned char)early.keys[early.next++]);
+        if ((waiting || poll(&input, 1, POLL_MS) > 0) && !ws_session_interrupted) rl_callback_read_char();
     }
     if (!reading.done) {
         abandon_line();
@@ -120,9 +127,17 @@ static int remember(lua_State *L) {
     return 0;
 }
 
+/* unread(keys) */
+static int unread(lua_State *L) {
+    early.next = 0;
+    snprintf(early.keys, sizeof early.keys, "%s", luaL_checkstring(L, 1));
+    early.count = strlen(early.keys);
+    return 0;
+}
+
 static int open_line(lua_State *L) {
     static const luaL_Reg functions[] = {
-        {"start", start}, {"read", read_line}, {"remember", remember}, {NULL, NULL}};
+        {"start", start}, {"read", read_line}, {"remember", remember}, {"unread", unread}, {NULL, NULL}};
     luaL_newlib(L, functions);
     return 1;
 }

@@ -8,9 +8,16 @@ local SWEEP = [=[
   local plan = ws.dm_plan(obs, {max_dm = 5})
   local found = obs:dedisperse(plan):pulses()
   local SELF = {stream = obs, table = rows, plan = plan, candidates = found}
+  local bright = ws.open "burst.fil"
+  if arg[1]:find "plot" then
+    SELF.array, SELF.bandpass = ws.zeros {3, 4}, obs:bandpass()
+    SELF.burst = ws.burst(bright, {time_s = 0.2, dm = 50})
+  end
   local VALID = {obs, rows, plan, "dm", 1, {dm = {1, 2}}, function() return {} end}
   local JUNK = {0/0, 1/0, -1, 0, 1e-300, 1e300, 2^31, math.mininteger, math.maxinteger, "", "%", "\0", false, {}, {{}},
     {0/0}, {1e300}, {-1}, {"dm", 1}, {[true] = 1}, {dm = {}}, {dm = print}, print, obs, rows, ws.table{}, io.stdout}
+
+  local BETTER = {plot = {"a.png"}, report = {"a.html"}, ["ws.burst"] = {bright, {time_s = 0.2, dm = 50}}}
 
   local function valid(parameter)
     for _, value in ipairs(VALID) do
@@ -24,6 +31,10 @@ local SWEEP = [=[
     for _, parameter in ipairs(declaration.options or {}) do
       options[parameter[1]] = parameter.required and valid(parameter) or nil
     end
+    for pattern, given in pairs(BETTER) do
+      if declaration.title:find(pattern) then table.move(given, 1, #given, 1, args) end
+    end
+    options.dpi = declaration.title:find "plot" and 30 or nil
     args[#declaration.args + 1] = declaration.options and options
     if option then options[option] = junk else args[at] = junk end
     local self = declaration.class and SELF[declaration.class.name]
@@ -54,6 +65,8 @@ describe("wrong values get a plain error from", function()
   setup(function()
     folder = support.tmpdir()
     require("support.fixtures").observation { path = folder .. "/beam.fil", nchan = 16, nsamp = 512, bursts = {} }
+    local bursts = { { time_s = 0.2, dm = 50 } }
+    require("support.fixtures").observation { path = folder .. "/burst.fil", nchan = 16, nsamp = 512, bursts = bursts }
   end)
 
   for what, titles in pairs {
@@ -61,6 +74,8 @@ describe("wrong values get a plain error from", function()
     searches = "ws.dm_plan stream:clean stream:dedisperse stream:pulses",
     tables = "ws.table ws.load table:save table:filter table:sort table:head table:select table:with "
       .. "table:append table:join table:group",
+    plots = "stream:plot table:plot plan:plot candidates:plot bandpass:plot array:plot burst:plot ws.burst "
+      .. "candidates:report",
     others = "ws.define ws.params ws.help ws.show ws.note ws.warn ws.recipe ws.history ws.check_output ws.settings",
   } do
     it(what, function()

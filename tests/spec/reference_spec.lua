@@ -40,7 +40,9 @@ describe("the example of", function()
     plan = ws.dm_plan(obs, {min_dm = 250, max_dm = 350})
     found = obs:clean():dedisperse(plan):pulses()
     local given = {obs = obs, plan = plan, found = found}
-    for title, declaration in pairs((require "ws.declare".all())) do
+    local declare = require "ws.declare"
+    for _, title in ipairs(declare.sorted_names((declare.all()))) do -- an example may declare more
+      local declaration = declare.find(title)
       local example = load("return " .. declaration.example, "=" .. title) or load(declaration.example, "=" .. title)
       obs, plan, found = given.obs, given.plan, given.found
       local worked, fault = pcall(example)

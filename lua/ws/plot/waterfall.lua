@@ -1,0 +1,138 @@
+-- A stream against time: its waterfall, or its series if it has one channel.
+local c = require "ws.c.dynspec"
+local check = require "ws.check"
+local columns = require "ws.plot.columns"
+local dynspec = require "ws.plot.dynspec"
+local figure = require "ws.plot.figure"
+local streams = require "ws.stream"
+local words = require "ws.plot.words"
+
+local waterfall = {}
+
+-- Finer pixels show less: a burst's S/N is shared among more of them.
+local COLUMNS, ROWS = 512, 128
+local SERIES_COLUMNS = 1 << 22
+local MAX_CELLS = 1 << 25
+
+---Chooses what to read, and says in `notes` what is left out.
+---@param stream userdata
+---@param most_columns integer
+---@param whole boolean
+---@param notes string[]
+---@return table request
+local function choose_reading(stream, most_columns, whole, notes)
+  local h = streams.values(stream)
+  local count, affordable = h.nsamp, whole and h.nsamp or dynspec.affordable(stream)
+  -- Cleaning and dedispersion read far around each sample, so skipping about would save them nothing.
+  if count > affordable and (c.is_serial(stream) or h.dms) then
+    count = affordable
+    local message = "only the first %s of %s: slice, or plot with whole = true"
+    notes[#notes + 1] = message:format(words.duration(count * h.tsamp_s), words.duration(h.length_s))
+  end
+  local bin = -(-count // (count > affordable and math.min(most_columns, 2 * COLUMNS) or most_columns))
+  local request = { first = 0, bin = bin, columns = (count + bin // 2) // bin }
+  if count > affordable then
+    request.take = math.max(1, math.min(bin, affordable // 4 // request.columns))
+    local message = "sampled: only the first %s of each %s was read; slice, or plot with whole = true"
+    notes[#notes + 1] = message:format(words.duration(request.take * h.tsamp_s), words.duration(bin * h.tsamp_s))
+  end
+  return request
+end
+
+---A sweep that starts in a slice may end after it, so a dedispersed picture looks past the slice's end.
+---@param stream userdata
+---@return any wider
+---@return integer first the stream's first sample in it
+local function past_the_slice(stream)
+  local state = streams.state(stream)
+  local step = state.steps[#state.steps]
+  if step.stage ~= "slice" and step.stage ~= "mask" then
+    return stream, 0
+  end
+  local h, parent, first = streams.values(stream), past_the_slice(state.input)
+  if step.stage == "mask" then
+    return streams.derive(parent, step, require("ws.c.stream").mask), first
+  end
+  return parent:slice { from_mhz = h.freqs_mhz[1], to_mhz = h.freqs_mhz[h.nchan] }, first + step.first
+end
+
+---@param h table
+---@param info ws.DynspecInfo
+---@param label string?
+---@return ws.Axis
+local function time_axis(h, info, label)
+  return { label = label, from = h.start_s, to = h.start_s + math.min(h.length_s, info.columns * info.step_s) }
+end
+
+---@param stream userdata
+---@param opt table
+---@return ws.Figure
+function waterfall.series(stream, opt)
+  local h, notes = streams.values(stream), {}
+  local cut <close>, info = c.read(stream, choose_reading(stream, opt.nsamp or SERIES_COLUMNS, opt.whole, notes))
+  local line = dynspec.profile(cut, info)
+  line.colour, line.width, line.steps = figure.COLOURS[1], 0.5, info.columns < 1000
+  table.insert(notes, 1, words.duration(info.step_s) .. " a point")
+  if h.dm then
+    table.insert(notes, 1, ("DM %.7g, times at %.6g MHz"):format(h.dm, h.ref_freq_mhz))
+  end
+  local y = { label = "Intensity (σ)", from = opt.low, to = opt.high }
+  return { notes = notes, { x = time_axis(h, info, "Time (s)"), y = y, line } }
+end
+
+---A cleaned stream has no bandpass left, so its panel shows the mask instead.
+---@param stream userdata
+---@param info ws.DynspecInfo
+---@return ws.Panel
+local function side_panel(stream, info)
+  local centres, axis = dynspec.frequency_axis(info)
+  local panel = { row = 2, column = 2, y = { from = axis.from, to = axis.to } }
+  panel.x = { label = "Mean", log = columns.needs_log(info.levels) }
+  panel[1] = { kind = "line", x = info.levels, y = centres, width = 0.5, colour = figure.COLOURS[1] }
+  for _, step in ipairs(streams.state(stream).steps) do
+    if step.stage == "clean" then
+      panel.x, panel[1].x = { label = "Masked (%)", from = -8, to = 108 }, ws.array(info.absent_shares) * 100
+    end
+  end
+  local places = (ws.range(0, info.rows - 1) * centres.step + centres.first):totable()
+  columns.shade_masked(panel, "y", places, info.absent_shares, math.abs(centres.step))
+  return panel
+end
+
+---@param stream userdata
+---@param opt table
+---@param target ws.PlotTarget
+---@return ws.Figure
+function waterfall.figure(stream, opt, target)
+  local h, notes = streams.values(stream), {}
+  local most_columns = opt.nsamp or math.min(COLUMNS, target.across)
+  most_columns = math.min(most_columns, MAX_CELLS // math.min(h.nchan, c.MAX_ROWS))
+  local request, source = choose_reading(stream, most_columns, opt.whole, notes), stream
+  if opt.dm then
+    source, request.first = past_the_slice(stream)
+    request.dm, request.dispersion_constant = opt.dm, opt.dispersion_constant
+  elseif h.nsamp == 1 then
+    check.fail "stream:plot: a waterfall needs more than one time sample; :bandpass():plot() shows a single spectrum"
+  end
+  local cut <close>, info = c.read(source, request)
+  local most_rows = opt.nchan or math.min(ROWS, target.cells and target.down * 4 // 5 or target.down)
+  local image, group = dynspec.image(cut, info, most_rows)
+  image.low, image.high = opt.low or -2.5, opt.high or 4.5
+
+  local masked = ws.array(info.absent_shares):mean()
+  local row_width = words.bandwidth(group * info.row_width_mhz)
+  table.insert(notes, 1, ("pixels of %s × %s"):format(words.duration(info.step_s), row_width))
+  if opt.dm then
+    table.insert(notes, 1, ("dedispersed at DM %.7g, times at %.6g MHz"):format(opt.dm, h.ref_freq_mhz))
+  end
+  notes[#notes + 1] = masked > 0 and ("%.2g%% masked or missing"):format(math.min(100 * masked, 99)) or nil
+
+  local _, frequency = dynspec.frequency_axis(info)
+  local fig = { notes = notes, rows = { 1, 4 }, columns = { 6, not target.cells and 1 or nil } }
+  fig[1] = { x = time_axis(h, info), y = { label = "Sum (σ)" }, (dynspec.profile(cut, info)) }
+  fig[2] = { row = 2, x = time_axis(h, info, "Time (s)"), y = frequency, image }
+  fig[3] = not target.cells and side_panel(stream, info) or nil
+  return fig
+end
+
+return waterfall

@@ -1,0 +1,141 @@
+-- A search's report: what was covered, the overview, the mask, the list, and the best candidates' figures.
+local burst_figure = require "ws.burst.figure"
+local dynspec = require "ws.plot.dynspec"
+local figure = require "ws.plot.figure"
+local format = require "ws.format"
+local headers = require "ws.stream.header"
+local output = require "ws.plot.output"
+local page = require "ws.report.page"
+local streams = require "ws.stream"
+local tables = require "ws.table"
+local waterfall = require "ws.plot.waterfall"
+local words = require "ws.plot.words"
+
+local MAX_ROWS = 2000
+local WIDE, TALL = output.page("png", { 7.3, 4 }, 150), output.page("png", { 4.6, 5.4 }, 120)
+local PATTERNS = { time_s = "%.6f", dm = "%.2f", snr = "%.1f", mjd = "%.11f" }
+local LEFT_OUT = { ref_freq_mhz = true, mjd_inf = true, search_snr = true }
+
+---@param html string[]
+---@param found table
+---@param searched userdata the stream before it was dedispersed
+local function add_coverage(html, found, searched)
+  local covered, lineage, stages = found.coverage, dynspec.lineage(found.stream), {}
+  local source = table.remove(lineage, 1)
+  for i, stream in ipairs(lineage) do
+    stages[i] = streams.state(stream).label
+  end
+  local rows = headers.summary(streams.values(source))
+  table.insert(rows, 1, { "file", streams.state(source).label })
+  rows[#rows + 1] = { "stages", table.concat(stages, ", ") }
+  local times = ("%.6g to %.6g s"):format(covered.from_s, covered.to_s)
+  rows[#rows + 1] = { "times searched", ("%s, at %.7g MHz"):format(times, streams.values(searched).ref_freq_mhz) }
+  local dms = ("%.6g to %.6g"):format(covered.min_dm, covered.max_dm)
+  rows[#rows + 1] = { "DMs searched", ("%s, in %s"):format(dms, format.count(covered.trials, "trial")) }
+  rows[#rows + 1] = { "widths searched", "up to " .. words.duration(found.options.max_width_s) }
+  local bad = format.count(covered.bad_samples, "bad sample")
+  rows[#rows + 1] = { "masked", ("%.3g%% of samples; %s"):format(100 * covered.masked_share, bad) }
+  rows[#rows + 1] = { "run", ("whistler %s, on %s"):format(require("ws.shell.usage").VERSION, found.device) }
+  html[#html + 1] = "<h2>Coverage</h2>\n<dl>"
+  for _, row in ipairs(rows) do
+    html[#html + 1] = page.element("dt", row[1]) .. page.element("dd", row[2])
+  end
+  html[#html + 1] = "</dl>"
+end
+
+---@param html string[]
+---@param covered table
+local function add_warnings(html, covered)
+  local function warn(text)
+    html[#html + 1] = page.element("p", text, 'class="warning"')
+  end
+  if covered.whole_sweep_dm < covered.max_dm then
+    warn(("Above DM %.6g, only part of a sweep fits in the data."):format(covered.whole_sweep_dm))
+  end
+  local intervals = {}
+  for i, interval in ipairs(covered.swamped) do
+    intervals[i] = ("%.6g to %.6g s"):format(interval.from_s, interval.to_s)
+  end
+  if intervals[1] then
+    warn(("Swamped by peaks, and not searched: %s."):format(table.concat(intervals, ", ")))
+  end
+end
+
+---@param html string[]
+---@param found table
+---@param figures integer
+local function add_list(html, found, figures)
+  local state, names = tables.state(found), {}
+  html[#html + 1] = '<div class="list"><table>\n<thead><tr><th aria-sort="ascending"><button>#</button></th>'
+  for _, name in ipairs(state.names) do
+    names[#names + 1] = not LEFT_OUT[name] and name or nil
+    html[#html + 1] = not LEFT_OUT[name] and "<th>" .. page.element("button", name) .. "</th>" or nil
+  end
+  html[#html + 1] = "</tr></thead>\n<tbody>"
+  for i = 1, math.min(#found, MAX_ROWS) do
+    local cells = { "<td>", i <= figures and ('<a href="#candidate-%d">%d</a>'):format(i, i) or i, "</td>" }
+    for _, name in ipairs(names) do
+      local value = state.columns[name][i]
+      local pattern = math.type(value) == "float" and (PATTERNS[name] or "%.5g") or "%s"
+      cells[#cells + 1] = page.element("td", pattern:format(value))
+    end
+    html[#html + 1] = "<tr>" .. table.concat(cells) .. "</tr>"
+  end
+  html[#html + 1] = "</tbody></table></div>"
+  if #found > MAX_ROWS then
+    local note = ("Only the first %d of %d are listed here."):format(MAX_ROWS, #found)
+    html[#html + 1] = page.element("p", note, 'class="note"')
+  end
+end
+
+---@param html string[]
+---@param found table
+---@param count integer
+local function add_figures(html, found, count)
+  local stream, constant = dynspec.with_channels(found.stream)
+  -- Cleaning may clip a bright burst, and would hide the interference that a false one came from.
+  while streams.state(stream).steps[#streams.state(stream).steps].stage == "clean" do
+    stream = streams.state(stream).input --[[@as userdata]]
+  end
+  html[#html + 1] = ('<h2>Figures of the first %d</h2>\n<div class="figures">'):format(count)
+  for i = 1, count do
+    local row = found[i]
+    row.dispersion_constant = constant
+    local fig = burst_figure(stream, row, {}, TALL)
+    fig.title = ("#%d · S/N %.1f · DM %.2f"):format(i, row.snr, row.dm)
+    fig.notes = { ("time 0 is %.5f s"):format(row.time_s), "width " .. words.duration(row.width_s) }
+    fig.notes[3] = streams.values(stream).nchan > 1 and "before cleaning" or nil
+    local image = page.image(figure.render(fig, TALL), "Candidate " .. i)
+    html[#html + 1] = ('<figure id="candidate-%d">%s</figure>'):format(i, image)
+  end
+  html[#html + 1] = "</div>"
+end
+
+---@param found table
+---@param figures integer
+---@return string html
+return function(found, figures)
+  for _, name in ipairs { "time_s", "dm", "snr", "width_s", "freq_lo_mhz", "freq_hi_mhz" } do
+    tables.column(found, name)
+  end
+  figures = math.min(figures, #found, MAX_ROWS)
+  local searched = dynspec.with_channels(found.stream)
+  local h, html = streams.values(searched), { page.element("p", tostring(found):match "[^\n]*" .. ".") }
+  add_warnings(html, found.coverage)
+  local overview = require("ws.plot.search").candidates(found, {}, WIDE)
+  overview.title, overview.notes = nil, { table.unpack(overview.notes, 3) } -- the page says the rest
+  html[#html + 1] = page.image(figure.render(overview, WIDE), "Candidates in time and DM")
+  if #found > 0 then
+    html[#html + 1] = "<h2>Candidates</h2>"
+    add_list(html, found, figures)
+  end
+  add_coverage(html, found, searched)
+  if h.nchan > 1 and h.nsamp > 1 then
+    html[#html + 1] = "<h2>The data as searched, with the mask in grey</h2>"
+    html[#html + 1] = page.image(figure.render(waterfall.figure(searched, {}, WIDE), WIDE), "Waterfall and mask")
+  end
+  if figures > 0 then
+    add_figures(html, found, figures)
+  end
+  return page.document(words.title(h, tables.state(found).inputs), html)
+end

@@ -1,0 +1,181 @@
+/* Pages drawn by cairo. This folder is the plot plugin: cairo and what it links take milliseconds to load,
+ * which a search should not pay. */
+#include <cairo-pdf.h>
+#include <cairo-svg.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "plot/cairo/font.h"
+#include "plot/cairo/sixel.h"
+#include "plot/canvas.h"
+
+#define FRAME_WIDTH 0.7
+#define CAPITAL_HEIGHT 0.73 /* of the font's size */
+
+typedef struct {
+    ws_canvas canvas;
+    ws_page_format format;
+    cairo_surface_t *surface;
+    cairo_t *cr;
+    FILE *out;
+} page_canvas;
+
+static cairo_t *context(ws_canvas *canvas) {
+    return ((page_canvas *)canvas)->cr;
+}
+
+static void set_colour(cairo_t *cr, ws_colour colour) {
+    cairo_set_source_rgb(cr, (colour >> 16 & 255) / 255.0, (colour >> 8 & 255) / 255.0,
+                         (colour & 255) / 255.0);
+}
+
+static void stroke(cairo_t *cr, const ws_pen *pen) {
+    static const double dashes[] = {3, 2.5};
+    set_colour(cr, pen->colour);
+    cairo_set_line_width(cr, pen->width);
+    cairo_set_dash(cr, dashes, pen->dashed ? 2 : 0, 0);
+    cairo_stroke(cr);
+}
+
+static void clip(ws_canvas *canvas, const ws_box *box) {
+    cairo_t *cr = context(canvas);
+    cairo_reset_clip(cr);
+    if (!box) return;
+    cairo_rectangle(cr, box->left, box->top, box->width, box->height);
+    cairo_clip(cr);
+}
+
+static void fill(ws_canvas *canvas, ws_box box, ws_colour colour) {
+    cairo_t *cr = context(canvas);
+    set_colour(cr, colour);
+    cairo_rectangle(cr, box.left, box.top, box.width, box.height);
+    cairo_fill(cr);
+}
+
+static void line(ws_canvas *canvas, const ws_point *points, int count, const ws_pen *pen) {
+    cairo_t *cr = context(canvas);
+    for (int i = 0; i < count; i++)
+        cairo_line_to(cr, points[i].x, points[i].y);
+    stroke(cr, pen);
+}
+
+static void dot(ws_canvas *canvas, ws_point centre, double radius, ws_colour colour) {
+    cairo_t *cr = context(canvas);
+    cairo_arc(cr, centre.x, centre.y, radius, 0, 2 * M_PI);
+    set_colour(cr, colour);
+    cairo_fill_preserve(cr);
+    /* A darker rim keeps pale dots visible, and overlapping ones apart. */
+    stroke(cr, &(ws_pen){.colour = colour >> 1 & 0x7f7f7f, .width = fmin(0.4, radius / 5)});
+}
+
+static void image(ws_canvas *canvas, ws_box box, const ws_colour *pixels, int columns, int rows) {
+    cairo_t *cr = context(canvas);
+    cairo_surface_t *source = cairo_image_surface_create_for_data((unsigned char *)pixels, CAIRO_FORMAT_RGB24,
+                                                                  columns, rows, columns * 4);
+    cairo_save(cr);
+    cairo_translate(cr, box.left, box.top);
+    cairo_scale(cr, box.width / columns, box.height / rows);
+    cairo_set_source_surface(cr, source, 0, 0);
+    cairo_pattern_set_filter(cairo_get_source(cr), CAIRO_FILTER_NEAREST);
+    cairo_paint(cr);
+    cairo_restore(cr);
+    cairo_surface_finish(source); /* makes a vector page take its own copy */
+    cairo_surface_destroy(source);
+}
+
+static void frame(ws_canvas *canvas, ws_box box) {
+    cairo_rectangle(context(canvas), box.left, box.top, box.width, box.height);
+    stroke(context(canvas), &(ws_pen){.colour = WS_INK, .width = FRAME_WIDTH});
+}
+
+static void tick(ws_canvas *canvas, ws_point at, char side, double length) {
+    ws_point ends[] = {at, at};
+    if (side == 'b' || side == 't')
+        ends[1].y += side == 'b' ? length : -length;
+    else
+        ends[1].x += side == 'r' ? length : -length;
+    line(canvas, ends, 2, &(ws_pen){.colour = WS_INK, .width = FRAME_WIDTH});
+}
+
+static double text_width(ws_canvas *canvas, const char *words, double size) {
+    cairo_text_extents_t extents;
+    cairo_set_font_size(context(canvas), size);
+    cairo_text_extents(context(canvas), words, &extents);
+    return extents.x_advance;
+}
+
+static void text(ws_canvas *canvas, ws_point at, const char *words, const ws_lettering *lettering) {
+    cairo_t *cr = context(canvas);
+    double width = text_width(canvas, words, lettering->size);
+    cairo_save(cr);
+    cairo_translate(cr, at.x, at.y);
+    if (lettering->upward) cairo_rotate(cr, -M_PI / 2);
+    cairo_move_to(cr, -lettering->anchor.x * width,
+                  (1 - lettering->anchor.y) * CAPITAL_HEIGHT * lettering->size);
+    set_colour(cr, lettering->colour);
+    cairo_show_text(cr, words);
+    cairo_new_path(cr);
+    cairo_restore(cr);
+}
+
+static cairo_status_t write_bytes(void *out, const unsigned char *bytes, unsigned int count) {
+    return fwrite(bytes, 1, count, out) == count ? CAIRO_STATUS_SUCCESS : CAIRO_STATUS_WRITE_ERROR;
+}
+
+static bool succeeded(cairo_status_t status, ws_error *err) {
+    return status == CAIRO_STATUS_SUCCESS ||
+           ws_fail(err, "cannot draw the figure: %s", cairo_status_to_string(status));
+}
+
+static bool finish(ws_canvas *canvas, ws_error *err) {
+    page_canvas *page = (page_canvas *)canvas;
+    if (!succeeded(cairo_status(page->cr), err)) return false;
+    if (page->format == WS_PAGE_SIXEL) return ws_write_sixel(page->surface, page->out, err);
+    if (page->format == WS_PAGE_PNG)
+        return succeeded(cairo_surface_write_to_png_stream(page->surface, write_bytes, page->out), err);
+    cairo_surface_finish(page->surface);
+    return succeeded(cairo_surface_status(page->surface), err);
+}
+
+static void free_page(ws_canvas *canvas) {
+    page_canvas *page = (page_canvas *)canvas;
+    cairo_destroy(page->cr);
+    cairo_surface_destroy(page->surface);
+    free(page);
+}
+
+static const ws_painter painter = {clip, fill, line,       dot,    image,    frame,
+                                   tick, text, text_width, finish, free_page};
+
+static cairo_surface_t *new_surface(const ws_page *page, FILE *out) {
+    if (page->format == WS_PAGE_PDF)
+        return cairo_pdf_surface_create_for_stream(write_bytes, out, page->width, page->height);
+    if (page->format == WS_PAGE_SVG)
+        return cairo_svg_surface_create_for_stream(write_bytes, out, page->width, page->height);
+    cairo_surface_t *surface =
+        cairo_image_surface_create(CAIRO_FORMAT_RGB24, (int)lround(page->width * page->pixels),
+                                   (int)lround(page->height * page->pixels));
+    cairo_surface_set_device_scale(surface, page->pixels, page->pixels);
+    return surface;
+}
+
+static ws_canvas *open_page(const ws_page *wanted, FILE *out, ws_error *err) {
+    page_canvas *page = malloc(sizeof *page);
+    if (!page) {
+        ws_fail_memory(err);
+        return NULL;
+    }
+    cairo_surface_t *surface = new_surface(wanted, out);
+    *page = (page_canvas){
+        {&painter, {wanted->pixels, wanted->pixels}}, wanted->format, surface, cairo_create(surface), out};
+    if (!succeeded(cairo_status(page->cr), err) || !ws_use_own_font(page->cr, err)) {
+        free_page(&page->canvas);
+        return NULL;
+    }
+    cairo_set_line_join(page->cr, CAIRO_LINE_JOIN_BEVEL);
+    set_colour(page->cr, 0xffffff);
+    cairo_paint(page->cr);
+    return &page->canvas;
+}
+
+const ws_page_maker ws_page_plugin = {WS_PAGE_PLUGIN_VERSION, open_page};

@@ -1,0 +1,111 @@
+-- ws.burst from Lua. tests/c/burst_test.c checks that its errors are the right size.
+local fixtures = require "support.fixtures"
+local support = require "support"
+
+-- The fixtures do not smear within channels, so the DM is low and the channels narrow.
+local TRUE = { time_s = 2.1003, dm = 100, width_s = 0.004, snr = 40 }
+
+local function observation(options)
+  return ws.open(fixtures.observation(fixtures.with({ nsamp = 4000, bursts = { TRUE } }, options or {})))
+end
+
+local function assert_true_burst(burst, truth)
+  assert.near(truth.time_s, burst.time_s, 4 * burst.time_error_s)
+  assert.near(truth.dm, burst.dm, 4 * burst.dm_error)
+  assert.near(truth.width_s, burst.fwhm_s, 4 * burst.fwhm_error_s)
+  assert.is_true(burst.fwhm_error_s < 0.15 * truth.width_s)
+end
+
+describe("ws.burst", function()
+  support.each_device(function(_, it)
+    it("measures a candidate, before or after cleaning", function()
+      local obs = observation()
+      local found = obs:clean():dedisperse(ws.dm_plan(obs, { max_dm = 200 })):pulses()
+      for _, stream in ipairs { obs, found.stream } do
+        local burst = ws.burst(stream, found[1])
+        assert_true_burst(burst, TRUE)
+        assert.near(TRUE.snr, burst.snr, 4)
+        assert.near(TRUE.dm, burst.structure_dm, 4 * burst.structure_dm_error)
+        assert.same({ 1244.5, 1500.5 }, { burst.freq_lo_mhz, burst.freq_hi_mhz })
+        assert.is_nil(burst.scattering_s)
+        assert.is_nil(burst.fluence_jy_ms)
+        assert.near(60000.25 + TRUE.time_s / 86400, burst.mjd, 1e-3 / 86400)
+      end
+    end)
+  end)
+
+  it("gives times from the observation's start at its highest channel, whatever was done to it", function()
+    local obs = observation()
+    for _, stream in ipairs {
+      observation { ascending = true },
+      observation { nbits = 2 },
+      obs:slice { from_s = 1.5, to_mhz = 1400 },
+      obs:downsample { time = 2, channels = 2 },
+      obs:mask "1450-1500",
+    } do
+      assert_true_burst(ws.burst(stream, { time_s = 2.12, dm = 90 }), TRUE)
+    end
+  end)
+
+  it("measures a burst whose sweep runs off the end", function()
+    local late = fixtures.with(TRUE, { time_s = 3.95 })
+    assert_true_burst(ws.burst(observation { bursts = { late } }, late), late)
+  end)
+
+  it("measures each of two bursts 12 ms apart", function()
+    local first = fixtures.with(TRUE, { width_s = 0.002 })
+    local pair = { first, fixtures.with(first, { time_s = 2.1123, snr = 20 }) }
+    for _, truth in ipairs(pair) do
+      assert_true_burst(ws.burst(observation { bursts = pair }, truth), truth)
+    end
+  end)
+
+  it("measures a time series at its own DM", function()
+    local path = support.tmpfile "series.tim"
+    observation():dedisperse(TRUE.dm):save(path)
+    local burst = ws.burst(ws.open(path), { time_s = 2.1 })
+    assert.same({ TRUE.dm }, { burst.dm, burst.dm_error })
+    assert.near(TRUE.time_s, burst.time_s, 4 * burst.time_error_s)
+    burst:plot(support.tmpfile "burst.png")
+  end)
+
+  it("gives the fluence of the radiometer equation", function()
+    -- A Gaussian's area is its matched S/N times sqrt(2 sqrt(pi) sigma), in units of the noise in one second.
+    local sigma_s, band_hz = math.sqrt(TRUE.width_s ^ 2 / (8 * math.log(2)) + 0.001 ^ 2 / 12), 256e6
+    local wanted = 1e3 * 30 * TRUE.snr * math.sqrt(2 * math.sqrt(math.pi) * sigma_s / (2 * band_hz))
+    local burst = ws.burst(observation(), TRUE, { sefd_jy = 30 })
+    assert.near(wanted, burst.fluence_jy_ms, 4 * burst.fluence_error_jy_ms)
+    assert.is_true(burst.fluence_error_jy_ms < 0.05 * wanted)
+    assert.matches("fluence +[%d.]+ ± [%d.]+ Jy ms", tostring(burst))
+  end)
+
+  it("makes rows of a table", function()
+    local burst = ws.burst(observation(), TRUE)
+    local rows = ws.table { burst:row(), burst:row() }
+    assert.same({ "snr", burst.dm }, { rows.columns[1], rows[2].dm })
+    assert.is_true(rows[1].scattering_s ~= rows[1].scattering_s)
+  end)
+
+  it("says what is wrong with a guess", function()
+    local obs = observation()
+    for message, guess in pairs {
+      ["there is no burst near 1.0000 s and DM 100"] = { time_s = 1, dm = 100 },
+      ["there are no data at that time and DM"] = { time_s = 50, dm = 100 },
+      ["there are no data at that time and width"] = { time_s = 1e300, dm = 100 },
+      ["needs dm"] = { time_s = 2.1 },
+      ["width_s must be above 0"] = { time_s = 2.1, dm = 100, width_s = -1 },
+      ["sefd_jy goes in a table of its own"] = { time_s = 2.1, dm = 100, sefd_jy = 3 },
+    } do
+      assert.matches(message, select(2, pcall(ws.burst, obs, guess)), 1, true)
+    end
+  end)
+
+  it("finds the same FRB 180417 in two beams", function()
+    local a = ws.burst(ws.open(support.data "sigproc/askap_frb180417_beam28.fil"), { time_s = 2.03, dm = 470 })
+    local b = ws.burst(ws.open(support.data "sigproc/askap_frb180417_beam34.fil"), { time_s = 2.02, dm = 480 })
+    assert.near(474.6, a.dm, 2.4)
+    assert.near(a.dm, b.dm, 3 * math.sqrt(a.dm_error ^ 2 + b.dm_error ^ 2))
+    assert.near(a.time_s, b.time_s, 3 * math.sqrt(a.time_error_s ^ 2 + b.time_error_s ^ 2))
+    assert.near(a.fwhm_s, b.fwhm_s, 3 * math.sqrt(a.fwhm_error_s ^ 2 + b.fwhm_error_s ^ 2))
+  end)
+end)
