@@ -204,6 +204,44 @@ static void the_lines_that_worked_become_a_recipe(void **state) {
     enter("io.popen '\"$WHISTLER\" recipe.lua 2>&1':read 'a' == '21\\n42\\n'", "true");
 }
 
+static void a_search_can_be_stopped_and_another_run(void **state) {
+    open_simulation();
+    enter("os.execute 'cp beam.fil long.fil && truncate -s +64G long.fil'", "true");
+    type("ws.open 'long.fil':dedisperse(ws.dm_plan(obs)):pulses()\r");
+    expect(" left");
+    type("\003");
+    expect("interrupted\r\n");
+    expect(PROMPT);
+    enter("obs:dedisperse(100):pulses()", "0 candidates");
+}
+
+static void assert_written(const char *name) {
+    char path[2 * PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    assert_int_equal(access(path, R_OK), 0);
+}
+
+static void a_first_session_finds_and_draws_a_real_burst(void **state) {
+    char real[PATH_MAX], link[2 * PATH_MAX];
+    assert_non_null(realpath(test_data("sigproc/askap_frb180417_beam28.fil"), real));
+    snprintf(link, sizeof link, "%s/beam28.fil", folder);
+    assert_int_equal(symlink(real, link), 0);
+    enter("obs = ws.open \"beam28.fil\"                 -- or a list: consecutive parts of one observation",
+          "");
+    enter("obs                                        -- prints source, band, length, resolution",
+          "336 channels");
+    enter("obs:slice{from_s = 1.9, to_s = 2.5}:plot()", "MHz");
+    enter("plan = ws.dm_plan(obs, {max_dm = 2000})    -- prints trials, S/N loss, memory", "S/N loss");
+    enter("found = obs:clean():dedisperse(plan):pulses{min_snr = 7}", "searched 0 to 6.48");
+    enter("found:save \"beam28.csv\"", "");
+    enter("ws.burst(obs, found[1]):plot \"burst.png\"", "");
+    enter("found", "1 candidate ");
+    enter("math.abs(_[1].dm - 475) < 3 and math.abs(_[1].time_s - 2.029) < 0.002", "true");
+    assert_null(strstr(terminal.screen, "error:"));
+    assert_written("beam28.csv");
+    assert_written("burst.png");
+}
+
 static void a_request_to_terminate_ends_the_prompt(void **state) {
     kill(terminal.pid, SIGTERM);
     assert_int_equal(wait_for_exit(), 128 + SIGTERM);
@@ -222,6 +260,8 @@ int main(void) {
         TEST(help_is_at_hand),
         TEST(history_outlives_the_process),
         TEST(the_lines_that_worked_become_a_recipe),
+        TEST(a_search_can_be_stopped_and_another_run),
+        TEST(a_first_session_finds_and_draws_a_real_burst),
         TEST(a_request_to_terminate_ends_the_prompt),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

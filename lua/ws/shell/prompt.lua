@@ -1,4 +1,5 @@
 -- The prompt: reads statements, runs them and prints what they give.
+local check = require "ws.check"
 local complete = require "ws.shell.complete"
 local errors = require "ws.shell.errors"
 local flags = require "ws.flags"
@@ -10,6 +11,9 @@ local system = require "ws.c.system"
 local usage = require "ws.shell.usage"
 
 local prompt = {}
+
+-- What a search will cost, and what it covered, should be seen without asking.
+local SHOWN_WHEN_ASSIGNED = "plan|candidates"
 
 local on_terminal = system.terminal_size(0) ~= nil
 local history_path = os.getenv "WHISTLER_HISTORY" or os.getenv "HOME" and os.getenv "HOME" .. "/.whistler_history"
@@ -116,6 +120,10 @@ local function evaluate(code, chunk)
     show.print(table.unpack(results, 1, results.n))
   end
   history.record(code, results.n > 0)
+  local assigned = on_terminal and rawget(_G, code:match "^%s*([%a_][%w_]*)%s*=[^=]" or "")
+  if check.is(assigned, SHOWN_WHEN_ASSIGNED) then
+    show.print(assigned)
+  end
 end
 
 ---@param typed string

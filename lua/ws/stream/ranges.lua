@@ -67,7 +67,7 @@ local function parse_line(line, where)
   if label and label > 1 and not text:find("%d%d%d", label) and not text:find("[gk]hz", label) then
     text = text:sub(1, label - 1)
   end
-  if text:find "^%d+,?%d* ?; ?%d+,?%d*[ ;]*$" or line:find "^%s*%d+,?%d*\t%d+,?%d*%s*$" then
+  if text:find "^[%d,]+ ?; ?[%d,]+[ ;]*$" or line:find "^%s*[%d,]+\t[%d,]+%s*$" then
     text = text:gsub(",", ".")
   end
   local list = parse_words(text, where)
