@@ -47,6 +47,11 @@ __device__ __forceinline__ Loaded load_term(const uint4 *mine, uint32_t quad, in
             __shfl_sync(ALL_LANES, skew, term)};
 }
 
+/* As a multiply-add, which runs beside the shifts and permutes that fill the integer unit. */
+__device__ __forceinline__ uint32_t plus(uint32_t a, uint32_t b) {
+    return a * blockDim.z + b;
+}
+
 template <int skipped> __device__ __forceinline__ void add_from_word(Sums &sums, const Loaded &loaded) {
 #pragma unroll
     for (int half = 0; half < 2; half++) {
@@ -55,8 +60,8 @@ template <int skipped> __device__ __forceinline__ void add_from_word(Sums &sums,
 #pragma unroll
         for (int i = 0; i < 4; i++) {
             uint32_t four = __funnelshift_r(words[skipped + i], words[skipped + i + 1], loaded.skew);
-            sums.even[4 * half + i] += four;
-            sums.odd[4 * half + i] += __byte_perm(four, 0, 0x4341);
+            sums.even[4 * half + i] = plus(four, sums.even[4 * half + i]);
+            sums.odd[4 * half + i] = plus(__byte_perm(four, 0, 0x4341), sums.odd[4 * half + i]);
         }
     }
 }

@@ -289,7 +289,7 @@ static void warn(const search *s, const ws_pulses *found) {
     if (found->whole_sweep_dm < found->max_dm)
         ws_run_warn(
             s->run,
-            "DMs %.0f to %.0f sweep for longer than the data last, so were searched in part of the band",
+            "from DM %.0f up to %.0f, a sweep outlasts the data, so only part of the band was searched",
             fmax(found->whole_sweep_dm, found->min_dm), found->max_dm);
     if (s->options->max_width_s > widest_s)
         ws_run_warn(s->run, "pulses wider than about %.3g s cannot be told from the baseline here", widest_s);

@@ -177,7 +177,7 @@ describe("a burst is found", function()
     it("in 600 samples searched to DM 1000, naming the DMs that cannot fit", function()
       local bursts = { { time_s = 0.1 } }
       local file = { nsamp = 600, bursts = bursts }
-      local found = formats.warns({ "to 1000 sweep for longer" }, search.fixture, file, { max_dm = 1000 })
+      local found = formats.warns({ "up to 1000, a sweep outlasts" }, search.fixture, file, { max_dm = 1000 })
       search.finds(found, bursts)
       assert.near(0.6 / fixtures.delay_s(1, 1245, 1500), found.coverage.whole_sweep_dm, 5)
     end)

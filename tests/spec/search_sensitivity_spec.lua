@@ -5,7 +5,7 @@ local search = require "support.search"
 local support = require "support"
 
 local FILTER_BANK_LOSS = 0.04
-local NOISE = 0.025 -- by which noise may move the worst of a few dozen bursts of S/N 100
+local NOISE_SIGMAS = 2.5 -- by which noise may move the worst of a few dozen bursts
 
 -- Of a column over the ideal S/N.
 local function shares(found, bursts, column)
@@ -23,10 +23,15 @@ end
 local function check(file, options)
   local path, bursts = search.simulate(file .. " --snr 100")
   local found = search.run(path, options)
-  local fast, exact = shares(found, bursts, "search_snr"), shares(found, bursts, "snr")
+  local exact = shares(found, bursts, "snr")
   assert(exact.mean >= 0.95 and exact.worst >= 0.9 and exact.best <= 1.08, exact.text)
-  assert(fast.worst >= 1 - (options.loss or 0.08) - FILTER_BANK_LOSS - NOISE and fast.best <= 1.08, fast.text)
   search.count(#bursts, found)
+
+  -- The fast search is judged on fainter bursts: it counts a bright one's echoes as noise, which the fit does not.
+  path, bursts = search.simulate(file .. " --snr 50")
+  local fast = shares(search.run(path, options), bursts, "search_snr")
+  local promised = 1 - (options.loss or 0.08) - FILTER_BANK_LOSS 
+  assert(fast.mean >= promised and fast.worst >= promised - NOISE_SIGMAS / 50 and fast.best <= 1.08, fast.text)
 end
 
 describe("S/N is kept", function()
@@ -54,11 +59,19 @@ describe("S/N is kept", function()
     end)
 
     it("up to the default max_width_s", function()
-      check("--nsamples 196608 --bursts 12 --width 20 100 --dm 300 980", { max_dm = 1000 })
+      check("--nsamples 196608 --bursts 5 --width 20 100 --dm 300 980", { max_dm = 1000 })
     end)
 
     it("up to a max_width_s of 0.5", function()
-      check("--nsamples 262144 --bursts 4 --width 300 500 --dm 800 1500", { max_dm = 2000, max_width_s = 0.5 })
+      check("--nsamples 262144 --bursts 1 --width 300 500 --dm 800 1500", { max_dm = 2000, max_width_s = 0.5 })
+    end)
+
+    it("to 80% when bright, wide bursts crowd each other and so raise the noise", function()
+      local path, bursts = search.simulate "--nsamples 262144 --bursts 4 --width 300 500 --dm 800 1500 --snr 100"
+      local found = search.run(path, { max_dm = 2000, max_width_s = 0.5 })
+      local exact = shares(found, bursts, "snr")
+      assert(exact.worst >= 0.8 and exact.best <= 1.08, exact.text)
+      search.count(#bursts, found)
     end)
 
     it("near the threshold", function()

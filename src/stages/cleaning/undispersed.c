@@ -16,6 +16,7 @@ typedef struct {
     int32_t live[WS_WINDOW_CELLS][BANDS]; /* channels */
     float weight[WS_WINDOW_CELLS];        /* of a sum over all bands, to unit variance */
     float *blocks[MAX_SCALES];            /* of that series; each scale's are half as many */
+    uint8_t *in_burst; /* [time]: holds an event that was not blanked, and so says nothing of interference */
 } window;
 
 static int32_t *sums_at(const window *w, int t) {
@@ -38,7 +39,7 @@ static void sum_bands(const window *w, int first, int end, float *const *blocks)
         int64_t sum = 0;
         for (int band = first; band < end; band++)
             sum += sums[band];
-        blocks[0][t] = (float)sum * w->weight[t >> w->model->cell_shift];
+        blocks[0][t] = w->in_burst[t] ? 0 : (float)sum * w->weight[t >> w->model->cell_shift];
     }
     for (int scale = 1; scale < w->nscales; scale++)
         add_pairs(blocks[scale - 1], w->count >> scale, blocks[scale]);
@@ -107,7 +108,7 @@ static bool lacks_sweep(const window *w, int first, int end) {
     }
     const double length = end - first, per_dm = lever * total / channels;
     const double dm = lean / per_dm, error = sqrt(lever * length * (length * length - 1) / 12) / per_dm;
-    return total > 0 && dm + 2 * error < SPIKE_DM && dm < WS_MAX(2.5 * error, SPIKE_DM / 10);
+    return total > 0 && fabs(dm) + 2 * error < SPIKE_DM && fabs(dm) < WS_MAX(2.5 * error, SPIKE_DM / 10);
 }
 
 /* Two neighbouring blocks make a box, so boxes overlap by half. */
@@ -159,7 +160,7 @@ static spike strongest(const window *w, const box_noise *noise, int first, int e
 }
 
 /* Judges the strongest event at the width that suits it, since in too wide a box a sweep looks undispersed;
- * then those on either side. Returns whether any was blanked. */
+ * then those on either side. Returns whether there was any. */
 static bool blank_spikes_in(const window *w, const box_noise *noise, int first, int end) {
     bool any = false;
     for (spike event; (event = strongest(w, noise, first, end)).width;) {
@@ -167,7 +168,10 @@ static bool blank_spikes_in(const window *w, const box_noise *noise, int first, 
         const int from = WS_MAX(event.first - margin, first),
                   to = WS_MIN(event.first + event.width + margin, end);
         if (fills_band(w, event) && (event.sigmas < 0 || lacks_sweep(w, from, to)))
-            blank(w, from, to), any = true;
+            blank(w, from, to);
+        else
+            memset(w->in_burst + from, 1, to - from);
+        any = true;
         /* Recursing on the shorter side bounds the depth. */
         if (from - first < end - to)
             any |= blank_spikes_in(w, noise, first, from), first = to;
@@ -220,9 +224,14 @@ static int finest_common_scale(const window *w, float *const *lower) {
 /* What the middle half of the bands share in [first, end): a burst is in few of them at a time. */
 static float common_level(const window *w, int first, int end) {
     int64_t sums[BANDS] = {0}, samples[BANDS] = {0};
-    for (int t = first; t < end; t++)
-        for (int band = 0; band < BANDS && !isnan(w->model->common[t]); band++)
-            sums[band] += sums_at(w, t)[band], samples[band] += live_at(w, t)[band];
+    const bool skip_bursts = memchr(w->in_burst + first, 0, end - first);
+    for (int t = first; t < end; t++) {
+        if (isnan(w->model->common[t]) || (skip_bursts && w->in_burst[t])) continue;
+        const int32_t *own = sums_at(w, t), *live = live_at(w, t);
+        WS_UNROLL
+        for (int band = 0; band < BANDS; band++)
+            sums[band] += own[band], samples[band] += live[band];
+    }
     float means[BANDS], total = 0;
     int count = 0;
     for (int band = 0; band < BANDS; band++) {
@@ -237,15 +246,20 @@ static float common_level(const window *w, int first, int end) {
 }
 
 static void subtract_common(const window *w, int scale) {
-    for (int first = 0; first < w->count; first += 1 << scale) {
-        const int end = WS_MIN(first + (1 << scale), w->count);
-        const float level = common_level(w, first, end);
-        for (int t = first; t < end; t++) {
+    /* Within a cell, the same amount comes off each of a block's spectra. */
+    const int run = 1 << WS_MIN(scale, w->model->cell_shift);
+    float level = 0;
+    for (int first = 0; first < w->count; first += run) {
+        if (first % (1 << scale) == 0) level = common_level(w, first, WS_MIN(first + (1 << scale), w->count));
+        uint32_t amounts[BANDS];
+        for (int band = 0; band < BANDS; band++)
+            amounts[band] = (uint32_t)(int64_t)(level * WS_FIXED_ONE * (float)live_at(w, first)[band]);
+        for (int t = first; t < WS_MIN(first + run, w->count); t++) {
             if (isnan(w->model->common[t])) continue;
             w->model->common[t] = level;
+            WS_UNROLL
             for (int band = 0; band < BANDS; band++)
-                sums_at(w, t)[band] = (int32_t)((int64_t)sums_at(w, t)[band] -
-                                                (int64_t)(level * WS_FIXED_ONE * (float)live_at(w, t)[band]));
+                ((uint32_t *)sums_at(w, t))[band] -= amounts[band];
         }
     }
 }
@@ -264,6 +278,7 @@ void ws_find_undispersed(ws_model *model, const ws_band_series *series) {
     const int middle = middle_band(&w);
     if (!middle || !w.nscales) return;
     float *lower[MAX_SCALES];
+    w.in_burst = memset(series->scratch + 4 * (size_t)w.count, 0, w.count);
     place_blocks(&w, series->scratch, w.blocks);
     place_blocks(&w, series->scratch + 2 * (size_t)w.count, lower);
 

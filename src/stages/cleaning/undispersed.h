@@ -8,7 +8,7 @@ typedef struct {
     double delay_per_dm[WS_COMMON_BANDS]; /* of each band, in samples */
 } ws_band_series;
 
-#define WS_UNDISPERSED_SCRATCH 4
+#define WS_UNDISPERSED_SCRATCH 5
 
 /* Fills `model->common`, whose absent spectra are NAN already: with NAN where a spike is blanked, with the
  * signal common to all channels where one persists, and elsewhere with 0. */

@@ -3,14 +3,22 @@
 #define BATCH 256 /* cut-outs at a time, of about 200 kB each */
 #define MOST_REFITS 2
 /* A peak is explained if it is below its echo times this, plus what noise adds to the best of many. */
-#define ECHO_SLACK 1.2
+#define ECHO_SLACK 1.15
 #define NOISE_SLACK 4.5
 #define LEAST_ECHO 0.5
+#define LEAST_SHADOW                                                                                         \
+    0.15 /* a burst that fills little of the band has an echo many times that of a flat one */
+/* The fast search takes most of a long echo for baseline. What is left suits only a pass's widest filters, so
+ * a peak in a narrower one is likely to be a burst whose track crosses this one's. */
+#define LONG_ECHO_BINS 160
+#define NARROW_BINS 8
+#define LONG_ECHO_LEAVES 2.0
 
 typedef struct {
     float echo; /* from measured pulses, in all */
     bool settled;
-    int waits_in; /* the round in which a brighter peak may explain it */
+    int round;    /* the last in which a brighter peak's echo reached it */
+    float shadow; /* that echo */
 } peak_state;
 
 typedef struct {
@@ -46,11 +54,16 @@ static size_t first_from(const clustering *c, double time) {
     return low;
 }
 
-/* The peaks whose tracks can cross the event's. */
-static void nearby(const clustering *c, const ws_event *event, size_t *first, size_t *end) {
-    const double widths = 3 * (event->fwhm + c->widest);
-    *first = first_from(c, event->time - fmax(c->highest_dm - event->dm, 0) * c->most_delay - widths);
-    *end = first_from(c, event->time + fmax(event->dm - c->lowest_dm, 0) * c->most_delay + widths);
+/* The peaks that the event's echo can reach. Spread over a time T, it fades as the root of both widths over
+ * T; in part of the band, T is that part of the difference in sweeps. */
+static void nearby(const clustering *c, const ws_event *event, double least, size_t *first, size_t *end) {
+    const double widths = 2.2 * hypot(event->fwhm, c->widest);
+    const double fades =
+        2.5 * event->snr * sqrt(event->fwhm * c->widest) / least * (c->owner->fit.fit_band ? 8 : 1);
+    *first =
+        first_from(c, event->time - WS_CLAMP((c->highest_dm - event->dm) * c->most_delay, 0, fades) - widths);
+    *end =
+        first_from(c, event->time + WS_CLAMP((event->dm - c->lowest_dm) * c->most_delay, 0, fades) + widths);
 }
 
 static bool is_explained(double snr, double echo) {
@@ -61,35 +74,50 @@ static bool is_explained(double snr, double echo) {
  */
 static void explain(clustering *c, const ws_event *event, bool measured) {
     size_t first, end;
-    for (nearby(c, event, &first, &end); first < end; first++) {
+    for (nearby(c, event, LEAST_ECHO, &first, &end); first < end; first++) {
+        const ws_event *peak = c->peaks + first;
         peak_state *state = c->states + first;
         if (state->settled) continue;
-        const double echo = state->echo + ws_echo(c->owner->fit.sweep, event, c->peaks + first);
+        double echo = ws_echo(c->owner->fit.sweep, event, peak);
+        if (echo == 0) continue;
+        if (peak->fwhm < (float)(NARROW_BINS << peak->level) &&
+            ws_spread(c->owner->fit.sweep, event, peak) > LONG_ECHO_BINS << peak->level)
+            echo = fmin(echo, LONG_ECHO_LEAVES);
+        echo += state->echo;
         if (measured) state->echo = (float)echo;
-        state->settled = is_explained(c->peaks[first].snr, echo);
+        state->settled = is_explained(peak->snr, echo);
     }
 }
 
+static void cast_shadow(clustering *c, const ws_event *event, int round) {
+    size_t first, end;
+    for (nearby(c, event, LEAST_SHADOW, &first, &end); first < end; first++) {
+        peak_state *state = c->states + first;
+        if (state->settled || (state->round == round && is_explained(c->peaks[first].snr, 2 * state->shadow)))
+            continue;
+        const float echo = (float)ws_echo(c->owner->fit.sweep, event, c->peaks + first);
+        if (echo < LEAST_SHADOW) continue;
+        state->shadow = state->round == round ? WS_MAX(state->shadow, echo) : echo;
+        state->round = round;
+    }
+}
+
+/* A peak in a brighter one's shadow waits for a later round. If it is a burst of its own, its echoes wait
+ * too. */
 static bool choose_seeds(clustering *c, int round) {
     size_t kept = 0;
     c->seeds.count = 0;
     for (size_t i = 0; i < c->nranked; i++) {
         const size_t index = c->ranked[i];
-        if (c->states[index].settled) continue;
-        if (c->states[index].waits_in == round) {
-            c->ranked[kept++] = index;
-            continue;
-        }
-        const ws_event *seed = c->peaks + index;
-        if (!WS_APPEND(&c->seeds, *seed)) return false;
-        c->states[index].settled = true;
-        size_t first, end;
-        for (nearby(c, seed, &first, &end); first < end; first++) {
-            peak_state *state = c->states + first;
-            if (!state->settled && state->waits_in != round &&
-                ws_echo(c->owner->fit.sweep, seed, c->peaks + first) >= LEAST_ECHO)
-                state->waits_in = round;
-        }
+        const ws_event *peak = c->peaks + index;
+        peak_state *state = c->states + index;
+        if (state->settled) continue;
+        const bool waits = state->round == round;
+        if (waits) c->ranked[kept++] = index;
+        if (waits && is_explained(peak->snr, 2 * state->shadow)) continue;
+        if (!waits && !WS_APPEND(&c->seeds, *peak)) return false;
+        state->settled = !waits;
+        cast_shadow(c, peak, round);
     }
     c->nranked = kept;
     return true;
@@ -162,16 +190,18 @@ static bool measure_rough(clustering *c, ws_error *err) {
     return true;
 }
 
-/* Pulses from one cut-out were measured with each other left out, as were all with those of earlier rounds.
- */
-static bool is_repeat(const clustering *c, const ws_pulse *pulse, const ws_pulse *brighter, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        const double echo = ws_echo(c->owner->fit.sweep, &brighter[i].event, &pulse->event);
-        if (brighter[i].seed == pulse->seed ? echo > 0.9 * pulse->event.snr
-                                            : is_explained(pulse->event.snr, echo))
-            return true;
+/* The brighter pulse of this round that this one is another view of, or NULL. Pulses from one cut-out were
+ * measured with each other left out, as were all with those of earlier rounds. */
+static ws_pulse *original_of(const clustering *c, const ws_pulse *pulse, ws_pulse_list *pulses,
+                             size_t first) {
+    for (size_t i = first; i < pulses->count; i++) {
+        ws_pulse *brighter = pulses->items + i;
+        const double echo = ws_echo(c->owner->fit.sweep, &brighter->event, &pulse->event);
+        if (brighter->seed == pulse->seed ? echo > 0.9 * pulse->event.snr
+                                          : is_explained(pulse->event.snr, echo))
+            return brighter;
     }
-    return false;
+    return NULL;
 }
 
 static bool accept(clustering *c, ws_pulse_list *pulses) {
@@ -179,8 +209,9 @@ static bool accept(clustering *c, ws_pulse_list *pulses) {
     if (c->fresh.count) qsort(c->fresh.items, c->fresh.count, sizeof(ws_pulse), ws_brightest_first);
     for (size_t i = 0; i < c->fresh.count; i++) {
         const ws_pulse *pulse = c->fresh.items + i;
-        const bool real = pulse->event.snr >= c->owner->fit.floor_snr &&
-                          !is_repeat(c, pulse, pulses->items + before, pulses->count - before);
+        ws_pulse *original = original_of(c, pulse, pulses, before);
+        if (original) original->search_snr = WS_MAX(original->search_snr, pulse->search_snr);
+        const bool real = !original && pulse->event.snr >= c->owner->fit.floor_snr;
         if (real && !WS_APPEND(pulses, *pulse)) return false;
         explain(c, real ? &pulse->event : c->seeds.items + pulse->seed, real);
     }

@@ -163,7 +163,7 @@ static bool add_pieces(const batch *b, ws_error *err) {
         piece *p = calloc(1, sizeof *p + b->piece_length * ws_spectrum_bytes(&input->format));
         if (ws_team_check(&team, (p && ws_rows_alloc(&rows)) || ws_fail_memory(&own), &own) && p)
             p->raw = (ws_raw){input->format, (uint8_t *)(p + 1), rows.row, rows.scale, rows.offset};
-#pragma omp for schedule(dynamic, 4)
+#pragma omp for schedule(dynamic, 8)
         for (size_t i = 0; i < b->pieces.count; i++)
             if (p && !team.failed)
                 ws_team_check(&team, add_piece(b, p, &rows, b->pieces.items[i], &own), &own);

@@ -11,7 +11,7 @@ typedef struct {
     int nbins;
     int64_t *sums;   /* [sub-band][bin], in WS_FIXED_ONE units; integers add alike in any order */
     int32_t *counts; /* of samples */
-    bool busy[WS_SUBBANDS];
+    bool busy[WS_SUBBANDS] __attribute__((aligned(64))); /* apart from what every thread reads */
 } ws_cutout;
 
 /* The windows that have been examined and not yet forgotten. */

@@ -1,7 +1,6 @@
 #include "stages/search/events.h"
 
 #include "stages/delays.h"
-#include "stages/loss.h"
 
 bool ws_sweep_make(ws_sweep *sweep, const ws_header *header, double dispersion_constant) {
     const int nchan = header->nchan;
@@ -30,23 +29,48 @@ void ws_sweep_range(const ws_sweep *sweep, int first, int end, double *least, do
     *most = WS_MAX(sweep->sub[first].most, sweep->sub[end - 1].most);
 }
 
-/* At the wrong DM a pulse is spread between the times at which the two tracks pass the edges of its band. */
+#define ECHO_PARTS 4
+
+/* The mean of exp(-x^2) between two points. */
+static double mean_gaussian(double one, double other) {
+    if (fabs(one - other) < 0.1) return exp(-(one + other) * (one + other) / 4);
+    return (erf(one) - erf(other)) / (M_2_SQRTPI * (one - other));
+}
+
+/* How far apart the two tracks are at the edges of sub-bands [first, end), in `unit`s. False if it is too far
+ * for one pulse to show in the other's filter. */
+static bool tracks_meet(const ws_sweep *sweep, const ws_event *source, const ws_event *probe, int first,
+                        int end, double unit, double apart[2]) {
+    double edges[2];
+    ws_sweep_range(sweep, first, end, edges, edges + 1);
+    for (int i = 0; i < 2; i++)
+        apart[i] = (probe->time - source->time + (probe->dm - source->dm) * edges[i]) / unit;
+    return apart[0] * apart[1] < 0 || WS_MIN(fabs(apart[0]), fabs(apart[1])) < 3.5;
+}
+
+/* Each channel adds the overlap of two Gaussians, as far apart as the two tracks are there. */
 double ws_echo(const ws_sweep *sweep, const ws_event *source, const ws_event *probe) {
     const int first = WS_MAX(source->first_sub, probe->first_sub),
-              end = WS_MIN(source->end_sub, probe->end_sub);
-    if (first >= end) return 0;
-    double least, most;
-    ws_sweep_range(sweep, first, end, &least, &most);
-    const double later = probe->time - source->time, steeper = probe->dm - source->dm;
-    const double top = later + steeper * least, bottom = later + steeper * most;
-    const double apart = top * bottom < 0 ? 0 : fmin(fabs(top), fabs(bottom));
+              count = WS_MIN(source->end_sub, probe->end_sub) - first;
     const double own = source->fwhm, filter = probe->fwhm, together = own * own + filter * filter;
-    if (apart * apart > 9 * together) return 0;
-    const double spread = WS_FWHM_PER_WIDTH * (bottom - top), smeared = own * own + spread * spread;
-    const double shared = (end - first) / sqrt((source->end_sub - source->first_sub) *
-                                               (double)(probe->end_sub - probe->first_sub));
-    return source->snr * shared * sqrt(2 * own * filter / (smeared + filter * filter)) *
-           exp(-4 * M_LN2 * apart * apart / together);
+    const double unit = sqrt(together / (4 * M_LN2));
+    double apart[2], overlap = 0;
+    if (count <= 0 || !tracks_meet(sweep, source, probe, first, first + count, unit, apart)) return 0;
+    for (int part = 0; part < ECHO_PARTS; part++) {
+        const int from = first + count * part / ECHO_PARTS, to = first + count * (part + 1) / ECHO_PARTS;
+        if (from < to && tracks_meet(sweep, source, probe, from, to, unit, apart))
+            overlap += (to - from) * mean_gaussian(apart[0], apart[1]);
+    }
+    const double bands = (source->end_sub - source->first_sub) * (probe->end_sub - probe->first_sub);
+    return source->snr * overlap * sqrt(2 * own * filter / (together * bands));
+}
+
+double ws_spread(const ws_sweep *sweep, const ws_event *source, const ws_event *probe) {
+    const int first = WS_MAX(source->first_sub, probe->first_sub),
+              end = WS_MIN(source->end_sub, probe->end_sub);
+    double least = 0, most = 0;
+    if (first < end) ws_sweep_range(sweep, first, end, &least, &most);
+    return fabs(probe->dm - source->dm) * (most - least);
 }
 
 int ws_brightest_first(const void *a, const void *b) {

@@ -46,5 +46,8 @@ typedef WS_LIST(ws_pulse) ws_pulse_list;
 /* About the S/N that `source` alone gives a filter with the time, DM, width and band of `probe`. */
 double ws_echo(const ws_sweep *sweep, const ws_event *source, const ws_event *probe);
 
+/* The time that `source` is spread over at the DM of `probe`, in the band that they share. */
+double ws_spread(const ws_sweep *sweep, const ws_event *source, const ws_event *probe);
+
 /* For qsort: by falling S/N, with ties broken so that the order is one whatever it was before. */
 int ws_brightest_first(const void *a, const void *b);

@@ -6,6 +6,7 @@
 #define NARROWEST 0.7     /* samples */
 #define LEAST_DIP 4.5     /* in S/N, between two pulses */
 #define BAND_GAIN 12.0    /* in S/N squared, that noise seldom gives the best of all bands */
+#define BRIGHT 15.0       /* S/N from which a pulse's echoes can add to the surveyed noise */
 #define LEAST_SUBBANDS 16 /* a band is at least this share of the whole */
 
 /* In bins, at the profile's pivot; `dm` is from the cut-out's. */
@@ -201,7 +202,10 @@ static ws_pulse describe(const fitter *f, shape fit) {
     pulse.event.time = cutout->start + fit.centre * bin - fit.dm * profile->pivot;
     pulse.event.dm += fit.dm;
     pulse.event.fwhm = (float)(fit.fwhm * bin);
-    pulse.event.snr = (float)fit.snr;
+    if (fit.snr >= BRIGHT && pulse.event.inflation > 1)
+        pulse.event.inflation =
+            (float)fmin(pulse.event.inflation, ws_profile_noise(profile, fit.centre, fit.fwhm));
+    pulse.event.snr = (float)(fit.snr * sqrt((double)cutout->event.inflation / pulse.event.inflation));
     pulse.event.first_sub = (uint8_t)profile->first_sub;
     pulse.event.end_sub = (uint8_t)profile->end_sub;
     pulse.rough = (fit.fwhm < 0.6 * ws_bins_per_width(&pulse.event) && bin > 0.5) ||

@@ -46,10 +46,9 @@ static int shift_of(const ws_profile *profile, int sub) {
     return (int)lrint(WS_CLAMP(bins, -profile->cutout->nbins, profile->cutout->nbins));
 }
 
-WS_CLONED void ws_profile_set_dm(ws_profile *profile, double dm) {
+WS_CLONED static void add_subbands(const ws_profile *profile) {
     const int nbins = profile->cutout->nbins;
     float *restrict sum = profile->sum, *restrict weight = profile->weight;
-    profile->dm = dm;
     memset(sum, 0, nbins * sizeof *sum);
     memset(weight, 0, nbins * sizeof *weight);
     for (int sub = profile->first_sub; sub < profile->end_sub; sub++) {
@@ -60,6 +59,11 @@ WS_CLONED void ws_profile_set_dm(ws_profile *profile, double dm) {
         for (int bin = WS_MAX(-shift, 0); bin < end; bin++)
             sum[bin] += values[bin + shift], weight[bin] += weights[bin + shift];
     }
+}
+
+void ws_profile_set_dm(ws_profile *profile, double dm) {
+    profile->dm = dm;
+    add_subbands(profile);
 }
 
 void ws_profile_blank(ws_profile *profile, const ws_pulse *pulse) {
@@ -139,4 +143,52 @@ double ws_profile_share(const ws_profile *profile, double centre, double fwhm) {
     for (int bin = first; bin < first + length; bin++)
         samples += profile->weight[bin];
     return length ? fmin(samples / (length * profile->cutout->bin * channels), 1) : 0;
+}
+
+#define NOISE_BLOCKS 16
+#define NOISE_CLIP 3.5f
+
+/* Appends the blocks of sub-bands [first, end) that are off the pulse, in white sigmas from their median. */
+static int add_noise_blocks(const ws_profile *profile, int first, int end, double centre, int length,
+                            float *sigmas) {
+    const int nbins = profile->cutout->nbins;
+    float means[NOISE_BLOCKS], weights[NOISE_BLOCKS];
+    int count = 0;
+    for (int block = 0; block < NOISE_BLOCKS; block++) {
+        const int away = block / 2 + 2, start = (int)centre + (block % 2 ? away : -away - 1) * length;
+        float sum = 0, weight = 0;
+        for (int sub = first; sub < end; sub++) {
+            const int from = start + shift_of(profile, sub);
+            for (int bin = WS_MAX(from, 0); bin < WS_MIN(from + length, nbins); bin++)
+                sum += profile->values[sub * nbins + bin], weight += profile->weights[sub * nbins + bin];
+        }
+        if (weight == 0) continue;
+        sigmas[count] = means[count] = sum / weight;
+        weights[count++] = weight;
+    }
+    if (count < NOISE_BLOCKS / 2) return 0;
+    const float median = ws_median(sigmas, count);
+    for (int i = 0; i < count; i++)
+        sigmas[i] = fabsf(means[i] - median) * sqrtf(weights[i]);
+    return count;
+}
+
+double ws_profile_noise(const ws_profile *profile, double centre, double fwhm) {
+    const int nsub = profile->end_sub - profile->first_sub;
+    double least, most;
+    ws_sweep_range(profile->sweep, profile->first_sub, profile->end_sub, &least, &most);
+    const int parts =
+        (int)fmin(profile->cutout->event.dm * (most - least) / (fwhm * profile->cutout->bin), nsub);
+    float sigmas[WS_SUBBANDS * NOISE_BLOCKS];
+    int count = 0, kept = 0;
+    for (int part = 0; part < parts; part++)
+        count += add_noise_blocks(profile, profile->first_sub + ws_band_start(nsub, part, parts),
+                                  profile->first_sub + ws_band_start(nsub, part + 1, parts), centre,
+                                  (int)ceil(fwhm), sigmas + count);
+    if (count <= NOISE_BLOCKS) return INFINITY;
+    const float limit = NOISE_CLIP * WS_SIGMA_PER_MAD * ws_median(sigmas, count);
+    double squares = 0;
+    for (int i = 0; i < count; i++)
+        if (sigmas[i] <= limit) squares += sigmas[i] * sigmas[i], kept++;
+    return fmax(squares / kept / (1 + 1.5 * sqrt(2.0 / kept)), 1);
 }

@@ -36,5 +36,10 @@ typedef struct {
 double ws_profile_snr(const ws_profile *profile, double centre, double fwhm);
 ws_response ws_profile_subband(const ws_profile *profile, int sub, double centre, double fwhm);
 
+/* The variance at the scale of a pulse, over that of white noise, that the data on either side of it surely
+ * have; infinite if they are too few to tell. Parts of the band that the sweep takes far apart count
+ * separately. */
+double ws_profile_noise(const ws_profile *profile, double centre, double fwhm);
+
 /* Of the samples that the band could hold under the filter, the share that it does. */
 double ws_profile_share(const ws_profile *profile, double centre, double fwhm);

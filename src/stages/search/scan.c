@@ -1,6 +1,7 @@
 #include "stages/search/scan.h"
 
 #include "common/filters.h"
+#include "stages/search/peaks.h"
 
 #define PEAK_CAPACITY (1 << 19) /* a window's */
 #define LEAST_LIVE_SHARE (1.0 / 32)
@@ -204,6 +205,7 @@ bool ws_scan_open(ws_scan *scan, int64_t from, int64_t to, ws_error *err) {
 
 void ws_scan_close(ws_scan *scan) {
     ws_cleaner_close(&scan->cleaner);
+    free(scan->fetched.items);
     for (int level = 0; level < scan->levels.count; level++)
         free(scan->levels.channels[level]);
     if (!scan->device_memory) return;
@@ -311,65 +313,57 @@ static bool upload_live(ws_scan *scan, const ws_model *model, ws_error *err) {
     return device->backend->wait(device, WS_LANE_AHEAD, err);
 }
 
-static ws_event event_of(const ws_scan *scan, const ws_peak *peak) {
-    const ws_pass *pass = scan->passes->items + peak->pass;
-    const ws_trial *trial = pass->trials.items + peak->trial;
-    const ws_filter filter = ws_filter_at(peak->filter);
-    const int nsub = scan->sweep->nsub, nbands = pass->model.nbands, level = pass->resolution.level;
-    const double centre = (double)peak->bin + (filter.length + filter.gap) / 2.0;
-    return (ws_event){.time = ldexp(centre - pass->lateness.items[peak->trial], level),
-                      .dm = pass->trial_dms.items[peak->trial],
-                      .fwhm = ldexpf(ws_filter_fwhm(filter), level),
-                      .snr = peak->snr,
-                      .inflation = peak->inflation,
-                      .first_sub = (uint8_t)ws_band_start(nsub, trial->first_band, nbands),
-                      .end_sub = (uint8_t)ws_band_start(nsub, trial->first_band + trial->nbands, nbands),
-                      .level = (uint8_t)level};
-}
-
-bool ws_scan_collect(ws_scan *scan, ws_events *peaks, bool *swamped, ws_error *err) {
+/* Waits for the window in work, which frees its slot, and brings its peaks to the host. */
+static bool fetch_peaks(ws_scan *scan, bool *swamped, ws_error *err) {
     ws_device *device = scan->cleaner.feed.run->device;
     const ws_backend *backend = device->backend;
     uint32_t count;
     if (!backend->download(device, WS_LANE_MAIN, &count, scan->npeaks, sizeof count, err)) return false;
     ws_feed_release(&scan->cleaner.feed, scan->next);
-    for (ws_lane lane = 0; lane < WS_LANES; lane++)
-        backend->collect_time(device, lane, scan->seconds);
-    if (!count) return true;
-    backend->fill(device, WS_LANE_MAIN, scan->npeaks, 0, sizeof count);
     /* Which of too many were stored is a matter of timing, so none are kept. */
-    *swamped |= count > PEAK_CAPACITY;
-    if (count > PEAK_CAPACITY) return true;
-    ws_peak *found = malloc(count * sizeof *found);
-    const bool ok =
-        found && WS_RESERVE(peaks, count)
-            ? backend->download(device, WS_LANE_MAIN, found, scan->peaks, count * sizeof *found, err)
-            : ws_fail_memory(err);
-    for (uint32_t i = 0; ok && i < count; i++)
-        peaks->items[peaks->count++] = event_of(scan, found + i);
-    free(found);
-    return ok;
+    *swamped = count > PEAK_CAPACITY;
+    scan->fetched.count = 0;
+    if (count && !*swamped) {
+        if (!WS_RESERVE(&scan->fetched, count)) return ws_fail_memory(err);
+        if (!backend->download(device, WS_LANE_MAIN, scan->fetched.items, scan->peaks,
+                               count * sizeof(ws_peak), err))
+            return false;
+        scan->fetched.count = count;
+    }
+    if (count) backend->fill(device, WS_LANE_MAIN, scan->npeaks, 0, sizeof count);
+    return true;
+}
+
+static bool hand_over(ws_scan *scan, ws_events *peaks, ws_error *err) {
+    ws_device *device = scan->cleaner.feed.run->device;
+    for (ws_lane lane = 0; lane < WS_LANES; lane++)
+        device->backend->collect_time(device, lane, scan->seconds);
+    return ws_add_peaks(peaks, scan->fetched.items, scan->fetched.count, scan->passes, scan->sweep->nsub) ||
+           ws_fail_memory(err);
+}
+
+bool ws_scan_collect(ws_scan *scan, ws_events *peaks, bool *swamped, ws_error *err) {
+    return fetch_peaks(scan, swamped, err) && hand_over(scan, peaks, err);
 }
 
 bool ws_scan_advance(ws_scan *scan, ws_model **model, ws_events *peaks, bool *swamped, ws_error *err) {
     const ws_feed *feed = &scan->cleaner.feed;
-    /* Collecting frees a slot. It is put off only where that lets a device work while the host examines. */
+    /* Waiting for the last window is put off where that lets a device work while the host examines. */
     const bool overlap = feed->nslots > 1 && !feed->run->device->backend->host_memory;
     ws_clean_window ready = {
         .window = {.raw.format = feed->input->format, .cell_shift = feed->windows.cell_shift}};
     *model = NULL;
-    if (!overlap && !ws_scan_collect(scan, peaks, swamped, err)) return false;
+    if (!overlap && !fetch_peaks(scan, swamped, err)) return false;
     if (scan->next < scan->end_window) {
         *model = ws_cleaner_examine(&scan->cleaner, scan->next, &ready, err);
         if (!*model) return false;
     }
-    if (!upload_live(scan, *model, err) || (overlap && !ws_scan_collect(scan, peaks, swamped, err)))
-        return false;
+    if (!upload_live(scan, *model, err) || (overlap && !fetch_peaks(scan, swamped, err))) return false;
     for (int at = 0; at < feed->windows.length; at += scan->chunk) {
         if (ws_run_interrupted(feed->run)) return ws_fail(err, "interrupted");
         run_chunk(scan, &ready, (*model ? (*model)->span.first_owned : 0) + at,
                   scan->next * feed->windows.length + at);
     }
     scan->next++;
-    return true;
+    return hand_over(scan, peaks, err);
 }

@@ -31,6 +31,7 @@ typedef struct {
     int live_cells;
     ws_peak *peaks;
     uint32_t *npeaks;
+    WS_LIST(ws_peak) fetched;
     int64_t next, end_window; /* the next to search, and the end of those with data that matter */
     double seconds[WS_MAX_TIMERS], bytes[WS_SCAN_TIMERS], additions[WS_SCAN_TIMERS];
 } ws_scan;
