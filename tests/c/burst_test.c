@@ -141,7 +141,9 @@ static survey repeat(pulse p, double width_s) {
     for (int seed = 1; seed <= s.trials; seed++) {
         observe((uint64_t)seed);
         ws_burst b = measure(p.time_s + 0.5 * width_s, p.dm + 0.5, width_s);
-        add_pull(&s.time, b.time_s, p.time_s);
+        /* A tail too short to detect delays the pulse by its length. */
+        double unseen_s = isnan(b.scattering_s.value) ? p.scattering_s * pow(TOP_MHZ / 1374, -4) : 0;
+        add_pull(&s.time, b.time_s, p.time_s + unseen_s);
         add_pull(&s.dm, b.dm, p.dm);
         add_pull(&s.structure_dm, b.structure_dm, p.dm);
         add_pull(&s.fwhm, b.fwhm_s, p.fwhm_s);
@@ -155,6 +157,7 @@ static survey repeat(pulse p, double width_s) {
         s.dm_error += b.dm.error / s.trials;
         s.limit_s += isnan(b.scattering_limit_s) ? 0 : b.scattering_limit_s / s.trials;
     }
+    if (getenv("VERBOSE")) print_message("# scattered %d, over a limit %d\n", s.scattered, s.over_limits);
     return s;
 }
 
@@ -196,6 +199,14 @@ static void smearing_is_taken_out_of_the_width(void **state) {
     check_common(&s);
     check_pulls("structure", s.structure_dm, s.trials);
     assert_true(s.scattered <= s.trials / 20);
+}
+
+static void narrow_band_burst_has_true_errors(void **state) {
+    survey s = repeat((pulse){0.2, 60, 2e-3, 20, .first_channel = 30, .nchan = 20}, 2e-3);
+    check_pulls("time", s.time, s.trials);
+    check_pulls("dm", s.dm, s.trials);
+    check_pulls("fwhm", s.fwhm, s.trials);
+    assert_int_equal(s.narrowed, s.trials);
 }
 
 static void limits_hold_what_cannot_be_measured(void **state) {
@@ -263,6 +274,7 @@ int main(void) {
         cmocka_unit_test(faint_burst_has_true_errors),
         cmocka_unit_test(scattered_burst_has_true_errors),
         cmocka_unit_test(smearing_is_taken_out_of_the_width),
+        cmocka_unit_test(narrow_band_burst_has_true_errors),
         cmocka_unit_test(limits_hold_what_cannot_be_measured),
         cmocka_unit_test(finds_a_narrow_band_from_a_rough_guess),
         cmocka_unit_test(structure_sees_through_drift),

@@ -35,7 +35,7 @@ local WIDTHS_SHOWN = 12 -- on each side
 local NOISE_COLUMNS = 512 -- read around those shown, to measure the noise
 local PIXEL_POWER = 7 -- the S/N squared that each of the burst's pixels should have
 local TRIALS = 161
-local MAX_CELLS = 1 << 25
+local MOST_COLUMNS = 4096 -- shown on each side
 
 ---@param value number
 ---@param low number
@@ -57,7 +57,7 @@ local function read(stream, burst, opt)
   local usual_s = math.max(WIDTHS_SHOWN * burst.width_s, 6 * (burst.scattering_s or 0), 20 * h.tsamp_s)
   local reach_s = opt.span_s and opt.span_s / 2 or usual_s
   local step_s = opt.nsamp and 2 * reach_s / opt.nsamp or burst.width_s / clamp(burst.snr / 6, 2.5, 12)
-  local most = MAX_CELLS // math.min(h.nchan, c.MAX_ROWS) // 4
+  local most = math.min(dynspec.most_columns(stream) // 4, MOST_COLUMNS)
   local bin = math.max(1, math.floor(step_s / h.tsamp_s + 0.5), math.ceil(reach_s / h.tsamp_s / most))
   local half = math.ceil(reach_s / (bin * h.tsamp_s))
   local middle, width = half + math.max(half, NOISE_COLUMNS // 2), math.ceil(burst.width_s / (bin * h.tsamp_s))

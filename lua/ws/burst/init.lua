@@ -24,7 +24,7 @@ local FIELDS = {
   { "fwhm_error_s", "number", optional = true, help = "its error" },
   { "fwhm_limit_s", "number", optional = true, help = "its upper limit at 2 sigma, only if the burst is unresolved" },
   { "width_s", "number", help = "FWHM as observed" },
-  { "scattering_s", "number", optional = true, help = "1/e time of the tail, only if it is significant at 3 sigma" },
+  { "scattering_s", "number", optional = true, help = "1/e time of the tail, only if the data clearly show one" },
   { "scattering_error_s", "number", optional = true, help = "its error" },
   { "scattering_limit_s", "number", optional = true, help = "otherwise, its upper limit at 2 sigma" },
   { "scattering_freq_mhz", "number", help = "where those hold: the middle of the burst's band" },

@@ -7,7 +7,8 @@ local dynspec = require "ws.plot.dynspec"
 local streams = require "ws.stream"
 local words = require "ws.plot.words"
 
-local ADDITIONS, MAX_CELLS, MAX_TRIALS = 3e9, 1 << 25, 1 << 14
+local ADDITIONS, MAX_TRIALS = 3e9, 1 << 14
+local MAX_SERIES = 1 << 17 -- columns; each thread keeps its own sub-bands of this length
 local COLUMNS, ROWS = 240, 140 -- few enough that one bright pixel catches the eye
 local TRIAL_STEP = 1.5 -- columns of sweep
 local WIDEST = 32 -- columns
@@ -15,13 +16,15 @@ local WIDTH_ADDITIONS = 32 -- what trying the widths costs at each point
 -- The S/N of the last colour: noise alone must not look bright, nor one bright burst make the others dim.
 local LEAST_TOP_SNR, MOST_TOP_SNR = 8, 15
 
----@param rows integer
+---@param stream userdata
 ---@param shown number samples
 ---@param sweep number samples, from the lowest DM to the highest
 ---@return integer bin samples a column
-local function affordable_bin(rows, shown, sweep)
+local function affordable_bin(stream, shown, sweep)
+  local rows = math.min(streams.values(stream).nchan, c.MAX_ROWS)
   local by_work = math.sqrt((2 * math.sqrt(rows) + WIDTH_ADDITIONS) * shown * sweep / TRIAL_STEP / ADDITIONS)
-  return math.ceil(math.max(1, by_work, rows * (shown + sweep) / MAX_CELLS, sweep / TRIAL_STEP / MAX_TRIALS))
+  local by_memory = (shown + sweep) / math.min(dynspec.most_columns(stream), MAX_SERIES)
+  return math.ceil(math.max(1, by_work, by_memory, sweep / TRIAL_STEP / MAX_TRIALS))
 end
 
 ---@param stream userdata
@@ -37,7 +40,7 @@ return function(stream, opt, target)
   local first, count = math.floor((own.start_s - h.start_s) / h.tsamp_s + 0.5), own.length_s / h.tsamp_s
   local shown = opt.whole and count or math.min(count, math.max(dynspec.affordable(input), sweep / 2))
   local beyond = math.max(0, math.min(sweep, h.nsamp - first - shown))
-  local bin = affordable_bin(math.min(h.nchan, c.MAX_ROWS), shown, sweep)
+  local bin = affordable_bin(input, shown, sweep)
 
   local request = { first = first, bin = bin, dm = min_dm, dispersion_constant = constant }
   request.columns = math.ceil((shown + beyond) / bin)

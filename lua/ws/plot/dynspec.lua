@@ -20,6 +20,7 @@ local DISPERSION_CONSTANT = require("ws.c.search").DISPERSION_CONSTANT
 
 -- How many of the file's samples a plot reads unless it is asked for the whole: about a second's work.
 local BUDGET = 1 << 29
+local MAX_CELLS = 1 << 25
 
 ---The stream that was opened, and after it each stream made from that one, up to this.
 ---@param stream userdata
@@ -38,6 +39,15 @@ function dynspec.affordable(stream)
   local file = streams.values(dynspec.lineage(stream)[1])
   local cost = file.nchan * streams.values(stream).tsamp_s / file.tsamp_s
   return math.max(1, math.floor(BUDGET / (c.is_serial(stream) and 2 * cost or cost)))
+end
+
+---How many columns a cut-out of the stream may have, within the user's memory.
+---@param stream userdata
+---@return integer
+function dynspec.most_columns(stream)
+  local memory = ws.settings().memory
+  local cells = memory > 0 and math.min(memory // 8, MAX_CELLS) or MAX_CELLS
+  return math.max(64, cells // math.min(streams.values(stream).nchan, c.MAX_ROWS))
 end
 
 ---The stream before it was dedispersed, and the dispersion constant of the plan that did so.

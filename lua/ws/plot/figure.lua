@@ -58,7 +58,7 @@ figure.COLOURS = { 0x0072b2, 0xd55e00, 0x009e73, 0xcc79a7, 0xe69f00, 0x56b4e9 }
 local FAINT_INK, SHADE = 0x666666, 0xdcdcdc
 local CELL_FAINT_INK, CELL_SHADE = 0x8a8a8a, 0x5f5f5f
 
-local PAGE = { size = 9, small = 8, line = 12, tick = 3.5, pad = 2.5, gap = 7, edge = 7, bar = 8, bar_room = 52 }
+local PAGE = { size = 9, small = 8, line = 12, tick = 3.5, pad = 2.5, gap = 7, edge = 7, bar = 8, bar_room = 57 }
 PAGE.x_spacing, PAGE.y_spacing = 42, 22
 local CELLS = { size = 1, small = 1, line = 1, tick = 1, pad = 0, gap = 0, edge = 0, bar = 2, bar_room = 9 }
 CELLS.x_spacing, CELLS.y_spacing, CELLS.cells = 9, 2.2, true

@@ -27,6 +27,7 @@ local function blurs(plan, h, constant)
     stepping:slice { to = -2 }:assign(steps * (1e3 * dynspec.sweep_s(h.freq_lo_mhz, h.freq_hi_mhz, constant) / 2))
     local before = stepping:slice { to = -2 }:copy()
     stepping:slice { from = 2 }:assign(stepping:slice { from = 2 }:maximum(before))
+    stepping[#dms] = stepping[#dms - 1] -- the last step stops short, at the highest DM
   end
   local total = (sampling ^ 2 + smearing ^ 2 + stepping ^ 2):sqrt()
   return {

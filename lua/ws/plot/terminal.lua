@@ -25,7 +25,7 @@ function terminal.interpret(answers, getenv)
   local own_name, term = answers:match "\27P>|(.-)\27\\", getenv "TERM" or ""
   local name = (own_name or term .. " " .. (getenv "TERM_PROGRAM" or getenv "LC_TERMINAL" or "")):lower()
   local height, width = answers:match "\27%[6;([1-9]%d?%d?);([1-9]%d?%d?)t"
-  local graphics = { protocol = "blocks", cell_width = tonumber(width) or 9, cell_height = tonumber(height) or 18 }
+  local graphics = { protocol = "blocks", cell_width = tonumber(width) or 8, cell_height = tonumber(height) or 16 }
   graphics.true_colour = own_name ~= nil or getenv "COLORTERM" == "truecolor" or getenv "COLORTERM" == "24bit"
   graphics.in_tmux = name:find "tmux" ~= nil or not own_name and getenv "TMUX" ~= nil
   -- A multiplexer redraws only text, and cannot say what the terminal around it shows.

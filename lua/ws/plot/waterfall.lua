@@ -12,7 +12,6 @@ local waterfall = {}
 -- Finer pixels show less: a burst's S/N is shared among more of them.
 local COLUMNS, ROWS = 512, 128
 local SERIES_COLUMNS = 1 << 22
-local MAX_CELLS = 1 << 25
 
 ---Chooses what to read, and says in `notes` what is left out.
 ---@param stream userdata
@@ -22,6 +21,7 @@ local MAX_CELLS = 1 << 25
 ---@return table request
 local function choose_reading(stream, most_columns, whole, notes)
   local h = streams.values(stream)
+  most_columns = math.min(most_columns, dynspec.most_columns(stream) // (h.nchan == 1 and 4 or 1))
   local count, affordable = h.nsamp, whole and h.nsamp or dynspec.affordable(stream)
   -- Cleaning and dedispersion read far around each sample, so skipping about would save them nothing.
   if count > affordable and (c.is_serial(stream) or h.dms) then
@@ -106,7 +106,6 @@ end
 function waterfall.figure(stream, opt, target)
   local h, notes = streams.values(stream), {}
   local most_columns = opt.nsamp or math.min(COLUMNS, target.across)
-  most_columns = math.min(most_columns, MAX_CELLS // math.min(h.nchan, c.MAX_ROWS))
   local request, source = choose_reading(stream, most_columns, opt.whole, notes), stream
   if opt.dm then
     source, request.first = past_the_slice(stream)

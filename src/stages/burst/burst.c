@@ -11,8 +11,8 @@
 
 #define FWHM_PER_SIGMA 2.3548200450309493
 #define FIT_SUBBANDS 32
-#define POWER_A_GROUP 100  /* S/N squared that each free amplitude must have behind it */
-#define SCATTERING_POWER 9 /* chi squared by which scattering must beat a plain Gaussian */
+#define POWER_A_GROUP 100   /* S/N squared that each free amplitude must have behind it */
+#define SCATTERING_POWER 12 /* chi squared by which scattering must beat a plain Gaussian */
 #define LEAST_SNR 5
 #define LEAST_BLIND_SNR 6 /* without a width, the search is wider and so are noise's chances */
 #define MAX_READS 4
@@ -198,16 +198,18 @@ static ws_measure fitted(const analysis *a, ws_parameter parameter, double unit)
     return scaled((ws_measure){a->model.value[parameter], a->model.error[parameter] * a->misfit}, unit);
 }
 
+/* The error is the upward one, which is the larger, because noise that sharpens a pulse also hides its wings.
+ */
 static bool report_width(const analysis *a, ws_burst *burst, ws_error *err) {
     double unit = FWHM_PER_SIGMA * a->cut.step_s;
     ws_measure variance = fitted(a, WS_VARIANCE, 1);
-    double sigma = sqrt(variance.value), step = 2 * variance.error;
+    double step = 2 * variance.error;
     bool resolved = variance.value > step;
-    if (!resolved && !reach(a, &a->model, WS_VARIANCE, &step, err)) return false;
-    double high = sqrt(variance.value + step / 2), low = sqrt(fmax(variance.value - step / 2, 0));
-    burst->fwhm_s =
-        scaled((ws_measure){sigma, resolved ? (high - low) / 2 : fmax(high - sigma, sigma - low)}, unit);
-    burst->fwhm_limit_s = resolved ? NAN : sqrt(variance.value + step) * unit;
+    if (!reach(a, &a->model, WS_VARIANCE, &step, err)) return false;
+    double sigma = sqrt(variance.value), limit = sqrt(variance.value + step);
+    double error = resolved ? (limit - sigma) / 2 : fmax(sqrt(variance.value + step / 2) - sigma, sigma);
+    burst->fwhm_s = scaled((ws_measure){sigma, error}, unit);
+    burst->fwhm_limit_s = resolved ? NAN : limit * unit;
     return true;
 }
 
@@ -287,8 +289,10 @@ static bool is_a_burst(const analysis *a, ws_error *err) {
     const ws_burst_guess *guess = a->guess;
     bool positive = profile(a, a->place.time) > 0;
     return (positive && snr_of(a) >= (guess->width_s > 0 ? LEAST_SNR : LEAST_BLIND_SNR)) ||
-           ws_fail(err, "there is no burst near %.4f s and DM %g: the best fit has S/N %.1f", guess->time_s,
-                   guess->dm, positive ? snr_of(a) : 0);
+           ws_fail(err,
+                   "there is no burst near %.4f s and DM %g: the best fit has S/N %.1f (if interference "
+                   "hides it, try obs:clean())",
+                   guess->time_s, guess->dm, positive ? snr_of(a) : 0);
 }
 
 bool ws_burst_measure(ws_burst *burst, ws_stream *stream, const ws_burst_guess *guess, const ws_run *run,
