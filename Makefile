@@ -87,8 +87,8 @@ clean:
 	rm -rf $(BUILD)
 
 # For targets that install packages and then start a second make, which can see them.
-SECOND_MAKE = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
-SETUP := scripts/setup.sh build $(if $(NVCC),cuda)
+SECOND_MAKE = --silent --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+SETUP = scripts/setup.sh build $(if $(NVCC),cuda) $(1) && echo 'Building $(if $(NVCC),with,without) CUDA.'
 
 include scripts/tools.mk scripts/test.mk scripts/install.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

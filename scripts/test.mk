@@ -16,7 +16,7 @@ check: all $(if $(FILES),$(patsubst tests/c/%.c,$(BUILD)/tests/%,$(filter %.c,$(
 	@BUILD=$(BUILD) tests/run.sh $(FILES)
 
 test:
-	@$(SETUP) test
+	@$(call SETUP,test)
 	@$(MAKE) $(SECOND_MAKE) check
 
 lint format:

@@ -10,7 +10,7 @@ $(SIMULATE): $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tools/simulate/*.c))
 
 demo:
 	@$(SETUP)
-	@$(MAKE) $(SECOND_MAKE) --silent all
+	@$(MAKE) $(SECOND_MAKE) all
 	@mkdir -p $(BUILD)/demo
 	$(SIMULATE) $(BUILD)/demo/sky.fil --preset parkes --nsamples 262144 --bursts 6 --dm 50 980 --rfi
 	$(BUILD)/bin/whistler search $(BUILD)/demo/sky.fil --max-dm 1000 --out $(BUILD)/demo/found
