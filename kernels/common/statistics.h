@@ -137,6 +137,18 @@ WS_SHARED int32_t ws_to_fixed(float sigmas) {
     return ws_round((x < limit ? x : limit) * WS_FIXED_ONE);
 }
 
+/* As ws_to_fixed, with room for the brightest burst. */
+WS_SHARED int32_t ws_to_wide_fixed(float sigmas) {
+    const float present = ws_finite(sigmas) ? sigmas : 0,
+                above = present > -WS_CUT_LIMIT ? present : -WS_CUT_LIMIT;
+    const float fixed = (above < WS_CUT_LIMIT ? above : WS_CUT_LIMIT) * WS_FIXED_ONE;
+    return (int32_t)(fixed + copysignf(0.5f, fixed));
+}
+
+WS_SHARED int64_t ws_track_origin(double start, double dm, double delay) {
+    return (int64_t)ceil(2 * (start + dm * delay) - 1);
+}
+
 WS_SHARED float ws_level_gain(int level) {
     return (level & 1 ? 0.70710678f : 1.0f) * WS_BYTE_SIGMA / (float)(WS_FIXED_ONE << level / 2);
 }

@@ -375,4 +375,5 @@ const ws_search_kernels ws_gpu_search_kernels = {
     .survey = launch_survey,
     .search = launch_search,
     .direct_sum = ws_gpu_direct_sum,
+    .cut_out = ws_gpu_cut_out,
 };

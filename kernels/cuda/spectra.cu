@@ -271,6 +271,62 @@ __global__ void __launch_bounds__(WARP *SPAN_WARPS, 4)
     }
 }
 
+constexpr int CUT_WARPS = 4, CUT_BLOCKS = 8; /* share the times of 32 channels */
+
+/* Sums for one bin at a time, as a thread goes forward through a channel. */
+struct BinSum {
+    const ws_cut_job &job;
+    int64_t origin;
+    size_t row;
+    int64_t bin = -1, sum = 0;
+    int count = 0;
+
+    __device__ void flush() {
+        if (count) {
+            atomicAdd(reinterpret_cast<unsigned long long *>(job.sums + row + bin), sum);
+            atomicAdd(job.counts + row + bin, count);
+        }
+        sum = count = 0;
+    }
+
+    __device__ void add(int64_t time, float sigmas) {
+        const int64_t own = (2 * time - origin) >> job.bin_shift;
+        if (own < 0 || own >= job.nbins || !ws_finite(sigmas)) return;
+        if (own != bin) flush();
+        bin = own;
+        sum += ws_to_wide_fixed(sigmas);
+        count++;
+    }
+};
+
+template <Layout layout> __global__ void cut_out(const __grid_constant__ ws_cut_job job) {
+    const int nchan = job.windows[0].window.raw.format.nchan, c = blockIdx.x * WARP + threadIdx.x;
+    if (c >= nchan) return;
+    const int sub = ((int64_t)(c + 1) * job.nsub - 1) / nchan;
+    BinSum bins = {job, ws_track_origin(job.start, job.dm, job.delays[c]), (size_t)sub * job.nbins};
+    const int64_t held = job.first_window * job.window_length;
+    const int64_t first = max(bins.origin >> 1, held) / RUN;
+    const int64_t end = min(((bins.origin + ((int64_t)job.nbins << job.bin_shift)) >> 1) / RUN + 1,
+                            (held + (int64_t)job.nwindows * job.window_length) / RUN);
+    const int64_t share = (end - first + CUT_WARPS * CUT_BLOCKS - 1) / (CUT_WARPS * CUT_BLOCKS);
+    const int64_t from = first + (blockIdx.y * CUT_WARPS + threadIdx.y) * share;
+    for (int64_t time = from * RUN; time < min(from + share, end) * RUN; time += RUN) {
+        const int w = (uint32_t)(time - held) / job.window_length, t = time - job.origins[w];
+        const ws_window &window = job.windows[w].window;
+        const ws_scaling &scaling = job.windows[w].scaling;
+        if (t >= window.count || !scaling.alive[(size_t)(t >> window.cell_shift) * nchan + c]) continue;
+        const ws_channel fit = scaling.channels[c];
+        float x[RUN];
+        Channel<layout>(window, c).read(t, x);
+#pragma unroll
+        for (int i = 0; i < RUN; i++)
+            bins.add(time + i,
+                     ws_normalise(x[i], fit.mean, fit.slope, fit.gain, ws_from_middle(&window, t + i)) -
+                         scaling.common[t + i]);
+    }
+    bins.flush();
+}
+
 __global__ void direct_sum(const __grid_constant__ ws_direct_job job) {
     const int64_t cell = (int64_t)blockIdx.x * THREADS + threadIdx.x;
     if (cell >= (int64_t)job.nsums * job.ndms) return;
@@ -324,6 +380,13 @@ void ws_gpu_transpose(ws_device *device, ws_lane lane, const ws_transpose_job *j
     const dim3 grid(ws_blocks(job->window.raw.format.nchan, WARP), job->count / length),
         block(WARP, SPAN_WARPS);
     FOR_LAYOUT(transpose, job->window)<<<grid, block, 0, ws_gpu_stream(device, lane)>>>(*job, length);
+    ws_gpu_check(device, cudaGetLastError());
+}
+
+void ws_gpu_cut_out(ws_device *device, ws_lane lane, const ws_cut_job *job) {
+    const ws_window &window = job->windows[0].window;
+    const dim3 grid(ws_blocks(window.raw.format.nchan, WARP), CUT_BLOCKS), block(WARP, CUT_WARPS);
+    FOR_LAYOUT(cut_out, window)<<<grid, block, 0, ws_gpu_stream(device, lane)>>>(*job);
     ws_gpu_check(device, cudaGetLastError());
 }
 

@@ -56,6 +56,11 @@ typedef struct {
     const float *common;  /* [time], to the end of the last cell; NAN blanks a spectrum */
 } ws_scaling;
 
+typedef struct {
+    ws_window window;
+    ws_scaling scaling;
+} ws_clean_window;
+
 /* Band b of n holds channels [b * nchan / n, (b + 1) * nchan / n). `scaling.common` is not used. */
 typedef struct {
     ws_window window;
@@ -172,6 +177,26 @@ typedef struct {
     uint32_t capacity;
 } ws_search_job;
 
+/* ---- Cut-outs, for measuring candidates ---- */
+
+#define WS_MAX_HELD 24
+#define WS_CUT_LIMIT 6e4f /* sigma */
+
+/* Adds the samples along a track, in WS_FIXED_ONE units, to [sub-band][bin], and counts them. With
+ * origin = ceil(2 (start + dm delays[c]) - 1), the stream's spectrum t goes to bin (2 t - origin) >>
+ * bin_shift. */
+typedef struct {
+    ws_clean_window windows[WS_MAX_HELD]; /* consecutive; window k serves spectra from k * window_length */
+    int64_t origins[WS_MAX_HELD];         /* the first spectrum of each; a multiple of 16 */
+    int64_t first_window;
+    int nwindows, window_length;
+    const double *delays; /* [channel] */
+    double dm, start;
+    int bin_shift, nbins, nsub;
+    int64_t *sums;
+    int32_t *counts;
+} ws_cut_job;
+
 /* ---- Direct dedispersion ---- */
 
 /* sums[t][dm] += x[t + first + delays[dm][c]][c] wherever that is one of the `count` spectra and not NAN,
@@ -197,4 +222,6 @@ typedef struct {
     void (*survey)(ws_device *device, ws_lane lane, const ws_search_job *jobs, int count);
     void (*search)(ws_device *device, ws_lane lane, const ws_search_job *jobs, int count);
     void (*direct_sum)(ws_device *device, ws_lane lane, const ws_direct_job *job);
+    /* Optional: the CPU gains nothing from holding windows, for it reads the page cache as fast. */
+    void (*cut_out)(ws_device *device, ws_lane lane, const ws_cut_job *job);
 } ws_search_kernels;

@@ -78,16 +78,17 @@ static bool open_search(search *s, ws_error *err) {
     s->scan.cleaner.options = target->cleaning;
     s->scan.cleaner.visible_from = target->visible_from;
     s->scan.cleaner.visible_to = target->visible_to;
-    s->clusterer = (ws_clusterer){.source = {&s->cut, &s->models, &s->sweep, run},
-                                  .fit = {.sweep = &s->sweep,
-                                          .floor_snr = s->options->floor_snr,
-                                          .min_dm = target->plan.options.min_dm,
-                                          .max_dm = target->plan.options.max_dm,
-                                          .fixed_dm = target->plan.listed,
-                                          .fit_band = s->options->subbands,
-                                          .window = s->models.windows.length}};
-    s->margin =
-        (int64_t)(s->most_delay * target->plan.options.max_dm) + (256L << ws_count_levels(&s->passes));
+    s->clusterer =
+        (ws_clusterer){.cutter = {{&s->cut, &s->models, &s->sweep, run}, .resident = &s->scan.resident},
+                       .fit = {.sweep = &s->sweep,
+                               .floor_snr = s->options->floor_snr,
+                               .min_dm = target->plan.options.min_dm,
+                               .max_dm = target->plan.options.max_dm,
+                               .fixed_dm = target->plan.listed,
+                               .fit_band = s->options->subbands,
+                               .window = s->models.windows.length}};
+    s->scan.longest_sweep = (int64_t)(s->most_delay * target->plan.options.max_dm);
+    s->margin = s->scan.longest_sweep + (256L << ws_count_levels(&s->passes));
     s->latency = ws_scan_latency(&s->passes);
     s->epoch_length = WS_MAX(EPOCH_MARGINS * s->margin, (int64_t)EPOCH_WINDOWS * s->models.windows.length);
     s->settled = target->from;
@@ -159,6 +160,7 @@ static bool settle_epoch(search *s, ws_error *err) {
     s->settled = end;
     s->peaks.count = gather_peaks(&s->peaks, to - margin, INFINITY);
     forget_models(&s->models, end - 2 * s->margin);
+    ws_cutter_forget(&s->clusterer.cutter, to - margin);
     s->clustering_s += ws_now_s() - started_s;
     return ok;
 }
@@ -194,6 +196,17 @@ static bool note_peaks(search *s, size_t before, bool swamped, int64_t k) {
     return true;
 }
 
+/* Before a GPU gives up a window, cuts out of it what the peaks so far say will be wanted. */
+static bool foresee(search *s, ws_error *err) {
+    if (!ws_scan_will_evict(&s->scan)) return true;
+    const double started_s = ws_now_s(), length = s->models.windows.length,
+                 start = (double)s->scan.resident.first * length;
+    const size_t count = gather_peaks(&s->peaks, start - length / 2, start + 2 * length);
+    const bool ok = ws_cluster_foresee(&s->clusterer, s->peaks.items, count, err);
+    s->clustering_s += ws_now_s() - started_s;
+    return ok;
+}
+
 static bool scan_window(search *s, ws_error *err) {
     const size_t before = s->peaks.count;
     ws_model *model = NULL;
@@ -214,7 +227,9 @@ static bool run_search(search *s, ws_error *err) {
                            seconds(s, (double)(first * length));
     while (!ws_scan_finished(&s->scan)) {
         const double done_s = fmin((double)(s->scan.next - first) * window_s, 0.99 * total_s);
-        if (!ws_run_step(s->run, "searching", done_s, total_s, err) || !scan_window(s, err)) return false;
+        if (!ws_run_step(s->run, "searching", done_s, total_s, err) || !foresee(s, err) ||
+            !scan_window(s, err))
+            return false;
         const int64_t collected = (s->scan.next - 1) * length - s->latency;
         if (epoch_end(s) < s->target.to && epoch_end(s) + s->margin <= collected && !settle_epoch(s, err))
             return false;
@@ -306,6 +321,8 @@ static void warn(const search *s, const ws_pulses *found) {
 static void free_search(search *s) {
     ws_scan_close(&s->scan);
     forget_models(&s->models, INT64_MAX);
+    ws_cutter_forget(&s->clusterer.cutter, INFINITY);
+    free(s->clusterer.cutter.foreseen.items);
     ws_input_close(&s->scanned);
     ws_input_close(&s->cut);
     ws_passes_free(&s->passes);

@@ -62,7 +62,7 @@ function search.count(expected, found)
 end
 
 -- The brightest candidate whose sweep stays close to the burst's over the burst's band. Close is `slack_s`, or
--- the burst's width, and at least 1 ms.
+-- the burst's width, and at least 1 ms; or half its width as observed, which smearing adds to.
 function search.match(found, burst)
   burst = fixtures.with(fixtures.BURST, burst or {})
   for _, row in ipairs(found) do
@@ -71,7 +71,7 @@ function search.match(found, burst)
       local late_s = row.time_s - burst.time_s + fixtures.delay_s(row.dm - burst.dm, freq, row.ref_freq_mhz)
       miss_s = math.max(miss_s, math.abs(late_s))
     end
-    if miss_s <= (burst.slack_s or math.max(burst.width_s, 0.001)) then
+    if miss_s <= (burst.slack_s or math.max(burst.width_s, 0.001, math.min(row.width_s / 2, 0.005))) then
       return row
     end
   end

@@ -4,12 +4,6 @@
 #include "stages/cleaning/feed.h"
 #include "stages/cleaning/undispersed.h"
 
-/* A window on the device, ready for kernels on any lane. */
-typedef struct {
-    ws_window window;
-    ws_scaling scaling;
-} ws_clean_window;
-
 typedef struct {
     /* Set by the owner, with the feed's own: */
     ws_clean_options options;
@@ -31,7 +25,8 @@ typedef struct {
 
 void ws_cleaner_carve(ws_cleaner *cleaner, ws_carver *device_memory);
 
-/* Takes window k from the feed. The caller owns the model; NULL on failure. */
+/* Takes window k from the feed. `ready` suits kernels on any lane. The caller owns the model; NULL on
+ * failure. */
 ws_model *ws_cleaner_examine(ws_cleaner *cleaner, int64_t k, ws_clean_window *ready, ws_error *err);
 
 void ws_cleaner_close(ws_cleaner *cleaner);

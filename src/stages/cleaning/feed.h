@@ -6,7 +6,7 @@
 #include "stages/cleaning/input.h"
 #include "stages/cleaning/windows.h"
 
-#define WS_MAX_SLOTS 3
+#define WS_MAX_SLOTS WS_MAX_HELD
 
 typedef struct {
     uint8_t *bytes;

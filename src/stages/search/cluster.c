@@ -134,13 +134,10 @@ typedef struct {
 static bool measure(ws_clusterer *owner, batch *b, ws_error *err) {
     ws_cutout cutouts[BATCH];
     const double started_s = ws_now_s();
-    bool ok = true;
-    for (int i = 0; i < b->count; i++)
-        ok &= ws_cutout_make(cutouts + i, b->events + i, owner->fit.sweep->nsub);
-    ok = ok ? ws_cutouts_fill(cutouts, b->count, &owner->source, err) : ws_fail_memory(err);
+    const bool ok = ws_cutter_get(&owner->cutter, b->events, b->count, cutouts, err);
     const double filled_s = ws_now_s();
     bool fitted = true;
-#pragma omp parallel for num_threads(owner->source.run->threads) schedule(dynamic) reduction(& : fitted)
+#pragma omp parallel for num_threads(owner->cutter.source.run->threads) schedule(dynamic) reduction(& : fitted)
     for (int i = 0; i < b->count; i++) {
         if (ok)
             fitted &= b->rough[i] ? ws_fit_again(cutouts + i, &owner->fit, b->rough[i])
@@ -149,7 +146,7 @@ static bool measure(ws_clusterer *owner, batch *b, ws_error *err) {
     }
     owner->cutting_s += filled_s - started_s;
     owner->fitting_s += ws_now_s() - filled_s;
-    owner->measured += b->count;
+
     return ok && (fitted || ws_fail_memory(err));
 }
 
@@ -222,7 +219,7 @@ static bool run_rounds(clustering *c, ws_pulse_list *pulses, ws_error *err) {
     for (int round = 1;; round++) {
         if (!choose_seeds(c, round)) return ws_fail_memory(err);
         if (!c->seeds.count) return true;
-        if (ws_run_interrupted(c->owner->source.run)) return ws_fail(err, "interrupted");
+        if (ws_run_interrupted(c->owner->cutter.source.run)) return ws_fail(err, "interrupted");
         if (!measure_seeds(c, err)) return false;
         for (int refit = 0; refit < MOST_REFITS; refit++)
             if (!measure_rough(c, err)) return false;
@@ -230,34 +227,55 @@ static bool run_rounds(clustering *c, ws_pulse_list *pulses, ws_error *err) {
     }
 }
 
+/* False if memory runs out; close it either way. */
+static bool open_clustering(clustering *c, ws_clusterer *clusterer, ws_event *peaks, size_t count) {
+    *c = (clustering){clusterer,
+                      peaks,
+                      calloc(count, sizeof(peak_state)),
+                      malloc(count * sizeof(size_t)),
+                      count,
+                      count,
+                      .lowest_dm = INFINITY};
+    if (!c->states || !c->ranked) return false;
+    double least;
+    ws_sweep_range(clusterer->fit.sweep, 0, clusterer->fit.sweep->nsub, &least, &c->most_delay);
+    qsort(peaks, count, sizeof *peaks, by_time);
+    for (size_t i = 0; i < count; i++) {
+        c->ranked[i] = i;
+        c->lowest_dm = fmin(c->lowest_dm, peaks[i].dm);
+        c->highest_dm = fmax(c->highest_dm, peaks[i].dm);
+        c->widest = fmax(c->widest, peaks[i].fwhm);
+    }
+    qsort_r(c->ranked, count, sizeof *c->ranked, by_rank, peaks);
+    return true;
+}
+
+static void close_clustering(clustering *c) {
+    free(c->states);
+    free(c->ranked);
+    free(c->seeds.items);
+    free(c->fresh.items);
+}
+
 bool ws_cluster(ws_clusterer *clusterer, ws_event *peaks, size_t count, ws_pulse_list *pulses,
                 ws_error *err) {
     if (!count) return true;
-    clustering c = {clusterer,
-                    peaks,
-                    calloc(count, sizeof(peak_state)),
-                    malloc(count * sizeof(size_t)),
-                    count,
-                    count,
-                    .lowest_dm = INFINITY};
-    double least;
-    ws_sweep_range(clusterer->fit.sweep, 0, clusterer->fit.sweep->nsub, &least, &c.most_delay);
+    clustering c;
     clusterer->fit.earlier = pulses;
-    bool ok = c.states && c.ranked;
-    if (ok) {
-        qsort(peaks, count, sizeof *peaks, by_time);
-        for (size_t i = 0; i < count; i++) {
-            c.ranked[i] = i;
-            c.lowest_dm = fmin(c.lowest_dm, peaks[i].dm);
-            c.highest_dm = fmax(c.highest_dm, peaks[i].dm);
-            c.widest = fmax(c.widest, peaks[i].fwhm);
-        }
-        qsort_r(c.ranked, count, sizeof *c.ranked, by_rank, peaks);
-    }
-    ok = ok ? run_rounds(&c, pulses, err) : ws_fail_memory(err);
-    free(c.states);
-    free(c.ranked);
-    free(c.seeds.items);
-    free(c.fresh.items);
+    const bool ok =
+        open_clustering(&c, clusterer, peaks, count) ? run_rounds(&c, pulses, err) : ws_fail_memory(err);
+    close_clustering(&c);
+    return ok;
+}
+
+bool ws_cluster_foresee(ws_clusterer *clusterer, ws_event *peaks, size_t count, ws_error *err) {
+    if (!count) return true;
+    clustering c;
+    bool ok = (open_clustering(&c, clusterer, peaks, count) && choose_seeds(&c, 1)) || ws_fail_memory(err);
+    const double started_s = ws_now_s();
+    for (size_t i = 0; ok && i < c.seeds.count; i++)
+        ok = ws_cutter_foresee(&clusterer->cutter, c.seeds.items + i, err);
+    clusterer->cutting_s += ws_now_s() - started_s;
+    close_clustering(&c);
     return ok;
 }

@@ -3,14 +3,18 @@
  * In each round, the brightest peaks that lie apart are measured. What they turn out to be explains the peaks
  * around them, and any left over go to the next round, to be measured with the known pulses left out. */
 #pragma once
+#include "stages/search/cutter.h"
 #include "stages/search/fit.h"
 
 typedef struct {
-    ws_cutout_source source;
+    ws_cutter cutter;
     ws_fit_options fit; /* less `earlier` */
     double cutting_s, fitting_s;
-    int64_t measured;
+
 } ws_clusterer;
 
 /* Sets `pulses`, which starts empty. Reorders the peaks. */
 bool ws_cluster(ws_clusterer *clusterer, ws_event *peaks, size_t count, ws_pulse_list *pulses, ws_error *err);
+
+/* Has the cutter foresee the peaks that a first round would measure. Reorders them. */
+bool ws_cluster_foresee(ws_clusterer *clusterer, ws_event *peaks, size_t count, ws_error *err);

@@ -9,41 +9,40 @@
 
 #define REACH_WIDTHS 9
 #define PIECE_BYTES (512 << 10)
-#define MOST_SPECTRA 128 /* in a piece; with LIMIT, their sum fits 32 bits */
-#define LIMIT 6e4f       /* sigma */
+#define MOST_SPECTRA 128 /* in a piece; with WS_CUT_LIMIT, their sum fits 32 bits */
+
 #define STRIP 64
 
-bool ws_cutout_make(ws_cutout *cutout, const ws_event *event, int nsub) {
+ws_cutout ws_cutout_for(const ws_event *event) {
     const double bin = fmax(exp2(floor(log2(event->fwhm / ws_bins_per_width(event)))), 0.5);
     /* A peak stands for a whole cell of the fast search, which may hold other pulses. */
     const double reach = fmax(REACH_WIDTHS * event->fwhm, 2 * WS_PEAK_CELL << event->level);
     const int nbins = 2 * (int)ceil(reach / bin);
-    *cutout = (ws_cutout){*event,
-                          event->time - nbins * bin / 2,
-                          bin,
-                          nbins,
-                          .sums = calloc((size_t)nsub * nbins, sizeof(int64_t)),
-                          .counts = calloc((size_t)nsub * nbins, sizeof(int32_t))};
-    return cutout->sums && cutout->counts;
+    return (ws_cutout){*event, event->time - nbins * bin / 2, bin, .nbins = nbins};
+}
+
+size_t ws_cutout_bytes(const ws_cutout *cutout, int nsub) {
+    return (size_t)nsub * cutout->nbins * (sizeof *cutout->sums + sizeof *cutout->counts);
+}
+
+bool ws_cutout_alloc(ws_cutout *cutout, int nsub) {
+    cutout->sums = calloc(1, ws_cutout_bytes(cutout, nsub));
+    if (cutout->sums) cutout->counts = (int32_t *)(cutout->sums + (size_t)nsub * cutout->nbins);
+    return cutout->sums;
 }
 
 void ws_cutout_free(ws_cutout *cutout) {
     free(cutout->sums);
-    free(cutout->counts);
 }
-
-typedef struct {
-    int64_t first, end;
-} span;
 
 /* Spectra that a cut-out may take from channels with delays in [least, most]. */
-static span span_of(const ws_cutout *cutout, double least, double most) {
+static ws_span span_of(const ws_cutout *cutout, double least, double most) {
     const double start = cutout->start, length = cutout->nbins * cutout->bin;
-    return (span){(int64_t)floor(start + cutout->event.dm * least) - 1,
-                  (int64_t)ceil(start + cutout->event.dm * most + length) + 1};
+    return (ws_span){(int64_t)floor(start + cutout->event.dm * least) - 1,
+                     (int64_t)ceil(start + cutout->event.dm * most + length) + 1};
 }
 
-static span whole_span(const ws_cutout *cutout, const ws_sweep *sweep) {
+ws_span ws_cutout_span(const ws_cutout *cutout, const ws_sweep *sweep) {
     double least = INFINITY, most = 0;
     for (int s = 0; s < sweep->nsub; s++)
         least = fmin(least, sweep->sub[s].least), most = fmax(most, sweep->sub[s].most);
@@ -53,13 +52,13 @@ static span whole_span(const ws_cutout *cutout, const ws_sweep *sweep) {
 /* One thread's spectra, and running sums along time of a strip of their channels. */
 typedef struct {
     ws_raw raw;
-    span times;
+    ws_span times;
     const ws_model *model;
     int32_t sums[MOST_SPECTRA + 1][STRIP];
     uint8_t counts[MOST_SPECTRA + 1][STRIP];
 } piece;
 
-WS_CLONED static void accumulate(piece *restrict p, span times, int first, int count) {
+WS_CLONED static void accumulate(piece *restrict p, ws_span times, int first, int count) {
     const ws_model *model = p->model;
     float mean[STRIP], slope[STRIP], gain[STRIP], x[STRIP];
     for (int row = 0; row < times.end - times.first; row++) {
@@ -77,18 +76,16 @@ WS_CLONED static void accumulate(piece *restrict p, span times, int first, int c
 #pragma omp simd
         for (int c = 0; c < count; c++) {
             const float clean = ws_normalise(x[c], mean[c], slope[c], gain[c], when) - common;
-            const float present = ws_finite(clean) ? clean : 0, above = present > -LIMIT ? present : -LIMIT;
-            const float fixed = (above < LIMIT ? above : LIMIT) * WS_FIXED_ONE;
-            p->sums[row + 1][c] = p->sums[row][c] + (int32_t)(fixed + copysignf(0.5f, fixed));
+            p->sums[row + 1][c] = p->sums[row][c] + ws_to_wide_fixed(clean);
             p->counts[row + 1][c] = (uint8_t)(p->counts[row][c] + ws_finite(clean));
         }
     }
 }
 
 /* In half samples, spectrum t is 2 t - origin into the cut-out. */
-static void add_channel(ws_cutout *cutout, int sub, double delay, const piece *p, span times, int column) {
-    const int64_t origin = (int64_t)ceil(2 * (cutout->start + cutout->event.dm * delay) - 1);
-    const int shift = __builtin_ctz((unsigned)(2 * cutout->bin));
+static void add_channel(ws_cutout *cutout, int sub, double delay, const piece *p, ws_span times, int column) {
+    const int64_t origin = ws_track_origin(cutout->start, cutout->event.dm, delay);
+    const int shift = ws_cutout_shift(cutout);
     const int64_t end = WS_MIN(times.end, (origin + ((int64_t)cutout->nbins << shift) + 1) >> 1);
     int64_t *sums = cutout->sums + (size_t)sub * cutout->nbins;
     int32_t *counts = cutout->counts + (size_t)sub * cutout->nbins;
@@ -100,12 +97,12 @@ static void add_channel(ws_cutout *cutout, int sub, double delay, const piece *p
     }
 }
 
-static span overlap(span a, span b) {
-    return (span){WS_MAX(a.first, b.first), WS_MIN(a.end, b.end)};
+static ws_span overlap(ws_span a, ws_span b) {
+    return (ws_span){WS_MAX(a.first, b.first), WS_MIN(a.end, b.end)};
 }
 
-static void add_subband(ws_cutout *cutout, int sub, const ws_sweep *sweep, piece *p) {
-    const span near = overlap(p->times, span_of(cutout, sweep->sub[sub].least, sweep->sub[sub].most));
+static void add_subband(ws_cutout *cutout, bool *busy, int sub, const ws_sweep *sweep, piece *p) {
+    const ws_span near = overlap(p->times, span_of(cutout, sweep->sub[sub].least, sweep->sub[sub].most));
     if (near.first >= near.end) return;
     /* A steep sweep crosses only some of the sub-band's channels within the piece. */
     int first = ws_band_start(sweep->nchan, sub, sweep->nsub),
@@ -119,20 +116,21 @@ static void add_subband(ws_cutout *cutout, int sub, const ws_sweep *sweep, piece
     for (; first < end; first += STRIP) {
         const int count = WS_MIN(STRIP, end - first);
         accumulate(p, near, first, count);
-        while (__atomic_test_and_set(cutout->busy + sub, __ATOMIC_ACQUIRE))
+        while (__atomic_test_and_set(busy, __ATOMIC_ACQUIRE))
             sched_yield();
         for (int c = 0; c < count; c++)
             add_channel(cutout, sub, sweep->channel[first + c], p, near, c);
-        __atomic_clear(cutout->busy + sub, __ATOMIC_RELEASE);
+        __atomic_clear(busy, __ATOMIC_RELEASE);
     }
 }
 
 typedef struct {
     ws_cutout *cutouts;
-    span *spans;
+    ws_span *spans;
     int count, piece_length;
     const ws_cutout_source *source;
-    WS_LIST(int64_t) pieces; /* their first spectra */
+    bool (*busy)[WS_SUBBANDS]; /* a lock for each sub-band of each cut-out */
+    WS_LIST(int64_t) pieces;   /* their first spectra */
 } batch;
 
 static bool add_piece(const batch *b, piece *p, const ws_rows *rows, int64_t first, ws_error *err) {
@@ -143,12 +141,12 @@ static bool add_piece(const batch *b, piece *p, const ws_rows *rows, int64_t fir
     if (!ws_input_read_rows(source->input, first, count, rows, err) ||
         !ws_input_read_bytes(source->input, omp_get_thread_num(), first, count, (uint8_t *)p->raw.bytes, err))
         return false;
-    p->times = (span){first, first + count};
+    p->times = (ws_span){first, first + count};
     p->model = models->list.items[first / models->windows.length - models->first];
     for (int i = 0; i < b->count; i++) {
-        const span shared = overlap(p->times, b->spans[i]);
+        const ws_span shared = overlap(p->times, b->spans[i]);
         for (int sub = 0; shared.first < shared.end && sub < source->sweep->nsub; sub++)
-            add_subband(b->cutouts + i, sub, source->sweep, p);
+            add_subband(b->cutouts + i, b->busy[i] + sub, sub, source->sweep, p);
     }
     return true;
 }
@@ -174,17 +172,18 @@ static bool add_pieces(const batch *b, ws_error *err) {
 }
 
 static int by_start(const void *a, const void *b) {
-    return WS_ORDER(((const span *)a)->first, ((const span *)b)->first);
+    return WS_ORDER(((const ws_span *)a)->first, ((const ws_span *)b)->first);
 }
 
 static bool list_pieces(batch *b) {
     const ws_models *models = b->source->models;
     const int64_t length = models->windows.length;
-    const span known = {models->first * length, WS_MIN((models->first + (int64_t)models->list.count) * length,
-                                                       models->windows.nsamp)};
-    span *sorted = b->spans + b->count;
+    const ws_span known = {
+        models->first * length,
+        WS_MIN((models->first + (int64_t)models->list.count) * length, models->windows.nsamp)};
+    ws_span *sorted = b->spans + b->count;
     for (int i = 0; i < b->count; i++)
-        sorted[i] = b->spans[i] = overlap(known, whole_span(b->cutouts + i, b->source->sweep));
+        sorted[i] = b->spans[i] = overlap(known, ws_cutout_span(b->cutouts + i, b->source->sweep));
     qsort(sorted, b->count, sizeof *sorted, by_start);
     int64_t next = 0;
     for (int i = 0; i < b->count; i++)
@@ -195,11 +194,13 @@ static bool list_pieces(batch *b) {
 }
 
 bool ws_cutouts_fill(ws_cutout *cutouts, int count, const ws_cutout_source *source, ws_error *err) {
-    batch b = {cutouts, malloc(2 * (size_t)count * sizeof(span)), count, MOST_SPECTRA, .source = source};
+    batch b = {cutouts, malloc(2 * (size_t)count * sizeof(ws_span)), count, MOST_SPECTRA,
+               source,  .busy = calloc(count, WS_SUBBANDS)};
     while (b.piece_length > 16 && b.piece_length * ws_spectrum_bytes(&source->input->format) > PIECE_BYTES)
         b.piece_length /= 2;
-    const bool ok = b.spans && list_pieces(&b) ? add_pieces(&b, err) : ws_fail_memory(err);
+    const bool ok = b.spans && b.busy && list_pieces(&b) ? add_pieces(&b, err) : ws_fail_memory(err);
     free(b.spans);
+    free(b.busy);
     free(b.pieces.items);
     return ok;
 }

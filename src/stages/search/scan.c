@@ -6,6 +6,8 @@
 #define PEAK_CAPACITY (1 << 19) /* a window's */
 #define LEAST_LIVE_SHARE (1.0 / 32)
 #define MOST_ARENA ((size_t)60 << 30) /* the GPU addresses it with 32 bits, in steps of 16 bytes */
+#define PIPELINE_SLOTS 3              /* being read, examined and searched */
+#define MOST_WITH_HELD ((size_t)3 << 30)
 /* Longer chunks fill a GPU better; shorter ones keep a CPU's rows in its cache. */
 #define GPU_CHUNK 16384
 #define CPU_CHUNK 4096
@@ -49,6 +51,7 @@ static size_t carve(ws_scan *scan, void *base) {
     const int nchan = scan->sweep->nchan;
     ws_carver memory = {base, 0};
     ws_cleaner_carve(&scan->cleaner, &memory);
+    if (scan->held) ws_resident_carve(&scan->resident, &memory);
     const int64_t cells = (ws_scan_latency(scan->passes) >> windows->cell_shift) + 3L * WS_WINDOW_CELLS;
     scan->live_cells = 2 << ilogb((double)cells);
     scan->live = ws_carve(&memory, (size_t)scan->live_cells * WS_BANDS * sizeof(int32_t));
@@ -72,6 +75,20 @@ size_t ws_scan_least_memory(ws_scan *scan) {
     return carve(scan, NULL);
 }
 
+/* Spare memory on a GPU holds windows until the longest sweep from them has been searched. */
+static void hold_windows(ws_scan *scan, int64_t nwindows, size_t budget) {
+    ws_feed *feed = &scan->cleaner.feed;
+    const int pipeline = feed->nslots;
+    const int64_t wanted = WS_MIN(pipeline + scan->longest_sweep / feed->windows.length + 3, nwindows);
+    scan->held = 1;
+    feed->nslots = (int)WS_CLAMP(wanted, pipeline, WS_MAX_HELD);
+    while (feed->nslots >= pipeline && carve(scan, NULL) > WS_MIN(budget, MOST_WITH_HELD))
+        feed->nslots--;
+    scan->held = feed->nslots >= nwindows ? feed->nslots : WS_MAX(feed->nslots - PIPELINE_SLOTS, 0);
+    feed->nslots = WS_MAX(feed->nslots, pipeline);
+    scan->device_bytes = carve(scan, NULL);
+}
+
 /* Gives up the third slot, then long chunks, then reading ahead. */
 static bool take_memory(ws_scan *scan, int64_t nwindows, ws_error *err) {
     ws_feed *feed = &scan->cleaner.feed;
@@ -79,7 +96,7 @@ static bool take_memory(ws_scan *scan, int64_t nwindows, ws_error *err) {
     const bool on_host = device->backend->host_memory;
     const size_t budget = WS_MIN(ws_device_budget(feed->run), MOST_ARENA);
     scan->chunk = WS_CLAMP(on_host ? CPU_CHUNK : GPU_CHUNK, shortest_chunk(scan), feed->windows.length);
-    feed->nslots = (int)WS_CLAMP(nwindows, 1, on_host ? 2 : WS_MAX_SLOTS);
+    feed->nslots = (int)WS_CLAMP(nwindows, 1, on_host ? 2 : PIPELINE_SLOTS);
     while ((scan->device_bytes = carve(scan, NULL)) > budget) {
         if (feed->nslots <= 2 && scan->chunk > shortest_chunk(scan))
             scan->chunk /= 2;
@@ -88,6 +105,7 @@ static bool take_memory(ws_scan *scan, int64_t nwindows, ws_error *err) {
         else
             break;
     }
+    if (device->backend->search->cut_out) hold_windows(scan, nwindows, budget);
     if (scan->device_bytes <= budget)
         scan->device_memory = device->backend->alloc(device, scan->device_bytes);
     if (!scan->device_memory) return ws_fail_budget(feed->run, "this search", scan->device_bytes, err);
@@ -189,6 +207,9 @@ bool ws_scan_open(ws_scan *scan, int64_t from, int64_t to, ws_error *err) {
     scan->end_window =
         (WS_MIN(to + ws_scan_latency(scan->passes), cleaner->visible_to) + length - 1) / length;
     cleaner->timer = WS_TIME_EXAMINE;
+    scan->resident =
+        (ws_resident){device,     scan->sweep, cleaner->feed.windows,
+                      scan->next, scan->next,  .last_with_data = (cleaner->visible_to - 1) / length};
     if (!take_memory(scan, scan->end_window - scan->next, err)) return false;
     ws_feed_read_ahead(&cleaner->feed, scan->next, scan->end_window);
     if (!ws_place_rings(scan->passes, scan->sweep->nchan, scan->chunk, cleaner->feed.run->threads,
@@ -196,6 +217,9 @@ bool ws_scan_open(ws_scan *scan, int64_t from, int64_t to, ws_error *err) {
         return ws_fail_memory(err);
     const size_t arena_bytes = scan->device_bytes - (scan->transpose.arena - (uint8_t *)scan->device_memory);
     prepare_passes(scan, scan->next * length, to);
+    if (scan->held)
+        device->backend->upload(device, WS_LANE_AHEAD, scan->resident.delays, scan->sweep->channel,
+                                scan->sweep->nchan * sizeof(double));
     device->backend->fill(device, WS_LANE_MAIN, scan->transpose.arena, WS_BYTE_ZERO, arena_bytes);
     device->backend->fill(device, WS_LANE_MAIN, scan->npeaks, 0, sizeof *scan->npeaks);
     device->backend->fill(device, WS_LANE_AHEAD, scan->live, 0,
@@ -228,6 +252,17 @@ bool ws_scan_finished(const ws_scan *scan) {
     for (int p = 0; p < scan->passes->count; p++)
         if (!is_finished(scan->jobs + p)) return false;
     return scan->next >= scan->end_window;
+}
+
+/* The windows before this may be overwritten once the one in work is done. The last never are. */
+static int64_t first_kept(const ws_scan *scan) {
+    if (!scan->held) return scan->next;
+    return WS_MAX(WS_MIN(scan->next - scan->held, scan->end_window - scan->cleaner.feed.nslots),
+                  scan->resident.first);
+}
+
+bool ws_scan_will_evict(const ws_scan *scan) {
+    return scan->held && first_kept(scan) > scan->resident.first;
 }
 
 static void count_work(ws_scan *scan, int timer, size_t rows, size_t links, int tiles) {
@@ -319,7 +354,8 @@ static bool fetch_peaks(ws_scan *scan, bool *swamped, ws_error *err) {
     const ws_backend *backend = device->backend;
     uint32_t count;
     if (!backend->download(device, WS_LANE_MAIN, &count, scan->npeaks, sizeof count, err)) return false;
-    ws_feed_release(&scan->cleaner.feed, scan->next);
+    scan->resident.first = first_kept(scan);
+    ws_feed_release(&scan->cleaner.feed, scan->resident.first);
     /* Which of too many were stored is a matter of timing, so none are kept. */
     *swamped = count > PEAK_CAPACITY;
     scan->fetched.count = 0;
@@ -357,6 +393,8 @@ bool ws_scan_advance(ws_scan *scan, ws_model **model, ws_events *peaks, bool *sw
     if (scan->next < scan->end_window) {
         *model = ws_cleaner_examine(&scan->cleaner, scan->next, &ready, err);
         if (!*model) return false;
+        scan->resident.held[scan->next % WS_MAX_HELD] = ready;
+        if (scan->held) scan->resident.end = scan->next + 1;
     }
     if (!upload_live(scan, *model, err) || (overlap && !fetch_peaks(scan, swamped, err))) return false;
     for (int at = 0; at < feed->windows.length; at += scan->chunk) {

@@ -2,6 +2,7 @@
  * the next and the readers fetch the one after. */
 #pragma once
 #include "stages/cleaning/cleaner.h"
+#include "stages/search/resident.h"
 #include "stages/search/rings.h"
 
 enum { WS_TIME_EXAMINE, WS_TIME_TRANSPOSE, WS_TIME_SUMS, WS_TIME_SEARCH, WS_SCAN_TIMERS };
@@ -18,9 +19,12 @@ typedef struct {
     /* Set by the owner, with the cleaner's own (less its feed's slots): */
     ws_passes *passes;
     const ws_sweep *sweep;
+    int64_t longest_sweep; /* samples */
     double floor_snr;
     ws_cleaner cleaner;
 
+    ws_resident resident;
+    int held; /* windows kept on the device after they are searched */
     int chunk;
     void *device_memory;
     size_t device_bytes;
@@ -45,6 +49,9 @@ size_t ws_scan_least_memory(ws_scan *scan);
 /* Prepares to find the peaks with times in [from, to). Close it even if this fails. */
 bool ws_scan_open(ws_scan *scan, int64_t from, int64_t to, ws_error *err);
 void ws_scan_close(ws_scan *scan);
+
+/* Whether the next advance gives up the oldest resident window. */
+bool ws_scan_will_evict(const ws_scan *scan);
 
 bool ws_scan_finished(const ws_scan *scan);
 
