@@ -11,10 +11,24 @@
 /* The collector cannot see open files, so each counts as this much garbage. */
 #define KIB_PER_FILE 256
 
-ws_stream *ws_check_stream(lua_State *L, int index) {
+static ws_stream *check_maybe_empty(lua_State *L, int index) {
     ws_stream **stream = luaL_checkudata(L, index, STREAM);
     luaL_argcheck(L, *stream, index, "a released stream");
     return *stream;
+}
+
+ws_stream *ws_check_any_stream(lua_State *L, int index) {
+    ws_stream *stream = check_maybe_empty(L, index);
+    if (stream->header.nsamp == 0)
+        ws_raisef(L, "%s: holds a header but no whole sample", ws_source_path(ws_stream_source(stream), 0));
+    return stream;
+}
+
+ws_stream *ws_check_stream(lua_State *L, int index) {
+    ws_stream *stream = ws_check_any_stream(L, index);
+    ws_error err;
+    if (!ws_need_intensities(&stream->header, &err)) ws_raise(L, &err);
+    return stream;
 }
 
 ws_stream **ws_new_stream(lua_State *L) {
@@ -54,7 +68,7 @@ static int open_files(lua_State *L) {
 
 /* slice(stream, {first, count, first_channel, nchan}), counting from 0 */
 static int slice(lua_State *L) {
-    ws_stream *input = ws_check_stream(L, 1), **stream = ws_new_stream(L);
+    ws_stream *input = ws_check_any_stream(L, 1), **stream = ws_new_stream(L);
     ws_error err;
     *stream = ws_stream_slice(
         input, (int64_t)ws_get_number(L, 2, "first", 0), (int64_t)ws_get_number(L, 2, "count", 0),
@@ -94,8 +108,19 @@ static void set_if_known(lua_State *L, const char *key, double value) {
     if (!isnan(value)) ws_set_number(L, key, value);
 }
 
+static void set_sampling(lua_State *L, const ws_header *header) {
+    if (header->sampling == WS_INTENSITIES) return;
+    ws_set_string(L, "voltages", header->sampling == WS_REAL_VOLTAGES ? "real" : "complex");
+    lua_createtable(L, header->nchan, 0);
+    for (int c = 0; c < header->nchan; c++) {
+        lua_pushstring(L, header->sidebands[c] > 0 ? "upper" : "lower");
+        lua_seti(L, -2, c + 1);
+    }
+    lua_setfield(L, -2, "sidebands");
+}
+
 static int read_header(lua_State *L) {
-    const ws_stream *stream = ws_check_stream(L, 1);
+    const ws_stream *stream = check_maybe_empty(L, 1);
     const ws_header *header = &stream->header;
     const ws_source *source = ws_stream_source(stream);
     lua_newtable(L);
@@ -118,14 +143,18 @@ static int read_header(lua_State *L) {
     if (header->beam >= 0) ws_set_integer(L, "beam", header->beam);
     ws_set_string(L, "source", header->source);
     ws_set_string(L, "telescope", header->telescope);
+    set_sampling(L, header);
     return 1;
 }
 
 static int read_all(lua_State *L) {
-    const ws_stream *stream = ws_check_stream(L, 1);
+    const ws_stream *stream = ws_check_any_stream(L, 1);
     const ws_run *run = ws_stream_run(L, stream);
+    const ws_header *header = &stream->header;
     const ws_array *array =
-        ws_push_array(L, WS_FLOAT32, 2, (int64_t[]){stream->header.nsamp, stream->header.nchan});
+        header->sampling == WS_INTENSITIES
+            ? ws_push_array(L, WS_FLOAT32, 2, (int64_t[]){header->nsamp, header->nchan})
+            : ws_push_array(L, WS_COMPLEX64, 3, (int64_t[]){header->nsamp, header->npol, header->nchan});
     ws_error err;
     return ws_stream_read_all(stream, run, array->data, &err) ? 1 : ws_raise(L, &err);
 }

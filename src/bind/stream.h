@@ -3,8 +3,10 @@
 #include "bind/bind.h"
 #include "stages/stream.h"
 
-/* Borrowed: valid while the Lua value is. */
+/* Borrowed: valid while the Lua value is. The first raises if the stream holds voltages, and both do if it
+ * holds no samples. */
 ws_stream *ws_check_stream(lua_State *L, int index);
+ws_stream *ws_check_any_stream(lua_State *L, int index);
 
 /* Pushes an empty stream, and returns where to put the reference that it will own. */
 ws_stream **ws_new_stream(lua_State *L);

@@ -5,9 +5,13 @@
 #define WS_DISPERSION_CONSTANT (1 / 2.41e-4) /* s MHz^2 per pc cm^-3 */
 #define WS_MAX_CHANNELS (1 << 20)
 
+/* For voltages, the value is the number of codes in a recorded sample. */
+typedef enum { WS_INTENSITIES, WS_REAL_VOLTAGES, WS_COMPLEX_VOLTAGES } ws_sampling;
+
 typedef struct {
+    ws_sampling sampling;
     int nchan;
-    int npol;  /* products in the file; streams carry their total intensity */
+    int npol;  /* products in the file; streams carry their total intensity. Of voltages: 1 or more */
     int nbits; /* in the file; 32 once a stage has computed new values */
     int64_t nsamp;
     double tsamp_s;
@@ -23,4 +27,14 @@ typedef struct {
     int beam;                /* -1 if unknown */
     char source[96];
     char telescope[32];
+    /* Voltages only; owned like freqs_mhz. For each channel, 1 if sky frequency rises with the signal's own
+     * and -1 if it falls. The signal's 0 Hz is the channel's centre if complex, and if real the edge at
+     * centre - sideband * chan_width_mhz / 2. */
+    const int8_t *sidebands;
 } ws_header;
+
+/* The floats that a stream gives for each time: [channel], or for voltages [polarisation][channel][re, im].
+ */
+static inline int64_t ws_floats_per_time(const ws_header *header) {
+    return header->sampling == WS_INTENSITIES ? header->nchan : (int64_t)2 * header->npol * header->nchan;
+}

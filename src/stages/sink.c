@@ -23,7 +23,7 @@ static int64_t choose_length(const ws_stream *stream, const ws_run *run) {
     const ws_stream *root = stream;
     while (root->input)
         root = root->input;
-    double cost = root->header.nchan * (stream->header.tsamp_s / root->header.tsamp_s);
+    double cost = (double)ws_floats_per_time(&root->header) * (stream->header.tsamp_s / root->header.tsamp_s);
     double most_samples_read = ws_stream_is_serial(stream) ? 0x1p28 : 0x1p22;
     return (int64_t)fmin((double)ws_stream_block_length(stream, run), ceil(most_samples_read / cost));
 }
@@ -40,8 +40,8 @@ static bool pull_blocks(pull *job, ws_cursor *cursor, float *block, ws_error *er
          !job->failed && (first = atomic_fetch_add(&job->next, job->length)) < header->nsamp;) {
         int64_t count = header->nsamp - first < job->length ? header->nsamp - first : job->length;
         if (omp_get_thread_num() == 0 && !report(job, job->done, err)) return false;
-        if (!ws_cursor_read(cursor, first, count, job->whole ? job->whole + first * header->nchan : block,
-                            err))
+        if (!ws_cursor_read(cursor, first, count,
+                            job->whole ? job->whole + first * ws_floats_per_time(header) : block, err))
             return false;
         if (job->visit && !job->visit(job->user, first, count, block, err)) return false;
         job->done += count;
@@ -53,7 +53,8 @@ static bool pull_blocks(pull *job, ws_cursor *cursor, float *block, ws_error *er
 static void work(pull *job, ws_error *err) {
     ws_error own;
     ws_cursor *cursor = ws_cursor_open(job->stream, job->run, job->absent, &own);
-    float *block = job->whole ? NULL : malloc(job->length * job->stream->header.nchan * sizeof *block);
+    float *block =
+        job->whole ? NULL : malloc(job->length * ws_floats_per_time(&job->stream->header) * sizeof *block);
     bool ok = cursor && (job->whole || block ? pull_blocks(job, cursor, block, &own) : ws_fail_memory(&own));
     if (!ok && !atomic_exchange(&job->failed, true)) *err = own;
     free(block);

@@ -10,7 +10,7 @@ typedef bool ws_block_visitor(void *user, int64_t first, int64_t count, float *b
 bool ws_stream_visit(const ws_stream *stream, const ws_run *run, const char *task, float absent,
                      ws_block_visitor *visit, void *user, ws_error *err);
 
-/* Fills dst[nsamp][nchan]. */
+/* Fills dst[nsamp][ws_floats_per_time]. */
 bool ws_stream_read_all(const ws_stream *stream, const ws_run *run, float *dst, ws_error *err);
 
 typedef struct {

@@ -2,7 +2,14 @@
 
 #include <stdlib.h>
 
+bool ws_need_intensities(const ws_header *header, ws_error *err) {
+    return header->sampling == WS_INTENSITIES ||
+           ws_fail(err, "this needs intensities, and the stream holds voltages: use :coherent and :detect "
+                        "first, as in obs:coherent{dm = 56.77, nchan = 64}:detect{tsamp_s = 64e-6}");
+}
+
 ws_stream *ws_stream_derive(const ws_stage *stage, ws_stream *input, size_t settings_bytes, ws_error *err) {
+    if (input && !stage->takes_voltages && !ws_need_intensities(&input->header, err)) return NULL;
     if (input && input->depth + 1 >= WS_MAX_STAGES) {
         ws_fail(err, "a stream can have at most %d stages", WS_MAX_STAGES);
         return NULL;
@@ -52,7 +59,7 @@ int64_t ws_stream_block_length(const ws_stream *stream, const ws_run *run) {
     size_t bytes = serial ? 64 << 20 : 512 << 10;
     size_t share = run->memory / (serial ? 4 : (size_t)run->threads) / (size_t)(stream->depth + 4);
     if (run->memory && share < bytes) bytes = share;
-    int64_t length = (int64_t)(bytes / sizeof(float)) / stream->header.nchan;
+    int64_t length = (int64_t)(bytes / sizeof(float)) / ws_floats_per_time(&stream->header);
     if (length > stream->header.nsamp) length = stream->header.nsamp;
     return length > 1 ? length : 1;
 }

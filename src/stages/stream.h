@@ -1,5 +1,6 @@
 /* A stream is an immutable, counted description: a source and the stages after it. Making one reads no
- * samples. A cursor computes any range of it, as float total intensity in [time][channel] order. */
+ * samples. A cursor computes any range of it, as float total intensity in [time][channel] order,
+ * or as voltages in [time][polarisation][channel][re, im] order, where `absent` fills both parts. */
 #pragma once
 #include "formats/source.h"
 
@@ -11,6 +12,7 @@ typedef struct {
     /* The stage computes on the device or keeps large state, so a sink should use one cursor, on the thread
      * that owns the run. Otherwise each of many threads may have its own. */
     bool serial;
+    bool takes_voltages;                            /* otherwise ws_stream_derive refuses such an input */
     bool (*open)(ws_cursor *cursor, ws_error *err); /* optional: sets cursor->state */
     bool (*read)(ws_cursor *cursor, int64_t first, int64_t count, float *dst, ws_error *err);
     void (*close)(ws_cursor *cursor); /* optional; also called after a failed open */
@@ -38,6 +40,7 @@ struct ws_cursor {
 };
 
 extern const ws_stage ws_source_stage;     /* settings: ws_source_settings */
+extern const ws_stage ws_voltages_stage;   /* the same, for a source of voltages */
 extern const ws_stage ws_slice_stage;      /* settings: ws_slice_settings */
 extern const ws_stage ws_mask_stage;       /* settings: uint8_t[nchan], non-zero where masked */
 extern const ws_stage ws_downsample_stage; /* settings: ws_downsample_settings */
@@ -70,8 +73,15 @@ ws_stream *ws_stream_mask(ws_stream *input, const uint8_t *masked, ws_error *err
 /* Means of `time` samples by `channels` channels, leaving out absent ones. A remainder is dropped. */
 ws_stream *ws_stream_downsample(ws_stream *input, int time, int channels, ws_error *err);
 
-/* The observation that the stream starts from, or NULL if its first stage is not ws_source_stage. */
+/* The observation that the stream starts from, or NULL if its first stage reads no files. */
 const ws_source *ws_stream_source(const ws_stream *stream);
+
+/* If the stream is recorded voltages, sliced or not: their source, and where in it the stream starts.
+ * Otherwise NULL. */
+const ws_source *ws_stream_recording(const ws_stream *stream, ws_slice_settings *start);
+
+/* Fails, saying how to get intensities, if the stream holds voltages. */
+bool ws_need_intensities(const ws_header *header, ws_error *err);
 
 /* Whether any stage of the stream is serial. */
 bool ws_stream_is_serial(const ws_stream *stream);
