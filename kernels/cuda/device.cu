@@ -213,13 +213,13 @@ void charge(ws_device *device, ws_lane lane, int timer) {
 void collect_time(ws_device *device, ws_lane lane, double *seconds) {
     std::vector<Charge> &charges = ready(device)->charges[lane];
     size_t done = 0;
-    for (; done + 1 < charges.size(); done++) {
+    for (; done + 1 < charges.size() && cudaEventQuery(charges[done + 1].from) == cudaSuccess; done++) {
         float ms = 0;
-        if (cudaEventElapsedTime(&ms, charges[done].from, charges[done + 1].from) != cudaSuccess) break;
+        ws_gpu_check(device, cudaEventElapsedTime(&ms, charges[done].from, charges[done + 1].from));
         if (charges[done].timer >= 0) seconds[charges[done].timer] += 1e-3 * ms;
         cudaEventDestroy(charges[done].from);
     }
-    cudaGetLastError(); /* work that has not finished is no failure */
+
     charges.erase(charges.begin(), charges.begin() + done);
 }
 

@@ -6,7 +6,7 @@
 #define NARROWEST 0.7     /* samples */
 #define LEAST_DIP 4.5     /* in S/N, between two pulses */
 #define BAND_GAIN 12.0    /* in S/N squared, that noise seldom gives the best of all bands */
-#define BRIGHT 15.0       /* S/N from which a pulse's echoes can add to the surveyed noise */
+#define BRIGHT 15.0       /* S/N from which a pulse is surely one, and its echoes can add to the noise */
 #define SURELY 6.0        /* errors of a local variance, whose distribution has a long tail */
 #define LEAST_SUBBANDS 16 /* a band is at least this share of the whole */
 
@@ -227,17 +227,30 @@ static ws_pulse describe(const fitter *f, shape fit) {
     return pulse;
 }
 
+/* Where a track only crosses a bright event's, leaving it out would cost the event more than it adds. */
+static bool merely_crosses(const ws_sweep *sweep, const ws_event *other, const ws_event *event) {
+    return event->snr >= BRIGHT && ws_spread(sweep, other, event) > 8 * (other->fwhm + event->fwhm) &&
+           ws_echo(sweep, other, event) < 0.04 * event->snr;
+}
+
+static void blank_earlier(fitter *f, bool crossing) {
+    const ws_cutout *cutout = f->profile.cutout;
+    const ws_sweep *sweep = f->options->sweep;
+    const ws_pulse_list *earlier = f->options->earlier;
+    double least, most;
+    ws_sweep_range(sweep, 0, sweep->nsub, &least, &most);
+    for (const ws_pulse *other = earlier->items; other < earlier->items + earlier->count; other++) {
+        const double reach = fabs(other->event.dm - cutout->event.dm) * most + other->before + other->after;
+        if (fabs(other->event.time - cutout->event.time) < reach + cutout->nbins * cutout->bin &&
+            merely_crosses(sweep, &other->event, &cutout->event) == crossing)
+            ws_profile_blank(&f->profile, other);
+    }
+}
+
 static bool open_fitter(fitter *f, const ws_cutout *cutout, const ws_fit_options *options) {
     f->options = options;
     if (!ws_profile_open(&f->profile, cutout, options->sweep, options->window)) return false;
-    double least, most;
-    ws_sweep_range(options->sweep, 0, options->sweep->nsub, &least, &most);
-    for (size_t i = 0; i < options->earlier->count; i++) {
-        const ws_pulse *other = options->earlier->items + i;
-        const double reach = fabs(other->event.dm - cutout->event.dm) * most + other->before + other->after;
-        if (fabs(other->event.time - cutout->event.time) < reach + cutout->nbins * cutout->bin)
-            ws_profile_blank(&f->profile, other);
-    }
+    blank_earlier(f, false);
     ws_profile_set_dm(&f->profile, 0);
     ws_profile_level(&f->profile);
     free_limits(f);
@@ -255,6 +268,7 @@ bool ws_fit_pulses(const ws_cutout *cutout, const ws_fit_options *options, ws_pu
         const ws_pulse pulse = describe(&f, fit);
         ok = WS_APPEND(pulses, pulse);
         ws_profile_blank(&f.profile, &pulse);
+        if (count == 0) blank_earlier(&f, true);
         ws_profile_set_band(&f.profile, cutout->event.first_sub, cutout->event.end_sub);
         free_limits(&f);
     }
