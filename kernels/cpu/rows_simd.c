@@ -212,6 +212,7 @@ void WS_SIMD(ws_cpu_survey)(int threads, const ws_search_job *jobs, int count) {
 
 /* The screen keeps a tile's even and odd bins apart, as the sums come, so it never has to shuffle. */
 #define HALF (WS_TILE / 2)
+#define OCTAVES 3
 
 typedef struct {
     uint16_t bins[2][HALF + SHORTS] ALIGNED; /* zeros follow the tile */
@@ -243,52 +244,67 @@ static int sum_for_screen(const terms *row, const terms *unread, phases *out, sh
     return (int)total;
 }
 
-/* One octave's four filters, and the boxcar of all four blocks. Returns the sum of the first two blocks. */
-WS_SHARED shorts filter_blocks(shorts a, shorts b, shorts c, shorts d, shorts tops[5]) {
-    const shorts ab = a + b, cd = c + d, abc = ab + c, abbc = abc + b;
-    tops[0] = max_unsigned(tops[0], ab);
-    tops[1] = max_unsigned(tops[1], abc);
-    tops[2] = max_unsigned(tops[2], abbc);
-    tops[3] = max_unsigned(tops[3], abbc + cd);
-    tops[4] = max_unsigned(tops[4], ab + cd);
-    return ab;
+WS_SHARED shorts block_at(const phases *blocks, int phase, int i, int later) {
+    return load_shorts(blocks->bins[(phase + later) % 2] + i + (phase + later) / 2);
 }
 
-/* From sums over `unit` bins to the octave's maxima, and to sums over twice as many. */
-WS_SHARED void screen_octave(const phases *restrict from, int unit, phases *restrict to, shorts *tops) {
-    shorts own[5] = {0};
+/* From sums over `unit` bins to sums over twice as many, and the largest of those. */
+WS_SHARED int double_blocks(const phases *restrict from, int unit, phases *restrict to) {
+    shorts tops[2] = {0};
+#pragma GCC unroll 4
     for (int i = 0; i < HALF; i += SHORTS) {
         WS_UNROLL
         for (int phase = 0; phase < 2; phase++) {
-            shorts blocks[4];
-            WS_UNROLL
-            for (int k = 0; k < 4; k++)
-                blocks[k] = load_shorts(from->bins[(phase + k * unit) % 2] + i + (phase + k * unit) / 2);
-            const shorts doubled = filter_blocks(blocks[0], blocks[1], blocks[2], blocks[3], own);
+            const shorts doubled = block_at(from, phase, i, 0) + block_at(from, phase, i, unit);
+            tops[phase] = max_unsigned(tops[phase], doubled);
             if (to) store_shorts(to->bins[phase] + i, doubled);
         }
     }
-    memcpy(tops, own, (to ? 4 : 5) * sizeof *own);
+    for (int phase = 0; to && phase < 2; phase++)
+        store_shorts(to->bins[phase] + HALF, (shorts){0});
+    return largest(max_unsigned(tops[0], tops[1]));
+}
+
+/* Whether the boxcar of three blocks, or either taper, exceeds its level. */
+WS_SHARED bool shapes_exceed(const phases *blocks, int unit, const int levels[3]) {
+    shorts three = {0}, triangle = {0}, trapezoid = {0};
+    for (int i = 0; i < HALF; i += SHORTS)
+        for (int phase = 0; phase < 2; phase++) {
+            const shorts b = block_at(blocks, phase, i, unit), c = block_at(blocks, phase, i, 2 * unit);
+            const shorts abc = block_at(blocks, phase, i, 0) + b + c;
+            three = max_unsigned(three, abc);
+            triangle = max_unsigned(triangle, abc + b);
+            trapezoid = max_unsigned(trapezoid, abc + b + c + block_at(blocks, phase, i, 3 * unit));
+        }
+    return largest(three) > levels[0] || largest(triangle) > levels[1] || largest(trapezoid) > levels[2];
 }
 
 static bool screen(const ws_search_job *job, const ws_trial *trial, const terms *row, const terms *unread,
                    int live, const ws_noise *noise) {
-    phases first, second;
-    shorts tops[WS_FILTERS], over = {0};
-    for (int phase = 0; phase < 2; phase++) {
-        store_shorts(first.bins[phase] + HALF, over);
-        store_shorts(second.bins[phase] + HALF, over);
-    }
-    const int total = sum_for_screen(row, unread, &first, tops);
-    screen_octave(&first, 1, &second, tops + 1);
-    screen_octave(&second, 2, &first, tops + 5);
-    screen_octave(&first, 4, NULL, tops + 9);
+    phases blocks[OCTAVES + 1]; /* sums over 1, 2, 4 and 8 bins */
+    shorts top;
+    int levels[WS_FILTERS], boxes[OCTAVES + 2];
+    const int total = sum_for_screen(row, unread, blocks, &top);
+    for (int phase = 0; phase < 2; phase++)
+        store_shorts(blocks->bins[phase] + HALF, (shorts){0});
     WS_UNROLL
-    for (int f = 0; f < WS_FILTERS; f++) {
-        const shorts level = (shorts){0} + (uint16_t)ws_screen_level(job, trial, f, total, live, noise);
-        over |= max_unsigned(tops[f], level) ^ level;
+    for (int f = 0; f < WS_FILTERS; f++)
+        levels[f] = ws_screen_level(job, trial, f, total, live, noise);
+    boxes[0] = largest(top);
+    WS_UNROLL
+    for (int octave = 0; octave <= OCTAVES; octave++)
+        boxes[octave + 1] =
+            double_blocks(blocks + octave, 1 << octave, octave < OCTAVES ? blocks + octave + 1 : NULL);
+    if (boxes[0] > levels[0] || boxes[OCTAVES + 1] > levels[WS_FILTERS - 1]) return true;
+    /* Each other filter is a sum of two of those boxcars. In noise, even the two largest seldom reach its
+     * level. */
+    for (int octave = 0; octave < OCTAVES; octave++) {
+        const int one = boxes[octave], two = boxes[octave + 1], four = boxes[octave + 2];
+        const int *own = levels + 1 + (ptrdiff_t)4 * octave;
+        const bool may = two + one > own[1] || 2 * two > own[2] || four + two > own[3];
+        if (two > own[0] || (may && shapes_exceed(blocks + octave, 1 << octave, own + 1))) return true;
     }
-    return any_set(over);
+    return false;
 }
 
 static void find_peaks(const ws_search_job *job, int trial, int64_t tile, const uint16_t *x, ws_noise noise) {

@@ -68,10 +68,17 @@ WS_SHARED shorts scale_signed(shorts x, uint16_t gain) {
 #endif
 }
 
-WS_SHARED bool any_set(shorts x) {
-    uint64_t words[VECTOR / 8], any = 0;
-    memcpy(words, &x, VECTOR);
-    for (int i = 0; i < VECTOR / 8; i++)
-        any |= words[i];
-    return any;
+WS_SHARED int largest(shorts x) {
+#ifdef X86
+    __m128i parts[VECTOR / 16];
+    memcpy(parts, &x, VECTOR);
+    for (int i = 1; i < VECTOR / 16; i++)
+        parts[0] = _mm_max_epu16(parts[0], parts[i]);
+    return (uint16_t)~_mm_cvtsi128_si32(_mm_minpos_epu16(~parts[0]));
+#else
+    int most = 0;
+    for (int i = 0; i < SHORTS; i++)
+        most = WS_MAX(most, x[i]);
+    return most;
+#endif
 }
