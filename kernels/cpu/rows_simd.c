@@ -33,21 +33,45 @@ static void advance(terms *row, int bins) {
     }
 }
 
-/* A row's neighbour reads mostly the same rings. Those that it does not are far out of the cache. */
-static void find_unread(terms *unread, const uint8_t *arena, const ws_link *links, int radix, int64_t bin,
-                        int ahead) {
-    ws_link fresh[WS_MAX_RADIX + 1] = {0};
-    const ws_link *coming = links + (size_t)ahead * radix;
-    for (int i = 0, count = 0; ahead && i < radix && coming[i].ring.length; i++) {
-        bool read = false;
-        for (int back = 1; back <= ahead; back++)
-            read |= coming[i - back * radix].ring.offset == coming[i].ring.offset;
-        if (!read) fresh[count++] = coming[i];
-    }
-    find_terms(unread, arena, fresh, radix, bin);
+/* Neighbouring rows read mostly the same bytes, so a few go through each tile together. */
+#define TOGETHER 16
+
+typedef struct {
+    int count;
+    terms rows[TOGETHER];
+    terms unread[TOGETHER]; /* the next tile of the rings that each row is the first to read */
+} neighbours;
+
+static bool read_before(const ws_link *link, int radix, int rows_before) {
+    for (ptrdiff_t back = 1; back <= WS_MIN(rows_before, 3); back++)
+        if (link[-back * radix].ring.offset == link->ring.offset) return true;
+    return false;
 }
 
-#define ROWS_AHEAD 3
+static void find_neighbours(neighbours *group, const uint8_t *arena, const ws_link *links, int radix,
+                            int count, int64_t bin, int stride) {
+    group->count = WS_MIN(count, TOGETHER);
+    for (int r = 0; r < group->count; r++, links += radix) {
+        find_terms(group->rows + r, arena, links, radix, bin);
+        group->unread[r].count = 0;
+    }
+    links -= (ptrdiff_t)group->count * radix;
+    /* The first row's are shared out, or it would ask for more lines than can be in flight. */
+    for (int r = 0; r < group->count; r++)
+        for (int i = 0; i < group->rows[r].count; i++) {
+            const ws_link *link = links + (ptrdiff_t)r * radix + i;
+            terms *unread = group->unread + (r ? r : i % group->count);
+            if (!read_before(link, radix, r) && unread->count < WS_MAX_RADIX - 1)
+                add_term(unread, arena, *link, bin + stride);
+        }
+}
+
+static void advance_neighbours(neighbours *group, int bins) {
+    for (int r = 0; r < group->count; r++) {
+        advance(group->rows + r, bins);
+        advance(group->unread + r, bins);
+    }
+}
 
 WS_SHARED void prefetch_terms(const terms *unread, int offset) {
     for (int i = 0; i < unread->count; i++)
@@ -78,42 +102,48 @@ WS_SHARED shorts requantise(shorts sums, uint16_t zero, uint16_t gain) {
     return clamp_signed(scale_signed(sums - zero, gain) + WS_BYTE_ZERO, UINT8_MAX);
 }
 
-static void sum_row(const ws_sum_job *job, int r) {
-    const ws_ring ring = job->rings[r];
-    const ws_link *links = job->links + (size_t)r * job->radix;
-    const int64_t bin = job->first_tile * WS_TILE;
-    terms row, unread;
-    find_terms(&row, job->arena, links, job->radix, bin);
-    find_unread(&unread, job->arena, links, job->radix, bin, r + ROWS_AHEAD < job->nrows ? ROWS_AHEAD : 0);
-    if (r + 1 < job->nrows && unread.count < WS_MAX_RADIX)
-        add_term(&unread, job->arena, (ws_link){job->rings[r + 1], 0}, bin);
-    const uint16_t zero = (uint16_t)(row.count * WS_BYTE_ZERO), gain = (uint16_t)job->gain;
-    uint32_t place = ws_ring_place(ring, bin);
-    for (int tile = 0; tile < job->ntiles; tile++) {
-        uint8_t *out = job->arena + ws_ring_start(ring) + place;
-        for (int offset = 0; offset < WS_TILE; offset += HELD * VECTOR) {
-            shorts even[HELD], odd[HELD];
-            prefetch_terms(&unread, offset);
-            add_terms(&row, offset, even, odd);
-            WS_UNROLL
-            for (size_t v = 0; v < HELD; v++) {
-                const shorts bytes = requantise(even[v], zero, gain) | requantise(odd[v], zero, gain) << 8;
-                store_shorts(out + offset + v * VECTOR, bytes);
-                if (place == 0) store_shorts(out + ring.length + offset + v * VECTOR, bytes);
-            }
+/* `copy` is where else the tile goes, if anywhere. */
+static void sum_row(const terms *row, const terms *unread, uint16_t gain, uint8_t *out, uint8_t *copy) {
+    const uint16_t zero = (uint16_t)(row->count * WS_BYTE_ZERO);
+    for (int offset = 0; offset < WS_TILE; offset += HELD * VECTOR) {
+        shorts even[HELD], odd[HELD];
+        prefetch_terms(unread, offset);
+        add_terms(row, offset, even, odd);
+        WS_UNROLL
+        for (size_t v = 0; v < HELD; v++) {
+            const shorts bytes = requantise(even[v], zero, gain) | requantise(odd[v], zero, gain) << 8;
+            store_shorts(out + offset + v * VECTOR, bytes);
+            if (copy) store_shorts(copy + offset + v * VECTOR, bytes);
         }
-        place = place + WS_TILE < ring.length ? place + WS_TILE : 0;
-        advance(&row, WS_TILE);
-        advance(&unread, WS_TILE);
+    }
+}
+
+static void sum_neighbours(const ws_sum_job *job, int first) {
+    const ws_ring *rings = job->rings + first;
+    int64_t bin = job->first_tile * WS_TILE;
+    neighbours group;
+    find_neighbours(&group, job->arena, job->links + (size_t)first * job->radix, job->radix,
+                    job->nrows - first, bin, WS_TILE);
+    for (int r = 0; r < group.count; r++)
+        add_term(group.unread + r, job->arena, (ws_link){rings[r], 0}, bin + WS_TILE);
+    for (int tile = 0; tile < job->ntiles; tile++, bin += WS_TILE) {
+        for (int r = 0; r < group.count; r++) {
+            const uint32_t place = ws_ring_place(rings[r], bin);
+            uint8_t *out = job->arena + ws_ring_start(rings[r]) + place;
+            if (tile + 1 == job->ntiles) group.unread[r].count = 0;
+            sum_row(group.rows + r, group.unread + r, (uint16_t)job->gain, out,
+                    place ? NULL : out + rings[r].length);
+        }
+        advance_neighbours(&group, WS_TILE);
     }
 }
 
 void WS_SIMD(ws_cpu_sum_rows)(int threads, const ws_sum_job *jobs, int count) {
 #pragma omp parallel num_threads(threads)
     for (const ws_sum_job *job = jobs; job < jobs + count; job++) {
-#pragma omp for schedule(dynamic, 128) nowait
-        for (int r = 0; r < job->nrows; r++)
-            sum_row(job, r);
+#pragma omp for schedule(dynamic, 4) nowait
+        for (int first = 0; first < job->nrows; first += TOGETHER)
+            sum_neighbours(job, first);
     }
 }
 
@@ -331,40 +361,42 @@ static int live_channels(const ws_search_job *job, const ws_trial *trial, const 
     return live;
 }
 
-static void search_trial(const ws_search_job *job, int index) {
-    const ws_trial *trial = job->trials + index;
-    const ws_link *links = job->links + (size_t)index * WS_BANDS;
-    const int64_t bin = job->first_tile * WS_SEARCH_STRIDE;
-    terms row, unread;
-    int32_t leads[WS_BANDS];
-    find_terms(&row, job->arena, links, WS_BANDS, bin);
-    find_unread(&unread, job->arena, links, WS_BANDS, bin,
-                index + ROWS_AHEAD < job->ntrials ? ROWS_AHEAD : 0);
-    for (int band = 0; band < WS_BANDS; band++)
-        leads[band] = ws_band_lead(job, trial, band);
-    int live_at_end = live_channels(job, trial, leads, bin);
-    for (int64_t tile = job->first_tile; tile < job->first_tile + job->ntiles; tile++) {
-        int fewest = live_at_end;
-        for (int place = 1; place < WS_SCREEN_PLACES; place++) {
-            live_at_end = live_channels(job, trial, leads, ws_screen_place(tile, place));
-            fewest = WS_MIN(fewest, live_at_end);
-        }
-        const ws_noise noise = ws_surveyed_noise(job, trial, tile);
-        if (screen(job, trial, &row, &unread, fewest, &noise)) {
+static void search_neighbours(const ws_search_job *job, int first) {
+    const ws_trial *trials = job->trials + first;
+    const int64_t start = job->first_tile * WS_SEARCH_STRIDE, end_tile = job->first_tile + job->ntiles;
+    neighbours group;
+    int32_t leads[TOGETHER][WS_BANDS];
+    int live[TOGETHER]; /* where the last tile ended */
+    find_neighbours(&group, job->arena, job->links + (size_t)first * WS_BANDS, WS_BANDS, job->ntrials - first,
+                    start, WS_SEARCH_STRIDE);
+    for (int r = 0; r < group.count; r++) {
+        for (int band = 0; band < WS_BANDS; band++)
+            leads[r][band] = ws_band_lead(job, trials + r, band);
+        live[r] = live_channels(job, trials + r, leads[r], start);
+    }
+    for (int64_t tile = job->first_tile; tile < end_tile; tile++) {
+        for (int r = 0; r < group.count; r++) {
+            int fewest = live[r];
+            for (int place = 1; place < WS_SCREEN_PLACES; place++) {
+                live[r] = live_channels(job, trials + r, leads[r], ws_screen_place(tile, place));
+                fewest = WS_MIN(fewest, live[r]);
+            }
+            const ws_noise noise = ws_surveyed_noise(job, trials + r, tile);
+            if (tile + 1 == end_tile) group.unread[r].count = 0;
+            if (!screen(job, trials + r, group.rows + r, group.unread + r, fewest, &noise)) continue;
             uint16_t x[WS_TILE] ALIGNED;
-            sum_tile(&row, x);
-            find_peaks(job, index, tile, x, noise);
+            sum_tile(group.rows + r, x);
+            find_peaks(job, first + r, tile, x, noise);
         }
-        advance(&row, WS_SEARCH_STRIDE);
-        advance(&unread, WS_SEARCH_STRIDE);
+        advance_neighbours(&group, WS_SEARCH_STRIDE);
     }
 }
 
 void WS_SIMD(ws_cpu_search)(int threads, const ws_search_job *jobs, int count) {
 #pragma omp parallel num_threads(threads)
     for (const ws_search_job *job = jobs; job < jobs + count; job++) {
-#pragma omp for schedule(dynamic, 64) nowait
-        for (int trial = 0; trial < job->ntrials; trial++)
-            search_trial(job, trial);
+#pragma omp for schedule(dynamic, 2) nowait
+        for (int first = 0; first < job->ntrials; first += TOGETHER)
+            search_neighbours(job, first);
     }
 }

@@ -43,7 +43,7 @@ struct ws_backend {
     void (*close)(ws_device *device);
 
     size_t (*free_memory)(ws_device *device);
-    void *(*alloc)(ws_device *device, size_t bytes); /* 64-byte aligned; NULL if there is no room */
+    void *(*alloc)(ws_device *device, size_t bytes);  /* 64-byte aligned; NULL if there is no room */
     void (*release)(ws_device *device, void *memory); /* accepts NULL; waits for work that uses it */
     void (*fill)(ws_device *device, ws_lane lane, void *dst, int byte, size_t bytes);
     /* `src` may be reused as soon as this returns. */

@@ -30,7 +30,7 @@ local function check(file, options)
   -- The fast search is judged on fainter bursts: it counts a bright one's echoes as noise, which the fit does not.
   path, bursts = search.simulate(file .. " --snr 50")
   local fast = shares(search.run(path, options), bursts, "search_snr")
-  local promised = 1 - (options.loss or 0.08) - FILTER_BANK_LOSS 
+  local promised = 1 - (options.loss or 0.08) - FILTER_BANK_LOSS
   assert(fast.mean >= promised and fast.worst >= promised - NOISE_SIGMAS / 50 and fast.best <= 1.08, fast.text)
 end
 

@@ -8,9 +8,7 @@
 #define MOST_ARENA ((size_t)60 << 30) /* the GPU addresses it with 32 bits, in steps of 16 bytes */
 #define PIPELINE_SLOTS 3              /* being read, examined and searched */
 #define MOST_WITH_HELD ((size_t)3 << 30)
-/* Longer chunks fill a GPU better; shorter ones keep a CPU's rows in its cache. */
-#define GPU_CHUNK 16384
-#define CPU_CHUNK 4096
+#define LONGEST_CHUNK 16384 /* beyond this, rings grow and neither a GPU nor a CPU gains */
 
 int64_t ws_scan_latency(const ws_passes *passes) {
     int64_t latency = 0;
@@ -95,7 +93,7 @@ static bool take_memory(ws_scan *scan, int64_t nwindows, ws_error *err) {
     ws_device *device = feed->run->device;
     const bool on_host = device->backend->host_memory;
     const size_t budget = WS_MIN(ws_device_budget(feed->run), MOST_ARENA);
-    scan->chunk = WS_CLAMP(on_host ? CPU_CHUNK : GPU_CHUNK, shortest_chunk(scan), feed->windows.length);
+    scan->chunk = WS_CLAMP(LONGEST_CHUNK, shortest_chunk(scan), feed->windows.length);
     feed->nslots = (int)WS_CLAMP(nwindows, 1, on_host ? 2 : PIPELINE_SLOTS);
     while ((scan->device_bytes = carve(scan, NULL)) > budget) {
         if (feed->nslots <= 2 && scan->chunk > shortest_chunk(scan))
