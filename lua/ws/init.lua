@@ -11,6 +11,7 @@ return declare.library {
   "ws.table",
   "ws.table.query",
   "ws.load",
+  "ws.search.coincide",
   "ws.params",
   "ws.script",
   "ws.show",

@@ -5,6 +5,7 @@
 
 #define TYPE "ws.array"
 #define MAX_HEAPS 64
+#define WORTH_COLLECTING_BYTES (1 << 20)
 
 /* One heap for each of the session's devices, which live as long as the process. */
 static ws_heap heaps[MAX_HEAPS];
@@ -29,6 +30,13 @@ ws_heap *ws_device_heap(lua_State *L, ws_device *device) {
     heap->collect = collect;
     refresh_heaps(L);
     return heap;
+}
+
+void ws_collect_arrays(lua_State *L) {
+    size_t used = 0;
+    for (const ws_heap *heap = heaps; heap < heaps + MAX_HEAPS && heap->device; heap++)
+        used += heap->used;
+    if (used >= WORTH_COLLECTING_BYTES) collect(L);
 }
 
 ws_heap *ws_host_heap(lua_State *L) {

@@ -39,6 +39,8 @@ const ws_run *ws_session_host_run(void);
 const ws_run *ws_session_run(lua_State *L);
 /* A device by name ("cpu", "gpu", "gpu:N", "auto"). Each is opened once and lives as long as the process. */
 ws_device *ws_session_device(lua_State *L, const char *name);
+/* Frees the arrays that nobody can reach, for work that sizes itself by the memory that is free. */
+void ws_collect_arrays(lua_State *L);
 
 /* Raises the message as a Lua error, for `return ws_raise(L, &err)`. The shell adds the user's line. */
 int ws_raise(lua_State *L, const ws_error *err);

@@ -29,7 +29,7 @@ static int release(lua_State *L) {
 static drawing *push_drawing(lua_State *L) {
     drawing *held = ws_new_object(L, CANVAS, sizeof *held);
     held->out = open_memstream(&held->bytes, &held->count);
-    if (!held->out) luaL_error(L, "out of memory");
+    if (!held->out) ws_raisef(L, "out of memory");
     return held;
 }
 
@@ -66,7 +66,7 @@ static int finish(lua_State *L) {
     drawing *held = lua_touserdata(L, 1);
     ws_error err;
     if (!canvas->paint->finish(canvas, &err)) return ws_raise(L, &err);
-    if (fflush(held->out) != 0) return luaL_error(L, "out of memory");
+    if (fflush(held->out) != 0) return ws_raisef(L, "out of memory");
     lua_pushlstring(L, held->bytes, held->count);
     release(L);
     return 1;

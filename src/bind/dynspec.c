@@ -21,7 +21,7 @@ static const ws_dynspec *check_dynspec(lua_State *L) {
 
 static int64_t get_integer(lua_State *L, const char *key, double fallback, double min, double max) {
     double value = ws_get_number(L, 2, key, fallback);
-    if (!(value >= min && value <= max)) luaL_error(L, "the picture's %s is out of range: %f", key, value);
+    if (!(value >= min && value <= max)) ws_raisef(L, "the picture's %s is out of range: %f", key, value);
     return (int64_t)value;
 }
 
@@ -46,7 +46,8 @@ static int read_dynspec(lua_State *L) {
                                   ws_get_number(L, 2, "dm", 0),
                                   ws_get_number(L, 2, "dispersion_constant", WS_DISPERSION_CONSTANT),
                                   (int)get_integer(L, "skip_first", 0, 0, columns),
-                                  (int)get_integer(L, "skip_end", 0, 0, columns)};
+                                  (int)get_integer(L, "skip_end", 0, 0, columns),
+                                  (int)get_integer(L, "stretch", 1, 1, columns)};
     int steady_over = (int)get_integer(L, "steady_over", 0, 0, columns);
     const ws_run *run = ws_stream_run(L, stream);
     ws_error err;

@@ -63,7 +63,7 @@ static int make_plan(lua_State *L) {
 static int list_plan(lua_State *L) {
     lua_Integer count = luaL_len(L, 1);
     double constant = luaL_checknumber(L, 2);
-    if (count > WS_MAX_TRIALS) return luaL_error(L, "more than %d trial DMs", WS_MAX_TRIALS);
+    if (count > WS_MAX_TRIALS) return ws_raisef(L, "more than %d trial DMs", WS_MAX_TRIALS);
     double *dms = lua_newuserdatauv(L, (size_t)count * sizeof *dms, 0);
     for (int i = 0; i < count; i++) {
         lua_geti(L, 1, i + 1);
@@ -168,6 +168,7 @@ static int pulses(lua_State *L) {
         .subbands = ws_get_boolean(L, 2, "subbands"),
     };
     ws_stream *stream = ws_check_stream(L, 1);
+    ws_collect_arrays(L);
     const ws_run *run = ws_session_run(L);
     ws_pulses *found = ws_new_object(L, PULSES, sizeof *found);
     lua_toclose(L, -1);

@@ -81,7 +81,7 @@ static void announce(const ws_device *device) {
 ws_device *ws_session_device(lua_State *L, const char *name) {
     for (int i = 0; i < session.nopened; i++)
         if (strcmp(session.opened[i].name, name) == 0) return session.opened[i].device;
-    if (session.nopened == MAX_DEVICES) luaL_error(L, "more than %d devices", MAX_DEVICES);
+    if (session.nopened == MAX_DEVICES) ws_raisef(L, "more than %d devices", MAX_DEVICES);
     ws_error err;
     double started = ws_now_s();
     ws_device *device = ws_device_open(name, session.host_run.threads, &err);

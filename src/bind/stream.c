@@ -36,7 +36,9 @@ ws_stream **ws_new_stream(lua_State *L) {
 }
 
 const ws_run *ws_stream_run(lua_State *L, const ws_stream *stream) {
-    return ws_stream_is_serial(stream) ? ws_session_run(L) : ws_session_host_run();
+    if (!ws_stream_is_serial(stream)) return ws_session_host_run();
+    ws_collect_arrays(L);
+    return ws_session_run(L);
 }
 
 static int release(lua_State *L) {

@@ -15,6 +15,8 @@ typedef struct {
     int columns;
     double dm, dispersion_constant;
     int skip_first, skip_end; /* columns left out of the noise estimate, because a burst is there */
+    int stretch; /* above 1, the samples taken for this many columns follow each other from the first's start
+                  */
 } ws_dynspec_request;
 
 typedef struct {

@@ -88,6 +88,7 @@ static bool read_tile(reader *r, int64_t tile, ws_error *err) {
     if (r->nactive == 0) return true;
 
     int64_t start = request->first + first_column * request->bin;
+    if (request->stretch > 1) start -= first_column % request->stretch * (request->bin - request->take);
     r->time = start > 0 ? start : 0;
     r->end = least(start + (work->tile_columns - 1) * request->bin + r->active[r->nactive - 1].phase +
                        request->take,

@@ -13,17 +13,59 @@ local waterfall = {}
 local COLUMNS, ROWS = 512, 128
 local SERIES_COLUMNS = 1 << 22
 
+-- Cleaning examines a whole window to give any of it, so a long cleaned stream is sampled in few places.
+local LEAST_STRETCHES, MOST_STRETCHES = 16, 128
+
+---About how many of the stream's samples its cleaning examines at once; nil unless it can be read anywhere.
+---@param stream userdata
+---@return integer?
+local function cleaning_window(stream)
+  local state, window_s = streams.state(stream), nil
+  for _, step in ipairs(state.steps) do
+    window_s = step.stage == "clean" and math.max(step.window_s, window_s or 0) or window_s
+  end
+  if window_s and not state.plan then
+    return math.ceil(math.min(2 ^ 22, math.max(1.5 * window_s / streams.values(stream).tsamp_s, 2048)))
+  end
+end
+
+---Unbroken stretches, spread evenly over the stream, each of which stands for the time up to the next.
+---@param h table
+---@param most_columns integer
+---@param stretches integer
+---@param length integer samples
+---@param notes string[]
+---@return table request
+local function sample_stretches(h, most_columns, stretches, length, notes)
+  stretches = math.min(stretches, most_columns)
+  local stretch = math.min(most_columns // stretches, length)
+  local request = { first = 0, stretch = stretch, columns = stretch * stretches, take = length // stretch }
+  request.bin = h.nsamp // request.columns
+  local message = "sampled: %s is drawn across each %s; slice, or plot with whole = true"
+  local taken_s, across_s = stretch * request.take * h.tsamp_s, stretch * request.bin * h.tsamp_s
+  notes[#notes + 1] = message:format(words.duration(taken_s), words.duration(across_s))
+  return request
+end
+
 ---Chooses what to read, and says in `notes` what is left out.
 ---@param stream userdata
 ---@param most_columns integer
----@param whole boolean
+---@param opt table
 ---@param notes string[]
 ---@return table request
-local function choose_reading(stream, most_columns, whole, notes)
+local function choose_reading(stream, most_columns, opt, notes)
   local h = streams.values(stream)
   most_columns = math.min(most_columns, dynspec.most_columns(stream) // (h.nchan == 1 and 4 or 1))
-  local count, affordable = h.nsamp, whole and h.nsamp or dynspec.affordable(stream)
-  -- Cleaning and dedispersion read far around each sample, so skipping about would save them nothing.
+  local count, affordable = h.nsamp, opt.whole and h.nsamp or dynspec.affordable(stream)
+  local window = not opt.dm and h.nchan > 1 and cleaning_window(stream)
+  if window then
+    local stretches = math.max(LEAST_STRETCHES, math.min(affordable // window, MOST_STRETCHES))
+    if count > math.max(affordable, stretches * window // 2) then
+      return sample_stretches(h, most_columns, stretches, window // 8, notes)
+    end
+    affordable = count
+  end
+  -- A sweep reaches far past its start, so skipping about would save nothing.
   if count > affordable and (c.is_serial(stream) or h.dms) then
     count = affordable
     local message = "only the first %s of %s: slice, or plot with whole = true"
@@ -69,7 +111,7 @@ end
 ---@return ws.Figure
 function waterfall.series(stream, opt)
   local h, notes = streams.values(stream), {}
-  local cut <close>, info = c.read(stream, choose_reading(stream, opt.nsamp or SERIES_COLUMNS, opt.whole, notes))
+  local cut <close>, info = c.read(stream, choose_reading(stream, opt.nsamp or SERIES_COLUMNS, opt, notes))
   local line = dynspec.profile(cut, info)
   line.colour, line.width, line.steps = figure.COLOURS[1], 0.5, info.columns < 1000
   table.insert(notes, 1, words.duration(info.step_s) .. " a point")
@@ -106,7 +148,7 @@ end
 function waterfall.figure(stream, opt, target)
   local h, notes = streams.values(stream), {}
   local most_columns = opt.nsamp or math.min(COLUMNS, target.across)
-  local request, source = choose_reading(stream, most_columns, opt.whole, notes), stream
+  local request, source = choose_reading(stream, most_columns, opt, notes), stream
   if opt.dm then
     source, request.first = past_the_slice(stream)
     request.dm, request.dispersion_constant = opt.dm, opt.dispersion_constant

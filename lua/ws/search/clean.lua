@@ -21,7 +21,9 @@ declare.define {
   returns = "stream",
   example = "obs:clean{threshold = 5}",
   run = function(stream, opt)
-    streams.need_channels(stream, "stream:clean")
+    if not streams.values(stream).dm then
+      streams.need_channels(stream, "stream:clean")
+    end
     opt.stage, opt.threshold, opt.window_s = "clean", opt.threshold + 0.0, opt.window_s + 0.0
     return streams.derive(stream, opt, c.clean)
   end,

@@ -200,6 +200,32 @@ function tables.from_rows(rows, order, inputs)
   return tables.from_columns(columns, #rows, order, inputs)
 end
 
+---@param parts table[]
+---@return string[] inputs the files that any of the tables came from
+function tables.inputs_of(parts)
+  local inputs = {}
+  for _, part in ipairs(parts) do
+    table.move(states[part].inputs, 1, #states[part].inputs, #inputs + 1, inputs)
+  end
+  return inputs
+end
+
+---A plain table of each part's rows in turn, with the columns of them all.
+---@param parts table[]
+---@return table
+function tables.concatenate(parts)
+  local columns, order, count = {}, {}, 0
+  for _, part in ipairs(parts) do
+    local state = states[part]
+    table.move(state.names, 1, #state.names, #order + 1, order)
+    for name, column in pairs(state.columns) do
+      columns[name] = table.move(column, 1, #part, count + 1, columns[name] or {})
+    end
+    count = count + #part
+  end
+  return tables.from_columns(columns, count, order, tables.inputs_of(parts))
+end
+
 ---@param columns table<string, any>
 ---@return integer
 local function common_length(columns)

@@ -78,14 +78,6 @@ local function index_rows(t, names)
   return by_key, groups, keys
 end
 
----@param a table
----@param b table
----@return string[]
-local function inputs_of_both(a, b)
-  local first, second = tables.state(a).inputs, tables.state(b).inputs
-  return table.move(second, 1, #second, #first + 1, { table.unpack(first) })
-end
-
 ---@param t table
 ---@param name string
 ---@param wanted any
@@ -247,15 +239,7 @@ declare.define {
   returns = "table",
   example = "found:with{beam = 1}:append(found:with{beam = 2})",
   run = function(t, other)
-    local columns, order = {}, {}
-    for n, part in ipairs { t, other } do
-      local state = tables.state(part)
-      table.move(state.names, 1, #state.names, #order + 1, order)
-      for name, column in pairs(state.columns) do
-        columns[name] = table.move(column, 1, #part, n == 1 and 1 or #t + 1, columns[name] or {})
-      end
-    end
-    return tables.from_columns(columns, #t + #other, order, inputs_of_both(t, other))
+    return tables.concatenate { t, other }
   end,
 }
 
@@ -304,7 +288,7 @@ declare.define {
         names[#names + 1], state.columns[name] = name, values
       end
     end
-    return tables.from_columns(state.columns, #left, names, inputs_of_both(t, other))
+    return tables.from_columns(state.columns, #left, names, tables.inputs_of { t, other })
   end,
 }
 

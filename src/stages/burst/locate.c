@@ -77,6 +77,14 @@ bool ws_burst_locate(ws_dynspec *cut, ws_burst_place *place, ws_stream *stream, 
         return ws_fail(err, "there are no data at that time and width");
 
     int columns = (int)fmin(fmax((double)CELLS / header->nchan, 1500), 4000), middle = columns / 2;
+    /* A smaller cut-out would change the result, which must not depend on the memory allowed. */
+    size_t bytes = sizeof(float) * (size_t)columns * (size_t)fmin(header->nchan, WS_DYNSPEC_MAX_ROWS);
+    if (run->memory && bytes > run->memory)
+        return ws_fail(
+            err,
+            "measuring a burst needs %zu MiB, and %zu MiB is allowed: raise --memory, or :downsample "
+            "the channels",
+            (bytes >> 20) + 1, run->memory >> 20);
     reach within = reach_for(guess->width_s / step_s, step_s);
     int busy = within.time + within.max_width;
     ws_dynspec_request request = {.first = (int64_t)(floor(sample) - middle * bin),
