@@ -172,6 +172,9 @@ describe("CSV", function()
     ["two columns are named 'a'"] = "a,A\n1,2\n",
     ["found numbers"] = "1,2\n3,4\n",
     ["decimals or thousands"] = 'a,b\n"1,234",2\n',
+    ["line 2: this looks like a second row of names or units"] = "time,dm\ns,\n1,2\n",
+    ["line 2: this looks like a second row"] = "burst,fit\ntime_s,dm\n1,2\n",
+    ["'1.200' has a point that may mark"] = "a;b\n1,5;1.200\n",
     ["UTF-16"] = "\255\254a\0",
     ["is empty"] = "\n",
   } do
@@ -181,6 +184,24 @@ describe("CSV", function()
       end, message, 1, true)
     end)
   end
+
+  for how, text in pairs {
+    ["thousands commas"] = 'time_s,n\n"1,234.5","45,000"\n2.029,"1,000,000"\n',
+    ["thousands points"] = "time_s;n\n1.234,5;45.000\n2,029;1.000.000\n",
+    ["thousands spaces"] = "time_s;n\n1\u{a0}234,5;45 000\n2,029;1 000 000\n",
+    ["the column's unit in its cells"] = "time_s,n\n1234.5 s,45000\n2.029s,1000000\n",
+    ["a row of totals"] = "time_s,n\n1234.5,45000\n2.029,1000000\nTotal,1045000\n",
+  } do
+    it("reads " .. how, function()
+      assert.same(ws.table { time_s = { 1234.5, 2.029 }, n = { 45000, 1000000 } }, load_text(text))
+    end)
+  end
+
+  it("drops a last row named Total only if it is one, and a unit only if it is the column's", function()
+    assert.same({ 1, 2 }, load_text("name,n\na,1\nb,2\nTotal,3\n").n)
+    assert.same({ 1, 2, 7 }, load_text("method,n\na,1\nb,2\nsum,7\n").n)
+    assert.same({ "2 ms" }, load_text("width_s,n\n2 ms,1\n").width_s)
+  end)
 
   it("warns of numbers that it leaves as text", function()
     local session = require "ws.c.session"

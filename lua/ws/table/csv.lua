@@ -1,4 +1,5 @@
 -- Tables to and from CSV. Reading allows for the ways that people and spreadsheets save it.
+local cells_of = require "ws.table.cells"
 local check = require "ws.check"
 local files = require "ws.files"
 local format = require "ws.format"
@@ -11,12 +12,6 @@ local csv = {}
 local MAX_BYTES = 1 << 30
 local SAMPLE_RECORDS = 50
 local FORMULA = "'*[=+%-@\t\r]" -- text that a spreadsheet would run; it is written after an apostrophe
-local MISSING = { [""] = true }
-for word in ("nan -nan na n/a #n/a null none -"):gmatch "%S+" do
-  MISSING[word] = true
-end
-local INFINITE = { inf = math.huge, ["+inf"] = math.huge, ["-inf"] = -math.huge }
-local TRUTH = { ["true"] = true, ["false"] = false }
 
 ---@param value any
 ---@return string
@@ -48,18 +43,12 @@ function csv.encode(state)
   return table.concat(lines, "\n") .. "\n"
 end
 
----@param cell string
----@return number?
-local function number_in(cell)
-  return not cell:find "[xX]" and tonumber((cell:gsub("^\u{2212}", "-"))) or INFINITE[cell:lower()]
-end
-
 ---@param record ws.CsvRecord
 ---@return integer
 local function count_numbers(record)
   local count = 0
   for _, cell in ipairs(record) do
-    count = count + (number_in(cell) and 1 or 0)
+    count = count + (cells_of.number_in(cell) and 1 or 0)
   end
   return count
 end
@@ -133,84 +122,6 @@ local function column_names(path, header)
   return names
 end
 
----Reads every cell with `parse`. Gives no values if one is refused, or if none holds anything.
----@param cells string[]
----@param parse fun(cell: string): any
----@return any[]? values
----@return integer accepted
----@return integer? refused the first such row
-local function parse_all(cells, parse)
-  local values, accepted, refused = {}, 0, nil
-  for row, cell in ipairs(cells) do
-    values[row] = parse(cell)
-    accepted = accepted + (values[row] ~= nil and 1 or 0)
-    refused = refused or values[row] == nil and not MISSING[cell:lower()] and row or nil
-  end
-  return not refused and accepted > 0 and values or nil, accepted, refused
-end
-
----@param cell string
----@return number?
-local function number_with_comma(cell)
-  return not cell:find(".", 1, true) and number_in((cell:gsub(",", "."))) or nil
-end
-
----@param cell string
----@return boolean?
-local function truth_in(cell)
-  return TRUTH[cell:lower()]
-end
-
----@param cell string
----@return number?
-local function nan_in(cell)
-  return cell:lower() == "nan" and 0 / 0 or nil
-end
-
----Such as "1 234,5" or "2.5 ms".
----@param cell string
----@return true?
-local function resembles_number(cell)
-  return cell:gsub(" %a+$", ""):gsub("\u{a0}", " "):find "^[-+]?%d[%d., ']*$" and true
-end
-
----Whether a column's commas must be decimal marks, because one of them cannot separate thousands.
----@param cells string[]
----@return boolean
-local function has_sure_decimal_comma(cells)
-  for _, cell in ipairs(cells) do
-    if cell:find "," and not cell:find "^-?[1-9]%d?%d?,%d%d%d$" then
-      return true
-    end
-  end
-  return false
-end
-
----@param cells string[]
----@param separator string
----@param where fun(row: integer): string
----@return any[]
-local function typed_column(cells, separator, where)
-  local values, numbers, odd_row = parse_all(cells, number_in)
-  values = values or parse_all(cells, truth_in) or parse_all(cells, nan_in)
-  if values or not odd_row then
-    return values or cells
-  end
-  local odd = ("%s: '%s'"):format(where(odd_row), format.printable(cells[odd_row]))
-  values = parse_all(cells, number_with_comma)
-  if values and (separator == ";" or has_sure_decimal_comma(cells)) then
-    return values
-  elseif values then
-    check.fail("%s has a comma that may mark decimals or thousands; write it with a point, or without", odd)
-  elseif numbers * 2 > #cells or parse_all(cells, resembles_number) then
-    session.warn(odd .. " is not a number, so the column is read as text")
-  end
-  for row, cell in ipairs(cells) do
-    cells[row] = unprotect(cell)
-  end
-  return cells
-end
-
 ---@param path string
 ---@param text string
 ---@return string[]? names
@@ -242,6 +153,23 @@ local function read_cells(path, text)
 end
 
 ---@param path string
+---@param cells string[][] by column
+---@param lines integer[]
+local function keep_data_rows(path, cells, lines)
+  local label = cells_of.summary_label(cells)
+  if label then
+    session.warn(("%s, line %d: left out the '%s' row"):format(path, table.remove(lines), label))
+    for _, column in ipairs(cells) do
+      table.remove(column)
+    end
+  end
+  if cells_of.starts_with_header(cells) then
+    local message = "%s, line %d: this looks like a second row of names or units; keep one row of names, such as time_s"
+    check.fail(message, path, lines[1])
+  end
+end
+
+---@param path string
 ---@return table
 function csv.load(path)
   local text = files.read_text(path, MAX_BYTES):gsub("^sep=.\n", "\n")
@@ -250,14 +178,19 @@ function csv.load(path)
     check.fail("%s is empty: a table needs a row of column names", path)
   end
   ---@cast names -?
-  local columns, order = {}, {}
+  keep_data_rows(path, cells, lines)
+  local columns, order, decimal_mark = {}, {}, cells_of.decimal_mark(cells)
   for i, name in ipairs(names) do
     if name ~= "" or table.concat(cells[i]) ~= "" then
       name = name == "" and "column_" .. i or name
       order[#order + 1] = name
-      columns[name] = typed_column(cells[i], separator, function(row)
+      local function where(row)
         return ("%s, line %d, column '%s'"):format(path, lines[row], name)
-      end)
+      end
+      columns[name] = cells_of.column(cells_of.undecorated(cells[i], name, decimal_mark, where), separator, where)
+      for row, value in ipairs(type(columns[name][1]) == "string" and columns[name] or {}) do
+        columns[name][row] = unprotect(value)
+      end
     end
   end
   return tables.from_columns(columns, #lines, order, { files.identity(path).path })
