@@ -90,6 +90,17 @@ local function class_named(name)
   return classes[name]
 end
 
+---An example says more than a list of types.
+---@param declaration ws.Declaration
+---@param parameter ws.Parameter
+---@param value any
+local function fail_type(declaration, parameter, value)
+  local example = declaration.example and "\n  example: " .. declaration.example:match "[^\n]*$" or ""
+  local unread = check.is(value, "stream") and tostring(parameter[2]):find "array"
+  local hint = unread and "; :read() gives a stream's samples as an array" or example
+  check.fail("%s: %s %s%s", declaration.title, parameter[1], check.fault(parameter, value), hint)
+end
+
 ---@param declaration ws.Declaration
 ---@param ... any
 ---@return any ...
@@ -108,6 +119,9 @@ local function checked_arguments(declaration, ...)
       value = nil
     else
       at = at + 1
+    end
+    if value ~= nil and not check.has_type(parameter, value) then
+      fail_type(declaration, parameter, value)
     end
     count = count + 1
     values[count] = check.value(title, parameter, value, not optional)

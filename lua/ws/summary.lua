@@ -128,8 +128,12 @@ declare.define {
   },
   returns = "spectrum",
   example = "obs:spectrum{max_rows = 512}",
-  run = function(stream, opt)
+  run = function(given, opt)
+    local stream, remark = require "ws.stream.ramp" (given)
     local header = series_header(stream, "stream:spectrum")
+    if remark then
+      session.note("spectrum: " .. remark)
+    end
     if header.nsamp < 2 then
       check.fail "stream:spectrum needs at least 2 samples"
     end

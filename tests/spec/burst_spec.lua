@@ -17,6 +17,13 @@ local function assert_true_burst(burst, truth)
 end
 
 describe("ws.burst", function()
+  it("says how much memory it needs, and gives the same answer in that", function()
+    local search, obs = require "support.search", observation()
+    local mib = search.least_mib(ws.burst, obs, TRUE)
+    assert.equal(4, mib)
+    assert.equal(ws.burst(obs, TRUE).dm, search.with_settings({ memory = mib .. "M" }, ws.burst, obs, TRUE).dm)
+  end)
+
   support.each_device(function(_, it)
     it("measures a candidate, before or after cleaning", function()
       local obs = observation()

@@ -158,6 +158,11 @@ describe("an error", function()
     ["print(ws.table{a = {1}}[0].a)"] = "Lua counts from 1",
     ["for row in ws.table{} do end"] = "ipairs",
     ["local function f() return 1 + f() end f()"] = "stack overflow",
+    ["plot(1)"] = "it is a method, as in x:plot()",
+    ["whistler info beam.fil"] = "not the system's shell",
+    ["print(ws.table{a = {1}}.a * 2)"] = "ws.array(t.snr) * 2",
+    ["print(ws.table{a = {1}}.a:max())"] = "ws.array(t.snr):max()",
+    ["ws.table{a = {1}}:filter 'a > 0'"] = "example: found:filter{",
     ["error{}"] = "table",
   } do
     it("suggests: " .. fix, function()

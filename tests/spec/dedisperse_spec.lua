@@ -18,6 +18,23 @@ end
 
 describe("dedispersion", function()
   support.each_device(function(_, it)
+    it("at one DM can be cleaned, like the same series from a file", function()
+      local series, path = ws.open(fixtures.observation { nsamp = 7000 }):clean():dedisperse(300), support.tmpfile "a.tim"
+      series:save(path)
+      assert.equal(0, (series:clean():read() - ws.open(path):clean():read()):abs():max())
+      assert.near(5, series:clean():pulses()[1].time_s, 0.002)
+    end)
+
+    it("frees dead arrays before it searches", function()
+      local series = ws.open(fixtures.observation { nsamp = 2000, bursts = {} }):dedisperse(300)
+      local dead = setmetatable({}, { __mode = "v" })
+      collectgarbage "stop"
+      dead[1] = ws.zeros(1 << 20)
+      series:pulses { cache = false }
+      collectgarbage "restart"
+      assert.is_nil(dead[1])
+    end)
+
     it("at DM 0 is the plain sum", function()
       local path = fixtures.observation {
         nsamp = 50,

@@ -147,6 +147,35 @@ describe("a waterfall", function()
     assert.is_true(tonumber(text:match "VmHWM:%s*(%d+)") < 400000)
   end)
 
+  it("samples a long cleaned stream from end to end", function()
+    local path = fixtures.observation { nchan = 4096, nsamp = 64, width_mhz = 0.1, tsamp_s = 0.01, bursts = {} }
+    assert.equal(0, support.exec { "truncate", "-s", "+4G", path }.status)
+    local text = screen("obs:clean():plot()", path)
+    assert.matches("is drawn across each", text)
+    assert.matches("10000", text) -- a tick of the time axis
+  end)
+
+  it("takes each stretch of a sampled stream from its own place", function()
+    local function value(t)
+      return t
+    end
+    local obs = ws.open(fixtures.observation { nchan = 2, nsamp = 1200, nbits = 32, value = value })
+    local c = require "ws.c.dynspec"
+    local cut <close> = c.read(obs, { bin = 100, take = 2, stretch = 4, columns = 12 })
+    local sums = c.sums(cut, {})[1]
+    local samples = (sums - sums[1]) / (sums[2] - sums[1]) * 2
+    assert.same({ 0, 2, 4, 6, 400, 402, 404, 406, 800, 802, 804, 806 }, samples:round():totable())
+  end)
+
+  it("ends an uncleaned series, and its spectrum, with the last whole sweep", function()
+    local path = fixtures.observation { nsamp = 4000, bursts = {} }
+    assert.matches("without the last 250 ms", screen("obs:dedisperse(300):plot()", path))
+    assert.not_matches("run off", screen("obs:clean():dedisperse(300):plot()", path))
+    assert.not_matches("run off", screen("obs:dedisperse(300):slice{to_s = 1}:plot()", path))
+    assert.matches("it falls because", screen("obs:slice{to_s = 0.2}:dedisperse(300):plot()", path))
+    assert.is_true(ws.array(ws.open(path):dedisperse(300):spectrum().power):max() < 15)
+  end)
+
   it("does not label uneven channels as if they were even", function()
     local freqs_mhz = { 1500, 1499, 1201, 1200 }
     local path = fixtures.observation { format = "fits", nchan = 4, nsamp = 500, freqs_mhz = freqs_mhz, bursts = {} }

@@ -110,8 +110,9 @@ end
 ---@param opt table
 ---@return ws.Figure
 function waterfall.series(stream, opt)
-  local h, notes = streams.values(stream), {}
-  local cut <close>, info = c.read(stream, choose_reading(stream, opt.nsamp or SERIES_COLUMNS, opt, notes))
+  local steady, remark = require "ws.stream.ramp" (stream)
+  local h, notes = streams.values(steady), { remark }
+  local cut <close>, info = c.read(steady, choose_reading(steady, opt.nsamp or SERIES_COLUMNS, opt, notes))
   local line = dynspec.profile(cut, info)
   line.colour, line.width, line.steps = figure.COLOURS[1], 0.5, info.columns < 1000
   table.insert(notes, 1, words.duration(info.step_s) .. " a point")
@@ -141,8 +142,19 @@ local function side_panel(stream, info)
   return panel
 end
 
+---The share of each pixel that is masked, which the waterfall shows only where it is all.
+---@param cut userdata
+---@param info ws.DynspecInfo
+---@return table layer
+local function mask_image(cut, info)
+  local layer = dynspec.image(cut, info, info.rows)
+  layer.values = ws.where(layer.values:isnan(), 100, 0)
+  layer.low, layer.high, layer.bar = 0, 100, "Masked (%)"
+  return layer
+end
+
 ---@param stream userdata
----@param opt table
+---@param opt table with `mask`, a panel of the mask is added
 ---@param target ws.PlotTarget
 ---@return ws.Figure
 function waterfall.figure(stream, opt, target)
@@ -173,6 +185,11 @@ function waterfall.figure(stream, opt, target)
   fig[1] = { x = time_axis(h, info), y = { label = "Sum (σ)" }, (dynspec.profile(cut, info)) }
   fig[2] = { row = 2, x = time_axis(h, info, "Time (s)"), y = frequency, image }
   fig[3] = not target.cells and side_panel(stream, info) or nil
+  if opt.mask then
+    fig.rows[3], fig[2].x.label = 4, nil
+    fig[4] = { row = 3, x = time_axis(h, info, "Time (s)"), y = select(2, dynspec.frequency_axis(info)) }
+    fig[4][1] = mask_image(cut, info)
+  end
   return fig
 end
 

@@ -13,6 +13,7 @@ local words = require "ws.plot.words"
 
 local MAX_ROWS = 2000
 local WIDE, TALL = output.page("png", { 7.3, 4 }, 150), output.page("png", { 4.6, 5.4 }, 120)
+local LARGE = output.page("png", { 7.3, 6.5 }, 150)
 local PATTERNS = { time_s = "%.6f", dm = "%.2f", snr = "%.1f", mjd = "%.11f" }
 local LEFT_OUT = { ref_freq_mhz = true, mjd_inf = true, search_snr = true }
 
@@ -131,8 +132,9 @@ return function(found, figures)
   end
   add_coverage(html, found, searched)
   if h.nchan > 1 and h.nsamp > 1 then
-    html[#html + 1] = "<h2>The data as searched, with the mask in grey</h2>"
-    html[#html + 1] = page.image(figure.render(waterfall.figure(searched, {}, WIDE), WIDE), "Waterfall and mask")
+    html[#html + 1] = "<h2>The data as searched, and the mask</h2>"
+    local fig = waterfall.figure(searched, { mask = true }, LARGE)
+    html[#html + 1] = page.image(figure.render(fig, LARGE), "Waterfall and mask")
   end
   if figures > 0 then
     add_figures(html, found, figures)

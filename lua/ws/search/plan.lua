@@ -152,7 +152,8 @@ end
 declare.define {
   name = "stream:dedisperse",
   help = "Sum the channels along the sweep of each trial DM. The result has one column a trial, and with one "
-    .. "DM it is a time series. Times refer to the highest channel.",
+    .. "DM it is a time series. Times refer to the highest channel. Where a sweep runs off the end, the channels "
+    .. "that exist are summed, so the series falls there unless `:clean` came first.",
   args = { { "dms", "plan|number|number[]", help = "a plan from `ws.dm_plan`, one DM, or a list" } },
   options = {
     {

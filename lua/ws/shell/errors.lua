@@ -17,6 +17,8 @@ local errors = {}
 
 local MAX_SHOWN = 160
 local FILE_EXTENSIONS = " fil fits sf tim csv npy png pdf svg txt lua "
+local COMMANDS = { whistler = true, ls = true, cd = true, pwd = true }
+local NOT_A_SHELL = "this is Lua, not the system's shell; Ctrl-D leaves, and Tab inside quotes lists files"
 local sources = {} ---@type table<string, string>
 
 ---Keeps code that is in no file, so that its lines can be shown.
@@ -73,10 +75,18 @@ end
 ---@param name string
 ---@return string
 function errors.undefined(name)
+  if COMMANDS[name] then
+    return ("'%s' is not defined; %s"):format(name, NOT_A_SHELL)
+  end
   local homes = { ws = select(2, declare.members(ws)), math = declare.sorted_names(math) }
   for _, home in ipairs { "ws", "math" } do
     if suggest.nearest(name, homes[home]) == name then
       return ("'%s' is not defined; did you mean '%s.%s'?"):format(name, home, name)
+    end
+  end
+  for _, title in ipairs { "stream:" .. name, "table:" .. name, "array:" .. name } do
+    if declare.find(title) then
+      return ("'%s' is not defined; it is a method, as in x:%s()"):format(name, name)
     end
   end
   local nearest = suggest.nearest(name, declare.sorted_names(_G))
@@ -98,6 +108,8 @@ local HINTS = {
   { "near '<\\226>'", "retype any curly quote or long dash on this line" },
   { "function arguments expected", "a method needs brackets, as in obs:clean(); a field takes a dot: obs.header" },
   { "^attempt to call a ws%.%w+ value %(method", "that is a field: write it with a dot and no brackets" },
+  { "^attempt to call a nil value %(method", "for a column or list, use an array, as in ws.array(t.snr):max()" },
+  { "^attempt to perform arithmetic on a table", "for a column or list, use an array, as in ws.array(t.snr) * 2" },
   { "^attempt to call .* value %(for iterator", "write: for i, row in ipairs(t) do ... end" },
   { "^attempt to index a nil value %(field '[?i]", "no such item: Lua counts from 1 to #t, which may be 0" },
   { "^attempt to compare .*nil", "check the spelling of the names on this line" },
@@ -111,7 +123,9 @@ local HINTS = {
 local function with_hint(message, code)
   local global = message:match "^attempt to .* a nil value %(global '([%w_]+)'%)$"
   local file = global and code:match("%f[%w_]" .. global .. "%.%w+")
-  if file and FILE_EXTENSIONS:find(" " .. file:match "%w+$" .. " ") then
+  if COMMANDS[code:match "^(%a+) [^=(]*$"] and not rawget(_G, code:match "^%a+") then
+    return NOT_A_SHELL
+  elseif file and FILE_EXTENSIONS:find(" " .. file:match "%w+$" .. " ") then
     return ("'%s' is not defined; a file's name goes in quotes, as in \"%s\""):format(global, file)
   elseif global then
     return errors.undefined(global)
