@@ -1,4 +1,4 @@
-/* The kernels that normalise spectra: sum_bands and transpose. */
+/* The kernels that normalise spectra: sum_bands, transpose and cut_out. */
 #include "conformance_spectra.h"
 
 /* `common` covers whole cells, as it does in a search. */
@@ -172,11 +172,79 @@ static void transposes_to_every_level(void **state) {
     end_test();
 }
 
+/* The job's two windows hold the same spectra; the second looks back over the first, and ends early. */
+static void expect_cut(const spectra *data, const ws_scaling *scaling, const ws_cut_job *job,
+                       const double *delays) {
+    const int nchan = data->window.raw.format.nchan, cells = job->nsub * job->nbins;
+    const int64_t *sums = from_device(job->sums, cells * sizeof *sums);
+    const int32_t *counts = from_device(job->counts, cells * sizeof *counts);
+    double *expected = host_array(cells, sizeof *expected), *errors = host_array(cells, sizeof *errors);
+    int *present = host_array(cells, sizeof *present);
+    for (int64_t time = job->origins[0]; time < job->origins[1] + data->window.count; time++)
+        for (int sub = 0; sub < job->nsub; sub++)
+            for (int c = sub * nchan / job->nsub; c < (sub + 1) * nchan / job->nsub; c++) {
+                const int t = (int)(time - job->origins[time / job->window_length - job->first_window]);
+                const double bin =
+                    floor(ldexp((double)time + 0.5 - job->start - job->dm * delays[c], 1 - job->bin_shift));
+                const ws_channel *fit = scaling->channels + c;
+                const double level = fit->mean + fit->slope * (t - data->window.count / 2.0);
+                const double sigmas = (data->values[t * nchan + c] - level) * fit->gain - scaling->common[t];
+                if (bin < 0 || bin >= job->nbins || !isfinite(sigmas) ||
+                    !scaling->alive[(t >> data->window.cell_shift) * nchan + c])
+                    continue;
+                const int cell = sub * job->nbins + (int)bin;
+                expected[cell] += WS_FIXED_ONE * fmin(fmax(sigmas, -WS_CUT_LIMIT), WS_CUT_LIMIT);
+                errors[cell] += 0.5 + WS_FIXED_ONE * 8 * 0x1p-24 * (data->span * fit->gain + 1);
+                present[cell]++;
+            }
+    for (int cell = 0; cell < cells; cell++) {
+        expect_near(counts[cell], present[cell], 0, "counts[%d]", cell);
+        expect_near((double)sums[cell], expected[cell], errors[cell], "sums[%d]", cell);
+    }
+}
+
+static void check_cut(int format, int nchan) {
+    enum { LENGTH = 256, LOOKS_BACK = 96 };
+    const int64_t first_window = (1LL << 30) + format;
+    const spectra data = random_spectra("cut_out", format, nchan, 333, 4 + format % 2);
+    const ws_scaling scaling = random_scaling(&data);
+    double *delays = host_array(nchan, sizeof *delays);
+    for (int c = 0; c < nchan; c++)
+        delays[c] = pow((format % 2 ? c : nchan - 1 - c) / (double)nchan, 2);
+    ws_cut_job job = {.origins = {first_window * LENGTH, (first_window + 1) * LENGTH - LOOKS_BACK},
+                      .first_window = first_window,
+                      .nwindows = 2,
+                      .window_length = LENGTH,
+                      .dm = 400 * uniform(),
+                      .start = (double)first_window * LENGTH - 40 + 200 * uniform(),
+                      .bin_shift = below(6),
+                      .nbins = 2 + below(150),
+                      .nsub = nchan < 64 ? nchan : 64};
+    const size_t cells = (size_t)job.nsub * job.nbins;
+    const int64_t *zeros = host_array(cells, sizeof *zeros);
+    FOR_EACH_BACK_END {
+        if (!suite.current->device->backend->search->cut_out) continue;
+        job.windows[0] = job.windows[1] =
+            (ws_clean_window){window_on_device(&data), scaling_on_device(&data, &scaling)};
+        job.delays = to_device(delays, nchan * sizeof *delays);
+        job.sums = to_device(zeros, cells * sizeof *job.sums);
+        job.counts = to_device(zeros, cells * sizeof *job.counts);
+        run_kernel(cut_out, &job);
+        expect_cut(&data, &scaling, &job, delays);
+    }
+}
+
+static void cuts_out_of_every_format(void **state) {
+    if (!suite.back_ends[suite.count - 1].device->backend->search->cut_out)
+        skip_because("only a GPU has this kernel");
+    for_each_layout(check_cut);
+    end_test();
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(sums_bands_in_every_format),
-        cmocka_unit_test(transposes_every_format),
-        cmocka_unit_test(transposes_to_every_level),
+        cmocka_unit_test(sums_bands_in_every_format), cmocka_unit_test(transposes_every_format),
+        cmocka_unit_test(transposes_to_every_level),  cmocka_unit_test(cuts_out_of_every_format),
         cmocka_unit_test(the_gpu_took_part),
     };
     return cmocka_run_group_tests(tests, open_back_ends, close_back_ends);

@@ -107,4 +107,19 @@ describe("the CPU and the GPU", function()
       search.equivalent(search.run(busy_file(), options), found)
     end)
   end
+
+  -- A GPU measures candidates from the windows that it still holds, and cuts some out before it lets one go.
+  it("give identical candidates for many more windows than the GPU holds, whole or sliced", function()
+    local path = search.simulate "--nsamples 400000 --rfi --bursts 60 --dm 20 980 --width 0.3 60 --snr 20 --seed 4"
+    local function run(device, from_s, to_s)
+      support.use(device)
+      local data = ws.open(path):clean():slice { from_s = from_s, to_s = to_s }
+      return data:dedisperse(ws.dm_plan(data, { max_dm = 1000 })):pulses { min_snr = 6 }
+    end
+    for _, span in ipairs { { 0, 102.4 }, { 13.3, 71.7 } } do
+      local found = run("gpu", span[1], span[2])
+      assert.is_true(#found >= 30)
+      search.identical(run("cpu", span[1], span[2]), found, span[1])
+    end
+  end)
 end)
