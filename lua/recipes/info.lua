@@ -1,12 +1,13 @@
 -- Print a file's source, position, start, band and size.
-local _, files = ws.params {
+local opt, files = ws.params {
   help = "Print what each file's header says. If the files are parts of one observation, describe that too.",
-  files = "filterbanks, time series or search-mode PSRFITS",
+  files = "filterbanks, time series, search-mode PSRFITS or voltages",
+  options = { { "open", options_of = "ws.open" } },
 }
 
 local failed = false
 for i, path in ipairs(files) do
-  local opened, result = pcall(ws.open, path)
+  local opened, result = pcall(ws.open, path, opt.open)
   if opened then
     print((i > 1 and "\n" or "") .. tostring(result))
   else
@@ -20,7 +21,7 @@ if failed then
 end
 
 if #files > 1 then
-  local joined, result = pcall(ws.open, files)
+  local joined, result = pcall(ws.open, files, opt.open)
   if joined then
     print("\nAs one observation: " .. tostring(result))
   else

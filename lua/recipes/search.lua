@@ -9,6 +9,7 @@ local opt, files = ws.params {
     { "min_snr", from = "stream:pulses" },
     { "max_width_s", from = "stream:pulses" },
     { "subbands", from = "stream:pulses" },
+    { "open", options_of = "ws.open" },
     { "mask", "path", help = "a mask file, or ranges in MHz such as 1200-1210,1525-1560" },
     { "clean", "boolean", default = true, help = "flatten the band or remove interference" },
     { "out", "path", help = "write the candidates to NAME.csv, not to standard output" },
@@ -30,7 +31,7 @@ if opt.report then
   ws.check_output(name .. ".html")
 end
 
-local obs = ws.open(files)
+local obs = ws.open(files, opt.open)
 local data = opt.mask and obs:mask(opt.mask) or obs
 data = opt.clean and data:clean() or data
 

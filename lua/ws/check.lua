@@ -12,6 +12,7 @@ local suggest = require "ws.suggest"
 ---@field max? number
 ---@field above? number
 ---@field below? number
+---@field fields? ws.Parameter[] what a record holds, when it is a flag
 
 local check = {}
 

@@ -1,6 +1,7 @@
 -- Declared options as command-line flags: max_dm is --max-dm.
 local check = require "ws.check"
 local format = require "ws.format"
+local suggest = require "ws.suggest"
 
 local flags = {}
 
@@ -55,6 +56,35 @@ local function convert(kind, text)
   return text
 end
 
+---Reads "a=1,b=2,3" as {a = 1, b = {2, 3}}.
+---@param flag string
+---@param fields ws.Parameter[]
+---@param text string
+---@return table<string, any>
+local function convert_record(flag, fields, text)
+  local record, named = {}, {}
+  for _, field in ipairs(fields) do
+    named[field[1]] = field
+  end
+  for item in text:gsub(",%s*([%w_-]+%s*=)", "\n%1"):gmatch "[^\n]+" do
+    local typed, value = item:match "^%s*([%w_-]+)%s*=%s*(.-)%s*$"
+    local name = typed and typed:gsub("%-", "_")
+    if not name then
+      flags.wrong_use("%s takes NAME=VALUE,..., not %s", flag, check.describe(item))
+    elseif not named[name] then
+      flags.wrong_use("%s has no option '%s'%s", flag, name, suggest.hint(name, check.names(fields)))
+    elseif record[name] ~= nil then
+      flags.wrong_use("%s is given %s twice", flag, name)
+    end
+    record[name] = convert(named[name][2], value)
+    local fault = check.fault(named[name], record[name])
+    if fault then
+      flags.wrong_use("%s: %s %s", flag, name, fault)
+    end
+  end
+  return record
+end
+
 ---If words[at] is the flag of one of the options, stores its value and returns the next word's position.
 ---@param options ws.Parameter[]
 ---@param words string[]
@@ -76,7 +106,7 @@ function flags.take(options, words, at, values)
       if not text or equals == "" and text:find "^%-%-" then
         flags.wrong_use("%s needs a value", flag)
       end
-      local value = convert(option[2], text)
+      local value = option.fields and convert_record(flag, option.fields, text) or convert(option[2], text)
       local fault = check.fault(option, value)
       if fault then
         flags.wrong_use("%s %s", flag, fault)
@@ -89,7 +119,7 @@ function flags.take(options, words, at, values)
   end
 end
 
-local PLACEHOLDERS = { number = "X", integer = "N", path = "NAME", ["number[]"] = "X,X..." }
+local PLACEHOLDERS = { number = "X", integer = "N", path = "NAME", ["number[]"] = "X,X...", record = "NAME=X,..." }
 
 ---@param option ws.Parameter
 ---@return string[] row how it is typed, and what it means

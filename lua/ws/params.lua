@@ -17,6 +17,11 @@ local function resolve(option)
       merged[key] = value
     end
   end
+  local whole = option.options_of and declare.find(option.options_of)
+  if whole and whole.options then
+    merged[2], merged.fields = "record", whole.options
+    merged.help = ("options of %s: %s"):format(whole.title, table.concat(check.names(whole.options), ", "))
+  end
   for key, value in pairs(option) do
     merged[key] = value
   end
@@ -89,7 +94,8 @@ declare.define {
       "options",
       "record[]",
       help = 'each `{name, type, default =, required =, min =, max =, help =}`, or `{name, from = "ws.dm_plan"}` '
-        .. "to borrow a function's option",
+        .. "to borrow a function's option, or "
+        .. '`{name, options_of = "ws.open"}` to take all of them, as in `--name nchan=8,nbits=2`',
     },
     { "validate", "function", help = "takes the options, and returns a message if they do not go together" },
   },

@@ -48,6 +48,23 @@ static int release(lua_State *L) {
     return 0;
 }
 
+/* These leave on the stack what the result points to. */
+static const char *get_string(lua_State *L, int index, const char *key) {
+    lua_getfield(L, index, key);
+    return lua_tostring(L, -1);
+}
+
+static const double *get_numbers(lua_State *L, int index, const char *key, int *count) {
+    *count = lua_getfield(L, index, key) == LUA_TTABLE ? (int)lua_rawlen(L, -1) : 0;
+    double *values = lua_newuserdatauv(L, (size_t)*count * sizeof *values, 0);
+    for (int i = 0; i < *count; i++) {
+        lua_rawgeti(L, -2, i + 1);
+        values[i] = lua_tonumber(L, -1);
+        lua_pop(L, 1);
+    }
+    return values;
+}
+
 /* open(paths, options) */
 static int open_files(lua_State *L) {
     int count;
@@ -56,10 +73,16 @@ static int open_files(lua_State *L) {
         .tsamp_s = ws_get_number(L, 2, "tsamp_s", 0),
         .fch1_mhz = ws_get_number(L, 2, "fch1_mhz", 0),
         .foff_mhz = ws_get_number(L, 2, "foff_mhz", 0),
+        .npol = (int)ws_get_number(L, 2, "npol", 0),
+        .nbits = (int)ws_get_number(L, 2, "nbits", 0),
+        .antenna = (int)ws_get_number(L, 2, "antenna", 0),
+        .mjd = ws_get_number(L, 2, "mjd", 0),
     };
     if (lua_getfield(L, 2, "signed") != LUA_TNIL) options.is_signed = lua_toboolean(L, -1) ? 1 : -1;
-    lua_getfield(L, 2, "pol_type");
-    options.pol_type = lua_tostring(L, -1);
+    options.pol_type = get_string(L, 2, "pol_type");
+    options.sideband = get_string(L, 2, "sideband");
+    options.pol_order = get_string(L, 2, "pol_order");
+    options.freqs_mhz = get_numbers(L, 2, "freqs_mhz", &options.nfreqs);
     const char *const *paths = ws_check_strings(L, 1, &count);
     lua_gc(L, LUA_GCSTEP, KIB_PER_FILE * count);
     ws_error err;

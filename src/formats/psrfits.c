@@ -11,17 +11,10 @@ typedef struct {
     bool low_bits_first;
 } primary;
 
-/* "dd:mm:ss.s", or its first fields. */
 static double read_angle(fitsfile *fits, const char *key) {
-    char text[FLEN_VALUE], *at = text, *end;
+    char text[FLEN_VALUE];
     ws_fits_text(fits, key, text, sizeof text);
-    double angle = 0;
-    for (int divisor = 1; divisor <= 3600 && (divisor == 1 || *at); divisor *= 60) {
-        angle += fabs(strtod(at, &end)) / divisor;
-        if (end == at) return NAN;
-        at = end + strspn(end, ": ");
-    }
-    return *at ? NAN : text[0] == '-' ? -angle : angle;
+    return ws_parse_angle(text);
 }
 
 /* FAST leaves out IBEAM, and names its files like source_tracking-M01_0001.fits. */
@@ -266,5 +259,6 @@ static bool read_scales(const ws_part *part, int64_t row, float *scale, float *o
 const ws_reader ws_psrfits_reader = {.name = "PSRFITS",
                                      .magic = "SIMPLE  =",
                                      .magic_bytes = 9,
+                                     .options = "signed nchan pol_type",
                                      .describe = describe,
                                      .read_scales = read_scales};

@@ -5,7 +5,11 @@
 #include <string.h>
 #include <strings.h>
 
-static const ws_reader *const readers[] = {&ws_sigproc_reader, &ws_psrfits_reader};
+#include "formats/voltages/frames.h"
+
+/* The surest to recognise come first. */
+static const ws_reader *const readers[] = {&ws_sigproc_reader, &ws_psrfits_reader, &ws_guppi_reader,
+                                           &ws_dada_reader,    &ws_mark5b_reader,  &ws_vdif_reader};
 
 /* Files that people mistake for ones we read. */
 static const struct {
@@ -22,16 +26,37 @@ static const ws_reader *recognise(const ws_part *part, ws_error *err) {
     size_t size = (size_t)ws_infile_size(part->file);
     if (size > sizeof start) size = sizeof start;
     if (!ws_infile_read(part->file, 0, start, size, err)) return NULL;
-    for (size_t i = 0; size && i < sizeof readers / sizeof readers[0]; i++)
-        if (memcmp(start, readers[i]->magic,
-                   size < readers[i]->magic_bytes ? size : readers[i]->magic_bytes) == 0)
-            return readers[i];
-    const char *cause =
-        size ? "is neither a SIGPROC filterbank or time series nor a PSRFITS file" : "is empty";
+    const char *cause = size ? NULL : "is empty";
     for (size_t i = 0; i < sizeof strangers / sizeof strangers[0]; i++)
         if (memcmp(start, strangers[i].magic, strlen(strangers[i].magic)) == 0) cause = strangers[i].advice;
-    ws_fail(err, "%s: %s", part->path, cause);
+    for (size_t i = 0; !cause && i < sizeof readers / sizeof readers[0]; i++) {
+        const ws_reader *reader = readers[i];
+        size_t compared = size < reader->magic_bytes ? size : reader->magic_bytes;
+        if (reader->magic ? memcmp(start, reader->magic, compared) == 0 : reader->recognise(part->file))
+            return reader;
+    }
+    ws_fail(err, "%s: %s", part->path,
+            cause ? cause
+                  : "is neither a SIGPROC filterbank or time series, nor PSRFITS, nor voltages as PSRDADA, "
+                    "GUPPI raw, VDIF or Mark 5B");
     return NULL;
+}
+
+static bool check_options(const ws_part *part, const ws_reader *reader, const ws_open_options *options,
+                          ws_error *err) {
+    const struct {
+        const char *name;
+        bool given;
+    } all[] = {{"signed", options->is_signed},    {"nchan", options->nchan},
+               {"pol_type", options->pol_type},   {"npol", options->npol},
+               {"nbits", options->nbits},         {"antenna", options->antenna},
+               {"mjd", options->mjd != 0},        {"sideband", options->sideband},
+               {"pol_order", options->pol_order}, {"freqs_mhz", options->nfreqs}};
+    for (size_t i = 0; i < sizeof all / sizeof all[0]; i++)
+        if (all[i].given && !strstr(reader->options, all[i].name))
+            return ws_fail(err, "%s: is %s, for which ws.open has no option %s", part->path, reader->name,
+                           all[i].name);
+    return true;
 }
 
 const ws_reader *ws_part_open(ws_part *part, const char *path, const ws_open_options *options,
@@ -41,7 +66,9 @@ const ws_reader *ws_part_open(ws_part *part, const char *path, const ws_open_opt
     if (!part->file) return NULL;
     part->path = ws_infile_path(part->file);
     const ws_reader *reader = recognise(part, err);
-    return reader && reader->describe(part, options, run, err) ? reader : NULL;
+    return reader && check_options(part, reader, options, err) && reader->describe(part, options, run, err)
+               ? reader
+               : NULL;
 }
 
 void ws_part_close(ws_part *part) {
@@ -49,6 +76,7 @@ void ws_part_close(ws_part *part) {
     free(part->freqs_mhz);
     free(part->drops);
     free(part->details);
+    ws_frames_free(part->frames);
 }
 
 int ws_intensity_products(const char *pol_type) {
@@ -162,4 +190,16 @@ void ws_copy_label(char *dst, size_t size, const char *text) {
     for (size_t i = 0; i < length; i++)
         dst[i] = (char)((unsigned char)text[i] < ' ' || text[i] == 0x7f ? '?' : text[i]);
     dst[length] = '\0';
+}
+
+double ws_parse_angle(const char *text) {
+    const char *at = text;
+    char *end;
+    double angle = 0;
+    for (int divisor = 1; divisor <= 3600 && (divisor == 1 || *at); divisor *= 60) {
+        angle += fabs(strtod(at, &end)) / divisor;
+        if (end == at) return NAN;
+        at = end + strspn(end, ": ");
+    }
+    return *at ? NAN : text[0] == '-' ? -angle : angle;
 }

@@ -16,6 +16,8 @@ typedef struct {
     int64_t count;  /* spectra lost */
 } ws_drop;
 
+typedef struct ws_frames ws_frames;
+
 /* source.c frees the pointers, also after a failure. */
 typedef struct {
     ws_infile *file;
@@ -26,14 +28,17 @@ typedef struct {
     double *freqs_mhz;
     ws_drop *drops; /* in order */
     int64_t ndrops;
-    int64_t padding; /* spectra of filler that follow the stored ones */
-    void *details;   /* the reader's own */
+    int64_t padding;   /* spectra of filler that follow the stored ones */
+    ws_frames *frames; /* for voltages, in place of the layout, drops and padding */
+    void *details;     /* the reader's own */
 } ws_part;
 
 typedef struct {
     const char *name;
     const char *magic; /* what such a file starts with */
     size_t magic_bytes;
+    bool (*recognise)(const ws_infile *file); /* for a format without magic */
+    const char *options; /* those that it takes, besides tsamp_s, fch1_mhz and foff_mhz */
     /* Fills in a part that has its file and path, and a header of unknowns. */
     bool (*describe)(ws_part *part, const ws_open_options *options, const ws_run *run, ws_error *err);
     /* For scaled formats: one row of a ws_raw's scale and offset. */
@@ -42,6 +47,10 @@ typedef struct {
 
 extern const ws_reader ws_sigproc_reader;
 extern const ws_reader ws_psrfits_reader;
+extern const ws_reader ws_dada_reader;
+extern const ws_reader ws_guppi_reader;
+extern const ws_reader ws_mark5b_reader;
+extern const ws_reader ws_vdif_reader;
 
 /* Opens a file with the reader that its first bytes call for, which is returned. NULL on failure. */
 const ws_reader *ws_part_open(ws_part *part, const char *path, const ws_open_options *options,
@@ -71,3 +80,6 @@ int ws_intensity_products(const char *pol_type);
 
 /* Copies a header's text without padding and with control characters replaced. */
 void ws_copy_label(char *dst, size_t size, const char *text);
+
+/* "dd:mm:ss.s", or its first fields; otherwise NAN. */
+double ws_parse_angle(const char *text);

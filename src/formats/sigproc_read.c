@@ -290,5 +290,8 @@ static bool describe(ws_part *part, const ws_open_options *options, const ws_run
     return ok;
 }
 
-const ws_reader ws_sigproc_reader = {
-    .name = "SIGPROC", .magic = "\x0c\0\0\0HEADER_START", .magic_bytes = 16, .describe = describe};
+const ws_reader ws_sigproc_reader = {.name = "SIGPROC",
+                                     .magic = "\x0c\0\0\0HEADER_START",
+                                     .magic_bytes = 16,
+                                     .options = "signed nchan pol_type",
+                                     .describe = describe};

@@ -4,11 +4,14 @@
 #include <string.h>
 
 #include "formats/timeline.h"
+#include "formats/voltage_source.h"
+#include "formats/voltages/tracks.h"
 
 struct ws_source {
     const ws_reader *reader;
     ws_header header;
-    ws_timeline timeline;
+    ws_timeline timeline; /* of intensities */
+    ws_tracks tracks;     /* of voltages */
     int nparts;
     ws_part parts[];
 };
@@ -37,9 +40,12 @@ static bool open_parts(ws_source *source, const char *const *paths, int npaths,
         if (i == 0) source->reader = reader;
         if (i > 0 && !join_part(source, part, reader, err)) return false;
     }
-    if (!ws_timeline_build(&source->timeline, source->parts, npaths, run, err)) return false;
+    bool voltages = source->parts[0].frames;
+    if (!(voltages ? ws_tracks_build(&source->tracks, source->parts, npaths, run, err)
+                   : ws_timeline_build(&source->timeline, source->parts, npaths, run, err)))
+        return false;
     source->header = source->parts[0].header;
-    source->header.nsamp = source->timeline.nsamp;
+    source->header.nsamp = voltages ? source->tracks.nsamp : source->timeline.nsamp;
     return true;
 }
 
@@ -69,6 +75,7 @@ void ws_source_close(ws_source *source) {
     for (int i = 0; i < source->nparts; i++)
         ws_part_close(&source->parts[i]);
     ws_timeline_free(&source->timeline);
+    ws_tracks_free(&source->tracks);
     free(source);
 }
 
@@ -170,4 +177,27 @@ bool ws_source_read_rows(const ws_source *source, int64_t first, int64_t count, 
         first += stretch.count;
     }
     return true;
+}
+
+const ws_voltage_format *ws_source_voltage_format(const ws_source *source) {
+    return &source->tracks.frames->format;
+}
+
+const ws_signal *ws_source_signals(const ws_source *source) {
+    return source->tracks.frames->signals;
+}
+
+bool ws_source_read_voltages(const ws_source *source, int64_t first, int64_t count, int threads,
+                             uint8_t *bytes, ws_voltages *block, ws_error *err) {
+    return ws_tracks_read(&source->tracks, first, count, threads, bytes, block, err);
+}
+
+bool ws_source_lacks_voltages(const ws_source *source, int channel, int64_t first, int64_t count) {
+    const ws_frames *frames = source->tracks.frames;
+    for (int p = 0; p < source->header.npol; p++) {
+        int lane = frames->signals[p * source->header.nchan + channel].lane;
+        if (ws_tracks_lack(&source->tracks, lane / (frames->format.nlanes / frames->ntracks), first, count))
+            return true;
+    }
+    return false;
 }

@@ -4,16 +4,25 @@
 #include "core/run.h"
 #include "core/samples.h"
 
+/* If its header says that it holds voltages, read it through voltage_source.h. */
 typedef struct ws_source ws_source;
 
-/* Values that settle a header which is wrong or contradicts itself. Zero leaves the header's. */
+/* Values that a file does not record, or that settle a wrong header. Zero leaves the header's. */
 typedef struct {
     int is_signed; /* 1 signed, -1 unsigned */
-    int nchan;     /* SIGPROC only */
+    int nchan;     /* SIGPROC and Mark 5B */
     double tsamp_s;
     double fch1_mhz;      /* centre of the first stored channel */
     double foff_mhz;      /* signed step to the next */
     const char *pol_type; /* what the products are: "AABB", "AABBCRCI", "IQUV" or "AA+BB" */
+    /* For voltages. A signal is one polarisation of one channel. */
+    int npol, nbits;
+    int antenna; /* from 1 */
+    double mjd;
+    const char *sideband;    /* "upper", "lower", or U or L for each recorded signal */
+    const char *pol_order;   /* "fastest" or "slowest" among the recorded signals */
+    const double *freqs_mhz; /* of each recorded signal */
+    int nfreqs;
 } ws_open_options;
 
 /* Spectra that no file holds. */

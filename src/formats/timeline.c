@@ -38,14 +38,32 @@ bool ws_part_check_match(const ws_part *first, const ws_part *part, ws_error *er
     return true;
 }
 
-static double seconds_between(const ws_part *from, const ws_part *to) {
+double ws_seconds_between(const ws_part *from, const ws_part *to) {
     return (double)(to->header.mjd_day - from->header.mjd_day) * 86400 +
            (to->header.mjd_s - from->header.mjd_s);
 }
 
 static int compare_starts(const void *a, const void *b) {
-    double later_s = seconds_between(b, a);
+    double later_s = ws_seconds_between(b, a);
     return (later_s > 0) - (later_s < 0);
+}
+
+void ws_sort_parts(ws_part *parts, int nparts) {
+    qsort(parts, (size_t)nparts, sizeof *parts, compare_starts);
+}
+
+bool ws_refuse_overlap(const ws_part *before, const ws_part *part, double overlap_s, ws_error *err) {
+    if (strcmp(ws_infile_real_path(part->file), ws_infile_real_path(before->file)) == 0)
+        return ws_fail(err, "%s: is listed twice", part->path);
+    return ws_fail(
+        err, "%s: overlaps %s by %.6g s; files opened together must be consecutive parts of one observation",
+        part->path, before->path, overlap_s);
+}
+
+void ws_compare_sources(const ws_part *before, const ws_part *part, const ws_run *run) {
+    if (strcmp(part->header.source, before->header.source) != 0)
+        ws_run_warn(run, "%s: its source is \"%s\", but that of %s is \"%s\"", part->path,
+                    part->header.source, before->path, before->header.source);
 }
 
 static void add_gap(ws_timeline *timeline, int64_t count) {
@@ -74,14 +92,10 @@ static bool report_gap(ws_timeline *timeline, double count, const ws_part *befor
 static bool advance_to(ws_timeline *timeline, const ws_part *first, const ws_part *part, const ws_run *run,
                        ws_error *err) {
     double tsamp_s = first->header.tsamp_s;
-    double late = seconds_between(first, part) / tsamp_s - (double)timeline->nsamp;
+    double late = ws_seconds_between(first, part) / tsamp_s - (double)timeline->nsamp;
     if (fabs(late) <= 0.5 || fabs(late) * tsamp_s < START_PRECISION_S) return true;
     if (late > 0) return report_gap(timeline, round(late), part - 1, part, run, err);
-    if (strcmp(ws_infile_real_path(part->file), ws_infile_real_path(part[-1].file)) == 0)
-        return ws_fail(err, "%s: is listed twice", part->path);
-    return ws_fail(
-        err, "%s: overlaps %s by %.6g s; files opened together must be consecutive parts of one observation",
-        part->path, part[-1].path, -late * tsamp_s);
+    return ws_refuse_overlap(part - 1, part, -late * tsamp_s, err);
 }
 
 static bool add_part(ws_timeline *timeline, const ws_part *part, const ws_run *run, ws_error *err) {
@@ -108,7 +122,7 @@ static void warn_of_all_gaps(const ws_timeline *timeline, const ws_part *first, 
 }
 
 bool ws_timeline_build(ws_timeline *timeline, ws_part *parts, int nparts, const ws_run *run, ws_error *err) {
-    qsort(parts, (size_t)nparts, sizeof *parts, compare_starts);
+    ws_sort_parts(parts, nparts);
     size_t most = (size_t)nparts;
     for (int i = 0; i < nparts; i++)
         most += (size_t)parts[i].ndrops;
@@ -117,9 +131,7 @@ bool ws_timeline_build(ws_timeline *timeline, ws_part *parts, int nparts, const 
     for (int i = 0; i < nparts; i++) {
         if (i > 0 && !advance_to(timeline, parts, &parts[i], run, err)) return false;
         if (!add_part(timeline, &parts[i], run, err)) return false;
-        if (i > 0 && strcmp(parts[i].header.source, parts[i - 1].header.source) != 0)
-            ws_run_warn(run, "%s: its source is \"%s\", but that of %s is \"%s\"", parts[i].path,
-                        parts[i].header.source, parts[i - 1].path, parts[i - 1].header.source);
+        if (i > 0) ws_compare_sources(&parts[i - 1], &parts[i], run);
     }
     if (timeline->ngaps > GAPS_NAMED) warn_of_all_gaps(timeline, parts, run);
     if (parts[nparts - 1].padding) add_gap(timeline, parts[nparts - 1].padding);

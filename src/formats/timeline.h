@@ -18,6 +18,12 @@ typedef struct {
 /* Fails, naming the difference, unless `part` can belong to the same observation as `first`. */
 bool ws_part_check_match(const ws_part *first, const ws_part *part, ws_error *err);
 
+double ws_seconds_between(const ws_part *from, const ws_part *to); /* their starts */
+void ws_sort_parts(ws_part *parts, int nparts);
+bool ws_refuse_overlap(const ws_part *before, const ws_part *part, double overlap_s, ws_error *err);
+/* Warns if their sources' names differ. */
+void ws_compare_sources(const ws_part *before, const ws_part *part, const ws_run *run);
+
 /* Sorts the parts by time and warns of gaps. Fails if they overlap. Free the timeline either way. */
 bool ws_timeline_build(ws_timeline *timeline, ws_part *parts, int nparts, const ws_run *run, ws_error *err);
 void ws_timeline_free(ws_timeline *timeline);

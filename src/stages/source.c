@@ -86,8 +86,10 @@ const ws_stage ws_source_stage = {
 ws_stream *ws_stream_open(const char *const *paths, int npaths, const ws_open_options *options,
                           const ws_run *run, ws_error *err) {
     ws_source *source = ws_source_open(paths, npaths, options, run, err);
-    ws_stream *stream =
-        source ? ws_stream_derive(&ws_source_stage, NULL, sizeof(ws_source_settings), err) : NULL;
+    if (!source) return NULL;
+    const ws_stage *stage =
+        ws_source_header(source)->sampling == WS_INTENSITIES ? &ws_source_stage : &ws_voltages_stage;
+    ws_stream *stream = ws_stream_derive(stage, NULL, sizeof(ws_source_settings), err);
     if (!stream) {
         ws_source_close(source);
         return NULL;
@@ -100,5 +102,6 @@ ws_stream *ws_stream_open(const char *const *paths, int npaths, const ws_open_op
 const ws_source *ws_stream_source(const ws_stream *stream) {
     while (stream->input)
         stream = stream->input;
-    return stream->stage == &ws_source_stage ? source_of(stream) : NULL;
+    return stream->stage == &ws_source_stage || stream->stage == &ws_voltages_stage ? source_of(stream)
+                                                                                    : NULL;
 }

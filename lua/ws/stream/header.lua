@@ -134,19 +134,33 @@ local function band_text(h)
   return ("%s, %s of %.6g MHz%s%s"):format(edges, format.count(h.nchan, "channel"), h.chan_width_mhz, order, coherent)
 end
 
+---@param h table
+---@return string
+local function samples_text(h)
+  if not h.voltages then
+    return ("%d-bit, %s"):format(h.nbits, format.count(h.npol, "polarisation product"))
+  end
+  local sideband = h.sidebands[1] .. " sideband"
+  for _, other in ipairs(h.sidebands) do
+    sideband = other == h.sidebands[1] and sideband or "both sidebands"
+  end
+  return ("%d-bit %s voltages, %s, %s"):format(h.nbits, h.voltages, format.count(h.npol, "polarisation"), sideband)
+end
+
 ---Labels and texts that describe the header's values.
 ---@param h table
 ---@return string[][]
 function headers.summary(h)
   local from = h.start_s ~= 0 and (" from %.7g s"):format(h.start_s) or ""
   local samples = ("%s of %s"):format(format.count(h.nsamp, "sample"), format.duration(h.tsamp_s))
+  local length = ("%s%s, %s"):format(format.duration(h.length_s), from, samples)
   return {
     { "source", source_text(h) },
     { "position", position_text(h) },
     { "start", start_text(h) },
     { "band", band_text(h) },
-    { "length", ("%s%s, %s"):format(format.duration(h.length_s), from, samples) },
-    { "samples", ("%d-bit, %s"):format(h.nbits, format.count(h.npol, "polarisation product")) },
+    { "length", h.nsamp > 0 and length or ("no whole sample (each would be %s)"):format(format.duration(h.tsamp_s)) },
+    { "samples", samples_text(h) },
   }
 end
 

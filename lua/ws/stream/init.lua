@@ -138,15 +138,23 @@ end
 
 declare.define {
   name = "open",
-  help = "Open an observation: a SIGPROC filterbank or time series, or search-mode PSRFITS.",
+  help = "Open an observation: a SIGPROC filterbank or time series, search-mode PSRFITS, or voltages as PSRDADA, "
+    .. "GUPPI raw, VDIF or Mark 5B.",
   args = { { "path", "path|path[]", help = "a file, or a list of consecutive parts in any order" } },
   options = {
-    { "signed", "boolean", help = "whether samples are signed. This and the rest overrule a wrong header" },
-    { "nchan", "integer", min = 1, max = 1 << 20, help = "channels; SIGPROC only" },
+    { "signed", "boolean", help = "whether samples are signed. Options overrule a header, or fill its gaps" },
+    { "nchan", "integer", min = 1, max = 1 << 20, help = "channels; SIGPROC and Mark 5B" },
     { "tsamp_s", "number", above = 0, help = "time from one sample to the next" },
     { "fch1_mhz", "number", above = 0, help = "centre of the first stored channel" },
     { "foff_mhz", "number", help = "signed step to the next channel" },
     { "pol_type", { "AABB", "AABBCRCI", "IQUV", "AA+BB" }, help = "what the polarisation products are" },
+    { "sideband", "string", help = "of voltages: `upper`, `lower`, or a letter for each recorded signal, as in `ULUL`" },
+    { "npol", "integer", min = 1, max = 2, help = "polarisations; VDIF and Mark 5B" },
+    { "pol_order", { "fastest", "slowest" }, help = "how polarisation varies among the recorded signals" },
+    { "freqs_mhz", "number[]", help = "each recorded signal's centre; VDIF and Mark 5B. Equal ones are polarisations" },
+    { "nbits", "integer", min = 1, max = 2, help = "bits a sample; Mark 5B" },
+    { "mjd", "number", above = 0, help = "the start of PSRDADA or GUPPI raw; for Mark 5B, any date within 500 days" },
+    { "antenna", "integer", min = 1, max = 1 << 20, help = "which to read, if GUPPI raw has several" },
   },
   returns = "stream",
   example = 'obs = ws.open "beam.fil"',
@@ -267,7 +275,8 @@ declare.define {
 
 declare.define {
   name = "stream:read",
-  help = "Compute every sample, as float32 total intensity in [time, channel] order. Slice a long stream first.",
+  help = "Compute every sample, as float32 total intensity in [time, channel] order, or complex64 voltages "
+    .. "in [time, polarisation, channel] order. Slice a long stream first.",
   returns = "array",
   example = "obs:slice{to_s = 0.5}:read()",
   run = function(stream)

@@ -1,0 +1,126 @@
+/* VDIF: frames from one or more threads, each with the time of its first sample. */
+#include <math.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "formats/voltages/stamps.h"
+
+static uint32_t field(uint32_t word, int lowest, int nbits) {
+    return word >> lowest & ((1u << nbits) - 1);
+}
+
+static int64_t header_bytes(const uint32_t *words) {
+    return field(words[0], 30, 1) ? 16 : 32;
+}
+
+static int64_t frame_bytes(const uint32_t *words) {
+    return 8 * (int64_t)field(words[2], 0, 24);
+}
+
+static bool read_stamp(const uint32_t *model, const uint32_t *words, ws_stamp *stamp) {
+    *stamp = (ws_stamp){(int)field(words[3], 16, 10), field(words[0], 0, 30), field(words[1], 0, 24)};
+    return !field(words[0], 31, 1) && header_bytes(words) == header_bytes(model) && words[2] == model[2] &&
+           field(words[1], 24, 6) == field(model[1], 24, 6) && words[3] >> 26 == model[3] >> 26;
+}
+
+/* The format has no signature: a frame is known by the ones that follow it, or by filling its file. */
+static bool starts_frame(const uint8_t *bytes, int64_t size) {
+    uint32_t words[WS_STAMP_WORDS], next[WS_STAMP_WORDS];
+    ws_stamp own, other;
+    ws_load_words(words, bytes);
+    int64_t length = frame_bytes(words);
+    if (!read_stamp(words, words, &own) || length < 40 || field(words[2], 29, 3) > 1 ||
+        field(words[2], 24, 5) > 20)
+        return false;
+    for (int64_t at = length; at + 32 <= size && at <= 16 * length; at += length) {
+        ws_load_words(next, bytes + at);
+        if (read_stamp(words, next, &other) && llabs(other.second - own.second) <= 1 &&
+            (other.thread != own.thread || other.number != own.number || other.second != own.second))
+            return true;
+    }
+    return length == size && field(words[1], 30, 2) == 0 && field(words[1], 24, 6) + own.second > 0 &&
+           size >= 256;
+}
+
+static bool recognise(const ws_infile *file) {
+    ws_stamps stamps;
+    return ws_stamps_find(&stamps, file, starts_frame);
+}
+
+/* Epochs are half-years from 2000. */
+static double epoch_mjd(int epoch) {
+    struct tm date = {.tm_year = 100 + epoch / 2, .tm_mon = 6 * (epoch % 2), .tm_mday = 1};
+    return (double)timegm(&date) / 86400 + WS_UNIX_EPOCH_MJD;
+}
+
+/* The count of seconds includes leap seconds, which came just before these epochs. */
+static double utc_seconds(int epoch, double seconds) {
+    static const int leaps[] = {12, 18, 25, 31, 34};
+    for (size_t i = 0; i < sizeof leaps / sizeof leaps[0]; i++)
+        if (leaps[i] > epoch && seconds > (epoch_mjd(leaps[i]) - epoch_mjd(epoch)) * 86400) seconds--;
+    return seconds;
+}
+
+/* From an extended header that has it, or else from the frames in a second. NAN if neither tells. */
+static double recorded_tsamp_s(const ws_stamps *stamps, int ndim, double frame_samples, bool *counted) {
+    const uint32_t *words = stamps->model;
+    uint32_t extension = header_bytes(words) == 32 ? field(words[4], 24, 8) : 0,
+             rate = field(words[4], 0, 23);
+    *counted = !((extension == 1 || extension == 3) && rate);
+    if (!*counted) return ndim / (2 * rate * (field(words[4], 23, 1) ? 1e6 : 1e3));
+    return stamps->last_second > stamps->first_second
+               ? 1 / ((double)(stamps->highest_number + 1) * frame_samples)
+               : NAN;
+}
+
+static bool read_file(ws_part *part, ws_stamps *stamps, const ws_open_options *options, const ws_run *run,
+                      ws_error *err) {
+    const uint32_t *words = stamps->model;
+    stamps->frame_bytes = frame_bytes(words);
+    stamps->header_bytes = header_bytes(words);
+    if (!ws_stamps_scan(stamps, part, run, err)) return false;
+    int nchan = 1 << field(words[2], 24, 5), nsignals = nchan * stamps->nthreads,
+        epoch = (int)field(words[1], 24, 6);
+    int ndim = 1 + (int)field(words[3], 31, 1), nbits = 1 + (int)field(words[3], 26, 5);
+    if (nbits > 16 || (nbits & (nbits - 1)))
+        return ws_fail(err, "%s: has samples of %d bits; VDIF is read with 1, 2, 4, 8 or 16", part->path,
+                       nbits);
+    bool counted;
+    double frame_samples = 8.0 * (double)(stamps->frame_bytes - stamps->header_bytes) / nchan / ndim / nbits;
+    double tsamp_s = recorded_tsamp_s(stamps, ndim, frame_samples, &counted);
+    char holds[128], missing[128];
+    snprintf(holds, sizeof holds, "VDIF with %d thread%s of %d channel%s, %d-bit %s", stamps->nthreads,
+             stamps->nthreads == 1 ? "" : "s", nchan, nchan == 1 ? "" : "s", nbits,
+             ndim == 1 ? "real" : "complex");
+    snprintf(missing, sizeof missing, "%s", isnan(tsamp_s) && options->tsamp_s == 0 ? ", tsamp_s" : "");
+    ws_name_missing_options(options, nsignals, missing);
+    if (!ws_need_options(part, holds, missing, err) ||
+        !ws_part_set_tsamp(part, "the sample time", tsamp_s, options, err) ||
+        !ws_frames_set_from_options(part, nsignals, stamps->nthreads, ndim, nbits, options, err))
+        return false;
+    if (counted && options->tsamp_s == 0 && stamps->last_second < stamps->first_second + 2)
+        ws_run_warn(run,
+                    "%s: the sample time, %.9g s, rests on the last frame of a single second; the option "
+                    "tsamp_s of ws.open settles it",
+                    part->path, tsamp_s);
+    ws_voltage_format *format = &part->frames->format;
+    format->offset = options->is_signed <= 0;
+    format->bias = format->offset && nbits == 8 ? 0.5f : 0;
+    double seconds = utc_seconds(epoch, (double)stamps->first_second);
+    return ws_stamps_place(stamps, part, epoch_mjd(epoch) + floor(seconds / 86400), fmod(seconds, 86400),
+                           err);
+}
+
+static bool describe(ws_part *part, const ws_open_options *options, const ws_run *run, ws_error *err) {
+    ws_stamps stamps = {.stamp = read_stamp};
+    bool ok = ws_stamps_find(&stamps, part->file, starts_frame)
+                  ? read_file(part, &stamps, options, run, err)
+                  : ws_fail(err, "%s: has no VDIF frame", part->path);
+    free(stamps.series.items);
+    return ok;
+}
+
+const ws_reader ws_vdif_reader = {.name = "VDIF",
+                                  .recognise = recognise,
+                                  .options = "signed sideband npol pol_order freqs_mhz",
+                                  .describe = describe};
