@@ -7,7 +7,6 @@
 #define LEAST_DIP 4.5     /* in S/N, between two pulses */
 #define BAND_GAIN 12.0    /* in S/N squared, that noise seldom gives the best of all bands */
 #define BRIGHT 15.0       /* S/N from which a pulse is surely one, and its echoes can add to the noise */
-#define SURELY 6.0        /* errors of a local variance, whose distribution has a long tail */
 #define LEAST_SUBBANDS 16 /* a band is at least this share of the whole */
 
 /* In bins, at the profile's pivot; `dm` is from the cut-out's. */
@@ -190,20 +189,6 @@ static double extent(const fitter *f, shape fit, int side) {
     return fmax(reach + step, fmin(fit.fwhm, f->widest));
 }
 
-/* The survey's noise, unless the data around the pulse clearly say otherwise. It counts a bright pulse's
- * echoes, and cannot see noise that is brief, or at widths of which the data hold few. */
-static double inflation_of(const fitter *f, shape fit) {
-    const int parts = ws_profile_parts(&f->profile, fit.fwhm);
-    const ws_local_noise apart = ws_profile_noise(&f->profile, fit.centre, fit.fwhm, parts);
-    const ws_local_noise whole = ws_profile_noise(&f->profile, fit.centre, fit.fwhm, 1);
-    double inflation = f->profile.cutout->event.inflation;
-    if (fit.snr >= BRIGHT && parts > 1 && isfinite(apart.error))
-        inflation = WS_CLAMP(apart.ratio / (1 + 1.5 * apart.error), 1, inflation);
-    if (apart.ratio > inflation * (1 + SURELY * apart.error)) inflation = apart.ratio / (1 + apart.error);
-    if (whole.ratio > inflation * (1 + SURELY * whole.error)) inflation = whole.ratio / (1 + whole.error);
-    return inflation;
-}
-
 static ws_pulse describe(const fitter *f, shape fit) {
     const ws_profile *profile = &f->profile;
     const ws_cutout *cutout = profile->cutout;
@@ -217,7 +202,10 @@ static ws_pulse describe(const fitter *f, shape fit) {
     pulse.event.time = cutout->start + fit.centre * bin - fit.dm * profile->pivot;
     pulse.event.dm += fit.dm;
     pulse.event.fwhm = (float)(fit.fwhm * bin);
-    pulse.event.inflation = (float)inflation_of(f, fit);
+    /* The survey counts a bright pulse's echoes as noise. The data on either side of it do not hold them. */
+    if (fit.snr >= BRIGHT && pulse.event.inflation > 1)
+        pulse.event.inflation =
+            (float)fmin(pulse.event.inflation, ws_profile_noise(profile, fit.centre, fit.fwhm));
     pulse.event.snr = (float)(fit.snr * sqrt((double)cutout->event.inflation / pulse.event.inflation));
     pulse.event.first_sub = (uint8_t)profile->first_sub;
     pulse.event.end_sub = (uint8_t)profile->end_sub;

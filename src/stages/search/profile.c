@@ -173,25 +173,26 @@ static int add_noise_blocks(const ws_profile *profile, int first, int end, doubl
     return count;
 }
 
-int ws_profile_parts(const ws_profile *profile, double fwhm) {
+/* Parts of the band have noise of their own if the sweep takes them a width apart. */
+static int independent_parts(const ws_profile *profile, double fwhm) {
     double least, most;
     ws_sweep_range(profile->sweep, profile->first_sub, profile->end_sub, &least, &most);
     const double widths = profile->cutout->event.dm * (most - least) / (fwhm * profile->cutout->bin);
     return (int)WS_CLAMP(widths, 1, profile->end_sub - profile->first_sub);
 }
 
-ws_local_noise ws_profile_noise(const ws_profile *profile, double centre, double fwhm, int parts) {
-    const int nsub = profile->end_sub - profile->first_sub;
+double ws_profile_noise(const ws_profile *profile, double centre, double fwhm) {
+    const int nsub = profile->end_sub - profile->first_sub, parts = independent_parts(profile, fwhm);
     float sigmas[WS_SUBBANDS * NOISE_BLOCKS];
     int count = 0, kept = 0;
     for (int part = 0; part < parts; part++)
         count += add_noise_blocks(profile, profile->first_sub + ws_band_start(nsub, part, parts),
                                   profile->first_sub + ws_band_start(nsub, part + 1, parts), centre,
                                   (int)ceil(fwhm), sigmas + count);
-    if (!count) return (ws_local_noise){1, INFINITY};
+    if (count <= NOISE_BLOCKS) return INFINITY;
     const float limit = NOISE_CLIP * WS_SIGMA_PER_MAD * ws_median(sigmas, count);
     double squares = 0;
     for (int i = 0; i < count; i++)
         if (sigmas[i] <= limit) squares += sigmas[i] * sigmas[i], kept++;
-    return (ws_local_noise){squares / kept, sqrt(2.0 / kept)};
+    return fmax(squares / kept / (1 + 1.5 * sqrt(2.0 / kept)), 1);
 }

@@ -36,17 +36,9 @@ typedef struct {
 double ws_profile_snr(const ws_profile *profile, double centre, double fwhm);
 ws_response ws_profile_subband(const ws_profile *profile, int sub, double centre, double fwhm);
 
-/* The variance at the scale of a pulse, over that of white noise, in the data on either side of it. */
-typedef struct {
-    double ratio;
-    double error; /* relative; infinite if the data are too few to tell */
-} ws_local_noise;
-
-/* With the band in `parts`, which count as independent. */
-ws_local_noise ws_profile_noise(const ws_profile *profile, double centre, double fwhm, int parts);
-
-/* How many parts of the band the sweep takes a pulse's width apart. */
-int ws_profile_parts(const ws_profile *profile, double fwhm);
+/* The variance at the scale of a pulse, over that of white noise, that the data on either side of it surely
+ * have; infinite if they are too few to tell. */
+double ws_profile_noise(const ws_profile *profile, double centre, double fwhm);
 
 /* Of the samples that the band could hold under the filter, the share that it does. */
 double ws_profile_share(const ws_profile *profile, double centre, double fwhm);
