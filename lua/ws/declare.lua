@@ -238,6 +238,9 @@ local function fail_unknown(value, title, key)
       check.fail("%s has no '%s'; did you mean '%s.%s'?", title, key, field[1], key)
     end
   end
+  if not rawequal(value, library) and by_title["ws." .. tostring(key)] then
+    check.fail("%s has no '%s'; it is a function, as in ws.%s(x, ...)", title, key, key)
+  end
   check.fail("%s has no '%s'%s", title, key, suggest.hint(key, table.move(fields, 1, #fields, #methods + 1, methods)))
 end
 

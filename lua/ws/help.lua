@@ -82,6 +82,18 @@ local function help_on_value(value)
 end
 
 ---@param name string
+---@return string? text what an option of that name means to each function that has one
+local function option_help(name)
+  local by_title, parts = declare.all(), {}
+  for _, title in ipairs(declare.sorted_names(by_title)) do
+    for _, option in ipairs(by_title[title].options or {}) do
+      parts[#parts + 1] = option[1] == name and parameter_list(("Option of %s:"):format(title), { option }) or nil
+    end
+  end
+  return parts[1] and table.concat(parts, "\n\n")
+end
+
+---@param name string
 ---@return string
 local function help_on_name(name)
   local by_title, classes = declare.all()
@@ -98,6 +110,7 @@ local function help_on_name(name)
     known[#known + 1] = title:match "[^.:]*$"
     texts[#texts + 1] = known[#known] == word and function_help(by_title[title]) or nil
   end
+  texts[1] = texts[1] or option_help(word)
   if #texts == 0 then
     check.fail("there is no help on '%s'%s", name, suggest.hint(word, known))
   end

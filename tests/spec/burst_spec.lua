@@ -17,6 +17,18 @@ local function assert_true_burst(burst, truth)
 end
 
 describe("ws.burst", function()
+  it("saves its measurements", function()
+    local burst, path = ws.burst(observation(), TRUE), support.tmpfile "burst.csv"
+    burst:save(path)
+    assert.same({ burst.dm }, ws.load(path).dm)
+  end)
+
+  it("does not ignore a width without its unit", function()
+    assert.error_matches(function()
+      ws.burst(observation(), { time_s = 2.1, dm = 100, width = 0.004 })
+    end, "did you mean 'width_s'")
+  end)
+
   it("says how much memory it needs, and gives the same answer in that", function()
     local search, obs = require "support.search", observation()
     local mib = search.least_mib(ws.burst, obs, TRUE)

@@ -24,6 +24,10 @@ describe("the command line", function()
     assert.matches("\n  info +Print", support.run({ "--help" }).stdout)
   end)
 
+  it("explains an option by its name", function()
+    assert.matches("Option of stream:pulses:\n  min_snr = 7", support.run({ "-e", "help 'min_snr'" }).stdout)
+  end)
+
   it("takes the common flags before or after, the later winning", function()
     local show = "local s = ws.settings() print(s.threads, s.memory, s.workers, s.quiet, s.device, ...)"
     local expected = "3\t1610612736\t4\ttrue\tcpu\tword\n"
@@ -163,6 +167,7 @@ describe("an error", function()
     ["print(ws.table{a = {1}}.a * 2)"] = "ws.array(t.snr) * 2",
     ["print(ws.table{a = {1}}.a:max())"] = "ws.array(t.snr):max()",
     ["ws.table{a = {1}}:filter 'a > 0'"] = "example: found:filter{",
+    ["ws.table{a = {1}}:coincide()"] = "as in ws.coincide(x, ...)",
     ["error{}"] = "table",
   } do
     it("suggests: " .. fix, function()

@@ -19,7 +19,8 @@ end
 describe("dedispersion", function()
   support.each_device(function(_, it)
     it("at one DM can be cleaned, like the same series from a file", function()
-      local series, path = ws.open(fixtures.observation { nsamp = 7000 }):clean():dedisperse(300), support.tmpfile "a.tim"
+      local path = support.tmpfile "a.tim"
+      local series = ws.open(fixtures.observation { nsamp = 7000 }):clean():dedisperse(300)
       series:save(path)
       assert.equal(0, (series:clean():read() - ws.open(path):clean():read()):abs():max())
       assert.near(5, series:clean():pulses()[1].time_s, 0.002)

@@ -119,6 +119,12 @@ describe("a stream", function()
   describe("masked", function()
     local EXPECTED = { 1440, 1441, 1442, 1460, 1461 }
 
+    it("by from_mhz and to_mhz, like a slice", function()
+      assert.same({ 1440, 1441 }, masked_mhz(obs:mask { from_mhz = 1440, to_mhz = 1441 }))
+      assert.same({ 1499, 1500 }, masked_mhz(obs:mask { from_mhz = 1499 }))
+      assert.same({ 1437, 1438 }, masked_mhz(obs:mask { to_mhz = 1438 }))
+    end)
+
     for _, spec in ipairs {
       "1440-1442,1460-1461",
       " 1442 - 1440 MHz; 1459.5..1461.5 ",

@@ -102,6 +102,11 @@ describe("a table", function()
     assert.same(ws.table(expected), ws.table(left):join(ws.table(right), { on = { "a", "b" } }))
   end)
 
+  it("takes arrays as columns", function()
+    local t = ws.table { x = ws.array { 1, 2 } }
+    assert.same({ 10, 20 }, t:with { y = ws.array(t.x) * 10 }.y)
+  end)
+
   it("keeps unmatched rows on request", function()
     local joined = sample():join(ws.table { beam = { 1 }, feed = { "centre" } }, { on = "beam", unmatched = true })
     assert.same({ "centre", "", "centre", "" }, joined.feed)

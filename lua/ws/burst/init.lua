@@ -7,6 +7,7 @@ local define_plot = require "ws.plot.method"
 local format = require "ws.format"
 local headers = require "ws.stream.header"
 local streams = require "ws.stream"
+local tables = require "ws.table"
 local words = require "ws.plot.words"
 
 ---@type table[]
@@ -49,18 +50,32 @@ function Burst.__newindex()
   check.fail "a burst's measurements cannot be changed"
 end
 
+---@param burst table
+---@return table
+local function row_of(burst)
+  local row = setmetatable({}, { __order = check.names(FIELDS) })
+  for _, field in ipairs(FIELDS) do
+    row[field[1]] = field.get(burst) or (0 / 0)
+  end
+  return row
+end
+
+declare.define {
+  name = "burst:save",
+  help = "Write the measurements as a table of one row.",
+  args = { { "path", "path", help = "a `.csv` or `.npy` file" } },
+  example = 'ws.burst(obs, found[1]):save "burst.csv"',
+  run = function(burst, path)
+    tables.from_rows({ row_of(burst) }, check.names(FIELDS), streams.state(states[burst].stream).inputs):save(path)
+  end,
+}
+
 declare.define {
   name = "burst:row",
   help = "The measurements as a row for ws.table, with NaN for those that it lacks.",
   returns = "record",
   example = "ws.table{ws.burst(obs, found[1]):row()}",
-  run = function(burst)
-    local row = setmetatable({}, { __order = check.names(FIELDS) })
-    for _, field in ipairs(FIELDS) do
-      row[field[1]] = field.get(burst) or (0 / 0)
-    end
-    return row
-  end,
+  run = row_of,
 }
 
 ---A time with its error, or its upper limit, in a unit that suits it.
@@ -126,6 +141,13 @@ local function checked_guess(given, h)
   end
   local guess = { dm = h.dm }
   for _, field in ipairs(GUESS) do
+    -- A row may have any other columns, so only a name without its unit is taken for a slip.
+    local stem = field[1]:match "^(.*)_"
+    for _, slip in ipairs(stem and given[field[1]] == nil and { stem, stem .. "_ms" } or {}) do
+      if given[slip] ~= nil then
+        check.fail("ws.burst: the candidate has '%s'; did you mean '%s'?", slip, field[1])
+      end
+    end
     guess[field[1]] = guess[field[1]] or check.value("ws.burst", field, given[field[1]], field.required)
   end
   return guess

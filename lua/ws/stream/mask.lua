@@ -114,8 +114,8 @@ declare.define {
     {
       "ranges",
       "path|record",
-      help = 'MHz as `"1200-1210,1525-1560"` or `{{1200, 1210}, {1525, 1560}}`; the name of a mask file; '
-        .. "or `{channels = {1, 2}}`, counting from 1 in the order of `freqs_mhz`",
+      help = 'MHz as `"1200-1210,1525-1560"` or `{{1200, 1210}, {1525, 1560}}`; `{from_mhz =, to_mhz =}`; '
+        .. "the name of a mask file; or `{channels = {1, 2}}`, counting from 1 in the order of `freqs_mhz`",
     },
   },
   returns = "stream",
@@ -127,6 +127,10 @@ declare.define {
       list, file = ranges_in_text(spec)
     elseif check.is(spec, "list") then
       list = ranges_in_list(spec)
+    elseif spec.from_mhz or spec.to_mhz then
+      local edges = check.options("stream:mask", { { "from_mhz", "number" }, { "to_mhz", "number" } }, spec)
+      local from = edges.from_mhz or math.min(h.freq_lo_mhz, edges.to_mhz)
+      list = ranges_in_list { { from, edges.to_mhz or math.max(h.freq_hi_mhz, from) } }
     end
     local channels = channels_in(list and spans_of_ranges(h, list) or spans_of_numbers(h, spec))
     local label = "mask " .. format.count(#channels, "channel")

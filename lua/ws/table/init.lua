@@ -153,6 +153,13 @@ function tables.checked_column(name, values, count)
   return column
 end
 
+---An array's values; anything else as it is.
+---@param values any
+---@return any
+function tables.as_list(values)
+  return check.is(values, "array") and values:totable() or values
+end
+
 ---The names in `first`, then the other keys of `set` in alphabetical order.
 ---@param first string[]
 ---@param set table<string, any>
@@ -243,14 +250,18 @@ end
 
 declare.define {
   name = "table",
-  help = "Make a table from a list of rows, or from named columns. A missing number becomes NaN.",
+  help = "Make a table from a list of rows, or from named lists or arrays. A missing number becomes NaN.",
   args = { { "data", "record[]|record", help = "`{{dm = 1}, {dm = 2}}` or `{dm = {1, 2}}`" } },
   options = { { "columns", "string[]", help = "names to put first; the rest follow alphabetically" } },
   returns = "table",
   example = 'ws.table({name = {"B0329+54", "B1937+21"}, dm = {26.76, 71.02}}, {columns = {"name"}})',
   run = function(data, opt)
     if data[1] == nil then
-      return tables.from_columns(data, common_length(data), opt.columns or {})
+      local columns = {}
+      for name, values in pairs(data) do
+        columns[name] = tables.as_list(values)
+      end
+      return tables.from_columns(columns, common_length(columns), opt.columns or {})
     end
     check.value("ws.table", { "data", "record[]" }, data)
     return tables.from_rows(data, opt.columns or (getmetatable(data[1]) or {}).__order or {})

@@ -201,6 +201,7 @@ declare.define {
 ---@param source any
 ---@return any[]
 local function new_column(t, name, source)
+  source = tables.as_list(source)
   if type(source) == "table" and #source ~= #t then
     check.fail("table:with: %s has %d values, for %s", name, #source, format.count(#t, "row"))
   end
@@ -218,7 +219,7 @@ end
 declare.define {
   name = "table:with",
   help = "Add or replace columns.",
-  args = { { "columns", "record", help = "by name: a list, a function of a row, or one value for all rows" } },
+  args = { { "columns", "record", help = "by name: a list or array, a function of a row, or one value for all rows" } },
   returns = "table",
   example = "found:with{beam = 28, width_ms = function(row) return 1000 * row.width_s end}",
   run = function(t, added)
