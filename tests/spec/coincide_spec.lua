@@ -67,6 +67,12 @@ describe("ws.coincide", function()
     assert.same({ 1, 2, 3 }, ws.coincide(beams { {}, { time_s = 10.01 }, { dm = 305 } }).event)
   end)
 
+  it("does not join a sharp burst to broad interference around it", function()
+    local broad = { time_s = 10.03, dm = 290, width_s = 0.1 }
+    local all = ws.coincide(beams { {}, broad, broad, broad, broad, broad })
+    assert.same({ false, true, true, true, true, true }, all.multibeam)
+  end)
+
   it("allows for different starts and reference frequencies", function()
     local later_s = fixtures.delay_s(300, 1400, 1500)
     local other = { time_s = 4, ref_freq_mhz = 1400, mjd = 60000 + later_s / 86400 }
@@ -98,12 +104,12 @@ describe("ws.coincide", function()
       for j = expected[i] and #rows + 1 or i, #rows do
         local b = rows[j]
         local worst_s = math.max(miss_s(a, b, a.freq_lo_mhz), miss_s(a, b, a.freq_hi_mhz))
-        if not expected[j] and not seen[b.beam] and worst_s <= a.width_s + b.width_s + 0.002 then
+        if not expected[j] and not seen[b.beam] and worst_s <= 2 * math.min(a.width_s, b.width_s) + 0.002 then
           expected[j], seen[b.beam] = events, true
         end
       end
     end
-    assert.is_true(events < 450)
+    assert.is_true(events < 550)
     assert.same(expected, ws.coincide(ws.table(rows)).event)
   end)
 

@@ -18,6 +18,7 @@ local SWEEP = [=[
     {0/0}, {1e300}, {-1}, {"dm", 1}, {[true] = 1}, {dm = {}}, {dm = print}, print, obs, rows, ws.table{}, io.stdout}
 
   local BETTER = {plot = {"a.png"}, report = {"a.html"}, ["ws.burst"] = {bright, {time_s = 0.2, dm = 50}}}
+  BETTER["ws.coincide"] = {{found, bright:dedisperse(50):pulses()}}
 
   local function valid(parameter)
     for _, value in ipairs(VALID) do
@@ -73,7 +74,7 @@ describe("wrong values get a plain error from", function()
     streams = "ws.open stream:slice stream:downsample stream:mask stream:read stream:save",
     searches = "ws.dm_plan stream:clean stream:dedisperse stream:pulses",
     tables = "ws.table ws.load table:save table:filter table:sort table:head table:select table:with "
-      .. "table:append table:join table:group",
+      .. "table:append table:join table:group ws.coincide",
     plots = "stream:plot table:plot plan:plot candidates:plot bandpass:plot array:plot burst:plot ws.burst "
       .. "candidates:report",
     others = "ws.define ws.params ws.help ws.show ws.note ws.warn ws.recipe ws.history ws.check_output ws.settings",

@@ -10,6 +10,7 @@ require "ws.table.query"
 local NEEDED = { "time_s", "dm", "snr", "width_s", "freq_lo_mhz", "freq_hi_mhz", "ref_freq_mhz" }
 local ADDED = { "event", "nbeams", "nbeams_similar", "multibeam" }
 local MAX_HALVINGS = 6
+local MAX_BUCKETS = 16 -- of the index, that the widest candidate reaches over to each side
 local DAY_S = 86400
 
 ---@param t table
@@ -117,7 +118,7 @@ end
 local function matcher(all, slack_s)
   local c, times, indexes = tables.state(all).columns, common_times(all), {}
   local band_lo, band_hi = extreme(c.freq_lo_mhz, math.min), extreme(c.freq_hi_mhz, math.max)
-  local bucket_s = math.max(2 * extreme(c.width_s, math.max) + slack_s, 1e-6)
+  local bucket_s = math.max((2 * extreme(c.width_s, math.max) + slack_s) / MAX_BUCKETS, 1e-6)
   local function arrival(row, freq)
     return times[row] + c.dm[row] * dynspec.sweep_s(freq, c.ref_freq_mhz[row])
   end
@@ -135,9 +136,11 @@ local function matcher(all, slack_s)
     local probe = probe_mhz(band_lo, band_hi, lo, hi)
     indexes[probe] = indexes[probe] or index_at(probe)
     local at_lo, at_hi, bucket = arrival(row, lo), arrival(row, hi), arrival(row, probe) // bucket_s
-    for step = -1, 1 do
+    local steps = math.min((2 * c.width_s[row] + slack_s) // bucket_s + 1, MAX_BUCKETS + 1)
+    for step = -steps, steps do
       for _, other in ipairs(indexes[probe][bucket + step] or {}) do
-        local reach_s = c.width_s[row] + c.width_s[other] + slack_s
+        -- By the narrower, or a sharp burst would match whatever broad interference lies around it.
+        local reach_s = 2 * math.min(c.width_s[row], c.width_s[other]) + slack_s
         if math.abs(arrival(other, lo) - at_lo) <= reach_s and math.abs(arrival(other, hi) - at_hi) <= reach_s then
           matches[#matches + 1] = other
         end
@@ -220,7 +223,7 @@ declare.define {
       "number",
       default = 0.002,
       min = 0,
-      help = "two sweeps match if, across the band, they are within this plus both widths",
+      help = "two sweeps match if, across the band, they are within this plus twice the narrower width",
     },
   },
   returns = "table",
