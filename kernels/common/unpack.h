@@ -10,7 +10,10 @@ typedef struct {
 WS_SHARED float ws_unpack_code(const ws_voltage_format *format, const uint8_t *lane, int64_t index) {
     const int nbits = format->nbits;
     if (nbits == 8) return (float)(int8_t)(lane[index] ^ (format->offset ? 0x80 : 0)) + format->bias;
-    if (nbits == 32) return ((const float *)lane)[index];
+    if (nbits == 32) {
+        float value = ((const float *)lane)[index];
+        return ws_finite(value) ? value : 0; /* one NAN would spread through a whole transform */
+    }
     if (nbits == 16) {
         uint16_t code = ((const uint16_t *)lane)[index];
         return (float)(int16_t)(format->offset && code ? code ^ 0x8000 : code);

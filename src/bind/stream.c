@@ -172,6 +172,17 @@ static int read_header(lua_State *L) {
     return 1;
 }
 
+/* need_samples(stream) and need_intensities(stream) only raise. */
+static int need_samples(lua_State *L) {
+    ws_check_any_stream(L, 1);
+    return 0;
+}
+
+static int need_intensities(lua_State *L) {
+    ws_check_stream(L, 1);
+    return 0;
+}
+
 static int read_all(lua_State *L) {
     const ws_stream *stream = ws_check_any_stream(L, 1);
     const ws_run *run = ws_stream_run(L, stream);
@@ -186,7 +197,7 @@ static int read_all(lua_State *L) {
 
 /* save(stream, path, nbits or 0) */
 static int save(lua_State *L) {
-    const ws_stream *stream = ws_check_stream(L, 1);
+    const ws_stream *stream = ws_check_any_stream(L, 1);
     const char *path = luaL_checkstring(L, 2);
     ws_save_options options = {.nbits = (int)luaL_checkinteger(L, 3)};
     if (ws_is_input(path)) lua_gc(L, LUA_GCCOLLECT); /* the stream that opened it may be out of reach */
@@ -206,6 +217,8 @@ int ws_bind_stream(lua_State *L) {
         {"header", read_header},
         {"read", read_all},
         {"save", save},
+        {"need_samples", need_samples},
+        {"need_intensities", need_intensities},
         {NULL, NULL},
     };
     luaL_newlib(L, functions);

@@ -7,6 +7,7 @@
 #include "formats/writer.h"
 #include "stages/sink.h"
 #include "stages/sink_levels.h"
+#include "stages/sink_voltages.h"
 
 typedef struct {
     const ws_stream *stream;
@@ -106,6 +107,8 @@ static bool keeps_sign(const ws_stream *stream, int nbits) {
 bool ws_stream_save(const ws_stream *stream, const char *path, const ws_save_options *options,
                     const ws_run *run, ws_error *err) {
     const ws_header *header = &stream->header;
+    if (header->sampling != WS_INTENSITIES)
+        return ws_save_voltages(stream, path, options ? options->nbits : 0, run, err);
     saving job = {.stream = stream, .run = run, .path = path, .writer = ws_writer_for(path, header, err)};
     if (!job.writer) return false;
     job.encoding.reverse =

@@ -46,6 +46,7 @@ define {
     return streams.state(stream).inputs
   end,
   figure = function(stream, opt, target)
+    streams.need_intensities(stream)
     check_limits("stream:plot", opt)
     local h, fig = streams.values(stream), {}
     if opt.dm and (h.dm or h.dms) then

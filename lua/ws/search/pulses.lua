@@ -137,6 +137,7 @@ declare.define {
   example = "found = obs:clean():dedisperse(plan):pulses{min_snr = 7}",
   run = function(stream, opt)
     if not streams.state(stream).plan and streams.values(stream).nchan > 1 then
+      streams.need_intensities(stream)
       check.fail "stream:pulses needs dedispersed data, as in obs:clean():dedisperse(ws.dm_plan(obs)):pulses()"
     elseif opt.floor_snr and opt.floor_snr > opt.min_snr then
       local message = "stream:pulses: floor_snr, %g, is above min_snr, %g, so bursts would be missed"

@@ -60,6 +60,9 @@ function streams.derive(input, step, make, more)
   return (debug.setuservalue(stream, state, 1))
 end
 
+---Raises, saying how to get intensities, if the stream holds voltages.
+streams.need_intensities = c.need_intensities
+
 ---Raises unless the stream's channels are still frequencies.
 ---@param stream userdata
 ---@param what string
@@ -238,6 +241,7 @@ declare.define {
   returns = "stream",
   example = "obs:slice{from_s = 1.9, to_s = 2.5}",
   run = function(stream, opt)
+    c.need_samples(stream)
     local h = streams.values(stream)
     local step = { stage = "slice", first_channel = 0, nchan = h.nchan }
     step.first, step.count = samples_within(h, opt)
@@ -287,10 +291,10 @@ declare.define {
 
 declare.define {
   name = "stream:save",
-  help = "Write the samples as a filterbank (`.fil`), a time series (`.tim`) or a NumPy array (`.npy`).",
+  help = "Write the samples as a filterbank (`.fil`), a time series (`.tim`), voltages (`.dada`) or a NumPy array (`.npy`).",
   args = { { "path", "path", help = "the file; it appears whole or not at all" } },
   options = {
-    { "nbits", "integer", min = 1, max = 32, help = "bits a sample in a filterbank; the stream's own unless given" },
+    { "nbits", "integer", min = 1, max = 32, help = "bits a sample, except in .npy; the stream's own unless given" },
   },
   example = 'obs:slice{to_s = 1}:save "first_second.fil"',
   run = function(stream, path, opt)

@@ -1,0 +1,317 @@
+local fixtures = require "support.fixtures_voltages"
+local formats = require "support.formats"
+local with = require("support.fixtures").with
+
+local file, holds, pack, range = fixtures.file, fixtures.holds, fixtures.pack, fixtures.range
+local fails, open, warns = formats.fails, formats.open, formats.warns
+local BYTES = { ndim = 2, nbits = 8 }
+
+local function pol_fastest(_, p, c)
+  return 2 * c + p
+end
+
+local function outside(from, to, signal)
+  return function(t, p, c)
+    return (t < from or t >= to) and signal(t, p, c) or nil
+  end
+end
+
+describe("PSRDADA", function()
+  local function part(from, count, keys)
+    return file(fixtures.dada_header(with({ OBS_OFFSET = 4 * from }, keys or {})), pack(BYTES, from, count, { 0, 1 }))
+  end
+
+  it("reads channels in either order of polarisation, with their band and start", function()
+    local keys = { NCHAN = 4, BW = -64, OBS_OFFSET = 16 * 16e6 * 7200 // 1 | 0, PICOSECONDS = 250000000000 }
+    local path = file(fixtures.dada_header(keys), pack(BYTES, 0, 50, range(0, 8)))
+    local h = open(path).header
+    assert.same({ 1424, 1408, 1392, 1376 }, h.freqs_mhz)
+    assert.same({ "complex", "lower", 16, 60000 }, { h.voltages, h.sidebands[4], h.chan_width_mhz, h.mjd_day })
+    assert.near(3 * 3600 + 0.25, h.mjd_s, 1e-10)
+    holds(open(path), { 50, 2, 4 }, BYTES, pol_fastest, fixtures.signed)
+    holds(open(path, { pol_order = "slowest" }), { 50, 2, 4 }, BYTES, function(_, p, c)
+      return 4 * p + c
+    end, fixtures.signed)
+    holds(open(path, { signed = false }), { 50, 2, 4 }, BYTES, pol_fastest, fixtures.OFFSET[8])
+  end)
+
+  for _, o in ipairs {
+    { name = "MKBF", ndim = 2, nbits = 8, frame = 256, nchan = 3 },
+    { name = "MKBFRo", ndim = 2, nbits = 8, frame = 256, nchan = 3, swapped = true },
+    { name = "CASPSR", ndim = 1, nbits = 8, frame = 4, nchan = 1 },
+    { name = "Medusa", ndim = 2, nbits = 16, frame = 2048, nchan = 1, level = fixtures.OFFSET[16] },
+  } do
+    it("reads the layout of " .. o.name .. ", whole and from an odd sample", function()
+      local keys = { INSTRUMENT = o.name, NDIM = o.ndim, NBIT = o.nbits, NCHAN = o.nchan, BW = 8 * o.ndim * o.nchan }
+      local pieces, nsamp = { fixtures.dada_header(keys) }, math.max(2 * o.frame, 100)
+      for from = 0, nsamp - 1, o.frame do
+        for signal = 0, 2 * o.nchan - 1 do
+          pieces[#pieces + 1] = pack(o, from, o.frame, { signal })
+        end
+      end
+      local obs = open(file(table.concat(pieces)))
+      for _, from in ipairs { 0, 11 } do
+        local slice = obs:slice { from_s = from * 62.5e-9 }
+        holds(slice, { nsamp - from, 2, o.nchan }, with(o, { from = from }), function(_, p, c)
+          return p * o.nchan + c
+        end, o.level or fixtures.signed)
+      end
+    end)
+  end
+
+  it("reads a long or short header, with comments, either case and CRLF", function()
+    local text = "# made by hand\r\nhdr_size\t%d # bytes\r\nNBITS_ADC 4\r\nNBIT 8\r\nNPOL 2\r\nNDIM 2\r\nFREQ 1400\r\n"
+      .. "BW 16\r\nTSAMP 0.0625\r\nMJD_START 60000.5\r\nSOURCE B0531+21 # Crab\r\n"
+    for _, size in ipairs { 512, 16384 } do
+      local obs = open(file(("c" .. size):pack(text:format(size)), pack(BYTES, 0, 9, { 0, 1 })))
+      assert.same({ "B0531+21", 60000.5 }, { obs.header.source, obs.header.mjd })
+      holds(obs, { 9, 2, 1 }, BYTES, pol_fastest, fixtures.signed)
+    end
+  end)
+
+  it("reads floats, and those that are not finite as 0", function()
+    local obs = open(file(fixtures.dada_header { NBIT = -32 }, ("<ffff"):pack(1.5, 0 / 0, -math.huge, -2)))
+    assert.same({ 1.5, -2 }, { obs:read():real():sum(), obs:read():imag():sum() })
+  end)
+
+  it("joins files in any order, and a missing one moves nothing", function()
+    local a, b, c = part(0, 13), part(13, 30), part(43, 21)
+    holds(open { c, a, b }, { 64, 2, 1 }, BYTES, pol_fastest, fixtures.signed)
+    holds(warns({ "46.9%", "1 gap" }, ws.open, { c, a }), { 64, 2, 1 }, BYTES, outside(13, 43, pol_fastest), fixtures.signed)
+    holds(open { part(0, 20, { OBS_OVERLAP = 28 }), b }, { 43, 2, 1 }, BYTES, pol_fastest, fixtures.signed)
+    fails({ "listed twice" }, ws.open, { a, b, a })
+    fails({ "overlaps" }, ws.open, { part(0, 20), b })
+    fails({ "sideband" }, ws.open, { a, part(13, 30, { BW = -16 }) })
+    fails({ "too much" }, ws.open, { a, part(0, 5, { UTC_START = "2023-02-25-03:00:00" }) })
+  end)
+
+  it("names what is wrong with a header", function()
+    for words, keys in pairs {
+      tsamp_s = { TSAMP = false },
+      fch1_mhz = { FREQ = "high" },
+      mjd = { UTC_START = false },
+      ["yyyy-mm-dd"] = { UTC_START = "yesterday" },
+      NBIT = { NBIT = false },
+      ["4 polarisations"] = { NPOL = 4 },
+      ["0 channels"] = { NCHAN = 0 },
+      ["2-bit"] = { NBIT = 2, INSTRUMENT = "CPSR2" },
+      STATE = { STATE = "Intensity" },
+      ORDER = { ORDER = "FT", NCHAN = 2 },
+      CASPSR = { INSTRUMENT = "CASPSR" },
+      HDR_SIZE = { HDR_SIZE = 0.5 },
+    } do
+      local path = part(0, 8, keys)
+      fails({ path, words }, ws.open, path)
+    end
+    local header = fixtures.dada_header { FILE_SIZE = 4 }
+    fails({ "second header" }, ws.open, file(header, "abcd", header, "abcd"))
+    fails({ "ends inside" }, ws.open, file(header:sub(1, 1000)))
+    fails({ "PSRDADA", "no option nbits" }, ws.open, part(0, 8), { nbits = 2 })
+    warns({ "span 8 MHz" }, ws.open, part(0, 8, { TSAMP = 0.125 }))
+    assert.equal(2, warns({ "cut short" }, ws.open, file(header, "abcdefghi")).header.nsamp)
+  end)
+end)
+
+describe("GUPPI raw", function()
+  -- Blocks of 48 samples of 4 channels, numbered from the start of the scan.
+  local function blocks(numbers, keys, o)
+    o = o or BYTES
+    local hop, time_bytes, pieces = 48 - (keys.OVERLAP or 0), 2 * o.nbits, {}
+    for _, n in ipairs(numbers) do
+      local cards = { BLOCSIZE = 48 * time_bytes, NBITS = o.nbits, PKTSIZE = 4 * time_bytes, PKTIDX = n * hop // 4 }
+      pieces[#pieces + 1] = fixtures.guppi_header(with(cards, keys))
+      local lanes = keys.PKTFMT == "SIMPLE" and 1 or 4
+      for lane = 0, lanes - 1 do
+        pieces[#pieces + 1] = pack(o, n * hop, 48, range(2 * lane, 8 // lanes))
+      end
+      pieces[#pieces + 1] = o.padding
+    end
+    return table.concat(pieces)
+  end
+
+  it("gives every sample once, with and without DIRECTIO and OVERLAP", function()
+    for _, numbers in ipairs { { 0 }, { 0, 1 } } do
+      for _, keys in ipairs { {}, { DIRECTIO = "1" }, { OVERLAP = 8 }, { DIRECTIO = 1, OVERLAP = 8 }, { PKTFMT = "SIMPLE" } } do
+        local nsamp = 48 * #numbers - (keys.OVERLAP or 0) * (#numbers - 1)
+        holds(open(file(blocks(numbers, keys))), { nsamp, 2, 4 }, BYTES, pol_fastest, fixtures.signed)
+      end
+    end
+    local padded = blocks({ 0, 1 }, { DIRECTIO = 1 }, with(BYTES, { padding = ("\0"):rep(256) }))
+    holds(open(file(padded)), { 96, 2, 4 }, BYTES, pol_fastest, fixtures.signed)
+  end)
+
+  it("joins overlapping files, and leaves a gap for a lost block", function()
+    local first, second = file(blocks({ 0, 1 }, { OVERLAP = 8 })), file(blocks({ 2, 4 }, { OVERLAP = 8 }))
+    local obs = warns({ "1 gap from 0.000128 s" }, ws.open, { second, first })
+    holds(obs, { 208, 2, 4 }, BYTES, outside(128, 160, pol_fastest), fixtures.signed)
+    assert.near(10 + 80e-6, warns({ "gap" }, ws.open, second).header.mjd_s, 1e-12)
+  end)
+
+  it("falls back on PKTIDX's own step", function()
+    local obs = warns({ "smallest step" }, ws.open, file(blocks({ 0, 1, 3 }, { PKTSIZE = 7 })))
+    holds(obs, { 192, 2, 4 }, BYTES, outside(96, 144, pol_fastest), fixtures.signed)
+  end)
+
+  it("decodes 2, 4 and 16 bits", function()
+    for _, case in ipairs {
+      { nbits = 2, high_first = true, level = fixtures.OFFSET[2] },
+      { nbits = 4, high_first = true, level = fixtures.signed },
+      { nbits = 4, level = fixtures.OFFSET[4], options = { signed = false } },
+      { nbits = 16, level = fixtures.signed },
+    } do
+      local o = with(BYTES, case)
+      holds(open(file(blocks({ 0, 1 }, {}, o)), o.options), { 96, 2, 4 }, o, pol_fastest, o.level)
+    end
+  end)
+
+  it("reads one channel as real, and one antenna of several", function()
+    local real = { ndim = 1, nbits = 8 }
+    local header = fixtures.guppi_header { OBSNCHAN = 1, OBSBW = -0.5, BLOCSIZE = 40 }
+    holds(open(file(header, pack(real, 0, 20, { 0, 1 }))), { 20, 2, 1 }, real, pol_fastest, fixtures.signed)
+    local path = file(blocks({ 0, 1 }, { NANTS = 2, OBSBW = 2 }))
+    fails({ "option antenna" }, ws.open, path)
+    holds(open(path, { antenna = 2 }), { 96, 2, 2 }, BYTES, function(t, p, c)
+      return pol_fastest(t, p, c + 2)
+    end, fixtures.signed)
+  end)
+
+  it("keeps the whole blocks of a cut file, and refuses bad ones", function()
+    assert.equal(48, warns({ "cut short" }, ws.open, file(blocks({ 0, 1 }, {}):sub(1, -2))).header.nsamp)
+    fails({ "BLOCSIZE" }, ws.open, file(blocks({ 0 }, { BLOCSIZE = 770 })))
+    fails({ "OVERLAP" }, ws.open, file(blocks({ 0 }, { OVERLAP = 48 })))
+    fails({ "OBSFREQ changes in block 2" }, ws.open, file(blocks({ 0 }, {}), blocks({ 1 }, { OBSFREQ = 800 })))
+    fails({ "no END" }, ws.open, file(blocks({ 0 }, {}):sub(1, 400)))
+  end)
+end)
+
+describe("VDIF", function()
+  local TWO = { ndim = 1, nbits = 2, nchan = 1, samples = 32, per_second = 250 }
+  local BAND = { tsamp_s = 1 / 8000, npol = 2, fch1_mhz = 1400, sideband = "upper" }
+
+  -- Threads 7 and 3 in turn, of which 3 is the first polarisation.
+  local function frames(from, count, o)
+    local list = {}
+    for slot = from, from + count - 1 do
+      list[#list + 1] = fixtures.vdif_frame(o or TWO, slot, 7, 1)
+      list[#list + 1] = fixtures.vdif_frame(o or TWO, slot, 3, 0)
+    end
+    return list
+  end
+
+  local function spoil(list, from, to)
+    math.randomseed(5)
+    for i = from, to do
+      list[i] = ("<i8i8"):pack(math.random(0) | 1 << 31, math.random(0)) .. list[i]:sub(17)
+    end
+    return file(table.concat(list))
+  end
+
+  it("decodes every depth, real and complex, with long and legacy headers", function()
+    for nbits, level in pairs(fixtures.OFFSET) do
+      for ndim = 1, 2 do
+        local o = with(TWO, { nbits = nbits, ndim = ndim, nchan = 4, samples = 64, legacy = ndim == 2 })
+        local path = file(fixtures.vdif_frame(o, 0, 0, 0), fixtures.vdif_frame(o, 1, 0, 0))
+        local obs = open(path, with(BAND, { tsamp_s = 1 / 16000, foff_mhz = -1 }))
+        holds(obs, { 128, 2, 2 }, o, pol_fastest, level)
+        assert.near(0.008 * ndim, obs.header.chan_width_mhz, 1e-12)
+      end
+    end
+  end)
+
+  it("aligns two threads when the first frame is lost", function()
+    local obs = warns({ "1 gap from 0 s" }, ws.open, file(table.concat(frames(248, 4), "", 2)), BAND)
+    assert.near(100 + 248 / 250, obs.header.mjd_s, 1e-12)
+    assert.equal(59945, obs.header.mjd_day)
+    holds(obs, { 128, 2, 1 }, with(TWO, { from = 248 * 32 }), function(t, p)
+      return (p == 0 or t >= 32) and p or nil
+    end, fixtures.OFFSET[2])
+  end)
+
+  it("flags 100 invalid frames with junk headers, wherever they are", function()
+    for _, slot in ipairs { 0, 20, 40 } do
+      local obs = warns({ "55.6%" }, ws.open, spoil(frames(5, 90), 2 * slot + 1, 2 * slot + 100), BAND)
+      assert.near(100.02, obs.header.mjd_s, 1e-12)
+      local signal = outside(32 * slot, 32 * (slot + 50), pol_fastest)
+      holds(obs, { 90 * 32, 2, 1 }, with(TWO, { from = 160 }), signal, fixtures.OFFSET[2])
+    end
+  end)
+
+  it("places frames that are shuffled, repeated or spread over files", function()
+    local list = frames(240, 20)
+    list[5], list[12], list[6], list[20] = list[12], list[5], list[20], list[6]
+    list[15] = list[15] .. list[3]
+    local parts = { file(table.concat(list, "", 26)), file(table.concat(list, "", 1, 25)) }
+    holds(open(parts, BAND), { 640, 2, 1 }, with(TWO, { from = 240 * 32 }), pol_fastest, fixtures.OFFSET[2])
+  end)
+
+  it("leaves out a frame with a wild time or thread", function()
+    local list = frames(0, 20)
+    list[9], list[10] = fixtures.vdif_frame(TWO, 4, 900, 1), fixtures.vdif_frame(TWO, 250e4 // 1 | 0, 3, 0)
+    local obs = warns({ "thread 900", "2 gaps" }, ws.open, file(table.concat(list)), BAND)
+    holds(obs, { 640, 2, 1 }, TWO, outside(128, 160, pol_fastest), fixtures.OFFSET[2])
+  end)
+
+  it("takes the sample time from an extension or by counting, and counts leap seconds", function()
+    local band = { npol = 2, fch1_mhz = 1400, sideband = "lower" }
+    local extended = with(TWO, { word4 = 3 << 24 | 4, epoch = 0, second = 6575 * 86400 + 5 + 60 })
+    local h = open(file(table.concat(frames(0, 2, extended))), band).header
+    assert.same({ 1 / 8000, 58119, 60 }, { h.tsamp_s, h.mjd_day, h.mjd_s })
+    assert.equal(1 / 8000, open(file(table.concat(frames(249, 252))), band).header.tsamp_s)
+    warns({ "single second" }, ws.open, file(table.concat(frames(248, 4))), band)
+  end)
+
+  it("sorts listed frequencies, pairs polarisations and keeps each channel's sideband", function()
+    local o = with(TWO, { nchan = 4 })
+    local path = file(fixtures.vdif_frame(o, 0, 0, 0), fixtures.vdif_frame(o, 1, 0, 0))
+    local options = { tsamp_s = 1 / 8000, freqs_mhz = { 1410, 1400, 1410, 1400 }, sideband = "ULUL" }
+    local obs = open(path, options)
+    assert.same({ { 1400, 1410 }, { "lower", "upper" } }, { obs.header.freqs_mhz, obs.header.sidebands })
+    holds(obs, { 64, 2, 2 }, o, function(_, p, c)
+      return 2 * p + 1 - c
+    end, fixtures.OFFSET[2])
+    assert.same({ "upper" }, obs:slice { from_mhz = 1405 }.header.sidebands)
+    fails({ "differs between" }, ws.open, path, with(options, { sideband = "ULLU" }))
+    fails({ "each of the 4" }, ws.open, path, with(options, { sideband = "up" }))
+    fails({ "each of the 4" }, ws.open, path, with(options, { freqs_mhz = { 1400 } }))
+    fails({ "each twice" }, ws.open, path, with(options, { freqs_mhz = { 1, 2, 2, 3 } }))
+  end)
+
+  it("says which options are missing or impossible", function()
+    local path = file(table.concat(frames(200, 2)))
+    fails({ path, "2 threads", "record tsamp_s, npol, fch1_mhz, foff_mhz, sideband." }, ws.open, path)
+    fails({ "record sideband." }, ws.open, path, { tsamp_s = 1 / 8000, npol = 2, fch1_mhz = 1400 })
+    fails({ "whole number above 201" }, ws.open, path, with(BAND, { tsamp_s = 1 / 3200 }))
+    fails({ "whole number" }, ws.open, path, with(BAND, { tsamp_s = 1 / 8010 }))
+  end)
+end)
+
+describe("Mark 5B", function()
+  local OPTIONS = { nchan = 8, npol = 2, nbits = 2, tsamp_s = 1e-4, mjd = 60400, fch1_mhz = 300, foff_mhz = 1 }
+  OPTIONS.sideband = "upper"
+
+  it("decodes across the turn of its calendar, after stray bytes and around a fill frame", function()
+    local o = { ndim = 1, nbits = 2 }
+    local path = file(
+      ("x"):rep(100),
+      fixtures.mark5b_frame("99986399", 3, pack(o, 0, 2500, range(0, 16))),
+      fixtures.mark5b_frame("00000000", 0, ("\x44\x33\x22\x11"):rep(2500)),
+      fixtures.mark5b_frame("00000000", 1, pack(o, 5000, 2500, range(0, 16)))
+    )
+    local obs = warns({ "33.3%" }, ws.open, path, OPTIONS)
+    assert.same({ 59999, 86399.75 }, { obs.header.mjd_day, obs.header.mjd_s })
+    holds(obs, { 7500, 2, 8 }, o, outside(2500, 5000, pol_fastest), function(code)
+      return fixtures.OFFSET[2](code >> 1 | code << 1 & 2)
+    end)
+    fails({ "Mark 5B", "record nchan, nbits, tsamp_s, mjd" }, ws.open, path)
+    fails({ "not 6 signals" }, ws.open, path, with(OPTIONS, { nchan = 3 }))
+  end)
+
+  it("reads a clear bit as +1", function()
+    local o = { ndim = 1, nbits = 1 }
+    local path = file(fixtures.mark5b_frame("00000000", 0, pack(o, 0, 2500, range(0, 32))))
+    local obs = open(path, with(OPTIONS, { nbits = 1, nchan = 16 })):slice { to_s = 0.01 }
+    holds(obs, { 100, 2, 16 }, o, pol_fastest, function(code)
+      return 1 - 2 * code
+    end)
+  end)
+end)
