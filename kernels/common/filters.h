@@ -204,3 +204,7 @@ WS_SHARED ws_peak ws_best_in_cell(const ws_search_job *job, const uint16_t *tile
     }
     return best;
 }
+
+WS_SHARED int ws_peak_list(const ws_search_job *job, const ws_peak *peak) {
+    return job->strong_snr > 0 && peak->snr >= job->strong_snr;
+}

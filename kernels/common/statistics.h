@@ -7,6 +7,7 @@
 #define WS_LEAST_USABLE_CELLS 4
 #define WS_CLIP_SIGMA 4.5f
 #define WS_SLOPE_SIGMA 4.0f
+#define WS_MOST_SATURATED_CELLS (WS_WINDOW_CELLS / 4)
 
 /* Sums are of differences from a cell's first sample: floats lose a small variance on a large mean. */
 WS_SHARED ws_moments ws_moments_from_sums(float count, float pivot, float sum, float squares, float steps) {
@@ -60,6 +61,31 @@ WS_SHARED void ws_fit_baseline(const ws_usable_cells *usable, const ws_window *w
     channel->slope = slope / size;
 }
 
+/* A few constant cells above the channel's level are not padding, but a burst that saturated the digitiser.
+ */
+WS_SHARED void ws_restore_saturated(const ws_examine_job *job, int c, float median, float mean_scale,
+                                    ws_channel *channel) {
+    const int nchan = job->window.raw.format.nchan, ncells = ws_window_cells(&job->window);
+    uint64_t high = 0, other = 0;
+    int count = 0;
+    for (int cell = 0; cell < ncells; cell++) {
+        const ws_moments *here = job->moments + (size_t)cell * nchan + c;
+        if (!ws_is_constant(here)) continue;
+        const int raised = (here->mean - median) * channel->gain > 0.5f;
+        count += raised;
+        *(raised ? &high : &other) |= (uint64_t)1 << cell;
+    }
+    if (!count || count > WS_MOST_SATURATED_CELLS) return;
+    const uint64_t restored = (high | high << 1 | high >> 1) & ~(other | other << 1 | other >> 1);
+    for (int cell = 0; cell < ncells; cell++) {
+        const ws_moments *here = job->moments + (size_t)cell * nchan + c;
+        if (!(restored >> cell & 1) || here->count < 2 || !ws_finite(here->mean)) continue;
+        const int score = 1 + (int)WS_MIN(fabsf(here->mean - median) / mean_scale, 254.0f);
+        job->scores[(size_t)cell * nchan + c] = (uint8_t)score;
+        channel->worst_score = WS_MAX(channel->worst_score, score);
+    }
+}
+
 WS_SHARED void ws_summarise_channel(const ws_examine_job *job, int c) {
     const int nchan = job->window.raw.format.nchan, ncells = ws_window_cells(&job->window);
     const ws_moments *moments = job->moments + c;
@@ -108,6 +134,7 @@ WS_SHARED void ws_summarise_channel(const ws_examine_job *job, int c) {
         channel.worst_score = WS_MAX(channel.worst_score, score);
     }
     channel.gain = 1 / sqrtf(variance / kept);
+    ws_restore_saturated(job, c, median, mean_scale, &channel);
     job->channels[c] = channel;
 }
 
@@ -117,7 +144,8 @@ WS_SHARED float ws_from_middle(const ws_window *window, int t) {
 }
 
 WS_SHARED float ws_normalise(float x, float mean, float slope, float gain, float from_middle) {
-    return (x - (mean + slope * from_middle)) * gain;
+    const float sigmas = (x - (mean + slope * from_middle)) * gain;
+    return sigmas >= WS_DROPOUT_SIGMA ? sigmas : NAN;
 }
 
 /* To the nearest integer, ties to even, for |x| < 2^22, in instructions that every vector unit has. */

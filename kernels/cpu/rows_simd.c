@@ -349,8 +349,9 @@ static void find_peaks(const ws_search_job *job, int trial, int64_t tile, const 
         peak.bin += tile * WS_SEARCH_STRIDE;
         peak.trial = trial;
         peak.pass = (int16_t)job->pass;
-        uint32_t place = __atomic_fetch_add(job->npeaks, 1, __ATOMIC_RELAXED);
-        if (place < job->capacity) job->peaks[place] = peak;
+        const size_t list = ws_peak_list(job, &peak);
+        const uint32_t place = __atomic_fetch_add(job->npeaks + list, 1, __ATOMIC_RELAXED);
+        if (place < job->capacity) job->peaks[list * job->capacity + place] = peak;
     }
 }
 

@@ -105,9 +105,11 @@ static void normalise(const ws_window *window, const strip_scaling *restrict str
     const __m256 limit = _mm256_set1_ps(WS_FIXED_LIMIT);
     for (; c + 8 <= count; c += 8) {
         const __m256 level = _mm256_loadu_ps(strip->mean + c) + _mm256_loadu_ps(strip->slope + c) * when;
-        const __m256 sigmas = (_mm256_loadu_ps(x + c) - level) * _mm256_loadu_ps(strip->gain + c) - common;
-        const __m256 finite = _mm256_cmp_ps(sigmas - sigmas, limit, _CMP_ORD_Q);
-        const __m256 limited = _mm256_min_ps(_mm256_max_ps(_mm256_and_ps(sigmas, finite), -limit), limit);
+        const __m256 own = (_mm256_loadu_ps(x + c) - level) * _mm256_loadu_ps(strip->gain + c),
+                     sigmas = own - common;
+        const __m256 present =
+            _mm256_cmp_ps(own + (sigmas - sigmas), _mm256_set1_ps(WS_DROPOUT_SIGMA), _CMP_GE_OQ);
+        const __m256 limited = _mm256_min_ps(_mm256_max_ps(_mm256_and_ps(sigmas, present), -limit), limit);
         _mm256_storeu_si256((__m256i *)(fixed + c), _mm256_cvtps_epi32(limited * (float)WS_FIXED_ONE));
     }
 #endif

@@ -247,8 +247,9 @@ __device__ __noinline__ void find_peaks(const ws_search_job &job, int trial, int
         peak.bin += index * WS_SEARCH_STRIDE;
         peak.trial = trial;
         peak.pass = job.pass;
-        uint32_t place = atomicAdd(job.npeaks, 1);
-        if (place < job.capacity) job.peaks[place] = peak;
+        const size_t list = ws_peak_list(&job, &peak);
+        const uint32_t place = atomicAdd(job.npeaks + list, 1);
+        if (place < job.capacity) job.peaks[list * job.capacity + place] = peak;
     }
 }
 

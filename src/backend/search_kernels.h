@@ -48,8 +48,11 @@ typedef struct {
     uint8_t *scores;      /* out, [cell][channel] */
 } ws_examine_job;
 
-/* A sample is (x - mean - slope * (t - count / 2)) * gain - common[t], and absent unless that is finite and
- * its cell alive. */
+/* Power is never this far below its mean unless data were lost. */
+#define WS_DROPOUT_SIGMA (-5.5f)
+
+/* A sample is (x - mean - slope * (t - count / 2)) * gain - common[t]. It is absent unless that is finite,
+ * its cell is alive, and it was no dropout before `common` came off. */
 typedef struct {
     const ws_channel *channels;
     const uint8_t *alive; /* [cell][channel] */
@@ -175,6 +178,9 @@ typedef struct {
     ws_peak *peaks;   /* in no order */
     uint32_t *npeaks; /* counts on past the capacity */
     uint32_t capacity;
+    /* If not 0, peaks from this S/N have a list and a count of their own, each after the others', so that
+     * they outlast a flood of faint ones. */
+    float strong_snr;
 } ws_search_job;
 
 /* ---- Cut-outs, for measuring candidates ---- */

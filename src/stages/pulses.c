@@ -16,6 +16,7 @@
 #define MOST_SWEEP 2e8 /* samples */
 #define MOST_PENDING_PEAKS (4 << 20)
 #define MOSTLY_MASKED 0.5
+#define VERY_NOISY 4 /* times the variance of white noise */
 
 typedef struct {
     const ws_run *run;
@@ -37,11 +38,24 @@ typedef struct {
     WS_LIST(ws_candidate) candidates;
     WS_LIST(ws_interval) swamped;
     int64_t npeaks;
+    ws_event noisiest; /* of the candidates */
     double live_samples, planning_s, opening_s, clustering_s;
 } search;
 
 static double seconds(const search *s, double sample) {
     return s->header->start_s + sample * s->header->tsamp_s;
+}
+
+static void plan_epochs(search *s, const ws_plan *plan) {
+    const ws_windows *windows = &s->models.windows;
+    s->scan.longest_sweep = (int64_t)(s->most_delay * plan->options.max_dm);
+    s->margin = s->scan.longest_sweep + (256L << ws_count_levels(&s->passes));
+    s->latency = ws_scan_latency(&s->passes);
+    s->epoch_length = WS_MAX(EPOCH_MARGINS * s->margin, (int64_t)EPOCH_WINDOWS * windows->length);
+    const int64_t modelled = WS_MIN(s->epoch_length + 3 * s->margin + s->latency, windows->nsamp);
+    s->scan.host_bytes =
+        (size_t)(modelled / windows->length + 2) * ws_model_bytes(s->header->nchan, windows) +
+        ws_passes_bytes(&s->passes) + (size_t)WS_LEAST_BATCH * WS_CUTOUT_BYTES;
 }
 
 static bool plan_passes(search *s, const ws_plan *plan, double window_s, int threads, ws_error *err) {
@@ -59,6 +73,7 @@ static bool plan_passes(search *s, const ws_plan *plan, double window_s, int thr
     for (int p = 0; p < s->passes.count; p++)
         ok &= ws_pass_link(s->passes.items + p, &s->sweep, options->subbands, plan->listed);
     s->scan.passes = &s->passes;
+    plan_epochs(s, plan);
     s->scan.sweep = &s->sweep;
     s->scan.cleaner.feed = (ws_feed){&s->scanned, s->run, .windows = s->models.windows};
     return ok || ws_fail_memory(err);
@@ -87,13 +102,13 @@ static bool open_search(search *s, ws_error *err) {
                                .fixed_dm = target->plan.listed,
                                .fit_band = s->options->subbands,
                                .window = s->models.windows.length}};
-    s->scan.longest_sweep = (int64_t)(s->most_delay * target->plan.options.max_dm);
-    s->margin = s->scan.longest_sweep + (256L << ws_count_levels(&s->passes));
-    s->latency = ws_scan_latency(&s->passes);
-    s->epoch_length = WS_MAX(EPOCH_MARGINS * s->margin, (int64_t)EPOCH_WINDOWS * s->models.windows.length);
     s->settled = target->from;
     const bool ok = ws_scan_open(&s->scan, target->from - s->margin, target->to + s->margin, err);
     s->models.first = s->scan.next;
+    const size_t taken = s->scan.host_bytes + (run->device->backend->host_memory ? s->scan.device_bytes : 0);
+    const size_t allowed = ws_run_host_memory(run), spare = allowed - WS_MIN(taken, allowed);
+    s->clusterer.batch = (int)WS_MIN(WS_LEAST_BATCH + spare / 2 / WS_CUTOUT_BYTES, WS_MOST_BATCH);
+    s->clusterer.cutter.most_foreseen = WS_MIN(spare / 2 / WS_CUTOUT_BYTES, (size_t)3 * WS_MOST_BATCH);
     return ok;
 }
 
@@ -153,9 +168,11 @@ static bool settle_epoch(search *s, ws_error *err) {
     ws_pulse_list pulses = {0};
     const size_t count = gather_peaks(&s->peaks, from - margin, to + margin);
     bool ok = ws_cluster(&s->clusterer, s->peaks.items, count, &pulses, err);
-    for (const ws_pulse *pulse = pulses.items; ok && pulse < pulses.items + pulses.count; pulse++)
-        if (pulse->event.time >= from && pulse->event.time < to)
-            ok = WS_APPEND(&s->candidates, candidate_of(s, pulse)) || ws_fail_memory(err);
+    for (const ws_pulse *pulse = pulses.items; ok && pulse < pulses.items + pulses.count; pulse++) {
+        if (pulse->event.time < from || pulse->event.time >= to) continue;
+        if (pulse->event.inflation > s->noisiest.inflation) s->noisiest = pulse->event;
+        ok = WS_APPEND(&s->candidates, candidate_of(s, pulse)) || ws_fail_memory(err);
+    }
     free(pulses.items);
     s->settled = end;
     s->peaks.count = gather_peaks(&s->peaks, to - margin, INFINITY);
@@ -181,11 +198,9 @@ static void count_live(search *s, const ws_model *model) {
 
 /* Notes the peaks since `before`, which are those of window k. */
 static bool note_peaks(search *s, size_t before, bool swamped, int64_t k) {
-    if (!swamped && s->peaks.count <= MOST_PENDING_PEAKS) {
-        s->npeaks += (int64_t)(s->peaks.count - before);
-        return true;
-    }
-    s->peaks.count = before;
+    if (s->peaks.count > MOST_PENDING_PEAKS) s->peaks.count = before, swamped = true;
+    s->npeaks += (int64_t)(s->peaks.count - before);
+    if (!swamped) return true;
     const int64_t length = s->models.windows.length;
     const ws_interval lost = {seconds(s, (double)WS_MAX(k * length - s->latency, s->target.from)),
                               seconds(s, (double)WS_MIN((k + 1) * length, s->target.to))};
@@ -311,10 +326,16 @@ static void warn(const search *s, const ws_pulses *found) {
     if (found->masked_share > MOSTLY_MASKED)
         ws_run_warn(s->run, "%.0f%% of the samples are masked, constant or missing",
                     100 * found->masked_share);
+    if (s->noisiest.inflation > VERY_NOISY)
+        ws_run_warn(
+            s->run,
+            "near %.1f s and DM %.0f, interference or a dense train of pulses makes the noise %.1f times "
+            "white noise, so fainter pulses there are missed",
+            seconds(s, s->noisiest.time), s->noisiest.dm, sqrt((double)s->noisiest.inflation));
     for (const ws_interval *lost = found->swamped; lost < found->swamped + found->nswamped; lost++)
         ws_run_warn(s->run,
-                    "%.1f to %.1f s was NOT fully searched: too many peaks. Mask the interference, or raise "
-                    "floor_snr",
+                    "%.1f to %.1f s was NOT fully searched: a storm of interference or very bright pulses "
+                    "made too many peaks. Mask it, or raise floor_snr",
                     lost->from_s, lost->to_s);
 }
 

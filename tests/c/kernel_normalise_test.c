@@ -49,9 +49,10 @@ static void add_sample(bounds *sum, const spectra *data, const ws_scaling *scali
         (data->values[t * nchan + c] - channel->mean - channel->slope * (t - count / 2.0)) * channel->gain -
         (scaling->common ? scaling->common[t] : 0);
     const double error = 8 * 0x1p-24 * (data->span * channel->gain + 1);
-    if (!isfinite(sigmas)) return;
+    const double over_dropout = sigmas + (scaling->common ? scaling->common[t] : 0) - WS_DROPOUT_SIGMA;
+    if (!isfinite(sigmas) || over_dropout < -error) return;
     sum->low += fixed_point(sigmas - error);
-    sum->high += fixed_point(sigmas + error);
+    sum->high += over_dropout < error ? 0 : fixed_point(sigmas + error);
 }
 
 static void check_bands(int format, int nchan, int count, int cell_shift) {
@@ -190,6 +191,7 @@ static void expect_cut(const spectra *data, const ws_scaling *scaling, const ws_
                 const double level = fit->mean + fit->slope * (t - data->window.count / 2.0);
                 const double sigmas = (data->values[t * nchan + c] - level) * fit->gain - scaling->common[t];
                 if (bin < 0 || bin >= job->nbins || !isfinite(sigmas) ||
+                    sigmas + scaling->common[t] < WS_DROPOUT_SIGMA ||
                     !scaling->alive[(t >> data->window.cell_shift) * nchan + c])
                     continue;
                 const int cell = sub * job->nbins + (int)bin;

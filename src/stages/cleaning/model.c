@@ -29,6 +29,10 @@ void ws_model_free(ws_model *model) {
     free(model);
 }
 
+size_t ws_model_bytes(int nchan, const ws_windows *windows) {
+    return nchan * (sizeof(ws_channel) + WS_WINDOW_CELLS) + windows->length * sizeof(float);
+}
+
 void ws_model_apply(const ws_model *model, int64_t time, int first, int count, float absent, float *x) {
     const int t = (int)(time - model->span.origin);
     const ws_channel *channels = model->channels + first;

@@ -13,6 +13,8 @@ typedef struct {
 ws_model *ws_model_new(int nchan, const ws_windows *windows, int64_t k); /* NULL if out of memory */
 void ws_model_free(ws_model *model);                                     /* accepts NULL */
 
+size_t ws_model_bytes(int nchan, const ws_windows *windows);
+
 /* Cleans channels [first, first + count) of the stream's spectrum `time`, in place. */
 void ws_model_apply(const ws_model *model, int64_t time, int first, int count, float absent, float *x);
 

@@ -1,6 +1,5 @@
 #include "stages/search/cluster.h"
 
-#define BATCH 256 /* cut-outs at a time, of about 200 kB each */
 #define MOST_REFITS 2
 /* A peak is explained if it is below its echo times this, plus what noise adds to the best of many. */
 #define ECHO_SLACK 1.15
@@ -13,9 +12,11 @@
 #define LONG_ECHO_BINS 160
 #define NARROW_BINS 8
 #define LONG_ECHO_LEAVES 2.0
+#define NEAR_WIDTHS 8
 
 typedef struct {
-    float echo; /* from measured pulses, in all */
+    float near,
+        far; /* echoes of measured pulses: the sum of those at about its DM, and the most of the rest */
     bool settled;
     int round;    /* the last in which a brighter peak's echo reached it */
     float shadow; /* that echo */
@@ -31,6 +32,7 @@ typedef struct {
     double lowest_dm, highest_dm, widest;
     ws_events seeds;
     ws_pulse_list fresh; /* of this round */
+    bool fruitless;      /* was the last */
 } clustering;
 
 static int by_time(const void *a, const void *b) {
@@ -70,33 +72,39 @@ static bool is_explained(double snr, double echo) {
     return echo >= LEAST_ECHO && snr < ECHO_SLACK * echo + NOISE_SLACK;
 }
 
-/* A measured pulse's echo adds to those of others. A seed's stands alone: it only settles what it would have.
- */
+/* The parts of one burst add up in a wide filter. A pulsar's many crossing tracks add up too, but to a level
+ * that the baseline takes away. A seed's echo is not remembered: it only settles what it would have. */
 static void explain(clustering *c, const ws_event *event, bool measured) {
+    const ws_sweep *sweep = c->owner->fit.sweep;
     size_t first, end;
     for (nearby(c, event, LEAST_ECHO, &first, &end); first < end; first++) {
         const ws_event *peak = c->peaks + first;
-        peak_state *state = c->states + first;
-        if (state->settled) continue;
-        double echo = ws_echo(c->owner->fit.sweep, event, peak);
+        peak_state state = c->states[first];
+        if (state.settled) continue;
+        double echo = ws_echo(sweep, event, peak);
         if (echo == 0) continue;
-        if (peak->fwhm < (float)(NARROW_BINS << peak->level) &&
-            ws_spread(c->owner->fit.sweep, event, peak) > LONG_ECHO_BINS << peak->level)
+        const double spread = ws_spread(sweep, event, peak);
+        if (peak->fwhm < (float)(NARROW_BINS << peak->level) && spread > LONG_ECHO_BINS << peak->level)
             echo = fmin(echo, LONG_ECHO_LEAVES);
-        echo += state->echo;
-        if (measured) state->echo = (float)echo;
-        state->settled = is_explained(peak->snr, echo);
+        if (spread < NEAR_WIDTHS * (event->fwhm + peak->fwhm))
+            state.near += (float)echo;
+        else
+            state.far = WS_MAX(state.far, (float)echo);
+        if (measured) c->states[first] = state;
+        c->states[first].settled = is_explained(peak->snr, state.near + state.far);
     }
 }
 
+/* Once rounds stop finding pulses, what is left is echoes, and only those that a seed would settle wait for
+ * it. */
 static void cast_shadow(clustering *c, const ws_event *event, int round) {
     size_t first, end;
-    for (nearby(c, event, LEAST_SHADOW, &first, &end); first < end; first++) {
+    for (nearby(c, event, c->fruitless ? LEAST_ECHO : LEAST_SHADOW, &first, &end); first < end; first++) {
+        const double snr = c->peaks[first].snr;
         peak_state *state = c->states + first;
-        if (state->settled || (state->round == round && is_explained(c->peaks[first].snr, 2 * state->shadow)))
-            continue;
+        if (state->settled || (state->round == round && is_explained(snr, 2 * state->shadow))) continue;
         const float echo = (float)ws_echo(c->owner->fit.sweep, event, c->peaks + first);
-        if (echo < LEAST_SHADOW) continue;
+        if (c->fruitless ? !is_explained(snr, echo) : echo < LEAST_SHADOW) continue;
         state->shadow = state->round == round ? WS_MAX(state->shadow, echo) : echo;
         state->round = round;
     }
@@ -126,13 +134,13 @@ static bool choose_seeds(clustering *c, int round) {
 /* Either finds the pulses around each event, or improves the pulse that each stands for. */
 typedef struct {
     int count;
-    ws_event events[BATCH];
-    ws_pulse *rough[BATCH];
-    ws_pulse_list found[BATCH];
+    ws_event events[WS_MOST_BATCH];
+    ws_pulse *rough[WS_MOST_BATCH];
+    ws_pulse_list found[WS_MOST_BATCH];
 } batch;
 
 static bool measure(ws_clusterer *owner, batch *b, ws_error *err) {
-    ws_cutout cutouts[BATCH];
+    ws_cutout cutouts[WS_MOST_BATCH];
     const double started_s = ws_now_s();
     const bool ok = ws_cutter_get(&owner->cutter, b->events, b->count, cutouts, err);
     const double filled_s = ws_now_s();
@@ -155,8 +163,8 @@ static bool measure_seeds(clustering *c, ws_error *err) {
     qsort(c->seeds.items, c->seeds.count, sizeof(ws_event), by_time);
     c->fresh.count = 0;
     bool ok = true;
-    for (size_t first = 0; ok && first < c->seeds.count; first += BATCH) {
-        batch b = {.count = (int)WS_MIN(BATCH, c->seeds.count - first)};
+    for (size_t first = 0; ok && first < c->seeds.count; first += c->owner->batch) {
+        batch b = {.count = (int)WS_MIN((size_t)c->owner->batch, c->seeds.count - first)};
         for (int i = 0; i < b.count; i++)
             b.events[i] = c->seeds.items[first + i];
         ok = measure(c->owner, &b, err);
@@ -175,7 +183,7 @@ static bool measure_seeds(clustering *c, ws_error *err) {
 static bool measure_rough(clustering *c, ws_error *err) {
     for (size_t next = 0; next < c->fresh.count;) {
         batch b = {0};
-        for (; next < c->fresh.count && b.count < BATCH; next++) {
+        for (; next < c->fresh.count && b.count < c->owner->batch; next++) {
             ws_pulse *pulse = c->fresh.items + next;
             if (!pulse->rough) continue;
             b.events[b.count] = pulse->event;
@@ -212,6 +220,7 @@ static bool accept(clustering *c, ws_pulse_list *pulses) {
         if (real && !WS_APPEND(pulses, *pulse)) return false;
         explain(c, real ? &pulse->event : c->seeds.items + pulse->seed, real);
     }
+    c->fruitless = pulses->count == before;
     return true;
 }
 

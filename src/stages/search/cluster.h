@@ -6,9 +6,15 @@
 #include "stages/search/cutter.h"
 #include "stages/search/fit.h"
 
+/* Cut-outs at a time, each of about WS_CUTOUT_BYTES. More of them share more of their reading. */
+#define WS_LEAST_BATCH 16
+#define WS_MOST_BATCH 256
+#define WS_CUTOUT_BYTES (200 << 10)
+
 typedef struct {
     ws_cutter cutter;
     ws_fit_options fit; /* less `earlier` */
+    int batch;
     double cutting_s, fitting_s;
 
 } ws_clusterer;

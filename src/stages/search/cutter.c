@@ -1,13 +1,11 @@
 #include "stages/search/cutter.h"
 
-#define MOST_FORESEEN 768 /* of about 200 kB each */
-
 bool ws_cutter_foresee(ws_cutter *cutter, const ws_event *event, ws_error *err) {
     const ws_resident *resident = cutter->resident;
     ws_cutout cutout = ws_cutout_for(event);
     const int64_t window =
         WS_MAX(ws_cutout_span(&cutout, resident->sweep).first, 0) / resident->windows.length;
-    if (window != resident->first || cutter->foreseen.count == MOST_FORESEEN ||
+    if (window != resident->first || cutter->foreseen.count >= cutter->most_foreseen ||
         !ws_resident_holds(resident, &cutout))
         return true;
     if (!WS_RESERVE(&cutter->foreseen, 1) || !ws_cutout_alloc(&cutout, resident->sweep->nsub))

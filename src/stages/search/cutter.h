@@ -7,6 +7,7 @@ typedef struct {
     ws_cutout_source source;
     const ws_resident *resident;
     WS_LIST(ws_cutout) foreseen;
+    size_t most_foreseen;
 } ws_cutter;
 
 /* Keeps the event's cut-out if it begins in the oldest window held, which is about to go. */

@@ -83,6 +83,16 @@ bool ws_passes_choose(ws_passes *passes, const ws_header *header, const ws_plan 
     return ok;
 }
 
+size_t ws_passes_bytes(const ws_passes *passes) {
+    size_t links = 0;
+    for (const ws_pass *pass = passes->items; pass < passes->items + passes->count; pass++) {
+        links += pass->links.count;
+        for (int stage = 1; stage <= pass->model.nstages; stage++)
+            links += pass->stages[stage].links.count;
+    }
+    return links * sizeof(ws_link);
+}
+
 void ws_passes_free(ws_passes *passes) {
     for (ws_pass *pass = passes->items; pass < passes->items + passes->count; pass++) {
         for (int stage = 0; stage <= WS_MAX_SUM_STAGES; stage++) {

@@ -3,7 +3,10 @@
 #include "common/filters.h"
 #include "stages/search/peaks.h"
 
-#define PEAK_CAPACITY (1 << 19) /* a window's */
+/* Room for a window's peaks is this share of its cells, within limits. */
+#define PEAK_SHARE (1.0 / 16)
+#define LEAST_PEAKS (1 << 18)
+#define MOST_PEAKS (1 << 21)
 #define LEAST_LIVE_SHARE (1.0 / 32)
 #define MOST_ARENA ((size_t)60 << 30) /* the GPU addresses it with 32 bits, in steps of 16 bytes */
 #define PIPELINE_SLOTS 3              /* being read, examined and searched */
@@ -44,6 +47,13 @@ static void carve_pass(const ws_pass *pass, ws_pass_jobs *jobs, int chunk, ws_ca
     search->noise = ws_carve(memory, pass->surveys.count * search->noise_tiles * sizeof(ws_noise));
 }
 
+static uint32_t peak_capacity(const ws_passes *passes, int window) {
+    double cells = 0;
+    for (const ws_pass *pass = passes->items; pass < passes->items + passes->count; pass++)
+        cells += (double)pass->trials.count * (window >> pass->resolution.level) / WS_PEAK_CELL;
+    return (uint32_t)WS_CLAMP(PEAK_SHARE * cells, LEAST_PEAKS, MOST_PEAKS);
+}
+
 static size_t carve(ws_scan *scan, void *base) {
     const ws_windows *windows = &scan->cleaner.feed.windows;
     const int nchan = scan->sweep->nchan;
@@ -53,8 +63,9 @@ static size_t carve(ws_scan *scan, void *base) {
     const int64_t cells = (ws_scan_latency(scan->passes) >> windows->cell_shift) + 3L * WS_WINDOW_CELLS;
     scan->live_cells = 2 << ilogb((double)cells);
     scan->live = ws_carve(&memory, (size_t)scan->live_cells * WS_BANDS * sizeof(int32_t));
-    scan->npeaks = ws_carve(&memory, sizeof *scan->npeaks);
-    scan->peaks = ws_carve(&memory, PEAK_CAPACITY * sizeof(ws_peak));
+    scan->capacity = peak_capacity(scan->passes, windows->length);
+    scan->npeaks = ws_carve(&memory, 2 * sizeof *scan->npeaks);
+    scan->peaks = ws_carve(&memory, 2 * sizeof(ws_peak) * scan->capacity);
     for (int level = 0; level < ws_count_levels(scan->passes); level++)
         scan->transpose.rings[level] = ws_carve(&memory, nchan * sizeof(ws_ring));
     for (int p = 0; p < scan->passes->count; p++)
@@ -70,7 +81,7 @@ static int shortest_chunk(const ws_scan *scan) {
 size_t ws_scan_least_memory(ws_scan *scan) {
     scan->chunk = shortest_chunk(scan);
     scan->cleaner.feed.nslots = 1;
-    return carve(scan, NULL);
+    return carve(scan, NULL) + scan->host_bytes;
 }
 
 /* Spare memory on a GPU holds windows until the longest sweep from them has been searched. */
@@ -92,7 +103,9 @@ static bool take_memory(ws_scan *scan, int64_t nwindows, ws_error *err) {
     ws_feed *feed = &scan->cleaner.feed;
     ws_device *device = feed->run->device;
     const bool on_host = device->backend->host_memory;
-    const size_t budget = WS_MIN(ws_device_budget(feed->run), MOST_ARENA);
+    const size_t others = on_host ? scan->host_bytes : 0,
+                 allowed = WS_MIN(ws_device_budget(feed->run), MOST_ARENA);
+    const size_t budget = allowed - WS_MIN(others, allowed);
     scan->chunk = WS_CLAMP(LONGEST_CHUNK, shortest_chunk(scan), feed->windows.length);
     feed->nslots = (int)WS_CLAMP(nwindows, 1, on_host ? 2 : PIPELINE_SLOTS);
     while ((scan->device_bytes = carve(scan, NULL)) > budget) {
@@ -106,7 +119,8 @@ static bool take_memory(ws_scan *scan, int64_t nwindows, ws_error *err) {
     if (device->backend->search->cut_out) hold_windows(scan, nwindows, budget);
     if (scan->device_bytes <= budget)
         scan->device_memory = device->backend->alloc(device, scan->device_bytes);
-    if (!scan->device_memory) return ws_fail_budget(feed->run, "this search", scan->device_bytes, err);
+    if (!scan->device_memory)
+        return ws_fail_budget(feed->run, "this search", scan->device_bytes + others, err);
     carve(scan, scan->device_memory);
     return true;
 }
@@ -168,7 +182,8 @@ static void prepare_search(const ws_scan *scan, int p, ws_search_job *job) {
     job->pass = p;
     job->peaks = scan->peaks;
     job->npeaks = scan->npeaks;
-    job->capacity = PEAK_CAPACITY;
+    job->capacity = scan->capacity;
+    job->strong_snr = WS_STRONG_FLOORS * job->floor_snr;
     for (int band = 0; band < WS_BANDS; band++)
         job->band_delay[band] = (float)pass->band_delay[band];
     prepare_filters(scan, pass, job);
@@ -219,7 +234,7 @@ bool ws_scan_open(ws_scan *scan, int64_t from, int64_t to, ws_error *err) {
         device->backend->upload(device, WS_LANE_AHEAD, scan->resident.delays, scan->sweep->channel,
                                 scan->sweep->nchan * sizeof(double));
     device->backend->fill(device, WS_LANE_MAIN, scan->transpose.arena, WS_BYTE_ZERO, arena_bytes);
-    device->backend->fill(device, WS_LANE_MAIN, scan->npeaks, 0, sizeof *scan->npeaks);
+    device->backend->fill(device, WS_LANE_MAIN, scan->npeaks, 0, 2 * sizeof *scan->npeaks);
     device->backend->fill(device, WS_LANE_AHEAD, scan->live, 0,
                           (size_t)scan->live_cells * WS_BANDS * sizeof(int32_t));
     return true;
@@ -350,21 +365,23 @@ static bool upload_live(ws_scan *scan, const ws_model *model, ws_error *err) {
 static bool fetch_peaks(ws_scan *scan, bool *swamped, ws_error *err) {
     ws_device *device = scan->cleaner.feed.run->device;
     const ws_backend *backend = device->backend;
-    uint32_t count;
-    if (!backend->download(device, WS_LANE_MAIN, &count, scan->npeaks, sizeof count, err)) return false;
+    uint32_t counts[2];
+    if (!backend->download(device, WS_LANE_MAIN, counts, scan->npeaks, sizeof counts, err)) return false;
     scan->resident.first = first_kept(scan);
     ws_feed_release(&scan->cleaner.feed, scan->resident.first);
-    /* Which of too many were stored is a matter of timing, so none are kept. */
-    *swamped = count > PEAK_CAPACITY;
     scan->fetched.count = 0;
-    if (count && !*swamped) {
+    for (size_t list = 0; list < 2; list++) {
+        const size_t count = counts[list];
+        /* Which of too many were stored is a matter of timing, so none of that list are kept. */
+        *swamped |= count > scan->capacity;
+        if (!count || count > scan->capacity) continue;
         if (!WS_RESERVE(&scan->fetched, count)) return ws_fail_memory(err);
-        if (!backend->download(device, WS_LANE_MAIN, scan->fetched.items, scan->peaks,
-                               count * sizeof(ws_peak), err))
+        if (!backend->download(device, WS_LANE_MAIN, scan->fetched.items + scan->fetched.count,
+                               scan->peaks + list * scan->capacity, count * sizeof(ws_peak), err))
             return false;
-        scan->fetched.count = count;
+        scan->fetched.count += count;
     }
-    if (count) backend->fill(device, WS_LANE_MAIN, scan->npeaks, 0, sizeof count);
+    if (counts[0] || counts[1]) backend->fill(device, WS_LANE_MAIN, scan->npeaks, 0, sizeof counts);
     return true;
 }
 

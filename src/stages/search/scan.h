@@ -5,6 +5,9 @@
 #include "stages/search/resident.h"
 #include "stages/search/rings.h"
 
+/* In a flood of peaks, those this many times the floor are still kept. */
+#define WS_STRONG_FLOORS 4
+
 enum { WS_TIME_EXAMINE, WS_TIME_TRANSPOSE, WS_TIME_SUMS, WS_TIME_SEARCH, WS_SCAN_TIMERS };
 
 /* A pass's jobs, which keep its place. */
@@ -21,6 +24,7 @@ typedef struct {
     const ws_sweep *sweep;
     int64_t longest_sweep; /* samples */
     double floor_snr;
+    size_t host_bytes; /* that the rest of the search takes, which come out of a CPU's budget */
     ws_cleaner cleaner;
 
     ws_resident resident;
@@ -34,7 +38,7 @@ typedef struct {
     int32_t *live;
     int live_cells;
     ws_peak *peaks;
-    uint32_t *npeaks;
+    uint32_t *npeaks, capacity;
     WS_LIST(ws_peak) fetched;
     int64_t next, end_window; /* the next to search, and the end of those with data that matter */
     double seconds[WS_MAX_TIMERS], bytes[WS_SCAN_TIMERS], additions[WS_SCAN_TIMERS];
@@ -59,5 +63,6 @@ bool ws_scan_finished(const ws_scan *scan);
  * it and starts on this one. */
 bool ws_scan_advance(ws_scan *scan, ws_model **model, ws_events *peaks, bool *swamped, ws_error *err);
 
-/* Waits for the window in work and appends its peaks, unless there were too many to keep. */
+/* Waits for the window in work and appends its peaks, or only the strong ones if there were too many to keep.
+ */
 bool ws_scan_collect(ws_scan *scan, ws_events *peaks, bool *swamped, ws_error *err);
