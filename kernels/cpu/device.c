@@ -8,6 +8,7 @@
 #include "backend/devices.h"
 #include "core/run.h"
 #include "cpu/array.h"
+#include "cpu/coherent.h"
 #include "cpu/search.h"
 
 #define HUGE_PAGE ((size_t)2 << 20)
@@ -133,4 +134,5 @@ const ws_backend ws_cpu_backend = {
     .collect_time = collect_time,
     .search = &ws_cpu_search_kernels,
     .arrays = &ws_cpu_array_kernels,
+    .coherent = &ws_cpu_coherent_kernels,
 };

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cuda/array.cuh"
+#include "cuda/coherent.cuh"
 #include "cuda/search.cuh"
 
 extern "C" const ws_backend ws_cuda_backend;
@@ -257,4 +258,5 @@ extern "C" const ws_backend ws_cuda_backend = {
     .collect_time = collect_time,
     .search = &ws_gpu_search_kernels,
     .arrays = &ws_gpu_array_kernels,
+    .coherent = &ws_gpu_coherent_kernels,
 };

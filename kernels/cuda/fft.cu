@@ -37,7 +37,7 @@ Library load() {
     CUFFT_FUNCTIONS(RESOLVE)
     if (!library.loaded)
         ws_fail(&library.why_not,
-                "cannot load cuFFT (%s): add CUDA's libraries to LD_LIBRARY_PATH, or use :to \"cpu\"",
+                "cannot load cuFFT (%s): add CUDA's libraries to LD_LIBRARY_PATH, or work on the cpu",
                 dlerror());
     return library;
 }
@@ -68,6 +68,10 @@ bool make(cufftHandle handle, const ws_fft_shape *shape, size_t *work_bytes, ws_
 }
 
 } // namespace
+
+void ws_gpu_fft_load() {
+    cufft();
+}
 
 ws_fft_plan *ws_gpu_fft_plan(ws_device *device, const ws_fft_shape *shape, size_t *work_bytes,
                              ws_error *err) {

@@ -9,6 +9,8 @@ local opt, files = ws.params {
     { "min_snr", from = "stream:pulses" },
     { "max_width_s", from = "stream:pulses" },
     { "subbands", from = "stream:pulses" },
+    { "tsamp_s", "number", above = 0, help = "voltages only: time resolution to search at; 16e-6 unless given" },
+    { "nchan", "integer", min = 1, help = "voltages only: channels to cut them into; chosen unless given" },
     { "open", options_of = "ws.open" },
     { "mask", "path", help = "a mask file, or ranges in MHz such as 1200-1210,1525-1560" },
     { "clean", "boolean", default = true, help = "flatten the band or remove interference" },
@@ -32,15 +34,33 @@ if opt.report then
 end
 
 local obs = ws.open(files, opt.open)
-local data = opt.mask and obs:mask(opt.mask) or obs
-data = opt.clean and data:clean() or data
+local found
+if obs.header.voltages then
+  found = obs:coherent_pulses {
+    min_dm = opt.min_dm,
+    max_dm = opt.max_dm,
+    tsamp_s = opt.tsamp_s,
+    nchan = opt.nchan,
+    loss = opt.loss,
+    min_snr = opt.min_snr,
+    max_width_s = opt.max_width_s,
+    subbands = opt.subbands,
+    mask = opt.mask,
+    clean = opt.clean,
+  }
+elseif opt.tsamp_s or opt.nchan then
+  error("--tsamp-s and --nchan are for voltages; to overrule a header, use --open", 0)
+else
+  local data = opt.mask and obs:mask(opt.mask) or obs
+  data = opt.clean and data:clean() or data
 
-local plan = ws.dm_plan(obs, { min_dm = opt.min_dm, max_dm = opt.max_dm, loss = opt.loss })
-local found = data:dedisperse(plan):pulses {
-  min_snr = opt.min_snr,
-  max_width_s = opt.max_width_s,
-  subbands = opt.subbands,
-}
+  local plan = ws.dm_plan(obs, { min_dm = opt.min_dm, max_dm = opt.max_dm, loss = opt.loss })
+  found = data:dedisperse(plan):pulses {
+    min_snr = opt.min_snr,
+    max_width_s = opt.max_width_s,
+    subbands = opt.subbands,
+  }
+end
 
 found:save(name and name .. ".csv" or "-")
 if name and not ws.settings().quiet then

@@ -16,7 +16,7 @@
 -- the limits min, max, above and below. An optional argument may be left out before the options.
 --
 -- The tests run every example, in an empty folder, with `obs` (a short filterbank, also there as "beam.fil"),
--- `plan` and `found` defined.
+-- `plan`, `found` and `volts` (recorded voltages) defined.
 --
 -- Any module may add methods to any class without loading it. A module that declares something has one line in
 -- init.lua, and is loaded when a name is first missed. While it loads, it must not look up `ws.x` or a method:

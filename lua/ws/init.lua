@@ -8,6 +8,8 @@ return declare.library {
   "ws.search.clean",
   "ws.search.plan",
   "ws.search.pulses",
+  "ws.coherent",
+  "ws.coherent.search",
   "ws.table",
   "ws.table.query",
   "ws.load",

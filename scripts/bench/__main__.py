@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import mean, median
 
 import measure
+import voltages
 from score import Score, read_rows, score
 from workloads import WORKLOADS, Options, Workload
 
@@ -37,6 +38,7 @@ class Result:
 
 def parse_arguments() -> argparse.Namespace:
     listing = "\n".join(f"  {name:9}{workload.about}" for name, workload in WORKLOADS.items())
+    listing += f"\n  {'v':9}{voltages.ABOUT}"
     parser = argparse.ArgumentParser(
         "scripts/bench",
         description=__doc__,
@@ -61,7 +63,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--simulate", type=Path, default=BUILD / "tools/simulate")
     args = parser.parse_intermixed_args()
     for name in args.workloads:
-        if name.partition("=")[0] not in WORKLOADS:
+        if name != "v" and name.partition("=")[0] not in WORKLOADS:
             parser.error(f"no workload '{name}': see --help")
     if min(args.runs, args.peer_runs, args.threads) < 1:
         parser.error("--runs, --peer-runs and --threads must be at least 1")
@@ -217,7 +219,10 @@ def main() -> int:
     status = 0
     for word in args.workloads:
         try:
-            bench(args, word, results)
+            if word == "v":
+                voltages.bench(args)
+            else:
+                bench(args, word, results)
         except (measure.Failed, OSError) as failure:
             print(f"  FAILED: {failure}")
             status = 1

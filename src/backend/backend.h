@@ -6,6 +6,7 @@
 #include <stddef.h>
 
 #include "backend/array_kernels.h"
+#include "backend/coherent_kernels.h"
 #include "backend/search_kernels.h"
 #include "core/error.h"
 
@@ -66,6 +67,7 @@ struct ws_backend {
 
     const ws_search_kernels *search;
     const ws_array_kernels *arrays;
+    const ws_coherent_kernels *coherent;
 };
 
 #ifdef __cplusplus

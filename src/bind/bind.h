@@ -21,6 +21,7 @@
     X(search)                                                                                                \
     X(burst)                                                                                                 \
     X(canvas)                                                                                                \
+    X(coherent)                                                                                              \
     X(dynspec)                                                                                               \
     X(session)                                                                                               \
     X(stream)                                                                                                \

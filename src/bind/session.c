@@ -29,6 +29,8 @@ static struct {
     double opening_s;
     char *warnings[MAX_WARNINGS]; /* a ring of the latest */
     lua_Integer nwarnings;
+    bool once;             /* a warning is not shown again, */
+    lua_Integer once_from; /* if it was given since this one */
 } session = {
     .host_run = {.threads = 1,
                  .interrupted = &ws_session_interrupted,
@@ -41,8 +43,16 @@ static void on_progress(void *user, const char *task, double done_s, double tota
     ws_report_progress(task, done_s, total_s);
 }
 
+static bool is_repeat(const char *message) {
+    for (lua_Integer i = session.nwarnings - 1;
+         i >= session.once_from && i >= session.nwarnings - MAX_WARNINGS; i--)
+        if (session.warnings[i % MAX_WARNINGS] && strcmp(session.warnings[i % MAX_WARNINGS], message) == 0)
+            return true;
+    return false;
+}
+
 static void on_warning(void *user, const char *message) {
-    ws_report_warning(message);
+    if (!session.once || !is_repeat(message)) ws_report_warning(message);
     char **slot = &session.warnings[session.nwarnings++ % MAX_WARNINGS];
     free(*slot);
     *slot = strdup(message);
@@ -169,6 +179,13 @@ static int warn(lua_State *L) {
     return 0;
 }
 
+/* warn_once(on), around many searches of the same data */
+static int warn_once(lua_State *L) {
+    session.once = lua_toboolean(L, 1);
+    session.once_from = session.nwarnings;
+    return 0;
+}
+
 static int count_warnings(lua_State *L) {
     lua_pushinteger(L, session.nwarnings);
     return 1;
@@ -194,6 +211,7 @@ int ws_bind_session(lua_State *L) {
         {"list_devices", list_devices},
         {"note", note},
         {"warn", warn},
+        {"warn_once", warn_once},
         {"count_warnings", count_warnings},
         {"warnings_since", warnings_since},
         {NULL, NULL},

@@ -188,7 +188,8 @@ static int read_all(lua_State *L) {
     const ws_run *run = ws_stream_run(L, stream);
     const ws_header *header = &stream->header;
     const ws_array *array =
-        header->sampling == WS_INTENSITIES
+        header->all_stokes ? ws_push_array(L, WS_FLOAT32, 3, (int64_t[]){header->nsamp, 4, header->nchan})
+        : header->sampling == WS_INTENSITIES
             ? ws_push_array(L, WS_FLOAT32, 2, (int64_t[]){header->nsamp, header->nchan})
             : ws_push_array(L, WS_COMPLEX64, 3, (int64_t[]){header->nsamp, header->npol, header->nchan});
     ws_error err;

@@ -1,5 +1,6 @@
 /* What is known about an observation, or about a stream made from one. */
 #pragma once
+#include <stdbool.h>
 #include <stdint.h>
 
 #define WS_DISPERSION_CONSTANT (1 / 2.41e-4) /* s MHz^2 per pc cm^-3 */
@@ -31,10 +32,12 @@ typedef struct {
      * and -1 if it falls. The signal's 0 Hz is the channel's centre if complex, and if real the edge at
      * centre - sideband * chan_width_mhz / 2. */
     const int8_t *sidebands;
+    bool all_stokes; /* only from ws_stream_with_stokes: a time is [I, Q, U, V][channel] */
 } ws_header;
 
 /* The floats that a stream gives for each time: [channel], or for voltages [polarisation][channel][re, im].
  */
 static inline int64_t ws_floats_per_time(const ws_header *header) {
+    if (header->all_stokes) return (int64_t)4 * header->nchan;
     return header->sampling == WS_INTENSITIES ? header->nchan : (int64_t)2 * header->npol * header->nchan;
 }

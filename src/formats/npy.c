@@ -25,7 +25,8 @@ size_t ws_npy_header(char header[WS_NPY_HEADER_BYTES], const char *descr, int nd
 
 static void write_header(FILE *out, const ws_header *header, const ws_sample_format *format) {
     char text[WS_NPY_HEADER_BYTES];
-    fwrite(text, 1, ws_npy_header(text, "<f4", 2, (int64_t[]){header->nsamp, header->nchan}), out);
+    const int64_t shape[] = {header->nsamp, header->all_stokes ? 4 : header->nchan, header->nchan};
+    fwrite(text, 1, ws_npy_header(text, "<f4", header->all_stokes ? 3 : 2, shape), out);
 }
 
 const ws_writer ws_npy_writer = {.extension = ".npy", .write_header = write_header};

@@ -70,7 +70,7 @@ static void put_header(FILE *out, const ws_header *header, const ws_sample_forma
     put_pointing(out, header);
     put_int(out, "data_type", is_series ? WS_SIGPROC_SERIES : WS_SIGPROC_FILTERBANK);
     put_band(out, header);
-    put_int(out, "nifs", 1);
+    put_int(out, "nifs", header->all_stokes ? 4 : 1);
     put_int(out, "nbits", format->nbits);
     if (format->kind == WS_SAMPLE_SIGNED || (is_series && format->nbits == 8)) { /* riptide needs it there */
         put_text(out, "signed");
@@ -100,6 +100,7 @@ static bool check_filterbank(const ws_header *header, const char *path, ws_error
 
 static bool check_series(const ws_header *header, const char *path, ws_error *err) {
     if (!check_filterbank(header, path, err)) return false;
+    if (header->all_stokes) return ws_fail(err, "%s: a .tim cannot hold Stokes IQUV; save it as .fil", path);
     return header->nchan == 1 ||
            ws_fail(err,
                    "%s: a .tim holds one series but the stream has %d channels; dedisperse it at one DM "

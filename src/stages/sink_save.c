@@ -35,6 +35,7 @@ static bool write_header(saving *job, ws_error *err) {
 static bool write_block(void *user, int64_t first, int64_t count, float *block, ws_error *err) {
     saving *job = user;
     int64_t spectrum_bytes = job->encoding.format.product_bytes;
+    if (job->stream->header.all_stokes) first *= 4, count *= 4;
     int64_t misfits = ws_encode_in_place(&job->encoding, block, count);
     job->misfits += misfits;
     if (misfits && !job->encoding.centre) return ws_fail(err, "%s: the samples do not fit", job->path);
@@ -82,6 +83,8 @@ static bool check_nbits(const saving *job, int nbits, ws_error *err) {
     int nchan = job->stream->header.nchan;
     if (nbits < 1 || nbits > 32 || (nbits & (nbits - 1)))
         return ws_fail(err, "%s: nbits must be 1, 2, 4, 8, 16 or 32, not %d", job->path, nbits);
+    if (nbits < 32 && job->stream->header.all_stokes)
+        return ws_fail(err, "%s: Stokes IQUV is saved as 32-bit floats; leave out nbits", job->path);
     if (nbits < 32 && !job->writer->integers)
         return ws_fail(err, "%s: %s files are saved as 32-bit floats; leave out nbits", job->path,
                        job->writer->extension);

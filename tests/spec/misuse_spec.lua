@@ -40,6 +40,7 @@ local SWEEP = [=[
     if option then options[option] = junk else args[at] = junk end
     local self = declaration.class and SELF[declaration.class.name]
     self = declaration.title == "stream:pulses" and obs:dedisperse(plan) or self
+    self = (declaration.title:find "coherent" or declaration.title:find "detect") and ws.open "volts.dada" or self
     local ok, result = pcall(function()
       local result
       if self then result = declaration.call(self, table.unpack(args, 1, #declaration.args + 1))
@@ -66,6 +67,7 @@ describe("wrong values get a plain error from", function()
   setup(function()
     folder = support.tmpdir()
     require("support.fixtures").observation { path = folder .. "/beam.fil", nchan = 16, nsamp = 512, bursts = {} }
+    assert(os.rename(support.simulate("volts.dada", { "--nsamples", 4096 }), folder .. "/volts.dada"))
     local bursts = { { time_s = 0.2, dm = 50 } }
     require("support.fixtures").observation { path = folder .. "/burst.fil", nchan = 16, nsamp = 512, bursts = bursts }
   end)
@@ -73,6 +75,7 @@ describe("wrong values get a plain error from", function()
   for what, titles in pairs {
     streams = "ws.open stream:slice stream:downsample stream:mask stream:read stream:save",
     searches = "ws.dm_plan stream:clean stream:dedisperse stream:pulses",
+    voltages = "stream:coherent stream:detect",
     tables = "ws.table ws.load table:save table:filter table:sort table:head table:select table:with "
       .. "table:append table:join table:group ws.coincide",
     plots = "stream:plot table:plot plan:plot candidates:plot bandpass:plot array:plot burst:plot ws.burst "

@@ -36,7 +36,7 @@ end)
 
 describe("the example of", function()
   local SETUP = [[
-    obs = ws.open "beam.fil"
+    obs, volts = ws.open "beam.fil", ws.open "volts.dada"
     plan = ws.dm_plan(obs, {min_dm = 250, max_dm = 350})
     found = obs:clean():dedisperse(plan):pulses()
     local given = {obs = obs, plan = plan, found = found}
@@ -53,6 +53,7 @@ describe("the example of", function()
   setup(function()
     local folder = support.tmpdir()
     fixtures.observation { path = folder .. "/beam.fil", nsamp = 4000, bursts = { { time_s = 2.1 } } }
+    assert(os.rename(support.simulate("volts.dada", { "--nsamples", 1 << 19 }), folder .. "/volts.dada"))
     report = support.run({ "--quiet", "-e", SETUP, cwd = folder }).stderr
   end)
 

@@ -96,7 +96,7 @@ function support.simulate(name, options)
   local path = support.tmpfile(name)
   local result = support.exec { os.getenv "WHISTLER_SIMULATE", path, table.unpack(options) }
   assert(result.status == 0, result.stderr)
-  return path, support.read_csv((path:gsub("%.%w+$", ".csv")))
+  return path, not name:find "%.dada$" and support.read_csv((path:gsub("%.%w+$", ".csv"))) or nil
 end
 
 local gpu_present

@@ -8,7 +8,7 @@
 #include "simulate.h"
 
 static const char USAGE[] =
-    "usage: simulate OUT.fil|OUT.fits [options]\n"
+    "usage: simulate OUT.fil|OUT.fits|OUT.dada [options]\n"
     "Writes noise with known bursts as a SIGPROC filterbank or PSRFITS, and their list as OUT.csv.\n"
     "  --preset fast|parkes|small  4096, 1024 or 256 channels (parkes)\n"
     "  --nsamples N                (1048576)\n"
@@ -22,7 +22,11 @@ static const char USAGE[] =
     "  --snr SNR                   their ideal S/N (25)\n"
     "  --dm LOW HIGH               (50 to 98% of 5000, 2000 or 1000, by preset)\n"
     "  --width LOW_MS HIGH_MS      FWHM, uniform in its logarithm (0.1 10)\n"
-    "  --band-fraction F           the share of the band that each fills (1)\n";
+    "  --band-fraction F           the share of the band that each fills (1)\n"
+    "A .dada holds 8-bit complex voltages in two polarisations. Besides --nsamples and --seed it takes:\n"
+    "  --band CENTRE WIDTH         in MHz; a negative width is a lower sideband (1400 16)\n"
+    "  --impulse TIME_S DM ENERGY  its time at the band's centre, and its energy in samples of noise\n"
+    "  --no-noise\n";
 
 static const struct {
     const char *name;
@@ -100,6 +104,16 @@ static void parse_flag(char ***arg, options *opt, observation *obs) {
         opt->fwhm_s[1] = 1e-3 * NUMBER(1e-6, 1e4);
     } else if (IS("--band-fraction")) {
         opt->band_fraction = NUMBER(0, 1);
+    } else if (IS("--band")) {
+        obs->centre_mhz = NUMBER(1, 1e6);
+        obs->width_mhz = NUMBER(-obs->centre_mhz, obs->centre_mhz);
+    } else if (IS("--impulse") && obs->nbursts < MAX_BURSTS) {
+        burst *p = &obs->bursts[obs->nbursts++];
+        p->time_s = NUMBER(0, 1e7);
+        p->dm = NUMBER(1e-6, 1e5);
+        p->snr = NUMBER(0, 1e12);
+    } else if (IS("--no-noise")) {
+        obs->silent = true;
     } else if (IS("--help")) {
         fputs(USAGE, stdout);
         exit(0);
@@ -112,9 +126,10 @@ static void parse_flag(char ***arg, options *opt, observation *obs) {
 
 static const format *choose_format(const char *path, observation *obs) {
     const char *extension = path ? strrchr(path, '.') : NULL;
+    if (extension && strcmp(extension, ".dada") == 0) return &voltages_format;
     bool fits = extension && strcmp(extension, ".fits") == 0;
     if (!fits && !(extension && strcmp(extension, ".fil") == 0))
-        errx(WRONG_USE, "name an output ending in .fil or .fits: see --help");
+        errx(WRONG_USE, "name an output ending in .fil, .fits or .dada: see --help");
     if (obs->nbits & (obs->nbits - 1) || (fits && obs->nbits > 8))
         errx(WRONG_USE, "%s cannot have %d bits", path, obs->nbits);
     if (obs->npol != 1 && !(fits && obs->npol == 4))
@@ -209,7 +224,8 @@ static void write_data(const observation *obs, const format *f, const char *path
 int main(int argc, char **argv) {
     static burst bursts[2 * MAX_BURSTS];
     options opt = {.snr = 25, .dm = {50, NAN}, .fwhm_s = {1e-4, 1e-2}, .band_fraction = 1};
-    static observation obs = {.nsamples = 1 << 20, .nbits = 8, .npol = 1, .bursts = bursts};
+    static observation obs = {
+        .nsamples = 1 << 20, .nbits = 8, .npol = 1, .bursts = bursts, .centre_mhz = 1400, .width_mhz = 16};
     for (char **arg = argv + 1; *arg; arg++)
         parse_flag(&arg, &opt, &obs);
     const format *f = choose_format(opt.path, &obs);
@@ -217,6 +233,10 @@ int main(int argc, char **argv) {
     if (isnan(opt.dm[1])) opt.dm[1] = 0.98 * PRESETS[opt.preset].max_dm;
 
     random_init();
+    if (f == &voltages_format) {
+        write_data(&obs, f, opt.path);
+        return 0;
+    }
     place_bursts(&opt, &obs);
     if (opt.rfi) obs.rfi = interference_new(&obs);
     write_data(&obs, f, opt.path);

@@ -43,6 +43,9 @@ typedef struct {
     interference *rfi; /* or NULL */
     int nbits, npol;
     bool ascending;
+    /* Voltages have these and no `band`. Their bursts are impulses, with `snr` for energy. */
+    double centre_mhz, width_mhz;
+    bool silent;
 } observation;
 
 /* A file is a header, then rows that can be made in any order. */
@@ -54,7 +57,7 @@ typedef struct {
     void (*row)(const observation *obs, int64_t first, int nsamples, uint8_t *dst);
 } format;
 
-extern const format filterbank_format, psrfits_format;
+extern const format filterbank_format, psrfits_format, voltages_format;
 
 /* random.c. A draw depends only on the seed, its purpose and its index, so threads change nothing. */
 enum { DRAW_NOISE, DRAW_POLARISED, DRAW_BURSTS = DRAW_POLARISED + 3, DRAW_RFI, DRAW_SCALES };

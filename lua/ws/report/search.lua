@@ -89,18 +89,28 @@ local function add_list(html, found, figures)
   end
 end
 
----@param html string[]
 ---@param found table
----@param count integer
-local function add_figures(html, found, count)
-  local stream, constant = dynspec.with_channels(found.stream)
+---@param row table
+---@return userdata stream
+---@return number? dispersion_constant
+local function data_for(found, row)
+  local stream_of = tables.state(found).extra.stream_of -- a search of voltages has one for each coherent DM
+  local stream, constant = dynspec.with_channels(stream_of and stream_of(row) or found.stream)
   -- Cleaning may clip a bright burst, and would hide the interference that a false one came from.
   while streams.state(stream).steps[#streams.state(stream).steps].stage == "clean" do
     stream = streams.state(stream).input --[[@as userdata]]
   end
+  return stream, constant
+end
+
+---@param html string[]
+---@param found table
+---@param count integer
+local function add_figures(html, found, count)
   html[#html + 1] = ('<h2>Figures of the first %d</h2>\n<div class="figures">'):format(count)
   for i = 1, count do
     local row = found[i]
+    local stream, constant = data_for(found, row)
     row.dispersion_constant = constant
     local fig = burst_figure(stream, row, {}, TALL)
     fig.title = ("#%d · S/N %.1f · DM %.2f"):format(i, row.snr, row.dm)

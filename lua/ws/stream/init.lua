@@ -19,6 +19,8 @@ local headers = require "ws.stream.header"
 
 local streams = {}
 
+local with_stokes = require("ws.c.coherent").with_stokes
+
 ---@param stream userdata
 ---@return ws.StreamState
 function streams.state(stream)
@@ -285,7 +287,7 @@ declare.define {
   example = "obs:slice{to_s = 0.5}:read()",
   run = function(stream)
     require "ws.array"
-    return c.read(stream)
+    return c.read(with_stokes(stream))
   end,
 }
 
@@ -299,7 +301,7 @@ declare.define {
   example = 'obs:slice{to_s = 1}:save "first_second.fil"',
   run = function(stream, path, opt)
     files.refuse_input(path, streams.state(stream).inputs)
-    c.save(stream, path, opt.nbits or 0)
+    c.save(with_stokes(stream), path, opt.nbits or 0)
   end,
 }
 

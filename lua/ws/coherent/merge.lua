@@ -1,0 +1,56 @@
+-- Joins the candidates of several coherent trials. A burst also shows, smeared, in the trials beside its own.
+local search = require "ws.c.search"
+
+local merge = {}
+
+-- How far an echo may exceed the S/N of a smeared burst that fills the band: by a factor, since a burst may
+-- fill a ninth of it, and then by noise.
+local ECHO_FACTOR, ECHO_NOISE = 3, 4
+
+---@param bright table
+---@param faint table
+---@param sweep_s number across the band, for a DM of 1
+---@param channel_s number the same across the lowest channel
+---@return boolean
+local function explains(bright, faint, sweep_s, channel_s)
+  local smear_s = (faint.dm - bright.dm) * sweep_s
+  local reach_s = bright.width_s + faint.width_s + math.abs(faint.coherent_dm - bright.dm) * channel_s
+  local at_top = faint.time_s - bright.time_s
+  local at_bottom = at_top + smear_s
+  local touch = at_top * at_bottom <= 0 or math.min(math.abs(at_top), math.abs(at_bottom)) <= reach_s
+  local smeared_snr = bright.snr * math.sqrt(bright.width_s / (bright.width_s + math.abs(smear_s)))
+  return touch and faint.coherent_dm ~= bright.coherent_dm and faint.snr <= ECHO_FACTOR * smeared_snr + ECHO_NOISE
+end
+
+---The rows that no brighter one explains, by falling S/N.
+---@param rows table[]
+---@param h table the header of the streams that were searched
+---@param opt table the search's options
+---@return table[]
+function merge.distinct(rows, h, opt)
+  table.sort(rows, function(a, b)
+    return a.snr > b.snr or a.snr == b.snr and (a.time_s < b.time_s or a.time_s == b.time_s and a.dm < b.dm)
+  end)
+  local sweep_s, widest_s = search.DISPERSION_CONSTANT * (h.freq_lo_mhz ^ -2 - h.ref_freq_mhz ^ -2), h.tsamp_s
+  for _, row in ipairs(rows) do
+    widest_s = math.max(widest_s, row.width_s)
+  end
+  local channel_s = 2 * search.DISPERSION_CONSTANT * h.chan_width_mhz / h.freq_lo_mhz ^ 3
+  local cell_s = (opt.max_dm - opt.min_dm) * (sweep_s + channel_s) + 2 * widest_s -- beyond it, tracks cannot touch
+  local kept, cells = {}, {}
+  for _, row in ipairs(rows) do
+    local cell, explained = row.time_s // cell_s, false
+    for near = cell - 1, cell + 1 do
+      for _, bright in ipairs(cells[near] or {}) do
+        explained = explained or explains(bright, row, sweep_s, channel_s)
+      end
+    end
+    if not explained then
+      kept[#kept + 1], cells[cell] = row, cells[cell] or {}
+      table.insert(cells[cell], row)
+    end
+  end
+  return kept
+end
+
+return merge
