@@ -77,7 +77,8 @@ describe("PSRDADA", function()
   it("joins files in any order, and a missing one moves nothing", function()
     local a, b, c = part(0, 13), part(13, 30), part(43, 21)
     holds(open { c, a, b }, { 64, 2, 1 }, BYTES, pol_fastest, fixtures.signed)
-    holds(warns({ "46.9%", "1 gap" }, ws.open, { c, a }), { 64, 2, 1 }, BYTES, outside(13, 43, pol_fastest), fixtures.signed)
+    local gapped = warns({ "46.9%", "1 gap" }, ws.open, { c, a })
+    holds(gapped, { 64, 2, 1 }, BYTES, outside(13, 43, pol_fastest), fixtures.signed)
     holds(open { part(0, 20, { OBS_OVERLAP = 28 }), b }, { 43, 2, 1 }, BYTES, pol_fastest, fixtures.signed)
     fails({ "listed twice" }, ws.open, { a, b, a })
     fails({ "overlaps" }, ws.open, { part(0, 20), b })
@@ -130,8 +131,9 @@ describe("GUPPI raw", function()
   end
 
   it("gives every sample once, with and without DIRECTIO and OVERLAP", function()
+    local kinds = { {}, { DIRECTIO = "1" }, { OVERLAP = 8 }, { DIRECTIO = 1, OVERLAP = 8 }, { PKTFMT = "SIMPLE" } }
     for _, numbers in ipairs { { 0 }, { 0, 1 } } do
-      for _, keys in ipairs { {}, { DIRECTIO = "1" }, { OVERLAP = 8 }, { DIRECTIO = 1, OVERLAP = 8 }, { PKTFMT = "SIMPLE" } } do
+      for _, keys in ipairs(kinds) do
         local nsamp = 48 * #numbers - (keys.OVERLAP or 0) * (#numbers - 1)
         holds(open(file(blocks(numbers, keys))), { nsamp, 2, 4 }, BYTES, pol_fastest, fixtures.signed)
       end

@@ -28,7 +28,8 @@ describe("a stream of voltages", function()
 
   it("is refused by whatever needs intensities", function()
     local obs = open(dada())
-    for method, argument in pairs { clean = {}, downsample = {}, mask = "1390-1400", dedisperse = 10, pulses = {}, plot = {} } do
+    local calls = { clean = {}, downsample = {}, mask = "1390-1400", dedisperse = 10, pulses = {}, plot = {} }
+    for method, argument in pairs(calls) do
       fails({ ":coherent", ":detect" }, obs[method], obs, argument)
     end
     for _, action in ipairs { obs.bandpass, obs.timeseries, obs.spectrum, ws.dm_plan } do
@@ -104,7 +105,8 @@ describe("--open", function()
     local result = support.run { "info", path, "--open", "freqs_mhz=1400,1300, tsamp-s=1.25e-4,sideband=UL" }
     assert.same({ 0, "" }, { result.status, result.stderr })
     assert.matches("1299.998 to 1400.002 MHz.*both sidebands", result.stdout)
-    for text, words in pairs { ["npoll=2"] = "npol'", ["npol=3"] = "npol must", npol = "NAME=VALUE", ["mjd=1,mjd=2"] = "twice" } do
+    local wrong = { ["npoll=2"] = "npol'", ["npol=3"] = "npol must", npol = "NAME=VALUE", ["mjd=1,mjd=2"] = "twice" }
+    for text, words in pairs(wrong) do
       result = support.run { "search", path, "--open", text }
       assert.equal(2, result.status)
       assert.matches(words, result.stderr, 1, true)
@@ -140,10 +142,12 @@ describe("damaged voltages", function()
       for _ = 1, math.random(4) do
         local at = math.random(reach)
         at = not options and bytes:find("%d", at) or at
-        local new = options and string.char(math.random(0, 255)) or ("0123456789-e.9"):sub(math.random(14)):sub(1, math.random(2))
+        local digits = ("0123456789-e.9"):sub(math.random(14)):sub(1, math.random(2))
+        local new = options and string.char(math.random(0, 255)) or digits
         bytes = bytes:sub(1, at - 1) .. new .. bytes:sub(at + #new)
       end
-      local ok, obs = pcall(ws.open, support.write(path, round % 7 == 0 and bytes:sub(1, math.random(#bytes)) or bytes), options)
+      support.write(path, round % 7 == 0 and bytes:sub(1, math.random(#bytes)) or bytes)
+      local ok, obs = pcall(ws.open, path, options)
       if ok and obs.header.nsamp > 0 then
         local h = obs.header
         local span_s = math.min(h.nsamp, 3000) * h.tsamp_s

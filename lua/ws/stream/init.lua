@@ -153,7 +153,7 @@ declare.define {
     { "fch1_mhz", "number", above = 0, help = "centre of the first stored channel" },
     { "foff_mhz", "number", help = "signed step to the next channel" },
     { "pol_type", { "AABB", "AABBCRCI", "IQUV", "AA+BB" }, help = "what the polarisation products are" },
-    { "sideband", "string", help = "of voltages: `upper`, `lower`, or a letter for each recorded signal, as in `ULUL`" },
+    { "sideband", "string", help = "of voltages: `upper`, `lower`, or `U` or `L` for each recorded signal" },
     { "npol", "integer", min = 1, max = 2, help = "polarisations; VDIF and Mark 5B" },
     { "pol_order", { "fastest", "slowest" }, help = "how polarisation varies among the recorded signals" },
     { "freqs_mhz", "number[]", help = "each recorded signal's centre; VDIF and Mark 5B. Equal ones are polarisations" },
@@ -293,7 +293,7 @@ declare.define {
 
 declare.define {
   name = "stream:save",
-  help = "Write the samples as a filterbank (`.fil`), a time series (`.tim`), voltages (`.dada`) or a NumPy array (`.npy`).",
+  help = "Write the samples as a filterbank (`.fil`), a time series (`.tim`), voltages (`.dada`) or an array (`.npy`).",
   args = { { "path", "path", help = "the file; it appears whole or not at all" } },
   options = {
     { "nbits", "integer", min = 1, max = 32, help = "bits a sample, except in .npy; the stream's own unless given" },

@@ -45,7 +45,8 @@ static char *append_card(char *text, const char *card) {
 static bool read_header(const ws_part *part, int64_t offset, char *text, int64_t *end, ws_error *err) {
     char cards[CARDS_AT_ONCE][CARD], *at = text;
     int64_t available = (ws_infile_size(part->file) - offset) / CARD;
-    *end = *text = 0;
+    *end = 0;
+    *text = '\0';
     for (int64_t i = 0; i < available && i < MAX_CARDS; i++) {
         size_t bytes = CARD * (available - i < CARDS_AT_ONCE ? available - i : CARDS_AT_ONCE);
         if (i % CARDS_AT_ONCE == 0 && !ws_infile_read(part->file, offset + i * CARD, cards, bytes, err))
