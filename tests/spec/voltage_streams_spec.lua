@@ -91,6 +91,21 @@ describe("saving as PSRDADA", function()
     end
   end)
 
+  support.each_device(function(_, it)
+    it("keeps dedispersed voltages, in either sideband", function()
+      for _, width in ipairs { 16, -16 } do
+        local path = fixtures.file(fixtures.dada_header { BW = width }, fixtures.pack(BYTES, 0, 8192, { 0, 1 }))
+        local dedispersed = open(path):coherent { dm = 1, nchan = 4 }
+        local copy = resaved(dedispersed)
+        for _, key in ipairs { "freqs_mhz", "sidebands", "nsamp", "tsamp_s", "coherent_dm", "mjd" } do
+          assert.same(dedispersed.header[key], copy.header[key])
+        end
+        formats.equal(dedispersed, copy)
+        assert.is_true(copy:read():abs():mean() > 1)
+      end
+    end)
+  end)
+
   it("never replaces its input", function()
     local path = support.write(support.tmpfile "in.dada", support.read(dada()))
     local obs = open(path)
