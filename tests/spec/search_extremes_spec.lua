@@ -53,7 +53,8 @@ describe("a search", function()
     end)
 
     it("finds bursts whose tracks cross those of a bright pulsar", function()
-      local path = search.simulate(("--nsamples 32768 %s %s"):format(train(0.089, 8.3, 68, 300), train(1.313, 7, 500, 20)))
+      local sky = train(0.089, 8.3, 68, 300) .. " " .. train(1.313, 7, 500, 20)
+      local path = search.simulate("--nsamples 32768 " .. sky)
       local found = search.run(path, { max_dm = 1000 })
       for i = 1, 5 do
         search.match(found, { time_s = 1.313 * i, dm = 500 })
