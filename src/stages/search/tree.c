@@ -130,7 +130,9 @@ static bool add_surveys(ws_pass *pass, int first, double range) {
     for (int s = 0; s < nsurveys; s++) {
         const int from = first + ws_band_start(count, s, nsurveys),
                   to = first + ws_band_start(count, s + 1, nsurveys);
-        const int nrows = WS_MIN(to - from, WS_SURVEY_ROWS), step = (to - from) / nrows;
+        /* Parts of the band have few trials each, and too large a share of them would be surveyed. */
+        const int wanted = first ? WS_MAX((to - from) * WS_SURVEY_ROWS / SURVEY_TRIALS, 8) : WS_SURVEY_ROWS;
+        const int nrows = WS_MIN(to - from, wanted), step = (to - from) / nrows;
         const int start = from + (to - from - 1 - (nrows - 1) * step) / 2;
         const double *dms = pass->trial_dms.items + start;
         const double apart = (dms[(ptrdiff_t)(nrows - 1) * step] - dms[0]) * range / INDEPENDENT_SWEEP;
