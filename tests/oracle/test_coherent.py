@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,7 @@ np = pytest.importorskip("numpy")
 
 K = 1 / 2.41e-4
 SIGMA = 16
+MARK5B = "nchan = 8, npol = 1, nbits = 2, tsamp_s = 1 / 32e6, mjd = 56821"
 
 
 def whistler(device, script, cwd=None, flags=("--threads", "2")):
@@ -121,6 +123,32 @@ def test_voltages_match_to_1e_4_of_the_noise(device, tmp_path, case):
     wanted, wanted_freqs = data.reference(dm, split, blocks)
     np.testing.assert_allclose(freqs, wanted_freqs, rtol=1e-12)
     assert_close(got, wanted, SIGMA)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "dm"),
+    [
+        ("arecibo_puppi_j1810.raw", "", 0.05),
+        ("effelsberg_b2016.dada", "", 0.01),
+        ("vlba_b1957_2bit.vdif", "fch1_mhz = 1400, foff_mhz = 16, sideband = 'upper', npol = 2", 0.5),
+        ("wsrt_b1957_2bit.m5b", "fch1_mhz = 1400, foff_mhz = 16, sideband = 'upper', " + MARK5B, 0.5),
+    ],
+)
+def test_each_format_against_its_own_decoded_samples(device, tmp_path, name, options, dm):
+    path = Path(os.environ.get("WHISTLER_TEST_DATA", ""), "baseband", name)
+    if not path.exists():
+        pytest.skip(f"{name} is not in WHISTLER_TEST_DATA")
+    data, volts = Recording(tmp_path, nsamp=1), f"ws.open('{path}', {{{options}}})"
+    script = f"""v = {volts}; v:read():save "in.npy"; h = v.header
+      print(h.voltages, h.sidebands[1], h.chan_width_mhz, table.unpack(h.freqs_mhz))"""
+    result = whistler("cpu", script, tmp_path)
+    assert result.returncode == 0, result.stderr
+    sampling, sideband, width, *centres = result.stdout.split()
+    data.real, data.sideband, data.width = sampling == "real", 1 if sideband == "upper" else -1, float(width)
+    values = np.load(tmp_path / "in.npy").astype(complex)
+    data.values, data.centres = values.real if data.real else values, np.array(centres, float)
+    got, blocks, _ = data.run(device, f"{volts}:coherent{{dm = {dm}, nchan = {2 * len(centres)}}}")
+    assert_close(got, data.reference(dm, 2, blocks)[0], values.real.std())
 
 
 def test_blocks_join_as_one_long_transform_would(device, tmp_path):

@@ -1,3 +1,5 @@
+local fixtures = require "support.fixtures_voltages"
+local formats = require "support.formats"
 local support = require "support"
 
 local K = 1 / 2.41e-4
@@ -68,6 +70,43 @@ support.each_device(function(device, it)
     end)
   end)
 
+  describe("lost frames", function()
+    it("are flagged as far as the filter reaches, and move nothing after them", function()
+      local o, whole, holed = { ndim = 1, nbits = 2, nchan = 1, samples = 32, per_second = 250 }, {}, {}
+      for slot = 0, 399 do
+        local first, second = fixtures.vdif_frame(o, slot, 0, 0), fixtures.vdif_frame(o, slot, 1, 1)
+        whole[#whole + 1], holed[#holed + 1] = first .. second, (slot < 100 or slot >= 110) and first .. second or first
+      end
+      local function power(volts)
+        local detected = volts:coherent { dm = 20 }:detect()
+        return detected:read():reshape { 6400 }:totable(), detected:convolution()
+      end
+      local band = { tsamp_s = 1 / 8000, npol = 2, fch1_mhz = 50, sideband = "upper" }
+      local wanted = power(ws.open(fixtures.file(table.concat(whole)), band))
+      local got, reach = power(formats.warns({ "%" }, ws.open, fixtures.file(table.concat(holed)), band))
+      assert.near(K * 20 * (49.998 ^ -2 - 50 ^ -2), reach.after_s, 1 / 4000)
+      local from, to = 1600 - math.floor(4000 * reach.after_s + 0.5), 1760 + math.floor(4000 * reach.before_s + 0.5)
+      for t = 100, 6299 do
+        assert.equal(t >= from and t < to, got[t + 1] == 0, t)
+      end
+      assert.same({ table.unpack(wanted, 3000) }, { table.unpack(got, 3000) })
+    end)
+  end)
+
+  describe("dedispersed voltages that were saved", function()
+    it("can be taken on to a lower DM, but not cut up", function()
+      local path = simulate({ "--nsamples", 1 << 17, "--no-noise" }, { { 4e-3, 10, 5e4 } })
+      local copy = support.tmpfile "copy.dada"
+      ws.open(path):coherent { dm = 15 }:save(copy, { nbits = 32 })
+      local power = ws.open(copy):coherent { dm = 10 }:detect():read():reshape { 1 << 17 }
+      assert.equal(4e-3 * 16e6 + 1, power:argmax())
+      assert.near(1, power:max() / (2 * NOISE_POWER * 5e4), 0.02)
+      assert.error_matches(function()
+        ws.open(copy):coherent { dm = 10, nchan = 2 }
+      end, "wrong delays")
+    end)
+  end)
+
   describe("a DM that cannot fit the memory", function()
     it("is refused with the size and a way out that works", function()
       local path, out = simulate { "--nsamples", 1 << 21 }, support.tmpfile "out"
@@ -119,6 +158,25 @@ support.each_device(function(device, it)
         assert.is_true(row.snr > 0.55 * in_one_sample and row.snr < 1.1 * in_one_sample, row.snr / in_one_sample)
       end
       assert.is_true(support.exists(out .. ".html"))
+    end)
+
+    it("finds the same when trials can share only a piece of the recording at a time", function()
+      local bursts = { { 10, 20, 300 }, { 39.5, 170, 300 }, { 65, 100, 300 } }
+      local volts = ws.open(simulate({ "--band", 150, 0.1, "--nsamples", 7e6 }, bursts))
+      local options = { min_dm = 0, max_dm = 200, tsamp_s = 1.28e-3, max_width_s = 0.01, min_snr = 10 }
+      local whole, memory = volts:coherent_pulses(options), ws.settings().memory
+      finally(function()
+        ws.settings { memory = memory }
+      end)
+      ws.settings { memory = "28M" }
+      local plan = require("ws.coherent.plan").make(volts, options)
+      assert.is_true(plan.sharing == 2 and plan.piece_samples < plan.header.nsamp)
+      local pieces = volts:coherent_pulses(options)
+      assert.same({ #bursts, #bursts, whole.coverage.trials }, { #whole, #pieces, pieces.coverage.trials })
+      for i = 1, #bursts do
+        assert.near(whole[i].time_s, pieces[i].time_s, 1e-6)
+        assert.near(whole[i].snr, pieces[i].snr, 1e-2)
+      end
     end)
   end)
 

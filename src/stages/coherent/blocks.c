@@ -44,7 +44,8 @@ ws_reach ws_filter_reach(const ws_convolution *what, int recorded, double consta
     const double width = header->chan_width_mhz / what->split;
     const double bottom = header->freqs_mhz[recorded] - header->chan_width_mhz / 2,
                  centre = bottom + width / 2;
-    const double per_sample = fabs(constant_dm) / (header->tsamp_s * (double)ws_decimation(what));
+    const double per_sample =
+        fabs(constant_dm) * 1e6 * width; /* as the filter has it, whatever tsamp_s says */
     const double above = ws_delay_s(per_sample, centre, bottom + width);
     const double below = ws_delay_s(per_sample, bottom, centre);
     return constant_dm > 0 ? (ws_reach){above, below} : (ws_reach){below, above};
