@@ -118,13 +118,21 @@ static bool add_channel(parser *in, ws_error *err) {
     return true;
 }
 
+static bool take_rawdatafile(parser *in, ws_error *err) {
+    char text[WS_SIGPROC_MAX_TEXT];
+    const size_t prefix = strlen(WS_SIGPROC_COHERENT_DM);
+    if (!take_text(in, text, sizeof text, err)) return false;
+    if (isnan(in->values.refdm) && strncmp(text, WS_SIGPROC_COHERENT_DM, prefix) == 0)
+        in->values.refdm = strtod(text + prefix, NULL);
+    return true;
+}
+
 static bool take_value(parser *in, const struct keyword *key, ws_error *err) {
     ws_header *header = &in->part->header;
-    char unused[1];
     if (key->type == NOTHING) return true;
     if (strcmp(key->name, "source_name") == 0)
         return take_text(in, header->source, sizeof header->source, err);
-    if (key->type == TEXT) return take_text(in, unused, sizeof unused, err);
+    if (key->type == TEXT) return take_rawdatafile(in, err);
     if (!take_number(in, key->type, (double *)((char *)&in->values + key->offset), err)) return false;
     return key->offset != AT(fchannel) || add_channel(in, err);
 }

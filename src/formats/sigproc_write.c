@@ -64,6 +64,14 @@ static void put_pointing(FILE *out, const ws_header *header) {
     put_double(out, "src_dej", ws_sigproc_pack_angle(header->dec_deg));
 }
 
+/* Not as refdm, after which the `your` package finds the samples a byte late. */
+static void put_coherent_dm(FILE *out, double dm) {
+    char text[WS_SIGPROC_MAX_TEXT];
+    snprintf(text, sizeof text, WS_SIGPROC_COHERENT_DM "%.17g", dm);
+    put_text(out, "rawdatafile");
+    put_text(out, text);
+}
+
 static void put_header(FILE *out, const ws_header *header, const ws_sample_format *format, bool is_series) {
     double dm = isnan(header->dm) ? header->coherent_dm : header->dm;
     put_text(out, "HEADER_START");
@@ -78,7 +86,8 @@ static void put_header(FILE *out, const ws_header *header, const ws_sample_forma
     }
     put_double(out, "tstart", (double)header->mjd_day + (header->mjd_s + header->start_s) / 86400);
     put_double(out, "tsamp", header->tsamp_s);
-    if (is_series || dm != 0) put_double(out, "refdm", dm);
+    if (is_series) put_double(out, "refdm", dm);
+    if (!is_series && dm != 0) put_coherent_dm(out, dm);
     put_text(out, "HEADER_END");
 }
 
