@@ -38,6 +38,12 @@ describe("a search", function()
       end)
     end
 
+    it("lists a bright, narrow burst once in a few channels, each of which is a peak at any DM", function()
+      local burst = { time_s = 0.3, dm = 500, width_s = 0.001, snr = 150 }
+      local file = { nchan = 16, width_mhz = 30, nsamp = 4096, nbits = 32, header = { refdm = 500 }, bursts = { burst } }
+      search.finds(search.fixture(file, { max_dm = 2000 }), { burst })
+    end)
+
     it("is not put off by zeros that replace a quarter of the band now and then", function()
       local bursts = { { time_s = 1, snr = 15 }, { time_s = 2, snr = 15 }, { time_s = 3, snr = 15 } }
       local path = fixtures.observation {

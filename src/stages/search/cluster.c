@@ -57,11 +57,13 @@ static size_t first_from(const clustering *c, double time) {
 }
 
 /* The peaks that the event's echo can reach. Spread over a time T, it fades as the root of both widths over
- * T; in part of the band, T is that part of the difference in sweeps. */
+ * T; in part of the band, T is that part of the difference in sweeps. One channel's share never fades. */
 static void nearby(const clustering *c, const ws_event *event, double least, size_t *first, size_t *end) {
     const double widths = 2.2 * hypot(event->fwhm, c->widest);
     const double fades =
-        2.5 * event->snr * sqrt(event->fwhm * c->widest) / least * (c->owner->fit.fit_band ? 8 : 1);
+        event->snr > least * c->owner->fit.sweep->nchan
+            ? INFINITY
+            : 2.5 * event->snr * sqrt(event->fwhm * c->widest) / least * (c->owner->fit.fit_band ? 8 : 1);
     *first =
         first_from(c, event->time - WS_CLAMP((c->highest_dm - event->dm) * c->most_delay, 0, fades) - widths);
     *end =

@@ -56,13 +56,16 @@ double ws_echo(const ws_sweep *sweep, const ws_event *source, const ws_event *pr
     const double unit = sqrt(together / (4 * M_LN2));
     double apart[2], overlap = 0;
     if (count <= 0 || !tracks_meet(sweep, source, probe, first, first + count, unit, apart)) return 0;
+    /* However steeply the tracks cross, they can share a whole channel. */
+    const double closest = apart[0] * apart[1] < 0 ? 0 : WS_MIN(fabs(apart[0]), fabs(apart[1]));
+    const double least = exp(-closest * closest) * sweep->nsub / sweep->nchan;
     for (int part = 0; part < ECHO_PARTS; part++) {
         const int from = first + count * part / ECHO_PARTS, to = first + count * (part + 1) / ECHO_PARTS;
         if (from < to && tracks_meet(sweep, source, probe, from, to, unit, apart))
             overlap += (to - from) * mean_gaussian(apart[0], apart[1]);
     }
     const double bands = (source->end_sub - source->first_sub) * (probe->end_sub - probe->first_sub);
-    return source->snr * overlap * sqrt(2 * own * filter / (together * bands));
+    return source->snr * fmax(overlap, least) * sqrt(2 * own * filter / (together * bands));
 }
 
 double ws_spread(const ws_sweep *sweep, const ws_event *source, const ws_event *probe) {
