@@ -156,6 +156,20 @@ describe("noise", function()
       end)
     end
 
+    it("gives about as many candidates as a Gaussian has in the plan's trials and times", function()
+      local obs = ws.open((search.simulate "--nsamples 131072 --seed 6"))
+      local plan, points = ws.dm_plan(obs, { max_dm = 1000 }), 0
+      for _, segment in ipairs(plan.segments) do
+        points = points + segment.trials * obs.header.nsamp / segment.downsample
+      end
+      for snr, tail in pairs { [4.75] = 1.017e-6, [5] = 2.867e-7, [5.25] = 7.605e-8 } do
+        local count = #obs:clean():dedisperse(plan):pulses { min_snr = snr, floor_snr = snr }
+        -- A factor of three is an error of 4% in S/N.
+        local text = ("%d above %g, not about %.0f"):format(count, snr, points * tail)
+        assert(count > points * tail / 3 and count < 3 * points * tail, text)
+      end
+    end)
+
     for name, shared in pairs { ["in each channel"] = false, ["across the band"] = true } do
       it("that is red " .. name .. " neither floods the list nor hides a burst", function()
         local drift = {}
