@@ -151,12 +151,14 @@ def test_each_format_against_its_own_decoded_samples(device, tmp_path, name, opt
     assert_close(got, data.reference(dm, 2, blocks)[0], values.real.std())
 
 
-def test_blocks_join_as_one_long_transform_would(device, tmp_path):
+@pytest.mark.parametrize(("nchan", "limit"), [(4, 0.02), (64, 0.04)])
+def test_blocks_join_as_one_long_transform_would(device, tmp_path, nchan, limit):
     """Channels have sharp edges, whose ringing no finite margin holds in full."""
     data = Recording(tmp_path, nsamp=1 << 17)
-    got, _, _ = data.run(device, "v:coherent{dm = 2, nchan = 4}")
-    error = (got - data.convolve(data.values, 2, 4)[0])[2000:-2000]
-    assert np.sqrt(np.mean(abs(error) ** 2)) < 0.02 * SIGMA * np.sqrt(2)
+    got, _, _ = data.run(device, f"v:coherent{{dm = 2, nchan = {nchan}}}")
+    edge = 8000 // nchan
+    error = (got - data.convolve(data.values, 2, nchan)[0])[edge:-edge]
+    assert np.sqrt(np.mean(abs(error) ** 2)) < limit * SIGMA * np.sqrt(2)
 
 
 @pytest.mark.parametrize(("factor", "width"), [(1, 4.0), (5, -4.0), (64, 4.0), (1000, -4.0)])

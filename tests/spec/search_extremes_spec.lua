@@ -40,7 +40,8 @@ describe("a search", function()
 
     it("lists a bright, narrow burst once in a few channels, each of which is a peak at any DM", function()
       local burst = { time_s = 0.3, dm = 500, width_s = 0.001, snr = 150 }
-      local file = { nchan = 16, width_mhz = 30, nsamp = 4096, nbits = 32, header = { refdm = 500 }, bursts = { burst } }
+      local file = { nchan = 16, width_mhz = 30, nsamp = 4096, nbits = 32, bursts = { burst } }
+      file.header = { refdm = 500 }
       search.finds(search.fixture(file, { max_dm = 2000 }), { burst })
     end)
 
