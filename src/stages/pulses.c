@@ -24,7 +24,6 @@ typedef struct {
     const ws_header *header;
     ws_target target;
     ws_sweep sweep;
-    double most_delay;
     ws_passes passes;
     ws_input scanned, cut; /* each has its own readers */
     ws_scan scan;
@@ -48,7 +47,7 @@ static double seconds(const search *s, double sample) {
 
 static void plan_epochs(search *s, const ws_plan *plan) {
     const ws_windows *windows = &s->models.windows;
-    s->scan.longest_sweep = (int64_t)(s->most_delay * plan->options.max_dm);
+    s->scan.longest_sweep = (int64_t)(s->sweep.longest * plan->options.max_dm);
     s->margin = s->scan.longest_sweep + (256L << ws_count_levels(&s->passes));
     s->latency = ws_scan_latency(&s->passes);
     s->epoch_length = WS_MAX(EPOCH_MARGINS * s->margin, (int64_t)EPOCH_WINDOWS * windows->length);
@@ -62,9 +61,7 @@ static bool plan_passes(search *s, const ws_plan *plan, double window_s, int thr
     const ws_pulse_options *options = s->options;
     s->models.windows = ws_windows_for(s->header, fmax(window_s, WINDOW_WIDTHS * options->max_width_s));
     if (!ws_sweep_make(&s->sweep, s->header, plan->options.dispersion_constant)) return ws_fail_memory(err);
-    for (int sub = 0; sub < s->sweep.nsub; sub++)
-        s->most_delay = fmax(s->most_delay, s->sweep.sub[sub].most);
-    if (s->most_delay * plan->options.max_dm > MOST_SWEEP)
+    if (s->sweep.longest * plan->options.max_dm > MOST_SWEEP)
         return ws_fail(err, "DM %g sweeps over more than %.0f samples: lower max_dm, or :downsample",
                        plan->options.max_dm, MOST_SWEEP);
     bool ok = ws_passes_choose(&s->passes, s->header, plan, options->max_width_s, s->models.windows.length);
@@ -299,7 +296,7 @@ static void report(search *s, ws_pulses *found) {
                     .to_s = seconds(s, (double)target->to),
                     .min_dm = target->plan.options.min_dm,
                     .max_dm = target->plan.options.max_dm,
-                    .whole_sweep_dm = (double)(target->visible_to - target->visible_from) / s->most_delay,
+                    .whole_sweep_dm = (double)(target->visible_to - target->visible_from) / s->sweep.longest,
                     .masked_share = 1 - s->live_samples / samples,
                     .bad_samples = s->scan.cleaner.bad_samples,
                     .swamped = s->swamped.items,

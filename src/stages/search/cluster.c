@@ -28,7 +28,6 @@ typedef struct {
     peak_state *states;
     size_t *ranked; /* the unsettled, brightest first */
     size_t count, nranked;
-    double most_delay;
     double lowest_dm, highest_dm, widest;
     ws_events seeds;
     ws_pulse_list fresh; /* of this round */
@@ -59,15 +58,13 @@ static size_t first_from(const clustering *c, double time) {
 /* The peaks that the event's echo can reach. Spread over a time T, it fades as the root of both widths over
  * T; in part of the band, T is that part of the difference in sweeps. One channel's share never fades. */
 static void nearby(const clustering *c, const ws_event *event, double least, size_t *first, size_t *end) {
-    const double widths = 2.2 * hypot(event->fwhm, c->widest);
+    const double longest = c->owner->fit.sweep->longest, widths = 2.2 * hypot(event->fwhm, c->widest);
     const double fades =
         event->snr > least * c->owner->fit.sweep->nchan
             ? INFINITY
             : 2.5 * event->snr * sqrt(event->fwhm * c->widest) / least * (c->owner->fit.fit_band ? 8 : 1);
-    *first =
-        first_from(c, event->time - WS_CLAMP((c->highest_dm - event->dm) * c->most_delay, 0, fades) - widths);
-    *end =
-        first_from(c, event->time + WS_CLAMP((event->dm - c->lowest_dm) * c->most_delay, 0, fades) + widths);
+    *first = first_from(c, event->time - WS_CLAMP((c->highest_dm - event->dm) * longest, 0, fades) - widths);
+    *end = first_from(c, event->time + WS_CLAMP((event->dm - c->lowest_dm) * longest, 0, fades) + widths);
 }
 
 static bool is_explained(double snr, double echo) {
@@ -248,8 +245,6 @@ static bool open_clustering(clustering *c, ws_clusterer *clusterer, ws_event *pe
                       count,
                       .lowest_dm = INFINITY};
     if (!c->states || !c->ranked) return false;
-    double least;
-    ws_sweep_range(clusterer->fit.sweep, 0, clusterer->fit.sweep->nsub, &least, &c->most_delay);
     qsort(peaks, count, sizeof *peaks, by_time);
     for (size_t i = 0; i < count; i++) {
         c->ranked[i] = i;

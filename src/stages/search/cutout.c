@@ -43,10 +43,7 @@ static ws_span span_of(const ws_cutout *cutout, double least, double most) {
 }
 
 ws_span ws_cutout_span(const ws_cutout *cutout, const ws_sweep *sweep) {
-    double least = INFINITY, most = 0;
-    for (int s = 0; s < sweep->nsub; s++)
-        least = fmin(least, sweep->sub[s].least), most = fmax(most, sweep->sub[s].most);
-    return span_of(cutout, least, most);
+    return span_of(cutout, 0, sweep->longest);
 }
 
 /* One thread's spectra, and running sums along time of a strip of their channels. */

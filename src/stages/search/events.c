@@ -20,6 +20,7 @@ bool ws_sweep_make(ws_sweep *sweep, const ws_header *header, double dispersion_c
             sweep->sub[s].most = fmax(sweep->sub[s].most, sweep->channel[c]);
             sweep->sub[s].mean += sweep->channel[c] / (end - first);
         }
+        sweep->longest = fmax(sweep->longest, sweep->sub[s].most);
     }
     return true;
 }

@@ -9,6 +9,7 @@
 typedef struct {
     int nchan, nsub;
     double *channel;
+    double longest;
     double top_mhz;
     struct {
         double least, mean, most;

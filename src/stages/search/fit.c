@@ -225,10 +225,9 @@ static void blank_earlier(fitter *f, bool crossing) {
     const ws_cutout *cutout = f->profile.cutout;
     const ws_sweep *sweep = f->options->sweep;
     const ws_pulse_list *earlier = f->options->earlier;
-    double least, most;
-    ws_sweep_range(sweep, 0, sweep->nsub, &least, &most);
     for (const ws_pulse *other = earlier->items; other < earlier->items + earlier->count; other++) {
-        const double reach = fabs(other->event.dm - cutout->event.dm) * most + other->before + other->after;
+        const double reach =
+            fabs(other->event.dm - cutout->event.dm) * sweep->longest + other->before + other->after;
         if (fabs(other->event.time - cutout->event.time) < reach + cutout->nbins * cutout->bin &&
             merely_crosses(sweep, &other->event, &cutout->event) == crossing)
             ws_profile_blank(&f->profile, other);
