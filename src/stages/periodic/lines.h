@@ -1,0 +1,26 @@
+/* What a periodicity search takes and gives, whatever its method. */
+#pragma once
+#include <stdint.h>
+
+#include "core/list.h"
+
+/* Dedispersed series of one length and resolution, as floats in device memory, with no gaps. */
+typedef struct {
+    const float *samples; /* [series][stride] */
+    int count;
+    int64_t length, stride;
+    double tsamp_s;
+} ws_series_group;
+
+/* A local maximum of one trial's periodogram. */
+typedef struct {
+    double freq_hz; /* at the series' middle */
+    double dm, accel_m_s2;
+    double score;  /* the FFA's S/N, or the sum of normalised powers */
+    double log_p;  /* the natural log of the chance that noise scores as much at one given place */
+    double duty;   /* FFA: the boxcar's share of the period */
+    int harmonics; /* FFT: how many were summed */
+    int series;    /* within its group */
+} ws_line;
+
+typedef WS_LIST(ws_line) ws_lines;
