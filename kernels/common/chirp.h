@@ -1,17 +1,13 @@
 /* The arithmetic of coherent dedispersion (Hankins & Rickett 1975) and of detection. */
 #pragma once
 #include "backend/coherent_kernels.h"
+#include "common/elementary.h"
 #include "common/unpack.h"
 
-/* exp(2 pi i turns) for |turns| <= 0.5, to 3e-7, from the series of half the angle. It vectorises. */
+/* exp(2 pi i turns) for |turns| <= 0.5. */
 WS_SHARED ws_voltage ws_phasor(float turns) {
-    const float x = 3.14159265f * turns, q = x * x;
-    const float sine =
-        x +
-        x * q * (-1.f / 6 + q * (1.f / 120 + q * (-1.f / 5040 + q * (1.f / 362880 - q * (1.f / 39916800)))));
-    const float high = 1.f / 40320 + q * (-1.f / 3628800 + q * (1.f / 479001600));
-    const float cosine = 1 + q * (-0.5f + q * (1.f / 24 + q * (-1.f / 720 + q * high)));
-    const ws_voltage phasor = {cosine * cosine - sine * sine, 2 * sine * cosine};
+    const ws_angle angle = ws_turn(turns);
+    const ws_voltage phasor = {angle.cosine, angle.sine};
     return phasor;
 }
 
