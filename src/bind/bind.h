@@ -23,6 +23,7 @@
     X(canvas)                                                                                                \
     X(coherent)                                                                                              \
     X(dynspec)                                                                                               \
+    X(fits_table)                                                                                            \
     X(session)                                                                                               \
     X(stream)                                                                                                \
     X(summary)                                                                                               \

@@ -11,6 +11,7 @@ local suggest = require "ws.suggest"
 ---@field count integer
 ---@field inputs string[] the files that it came from, which saving must not replace
 ---@field extra? table
+---@field units? table<string, string> by column, as a FITS file gave them
 ---@field row_metatable? table tells the prompt the order of a row's names
 
 local tables = {}
@@ -103,6 +104,18 @@ local Table = tables.class {
         return { table.unpack(states[t].names) }
       end,
     },
+    {
+      "column_units",
+      "record",
+      help = "the units that a FITS file gave, by column",
+      get = function(t)
+        local state, units = states[t], {}
+        for _, name in ipairs(state.units and state.names or {}) do
+          units[name] = state.units[name]
+        end
+        return units
+      end,
+    },
   },
 }
 
@@ -125,6 +138,10 @@ end
 function tables.like(t, names, columns, count)
   local state, metatable = states[t], getmetatable(t)
   local new = { names = names, columns = columns, count = count, inputs = state.inputs, extra = state.extra }
+  for name, unit in pairs(state.units or {}) do
+    new.units = new.units or {}
+    new.units[name] = columns[name] and unit
+  end
   return tables.new(new, metatable.__derived_keep_class and metatable or nil)
 end
 
@@ -268,20 +285,23 @@ declare.define {
   end,
 }
 
-local ENCODERS = { csv = "ws.table.csv", npy = "ws.table.npy" }
+local ENCODERS = { csv = "ws.table.csv", fits = "ws.table.fits", npy = "ws.table.npy" }
 
 declare.define {
   name = "table:save",
-  help = "Write the table as `.csv`, or as `.npy` (a NumPy structured array). Numbers keep every digit.",
+  help = "Write the table as `.csv`, `.fits` or `.npy` (a NumPy structured array). Numbers keep every digit.",
   args = { { "path", "path", help = 'the file; "-" writes CSV to standard output' } },
+  options = {
+    { "units", "record", help = '`.fits`: by column, as `{flux = "Jy"}`; names such as `time_s` give their own' },
+  },
   example = 'found:save "candidates.csv"',
-  run = function(t, path)
+  run = function(t, path, opt)
     local files = require "ws.files"
     local encoder = ENCODERS[path == "-" and "csv" or files.extension(path)]
     if not encoder then
-      check.fail("%s: a table is saved as .csv or .npy", path)
+      check.fail("%s: a table is saved as .csv, .fits or .npy", path)
     end
-    local bytes = require(encoder).encode(states[t])
+    local bytes = require(encoder).encode(states[t], opt, path)
     if path == "-" then
       assert(io.stdout:write(bytes))
     else

@@ -1,0 +1,214 @@
+/* Tables in FITS files, which cfitsio reads and builds in memory. A column is {name, unit, form, values}. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "bind/bind.h"
+#include "formats/fits.h"
+
+enum { MAX_BYTES = 1 << 30, MAX_SPREAD = 256 };
+
+typedef struct {
+    fitsfile *fits;
+    ws_infile *file;
+    void *bytes;
+    size_t size;
+    int status;
+} memory_file;
+
+static int close_memory(lua_State *L) {
+    memory_file *memory = lua_touserdata(L, 1);
+    if (memory->fits) fits_close_file(memory->fits, &(int){0});
+    ws_infile_close(memory->file);
+    free(memory->bytes);
+    *memory = (memory_file){0};
+    return 0;
+}
+
+static memory_file *push_memory(lua_State *L) {
+    memory_file *memory = ws_new_object(L, "ws.fits_memory", sizeof *memory);
+    lua_toclose(L, -1);
+    return memory;
+}
+
+static void check_status(lua_State *L, const memory_file *memory, const char *path, const char *doing) {
+    ws_error err;
+    if (memory->status && !ws_fits_fail(path, doing, memory->status, &err)) ws_raise(L, &err);
+}
+
+/* The string stays valid as long as the table on top of the stack holds it. */
+static char *get_text(lua_State *L, const char *key) {
+    lua_getfield(L, -1, key);
+    char *text = (char *)lua_tostring(L, -1);
+    lua_pop(L, 1);
+    return text;
+}
+
+static void add_column(lua_State *L, memory_file *memory, int number) {
+    char key[FLEN_KEYWORD], *unit = get_text(L, "unit");
+    fits_insert_col(memory->fits, number, get_text(L, "name"), get_text(L, "form"), &memory->status);
+    fits_make_keyn("TUNIT", number, key, &memory->status);
+    if (unit) fits_write_key_str(memory->fits, key, unit, NULL, &memory->status);
+}
+
+static void write_values(lua_State *L, memory_file *memory, int number, lua_Integer count) {
+    const char *form = get_text(L, "form");
+    const char kind = form[strlen(form) - 1];
+    lua_getfield(L, -1, "values");
+    if (kind == 'D') {
+        double *values = lua_newuserdatauv(L, (size_t)count * sizeof *values, 0);
+        for (lua_Integer row = 0; row < count; row++, lua_pop(L, 1))
+            values[row] = (lua_rawgeti(L, -2, row + 1), lua_tonumber(L, -1));
+        fits_write_col_dbl(memory->fits, number, 1, 1, count, values, &memory->status);
+        lua_pop(L, 1);
+    }
+    for (lua_Integer row = 1; kind != 'D' && row <= count; row++, lua_pop(L, 1)) {
+        lua_rawgeti(L, -1, row);
+        if (kind == 'A')
+            fits_write_col_str(memory->fits, number, row, 1, 1, &(char *){(char *)lua_tostring(L, -1)},
+                               &memory->status);
+        else if (kind == 'L')
+            fits_write_col_log(memory->fits, number, row, 1, 1, &(char){(char)lua_toboolean(L, -1)},
+                               &memory->status);
+        else
+            fits_write_col_lnglng(memory->fits, number, row, 1, 1, &(LONGLONG){lua_tointeger(L, -1)},
+                                  &memory->status);
+    }
+    lua_pop(L, 1);
+}
+
+/* encode(path, columns, rows): the file's bytes */
+static int encode(lua_State *L) {
+    const char *path = luaL_checkstring(L, 1);
+    const int ncolumns = (int)luaL_len(L, 2);
+    const lua_Integer count = luaL_checkinteger(L, 3);
+    LONGLONG end = 0;
+    memory_file *memory = push_memory(L);
+    fits_create_memfile(&memory->fits, &memory->bytes, &memory->size, 1 << 20, realloc, &memory->status);
+    check_status(L, memory, path, "make a FITS table");
+    fits_create_tbl(memory->fits, BINARY_TBL, 0, 0, NULL, NULL, NULL, "TABLE", &memory->status);
+    for (int number = 1; number <= ncolumns; number++, lua_pop(L, 1))
+        lua_rawgeti(L, 2, number), add_column(L, memory, number);
+    fits_insert_rows(memory->fits, 0, count, &memory->status);
+    for (int number = 1; number <= ncolumns && !memory->status; number++, lua_pop(L, 1))
+        lua_rawgeti(L, 2, number), write_values(L, memory, number, count);
+    fits_flush_file(memory->fits, &memory->status);
+    fits_get_hduaddrll(memory->fits, NULL, NULL, &end, &memory->status);
+    check_status(L, memory, path, "make a FITS table");
+    lua_pushlstring(L, memory->bytes, (size_t)end);
+    return 1;
+}
+
+static void open_table(lua_State *L, memory_file *memory, const char *path, const char *extension) {
+    ws_error err;
+    char kind[FLEN_VALUE];
+    if (!(memory->file = ws_infile_open(path, &err))) ws_raise(L, &err);
+    memory->size = (size_t)ws_infile_size(memory->file);
+    if (memory->size > MAX_BYTES)
+        ws_raisef(L, "%s is over 1 GiB, the limit for a table; for an observation, use ws.open", path);
+    if (!(memory->bytes = calloc(memory->size + WS_FITS_BLOCK, 1))) ws_raisef(L, "%s: out of memory", path);
+    if (!ws_infile_read(memory->file, 0, memory->bytes, memory->size, &err)) ws_raise(L, &err);
+    if (strncmp(memory->bytes, "SIMPLE  =", 9) != 0) ws_raisef(L, "%s is not a FITS file", path);
+    fits_open_memfile(&memory->fits, "table", READONLY, &memory->bytes, &memory->size, 0, NULL,
+                      &memory->status);
+    check_status(L, memory, path, "read its FITS header");
+    ws_fits_text(memory->fits, "FITSTYPE", kind, sizeof kind);
+    if (!extension && strcmp(kind, "PSRFITS") == 0)
+        ws_raisef(L, "%s is PSRFITS: use ws.open, or name one of its tables with `extension`", path);
+    if (!ws_fits_find_table(memory->fits, memory->file, extension, &err)) ws_raise(L, &err);
+}
+
+typedef struct {
+    int number, type;
+    LONGLONG repeat;
+    char *text; /* room for one cell */
+} stored_column;
+
+static void push_cell(lua_State *L, memory_file *memory, const stored_column *column, LONGLONG row,
+                      LONGLONG element) {
+    fitsfile *fits = memory->fits;
+    int number = column->number, any_null = 0, *status = &memory->status;
+    char null = 0, truth = 0, *text = column->text;
+    LONGLONG whole = 0;
+    double real = 0;
+    if (column->type == TSTRING) {
+        fits_read_col_str(fits, number, row, 1, 1, "", &text, &any_null, status);
+        lua_pushstring(L, *status || strcmp(text, " ") == 0 ? "" : text);
+    } else if (column->type == TLOGICAL) {
+        fits_read_col_log(fits, number, row, element, 1, 0, &truth, &any_null, status);
+        lua_pushboolean(L, truth);
+    } else if (column->type == TFLOAT || column->type == TDOUBLE || column->type == TULONGLONG) {
+        /* With checks for nulls, cfitsio would take infinities for them too. */
+        int kind = 0, stored = 0;
+        fits_get_hdu_type(fits, &kind, status);
+        fits_get_coltype(fits, number, &stored, NULL, NULL, status);
+        bool ieee = kind == BINARY_TBL && (stored == TFLOAT || stored == TDOUBLE);
+        fits_read_col_dbl(fits, number, row, element, 1, ieee ? 0 : NAN, &real, &any_null, status);
+        lua_pushnumber(L, real);
+    } else {
+        fits_read_colnull(fits, TLONGLONG, number, row, element, 1, &whole, &null, &any_null, status);
+        null ? lua_pushnumber(L, NAN) : lua_pushinteger(L, whole);
+    }
+}
+
+static void set_keyed_text(lua_State *L, fitsfile *fits, const char *field, const char *root, int number) {
+    char key[FLEN_KEYWORD], text[FLEN_VALUE];
+    snprintf(key, sizeof key, "%s%d", root, number);
+    ws_fits_text(fits, key, text, sizeof text);
+    ws_set_string(L, field, text);
+}
+
+/* Pushes {name, unit, values...}: a list for each element of a cell, and none if Lua cannot hold them. */
+static void push_column(lua_State *L, memory_file *memory, int number, LONGLONG rows) {
+    stored_column column = {.number = number};
+    LONGLONG width = 0;
+    fits_get_eqcoltypell(memory->fits, number, &column.type, &column.repeat, &width, &memory->status);
+    lua_newtable(L);
+    set_keyed_text(L, memory->fits, "name", "TTYPE", number);
+    set_keyed_text(L, memory->fits, "unit", "TUNIT", number);
+    const bool is_text = column.type == TSTRING;
+    if (memory->status || column.type <= TBIT || column.type == TCOMPLEX || column.type == TDBLCOMPLEX ||
+        column.repeat > (is_text ? MAX_BYTES : MAX_SPREAD) || width > MAX_BYTES)
+        return;
+    column.text = lua_newuserdatauv(L, (size_t)(column.repeat + width) + FLEN_VALUE, 0);
+    for (LONGLONG element = 1; element <= column.repeat && (element == 1 || !is_text); element++) {
+        lua_createtable(L, (int)rows, 0);
+        for (LONGLONG row = 1; row <= rows && !memory->status; row++) {
+            push_cell(L, memory, &column, row, element);
+            lua_rawseti(L, -2, row);
+        }
+        lua_rawseti(L, -3, element);
+    }
+    lua_pop(L, 1);
+}
+
+/* read(path, extension or nil): columns, rows */
+static int read_table(lua_State *L) {
+    const char *path = luaL_checkstring(L, 1), *extension = luaL_optstring(L, 2, NULL);
+    LONGLONG rows = 0, first_byte = 0;
+    int ncolumns = 0;
+    memory_file *memory = push_memory(L);
+    open_table(L, memory, path, extension);
+    fits_get_num_rowsll(memory->fits, &rows, &memory->status);
+    fits_get_num_cols(memory->fits, &ncolumns, &memory->status);
+    fits_get_hduaddrll(memory->fits, NULL, &first_byte, NULL, &memory->status);
+    const double bytes = (double)rows * fmax(1, ws_fits_number(memory->fits, "NAXIS1"));
+    if ((double)first_byte + bytes > (double)ws_infile_size(memory->file)) memory->status = END_OF_FILE;
+    lua_newtable(L);
+    for (int number = 1; number <= ncolumns && !memory->status; number++) {
+        push_column(L, memory, number, rows);
+        lua_rawseti(L, -2, number);
+    }
+    check_status(L, memory, path, "read its table");
+    lua_pushinteger(L, rows);
+    return 2;
+}
+
+int ws_bind_fits_table(lua_State *L) {
+    static const luaL_Reg functions[] = {{"encode", encode}, {"read", read_table}, {NULL, NULL}};
+    static const luaL_Reg release[] = {{"__close", close_memory}, {"__gc", close_memory}, {NULL, NULL}};
+    luaL_newmetatable(L, "ws.fits_memory");
+    luaL_setfuncs(L, release, 0);
+    luaL_newlib(L, functions);
+    return 1;
+}
