@@ -83,6 +83,16 @@ local function load_all()
   until not load_next()
 end
 
+---Loads the library's modules in turn until one of them sets `registry[key]`, and returns that.
+---@param registry table
+---@param key any
+---@return any
+function declare.load_until(registry, key)
+  while registry[key] == nil and load_next() do
+  end
+  return registry[key]
+end
+
 ---@param name string
 ---@return ws.Class
 local function class_named(name)

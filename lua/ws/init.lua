@@ -16,6 +16,7 @@ return declare.library {
   "ws.search.coincide",
   "ws.params",
   "ws.script",
+  "ws.sched",
   "ws.show",
   "ws.help",
   "ws.shell.history",

@@ -8,13 +8,13 @@ local settings = {}
 
 local UNITS = { [""] = 1, K = 1 << 10, M = 1 << 20, G = 1 << 30, T = 1 << 40 }
 
-local current = { device = "auto", threads = system.cores(), workers = 1, memory = 0, quiet = false }
+local current = { device = "auto", threads = system.cores(), workers = 0, memory = 0, quiet = false }
 
 ---@type ws.Parameter[]
 settings.OPTIONS = {
   { "device", "string", help = "auto (at first), cpu, gpu or gpu:N" },
   { "threads", "integer", min = 1, max = 4096, help = "CPU threads; at first, the cores this process may use" },
-  { "workers", "integer", min = 1, max = 4096, help = "worker processes; recorded, and not yet used" },
+  { "workers", "integer", min = 0, max = 4096, help = "worker processes for each GPU, or for the CPU; 0 chooses" },
   { "memory", "string|number", help = "cap on working buffers, such as 2G or 500M; 0 for what is free" },
   { "quiet", "boolean", help = "hide progress and notes, but not warnings" },
 }

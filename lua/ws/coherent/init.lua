@@ -35,6 +35,10 @@ local function dedisperse(stream, dm, opt)
   return streams.derive(stream, step, make, { label = ("coherent at DM %.7g"):format(dm) })
 end
 
+streams.stage("coherent", function(input, step)
+  return dedisperse(input, step.dm, step)
+end)
+
 ---@param stream userdata
 ---@return userdata
 local function warn_if_all_flagged(stream)
@@ -97,21 +101,49 @@ local function samples_to_average(h, tsamp_s)
   return factor
 end
 
+---Of trials that are detected together, the DM with the longest filter, which sets the blocks of them all.
+---@param inputs userdata[]
+---@return number?
+local function widest_dm(inputs)
+  local recording = inputs[2] and streams.state(inputs[1]).input
+  local widest = recording and streams.values(recording).coherent_dm
+  local recorded = widest
+  for _, input in ipairs(recording and inputs or {}) do
+    local dm = streams.values(input).coherent_dm
+    widest = math.abs(dm - recorded) > math.abs(widest - recorded) and dm or widest
+  end
+  return widest
+end
+
+---@param inputs userdata[]
+---@param factor integer
+---@param stokes string
+---@return userdata[]
+local function detect_together(inputs, factor, stokes)
+  local detected, widest = c.detect(inputs, factor, stokes == "IQUV"), widest_dm(inputs)
+  local blocks = c.convolution(detected[1])
+  for i, stream in ipairs(detected) do
+    local step = { stage = "detect", factor = factor, stokes = stokes }
+    step.blocks = { blocks.length, blocks.lead, blocks.step }
+    step.widest_dm = widest ~= streams.values(inputs[i]).coherent_dm and widest or nil
+    streams.derive(inputs[i], step, function()
+      return stream
+    end, { label = "detect " .. stokes })
+  end
+  return detected
+end
+
+streams.stage("detect", function(input, step)
+  local state = streams.state(input)
+  local widest = step.widest_dm and dedisperse(state.input, step.widest_dm, state.steps[#state.steps])
+  return detect_together({ input, widest }, step.factor, step.stokes)[1]
+end)
+
 ---@param inputs userdata[]
 ---@param opt table
 ---@return userdata[]
 local function detect(inputs, opt)
-  local factor = samples_to_average(streams.values(inputs[1]), opt.tsamp_s)
-  local detected = c.detect(inputs, factor, opt.stokes == "IQUV")
-  local blocks = c.convolution(detected[1])
-  for i, stream in ipairs(detected) do
-    local step = { stage = "detect", factor = factor, stokes = opt.stokes }
-    step.blocks = { blocks.length, blocks.lead, blocks.step } -- the highest DM of those that share sets them
-    streams.derive(inputs[i], step, function()
-      return stream
-    end, { label = "detect " .. opt.stokes })
-  end
-  return detected
+  return detect_together(inputs, samples_to_average(streams.values(inputs[1]), opt.tsamp_s), opt.stokes)
 end
 
 ---@type ws.Parameter[]

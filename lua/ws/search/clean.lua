@@ -3,6 +3,10 @@ local c = require "ws.c.search"
 local declare = require "ws.declare"
 local streams = require "ws.stream"
 
+local clean = streams.stage("clean", function(input, step)
+  return streams.derive(input, step, c.clean)
+end)
+
 declare.define {
   name = "stream:clean",
   help = "Bring each channel to zero mean and unit variance, and remove interference. Masked samples read as 0.",
@@ -25,6 +29,6 @@ declare.define {
       streams.need_channels(stream, "stream:clean")
     end
     opt.stage, opt.threshold, opt.window_s = "clean", opt.threshold + 0.0, opt.window_s + 0.0
-    return streams.derive(stream, opt, c.clean)
+    return clean(stream, opt)
   end,
 }

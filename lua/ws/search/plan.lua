@@ -99,6 +99,15 @@ local DISPERSION_CONSTANT = {
   help = "in s MHz^2 per pc cm^-3",
 }
 
+---@param stream userdata
+---@param options table
+---@return table
+local function chosen_plan(stream, options)
+  local plan = new_plan(stream, options, c.make_plan(stream, options))
+  extra(plan).description = { options = options, stream = streams.state(stream).steps }
+  return plan
+end
+
 declare.define {
   name = "dm_plan",
   help = "Choose the DMs to try, and their time resolution, so that no pulse loses more than a stated share "
@@ -129,9 +138,7 @@ declare.define {
     for name, value in pairs(opt) do
       opt[name] = value + 0.0 -- so that 100 and 100.0 describe one plan
     end
-    local plan = new_plan(stream, opt, c.make_plan(stream, opt))
-    extra(plan).description = { options = opt, stream = streams.state(stream).steps }
-    return plan
+    return chosen_plan(stream, opt)
   end,
 }
 
@@ -147,6 +154,33 @@ local function listed_plan(stream, dms, constant)
   local plan = new_plan(stream, options, c.list_plan(dms, constant))
   extra(plan).description = { options = options, dms = format.copy(plan.dm) }
   return plan
+end
+
+---@param stream userdata
+---@param plan table
+---@return userdata
+local function dedisperse(stream, plan)
+  local function make(input)
+    return c.dedisperse(input, extra(plan).handle)
+  end
+  return streams.derive(stream, { stage = "dedisperse", plan = extra(plan).description }, make, { plan = plan })
+end
+
+streams.stage("dedisperse", function(input, step)
+  local plan = step.plan
+  if plan.dms then
+    return dedisperse(input, listed_plan(input, plan.dms, plan.options.dispersion_constant))
+  end
+  return dedisperse(input, chosen_plan(streams.rebuild(plan.stream), plan.options))
+end)
+
+function Plan.__pack(plan)
+  return { stream = extra(plan).stream, options = extra(plan).options, dms = extra(plan).description.dms }
+end
+
+function Plan.__unpack(plan)
+  return plan.dms and listed_plan(plan.stream, plan.dms, plan.options.dispersion_constant)
+    or chosen_plan(plan.stream, plan.options)
 end
 
 declare.define {
@@ -173,10 +207,6 @@ declare.define {
       check.fail "stream:dedisperse: this stream is already dedispersed"
     end
     local constant = opt.dispersion_constant or c.DISPERSION_CONSTANT
-    plan = plan or listed_plan(stream, type(dms) == "number" and { dms } or dms, constant)
-    local function make(input)
-      return c.dedisperse(input, extra(plan).handle)
-    end
-    return streams.derive(stream, { stage = "dedisperse", plan = extra(plan).description }, make, { plan = plan })
+    return dedisperse(stream, plan or listed_plan(stream, type(dms) == "number" and { dms } or dms, constant))
   end,
 }

@@ -175,6 +175,9 @@ return function(argv)
   if command and status ~= 2 and (command.interactive or not (command.script or command.code[1])) then
     status = require("ws.shell.prompt").run(command.interactive)
   end
+  if package.loaded["ws.sched.run"] then
+    status = require("ws.sched.run").finish(status)
+  end
   if package.loaded["ws.profile"] then
     require("ws.profile").report()
   end

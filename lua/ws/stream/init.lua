@@ -1,6 +1,10 @@
 -- Streams. A stream's description is a list of steps, each plain data such as {stage = "slice", first = 0, ...}
 -- that says all that the stage was given. To add a stage, declare a method whose `run` returns
--- streams.derive(input, step, c_function).
+-- streams.derive(input, step, c_function), and tell streams.stage how to repeat that from the step alone:
+--
+--   streams.stage("zap", function(input, step) return streams.derive(input, step, c.zap) end)
+--
+-- The module must be listed in ws/init.lua. A source is a stage whose input is nil; see streams.source.
 local c = require "ws.c.stream"
 local check = require "ws.check"
 local declare = require "ws.declare"
@@ -18,6 +22,8 @@ local headers = require "ws.stream.header"
 ---@field header? table
 
 local streams = {}
+
+local VERSION = 1
 
 local with_stokes = require("ws.c.coherent").with_stokes
 
@@ -62,6 +68,49 @@ function streams.derive(input, step, make, more)
   return (debug.setuservalue(stream, state, 1))
 end
 
+---Gives a stream that has no input its state.
+---@param stream userdata
+---@param step table with `files`, a list of ws.FileIdentity, which may be empty
+---@param label string
+---@return userdata
+function streams.source(stream, step, label)
+  local inputs = {}
+  for i, file in ipairs(step.files) do
+    inputs[i] = file.path
+  end
+  return (debug.setuservalue(stream, { steps = { step }, inputs = inputs, label = label }, 1))
+end
+
+local stages = {} ---@type table<string, function>
+
+---Says how a stage is made again from its step, which must come out unchanged. Returns `repeat_step`.
+---@generic F: fun(input: any, step: table): userdata
+---@param name string
+---@param repeat_step F
+---@return F
+function streams.stage(name, repeat_step)
+  stages[name] = repeat_step
+  return repeat_step
+end
+
+---The stream that a description describes. Raises if one of its files has changed since.
+---@param description table a stream's `description`, or its list of steps
+---@return userdata
+function streams.rebuild(description)
+  if (description.version or VERSION) > VERSION then
+    check.fail("this stream was described by a newer whistler, in version %s of the format", description.version)
+  end
+  local stream
+  for _, step in ipairs(description) do
+    declare.load_until(stages, step.stage)
+    if not stages[step.stage] then
+      check.fail("this whistler has no stage named %s", check.describe(step.stage))
+    end
+    stream = stages[step.stage](stream, format.copy(step))
+  end
+  return stream or check.fail "a stream's description needs at least one step"
+end
+
 ---Raises, saying how to get intensities, if the stream holds voltages.
 streams.need_intensities = c.need_intensities
 
@@ -77,7 +126,7 @@ end
 ---@param stream userdata
 ---@return table
 local function describe(stream)
-  return { version = 1, table.unpack(streams.state(stream).steps) }
+  return { version = VERSION, table.unpack(streams.state(stream).steps) }
 end
 
 ---Text that is equal for two streams only if they hold the same samples.
@@ -141,6 +190,34 @@ function Stream.__tostring(stream)
   return format.block(format.printable(title), rows)
 end
 
+---@param paths string[]
+---@param step table ws.open's options
+---@return userdata
+local function open(paths, step)
+  local stream = c.open(paths, step)
+  step.stage, step.files = "open", {}
+  for i, name in ipairs(paths) do
+    step.files[i] = files.identity(name)
+  end
+  table.sort(step.files, function(a, b)
+    return a.path < b.path
+  end)
+  local label = #paths == 1 and paths[1] or ("%s and %s"):format(paths[1], format.count(#paths - 1, "more file"))
+  return streams.source(stream, step, label)
+end
+
+streams.stage("open", function(_, step)
+  local paths = {}
+  for i, file in ipairs(step.files) do
+    local now = files.identity(file.path)
+    if now.bytes ~= file.bytes or now.modified_ns ~= file.modified_ns then
+      check.fail("%s has changed since it was opened; open it again", file.path)
+    end
+    paths[i] = file.path
+  end
+  return open(paths, step)
+end)
+
 declare.define {
   name = "open",
   help = "Open an observation: a SIGPROC filterbank or time series, search-mode PSRFITS, or voltages as PSRDADA, "
@@ -171,17 +248,7 @@ declare.define {
     if opt.foff_mhz == 0 then
       check.fail "ws.open: foff_mhz must not be 0"
     end
-    local stream, step, inputs = c.open(paths, opt), opt, {}
-    step.stage, step.files = "open", {}
-    for i, name in ipairs(paths) do
-      step.files[i] = files.identity(name)
-      inputs[i] = step.files[i].path
-    end
-    table.sort(step.files, function(a, b)
-      return a.path < b.path
-    end)
-    local label = #paths == 1 and paths[1] or ("%s and %s"):format(paths[1], format.count(#paths - 1, "more file"))
-    return (debug.setuservalue(stream, { steps = { step }, inputs = inputs, label = label }, 1))
+    return open(paths, opt)
   end,
 }
 
@@ -231,6 +298,10 @@ local function samples_within(h, opt)
   return first, last - first
 end
 
+local slice = streams.stage("slice", function(input, step)
+  return streams.derive(input, step, c.slice)
+end)
+
 declare.define {
   name = "stream:slice",
   help = "Keep a range of time, of frequency, or both. A range that overhangs the data is trimmed.",
@@ -257,9 +328,13 @@ declare.define {
       end
       step.first_channel, step.nchan = first - 1, last - first + 1
     end
-    return streams.derive(stream, step, c.slice)
+    return slice(stream, step)
   end,
 }
+
+local downsample = streams.stage("downsample", function(input, step)
+  return streams.derive(input, step, c.downsample, { label = ("downsample %dx%d"):format(step.time, step.channels) })
+end)
 
 declare.define {
   name = "stream:downsample",
@@ -275,7 +350,7 @@ declare.define {
       streams.need_channels(stream, "averaging channels")
     end
     opt.stage = "downsample"
-    return streams.derive(stream, opt, c.downsample, { label = ("downsample %dx%d"):format(opt.time, opt.channels) })
+    return downsample(stream, opt)
   end,
 }
 

@@ -107,6 +107,16 @@ local function channels_in(spans)
   return channels
 end
 
+---@param input userdata
+---@param step table
+---@param file? string
+---@return userdata
+local function mask(input, step, file)
+  return streams.derive(input, step, c.mask, { label = "mask " .. format.count(#step.channels, "channel"), file = file })
+end
+
+streams.stage("mask", mask)
+
 declare.define {
   name = "stream:mask",
   help = "Leave out the channels whose centres lie in some ranges. They read as 0, and searches ignore them.",
@@ -133,7 +143,6 @@ declare.define {
       list = ranges_in_list { { from, edges.to_mhz or math.max(h.freq_hi_mhz, from) } }
     end
     local channels = channels_in(list and spans_of_ranges(h, list) or spans_of_numbers(h, spec))
-    local label = "mask " .. format.count(#channels, "channel")
-    return streams.derive(stream, { stage = "mask", channels = channels }, c.mask, { label = label, file = file })
+    return mask(stream, { stage = "mask", channels = channels }, file)
   end,
 }
