@@ -162,6 +162,12 @@ static int read_header(lua_State *L) {
     ws_set_number(L, "chan_width_mhz", header->chan_width_mhz);
     ws_set_number(L, "ref_freq_mhz", header->ref_freq_mhz);
     ws_set_number(L, "coherent_dm", header->coherent_dm);
+    if (header->freqs_mhz) {
+        ws_set_number(L, "freq_lo_mhz", ws_header_band(header).lo_mhz);
+        ws_set_number(L, "freq_hi_mhz", ws_header_band(header).hi_mhz);
+    }
+    lua_pushboolean(L, header->barycentric);
+    lua_setfield(L, -2, "barycentric");
     set_if_known(L, "dm", header->dm);
     set_if_known(L, "ra_deg", header->ra_deg);
     set_if_known(L, "dec_deg", header->dec_deg);
@@ -169,6 +175,19 @@ static int read_header(lua_State *L) {
     ws_set_string(L, "source", header->source);
     ws_set_string(L, "telescope", header->telescope);
     set_sampling(L, header);
+    return 1;
+}
+
+/* companions(stream): both files of each part that has two. */
+static int companions(lua_State *L) {
+    const ws_source *source = ws_stream_source(check_maybe_empty(L, 1));
+    lua_newtable(L);
+    for (int i = 0; i < ws_source_nparts(source) && ws_source_companion(source, i); i++) {
+        lua_pushstring(L, ws_source_path(source, i));
+        lua_seti(L, -2, 2 * (lua_Integer)i + 1);
+        lua_pushstring(L, ws_source_companion(source, i));
+        lua_seti(L, -2, 2 * (lua_Integer)i + 2);
+    }
     return 1;
 }
 
@@ -218,6 +237,7 @@ int ws_bind_stream(lua_State *L) {
         {"header", read_header},
         {"read", read_all},
         {"save", save},
+        {"companions", companions},
         {"need_samples", need_samples},
         {"need_intensities", need_intensities},
         {NULL, NULL},

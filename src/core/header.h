@@ -10,6 +10,11 @@
 typedef enum { WS_INTENSITIES, WS_REAL_VOLTAGES, WS_COMPLEX_VOLTAGES } ws_sampling;
 
 typedef struct {
+    double lo_mhz, hi_mhz; /* its edges */
+    double step_mhz;       /* a channel's width */
+} ws_band;
+
+typedef struct {
     ws_sampling sampling;
     int nchan;
     int npol;  /* products in the file; streams carry their total intensity. Of voltages: 1 or more */
@@ -24,6 +29,8 @@ typedef struct {
     double ref_freq_mhz;     /* times refer to this: the observation's highest channel centre */
     double coherent_dm;      /* channels are dedispersed within themselves at this DM; usually 0 */
     double dm;               /* a time series' own DM; NAN for anything else */
+    ws_band summed;          /* the channels that were added to make a time series or trials; else all 0 */
+    bool barycentric;        /* the samples' times are those at the solar system's barycentre */
     double ra_deg, dec_deg;  /* J2000; NAN if unknown */
     int beam;                /* -1 if unknown */
     char source[96];
@@ -40,4 +47,12 @@ typedef struct {
 static inline int64_t ws_floats_per_time(const ws_header *header) {
     if (header->all_stokes) return (int64_t)4 * header->nchan;
     return header->sampling == WS_INTENSITIES ? header->nchan : (int64_t)2 * header->npol * header->nchan;
+}
+
+static inline ws_band ws_header_band(const ws_header *header) {
+    if (header->summed.step_mhz > 0) return header->summed;
+    const double first = header->freqs_mhz[0], last = header->freqs_mhz[header->nchan - 1];
+    const double step = header->chan_width_mhz;
+    return (ws_band){(first < last ? first : last) - step / 2, (first < last ? last : first) + step / 2,
+                     step};
 }

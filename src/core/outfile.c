@@ -104,8 +104,12 @@ static void sync_folder(const char *path) {
     close(fd);
 }
 
+bool ws_outfile_flush(const ws_outfile *out, ws_error *err) {
+    return fsync(out->fd) == 0 || fail_writing(out->path, err);
+}
+
 bool ws_outfile_commit(ws_outfile *out, ws_error *err) {
-    if (fsync(out->fd) != 0) return fail_writing(out->path, err);
+    if (!ws_outfile_flush(out, err)) return false;
     int closed = close(out->fd);
     out->fd = -1;
     if (closed != 0 || rename(out->temporary, out->target) != 0) return fail_writing(out->path, err);

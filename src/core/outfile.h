@@ -21,6 +21,8 @@ bool ws_outfile_write(ws_outfile *out, const void *data, size_t bytes, ws_error 
 bool ws_outfile_write_at(const ws_outfile *out, int64_t offset, const void *data, size_t bytes,
                          ws_error *err);
 
+/* For files that belong together: shows a full disk before any of them is committed. */
+bool ws_outfile_flush(const ws_outfile *out, ws_error *err);
 /* Flushes the file to disk and gives it its name. */
 bool ws_outfile_commit(ws_outfile *out, ws_error *err);
 /* Discards the file unless it was committed. Accepts NULL. */

@@ -4,7 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
+#include "formats/presto.h"
 #include "formats/voltages/frames.h"
 
 /* The surest to recognise come first. */
@@ -21,7 +23,16 @@ static const struct {
     {"version https://git-lfs", "is a Git LFS pointer, not the data; run git lfs pull"},
 };
 
+/* Bare floats can look like anything, so they are known by their name. */
+static bool is_presto(const char *path) {
+    if (!ws_has_extension(path, ".dat")) return ws_has_extension(path, ".inf");
+    char inf[PATH_MAX];
+    ws_presto_sibling(path, inf);
+    return access(inf, F_OK) == 0;
+}
+
 static const ws_reader *recognise(const ws_part *part, ws_error *err) {
+    if (is_presto(part->path)) return &ws_presto_reader;
     char start[32] = {0};
     size_t size = (size_t)ws_infile_size(part->file);
     if (size > sizeof start) size = sizeof start;
@@ -35,6 +46,7 @@ static const ws_reader *recognise(const ws_part *part, ws_error *err) {
         if (reader->magic ? memcmp(start, reader->magic, compared) == 0 : reader->recognise(part->file))
             return reader;
     }
+    if (!cause && ws_has_extension(part->path, ".dat")) return &ws_presto_reader; /* to ask for the .inf */
     ws_fail(err, "%s: %s", part->path,
             cause ? cause
                   : "is neither a SIGPROC filterbank or time series, nor PSRFITS, nor voltages as PSRDADA, "
@@ -73,6 +85,7 @@ const ws_reader *ws_part_open(ws_part *part, const char *path, const ws_open_opt
 
 void ws_part_close(ws_part *part) {
     ws_infile_close(part->file);
+    ws_infile_close(part->companion);
     free(part->freqs_mhz);
     free(part->drops);
     free(part->details);
@@ -180,6 +193,11 @@ bool ws_part_set_start(ws_part *part, const char *key, double mjd, double plus_s
     part->header.mjd_day = (int64_t)(floor(mjd) + days);
     part->header.mjd_s = seconds - days * 86400;
     return true;
+}
+
+void ws_part_warn_barycentric(const ws_part *part, const ws_run *run) {
+    ws_run_warn(run, "%s: is barycentred, so the times, MJDs and periods found in it are not topocentric",
+                part->path);
 }
 
 void ws_copy_label(char *dst, size_t size, const char *text) {

@@ -21,6 +21,7 @@ typedef struct ws_frames ws_frames;
 /* source.c frees the pointers, also after a failure. */
 typedef struct {
     ws_infile *file;
+    ws_infile *companion; /* the header, if it is a file of its own */
     const char *path;
     ws_header header; /* nsamp counts stored spectra; the frequency fields are set by ws_part_set_band */
     ws_sample_format format;
@@ -28,6 +29,7 @@ typedef struct {
     double *freqs_mhz;
     ws_drop *drops; /* in order */
     int64_t ndrops;
+    bool drops_filled; /* the file holds filler for each drop, from `before` on, which nsamp counts */
     int64_t padding;   /* spectra of filler that follow the stored ones */
     ws_frames *frames; /* for voltages, in place of the layout, drops and padding */
     void *details;     /* the reader's own */
@@ -47,6 +49,7 @@ typedef struct {
 
 extern const ws_reader ws_sigproc_reader;
 extern const ws_reader ws_psrfits_reader;
+extern const ws_reader ws_presto_reader;
 extern const ws_reader ws_dada_reader;
 extern const ws_reader ws_guppi_reader;
 extern const ws_reader ws_mark5b_reader;
@@ -71,6 +74,7 @@ bool ws_part_set_tsamp(ws_part *part, const char *key, double tsamp_s, const ws_
 bool ws_part_set_band(ws_part *part, const char *key, double step_mhz, const ws_open_options *options,
                       ws_error *err);
 bool ws_part_set_start(ws_part *part, const char *key, double mjd, double plus_s, ws_error *err);
+void ws_part_warn_barycentric(const ws_part *part, const ws_run *run);
 
 /* The signed channel width of an uneven band, which may skip frequencies. Needs two channels. */
 double ws_narrowest_step(const double *freqs_mhz, int nchan);

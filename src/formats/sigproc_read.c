@@ -65,6 +65,7 @@ typedef struct {
     numbers values;
     double *table; /* of fchannel values */
     int ntable;
+    ws_band summed;
 } parser;
 
 static bool take(parser *in, void *dst, size_t bytes, ws_error *err) {
@@ -124,6 +125,12 @@ static bool take_rawdatafile(parser *in, ws_error *err) {
     if (!take_text(in, text, sizeof text, err)) return false;
     if (isnan(in->values.refdm) && strncmp(text, WS_SIGPROC_COHERENT_DM, prefix) == 0)
         in->values.refdm = strtod(text + prefix, NULL);
+    if (strncmp(text, WS_SIGPROC_BAND, strlen(WS_SIGPROC_BAND)) == 0) {
+        char *at = text + strlen(WS_SIGPROC_BAND);
+        in->summed.lo_mhz = strtod(at, &at);
+        in->summed.hi_mhz = strtod(at, &at);
+        in->summed.step_mhz = strtod(at, NULL);
+    }
     return true;
 }
 
@@ -270,6 +277,18 @@ static void describe_pointing(const numbers *values, ws_header *header) {
                   ws_sigproc_telescope_name((int)or_else(values->telescope_id, 0)));
 }
 
+/* A series' band is in a rawdatafile of ours, or in the channels that a dedisperser left in its header. */
+static void describe_summed(const parser *in, const ws_open_options *options) {
+    ws_header *header = &in->part->header;
+    const double step = fabs(in->values.foff), top = header->ref_freq_mhz + step / 2;
+    if (isnan(header->dm) || options->fch1_mhz != 0 || options->foff_mhz != 0) return;
+    if (in->summed.step_mhz > 0 && in->summed.hi_mhz > in->summed.lo_mhz &&
+        isfinite(in->summed.hi_mhz - in->summed.lo_mhz))
+        header->summed = in->summed;
+    else if (in->values.nchans > 1 && in->values.foff < 0)
+        header->summed = (ws_band){top - in->values.nchans * step, top, step};
+}
+
 static bool interpret(const parser *in, const ws_open_options *options, const ws_run *run, ws_error *err) {
     const numbers *values = &in->values;
     ws_part *part = in->part;
@@ -285,9 +304,9 @@ static bool interpret(const parser *in, const ws_open_options *options, const ws
         part->header.dm = dm;
     else
         part->header.coherent_dm = dm;
-    if (values->barycentric > 0)
-        ws_run_warn(run, "%s: is barycentred, so the times and MJDs found in it are not topocentric",
-                    part->path);
+    part->header.barycentric = values->barycentric > 0;
+    if (part->header.barycentric) ws_part_warn_barycentric(part, run);
+    describe_summed(in, options);
     return true;
 }
 

@@ -72,6 +72,13 @@ static void put_coherent_dm(FILE *out, double dm) {
     put_text(out, text);
 }
 
+static void put_summed(FILE *out, ws_band band) {
+    char text[WS_SIGPROC_MAX_TEXT];
+    snprintf(text, sizeof text, WS_SIGPROC_BAND "%.15g %.15g %.15g", band.lo_mhz, band.hi_mhz, band.step_mhz);
+    put_text(out, "rawdatafile");
+    put_text(out, text);
+}
+
 static void put_header(FILE *out, const ws_header *header, const ws_sample_format *format, bool is_series) {
     double dm = isnan(header->dm) ? header->coherent_dm : header->dm;
     put_text(out, "HEADER_START");
@@ -87,6 +94,8 @@ static void put_header(FILE *out, const ws_header *header, const ws_sample_forma
     put_double(out, "tstart", (double)header->mjd_day + (header->mjd_s + header->start_s) / 86400);
     put_double(out, "tsamp", header->tsamp_s);
     if (is_series) put_double(out, "refdm", dm);
+    if (header->summed.step_mhz > 0) put_summed(out, header->summed);
+    if (header->barycentric) put_int(out, "barycentric", 1);
     if (!is_series && dm != 0) put_coherent_dm(out, dm);
     put_text(out, "HEADER_END");
 }

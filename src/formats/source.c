@@ -30,6 +30,13 @@ static bool join_part(ws_source *source, ws_part *part, const ws_reader *reader,
     return true;
 }
 
+/* A part of two files may be named by both. */
+static bool is_open_already(const ws_source *source, const ws_part *part) {
+    for (const ws_part *other = source->parts; part->companion && other < part; other++)
+        if (strcmp(ws_infile_real_path(other->file), ws_infile_real_path(part->file)) == 0) return true;
+    return false;
+}
+
 static bool open_parts(ws_source *source, const char *const *paths, int npaths,
                        const ws_open_options *options, const ws_run *run, ws_error *err) {
     for (int i = 0; i < npaths; i++) {
@@ -38,11 +45,14 @@ static bool open_parts(ws_source *source, const char *const *paths, int npaths,
         const ws_reader *reader = ws_part_open(part, paths[i], options, run, err);
         if (!reader) return false;
         if (i == 0) source->reader = reader;
-        if (i > 0 && !join_part(source, part, reader, err)) return false;
+        if (is_open_already(source, part))
+            ws_part_close(&source->parts[--source->nparts]);
+        else if (i > 0 && !join_part(source, part, reader, err))
+            return false;
     }
     bool voltages = source->parts[0].frames;
-    if (!(voltages ? ws_tracks_build(&source->tracks, source->parts, npaths, run, err)
-                   : ws_timeline_build(&source->timeline, source->parts, npaths, run, err)))
+    if (!(voltages ? ws_tracks_build(&source->tracks, source->parts, source->nparts, run, err)
+                   : ws_timeline_build(&source->timeline, source->parts, source->nparts, run, err)))
         return false;
     source->header = source->parts[0].header;
     source->header.nsamp = voltages ? source->tracks.nsamp : source->timeline.nsamp;
@@ -97,6 +107,10 @@ int ws_source_nparts(const ws_source *source) {
 
 const char *ws_source_path(const ws_source *source, int part) {
     return source->parts[part].path;
+}
+
+const char *ws_source_companion(const ws_source *source, int part) {
+    return source->parts[part].companion ? ws_infile_path(source->parts[part].companion) : NULL;
 }
 
 int64_t ws_source_file_bytes(const ws_source *source) {

@@ -23,6 +23,7 @@ bool ws_part_check_match(const ws_part *first, const ws_part *part, ws_error *er
         {"bit order", first->format.high_first, part->format.high_first, 0},
         {"sample time (s)", a->tsamp_s, b->tsamp_s, 1e-9 * a->tsamp_s},
         {"beam", a->beam, b->beam, 0},
+        {"barycentring", a->barycentric, b->barycentric, 0},
         {"DM", a->dm, b->dm, 1e-6},
         {"coherent DM", a->coherent_dm, b->coherent_dm, 1e-6},
     };
@@ -104,9 +105,10 @@ static bool add_part(ws_timeline *timeline, const ws_part *part, const ws_run *r
         if (end - placed > WS_MAX_SAMPLES - timeline->nsamp)
             return ws_fail(err, "%s: the observation has more than %lld samples", part->path,
                            (long long)WS_MAX_SAMPLES);
-        timeline->spans[timeline->nspans++] = (ws_span){timeline->nsamp, end - placed, part, placed};
+        if (end > placed)
+            timeline->spans[timeline->nspans++] = (ws_span){timeline->nsamp, end - placed, part, placed};
         timeline->nsamp += end - placed;
-        placed = end;
+        placed = end + (i < part->ndrops && part->drops_filled ? part->drops[i].count : 0);
         if (i < part->ndrops && !report_gap(timeline, (double)part->drops[i].count, part, part, run, err))
             return false;
     }

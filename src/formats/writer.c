@@ -16,7 +16,7 @@ const ws_writer *ws_writer_for(const char *path, const ws_header *header, ws_err
     for (size_t i = 0; extension && i < sizeof writers / sizeof writers[0]; i++)
         if (strcasecmp(extension, writers[i]->extension) == 0)
             return !writers[i]->check || writers[i]->check(header, path, err) ? writers[i] : NULL;
-    ws_fail(err, "%s: a stream is saved as .fil, .tim or .npy, chosen by the name's ending", path);
+    ws_fail(err, "%s: a stream is saved as .fil, .tim, .dat or .npy, chosen by the name's ending", path);
     return NULL;
 }
 

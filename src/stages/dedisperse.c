@@ -180,6 +180,7 @@ static bool describe(ws_stream *stream, const ws_plan *plan, ws_error *err) {
     if (!settings->freqs_mhz) return ws_fail_memory(err);
     for (int trial = 0; trial < plan->ntrials; trial++)
         settings->freqs_mhz[trial] = header->ref_freq_mhz;
+    header->summed = ws_header_band(header);
     header->chan_width_mhz *= header->nchan;
     header->freqs_mhz = settings->freqs_mhz;
     header->nchan = plan->ntrials;

@@ -117,14 +117,15 @@ static ws_candidate candidate_of(const search *s, const ws_pulse *pulse) {
     const double constant_dm = isnan(header->dm) ? s->target.plan.options.dispersion_constant * event->dm : 0;
     const double delay_s =
         constant_dm > 0 ? ws_delay_s(constant_dm, s->sweep.top_mhz, header->ref_freq_mhz) : 0;
-    /* A time series is known by the top of its band, not the middle. */
-    const double below = isnan(header->dm) ? header->chan_width_mhz / 2 : header->chan_width_mhz;
+    const double half = header->chan_width_mhz / 2;
+    const ws_band band = isnan(header->dm) ? (ws_band){fmin(one, other) - half, fmax(one, other) + half, 0}
+                                           : ws_header_band(header);
     return (ws_candidate){.time_s = seconds(s, event->time) - delay_s,
                           .dm = event->dm,
                           .snr = event->snr,
                           .width_s = event->fwhm * header->tsamp_s,
-                          .freq_lo_mhz = fmin(one, other) - below,
-                          .freq_hi_mhz = fmax(one, other) + header->chan_width_mhz - below,
+                          .freq_lo_mhz = band.lo_mhz,
+                          .freq_hi_mhz = band.hi_mhz,
                           .band_share = pulse->band_share,
                           .search_snr = pulse->search_snr};
 }

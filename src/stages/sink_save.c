@@ -4,9 +4,11 @@
 #include <stdlib.h>
 
 #include "core/outfile.h"
+#include "formats/presto.h"
 #include "formats/writer.h"
 #include "stages/sink.h"
 #include "stages/sink_levels.h"
+#include "stages/sink_presto.h"
 #include "stages/sink_voltages.h"
 
 typedef struct {
@@ -112,6 +114,8 @@ bool ws_stream_save(const ws_stream *stream, const char *path, const ws_save_opt
     const ws_header *header = &stream->header;
     if (header->sampling != WS_INTENSITIES)
         return ws_save_voltages(stream, path, options ? options->nbits : 0, run, err);
+    if (ws_has_extension(path, ".dat"))
+        return ws_save_presto(stream, path, options ? options->nbits : 0, run, err);
     saving job = {.stream = stream, .run = run, .path = path, .writer = ws_writer_for(path, header, err)};
     if (!job.writer) return false;
     job.encoding.reverse =

@@ -18,7 +18,7 @@ local function check(path, truth)
   end
   local array, decoded = obs:read(), truth.decoded.total_intensity or truth.decoded
   for c, value in ipairs(decoded.first) do
-    assert_close(value, array[1][c], 1e-6)
+    assert_close(value, h.nchan == 1 and array[c][1] or array[1][c], 1e-6)
   end
   assert_close(decoded.mean, array:mean(), 1e-6)
   if decoded.std then
@@ -27,11 +27,11 @@ local function check(path, truth)
 end
 
 describe("real files", function()
-  for _, folder in ipairs { "sigproc", "psrfits" } do
+  for _, folder in ipairs { "sigproc", "psrfits", "presto" } do
     it("in " .. folder .. " decode to their known values", function()
       local checked = 0
       for _, truth in ipairs(support.truth()) do
-        if truth.path:find("^" .. folder .. "/") then
+        if truth.path:find("^" .. folder .. "/") and truth.decoded then
           local ok, failure = pcall(check, support.data(truth.path), truth)
           assert(ok, ("%s: %s"):format(truth.path, failure))
           checked = checked + 1

@@ -18,6 +18,7 @@ local FIELDS = {
   { "mjd", "number", help = "start of the observation's first sample (UTC), whatever was sliced" },
   { "mjd_day", "integer", help = "the same moment without rounding: its day" },
   { "mjd_s", "number", help = "and its seconds into that day" },
+  { "barycentric", "boolean", help = "whether times are those at the solar system's barycentre, and not UTC" },
   { "start_s", "number", help = "from `mjd` to this stream's first sample" },
   { "length_s", "number", help = "`nsamp * tsamp_s`" },
   { "nsamp", "integer", help = "time samples" },
@@ -66,14 +67,10 @@ end
 
 ---Adds to the C header's values those that follow from them.
 ---@param values table
----@param band? table the values whose band edges hold, if the stream's own channels are not frequencies
 ---@return table
-function headers.complete(values, band)
+function headers.complete(values)
   values.mjd = headers.mjd_at(values, 0)
   values.length_s = values.nsamp * values.tsamp_s
-  local first, last = values.freqs_mhz[1], values.freqs_mhz[#values.freqs_mhz]
-  values.freq_lo_mhz = band and band.freq_lo_mhz or math.min(first, last) - values.chan_width_mhz / 2
-  values.freq_hi_mhz = band and band.freq_hi_mhz or math.max(first, last) + values.chan_width_mhz / 2
   return values
 end
 
@@ -117,7 +114,7 @@ end
 ---@return string
 local function start_text(h)
   local known, date = pcall(os.date, "!%Y-%m-%d %H:%M:%S", (h.mjd_day - UNIX_EPOCH_MJD) * DAY_S + h.mjd_s // 1)
-  return ("MJD %.11f"):format(h.mjd) .. (known and (" (%s UTC)"):format(date) or "")
+  return ("MJD %.11f"):format(h.mjd) .. (h.barycentric and " (barycentric)" or known and (" (%s UTC)"):format(date) or "")
 end
 
 ---@param h table

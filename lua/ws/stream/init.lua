@@ -37,7 +37,7 @@ end
 ---@return table
 local function read_values(stream)
   local state = streams.state(stream)
-  local values = headers.complete(c.header(stream), state.plan and streams.values(state.input))
+  local values = headers.complete(c.header(stream))
   if state.plan then
     values.dms = table.move(state.plan.dm, 1, #state.plan, 1, {})
   end
@@ -196,7 +196,8 @@ end
 local function open(paths, step)
   local stream = c.open(paths, step)
   step.stage, step.files = "open", {}
-  for i, name in ipairs(paths) do
+  local paired = c.companions(stream)
+  for i, name in ipairs(paired[1] and paired or paths) do
     step.files[i] = files.identity(name)
   end
   table.sort(step.files, function(a, b)
@@ -220,8 +221,8 @@ end)
 
 declare.define {
   name = "open",
-  help = "Open an observation: a SIGPROC filterbank or time series, search-mode PSRFITS, or voltages as PSRDADA, "
-    .. "GUPPI raw, VDIF or Mark 5B.",
+  help = "Open an observation: a SIGPROC filterbank or time series, a PRESTO `.dat` or `.inf`, search-mode "
+    .. "PSRFITS, or voltages as PSRDADA, GUPPI raw, VDIF or Mark 5B.",
   args = { { "path", "path|path[]", help = "a file, or a list of consecutive parts in any order" } },
   options = {
     { "signed", "boolean", help = "whether samples are signed. Options overrule a header, or fill its gaps" },
@@ -368,10 +369,11 @@ declare.define {
 
 declare.define {
   name = "stream:save",
-  help = "Write the samples as a filterbank (`.fil`), a time series (`.tim`), voltages (`.dada`) or an array (`.npy`).",
+  help = "Write the samples as a filterbank (`.fil`), a time series (`.tim`, or PRESTO's `.dat` with its "
+    .. "`.inf`), voltages (`.dada`) or an array (`.npy`).",
   args = { { "path", "path", help = "the file; it appears whole or not at all" } },
   options = {
-    { "nbits", "integer", min = 1, max = 32, help = "bits a sample, except in .npy; the stream's own unless given" },
+    { "nbits", "integer", min = 1, max = 32, help = "bits a sample, except in .npy and .dat; the stream's own unless given" },
   },
   example = 'obs:slice{to_s = 1}:save "first_second.fil"',
   run = function(stream, path, opt)
