@@ -4,6 +4,7 @@
 #include "stages/pulses.h"
 
 #define PLAN "ws.plan_handle"
+#define SEARCH "ws.search_handle"
 #define PULSES "ws.pulses_handle"
 
 /* clean(stream, {threshold, window_s, channels, undispersed}) */
@@ -133,8 +134,6 @@ static void set_coverage(lua_State *L, const ws_pulses *found) {
     ws_set_number(L, "min_dm", found->min_dm);
     ws_set_number(L, "max_dm", found->max_dm);
     ws_set_number(L, "whole_sweep_dm", found->whole_sweep_dm);
-    ws_set_number(L, "masked_share", found->masked_share);
-    ws_set_integer(L, "bad_samples", found->bad_samples);
     ws_set_integer(L, "trials", found->trials);
     lua_newtable(L);
     for (int i = 0; i < found->nswamped; i++) {
@@ -160,32 +159,84 @@ static void set_steps(lua_State *L, const ws_pulses *found) {
     lua_setfield(L, -2, "steps");
 }
 
-/* pulses(stream, {floor_snr, max_width_s, subbands}): {columns, coverage, steps, peaks, memory_bytes} */
-static int pulses(lua_State *L) {
+static void set_tally(lua_State *L, const ws_pulse_tally *tally) {
+    lua_newtable(L);
+    ws_set_integer(L, "samples", tally->samples);
+    ws_set_integer(L, "live_samples", tally->live_samples);
+    ws_set_integer(L, "bad_samples", tally->bad_samples);
+    ws_set_integer(L, "peaks", tally->peaks);
+    lua_setfield(L, -2, "tally");
+    lua_newtable(L);
+    ws_set_number(L, "inflation", tally->noisiest.inflation);
+    ws_set_number(L, "time_s", tally->noisiest.time_s);
+    ws_set_number(L, "dm", tally->noisiest.dm);
+    lua_setfield(L, -2, "noisiest");
+}
+
+static int close_search(lua_State *L) {
+    ws_pulse_search **search = luaL_checkudata(L, 1, SEARCH);
+    ws_pulses_close(*search);
+    *search = NULL;
+    return 0;
+}
+
+static ws_pulse_search *check_search(lua_State *L) {
+    ws_pulse_search **search = luaL_checkudata(L, 1, SEARCH);
+    luaL_argcheck(L, *search, 1, "the search is closed");
+    return *search;
+}
+
+/* plan_search(stream, {floor_snr, max_width_s, subbands}): a handle, and its number of epochs. The caller
+ * keeps the stream alive. */
+static int plan_search(lua_State *L) {
     ws_pulse_options options = {
         .floor_snr = ws_get_number(L, 2, "floor_snr", 0),
         .max_width_s = ws_get_number(L, 2, "max_width_s", 0),
         .subbands = ws_get_boolean(L, 2, "subbands"),
     };
     ws_stream *stream = ws_check_stream(L, 1);
+    ws_pulse_search **search = ws_new_object(L, SEARCH, sizeof(ws_pulse_search *));
+    ws_error err;
+    *search = ws_pulses_plan(stream, &options, &err);
+    if (!*search) return ws_raise(L, &err);
+    lua_pushinteger(L, ws_pulses_epochs(*search));
+    return 2;
+}
+
+/* start_search(handle, epoch) */
+static int start_search(lua_State *L) {
     ws_collect_arrays(L);
-    const ws_run *run = ws_session_run(L);
+    ws_error err;
+    const bool ok = ws_pulses_start(check_search(L), luaL_checkinteger(L, 2), ws_session_run(L), &err);
+    return ok ? 0 : ws_raise(L, &err);
+}
+
+/* search_epochs(handle, count): {columns, coverage, tally, noisiest, steps, ...} */
+static int search_epochs(lua_State *L) {
+    ws_pulse_search *search = check_search(L);
+    const int64_t count = luaL_checkinteger(L, 2);
     ws_pulses *found = ws_new_object(L, PULSES, sizeof *found);
     lua_toclose(L, -1);
     ws_error err;
-    if (!ws_find_pulses(found, stream, &options, run, &err)) return ws_raise(L, &err);
+    if (!ws_pulses_next(search, count, found, &err)) return ws_raise(L, &err);
     lua_newtable(L);
     set_candidate_columns(L, found);
     set_coverage(L, found);
+    set_tally(L, &found->tally);
     set_steps(L, found);
-    ws_set_integer(L, "peaks", found->peaks);
+    ws_set_number(L, "widest_s", found->widest_s);
     ws_set_integer(L, "memory_bytes", (lua_Integer)found->device_bytes);
+    lua_pushboolean(L, found->too_sparse);
+    lua_setfield(L, -2, "too_sparse");
     return 1;
 }
 
 int ws_bind_search(lua_State *L) {
     luaL_newmetatable(L, PLAN);
     lua_pushcfunction(L, free_plan);
+    lua_setfield(L, -2, "__gc");
+    luaL_newmetatable(L, SEARCH);
+    lua_pushcfunction(L, close_search);
     lua_setfield(L, -2, "__gc");
     luaL_newmetatable(L, PULSES);
     lua_pushcfunction(L, free_pulses);
@@ -197,7 +248,10 @@ int ws_bind_search(lua_State *L) {
         {"list_plan", list_plan},
         {"plan_memory", plan_memory},
         {"dedisperse", dedisperse},
-        {"pulses", pulses},
+        {"plan_search", plan_search},
+        {"start_search", start_search},
+        {"search_epochs", search_epochs},
+        {"close_search", close_search},
         {NULL, NULL},
     };
     luaL_newlib(L, functions);

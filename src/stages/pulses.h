@@ -34,25 +34,48 @@ typedef struct {
 #define WS_MAX_STEPS 16
 
 typedef struct {
+    double inflation; /* variance over that of white noise */
+    double time_s, dm;
+} ws_noisy_place;
+
+/* The tallies of consecutive epochs add up to that of the whole. */
+typedef struct {
+    int64_t samples, live_samples; /* live ones are not masked, dead, flagged or missing */
+    int64_t bad_samples;           /* NaN or infinite */
+    int64_t peaks;
+    ws_noisy_place noisiest; /* of the candidates */
+} ws_pulse_tally;
+
+typedef struct {
     ws_candidate *candidates; /* by falling S/N */
     int64_t ncandidates;
     double from_s, to_s, min_dm, max_dm; /* what was covered */
     double whole_sweep_dm; /* above this DM no sweep fits in the data, so only parts were seen */
-    double masked_share;   /* of the samples: masked, dead, flagged or missing */
-    int64_t bad_samples;   /* NaN or infinite */
-    ws_interval *swamped;  /* too many peaks to keep: these times were not searched */
+    double widest_s;       /* wider pulses cannot be told from the baseline */
+    bool too_sparse;       /* the plan was made for other data */
+    ws_pulse_tally tally;
+    ws_interval *swamped; /* too many peaks to keep: these times were not searched */
     int nswamped;
-    int64_t trials, peaks;
+    int64_t trials;
     size_t device_bytes;
     ws_step_time steps[WS_MAX_STEPS]; /* where the time went; steps overlap on a GPU */
     int nsteps;
 } ws_pulses;
 
-/* `stream` is a dedispersed stream or a time series, either perhaps sliced in time. A slice after
- * dedispersion selects candidates and still sees the data around it, so pieces add up to the whole.
- * Free with ws_pulses_free, which a failed call also allows. */
-bool ws_find_pulses(ws_pulses *found, ws_stream *stream, const ws_pulse_options *options, const ws_run *run,
-                    ws_error *err);
+/* A search runs forward through epochs, which are fixed to sample numbers. An epoch's result is the same
+ * wherever the search started, so separate processes can share the work. */
+typedef struct ws_pulse_search ws_pulse_search;
+
+/* `stream` is a dedispersed stream or a time series, either perhaps sliced in time, and must outlive the
+ * search. A slice after dedispersion selects candidates and still sees the data around it. This uses no
+ * device. NULL on failure. */
+ws_pulse_search *ws_pulses_plan(ws_stream *stream, const ws_pulse_options *options, ws_error *err);
+int64_t ws_pulses_epochs(const ws_pulse_search *search);
+/* Call once, with an epoch from 0. After this or ws_pulses_next fails, only close the search. */
+bool ws_pulses_start(ws_pulse_search *search, int64_t epoch, const ws_run *run, ws_error *err);
+/* Searches so many more epochs. Free `found` with ws_pulses_free, which a failed call also allows. */
+bool ws_pulses_next(ws_pulse_search *search, int64_t epochs, ws_pulses *found, ws_error *err);
+void ws_pulses_close(ws_pulse_search *search); /* accepts NULL */
 void ws_pulses_free(ws_pulses *found);
 
 /* Bytes of working memory that searching `header` with `plan` needs at least, at default options. */

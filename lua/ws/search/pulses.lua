@@ -5,7 +5,7 @@ local candidates = require "ws.search.candidates"
 local check = require "ws.check"
 local declare = require "ws.declare"
 local format = require "ws.format"
-local headers = require "ws.stream.header"
+local pieces = require "ws.search.pieces"
 local profile = require "ws.profile"
 local session = require "ws.c.session"
 local streams = require "ws.stream"
@@ -25,42 +25,15 @@ local COLUMNS = {
   "band_share",
   "search_snr",
 }
--- Far finer than any measurement, and short enough to read in a CSV.
-local ROUNDING = {
-  time_s = "%.9f",
-  dm = "%.9g",
-  snr = "%.6g",
-  width_s = "%.6g",
-  band_share = "%.6g",
-  search_snr = "%.6g",
-}
 local FLOOR_SHARE = 0.85 -- the fast search may see this little of the S/N that is then measured
-
----@param stream userdata
----@param columns table<string, number[]>
-local function finish_columns(stream, columns)
-  for name, pattern in pairs(ROUNDING) do
-    for i, value in ipairs(columns[name]) do
-      columns[name][i] = (tonumber(pattern:format(value)) or value) + 0.0
-    end
-  end
-  local h, plan = streams.values(stream), streams.state(stream).plan
-  local constant = plan and plan.options.dispersion_constant or c.DISPERSION_CONSTANT
-  columns.mjd, columns.ref_freq_mhz, columns.mjd_inf = {}, {}, {}
-  for i, time_s in ipairs(columns.time_s) do
-    columns.mjd[i], columns.ref_freq_mhz[i] = headers.mjd_at(h, time_s), h.ref_freq_mhz
-    columns.mjd_inf[i] = headers.mjd_at(h, time_s - constant * columns.dm[i] / h.ref_freq_mhz ^ 2)
-  end
-end
 
 ---@param stream userdata
 ---@param opt table
 ---@return table
 local function search(stream, opt)
   local mark = session.count_warnings()
-  local result = c.pulses(stream, opt)
+  local result = pieces.join { pieces.search(stream, opt, 1, 1) }
   result.warnings = session.warnings_since(mark)
-  finish_columns(stream, result.columns)
   for _, step in ipairs(result.steps) do
     profile.add_part(step.step, step.seconds)
   end
@@ -160,7 +133,7 @@ declare.define {
         options = opt,
         device = device,
         profile = tables.from_rows(result.steps, { "step", "seconds", "bytes", "operations" }),
-        peaks = result.peaks,
+        peaks = result.tally.peaks,
         memory_bytes = result.memory_bytes,
         cached = cached,
       },

@@ -45,7 +45,7 @@ static void note_absences(ws_cleaner *cleaner, int64_t k, ws_model *model) {
     if (!input->source || input->format.kind != WS_SAMPLE_FLOAT) return;
     for (int c = 0; c < model->nchan; c++) {
         const bool flagged = input->format.scaled && !model->channels[c].finite;
-        if (!flagged) cleaner->bad_samples += present - model->channels[c].finite;
+        if (!flagged) model->bad_samples += present - model->channels[c].finite;
     }
 }
 

@@ -19,7 +19,6 @@ typedef struct {
         float *common;
     } slots[WS_MAX_SLOTS];
     ws_band_series series; /* on the host */
-    int64_t bad_samples;
     double deciding_s, waiting_s;
 } ws_cleaner;
 

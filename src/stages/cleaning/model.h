@@ -5,6 +5,7 @@
 typedef struct {
     ws_window_span span;
     int nchan, cell_shift, ncells;
+    int64_t bad_samples; /* NaN or infinite */
     ws_channel *channels;
     uint8_t *alive; /* [cell][channel]: 0 or 1 */
     float *common;  /* [time from the origin] */

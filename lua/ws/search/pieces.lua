@@ -1,0 +1,154 @@
+-- A pulse search in pieces of time. A piece is a run of whole epochs, so the joined result is the same however
+-- many pieces there are and whichever processes search them.
+local c = require "ws.c.search"
+local headers = require "ws.stream.header"
+local session = require "ws.c.session"
+local streams = require "ws.stream"
+
+local pieces = {}
+
+local MOSTLY_MASKED = 0.5
+local VERY_NOISY = 4 -- times the variance of white noise
+-- Far finer than any measurement, and short enough to read in a CSV.
+local ROUNDING = {
+  time_s = "%.9f",
+  dm = "%.9g",
+  snr = "%.6g",
+  width_s = "%.6g",
+  band_share = "%.6g",
+  search_snr = "%.6g",
+}
+
+---@param stream userdata
+---@param columns table<string, number[]>
+local function finish_columns(stream, columns)
+  for name, pattern in pairs(ROUNDING) do
+    for i, value in ipairs(columns[name]) do
+      columns[name][i] = (tonumber(pattern:format(value)) or value) + 0.0
+    end
+  end
+  local h, plan = streams.values(stream), streams.state(stream).plan
+  local constant = plan and plan.options.dispersion_constant or c.DISPERSION_CONSTANT
+  columns.mjd, columns.ref_freq_mhz, columns.mjd_inf = {}, {}, {}
+  for i, time_s in ipairs(columns.time_s) do
+    columns.mjd[i], columns.ref_freq_mhz[i] = headers.mjd_at(h, time_s), h.ref_freq_mhz
+    columns.mjd_inf[i] = headers.mjd_at(h, time_s - constant * columns.dm[i] / h.ref_freq_mhz ^ 2)
+  end
+end
+
+---Searches piece `index` of `count`, and returns plain data.
+---@param stream userdata
+---@param opt table
+---@param index integer
+---@param count integer
+---@return table
+function pieces.search(stream, opt, index, count)
+  local handle, epochs = c.plan_search(stream, opt)
+  local _ <close> = setmetatable({}, { __close = function() c.close_search(handle) end })
+  local first = epochs * (index - 1) // count
+  c.start_search(handle, first)
+  local part = c.search_epochs(handle, epochs * index // count - first)
+  finish_columns(stream, part.columns)
+  part.max_width_s = opt.max_width_s
+  return part
+end
+
+---@param columns table<string, number[]>
+---@return table<string, number[]>
+local function by_falling_snr(columns)
+  local order, sorted, snr, time_s = {}, {}, columns.snr, columns.time_s
+  for i = 1, #snr do
+    order[i] = i
+  end
+  table.sort(order, function(a, b)
+    return snr[a] > snr[b] or snr[a] == snr[b] and (time_s[a] < time_s[b] or time_s[a] == time_s[b] and a < b)
+  end)
+  for name, column in pairs(columns) do
+    sorted[name] = {}
+    for i, row in ipairs(order) do
+      sorted[name][i] = column[row]
+    end
+  end
+  return sorted
+end
+
+---@param whole {from_s: number, to_s: number}[]
+---@param later {from_s: number, to_s: number}[]
+local function append_intervals(whole, later)
+  for _, interval in ipairs(later) do
+    if whole[1] and whole[#whole].to_s >= interval.from_s then
+      whole[#whole].to_s = interval.to_s
+    else
+      whole[#whole + 1] = interval
+    end
+  end
+end
+
+---Adds the time and work of each step to those of `sums`.
+---@param sums table[]
+---@param steps table[]
+function pieces.add_steps(sums, steps)
+  for i, step in ipairs(steps) do
+    sums[i] = sums[i] or { step = step.step, seconds = 0.0, bytes = 0.0, operations = 0.0 }
+    for _, name in ipairs { "seconds", "bytes", "operations" } do
+      sums[i][name] = sums[i][name] + step[name]
+    end
+  end
+end
+
+---@param whole table
+---@param part table the next in time
+local function append(whole, part)
+  for name, column in pairs(part.columns) do
+    table.move(column, 1, #column, #whole.columns[name] + 1, whole.columns[name])
+  end
+  for name, count in pairs(part.tally) do
+    whole.tally[name] = whole.tally[name] + count
+  end
+  whole.coverage.to_s = part.coverage.to_s
+  append_intervals(whole.coverage.swamped, part.coverage.swamped)
+  pieces.add_steps(whole.steps, part.steps)
+  whole.noisiest = part.noisiest.inflation > whole.noisiest.inflation and part.noisiest or whole.noisiest
+  whole.memory_bytes = math.max(whole.memory_bytes, part.memory_bytes)
+end
+
+---@param whole table
+local function give_warnings(whole)
+  local covered, noisiest = whole.coverage, whole.noisiest
+  local function warn_if(condition, message, ...)
+    return condition and session.warn(message:format(...))
+  end
+  warn_if(whole.too_sparse, "the plan was made for other data, and its DMs are too far apart for these")
+  local partial = "from DM %.0f up to %.0f, a sweep outlasts the data, so only part of the band was searched"
+  local whole_dm = math.max(covered.whole_sweep_dm, covered.min_dm)
+  warn_if(covered.whole_sweep_dm < covered.max_dm, partial, whole_dm, covered.max_dm)
+  local wide = "pulses wider than about %.3g s cannot be told from the baseline here"
+  warn_if(whole.max_width_s > whole.widest_s, wide, whole.widest_s)
+  local masked = "%.0f%% of the samples are masked, constant or missing"
+  warn_if(covered.masked_share > MOSTLY_MASKED, masked, 100 * covered.masked_share)
+  local noisy = "near %.1f s and DM %.0f, interference or a dense train of pulses makes the noise %.1f times "
+    .. "white noise, so fainter pulses there are missed"
+  warn_if(noisiest.inflation > VERY_NOISY, noisy, noisiest.time_s, noisiest.dm, math.sqrt(noisiest.inflation))
+  for _, lost in ipairs(covered.swamped) do
+    local storm = "%.1f to %.1f s was NOT fully searched: a storm of interference or very bright pulses made too "
+      .. "many peaks. Mask it, or raise floor_snr"
+    session.warn(storm:format(lost.from_s, lost.to_s))
+  end
+end
+
+---Makes one result of all the pieces', which it takes over, and gives the search's warnings.
+---@param parts table[] in order
+---@return table
+function pieces.join(parts)
+  local whole = parts[1]
+  for i = 2, #parts do
+    append(whole, parts[i])
+  end
+  whole.columns = by_falling_snr(whole.columns)
+  whole.coverage.masked_share = 1 - whole.tally.live_samples / whole.tally.samples
+  whole.coverage.bad_samples = whole.tally.bad_samples
+  give_warnings(whole)
+  return whole
+end
+
+return pieces
