@@ -28,9 +28,8 @@ static bool open_clean(ws_cursor *cursor, ws_error *err) {
                               .nslots = 1}};
     ws_carver sizes = {0};
     ws_cleaner_carve(&state->cleaner, &sizes);
-    if (sizes.used <= ws_device_budget(run))
-        state->device_memory = run->device->backend->alloc(run->device, sizes.used);
-    if (!state->device_memory) return ws_fail_budget(run, "cleaning", sizes.used, err);
+    state->device_memory = ws_budget_alloc(run, "cleaning", sizes.used, err);
+    if (!state->device_memory) return false;
     ws_cleaner_carve(&state->cleaner, &(ws_carver){state->device_memory, 0});
     return true;
 }

@@ -3,8 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/backend.h"
+#include "backend/budget.h"
+#include "common/shared.h"
+#include "core/carve.h"
 #include "core/list.h"
-#include "stages/cleaning/cleaner.h"
 #include "stages/delays.h"
 
 #define INPUT_BYTES ((size_t)32 << 20)
@@ -81,9 +84,8 @@ static bool open_dedisperse(ws_cursor *cursor, ws_error *err) {
     state->sum_rows = (int)WS_CLAMP(WS_MIN(share, SUMS_BYTES) / row, 1, (size_t)input->nsamp);
     ws_carver sizes = {0};
     carve(state, &sizes);
-    if (sizes.used <= ws_device_budget(run))
-        state->device_memory = run->device->backend->alloc(run->device, sizes.used);
-    if (!state->device_memory) return ws_fail_budget(run, "dedispersion", sizes.used, err);
+    state->device_memory = ws_budget_alloc(run, "dedispersion", sizes.used, err);
+    if (!state->device_memory) return false;
     carve(state, &(ws_carver){state->device_memory, 0});
     state->spectra = malloc(state->input_rows * spectrum);
     state->sums = malloc(state->sum_rows * row);

@@ -1,5 +1,6 @@
 /* Examines windows on the device and decides, on the host, how to clean them. */
 #pragma once
+#include "backend/budget.h"
 #include "stages/clean.h"
 #include "stages/cleaning/feed.h"
 #include "stages/cleaning/undispersed.h"
@@ -29,9 +30,3 @@ void ws_cleaner_carve(ws_cleaner *cleaner, ws_carver *device_memory);
 ws_model *ws_cleaner_examine(ws_cleaner *cleaner, int64_t k, ws_clean_window *ready, ws_error *err);
 
 void ws_cleaner_close(ws_cleaner *cleaner);
-
-/* Memory that work on the run's device may take. */
-size_t ws_device_budget(const ws_run *run);
-
-/* Fails, saying how much `task` needs. */
-bool ws_fail_budget(const ws_run *run, const char *task, size_t bytes, ws_error *err);

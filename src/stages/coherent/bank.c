@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "backend/budget.h"
 #include "common/shared.h"
-#include "stages/cleaning/cleaner.h"
 
 #define MIB 0x1p20
 #define GPU_BATCH_SAMPLES 0x1p26

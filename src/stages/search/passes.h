@@ -5,7 +5,7 @@
 #include "stages/search/events.h"
 
 #define WS_MAX_PASSES (WS_MAX_SEGMENTS + WS_MAX_LEVELS)
-#define WS_MAX_SUM_STAGES 4
+#define WS_MAX_SUM_STAGES 5
 
 /* Rows of one kind: channels, or partial sums. */
 typedef struct {

@@ -8,10 +8,8 @@
 #define LEAST_PEAKS (1 << 18)
 #define MOST_PEAKS (1 << 21)
 #define LEAST_LIVE_SHARE (1.0 / 32)
-#define MOST_ARENA ((size_t)60 << 30) /* the GPU addresses it with 32 bits, in steps of 16 bytes */
-#define PIPELINE_SLOTS 3              /* being read, examined and searched */
+#define PIPELINE_SLOTS 3 /* being read, examined and searched */
 #define MOST_WITH_HELD ((size_t)3 << 30)
-#define LONGEST_CHUNK 16384 /* beyond this, rings grow and neither a GPU nor a CPU gains */
 
 int64_t ws_scan_latency(const ws_passes *passes) {
     int64_t latency = 0;
@@ -33,11 +31,6 @@ static int64_t warm_up(const ws_passes *passes) {
 /* ---- Memory ---- */
 
 static void carve_pass(const ws_pass *pass, ws_pass_jobs *jobs, int chunk, ws_carver *memory) {
-    for (int stage = 0; stage < pass->model.nstages; stage++) {
-        const ws_rows_stage *rows = pass->stages + 1 + stage;
-        jobs->sums[stage].rings = ws_carve(memory, rows->history.count * sizeof(ws_ring));
-        jobs->sums[stage].links = ws_carve(memory, rows->links.count * sizeof(ws_link));
-    }
     ws_search_job *search = &jobs->search;
     search->noise_tiles =
         ws_pass_step(pass->resolution.level, chunk) / WS_SEARCH_STRIDE + 2 + WS_SURVEY_HISTORY;
@@ -56,7 +49,6 @@ static uint32_t peak_capacity(const ws_passes *passes, int window) {
 
 static size_t carve(ws_scan *scan, void *base) {
     const ws_windows *windows = &scan->cleaner.feed.windows;
-    const int nchan = scan->sweep->nchan;
     ws_carver memory = {base, 0};
     ws_cleaner_carve(&scan->cleaner, &memory);
     if (scan->held) ws_resident_carve(&scan->resident, &memory);
@@ -66,20 +58,16 @@ static size_t carve(ws_scan *scan, void *base) {
     scan->capacity = peak_capacity(scan->passes, windows->length);
     scan->npeaks = ws_carve(&memory, 2 * sizeof *scan->npeaks);
     scan->peaks = ws_carve(&memory, 2 * sizeof(ws_peak) * scan->capacity);
-    for (int level = 0; level < ws_count_levels(scan->passes); level++)
-        scan->transpose.rings[level] = ws_carve(&memory, nchan * sizeof(ws_ring));
     for (int p = 0; p < scan->passes->count; p++)
-        carve_pass(scan->passes->items + p, scan->jobs + p, scan->chunk, &memory);
-    scan->transpose.arena = ws_carve(&memory, ws_arena_bytes(scan->passes, nchan, scan->chunk));
+        carve_pass(scan->passes->items + p, scan->jobs + p, scan->sums.chunk, &memory);
+    scan->sums.passes = scan->passes;
+    scan->sums.nchan = scan->sweep->nchan;
+    ws_sums_carve(&scan->sums, &memory);
     return memory.used;
 }
 
-static int shortest_chunk(const ws_scan *scan) {
-    return WS_MAX(WS_TILE, 1 << (ws_count_levels(scan->passes) - 1));
-}
-
 size_t ws_scan_least_memory(ws_scan *scan) {
-    scan->chunk = shortest_chunk(scan);
+    scan->sums.chunk = ws_shortest_chunk(scan->passes);
     scan->cleaner.feed.nslots = 1;
     return carve(scan, NULL) + scan->host_bytes;
 }
@@ -104,13 +92,13 @@ static bool take_memory(ws_scan *scan, int64_t nwindows, ws_error *err) {
     ws_device *device = feed->run->device;
     const bool on_host = device->backend->host_memory;
     const size_t others = on_host ? scan->host_bytes : 0,
-                 allowed = WS_MIN(ws_device_budget(feed->run), MOST_ARENA);
+                 allowed = WS_MIN(ws_device_budget(feed->run), WS_MOST_ARENA);
     const size_t budget = allowed - WS_MIN(others, allowed);
-    scan->chunk = WS_CLAMP(LONGEST_CHUNK, shortest_chunk(scan), feed->windows.length);
+    scan->sums.chunk = WS_CLAMP(WS_LONGEST_CHUNK, ws_shortest_chunk(scan->passes), feed->windows.length);
     feed->nslots = (int)WS_CLAMP(nwindows, 1, on_host ? 2 : PIPELINE_SLOTS);
     while ((scan->device_bytes = carve(scan, NULL)) > budget) {
-        if (feed->nslots <= 2 && scan->chunk > shortest_chunk(scan))
-            scan->chunk /= 2;
+        if (feed->nslots <= 2 && scan->sums.chunk > ws_shortest_chunk(scan->passes))
+            scan->sums.chunk /= 2;
         else if (feed->nslots > 1)
             feed->nslots--;
         else
@@ -132,27 +120,9 @@ static void upload(const ws_scan *scan, const void *dst, const void *src, size_t
     device->backend->upload(device, WS_LANE_MAIN, (void *)dst, src, bytes);
 }
 
-/* Keeps a sum's sigma near its terms'. Rounding is biased by a gain close to a simple fraction. */
-static int sum_gain(int radix) {
-    return (int)(0.9651 * 32768 / sqrt(radix)) | 1;
-}
-
-static void prepare_sums(const ws_scan *scan, const ws_pass *pass, ws_pass_jobs *jobs) {
-    for (int stage = 0; stage < pass->model.nstages; stage++) {
-        const ws_rows_stage *rows = pass->stages + 1 + stage;
-        ws_sum_job *job = jobs->sums + stage;
-        job->arena = scan->transpose.arena;
-        job->nrows = (int)rows->history.count;
-        job->radix = pass->model.radix;
-        job->gain = sum_gain(job->radix);
-        upload(scan, job->rings, rows->rings, rows->history.count * sizeof(ws_ring));
-        upload(scan, job->links, rows->links.items, rows->links.count * sizeof(ws_link));
-    }
-}
-
 static void prepare_filters(const ws_scan *scan, const ws_pass *pass, ws_search_job *job) {
     const ws_feed *feed = &scan->cleaner.feed;
-    const double gain = sum_gain(pass->model.radix) / 32768.0, rounding = (pass->model.nstages + 1) / 12.0;
+    const double gain = ws_sum_gain(pass->model.radix) / 32768.0, rounding = (pass->model.nstages + 1) / 12.0;
     job->channel_variance =
         (float)((WS_BYTE_SIGMA * WS_BYTE_SIGMA + rounding) * pow(gain, 2 * pass->model.nstages));
     int unmasked = 0;
@@ -171,7 +141,7 @@ static void prepare_filters(const ws_scan *scan, const ws_pass *pass, ws_search_
 
 static void prepare_search(const ws_scan *scan, int p, ws_search_job *job) {
     const ws_pass *pass = scan->passes->items + p;
-    job->arena = scan->transpose.arena;
+    job->arena = scan->sums.transpose.arena;
     job->ntrials = (int)pass->trials.count;
     job->nsurveys = (int)pass->surveys.count;
     job->live = scan->live;
@@ -192,23 +162,18 @@ static void prepare_search(const ws_scan *scan, int p, ws_search_job *job) {
     upload(scan, job->surveys, pass->surveys.items, pass->surveys.count * sizeof(ws_survey));
 }
 
-static void prepare_passes(ws_scan *scan, int64_t start, int64_t to) {
+static void prepare_passes(ws_scan *scan, int64_t to) {
     for (int p = 0; p < scan->passes->count; p++) {
         const ws_pass *pass = scan->passes->items + p;
         ws_pass_jobs *jobs = scan->jobs + p;
         const int level = pass->resolution.level;
-        prepare_sums(scan, pass, jobs);
         prepare_search(scan, p, &jobs->search);
-        jobs->summed = (start >> level) / WS_TILE;
-        jobs->search.earliest_tile = (jobs->summed * WS_TILE + WS_SEARCH_STRIDE - 1) / WS_SEARCH_STRIDE;
+        jobs->search.earliest_tile =
+            (scan->sums.jobs[p].summed * WS_TILE + WS_SEARCH_STRIDE - 1) / WS_SEARCH_STRIDE;
         jobs->search.first_tile = jobs->search.earliest_tile;
         jobs->end_tile = ((to >> level) + (int64_t)pass->reach + 1) / WS_SEARCH_STRIDE + 1;
+        scan->sums.jobs[p].finished = jobs->search.first_tile >= jobs->end_tile;
     }
-    scan->transpose.count = scan->chunk;
-    for (int level = 0; level < scan->levels.count; level++)
-        if (scan->levels.channels[level])
-            upload(scan, scan->transpose.rings[level], scan->levels.channels[level],
-                   scan->sweep->nchan * sizeof(ws_ring));
 }
 
 bool ws_scan_open(ws_scan *scan, int64_t from, int64_t to, ws_error *err) {
@@ -225,15 +190,11 @@ bool ws_scan_open(ws_scan *scan, int64_t from, int64_t to, ws_error *err) {
                       scan->next, scan->next,  .last_with_data = (cleaner->visible_to - 1) / length};
     if (!take_memory(scan, scan->end_window - scan->next, err)) return false;
     ws_feed_read_ahead(&cleaner->feed, scan->next, scan->end_window);
-    if (!ws_place_rings(scan->passes, scan->sweep->nchan, scan->chunk, cleaner->feed.run->threads,
-                        &scan->levels))
-        return ws_fail_memory(err);
-    const size_t arena_bytes = scan->device_bytes - (scan->transpose.arena - (uint8_t *)scan->device_memory);
-    prepare_passes(scan, scan->next * length, to);
+    if (!ws_sums_start(&scan->sums, scan->next * length, device)) return ws_fail_memory(err);
+    prepare_passes(scan, to);
     if (scan->held)
         device->backend->upload(device, WS_LANE_AHEAD, scan->resident.delays, scan->sweep->channel,
                                 scan->sweep->nchan * sizeof(double));
-    device->backend->fill(device, WS_LANE_MAIN, scan->transpose.arena, WS_BYTE_ZERO, arena_bytes);
     device->backend->fill(device, WS_LANE_MAIN, scan->npeaks, 0, 2 * sizeof *scan->npeaks);
     device->backend->fill(device, WS_LANE_AHEAD, scan->live, 0,
                           (size_t)scan->live_cells * WS_BANDS * sizeof(int32_t));
@@ -243,8 +204,7 @@ bool ws_scan_open(ws_scan *scan, int64_t from, int64_t to, ws_error *err) {
 void ws_scan_close(ws_scan *scan) {
     ws_cleaner_close(&scan->cleaner);
     free(scan->fetched.items);
-    for (int level = 0; level < scan->levels.count; level++)
-        free(scan->levels.channels[level]);
+    ws_sums_close(&scan->sums);
     if (!scan->device_memory) return;
     ws_device *device = scan->cleaner.feed.run->device;
     device->backend->release(device, scan->device_memory);
@@ -278,47 +238,20 @@ bool ws_scan_will_evict(const ws_scan *scan) {
     return scan->held && first_kept(scan) > scan->resident.first;
 }
 
-static void count_work(ws_scan *scan, int timer, size_t rows, size_t links, int tiles) {
-    scan->bytes[timer] += (double)rows * tiles * WS_TILE;
-    scan->additions[timer] += (double)links * tiles * WS_TILE;
-}
-
-/* Takes every pass's partial sums as far as the first `samples` allow. */
-static void run_sums(ws_scan *scan, int64_t samples) {
-    ws_device *device = scan->cleaner.feed.run->device;
-    ws_sum_job due[WS_MAX_SUM_STAGES][WS_MAX_PASSES];
-    const int nstages = scan->passes->items[0].model.nstages;
-    int count = 0;
-    for (ws_pass_jobs *jobs = scan->jobs; jobs < scan->jobs + scan->passes->count; jobs++) {
-        const int tiles = (int)((samples >> jobs->search.level) / WS_TILE - jobs->summed);
-        if (!tiles || is_finished(jobs)) continue;
-        for (int stage = 0; stage < nstages; stage++) {
-            ws_sum_job *job = &due[stage][count];
-            *job = jobs->sums[stage];
-            job->first_tile = jobs->summed;
-            job->ntiles = tiles;
-            count_work(scan, WS_TIME_SUMS, 2 * (size_t)job->nrows, (size_t)job->nrows * job->radix, tiles);
-        }
-        jobs->summed += tiles;
-        count++;
-    }
-    for (int stage = 0; stage < nstages && count; stage++)
-        device->backend->search->sum_rows(device, WS_LANE_MAIN, due[stage], count);
-}
-
 static void run_searches(ws_scan *scan) {
     ws_device *device = scan->cleaner.feed.run->device;
     ws_search_job due[WS_MAX_PASSES];
     int count = 0;
     for (ws_pass_jobs *jobs = scan->jobs; jobs < scan->jobs + scan->passes->count; jobs++) {
         ws_search_job *job = &jobs->search;
-        const int64_t ready = jobs->summed ? (jobs->summed - 1) * WS_TILE / WS_SEARCH_STRIDE + 1 : 0;
+        ws_pass_sums *sums = scan->sums.jobs + (jobs - scan->jobs);
+        const int64_t ready = sums->summed ? (sums->summed - 1) * WS_TILE / WS_SEARCH_STRIDE + 1 : 0;
         job->ntiles = (int)(WS_MIN(ready, jobs->end_tile) - job->first_tile);
         if (job->ntiles <= 0) continue;
         due[count++] = *job;
-        count_work(scan, WS_TIME_SEARCH, job->ntrials, (size_t)job->ntrials * (WS_BANDS + 2 * WS_FILTERS),
-                   job->ntiles);
+        scan->bins_searched += (double)job->ntrials * job->ntiles * WS_TILE;
         job->first_tile += job->ntiles;
+        sums->finished = is_finished(jobs);
     }
     if (!count) return;
     device->backend->search->survey(device, WS_LANE_MAIN, due, count);
@@ -327,18 +260,10 @@ static void run_searches(ws_scan *scan) {
 
 static void run_chunk(ws_scan *scan, const ws_clean_window *ready, int first, int64_t time) {
     ws_device *device = scan->cleaner.feed.run->device;
-    ws_transpose_job job = {ready->window, ready->scaling, first,
-                            scan->chunk,   time,           .arena = scan->transpose.arena};
-    for (const ws_pass_jobs *jobs = scan->jobs; jobs < scan->jobs + scan->passes->count; jobs++) {
-        if (is_finished(jobs)) continue;
-        job.rings[jobs->search.level] = scan->transpose.rings[jobs->search.level];
-        job.nlevels = WS_MAX(job.nlevels, jobs->search.level + 1);
-    }
-    if (!job.nlevels) return;
     device->backend->charge(device, WS_LANE_MAIN, WS_TIME_TRANSPOSE);
-    device->backend->search->transpose(device, WS_LANE_MAIN, &job);
+    ws_sums_take(&scan->sums, ready, first, time, device);
     device->backend->charge(device, WS_LANE_MAIN, WS_TIME_SUMS);
-    run_sums(scan, time + scan->chunk);
+    ws_sums_advance(&scan->sums, time + scan->sums.chunk, device);
     device->backend->charge(device, WS_LANE_MAIN, WS_TIME_SEARCH);
     run_searches(scan);
     device->backend->charge(device, WS_LANE_MAIN, -1);
@@ -412,7 +337,7 @@ bool ws_scan_advance(ws_scan *scan, ws_model **model, ws_events *peaks, bool *sw
         if (scan->held) scan->resident.end = scan->next + 1;
     }
     if (!upload_live(scan, *model, err) || (overlap && !fetch_peaks(scan, swamped, err))) return false;
-    for (int at = 0; at < feed->windows.length; at += scan->chunk) {
+    for (int at = 0; at < feed->windows.length; at += scan->sums.chunk) {
         if (ws_run_interrupted(feed->run)) return ws_fail(err, "interrupted");
         run_chunk(scan, &ready, (*model ? (*model)->span.first_owned : 0) + at,
                   scan->next * feed->windows.length + at);

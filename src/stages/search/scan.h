@@ -3,19 +3,17 @@
 #pragma once
 #include "stages/cleaning/cleaner.h"
 #include "stages/search/resident.h"
-#include "stages/search/rings.h"
+#include "stages/search/sums.h"
 
 /* In a flood of peaks, those this many times the floor are still kept. */
 #define WS_STRONG_FLOORS 4
 
-enum { WS_TIME_EXAMINE, WS_TIME_TRANSPOSE, WS_TIME_SUMS, WS_TIME_SEARCH, WS_SCAN_TIMERS };
+enum { WS_TIME_EXAMINE, WS_TIME_TRANSPOSE, WS_TIME_SUMS, WS_TIME_SEARCH };
 
-/* A pass's jobs, which keep its place. */
+/* A pass's search, which keeps its place. */
 typedef struct {
-    ws_sum_job sums[WS_MAX_SUM_STAGES];
     ws_search_job search;
-    int64_t summed;   /* tiles */
-    int64_t end_tile; /* of the search */
+    int64_t end_tile;
 } ws_pass_jobs;
 
 typedef struct {
@@ -29,11 +27,9 @@ typedef struct {
 
     ws_resident resident;
     int held; /* windows kept on the device after they are searched */
-    int chunk;
     void *device_memory;
     size_t device_bytes;
-    ws_levels levels;
-    ws_transpose_job transpose;
+    ws_sums sums;
     ws_pass_jobs jobs[WS_MAX_PASSES];
     int32_t *live;
     int live_cells;
@@ -41,7 +37,7 @@ typedef struct {
     uint32_t *npeaks, capacity;
     WS_LIST(ws_peak) fetched;
     int64_t next, end_window; /* the next to search, and the end of those with data that matter */
-    double seconds[WS_MAX_TIMERS], bytes[WS_SCAN_TIMERS], additions[WS_SCAN_TIMERS];
+    double seconds[WS_MAX_TIMERS], bins_searched;
 } ws_scan;
 
 /* Samples from a pulse's time to when every pass has searched it. */
