@@ -9,6 +9,7 @@
 #include "core/run.h"
 #include "cpu/array.h"
 #include "cpu/coherent.h"
+#include "cpu/fold.h"
 #include "cpu/search.h"
 
 #define HUGE_PAGE ((size_t)2 << 20)
@@ -133,6 +134,7 @@ const ws_backend ws_cpu_backend = {
     .charge = charge,
     .collect_time = collect_time,
     .search = &ws_cpu_search_kernels,
+    .fold = &ws_cpu_fold_kernels,
     .arrays = &ws_cpu_array_kernels,
     .coherent = &ws_cpu_coherent_kernels,
 };

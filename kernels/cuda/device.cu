@@ -8,6 +8,7 @@
 
 #include "cuda/array.cuh"
 #include "cuda/coherent.cuh"
+#include "cuda/fold.cuh"
 #include "cuda/search.cuh"
 
 extern "C" const ws_backend ws_cuda_backend;
@@ -257,6 +258,7 @@ extern "C" const ws_backend ws_cuda_backend = {
     .charge = charge,
     .collect_time = collect_time,
     .search = &ws_gpu_search_kernels,
+    .fold = &ws_gpu_fold_kernels,
     .arrays = &ws_gpu_array_kernels,
     .coherent = &ws_gpu_coherent_kernels,
 };

@@ -27,5 +27,6 @@ return declare.library {
   "ws.summary",
   "ws.plot",
   "ws.burst",
+  "ws.fold",
   "ws.report",
 }

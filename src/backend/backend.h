@@ -7,6 +7,7 @@
 
 #include "backend/array_kernels.h"
 #include "backend/coherent_kernels.h"
+#include "backend/fold_kernels.h"
 #include "backend/search_kernels.h"
 #include "core/error.h"
 
@@ -66,6 +67,7 @@ struct ws_backend {
     void (*collect_time)(ws_device *device, ws_lane lane, double *seconds);
 
     const ws_search_kernels *search;
+    const ws_fold_kernels *fold;
     const ws_array_kernels *arrays;
     const ws_coherent_kernels *coherent;
 };

@@ -24,6 +24,7 @@
     X(coherent)                                                                                              \
     X(dynspec)                                                                                               \
     X(fits_table)                                                                                            \
+    X(fold)                                                                                                 \
     X(session)                                                                                               \
     X(stream)                                                                                                \
     X(summary)                                                                                               \

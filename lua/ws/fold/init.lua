@@ -1,0 +1,180 @@
+-- :fold, and the folding of many candidates at once.
+local barycentre = require "ws.fold.barycentre"
+local c = require "ws.c.fold"
+local check = require "ws.check"
+local declare = require "ws.declare"
+local dynspec = require "ws.plot.dynspec"
+local format = require "ws.format"
+local results = require "ws.fold.result"
+local shapes = require "ws.fold.shape"
+local sites = require "ws.fold.sites"
+local streams = require "ws.stream"
+
+local folds = {}
+
+local MOST_DM = 1e6
+
+---What to fold at.
+---@class ws.FoldTarget
+---@field pieces table[] phase in turns: each {from_s =, middle_s =, terms of a polynomial in time from the middle}
+---@field period_s number near enough to choose bins by
+---@field dm number
+---@field doubt {drift: number, sag: number, sweep: number} in turns
+---@field refine boolean
+---@field width_s? number
+---@field name? string
+---@field site? ws.Site
+---@field position? ws.SkyPosition
+---@field file? string the ephemeris
+
+---@type ws.Parameter[]
+local CANDIDATE = {
+  { "period_s", "number", above = 0, help = "topocentric, at the middle of the stream" },
+  { "dm", "number", min = -MOST_DM, max = MOST_DM, help = "needed unless the stream or the ephemeris has one" },
+  { "accel_m_s2", "number", help = "positive if the period lengthens" },
+  { "period_dot", "number", help = "the period's derivative in s/s, instead of `accel_m_s2`" },
+  { "freq_error_hz", "number", min = 0, help = "refinement reaches at least this far from `1 / period_s`" },
+  { "accel_error_m_s2", "number", min = 0, help = "and this far in acceleration" },
+  { "dm_error", "number", min = 0, help = "and this far in DM" },
+  { "width_s", "number", above = 0, help = "the pulse's width, if known, to choose `nbin` by" },
+}
+
+---@type ws.Parameter[]
+local SETTINGS = {
+  { "refine", "boolean", help = "search near the period, derivative and DM; true unless there is an ephemeris" },
+  { "nbin", "integer", min = 4, max = c.MAX_BINS, help = "bins in a turn; chosen by the period if not given" },
+  { "nsubint", "integer", min = 1, max = 1 << 16, help = "sub-integrations; 64 if the data hold that many turns" },
+  { "nchan", "integer", min = 1, help = "sub-bands to keep; about 32 if not given" },
+  { "site", "string|record", help = "a telescope's name, ITRF `x,y,z` in metres, or `{lon_deg, lat_deg, height_m}`" },
+  { "dispersion_constant", "number", above = 0, max = 1e5, help = "in s MHz^2 per pc cm^-3; 1 / 2.41e-4 if not given" },
+}
+
+---@param candidate table
+---@param h table
+---@return ws.FoldTarget
+local function steady_target(candidate, h)
+  local period_s = candidate.period_s
+  if not period_s then
+    check.fail "folding needs period_s, par or polyco"
+  elseif candidate.accel_m_s2 and candidate.period_dot then
+    check.fail "give accel_m_s2 or period_dot, not both"
+  end
+  local period_dot = candidate.period_dot or (candidate.accel_m_s2 or 0) * period_s / results.LIGHT_M_S
+  if math.abs(period_dot) * h.length_s > period_s / 2 then
+    check.fail("a derivative of %g s/s would change the period by more than half within the data", period_dot)
+  end
+  local piece = { middle_s = h.start_s + h.length_s / 2, 0, 1 / period_s, -period_dot / period_s ^ 2 / 2 }
+  return { pieces = { piece }, period_s = period_s, dm = candidate.dm, refine = true, doubt = {} }
+end
+
+---Completes a target with what the candidate and the options say.
+---@param target ws.FoldTarget
+---@param candidate table
+---@param h table
+---@param opt table
+---@return ws.FoldTarget
+local function completed(target, candidate, h, opt)
+  if not (target.period_s > h.tsamp_s and target.period_s <= h.length_s) then
+    local message = "cannot fold at %.9g s: the period must be longer than a sample (%s), and fit in the data (%s)"
+    check.fail(message, target.period_s, format.duration(h.tsamp_s), format.duration(h.length_s))
+  end
+  target.dm = h.dm or target.dm or h.coherent_dm ~= 0 and h.coherent_dm or h.nchan == 1 and 0
+    or check.fail "folding needs dm, since the stream has channels"
+  local sweep_s = dynspec.sweep_s(h.freqs_mhz[1], h.freqs_mhz[h.nchan], opt.dispersion_constant)
+  target.doubt = {
+    drift = (candidate.freq_error_hz or 0) * h.length_s,
+    sag = (candidate.accel_error_m_s2 or 0) / results.LIGHT_M_S / target.period_s * h.length_s ^ 2 / 8,
+    sweep = (candidate.dm_error or 0) * math.abs(sweep_s) / target.period_s,
+  }
+  if opt.refine ~= nil then
+    target.refine = opt.refine
+  end
+  target.width_s, target.site = candidate.width_s, opt.site and sites.given(opt.site)
+  return target
+end
+
+---A row may have any other columns, and NaN where it lacks a value.
+---@param row table
+---@return table
+local function candidate_from(row)
+  row = check.is(row, "fold") and results.row(row) or row
+  local candidate = {}
+  for _, field in ipairs(CANDIDATE) do
+    local value = row[field[1]]
+    candidate[field[1]] = check.value("the candidate", field, value == value and value or nil)
+  end
+  candidate.period_dot = not candidate.accel_m_s2 and candidate.period_dot or nil
+  return candidate
+end
+
+---@param stream userdata
+---@param targets ws.FoldTarget[]
+---@param opt table
+---@return table[]
+local function fold_targets(stream, targets, opt)
+  local chosen, cubes, made = shapes.choose(targets, streams.values(stream), opt), {}, {}
+  for i, target in ipairs(targets) do
+    local plan = { dm = target.dm, dispersion_constant = opt.dispersion_constant, refine = target.refine }
+    for _, part in ipairs { chosen[i], target.doubt } do
+      for name, value in pairs(part) do
+        plan[name] = value
+      end
+    end
+    cubes[i] = c.new(plan, target.pieces)
+  end
+  c.fill(stream, cubes)
+  for i, target in ipairs(targets) do
+    made[i] = results.new(cubes[i], chosen[i], stream, target)
+  end
+  return made
+end
+
+---Folds and refines all the candidates, in one pass over the data if memory allows.
+---@param stream userdata spectra before dedispersion, or a time series
+---@param candidates table[] rows with the fields of CANDIDATE
+---@param options? table those of SETTINGS
+---@return table[] folds
+function folds.many(stream, candidates, options)
+  local opt, h, targets = check.options("folding", SETTINGS, options), streams.values(stream), {}
+  for i, row in ipairs(candidates) do
+    local candidate = candidate_from(row)
+    targets[i] = completed(steady_target(candidate, h), candidate, h, opt)
+  end
+  return fold_targets(stream, targets, opt)
+end
+
+---What a topocentric period at the middle of a stream is multiplied by at the barycentre; nil if the site or the
+---position is unknown. One call serves any number of periods.
+---@param h table a header or its values
+---@param site? string|table
+---@return number?
+function folds.doppler(h, site)
+  local delay = barycentre.delay(h, site and sites.given(site))
+  return delay and (barycentre.rate(delay, h.start_s + h.length_s / 2))
+end
+
+---@param h table a header or its values
+---@param period_s number topocentric, at the stream's middle
+---@param site? string|table
+---@return number?
+function folds.period_bary_s(h, period_s, site)
+  local doppler = folds.doppler(h, site)
+  return doppler and period_s * doppler
+end
+
+local OPTIONS = table.move(SETTINGS, 1, #SETTINGS, #CANDIDATE + 1, { table.unpack(CANDIDATE) })
+
+declare.define {
+  name = "stream:fold",
+  help = "Sum the samples by a pulsar's phase, and refine its period, derivative and DM.",
+  args = { { "candidate", "record|fold", optional = true, help = "a row of candidates; options overrule it" } },
+  options = OPTIONS,
+  returns = "fold",
+  example = "obs:fold{period_s = 0.0337, dm = 56.77}",
+  run = function(stream, row, opt)
+    local h, candidate = streams.values(stream), candidate_from(row)
+    return fold_targets(stream, { completed(steady_target(candidate, h), candidate, h, opt) }, opt)[1]
+  end,
+}
+
+return folds

@@ -1,0 +1,174 @@
+-- What folding returns.
+local barycentre = require "ws.fold.barycentre"
+local c = require "ws.c.fold"
+local check = require "ws.check"
+local declare = require "ws.declare"
+local format = require "ws.format"
+local headers = require "ws.stream.header"
+local streams = require "ws.stream"
+local words = require "ws.plot.words"
+
+local results = {}
+
+results.LIGHT_M_S = 299792458
+
+---@type table[]
+local FIELDS = {
+  { "period_s", "number", help = "topocentric, at the middle of what was folded" },
+  { "period_error_s", "number", optional = true, help = "one standard deviation; errors exist for what was refined" },
+  { "period_dot", "number", help = "its derivative, in s/s" },
+  { "period_dot_error", "number", optional = true, help = "its error" },
+  { "accel_m_s2", "number", help = "the same as an acceleration, positive if the period lengthens" },
+  { "accel_error_m_s2", "number", optional = true, help = "its error" },
+  { "dm", "number", help = "topocentric, like the period" },
+  { "dm_error", "number", optional = true, help = "its error" },
+  { "snr", "number", help = "matched-filter S/N of the Gaussian pulse that fits best" },
+  { "width_s", "number", help = "that pulse's FWHM, as observed" },
+  { "duty_cycle", "number", help = "`width_s / period_s`" },
+  { "phase", "number", help = "of its peak, from 0 to 1 across the profile" },
+  { "mjd", "number", help = "the middle of what was folded, in UTC" },
+  { "period_bary_s", "number", optional = true, help = "at the barycentre, if the site and position are known" },
+  { "period_dot_bary", "number", optional = true, help = "its derivative" },
+  { "nbin", "integer", help = "bins in a turn" },
+  { "nsubint", "integer", help = "sub-integrations" },
+  { "nchan", "integer", help = "sub-bands" },
+}
+
+results.COLUMNS = check.names(FIELDS)
+
+---@class ws.FoldState
+---@field values table<string, number>
+---@field fit table as ws.c.fold gives it
+---@field cube userdata
+---@field stream userdata
+---@field target ws.FoldTarget
+
+local states = setmetatable({}, { __mode = "k" }) ---@type table<table, ws.FoldState>
+
+---@param fold table
+---@return ws.FoldState
+function results.state(fold)
+  return states[fold]
+end
+
+for _, field in ipairs(FIELDS) do
+  field.get = function(fold)
+    return states[fold].values[field[1]]
+  end
+end
+
+local Fold = declare.class { name = "fold", help = "Data folded at a pulsar's period.", fields = FIELDS }
+
+function Fold.__newindex()
+  check.fail "a fold cannot be changed"
+end
+
+---@param period_s number
+---@param err_s number?
+---@return string
+function results.period_text(period_s, err_s)
+  local scale, unit = period_s < 1 and 1e3 or 1, period_s < 1 and " ms" or " s"
+  return (err_s and words.measured(period_s * scale, err_s * scale) or ("%.12g"):format(period_s * scale)) .. unit
+end
+
+---@param value number
+---@param err number?
+---@return string
+local function derivative_text(value, err)
+  if not err then
+    return ("%.5g"):format(value + 0.0 == 0 and 0 or value)
+  end
+  local exponent = math.floor(math.log(math.max(math.abs(value), err), 10))
+  return ("(%s)e%d"):format(words.measured(value / 10 ^ exponent, err / 10 ^ exponent), exponent)
+end
+
+---Labels and texts for the fold's measurements.
+---@param fold table
+---@return string[][]
+function results.summary(fold)
+  local f = states[fold].values
+  local rows = {
+    { "period", results.period_text(f.period_s, f.period_error_s) },
+    { "derivative", derivative_text(f.period_dot, f.period_dot_error) .. " s/s" },
+    { "acceleration", words.measured(f.accel_m_s2, f.accel_error_m_s2) .. " m/s²" },
+    { "DM", words.measured(f.dm, f.dm_error) },
+    { "FWHM", ("%s, %.3g%% of a turn"):format(words.duration(f.width_s), 100 * f.duty_cycle) },
+    { "epoch", ("MJD %.8f"):format(f.mjd) },
+  }
+  if f.period_bary_s then
+    table.insert(rows, 2, { "barycentric", results.period_text(f.period_bary_s, f.period_error_s) })
+  end
+  return rows
+end
+
+function Fold.__tostring(fold)
+  return format.block(("fold of S/N %.1f"):format(fold.snr), results.summary(fold))
+end
+
+---@param fit table
+---@param axis string
+---@param scale number
+---@return number?
+local function error_of(fit, axis, scale)
+  return fit.errors[axis] and fit.errors[axis] * fit.units[axis] * scale
+end
+
+---@param fit table
+---@param target ws.FoldTarget
+---@return table<string, number>
+local function measurements(fit, target)
+  local period_s = 1 / (fit.freq_hz + fit.offsets.drift * fit.units.drift)
+  local period_dot = 0 - (fit.freq_dot + fit.offsets.sag * fit.units.sag) * period_s ^ 2
+  local dm = target.dm + fit.offsets.sweep * fit.units.sweep
+  return {
+    period_s = period_s,
+    period_error_s = error_of(fit, "drift", period_s ^ 2),
+    period_dot = period_dot,
+    period_dot_error = error_of(fit, "sag", period_s ^ 2),
+    accel_m_s2 = results.LIGHT_M_S * period_dot / period_s,
+    accel_error_m_s2 = error_of(fit, "sag", results.LIGHT_M_S * period_s),
+    dm = target.dm >= 0 and math.max(dm, 0) or dm,
+    dm_error = error_of(fit, "sweep", 1),
+    snr = fit.snr,
+    width_s = fit.duty * period_s,
+    duty_cycle = fit.duty,
+    phase = fit.phase,
+  }
+end
+
+---@param cube userdata filled
+---@param shape {nbin: integer, nsubint: integer, nband: integer}
+---@param stream userdata
+---@param target ws.FoldTarget
+---@return table
+function results.new(cube, shape, stream, target)
+  local h, fit = streams.values(stream), c.fit(cube)
+  local values, middle_s = measurements(fit, target), h.start_s + h.length_s / 2
+  values.mjd = headers.mjd_at(h, middle_s)
+  values.nbin, values.nsubint, values.nchan = shape.nbin, shape.nsubint, shape.nband
+  local delay = barycentre.delay(h, target.site, target.position)
+  if delay then
+    local rate, change = barycentre.rate(delay, middle_s)
+    values.period_bary_s = values.period_s * rate
+    values.period_dot_bary = values.period_dot + values.period_s * change / rate
+  end
+  local fold = setmetatable({}, Fold)
+  states[fold] = { values = values, fit = fit, cube = cube, stream = stream, target = target }
+  return fold
+end
+
+results.row = declare.define {
+  name = "fold:row",
+  help = "The measurements as a row for ws.table, with NaN for those that it lacks.",
+  returns = "record",
+  example = "ws.table{obs:fold{period_s = 0.1, dm = 30}:row()}",
+  run = function(fold)
+    local row = setmetatable({}, { __order = results.COLUMNS })
+    for _, name in ipairs(results.COLUMNS) do
+      row[name] = states[fold].values[name] or (0 / 0)
+    end
+    return row
+  end,
+}
+
+return results

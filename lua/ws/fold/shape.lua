@@ -1,0 +1,75 @@
+-- How finely to fold.
+local check = require "ws.check"
+
+local shapes = {}
+
+local MOST_CELLS = 1 << 28
+
+---@class ws.FoldShape
+---@field nbin integer
+---@field nsubint integer
+---@field nband integer
+
+---The first power of two that is at least `wanted`, within limits.
+---@param wanted number
+---@param least integer
+---@param most integer
+---@return integer
+local function power_of_two(wanted, least, most)
+  while least < wanted and least < most do
+    least = 2 * least
+  end
+  return least
+end
+
+---Bins finer than samples keep a sample's place in the turn, which a pulse of a few samples needs.
+---@param target ws.FoldTarget
+---@param h table
+---@return integer
+local function bins_for(target, h)
+  local samples = target.period_s / h.tsamp_s
+  local most = power_of_two(target.width_s and 6 * target.period_s / target.width_s or samples / 16, 256, 4096)
+  return power_of_two(3 * samples, 16, target.width_s and most or math.min(most, 1024))
+end
+
+---Sub-bands of equal size are preferred, if there are at least half as many.
+---@param nchan integer
+---@param wanted integer
+---@return integer
+local function bands_for(nchan, wanted)
+  for nband = math.min(nchan, wanted), (wanted + 1) // 2, -1 do
+    if nchan % nband == 0 then
+      return nband
+    end
+  end
+  return math.min(nchan, wanted)
+end
+
+---A shape for each target, with the same sub-bands, and fine enough for refinement to reach its doubts.
+---@param targets ws.FoldTarget[]
+---@param h table
+---@param opt {nbin: integer?, nsubint: integer?, nchan: integer?}
+---@return ws.FoldShape[]
+function shapes.choose(targets, h, opt)
+  local drift, sweep = 0, 0
+  for _, target in ipairs(targets) do
+    drift = math.max(drift, target.doubt.drift + 4 * target.doubt.sag)
+    sweep = math.max(sweep, target.doubt.sweep)
+  end
+  local nband = opt.nchan and math.min(opt.nchan, h.nchan) or bands_for(h.nchan, power_of_two(32 * sweep, 32, 128))
+  local chosen = {}
+  for i, target in ipairs(targets) do
+    local nsubint = opt.nsubint and math.min(opt.nsubint, h.nsamp) or power_of_two(32 * drift, 64, 256)
+    while not opt.nsubint and nsubint > 1 and nsubint * target.period_s > h.length_s do
+      nsubint = nsubint // 2
+    end
+    chosen[i] = { nbin = opt.nbin or bins_for(target, h), nsubint = nsubint, nband = nband }
+    if chosen[i].nbin * nsubint * nband > MOST_CELLS then
+      local message = "a fold of %d bins by %d sub-integrations by %d channels is over the limit of %d values"
+      check.fail(message, chosen[i].nbin, nsubint, nband, MOST_CELLS)
+    end
+  end
+  return chosen
+end
+
+return shapes

@@ -1,0 +1,161 @@
+/* Folds, which live in memory that Lua owns, and barycentring. */
+#include "stages/fold.h"
+
+#include <math.h>
+
+#include "bind/array.h"
+#include "bind/stream.h"
+#include "stages/barycentre.h"
+
+#define FOLD "ws.folded"
+
+static const char *const offset_names[WS_OFFSETS] = {"drift", "sag", "sweep"};
+
+static ws_fold *check_fold(lua_State *L, int index) {
+    return luaL_checkudata(L, index, FOLD);
+}
+
+static int get_count(lua_State *L, const char *key, int min, int max) {
+    const double value = ws_get_number(L, 1, key, 0);
+    if (!(value >= min && value <= max)) ws_raisef(L, "a fold's %s is out of range: %f", key, value);
+    return (int)value;
+}
+
+/* From {from_s =, middle_s =, term, ...} on top of the stack. */
+static void read_piece(lua_State *L, ws_phase_piece *piece) {
+    luaL_checktype(L, -1, LUA_TTABLE);
+    piece->from_s = ws_get_number(L, -1, "from_s", 0);
+    piece->middle_s = ws_get_number(L, -1, "middle_s", 0);
+    piece->nterms = (int)lua_rawlen(L, -1);
+    luaL_argcheck(L, piece->nterms <= WS_FOLD_MAX_TERMS, 2, "too many terms");
+    for (int i = 0; i < piece->nterms; i++) {
+        lua_rawgeti(L, -1, i + 1);
+        piece->terms[i] = luaL_checknumber(L, -1);
+        lua_pop(L, 1);
+    }
+}
+
+/* new({the fields that a ws_fold's caller sets, and the doubts by name}, pieces) returns an empty fold */
+static int new_fold(lua_State *L) {
+    luaL_checktype(L, 2, LUA_TTABLE);
+    ws_fold plan = {.nsubint = get_count(L, "nsubint", 1, 1 << 20),
+                    .nband = get_count(L, "nband", 1, WS_MAX_CHANNELS),
+                    .nbin = get_count(L, "nbin", 4, WS_FOLD_MAX_BINS),
+                    .npieces = (int)lua_rawlen(L, 2),
+                    .dm = ws_get_number(L, 1, "dm", 0),
+                    .dispersion_constant = ws_get_number(L, 1, "dispersion_constant", WS_DISPERSION_CONSTANT),
+                    .refine = ws_get_boolean(L, 1, "refine")};
+    luaL_argcheck(L, plan.npieces > 0, 2, "no pieces");
+    for (int axis = 0; axis < WS_OFFSETS; axis++)
+        plan.doubt.turns[axis] = ws_get_number(L, 1, offset_names[axis], 0);
+    ws_carver memory = {0};
+    ws_carve(&memory, sizeof plan);
+    const size_t head = memory.used;
+    ws_fold_carve(&plan, &memory);
+    ws_fold *fold = ws_new_object(L, FOLD, memory.used);
+    *fold = plan;
+    ws_fold_carve(fold, &(ws_carver){(uint8_t *)fold, head});
+    for (int i = 0; i < fold->npieces; i++) {
+        lua_rawgeti(L, 2, i + 1);
+        read_piece(L, fold->pieces + i);
+        lua_pop(L, 1);
+    }
+    return 1;
+}
+
+/* fill(stream, folds) */
+static int fill(lua_State *L) {
+    ws_stream *stream = ws_check_stream(L, 1);
+    luaL_checktype(L, 2, LUA_TTABLE);
+    const int count = (int)lua_rawlen(L, 2);
+    ws_fold **folds = lua_newuserdatauv(L, count * sizeof(ws_fold *), 0);
+    for (int i = 0; i < count; i++) {
+        lua_rawgeti(L, 2, i + 1);
+        folds[i] = check_fold(L, -1);
+        lua_pop(L, 1);
+        luaL_argcheck(L,
+                      folds[i]->nband == folds[0]->nband && folds[i]->nband <= stream->header.nchan &&
+                          folds[i]->nsubint <= stream->header.nsamp,
+                      2, "folds that do not suit the stream");
+    }
+    const ws_run *run = ws_session_run(L);
+    ws_error err;
+    ws_collect_arrays(L);
+    return !count || ws_fold_stream(folds, count, stream, run, &err) ? 0 : ws_raise(L, &err);
+}
+
+static void set_offsets(lua_State *L, const char *key, const ws_offsets *offsets) {
+    lua_newtable(L);
+    for (int axis = 0; axis < WS_OFFSETS; axis++)
+        if (!isnan(offsets->turns[axis])) ws_set_number(L, offset_names[axis], offsets->turns[axis]);
+    lua_setfield(L, -2, key);
+}
+
+/* fit(fold) returns its ws_fold_fit, its `units`, and the rate of rotation that it was folded at */
+static int fit(lua_State *L) {
+    const ws_fold *fold = check_fold(L, 1);
+    const double middle_s = (fold->times_s[0] + fold->times_s[fold->nsubint]) / 2;
+    const ws_offsets units = ws_fold_units(fold);
+    lua_newtable(L);
+    set_offsets(L, "offsets", &fold->fit.offsets);
+    set_offsets(L, "errors", &fold->fit.errors);
+    set_offsets(L, "units", &units);
+    ws_set_number(L, "phase", fold->fit.phase);
+    ws_set_number(L, "duty", fold->fit.duty);
+    ws_set_number(L, "snr", fold->fit.snr);
+    ws_set_number(L, "noise", fold->fit.noise);
+    ws_set_number(L, "weight", fold->weight);
+    ws_set_number(L, "freq_hz", ws_fold_phase(fold, middle_s, 1));
+    ws_set_number(L, "freq_dot", ws_fold_phase(fold, middle_s, 2));
+    ws_set_numbers(L, "freqs_mhz", fold->freqs_mhz, fold->nband);
+    return 1;
+}
+
+/* barycentric_delay({ws_sighting's fields, with x_m, y_m and z_m}, time_s) */
+static int barycentric_delay(lua_State *L) {
+    const ws_sighting sighting = {
+        {ws_get_number(L, 1, "x_m", 0), ws_get_number(L, 1, "y_m", 0), ws_get_number(L, 1, "z_m", 0)},
+        ws_get_number(L, 1, "ra_deg", 0),
+        ws_get_number(L, 1, "dec_deg", 0),
+        ws_get_number(L, 1, "parallax_mas", 0),
+        (int64_t)fmin(fmax(ws_get_number(L, 1, "mjd_day", 0), -1e12), 1e12),
+        ws_get_number(L, 1, "mjd_s", 0)};
+    lua_pushnumber(L, ws_barycentric_delay_s(&sighting, luaL_checknumber(L, 2)));
+    return 1;
+}
+
+/* from_geodetic(lon_deg, lat_deg, height_m) returns x, y and z */
+static int from_geodetic(lua_State *L) {
+    double site_m[3];
+    ws_site_from_geodetic(luaL_checknumber(L, 1), luaL_checknumber(L, 2), luaL_checknumber(L, 3), site_m);
+    for (int i = 0; i < 3; i++)
+        lua_pushnumber(L, site_m[i]);
+    return 3;
+}
+
+/* from_ecliptic(lon_deg, lat_deg, obliquity_arcsec) returns ra_deg and dec_deg */
+static int from_ecliptic(lua_State *L) {
+    double lon_deg = luaL_checknumber(L, 1), lat_deg = luaL_checknumber(L, 2);
+    ws_from_ecliptic(luaL_checknumber(L, 3), &lon_deg, &lat_deg);
+    lua_pushnumber(L, lon_deg);
+    lua_pushnumber(L, lat_deg);
+    return 2;
+}
+
+int ws_bind_fold(lua_State *L) {
+    static const luaL_Reg functions[] = {
+        {"new", new_fold},
+        {"fill", fill},
+        {"fit", fit},
+        {"barycentric_delay", barycentric_delay},
+        {"from_geodetic", from_geodetic},
+        {"from_ecliptic", from_ecliptic},
+        {NULL, NULL},
+    };
+    luaL_newmetatable(L, FOLD);
+    luaL_newlib(L, functions);
+    ws_set_integer(L, "MAX_BINS", WS_FOLD_MAX_BINS);
+    ws_set_integer(L, "MAX_TERMS", WS_FOLD_MAX_TERMS);
+    ws_set_number(L, "DISPERSION_CONSTANT", WS_DISPERSION_CONSTANT);
+    return 1;
+}
