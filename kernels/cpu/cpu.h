@@ -16,6 +16,9 @@ typedef struct {
 /* The best that this processor runs, or a lower one named by WHISTLER_ISA (portable, avx2, avx512). */
 ws_isa ws_cpu_isa(void);
 
+/* The calling thread as a device, for readers, which have none. It needs no closing. */
+ws_cpu_device ws_cpu_here(void);
+
 #define WS_JOIN_(a, b) a##_##b
 #define WS_JOIN(a, b) WS_JOIN_(a, b)
 #define WS_SIMD(name) WS_JOIN(name, WS_ISA)

@@ -11,6 +11,7 @@
 #include "cpu/coherent.h"
 #include "cpu/fold.h"
 #include "cpu/search.h"
+#include "cpu/simulate.h"
 
 #define HUGE_PAGE ((size_t)2 << 20)
 
@@ -26,6 +27,10 @@ ws_isa ws_cpu_isa(void) {
     for (ws_isa isa = WS_ISA_PORTABLE; wanted && isa < best; isa++)
         if (strcmp(wanted, isa_names[isa]) == 0) return isa;
     return best;
+}
+
+ws_cpu_device ws_cpu_here(void) {
+    return (ws_cpu_device){.base = {&ws_cpu_backend, 0, 1}, .isa = ws_cpu_isa(), .timer = {-1, -1}};
 }
 
 static int count(ws_error *why_none) {
@@ -44,7 +49,7 @@ static ws_device *open_device(int index, ws_error *err) {
         ws_fail_memory(err);
         return NULL;
     }
-    *cpu = (ws_cpu_device){.base = {&ws_cpu_backend, index, 1}, .isa = ws_cpu_isa(), .timer = {-1, -1}};
+    *cpu = ws_cpu_here();
     return &cpu->base;
 }
 
@@ -135,6 +140,7 @@ const ws_backend ws_cpu_backend = {
     .collect_time = collect_time,
     .search = &ws_cpu_search_kernels,
     .fold = &ws_cpu_fold_kernels,
+    .simulate = &ws_cpu_simulate_kernels,
     .arrays = &ws_cpu_array_kernels,
     .coherent = &ws_cpu_coherent_kernels,
 };

@@ -10,6 +10,7 @@
 #include "cuda/coherent.cuh"
 #include "cuda/fold.cuh"
 #include "cuda/search.cuh"
+#include "cuda/simulate.cuh"
 
 extern "C" const ws_backend ws_cuda_backend;
 
@@ -259,6 +260,7 @@ extern "C" const ws_backend ws_cuda_backend = {
     .collect_time = collect_time,
     .search = &ws_gpu_search_kernels,
     .fold = &ws_gpu_fold_kernels,
+    .simulate = &ws_gpu_simulate_kernels,
     .arrays = &ws_gpu_array_kernels,
     .coherent = &ws_gpu_coherent_kernels,
 };

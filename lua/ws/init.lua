@@ -8,6 +8,8 @@ return declare.library {
   "ws.search.clean",
   "ws.search.plan",
   "ws.search.pulses",
+  "ws.inject",
+  "ws.inject.simulate",
   "ws.coherent",
   "ws.coherent.search",
   "ws.table",

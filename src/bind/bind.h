@@ -24,7 +24,8 @@
     X(coherent)                                                                                              \
     X(dynspec)                                                                                               \
     X(fits_table)                                                                                            \
-    X(fold)                                                                                                 \
+    X(fold)                                                                                                  \
+    X(inject)                                                                                                \
     X(session)                                                                                               \
     X(stream)                                                                                                \
     X(summary)                                                                                               \

@@ -149,7 +149,7 @@ static int read_header(lua_State *L) {
     const ws_header *header = &stream->header;
     const ws_source *source = ws_stream_source(stream);
     lua_newtable(L);
-    ws_set_string(L, "format", source ? ws_source_format_name(source) : "");
+    ws_set_string(L, "format", source ? ws_source_format_name(source) : "simulated");
     ws_set_integer(L, "nchan", header->nchan);
     ws_set_integer(L, "npol", header->npol);
     ws_set_integer(L, "nbits", header->nbits);

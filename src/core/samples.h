@@ -34,6 +34,11 @@ static inline size_t ws_spectrum_bytes(const ws_sample_format *format) {
     return (size_t)format->nproducts * (size_t)format->product_bytes;
 }
 
+static inline ws_sample_format ws_float_format(int nchan) {
+    return (ws_sample_format){
+        .nchan = nchan, .nproducts = 1, .product_bytes = 4 * nchan, .nbits = 32, .kind = WS_SAMPLE_FLOAT};
+}
+
 /* Total intensity of channels [first, first + count) of spectrum `time`. Gaps and flagged channels read as
  * `absent`. */
 void ws_raw_decode(const ws_raw *raw, int64_t time, int first, int count, float absent, float *dst);

@@ -186,7 +186,8 @@ function Stream.__tostring(stream)
     bytes = bytes + file.bytes
   end
   rows[#rows + 1] = #labels > 0 and { "stages", table.concat(labels, ", ") } or nil
-  local title = ("%s (%s, %s)"):format(state.label, streams.values(stream).format, format.bytes(bytes))
+  local size = state.steps[1].files[1] and ", " .. format.bytes(bytes) or ""
+  local title = ("%s (%s%s)"):format(state.label, streams.values(stream).format, size)
   return format.block(format.printable(title), rows)
 end
 

@@ -5,6 +5,12 @@
 
 #include "core/team.h"
 
+/* A GPU makes noise and adds signals itself. On the CPU the readers do, while the bytes are in their cache.
+ */
+static bool device_finishes(const ws_feed *feed) {
+    return !feed->run->device->backend->host_memory;
+}
+
 void ws_feed_carve(ws_feed *feed, ws_carver *device_memory) {
     const size_t bytes = feed->windows.length * ws_spectrum_bytes(&feed->input->format);
     for (ws_slot *slot = feed->slots; slot < feed->slots + feed->nslots; slot++) {
@@ -15,6 +21,7 @@ void ws_feed_carve(ws_feed *feed, ws_carver *device_memory) {
         rows->scale = ws_carve(device_memory, rows->scale_bytes);
         rows->offset = ws_carve(device_memory, rows->offset_bytes);
     }
+    feed->scratch = ws_carve(device_memory, ws_input_scratch_bytes(feed->input));
 }
 
 /* A stage that uses the device itself, or a spectrum that no staging buffer holds, goes by a plain copy. */
@@ -26,7 +33,8 @@ static bool load_piece(const ws_feed *feed, int reader, int64_t first, int count
     const bool staged = backend->host_memory || (!feed->input->serial && bytes <= WS_STAGING_BYTES);
     uint8_t *buffer = staged ? backend->stage(device, reader, dst) : malloc(bytes);
     if (!buffer) return ws_fail(err, "no memory for a transfer to the %s", backend->name);
-    const bool ok = ws_input_read_bytes(feed->input, reader, first, count, buffer, err);
+    const bool ok = (device_finishes(feed) ? ws_input_read_stored : ws_input_read_bytes)(
+        feed->input, reader, first, count, buffer, err);
     if (ok && staged) backend->send(device, reader, dst, bytes);
     if (ok && !staged) backend->upload(device, WS_LANE_AHEAD, dst, buffer, bytes);
     if (!staged) free(buffer);
@@ -40,13 +48,15 @@ static bool load_window(ws_feed *feed, int64_t k, ws_error *err) {
     const int piece = (int)WS_MAX(WS_STAGING_BYTES / spectrum, 1);
     const double started_s = ws_now_s();
     if (!slot->on_host.row && !ws_rows_alloc(&slot->on_host)) return ws_fail_memory(err);
+    const int to_read = feed->input->noise && device_finishes(feed) ? 0 : span.count;
     ws_team team = {.err = err};
 #pragma omp parallel for num_threads(feed->input->readers) schedule(dynamic)
-    for (int at = -piece; at < span.count; at += piece) { /* the one before the first reads the scales */
+    for (int at = -piece; at < to_read; at += piece) { /* the one before the first reads the scales */
         ws_error own;
         if (team.failed) continue;
         bool ok = ws_run_interrupted(feed->run) ? ws_fail(&own, "interrupted")
-                  : at < 0 ? ws_input_read_rows(feed->input, span.origin, span.count, &slot->on_host, &own)
+                  : at < 0 ? ws_input_read_rows(feed->input, span.origin, span.count, &slot->on_host, &own) &&
+                                 ws_input_prepare(feed->input, span.origin, span.count, &own)
                            : load_piece(feed, omp_get_thread_num(), span.origin + at,
                                         WS_MIN(piece, span.count - at), slot->bytes + at * spectrum, &own);
         ws_team_check(&team, ok, &own);
@@ -109,7 +119,9 @@ bool ws_feed_take(ws_feed *feed, int64_t k, ws_window *window, ws_error *err) {
     *window = (ws_window){.raw = {feed->input->format, slot->bytes, to->row, to->scale, to->offset},
                           .count = ws_window_at(&feed->windows, k).count,
                           .cell_shift = feed->windows.cell_shift};
-    return true;
+    return !device_finishes(feed) ||
+           ws_input_finish(feed->input, ws_window_at(&feed->windows, k).origin, window->count, &window->raw,
+                           &(ws_workplace){device, WS_LANE_AHEAD, feed->scratch}, err);
 }
 
 const int32_t *ws_feed_rows(const ws_feed *feed, int64_t k) {

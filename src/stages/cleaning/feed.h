@@ -19,6 +19,7 @@ typedef struct {
     ws_windows windows;
     int nslots;
     ws_slot slots[WS_MAX_SLOTS];
+    void *scratch; /* on the device, for injection */
     double reading_s, bytes_read;
 
     bool ahead; /* a thread is reading ahead; the rest is its state, under the lock */

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "common/shared.h"
+#include "cpu/cpu.h"
+#include "stages/simulate.h"
 
 const ws_stream *ws_peel(const ws_stream *stream, int64_t *offset, uint8_t *masked) {
     for (;; stream = stream->input) {
@@ -18,20 +20,35 @@ const ws_stream *ws_peel(const ws_stream *stream, int64_t *offset, uint8_t *mask
     }
 }
 
+bool ws_keeps_bytes(const ws_stream *stream) {
+    for (; stream->input && !ws_injects_bytes(stream); stream = stream->input) {
+        const bool in_time =
+            stream->stage == &ws_slice_stage && stream->header.nchan == stream->input->header.nchan;
+        if (!in_time && stream->stage != &ws_mask_stage) return false;
+    }
+    return stream->input || stream->stage == &ws_source_stage || stream->stage == &ws_noise_stage;
+}
+
+static bool open_bytes(ws_input *input, const ws_stream *stream, ws_error *err) {
+    input->layers = malloc((stream->depth + 1) * sizeof *input->layers);
+    if (!input->layers) return ws_fail_memory(err);
+    for (; (stream = ws_peel(stream, &input->offset, input->masked))->input; stream = stream->input)
+        input->layers[input->nlayers++] = (ws_layer){stream, input->offset};
+    input->source = ws_stream_source(stream);
+    input->noise = input->source ? NULL : stream;
+    input->format = input->source ? *ws_source_format(input->source) : ws_noise_format(stream);
+    return true;
+}
+
 bool ws_input_open(ws_input *input, const ws_stream *stream, int readers, const ws_run *run, ws_error *err) {
     const int nchan = stream->header.nchan;
     *input = (ws_input){.header = &stream->header, .masked = calloc(nchan, 1)};
     if (!input->masked) return ws_fail_memory(err);
     input->serial = ws_stream_is_serial(stream);
     input->readers = input->serial ? 1 : WS_CLAMP(readers, 1, WS_MAX_READERS);
-    const ws_stream *below = ws_peel(stream, &input->offset, input->masked);
-    if (below->stage == &ws_source_stage) {
-        input->source = ((const ws_source_settings *)below->settings)->source;
-        input->format = *ws_source_format(input->source);
-        return true;
-    }
-    input->format = (ws_sample_format){
-        .nchan = nchan, .nproducts = 1, .product_bytes = 4 * nchan, .nbits = 32, .kind = WS_SAMPLE_FLOAT};
+    if (ws_keeps_bytes(stream)) return open_bytes(input, stream, err);
+    ws_peel(stream, &input->offset, input->masked);
+    input->format = ws_float_format(nchan);
     for (int reader = 0; reader < input->readers; reader++) {
         input->cursors[reader] = ws_cursor_open(stream, run, NAN, err);
         if (!input->cursors[reader]) return false;
@@ -43,13 +60,56 @@ void ws_input_close(ws_input *input) {
     for (int reader = 0; reader < input->readers; reader++)
         ws_cursor_close(input->cursors[reader]);
     free(input->masked);
+    free(input->layers);
     *input = (ws_input){0};
+}
+
+bool ws_input_read_stored(const ws_input *input, int reader, int64_t first, int count, uint8_t *bytes,
+                          ws_error *err) {
+    if (input->source) return ws_source_read_bytes(input->source, input->offset + first, count, bytes, err);
+    return input->noise || ws_cursor_read(input->cursors[reader], first, count, (float *)bytes, err);
+}
+
+bool ws_input_finish(const ws_input *input, int64_t first, int count, const ws_raw *raw,
+                     const ws_workplace *place, ws_error *err) {
+    if (input->noise) {
+        const ws_noise_job job =
+            ws_noise_job_for(input->noise, input->offset + first, count, (uint8_t *)raw->bytes);
+        place->device->backend->simulate->noise(place->device, place->lane, &job);
+    }
+    for (int i = input->nlayers - 1; i >= 0; i--)
+        if (!ws_inject_into(input->layers[i].stream, NULL, input->layers[i].offset + first, count, raw, place,
+                            err))
+            return false;
+    return true;
+}
+
+bool ws_input_prepare(const ws_input *input, int64_t first, int count, ws_error *err) {
+    for (const ws_layer *layer = input->layers; layer < input->layers + input->nlayers; layer++)
+        if (!ws_inject_into(layer->stream, NULL, layer->offset + first, count, NULL, NULL, err)) return false;
+    return true;
+}
+
+size_t ws_input_scratch_bytes(const ws_input *input) {
+    size_t bytes = 0;
+    for (int i = 0; i < input->nlayers; i++)
+        bytes = WS_MAX(bytes, ws_inject_scratch_bytes(input->layers[i].stream));
+    return bytes;
 }
 
 bool ws_input_read_bytes(const ws_input *input, int reader, int64_t first, int count, uint8_t *bytes,
                          ws_error *err) {
-    if (input->source) return ws_source_read_bytes(input->source, input->offset + first, count, bytes, err);
-    return ws_cursor_read(input->cursors[reader], first, count, (float *)bytes, err);
+    if (!ws_input_read_stored(input, reader, first, count, bytes, err)) return false;
+    if (!input->noise && !input->nlayers) return true;
+    ws_rows rows = ws_rows_for(input, count);
+    bool ok =
+        !input->format.scaled ||
+        (ws_rows_alloc(&rows) ? ws_input_read_rows(input, first, count, &rows, err) : ws_fail_memory(err));
+    ws_cpu_device host = ws_cpu_here();
+    const ws_raw raw = {input->format, bytes, rows.row, rows.scale, rows.offset};
+    ok = ok && ws_input_finish(input, first, count, &raw, &(ws_workplace){.device = &host.base}, err);
+    ws_rows_free(&rows);
+    return ok;
 }
 
 ws_rows ws_rows_for(const ws_input *input, int count) {

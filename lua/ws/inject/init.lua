@@ -1,0 +1,114 @@
+-- :inject, and the table of what was injected.
+local c = require "ws.c.inject"
+local declare = require "ws.declare"
+local format = require "ws.format"
+local search = require "ws.c.search"
+local signals = require "ws.inject.signals"
+local streams = require "ws.stream"
+local tables = require "ws.table"
+
+local inject = {}
+
+---Pulses, then pulsars, as C takes them.
+---@param step table
+---@return table[]
+local function all_signals(step)
+  local all = format.copy(step.pulses)
+  for _, pulsar in ipairs(format.copy(step.pulsars)) do
+    pulsar.time_s, pulsar.width_s = pulsar.phase * pulsar.period_s, pulsar.duty * pulsar.period_s
+    all[#all + 1] = pulsar
+  end
+  return all
+end
+
+local repeat_step = streams.stage("inject", function(input, step)
+  local counts = {}
+  counts[1] = (step.pulses[1] or not step.pulsars[1]) and format.count(#step.pulses, "pulse") or nil
+  counts[#counts + 1] = step.pulsars[1] and format.count(#step.pulsars, "pulsar")
+  local function make()
+    return c.inject(input, step, all_signals(step))
+  end
+  return streams.derive(input, step, make, { label = "inject " .. table.concat(counts, " and ") })
+end)
+
+---@param stream userdata
+---@param opt table with checked `pulses` and `pulsars`
+---@return userdata
+function inject.stage(stream, opt)
+  return repeat_step(stream, {
+    stage = "inject",
+    pulses = opt.pulses,
+    pulsars = opt.pulsars,
+    seed = opt.seed,
+    quantise = opt.quantise ~= false,
+    dispersion_constant = (opt.dispersion_constant or search.DISPERSION_CONSTANT) + 0.0,
+  })
+end
+
+declare.define {
+  name = "stream:inject",
+  help = "Add bursts and pulsars, each at the S/N that an ideal search would give it. They follow each channel's "
+    .. "noise, and leave out channels that are dead or already masked.",
+  options = {
+    signals.PULSES,
+    signals.PULSARS,
+    {
+      "quantise",
+      "boolean",
+      default = true,
+      help = "keep a file's integers, so that bright bursts saturate; false gives floats, which search more slowly",
+    },
+    { "seed", "integer", default = 0, help = "for rounding to those integers at random" },
+    { "dispersion_constant", "number", above = 0, max = 1e9, help = "in s MHz^2 per pc cm^-3; as in `ws.dm_plan`" },
+  },
+  returns = "stream",
+  example = "obs:inject{pulses = {{time_s = 0.2, dm = 100, width_s = 0.002, snr = 15}}}",
+  run = function(stream, opt)
+    streams.need_intensities(stream)
+    local h = streams.values(stream)
+    if not h.dm then
+      streams.need_channels(stream, "stream:inject")
+    end
+    opt.pulses = signals.checked("stream:inject", "pulses", opt.pulses, h)
+    opt.pulsars = signals.checked("stream:inject", "pulsars", opt.pulsars, h)
+    return inject.stage(stream, opt)
+  end,
+}
+
+local COLUMNS = { "time_s", "dm", "snr", "width_s", "freq_lo_mhz", "freq_hi_mhz", "scattering_s" }
+local OUTCOMES = { "recorded_snr", "peak_sigma", "band_share" }
+
+---@param stream userdata
+---@param rows table[]
+local function add_rows(stream, rows)
+  local state = streams.state(stream)
+  local step = state.steps[#state.steps]
+  if state.input then
+    add_rows(state.input, rows)
+  end
+  if step.stage == "inject" then
+    local all = all_signals(step)
+    for i, outcome in ipairs(c.outcomes(stream, #all)) do
+      for _, name in ipairs(OUTCOMES) do
+        all[i][name] = tonumber(("%.5g"):format(outcome[name])) + 0.0
+      end
+      rows[#rows + 1] = all[i]
+    end
+  end
+end
+
+declare.define {
+  name = "stream:injected",
+  help = "List the bursts and pulsars that were added, as given and with `recorded_snr` (what saturation and the "
+    .. "ends of the data leave), `peak_sigma` (in one sample of one channel) and `band_share` (of the signal's "
+    .. "channels, those that are alive).",
+  returns = "table",
+  example = "ws.simulate{pulses = {{time_s = 1, dm = 300, snr = 20}}}:injected()",
+  run = function(stream)
+    local rows, order = {}, { table.unpack(COLUMNS) }
+    add_rows(stream, rows)
+    return tables.from_rows(rows, table.move(OUTCOMES, 1, #OUTCOMES, #order + 1, order), streams.state(stream).inputs)
+  end,
+}
+
+return inject

@@ -1,0 +1,92 @@
+-- What describes a burst or a pulsar to be injected.
+local c = require "ws.c.inject"
+local check = require "ws.check"
+local tables = require "ws.table"
+
+local signals = {}
+
+local MAX_PULSARS = 100
+
+---@param own ws.Parameter[]
+---@return ws.Parameter[]
+local function with_shared(own)
+  for _, parameter in ipairs {
+    { "dm", "number", min = -1e6, max = 1e6 },
+    { "snr", "number", required = true, min = 0, max = 1e9 },
+    { "freq_lo_mhz", "number" },
+    { "freq_hi_mhz", "number" },
+    { "scattering_s", "number", default = 0, min = 0 },
+  } do
+    own[#own + 1] = parameter
+  end
+  return own
+end
+
+local FIELDS = {
+  pulses = with_shared {
+    { "time_s", "number", required = true },
+    { "width_s", "number", default = 1e-3, min = 0 },
+    { "drift_mhz_s", "number", default = 0 },
+  },
+  pulsars = with_shared {
+    { "period_s", "number", required = true, min = 1e-9 },
+    { "duty", "number", default = 0.05, min = 0, max = 0.5 },
+    { "phase", "number", default = 0.5, min = 0, max = 1 },
+    { "accel_m_s2", "number", default = 0 },
+  },
+}
+
+---@type ws.Parameter
+signals.PULSES = {
+  "pulses",
+  "record[]|table",
+  help = "bursts, each with `time_s`, `dm` and `snr`, and perhaps `width_s` (0.001), `freq_lo_mhz`, `freq_hi_mhz`, "
+    .. "`scattering_s` and `drift_mhz_s`",
+}
+
+---@type ws.Parameter
+signals.PULSARS = {
+  "pulsars",
+  "record[]|table",
+  help = "pulsars, each with `period_s`, `dm` and the folded `snr`, and perhaps `duty` (0.05), `phase` (0.5), "
+    .. "`accel_m_s2`, `freq_lo_mhz`, `freq_hi_mhz` and `scattering_s`",
+}
+
+---A table's other columns, such as a candidate's `mjd`, are no misspellings, and NaN is its missing value.
+---@param row table
+---@param fields ws.Parameter[]
+---@return table
+local function known_columns(row, fields)
+  local known = {}
+  for _, field in ipairs(fields) do
+    local value = row[field[1]]
+    known[field[1]] = value == value and value or nil
+  end
+  return known
+end
+
+---The signals with every value filled in, as floats, so that equal signals are described alike.
+---@param owner string
+---@param kind "pulses"|"pulsars"
+---@param given? table
+---@param h {dm: number?, freq_lo_mhz: number, freq_hi_mhz: number}
+---@return table[]
+function signals.checked(owner, kind, given, h)
+  local list, most = {}, kind == "pulses" and c.MAX_INJECTED or MAX_PULSARS
+  if given and #given > most then
+    check.fail("%s takes at most %d %s, not %d", owner, most, kind, #given)
+  end
+  for i, row in ipairs(given or {}) do
+    local title = ("%s: %s[%d]"):format(owner, kind, i)
+    local signal = check.options(title, FIELDS[kind], tables.state(given) and known_columns(row, FIELDS[kind]) or row)
+    signal.dm = check.value(title, { "dm", "number" }, signal.dm or h.dm, true)
+    signal.freq_lo_mhz, signal.freq_hi_mhz = signal.freq_lo_mhz or h.freq_lo_mhz, signal.freq_hi_mhz or h.freq_hi_mhz
+    for name, value in pairs(signal) do
+      signal[name] = value + 0.0
+    end
+    list[i] = signal
+  end
+  return list
+end
+
+return signals

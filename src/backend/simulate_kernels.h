@@ -1,0 +1,62 @@
+/* The kernels that make noise and add signals to spectra. Every back end gives the same bits, for any range.
+ * The CPU's run on the calling thread alone, for their callers are readers that already work in parallel. */
+#pragma once
+#include "backend/search_kernels.h"
+
+/* Samples [first, first + count) of an endless run, each mean + sigma * a Gaussian, as unsigned integers of
+ * `nbits` (1 to 16, low bits first) or as floats (32). Both ends lie on whole bytes. */
+typedef struct {
+    uint64_t seed;
+    int64_t first, count;
+    int nbits;
+    float mean, sigma;
+    uint8_t *bytes;
+} ws_noise_job;
+
+/* Times below are in samples, and spectrum t is taken at time t. */
+typedef struct {
+    double delay; /* per unit DM */
+    float smear;  /* sigma, per unit DM */
+    float freq_mhz;
+    float scattering; /* over that at the middle of the band */
+} ws_sky_channel;
+
+/* A burst, or a train of pulses: Gaussians, each with an exponential tail. */
+typedef struct {
+    double time;   /* of a pulse's centre, before any delay */
+    double period; /* 0 for a burst */
+    double middle; /* where the train has that period; elsewhere its clock lags by curve * (t - middle)^2 */
+    double curve;
+    double dm;
+    double drift; /* delay per MHz above `middle_mhz` */
+    float middle_mhz;
+    float smeared_dm; /* what is left within channels */
+    float sigma, tail;
+    float before, after; /* no channel's pulse reaches further from its centre */
+    float area;          /* of one pulse in one channel, in that channel's sigma */
+    int32_t first_channel, end_channel;
+} ws_emitter;
+
+#define WS_FEW_BITS 4
+#define WS_FEW_LEVELS (1 << WS_FEW_BITS)
+
+/* Adds signals to spectra in place. Integers are rounded at random, so that the faintest signal moves their
+ * mean by its own size, and stop at their highest value. */
+typedef struct {
+    ws_raw raw;    /* `row` is needed only if the format is scaled */
+    int64_t first; /* the time of its first spectrum */
+    int count;
+    uint64_t seed;
+    const ws_emitter *emitters;
+    int nemitters;
+    const ws_sky_channel *channels;
+    const float *sigmas; /* [channel]; 0 leaves a channel alone */
+    /* Up to WS_FEW_BITS, [channel][k < WS_FEW_LEVELS]: the share of samples that can rise by more than k
+     * levels. They make up for those that cannot. */
+    const float *room;
+} ws_inject_job;
+
+typedef struct {
+    void (*noise)(ws_device *device, ws_lane lane, const ws_noise_job *job);
+    void (*inject)(ws_device *device, ws_lane lane, const ws_inject_job *job);
+} ws_simulate_kernels;

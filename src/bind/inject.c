@@ -1,0 +1,97 @@
+/* Simulated noise, and injected signals. */
+#include "stages/inject.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "bind/stream.h"
+#include "stages/simulate.h"
+
+static uint64_t get_seed(lua_State *L, int index) {
+    lua_getfield(L, index, "seed");
+    const uint64_t seed = (uint64_t)lua_tointeger(L, -1);
+    lua_pop(L, 1);
+    return seed;
+}
+
+static void copy_string(lua_State *L, const char *key, char *dst, size_t size) {
+    lua_getfield(L, 1, key);
+    snprintf(dst, size, "%s", luaL_optstring(L, -1, ""));
+    lua_pop(L, 1);
+}
+
+/* noise({nchan, nsamp, nbits, tsamp_s, fch1_mhz, foff_mhz, mjd, seed, and the header's optional values}) */
+static int noise(lua_State *L) {
+    const double mjd = ws_get_number(L, 1, "mjd", 0);
+    ws_header header = {.nchan = (int)ws_get_number(L, 1, "nchan", 1),
+                        .npol = 1,
+                        .nbits = (int)ws_get_number(L, 1, "nbits", 0),
+                        .nsamp = (int64_t)ws_get_number(L, 1, "nsamp", 1),
+                        .tsamp_s = ws_get_number(L, 1, "tsamp_s", 1),
+                        .mjd_day = (int64_t)floor(mjd),
+                        .mjd_s = (mjd - floor(mjd)) * 86400,
+                        .dm = ws_get_number(L, 1, "dm", NAN),
+                        .ra_deg = ws_get_number(L, 1, "ra_deg", NAN),
+                        .dec_deg = ws_get_number(L, 1, "dec_deg", NAN),
+                        .beam = (int)ws_get_number(L, 1, "beam", -1)};
+    copy_string(L, "source", header.source, sizeof header.source);
+    copy_string(L, "telescope", header.telescope, sizeof header.telescope);
+    const double fch1_mhz = ws_get_number(L, 1, "fch1_mhz", 0), foff_mhz = ws_get_number(L, 1, "foff_mhz", 0);
+    const uint64_t seed = get_seed(L, 1);
+    ws_error err;
+    ws_stream **stream = ws_new_stream(L);
+    *stream = ws_stream_noise(&header, fch1_mhz, foff_mhz, seed, &err);
+    return *stream ? 1 : ws_raise(L, &err);
+}
+
+static ws_sky_signal get_signal(lua_State *L, int index) {
+#define FIELD(name) .name = ws_get_number(L, index, #name, 0)
+    return (ws_sky_signal){FIELD(time_s),      FIELD(dm),          FIELD(snr),          FIELD(width_s),
+                           FIELD(freq_lo_mhz), FIELD(freq_hi_mhz), FIELD(scattering_s), FIELD(drift_mhz_s),
+                           FIELD(period_s),    FIELD(accel_m_s2)};
+}
+
+/* inject(stream, {seed, quantise, dispersion_constant}, a list of ws_sky_signal's fields) */
+static int inject(lua_State *L) {
+    ws_stream *input = ws_check_stream(L, 1);
+    const int count = (int)luaL_len(L, 3);
+    ws_sky_signal *signals = lua_newuserdatauv(L, count * sizeof *signals, 0);
+    for (int i = 0; i < count; i++) {
+        lua_geti(L, 3, i + 1);
+        signals[i] = get_signal(L, lua_gettop(L));
+        lua_pop(L, 1);
+    }
+    const ws_inject_options options = {signals, count, get_seed(L, 2), ws_get_boolean(L, 2, "quantise"),
+                                       ws_get_number(L, 2, "dispersion_constant", 0)};
+    ws_error err;
+    ws_stream **stream = ws_new_stream(L);
+    *stream = ws_stream_inject(input, &options, &err);
+    return *stream ? 1 : ws_raise(L, &err);
+}
+
+/* outcomes(what inject returned, its number of signals): a list of ws_injected's fields */
+static int outcomes(lua_State *L) {
+    const ws_stream *stream = ws_check_stream(L, 1);
+    const int count = (int)luaL_checkinteger(L, 2);
+    ws_injected *each = lua_newuserdatauv(L, count * sizeof *each, 0);
+    ws_error err;
+    if (!ws_inject_outcomes(stream, ws_stream_run(L, stream), each, &err)) return ws_raise(L, &err);
+    lua_createtable(L, count, 0);
+    for (int i = 0; i < count; i++) {
+        lua_newtable(L);
+        ws_set_number(L, "band_share", each[i].band_share);
+        ws_set_number(L, "peak_sigma", each[i].peak_sigma);
+        ws_set_number(L, "recorded_snr", each[i].recorded_snr);
+        lua_seti(L, -2, i + 1);
+    }
+    return 1;
+}
+
+int ws_bind_inject(lua_State *L) {
+    static const luaL_Reg functions[] = {
+        {"noise", noise}, {"inject", inject}, {"outcomes", outcomes}, {NULL, NULL}};
+    luaL_newlib(L, functions);
+    ws_set_integer(L, "MAX_INJECTED", WS_MAX_INJECTED);
+    ws_set_integer(L, "MAX_SAMPLES", WS_MAX_SAMPLES);
+    return 1;
+}

@@ -1,0 +1,56 @@
+/* Adds bursts and pulsars to a stream, at a stated S/N. docs/completeness.md defines them. */
+#pragma once
+#include "backend/backend.h"
+#include "stages/stream.h"
+
+#define WS_MAX_INJECTED 100000
+
+typedef struct {
+    double time_s; /* of a pulse's centre at ref_freq_mhz, from the start of the observation */
+    double dm, snr;
+    double width_s;                  /* FWHM, before smearing, sampling and scattering */
+    double freq_lo_mhz, freq_hi_mhz; /* it fills the channels with centres in this range */
+    double scattering_s;             /* at the middle of the stream's band */
+    double drift_mhz_s;              /* 0 for none */
+    double period_s, accel_m_s2;     /* at the middle of the stream; 0 for a burst */
+} ws_sky_signal;
+
+typedef struct {
+    const ws_sky_signal *signals;
+    int count;
+    uint64_t seed;
+    bool quantise; /* keep the samples of a file or of simulated noise as they are stored */
+    double dispersion_constant;
+} ws_inject_options;
+
+/* Reads no samples. NULL on failure. */
+ws_stream *ws_stream_inject(ws_stream *input, const ws_inject_options *options, ws_error *err);
+
+/* What became of a signal. */
+typedef struct {
+    double band_share;   /* of its channels, the share that has noise and so was given signal */
+    double peak_sigma;   /* in one sample of one channel */
+    double recorded_snr; /* after saturation, and without what lies off the ends of the data */
+} ws_injected;
+
+/* Fills one outcome for each signal. It reads a little of the input, to measure its noise. */
+bool ws_inject_outcomes(const ws_stream *injection, const ws_run *run, ws_injected *outcomes, ws_error *err);
+
+/* ---- For readers of packed bytes ---- */
+
+/* Whether the stream's last stage is an injection into packed bytes. */
+bool ws_injects_bytes(const ws_stream *stream);
+
+typedef struct {
+    ws_device *device;
+    ws_lane lane;
+    void *scratch; /* of ws_inject_scratch_bytes, unless the device's memory is the host's */
+} ws_workplace;
+
+size_t ws_inject_scratch_bytes(const ws_stream *injection);
+
+/* Adds the signals to `raw`, which holds the input's spectra [first, first + count) on the workplace's
+ * device. With no `raw`, only measures the noise for them. `input` reads that input, unless it keeps packed
+ * bytes. */
+bool ws_inject_into(const ws_stream *injection, ws_cursor *input, int64_t first, int count, const ws_raw *raw,
+                    const ws_workplace *place, ws_error *err);
