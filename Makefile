@@ -4,7 +4,7 @@ NVCC ?= $(shell command -v nvcc)
 # Turing and later, as far as this nvcc knows them. Newer cards compile the last one's PTX.
 CUDA_ARCHS ?= $(filter $(if $(NVCC),$(subst sm_,,$(shell $(NVCC) --list-gpu-code))),75 80 86 90 100 120)
 
-PACKAGES := lua5.4 readline cfitsio fftw3 fftw3f cminpack erfa
+PACKAGES := lua5.4 readline cfitsio fftw3 fftw3f cminpack erfa libxxhash
 PLOT_PACKAGES := cairo-ft cairo-pdf cairo-svg cairo-png libsixel
 # The plot plugin embeds this font, so that it needs none where it runs.
 FONT ?= $(firstword $(wildcard $(addsuffix /DejaVuSans.ttf,/usr/share/fonts/*/dejavu /usr/share/fonts/* $(CONDA_PREFIX)/fonts)))

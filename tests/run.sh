@@ -16,7 +16,7 @@ limit=(timeout --foreground "${TIMEOUT_S:-600}")
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-export TMPDIR=$scratch
+export TMPDIR=$scratch WHISTLER_CACHE=$scratch/cache
 # On a busy machine, threads that spin while they wait make small searches many times slower.
 export OMP_WAIT_POLICY=${OMP_WAIT_POLICY:-passive}
 

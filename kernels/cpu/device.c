@@ -12,6 +12,7 @@
 #include "cpu/fold.h"
 #include "cpu/search.h"
 #include "cpu/simulate.h"
+#include "cpu/user.h"
 
 #define HUGE_PAGE ((size_t)2 << 20)
 
@@ -141,6 +142,7 @@ const ws_backend ws_cpu_backend = {
     .search = &ws_cpu_search_kernels,
     .fold = &ws_cpu_fold_kernels,
     .simulate = &ws_cpu_simulate_kernels,
+    .user = &ws_cpu_user_kernels,
     .arrays = &ws_cpu_array_kernels,
     .coherent = &ws_cpu_coherent_kernels,
 };

@@ -11,6 +11,7 @@
 #include "cuda/fold.cuh"
 #include "cuda/search.cuh"
 #include "cuda/simulate.cuh"
+#include "cuda/user.cuh"
 
 extern "C" const ws_backend ws_cuda_backend;
 
@@ -261,6 +262,7 @@ extern "C" const ws_backend ws_cuda_backend = {
     .search = &ws_gpu_search_kernels,
     .fold = &ws_gpu_fold_kernels,
     .simulate = &ws_gpu_simulate_kernels,
+    .user = &ws_gpu_user_kernels,
     .arrays = &ws_gpu_array_kernels,
     .coherent = &ws_gpu_coherent_kernels,
 };

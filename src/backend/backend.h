@@ -10,6 +10,7 @@
 #include "backend/fold_kernels.h"
 #include "backend/search_kernels.h"
 #include "backend/simulate_kernels.h"
+#include "backend/user_kernels.h"
 #include "core/error.h"
 
 #ifdef __cplusplus
@@ -70,6 +71,7 @@ struct ws_backend {
     const ws_search_kernels *search;
     const ws_fold_kernels *fold;
     const ws_simulate_kernels *simulate;
+    const ws_user_kernels *user;
     const ws_array_kernels *arrays;
     const ws_coherent_kernels *coherent;
 };

@@ -28,16 +28,22 @@ function errors.remember_source(name, code)
   sources[name] = code
 end
 
+---The code in a file or a remembered chunk; empty if there is none.
+---@param name string
+---@return string
+function errors.source_of(name)
+  if sources[name] then
+    return sources[name]
+  end
+  local file <close> = io.open(name, "rb")
+  return file and file:read(1 << 24) or ""
+end
+
 ---@param frame ws.Frame
 ---@return string?
 local function source_line(frame)
-  local text = sources[frame.file]
-  if not text then
-    local file <close> = io.open(frame.file, "rb")
-    text = file and file:read(1 << 24) or ""
-  end
   local number = 0
-  for line in (text .. "\n"):gmatch "([^\n]*)\n" do
+  for line in (errors.source_of(frame.file) .. "\n"):gmatch "([^\n]*)\n" do
     number = number + 1
     if number == frame.line then
       return line:gsub("\t", " "):match "^%s*(.*%S)"

@@ -1,0 +1,124 @@
+/* NVRTC is over 100 MB, and is loaded only to compile: a cached kernel needs the driver alone. */
+#include <cuda.h>
+#include <nvrtc.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "cuda/library.cuh"
+#include "cuda/user.cuh"
+
+struct ws_code {
+    CUmodule module;
+    CUfunction entry;
+};
+
+namespace {
+
+constexpr int BLOCK = 128; /* as in lua/ws/kernel/prelude.h */
+
+struct Nvrtc : LateLibrary {
+    Nvrtc() : LateLibrary("libnvrtc.so." + std::to_string(CUDA_VERSION / 1000)) {}
+    WS_LATE(nvrtcCreateProgram);
+    WS_LATE(nvrtcCompileProgram);
+    WS_LATE(nvrtcGetProgramLogSize);
+    WS_LATE(nvrtcGetProgramLog);
+    WS_LATE(nvrtcGetCUBINSize);
+    WS_LATE(nvrtcGetCUBIN);
+    WS_LATE(nvrtcDestroyProgram);
+    WS_LATE(nvrtcGetErrorString);
+};
+
+struct Driver : LateLibrary {
+    Driver() : LateLibrary("libcuda.so.1") {}
+    WS_LATE(cuModuleLoadData);
+    WS_LATE(cuModuleGetFunction);
+    WS_LATE(cuModuleUnload);
+    WS_LATE(cuLaunchKernel);
+    WS_LATE(cuGetErrorString);
+};
+
+const Nvrtc &nvrtc() {
+    static const Nvrtc library;
+    return library;
+}
+
+const Driver &driver() {
+    static const Driver library;
+    return library;
+}
+
+bool check(ws_device *device, CUresult status, ws_error *err) {
+    if (status == CUDA_SUCCESS) return true;
+    const char *text = nullptr;
+    driver().cuGetErrorString(status, &text);
+    return ws_fail(err, "gpu:%d: %s", device->index, text ? text : "unknown error");
+}
+
+bool name_target(ws_device *device, char target[WS_TARGET_BYTES], ws_error *err) {
+    int major = 0, minor = 0;
+    cudaError_t status = cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device->index);
+    cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device->index);
+    snprintf(target, WS_TARGET_BYTES, "sm_%d%d", major, minor);
+    return status == cudaSuccess || ws_fail(err, "gpu:%d: %s", device->index, cudaGetErrorString(status));
+}
+
+bool take(nvrtcProgram program, nvrtcResult (*measure)(nvrtcProgram, size_t *),
+          nvrtcResult (*copy)(nvrtcProgram, char *), ws_bytes *out, ws_error *err) {
+    measure(program, &out->size);
+    out->bytes = static_cast<char *>(calloc(out->size + 1, 1));
+    return (out->bytes && copy(program, out->bytes) == NVRTC_SUCCESS) || ws_fail_memory(err);
+}
+
+bool compile(const char *target, const char *source, bool fast, ws_bytes *binary, ws_bytes *log,
+             ws_error *err) {
+    const Nvrtc &rtc = nvrtc();
+    if (!rtc.usable("NVRTC", err)) return false;
+    nvrtcProgram program;
+    if (rtc.nvrtcCreateProgram(&program, source, "kernel.c", 0, nullptr, nullptr) != NVRTC_SUCCESS)
+        return ws_fail_memory(err);
+    std::string architecture = std::string("--gpu-architecture=") + target;
+    /* C allows the narrowing in {1, n}, which C++ does not. */
+    const char *options[] = {architecture.c_str(), "--std=c++20", "--device-as-default-execution-space",
+                             "--diag-suppress=2361,2362", fast ? "--use_fast_math" : "--fmad=false"};
+    nvrtcResult status = rtc.nvrtcCompileProgram(program, sizeof options / sizeof *options, options);
+    bool ok = status == NVRTC_SUCCESS && take(program, rtc.nvrtcGetCUBINSize, rtc.nvrtcGetCUBIN, binary, err);
+    if (status != NVRTC_SUCCESS) {
+        take(program, rtc.nvrtcGetProgramLogSize, rtc.nvrtcGetProgramLog, log, err);
+        ws_fail(err, "NVRTC: %s", rtc.nvrtcGetErrorString(status));
+    }
+    rtc.nvrtcDestroyProgram(&program);
+    return ok;
+}
+
+void unload(ws_device *device, ws_code *code) {
+    ws_gpu_check(device, cudaStreamSynchronize(ws_gpu_stream(device, WS_LANE_MAIN)));
+    if (code->module) driver().cuModuleUnload(code->module);
+    delete code;
+}
+
+ws_code *load(ws_device *device, const ws_bytes *binary, ws_error *err) {
+    if (!driver().usable("the NVIDIA driver", err)) return nullptr;
+    ws_gpu_stream(device, WS_LANE_MAIN);
+    auto *code = new ws_code{};
+    if (check(device, driver().cuModuleLoadData(&code->module, binary->bytes), err) &&
+        check(device, driver().cuModuleGetFunction(&code->entry, code->module, "ws_entry"), err))
+        return code;
+    unload(device, code);
+    return nullptr;
+}
+
+bool launch(ws_device *device, const ws_code *code, const ws_launch *job, const ws_run *, ws_error *err) {
+    void *arguments[] = {const_cast<ws_value *>(job->slots)};
+    cudaStream_t stream = ws_gpu_stream(device, WS_LANE_MAIN);
+    return check(device,
+                 driver().cuLaunchKernel(code->entry, ws_blocks(ws_launch_items(job), BLOCK), 1, 1, BLOCK, 1, 1, 0,
+                                         stream, arguments, nullptr),
+                 err);
+}
+
+} // namespace
+
+const ws_user_kernels ws_gpu_user_kernels = {
+    .target = name_target, .compile = compile, .load = load, .unload = unload, .launch = launch};
