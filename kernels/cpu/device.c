@@ -10,6 +10,7 @@
 #include "cpu/array.h"
 #include "cpu/coherent.h"
 #include "cpu/fold.h"
+#include "cpu/ffa.h"
 #include "cpu/search.h"
 #include "cpu/simulate.h"
 #include "cpu/user.h"
@@ -145,4 +146,5 @@ const ws_backend ws_cpu_backend = {
     .user = &ws_cpu_user_kernels,
     .arrays = &ws_cpu_array_kernels,
     .coherent = &ws_cpu_coherent_kernels,
+    .ffa = &ws_cpu_ffa_kernels,
 };

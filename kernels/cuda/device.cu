@@ -9,6 +9,7 @@
 #include "cuda/array.cuh"
 #include "cuda/coherent.cuh"
 #include "cuda/fold.cuh"
+#include "cuda/ffa.cuh"
 #include "cuda/search.cuh"
 #include "cuda/simulate.cuh"
 #include "cuda/user.cuh"
@@ -265,4 +266,5 @@ extern "C" const ws_backend ws_cuda_backend = {
     .user = &ws_gpu_user_kernels,
     .arrays = &ws_gpu_array_kernels,
     .coherent = &ws_gpu_coherent_kernels,
+    .ffa = &ws_gpu_ffa_kernels,
 };

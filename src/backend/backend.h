@@ -8,6 +8,7 @@
 #include "backend/array_kernels.h"
 #include "backend/coherent_kernels.h"
 #include "backend/fold_kernels.h"
+#include "backend/ffa_kernels.h"
 #include "backend/search_kernels.h"
 #include "backend/simulate_kernels.h"
 #include "backend/user_kernels.h"
@@ -74,6 +75,7 @@ struct ws_backend {
     const ws_user_kernels *user;
     const ws_array_kernels *arrays;
     const ws_coherent_kernels *coherent;
+    const ws_ffa_kernels *ffa;
 };
 
 #ifdef __cplusplus

@@ -1,0 +1,104 @@
+/* Prepares series for fast folding: their baselines, and their running sums at every resolution. */
+#include "common/ffa.h"
+#include "cpu/ffa.h"
+
+/* Adds in the order that a GPU's warp does. */
+static float block_mean(const float *samples, int count) {
+    float sums[WS_FFA_LANES] = {0};
+    const float origin = ws_ffa_or_zero(samples[0]);
+    for (int t = 0; t < count; t += WS_FFA_LANES) {
+        const int lanes = WS_MIN(count - t, WS_FFA_LANES);
+        for (int lane = 0; lane < lanes; lane++)
+            sums[lane] += ws_ffa_or_zero(samples[t + lane] - origin);
+    }
+    WS_UNROLL
+    for (int half = WS_FFA_LANES / 2; half; half /= 2)
+        for (int lane = 0; lane < half; lane++)
+            sums[lane] += sums[lane + half];
+    return ws_ffa_or_zero(origin + sums[0] / (float)count);
+}
+
+static void count_levels(const ws_ffa_job *job, int series) {
+    const float *samples = job->samples + series * job->stride;
+    uint32_t *histogram = job->histogram + (size_t)series * WS_FFA_LEVELS;
+    for (int64_t t = 0; t < job->length;)
+        for (const ws_ffa_piece piece = ws_ffa_piece_at(job, series, (int)t); t < piece.end; t += job->counted)
+            histogram[ws_ffa_level(ws_ffa_residual(piece, (int)t, samples[t]))]++;
+}
+
+void WS_SIMD(ws_cpu_ffa_detrend)(int threads, const ws_ffa_job *job) {
+#pragma omp parallel num_threads(threads)
+    {
+#pragma omp for collapse(2)
+        for (int series = 0; series < job->nseries; series++)
+            for (int64_t b = 0; b < job->nblocks; b++)
+                job->means[series * job->nblocks + b] =
+                    block_mean(job->samples + series * job->stride + b * job->block, job->block);
+#pragma omp for collapse(2)
+        for (int series = 0; series < job->nseries; series++)
+            for (int64_t b = 0; b < job->nblocks; b++)
+                job->baseline[series * job->nblocks + b] =
+                    ws_ffa_median(job->means + series * job->nblocks, job->nblocks, b);
+#pragma omp for
+        for (int series = 0; series < job->nseries; series++)
+            count_levels(job, series);
+    }
+}
+
+/* A chunk's samples as integers, which are 0 past the series' end. Returns their sum. */
+static uint32_t quantise(const ws_ffa_job *job, int series, int first, uint32_t *restrict units) {
+    const float *samples = job->samples + series * job->stride, gain = job->gains[series];
+    const int end = (int)WS_MIN(first + WS_FFA_CHUNK, job->length);
+    uint32_t total = 0;
+    for (int from = first, to; from < end; from = to) {
+        const ws_ffa_piece piece = ws_ffa_piece_at(job, series, from);
+        to = WS_MIN(piece.end, end);
+        for (int t = from; t < to; t++)
+            total += units[t - first] = ws_ffa_quantise(ws_ffa_residual(piece, t, samples[t]), gain);
+    }
+    for (int t = end - first; t < WS_FFA_CHUNK; t++)
+        units[t] = 0;
+    return total;
+}
+
+static void write_edges(const ws_ffa_job *job, int series, int first, uint32_t before) {
+    uint32_t sums[WS_FFA_CHUNK + 1];
+    quantise(job, series, first, sums + 1);
+    sums[0] = before;
+    for (int t = 1; t <= WS_FFA_CHUNK; t++)
+        sums[t] = before += sums[t];
+    for (int i = 0; i < job->nscales; i++) {
+        const ws_ffa_scale scale = job->scales[i];
+        uint32_t *edges = job->edges + series * job->nedges + scale.first_edge;
+        const int64_t end = ws_ffa_first_edge(scale, first + WS_FFA_CHUNK);
+        for (int64_t k = ws_ffa_first_edge(scale, first); k < end; k++)
+            edges[k] = ws_ffa_edge(sums, first, k * scale.step);
+    }
+}
+
+static void totals_to_sums_before(uint32_t *totals, int count) {
+    uint32_t sum = 0;
+    for (int i = 0; i < count; i++) {
+        sum += totals[i];
+        totals[i] = sum - totals[i];
+    }
+}
+
+void WS_SIMD(ws_cpu_ffa_integrate)(int threads, const ws_ffa_job *job) {
+    const int nchunks = (int)(job->length / WS_FFA_CHUNK) + 1;
+#pragma omp parallel num_threads(threads)
+    {
+        uint32_t units[WS_FFA_CHUNK];
+#pragma omp for collapse(2)
+        for (int series = 0; series < job->nseries; series++)
+            for (int chunk = 0; chunk < nchunks; chunk++)
+                job->totals[(size_t)series * nchunks + chunk] = quantise(job, series, chunk * WS_FFA_CHUNK, units);
+#pragma omp for
+        for (int series = 0; series < job->nseries; series++)
+            totals_to_sums_before(job->totals + (size_t)series * nchunks, nchunks);
+#pragma omp for collapse(2)
+        for (int series = 0; series < job->nseries; series++)
+            for (int chunk = 0; chunk < nchunks; chunk++)
+                write_edges(job, series, chunk * WS_FFA_CHUNK, job->totals[(size_t)series * nchunks + chunk]);
+    }
+}
