@@ -25,7 +25,8 @@ ISA_FLAGS_avx512 := -mavx512f -mavx512bw -mavx512vl -mfma
 
 SIMD_SOURCES := $(wildcard kernels/cpu/*_simd.c)
 PLOT_SOURCES := $(wildcard src/plot/cairo/*.[cS])
-LIB_SOURCES := $(filter-out $(SIMD_SOURCES) $(PLOT_SOURCES) src/bind/% src/shell/%,$(shell find src kernels/cpu -name '*.c'))
+HDF5_SOURCES := $(wildcard src/formats/hdf5/*.c)
+LIB_SOURCES := $(filter-out $(SIMD_SOURCES) $(HDF5_SOURCES) $(PLOT_SOURCES) src/bind/% src/shell/%,$(shell find src kernels/cpu -name '*.c'))
 LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/obj/%.o) \
 	$(foreach isa,$(ISAS),$(SIMD_SOURCES:%.c=$(BUILD)/obj/%.$(isa).o))
 CUDA_OBJECTS := $(patsubst %.cu,$(BUILD)/obj/%.cu.o,$(wildcard kernels/cuda/*.cu))
@@ -74,6 +75,16 @@ $(BUILD)/lib/whistler/plot.so: $(PLOT_SOURCES) src/core/error.c $(wildcard src/p
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -DWS_FONT_FILE='"$(FONT)"' -shared -fPIC $(filter-out %.h,$^) \
 		$(shell pkg-config --libs $(PLOT_PACKAGES)) -lm -o $@
+
+# Without HDF5, only the cut-outs for FETCH are missing.
+HDF5_LIBS := $(shell pkg-config --libs hdf5 2>/dev/null)
+HDF5_PLUGIN := $(if $(HDF5_LIBS),$(BUILD)/lib/whistler/hdf5.so)
+HDF5_CFLAGS := $(shell pkg-config --cflags hdf5 2>/dev/null)
+all: $(HDF5_PLUGIN)
+
+$(BUILD)/lib/whistler/hdf5.so: $(HDF5_SOURCES) src/formats/hdf5_image.h
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) $(HDF5_CFLAGS) $(LDFLAGS) -shared -fPIC $(HDF5_SOURCES) $(HDF5_LIBS) -o $@
 
 $(LIB_OBJECTS) $(SHELL_OBJECTS) $(CUDA_OBJECTS): | prerequisites
 

@@ -12,14 +12,21 @@ local opt, files = ws.params {
     { "tsamp_s", "number", above = 0, help = "voltages only: time resolution to search at; 16e-6 unless given" },
     { "nchan", "integer", min = 1, help = "voltages only: channels to cut them into; chosen unless given" },
     { "open", options_of = "ws.open" },
-    { "mask", "path", help = "a mask file, or ranges in MHz such as 1200-1210,1525-1560" },
+    { "mask", "path", help = "ranges in MHz such as 1200-1210,1525-1560, channels such as presto:0:10, or a mask file" },
     { "clean", "boolean", default = true, help = "flatten the band or remove interference" },
     { "out", "path", help = "write the candidates to NAME.csv, not to standard output" },
     { "report", "boolean", default = false, help = "also write NAME.html, a page with the best candidates' figures" },
+    {
+      "export",
+      "string[]",
+      among = { "presto", "heimdall", "your", "fetch", "fits" },
+      help = "also write files for any of presto, heimdall, your, fetch and fits, joined by commas",
+    },
   },
   validate = function(given)
     return given.min_dm > given.max_dm and ("--min-dm is above --max-dm, which is %g"):format(given.max_dm)
       or given.report and not given.out and "--report needs --out NAME"
+      or given.export and not given.out and "--export needs --out NAME"
   end,
 }
 
@@ -70,4 +77,7 @@ else
 end
 if opt.report then
   found:report(name .. ".html")
+end
+if opt.export then
+  found:export(name, { to = opt.export })
 end

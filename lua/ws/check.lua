@@ -12,6 +12,7 @@ local suggest = require "ws.suggest"
 ---@field max? number
 ---@field above? number
 ---@field below? number
+---@field among? string[] the words that a string, or each of a list of them, may be
 ---@field fields? ws.Parameter[] what a record holds, when it is a flag
 
 local check = {}
@@ -185,6 +186,17 @@ function check.has_type(parameter, value)
   return false
 end
 
+---@param words string[]
+---@param value string|string[]
+---@return string?
+local function stranger(words, value)
+  for _, word in ipairs(type(value) == "table" and value or { value }) do
+    if not check.has_type({ "", words }, word) then
+      return ("must be %s, not %s"):format(describe_type(words), check.describe(word))
+    end
+  end
+end
+
 ---What is wrong with a value, as the end of a sentence about it; nil if nothing is.
 ---@param parameter ws.Parameter
 ---@param value any
@@ -192,7 +204,8 @@ end
 function check.fault(parameter, value)
   local wanted = not check.has_type(parameter, value) and describe_type(parameter[2])
     or type(value) == "number" and broken_limit(parameter, value)
-  return wanted and ("must be %s, not %s"):format(wanted, check.describe(value)) or nil
+  return wanted and ("must be %s, not %s"):format(wanted, check.describe(value))
+    or parameter.among and stranger(parameter.among, value)
 end
 
 ---Returns the value or its default, and raises if it does not fit.

@@ -15,6 +15,7 @@ return declare.library {
   "ws.table",
   "ws.table.query",
   "ws.load",
+  "ws.peers.export",
   "ws.search.coincide",
   "ws.params",
   "ws.script",

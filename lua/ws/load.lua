@@ -5,17 +5,25 @@ local files = require "ws.files"
 
 -- Each of these modules has a function `load(path, options)`.
 local READERS = {
+  cand = "ws.peers.heimdall",
+  cands = "ws.peers.transientx",
   csv = "ws.table.csv",
   fits = "ws.table.fits",
   npy = "ws.c.array_files",
+  singlepulse = "ws.peers.presto",
   tsv = "ws.table.csv",
 }
 
 declare.define {
   name = "load",
-  help = "Read an array from `.npy`, or a table from `.csv`, `.tsv` or `.fits`. Column names are put in lower case.",
+  help = "Read an array from `.npy`, or a table from `.csv`, `.tsv` or `.fits`. Column names are put in lower case. "
+    .. "Candidates from PRESTO (`.singlepulse`), Heimdall (`.cand`), TransientX (`.cands`) and `your` (`.csv`) get "
+    .. "whistler's columns.",
   args = { { "path", "path", help = "the file" } },
-  options = { { "extension", "string", help = "`.fits`: the name of the table to read; the first unless given" } },
+  options = {
+    { "extension", "string", help = "`.fits`: the name of the table to read; the first unless given" },
+    { "obs", "stream", help = "where another program found its candidates; adds their band and MJD" },
+  },
   returns = "table|array",
   example = 'found:save "candidates.csv"\nws.load "candidates.csv"',
   run = function(path, opt)
@@ -24,6 +32,8 @@ declare.define {
       local known = table.concat(declare.sorted_names(READERS), ", .")
       check.fail("%s: ws.load reads .%s; for an observation, use ws.open", path, known)
     end
-    return require(reader).load(path, opt)
+    local loaded = require(reader).load(path, opt)
+    local your = reader == READERS.csv and require "ws.peers.your"
+    return your and your.recognises(loaded) and your.convert(loaded, path, opt) or loaded
   end,
 }

@@ -26,8 +26,8 @@
     X(fits_table)                                                                                            \
     X(fold)                                                                                                  \
     X(inject)                                                                                                \
-    X(fold)                                                                                                 \
     X(kernel)                                                                                                \
+    X(peers)                                                                                                 \
     X(session)                                                                                               \
     X(stream)                                                                                                \
     X(summary)                                                                                               \

@@ -32,7 +32,7 @@ static void describe_pointing(ws_part *part, fitsfile *fits) {
     ws_fits_text(fits, "TELESCOP", header->telescope, sizeof header->telescope);
     double ra_h = read_angle(fits, "RA"), dec_deg = read_angle(fits, "DEC"),
            beam = ws_fits_number(fits, "IBEAM");
-    if (ra_h >= 0 && ra_h <= 24 && fabs(dec_deg) <= 90) {
+    if (ra_h >= 0 && ra_h <= 24 && fabs(dec_deg) <= 90 && (ra_h != 0 || dec_deg != 0)) { /* 0, 0 is unset */
         header->ra_deg = 15 * ra_h;
         header->dec_deg = dec_deg;
     }

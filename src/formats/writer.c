@@ -9,14 +9,17 @@
 
 enum { TILE = 1024 };
 
-static const ws_writer *const writers[] = {&ws_filterbank_writer, &ws_series_writer, &ws_npy_writer};
+static const ws_writer *const writers[] = {&ws_filterbank_writer, &ws_series_writer, &ws_npy_writer,
+                                           &ws_psrfits_writer};
 
 const ws_writer *ws_writer_for(const char *path, const ws_header *header, ws_error *err) {
     const char *extension = strrchr(path, '.');
     for (size_t i = 0; extension && i < sizeof writers / sizeof writers[0]; i++)
-        if (strcasecmp(extension, writers[i]->extension) == 0)
+        if (strcasecmp(extension, writers[i]->extension) == 0 ||
+            (writers[i]->other_extension && strcasecmp(extension, writers[i]->other_extension) == 0))
             return !writers[i]->check || writers[i]->check(header, path, err) ? writers[i] : NULL;
-    ws_fail(err, "%s: a stream is saved as .fil, .tim, .dat or .npy, chosen by the name's ending", path);
+    ws_fail(err, "%s: a stream is saved as .fil, .fits, .tim, .dat or .npy, chosen by the name's ending",
+            path);
     return NULL;
 }
 
@@ -52,7 +55,9 @@ WS_CLONED static int round_to_codes(const float *values, int count, int lowest, 
     return misfits;
 }
 
-WS_CLONED static void pack(const int *restrict codes, int count, int nbits, uint8_t *restrict bytes) {
+WS_CLONED static void pack(const int *restrict codes, int count, const ws_sample_format *format,
+                           uint8_t *restrict bytes) {
+    const int nbits = format->nbits, flip = format->high_first ? (nbits == 16 ? 8 : 8 - nbits) : 0;
     if (nbits == 8) {
 #pragma omp simd
         for (int i = 0; i < count; i++)
@@ -60,26 +65,30 @@ WS_CLONED static void pack(const int *restrict codes, int count, int nbits, uint
     } else if (nbits == 16) {
 #pragma omp simd
         for (ptrdiff_t i = 0; i < count; i++) {
-            bytes[2 * i] = (uint8_t)codes[i];
-            bytes[2 * i + 1] = (uint8_t)(codes[i] >> 8);
+            bytes[2 * i] = (uint8_t)(codes[i] >> flip);
+            bytes[2 * i + 1] = (uint8_t)(codes[i] >> (8 - flip));
         }
     } else {
         for (int i = 0; i < count; bytes++) {
             int byte = 0;
             for (int shift = 0; shift < 8 && i < count; shift += nbits)
-                byte |= codes[i++] << shift;
+                byte |= codes[i++] << (shift ^ flip);
             *bytes = (uint8_t)byte;
         }
     }
 }
 
-static void store_floats(float *values, int64_t count) {
+static void store_floats(float *values, int64_t count, bool big_endian) {
     for (int64_t i = 0; i < count; i++) {
         uint32_t bits;
         memcpy(&bits, &values[i], sizeof bits);
-        bits = htole32(bits);
+        bits = big_endian ? htobe32(bits) : htole32(bits);
         memcpy(&values[i], &bits, sizeof bits);
     }
+}
+
+float ws_middle_level(const ws_sample_format *format) {
+    return format->kind == WS_SAMPLE_SIGNED ? -0.5F : 0.5F * (float)((1LL << format->nbits) - 1);
 }
 
 int64_t ws_encode_in_place(const ws_encoding *encoding, float *spectra, int64_t count) {
@@ -87,15 +96,15 @@ int64_t ws_encode_in_place(const ws_encoding *encoding, float *spectra, int64_t 
     int levels = format->kind == WS_SAMPLE_FLOAT ? 0 : 1 << format->nbits;
     int lowest = format->kind == WS_SAMPLE_SIGNED ? -levels / 2 : 0, highest = lowest + levels - 1;
     for (int64_t t = 0; t < count; t++) {
-        if (encoding->centre) scale(encoding, 0.5F * (float)(lowest + highest), spectra + t * format->nchan);
+        if (encoding->centre) scale(encoding, ws_middle_level(format), spectra + t * format->nchan);
         if (encoding->reverse) reverse(spectra + t * format->nchan, format->nchan);
     }
     int64_t total = count * format->nchan, misfits = 0;
-    if (format->kind == WS_SAMPLE_FLOAT) store_floats(spectra, total);
+    if (format->kind == WS_SAMPLE_FLOAT) store_floats(spectra, total, format->high_first);
     for (int64_t done = 0; levels && done < total; done += TILE) {
         int codes[TILE], tile = total - done < TILE ? (int)(total - done) : TILE;
         misfits += round_to_codes(spectra + done, tile, lowest, highest, encoding->centre ? 0.51F : 0, codes);
-        pack(codes, tile, format->nbits, (uint8_t *)spectra + done * format->nbits / 8);
+        pack(codes, tile, format, (uint8_t *)spectra + done * format->nbits / 8);
     }
     return misfits;
 }

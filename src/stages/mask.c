@@ -2,18 +2,19 @@
 
 #include "stages/stream.h"
 
+void ws_blank_masked(float *spectrum, const uint8_t *masked, int nchan, float absent) {
+#pragma omp simd
+    for (int c = 0; c < nchan; c++) {
+        float value = spectrum[c];
+        spectrum[c] = masked[c] ? absent : value;
+    }
+}
+
 static bool read_mask(ws_cursor *cursor, int64_t first, int64_t count, float *dst, ws_error *err) {
     if (!ws_cursor_read(cursor->input, first, count, dst, err)) return false;
-    const uint8_t *masked = cursor->stream->settings;
     int nchan = cursor->stream->header.nchan;
-    float absent = cursor->absent;
-    for (int64_t t = 0; t < count; t++, dst += nchan) {
-#pragma omp simd
-        for (int c = 0; c < nchan; c++) {
-            float value = dst[c];
-            dst[c] = masked[c] ? absent : value;
-        }
-    }
+    for (int64_t t = 0; t < count; t++)
+        ws_blank_masked(dst + t * nchan, cursor->stream->settings, nchan, cursor->absent);
     return true;
 }
 

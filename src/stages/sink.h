@@ -17,7 +17,7 @@ typedef struct {
     int nbits; /* 0 keeps the stream's if its values fit, else 32; values that do not fit others are scaled */
 } ws_save_options;
 
-/* Writes .fil, .tim, .dat, .dada or .npy, by the path's extension: whole or not at all, and never over an
- * input. */
+/* Writes .fil, .fits, .tim, .dat, .dada or .npy, by the path's extension: whole or not at all, and never over
+ * an input. */
 bool ws_stream_save(const ws_stream *stream, const char *path, const ws_save_options *options,
                     const ws_run *run, ws_error *err);

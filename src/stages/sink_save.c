@@ -2,10 +2,13 @@
 #include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "common/shared.h"
 #include "core/outfile.h"
 #include "formats/presto.h"
 #include "formats/writer.h"
+#include "stages/cleaning/input.h"
 #include "stages/sink.h"
 #include "stages/sink_levels.h"
 #include "stages/sink_presto.h"
@@ -19,6 +22,8 @@ typedef struct {
     ws_encoding encoding;
     ws_outfile *out;
     size_t header_bytes;
+    ws_row_layout rows;
+    int64_t time_bytes; /* of all products */
     _Atomic int64_t misfits;
 } saving;
 
@@ -34,33 +39,87 @@ static bool write_header(saving *job, ws_error *err) {
     return ok;
 }
 
+static int64_t place_of(const saving *job, int64_t time) {
+    return (int64_t)job->header_bytes + (time / job->rows.spectra + 1) * job->rows.lead_bytes +
+           time * job->time_bytes;
+}
+
 static bool write_block(void *user, int64_t first, int64_t count, float *block, ws_error *err) {
     saving *job = user;
-    int64_t spectrum_bytes = job->encoding.format.product_bytes;
-    if (job->stream->header.all_stokes) first *= 4, count *= 4;
-    int64_t misfits = ws_encode_in_place(&job->encoding, block, count);
+    int64_t misfits =
+        ws_encode_in_place(&job->encoding, block, job->stream->header.all_stokes ? 4 * count : count);
     job->misfits += misfits;
     if (misfits && !job->encoding.centre) return ws_fail(err, "%s: the samples do not fit", job->path);
-    return ws_outfile_write_at(job->out, (int64_t)job->header_bytes + first * spectrum_bytes, block,
-                               count * spectrum_bytes, err);
+    for (int64_t done = 0, length; done < count; done += length) {
+        length = WS_MIN(count - done, job->rows.spectra - (first + done) % job->rows.spectra);
+        if (!ws_outfile_write_at(job->out, place_of(job, first + done),
+                                 (char *)block + done * job->time_bytes, length * job->time_bytes, err))
+            return false;
+    }
+    return true;
+}
+
+static bool write_leads(const saving *job, int64_t nrows, ws_error *err) {
+    const ws_header *header = &job->stream->header;
+    uint8_t *lead = calloc(job->rows.lead_bytes + header->nchan, 1);
+    if (!lead) return ws_fail_memory(err);
+    uint8_t *masked = lead + job->rows.lead_bytes;
+    ws_peel(job->stream, &(int64_t){0}, masked);
+    bool ok = true;
+    for (int64_t row = 0; ok && row < nrows; row++) {
+        job->writer->write_lead(lead, header, &job->encoding, masked, row);
+        ok = ws_outfile_write_at(job->out, place_of(job, row * job->rows.spectra) - job->rows.lead_bytes,
+                                 lead, job->rows.lead_bytes, err);
+    }
+    free(lead);
+    return ok;
+}
+
+/* Fills the last row with the channels' means: most readers take it all for data, and would search a step. */
+static bool pad_row(const saving *job, int64_t end, ws_error *err) {
+    const ws_header *header = &job->stream->header;
+    float *spectrum = calloc((size_t)4 * header->nchan, sizeof *spectrum);
+    if (!spectrum) return ws_fail_memory(err);
+    bool ok = true;
+    if (job->encoding.centre)
+        memcpy(spectrum, job->encoding.centre, header->nchan * sizeof *spectrum);
+    else if (!header->all_stokes)
+        ok = ws_choose_levels(job->stream, job->run, 8, spectrum, spectrum + header->nchan, err);
+    ws_encode_in_place(&job->encoding, spectrum, 1);
+    for (int64_t time = header->nsamp; ok && time < end; time++)
+        ok = ws_outfile_write_at(job->out, place_of(job, time), spectrum, job->time_bytes, err);
+    free(spectrum);
+    return ok;
+}
+
+static bool finish_rows(const saving *job, ws_error *err) {
+    const int64_t nsamp = job->stream->header.nsamp,
+                  nrows = (nsamp + job->rows.spectra - 1) / job->rows.spectra;
+    const int64_t end = nrows * job->rows.spectra, bytes = place_of(job, end) - job->rows.lead_bytes;
+    const int64_t block = job->rows.block_bytes;
+    return write_leads(job, nrows, err) && (end == nsamp || pad_row(job, end, err)) &&
+           (bytes % block == 0 || ws_outfile_write_at(job->out, (bytes / block + 1) * block - 1, "", 1, err));
 }
 
 /* Without the encoding's centre, this stops at the first value that is not stored exactly. */
 static bool write_file(saving *job, int nbits, bool is_signed, ws_error *err) {
     int nchan = job->stream->header.nchan;
+    if (job->writer->high_first) is_signed = nbits == 16;
     job->encoding.format = (ws_sample_format){.nchan = nchan,
                                               .nproducts = 1,
                                               .product_bytes = nchan * nbits / 8,
                                               .nbits = nbits,
                                               .kind = nbits == 32 ? WS_SAMPLE_FLOAT
                                                       : is_signed ? WS_SAMPLE_SIGNED
-                                                                  : WS_SAMPLE_UNSIGNED};
+                                                                  : WS_SAMPLE_UNSIGNED,
+                                              .high_first = job->writer->high_first};
+    job->time_bytes = ws_floats_per_time(&job->stream->header) * nbits / 8;
     job->misfits = 0;
     job->out = ws_outfile_open(job->path, err);
     bool ok = job->out && write_header(job, err) &&
               ws_stream_visit(job->stream, job->run, "save", job->encoding.centre ? NAN : 0, write_block, job,
                               err) &&
-              ws_outfile_commit(job->out, err);
+              (!job->writer->lay_out || finish_rows(job, err)) && ws_outfile_commit(job->out, err);
     ws_outfile_close(job->out);
     return ok;
 }
@@ -118,6 +177,7 @@ bool ws_stream_save(const ws_stream *stream, const char *path, const ws_save_opt
         return ws_save_presto(stream, path, options ? options->nbits : 0, run, err);
     saving job = {.stream = stream, .run = run, .path = path, .writer = ws_writer_for(path, header, err)};
     if (!job.writer) return false;
+    job.rows = job.writer->lay_out ? job.writer->lay_out(header) : (ws_row_layout){.spectra = INT64_MAX};
     job.encoding.reverse =
         job.writer->descending && header->freqs_mhz[0] < header->freqs_mhz[header->nchan - 1];
     int asked = options ? options->nbits : 0, nbits = asked ? asked : default_nbits(&job);

@@ -73,6 +73,8 @@ ws_stream *ws_stream_mask(ws_stream *input, const uint8_t *masked, ws_error *err
 /* Means of `time` samples by `channels` channels, leaving out absent ones. A remainder is dropped. */
 ws_stream *ws_stream_downsample(ws_stream *input, int time, int channels, ws_error *err);
 
+void ws_blank_masked(float *spectrum, const uint8_t *masked, int nchan, float absent);
+
 /* The observation that the stream starts from, or NULL if its first stage reads no files. */
 const ws_source *ws_stream_source(const ws_stream *stream);
 

@@ -88,12 +88,14 @@ end
 local function past_the_slice(stream)
   local state = streams.state(stream)
   local step = state.steps[#state.steps]
-  if step.stage ~= "slice" and step.stage ~= "mask" then
+  if step.stage ~= "slice" and step.stage ~= "mask" and step.stage ~= "rfifind" then
     return stream, 0
   end
   local h, parent, first = streams.values(stream), past_the_slice(state.input)
   if step.stage == "mask" then
     return streams.derive(parent, step, require("ws.c.stream").mask), first
+  elseif step.stage == "rfifind" then
+    return parent:mask(step.file.path), first
   end
   return parent:slice { from_mhz = h.freqs_mhz[1], to_mhz = h.freqs_mhz[h.nchan] }, first + step.first
 end

@@ -29,7 +29,8 @@ end
 local function check_columns(t, whose)
   for _, name in ipairs(NEEDED) do
     if not tables.state(t).columns[name] then
-      check.fail("ws.coincide: %s has no column '%s'; it needs %s", whose, name, table.concat(NEEDED, ", "))
+      local message = "ws.coincide: %s has no column '%s'; it needs %s. Load another program's file with {obs = ...}"
+      check.fail(message, whose, name, table.concat(NEEDED, ", "))
     end
     local row = first_unknown(t, name)
     if row then

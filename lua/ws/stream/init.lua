@@ -114,6 +114,15 @@ end
 ---Raises, saying how to get intensities, if the stream holds voltages.
 streams.need_intensities = c.need_intensities
 
+---The stream whose samples and channels other programs count: as opened or, of voltages, as detected.
+---@param stream userdata
+---@return userdata
+function streams.recorded(stream)
+  streams.need_intensities(stream)
+  local input = streams.state(stream).input
+  return input and not streams.values(input).voltages and streams.recorded(input) or stream
+end
+
 ---Raises unless the stream's channels are still frequencies.
 ---@param stream userdata
 ---@param what string
@@ -370,7 +379,8 @@ declare.define {
 
 declare.define {
   name = "stream:save",
-  help = "Write the samples as a filterbank (`.fil`), a time series (`.tim`, or PRESTO's `.dat` with its "
+  help = "Write the samples as a filterbank (`.fil`), search-mode PSRFITS (`.fits` or `.sf`), "
+    .. "a time series (`.tim`, or PRESTO's `.dat` with its "
     .. "`.inf`), voltages (`.dada`) or an array (`.npy`).",
   args = { { "path", "path", help = "the file; it appears whole or not at all" } },
   options = {

@@ -1,25 +1,38 @@
 -- Masking channels by frequency or by number.
 local c = require "ws.c.stream"
+local channel_list = require "ws.stream.channel_list"
 local check = require "ws.check"
 local declare = require "ws.declare"
 local files = require "ws.files"
 local format = require "ws.format"
+local peers = require "ws.c.peers"
 local ranges = require "ws.stream.ranges"
 local session = require "ws.c.session"
 local streams = require "ws.stream"
 local system = require "ws.c.system"
 
 ---@param text string
+---@param stream userdata
 ---@return ws.Range[]
 ---@return string? file
-local function ranges_in_text(text)
-  local list = ranges.parse(text)
-  if list then
-    return list
-  elseif not system.stat(text) then
+local function ranges_in_text(text, stream)
+  local h, list = streams.values(streams.recorded(stream)), ranges.parse(text)
+  local numbered, file = not list and channel_list.find(text), nil
+  if numbered then
+    list = {}
+    for i, freq_mhz in ipairs(channel_list.frequencies(numbered, h)) do
+      list[i] = { freq_mhz, freq_mhz }
+    end
+    return list, numbered.file and files.identity(numbered.file).path
+  elseif not list and not system.stat(text) then
     check.fail("the mask %s is neither a file nor ranges in MHz such as 1200-1210,1525-1560", check.describe(text))
+  elseif not list then
+    list, file = ranges.read(text), files.identity(text).path
   end
-  return ranges.read(text), files.identity(text).path
+  if channel_list.resembled_by(list, file and files.read_text(file, ranges.MAX_FILE_BYTES) or text, h) then
+    session.warn(("the mask %s is taken as MHz; %s"):format(check.describe(text), channel_list.HINT))
+  end
+  return list, file
 end
 
 ---@param items any[]
@@ -57,8 +70,8 @@ local function channels_of(h, range)
   end
   if not first and not range[2] and (range.by_comma or from % 1 == 0 and from <= h.nchan) then
     local message = "%s: %g MHz is outside the band. A mask is in MHz, with a point for decimals; "
-      .. "channel numbers go in :mask{channels = {...}}"
-    check.fail(message, range.where, from)
+      .. "%s, or use :mask{channels = {...}}"
+    check.fail(message, range.where, from, channel_list.HINT)
   end
   return first, last
 end
@@ -117,6 +130,17 @@ end
 
 streams.stage("mask", mask)
 
+local rfifind = streams.stage("rfifind", function(input, step)
+  local now = files.identity(step.file.path)
+  if now.bytes ~= step.file.bytes or now.modified_ns ~= step.file.modified_ns then
+    check.fail("%s has changed since it was applied; mask the stream again", now.path)
+  end
+  local function make(stream)
+    return peers.rfifind(stream, now.path)
+  end
+  return streams.derive(input, step, make, { label = "rfifind mask", file = now.path })
+end)
+
 declare.define {
   name = "stream:mask",
   help = "Leave out the channels whose centres lie in some ranges. They read as 0, and searches ignore them.",
@@ -125,7 +149,8 @@ declare.define {
       "ranges",
       "path|record",
       help = 'MHz as `"1200-1210,1525-1560"` or `{{1200, 1210}, {1525, 1560}}`; `{from_mhz =, to_mhz =}`; '
-        .. "the name of a mask file; or `{channels = {1, 2}}`, counting from 1 in the order of `freqs_mhz`",
+        .. "the name of a file of ranges, or of an rfifind mask; channel numbers or their file after `presto:`, "
+        .. "`heimdall:`, `channels0:`, `channels1:` or `killfile:`; or `{channels = {1, 2}}`, counting from 1 in the order of `freqs_mhz`",
     },
   },
   returns = "stream",
@@ -133,8 +158,10 @@ declare.define {
   run = function(stream, spec)
     streams.need_channels(stream, "stream:mask")
     local h, list, file = streams.values(stream), nil, nil
-    if type(spec) == "string" then
-      list, file = ranges_in_text(spec)
+    if type(spec) == "string" and system.stat(spec) and peers.is_rfifind(spec) then
+      return rfifind(stream, { stage = "rfifind", file = files.identity(spec) })
+    elseif type(spec) == "string" then
+      list, file = ranges_in_text(spec, stream)
     elseif check.is(spec, "list") then
       list = ranges_in_list(spec)
     elseif spec.from_mhz or spec.to_mhz then

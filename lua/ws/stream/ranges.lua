@@ -12,7 +12,7 @@ local session = require "ws.c.session"
 
 local ranges = {}
 
-local MAX_FILE_BYTES = 16 << 20
+ranges.MAX_FILE_BYTES = 16 << 20
 local DASHES = { "\u{2010}", "\u{2011}", "\u{2013}", "\u{2014}", "\u{2212}", "%.%.", ":", "%f[%a]to%f[%A]" }
 
 ---Lower case, without units, quotes or odd spaces, and with a bare "-" for every way to write "to".
@@ -86,7 +86,7 @@ end
 ---@return ws.Range[]
 function ranges.read(path)
   local all, number = {}, 0
-  for line in (files.read_text(path, MAX_FILE_BYTES) .. "\n"):gmatch "([^\n]*)\n" do
+  for line in (files.read_text(path, ranges.MAX_FILE_BYTES) .. "\n"):gmatch "([^\n]*)\n" do
     number = number + 1
     local where, content = ("%s, line %d"):format(path, number), line:match "^[^#]*"
     local list = parse_line(content, where)

@@ -42,7 +42,7 @@ static void note_absences(ws_cleaner *cleaner, int64_t k, ws_model *model) {
         if (rows[t] == WS_ROW_ABSENT) model->common[t] = NAN;
         present += rows[t] != WS_ROW_ABSENT && t >= model->span.first_owned;
     }
-    if (!input->source || input->format.kind != WS_SAMPLE_FLOAT) return;
+    if (!input->source || input->intervals || input->format.kind != WS_SAMPLE_FLOAT) return;
     for (int c = 0; c < model->nchan; c++) {
         const bool flagged = input->format.scaled && !model->channels[c].finite;
         if (!flagged) model->bad_samples += present - model->channels[c].finite;

@@ -1,5 +1,6 @@
 #include "stages/cleaning/input.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,11 +21,18 @@ const ws_stream *ws_peel(const ws_stream *stream, int64_t *offset, uint8_t *mask
     }
 }
 
+/* An input takes one mask of intervals, on a file. */
+static bool is_first_interval_mask(const ws_stream *stream) {
+    for (const ws_stream *below = stream->input; below; below = below->input)
+        if (below->stage == &ws_interval_mask_stage) return false;
+    return stream->stage == &ws_interval_mask_stage && ws_stream_source(stream);
+}
+
 bool ws_keeps_bytes(const ws_stream *stream) {
     for (; stream->input && !ws_injects_bytes(stream); stream = stream->input) {
         const bool in_time =
             stream->stage == &ws_slice_stage && stream->header.nchan == stream->input->header.nchan;
-        if (!in_time && stream->stage != &ws_mask_stage) return false;
+        if (!in_time && stream->stage != &ws_mask_stage && !is_first_interval_mask(stream)) return false;
     }
     return stream->input || stream->stage == &ws_source_stage || stream->stage == &ws_noise_stage;
 }
@@ -32,11 +40,16 @@ bool ws_keeps_bytes(const ws_stream *stream) {
 static bool open_bytes(ws_input *input, const ws_stream *stream, ws_error *err) {
     input->layers = malloc((stream->depth + 1) * sizeof *input->layers);
     if (!input->layers) return ws_fail_memory(err);
-    for (; (stream = ws_peel(stream, &input->offset, input->masked))->input; stream = stream->input)
-        input->layers[input->nlayers++] = (ws_layer){stream, input->offset};
+    for (; (stream = ws_peel(stream, &input->offset, input->masked))->input; stream = stream->input) {
+        if (stream->stage == &ws_interval_mask_stage)
+            input->intervals = stream->settings, input->intervals_offset = input->offset;
+        else
+            input->layers[input->nlayers++] = (ws_layer){stream, input->offset};
+    }
     input->source = ws_stream_source(stream);
     input->noise = input->source ? NULL : stream;
     input->format = input->source ? *ws_source_format(input->source) : ws_noise_format(stream);
+    if (input->intervals) input->format.scaled = true;
     return true;
 }
 
@@ -112,8 +125,17 @@ bool ws_input_read_bytes(const ws_input *input, int reader, int64_t first, int c
     return ok;
 }
 
+/* The most intervals of the mask that any `count` consecutive spectra touch. */
+static size_t most_intervals(const ws_interval_mask *mask, int count) {
+    int64_t shortest = count;
+    for (int k = 1; k < mask->nintervals - 1; k++)
+        shortest = WS_MIN(shortest, mask->edges[k + 1] - mask->edges[k]);
+    return (size_t)(count / WS_MAX(shortest, 1)) + 2;
+}
+
 ws_rows ws_rows_for(const ws_input *input, int count) {
     size_t nrows = input->source ? (size_t)ws_source_max_rows(input->source, count) : 0;
+    if (input->intervals) nrows += most_intervals(input->intervals, count);
     size_t offset_bytes = nrows * input->format.nchan * sizeof(float);
     return (ws_rows){.row_bytes = count * sizeof(int32_t),
                      .scale_bytes = offset_bytes * input->format.nproducts,
@@ -132,7 +154,39 @@ void ws_rows_free(ws_rows *rows) {
     free(rows->row);
 }
 
+/* Makes row `to` of the file's row `from`, with the channels that an interval masks flagged. */
+static void mask_row(const ws_input *input, const ws_rows *own, int from, int interval, const ws_rows *rows,
+                     int to) {
+    const size_t nchan = input->format.nchan, nscales = nchan * input->format.nproducts;
+    const bool scaled = ws_source_format(input->source)->scaled;
+    const uint8_t *masked = input->intervals->masked + interval * nchan;
+    for (size_t i = 0; i < nscales; i++)
+        rows->scale[to * nscales + i] = scaled ? own->scale[from * nscales + i] : 1;
+    for (size_t c = 0; c < nchan; c++)
+        rows->offset[to * nchan + c] = masked[c] ? NAN : scaled ? own->offset[from * nchan + c] : 0;
+}
+
+static bool read_masked_rows(const ws_input *input, int64_t first, int count, const ws_rows *rows,
+                             ws_error *err) {
+    ws_rows own = ws_rows_for(input, count);
+    if (!ws_rows_alloc(&own)) return ws_fail_memory(err);
+    const bool ok =
+        ws_source_read_rows(input->source, input->offset + first, count, own.row, own.scale, own.offset, err);
+    const int64_t start = input->intervals_offset + first;
+    int interval = ws_interval_at(input->intervals, start), last_from = -1, last_interval = -1, nrows = 0;
+    for (int t = 0; ok && t < count; t++) {
+        interval += start + t == input->intervals->edges[interval + 1];
+        const int from = own.row[t];
+        if (from != WS_ROW_ABSENT && (from != last_from || interval != last_interval))
+            mask_row(input, &own, last_from = from, last_interval = interval, rows, nrows++);
+        rows->row[t] = from == WS_ROW_ABSENT ? WS_ROW_ABSENT : nrows - 1;
+    }
+    ws_rows_free(&own);
+    return ok;
+}
+
 bool ws_input_read_rows(const ws_input *input, int64_t first, int count, const ws_rows *rows, ws_error *err) {
+    if (input->intervals) return read_masked_rows(input, first, count, rows, err);
     if (input->source)
         return ws_source_read_rows(input->source, input->offset + first, count, rows->row, rows->scale,
                                    rows->offset, err);

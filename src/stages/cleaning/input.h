@@ -3,6 +3,7 @@
 #pragma once
 #include "backend/backend.h"
 #include "stages/inject.h"
+#include "stages/mask_intervals.h"
 
 typedef struct {
     const ws_stream *stream; /* an injection */
@@ -18,6 +19,9 @@ typedef struct {
     int64_t offset;          /* of the stream within the source or the noise */
     ws_layer *layers;        /* what is added to those bytes, last first */
     int nlayers;
+    /* A mask that changes with time travels as rows of scales, like the weights in PSRFITS. May be NULL. */
+    const ws_interval_mask *intervals;
+    int64_t intervals_offset;
     bool serial; /* only the run's own thread may read */
     int readers;
     ws_cursor *cursors[WS_MAX_READERS];

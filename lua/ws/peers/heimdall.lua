@@ -1,0 +1,67 @@
+-- Heimdall's .cand, as it or its coincidencer writes it.
+local common = require "ws.peers.common"
+local streams = require "ws.stream"
+
+local heimdall = {}
+
+local OWN_FIELDS = 9
+local FIELDS = {}
+for name in ("snr sample time filter trial dm members first last nbeams mask primary max_snr beam"):gmatch "%S+" do
+  FIELDS[#FIELDS + 1] = name
+end
+
+---The number, from 0, of the trial nearest to a DM.
+---@param dms number[]
+---@param dm number
+---@return integer
+local function nearest_trial(dms, dm)
+  local low, high = 1, #dms
+  while low < high do
+    local middle = (low + high) // 2
+    if dm <= (dms[middle] + dms[middle + 1]) / 2 then
+      high = middle
+    else
+      low = middle + 1
+    end
+  end
+  return low - 1
+end
+
+---@param state ws.TableState
+---@param opt table
+---@param path string
+---@return string
+function heimdall.encode(state, opt, path)
+  local stream = common.searched(state, opt, path)
+  local h, dms, lines = streams.values(streams.recorded(stream)), streams.values(stream).dms or {}, {}
+  for i, row in ipairs(common.by_time(common.rows(state, h, path))) do
+    local first, members = math.max(0, row.sample - row.samples // 2), math.tointeger(row.members or 1) or 1
+    local when = ("%.6g\t%d\t%.10g\t%d"):format(row.snr, row.sample, row.sample * h.tsamp_s, row.log2_samples)
+    local line = "%s\t%d\t%.7g\t%d\t%d\t%d\n"
+    lines[i] = line:format(when, nearest_trial(dms, row.dm), row.dm, members, first, first + row.samples - 1)
+  end
+  return table.concat(lines)
+end
+
+---@param path string
+---@param opt table
+---@return table
+function heimdall.load(path, opt)
+  local h, rows = common.header(opt), {}
+  local records = common.records(path, "Heimdall", FIELDS, OWN_FIELDS)
+  local named_beam = tonumber(path:match "%d%d[:_]%d%d[:_]%d%d_(%d%d+)%.%a+$" or "")
+  common.infer_times(records, h)
+  for i, r in ipairs(records) do
+    rows[i] = {
+      time_s = r.time_s,
+      dm = r.dm + 0.0,
+      snr = r.snr + 0.0,
+      width_s = 2 ^ r.filter * r.tsamp_s,
+      members = r.members,
+      beam = r.beam or named_beam,
+    }
+  end
+  return common.candidates(rows, path, h)
+end
+
+return heimdall

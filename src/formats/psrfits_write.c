@@ -1,0 +1,227 @@
+/* Search-mode PSRFITS, with the keys and columns that PRESTO, DSPSR, `your` and sigpyproc ask for. */
+#include <endian.h>
+#include <math.h>
+#include <stdarg.h>
+#include <string.h>
+#include <time.h>
+
+#include "formats/fits.h"
+#include "formats/writer.h"
+
+enum { CARD = 80, MOST_ROW_SPECTRA = 1024, MOST_ROW_SAMPLES = 1 << 24, UNIX_EPOCH_MJD = 40587 };
+
+static const struct {
+    const char *name, *unit;
+    bool wide;
+} scalars[] = {{"TSUBINT", "s", true},   {"OFFS_SUB", "s", true},  {"LST_SUB", "s", true},
+               {"RA_SUB", "deg", true},  {"DEC_SUB", "deg", true}, {"TEL_AZ", "deg", false},
+               {"TEL_ZEN", "deg", false}};
+enum { SCALARS = sizeof scalars / sizeof scalars[0], SCALAR_BYTES = 5 * 8 + 2 * 4 };
+
+static int count_products(const ws_header *header) {
+    return header->all_stokes ? 4 : 1;
+}
+
+static ws_row_layout lay_out(const ws_header *header) {
+    int64_t spectra = MOST_ROW_SPECTRA;
+    while (spectra > 8 && (spectra / 2 >= header->nsamp || spectra * header->nchan > MOST_ROW_SAMPLES))
+        spectra /= 2;
+    return (ws_row_layout){
+        spectra, SCALAR_BYTES + (int64_t)header->nchan * (8 + 4 + 8 * count_products(header)), WS_FITS_BLOCK};
+}
+
+static void put_card(FILE *out, const char *key, const char *value) {
+    fprintf(out, value[0] == '\'' ? "%-8s= %-70s" : "%-8s= %20s%50s", key, value, "");
+}
+
+static void put_integer(FILE *out, const char *key, int64_t value) {
+    char text[CARD];
+    snprintf(text, sizeof text, "%lld", (long long)value);
+    put_card(out, key, text);
+}
+
+static void put_real(FILE *out, const char *key, double value) {
+    fprintf(out, "%-8s= %-#70.17G", key, value);
+}
+
+__attribute__((format(printf, 3, 4))) static void put_text(FILE *out, const char *key, const char *format,
+                                                           ...) {
+    char text[CARD - 11], quoted[CARD] = "'";
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    size_t length = 1;
+    for (const char *at = text; *at && length < sizeof text - 1; at++) {
+        if (*at == '\'') quoted[length++] = '\'';
+        quoted[length++] = (char)(*at >= ' ' && *at <= '~' ? *at : '?');
+    }
+    while (length < 9)
+        quoted[length++] = ' ';
+    quoted[length] = '\'';
+    put_card(out, key, quoted);
+}
+
+static void put_end(FILE *out) {
+    fputs("END", out);
+    fprintf(out, "%*s", (int)(WS_FITS_BLOCK - ftell(out) % WS_FITS_BLOCK), "");
+}
+
+/* Other readers fail without a position, so an unknown one is zero. */
+static void put_angle(FILE *out, const char *key, double angle, const char *plus) {
+    const long long steps = isnan(angle) ? 0 : llround(fabs(angle) * 3600e4);
+    put_text(out, key, "%s%02lld:%02lld:%02lld.%04lld", angle < 0 ? "-" : plus, steps / 36000000,
+             steps / 600000 % 60, steps / 10000 % 60, steps % 10000);
+}
+
+static void put_start(FILE *out, const ws_header *header) {
+    const double seconds = header->mjd_s + header->start_s, days = floor(seconds / 86400);
+    const int64_t day = header->mjd_day + (int64_t)days, whole = (int64_t)(seconds - 86400 * days);
+    char date[CARD] = "";
+    struct tm parts;
+    if (gmtime_r(&(time_t){(day - UNIX_EPOCH_MJD) * 86400 + whole}, &parts))
+        strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%S", &parts);
+    put_text(out, "DATE-OBS", "%s", date);
+    put_integer(out, "STT_IMJD", day);
+    put_integer(out, "STT_SMJD", whole);
+    put_real(out, "STT_OFFS", seconds - 86400 * days - (double)whole);
+}
+
+static double signed_width(const ws_header *header) {
+    return copysign(header->chan_width_mhz, header->freqs_mhz[header->nchan - 1] - header->freqs_mhz[0]);
+}
+
+static void put_primary(FILE *out, const ws_header *header) {
+    static const char *const texts[][2] = {
+        {"HDRVER", "6.1"},     {"FITSTYPE", "PSRFITS"}, {"OBS_MODE", "SEARCH"}, {"OBSERVER", "unknown"},
+        {"PROJID", "unknown"}, {"FRONTEND", "unknown"}, {"FD_POLN", "LIN"},     {"BACKEND", "whistler"},
+        {"TRK_MODE", "TRACK"}, {"COORD_MD", "J2000"}};
+    put_card(out, "SIMPLE", "T");
+    put_integer(out, "BITPIX", 8);
+    put_integer(out, "NAXIS", 0);
+    put_card(out, "EXTEND", "T");
+    for (size_t i = 0; i < sizeof texts / sizeof texts[0]; i++)
+        put_text(out, texts[i][0], "%s", texts[i][1]);
+    put_text(out, "TELESCOP", "%s", header->telescope[0] ? header->telescope : "unknown");
+    put_text(out, "SRC_NAME", "%s", header->source[0] ? header->source : "unknown");
+    if (header->beam >= 0) put_integer(out, "IBEAM", header->beam);
+    put_real(out, "EQUINOX", 2000);
+    put_angle(out, "RA", header->ra_deg / 15, "");
+    put_angle(out, "DEC", header->dec_deg, "+");
+    put_real(out, "BMAJ", 0);
+    put_real(out, "BMIN", 0);
+    put_real(out, "OBSFREQ", (header->freqs_mhz[0] + header->freqs_mhz[header->nchan - 1]) / 2);
+    put_real(out, "OBSBW", header->nchan * signed_width(header));
+    put_integer(out, "OBSNCHAN", header->nchan);
+    put_real(out, "CHAN_DM", header->coherent_dm);
+    put_real(out, "SCANLEN", (double)header->nsamp * header->tsamp_s);
+    put_start(out, header);
+    put_end(out);
+}
+
+static void put_column(FILE *out, int number, const char *name, int64_t count, char type, const char *unit) {
+    char key[CARD];
+    snprintf(key, sizeof key, "TTYPE%d", number);
+    put_text(out, key, "%s", name);
+    snprintf(key, sizeof key, "TFORM%d", number);
+    put_text(out, key, "%lld%c", (long long)count, type);
+    snprintf(key, sizeof key, "TUNIT%d", number);
+    if (unit) put_text(out, key, "%s", unit);
+}
+
+static void put_columns(FILE *out, const ws_header *header, int64_t row_spectra, int nbits) {
+    const int64_t nchan = header->nchan, npol = count_products(header);
+    const int64_t times = nbits < 8 ? row_spectra * nbits / 8 : row_spectra;
+    int number = 0;
+    for (int i = 0; i < SCALARS; i++)
+        put_column(out, ++number, scalars[i].name, 1, scalars[i].wide ? 'D' : 'E', scalars[i].unit);
+    put_column(out, ++number, "DAT_FREQ", nchan, 'D', "MHz");
+    put_column(out, ++number, "DAT_WTS", nchan, 'E', NULL);
+    put_column(out, ++number, "DAT_OFFS", npol * nchan, 'E', NULL);
+    put_column(out, ++number, "DAT_SCL", npol * nchan, 'E', NULL);
+    put_column(out, ++number, "DATA", times * npol * nchan, "BIE"[nbits / 16], NULL);
+    char key[CARD];
+    snprintf(key, sizeof key, "TDIM%d", number);
+    put_text(out, key, "(1,%lld,%lld,%lld)", (long long)nchan, (long long)npol, (long long)times);
+}
+
+static void write_header(FILE *out, const ws_header *header, const ws_sample_format *format) {
+    const ws_row_layout rows = lay_out(header);
+    put_primary(out, header);
+    put_text(out, "XTENSION", "BINTABLE");
+    put_integer(out, "BITPIX", 8);
+    put_integer(out, "NAXIS", 2);
+    put_integer(out, "NAXIS1",
+                rows.lead_bytes + rows.spectra * count_products(header) * format->product_bytes);
+    put_integer(out, "NAXIS2", (header->nsamp + rows.spectra - 1) / rows.spectra);
+    put_integer(out, "PCOUNT", 0);
+    put_integer(out, "GCOUNT", 1);
+    put_integer(out, "TFIELDS", SCALARS + 5);
+    put_columns(out, header, rows.spectra, format->nbits);
+    put_text(out, "EXTNAME", "SUBINT");
+    put_text(out, "INT_TYPE", "TIME");
+    put_text(out, "INT_UNIT", "SEC");
+    put_text(out, "SCALE", "FluxDen");
+    put_text(out, "POL_TYPE", "%s", header->all_stokes ? "IQUV" : "AA+BB");
+    put_integer(out, "NPOL", count_products(header));
+    put_real(out, "TBIN", header->tsamp_s);
+    put_integer(out, "NBIN", 1);
+    put_integer(out, "NBITS", format->nbits);
+    put_real(out, "ZERO_OFF", 0);
+    put_integer(out, "SIGNINT", format->kind == WS_SAMPLE_SIGNED);
+    put_integer(out, "NSUBOFFS", 0);
+    put_integer(out, "NCHAN", header->nchan);
+    put_real(out, "CHAN_BW", signed_width(header));
+    put_integer(out, "NCHNOFFS", 0);
+    put_integer(out, "NSBLK", rows.spectra);
+    put_integer(out, "NSTOT", header->nsamp);
+    put_end(out);
+}
+
+static uint8_t *store(uint8_t *at, double value, bool wide) {
+    const union {
+        double value;
+        uint64_t bits;
+    } as_double = {value};
+    const union {
+        float value;
+        uint32_t bits;
+    } as_float = {(float)value};
+    return wide ? mempcpy(at, &(uint64_t){htobe64(as_double.bits)}, 8)
+                : mempcpy(at, &(uint32_t){htobe32(as_float.bits)}, 4);
+}
+
+static void write_lead(uint8_t *at, const ws_header *header, const ws_encoding *encoding,
+                       const uint8_t *masked, int64_t row) {
+    const double row_s = (double)lay_out(header).spectra * header->tsamp_s;
+    const double values[SCALARS] = {row_s, ((double)row + 0.5) * row_s, 0,
+                                    isnan(header->ra_deg) ? 0 : header->ra_deg,
+                                    isnan(header->dec_deg) ? 0 : header->dec_deg};
+    const int nchan = header->nchan, all = count_products(header) * nchan;
+    const double middle = ws_middle_level(&encoding->format);
+    for (int i = 0; i < SCALARS; i++)
+        at = store(at, values[i], scalars[i].wide);
+    for (int c = 0; c < nchan; c++)
+        at = store(at, header->freqs_mhz[c], true);
+    for (int c = 0; c < nchan; c++)
+        at = store(at, !masked[c], false);
+    for (int c = 0; c < all; c++)
+        at = store(at, encoding->centre ? encoding->centre[c] - middle / encoding->gain[c] : 0, false);
+    for (int c = 0; c < all; c++)
+        at = store(at, encoding->centre ? 1.0 / encoding->gain[c] : 1, false);
+}
+
+static bool check_spectra(const ws_header *header, const char *path, ws_error *err) {
+    return (isnan(header->dm) && (header->nchan == 1 || header->freqs_mhz[0] != header->freqs_mhz[1])) ||
+           ws_fail(err, "%s: PSRFITS holds channels, and this stream is dedispersed; save it as .tim or .npy",
+                   path);
+}
+
+const ws_writer ws_psrfits_writer = {.extension = ".fits",
+                                     .other_extension = ".sf",
+                                     .integers = true,
+                                     .high_first = true,
+                                     .check = check_spectra,
+                                     .write_header = write_header,
+                                     .lay_out = lay_out,
+                                     .write_lead = write_lead};

@@ -1,0 +1,20 @@
+/* The masks that PRESTO's rfifind writes. */
+#pragma once
+#include <stdint.h>
+
+#include "core/error.h"
+
+typedef struct {
+    double mjd, interval_s;
+    double lowest_mhz, width_mhz; /* channel 0 is the lowest, whatever the observation's order */
+    int nchan, nintervals;
+    uint8_t *always; /* [channel]: masked throughout */
+    uint8_t *masked; /* [interval][channel] */
+} ws_rfifind;
+
+/* Whether the file starts as such a mask does. */
+bool ws_is_rfifind(const char *path);
+
+/* Free the mask even if this fails. */
+bool ws_rfifind_read(ws_rfifind *mask, const char *path, ws_error *err);
+void ws_rfifind_free(ws_rfifind *mask);

@@ -1,0 +1,152 @@
+#include "stages/mask_intervals.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/shared.h"
+#include "formats/rfifind.h"
+
+int ws_interval_at(const ws_interval_mask *mask, int64_t sample) {
+    int low = 0, high = mask->nintervals - 1;
+    while (low < high) {
+        const int middle = low + (high - low + 1) / 2;
+        if (mask->edges[middle] <= sample)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return low;
+}
+
+static bool read_masked(ws_cursor *cursor, int64_t first, int64_t count, float *dst, ws_error *err) {
+    if (!ws_cursor_read(cursor->input, first, count, dst, err)) return false;
+    const ws_interval_mask *mask = cursor->stream->settings;
+    const int nchan = cursor->stream->header.nchan;
+    for (int64_t t = 0; t < count; t++)
+        ws_blank_masked(dst + t * nchan, mask->masked + (size_t)ws_interval_at(mask, first + t) * nchan,
+                        nchan, cursor->absent);
+    return true;
+}
+
+static void free_mask(ws_stream *stream) {
+    const ws_interval_mask *mask = stream->settings;
+    free(mask->edges);
+    free(mask->masked);
+}
+
+const ws_stage ws_interval_mask_stage = {.name = "mask", .read = read_masked, .free = free_mask};
+
+/* PRESTO may take the width from two float32 frequencies, whose error adds up to whole channels. */
+static void adopt_file_band(ws_rfifind *file, const ws_stream *stream) {
+    while (stream->input)
+        stream = stream->input;
+    const ws_header *header = &stream->header;
+    const double lowest_mhz = fmin(header->freqs_mhz[0], header->freqs_mhz[header->nchan - 1]);
+    if (header->nchan == file->nchan && fabs(lowest_mhz - file->lowest_mhz) < file->width_mhz &&
+        fabs(header->chan_width_mhz / file->width_mhz - 1) < 0.05)
+        file->lowest_mhz = lowest_mhz, file->width_mhz = header->chan_width_mhz;
+}
+
+/* Masks the stream's channels that overlap a masked one of the file's. Returns how many overlap any. */
+static int map_channels(const ws_rfifind *file, const uint8_t *flags, const ws_header *header, uint8_t *out) {
+    const double reach = 0.45 * header->chan_width_mhz / file->width_mhz;
+    int covered = 0;
+    for (int c = 0; c < header->nchan; c++) {
+        const double centre = (header->freqs_mhz[c] - file->lowest_mhz) / file->width_mhz;
+        const double first = fmax(0, round(centre - reach)),
+                     last = fmin(file->nchan - 1, round(centre + reach));
+        if (first > last) continue;
+        covered++;
+        out[c] |= memchr(flags + (size_t)first, 1, (size_t)(last - first) + 1) != NULL;
+    }
+    return covered;
+}
+
+/* From the start of the stream to the start of the mask. */
+static double lead_s(const ws_rfifind *file, const ws_header *header) {
+    return (file->mjd - (double)header->mjd_day) * 86400 - header->mjd_s - header->start_s;
+}
+
+/* The times before and after the file's intervals are intervals too, with nothing masked. One that holds no
+ * sample, after averaging, joins the next. */
+static void map_intervals(ws_interval_mask *mask, const ws_rfifind *file, const ws_header *header) {
+    const double lead = lead_s(file, header), nsamp = (double)header->nsamp;
+    for (int k = -1; k <= file->nintervals && mask->edges[mask->nintervals] < header->nsamp; k++) {
+        const double end =
+            k < file->nintervals ? (lead + (k + 1) * file->interval_s) / header->tsamp_s : nsamp;
+        if (end < 0.5) continue;
+        if (k >= 0 && k < file->nintervals)
+            map_channels(file, file->masked + (size_t)k * file->nchan, header,
+                         mask->masked + (size_t)mask->nintervals * header->nchan);
+        const int64_t edge = llround(fmin(end, nsamp));
+        if (edge > mask->edges[mask->nintervals]) mask->edges[++mask->nintervals] = edge;
+    }
+}
+
+/* Adds to `always` the channels that every interval masks. Returns whether any other is ever masked. */
+static bool varies(const ws_interval_mask *mask, int nchan, uint8_t *always) {
+    bool any = false;
+    for (int c = 0; c < nchan; c++) {
+        int count = 0;
+        for (int k = 0; k < mask->nintervals && !always[c]; k++)
+            count += mask->masked[(size_t)k * nchan + c];
+        always[c] |= count == mask->nintervals;
+        any = any || (count && !always[c]);
+    }
+    return any;
+}
+
+static void warn_of_uncovered(const ws_rfifind *file, const ws_header *header, const char *path,
+                              const ws_run *run) {
+    const double lead = lead_s(file, header), length_s = (double)header->nsamp * header->tsamp_s;
+    const double covered_s = fmin(length_s, lead + file->nintervals * file->interval_s) - fmax(0, lead);
+    if (covered_s <= 0 || length_s - covered_s > file->interval_s)
+        ws_run_warn(run,
+                    "%s: its intervals, from MJD %.6f, cover %.4g of these %.4g s; for the rest, only its "
+                    "whole channels are masked",
+                    path, file->mjd, fmax(0, covered_s), length_s);
+}
+
+static ws_stream *apply(const ws_rfifind *file, ws_stream *input, uint8_t *always, ws_error *err) {
+    const ws_header *header = &input->header;
+    ws_stream *timed = ws_stream_derive(&ws_interval_mask_stage, input, sizeof(ws_interval_mask), err);
+    if (!timed) return NULL;
+    ws_interval_mask *mask = timed->settings;
+    const double spanned = (double)header->nsamp * header->tsamp_s / file->interval_s;
+    const size_t most = (size_t)fmin(file->nintervals, spanned) + 4;
+    mask->edges = calloc(most + 1, sizeof *mask->edges);
+    mask->masked = calloc(most, header->nchan);
+    ws_stream *whole = NULL;
+    if (mask->edges && mask->masked) {
+        map_intervals(mask, file, header);
+        whole = ws_stream_mask(varies(mask, header->nchan, always) ? timed : input, always, err);
+    } else {
+        ws_fail_memory(err);
+    }
+    ws_stream_release(timed);
+    return whole;
+}
+
+ws_stream *ws_stream_rfifind(ws_stream *input, const char *path, const ws_run *run, ws_error *err) {
+    const ws_header *header = &input->header;
+    ws_rfifind file;
+    ws_stream *stream = NULL;
+    uint8_t *always = calloc(header->nchan, 1);
+    if (ws_rfifind_read(&file, path, err) && (always || ws_fail_memory(err)) && always) {
+        adopt_file_band(&file, input);
+        const int covered = map_channels(&file, file.always, header, always);
+        const double highest_mhz = file.lowest_mhz + (file.nchan - 1) * file.width_mhz;
+        if (!covered)
+            ws_fail(err, "%s: this mask is for another band, %.8g to %.8g MHz", path, file.lowest_mhz,
+                    highest_mhz);
+        else if ((stream = apply(&file, input, always, err)))
+            warn_of_uncovered(&file, header, path, run);
+        if (stream && covered < header->nchan)
+            ws_run_warn(run, "%s: this mask, for %.8g to %.8g MHz, covers only %d of the %d channels", path,
+                        file.lowest_mhz, highest_mhz, covered, header->nchan);
+    }
+    ws_rfifind_free(&file);
+    free(always);
+    return stream;
+}
