@@ -36,4 +36,6 @@ return declare.library {
   "ws.burst",
   "ws.fold",
   "ws.report",
+  "ws.batch",
+  "ws.batch.slurm",
 }

@@ -40,9 +40,11 @@ end
 ---@param options ws.Parameter[]
 ---@return string
 local function help_text(spec, options)
-  local sections = { ("usage: whistler %s%s [options]"):format(arg[0], spec.files and " FILE..." or "") }
+  local form = spec.command and "[options] COMMAND..." or spec.files and "FILE... [options]" or "[options]"
+  local sections = { ("usage: whistler %s %s"):format(arg[0], form) }
   sections[#sections + 1] = spec.help and format.wrap(spec.help)
   sections[#sections + 1] = spec.files and format.glossary("files:", { { "FILE...", spec.files } })
+  sections[#sections + 1] = spec.command and format.glossary("command:", { { "COMMAND...", spec.command } })
   sections[#sections + 1] = options[1] and flags.describe("options:", options)
   sections[#sections + 1] = usage.common()
   return table.concat(sections, "\n\n")
@@ -76,6 +78,8 @@ local function parse(spec, options)
     local after = flags.take(options, arg, at, values)
     if not after and word:find "^%-." then
       refuse_flag(word, options)
+    elseif not after and spec.command then
+      return values, table.move(arg, at, #arg, 1, {})
     end
     files[#files + 1] = not after and word or nil
     at = after or at + 1
@@ -90,6 +94,11 @@ declare.define {
   options = {
     { "help", "string", help = "what the script does" },
     { "files", "string", help = "what its files are; with this it needs at least one, and without it takes none" },
+    {
+      "command",
+      "string",
+      help = "in place of `files`: it takes a whole whistler command after its own options, and returns its words",
+    },
     {
       "options",
       "record[]",
@@ -107,8 +116,10 @@ declare.define {
       options[i] = resolve(option)
     end
     local values, files = parse(spec, options)
-    if spec.files and #files == 0 then
-      flags.wrong_use "name at least one file"
+    if (spec.files or spec.command) and #files == 0 then
+      flags.wrong_use(spec.command and "name a command" or "name at least one file")
+    elseif spec.command then
+      files = table.move(files, 1, #files, #usage.common_words + 1, { table.unpack(usage.common_words) })
     elseif not spec.files and #files > 0 then
       flags.wrong_use("unexpected argument %s", check.describe(files[1]))
     end

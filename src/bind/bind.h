@@ -23,6 +23,7 @@
     X(canvas)                                                                                                \
     X(coherent)                                                                                              \
     X(dynspec)                                                                                               \
+    X(folders)                                                                                               \
     X(fits_table)                                                                                            \
     X(fold)                                                                                                  \
     X(inject)                                                                                                \

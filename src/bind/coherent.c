@@ -17,10 +17,11 @@ static int coherent(lua_State *L) {
     return *stream ? 1 : ws_raise(L, &err);
 }
 
-/* detect(streams, factor, all_stokes): a list of streams */
+/* detect(streams, factor, all_stokes, beside): a list of streams */
 static int detect(lua_State *L) {
     const lua_Integer count = luaL_len(L, 1);
-    const ws_detect_options options = {luaL_checkinteger(L, 2), lua_toboolean(L, 3)};
+    const ws_detect_options options = {luaL_checkinteger(L, 2), lua_toboolean(L, 3),
+                                       lua_isnoneornil(L, 4) ? NULL : ws_check_any_stream(L, 4)};
     luaL_argcheck(L, count >= 1 && count <= WS_MAX_SHARED_DMS, 1, "too many or too few streams");
     ws_stream *inputs[WS_MAX_SHARED_DMS], *detected[WS_MAX_SHARED_DMS], **owners[WS_MAX_SHARED_DMS];
     /* The collector cannot see the output that unreachable streams still keep for each other. */

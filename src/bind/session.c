@@ -8,6 +8,7 @@
 #include "backend/devices.h"
 #include "bind/bind.h"
 #include "bind/report.h"
+#include "core/list.h"
 
 #define MAX_DEVICES 64
 #define MAX_WARNINGS 100
@@ -29,8 +30,8 @@ static struct {
     double opening_s;
     char *warnings[MAX_WARNINGS]; /* a ring of the latest */
     lua_Integer nwarnings;
-    bool once;             /* a warning is not shown again, */
-    lua_Integer once_from; /* if it was given since this one */
+    int holders; /* while there are any, warnings go to `held` alone */
+    WS_LIST(char *) held;
 } session = {
     .host_run = {.threads = 1,
                  .interrupted = &ws_session_interrupted,
@@ -43,16 +44,16 @@ static void on_progress(void *user, const char *task, double done_s, double tota
     ws_report_progress(task, done_s, total_s);
 }
 
-static bool is_repeat(const char *message) {
-    for (lua_Integer i = session.nwarnings - 1;
-         i >= session.once_from && i >= session.nwarnings - MAX_WARNINGS; i--)
-        if (session.warnings[i % MAX_WARNINGS] && strcmp(session.warnings[i % MAX_WARNINGS], message) == 0)
-            return true;
+static bool hold(const char *message) {
+    char *copy = strdup(message);
+    if (copy && WS_APPEND(&session.held, copy)) return true;
+    free(copy);
     return false;
 }
 
 static void on_warning(void *user, const char *message) {
-    if (!session.once || !is_repeat(message)) ws_report_warning(message);
+    if (session.holders && hold(message)) return;
+    ws_report_warning(message);
     char **slot = &session.warnings[session.nwarnings++ % MAX_WARNINGS];
     free(*slot);
     *slot = strdup(message);
@@ -179,11 +180,23 @@ static int warn(lua_State *L) {
     return 0;
 }
 
-/* warn_once(on), around many searches of the same data */
-static int warn_once(lua_State *L) {
-    session.once = lua_toboolean(L, 1);
-    session.once_from = session.nwarnings;
-    return 0;
+/* Returns a mark for release_warnings, which returns the warnings since. */
+static int hold_warnings(lua_State *L) {
+    session.holders++;
+    lua_pushinteger(L, (lua_Integer)session.held.count);
+    return 1;
+}
+
+static int release_warnings(lua_State *L) {
+    const size_t mark = (size_t)luaL_checkinteger(L, 1);
+    session.holders--;
+    lua_newtable(L);
+    while (session.held.count > mark) {
+        lua_pushstring(L, session.held.items[session.held.count - 1]);
+        lua_rawseti(L, -2, (lua_Integer)(session.held.count - mark));
+        free(session.held.items[--session.held.count]);
+    }
+    return 1;
 }
 
 static int count_warnings(lua_State *L) {
@@ -211,7 +224,8 @@ int ws_bind_session(lua_State *L) {
         {"list_devices", list_devices},
         {"note", note},
         {"warn", warn},
-        {"warn_once", warn_once},
+        {"hold_warnings", hold_warnings},
+        {"release_warnings", release_warnings},
         {"count_warnings", count_warnings},
         {"warnings_since", warnings_since},
         {NULL, NULL},

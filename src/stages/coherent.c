@@ -264,14 +264,14 @@ static ws_bank *bank_for(ws_stream *const *inputs, int count, const ws_detect_op
     bool zero_copy = false;
     double constant_dms[WS_MAX_SHARED_DMS];
     if (!find_convolution(&what, &zero_copy, inputs[0], err)) return NULL;
-    for (int i = 0; i < count; i++) {
-        if (!find_convolution(&other, &zero_copy, inputs[i], err)) return NULL;
+    for (int i = 0; i < count + (options->beside != NULL); i++) {
+        if (!find_convolution(&other, &zero_copy, i < count ? inputs[i] : options->beside, err)) return NULL;
         if (other.header != what.header || other.first != what.first || other.count != what.count ||
             other.split != what.split) {
             ws_fail(err, "streams that are detected together must differ in DM alone");
             return NULL;
         }
-        constant_dms[i] = other.constant_dm;
+        if (i < count) constant_dms[i] = other.constant_dm;
         if (fabs(other.constant_dm) > fabs(what.constant_dm)) what.constant_dm = other.constant_dm;
     }
     ws_bank *bank = add_detection(&what, options, err) ? ws_bank_new(&what, count, zero_copy, err) : NULL;

@@ -160,7 +160,7 @@ support.each_device(function(device, it)
       assert.is_true(support.exists(out .. ".html"))
     end)
 
-    it("finds the same when trials can share only a piece of the recording at a time", function()
+    it("finds the very same when fewer trials fit in memory together", function()
       local bursts = { { 10, 20, 300 }, { 39.5, 170, 300 }, { 65, 100, 300 } }
       local volts = ws.open(simulate({ "--band", 150, 0.1, "--nsamples", 7e6 }, bursts))
       local options = { min_dm = 0, max_dm = 200, tsamp_s = 1.28e-3, max_width_s = 0.01, min_snr = 10 }
@@ -169,14 +169,12 @@ support.each_device(function(device, it)
         ws.settings { memory = memory }
       end)
       ws.settings { memory = "28M" }
-      local plan = require("ws.coherent.plan").make(volts, options)
-      assert.is_true(plan.sharing == 2 and plan.piece_samples < plan.header.nsamp)
-      local pieces = volts:coherent_pulses(options)
-      assert.same({ #bursts, #bursts, whole.coverage.trials }, { #whole, #pieces, pieces.coverage.trials })
-      for i = 1, #bursts do
-        assert.near(whole[i].time_s, pieces[i].time_s, 1e-6)
-        assert.near(whole[i].snr, pieces[i].snr, 1e-2)
-      end
+      local plans = require "ws.coherent.plan"
+      local plan = plans.make(volts, options)
+      assert.is_true(plans.sharing(plan) < plan.team)
+      assert.equal(#bursts, #whole)
+      local apart = volts:coherent_pulses(options)
+      assert.same({ whole, whole.coverage }, { apart, apart.coverage })
     end)
   end)
 

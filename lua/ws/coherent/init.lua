@@ -118,9 +118,11 @@ end
 ---@param inputs userdata[]
 ---@param factor integer
 ---@param stokes string
+---@param beside? userdata a trial that has its say in the blocks, and is not computed
 ---@return userdata[]
-local function detect_together(inputs, factor, stokes)
-  local detected, widest = c.detect(inputs, factor, stokes == "IQUV"), widest_dm(inputs)
+local function detect_together(inputs, factor, stokes, beside)
+  local detected = c.detect(inputs, factor, stokes == "IQUV", beside)
+  local widest = widest_dm(beside and { beside, table.unpack(inputs) } or inputs)
   local blocks = c.convolution(detected[1])
   for i, stream in ipairs(detected) do
     local step = { stage = "detect", factor = factor, stokes = stokes }
@@ -136,7 +138,7 @@ end
 streams.stage("detect", function(input, step)
   local state = streams.state(input)
   local widest = step.widest_dm and dedisperse(state.input, step.widest_dm, state.steps[#state.steps])
-  return detect_together({ input, widest }, step.factor, step.stokes)[1]
+  return detect_together({ input }, step.factor, step.stokes, widest)[1]
 end)
 
 ---@param inputs userdata[]
@@ -183,3 +185,21 @@ declare.define {
     return c.convolution(stream) or check.fail "stream:convolution: this stream has no :coherent or :detect"
   end,
 }
+
+local coherent = {}
+
+---Detects voltages at every DM but the first, in the blocks that they would have together with the first.
+---@param voltages userdata
+---@param dms number[]
+---@param plan ws.CoherentPlan
+---@return userdata[]
+function coherent.detect_beside(voltages, dms, plan)
+  local trials = {}
+  for i, dm in ipairs(dms) do
+    trials[i] = dedisperse(voltages, dm, { nchan = plan.nchan, dispersion_constant = search.DISPERSION_CONSTANT })
+  end
+  local first = warn_if_all_flagged(table.remove(trials, 1))
+  return detect_together(trials, samples_to_average(streams.values(first), plan.tsamp_s), "I", first)
+end
+
+return coherent

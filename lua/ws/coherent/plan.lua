@@ -9,6 +9,8 @@ local plans = {}
 local LEAST_CHANNELS = 16
 local LEAST_AVERAGED = 8 -- voltage samples in a detected one: with fewer, the noise is far from normal
 local MOST_TRIALS, MOST_SHARING = 100000, 32
+local LARGE_GPU_KEEPS = 16 << 30 -- bytes
+local LONGEST_PIECE = 8 -- margins
 
 ---The most channels, since narrow ones smear least and so need the fewest coherent DMs.
 ---@param h table
@@ -46,17 +48,26 @@ local function choose_trials(h, opt)
 end
 
 ---Trials share their forward transforms only while the device can keep all their output, so a long recording
----is searched in pieces. A piece's search also reads a margin around it.
----@param h table the detected stream's header
+---is searched in pieces. A piece's search also reads a margin around it. Pieces and teams shape the results, so
+---they suit a large GPU whatever the device is; a smaller one shares in smaller numbers.
+---@param plan ws.CoherentPlan
 ---@param opt table
----@return integer sharing
----@return integer piece_samples
-local function choose_sharing(h, opt, count)
+local function divide(plan, opt)
+  local h = plan.header
   local sweep_s = search.DISPERSION_CONSTANT * opt.max_dm * (h.freq_lo_mhz ^ -2 - h.freq_hi_mhz ^ -2)
   local margin = (2 * sweep_s + 8 * search.CLEAN_WINDOW_S) / h.tsamp_s
-  local kept = 0.9 * c.shared_bytes() / (4 * h.nchan)
-  local sharing = math.max(1, math.min(MOST_SHARING, count, math.floor(kept / math.min(h.nsamp, 4 * margin))))
-  return sharing, (sharing == 1 or kept / sharing >= h.nsamp) and h.nsamp or math.floor(kept / sharing - margin)
+  local kept = 0.9 * LARGE_GPU_KEEPS / (4 * h.nchan)
+  plan.team = math.max(1, math.min(MOST_SHARING, #plan.trials, math.floor(kept / math.min(h.nsamp, 4 * margin))))
+  local room = math.min(plan.team == 1 and math.huge or kept / plan.team, LONGEST_PIECE * margin)
+  plan.piece_samples = room >= h.nsamp and h.nsamp or math.floor(room - margin)
+  plan.trial_bytes = 4 * h.nchan * math.min(h.nsamp, room)
+end
+
+---How many trials of a team this process's device can compute together.
+---@param plan ws.CoherentPlan
+---@return integer
+function plans.sharing(plan)
+  return math.max(1, math.min(plan.team, math.floor(0.9 * c.shared_bytes() / plan.trial_bytes + 1e-6)))
 end
 
 ---@class ws.CoherentPlan
@@ -64,8 +75,9 @@ end
 ---@field tsamp_s number
 ---@field header table of a detected stream
 ---@field trials {dm: number, min_dm: number, max_dm: number}[]
----@field sharing integer trials that are computed together
+---@field team integer trials that have the same blocks, so that they can be computed together
 ---@field piece_samples integer
+---@field trial_bytes number of one trial's output, for a piece
 
 ---@param voltages userdata
 ---@param opt table
@@ -77,9 +89,9 @@ function plans.make(voltages, opt)
   local finest_s = streams.values(channels).tsamp_s
   local tsamp_s = finest_s * math.max(1, math.floor(opt.tsamp_s / finest_s + 0.5))
   local h = streams.values(channels:detect { tsamp_s = tsamp_s })
-  local trials = choose_trials(h, opt)
-  local sharing, piece = choose_sharing(h, opt, #trials)
-  return { nchan = nchan, tsamp_s = tsamp_s, header = h, trials = trials, sharing = sharing, piece_samples = piece }
+  local plan = { nchan = nchan, tsamp_s = tsamp_s, header = h, trials = choose_trials(h, opt) }
+  divide(plan, opt)
+  return plan
 end
 
 return plans

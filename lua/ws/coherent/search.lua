@@ -1,14 +1,18 @@
 -- The semi-coherent search of voltages.
 local candidates = require "ws.search.candidates"
 local check = require "ws.check"
+local coherent = require "ws.coherent"
 local declare = require "ws.declare"
 local format = require "ws.format"
 local merge = require "ws.coherent.merge"
+local pieces = require "ws.search.pieces"
 local plans = require "ws.coherent.plan"
+local pulses = require "ws.search.pulses"
 local search = require "ws.c.search"
-local session = require "ws.c.session"
+local split = require "ws.search.split"
 local streams = require "ws.stream"
 local tables = require "ws.table"
+local warnings = require "ws.warnings"
 
 ---@param detected table a stream
 ---@param range {min_dm: number, max_dm: number}
@@ -20,81 +24,156 @@ local function dedispersed(detected, range, opt)
   return (opt.clean and data:clean() or data):dedisperse(plan)
 end
 
----Adds a search of one trial, over `share` of the time, to the whole.
+---@return table
+local function empty_sum()
+  local coverage = { from_s = math.huge, to_s = -math.huge, whole_sweep_dm = math.huge, swamped = {} }
+  coverage.trials, coverage.masked_share, coverage.bad_samples = 0, 0.0, 0
+  return { rows = {}, steps = {}, peaks = 0, memory_bytes = 0, coverage = coverage, warnings = {} }
+end
+
 ---@param whole table
----@param found table
+---@param part table
+local function add(whole, part)
+  local covered, more = whole.coverage, part.coverage
+  covered.from_s, covered.to_s = math.min(covered.from_s, more.from_s), math.max(covered.to_s, more.to_s)
+  covered.whole_sweep_dm = math.min(covered.whole_sweep_dm, more.whole_sweep_dm)
+  covered.trials, covered.masked_share = covered.trials + more.trials, covered.masked_share + more.masked_share
+  covered.bad_samples = math.max(covered.bad_samples, more.bad_samples)
+  for list, items in pairs { [covered.swamped] = more.swamped, [whole.rows] = part.rows } do
+    table.move(items, 1, #items, #list + 1, list)
+  end
+  table.move(part.warnings, 1, #part.warnings, #whole.warnings + 1, whole.warnings)
+  pieces.add_steps(whole.steps, part.steps)
+  whole.peaks, whole.memory_bytes = whole.peaks + part.peaks, math.max(whole.memory_bytes, part.memory_bytes)
+  whole.names, whole.device = part.names, part.device
+end
+
+---@param t table
+---@return table[]
+local function rows_of(t)
+  return table.move(t, 1, #t, 1, {})
+end
+
+---Searches one trial from sample `first`, and weighs its coverage so that all add up to the whole's.
+---@param detected table a stream
 ---@param trial table
----@param share number
-local function add(whole, found, trial, share)
-  local covered, part = whole.coverage, found.coverage
-  whole.names = whole.names or { table.unpack(tables.state(found).names) }
-  for i = 1, #found do
-    local row = found[i]
-    row.coherent_dm = trial.dm
-    whole.rows[#whole.rows + 1] = row
-  end
-  covered.from_s, covered.to_s = math.min(covered.from_s, part.from_s), math.max(covered.to_s, part.to_s)
-  covered.whole_sweep_dm = math.min(covered.whole_sweep_dm, part.whole_sweep_dm)
-  covered.trials = covered.trials + (trial.counted and 0 or part.trials)
-  covered.masked_share = covered.masked_share + share * part.masked_share
-  covered.bad_samples = math.max(covered.bad_samples, part.bad_samples)
-  table.move(part.swamped, 1, #part.swamped, #covered.swamped + 1, covered.swamped)
-  trial.counted = true
-  whole.peaks, whole.memory_bytes = whole.peaks + found.peaks, math.max(whole.memory_bytes, found.memory_bytes)
-  for i = 1, #found.profile do
-    local step, sum = found.profile[i], whole.steps[i] or { seconds = 0.0, bytes = 0.0, operations = 0.0 }
-    for _, name in ipairs { "seconds", "bytes", "operations" } do
-      step[name] = step[name] + sum[name]
-    end
-    whole.steps[i] = step
-  end
-end
-
----Searches trials that share their forward transforms.
----@param whole table
----@param voltages table a stream
 ---@param plan ws.CoherentPlan
----@param trials table[]
----@param opt table
-local function search_together(whole, voltages, plan, trials, opt)
-  local dms, h = {}, plan.header
-  for i, trial in ipairs(trials) do
-    dms[i] = trial.dm
-  end
-  local detected = voltages:coherent { dm = dms, nchan = plan.nchan }:detect { tsamp_s = plan.tsamp_s }
-  local options = { min_snr = opt.min_snr, max_width_s = opt.max_width_s, subbands = opt.subbands }
-  for first = 0, h.nsamp - 1, plan.piece_samples do
-    local count = math.min(plan.piece_samples, h.nsamp - first)
-    local piece = { from_s = h.start_s + first * h.tsamp_s, to_s = h.start_s + (first + count) * h.tsamp_s }
-    for i, trial in ipairs(trials) do
-      local found = dedispersed(detected[i], trial, opt):slice(piece):pulses(options)
-      add(whole, found, trial, count / h.nsamp / #plan.trials)
-    end
-  end
-end
-
----@param voltages table a stream
----@param plan ws.CoherentPlan
+---@param first integer
 ---@param opt table
 ---@return table
-local function search_all(voltages, plan, opt)
-  local whole = { rows = {}, steps = {}, peaks = 0, memory_bytes = 0 }
-  whole.coverage = { min_dm = opt.min_dm, max_dm = opt.max_dm, trials = 0, masked_share = 0.0, bad_samples = 0 }
-  local covered = whole.coverage
-  covered.from_s, covered.to_s, covered.whole_sweep_dm, covered.swamped = math.huge, -math.huge, math.huge, {}
-  session.warn_once(true)
-  local _ <close> = setmetatable({}, {
-    __close = function()
-      session.warn_once(false)
-    end,
-  })
-  -- The highest DMs go first: if any needs too much memory, they do.
-  for last = #plan.trials, 1, -plan.sharing do
-    local together = table.move(plan.trials, math.max(1, last - plan.sharing + 1), last, 1, {})
-    search_together(whole, voltages, plan, together, opt)
+local function search_trial(detected, trial, plan, first, opt)
+  local h = plan.header
+  local count = math.min(plan.piece_samples, h.nsamp - first)
+  local times = { from_s = h.start_s + first * h.tsamp_s, to_s = h.start_s + (first + count) * h.tsamp_s }
+  local found, caught = warnings.catch(function()
+    local options = { min_snr = opt.min_snr, max_width_s = opt.max_width_s, subbands = opt.subbands }
+    return pulses.find(dedispersed(detected, trial, opt):slice(times), options, false)
+  end)
+  local part = { rows = rows_of(found), steps = rows_of(found.profile), coverage = found.coverage, warnings = caught }
+  part.names, part.device, part.peaks, part.memory_bytes = found.columns, found.device, found.peaks, found.memory_bytes
+  for _, row in ipairs(part.rows) do
+    setmetatable(row, nil).coherent_dm = trial.dm
   end
-  collectgarbage() -- frees what the last trials kept for each other
-  return whole
+  part.coverage.trials = first == 0 and part.coverage.trials or 0
+  part.coverage.masked_share = part.coverage.masked_share * count / h.nsamp / #plan.trials
+  return part
+end
+
+---@param plan ws.CoherentPlan
+---@return integer times
+---@return integer teams
+local function count_tasks(plan)
+  return (plan.header.nsamp - 1) // plan.piece_samples + 1, (#plan.trials - 1) // plan.team + 1
+end
+
+---A task is one team of trials in one piece of time. The highest DMs go first: if any needs too much memory, they do.
+---@param voltages table a stream
+---@param plan ws.CoherentPlan
+---@param task integer from 0
+---@param opt table
+---@return table
+local function search_task(voltages, plan, task, opt)
+  local times, sum, sharing = count_tasks(plan), empty_sum(), plans.sharing(plan)
+  local highest = #plan.trials - task // times * plan.team
+  local lowest = math.max(1, highest - plan.team + 1)
+  for top = highest, lowest, -sharing do
+    local dms = { plan.trials[highest].dm }
+    for i = top, math.max(lowest, top - sharing + 1), -1 do
+      dms[#dms + 1] = plan.trials[i].dm
+    end
+    local detected, caught = warnings.catch(coherent.detect_beside, voltages, dms, plan)
+    table.move(caught, 1, #caught, #sum.warnings + 1, sum.warnings)
+    for i, stream in ipairs(detected) do
+      add(sum, search_trial(stream, plan.trials[top - i + 1], plan, task % times * plan.piece_samples, opt))
+    end
+    detected = nil -- luacheck: ignore 311
+    collectgarbage() -- frees what these trials kept for each other
+  end
+  return sum
+end
+
+---@type ws.Splittable
+local semi_coherent = {} ---@diagnostic disable-line: missing-fields
+
+function semi_coherent.options(_, given)
+  local opt = check.options("stream:coherent_pulses", declare.find("stream:coherent_pulses").options, given)
+  if opt.min_dm > opt.max_dm then
+    check.fail("stream:coherent_pulses: min_dm, %g, is above max_dm, %g", opt.min_dm, opt.max_dm)
+  end
+  return opt
+end
+
+function semi_coherent.count(voltages, opt)
+  local times, teams = count_tasks(plans.make(voltages, opt))
+  return times * teams
+end
+
+function semi_coherent.search(voltages, opt, index, count)
+  local plan, sums = plans.make(voltages, opt), {}
+  local times, teams = count_tasks(plan)
+  for task = times * teams * (index - 1) // count, times * teams * index // count - 1 do
+    sums[#sums + 1] = search_task(voltages, plan, task, opt)
+  end
+  return sums
+end
+
+function semi_coherent.stream_of(voltages, opt, row)
+  local plan = plans.make(voltages, opt)
+  local dm = row and row.coherent_dm or plan.trials[1].dm
+  return dedispersed(coherent.detect_beside(voltages, { dm, dm }, plan)[1], opt, opt)
+end
+
+function semi_coherent.join(voltages, opt, parts)
+  local plan, whole = plans.make(voltages, opt), empty_sum()
+  for _, sums in ipairs(parts) do
+    for _, sum in ipairs(sums) do
+      add(whole, sum)
+    end
+  end
+  whole.coverage.min_dm, whole.coverage.max_dm = opt.min_dm, opt.max_dm
+  warnings.give_once(whole.warnings)
+  local rows, names = merge.distinct(whole.rows, plan.header, opt), { table.unpack(whole.names) }
+  local function stream_of(row)
+    return semi_coherent.stream_of(voltages, opt, row)
+  end
+  table.insert(names, "coherent_dm")
+  return candidates.new {
+    names = names,
+    columns = tables.state(tables.from_rows(rows, names)).columns,
+    count = #rows,
+    inputs = streams.state(voltages).inputs,
+    extra = {
+      coverage = whole.coverage,
+      stream = warnings.catch(stream_of, rows[1]),
+      stream_of = stream_of,
+      options = opt,
+      device = whole.device,
+      profile = tables.from_rows(whole.steps, { "step", "seconds", "bytes", "operations" }),
+      peaks = whole.peaks,
+      memory_bytes = whole.memory_bytes,
+      cached = false,
+    },
+  }
 end
 
 declare.define {
@@ -115,37 +194,17 @@ declare.define {
   },
   returns = "candidates",
   example = "volts:coherent_pulses{max_dm = 10}",
-  run = function(voltages, opt)
-    if opt.min_dm > opt.max_dm then
-      check.fail("stream:coherent_pulses: min_dm, %g, is above max_dm, %g", opt.min_dm, opt.max_dm)
-    end
+  run = function(voltages, given)
+    local opt = semi_coherent.options(voltages, given)
     local plan = plans.make(voltages, opt)
     local detail = ("%s of %s"):format(format.count(plan.nchan, "channel"), format.duration(plan.tsamp_s))
     ws.note(("%s, in %s"):format(format.count(#plan.trials, "coherent trial"), detail))
-    local whole = search_all(voltages, plan, opt)
-    local rows = merge.distinct(whole.rows, plan.header, opt)
-    local function stream_of(row)
-      local dm = row and row.coherent_dm or plan.trials[1].dm
-      return dedispersed(voltages:coherent { dm = dm, nchan = plan.nchan }:detect { tsamp_s = plan.tsamp_s }, opt, opt)
-    end
-    table.insert(whole.names, "coherent_dm")
-    local state = tables.state(tables.from_rows(rows, whole.names))
-    return candidates.new {
-      names = whole.names,
-      columns = state.columns,
-      count = #rows,
-      inputs = streams.state(voltages).inputs,
-      extra = {
-        coverage = whole.coverage,
-        stream = stream_of(rows[1]),
-        stream_of = stream_of,
-        options = opt,
-        device = session.open_device(),
-        profile = tables.from_rows(whole.steps, { "step", "seconds", "bytes", "operations" }),
-        peaks = whole.peaks,
-        memory_bytes = whole.memory_bytes,
-        cached = false,
-      },
-    }
+    local count = semi_coherent.count(voltages, opt)
+    local parts = split.map(voltages, count, function(index)
+      return require("ws.coherent.search").search(voltages, opt, index, count)
+    end)
+    return semi_coherent.join(voltages, opt, parts)
   end,
 }
+
+return semi_coherent

@@ -73,6 +73,7 @@ local function covering(low, high, values, label)
   low, high = math.min(low, least), math.max(high, most)
   return { label = label, from = low - 0.025 * (high - low), to = high + 0.025 * (high - low) }
 end
+search.covering = covering
 
 ---@param found table
 ---@return fun(x: number[], y: number[], radius: number, bar: string?): table

@@ -4,16 +4,40 @@ local declare = require "ws.declare"
 local files = require "ws.files"
 local tables = require "ws.table"
 
-declare.define {
-  name = "candidates:report",
-  help = "Write one self-contained web page: the overview, a sortable list, the coverage, the mask, and figures.",
-  args = { { "path", "path", help = "an `.html` file" } },
-  options = { { "figures", "integer", default = 20, min = 0, max = 1000, help = "how many candidates get a figure" } },
-  example = 'found:report "candidates.html"',
-  run = function(found, path, opt)
-    if files.extension(path) ~= "html" then
-      check.fail("%s: a report is written as .html", path)
-    end
-    files.write(path, require "ws.report.search" (found, opt.figures), tables.state(found).inputs)
-  end,
-}
+---@param class string
+---@param help string
+---@param example string
+---@param make fun(found: table, figures: integer): string
+local function define_report(class, help, example, make)
+  declare.define {
+    name = class .. ":report",
+    help = "Write one self-contained web page: " .. help,
+    args = { { "path", "path", help = "an `.html` file" } },
+    options = { { "figures", "integer", default = 20, min = 0, max = 1000, help = "how many candidates get a figure" } },
+    example = example,
+    run = function(found, path, opt)
+      if files.extension(path) ~= "html" then
+        check.fail("%s: a report is written as .html", path)
+      end
+      files.write(path, make(found, opt.figures), tables.state(found).inputs)
+    end,
+  }
+end
+
+define_report(
+  "candidates",
+  "the overview, a sortable list, the coverage, the mask, and figures.",
+  'found:report "candidates.html"',
+  function(found, figures)
+    return require("ws.report.search").page(found, figures)
+  end
+)
+
+define_report(
+  "batch",
+  "what failed, the overview, a sortable list, each group's coverage, and figures.",
+  'ws.group("*.fil"):search(function(obs) return obs:dedisperse(300) end):report "night.html"',
+  function(found, figures)
+    return require "ws.report.batch" (found, figures)
+  end
+)

@@ -11,8 +11,11 @@ local tables = require "ws.table"
 local waterfall = require "ws.plot.waterfall"
 local words = require "ws.plot.words"
 
+local report = {}
+
 local MAX_ROWS = 2000
 local WIDE, TALL = output.page("png", { 7.3, 4 }, 150), output.page("png", { 4.6, 5.4 }, 120)
+report.WIDE = WIDE
 local LARGE = output.page("png", { 7.3, 6.5 }, 150)
 local PATTERNS = { time_s = "%.6f", dm = "%.2f", snr = "%.1f", mjd = "%.11f" }
 local LEFT_OUT = { ref_freq_mhz = true, mjd_inf = true, search_snr = true }
@@ -65,7 +68,7 @@ end
 ---@param html string[]
 ---@param found table
 ---@param figures integer
-local function add_list(html, found, figures)
+function report.add_list(html, found, figures)
   local state, names = tables.state(found), {}
   html[#html + 1] = '<div class="list"><table>\n<thead><tr><th aria-sort="ascending"><button>#</button></th>'
   for _, name in ipairs(state.names) do
@@ -89,13 +92,11 @@ local function add_list(html, found, figures)
   end
 end
 
----@param found table
----@param row table
+---@param searched userdata
 ---@return userdata stream
 ---@return number? dispersion_constant
-local function data_for(found, row)
-  local stream_of = tables.state(found).extra.stream_of -- a search of voltages has one for each coherent DM
-  local stream, constant = dynspec.with_channels(stream_of and stream_of(row) or found.stream)
+local function data_for(searched)
+  local stream, constant = dynspec.with_channels(searched)
   -- Cleaning may clip a bright burst, and would hide the interference that a false one came from.
   while streams.state(stream).steps[#streams.state(stream).steps].stage == "clean" do
     stream = streams.state(stream).input --[[@as userdata]]
@@ -106,14 +107,16 @@ end
 ---@param html string[]
 ---@param found table
 ---@param count integer
-local function add_figures(html, found, count)
+---@param stream_of fun(row: table): userdata what was searched
+function report.add_figures(html, found, count, stream_of)
   html[#html + 1] = ('<h2>Figures of the first %d</h2>\n<div class="figures">'):format(count)
   for i = 1, count do
     local row = found[i]
-    local stream, constant = data_for(found, row)
+    local stream, constant = data_for(stream_of(row))
     row.dispersion_constant = constant
     local fig = burst_figure(stream, row, {}, TALL)
     fig.title = ("#%d · S/N %.1f · DM %.2f"):format(i, row.snr, row.dm)
+    fig.title = row.group_id and ("%s · beam %s"):format(fig.title, row.beam) or fig.title
     fig.notes = { ("time 0 is %.5f s"):format(row.time_s), "width " .. words.duration(row.width_s) }
     fig.notes[3] = streams.values(stream).nchan > 1 and "before cleaning" or nil
     local image = page.image(figure.render(fig, TALL), "Candidate " .. i)
@@ -125,7 +128,7 @@ end
 ---@param found table
 ---@param figures integer
 ---@return string html
-return function(found, figures)
+function report.page(found, figures)
   for _, name in ipairs { "time_s", "dm", "snr", "width_s", "freq_lo_mhz", "freq_hi_mhz" } do
     tables.column(found, name)
   end
@@ -138,7 +141,7 @@ return function(found, figures)
   html[#html + 1] = page.image(figure.render(overview, WIDE), "Candidates in time and DM")
   if #found > 0 then
     html[#html + 1] = "<h2>Candidates</h2>"
-    add_list(html, found, figures)
+    report.add_list(html, found, figures)
   end
   add_coverage(html, found, searched)
   if h.nchan > 1 and h.nsamp > 1 then
@@ -147,7 +150,12 @@ return function(found, figures)
     html[#html + 1] = page.image(figure.render(fig, LARGE), "Waterfall and mask")
   end
   if figures > 0 then
-    add_figures(html, found, figures)
+    -- A search of voltages has a stream for each coherent DM.
+    report.add_figures(html, found, figures, tables.state(found).extra.stream_of or function()
+      return found.stream
+    end)
   end
   return page.document(words.title(h, tables.state(found).inputs), html)
 end
+
+return report

@@ -7,6 +7,7 @@ local streams = require "ws.stream"
 
 local pieces = {}
 
+local LEAST_SAMPLES = 1 << 20 -- in a piece, over all channels
 local MOSTLY_MASKED = 0.5
 local VERY_NOISY = 4 -- times the variance of white noise
 -- Far finer than any measurement, and short enough to read in a CSV.
@@ -27,8 +28,8 @@ local function finish_columns(stream, columns)
       columns[name][i] = (tonumber(pattern:format(value)) or value) + 0.0
     end
   end
-  local h, plan = streams.values(stream), streams.state(stream).plan
-  local constant = plan and plan.options.dispersion_constant or c.DISPERSION_CONSTANT
+  local h, dms = streams.values(stream), streams.state(stream).plan
+  local constant = dms and dms.options.dispersion_constant or c.DISPERSION_CONSTANT
   columns.mjd, columns.ref_freq_mhz, columns.mjd_inf = {}, {}, {}
   for i, time_s in ipairs(columns.time_s) do
     columns.mjd[i], columns.ref_freq_mhz[i] = headers.mjd_at(h, time_s), h.ref_freq_mhz
@@ -36,20 +37,73 @@ local function finish_columns(stream, columns)
   end
 end
 
----Searches piece `index` of `count`, and returns plain data.
+---@class ws.PausedSearch
+---@field handle userdata
+---@field stream userdata which the handle needs alive
+---@field key string
+---@field epochs integer
+---@field next? integer the epoch at which it stands, once started
+
+local paused ---@type ws.PausedSearch?
+
+---Frees the search that was kept for its next piece.
+function pieces.rest()
+  if paused then
+    c.close_search(paused.handle)
+  end
+  paused = nil
+end
+
+---@param stream userdata
+---@param opt table
+---@return ws.PausedSearch
+local function plan(stream, opt)
+  local key = ("%a %a %s"):format(opt.floor_snr, opt.max_width_s, opt.subbands)
+  if not (paused and paused.stream == stream and paused.key == key) then
+    pieces.rest()
+    local handle, epochs = c.plan_search(stream, opt)
+    paused = { handle = handle, stream = stream, key = key, epochs = epochs }
+  end
+  return paused
+end
+
+---@param stream userdata
+---@param opt table
+---@return integer
+function pieces.count(stream, opt)
+  local spectra = stream
+  while streams.state(spectra).plan do
+    spectra = streams.state(spectra).input --[[@as userdata]]
+  end
+  local samples = streams.values(stream).nsamp * streams.values(spectra).nchan
+  return math.max(1, math.min(plan(stream, opt).epochs, samples // LEAST_SAMPLES))
+end
+
+---Searches piece `index` of `count`, and returns plain data. After the piece before, it just carries on.
 ---@param stream userdata
 ---@param opt table
 ---@param index integer
 ---@param count integer
 ---@return table
 function pieces.search(stream, opt, index, count)
-  local handle, epochs = c.plan_search(stream, opt)
-  local _ <close> = setmetatable({}, { __close = function() c.close_search(handle) end })
-  local first = epochs * (index - 1) // count
-  c.start_search(handle, first)
-  local part = c.search_epochs(handle, epochs * index // count - first)
+  local epochs = plan(stream, opt).epochs
+  local first, last = epochs * (index - 1) // count, epochs * index // count
+  if paused and paused.next and paused.next ~= first then
+    pieces.rest()
+  end
+  local search, carries_on = plan(stream, opt), false
+  local _ <close> = setmetatable({}, {
+    __close = function()
+      return carries_on or pieces.rest()
+    end,
+  })
+  if not search.next then
+    c.start_search(search.handle, first)
+  end
+  local part = c.search_epochs(search.handle, last - first)
+  search.next, carries_on = last, last < epochs
   finish_columns(stream, part.columns)
-  part.max_width_s = opt.max_width_s
+  part.max_width_s, part.device = opt.max_width_s, session.open_device()
   return part
 end
 

@@ -8,9 +8,11 @@ local format = require "ws.format"
 local pieces = require "ws.search.pieces"
 local profile = require "ws.profile"
 local session = require "ws.c.session"
+local split = require "ws.search.split"
 local streams = require "ws.stream"
 local system = require "ws.c.system"
 local tables = require "ws.table"
+local warnings = require "ws.warnings"
 
 local COLUMNS = {
   "time_s",
@@ -27,13 +29,21 @@ local COLUMNS = {
 }
 local FLOOR_SHARE = 0.85 -- the fast search may see this little of the S/N that is then measured
 
+---@class ws.Pulses: ws.Splittable
+local pulses = { count = pieces.count, search = pieces.search }
+
 ---@param stream userdata
 ---@param opt table
+---@param may_split boolean
 ---@return table
-local function search(stream, opt)
-  local mark = session.count_warnings()
-  local result = pieces.join { pieces.search(stream, opt, 1, 1) }
-  result.warnings = session.warnings_since(mark)
+local function search(stream, opt, may_split)
+  local count = may_split and pieces.count(stream, opt) or 1
+  local _ <close> = setmetatable({}, { __close = pieces.rest })
+  local parts = split.map(stream, count, function(index)
+    return require("ws.search.pieces").search(stream, opt, index, count)
+  end)
+  local result, caught = warnings.catch(pieces.join, parts)
+  result.warnings = caught
   for _, step in ipairs(result.steps) do
     profile.add_part(step.step, step.seconds)
   end
@@ -54,27 +64,6 @@ local function cache_key(stream, opt, device)
   return streams.key(stream) .. format.literal { files, device, options }
 end
 
----@param stream userdata
----@param opt table
----@param device string
----@return table result
----@return boolean cached
-local function search_or_recall(stream, opt, device)
-  local key = opt.cache and cache_key(stream, opt, device)
-  local earlier = key and cache.get(key)
-  if earlier then
-    for _, warning in ipairs(earlier.warnings) do
-      session.warn(warning)
-    end
-    return earlier, true
-  end
-  local result = search(stream, opt)
-  if key then
-    cache.put(key, result, #result.columns.snr)
-  end
-  return result, false
-end
-
 ---@param all table<string, number[]> by falling S/N
 ---@param min_snr number
 ---@return table<string, number[]> columns
@@ -88,6 +77,68 @@ local function above(all, min_snr)
     columns[name] = table.move(column, 1, count, 1, {})
   end
   return columns, count
+end
+
+---@param stream userdata
+---@param opt table
+---@param result table
+---@param cached boolean
+---@return table
+local function as_candidates(stream, opt, result, cached)
+  local columns, count = above(result.columns, opt.min_snr)
+  return candidates.new {
+    names = COLUMNS,
+    columns = columns,
+    count = count,
+    inputs = streams.state(stream).inputs,
+    extra = {
+      coverage = result.coverage,
+      stream = stream,
+      options = opt,
+      device = result.device,
+      profile = tables.from_rows(result.steps, { "step", "seconds", "bytes", "operations" }),
+      peaks = result.tally.peaks,
+      memory_bytes = result.memory_bytes,
+      cached = cached,
+    },
+  }
+end
+
+function pulses.options(stream, given)
+  local opt = check.options("stream:pulses", declare.find("stream:pulses").options, given)
+  if not streams.state(stream).plan and streams.values(stream).nchan > 1 then
+    streams.need_intensities(stream)
+    check.fail "stream:pulses needs dedispersed data, as in obs:clean():dedisperse(ws.dm_plan(obs)):pulses()"
+  elseif opt.floor_snr and opt.floor_snr > opt.min_snr then
+    local message = "stream:pulses: floor_snr, %g, is above min_snr, %g, so bursts would be missed"
+    check.fail(message, opt.floor_snr, opt.min_snr)
+  end
+  opt.floor_snr = opt.floor_snr
+    or opt.min_snr < c.FLOOR_SNR and math.max(c.LOWEST_FLOOR_SNR, FLOOR_SHARE * opt.min_snr)
+    or c.FLOOR_SNR
+  return opt
+end
+
+function pulses.join(stream, opt, parts)
+  return as_candidates(stream, opt, pieces.join(parts), false)
+end
+
+---Searches, or recalls the same search.
+---@param stream userdata
+---@param given table
+---@param may_split boolean
+---@return table candidates
+function pulses.find(stream, given, may_split)
+  local opt = pulses.options(stream, given)
+  local device = session.open_device()
+  local key = opt.cache and cache_key(stream, opt, device)
+  local earlier = key and cache.get(key)
+  local result = earlier or search(stream, opt, may_split)
+  if key and not earlier then
+    cache.put(key, result, #result.columns.snr)
+  end
+  warnings.give_once(result.warnings)
+  return as_candidates(stream, opt, result, earlier and true or false)
 end
 
 declare.define {
@@ -109,34 +160,8 @@ declare.define {
   returns = "candidates",
   example = "found = obs:clean():dedisperse(plan):pulses{min_snr = 7}",
   run = function(stream, opt)
-    if not streams.state(stream).plan and streams.values(stream).nchan > 1 then
-      streams.need_intensities(stream)
-      check.fail "stream:pulses needs dedispersed data, as in obs:clean():dedisperse(ws.dm_plan(obs)):pulses()"
-    elseif opt.floor_snr and opt.floor_snr > opt.min_snr then
-      local message = "stream:pulses: floor_snr, %g, is above min_snr, %g, so bursts would be missed"
-      check.fail(message, opt.floor_snr, opt.min_snr)
-    end
-    opt.floor_snr = opt.floor_snr
-      or opt.min_snr < c.FLOOR_SNR and math.max(c.LOWEST_FLOOR_SNR, FLOOR_SHARE * opt.min_snr)
-      or c.FLOOR_SNR
-    local device = session.open_device()
-    local result, cached = search_or_recall(stream, opt, device)
-    local columns, count = above(result.columns, opt.min_snr)
-    return candidates.new {
-      names = COLUMNS,
-      columns = columns,
-      count = count,
-      inputs = streams.state(stream).inputs,
-      extra = {
-        coverage = result.coverage,
-        stream = stream,
-        options = opt,
-        device = device,
-        profile = tables.from_rows(result.steps, { "step", "seconds", "bytes", "operations" }),
-        peaks = result.tally.peaks,
-        memory_bytes = result.memory_bytes,
-        cached = cached,
-      },
-    }
+    return pulses.find(stream, opt, true)
   end,
 }
+
+return pulses

@@ -63,7 +63,9 @@ local function parse(argv)
   local command, at = { common = {}, code = {}, args = {} }, 1
   while argv[at] and argv[at] ~= "--" do
     local values = {} -- apart from the earlier ones, so that a later flag can overrule an alias's
-    at = flags.take(usage.COMMON, argv, at, values) or take_word(command, argv, at)
+    local after = flags.take(usage.COMMON, argv, at, values)
+    table.move(argv, at, (after or at) - 1, #usage.common_words + 1, usage.common_words)
+    at = after or take_word(command, argv, at)
     for name, value in pairs(values) do
       command.common[name] = value
     end

@@ -11,6 +11,9 @@ local usage = { VERSION = "0.1.0" }
 usage.COMMON = { table.unpack(settings.OPTIONS) }
 table.insert(usage.COMMON, { "profile", "boolean", help = "print where the time went" })
 
+---@type string[] the common flags as they were typed, for a command that passes them on
+usage.common_words = {}
+
 ---The built-in recipes. Each one's first line is a comment that sums it up.
 ---@return {name: string, summary: string}[]
 function usage.recipes()

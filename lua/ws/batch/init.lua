@@ -1,0 +1,104 @@
+-- Many files or beams at once.
+local batch = require "ws.batch.result"
+local check = require "ws.check"
+local declare = require "ws.declare"
+local folders = require "ws.c.folders"
+local groups = require "ws.batch.groups"
+local system = require "ws.c.system"
+
+local claims = {} ---@type table<string, userdata>
+
+---@param path string
+local function make_folder(path)
+  for stop in (path .. "/"):gmatch "[^/]()/" do
+    if not system.stat(path:sub(1, stop - 1)) then
+      folders.make(path:sub(1, stop - 1))
+    end
+  end
+  if not (system.stat(path) or {}).is_folder then
+    check.fail("%s: is a file, not a folder", path)
+  end
+end
+
+declare.define {
+  name = "claim_folder",
+  help = "Make a folder for this run's output, and keep it until the run ends. Fail if another run has it.",
+  args = { { "path", "path", help = "the folder, which may exist" } },
+  example = 'ws.claim_folder "results"',
+  run = function(path)
+    make_folder(path)
+    local real = system.stat(path).path
+    claims[real] = claims[real] or folders.lock(path .. "/.lock")
+      or check.fail("%s: another run is writing to this folder; wait for it, or choose another", path)
+  end,
+}
+
+declare.define {
+  name = "group",
+  help = "Sort files, by their headers, into groups that are each one beam's observation. A file that cannot be "
+    .. "read gets a warning and a row in `failures`.",
+  args = { { "files", "path|path[]", help = "files, folders, patterns such as `*.fits`, or text files that list them" } },
+  options = {
+    {
+      "max_gap_s",
+      "number",
+      default = 60,
+      min = 0,
+      max = 3600,
+      help = "a longer gap between a beam's files starts a new group",
+    },
+    { "open", "record", help = "options of `ws.open`" },
+  },
+  returns = "groups",
+  example = 'ws.group "*.fil"',
+  run = function(files, opt)
+    check.options("ws.open", declare.find("ws.open").options, opt.open)
+    return groups.new(type(files) == "string" and { files } or files, opt)
+  end,
+}
+
+declare.define {
+  name = "groups:search",
+  help = "Search every group for single pulses, on every worker, and match the candidates between beams. A long "
+    .. "group is shared out in pieces of time. One that fails gets a warning and a row in `failures`.",
+  args = {
+    {
+      "prepare",
+      "function",
+      help = "takes a group's stream; returns it dedispersed and the options of `:pulses`, or voltages and those "
+        .. "of `:coherent_pulses`",
+    },
+  },
+  options = {
+    { "max_beams", "integer", default = 4, min = 1, help = "flag an event with similar S/N in more beams than this" },
+    { "journal", "path", help = "as for `ws.map`" },
+  },
+  returns = "batch",
+  example = [[
+night = ws.group("*.fil"):search(function(obs)
+  return obs:clean():dedisperse(ws.dm_plan(obs, {max_dm = 400})), {min_snr = 8}
+end)]],
+  run = batch.search,
+}
+
+declare.define {
+  name = "batch:save_folder",
+  help = "Write `candidates.csv`, `groups.csv`, `files.csv`, and in `groups/` all that each group's own search found.",
+  args = { { "path", "path", help = "the folder, which is made if need be" } },
+  options = {
+    {
+      "export",
+      "string[]",
+      among = { "presto", "heimdall", "your", "fetch", "fits" },
+      help = "also write each group's candidates for any of presto, heimdall, your, fetch and fits",
+    },
+  },
+  example = 'ws.group("*.fil"):search(function(obs) return obs:dedisperse(300) end):save_folder "night"',
+  run = function(found, path, opt)
+    make_folder(path .. "/groups")
+    found:save(path .. "/candidates.csv")
+    found.groups:save(path .. "/groups.csv")
+    found.files:save(path .. "/files.csv")
+    batch.save_each(found, path .. "/groups", opt.export)
+  end,
+}

@@ -1,0 +1,209 @@
+-- What a batch found: every group's candidates in one table, matched between beams.
+local chains = require "ws.batch.chains"
+local format = require "ws.format"
+local groups = require "ws.batch.groups"
+local search = require "ws.batch.search"
+local tables = require "ws.table"
+
+---@class ws.BatchExtra
+---@field groups table
+---@field list ws.Group[] in the order of its rows
+---@field results ws.GroupResult[] likewise
+---@field failures ws.Named[]
+---@field prepare function
+
+local batch = {}
+
+local SEARCHED = { "time_s", "dm", "snr", "width_s", "freq_lo_mhz", "freq_hi_mhz", "mjd", "ref_freq_mhz", "mjd_inf" }
+local MAX_STEM_BYTES = 100
+
+---@param t table
+---@return ws.BatchExtra
+local function extra(t)
+  return tables.state(t).extra --[[@as ws.BatchExtra]]
+end
+
+---@param t table
+---@return table
+local function outcomes(t)
+  local rows = {}
+  for i, result in ipairs(extra(t).results) do
+    local row, covered = extra(t).groups[i], result.coverage or { swamped = {} }
+    row.candidates, row.masked_share, row.swamped_s = result.count or 0, covered.masked_share, 0.0
+    for _, lost in ipairs(covered.swamped) do
+      row.swamped_s = row.swamped_s + lost.to_s - lost.from_s
+    end
+    local warnings = { table.unpack(extra(t).list[i].warnings) }
+    row.warnings = table.concat(table.move(result.warnings, 1, #result.warnings, #warnings + 1, warnings), " | ")
+    row.error, rows[i] = result.error or "", row
+  end
+  local order = extra(t).groups.columns
+  table.move({ "candidates", "masked_share", "swamped_s", "warnings", "error" }, 1, 5, #order + 1, order)
+  return tables.from_rows(rows, order, tables.state(t).inputs)
+end
+
+---@param t table
+---@return table
+local function file_outcomes(t)
+  local rows = {}
+  for i, group in ipairs(extra(t).list) do
+    local number, fault = extra(t).groups.group_id[i], extra(t).results[i].error or ""
+    for _, part in ipairs(group.parts) do
+      local from_s = tonumber(("%.9f"):format(chains.seconds_between(group.parts[1], part)))
+      rows[#rows + 1] = { file = part.file, group_id = number, beam = group.beam, from_s = from_s, error = fault }
+    end
+  end
+  local unread = tables.state(extra(t).groups).extra.failures
+  table.move(unread, 1, #unread, #rows + 1, rows)
+  return tables.from_rows(rows, { "file", "group_id", "beam", "from_s", "error" }, tables.state(t).inputs)
+end
+
+local Batch = tables.class {
+  name = "batch",
+  help = "The candidates of many groups, by falling S/N. It has the columns of `candidates` and of `ws.coincide`, "
+    .. "and `group_id`, `file` (which holds the burst) and `file_time_s` (from that file's start).",
+  fields = {
+    {
+      "groups",
+      "table",
+      help = "the groups, with their `candidates`, `masked_share`, `swamped_s`, `warnings` and `error`",
+      get = outcomes,
+    },
+    { "files", "table", help = "every file, with its `group_id`, `beam`, `from_s` and `error`", get = file_outcomes },
+    {
+      "failures",
+      "table",
+      help = "the files and groups that were not wholly searched, by `file` and `error`",
+      get = function(t)
+        return tables.from_rows(extra(t).failures, { "file", "error" })
+      end,
+    },
+  },
+}
+Batch.__derived_keep_class = true
+
+---@param t table
+---@return string
+function batch.summary(t)
+  local searched, flagged = 0, 0
+  for _, result in ipairs(extra(t).results) do
+    searched = searched + (result.error and 0 or 1)
+  end
+  for _, multibeam in ipairs(tables.state(t).columns.multibeam or {}) do
+    flagged = flagged + (multibeam and 1 or 0)
+  end
+  local text = ("%s from %s"):format(format.count(#t, "candidate"), format.count(searched, "group"))
+  text = flagged > 0 and ("%s; %d in too many beams"):format(text, flagged) or text
+  return extra(t).failures[1] and ("%s; %s"):format(text, format.count(#extra(t).failures, "failure")) or text
+end
+
+function Batch.__tostring(t)
+  return #t == 0 and batch.summary(t) or require("ws.table.show").rows(batch.summary(t), tables.state(t))
+end
+
+---The file that holds a time, or else the last before it, and the time from that file's start.
+---@param parts ws.Part[]
+---@param time_s number
+---@return string
+---@return number
+local function locate(parts, time_s)
+  local low, high = 1, #parts
+  while low < high do
+    local middle = (low + high + 1) // 2
+    if chains.seconds_between(parts[1], parts[middle]) <= time_s then
+      low = middle
+    else
+      high = middle - 1
+    end
+  end
+  return parts[low].file, tonumber(("%.9f"):format(time_s - chains.seconds_between(parts[1], parts[low]))) + 0.0
+end
+
+---@param result ws.GroupResult
+---@param inputs? string[]
+---@return table
+local function own_table(result, inputs)
+  return tables.from_columns(result.columns or {}, result.count or 0, result.names or SEARCHED, inputs)
+end
+
+---Two groups may have one beam number, so they are matched by their own.
+---@param more ws.BatchExtra
+---@param options table for ws.coincide
+---@return ws.TableState
+local function match(more, options)
+  local parts, by_number = { own_table { warnings = {} }:with { beam = 0 } }, {}
+  for i, number in ipairs(more.groups.group_id) do
+    parts[i + 1], by_number[number] = own_table(more.results[i]):with { beam = number }, more.list[i]
+  end
+  local state = tables.state(ws.coincide(tables.concatenate(parts), options))
+  local c = state.columns
+  c.group_id, c.beam, c.file, c.file_time_s = c.beam, {}, {}, {}
+  for row, number in ipairs(c.group_id) do
+    c.beam[row] = by_number[number].beam
+    c.file[row], c.file_time_s[row] = locate(by_number[number].parts, c.time_s[row])
+  end
+  table.move({ "group_id", "file", "file_time_s" }, 1, 3, #state.names + 1, state.names)
+  return state
+end
+
+---Gives each warning once, with the groups that it is about.
+---@param more ws.BatchExtra
+local function give_warnings(more)
+  local messages, about = {}, {}
+  for i, result in ipairs(more.results) do
+    for _, message in ipairs(result.warnings) do
+      messages[#messages + 1], about[message] = not about[message] and message or nil, about[message] or {}
+      table.insert(about[message], i)
+    end
+  end
+  for _, message in ipairs(messages) do
+    local count = #about[message]
+    local others = count > 1 and " and " .. format.count(count - 1, "more group") or ""
+    ws.warn(("%s%s: %s"):format(groups.files_text(more.list[about[message][1]]), others, message))
+  end
+end
+
+---@param chosen table groups
+---@param prepare function
+---@param opt table
+---@return table
+function batch.search(chosen, prepare, opt)
+  local all, list = tables.state(chosen).extra, {}
+  for i, number in ipairs(tables.column(chosen, "group_id")) do
+    list[i] = all.list[number]
+  end
+  local results = search.all(list, prepare, opt.journal)
+  local more = { groups = chosen, list = list, results = results, prepare = prepare, failures = format.copy(all.failures) }
+  give_warnings(more)
+  for i, result in ipairs(results) do
+    if result.error then
+      local message = format.printable(("%s: %s"):format(groups.files_text(list[i]), result.error))
+      table.insert(more.failures, { file = list[i].parts[1].file, error = message })
+      ws.warn((result.columns and "partly searched: " or "not searched: ") .. message)
+    end
+  end
+  local state = match(more, { max_beams = opt.max_beams })
+  state.extra, state.inputs = more, tables.state(chosen).inputs
+  return tables.new(state, Batch)
+end
+
+---Writes a file for each group that was searched, named by its number and its first file.
+---@param t table
+---@param folder string
+---@param export? string[] other programs' formats
+function batch.save_each(t, folder, export)
+  local numbers = extra(t).groups.group_id
+  for i, result in ipairs(extra(t).results) do
+    local stem = extra(t).list[i].parts[1].file:match("[^/]*$"):gsub("%.%w+$", "")
+    stem = #stem > MAX_STEM_BYTES and stem:sub(1, MAX_STEM_BYTES):gsub("[\192-\255][\128-\191]*$", "") or stem
+    if result.columns then
+      local own, name = own_table(result, tables.state(t).inputs), ("%s/%03d_%s"):format(folder, numbers[i], stem)
+      own:save(name .. ".csv")
+      if export then
+        own:export(name, { to = export, obs = search.stream_of(extra(t).list[i], extra(t).prepare, own[1]) })
+      end
+    end
+  end
+end
+
+return batch

@@ -1,0 +1,179 @@
+-- Searches many groups as one list of tasks. A short group is one task, and a long one is cut into pieces.
+local check = require "ws.check"
+local pieces = require "ws.search.pieces"
+local split = require "ws.search.split"
+local streams = require "ws.stream"
+local tables = require "ws.table"
+local warnings = require "ws.warnings"
+
+---@class ws.GroupResult
+---@field names? string[] with `columns`, `count` and `coverage`, unless nothing was searched
+---@field columns? table<string, any[]>
+---@field count? integer
+---@field coverage? table
+---@field options? table
+---@field warnings string[]
+---@field error? string
+
+---@class ws.Prepared
+---@field description table
+---@field prepare function
+---@field stream userdata
+---@field kind ws.Splittable
+---@field opt table
+---@field warnings string[]
+
+local search = {}
+
+local SHORT_S = 90 -- less than this is not worth planning here to see whether it has several pieces
+
+local latest ---@type ws.Prepared? kept for the group's next piece
+
+---@param description table
+---@param prepare function
+---@return ws.Prepared
+function search.prepare(description, prepare)
+  if latest and latest.description == description and latest.prepare == prepare then
+    return latest
+  end
+  local obs = warnings.catch(streams.rebuild, description) -- grouping gave those
+  local job, caught = warnings.catch(function()
+    local stream, given = prepare(obs)
+    if not check.is(stream, "stream") then
+      check.fail("groups:search: the function must return a stream, not %s", check.describe(stream))
+    end
+    local kind = require(streams.values(stream).voltages and "ws.coherent.search" or "ws.search.pulses")
+    return { description = description, prepare = prepare, stream = stream, kind = kind, opt = kind.options(stream, given) }
+  end)
+  job.warnings, latest = caught, job
+  return job
+end
+
+---@param job ws.Prepared
+---@param parts table[]
+---@return ws.GroupResult
+local function join(job, parts)
+  local found, caught = warnings.catch(job.kind.join, job.stream, job.opt, parts)
+  local state = tables.state(found)
+  table.move(job.warnings, 1, #job.warnings, #caught + 1, caught)
+  local result = { names = state.names, columns = state.columns, count = state.count, warnings = caught }
+  result.coverage, result.options = found.coverage, { min_snr = job.opt.min_snr, max_width_s = job.opt.max_width_s }
+  return result
+end
+
+---@param description table
+---@param prepare function
+---@param task table
+---@return table result the group's if this is its only piece, and otherwise the piece's
+function search.run(description, prepare, task)
+  local job = search.prepare(description, prepare)
+  local part = warnings.catch(job.kind.search, job.stream, job.opt, task.index, task.count)
+  return task.count == 1 and join(job, { part }) or part
+end
+
+---The dedispersed stream in which a group's candidate was found.
+---@param group ws.Group
+---@param prepare function
+---@param row? table
+---@return userdata
+function search.stream_of(group, prepare, row)
+  local job = search.prepare(group.description, prepare)
+  return job.kind.stream_of and warnings.catch(job.kind.stream_of, job.stream, job.opt, row) or job.stream
+end
+
+---A fault in planning is left for the task to meet and report.
+---@param group ws.Group
+---@param prepare function
+---@return integer
+local function count_pieces(group, prepare)
+  if group.header.length_s < SHORT_S and not group.header.voltages then
+    return 1
+  end
+  local ok, count = pcall(function()
+    local job = search.prepare(group.description, prepare)
+    return (warnings.catch(job.kind.count, job.stream, job.opt))
+  end)
+  return ok and count or 1
+end
+
+---@param list ws.Group[]
+---@param prepare function
+---@return table[] tasks
+---@return table options for ws.map
+local function list_tasks(list, prepare)
+  local tasks, opt = {}, { name = {}, cost = {}, device = {}, on_failure = "return" }
+  for number, group in ipairs(list) do
+    local count, bytes = count_pieces(group, prepare), 1
+    for _, file in ipairs(group.description[1].files) do
+      bytes = bytes + file.bytes
+    end
+    for index = 1, count do
+      local n, name = #tasks + 1, group.parts[1].file
+      tasks[n], opt.cost[n] = { group = number, index = index, count = count }, bytes / count
+      opt.name[n] = count == 1 and name or ("%s, piece %d of %d"):format(name, index, count)
+      opt.device[n] = group.header.voltages and split.one_kind_of_device() or "any"
+    end
+  end
+  local run_length = #tasks > #list and split.run_length(#tasks)
+  opt.affinity = run_length and function(task)
+    return ("%d %d"):format(task.group, (task.index - 1) // run_length)
+  end or nil
+  return tasks, opt
+end
+
+---What the pieces that worked have found is kept.
+---@param group ws.Group
+---@param prepare function
+---@param done table[]
+---@param count integer of its pieces
+---@param fault string? of the first that failed
+---@return ws.GroupResult
+local function conclude(group, prepare, done, count, fault)
+  local result = done[1] or { warnings = {} }
+  if count > 1 and done[1] then
+    local ok, joined = pcall(function()
+      return join(search.prepare(group.description, prepare), done)
+    end)
+    result, fault = ok and joined or { warnings = {} }, fault or not ok and tostring(joined) or nil
+  end
+  local partly = fault and result.columns
+  result.error = partly and ("%d of %d pieces of time are missing: %s"):format(count - #done, count, fault) or fault
+  return result
+end
+
+---@param list ws.Group[]
+---@param prepare function
+---@param journal? string
+---@return ws.GroupResult[]
+function search.all(list, prepare, journal)
+  local _ <close> = setmetatable({}, {
+    __close = function()
+      latest = nil
+      pieces.rest()
+    end,
+  })
+  local tasks, opt = list_tasks(list, prepare)
+  local descriptions, results, done, fault = {}, {}, {}, nil
+  for i, group in ipairs(list) do
+    descriptions[i] = group.description
+  end
+  opt.journal = journal
+  function opt.each(part, n, failure)
+    local task = tasks[n]
+    done[#done + 1], fault = not failure and part or nil, fault or failure and failure.error
+    if task.index == task.count then
+      results[task.group] = { done, task.count, fault }
+      done, fault = {}, nil
+    end
+  end
+
+  ws.map(tasks, function(task)
+    return require("ws.batch.search").run(descriptions[task.group], prepare, task)
+  end, opt)
+  for i, group in ipairs(list) do
+    results[i] = conclude(group, prepare, table.unpack(results[i], 1, 3))
+  end
+  return results
+end
+
+return search
