@@ -8,6 +8,8 @@ PACKAGES := lua5.4 readline cfitsio fftw3 fftw3f cminpack erfa libxxhash
 PLOT_PACKAGES := cairo-ft cairo-pdf cairo-svg cairo-png libsixel
 # The plot plugin embeds this font, so that it needs none where it runs.
 FONT ?= $(firstword $(wildcard $(addsuffix /DejaVuSans.ttf,/usr/share/fonts/*/dejavu /usr/share/fonts/* $(CONDA_PREFIX)/fonts)))
+# The program embeds this JSON library.
+DKJSON ?= $(firstword $(wildcard $(addsuffix /share/lua/5.4/dkjson.lua,/usr /usr/local $(CONDA_PREFIX))))
 
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter
@@ -23,7 +25,7 @@ ISAS := portable $(if $(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null
 ISA_FLAGS_avx2 := -mavx2 -mfma
 ISA_FLAGS_avx512 := -mavx512f -mavx512bw -mavx512vl -mfma
 
-SIMD_SOURCES := $(wildcard kernels/cpu/*_simd.c)
+SIMD_SOURCES := $(wildcard kernels/cpu/*_simd.c src/core/*_simd.c)
 PLOT_SOURCES := $(wildcard src/plot/cairo/*.[cS])
 HDF5_SOURCES := $(wildcard src/formats/hdf5/*.c)
 LIB_SOURCES := $(filter-out $(SIMD_SOURCES) $(HDF5_SOURCES) $(PLOT_SOURCES) src/bind/% src/shell/%,$(shell find src kernels/cpu -name '*.c'))
@@ -43,7 +45,8 @@ $(BUILD)/bin/whistler: $(SHELL_OBJECTS) $(BUILD)/libwhistler.a
 # The folders are prerequisites so that removing a file counts as a change.
 $(BUILD)/obj/embedded_files.o: scripts/embed-lua.sh src/shell/embedded.h $(LUA_SOURCES) $(shell find lua -type d)
 	@mkdir -p $(@D)
-	scripts/embed-lua.sh $(LUA_SOURCES) | $(CC) $(ALL_CFLAGS) -x c -c - -o $@
+	$(if $(DKJSON),,$(error dkjson.lua is missing: install lua-dkjson, or give DKJSON=/path/to/dkjson.lua))
+	scripts/embed-lua.sh $(LUA_SOURCES) $(DKJSON) | $(CC) $(ALL_CFLAGS) -x c -c - -o $@
 
 $(BUILD)/libwhistler.a: $(LIB_OBJECTS)
 	rm -f $@ && $(AR) rcs $@ $^
@@ -89,7 +92,7 @@ $(BUILD)/lib/whistler/hdf5.so: $(HDF5_SOURCES) src/formats/hdf5_image.h
 $(LIB_OBJECTS) $(SHELL_OBJECTS) $(CUDA_OBJECTS): | prerequisites
 
 prerequisites:
-	@scripts/prerequisites.sh '$(CC)' $(PACKAGES) $(PLOT_PACKAGES)
+	@scripts/prerequisites.sh '$(CC)' $(PACKAGES) $(PLOT_PACKAGES) libxxhash
 
 docs: $(BUILD)/bin/whistler
 	$< scripts/reference.lua >$(BUILD)/reference.md && mv $(BUILD)/reference.md docs/reference.md

@@ -1,5 +1,6 @@
 #!/bin/sh
 # Prints C source that holds the given files from lua/, for src/shell/embedded.h.
+# A library from elsewhere becomes the module ws.packaged.NAME.
 set -eu
 
 echo '#include "shell/embedded.h"'
@@ -15,6 +16,10 @@ echo 'const ws_embedded_file ws_embedded_files[] = {'
 n=0
 for file; do
     n=$((n + 1))
-    echo "{\"${file#lua/}\", text$n, sizeof text$n - 1},"
+    case $file in
+    lua/*) name=${file#lua/} ;;
+    *) name=ws/packaged/${file##*/} ;;
+    esac
+    echo "{\"$name\", text$n, sizeof text$n - 1},"
 done
 echo '{0}};'

@@ -17,20 +17,6 @@
 
 #define HUGE_PAGE ((size_t)2 << 20)
 
-static const char *const isa_names[] = {"portable", "avx2", "avx512"};
-
-ws_isa ws_cpu_isa(void) {
-    ws_isa best = WS_ISA_PORTABLE;
-#ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) best = WS_ISA_AVX2;
-    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) best = WS_ISA_AVX512;
-#endif
-    const char *wanted = getenv("WHISTLER_ISA");
-    for (ws_isa isa = WS_ISA_PORTABLE; wanted && isa < best; isa++)
-        if (strcmp(wanted, isa_names[isa]) == 0) return isa;
-    return best;
-}
-
 ws_cpu_device ws_cpu_here(void) {
     return (ws_cpu_device){.base = {&ws_cpu_backend, 0, 1}, .isa = ws_cpu_isa(), .timer = {-1, -1}};
 }
@@ -40,7 +26,7 @@ static int count(ws_error *why_none) {
 }
 
 static bool describe(int index, ws_device_info *info, ws_error *err) {
-    snprintf(info->name, sizeof info->name, "%s", isa_names[ws_cpu_isa()]);
+    snprintf(info->name, sizeof info->name, "%s", ws_isa_name(ws_cpu_isa()));
     info->memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
     return true;
 }

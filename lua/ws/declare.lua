@@ -21,6 +21,7 @@
 -- Any module may add methods to any class without loading it. A module that declares something has one line in
 -- init.lua, and is loaded when a name is first missed. While it loads, it must not look up `ws.x` or a method:
 -- it requires the module that has them. Raise errors with check.fail.
+local calls = require "ws.record.calls"
 local check = require "ws.check"
 local suggest = require "ws.suggest"
 
@@ -170,7 +171,11 @@ function declare.define(declaration)
   declaration.title = class_name and declaration.name or "ws." .. declaration.name
   declaration.options = declaration.options and declaration.options[1] and declaration.options
   declaration.args = declaration.args or implied_args(declaration)
+  local watched = calls.is_watched(declaration)
   local function call(...)
+    if watched then
+      return calls.run(declaration, checked_arguments(declaration, ...))
+    end
     return declaration.run(checked_arguments(declaration, ...))
   end
   declaration.call = call

@@ -31,15 +31,11 @@ end
 ---@param max_bytes integer
 ---@return string
 function files.read_text(path, max_bytes)
-  if files.identity(path).bytes > max_bytes then
+  local bytes = files.identity(path).bytes
+  if bytes > max_bytes then
     check.fail("%s is over %d MiB, the limit for this kind of text file", path, max_bytes >> 20)
   end
-  local file <close>, why = io.open(path, "rb")
-  if not file then
-    check.fail("%s", why)
-  end
-  ---@cast file -?
-  local text = file:read(max_bytes) or ""
+  local text = system.read_file(path, bytes)
   if text:find "^\255\254" or text:find "^\254\255" then
     check.fail("%s is encoded as UTF-16; save it as UTF-8", path)
   elseif text:find("\0", 1, true) then

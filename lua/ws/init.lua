@@ -38,4 +38,5 @@ return declare.library {
   "ws.report",
   "ws.batch",
   "ws.batch.slurm",
+  "ws.record.verify",
 }

@@ -106,7 +106,7 @@ declare.define {
         .. "to borrow a function's option, or "
         .. '`{name, options_of = "ws.open"}` to take all of them, as in `--name nchan=8,nbits=2`',
     },
-    { "validate", "function", help = "takes the options, and returns a message if they do not go together" },
+    { "validate", "function", help = "takes the options and files, and returns a message if they do not go together" },
   },
   returns = "record",
   example = 'opt = ws.params{options = {{"dm", "number", default = 56.77, min = 0, help = "DM to use"}}}',
@@ -129,10 +129,11 @@ declare.define {
       end
       values[option[1]] = check.value("ws.params", option, values[option[1]])
     end
-    local fault = spec.validate and spec.validate(values)
+    local fault = spec.validate and spec.validate(values, files)
     if fault then
       flags.wrong_use("%s", fault)
     end
+    require("ws.record").note_options(values)
     return values, files
   end,
 }

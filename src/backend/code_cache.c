@@ -11,6 +11,8 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "core/place.h"
+
 static bool name_folder(char folder[PATH_MAX]) {
     static const char *const homes[][2] = {
         {"WHISTLER_CACHE", "kernels"}, {"XDG_CACHE_HOME", "whistler/kernels"}, {"HOME", ".cache/whistler/kernels"}};
@@ -64,6 +66,7 @@ static bool write_entry(int fd, uint64_t seed, const ws_bytes *binary) {
 
 bool ws_compile_cached(const ws_user_kernels *kernels, const char *target, const char *source, bool fast,
                        ws_bytes *binary, ws_bytes *log, ws_error *err) {
+    if (!ws_sandbox_check_kernels(err)) return false;
     XXH128_hash_t key =
         XXH3_128bits_withSeed(source, strlen(source), XXH3_64bits_withSeed(target, strlen(target), fast));
     int fd = open_entry(key);

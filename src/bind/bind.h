@@ -29,6 +29,9 @@
     X(inject)                                                                                                \
     X(kernel)                                                                                                \
     X(peers)                                                                                                 \
+    X(ledger)                                                                                                \
+    X(random)                                                                                                \
+    X(sandbox)                                                                                               \
     X(session)                                                                                               \
     X(stream)                                                                                                \
     X(summary)                                                                                               \

@@ -170,6 +170,22 @@ static int list_devices(lua_State *L) {
     return 2;
 }
 
+/* opened_device(n): {device, name} of the nth that was opened, or nothing. */
+static int opened_device(lua_State *L) {
+    lua_Integer n = luaL_checkinteger(L, 1);
+    if (n < 1 || n > session.nopened) return 0;
+    const ws_device *device = session.opened[n - 1].device;
+    ws_device_info info;
+    ws_error err;
+    if (!device->backend->describe(device->index, &info, &err)) return ws_raise(L, &err);
+    char name[NAME_BYTES];
+    name_device(device, name);
+    lua_newtable(L);
+    ws_set_string(L, "device", name);
+    ws_set_string(L, "name", info.name);
+    return 1;
+}
+
 static int note(lua_State *L) {
     ws_report_note(luaL_checkstring(L, 1));
     return 0;
@@ -222,6 +238,7 @@ int ws_bind_session(lua_State *L) {
         {"open_device", open_device},
         {"opening_seconds", opening_seconds},
         {"list_devices", list_devices},
+        {"opened_device", opened_device},
         {"note", note},
         {"warn", warn},
         {"hold_warnings", hold_warnings},

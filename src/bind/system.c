@@ -1,5 +1,4 @@
 /* What Lua's own library does not tell about the machine and its files. */
-#include <limits.h>
 #include <omp.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -7,7 +6,9 @@
 #include <unistd.h>
 
 #include "bind/bind.h"
+#include "core/infile.h"
 #include "core/outfile.h"
+#include "core/place.h"
 
 static int now(lua_State *L) {
     lua_pushnumber(L, ws_now_s());
@@ -34,14 +35,35 @@ static int terminal_size(lua_State *L) {
 static int file_status(lua_State *L) {
     const char *path = luaL_checkstring(L, 1);
     struct stat status;
-    char absolute[PATH_MAX];
-    if (stat(path, &status) != 0) return luaL_fileresult(L, 0, path);
+    ws_place place;
+    ws_error err;
+    if (!ws_place_find(path, WS_TO_LOOK, &place, &err)) {
+        lua_pushnil(L);
+        lua_pushstring(L, err.message);
+        return 2;
+    }
+    if (stat(place.actual, &status) != 0) return luaL_fileresult(L, 0, path);
     lua_newtable(L);
-    ws_set_string(L, "path", realpath(path, absolute) ? absolute : path);
+    ws_set_string(L, "path", place.real);
     ws_set_integer(L, "bytes", status.st_size);
     ws_set_integer(L, "modified_ns", status.st_mtim.tv_sec * 1000000000LL + status.st_mtim.tv_nsec);
     lua_pushboolean(L, S_ISDIR(status.st_mode));
     lua_setfield(L, -2, "is_folder");
+    return 1;
+}
+
+/* read_file(path, bytes): a regular file's first bytes, which it must have. */
+static int read_file(lua_State *L) {
+    const char *path = luaL_checkstring(L, 1);
+    size_t bytes = (size_t)luaL_checkinteger(L, 2);
+    luaL_Buffer buffer;
+    char *data = luaL_buffinitsize(L, &buffer, bytes);
+    ws_error err;
+    ws_infile *file = ws_infile_open(path, &err);
+    bool ok = file && ws_infile_read(file, 0, data, bytes, &err);
+    ws_infile_close(file);
+    if (!ok) return ws_raise(L, &err);
+    luaL_pushresultsize(&buffer, bytes);
     return 1;
 }
 
@@ -64,7 +86,7 @@ static int check_writable(lua_State *L) {
 int ws_bind_system(lua_State *L) {
     static const luaL_Reg functions[] = {
         {"now", now},          {"cores", cores},           {"terminal_size", terminal_size},
-        {"stat", file_status}, {"write_file", write_file}, {"check_writable", check_writable},
+        {"stat", file_status}, {"read_file", read_file}, {"write_file", write_file}, {"check_writable", check_writable},
         {NULL, NULL},
     };
     luaL_newlib(L, functions);

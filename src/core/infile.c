@@ -8,12 +8,18 @@
 #include <sys/queue.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
+
+#include "core/ledger.h"
+
+enum { CACHED_BYTES = 1 << 20 }; /* what is still in a core's cache after it has been read */
 
 struct ws_infile {
     LIST_ENTRY(ws_infile) link;
     struct stat status;
     int fd; /* -1 if each read reopens the file */
+    ws_digest *digest; /* the ledger's; NULL if nothing is recorded */
     char *real_path;
     char path[];
 };
@@ -45,26 +51,43 @@ static int open_regular(const char *path, const char *name, struct stat *status,
     return -1;
 }
 
-ws_infile *ws_infile_open(const char *path, ws_error *err) {
+static bool enter_in_ledger(ws_infile *file, const ws_place *place) {
+    const struct timespec modified = file->status.st_mtim;
+    const ws_ledger_input *input = ws_ledger_input_for(place->real, file->status.st_size,
+                                                       modified.tv_sec * 1000000000LL + modified.tv_nsec);
+    file->digest = input ? input->digest : NULL;
+    return input && ws_ledger_note(place, input, input->bytes, (ws_hash){0});
+}
+
+static ws_infile *open_file(const char *path, bool recorded, ws_error *err) {
+    ws_place place;
     struct stat status;
-    int fd = open_regular(path, path, &status, err);
+    int fd = ws_place_find(path, WS_TO_READ, &place, err) ? open_regular(place.actual, path, &status, err) : -1;
     if (fd < 0) return NULL;
     size_t path_bytes = strlen(path) + 1;
     ws_infile *file = malloc(sizeof *file + path_bytes);
-    char *real_path = file ? realpath(path, NULL) : NULL;
-    if (!real_path) {
-        ws_fail(err, "%s: %s", path, strerror(errno));
+    if (file) *file = (ws_infile){.status = status, .fd = may_keep(fd) ? fd : -1, .real_path = strdup(place.actual)};
+    if (!file || !file->real_path || (recorded && !enter_in_ledger(file, &place))) {
+        ws_fail_memory(err);
+        if (file) free(file->real_path);
         free(file);
         close(fd);
         return NULL;
     }
-    *file = (ws_infile){.status = status, .fd = may_keep(fd) ? fd : -1, .real_path = real_path};
     memcpy(file->path, path, path_bytes);
     if (file->fd < 0) close(fd);
     pthread_mutex_lock(&inputs_lock);
     LIST_INSERT_HEAD(&inputs, file, link);
     pthread_mutex_unlock(&inputs_lock);
     return file;
+}
+
+ws_infile *ws_infile_open(const char *path, ws_error *err) {
+    return open_file(path, ws_ledger_is_on(), err);
+}
+
+ws_infile *ws_infile_open_unrecorded(const char *path, ws_error *err) {
+    return open_file(path, false, err);
 }
 
 void ws_infile_close(ws_infile *file) {
@@ -108,8 +131,7 @@ static bool read_fully(const ws_infile *file, int fd, int64_t offset, struct iov
     }
 }
 
-bool ws_infile_scatter(const ws_infile *file, int64_t offset, struct iovec *pieces, int npieces,
-                       ws_error *err) {
+static bool scatter(const ws_infile *file, int64_t offset, struct iovec *pieces, int npieces, ws_error *err) {
     if (file->fd >= 0) return read_fully(file, file->fd, offset, pieces, npieces, err);
     struct stat status;
     int fd = open_regular(file->real_path, file->path, &status, err);
@@ -121,8 +143,61 @@ bool ws_infile_scatter(const ws_infile *file, int64_t offset, struct iovec *piec
     return ok;
 }
 
+static int64_t smaller(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+/* The one system call also brings the rest of the chunks at either end, unless they are hashed already. */
+static bool read_hashing(const ws_infile *file, int64_t offset, char *dst, int64_t bytes, ws_error *err) {
+    char head[WS_CHUNK_BYTES], tail[WS_CHUNK_BYTES];
+    ws_digest *digest = file->digest;
+    const int64_t size = file->status.st_size, end = offset + bytes;
+    const int64_t before = ws_digest_has(digest, offset) ? 0 : offset % WS_CHUNK_BYTES;
+    const int64_t after = ws_digest_has(digest, end - 1) ? 0 : smaller(-end & (WS_CHUNK_BYTES - 1), size - end);
+    const int64_t in_head = smaller(bytes, WS_CHUNK_BYTES - before), in_tail = smaller(bytes, end % WS_CHUNK_BYTES);
+    const bool one_chunk = before && in_tail == bytes;
+    struct iovec pieces[] = {{head, before}, {dst, bytes}, {one_chunk ? head + before + bytes : tail + in_tail, after}};
+    if (!scatter(file, offset - before, pieces, 3, err)) return false;
+    bool ok = ws_digest_add(digest, offset, dst, bytes, size);
+    if (before) {
+        memcpy(head + before, dst, in_head);
+        ok &= ws_digest_add(digest, offset - before, head, before + in_head + (one_chunk ? after : 0), size);
+    }
+    if (after && !one_chunk) {
+        memcpy(tail, dst + bytes - in_tail, in_tail);
+        ok &= ws_digest_add(digest, end - in_tail, tail, in_tail + after, size);
+    }
+    return ok || ws_fail_memory(err);
+}
+
 bool ws_infile_read(const ws_infile *file, int64_t offset, void *dst, size_t bytes, ws_error *err) {
-    return ws_infile_scatter(file, offset, &(struct iovec){dst, bytes}, 1, err);
+    if (!file->digest || offset < 0 || (int64_t)bytes > file->status.st_size - offset)
+        return scatter(file, offset, &(struct iovec){dst, bytes}, 1, err);
+    for (int64_t done = 0, count; done < (int64_t)bytes; done += count) {
+        count = smaller((int64_t)bytes - done, CACHED_BYTES);
+        if (!read_hashing(file, offset + done, (char *)dst + done, count, err)) return false;
+    }
+    return true;
+}
+
+bool ws_infile_hash(const ws_infile *file, int64_t from, int64_t to, ws_digest *digest, ws_error *err) {
+    if (!digest) digest = file->digest;
+    if (!digest) return true;
+    const int64_t size = file->status.st_size;
+    to = smaller(to, size);
+    char *buffer = malloc(CACHED_BYTES);
+    bool ok = buffer || ws_fail_memory(err);
+    for (int64_t at = from - from % WS_CHUNK_BYTES, end; buffer && ok && at < to; at = end) {
+        for (end = at; end < to && end - at < CACHED_BYTES && !ws_digest_has(digest, end);)
+            end = smaller(end + WS_CHUNK_BYTES, size);
+        if (end == at)
+            end += WS_CHUNK_BYTES;
+        else
+            ok = scatter(file, at, &(struct iovec){buffer, end - at}, 1, err) &&
+                 (ws_digest_add(digest, at, buffer, end - at, size) || ws_fail_memory(err));
+    }
+    free(buffer);
+    return ok;
 }
 
 bool ws_is_input(const char *path) {

@@ -1,25 +1,30 @@
-/* A regular file that is being read. While it is open, ws_outfile refuses to replace it. */
+/* A regular file that is being read. While it is open, ws_outfile refuses to replace it. What is read is
+ * hashed on the way, for the run's record. */
 #pragma once
 #include <stddef.h>
 #include <stdint.h>
-#include <sys/uio.h>
 
+#include "core/digest.h"
 #include "core/error.h"
 
 typedef struct ws_infile ws_infile;
 
 /* Any number may be open: past a share of the process's descriptors, each read reopens its file. */
 ws_infile *ws_infile_open(const char *path, ws_error *err);
+/* For checking a file, where it is no input of the run. */
+ws_infile *ws_infile_open_unrecorded(const char *path, ws_error *err);
 void ws_infile_close(ws_infile *file); /* accepts NULL */
 
 const char *ws_infile_path(const ws_infile *file);      /* as it was given */
-const char *ws_infile_real_path(const ws_infile *file); /* absolute, without links */
+const char *ws_infile_real_path(const ws_infile *file); /* absolute, for the system */
 int64_t ws_infile_size(const ws_infile *file);          /* when it was opened */
 
-/* These read everything asked for or fail, and are safe from many threads. `pieces` is used up. */
+/* Reads everything asked for or fails. Safe from many threads. */
 bool ws_infile_read(const ws_infile *file, int64_t offset, void *dst, size_t bytes, ws_error *err);
-bool ws_infile_scatter(const ws_infile *file, int64_t offset, struct iovec *pieces, int npieces,
-                       ws_error *err);
+
+/* Adds the chunks of [from, to) that a digest lacks. NULL means the record's: that is for bytes that a library
+ * has read by the file's path. */
+bool ws_infile_hash(const ws_infile *file, int64_t from, int64_t to, ws_digest *digest, ws_error *err);
 
 /* Whether `path` names, by any link, a file that is open as an input. */
 bool ws_is_input(const char *path);

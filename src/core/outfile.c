@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,12 +12,16 @@
 #include <unistd.h>
 
 #include "core/infile.h"
+#include "core/ledger.h"
+
+#define MAX_BYTES (1LL << 46)
 
 struct ws_outfile {
     int fd;
     int64_t appended;
+    ws_digest *digest; /* NULL if nothing is recorded */
     char path[PATH_MAX];      /* as given, for messages */
-    char target[PATH_MAX];    /* through any link, so that the link survives */
+    ws_place place;           /* through any link, so that the link survives */
     char temporary[PATH_MAX]; /* empty when there is nothing to remove */
 };
 
@@ -30,13 +35,14 @@ static int folder_length(const char *path) {
     return slash ? (int)(slash + 1 - path) : 0;
 }
 
-static bool may_replace(const char *path, const struct stat *status, ws_error *err) {
+static bool may_replace(const ws_outfile *out, const struct stat *status, ws_error *err) {
+    const char *path = out->path;
     if (!S_ISREG(status->st_mode))
         return ws_fail(err, "%s: cannot write: it is %s", path,
                        S_ISDIR(status->st_mode) ? "a folder" : "a pipe or device");
-    if (ws_is_input(path))
+    if (ws_is_input(out->place.actual))
         return ws_fail(err, "%s: is open as an input and will not be replaced; choose another name", path);
-    return access(path, W_OK) == 0 || fail_writing(path, err);
+    return access(out->place.actual, W_OK) == 0 || fail_writing(path, err);
 }
 
 /* Not mkstemp, whose private mode would ignore the umask and a shared folder's default permissions. */
@@ -44,23 +50,24 @@ static bool create_temporary(ws_outfile *out, ws_error *err) {
     unsigned long long tag;
     if (getrandom(&tag, sizeof tag, 0) != sizeof tag) return fail_writing(out->path, err);
     errno = ENAMETOOLONG;
-    if (snprintf(out->temporary, PATH_MAX, "%.*s.whistler-%016llx.part", folder_length(out->target),
-                 out->target, tag) < PATH_MAX)
-        out->fd = open(out->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (snprintf(out->temporary, PATH_MAX, "%.*s.whistler-%016llx.part", folder_length(out->place.actual),
+                 out->place.actual, tag) < PATH_MAX)
+        out->fd = open(out->temporary, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (out->fd >= 0) return true;
     out->temporary[0] = '\0';
-    if (errno == ENOENT) return ws_fail(err, "%s: cannot write: its folder does not exist", out->path);
     return fail_writing(out->path, err);
 }
 
 static bool start(ws_outfile *out, const char *path, ws_error *err) {
     if (!path[0]) return ws_fail(err, "cannot write a file with an empty name");
-    struct stat status;
-    bool exists = stat(path, &status) == 0;
-    if (!exists && errno != ENOENT) return fail_writing(path, err);
-    if (exists && !may_replace(path, &status, err)) return false;
     snprintf(out->path, PATH_MAX, "%s", path);
-    if (!realpath(path, out->target)) snprintf(out->target, PATH_MAX, "%s", path);
+    if (!ws_place_find(path, WS_TO_WRITE, &out->place, err)) return false;
+    struct stat status;
+    bool exists = stat(out->place.actual, &status) == 0;
+    if (!exists && errno != ENOENT) return fail_writing(path, err);
+    if (exists && !may_replace(out, &status, err)) return false;
+    if (path[strlen(path) - 1] == '/') return ws_fail(err, "%s: cannot write: its folder does not exist", path);
+    if (ws_ledger_is_on() && !(out->digest = ws_digest_new(MAX_BYTES))) return ws_fail_memory(err);
     if (!create_temporary(out, err)) return false;
     if (exists) fchmod(out->fd, status.st_mode & 0777); /* some file systems have no modes */
     return true;
@@ -85,7 +92,9 @@ bool ws_outfile_write_at(const ws_outfile *out, int64_t offset, const void *data
         if (written < 0 && errno != EINTR) return fail_writing(out->path, err);
         if (written > 0) done += (size_t)written;
     }
-    return true;
+    if (!out->digest) return true;
+    ws_digest_spoil(out->digest, offset, bytes);
+    return ws_digest_add(out->digest, offset, data, bytes, -1) || ws_fail_memory(err);
 }
 
 bool ws_outfile_write(ws_outfile *out, const void *data, size_t bytes, ws_error *err) {
@@ -108,20 +117,39 @@ bool ws_outfile_flush(const ws_outfile *out, ws_error *err) {
     return fsync(out->fd) == 0 || fail_writing(out->path, err);
 }
 
+/* Only the chunks that no one write filled are read back. */
+static bool complete_digest(const ws_outfile *out, int64_t *size, ws_error *err) {
+    *size = lseek(out->fd, 0, SEEK_END);
+    ws_digest_drop_spoilt(out->digest);
+    for (int64_t at = 0; at < *size; at += WS_CHUNK_BYTES) {
+        if (ws_digest_has(out->digest, at)) continue;
+        char chunk[WS_CHUNK_BYTES];
+        const int64_t bytes = *size - at < WS_CHUNK_BYTES ? *size - at : WS_CHUNK_BYTES;
+        if (pread(out->fd, chunk, bytes, at) != bytes) return fail_writing(out->path, err);
+        if (!ws_digest_add(out->digest, at, chunk, bytes, *size)) return ws_fail_memory(err);
+    }
+    return true;
+}
+
 bool ws_outfile_commit(ws_outfile *out, ws_error *err) {
+    int64_t size = 0;
+    if (out->digest && !complete_digest(out, &size, err)) return false;
     if (!ws_outfile_flush(out, err)) return false;
     int closed = close(out->fd);
     out->fd = -1;
-    if (closed != 0 || rename(out->temporary, out->target) != 0) return fail_writing(out->path, err);
+    if (closed != 0 || rename(out->temporary, out->place.actual) != 0) return fail_writing(out->path, err);
     out->temporary[0] = '\0';
-    sync_folder(out->target);
-    return true;
+    sync_folder(out->place.actual);
+    if (out->digest && !ws_ledger_note(&out->place, NULL, size, ws_digest_total(out->digest)))
+        return ws_fail_memory(err);
+    return ws_sandbox_allow(out->place.real, false, err);
 }
 
 void ws_outfile_close(ws_outfile *out) {
     if (!out) return;
     if (out->fd >= 0) close(out->fd);
     if (out->temporary[0]) unlink(out->temporary);
+    ws_digest_free(out->digest);
     free(out);
 }
 

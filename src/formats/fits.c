@@ -70,7 +70,8 @@ bool ws_fits_find_table(fitsfile *fits, const ws_infile *file, const char *name,
                         !fits_movrel_hdu(fits, 1, &type, &status);) {
         char found[FLEN_VALUE];
         ws_fits_text(fits, "EXTNAME", found, sizeof found);
-        if (name ? type == BINARY_TBL && strcasecmp(found, name) == 0 : type != IMAGE_HDU) return true;
+        if (name ? type == BINARY_TBL && strcasecmp(found, name) == 0 : type != IMAGE_HDU)
+            return ws_infile_hash(file, 0, next, NULL, err); /* which cfitsio has read by itself */
     }
     fits_clear_errmsg();
     if (!name) return ws_fail(err, "%s: holds no readable table", ws_infile_path(file));

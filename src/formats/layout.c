@@ -1,31 +1,30 @@
 /* Moves spectra from a file's layout into ws_sample_format's. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "formats/reader.h"
 
-enum { SCRATCH_BYTES = 32 << 10, MAX_PIECES = 1024 };
+enum { SCRATCH_BYTES = 32 << 10, BATCH_BYTES = 512 << 10 };
 
 static int64_t smaller(int64_t a, int64_t b) {
     return a < b ? a : b;
 }
 
-/* Copying unwanted products over one another in the cache costs less than a system call for each spectrum,
- * until they are large. */
-static bool read_dropping(const ws_part *part, int64_t offset, int64_t count, size_t kept, size_t dropped,
+/* Reading unwanted products into the cache costs less than a system call for each spectrum, until they are
+ * large. */
+static bool read_dropping(const ws_part *part, int64_t offset, int64_t count, int64_t kept, int64_t stored,
                           uint8_t *bytes, ws_error *err) {
-    uint8_t discard[SCRATCH_BYTES];
-    struct iovec pieces[MAX_PIECES];
-    int64_t batch = dropped <= sizeof discard ? MAX_PIECES / 2 : 1;
-    for (int64_t done = 0; done < count; done += batch) {
-        int npieces = 0;
-        for (int64_t t = done; t < smaller(done + batch, count); t++) {
-            if (npieces) pieces[npieces++] = (struct iovec){discard, dropped};
-            pieces[npieces++] = (struct iovec){bytes + t * kept, kept};
-        }
-        if (!ws_infile_scatter(part->file, offset + done * (int64_t)(kept + dropped), pieces, npieces, err))
-            return false;
+    int64_t batch = stored - kept <= SCRATCH_BYTES ? smaller(count, 1 + BATCH_BYTES / stored) : 1;
+    uint8_t *scratch = malloc(batch * stored);
+    bool ok = scratch || ws_fail_memory(err);
+    for (int64_t done = 0; scratch && ok && done < count; done += batch) {
+        int64_t n = smaller(batch, count - done);
+        ok = ws_infile_read(part->file, offset + done * stored, scratch, (n - 1) * stored + kept, err);
+        for (int64_t t = 0; ok && t < n; t++)
+            memcpy(bytes + (done + t) * kept, scratch + t * stored, kept);
     }
-    return true;
+    free(scratch);
+    return ok;
 }
 
 /* For packed products that do not fill whole bytes, such as a 2-bit time series: one sample at a time. */
@@ -61,7 +60,7 @@ static bool read_in_row(const ws_part *part, int64_t row, int64_t first, int64_t
     if (format->nchan * format->nbits % 8) return read_realigning(part, offset, first, count, bytes, err);
     size_t kept = ws_spectrum_bytes(format), stored = (size_t)part->header.npol * format->product_bytes;
     offset += first * (int64_t)stored;
-    if (kept < stored) return read_dropping(part, offset, count, kept, stored - kept, bytes, err);
+    if (kept < stored) return read_dropping(part, offset, count, (int64_t)kept, (int64_t)stored, bytes, err);
     return ws_infile_read(part->file, offset, bytes, count * kept, err);
 }
 

@@ -8,21 +8,32 @@ local format = require "ws.format"
 
 local facts = {}
 
-local MAX_OF_A_KIND = 5000
+-- These repeat in sweeps and loops, and a rerun needs none of them.
+local LIMITS = { calls = 100, searches = 1000, seeds = 1000 }
 
 local lists = {} ---@type table<string, any[]>
 local known = {} ---@type table<string, boolean>
 local fresh = {} ---@type {[1]: string, [2]: any}[]
 
+---Whether there is room for another of a kind. If not, the record says that the list is cut short.
+---@param kind string
+---@return boolean
+function facts.has_room(kind)
+  local full = LIMITS[kind] and #(lists[kind] or {}) >= LIMITS[kind]
+  if full then
+    facts.add("cut_short", kind)
+  end
+  return not full
+end
+
 ---Equal values are kept once.
 ---@param kind string a plural noun
 ---@param value any numbers, strings, booleans, and lists or records of them
 function facts.add(kind, value)
-  local list = lists[kind] or {}
-  lists[kind] = list
-  local key = #list < MAX_OF_A_KIND and kind .. format.literal(value)
-  if key and not known[key] then
-    known[key], list[#list + 1] = true, format.copy(value)
+  local key = kind .. format.literal(value)
+  if not known[key] and facts.has_room(kind) then
+    local list = lists[kind] or {}
+    lists[kind], known[key], list[#list + 1] = list, true, format.copy(value)
     fresh[#fresh + 1] = { kind, list[#list] }
   end
 end

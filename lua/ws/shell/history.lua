@@ -41,20 +41,26 @@ local function statement(i)
   return (is_used_later(i) and "_ = " or "") .. call
 end
 
+---@return string
+function history.script()
+  local lines = {}
+  for i = 1, #entries do
+    lines[i] = statement(i) .. "\n"
+  end
+  return table.concat(lines)
+end
+
 declare.define {
   name = "history",
   help = "Write the lines that worked at this prompt as a script. Without a file name, print them.",
   args = { { "path", "path", optional = true, help = "the script to write, ending in `.lua`" } },
   example = 'ws.history "recipe.lua"',
   run = function(path)
-    local lines = { "-- Run with: whistler " .. (path or "FILE.lua"):gsub("%c", "?") }
-    for i = 1, #entries do
-      lines[i + 1] = statement(i)
-    end
-    local text = table.concat(lines, "\n") .. "\n"
+    local text = ("-- Run with: whistler %s\n%s"):format((path or "FILE.lua"):gsub("%c", "?"), history.script())
     if not path then
       io.write(text)
     elseif files.extension(path) == "lua" then
+      local _ <close> = require("ws.record.ledger").pause() -- a script is no result
       files.write(path, text)
     else
       check.fail("%s: a script's name ends in .lua", path)

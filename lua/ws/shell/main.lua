@@ -1,9 +1,10 @@
 -- Runs the command line and returns the exit status.
 local check = require "ws.check"
-local embedded = require "ws.c.embedded"
 local errors = require "ws.shell.errors"
 local flags = require "ws.flags"
 local guard = require "ws.c.guard"
+local recording = require "ws.shell.recording"
+local scripts = require "ws.shell.scripts"
 local settings = require "ws.settings"
 local suggest = require "ws.suggest"
 local system = require "ws.c.system"
@@ -17,12 +18,6 @@ ws = require "ws"
 ---@field script? string
 ---@field args string[] the script's
 ---@field interactive? boolean
-
----@param name string
----@return string? text
-local function built_in(name)
-  return embedded[("recipes/%s.lua"):format(name)]
-end
 
 ---@param text string
 local function print_and_exit(text)
@@ -74,6 +69,12 @@ local function parse(argv)
   return command
 end
 
+---@param command ws.Command
+---@return boolean
+local function has_prompt(command)
+  return command.interactive or not (command.script or command.code[1])
+end
+
 ---@param common table<string, any>
 local function apply_common(common)
   if common.profile then
@@ -86,64 +87,25 @@ local function apply_common(common)
   end
 end
 
----@param name string
-local function refuse_script(name)
-  local commands = {}
-  for i, recipe in ipairs(usage.recipes()) do
-    commands[i] = recipe.name
-  end
-  local nearest = suggest.nearest(name, commands)
-  flags.wrong_use("no command or script named '%s'%s", name, nearest and "; did you mean '" .. nearest .. "'?" or "")
-end
-
----@param name string
----@return function
-local function load_script(name)
-  local text = built_in(name)
-  if text then
-    return assert(load(text, ("=whistler/recipes/%s.lua"):format(name), "t"))
-  elseif not system.stat(name) then
-    refuse_script(name)
-  elseif name:lower():find "%.fil$" or name:lower():find "%.fits$" or name:lower():find "%.sf$" then
-    flags.wrong_use("%s is not a script; try: whistler info %s", name, name)
-  end
-  local chunk, fault = loadfile(name, "t")
-  return chunk or errors.raise_syntax(fault, name)
-end
-
----@param code string
----@return function
-local function load_code(code)
-  local chunk, fault = load(code, "=-e", "t")
-  errors.remember_source("-e", code)
-  if not chunk and load("return " .. code) then
-    return assert(load("ws.show(" .. code .. "\n)", "=-e", "t"))
-  end
-  return chunk or errors.raise_syntax(fault, "-e")
-end
-
 ---@param command ws.Command
 local function run(command)
+  local recipe = scripts.read(command.script, command.code, command.args)
+  recording.take_flags(command.common)
   apply_common(command.common)
-  command.args[0] = command.script or "-e"
-  _G.arg = command.args
-  local runs_own_code = command.code[1] or command.script and not built_in(command.script)
+  _G.arg = { [0] = recipe.name, table.unpack(recipe.arguments) }
+  local runs_own_code = recipe.code[1] or recipe.text and not recipe.built_in
   if runs_own_code and (command.common.device or ""):find "^gpu" then
     ws.device()
   end
-  for _, code in ipairs(command.code) do
-    load_code(code)(table.unpack(arg))
-  end
-  if command.script then
-    load_script(command.script)(table.unpack(arg))
-  end
+  recording.start(recipe, has_prompt(command))
+  scripts.run(recipe)
 end
 
 ---@param failure ws.Failure
 ---@param script? string
 ---@return integer status
 local function report(failure, script)
-  local program = script and built_in(script) and "whistler " .. script or "whistler"
+  local program = script and scripts.built_in(script) and "whistler " .. script or "whistler"
   io.stdout:flush()
   if failure.signal then
     io.stderr:write(program, ": interrupted\n")
@@ -174,7 +136,11 @@ return function(argv)
     run(command)
   end)
   local status = ok and 0 or report(failure, command and command.script)
-  if command and status ~= 2 and (command.interactive or not (command.script or command.code[1])) then
+  if not (failure and failure.signal) then
+    ok, failure = guard.call(recording.finish, status, failure)
+    status = ok and status or report(failure)
+  end
+  if command and status ~= 2 and has_prompt(command) then
     status = require("ws.shell.prompt").run(command.interactive)
   end
   if package.loaded["ws.sched.run"] then

@@ -6,6 +6,7 @@ local flags = require "ws.flags"
 local guard = require "ws.c.guard"
 local history = require "ws.shell.history"
 local line = require "ws.c.line"
+local recorder = require "ws.record"
 local show = require "ws.show"
 local system = require "ws.c.system"
 local usage = require "ws.shell.usage"
@@ -120,6 +121,7 @@ local function evaluate(code, chunk)
     show.print(table.unpack(results, 1, results.n))
   end
   history.record(code, results.n > 0)
+  recorder.after_line(history.script)
   local assigned = on_terminal and rawget(_G, code:match "^%s*([%a_][%w_]*)%s*=[^=]" or "")
   if check.is(assigned, SHOWN_WHEN_ASSIGNED) then
     show.print(assigned)
@@ -140,6 +142,7 @@ local function execute(typed)
   if ok then
     return nil
   end
+  recorder.skip_line()
   io.stdout:flush()
   if failure.signal then
     io.stderr:write(on_terminal and "\n" or "", "interrupted\n")

@@ -10,6 +10,9 @@ local usage = { VERSION = "0.1.0" }
 ---@type ws.Parameter[]
 usage.COMMON = { table.unpack(settings.OPTIONS) }
 table.insert(usage.COMMON, { "profile", "boolean", help = "print where the time went" })
+for _, option in ipairs(require("ws.shell.recording").FLAGS) do
+  table.insert(usage.COMMON, option)
+end
 
 ---@type string[] the common flags as they were typed, for a command that passes them on
 usage.common_words = {}

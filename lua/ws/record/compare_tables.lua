@@ -1,0 +1,325 @@
+-- Compares two tables within the tolerance between devices. docs/records.md states these limits.
+local comparison = require "ws.record.comparison"
+local tables = require "ws.table"
+
+local compare = {}
+
+local SNR_SHARE = 0.01
+local NUMBER_SHARE, CANDIDATE_NUMBER_SHARE = 1e-4, 0.01
+local MJD_DAYS = 1e-6 / 86400
+local SAME_BURST_WIDTHS, SAME_BURST_S, MOVED_WIDTHS = 2, 0.002, 0.1
+local SAME_PULSAR_BINS, MOVED_BINS, USUAL_LENGTH_S = 2, 0.1, 100
+local MAX_LISTED = 10
+
+local DISPERSION_CONSTANT = require("ws.c.search").DISPERSION_CONSTANT
+
+---@class ws.SearchContext
+---@field min_snr? number
+---@field length_s? number
+
+---@param state ws.TableState
+---@param name string
+---@return boolean
+local function is_numeric(state, name)
+  return state.columns[name] ~= nil and type(state.columns[name][1] or 0) == "number"
+end
+
+---Each column's largest size, by which its small values are judged.
+---@param state ws.TableState
+---@return table<string, number>
+local function scales_of(state)
+  local scales = {}
+  for name, column in pairs(state.columns) do
+    scales[name] = 0
+    for _, value in ipairs(is_numeric(state, name) and column or {}) do
+      scales[name] = value - value == 0 and math.max(scales[name], math.abs(value)) or scales[name]
+    end
+  end
+  return scales
+end
+
+---@param name string
+---@param a any
+---@param b any
+---@param share number
+---@param scale number
+---@return boolean
+local function is_close(name, a, b, share, scale)
+  if a == b or a ~= a and b ~= b then
+    return true
+  elseif math.type(a) ~= "float" and math.type(b) ~= "float" or type(a) ~= type(b) then
+    return false
+  end
+  local limit = name:find "^mjd" and MJD_DAYS
+    or (name:find "snr" and SNR_SHARE or share) * math.max(math.abs(a), math.abs(b), 0.01 * scale)
+  return math.abs(a - b) <= limit and math.abs(a - b) < math.huge
+end
+
+---@class ws.CandidateKind
+---@field place string the column by which candidates are sought
+---@field own table<string, boolean> the columns that `distance` judges
+---@field shown string[]
+---@field reach fun(row: table, context: ws.SearchContext): number how far in `place` its match can be
+---@field distance fun(a: table, b: table, context: ws.SearchContext): number, boolean in reaches; and if it moved
+
+---@type ws.CandidateKind
+local BURSTS = {
+  place = "time_s",
+  own = { time_s = true, dm = true, mjd = true, mjd_inf = true },
+  shown = { "time_s", "dm", "snr", "width_s" },
+  reach = function(row)
+    return SAME_BURST_WIDTHS * row.width_s + SAME_BURST_S
+  end,
+  distance = function(a, b)
+    local width_s, per_dm_s = math.max(a.width_s, b.width_s), 0.002
+    if type(a.freq_lo_mhz) == "number" and type(a.freq_hi_mhz) == "number" then
+      per_dm_s = DISPERSION_CONSTANT * math.abs(a.freq_lo_mhz ^ -2 - a.freq_hi_mhz ^ -2)
+    end
+    local start_s = b.time_s - a.time_s
+    local apart_s = math.max(math.abs(start_s), math.abs(start_s + (b.dm - a.dm) * per_dm_s))
+    local drift_s = 0
+    for _, name in ipairs { "mjd", "mjd_inf" } do
+      local numbers = type(a[name]) == "number" and type(b[name]) == "number"
+      local allowed_s = math.abs(b.dm - a.dm) * DISPERSION_CONSTANT / (tonumber(a.ref_freq_mhz) or 100) ^ 2 + 2e-6
+      drift_s = math.max(drift_s, numbers and math.abs(b[name] - a[name]) * 86400 - allowed_s or 0)
+    end
+    return apart_s / (2 * (SAME_BURST_WIDTHS * width_s + SAME_BURST_S)),
+      math.max(apart_s, drift_s) > MOVED_WIDTHS * width_s
+  end,
+}
+
+---@param row table
+---@param context ws.SearchContext
+---@return number
+local function bin_in_period_s(row, context)
+  return row.period_s ^ 2 / (context.length_s or USUAL_LENGTH_S)
+end
+
+---@type ws.CandidateKind
+local PULSARS = {
+  place = "period_s",
+  own = { period_s = true },
+  shown = { "period_s", "dm", "snr" },
+  reach = function(row, context)
+    return SAME_PULSAR_BINS * bin_in_period_s(row, context)
+  end,
+  distance = function(a, b, context)
+    local bins = math.abs(b.period_s - a.period_s) / bin_in_period_s(a, context)
+    local dms = math.abs(b.dm - a.dm) / (0.2 * math.max(a.dm, b.dm) + 10)
+    return math.max(bins / SAME_PULSAR_BINS, dms), bins > MOVED_BINS
+  end,
+}
+
+---@param a ws.TableState
+---@param b ws.TableState
+---@return ws.CandidateKind?
+local function kind_of(a, b)
+  for _, kind in ipairs { BURSTS, PULSARS } do
+    local fits = true
+    for _, name in ipairs(kind.shown) do
+      fits = fits and is_numeric(a, name) and is_numeric(b, name)
+    end
+    if fits then
+      return kind
+    end
+  end
+end
+
+---@param t table
+---@param place string
+---@return table[] rows that have a place, in its order
+---@return table[] rows all of them
+local function rows_by_place(t, place)
+  local placed, rows = {}, {}
+  for i = 1, #t do
+    rows[i] = tables.row(t, i)
+    placed[#placed + 1] = rows[i][place] == rows[i][place] and rows[i] or nil
+  end
+  table.sort(placed, function(x, y)
+    return x[place] < y[place]
+  end)
+  return placed, rows
+end
+
+---@param rows table[]
+---@param place string
+---@param value number
+---@return integer first that is not below the value
+local function first_from(rows, place, value)
+  local low, high = 1, #rows + 1
+  while low < high do
+    local middle = (low + high) // 2
+    if rows[middle][place] < value then
+      low = middle + 1
+    else
+      high = middle
+    end
+  end
+  return low
+end
+
+---Pairs rows of the same beam, the nearest first.
+---@param rows_a table[]
+---@param placed_b table[]
+---@param kind ws.CandidateKind
+---@param context ws.SearchContext
+---@return table<table, table> partners of the rows of both
+local function pair(rows_a, placed_b, kind, context)
+  local offers, partners = {}, {}
+  for _, a in ipairs(rows_a) do
+    local reach = 2 * kind.reach(a, context)
+    for i = first_from(placed_b, kind.place, a[kind.place] - reach), #placed_b do
+      local b = placed_b[i]
+      if not (b[kind.place] <= a[kind.place] + reach) then
+        break
+      end
+      local distance = a.beam == b.beam and a.file == b.file and kind.distance(a, b, context)
+      offers[#offers + 1] = distance and distance <= 1 and { distance + 1e-3 * math.abs(a.snr - b.snr), a, b } or nil
+    end
+  end
+  table.sort(offers, function(x, y)
+    return x[1] < y[1]
+  end)
+  for _, offer in ipairs(offers) do
+    local a, b = offer[2], offer[3]
+    if not (partners[a] or partners[b]) then
+      partners[a], partners[b] = b, a
+    end
+  end
+  return partners
+end
+
+---@param row table
+---@param names string[]
+---@param later? table
+---@return string
+local function describe(row, names, later)
+  local function cell(value)
+    return type(value) == "number" and ("%.9g"):format(value) or tostring(value)
+  end
+  local parts = { row.beam and "beam " .. cell(row.beam) }
+  for _, name in ipairs(names) do
+    local changed = later and cell(later[name]) ~= cell(row[name])
+    parts[#parts + 1] = ("%s %s%s"):format(name, cell(row[name]), changed and " -> " .. cell(later[name]) or "")
+  end
+  return table.concat(parts, ", ")
+end
+
+---@param a table
+---@param b table
+---@param kind ws.CandidateKind
+---@param context ws.SearchContext
+---@param scales table<string, number>
+---@return string[]? names the columns to show, if it moved
+local function movement(a, b, kind, context, scales)
+  local names, moved = {}, select(2, kind.distance(a, b, context))
+  for name, value in pairs(a) do
+    if b[name] ~= nil and not kind.own[name] and not is_close(name, value, b[name], CANDIDATE_NUMBER_SHARE, scales[name]) then
+      names[name], moved = true, true
+    end
+  end
+  return moved and tables.ordered_names(kind.shown, names) or nil
+end
+
+---@param a table
+---@param b table
+---@param kind ws.CandidateKind
+---@param context ws.SearchContext
+---@return table<string, {row: table, text: string}[]> changes
+---@return integer excused
+local function candidate_changes(a, b, kind, context)
+  local _, rows_a = rows_by_place(a, kind.place)
+  local placed_b, rows_b = rows_by_place(b, kind.place)
+  local partners, scales = pair(rows_a, placed_b, kind, context), scales_of(tables.state(a))
+  local changes, excused = { gained = {}, lost = {}, moved = {} }, 0
+  for change, rows in pairs { lost = rows_a, gained = rows_b } do
+    for _, row in ipairs(rows) do
+      local names = change == "lost" and partners[row] and movement(row, partners[row], kind, context, scales)
+      if names then
+        table.insert(changes.moved, { row = partners[row], text = describe(row, names, partners[row]) })
+      elseif not partners[row] and context.min_snr and math.abs(row.snr / context.min_snr - 1) <= SNR_SHARE then
+        excused = excused + 1
+      elseif not partners[row] then
+        table.insert(changes[change], { row = row, text = describe(row, kind.shown) })
+      end
+    end
+  end
+  return changes, excused
+end
+
+---@param findings ws.Findings
+---@param name string
+---@param a table
+---@param b table
+---@param kind ws.CandidateKind
+---@param context ws.SearchContext
+local function compare_candidates(findings, name, a, b, kind, context)
+  local changes, excused = candidate_changes(a, b, kind, context)
+  local excuse = excused > 0 and (", but for %d within 1%% of the threshold"):format(excused) or ""
+  if not (changes.gained[1] or changes.lost[1] or changes.moved[1]) then
+    return comparison.add(findings, comparison.EQUIVALENT, "%s: the same candidates within tolerance%s", name, excuse)
+  end
+  local summary = "%s: candidates: %d gained, %d lost, %d moved"
+  comparison.add(findings, comparison.DIFFERENT, summary, name, #changes.gained, #changes.lost, #changes.moved)
+  for _, change in ipairs { "gained", "lost", "moved" } do
+    for i, item in ipairs(changes[change]) do
+      item.row.output, item.row.change = name, change
+      table.insert(findings.candidates, item.row)
+      if i <= MAX_LISTED then
+        comparison.note(findings, "  %-6s  %s", change, item.text)
+      end
+    end
+    if #changes[change] > MAX_LISTED then
+      comparison.note(findings, "  %-6s  and %d more", change, #changes[change] - MAX_LISTED)
+    end
+  end
+end
+
+---@param findings ws.Findings
+---@param name string
+---@param a ws.TableState
+---@param b ws.TableState
+local function compare_cells(findings, name, a, b)
+  if a.count ~= b.count then
+    return comparison.add(findings, comparison.DIFFERENT, "%s: %d rows, then %d", name, a.count, b.count)
+  end
+  local scales, count, first = scales_of(a), 0, nil
+  for row = 1, a.count do
+    for _, column in ipairs(a.names) do
+      local x, y = a.columns[column][row], (b.columns[column] or a.columns[column])[row]
+      if not is_close(column, x, y, NUMBER_SHARE, scales[column]) then
+        count, first = count + 1, first or ("row %d, %s: %s, then %s"):format(row, column, x, y)
+      end
+    end
+  end
+  if first then
+    comparison.add(findings, comparison.DIFFERENT, "%s: %d of its values changed; first %s", name, count, first)
+  else
+    comparison.add(findings, comparison.EQUIVALENT, "%s: the same values within tolerance", name)
+  end
+end
+
+---A later version may add columns, but never takes one away.
+---@param findings ws.Findings
+---@param name string
+---@param a table
+---@param b table
+---@param context ws.SearchContext
+function compare.tables(findings, name, a, b, context)
+  local state_a, state_b = tables.state(a), tables.state(b)
+  for _, column in ipairs(tables.ordered_names(state_a.names, state_b.columns)) do
+    if not state_b.columns[column] then
+      comparison.add(findings, comparison.DIFFERENT, "%s: the column %s is gone", name, column)
+    elseif not state_a.columns[column] then
+      comparison.add(findings, comparison.EQUIVALENT, "%s: the column %s is new", name, column)
+    end
+  end
+  local kind = kind_of(state_a, state_b)
+  if kind then
+    compare_candidates(findings, name, a, b, kind, context)
+  else
+    compare_cells(findings, name, state_a, state_b)
+  end
+end
+
+return compare

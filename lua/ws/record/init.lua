@@ -1,0 +1,224 @@
+-- Writes NAME.run.json for a run that wrote files.
+local c = require "ws.c.ledger"
+local facts = require "ws.record.facts"
+local ledger = require "ws.record.ledger"
+local sandbox = require "ws.c.sandbox"
+local session = require "ws.c.session"
+local system = require "ws.c.system"
+
+local recorder = {}
+
+local SUFFIX = ".run.json"
+local MAX_EMBEDDED_BYTES = 4 << 20 -- of tables in all, so that a record can be checked without them
+local MAX_CLOCK_READINGS = 100
+
+local run ---@type {recipe: ws.Recipe, started: integer, started_s: number, options: table?, path: string?}?
+local writes_recorded = 0
+
+---So that a rerun can seed its random numbers from the same time.
+local function watch_clock()
+  local time, readings = os.time, 0
+  function os.time(date)
+    local now = time(date)
+    if not date and readings < MAX_CLOCK_READINGS then
+      readings = readings + 1
+      facts.add("clock_readings", { reading = readings, time = now })
+    end
+    return now
+  end
+end
+
+local function record_at_exit()
+  local exit = os.exit
+  function os.exit(status, close)
+    recorder.finish(math.tointeger(status) or status == false and 1 or 0)
+    exit(status, close)
+  end
+end
+
+---@param recipe ws.Recipe
+---@param path? string where the record goes, even if nothing else is written
+function recorder.start(recipe, path)
+  run = { recipe = recipe, started = os.time(), started_s = system.now(), path = path }
+  require("ws.record.watch").start()
+  if not path then
+    watch_clock()
+  end
+  record_at_exit()
+end
+
+---The script's options, with their defaults. Its `out` also names the record.
+---@param options table<string, any>
+function recorder.note_options(options)
+  if run then
+    run.options = require("ws.record.calls").plain(options)
+  end
+end
+
+---@param path string
+---@return string
+local function stem(path)
+  return (path:gsub("([^/])%.[^./]*$", "%1"))
+end
+
+---The --out NAME that the outputs start with; or else the first of those nearest the root, tables first.
+---@param outputs table[]
+---@param out any
+---@return string
+local function choose_name(outputs, out)
+  local place = type(out) == "string" and sandbox.find(out, "write")
+  local best, best_rank = nil, math.huge
+  for _, output in ipairs(outputs) do
+    local name = output.name
+    local rank = 2 * #name:gsub("[^/]", "") + (name:lower():find "%.csv$" and 0 or 1)
+    if place and name == place.name then
+      return stem(name)
+    elseif place and name:sub(1, #place.name) == place.name and not name:find("/", #place.name + 1, true) then
+      return place.name
+    elseif rank < best_rank then
+      best, best_rank = stem(name), rank
+    end
+  end
+  return best --[[@as string]]
+end
+
+---@param outputs table[]
+---@return ws.RecordedOutput[]
+local function describe_outputs(outputs)
+  local list, room = {}, MAX_EMBEDDED_BYTES
+  for i, output in ipairs(outputs) do
+    list[i] = { path = output.name, bytes = output.bytes, hash = output.hash }
+    list[i].spots = not output.name:find "%.csv$" and require("ws.record.samples").spots(output.path, output.bytes) or nil
+    if output.bytes <= room and output.name:lower():find "%.csv$" then
+      local read, text = pcall(system.read_file, output.path, output.bytes)
+      list[i].text, room = read and c.hash_text(text) == output.hash and text or nil, room - output.bytes
+    end
+  end
+  return list
+end
+
+---@param path string
+---@param inputs ws.RecordedInput[]
+---@param outputs table[]
+---@return table
+local function describe(path, inputs, outputs)
+  ---@cast run -?
+  local stored, others = require "ws.record.stored", require("ws.format").copy(facts.all())
+  local function take(kind)
+    local list = others[kind] or {}
+    others[kind] = nil
+    return list
+  end
+  run.recipe.modules = take "modules"
+  local record = {
+    format = stored.FORMAT,
+    version = stored.VERSION,
+    whistler = require("ws.shell.usage").VERSION,
+    started = os.date("!%Y-%m-%dT%H:%M:%SZ", run.started),
+    seconds = math.floor(1000 * (system.now() - run.started_s)) / 1000,
+    path = path,
+    folder = sandbox.real_path "." or "/",
+    home = os.getenv "HOME",
+    recipe = run.recipe,
+    options = run.options and next(run.options) and run.options,
+    seeds = take "seeds",
+    inputs = inputs,
+    outputs = describe_outputs(outputs),
+    searches = take "searches",
+    calls = take "calls",
+    warnings = session.warnings_since(0),
+    versions = c.versions(),
+    devices = take "devices",
+    settings = require("ws.settings").change(),
+  }
+  table.insert(record.seeds, 1, { call = "math.random", seed = 0 })
+  record.facts = next(others) and others
+  return record
+end
+
+---`coherent --out crab` and then `search --out crab` want one name. The earlier record is renamed after a
+---result of its own that this run leaves in place.
+---@param path string
+---@param outputs table[]
+local function keep_earlier_record(path, outputs)
+  local stored, paths, replaced = require "ws.record.stored", require "ws.record.paths", {}
+  local read, earlier = pcall(stored.read, path)
+  for _, output in ipairs(outputs) do
+    replaced[output.name] = true
+  end
+  local kept
+  for _, output in ipairs(read and earlier.outputs or {}) do
+    local now = paths.moved(output.path, earlier, path)
+    if replaced[now] then
+      return
+    end
+    kept = kept or system.stat(now) and paths.folder(path) .. "/" .. paths.name(now) .. SUFFIX
+  end
+  if kept and kept ~= path then
+    system.write_file(kept, system.read_file(path, system.stat(path).bytes))
+    session.note(("the earlier %s is now %s"):format(paths.name(path), paths.name(kept)))
+  end
+end
+
+---@param name string
+---@param outputs table[]
+---@param status integer
+---@param message? string
+local function write(name, outputs, status, message)
+  ---@cast run -?
+  local path, inputs = run.path or name .. SUFFIX, ledger.inputs()
+  local _ <close> = ledger.pause()
+  local record = describe(path, inputs, outputs)
+  record.status, record.error = status, message
+  if not run.path and system.stat(path) then
+    keep_earlier_record(path, outputs)
+  end
+  system.write_file(path, require("ws.record.stored").encode(record))
+end
+
+---The outputs written since the last record, and all of them.
+---@return table[] fresh
+---@return table[] all
+local function take_outputs()
+  local fresh, all, before = {}, ledger.outputs(), writes_recorded
+  for _, output in ipairs(all) do
+    fresh[#fresh + 1] = output.serial > before and output or nil
+    writes_recorded = math.max(writes_recorded, output.serial)
+  end
+  return fresh, all
+end
+
+---After the script, whether or not it succeeded.
+---@param status integer
+---@param message? string its error
+function recorder.finish(status, message)
+  local outputs = run and take_outputs() or {}
+  if run and (outputs[1] or run.path) then
+    write(choose_name(outputs, run.options and run.options.out), outputs, status, message)
+  end
+end
+
+---After a line at the prompt. Its record holds the session so far, and the files that share its NAME.
+---@param script fun(): string
+function recorder.after_line(script)
+  if not run then
+    return
+  end
+  local before = writes_recorded
+  local outputs, all = take_outputs()
+  if outputs[1] then
+    local name = choose_name(outputs)
+    for _, output in ipairs(all) do
+      outputs[#outputs + 1] = output.serial <= before and stem(output.name) == name and output or nil
+    end
+    run.recipe.prompt = script()
+    write(name, outputs, 0)
+  end
+end
+
+---A line that failed is not in the session's script, so no record can answer for what it wrote.
+function recorder.skip_line()
+  take_outputs()
+end
+
+return recorder

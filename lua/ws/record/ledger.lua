@@ -1,0 +1,206 @@
+-- The files that a run has read and written, and the devices that it used, in this process and in its tasks.
+local c = require "ws.c.ledger"
+local facts = require "ws.record.facts"
+local riders = require "ws.sched.riders"
+local sandbox = require "ws.c.sandbox"
+local session = require "ws.c.session"
+local system = require "ws.c.system"
+
+---@class ws.FileEvent
+---@field name string absolute, as the recipe named it
+---@field path string absolute, without links
+---@field bytes integer
+---@field modified_ns? integer if it was read
+---@field hash? string if it was written
+---@field groups? string hashes of its chunks, if more of them have been read
+
+local ledger = {}
+
+local FINISHED_BELOW_BYTES = 1 << 20 -- an input with no more than this unread is hashed whole
+
+local is_on = false
+local inputs, input_at = {}, {} ---@type table[], table<string, table>
+local outputs, output_at = {}, {} ---@type table[], table<string, table>
+local unhashed = {} ---@type table the places that Lua's io is writing, as a list and as a set
+local waiting = {} ---@type ws.FileEvent[] older than those that C holds
+local writes, devices_noted = 0, 0
+
+function ledger.start()
+  is_on = true
+  c.switch(true)
+end
+
+---Until the result is closed, files are no part of the run.
+---@return table
+function ledger.pause()
+  local was_on = c.switch(false)
+  return setmetatable({}, {
+    __close = function()
+      c.switch(was_on)
+    end,
+  })
+end
+
+---@return ws.FileEvent[]
+local function take_events()
+  local events = waiting
+  waiting = {}
+  for event in c.take_event do
+    events[#events + 1] = event
+  end
+  return events
+end
+
+---For a file that does not go through ws_outfile. It is hashed when the task or the run ends.
+---@param path string
+function ledger.note_written(path)
+  local place = is_on and sandbox.find(path, "write")
+  if place and not unhashed[place.real] then
+    unhashed[#unhashed + 1], unhashed[place.real] = place, true
+    waiting = take_events()
+    waiting[#waiting + 1] = { name = place.name, path = place.real, bytes = 0, hash = "" }
+  end
+end
+
+---@param events ws.FileEvent[]
+local function take_unhashed(events)
+  for _, place in ipairs(unhashed) do
+    local hashed, hash = pcall(c.hash_file, place.real, { 0, math.maxinteger })
+    local status = hashed and system.stat(place.real)
+    events[#events + 1] = status and { name = place.name, path = place.real, bytes = status.bytes, hash = hash } or nil
+  end
+  unhashed = {}
+end
+
+local function note_devices()
+  for device in function() return session.opened_device(devices_noted + 1) end do
+    devices_noted = devices_noted + 1
+    facts.add("devices", device)
+  end
+end
+
+---A file that the run wrote first is no input. Of one that changed under it, the first state is kept.
+---@param event ws.FileEvent
+local function apply(event)
+  local path = event.path
+  if event.hash then
+    local output = output_at[path] or { name = event.name, path = path }
+    outputs[#outputs + 1] = not output_at[path] and output or nil
+    writes = writes + 1
+    output_at[path], output.bytes, output.hash, output.serial = output, event.bytes, event.hash, writes
+    sandbox.allow(path, false)
+  elseif not output_at[path] then
+    local input = input_at[path] or { path = path, bytes = event.bytes, modified_ns = event.modified_ns, names = {} }
+    inputs[#inputs + 1] = not input_at[path] and input or nil
+    input_at[path] = input
+    input.changed = input.changed or input.bytes ~= event.bytes or input.modified_ns ~= event.modified_ns or nil
+    if event.groups then
+      c.merge(event)
+    else
+      input.names[event.name] = true
+    end
+  end
+end
+
+---Brings the lists up to date with what this process has done.
+local function settle()
+  local events = take_events()
+  take_unhashed(events)
+  for _, event in ipairs(events) do
+    apply(event)
+  end
+  note_devices()
+end
+
+---@param input table
+---@return string hash
+---@return integer[] ranges
+---@return integer hashed_bytes
+local function summary(input)
+  local hash, ranges = c.summary(input)
+  local hashed_bytes = 0
+  for i = 1, #ranges, 2 do
+    hashed_bytes = hashed_bytes + ranges[i + 1] - ranges[i]
+  end
+  return hash, ranges, hashed_bytes
+end
+
+---@param input table
+---@return ws.RecordedInput
+local function describe(input)
+  local hash, ranges, hashed_bytes = summary(input)
+  if hashed_bytes < input.bytes and input.bytes - hashed_bytes <= FINISHED_BELOW_BYTES then
+    pcall(c.read_all, input.path, input.bytes)
+    take_events()
+    hash, ranges, hashed_bytes = summary(input)
+  end
+  local other_names = {}
+  for name in pairs(input.names) do
+    other_names[#other_names + 1] = name ~= input.path and name or nil
+  end
+  table.sort(other_names)
+  return {
+    path = input.path,
+    other_names = other_names[1] and other_names,
+    bytes = input.bytes,
+    hash = hash,
+    hashed_bytes = hashed_bytes,
+    ranges = ranges,
+    changed_during_run = input.changed,
+  }
+end
+
+---The files that were written and still exist, in the order of their first writing.
+---@return {name: string, path: string, bytes: integer, hash: string, serial: integer}[]
+function ledger.outputs()
+  settle()
+  local list = {}
+  for _, output in ipairs(outputs) do
+    list[#list + 1] = output.hash ~= "" and system.stat(output.path) and output or nil
+  end
+  return list
+end
+
+---@return ws.RecordedInput[]
+function ledger.inputs()
+  settle()
+  local list = {}
+  for i, input in ipairs(inputs) do
+    list[i] = describe(input)
+  end
+  return list
+end
+
+riders.register {
+  module = "ws.record.ledger",
+  send = function()
+    settle()
+    return is_on
+  end,
+  receive = function(on)
+    if on then
+      require("ws.record.watch").start()
+    end
+  end,
+  after = function()
+    if not is_on then
+      return nil
+    end
+    local events = take_events()
+    take_unhashed(events)
+    c.take_news(events)
+    note_devices()
+    local fresh = facts.take_fresh()
+    return (events[1] or fresh) and { events, fresh or {} } or nil
+  end,
+  merge = function(luggage)
+    for _, event in ipairs(luggage[1]) do
+      apply(event)
+    end
+    for _, fact in ipairs(luggage[2]) do
+      facts.add(fact[1], fact[2])
+    end
+  end,
+}
+
+return ledger

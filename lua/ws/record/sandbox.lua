@@ -1,0 +1,299 @@
+-- Runs other people's recipes. C (core/place.h) decides which files they reach. Here they get globals of their
+-- own, from an allow-list, and the process as a whole loses its ways to start commands and load native code.
+local c = require "ws.c.sandbox"
+local check = require "ws.check"
+local facts = require "ws.record.facts"
+local ledger = require "ws.record.ledger"
+local riders = require "ws.sched.riders"
+local system = require "ws.c.system"
+local watch = require "ws.record.watch"
+
+---@class ws.SandboxRules
+---@field kernels? boolean whether the recipe may compile kernels
+---@field output_folder? string for --sandbox, with `inputs` and `module_path`
+---@field inputs? string[] real paths of files and folders
+---@field module_path? string
+---@field mirror? string for a rerun, with the rest
+---@field folder? string
+---@field home? string
+---@field modules? {name: string?, path: string, text: string}[]
+---@field clock? {time: integer}[]
+
+local sandbox = {}
+
+local ALLOWED = {
+  _G = "_VERSION assert collectgarbage error help ipairs next pairs pcall print rawequal rawget rawlen rawset select "
+    .. "tonumber tostring type ws xpcall",
+  coroutine = "close create isyieldable resume running status wrap yield",
+  math = "abs acos asin atan ceil cos deg exp floor fmod huge log max maxinteger min mininteger modf pi rad random "
+    .. "randomseed sin sqrt tan tointeger type ult",
+  string = "byte char find format gmatch gsub len lower match pack packsize rep reverse sub unpack upper",
+  table = "concat insert move pack remove sort unpack",
+  utf8 = "char charpattern codepoint codes len offset",
+  io = "lines open popen stderr stdout type",
+  os = "clock date difftime execute remove rename time tmpname",
+  package = "config loadlib path",
+}
+local REFUSED = { io = "input output popen tmpfile", os = "execute remove rename tmpname", package = "loadlib" }
+local MAX_CODE_BYTES = 16 << 20
+
+local rules ---@type ws.SandboxRules?
+local globals ---@type table?
+local raw_open = io.open
+
+---The globals of the recipe's code, whether or not there is a sandbox.
+---@return table
+function sandbox.globals()
+  return globals or _G
+end
+
+---Writing goes first through ws_outfile, so that what is then opened is a new file and no link to another.
+---@param path string
+---@param mode? string
+---@return file*?
+---@return string? fault
+local function open(path, mode)
+  mode = mode or "r"
+  local writes, kept = mode:find "[wa+]", not mode:find "^w" and system.stat(path)
+  local place, fault = c.find(path, writes and "write" or "read")
+  if place and writes then
+    local done, why = pcall(function()
+      system.write_file(path, kept and system.read_file(path, kept.bytes) or "")
+    end)
+    place, fault = done and place, why
+    ledger.note_written(path)
+  elseif place then
+    watch.note_read(path)
+  end
+  if not place then
+    return nil, fault
+  end
+  return raw_open(place.actual, mode)
+end
+
+---@param path string
+---@param ... any formats
+---@return function, nil, nil, file*
+local function lines(path, ...)
+  local file = assert(open(check.value("io.lines", { "path", "path" }, path, true)))
+  return file:lines(...), nil, nil, file
+end
+
+local function disarm_process()
+  for library, names in pairs(REFUSED) do
+    for name in names:gmatch "%S+" do
+      _G[library][name] = function()
+        check.fail("%s.%s is not allowed in the sandbox", library, name)
+      end
+    end
+  end
+  io.open, io.lines, _G.dofile, _G.loadfile = open, lines, nil, nil
+  package.searchers = { package.searchers[1] }
+end
+
+---Compiles text, never bytecode, for the recipe's globals.
+---@param chunk string|function
+---@param name? string
+---@param _ any the mode
+---@param ... table other globals
+---@return function?
+---@return string? fault
+function sandbox.load(chunk, name, _, ...)
+  return load(chunk, name, "t", select("#", ...) > 0 and ... or sandbox.globals())
+end
+
+---@param text string
+---@param path string
+---@param ... table other globals
+---@return function?
+---@return string? fault
+function sandbox.load_file_text(text, path, ...)
+  require("ws.shell.errors").remember_source(path, text)
+  return sandbox.load(text:gsub("^\239\187\191", ""):gsub("^#[^\n]*", ""), "@" .. path, "t", ...)
+end
+
+---@param key "name"|"path"
+---@param value string
+---@return string? text
+---@return string? path
+local function recorded_code(key, value)
+  for _, module in ipairs(rules and rules.modules or {}) do
+    if module[key] == value then
+      facts.add("modules", module)
+      return module.text, module.path
+    end
+  end
+end
+
+---@param name string
+---@return string? text
+---@return string? path
+local function module_text(name)
+  if not (rules and rules.module_path) then
+    return recorded_code("name", name)
+  end
+  local path = name:find "^[%w_][%w_.-]*$" and package.searchpath(name, rules.module_path)
+  return path and (c.real_path(path) or ""):find "%.lua$" and watch.keep_code(path, name) or nil, path or nil
+end
+
+---@param path string
+---@param _ any
+---@param ... table
+---@return function?
+---@return string? fault
+local function load_file(path, _, ...)
+  check.value("loadfile", { "path", "path" }, path, true)
+  local text, fault = recorded_code("path", path), nil
+  if not text then
+    local _ <close> = ledger.pause()
+    local status
+    status, fault = system.stat(path)
+    text = status and system.read_file(path, math.min(status.bytes, MAX_CODE_BYTES))
+  end
+  if not text then
+    return nil, fault
+  end
+  facts.add("modules", { path = path, text = text })
+  return sandbox.load_file_text(text, path, ...)
+end
+
+---@param env table
+local function add_loaders(env)
+  local loaded = { ws = env.ws }
+  for name in pairs(ALLOWED) do
+    loaded[name] = env[name]
+  end
+  env.package.loaded, env.load, env.loadfile = loaded, sandbox.load, load_file
+  function env.dofile(path)
+    return assert(load_file(path))()
+  end
+
+  function env.require(name)
+    if loaded[check.value("require", { "name", "string" }, name, true)] == nil then
+      local text, path = module_text(name)
+      if not text then
+        check.fail("module '%s' is not allowed in the sandbox, which loads only the recipe's own Lua files", name)
+      end
+      local value = assert(sandbox.load_file_text(text --[[@as string]], path --[[@as string]]))(name, path)
+      loaded[name] = value == nil and (loaded[name] or true) or value
+    end
+    return loaded[name]
+  end
+end
+
+---The library's metatables lead to its insides, so a recipe sees and changes only those that it set.
+---@param env table
+local function add_metatables(env)
+  local own = setmetatable({}, { __mode = "k" })
+  function env.getmetatable(value)
+    return own[value] and getmetatable(value) or nil
+  end
+
+  function env.setmetatable(value, metatable)
+    if not own[value] and debug.getmetatable(value) then
+      check.fail "the sandbox does not allow changing this value's metatable"
+    end
+    own[setmetatable(value, metatable)] = true
+    return value
+  end
+end
+
+---@param env table
+---@param clock {time: integer}[]
+local function add_system(env, clock)
+  local readings = 0
+  function env.os.time(date)
+    readings = readings + (date and 0 or 1)
+    return not date and clock[readings] and clock[readings].time or os.time(date)
+  end
+
+  function env.os.getenv(name)
+    return name == "HOME" and os.getenv "HOME" or nil
+  end
+
+  function env.os.exit(status)
+    os.exit(status)
+  end
+
+  function env.io.write(...)
+    return io.stdout:write(...)
+  end
+
+  function env.io.flush()
+    return io.stdout:flush()
+  end
+end
+
+---@param given ws.SandboxRules
+---@return table
+local function make_globals(given)
+  local env = {}
+  for library, names in pairs(ALLOWED) do
+    env[library] = library == "_G" and env or {}
+    for name in names:gmatch "%S+" do
+      env[library][name] = _G[library][name]
+    end
+  end
+  env.arg = arg
+  add_loaders(env)
+  add_metatables(env)
+  add_system(env, given.clock or {})
+  return setmetatable(env, getmetatable(_G))
+end
+
+---@param given ws.SandboxRules
+local function enter_mirror(given)
+  c.mirror(given.mirror, given.folder)
+  local getenv = os.getenv
+  function os.getenv(name)
+    return name == "HOME" and given.home or getenv(name)
+  end
+end
+
+---The device and the machine's share are for whoever runs the recipe to choose. Results do not depend on them.
+local function pin_settings()
+  local change = require("ws.settings").change
+  function ws.settings(opt)
+    return change { quiet = check.is(opt, "record") and opt.quiet or nil }
+  end
+end
+
+---There is no way back.
+---@param given ws.SandboxRules
+function sandbox.enter(given)
+  if given.kernels then
+    c.allow_kernels()
+  end
+  if given.mirror then
+    enter_mirror(given)
+  else
+    c.confine(given.output_folder)
+  end
+  for _, path in ipairs(given.inputs or {}) do
+    c.allow(path, true)
+  end
+  pin_settings()
+  disarm_process()
+  rules, globals = given, make_globals(given)
+end
+
+riders.register {
+  module = "ws.record.sandbox",
+  send = function()
+    local written = {}
+    for i, output in ipairs(rules and rules.inputs and ledger.outputs() or {}) do
+      written[i] = output.path
+    end
+    return rules and { rules = rules, written = written }
+  end,
+  receive = function(state)
+    if state and not rules then
+      sandbox.enter(state.rules)
+    end
+    for _, path in ipairs(state and state.written or {}) do
+      c.allow(path, false)
+    end
+  end,
+}
+
+return sandbox

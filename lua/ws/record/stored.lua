@@ -1,0 +1,168 @@
+-- A record as a file: JSON, with its names in a fixed order and numbers that keep every digit.
+local check = require "ws.check"
+local declare = require "ws.declare"
+local files = require "ws.files"
+local format = require "ws.format"
+local json = require "ws.packaged.dkjson"
+
+---@class ws.RecordedInput
+---@field path string absolute
+---@field other_names? string[] links through which the recipe named it
+---@field bytes integer
+---@field hash string
+---@field hashed_bytes integer
+---@field ranges integer[] of the bytes that were hashed: from, to, from, to, ...
+---@field changed_during_run? boolean
+
+---@class ws.RecordedOutput
+---@field path string absolute
+---@field bytes integer
+---@field hash string
+---@field text? string of a small table
+---@field spots? {header: table, values: number[]} of a file of samples
+
+---@class ws.Recipe
+---@field name string
+---@field built_in? boolean
+---@field arguments string[]
+---@field code string[] from -e
+---@field text? string the script
+---@field prompt? string the lines typed afterwards
+---@field modules? {name: string?, path: string, text: string}[]
+
+local stored = { FORMAT = "whistler run record", VERSION = 1 }
+
+local MAX_BYTES = 512 << 20
+local FIRST = "format version whistler status error started seconds path folder home name call device recipe options "
+  .. "seeds inputs outputs searches calls facts warnings versions devices settings"
+local RANK = {}
+for name in FIRST:gmatch "%S+" do
+  RANK[name] = FIRST:find("%f[%w]" .. name .. "%f[%W]")
+end
+
+local Verbatim = {
+  __tojson = function(value)
+    return value[1]
+  end,
+}
+
+---@param a string
+---@param b string
+---@return boolean
+local function comes_first(a, b)
+  local rank_a, rank_b = RANK[a] or math.huge, RANK[b] or math.huge
+  return rank_a < rank_b or rank_a == rank_b and a < b
+end
+
+---JSON has no NaN or infinity, and its strings are UTF-8: the first become strings, and other bytes {hex = ...}.
+---@param value any
+---@return any
+local function encodable(value)
+  if type(value) == "number" then
+    return value - value == 0 and setmetatable({ format.exact(value) }, Verbatim) or format.exact(value)
+  elseif type(value) == "string" and not utf8.len(value) then
+    return { hex = value:gsub(".", function(byte) return ("%02x"):format(byte:byte()) end) .. "" }
+  elseif type(value) ~= "table" then
+    return (type(value) == "function" or type(value) == "userdata") and check.describe(value) or value
+  end
+  local copy, is_list = {}, check.is(value, "list")
+  for key, item in pairs(value) do
+    copy[is_list and key or tostring(key)] = encodable(item)
+  end
+  local order = declare.sorted_names(copy)
+  table.sort(order, comes_first)
+  return setmetatable(copy, { __jsonorder = order })
+end
+
+---@param record table
+---@return string
+function stored.encode(record)
+  return json.encode(encodable(record), { indent = true }) .. "\n"
+end
+
+---@param value any
+---@return any
+local function decoded(value)
+  if type(value) ~= "table" then
+    return value
+  elseif type(value.hex) == "string" and next(value, (next(value))) == nil then
+    return (value.hex:gsub("%x%x", function(digits) return string.char(tonumber(digits, 16)) end))
+  end
+  local copy = {}
+  for key, item in pairs(value) do
+    copy[key] = decoded(item)
+  end
+  return copy
+end
+
+-- What the code that reads a record relies on. "?" marks what may be absent, and a list holds its items' shape.
+local SPOTS = { header = "record", values = "number[]" }
+local SHAPE = {
+  whistler = "string",
+  status = "integer",
+  ["error?"] = "string",
+  path = "path",
+  folder = "path",
+  ["home?"] = "string",
+  recipe = {
+    name = "string",
+    arguments = "string[]",
+    code = "string[]",
+    ["text?"] = "string",
+    ["prompt?"] = "string",
+    ["modules?"] = { { ["name?"] = "string", path = "string", text = "string" } },
+  },
+  ["options?"] = "record",
+  seeds = "list",
+  inputs = { { path = "path", bytes = "integer", hash = "hash", ranges = "integer[]", ["other_names?"] = "path[]" } },
+  outputs = { { path = "path", bytes = "integer", hash = "hash", ["text?"] = "string", ["spots?"] = SPOTS } },
+  searches = { { arguments = "list", coverage = "record" } },
+  ["facts?"] = { ["clock_readings?"] = { { time = "integer" } }, ["kernels?"] = "list" },
+  versions = "record",
+  devices = { { device = "string", name = "string" } },
+}
+
+---@param value any
+---@param shape any
+---@param where string
+---@return string? misfit the name of the first part that does not fit
+local function misfit(value, shape, where)
+  if shape == "hash" then
+    return not (type(value) == "string" and #value == 32 and not value:find "%X") and where or nil
+  elseif type(shape) == "string" or not check.is(value, shape[1] and "list" or "record") then
+    return not (type(shape) == "string" and check.is(value, shape)) and where or nil
+  end
+  for key in pairs(shape[1] and value or shape) do
+    local name = shape[1] and key or key:match "^[^?]*"
+    local found = (name == key or value[name] ~= nil) and misfit(value[name], shape[1] or shape[key], where .. "/" .. name)
+    if found then
+      return found
+    end
+  end
+end
+
+---Reads a record, which may be anyone's, and raises unless it is whole.
+---@param path string
+---@return table
+function stored.read(path)
+  local text = files.read_text(path, MAX_BYTES)
+  local parsed, record, _, fault = pcall(function()
+    local value, at, why = json.decode(text)
+    return decoded(value), at, why
+  end)
+  if not parsed or fault then
+    check.fail("%s is not a run record: it is not JSON (%s)", path, parsed and fault or "it is nested too deeply")
+  elseif type(record) ~= "table" or record.format ~= stored.FORMAT or not check.is(record.version, "integer") then
+    check.fail("%s is not a run record; whistler writes one as NAME.run.json", path)
+  elseif record.version > stored.VERSION then
+    local message = "%s is a record of version %d, from a newer whistler; this one reads up to version %d"
+    check.fail(message, path, record.version, stored.VERSION)
+  end
+  local part = misfit(record, SHAPE, "")
+  if part then
+    check.fail("%s is damaged: its %s is missing or of the wrong kind", path, part:sub(2))
+  end
+  return record
+end
+
+return stored

@@ -1,0 +1,107 @@
+-- Makes Lua's own ways to read files, write them and load code tell the run's record.
+local c = require "ws.c.ledger"
+local facts = require "ws.record.facts"
+local ledger = require "ws.record.ledger"
+local sandbox = require "ws.c.sandbox"
+local system = require "ws.c.system"
+
+local watch = {}
+
+local MAX_HASHED_BYTES = 256 << 20 -- Lua may only be looking at the start of an observation
+
+local open = io.open
+local started = false
+
+---Whether the library called the function that calls this. What it opens for itself is no part of the run.
+---@return boolean
+local function called_by_library()
+  local caller = not debug.getinfo(2, "t").istailcall and debug.getinfo(3, "S")
+  return caller and caller.source:find "^=whistler/ws/" ~= nil or false
+end
+
+---@param path any
+function watch.note_read(path)
+  local status = type(path) == "string" and system.stat(path)
+  if status and not (status.path:find "^/proc/" or status.path:find "^/sys/") then
+    pcall(c.read_all, path, MAX_HASHED_BYTES) -- a pipe, a folder or a missing file is no input
+  end
+end
+
+---@param path any
+---@param mode any as io.open takes it
+local function note_opening(path, mode)
+  mode = type(mode) == "string" and mode or "r"
+  if not mode:find "^w" then
+    watch.note_read(path)
+  end
+  if mode:find "[wa+]" and type(path) == "string" then
+    ledger.note_written(path)
+  end
+end
+
+---The text of a Lua file that is about to be loaded, which the record then holds.
+---@param path string
+---@param name? string if it is a module
+---@return string?
+function watch.keep_code(path, name)
+  local file <close> = open(path, "rb")
+  local text = file and file:seek "end" and file:seek "set" and file:read "a" or nil
+  if text then
+    facts.add("modules", { name = name, path = path, text = text })
+  end
+  return text
+end
+
+---@param library table
+---@param name string
+---@param note fun(...)
+local function before(library, name, note)
+  local original = library[name]
+  library[name] = function(...)
+    if not called_by_library() then
+      note(...)
+    end
+    return original(...)
+  end
+end
+
+---@param path any
+local function keep_file(path)
+  if type(path) == "string" then
+    watch.keep_code(path)
+  end
+end
+
+local function watch_modules()
+  local search = package.searchers[2]
+  package.searchers[2] = function(name)
+    local loader, path = search(name)
+    if type(loader) == "function" then
+      watch.keep_code(path, name)
+    end
+    return loader, path
+  end
+  before(_G, "dofile", keep_file)
+  before(_G, "loadfile", keep_file)
+end
+
+---Starts the ledger. A sandbox has functions of its own, which do their own noting.
+function watch.start()
+  ledger.start()
+  if started or sandbox.is_on() then
+    return
+  end
+  started = true
+  before(io, "open", note_opening)
+  before(io, "lines", watch.note_read)
+  before(io, "input", watch.note_read)
+  before(io, "output", function(path)
+    note_opening(path, "w")
+  end)
+  before(os, "rename", function(_, path)
+    note_opening(path, "w")
+  end)
+  watch_modules()
+end
+
+return watch

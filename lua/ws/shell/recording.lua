@@ -1,0 +1,109 @@
+-- The flags for a run's record and for the sandbox.
+local c = require "ws.c.sandbox"
+local errors = require "ws.shell.errors"
+local flags = require "ws.flags"
+local recorder = require "ws.record"
+local sandbox = require "ws.record.sandbox"
+local system = require "ws.c.system"
+require "ws.record.random"
+
+local recording = {}
+
+---@type ws.Parameter[]
+recording.FLAGS = {
+  { "record", "boolean", default = true, help = "hash files, or write NAME.run.json beside the results" },
+  { "sandbox", "boolean", help = "run no commands or native code, read only the files named, write only by --out" },
+  { "allow_read", "path[]", help = "further files or folders that the sandbox may read, with commas between" },
+  { "allow_write", "path", help = "the sandbox's output folder; without it, that of --out, or the current one" },
+  { "allow_kernels", "boolean", help = "let the sandbox or verify compile and run a recipe's kernels" },
+}
+
+local given = {} ---@type table<string, any>
+
+---Moves these flags' values out of the common ones.
+---@param common table<string, any>
+function recording.take_flags(common)
+  for _, flag in ipairs(recording.FLAGS) do
+    given[flag[1]], common[flag[1]] = common[flag[1]], nil
+  end
+end
+
+---@return boolean
+function recording.allows_kernels()
+  return given.allow_kernels or false
+end
+
+---@param arguments string[]
+---@return string[] values every word or flag's value but that of --out
+---@return string? out
+local function split_arguments(arguments)
+  local values, out = {}, nil
+  for i, word in ipairs(arguments) do
+    if arguments[i - 1] == "--out" or word:find "^%-%-out=" then
+      out = word:gsub("^%-%-out=", "")
+    else
+      values[#values + 1] = word:match "^%-%-[^=]*=(.*)" or word
+    end
+  end
+  return values, out
+end
+
+---@param words string[]
+---@return string[] real_paths
+local function named_inputs(words)
+  local inputs = {}
+  for _, word in ipairs(words) do
+    inputs[#inputs + 1] = c.real_path(word)
+    inputs[#inputs + 1] = word:find "%.dat$" and c.real_path((word:gsub("dat$", "inf"))) or nil
+    inputs[#inputs + 1] = word:find "%.inf$" and c.real_path((word:gsub("inf$", "dat"))) or nil
+  end
+  for _, path in ipairs(given.allow_read or {}) do
+    inputs[#inputs + 1] = c.real_path(path) or flags.wrong_use("--allow-read: there is no %s", path)
+  end
+  return inputs
+end
+
+---@param out? string
+---@return string
+local function output_folder(out)
+  local status = out and system.stat(out)
+  local folder = given.allow_write or status and status.is_folder and out or (out or ""):match "^(.*/)[^/]" or "."
+  return c.real_path(folder) or flags.wrong_use("the sandbox's output folder, %s, does not exist", folder)
+end
+
+---@param recipe ws.Recipe
+local function enter_sandbox(recipe)
+  local words, out = split_arguments(recipe.arguments)
+  local inputs = named_inputs(words)
+  inputs[#inputs + 1] = recipe.text and not recipe.built_in and c.real_path(recipe.name) or nil
+  sandbox.enter {
+    output_folder = output_folder(out),
+    inputs = inputs,
+    module_path = ("%s?.lua;%s"):format(recipe.name:match "^[^;?]*/" or "", package.path),
+    kernels = given.allow_kernels,
+  }
+end
+
+---@param recipe ws.Recipe
+---@param has_prompt boolean
+function recording.start(recipe, has_prompt)
+  if given.sandbox and has_prompt then
+    flags.wrong_use "--sandbox is for a script, a command or -e, and not for the prompt"
+  elseif given.sandbox then
+    enter_sandbox(recipe)
+  elseif given.allow_read or given.allow_write then
+    flags.wrong_use "--allow-read and --allow-write go with --sandbox"
+  end
+  if given.record ~= false then
+    recorder.start(recipe)
+  end
+end
+
+---@param status integer
+---@param failure? ws.Failure
+function recording.finish(status, failure)
+  local value = failure and failure.value
+  recorder.finish(status, failure and (flags.is_exit(value) and tostring(value) or errors.explain(failure)))
+end
+
+return recording

@@ -1,0 +1,149 @@
+/* The sandbox's rules, and the scratch folder and process in which a record is rerun. */
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "bind/bind.h"
+#include "core/place.h"
+
+/* find(path, "read"|"write"|"look") gives {name, real, actual}, or nil and a message. */
+static int find(lua_State *L) {
+    static const char *const purposes[] = {"read", "write", "look", NULL};
+    ws_place place;
+    ws_error err;
+    if (!ws_place_find(luaL_checkstring(L, 1), luaL_checkoption(L, 2, NULL, purposes), &place, &err)) {
+        lua_pushnil(L);
+        lua_pushstring(L, err.message);
+        return 2;
+    }
+    lua_newtable(L);
+    ws_set_string(L, "name", place.name);
+    ws_set_string(L, "real", place.real);
+    ws_set_string(L, "actual", place.actual);
+    return 1;
+}
+
+/* Whatever the rules; nothing if there is no such file. */
+static int real_path(lua_State *L) {
+    char real[PATH_MAX];
+    lua_pushstring(L, realpath(luaL_checkstring(L, 1), real));
+    return 1;
+}
+
+static int confine(lua_State *L) {
+    ws_error err;
+    return ws_sandbox_confine(luaL_checkstring(L, 1), &err) ? 0 : ws_raise(L, &err);
+}
+
+static int allow(lua_State *L) {
+    ws_error err;
+    return ws_sandbox_allow(luaL_checkstring(L, 1), lua_toboolean(L, 2), &err) ? 0 : ws_raise(L, &err);
+}
+
+static int mirror(lua_State *L) {
+    ws_error err;
+    return ws_sandbox_mirror(luaL_checkstring(L, 1), luaL_checkstring(L, 2), &err) ? 0 : ws_raise(L, &err);
+}
+
+static int allow_kernels(lua_State *L) {
+    ws_sandbox_allow_kernels();
+    return 0;
+}
+
+static int is_on(lua_State *L) {
+    lua_pushboolean(L, ws_sandboxed());
+    return 1;
+}
+
+static const char *check_free_string(lua_State *L, int index) {
+    if (ws_sandboxed()) ws_raisef(L, "a recipe in the sandbox cannot verify a record");
+    return luaL_checkstring(L, index);
+}
+
+static int fail(lua_State *L, const char *path) {
+    return ws_raisef(L, "%s: %s", path, strerror(errno));
+}
+
+/* make_scratch(prefix): a new, private folder. */
+static int make_scratch(lua_State *L) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%sXXXXXX", check_free_string(L, 1));
+    if (!mkdtemp(path)) return fail(L, path);
+    lua_pushstring(L, path);
+    return 1;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *where) {
+    return remove(path);
+}
+
+/* It follows no links. */
+static int remove_scratch(lua_State *L) {
+    const char *path = check_free_string(L, 1);
+    return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) == 0 ? 0 : fail(L, path);
+}
+
+static int make_parents(lua_State *L) {
+    ws_error err;
+    return ws_make_parents(check_free_string(L, 1), &err) ? 0 : ws_raise(L, &err);
+}
+
+/* link(target, path) */
+static int make_link(lua_State *L) {
+    const char *target = check_free_string(L, 1), *path = luaL_checkstring(L, 2);
+    return symlink(target, path) == 0 ? 0 : fail(L, path);
+}
+
+/* run_self(folder, words): runs this program there, without standard input or output, and gives its status.
+ */
+static int run_self(lua_State *L) {
+    const char *folder = check_free_string(L, 1);
+    int count;
+    const char *const *words = ws_check_strings(L, 2, &count);
+    char program[PATH_MAX], **argv = lua_newuserdatauv(L, (count + 2) * sizeof *argv, 0);
+    if (!realpath("/proc/self/exe", program)) return fail(L, "/proc/self/exe");
+    argv[0] = program;
+    memcpy((void *)(argv + 1), (const void *)words, count * sizeof *argv);
+    argv[count + 1] = NULL;
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    posix_spawn_file_actions_addchdir_np(&actions, folder);
+    pid_t child;
+    errno = posix_spawn(&child, program, &actions, NULL, argv, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    if (errno) return fail(L, program);
+    int status;
+    while (waitpid(child, &status, 0) < 0) {
+        if (errno != EINTR) return fail(L, program);
+        if (ws_run_interrupted(ws_session_host_run())) kill(child, SIGKILL); /* its files are only scratch */
+    }
+    lua_pushinteger(L, WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+    return 1;
+}
+
+int ws_bind_sandbox(lua_State *L) {
+    static const luaL_Reg functions[] = {
+        {"find", find},
+        {"real_path", real_path},
+        {"confine", confine},
+        {"allow", allow},
+        {"mirror", mirror},
+        {"allow_kernels", allow_kernels},
+        {"is_on", is_on},
+        {"make_scratch", make_scratch},
+        {"remove_scratch", remove_scratch},
+        {"make_parents", make_parents},
+        {"link", make_link},
+        {"run_self", run_self},
+        {NULL, NULL},
+    };
+    luaL_newlib(L, functions);
+    return 1;
+}

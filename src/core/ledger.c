@@ -1,0 +1,77 @@
+#include "core/ledger.h"
+
+#include <pthread.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/list.h"
+
+static struct {
+    bool on;
+    void *tree;
+    ws_ledger_input *inputs;
+    ws_ledger_event *oldest, *newest;
+    pthread_mutex_t lock;
+} ledger = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+void ws_ledger_switch(bool on) {
+    ledger.on = on;
+}
+
+bool ws_ledger_is_on(void) {
+    return ledger.on;
+}
+
+static int compare(const void *first, const void *second) {
+    const ws_ledger_input *a = first, *b = second;
+    if (a->modified_ns != b->modified_ns) return WS_ORDER(a->modified_ns, b->modified_ns);
+    return a->bytes != b->bytes ? WS_ORDER(a->bytes, b->bytes) : strcmp(a->real, b->real);
+}
+
+static ws_ledger_input *add_input(const ws_ledger_input *key) {
+    size_t path_bytes = strlen(key->real) + 1;
+    ws_ledger_input *input = malloc(sizeof *input + path_bytes);
+    if (!input) return NULL;
+    *input = (ws_ledger_input){ledger.inputs, memcpy(input + 1, key->real, path_bytes), key->bytes,
+                               key->modified_ns, ws_digest_new(key->bytes)};
+    if (input->digest && tsearch(input, &ledger.tree, compare)) return ledger.inputs = input;
+    ws_digest_free(input->digest);
+    free(input);
+    return NULL;
+}
+
+ws_ledger_input *ws_ledger_input_for(const char *real, int64_t bytes, int64_t modified_ns) {
+    const ws_ledger_input key = {.real = real, .bytes = bytes, .modified_ns = modified_ns};
+    pthread_mutex_lock(&ledger.lock);
+    ws_ledger_input **found = tfind(&key, &ledger.tree, compare), *input = found ? *found : add_input(&key);
+    pthread_mutex_unlock(&ledger.lock);
+    return input;
+}
+
+ws_ledger_input *ws_ledger_inputs(void) {
+    return ledger.inputs;
+}
+
+bool ws_ledger_note(const ws_place *place, const ws_ledger_input *input, int64_t bytes, ws_hash hash) {
+    size_t name_bytes = strlen(place->name) + 1, real_bytes = strlen(place->real) + 1;
+    ws_ledger_event *event = malloc(sizeof *event + name_bytes + real_bytes);
+    if (!event) return false;
+    char *text = (char *)(event + 1);
+    *event = (ws_ledger_event){
+        NULL,  input, memcpy(text, place->name, name_bytes), memcpy(text + name_bytes, place->real, real_bytes),
+        bytes, hash};
+    pthread_mutex_lock(&ledger.lock);
+    *(ledger.oldest ? &ledger.newest->next : &ledger.oldest) = event;
+    ledger.newest = event;
+    pthread_mutex_unlock(&ledger.lock);
+    return true;
+}
+
+ws_ledger_event *ws_ledger_take(void) {
+    pthread_mutex_lock(&ledger.lock);
+    ws_ledger_event *event = ledger.oldest;
+    if (event) ledger.oldest = event->next;
+    pthread_mutex_unlock(&ledger.lock);
+    return event;
+}

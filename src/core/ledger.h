@@ -1,0 +1,34 @@
+/* What this process has read and written, for the run's record. ws_infile and ws_outfile keep it. */
+#pragma once
+#include "core/digest.h"
+#include "core/place.h"
+
+/* One state of a file. It lives as long as the process. */
+typedef struct ws_ledger_input {
+    struct ws_ledger_input *next;
+    const char *real;
+    int64_t bytes, modified_ns;
+    ws_digest *digest;
+} ws_ledger_input;
+
+typedef struct ws_ledger_event {
+    struct ws_ledger_event *next;
+    const ws_ledger_input *input; /* that was opened; NULL if a file was written */
+    const char *name, *real;
+    int64_t bytes;
+    ws_hash hash; /* of what was written */
+} ws_ledger_event;
+
+/* Until it is switched on, nothing is noted or hashed. */
+void ws_ledger_switch(bool on);
+bool ws_ledger_is_on(void);
+
+/* Finds or adds an input. NULL if memory runs out. */
+ws_ledger_input *ws_ledger_input_for(const char *real, int64_t bytes, int64_t modified_ns);
+/* The latest first. */
+ws_ledger_input *ws_ledger_inputs(void);
+
+/* False if memory runs out. */
+bool ws_ledger_note(const ws_place *place, const ws_ledger_input *input, int64_t bytes, ws_hash hash);
+/* Removes the oldest event, which the caller frees. NULL if there is none. */
+ws_ledger_event *ws_ledger_take(void);
