@@ -58,7 +58,7 @@ WS_SHARED uint32_t ws_ffa_level(float residual) {
 }
 
 WS_SHARED uint32_t ws_ffa_round(float x) {
-    return (uint32_t)(int32_t)(x + copysignf(0.5f, x));
+    return (uint32_t)(int32_t)rintf(x);
 }
 
 WS_SHARED uint32_t ws_ffa_quantise(float residual, float gain) {
@@ -81,12 +81,18 @@ WS_SHARED uint32_t ws_ffa_edge(const uint32_t *sums, int64_t first, uint64_t pos
 
 /* A row of edges, less its mean's ramp, is periodic. So it can be rotated and added like the samples
  * themselves, and any boxcar of zero mean is one difference. */
-WS_SHARED float ws_ffa_row_mean(const uint32_t *edges, int bins) {
-    return (float)(int32_t)(edges[bins] - edges[0]) / (float)bins;
+typedef struct {
+    uint32_t start;
+    float gain, slope;
+} ws_ffa_ramp;
+
+WS_SHARED ws_ffa_ramp ws_ffa_row_ramp(const uint32_t *edges, int bins, float gain) {
+    const ws_ffa_ramp ramp = {edges[0], gain, (float)(int32_t)(edges[bins] - edges[0]) * gain / (float)bins};
+    return ramp;
 }
 
-WS_SHARED uint32_t ws_ffa_levelled(const uint32_t *edges, float mean, int bin) {
-    return edges[bin] - ws_ffa_round(mean * (float)bin);
+WS_SHARED uint32_t ws_ffa_levelled(const uint32_t *edges, ws_ffa_ramp ramp, int bin) {
+    return ws_ffa_round((float)(int32_t)(edges[bin] - ramp.start) * ramp.gain - ramp.slope * (float)bin);
 }
 
 /* Rows are halved into a head of rows / 2 and a tail. A trial is the sum of the halves' nearest trials, with

@@ -22,7 +22,8 @@ static void count_levels(const ws_ffa_job *job, int series) {
     const float *samples = job->samples + series * job->stride;
     uint32_t *histogram = job->histogram + (size_t)series * WS_FFA_LEVELS;
     for (int64_t t = 0; t < job->length;)
-        for (const ws_ffa_piece piece = ws_ffa_piece_at(job, series, (int)t); t < piece.end; t += job->counted)
+        for (const ws_ffa_piece piece = ws_ffa_piece_at(job, series, (int)t); t < piece.end;
+             t += job->counted)
             histogram[ws_ffa_level(ws_ffa_residual(piece, (int)t, samples[t]))]++;
 }
 
@@ -92,7 +93,8 @@ void WS_SIMD(ws_cpu_ffa_integrate)(int threads, const ws_ffa_job *job) {
 #pragma omp for collapse(2)
         for (int series = 0; series < job->nseries; series++)
             for (int chunk = 0; chunk < nchunks; chunk++)
-                job->totals[(size_t)series * nchunks + chunk] = quantise(job, series, chunk * WS_FFA_CHUNK, units);
+                job->totals[(size_t)series * nchunks + chunk] =
+                    quantise(job, series, chunk * WS_FFA_CHUNK, units);
 #pragma omp for
         for (int series = 0; series < job->nseries; series++)
             totals_to_sums_before(job->totals + (size_t)series * nchunks, nchunks);

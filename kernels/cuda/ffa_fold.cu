@@ -20,7 +20,8 @@ struct Pass {
     const uint32_t *in; /* [series][fold][size], as `out` is: [row][bin] */
     uint32_t *out;
     int64_t size;
-    int above, depth; /* levels above the nodes that it makes, and from those down to the ones that it reads */
+    int above,
+        depth; /* levels above the nodes that it makes, and from those down to the ones that it reads */
 
     __device__ int64_t slot() const { return (blockIdx.z * gridDim.y + blockIdx.y) * size; }
 };
@@ -71,12 +72,14 @@ template <int COLUMNS> __global__ void __launch_bounds__(THREADS) leaves_kernel(
     for (int level = pass.above; level--;)
         node.halve(blockIdx.x >> level & 1);
     for (int row = warp; row < node.rows; row += WARPS) {
-        const uint32_t *edges = pass.edges + blockIdx.z * pass.nedges + fold.first_edge + (int64_t)(node.first_row + row) * fold.bins;
-        const float mean = ws_ffa_row_mean(edges, fold.bins);
+        const uint32_t *edges = pass.edges + blockIdx.z * pass.nedges + fold.first_edge +
+                                (int64_t)(node.first_row + row) * fold.bins;
+        const ws_ffa_ramp ramp = ws_ffa_row_ramp(edges, fold.bins, fold.gain);
 #pragma unroll
         for (int i = 0; i < COLUMNS; i++)
             if (const int bin = lane + i * WARP; bin < fold.bins)
-                leaves[row * PITCH + bin] = leaves[row * PITCH + fold.bins + bin] = ws_ffa_levelled(edges, mean, bin);
+                leaves[row * PITCH + bin] = leaves[row * PITCH + fold.bins + bin] =
+                    ws_ffa_levelled(edges, ramp, bin);
     }
     __syncthreads();
     for (int trial = warp; trial < node.rows; trial += WARPS) {
@@ -152,12 +155,14 @@ template <int COLUMNS> __global__ void __launch_bounds__(THREADS) root_kernel(co
         int best = 0;
 #pragma unroll
         for (int i = 0; i < COLUMNS; i++)
-            if (lane + i * WARP < fold.bins) best = max(best, (int)(profile[lane + i * WARP + ws_ffa_width(w)] - sums[i]));
+            if (lane + i * WARP < fold.bins)
+                best = max(best, (int)(profile[lane + i * WARP + ws_ffa_width(w)] - sums[i]));
         best = warp_max(best);
         own = lane == w ? best : own;
     }
     if (lane >= fold.nwidths) return;
-    auto *cell = (unsigned long long *)pass.cells + blockIdx.z * pass.ncells + fold.first_cell + trial / fold.bins * fold.nwidths + lane;
+    auto *cell = (unsigned long long *)pass.cells + blockIdx.z * pass.ncells + fold.first_cell +
+                 trial / fold.bins * fold.nwidths + lane;
     const unsigned long long key = ws_ffa_cell(own, trial);
     if (key > __ldcg(cell)) atomicMax(cell, key);
 }
@@ -168,13 +173,17 @@ struct Set {
     int64_t size;
 };
 
-int tune(const char *name, int fallback) { const char *v = getenv(name); return v ? atoi(v) : fallback; }
+int tune(const char *name, int fallback) {
+    const char *v = getenv(name);
+    return v ? atoi(v) : fallback;
+}
 
 template <int COLUMNS> void run_passes(ws_device *device, Pass pass, const Set &set, int nseries) {
     const cudaStream_t stream = ws_gpu_stream(device, WS_LANE_MAIN);
     constexpr int LEAF_BYTES = LEAVES * 2 * COLUMNS * WARP * sizeof(uint32_t);
     if (LEAF_BYTES > 48 << 10)
-        ws_gpu_check(device, cudaFuncSetAttribute(leaves_kernel<COLUMNS>, cudaFuncAttributeMaxDynamicSharedMemorySize, LEAF_BYTES));
+        ws_gpu_check(device, cudaFuncSetAttribute(leaves_kernel<COLUMNS>,
+                                                  cudaFuncAttributeMaxDynamicSharedMemorySize, LEAF_BYTES));
     uint32_t *other = pass.out + set.size * set.count * nseries;
     const int levels = ws_ffa_depth(set.rows), most_depth = tune("FFA_DEPTH", 3);
     pass.depth = WS_MIN(levels, LEAF_DEPTH);
@@ -195,8 +204,9 @@ struct Variant {
     int columns;
     void (*run)(ws_device *, Pass, const Set &, int);
 };
-constexpr Variant VARIANTS[] = {{1, run_passes<1>}, {2, run_passes<2>},   {4, run_passes<4>},  {8, run_passes<8>},
-                                {9, run_passes<9>}, {12, run_passes<12>}, {15, run_passes<15>}};
+constexpr Variant VARIANTS[] = {{1, run_passes<1>},  {2, run_passes<2>}, {4, run_passes<4>},
+                                {8, run_passes<8>},  {9, run_passes<9>}, {12, run_passes<12>},
+                                {15, run_passes<15>}};
 
 const Variant *variant_for(int bins) {
     const Variant *variant = VARIANTS;
@@ -213,7 +223,8 @@ Set next_set(const ws_ffa_job *job, int first, int64_t room) {
         const ws_ffa_fold &fold = folds[set.count];
         const int64_t size = WS_MAX(set.size, (int64_t)fold.rows * fold.bins);
         const int columns = variant_for(fold.bins)->columns;
-        if (set.count && (columns != set.columns || ws_ffa_depth(fold.rows) != ws_ffa_depth(set.rows) || size * (set.count + 1) > room))
+        if (set.count && (columns != set.columns || ws_ffa_depth(fold.rows) != ws_ffa_depth(set.rows) ||
+                          size * (set.count + 1) > room))
             break;
         set = {first, set.count, WS_MAX(set.rows, fold.rows), columns, size};
     }
@@ -224,13 +235,20 @@ Set next_set(const ws_ffa_job *job, int first, int64_t room) {
 
 void ws_gpu_ffa_fold(ws_device *device, const ws_ffa_job *job) {
     /* Lanes past a profile's end read up to a row beyond it, into what the CPU uses for scratch. */
-    const int64_t room = WS_MIN((int64_t)(job->nslots * job->slot_bytes - WS_FFA_SCRATCH_BYTES) / 8, (int64_t)tune("FFA_ROOM", 64) << 20);
+    const int64_t room = WS_MIN((int64_t)(job->nslots * job->slot_bytes - WS_FFA_SCRATCH_BYTES) / 8,
+                                (int64_t)tune("FFA_ROOM", 64) << 20);
     for (int first = 0; first < job->nfolds && !(job->interrupted && *job->interrupted);) {
         const Set set = next_set(job, first, room);
         const int at_once = (int)WS_CLAMP(room / (set.size * set.count), 1, job->nseries);
         for (int series = 0; series < job->nseries; series += at_once) {
-            const Pass pass = {job->folds + first, job->edges + series * job->nedges, job->cells + series * job->ncells,
-                               job->nedges, job->ncells, nullptr, job->work, set.size};
+            const Pass pass = {job->folds + first,
+                               job->edges + series * job->nedges,
+                               job->cells + series * job->ncells,
+                               job->nedges,
+                               job->ncells,
+                               nullptr,
+                               job->work,
+                               set.size};
             variant_for(set.columns * WARP)->run(device, pass, set, WS_MIN(at_once, job->nseries - series));
         }
         first += set.count;

@@ -27,7 +27,8 @@ __global__ void means_kernel(const ws_ffa_job job) {
 
 __global__ void medians_kernel(const ws_ffa_job job) {
     const int64_t block = (int64_t)blockIdx.x * THREADS + threadIdx.x, first = blockIdx.y * job.nblocks;
-    if (block < job.nblocks) job.baseline[first + block] = ws_ffa_median(job.means + first, job.nblocks, block);
+    if (block < job.nblocks)
+        job.baseline[first + block] = ws_ffa_median(job.means + first, job.nblocks, block);
 }
 
 __device__ float residual_at(const ws_ffa_job &job, int t) {
@@ -36,7 +37,8 @@ __device__ float residual_at(const ws_ffa_job &job, int t) {
 
 __global__ void histogram_kernel(const __grid_constant__ ws_ffa_job job) {
     const int64_t t = ((int64_t)blockIdx.x * THREADS + threadIdx.x) * job.counted;
-    if (t < job.length) atomicAdd(job.histogram + blockIdx.y * WS_FFA_LEVELS + ws_ffa_level(residual_at(job, (int)t)), 1);
+    if (t < job.length)
+        atomicAdd(job.histogram + blockIdx.y * WS_FFA_LEVELS + ws_ffa_level(residual_at(job, (int)t)), 1);
 }
 
 __device__ uint32_t units_at(const ws_ffa_job &job, int in_chunk) {
@@ -52,7 +54,8 @@ __global__ void totals_kernel(const __grid_constant__ ws_ffa_job job) {
     if (threadIdx.x == 0) job.totals[(size_t)blockIdx.y * gridDim.x + blockIdx.x] = sum;
 }
 
-/* Each of `count` values becomes `before` plus the sum of those before it. Every thread takes a run of them. */
+/* Each of `count` values becomes `before` plus the sum of those before it. Every thread takes a run of them.
+ */
 __device__ uint32_t scan(uint32_t *values, int count, int run, uint32_t before) {
     const int first = threadIdx.x * run, end = min(first + run, count);
     uint32_t sum = 0, total;
@@ -77,7 +80,8 @@ __global__ void edges_kernel(const __grid_constant__ ws_ffa_job job) {
         sums[i] = units_at(job, i);
     __syncthreads();
     /* Runs of odd length keep the threads in different banks. */
-    const uint32_t last = scan(sums, WS_FFA_CHUNK, PER_THREAD + 1, job.totals[(size_t)blockIdx.y * gridDim.x + blockIdx.x]);
+    const uint32_t last =
+        scan(sums, WS_FFA_CHUNK, PER_THREAD + 1, job.totals[(size_t)blockIdx.y * gridDim.x + blockIdx.x]);
     if (threadIdx.x == 0) sums[WS_FFA_CHUNK] = last;
     __syncthreads();
     const int64_t first = (int64_t)blockIdx.x * WS_FFA_CHUNK;
@@ -94,7 +98,8 @@ void detrend(ws_device *device, const ws_ffa_job *job) {
     const cudaStream_t stream = ws_gpu_stream(device, WS_LANE_MAIN);
     means_kernel<<<dim3(ws_blocks(job->nblocks, WARPS), job->nseries), THREADS, 0, stream>>>(*job);
     medians_kernel<<<dim3(ws_blocks(job->nblocks, THREADS), job->nseries), THREADS, 0, stream>>>(*job);
-    histogram_kernel<<<dim3(ws_blocks(job->length / job->counted + 1, THREADS), job->nseries), THREADS, 0, stream>>>(*job);
+    histogram_kernel<<<dim3(ws_blocks(job->length / job->counted + 1, THREADS), job->nseries), THREADS, 0,
+                       stream>>>(*job);
     ws_gpu_check(device, cudaGetLastError());
 }
 
@@ -109,4 +114,5 @@ void integrate(ws_device *device, const ws_ffa_job *job) {
 
 } // namespace
 
-const ws_ffa_kernels ws_gpu_ffa_kernels = {.detrend = detrend, .integrate = integrate, .fold = ws_gpu_ffa_fold};
+const ws_ffa_kernels ws_gpu_ffa_kernels = {
+    .detrend = detrend, .integrate = integrate, .fold = ws_gpu_ffa_fold};

@@ -1,5 +1,5 @@
-/* The steps of the fast folding algorithm, for a batch of series. They run on WS_LANE_MAIN, in this order, and
- * share one job. docs/ffa.md explains the method. */
+/* The steps of the fast folding algorithm, for a batch of series. They run on WS_LANE_MAIN, in this order,
+ * and share one job. docs/ffa.md explains the method. */
 #pragma once
 #include <signal.h>
 #include <stddef.h>
@@ -8,8 +8,9 @@
 typedef struct ws_device ws_device;
 
 enum {
-    WS_FFA_LEVELS = 1 << 14, /* a histogram's bins: a float's sign, exponent and five more bits */
-    WS_FFA_CHUNK = 4096,     /* samples */
+    WS_FFA_LEVELS = 1 << 14,     /* a histogram's bins: a float's sign, exponent and five more bits */
+    WS_FFA_UNITS_PER_SIGMA = 16, /* of a sample, unless a series is too bright for that */
+    WS_FFA_CHUNK = 4096,         /* samples */
     WS_FFA_MOST_BINS = 480,
     WS_FFA_WIDTHS = 12,
     WS_FFA_SCRATCH_BYTES = 640 << 10,
@@ -26,6 +27,7 @@ typedef struct {
     int64_t first_edge;
     int64_t first_cell; /* its cells are [trial / bins][width] */
     int32_t bins, rows, trials, nwidths;
+    float gain; /* at most 1: from the edges' units to its own, in which noise alone fits 16 bits */
 } ws_ffa_fold;
 
 typedef struct {

@@ -42,7 +42,8 @@ static ws_ffa_job describe_job(const ws_ffa_plan *plan) {
                       .nfolds = (int)plan->folds.count,
                       .ncells = plan->ncells,
                       .nslots = 1,
-                      .slot_bytes = ((size_t)plan->largest_fold * 8 + 255) / 256 * 256 + WS_FFA_SCRATCH_BYTES};
+                      .slot_bytes =
+                          ((size_t)plan->largest_fold * 8 + 255) / 256 * 256 + WS_FFA_SCRATCH_BYTES};
     job.nblocks = plan->length / job.block;
     return job;
 }
@@ -93,11 +94,15 @@ static bool prepare(ws_ffa *ffa, size_t memory, ws_error *err) {
         ffa->device_memory = backend->alloc(device, carve(job, NULL));
     }
     if (!ffa->device_memory)
-        return ws_fail(err, "fast folding needs %zu MiB of %s memory, which is not there: raise --memory or min_period_s",
-                       (carve(job, NULL) >> 20) + 1, backend->host_memory ? "host" : "GPU");
+        return ws_fail(
+            err,
+            "fast folding needs %zu MiB of %s memory, which is not there: raise --memory or min_period_s",
+            (carve(job, NULL) >> 20) + 1, backend->host_memory ? "host" : "GPU");
     carve(job, ffa->device_memory);
-    backend->upload(device, WS_LANE_MAIN, (void *)job->scales, ffa->plan.scales.items, job->nscales * sizeof *job->scales);
-    backend->upload(device, WS_LANE_MAIN, (void *)job->folds, job->host_folds, job->nfolds * sizeof *job->folds);
+    backend->upload(device, WS_LANE_MAIN, (void *)job->scales, ffa->plan.scales.items,
+                    job->nscales * sizeof *job->scales);
+    backend->upload(device, WS_LANE_MAIN, (void *)job->folds, job->host_folds,
+                    job->nfolds * sizeof *job->folds);
     ffa->white_medians = ws_ffa_white_medians(&ffa->plan);
     ffa->histogram = calloc((size_t)job->nseries * WS_FFA_LEVELS, sizeof *ffa->histogram);
     ffa->cells = calloc((size_t)job->nseries * job->ncells, sizeof *ffa->cells);
@@ -107,12 +112,14 @@ static bool prepare(ws_ffa *ffa, size_t memory, ws_error *err) {
 ws_ffa *ws_ffa_open(const ws_ffa_options *options, int64_t length, double tsamp_s, size_t memory,
                     const ws_run *run, ws_error *err) {
     if (length > MOST_LENGTH) {
-        ws_fail(err, "fast folding takes up to %lld samples, not %lld: use :downsample or :slice", (long long)MOST_LENGTH, (long long)length);
+        ws_fail(err, "fast folding takes up to %lld samples, not %lld: use :downsample or :slice",
+                (long long)MOST_LENGTH, (long long)length);
         return NULL;
     }
     ws_ffa *ffa = malloc(sizeof *ffa);
     if (ffa) *ffa = (ws_ffa){.run = run, .floor_snr = options->floor_snr};
-    if (ffa && ws_ffa_plan_make(&ffa->plan, options, length, tsamp_s) ? prepare(ffa, memory, err) : ws_fail_memory(err))
+    if (ffa && ws_ffa_plan_make(&ffa->plan, options, length, tsamp_s) ? prepare(ffa, memory, err)
+                                                                      : ws_fail_memory(err))
         return ffa;
     ws_ffa_close(ffa);
     return NULL;
@@ -146,7 +153,8 @@ static bool choose_units(const ws_ffa *ffa, const ws_ffa_job *job, float *sigmas
     if (!backend->download(device, WS_LANE_MAIN, ffa->histogram, job->histogram, bytes, err)) return false;
     float gains[MOST_BATCH];
     for (int i = 0; i < job->nseries; i++) {
-        const ws_ffa_units units = ws_ffa_choose_units(ffa->histogram + (size_t)i * WS_FFA_LEVELS, job->counted);
+        const ws_ffa_units units =
+            ws_ffa_choose_units(ffa->histogram + (size_t)i * WS_FFA_LEVELS, job->counted);
         gains[i] = units.gain;
         sigmas[i] = units.sigma;
     }
@@ -170,7 +178,8 @@ static bool append_peaks(const ws_ffa *ffa, int first, int count, const float *s
     bool ok = true;
 #pragma omp parallel for num_threads(ffa->run->threads) schedule(dynamic) reduction(&& : ok) if (count > 1)
     for (int i = 0; i < count; i++) {
-        const ws_ffa_periodogram gram = {&ffa->plan, ffa->white_medians, ffa->cells + i * ffa->plan.ncells, sigmas[i], ffa->floor_snr, first + i};
+        const ws_ffa_periodogram gram = {&ffa->plan, ffa->white_medians, ffa->cells + i * ffa->plan.ncells,
+                                         sigmas[i],  ffa->floor_snr,     first + i};
         ok = ws_ffa_find_peaks(&gram, found + i) && ok;
     }
     for (int i = 0; i < count; i++) {

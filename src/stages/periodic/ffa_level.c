@@ -4,7 +4,6 @@
 
 #include "common/ffa.h"
 
-#define UNITS_PER_SIGMA 16
 #define MOST_UNITS 0x1p29 /* that a series' outliers may add up to: sums have 32 bits */
 #define CLIP_SIGMAS 4
 #define CLIPPED_VARIANCE 0.99893 /* what Gaussian noise keeps of it */
@@ -25,7 +24,8 @@ static void gather(spread *levels, const uint32_t *histogram) {
     levels->total = 0;
     levels->zeros = (double)histogram[0] + histogram[HALF];
     for (int rank = 0; rank < WS_FFA_LEVELS; rank++) {
-        const uint32_t level = rank < HALF ? WS_FFA_LEVELS - 1 - rank : rank - HALF, middle = level << 18 | 1 << 17;
+        const uint32_t level = rank < HALF ? WS_FFA_LEVELS - 1 - rank : rank - HALF,
+                       middle = level << 18 | 1 << 17;
         if (!histogram[level] || level % HALF == 0) continue;
         memcpy(levels->values + levels->count, &middle, sizeof middle);
         levels->total += levels->counts[levels->count++] = histogram[level];
@@ -62,7 +62,8 @@ ws_ffa_units ws_ffa_choose_units(const uint32_t *histogram, int64_t counted) {
     spread levels;
     gather(&levels, histogram);
     if (!levels.count) return (ws_ffa_units){0, 0};
-    moments noise = {quantile(&levels, 0.5), (quantile(&levels, 0.75) - quantile(&levels, 0.25)) / SIGMAS_PER_QUARTILES, 0};
+    moments noise = {quantile(&levels, 0.5),
+                     (quantile(&levels, 0.75) - quantile(&levels, 0.25)) / SIGMAS_PER_QUARTILES, 0};
     for (int round = 0; round < 4 && noise.sigma > 0; round++)
         noise = clip(&levels, noise);
     if (!(noise.sigma > 0)) { /* most samples are alike, so none can be called an outlier */
@@ -70,6 +71,7 @@ ws_ffa_units ws_ffa_choose_units(const uint32_t *histogram, int64_t counted) {
         noise.sigma = hypot(noise.sigma, noise.centre);
     }
     const double sigma = noise.sigma * sqrt(levels.total / (levels.total + levels.zeros));
-    const double gain = fmin(fmin(UNITS_PER_SIGMA / sigma, MOST_UNITS / (noise.outside * (double)counted)), FLT_MAX);
+    const double gain =
+        fmin(fmin(WS_FFA_UNITS_PER_SIGMA / sigma, MOST_UNITS / (noise.outside * (double)counted)), FLT_MAX);
     return (ws_ffa_units){(float)gain, (float)hypot(gain * sigma, sqrt(1.0 / 12))};
 }

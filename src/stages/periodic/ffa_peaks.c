@@ -7,16 +7,11 @@
 #define MOST_REACH 48.0
 #define OWN_REACH 1.5
 #define LEAST_SPAN 3.0
-/* Past this S/N, excess noise takes off no more, so that a pulsar that is its own noise keeps its harmonics in
- * order. */
+/* Past this S/N, excess noise takes off no more, so that a pulsar that is its own noise keeps its harmonics
+ * in order. */
 #define CERTAIN_SNR 10.0
 
 enum { MOST_NEIGHBOURS = 1024 };
-#define FIT_A 0.2
-#define FIT_B 0.8
-#define FIT_C 2.0
-#define FIT_D 0.8
-#define FIT_E 1.0
 
 /* The z that Gaussian noise passes with chance p, to 0.003 (Abramowitz & Stegun 26.2.22). */
 static double gaussian_level(double p) {
@@ -26,8 +21,8 @@ static double gaussian_level(double p) {
 
 /* Counts a cell's independent phases and drifts, by a fit to simulated noise. */
 static float white_median(int bins, int trials, int width) {
-    const double phases = bins / (1 + FIT_A * pow(width - 1, FIT_B));
-    const double drifts = pow(1 + (trials - 1) / (FIT_C * pow(width, FIT_D)), FIT_E);
+    const double phases = bins / (1 + 0.075 * pow(width - 1, 1.24));
+    const double drifts = 1 + (trials - 1) / pow(width, 0.75);
     return (float)gaussian_level(-expm1(-M_LN2 / (phases * drifts)));
 }
 
@@ -45,44 +40,70 @@ float *ws_ffa_white_medians(const ws_ffa_plan *plan) {
 }
 
 static float snr_of(const ws_ffa_periodogram *gram, const ws_ffa_run *run, int w) {
-    return (float)(int32_t)(gram->cells[run->first_cell + w] >> 32) / (gram->sigma * gram->plan->noise.items[run->fold].sigma[w]);
+    return (float)(int32_t)(gram->cells[run->first_cell + w] >> 32) /
+           (gram->sigma * gram->plan->noise.items[run->fold].sigma[w]);
+}
+
+/* The width whose share of a fold's period is nearest to `duty`. */
+static int width_like(const ws_ffa_fold *fold, double duty) {
+    const double bins = duty * fold->bins;
+    int w = fold->nwidths - 1;
+    while (w > 0 && bins * bins < ws_ffa_width(w) * ws_ffa_width(w - 1))
+        w--;
+    return w;
 }
 
 /* How many times the noise of a width exceeds white noise around a run: 1 unless its neighbours show it
  * clearly, and then with a margin for their own scatter. */
-static double measure_excess(const ws_ffa_periodogram *gram, const ws_ffa_run *own, int w, double reach) {
+static double measure_excess(const ws_ffa_periodogram *gram, const ws_ffa_run *own, int own_w, double reach) {
     const ws_ffa_plan *plan = gram->plan;
     const ws_ffa_run *begin = plan->runs.items, *end = begin + plan->runs.count, *run = own;
     while (run > begin && run[-1].fourier_bin < own->fourier_bin + reach)
         run--;
+    const double duty = (double)ws_ffa_width(own_w) / plan->folds.items[own->fold].bins;
     float ratios[MOST_NEIGHBOURS];
     int count = 0;
     double span = 0;
     for (; run < end && run->fourier_bin > own->fourier_bin - reach && count < MOST_NEIGHBOURS; run++) {
         const ws_ffa_fold *fold = plan->folds.items + run->fold;
-        if (w >= fold->nwidths || fabs(run->fourier_bin - own->fourier_bin) < OWN_REACH) continue;
+        if (fabs(run->fourier_bin - own->fourier_bin) < OWN_REACH) continue;
+        const int w = width_like(fold, duty);
         ratios[count++] = snr_of(gram, run, w) / gram->white_medians[run->first_cell + w];
         span += (double)run->trials / fold->bins;
     }
     if (span < LEAST_SPAN) return 1;
-    const double per_bin = fmax(plan->folds.items[own->fold].bins / (4.0 * ws_ffa_width(w)), 1);
-    const double typical = gram->white_medians[own->first_cell + w];
-    const double error = 0.005 + 1.4 / (1 + typical * typical) / sqrt(fmin(count, span * per_bin));
+    const double per_bin = fmax(1 / (4 * duty), 1);
+    const double typical = gram->white_medians[own->first_cell + own_w];
+    const double error = 0.01 + 1.75 / (1 + typical * typical) / sqrt(fmin(count, span * per_bin));
     const double ratio = ws_median(ratios, count), sureness = ((ratio - 1) / error - 1.5) / 1.5;
-    return 1 + (ratio * (1 + error) - 1) * WS_CLAMP(sureness, 0, 1);
+    return 1 + (ratio * (1 + 2 * error) - 1) * WS_CLAMP(sureness, 0, 1);
 }
 
 /* The latest measurement for each width, which serves the runs close after it. */
 typedef struct {
     double excess, valid_above;
+    int bins;
 } memo;
 
 static double excess_at(const ws_ffa_periodogram *gram, const ws_ffa_run *run, int w, memo *memos) {
-    if (!(run->fourier_bin > memos[w].valid_above)) {
+    const int bins = gram->plan->folds.items[run->fold].bins;
+    if (run->fourier_bin <= memos[w].valid_above || abs(bins - memos[w].bins) > bins / 8) {
         const double reach = WS_CLAMP(0.15 * run->fourier_bin, LEAST_REACH, MOST_REACH);
-        memos[w] = (memo){measure_excess(gram, run, w, reach), run->fourier_bin - reach / 12};
+        memos[w] = (memo){measure_excess(gram, run, w, reach), run->fourier_bin - reach / 12, bins};
     }
     return memos[w].excess;
+}
+
+/* Red noise is smooth, so the best of it over a cell is no more sigmas for a narrow boxcar than for the
+ * widest. The excess of medians then understates the excess of sigma, which is returned. */
+static double noise_at(const ws_ffa_periodogram *gram, const ws_ffa_run *run, int w, memo *memos) {
+    const int widest = gram->plan->folds.items[run->fold].nwidths - 1;
+    const double excess = excess_at(gram, run, w, memos);
+    if (excess == 1) return 1;
+    const double redness = excess_at(gram, run, widest, memos) / excess - 1;
+    const double more =
+        gram->white_medians[run->first_cell + w] / gram->white_medians[run->first_cell + widest];
+    return sqrt(1 + (excess * excess - 1) * (1 + (more * more - 1) * WS_CLAMP(redness, 0, 1)));
 }
 
 static double log_gaussian_tail(double z) {
@@ -98,12 +119,14 @@ static bool best_of_run(const ws_ffa_periodogram *gram, const ws_ffa_run *run, m
     for (int w = 0; w < fold->nwidths; w++) {
         const double snr = snr_of(gram, run, w);
         if (snr < best) continue;
-        const double excess = excess_at(gram, run, w, memos), z = fmax(snr / excess, snr - (excess - 1) * CERTAIN_SNR);
+        const double excess = noise_at(gram, run, w, memos),
+                     z = fmax(snr / excess, snr - (excess - 1) * CERTAIN_SNR);
         if (z >= best) best = z, best_w = w;
     }
     if (best_w < 0) return false;
     const uint32_t trial = (uint32_t)gram->cells[run->first_cell + best_w];
-    *line = (ws_line){.freq_hz = ws_ffa_fourier_bin(plan, run->fold, trial) / ((double)plan->length * plan->tsamp_s),
+    *line = (ws_line){.freq_hz =
+                          ws_ffa_fourier_bin(plan, run->fold, trial) / ((double)plan->length * plan->tsamp_s),
                       .score = snr_of(gram, run, best_w),
                       .log_p = log_gaussian_tail(best),
                       .duty = (double)ws_ffa_width(best_w) / fold->bins,
@@ -125,7 +148,7 @@ bool ws_ffa_find_peaks(const ws_ffa_periodogram *gram, ws_lines *lines) {
     const double bin_hz = 1 / ((double)plan->length * plan->tsamp_s);
     memo memos[WS_FFA_WIDTHS];
     for (int w = 0; w < WS_FFA_WIDTHS; w++)
-        memos[w] = (memo){1, INFINITY};
+        memos[w] = (memo){1, INFINITY, 0};
     ws_lines all = {0};
     bool ok = true;
     for (size_t i = 0; ok && gram->sigma > 0 && i < plan->runs.count; i++) {

@@ -40,7 +40,14 @@ static int count_widths(int bins) {
 
 /* The share of a width's phases and trials that count as independent, far out in the tail. */
 static double independent_share(int width) {
-    return 1 / (1 + pow(width / 6.0, 1.5));
+    return 1 / (1 + pow(width / 8.0, 1.5));
+}
+
+/* Leaves the widest boxcar room for 16 sigma in 16 bits, unless rounding would then add over 1% to the
+ * variance of the narrowest. */
+static float choose_gain(const ws_ffa_fold *fold, double factor) {
+    const double bin_sigma = fmax(2048 / sqrt((double)fold->rows * ws_ffa_width(fold->nwidths - 1)), 4);
+    return (float)fmin(bin_sigma / (WS_FFA_UNITS_PER_SIGMA * sqrt(factor)), 1);
 }
 
 static bool add_runs(ws_ffa_plan *plan) {
@@ -48,7 +55,8 @@ static bool add_runs(ws_ffa_plan *plan) {
     const ws_ffa_fold fold = plan->folds.items[index];
     for (int first = 0; first < fold.trials; first += fold.bins) {
         const int trials = WS_MIN(fold.bins, fold.trials - first);
-        const ws_ffa_run run = {index, trials, plan->ncells, ws_ffa_fourier_bin(plan, index, first + (trials - 1) / 2.0)};
+        const ws_ffa_run run = {index, trials, plan->ncells,
+                                ws_ffa_fourier_bin(plan, index, first + (trials - 1) / 2.0)};
         if (!WS_APPEND(&plan->runs, run)) return false;
         plan->ncells += fold.nwidths;
     }
@@ -61,10 +69,14 @@ static bool add_fold(ws_ffa_plan *plan, ws_ffa_scale scale, int bins, double los
     const double end = fmin(bins + 1, plan->max_period_s / plan->tsamp_s / noise.factor);
     const double trials = ceil(bins * (rows - 1.0) * (1 - bins / end));
     if (rows < 2) return true;
-    const ws_ffa_fold fold = {scale.first_edge, plan->ncells, bins, rows, (int)WS_CLAMP(trials, 1, rows), count_widths(bins)};
+    ws_ffa_fold fold = {
+        scale.first_edge, plan->ncells, bins, rows, (int)WS_CLAMP(trials, 1, rows), count_widths(bins), 1};
+    fold.gain = choose_gain(&fold, noise.factor);
+    const double rounding = 2.0 / 12 / (WS_FFA_UNITS_PER_SIGMA * WS_FFA_UNITS_PER_SIGMA);
     for (int w = 0; w < fold.nwidths; w++) {
         const double width = ws_ffa_width(w);
-        noise.sigma[w] = (float)sqrt(rows * (width * noise.factor * (1 - width / bins) - lost));
+        const double variance = width * noise.factor * (1 - width / bins) - lost;
+        noise.sigma[w] = (float)sqrt(rows * (variance * fold.gain * fold.gain + rounding));
         plan->chances += (double)fold.trials * bins * independent_share((int)width);
     }
     plan->largest_fold = WS_MAX(plan->largest_fold, (int64_t)rows * bins);
@@ -82,10 +94,11 @@ static bool add_scale(ws_ffa_plan *plan, double factor, int first_bins, int end_
 }
 
 bool ws_ffa_plan_make(ws_ffa_plan *plan, const ws_ffa_options *options, int64_t length, double tsamp_s) {
-    *plan = (ws_ffa_plan){.length = length,
-                          .tsamp_s = tsamp_s,
-                          .min_period_s = fmax(options->min_period_s, LEAST_BINS * tsamp_s),
-                          .max_period_s = fmin(options->max_period_s, (double)length * tsamp_s / LEAST_TURNS)};
+    *plan =
+        (ws_ffa_plan){.length = length,
+                      .tsamp_s = tsamp_s,
+                      .min_period_s = fmax(options->min_period_s, LEAST_BINS * tsamp_s),
+                      .max_period_s = fmin(options->max_period_s, (double)length * tsamp_s / LEAST_TURNS)};
     if (!(plan->min_period_s <= plan->max_period_s)) return true;
     const double longest = plan->max_period_s / tsamp_s;
     for (double period = plan->min_period_s / tsamp_s; period < longest || !plan->scales.count;) {
