@@ -22,6 +22,7 @@
     X(burst)                                                                                                 \
     X(canvas)                                                                                                \
     X(coherent)                                                                                              \
+    X(draft)                                                                                                 \
     X(dynspec)                                                                                               \
     X(folders)                                                                                               \
     X(fits_table)                                                                                            \

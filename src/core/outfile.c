@@ -10,6 +10,7 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "core/infile.h"
 #include "core/ledger.h"
@@ -19,6 +20,8 @@
 struct ws_outfile {
     int fd;
     int64_t appended;
+    const char *draft; /* while it is being opened, the tag of a draft */
+    bool kept;         /* if it is not committed */
     ws_digest *digest; /* NULL if nothing is recorded */
     char path[PATH_MAX];      /* as given, for messages */
     ws_place place;           /* through any link, so that the link survives */
@@ -58,6 +61,14 @@ static bool create_temporary(ws_outfile *out, ws_error *err) {
     return fail_writing(out->path, err);
 }
 
+static bool open_draft(ws_outfile *out, ws_error *err) {
+    out->kept = true;
+    errno = ENAMETOOLONG;
+    if (snprintf(out->temporary, PATH_MAX, "%s.%08x.part", out->place.actual, XXH32(out->draft, strlen(out->draft), 0)) < PATH_MAX)
+        out->fd = open(out->temporary, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
+    return out->fd >= 0 || fail_writing(out->path, err);
+}
+
 static bool start(ws_outfile *out, const char *path, ws_error *err) {
     if (!path[0]) return ws_fail(err, "cannot write a file with an empty name");
     snprintf(out->path, PATH_MAX, "%s", path);
@@ -68,21 +79,40 @@ static bool start(ws_outfile *out, const char *path, ws_error *err) {
     if (exists && !may_replace(out, &status, err)) return false;
     if (path[strlen(path) - 1] == '/') return ws_fail(err, "%s: cannot write: its folder does not exist", path);
     if (ws_ledger_is_on() && !(out->digest = ws_digest_new(MAX_BYTES))) return ws_fail_memory(err);
-    if (!create_temporary(out, err)) return false;
+    if (!(out->draft ? open_draft(out, err) : create_temporary(out, err))) return false;
     if (exists) fchmod(out->fd, status.st_mode & 0777); /* some file systems have no modes */
     return true;
 }
 
-ws_outfile *ws_outfile_open(const char *path, ws_error *err) {
+ws_outfile *ws_outfile_open_draft(const char *path, const char *tag, ws_error *err) {
     ws_outfile *out = calloc(1, sizeof *out);
     if (!out) {
         ws_fail_memory(err);
         return NULL;
     }
     out->fd = -1;
+    out->draft = tag;
     if (start(out, path, err)) return out;
     ws_outfile_close(out);
     return NULL;
+}
+
+ws_outfile *ws_outfile_open(const char *path, ws_error *err) {
+    return ws_outfile_open_draft(path, NULL, err);
+}
+
+bool ws_outfile_hash(const ws_outfile *out, int64_t offset, int64_t bytes, uint64_t *hash, ws_error *err) {
+    char buffer[1 << 16];
+    *hash = 0;
+    for (const int64_t end = offset + bytes; offset < end;) {
+        const size_t wanted = end - offset < (int64_t)sizeof buffer ? (size_t)(end - offset) : sizeof buffer;
+        const ssize_t got = pread(out->fd, buffer, wanted, offset);
+        if (got < 0) return fail_writing(out->path, err);
+        if (got == 0) break;
+        *hash = XXH3_64bits_withSeed(buffer, (size_t)got, *hash);
+        offset += got;
+    }
+    return true;
 }
 
 bool ws_outfile_write_at(const ws_outfile *out, int64_t offset, const void *data, size_t bytes,
@@ -148,7 +178,7 @@ bool ws_outfile_commit(ws_outfile *out, ws_error *err) {
 void ws_outfile_close(ws_outfile *out) {
     if (!out) return;
     if (out->fd >= 0) close(out->fd);
-    if (out->temporary[0]) unlink(out->temporary);
+    if (out->temporary[0] && !out->kept) unlink(out->temporary);
     ws_digest_free(out->digest);
     free(out);
 }

@@ -24,6 +24,7 @@ typedef struct {
     size_t header_bytes;
     ws_row_layout rows;
     int64_t time_bytes; /* of all products */
+    int64_t origin;     /* the file's time at which the blocks' times begin */
     _Atomic int64_t misfits;
 } saving;
 
@@ -46,6 +47,7 @@ static int64_t place_of(const saving *job, int64_t time) {
 
 static bool write_block(void *user, int64_t first, int64_t count, float *block, ws_error *err) {
     saving *job = user;
+    first += job->origin;
     int64_t misfits =
         ws_encode_in_place(&job->encoding, block, job->stream->header.all_stokes ? 4 * count : count);
     job->misfits += misfits;
@@ -101,8 +103,7 @@ static bool finish_rows(const saving *job, ws_error *err) {
            (bytes % block == 0 || ws_outfile_write_at(job->out, (bytes / block + 1) * block - 1, "", 1, err));
 }
 
-/* Without the encoding's centre, this stops at the first value that is not stored exactly. */
-static bool write_file(saving *job, int nbits, bool is_signed, ws_error *err) {
+static void choose_format(saving *job, int nbits, bool is_signed) {
     int nchan = job->stream->header.nchan;
     if (job->writer->high_first) is_signed = nbits == 16;
     job->encoding.format = (ws_sample_format){.nchan = nchan,
@@ -114,6 +115,11 @@ static bool write_file(saving *job, int nbits, bool is_signed, ws_error *err) {
                                                                   : WS_SAMPLE_UNSIGNED,
                                               .high_first = job->writer->high_first};
     job->time_bytes = ws_floats_per_time(&job->stream->header) * nbits / 8;
+}
+
+/* Without the encoding's centre, this stops at the first value that is not stored exactly. */
+static bool write_file(saving *job, int nbits, bool is_signed, ws_error *err) {
+    choose_format(job, nbits, is_signed);
     job->misfits = 0;
     job->out = ws_outfile_open(job->path, err);
     bool ok = job->out && write_header(job, err) &&
@@ -124,19 +130,32 @@ static bool write_file(saving *job, int nbits, bool is_signed, ws_error *err) {
     return ok;
 }
 
-static bool write_scaled(saving *job, int nbits, ws_error *err) {
+/* Returns the memory of the encoding's levels, or NULL on failure. */
+static float *choose_levels(saving *job, int nbits, ws_error *err) {
+    const size_t nchan = job->stream->header.nchan;
+    float *levels = malloc(2 * nchan * sizeof *levels);
+    if (levels ? ws_choose_levels(job->stream, job->run, nbits, levels, levels + nchan, err) : ws_fail_memory(err)) {
+        job->encoding.centre = levels;
+        job->encoding.gain = levels + nchan;
+        return levels;
+    }
+    free(levels);
+    return NULL;
+}
+
+static void warn_of_clipping(const saving *job, int64_t clipped) {
     const ws_header *header = &job->stream->header;
-    float *centre = malloc(2 * (size_t)header->nchan * sizeof *centre);
-    if (!centre) return ws_fail_memory(err);
-    float *gain = centre + header->nchan;
-    job->encoding.centre = centre;
-    job->encoding.gain = gain;
-    bool ok = ws_choose_levels(job->stream, job->run, nbits, centre, gain, err) &&
-              write_file(job, nbits, false, err);
-    free(centre);
-    if (ok && job->misfits && nbits >= 8) /* fewer bits clip noise by design */
+    const int nbits = job->encoding.format.nbits;
+    if (clipped && nbits >= 8) /* fewer bits clip noise by design */
         ws_run_warn(job->run, "%s: %lld of %lld samples were clipped to fit %d bits", job->path,
-                    (long long)job->misfits, (long long)header->nsamp * header->nchan, nbits);
+                    (long long)clipped, (long long)header->nsamp * header->nchan, nbits);
+}
+
+static bool write_scaled(saving *job, int nbits, ws_error *err) {
+    float *levels = choose_levels(job, nbits, err);
+    const bool ok = levels && write_file(job, nbits, false, err);
+    free(levels);
+    if (ok) warn_of_clipping(job, job->misfits);
     return ok;
 }
 
@@ -166,6 +185,16 @@ static bool keeps_sign(const ws_stream *stream, int nbits) {
     return nbits == 8 && source && ws_source_format(source)->kind == WS_SAMPLE_SIGNED;
 }
 
+static bool choose_writer(saving *job, ws_error *err) {
+    const ws_header *header = &job->stream->header;
+    job->writer = ws_writer_for(job->path, header, err);
+    if (!job->writer) return false;
+    job->rows = job->writer->lay_out ? job->writer->lay_out(header) : (ws_row_layout){.spectra = INT64_MAX};
+    job->encoding.reverse =
+        job->writer->descending && header->freqs_mhz[0] < header->freqs_mhz[header->nchan - 1];
+    return true;
+}
+
 /* Whether values fit integers exactly depends on a file's scales, products and every stage, so it is tried.
  * Values that do not fit nearly always show it in the first block. */
 bool ws_stream_save(const ws_stream *stream, const char *path, const ws_save_options *options,
@@ -175,14 +204,87 @@ bool ws_stream_save(const ws_stream *stream, const char *path, const ws_save_opt
         return ws_save_voltages(stream, path, options ? options->nbits : 0, run, err);
     if (ws_has_extension(path, ".dat"))
         return ws_save_presto(stream, path, options ? options->nbits : 0, run, err);
-    saving job = {.stream = stream, .run = run, .path = path, .writer = ws_writer_for(path, header, err)};
-    if (!job.writer) return false;
-    job.rows = job.writer->lay_out ? job.writer->lay_out(header) : (ws_row_layout){.spectra = INT64_MAX};
-    job.encoding.reverse =
-        job.writer->descending && header->freqs_mhz[0] < header->freqs_mhz[header->nchan - 1];
+    saving job = {.stream = stream, .run = run, .path = path};
+    if (!choose_writer(&job, err)) return false;
     int asked = options ? options->nbits : 0, nbits = asked ? asked : default_nbits(&job);
     if (!check_nbits(&job, nbits, err)) return false;
     if (write_file(&job, nbits, keeps_sign(stream, nbits), err)) return true;
     if (!job.misfits) return false;
     return asked ? write_scaled(&job, nbits, err) : write_file(&job, 32, false, err);
+}
+
+/* ---- In pieces ---- */
+
+struct ws_draft {
+    saving job;
+    ws_stream *stream;
+    ws_run run;
+    ws_cursor *idle; /* keeps the stages' buffers and read-ahead from one piece to the next */
+    float *levels;
+    char path[];
+};
+
+static bool start_draft(ws_draft *draft, int nbits, const char *tag, ws_error *err) {
+    saving *job = &draft->job;
+    if (!choose_writer(job, err) || !check_nbits(job, nbits, err)) return false;
+    choose_format(job, nbits, false);
+    job->out = ws_outfile_open_draft(job->path, tag, err);
+    return job->out && write_header(job, err);
+}
+
+ws_draft *ws_draft_open(ws_stream *stream, const char *path, int nbits, const char *tag, const ws_run *run,
+                        ws_error *err) {
+    const size_t path_bytes = strlen(path) + 1;
+    ws_draft *draft = calloc(1, sizeof *draft + path_bytes);
+    if (!draft) {
+        ws_fail_memory(err);
+        return NULL;
+    }
+    draft->stream = ws_stream_retain(stream);
+    draft->run = *run;
+    draft->job = (saving){.stream = stream, .run = &draft->run, .path = memcpy(draft->path, path, path_bytes)};
+    if (start_draft(draft, nbits, tag, err)) return draft;
+    ws_draft_close(draft);
+    return NULL;
+}
+
+static bool prepare_to_compute(ws_draft *draft, ws_error *err) {
+    const int nbits = draft->job.encoding.format.nbits;
+    if (!draft->idle) draft->idle = ws_cursor_open(draft->stream, &draft->run, 0, err);
+    if (draft->idle && nbits < 32 && !draft->levels) draft->levels = choose_levels(&draft->job, nbits, err);
+    return draft->idle && (nbits == 32 || draft->levels);
+}
+
+bool ws_draft_write(ws_draft *draft, int64_t first, int64_t count, int64_t *clipped, ws_error *err) {
+    saving *job = &draft->job;
+    if (!prepare_to_compute(draft, err)) return false;
+    ws_stream *piece = ws_stream_slice(draft->stream, first, count, 0, draft->stream->header.nchan, err);
+    job->origin = first;
+    job->misfits = 0;
+    const bool ok = piece &&
+                    ws_stream_visit(piece, job->run, "save", draft->levels ? NAN : 0, write_block, job, err) &&
+                    ws_outfile_flush(job->out, err);
+    ws_stream_release(piece);
+    *clipped = job->misfits;
+    return ok;
+}
+
+bool ws_draft_hash(const ws_draft *draft, int64_t first, int64_t count, uint64_t *hash, ws_error *err) {
+    const saving *job = &draft->job;
+    return ws_outfile_hash(job->out, place_of(job, first), count * job->time_bytes, hash, err);
+}
+
+bool ws_draft_commit(ws_draft *draft, int64_t clipped, ws_error *err) {
+    if (!ws_outfile_commit(draft->job.out, err)) return false;
+    warn_of_clipping(&draft->job, clipped);
+    return true;
+}
+
+void ws_draft_close(ws_draft *draft) {
+    if (!draft) return;
+    ws_cursor_close(draft->idle);
+    ws_outfile_close(draft->job.out);
+    ws_stream_release(draft->stream);
+    free(draft->levels);
+    free(draft);
 }

@@ -10,13 +10,14 @@ local claims = {} ---@type table<string, userdata>
 
 ---@param path string
 local function make_folder(path)
+  local fault
   for stop in (path .. "/"):gmatch "[^/]()/" do
-    if not system.stat(path:sub(1, stop - 1)) then
-      folders.make(path:sub(1, stop - 1))
-    end
+    local made, why = pcall(folders.make, path:sub(1, stop - 1)) -- a sandbox refuses even those that exist
+    fault = not made and (fault or why) or nil
   end
-  if not (system.stat(path) or {}).is_folder then
-    check.fail("%s: is a file, not a folder", path)
+  local status = system.stat(path)
+  if not (status and status.is_folder) then
+    check.fail("%s", status and path .. ": is a file, not a folder" or fault or path .. ": cannot make the folder")
   end
 end
 
@@ -28,7 +29,7 @@ declare.define {
   run = function(path)
     make_folder(path)
     local real = system.stat(path).path
-    claims[real] = claims[real] or folders.lock(path .. "/.lock")
+    claims[real] = claims[real] or folders.lock(path)
       or check.fail("%s: another run is writing to this folder; wait for it, or choose another", path)
   end,
 }

@@ -27,15 +27,6 @@ function split.one_kind_of_device()
 end
 
 ---@param stream userdata
----@return string
-local function device_for(stream)
-  while streams.state(stream).input do
-    stream = streams.state(stream).input --[[@as userdata]]
-  end
-  return streams.values(stream).voltages and split.one_kind_of_device() or "any"
-end
-
----@param stream userdata
 ---@param count integer
 ---@param work fun(index: integer): any
 ---@return any[] results
@@ -43,11 +34,12 @@ function split.map(stream, count, work)
   if count == 1 then
     return { work(1) }
   end
+  local device = streams.is_convolved(stream) and split.one_kind_of_device() or "any"
   local indexes, names, runs, length = {}, {}, {}, split.run_length(count)
   for i = 1, count do
     indexes[i], names[i], runs[i] = i, ("piece %d of %d"):format(i, count), (i - 1) // length
   end
-  return (ws.map(indexes, work, { name = names, affinity = runs, device = device_for(stream), on_failure = "raise" }))
+  return (ws.map(indexes, work, { name = names, affinity = runs, device = device, on_failure = "raise" }))
 end
 
 return split

@@ -111,6 +111,18 @@ function streams.rebuild(description)
   return stream or check.fail "a stream's description needs at least one step"
 end
 
+---Whether voltages were dedispersed or detected on the way to this stream.
+---@param stream userdata
+---@return boolean
+function streams.is_convolved(stream)
+  for _, step in ipairs(streams.state(stream).steps) do
+    if step.stage == "coherent" or step.stage == "detect" then
+      return true
+    end
+  end
+  return false
+end
+
 ---Raises, saying how to get intensities, if the stream holds voltages.
 streams.need_intensities = c.need_intensities
 
@@ -389,7 +401,9 @@ declare.define {
   example = 'obs:slice{to_s = 1}:save "first_second.fil"',
   run = function(stream, path, opt)
     files.refuse_input(path, streams.state(stream).inputs)
-    c.save(with_stokes(stream), path, opt.nbits or 0)
+    if not (streams.is_convolved(stream) and require("ws.coherent.save").in_pieces(stream, path, opt.nbits)) then
+      c.save(with_stokes(stream), path, opt.nbits or 0)
+    end
   end,
 }
 
