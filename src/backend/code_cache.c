@@ -14,8 +14,9 @@
 #include "core/place.h"
 
 static bool name_folder(char folder[PATH_MAX]) {
-    static const char *const homes[][2] = {
-        {"WHISTLER_CACHE", "kernels"}, {"XDG_CACHE_HOME", "whistler/kernels"}, {"HOME", ".cache/whistler/kernels"}};
+    static const char *const homes[][2] = {{"WHISTLER_CACHE", "kernels"},
+                                           {"XDG_CACHE_HOME", "whistler/kernels"},
+                                           {"HOME", ".cache/whistler/kernels"}};
     for (size_t i = 0; i < sizeof homes / sizeof *homes; i++) {
         const char *home = getenv(homes[i][0]);
         if (home && *home) return snprintf(folder, PATH_MAX, "%s/%s/", home, homes[i][1]) < PATH_MAX;
@@ -71,7 +72,8 @@ bool ws_compile_cached(const ws_user_kernels *kernels, const char *target, const
         XXH3_128bits_withSeed(source, strlen(source), XXH3_64bits_withSeed(target, strlen(target), fast));
     int fd = open_entry(key);
     if (fd < 0) return kernels->compile(target, source, fast, binary, log, err);
-    bool ok = read_entry(fd, key.low64, binary) || (flock(fd, LOCK_EX) == 0 && read_entry(fd, key.low64, binary));
+    bool ok =
+        read_entry(fd, key.low64, binary) || (flock(fd, LOCK_EX) == 0 && read_entry(fd, key.low64, binary));
     if (!ok) {
         ok = kernels->compile(target, source, fast, binary, log, err);
         if (ok) write_entry(fd, key.low64, binary); /* a full disk costs only the next run's time */

@@ -10,13 +10,15 @@
 
 enum { CARD = 80, MOST_ROW_SPECTRA = 1024, MOST_ROW_SAMPLES = 1 << 24, UNIX_EPOCH_MJD = 40587 };
 
+/* Those after the position are 0, but `your` needs DATA to be the 17th column. */
 static const struct {
     const char *name, *unit;
     bool wide;
-} scalars[] = {{"TSUBINT", "s", true},   {"OFFS_SUB", "s", true},  {"LST_SUB", "s", true},
-               {"RA_SUB", "deg", true},  {"DEC_SUB", "deg", true}, {"TEL_AZ", "deg", false},
-               {"TEL_ZEN", "deg", false}};
-enum { SCALARS = sizeof scalars / sizeof scalars[0], SCALAR_BYTES = 5 * 8 + 2 * 4 };
+} scalars[] = {{"TSUBINT", "s", true},    {"OFFS_SUB", "s", true},  {"LST_SUB", "s", true},
+               {"RA_SUB", "deg", true},   {"DEC_SUB", "deg", true}, {"GLON_SUB", "deg", true},
+               {"GLAT_SUB", "deg", true}, {"FD_ANG", "deg", false}, {"POS_ANG", "deg", false},
+               {"PAR_ANG", "deg", false}, {"TEL_AZ", "deg", false}, {"TEL_ZEN", "deg", false}};
+enum { SCALARS = sizeof scalars / sizeof scalars[0], SCALAR_BYTES = 7 * 8 + 5 * 4 };
 
 static int count_products(const ws_header *header) {
     return header->all_stokes ? 4 : 1;

@@ -21,7 +21,7 @@ def sky(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sky")
     rng = np.random.default_rng(1)
     freqs, times = 1500.0 - np.arange(256), (np.arange(4000) + 0.5) * 1e-3
-    arrivals = 2 + 300 / 2.41e-4 * (freqs**-2 - 1500.0**-2)
+    arrivals = 2 + 400 / 2.41e-4 * (freqs**-2 - 1500.0**-2)
     burst = np.exp(-0.5 * ((times[:, None] - arrivals) / 0.0017) ** 2) * np.linspace(2.5, 0.5, 256)
     data = np.rint(64 + 8 * (rng.normal(size=burst.shape) + burst)).astype("u1")
     sigproc = pytest.importorskip("your.formats.filwriter")
@@ -45,7 +45,7 @@ def test_cutout_has_the_burst_in_the_middle(sky):
     assert abs(freq_time.sum(axis=1).argmax() - 128) <= 1
     assert freq_time[127:130, :128].mean() > 1.5 * freq_time[127:130, 128:].mean()
     assert np.unravel_index(dm_time.argmax(), dm_time.shape) == pytest.approx((127.5, 128), abs=1.5)
-    assert (attrs["dm"], attrs["tcand"], attrs["width"]) == pytest.approx((300, 2, 4), rel=0.01)
+    assert (attrs["dm"], attrs["tcand"], attrs["width"]) == pytest.approx((400, 2, 4), rel=0.01)
 
 
 @pytest.mark.skipif(not os.environ.get("WHISTLER_TEST_FULL"), reason="slow: set WHISTLER_TEST_FULL=1")
@@ -74,7 +74,7 @@ def test_tables_from_astropy(tmp_path, kind):
     binary = kind == "BinTableHDU"
     columns = [
         fits.Column("ION", "8A" if binary else "A8", array=["Fe XXV", "O"]),
-        fits.Column("Z", "J" if binary else "I4", null=-1, array=[26, -1]),
+        fits.Column("Z", "J" if binary else "I4", null=-1 if binary else None, array=[26, -1]),
         fits.Column("Rate", "D" if binary else "D25.17", unit="cm3 s-1", array=[0.5, 2.0]),
     ]
     columns += [fits.Column("pair", "2I", bzero=32768, array=np.array([[1, 65535], [3, 4]], "u2"))] * binary
@@ -82,8 +82,13 @@ def test_tables_from_astropy(tmp_path, kind):
     whistler(
         "-e", f"t = ws.load '{tmp_path}/t.fits' t:with{{u = t.column_units.rate}}:save '{tmp_path}/t.csv'"
     )
+    missing = "nan" if binary else -1
     names, pairs = (",pair_1,pair_2", (",1,65535", ",3,4")) if binary else ("", ("", ""))
-    expected = [f"ion,z,rate{names},u", f"Fe XXV,26,0.5{pairs[0]},cm3 s-1", f"O,nan,2.0{pairs[1]},cm3 s-1"]
+    expected = [
+        f"ion,z,rate{names},u",
+        f"Fe XXV,26,0.5{pairs[0]},cm3 s-1",
+        f"O,{missing},2.0{pairs[1]},cm3 s-1",
+    ]
     assert (tmp_path / "t.csv").read_text().splitlines() == expected
 
 

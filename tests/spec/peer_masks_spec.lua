@@ -71,6 +71,21 @@ describe("an rfifind mask", function()
   end)
 
   support.each_device(function(_, it)
+    it("hides a burst that is injected before or after it", function()
+      local obs = ws.open(fixtures.observation { nchan = 64, nsamp = 4000, bursts = {} })
+      local mask = rfifind { nchan = 64, interval_s = 1, per = { { 5 }, true, {}, {} } }
+      local signals = { pulses = {} }
+      for i, time_s in ipairs { 1.5, 3 } do
+        signals.pulses[i] = { time_s = time_s, dm = 100, width_s = 0.004, snr = 20 }
+      end
+      for _, stream in ipairs { obs:mask(mask):inject(signals), obs:inject(signals):mask(mask) } do
+        local found = search.as_is(stream, { max_dm = 200 })
+        search.count(1, found)
+        assert.near(20, found[1].snr, 3)
+        search.identical(search.as_is(stream:downsample(), { max_dm = 200 }), found)
+      end
+    end)
+
     for _, format in ipairs { "fil", "fits" } do
       it("gives the same candidates from packed " .. format .. " bytes as from computed samples", function()
         local function interference(t, spectrum)

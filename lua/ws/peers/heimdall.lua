@@ -5,6 +5,7 @@ local streams = require "ws.stream"
 local heimdall = {}
 
 local OWN_FIELDS = 9
+local MEMBERS = 3 -- we count none, and Heimdall's scripts discard a candidate with fewer as noise
 local FIELDS = {}
 for name in ("snr sample time filter trial dm members first last nbeams mask primary max_snr beam"):gmatch "%S+" do
   FIELDS[#FIELDS + 1] = name
@@ -35,7 +36,7 @@ function heimdall.encode(state, opt, path)
   local stream = common.searched(state, opt, path)
   local h, dms, lines = streams.values(streams.recorded(stream)), streams.values(stream).dms or {}, {}
   for i, row in ipairs(common.by_time(common.rows(state, h, path))) do
-    local first, members = math.max(0, row.sample - row.samples // 2), math.tointeger(row.members or 1) or 1
+    local first, members = math.max(0, row.sample - row.samples // 2), math.tointeger(row.members or MEMBERS) or MEMBERS
     local when = ("%.6g\t%d\t%.10g\t%d"):format(row.snr, row.sample, row.sample * h.tsamp_s, row.log2_samples)
     local line = "%s\t%d\t%.7g\t%d\t%d\t%d\n"
     lines[i] = line:format(when, nearest_trial(dms, row.dm), row.dm, members, first, first + row.samples - 1)

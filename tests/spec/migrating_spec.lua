@@ -1,0 +1,39 @@
+-- The right-hand column of docs/migrating.md.
+local fixtures = require "support.fixtures"
+local support = require "support"
+
+local snippets = {}
+for cell in support.read("docs/migrating.md"):match "\n## .*":gmatch "\n|[^|\n]*|([^\n]*)" do
+  for code in cell:gmatch "`(.-)`" do
+    snippets[#snippets + 1] = code
+  end
+end
+
+describe("the guide to migrating", function()
+  it("names only flags that exist", function()
+    local helps, all = {}, ""
+    for _, name in ipairs { "info", "search", "batch", "periodic", "fold", "coherent" } do
+      local result = support.run { name, "--help" }
+      if result.status ~= 0 then
+        support.skip("there is no command " .. name)
+      end
+      helps[name], all = result.stdout, all .. result.stdout
+    end
+    for _, code in ipairs(snippets) do
+      for flag in code:gmatch "%-%-[%w-]+" do
+        assert((helps[code:match "^whistler (%w+)"] or all):find(flag, 1, true), code .. ": " .. flag)
+      end
+    end
+  end)
+
+  it("has Lua that runs", function()
+    local path = fixtures.observation { nchan = 64, nsamp = 4000, bursts = { { time_s = 2 } } }
+    local lines = { ("obs = ws.open %q found = obs:dedisperse(300):pulses()"):format(path) }
+    for _, code in ipairs(snippets) do
+      lines[#lines + 1] = code:find "%f[%w]obs%f[%W]" and code or nil
+    end
+    assert(#lines > 5)
+    local result = support.run { "-e", table.concat(lines, "\n"), cwd = support.tmpdir() }
+    assert.equal(0, result.status, result.stderr)
+  end)
+end)
