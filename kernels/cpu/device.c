@@ -11,6 +11,7 @@
 #include "cpu/coherent.h"
 #include "cpu/ffa.h"
 #include "cpu/fold.h"
+#include "cpu/fourier.h"
 #include "cpu/search.h"
 #include "cpu/simulate.h"
 #include "cpu/user.h"
@@ -130,6 +131,7 @@ const ws_backend ws_cpu_backend = {
     .fold = &ws_cpu_fold_kernels,
     .simulate = &ws_cpu_simulate_kernels,
     .user = &ws_cpu_user_kernels,
+    .fourier = &ws_cpu_fourier_kernels,
     .arrays = &ws_cpu_array_kernels,
     .coherent = &ws_cpu_coherent_kernels,
     .ffa = &ws_cpu_ffa_kernels,

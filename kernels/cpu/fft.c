@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "cpu/array.h"
+#include "cpu/fourier.h"
 
 #define GROUP_ELEMENTS (1 << 14)
 #define FFTW_ALIGNMENT 16
@@ -101,4 +102,12 @@ void ws_cpu_fft_free(ws_device *device, ws_fft_plan *plan) {
     if (plan->rest) DO_FOR_PRECISION(plan, destroy_plan, plan->rest);
     pthread_mutex_unlock(&planner);
     free(plan);
+}
+
+fftwf_plan ws_cpu_lasting_plan(int length, int sign) {
+    _Alignas(64) fftwf_complex arrays[2][8];
+    pthread_mutex_lock(&planner);
+    fftwf_plan plan = fftwf_plan_dft_1d(length, arrays[0], arrays[1], sign, FFTW_ESTIMATE);
+    pthread_mutex_unlock(&planner);
+    return plan;
 }

@@ -8,8 +8,9 @@
 
 #include "cuda/array.cuh"
 #include "cuda/coherent.cuh"
-#include "cuda/fold.cuh"
 #include "cuda/ffa.cuh"
+#include "cuda/fold.cuh"
+#include "cuda/fourier.cuh"
 #include "cuda/search.cuh"
 #include "cuda/simulate.cuh"
 #include "cuda/user.cuh"
@@ -264,6 +265,7 @@ extern "C" const ws_backend ws_cuda_backend = {
     .fold = &ws_gpu_fold_kernels,
     .simulate = &ws_gpu_simulate_kernels,
     .user = &ws_gpu_user_kernels,
+    .fourier = &ws_gpu_fourier_kernels,
     .arrays = &ws_gpu_array_kernels,
     .coherent = &ws_gpu_coherent_kernels,
     .ffa = &ws_gpu_ffa_kernels,

@@ -34,6 +34,7 @@ return declare.library {
   "ws.summary",
   "ws.plot",
   "ws.burst",
+  "ws.periodic",
   "ws.fold",
   "ws.report",
   "ws.batch",

@@ -7,8 +7,9 @@
 
 #include "backend/array_kernels.h"
 #include "backend/coherent_kernels.h"
-#include "backend/fold_kernels.h"
 #include "backend/ffa_kernels.h"
+#include "backend/fold_kernels.h"
+#include "backend/fourier_kernels.h"
 #include "backend/search_kernels.h"
 #include "backend/simulate_kernels.h"
 #include "backend/user_kernels.h"
@@ -73,6 +74,7 @@ struct ws_backend {
     const ws_fold_kernels *fold;
     const ws_simulate_kernels *simulate;
     const ws_user_kernels *user;
+    const ws_fourier_kernels *fourier;
     const ws_array_kernels *arrays;
     const ws_coherent_kernels *coherent;
     const ws_ffa_kernels *ffa;

@@ -33,6 +33,7 @@
     X(ledger)                                                                                                \
     X(random)                                                                                                \
     X(sandbox)                                                                                               \
+    X(periodic)                                                                                              \
     X(session)                                                                                               \
     X(stream)                                                                                                \
     X(summary)                                                                                               \

@@ -7,14 +7,16 @@
 #define SEARCH "ws.search_handle"
 #define PULSES "ws.pulses_handle"
 
-/* clean(stream, {threshold, window_s, channels, undispersed}) */
+/* clean(stream, {threshold, window_s, channels, undispersed, common}) */
 static int clean(lua_State *L) {
     ws_clean_options options = {
         .threshold = ws_get_number(L, 2, "threshold", 0),
         .window_s = ws_get_number(L, 2, "window_s", 0),
         .channels = ws_get_boolean(L, 2, "channels"),
         .undispersed = ws_get_boolean(L, 2, "undispersed"),
+        .common_given = lua_getfield(L, 2, "common") != LUA_TNIL,
     };
+    options.spare_common = options.common_given && !ws_get_boolean(L, 2, "common");
     ws_stream *input = ws_check_stream(L, 1), **stream = ws_new_stream(L);
     ws_error err;
     *stream = ws_stream_clean(input, &options, &err);

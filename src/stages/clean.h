@@ -7,7 +7,14 @@ typedef struct {
     double window_s;  /* statistics window, rounded up to a power of two samples; default 1.5 */
     bool channels;    /* mask channels automatically */
     bool undispersed; /* remove what arrives across the band at once, where it is detected */
+    /* Of that, whether to spare what lasts, such as hum. A slow, wide pulse looks the same, so work on
+     * pulsars does unless the user insists. */
+    bool spare_common, common_given;
 } ws_clean_options;
+
+static inline void ws_spare_pulsars(ws_clean_options *options) {
+    options->spare_common |= !options->common_given;
+}
 
 #define WS_CLEAN_WINDOW_S 1.5
 

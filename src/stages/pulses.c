@@ -13,7 +13,6 @@
 #define WINDOW_WIDTHS 15 /* a window holds at least this many of the widest pulse */
 #define EPOCH_WINDOWS 64
 #define EPOCH_MARGINS 8
-#define MOST_SWEEP 2e8 /* samples */
 #define MOST_PENDING_PEAKS (4 << 20)
 
 typedef struct ws_pulse_search {
@@ -50,9 +49,7 @@ static bool plan_epochs(search *s, const ws_plan *plan, double window_s, ws_erro
     const ws_windows windows = ws_windows_for(s->header, fmax(window_s, WINDOW_WIDTHS * max_width_s));
     s->models.windows = windows;
     if (!ws_sweep_make(&s->sweep, s->header, plan->options.dispersion_constant)) return ws_fail_memory(err);
-    if (s->sweep.longest * plan->options.max_dm > MOST_SWEEP)
-        return ws_fail(err, "DM %g sweeps over more than %.0f samples: lower max_dm, or :downsample",
-                       plan->options.max_dm, MOST_SWEEP);
+    if (!ws_check_sweep(&s->sweep, plan->options.max_dm, err)) return false;
     if (!ws_passes_choose(&s->passes, s->header, plan, max_width_s, windows.length))
         return ws_fail_memory(err);
     s->scan.longest_sweep = (int64_t)(s->sweep.longest * plan->options.max_dm);
@@ -63,10 +60,7 @@ static bool plan_epochs(search *s, const ws_plan *plan, double window_s, ws_erro
 
 static bool link_passes(search *s, const ws_plan *plan, int threads, ws_error *err) {
     const ws_windows *windows = &s->models.windows;
-    bool ok = true;
-#pragma omp parallel for num_threads(WS_MIN(threads, s->passes.count)) schedule(dynamic) reduction(& : ok)
-    for (int p = 0; p < s->passes.count; p++)
-        ok &= ws_pass_link(s->passes.items + p, &s->sweep, s->options.subbands, plan->listed);
+    const bool ok = ws_passes_link(&s->passes, &s->sweep, s->options.subbands, plan->listed, threads);
     s->latency = ws_scan_latency(&s->passes);
     const int64_t modelled = WS_MIN(s->epoch_length + 3 * s->margin + s->latency, windows->nsamp);
     s->scan.host_bytes =
@@ -81,9 +75,7 @@ static bool link_passes(search *s, const ws_plan *plan, int threads, ws_error *e
 static bool open_search(search *s, ws_error *err) {
     const ws_target *target = &s->target;
     const ws_run *run = &s->run;
-    /* With a GPU, this thread and the driver's need a core each to keep it busy. */
-    const int readers = run->device->backend->host_memory ? run->threads : run->threads - 2;
-    if (!ws_input_open(&s->scanned, target->spectra, readers, run, err) ||
+    if (!ws_input_open(&s->scanned, target->spectra, ws_feed_readers(run), run, err) ||
         !ws_input_open(&s->cut, target->spectra, run->threads, run, err))
         return false;
     for (int c = 0; c < s->header->nchan; c++)
@@ -160,26 +152,13 @@ static void forget_models(ws_models *models, int64_t before) {
     memmove(models->list.items, models->list.items + gone, models->list.count * sizeof(ws_model *));
 }
 
-static void count_samples(ws_pulse_tally *tally, const ws_model *model, int64_t first, int64_t end) {
-    const ws_window_span *span = &model->span;
-    const int64_t from = WS_MAX(first - span->origin, span->first_owned), to = end - span->origin;
-    for (int cell = 0; cell < model->ncells; cell++) {
-        const int64_t low = WS_MAX((int64_t)cell << model->cell_shift, from),
-                      high = WS_MIN((int64_t)(cell + 1) << model->cell_shift, to);
-        if (low >= high) continue;
-        int32_t live;
-        ws_model_count_live(model, cell, 1, &live);
-        tally->live_samples += (int64_t)live * ws_model_count_present(model, (int)low, (int)high);
-    }
-}
-
 static void tally_epoch(search *s, int64_t end) {
     s->tally.samples += (end - s->settled) * s->header->nchan;
     for (size_t i = 0; i < s->models.list.count; i++) {
         const ws_model *model = s->models.list.items[i];
         const int64_t last = WS_MIN(model->span.origin + model->span.count, s->target.to) - 1;
         if (model->span.origin + model->span.first_owned >= end || last < s->settled) continue;
-        count_samples(&s->tally, model, s->settled, end);
+        s->tally.live_samples += ws_model_count_samples(model, s->settled, end);
         if (last < end) s->tally.bad_samples += model->bad_samples;
     }
 }

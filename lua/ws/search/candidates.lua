@@ -12,16 +12,7 @@ local function extra(found)
   return tables.state(found).extra --[[@as table]]
 end
 
----@param name string
----@param kind string
----@param help string
----@return ws.Field
-local function field(name, kind, help)
-  local function get(found)
-    return kind == "record" and format.copy(extra(found)[name]) or extra(found)[name]
-  end
-  return { name, kind, help = help, get = get }
-end
+local field = tables.extra_field
 
 local Candidates = tables.class {
   name = "candidates",

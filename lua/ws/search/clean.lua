@@ -21,6 +21,12 @@ declare.define {
     { "window_s", "number", default = c.CLEAN_WINDOW_S, above = 0, help = "time over which statistics are taken" },
     { "channels", "boolean", default = true, help = "mask channels automatically, window by window" },
     { "undispersed", "boolean", default = true, help = "remove signals with no dispersion, where detected" },
+    {
+      "common",
+      "boolean",
+      help = "of those, remove the lasting ones too, such as hum. `:periodic` and `:fold` do so only if this is "
+        .. "given, for it also removes slow pulsars of low DM",
+    },
   },
   returns = "stream",
   example = "obs:clean{threshold = 5}",

@@ -8,7 +8,6 @@ local streams = require "ws.stream"
 local pieces = {}
 
 local LEAST_SAMPLES = 1 << 20 -- in a piece, over all channels
-local MOSTLY_MASKED = 0.5
 local VERY_NOISY = 4 -- times the variance of white noise
 -- Far finer than any measurement, and short enough to read in a CSV.
 local ROUNDING = {
@@ -172,14 +171,12 @@ local function give_warnings(whole)
   local function warn_if(condition, message, ...)
     return condition and session.warn(message:format(...))
   end
-  warn_if(whole.too_sparse, "the plan was made for other data, and its DMs are too far apart for these")
+  require "ws.search.coverage" (whole.too_sparse, covered.masked_share)
   local partial = "from DM %.0f up to %.0f, a sweep outlasts the data, so only part of the band was searched"
   local whole_dm = math.max(covered.whole_sweep_dm, covered.min_dm)
   warn_if(covered.whole_sweep_dm < covered.max_dm, partial, whole_dm, covered.max_dm)
   local wide = "pulses wider than about %.3g s cannot be told from the baseline here"
   warn_if(whole.max_width_s > whole.widest_s, wide, whole.widest_s)
-  local masked = "%.0f%% of the samples are masked, constant or missing"
-  warn_if(covered.masked_share > MOSTLY_MASKED, masked, 100 * covered.masked_share)
   local noisy = "near %.1f s and DM %.0f, interference or a dense train of pulses makes the noise %.1f times "
     .. "white noise, so fainter pulses there are missed"
   warn_if(noisiest.inflation > VERY_NOISY, noisy, noisiest.time_s, noisiest.dm, math.sqrt(noisiest.inflation))

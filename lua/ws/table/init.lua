@@ -63,6 +63,19 @@ local function index(t, key)
   return i and tables.row(t, i) or states[t].columns[key]
 end
 
+---Declares a field that is one of a table's `extra` values. A record is copied.
+---@param name string
+---@param kind string
+---@param help string
+---@return ws.Field
+function tables.extra_field(name, kind, help)
+  local function get(t)
+    local value = states[t].extra[name]
+    return kind == "record" and format.copy(value) or value
+  end
+  return { name, kind, help = help, get = get }
+end
+
 ---Declares a kind of table and returns its metatable.
 ---@param declaration ws.ClassDeclaration
 ---@return table

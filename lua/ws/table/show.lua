@@ -26,6 +26,7 @@ local function number_pattern(values, name)
   end
   local decimals = largest == 0 and 0 or math.max(decimals_for(largest, 5), decimals_for(least, 2))
   decimals = name:find "^mjd" and 11 or name == "time_s" and math.max(decimals, 5) or decimals
+  decimals = (name == "period_s" or name == "period_bary_s") and decimals + 4 or decimals
   local needed = 0
   for _, value in ipairs(values) do
     needed = math.max(needed, #(("%." .. decimals .. "f"):format(value):match "%.(%d*[1-9])" or ""))

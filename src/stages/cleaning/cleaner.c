@@ -82,7 +82,7 @@ static bool remove_undispersed(ws_cleaner *cleaner, ws_model *model, const ws_cl
                            (size_t)model->span.count * WS_COMMON_BANDS * sizeof(int32_t), err))
         return false;
     const double started_s = ws_now_s();
-    ws_find_undispersed(model, &cleaner->series);
+    ws_find_undispersed(model, &cleaner->series, cleaner->options.spare_common);
     cleaner->deciding_s += ws_now_s() - started_s;
     return true;
 }

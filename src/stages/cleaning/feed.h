@@ -31,6 +31,11 @@ typedef struct {
     ws_error failure;
 } ws_feed;
 
+/* With a GPU, the run's own thread and the driver's need a core each to keep it busy. */
+static inline int ws_feed_readers(const ws_run *run) {
+    return run->device->backend->host_memory ? run->threads : run->threads - 2;
+}
+
 /* With `input`, `run`, `windows` and `nslots` set. */
 void ws_feed_carve(ws_feed *feed, ws_carver *device_memory);
 

@@ -66,3 +66,18 @@ int ws_model_count_present(const ws_model *model, int from, int to) {
         count += ws_finite(model->common[t]);
     return count;
 }
+
+int64_t ws_model_count_samples(const ws_model *model, int64_t first, int64_t end) {
+    const ws_window_span *span = &model->span;
+    const int64_t from = WS_MAX(first - span->origin, span->first_owned), to = end - span->origin;
+    int64_t count = 0;
+    for (int cell = 0; cell < model->ncells; cell++) {
+        const int64_t low = WS_MAX((int64_t)cell << model->cell_shift, from),
+                      high = WS_MIN((int64_t)(cell + 1) << model->cell_shift, to);
+        if (low >= high) continue;
+        int32_t live;
+        ws_model_count_live(model, cell, 1, &live);
+        count += (int64_t)live * ws_model_count_present(model, (int)low, (int)high);
+    }
+    return count;
+}

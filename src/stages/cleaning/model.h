@@ -24,3 +24,6 @@ void ws_model_count_live(const ws_model *model, int cell, int nbands, int32_t *l
 
 /* Spectra in [from, to) of the window that are neither missing nor blanked. */
 int ws_model_count_present(const ws_model *model, int from, int to);
+
+/* Live samples among the stream's spectra [first, end) that the window owns. */
+int64_t ws_model_count_samples(const ws_model *model, int64_t first, int64_t end);

@@ -264,7 +264,7 @@ static void subtract_common(const window *w, int scale) {
     }
 }
 
-void ws_find_undispersed(ws_model *model, const ws_band_series *series) {
+void ws_find_undispersed(ws_model *model, const ws_band_series *series, bool spare_common) {
     window w = {.model = model, .series = series, .count = model->span.count};
     while (w.count >> w.nscales >= 16)
         w.nscales++;
@@ -283,7 +283,9 @@ void ws_find_undispersed(ws_model *model, const ws_band_series *series) {
     place_blocks(&w, series->scratch + 2 * (size_t)w.count, lower);
 
     sum_bands(&w, 0, BANDS, w.blocks);
-    if (blank_spikes(&w)) sum_bands(&w, 0, BANDS, w.blocks);
+    const bool blanked = blank_spikes(&w);
+    if (spare_common) return;
+    if (blanked) sum_bands(&w, 0, BANDS, w.blocks);
     sum_bands(&w, 0, middle, lower);
     const int scale = finest_common_scale(&w, lower);
     if (scale < 0) return;

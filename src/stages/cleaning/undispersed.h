@@ -12,4 +12,4 @@ typedef struct {
 
 /* Fills `model->common`, whose absent spectra are NAN already: with NAN where a spike is blanked, with the
  * signal common to all channels where one persists, and elsewhere with 0. */
-void ws_find_undispersed(ws_model *model, const ws_band_series *series);
+void ws_find_undispersed(ws_model *model, const ws_band_series *series, bool spare_common);

@@ -46,7 +46,7 @@ typedef struct {
 
 /* ---- The input ---- */
 
-static double uncleaned_window_s(ws_fold *const *folds, int count, const ws_input *input) {
+static double least_window_s(ws_fold *const *folds, int count, const ws_input *input) {
     const ws_header *header = input->header;
     double longest_s = 0;
     for (int i = 0; i < count; i++)
@@ -108,7 +108,8 @@ static void describe(ws_fold *fold, fold_source *source) {
 static bool open_source(fold_source *source, ws_fold *const *folds, int count, const ws_stream *stream,
                         const ws_run *run, ws_error *err) {
     if (!open_input(source, stream, run, err)) return false;
-    if (!source->options.window_s) source->options.window_s = uncleaned_window_s(folds, count, &source->input);
+    ws_spare_pulsars(&source->options);
+    source->options.window_s = fmax(source->options.window_s, least_window_s(folds, count, &source->input));
     source->windows = ws_windows_for(source->input.header, source->options.window_s);
     source->delays = malloc(stream->header.nchan * sizeof(double));
     if (!source->delays) return ws_fail_memory(err);
@@ -165,8 +166,8 @@ static bool take_memory(fold_pass *pass, int count, ws_error *err) {
         tallies->nrows += pass->folds[tallies->nfolds++]->nbin;
     if (tallies->nfolds > 1 && carve(pass, NULL) > budget)
         tallies->nrows -= pass->folds[--tallies->nfolds]->nbin;
-    const int64_t nwindows = (pass->source->to - 1) / feed->windows.length -
-                             pass->source->from / feed->windows.length + 1;
+    const int64_t nwindows =
+        (pass->source->to - 1) / feed->windows.length - pass->source->from / feed->windows.length + 1;
     feed->nslots = (int)WS_MIN(nwindows, device->backend->host_memory ? 2 : 4);
     while (feed->nslots > 1 && carve(pass, NULL) > budget)
         feed->nslots--;
@@ -205,7 +206,8 @@ static uint32_t fixed_turns(double turns) {
     return (uint32_t)llrint((turns - floor(turns)) * 0x1p32);
 }
 
-/* A chunk's line is the tangent at the middle of what is folded of it, where the phase is sure to be known. */
+/* A chunk's line is the tangent at the middle of what is folded of it, where the phase is sure to be known.
+ */
 static void upload_lines(fold_pass *pass, int64_t origin) {
     const fold_source *source = pass->source;
     ws_phase_line *line = pass->on_host.lines;
@@ -265,9 +267,12 @@ static bool fold_window(fold_pass *pass, const ws_clean_window *ready, const ws_
     ws_device *device = pass->run->device;
     const int64_t origin = model->span.origin, end = WS_MIN(origin + model->span.count, source->to);
     const int most_tallied = INT32_MAX / (((int)source->limit + 1) * WS_FIXED_ONE) + 1;
-    ws_tally_job job = {ready->window,          ready->scaling,
-                       .dropout = source->dropout, .limit = source->limit,
-                       .lines = pass->on_device.lines, .tallies = pass->gather.tallies};
+    ws_tally_job job = {ready->window,
+                        ready->scaling,
+                        .dropout = source->dropout,
+                        .limit = source->limit,
+                        .lines = pass->on_device.lines,
+                        .tallies = pass->gather.tallies};
     upload_lines(pass, origin);
     while (pass->next < end) {
         const int64_t slice_end = slice_start(source, pass->slice + 1);

@@ -2,6 +2,8 @@
 
 #include "stages/delays.h"
 
+#define MOST_SWEEP 2e8 /* samples */
+
 bool ws_sweep_make(ws_sweep *sweep, const ws_header *header, double dispersion_constant) {
     const int nchan = header->nchan;
     *sweep = (ws_sweep){nchan, WS_MIN(nchan, WS_SUBBANDS), .channel = calloc(nchan, sizeof(double))};
@@ -23,6 +25,12 @@ bool ws_sweep_make(ws_sweep *sweep, const ws_header *header, double dispersion_c
         sweep->longest = fmax(sweep->longest, sweep->sub[s].most);
     }
     return true;
+}
+
+bool ws_check_sweep(const ws_sweep *sweep, double dm, ws_error *err) {
+    return sweep->longest * dm <= MOST_SWEEP ||
+           ws_fail(err, "DM %g sweeps over more than %.0f samples: lower max_dm, or :downsample", dm,
+                   MOST_SWEEP);
 }
 
 void ws_sweep_range(const ws_sweep *sweep, int first, int end, double *least, double *most) {

@@ -1,5 +1,6 @@
 /* Pulses as the search sees them. Times and widths are in samples; a time is that at the highest channel. */
 #pragma once
+#include "core/error.h"
 #include "core/list.h"
 #include "stages/cleaning/windows.h"
 
@@ -18,6 +19,9 @@ typedef struct {
 
 /* False if memory runs out. Free `channel`. */
 bool ws_sweep_make(ws_sweep *sweep, const ws_header *header, double dispersion_constant);
+
+/* Fails if the sweep at that DM is too long to search. */
+bool ws_check_sweep(const ws_sweep *sweep, double dm, ws_error *err);
 
 /* The least and most delay in sub-bands [first, end). */
 void ws_sweep_range(const ws_sweep *sweep, int first, int end, double *least, double *most);

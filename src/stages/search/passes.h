@@ -42,8 +42,8 @@ typedef struct {
 bool ws_passes_choose(ws_passes *passes, const ws_header *header, const ws_plan *plan, double max_width_s,
                       int window);
 
-/* Fills in a pass's rows and trials. `listed` keeps every DM in every band. False if memory runs out. */
-bool ws_pass_link(ws_pass *pass, const ws_sweep *sweep, bool subbands, bool listed);
+/* Fills in the passes' rows and trials. `listed` keeps every DM in every band. False if memory runs out. */
+bool ws_passes_link(ws_passes *passes, const ws_sweep *sweep, bool subbands, bool listed, int threads);
 
 size_t ws_passes_bytes(const ws_passes *passes);
 void ws_passes_free(ws_passes *passes);

@@ -195,7 +195,7 @@ static bool link_trials(const builder *b, request *requests, bool mixed) {
     return true;
 }
 
-bool ws_pass_link(ws_pass *pass, const ws_sweep *sweep, bool subbands, bool listed) {
+static bool link_pass(ws_pass *pass, const ws_sweep *sweep, bool subbands, bool listed) {
     const builder b = {pass, sweep, 1 << pass->resolution.level};
     if (!add_trials(&b, 0, pass->model.nbands, true)) return false;
     subbands &= pass->model.nbands == WS_BANDS;
@@ -210,5 +210,13 @@ bool ws_pass_link(ws_pass *pass, const ws_sweep *sweep, bool subbands, bool list
     const bool ok =
         pass->stages[0].history.items && pass->links.items && requests && link_trials(&b, requests, subbands);
     free(requests);
+    return ok;
+}
+
+bool ws_passes_link(ws_passes *passes, const ws_sweep *sweep, bool subbands, bool listed, int threads) {
+    bool ok = true;
+#pragma omp parallel for num_threads(WS_MIN(threads, passes->count)) schedule(dynamic) reduction(& : ok)
+    for (int p = 0; p < passes->count; p++)
+        ok &= link_pass(passes->items + p, sweep, subbands, listed);
     return ok;
 }

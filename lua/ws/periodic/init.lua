@@ -1,0 +1,108 @@
+-- The periodicity search.
+local c = require "ws.c.periodic"
+local check = require "ws.check"
+local declare = require "ws.declare"
+local format = require "ws.format"
+local measure = require "ws.periodic.measure"
+local profile = require "ws.profile"
+local pulsars = require "ws.periodic.pulsars"
+local session = require "ws.c.session"
+local streams = require "ws.stream"
+local tables = require "ws.table"
+local warn_of_coverage = require "ws.search.coverage"
+
+local SHORTEST_S = { fft = 0.001, ffa = 0.1 }
+
+---@param stream userdata
+---@param opt table
+local function complete(stream, opt)
+  opt.min_period_s = opt.min_period_s or SHORTEST_S[opt.method]
+  if not streams.state(stream).plan and streams.values(stream).nchan > 1 then
+    streams.need_intensities(stream)
+    check.fail "stream:periodic needs dedispersed data, as in obs:clean():dedisperse(ws.dm_plan(obs)):periodic()"
+  elseif opt.min_period_s >= opt.max_period_s then
+    check.fail("stream:periodic: min_period_s, %g, is not below max_period_s, %g", opt.min_period_s, opt.max_period_s)
+  elseif opt.harmonics & (opt.harmonics - 1) ~= 0 then
+    check.fail("stream:periodic: harmonics must be 1, 2, 4, 8, 16 or 32, not %d", opt.harmonics)
+  end
+end
+
+---@param stream userdata
+---@param opt table
+---@return string[]
+local function inputs_of(stream, opt)
+  local inputs = { table.unpack(streams.state(stream).inputs) }
+  for _, given in pairs { opt.zaplist, opt.catalogue } do
+    inputs[#inputs + 1] = type(given) == "string" and require("ws.files").identity(given).path or nil
+  end
+  return inputs
+end
+
+---@param work table
+---@param folding_s number
+---@return table
+local function steps_of(work, folding_s)
+  local steps = {
+    { step = "dedisperse", seconds = work.dedispersing_s },
+    { step = "search", seconds = work.searching_s },
+    { step = "sift", seconds = work.sifting_s },
+    { step = "fold", seconds = folding_s },
+  }
+  for _, step in ipairs(steps) do
+    profile.add_part(step.step, step.seconds)
+  end
+  return tables.from_rows(steps, { "step", "seconds" })
+end
+
+declare.define {
+  name = "stream:periodic",
+  help = "Search a dedispersed stream or a time series for pulsars, giving one row a source, at its fundamental. "
+    .. "The best are folded and refined.",
+  options = {
+    { "method", { "fft", "ffa" }, default = "fft", help = "Fourier harmonics, or fast folding for slow, narrow pulses" },
+    { "min_period_s", "number", above = 0, help = "shortest period; 0.001 by FFT and 0.1 by FFA unless given" },
+    { "max_period_s", "number", default = 10, above = 0, help = "longest period" },
+    { "max_accel_m_s2", "number", default = 0, min = 0, help = "largest acceleration, of either sign" },
+    {
+      "accel_loss",
+      "number",
+      default = 0.05,
+      min = 0.001,
+      max = 0.3,
+      help = "worst share of any harmonic's S/N lost between two accelerations; more is faster",
+    },
+    { "harmonics", "integer", default = 16, min = 1, max = 32, help = "most that the FFT search sums; a power of two" },
+    { "min_sigma", "number", default = 3, min = -30, max = 1e4, help = "least significance, allowing for all trials" },
+    { "folds", "integer", default = 32, min = 0, max = 2000, help = "how many of the best to fold and refine" },
+    { "keep_zero_dm", "boolean", default = false, help = "list sources that surely have no dispersion too" },
+    { "zaplist", "path|table|any[]", help = "known interference: a zaplist or list of birdies, or frequencies in Hz" },
+    { "catalogue", "path|table", help = "known pulsars, by which to name the rows" },
+    { "site", "string|record", help = "the telescope, if the header does not name one that is known; as for `:fold`" },
+  },
+  returns = "pulsars",
+  example = "psr = obs:clean():dedisperse(ws.dm_plan(obs, {max_dm = 100})):periodic{max_accel_m_s2 = 50}",
+  run = function(stream, opt)
+    complete(stream, opt)
+    local spectra = measure.spectra_of(stream)
+    local h = streams.values(spectra)
+    local zaps = opt.zaplist and require("ws.periodic.zaplist").read(opt.zaplist, h) or {}
+    local known = opt.catalogue and require("ws.periodic.catalogue").read(opt.catalogue)
+    local doppler, device = require("ws.fold").doppler(h, opt.site), session.open_device()
+    local request = setmetatable({ ffa = opt.method == "ffa" }, { __index = opt })
+    local sources, coverage, work = c.search(stream, request, zaps)
+    warn_of_coverage(work.too_sparse, coverage.masked_share)
+    local started_s = require("ws.c.system").now()
+    local rows, folds = measure.rows(spectra, sources, opt, doppler, known)
+    local dispersed, interference = measure.part(rows, opt.keep_zero_dm and 0 or coverage.max_dm)
+    return pulsars.new(dispersed, interference, inputs_of(stream, opt), {
+      coverage = coverage,
+      stream = stream,
+      options = format.copy(opt),
+      device = device,
+      profile = steps_of(work, require("ws.c.system").now() - started_s),
+      groups = work.groups,
+      memory_bytes = work.device_bytes,
+      folds = folds,
+    })
+  end,
+}

@@ -1,0 +1,116 @@
+-- A periodicity search's result: a table of sources that also holds their folds, and what was covered.
+local format = require "ws.format"
+local tables = require "ws.table"
+
+local pulsars = {}
+
+-- Far finer than any measurement, and short enough to read in a CSV. Periods keep every digit.
+local COLUMNS = {
+  { "period_s" },
+  { "dm", "%.7g" },
+  { "accel_m_s2", "%.7g" },
+  { "snr", "%.6g" },
+  { "sigma", "%.6g" },
+  { "duty_cycle", "%.4g" },
+  { "name", missing = "" },
+  { "harmonic", missing = "" },
+  { "zero_dm" },
+  { "period_bary_s" },
+  { "period_error_s", "%.3g" },
+  { "dm_error", "%.3g" },
+  { "accel_error_m_s2", "%.3g" },
+  { "mjd" },
+  { "search_snr", "%.6g" },
+  { "harmonics" },
+  { "folded" },
+}
+
+local Pulsars = tables.class {
+  name = "pulsars",
+  help = "A table with one row a periodic source, by falling S/N. Its columns are `period_s`, `dm`, `accel_m_s2`, "
+    .. "`snr`, `sigma`, `duty_cycle`, `name`, `harmonic`, `zero_dm`, `period_bary_s`, `period_error_s`, `dm_error`, "
+    .. "`accel_error_m_s2`, `mjd`, `search_snr`, `harmonics` and `folded`.",
+  fields = {
+    {
+      "folds",
+      "any[]",
+      help = "each row's fold, or false if it was not folded",
+      get = function(found)
+        local folds = {}
+        for i, period_s in ipairs(tables.column(found, "period_s")) do
+          folds[i] = tables.state(found).extra.folds[period_s] or false
+        end
+        return folds
+      end,
+    },
+    tables.extra_field(
+      "coverage",
+      "record",
+      "what was searched: `from_s`, `to_s`, `min_dm`, `max_dm`, `min_period_s`, `max_period_s`, `dms`, `trials` "
+      .. "(DMs by accelerations), `chances` (that noise had), `masked_share` and `bad_samples`"
+    ),
+    tables.extra_field("interference", "table", "the sources that were set apart, for surely having no dispersion"),
+    tables.extra_field("stream", "stream", "the stream that was searched"),
+    tables.extra_field("options", "record", "the search's options, defaults included"),
+    tables.extra_field("device", "string", "where it ran"),
+    tables.extra_field("profile", "table", "its steps: `step` and `seconds`"),
+    tables.extra_field("groups", "integer", "groups of DMs, for each of which the data were read"),
+    tables.extra_field("memory_bytes", "integer", "working memory that the search took on the device"),
+  },
+}
+Pulsars.__derived_keep_class = true
+
+---@param c table
+---@param opt table
+---@return string
+local function coverage_text(c, opt)
+  local dms = c.dms == 1 and ("DM %.6g"):format(c.min_dm) or ("DM %.6g to %.6g"):format(c.min_dm, c.max_dm)
+  local periods = ("periods %s to %s"):format(format.duration(c.min_period_s), format.duration(c.max_period_s))
+  local accel = opt.max_accel_m_s2 > 0 and (", ±%g m/s²"):format(opt.max_accel_m_s2) or ""
+  local text = "searched %.6g to %.6g s by %s, %s, %s%s in %s; %.3g%% masked"
+  local trials = format.count(c.trials, "trial")
+  return text:format(c.from_s, c.to_s, opt.method:upper(), periods, dms, accel, trials, 100 * c.masked_share)
+end
+
+function Pulsars.__tostring(found)
+  local extra = tables.state(found).extra --[[@as table]]
+  local title = ("%s of %g sigma or more"):format(format.count(#found, "periodic source"), extra.options.min_sigma)
+  title = title .. "\n  " .. coverage_text(extra.coverage, extra.options)
+  if #extra.interference > 0 then
+    local count, hz = format.count(#extra.interference, "undispersed source"), 1 / extra.interference[1].period_s
+    title = ("%s\n  %s set apart as interference, the brightest at %.7g Hz"):format(title, count, hz)
+  end
+  return #found == 0 and title or require("ws.table.show").rows(title, tables.state(found))
+end
+
+---@param rows table[]
+---@param inputs string[]
+---@return ws.TableState
+local function state_of(rows, inputs)
+  local names, columns = {}, {}
+  for i, column in ipairs(COLUMNS) do
+    local name, pattern, values = column[1], column[2], {}
+    for r, row in ipairs(rows) do
+      local value = row[name]
+      values[r] = value == nil and (column.missing or 0 / 0) or value
+      if pattern then
+        values[r] = (tonumber(pattern:format(value)) or value) + 0.0
+      end
+    end
+    names[i], columns[name] = name, values
+  end
+  return { names = names, columns = columns, count = #rows, inputs = inputs }
+end
+
+---@param rows table[]
+---@param interference table[]
+---@param inputs string[]
+---@param extra table
+---@return table
+function pulsars.new(rows, interference, inputs, extra)
+  local state = state_of(rows, inputs)
+  state.extra, extra.interference = extra, tables.new(state_of(interference, inputs))
+  return tables.new(state, Pulsars)
+end
+
+return pulsars

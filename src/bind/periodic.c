@@ -1,0 +1,83 @@
+/* The periodicity search. */
+#include "stages/periodic.h"
+
+#include "bind/stream.h"
+
+#define FOUND "ws.periodic_handle"
+
+static int free_found(lua_State *L) {
+    ws_periodic_free(luaL_checkudata(L, 1, FOUND));
+    return 0;
+}
+
+/* Pushes the memory that holds them. */
+static void check_zaps(lua_State *L, int index, ws_periodic_options *options) {
+    options->nzaps = (int)luaL_len(L, index);
+    ws_zap *zaps = lua_newuserdatauv(L, options->nzaps * sizeof *zaps, 0);
+    for (int i = 0; i < options->nzaps; i++) {
+        lua_geti(L, index, i + 1);
+        const int zap = lua_gettop(L);
+        zaps[i] = (ws_zap){ws_get_number(L, zap, "from_hz", 0), ws_get_number(L, zap, "to_hz", 0)};
+        lua_pop(L, 1);
+    }
+    options->zaps = zaps;
+}
+
+#define NUMBER(from, field) ws_set_number(L, #field, (from)->field)
+#define INTEGER(from, field) ws_set_integer(L, #field, (lua_Integer)(from)->field)
+
+static void push_candidate(lua_State *L, const ws_periodic_candidate *found) {
+    lua_newtable(L);
+    NUMBER(found, period_s), NUMBER(found, dm), NUMBER(found, accel_m_s2);
+    NUMBER(found, snr), NUMBER(found, sigma), INTEGER(found, harmonics), NUMBER(found, duty_cycle);
+    NUMBER(found, freq_error_hz), NUMBER(found, dm_error), NUMBER(found, accel_error_m_s2);
+}
+
+static void push_coverage(lua_State *L, const ws_periodic *found) {
+    lua_newtable(L);
+    NUMBER(found, from_s), NUMBER(found, to_s), NUMBER(found, min_dm), NUMBER(found, max_dm);
+    NUMBER(found, min_period_s), NUMBER(found, max_period_s), NUMBER(found, masked_share);
+    NUMBER(found, chances), INTEGER(found, bad_samples), INTEGER(found, dms), INTEGER(found, trials);
+}
+
+/* search(stream, options, zaps): candidates, coverage, and how the work went */
+static int search(lua_State *L) {
+    ws_periodic_options options = {
+        .method = ws_get_boolean(L, 2, "ffa") ? WS_BY_FFA : WS_BY_FFT,
+        .min_period_s = ws_get_number(L, 2, "min_period_s", 0),
+        .max_period_s = ws_get_number(L, 2, "max_period_s", 0),
+        .max_accel_m_s2 = ws_get_number(L, 2, "max_accel_m_s2", 0),
+        .accel_loss = ws_get_number(L, 2, "accel_loss", 0),
+        .harmonics = (int)ws_get_number(L, 2, "harmonics", 0),
+        .min_sigma = ws_get_number(L, 2, "min_sigma", 0),
+    };
+    const ws_stream *stream = ws_check_stream(L, 1);
+    check_zaps(L, 3, &options);
+    ws_collect_arrays(L);
+    const ws_run *run = ws_session_run(L);
+    ws_periodic *found = ws_new_object(L, FOUND, sizeof *found);
+    lua_toclose(L, -1);
+    ws_error err;
+    if (!ws_find_periodic(found, stream, &options, run, &err)) return ws_raise(L, &err);
+    lua_newtable(L);
+    for (size_t i = 0; i < found->candidates.count; i++) {
+        push_candidate(L, found->candidates.items + i);
+        lua_rawseti(L, -2, (lua_Integer)i + 1);
+    }
+    push_coverage(L, found);
+    lua_newtable(L);
+    NUMBER(found, dedispersing_s), NUMBER(found, searching_s), NUMBER(found, sifting_s);
+    INTEGER(found, groups), INTEGER(found, device_bytes);
+    lua_pushboolean(L, found->too_sparse);
+    lua_setfield(L, -2, "too_sparse");
+    return 3;
+}
+
+int ws_bind_periodic(lua_State *L) {
+    luaL_newmetatable(L, FOUND);
+    lua_pushcfunction(L, free_found);
+    lua_setfield(L, -2, "__close");
+    static const luaL_Reg functions[] = {{"search", search}, {NULL, NULL}};
+    luaL_newlib(L, functions);
+    return 1;
+}

@@ -1,0 +1,215 @@
+/* Lines are taken most significant first. Each source so far accounts for power at its harmonics, their
+ * aliases and their sidelobes; a line is a new source only if it is still significant without that power. So
+ * a faint pulsar that shares a harmonic or two with a bright one survives. */
+#include "stages/periodic/sift.h"
+
+#include "common/harmonics.h"
+#include "stages/periodic/grid.h"
+#include "stages/periodic/significance.h"
+
+#define ORBIT_SHIFT 3e-4        /* of a frequency: an orbit smears one source's lines this far */
+#define FUNDAMENTAL_LOG_P (-18) /* for the harmonics that only a longer period has */
+#define LEAKAGE 0.005           /* of a source's power, into the bins between its harmonics */
+#define MOST_FOLDS 8            /* times that the sampling rate is taken from an alias */
+#define MOST_FFA_MULTIPLE 256
+
+typedef struct {
+    ws_line line;
+    double strongest; /* harmonic's power */
+    bool replaced;    /* by its fundamental; it still accounts for power */
+} source;
+
+typedef WS_LIST(source) sources;
+
+static int most_significant_first(const void *a, const void *b) {
+    const ws_line *x = a, *y = b;
+    const double xs[] = {x->log_p,    fabs(x->accel_m_s2), x->accel_m_s2, x->dm,
+                         -x->freq_hz, x->harmonics,        x->duty},
+                 ys[] = {y->log_p,    fabs(y->accel_m_s2), y->accel_m_s2, y->dm,
+                         -y->freq_hz, y->harmonics,        y->duty};
+    for (size_t i = 0; i < sizeof xs / sizeof *xs; i++)
+        if (xs[i] != ys[i]) return WS_ORDER(xs[i], ys[i]);
+    return 0;
+}
+
+static int64_t slot(const ws_line *line, double span_s) {
+    const double place = line->freq_hz * span_s * (line->harmonics ? line->harmonics / 2.0 : 4);
+    return (int64_t)place * 2 * WS_MOST_HARMONICS + line->harmonics;
+}
+
+static int by_slot(const void *a, const void *b, void *span_s) {
+    const int64_t x = slot(a, *(double *)span_s), y = slot(b, *(double *)span_s);
+    return x != y ? WS_ORDER(x, y) : most_significant_first(a, b);
+}
+
+void ws_thin_lines(ws_lines *lines, double span_s) {
+    if (!lines->count) return;
+    qsort_r(lines->items, lines->count, sizeof(ws_line), by_slot, &span_s);
+    size_t kept = 1;
+    for (size_t i = 1; i < lines->count; i++)
+        if (slot(lines->items + i, span_s) != slot(lines->items + kept - 1, span_s))
+            lines->items[kept++] = lines->items[i];
+    lines->count = kept;
+}
+
+static double power_at(const ws_line *line, int harmonic) {
+    const int code = line->powers[harmonic - 1];
+    return code == UINT8_MAX ? 1e12 : (double)ws_decode_power(code) / WS_POWER_ONE;
+}
+
+static bool share_dm(const ws_sieve *sieve, const ws_line *a, const ws_line *b) {
+    return fabs(a->dm - b->dm) * sieve->sweep_s * fmax(a->freq_hz, b->freq_hz) < 1;
+}
+
+/* ---- The FFT's lines ---- */
+
+/* The most power that a source can give to a line's harmonic, which may be an alias from above Nyquist. */
+static double power_from(const ws_sieve *sieve, const source *from, const ws_line *line, int harmonic) {
+    const ws_line *parent = &from->line;
+    const double seen_hz = harmonic * line->freq_hz, rate_hz = 1 / line->tsamp_s;
+    const double drift = ws_drift_bins(line->accel_m_s2, seen_hz, sieve->span_s);
+    const bool orbit = share_dm(sieve, parent, line);
+    double most = 0;
+    for (int alias = 0; alias < 2 * MOST_FOLDS; alias++) {
+        const int sign = alias % 2 ? -1 : 1, turns = (alias + 1) / 2;
+        const double true_hz = turns * rate_hz + sign * seen_hz, m = fmax(rint(true_hz / parent->freq_hz), 1);
+        const double beyond = WS_MIN(3 * parent->harmonics / m, 1),
+                     peak = 2 * from->strongest * beyond * beyond;
+        if (peak < 1) break;
+        const double own_drift = ws_drift_bins(parent->accel_m_s2, true_hz, sieve->span_s);
+        const double error = 1 + (sieve->accelerated ? 2 : 0.6) * m / parent->harmonics;
+        double bins =
+            fabs(true_hz - m * parent->freq_hz) * sieve->span_s - error - fabs(own_drift - sign * drift) / 2;
+        if (orbit && m <= WS_MOST_HARMONICS) bins -= ORBIT_SHIFT * true_hz * sieve->span_s;
+        const double sidelobe = WS_MAX(M_PI * bins, 1);
+        most = fmax(most, peak / (sidelobe * sidelobe));
+    }
+    return most;
+}
+
+static uint32_t harmonics_from(const ws_sieve *sieve, const source *from, const ws_line *line) {
+    uint32_t shared = 0;
+    for (int k = 1; k <= line->harmonics; k++) {
+        const double most = power_from(sieve, from, line, k);
+        if (most > 1 && sqrt(power_at(line, k)) < sqrt(most) + 2.5) shared |= 1u << (k - 1);
+    }
+    return shared;
+}
+
+static double log_p_without(const ws_line *line, uint32_t shared) {
+    double sum = 0;
+    int count = 0;
+    for (int k = 1; k <= line->harmonics; k++)
+        if (!(shared >> (k - 1) & 1))
+            sum += (double)ws_decode_power(line->powers[k - 1]) / WS_POWER_ONE, count++;
+    return count ? ws_log_powers_tail(count, sum) : 0;
+}
+
+/* A sum at a fraction of a pulsar's frequency can win by holding one more of its harmonics. If only every nth
+ * of a line's harmonics has power, its frequency is n times higher. */
+static void drop_empty_harmonics(ws_line *line) {
+    double best = ws_log_powers_tail(line->harmonics, (1 - LEAKAGE) * line->score);
+    int step = 1;
+    for (int n = 2; n <= line->harmonics; n++) {
+        uint32_t others = UINT32_MAX;
+        for (int k = n; k <= line->harmonics; k += n)
+            others &= ~(1u << (k - 1));
+        const double log_p = log_p_without(line, others);
+        if (log_p < best) best = log_p, step = n;
+    }
+    line->freq_hz *= step, line->harmonics /= step, line->score = 0;
+    for (int k = 1; k <= line->harmonics; k++) {
+        line->powers[k - 1] = line->powers[k * step - 1];
+        line->score += (double)ws_decode_power(line->powers[k - 1]) / WS_POWER_ONE;
+    }
+}
+
+static bool divides(const ws_sieve *sieve, const ws_line *line, const ws_line *parent) {
+    const double n = rint(parent->freq_hz / line->freq_hz);
+    const double drift = ws_drift_bins(line->accel_m_s2 - parent->accel_m_s2, parent->freq_hz, sieve->span_s);
+    return n >= 2 && n <= line->harmonics && share_dm(sieve, line, parent) && fabs(drift) < 6 &&
+           fabs(n * line->freq_hz - parent->freq_hz) * sieve->span_s < 1;
+}
+
+/* A line at a whole fraction of a source's frequency, with power of its own, is that source's fundamental: an
+ * interpulse or red noise can make a harmonic the more significant. */
+static bool is_new_by_fft(const ws_sieve *sieve, sources *found, ws_line *line) {
+    uint32_t shared = 0;
+    source *multiple = NULL;
+    drop_empty_harmonics(line);
+    for (size_t i = 0; i < found->count; i++) {
+        source *from = found->items + i;
+        const uint32_t more = harmonics_from(sieve, from, line);
+        if (!multiple && more && !from->replaced && divides(sieve, line, &from->line)) multiple = from;
+        if (!(more & ~shared)) continue;
+        shared |= more;
+        if (log_p_without(line, shared) > (multiple ? FUNDAMENTAL_LOG_P : sieve->log_p)) return false;
+    }
+    if (multiple) multiple->replaced = true, line->log_p = multiple->line.log_p;
+    return true;
+}
+
+/* ---- The FFA's lines ---- */
+
+/* Folded at k / m of its period, a pulsar keeps up to 1 / sqrt(k m) of its S/N; and that falls as 1 / d, when
+ * its pulses drift through d turns. */
+static double snr_from(const ws_sieve *sieve, const ws_line *parent, const ws_line *line) {
+    double most = 0;
+    for (int k = 1; k <= MOST_FFA_MULTIPLE && parent->score > most * sqrt(k); k++) {
+        const double freq_hz = k * line->freq_hz, m = fmax(rint(freq_hz / parent->freq_hz), 1);
+        const double drift = ws_drift_bins(line->accel_m_s2 - parent->accel_m_s2, freq_hz, sieve->span_s);
+        const double d = fabs(freq_hz - m * parent->freq_hz) * sieve->span_s - fabs(drift) / 2 -
+                         fmin(m * parent->duty, 0.5);
+        most = fmax(most, parent->score / sqrt(k * m) / fmax(d, 1));
+    }
+    return most;
+}
+
+static bool is_new_by_ffa(const ws_sieve *sieve, const sources *found, const ws_line *line) {
+    const double needed = ws_sigma_with_tail(sieve->log_p);
+    for (size_t i = 0; i < found->count; i++) {
+        const double explained = 1.3 * snr_from(sieve, &found->items[i].line, line);
+        if (explained > 2 && line->score - explained < needed) return false;
+    }
+    return true;
+}
+
+static source source_of(const ws_line *line) {
+    source made = {.line = *line};
+    for (int k = 1; k <= line->harmonics; k++)
+        made.strongest = fmax(made.strongest, power_at(line, k));
+    return made;
+}
+
+/* Returns whether any source was replaced by its fundamental. */
+static bool sift_once(ws_lines *lines, const ws_sieve *sieve, sources *found, bool *too_many) {
+    qsort(lines->items, lines->count, sizeof(ws_line), most_significant_first);
+    found->count = 0;
+    for (size_t i = 0; i < lines->count && lines->items[i].log_p <= sieve->log_p; i++) {
+        ws_line line = lines->items[i];
+        if (!(line.harmonics ? is_new_by_fft(sieve, found, &line) : is_new_by_ffa(sieve, found, &line)))
+            continue;
+        found->items[found->count++] = source_of(&line);
+        if (found->count > sieve->most) {
+            found->count--, *too_many = true;
+            break;
+        }
+    }
+    lines->count = 0;
+    for (size_t i = 0; i < found->count; i++)
+        if (!found->items[i].replaced) lines->items[lines->count++] = found->items[i].line;
+    return lines->count < found->count;
+}
+
+bool ws_sift(ws_lines *lines, const ws_sieve *sieve, bool *too_many) {
+    sources found = {0};
+    *too_many = false;
+    if (!lines->count) return true;
+    if (!WS_RESERVE(&found, sieve->most + 1)) return false;
+    ws_thin_lines(lines, sieve->span_s);
+    /* A fundamental that came late may account for sources that came before it. */
+    while (sift_once(lines, sieve, &found, too_many)) {
+    }
+    free(found.items);
+    return true;
+}

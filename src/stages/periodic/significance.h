@@ -1,0 +1,14 @@
+/* Chances of noise, in natural logs, since they reach far below what a double holds. */
+#pragma once
+
+/* That `count` normalised powers add up to `sum` or more. */
+double ws_log_powers_tail(int count, double sum);
+double ws_powers_with_tail(int count, double log_p);
+
+/* That a Gaussian variable is `sigma` or more above its mean. */
+double ws_log_gaussian_tail(double sigma);
+double ws_sigma_with_tail(double log_p);
+
+/* The significance of the best of `chances` independent ones, and its inverse. */
+double ws_corrected_sigma(double log_p, double chances);
+double ws_log_p_needed(double sigma, double chances);
