@@ -4,7 +4,7 @@ NVCC ?= $(shell command -v nvcc)
 # Turing and later, as far as this nvcc knows them. Newer cards compile the last one's PTX.
 CUDA_ARCHS ?= $(filter $(if $(NVCC),$(subst sm_,,$(shell $(NVCC) --list-gpu-code))),75 80 86 90 100 120)
 
-PACKAGES := lua5.4 readline cfitsio fftw3 fftw3f cminpack erfa libxxhash
+PACKAGES := lua5.4 readline cfitsio fftw3 fftw3f cminpack erfa libxxhash sqlite3
 PLOT_PACKAGES := cairo-ft cairo-pdf cairo-svg cairo-png libsixel
 # The plot plugin embeds this font, so that it needs none where it runs.
 FONT ?= $(firstword $(wildcard $(addsuffix /DejaVuSans.ttf,/usr/share/fonts/*/dejavu /usr/share/fonts/* $(CONDA_PREFIX)/fonts)))
@@ -28,7 +28,7 @@ ISA_FLAGS_avx512 := -mavx512f -mavx512bw -mavx512vl -mfma
 SIMD_SOURCES := $(wildcard kernels/cpu/*_simd.c src/core/*_simd.c)
 PLOT_SOURCES := $(wildcard src/plot/cairo/*.[cS])
 HDF5_SOURCES := $(wildcard src/formats/hdf5/*.c)
-LIB_SOURCES := $(filter-out $(SIMD_SOURCES) $(HDF5_SOURCES) $(PLOT_SOURCES) src/bind/% src/shell/%,$(shell find src kernels/cpu -name '*.c'))
+LIB_SOURCES := $(filter-out $(SIMD_SOURCES) $(HDF5_SOURCES) $(PLOT_SOURCES) src/sched/mpi/% src/bind/% src/shell/%,$(shell find src kernels/cpu -name '*.c'))
 LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/obj/%.o) \
 	$(foreach isa,$(ISAS),$(SIMD_SOURCES:%.c=$(BUILD)/obj/%.$(isa).o))
 CUDA_OBJECTS := $(patsubst %.cu,$(BUILD)/obj/%.cu.o,$(wildcard kernels/cuda/*.cu))
@@ -88,6 +88,14 @@ all: $(HDF5_PLUGIN)
 $(BUILD)/lib/whistler/hdf5.so: $(HDF5_SOURCES) src/formats/hdf5_image.h
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) $(HDF5_CFLAGS) $(LDFLAGS) -shared -fPIC $(HDF5_SOURCES) $(HDF5_LIBS) -o $@
+
+# Without MPI, a run stays on one node.
+MPICC ?= $(shell command -v mpicc)
+all: $(if $(MPICC),$(BUILD)/lib/whistler/mpi.so)
+
+$(BUILD)/lib/whistler/mpi.so: src/sched/mpi/transport.c src/sched/transport.h
+	@mkdir -p $(@D)
+	$(MPICC) -std=gnu11 $(WARNINGS) $(INCLUDES) $(CFLAGS) $(LDFLAGS) -shared -fPIC $< -o $@
 
 $(LIB_OBJECTS) $(SHELL_OBJECTS) $(CUDA_OBJECTS): | prerequisites
 

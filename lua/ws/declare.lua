@@ -61,6 +61,9 @@ local suggest = require "ws.suggest"
 
 local declare = {}
 
+---@type ws.Declaration[] those made with ws.define, which workers are sent
+declare.by_user = {}
+
 local library = {}
 local unloaded = {} ---@type string[]
 local classes = {} ---@type table<string, ws.Class>
@@ -290,6 +293,37 @@ function declare.class(declaration)
   end
 
   return metatable
+end
+
+---Lets the objects of a class go to other processes, if they are empty tables whose contents are in `states`.
+---@param metatable table
+---@param states table
+function declare.travels_as_state(metatable, states)
+  function metatable.__pack(object)
+    return states[object]
+  end
+
+  function metatable.__unpack(state)
+    local object = setmetatable({}, metatable)
+    states[object] = state
+    return object
+  end
+end
+
+---@param name string a class's
+---@return table? metatable
+function declare.metatable_of(name)
+  local registry = debug.getregistry()
+  while not (registry["ws." .. name] or {}).__class and load_next() do
+  end
+  return registry["ws." .. name]
+end
+
+---Nil unless it is a checked function. Loads nothing.
+---@param f function
+---@return string?
+function declare.title_of(f)
+  return by_function[f] and by_function[f].title
 end
 
 ---Returns the `ws` table, which loads these modules as it needs them.

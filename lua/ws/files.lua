@@ -16,6 +16,14 @@ end
 ---@field bytes integer
 ---@field modified_ns integer
 
+local watched ---@type table<string, ws.FileIdentity>?
+
+---From now on, every identity that is asked for is also put in `seen`, by path.
+---@param seen table<string, ws.FileIdentity>?
+function files.watch(seen)
+  watched = seen
+end
+
 ---@param path string
 ---@return ws.FileIdentity
 function files.identity(path)
@@ -23,7 +31,18 @@ function files.identity(path)
   if not status or status.is_folder then
     check.fail("%s", why or path .. " is a folder, not a file")
   end
-  return { path = status.path, bytes = status.bytes, modified_ns = status.modified_ns }
+  local file = { path = status.path, bytes = status.bytes, modified_ns = status.modified_ns }
+  if watched then
+    watched[file.path] = watched[file.path] or file
+  end
+  return file
+end
+
+---@param file ws.FileIdentity
+---@return boolean
+function files.is_unchanged(file)
+  local now = system.stat(file.path)
+  return now ~= nil and now.bytes == file.bytes and now.modified_ns == file.modified_ns
 end
 
 ---A text file's contents, without a byte-order mark and with "\n" for every kind of line end.

@@ -20,6 +20,7 @@ return declare.library {
   "ws.params",
   "ws.script",
   "ws.sched",
+  "ws.sched.timeline",
   "ws.show",
   "ws.help",
   "ws.shell.history",

@@ -27,6 +27,7 @@ declare.define {
   returns = "table|array",
   example = 'found:save "candidates.csv"\nws.load "candidates.csv"',
   run = function(path, opt)
+    pcall(files.identity, path) -- so that --resume can tell if it changes
     local reader = READERS[files.extension(path)]
     if not reader then
       local known = table.concat(declare.sorted_names(READERS), ", .")

@@ -105,6 +105,7 @@ obs:around{time_s = 2}]],
       end
     end
     declare.all() -- or a module loaded later would replace the user's function
+    table.insert(declare.by_user, declaration)
     return declare.define(declaration)
   end,
 }

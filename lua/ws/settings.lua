@@ -9,14 +9,18 @@ local settings = {}
 local UNITS = { [""] = 1, K = 1 << 10, M = 1 << 20, G = 1 << 30, T = 1 << 40 }
 
 local current = { device = "auto", threads = system.cores(), workers = 0, memory = 0, quiet = false }
+current.cpu_workers, current.resume, current.journal = 0, false, "auto"
 
 ---@type ws.Parameter[]
 settings.OPTIONS = {
   { "device", "string", help = "auto (at first), cpu, gpu or gpu:N" },
   { "threads", "integer", min = 1, max = 4096, help = "CPU threads; at first, the cores this process may use" },
   { "workers", "integer", min = 0, max = 4096, help = "worker processes for each GPU, or for the CPU; 0 chooses" },
+  { "cpu_workers", "integer", min = 0, max = 4096, help = "workers on the CPU beside those of the GPUs" },
   { "memory", "string|number", help = "cap on working buffers, such as 2G or 500M; 0 for what is free" },
   { "quiet", "boolean", help = "hide progress and notes, but not warnings" },
+  { "resume", "boolean", help = "do only the tasks that an earlier run of this command left" },
+  { "journal", "path", help = "the file that keeps finished tasks; auto (at first) for a hidden one, or none" },
 }
 
 ---@param size string|number

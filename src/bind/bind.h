@@ -34,6 +34,10 @@
     X(random)                                                                                                \
     X(sandbox)                                                                                               \
     X(periodic)                                                                                              \
+    X(journal)                                                                                               \
+    X(mpi)                                                                                                   \
+    X(parcel)                                                                                                \
+    X(workers)                                                                                               \
     X(session)                                                                                               \
     X(stream)                                                                                                \
     X(summary)                                                                                               \

@@ -12,13 +12,17 @@
 #define BAR_CELLS 24
 
 static struct {
-    bool quiet, drawn;
+    bool quiet, mute, drawn;
     char task[32]; /* empty between tasks */
     double started, next_draw, first_s, last_s;
 } bar;
 
 void ws_report_quiet(bool quiet) {
     bar.quiet = quiet;
+}
+
+void ws_report_mute(void) {
+    bar.mute = true;
 }
 
 static void erase(void) {
@@ -31,6 +35,21 @@ void ws_report_clear(void) {
     bar.task[0] = '\0';
 }
 
+/* A line that wraps could not be erased. */
+static void show(const char *line) {
+    struct winsize window = {0};
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
+    fprintf(stderr, "\r%.*s\033[K", window.ws_col ? window.ws_col - 1 : 79, line);
+    bar.drawn = true;
+}
+
+bool ws_report_status(const char *text) {
+    if (!isatty(STDERR_FILENO)) return false;
+    erase();
+    if (text[0] && !bar.quiet) show(text);
+    return true;
+}
+
 static void draw(double done_s, double total_s, double rate) {
     char cells[BAR_CELLS + 1] = "", line[160];
     for (int i = 0; i < BAR_CELLS; i++)
@@ -38,15 +57,11 @@ static void draw(double done_s, double total_s, double rate) {
     long left = (long)((total_s - done_s) / rate + 0.5);
     snprintf(line, sizeof line, "%s [%s] %3.0f%%  %.*fx real time  %ld:%02ld left", bar.task, cells,
              100 * done_s / total_s, rate < 10 ? 2 : 0, rate, left / 60, left % 60);
-    /* A line that wraps could not be erased. */
-    struct winsize window = {0};
-    ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
-    fprintf(stderr, "\r%.*s\033[K", window.ws_col ? window.ws_col - 1 : 79, line);
-    bar.drawn = true;
+    show(line);
 }
 
 void ws_report_progress(const char *task, double done_s, double total_s) {
-    if (bar.quiet) return;
+    if (bar.quiet || bar.mute) return;
     if (done_s >= total_s) {
         ws_report_clear();
         return;
@@ -65,6 +80,7 @@ void ws_report_progress(const char *task, double done_s, double total_s) {
 }
 
 static void say(const char *prefix, const char *message) {
+    if (bar.mute) return;
     erase();
     fflush(stdout);
     fprintf(stderr, "%s%s\n", prefix, message);

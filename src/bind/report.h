@@ -10,5 +10,10 @@ void ws_report_progress(const char *task, double done_s, double total_s);
 /* Removes the bar of a task that stopped early. */
 void ws_report_clear(void);
 
+/* Any text in the bar's place; "" removes it. False if there is no terminal to show it on. */
+bool ws_report_status(const char *text);
+/* For a worker, whose parent does the telling: hides warnings too. */
+void ws_report_mute(void);
+
 void ws_report_note(const char *message);
 void ws_report_warning(const char *message);

@@ -7,6 +7,7 @@
 
 #include "bind/bind.h"
 #include "core/infile.h"
+#include "core/limits.h"
 #include "core/outfile.h"
 #include "core/place.h"
 
@@ -18,7 +19,8 @@ static int now(lua_State *L) {
 /* The cores that this process may run on. Its own affinity would not do: OMP_PROC_BIND narrows that to one.
  */
 static int cores(lua_State *L) {
-    lua_pushinteger(L, omp_get_num_procs());
+    const int present = omp_get_num_procs(), allowed = ws_read_limits("").cores;
+    lua_pushinteger(L, allowed < present ? allowed : present);
     return 1;
 }
 

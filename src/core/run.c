@@ -7,6 +7,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "core/limits.h"
+
 bool ws_run_interrupted(const ws_run *run) {
     return run->interrupted && *run->interrupted;
 }
@@ -36,7 +38,8 @@ size_t ws_host_memory_available(void) {
     for (char line[128]; fgets(line, sizeof line, info);)
         if (strncmp(line, key, sizeof key - 1) == 0) bytes = strtoull(line + sizeof key - 1, NULL, 10) << 10;
     fclose(info);
-    return bytes;
+    const size_t allowed = ws_read_limits("").memory_left;
+    return allowed < bytes ? allowed : bytes;
 }
 
 size_t ws_run_host_memory(const ws_run *run) {

@@ -8,5 +8,6 @@ package.loaded["busted.core"] = function()
 end
 require("support").skip = core.pending
 
+ws.settings { journal = "none" } -- every spec has the same command line
 arg = { "--output=TAP", "--filter=" .. (os.getenv "FILTER" or "."), os.getenv "SPEC" }
 require "busted.runner" { standalone = false }

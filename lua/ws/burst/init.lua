@@ -45,6 +45,7 @@ for _, field in ipairs(FIELDS) do
 end
 
 local Burst = declare.class { name = "burst", help = "What ws.burst measured.", fields = FIELDS }
+declare.travels_as_state(Burst, states)
 
 function Burst.__newindex()
   check.fail "a burst's measurements cannot be changed"

@@ -58,6 +58,7 @@ for _, field in ipairs(FIELDS) do
 end
 
 local Fold = declare.class { name = "fold", help = "Data folded at a pulsar's period.", fields = FIELDS }
+declare.travels_as_state(Fold, states)
 
 function Fold.__newindex()
   check.fail "a fold cannot be changed"

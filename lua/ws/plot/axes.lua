@@ -8,6 +8,7 @@ local ticks = require "ws.plot.ticks"
 ---@field to? number
 ---@field log? boolean
 ---@field on_top? boolean an x axis in the empty place above its panel; pages only
+---@field names? string[] of the values 1, 2, ... on a y axis, in place of numbers
 ---@field ticks? ws.Ticks
 
 local axes = {}
@@ -55,7 +56,8 @@ function axes.with_range(axis, layers, key)
     local margin = math.abs(from) > SMALLEST and MARGIN * math.abs(from) or 1
     from, to = from - margin, to + margin
   end
-  return { label = axis.label, log = axis.log, on_top = axis.on_top, from = from + 0.0, to = to + 0.0 }
+  from, to = from + 0.0, to + 0.0
+  return { label = axis.label, log = axis.log, on_top = axis.on_top, names = axis.names, from = from, to = to }
 end
 
 ---How far along the axis a value lies, from 0 to 1.
@@ -99,6 +101,12 @@ end
 ---@return number
 function axes.tick_upward(sheet, axis, height)
   axis.ticks = ticks.choose(axis, math.min(8, math.floor(height / sheet.y_spacing) + 1))
+  if axis.names and height >= #axis.names * sheet.small then
+    axis.ticks = { major = {}, labels = axis.names, minor = {}, factor = "" }
+    for i = 1, #axis.names do
+      axis.ticks.major[i] = i
+    end
+  end
   if not axis.label then
     return sheet.cells and 2 or 0
   end

@@ -12,7 +12,7 @@ local c = require "ws.c.canvas"
 ---Layers are drawn in order. Each has a `kind`:
 ---  line, dots, image: as src/bind/canvas.c takes them. A `guide` does not widen the axes, a `name` goes in the
 ---                     legend, and `bar` is the label of a colour bar
----  band: {x0, x1} or {y0, y1}, shaded right across the panel
+---  band: {x0, x1} or {y0, y1}, shaded right across the panel; or both, and a `colour`
 ---  text: {x, y, text}
 ---@class ws.Panel
 ---@field row? integer
@@ -55,6 +55,7 @@ local figure = {}
 
 -- Okabe and Ito's colours, which stay apart with any colour vision.
 figure.COLOURS = { 0x0072b2, 0xd55e00, 0x009e73, 0xcc79a7, 0xe69f00, 0x56b4e9 }
+local LEGEND_MARKS = { dots = "● ", band = "■ " }
 local FAINT_INK, SHADE = 0x666666, 0xdcdcdc
 local CELL_FAINT_INK, CELL_SHADE = 0x8a8a8a, 0x5f5f5f
 
@@ -202,7 +203,7 @@ function LAYERS.band(sheet, view, layer)
       top = view.top + (1 - top) * view.height,
       width = math.max((right - left) * view.width, thinnest),
       height = math.max((top - bottom) * view.height, thinnest / 2),
-      colour = sheet.cells and CELL_SHADE or SHADE,
+      colour = layer.colour or sheet.cells and CELL_SHADE or SHADE,
     })
   end
 end
@@ -224,7 +225,7 @@ local function draw_legend(sheet, view, panel)
     if layer.name then
       local lettering = { size = sheet.small, colour = layer.colour, along = panel.legend_left and 0 or 1 }
       local x = panel.legend_left and view.left + sheet.small or view.left + view.width - sheet.small
-      c.text(sheet.canvas, x, y, (layer.kind == "dots" and "● " or "— ") .. layer.name, lettering)
+      c.text(sheet.canvas, x, y, (LEGEND_MARKS[layer.kind] or "— ") .. layer.name, lettering)
       y = y + sheet.line
     end
   end

@@ -1,6 +1,7 @@
 -- Makes Lua's own ways to read files, write them and load code tell the run's record.
 local c = require "ws.c.ledger"
 local facts = require "ws.record.facts"
+local files = require "ws.files"
 local ledger = require "ws.record.ledger"
 local sandbox = require "ws.c.sandbox"
 local system = require "ws.c.system"
@@ -24,6 +25,7 @@ function watch.note_read(path)
   local status = type(path) == "string" and system.stat(path)
   if status and not (status.path:find "^/proc/" or status.path:find "^/sys/") then
     pcall(c.read_all, path, MAX_HASHED_BYTES) -- a pipe, a folder or a missing file is no input
+    pcall(files.identity, path) -- so that --resume can tell if it changes
   end
 end
 
@@ -48,6 +50,7 @@ function watch.keep_code(path, name)
   local text = file and file:seek "end" and file:seek "set" and file:read "a" or nil
   if text then
     facts.add("modules", { name = name, path = path, text = text })
+    pcall(files.identity, path)
   end
   return text
 end

@@ -6,7 +6,8 @@
 --   function Kernel.__pack(kernel) return { source = ... } end    -- anything that can travel, streams included
 --   function Kernel.__unpack(data) return new_kernel(data.source) end
 --
--- Without these, a table class travels as its state, `extra` included, and any other Lua table as its contents.
+-- Table classes have these already, and send `extra` too; see also declare.travels_as_state. Any other Lua table
+-- goes as its contents.
 local check = require "ws.check"
 local declare = require "ws.declare"
 
@@ -23,6 +24,7 @@ local function options(on_failure, ...)
     { "device", "function|list|string", help = "`cpu`, `gpu` or `any`: who may take every task, or each" },
     { "journal", "path", help = "where finished tasks are kept for `--resume`, in place of a hidden file" },
     { "retries", "integer", default = 2, min = 0, max = 100, help = "further tries of a task whose worker crashed" },
+    { "reissue", "boolean", default = true, help = "let a faster node or a GPU race a slow worker's last task" },
     {
       "on_failure",
       { "report", "raise", "return" },
@@ -72,7 +74,9 @@ declare.define {
     local function keep(result, index)
       results[index] = result
     end
-    return outcome(results, require("ws.sched.run").tasks("ws.map", list, f, opt, opt.each or keep), opt)
+    local work = { title = "ws.map", list = list, f = f, opt = opt, deliver = opt.each or keep }
+    work.streams = opt.each ~= nil
+    return outcome(results, require("ws.sched.run").tasks(work), opt)
   end,
 }
 
@@ -89,17 +93,18 @@ declare.define {
   returns = "any",
   example = "ws.reduce({1, 2, 3}, function(x) return x * x end, function(total, x) return total + x end)",
   run = function(list, f, combine, opt)
-    local total = opt.initial
-    local failures = require("ws.sched.run").tasks("ws.reduce", list, f, opt, function(result, index, failure)
-      if failure then
-        return
-      elseif total == nil then
-        total = result
-      else
-        total = (combine or add)(total, result, index)
+    local total = { value = opt.initial }
+    local work = { title = "ws.reduce", list = list, f = f, opt = opt, streams = true, total = total }
+    function work.deliver(result, index, failure)
+      if not failure and total.value == nil then
+        total.value = result
+      elseif not failure then
+        total.value = (combine or add)(total.value, result, index)
       end
-    end)
-    return outcome(total, failures, opt)
+    end
+
+    local failures = require("ws.sched.run").tasks(work)
+    return outcome(total.value, failures, opt)
   end,
 }
 
@@ -158,12 +163,16 @@ end)]],
 
 declare.define {
   name = "workers",
-  help = "List the workers that a long `ws.map` would use, by `node`, `device`, `threads` and `memory_bytes`.",
+  help = "List the workers that a long `ws.map` would use, by `node`, `rank`, `worker`, `device`, `threads` and "
+    .. "`memory_bytes`.",
   returns = "table",
   example = "print(#ws.workers())",
   run = function()
-    local settings = ws.settings()
-    local row = { node = "localhost", device = ws.device(), threads = settings.threads, memory_bytes = settings.memory }
-    return require("ws.table").from_rows({ row }, { "node", "device", "threads", "memory_bytes" })
+    local rows = {}
+    for i, place in ipairs(require("ws.sched.run").places { tasks = math.maxinteger, cpu_only = 0, gpu_only = 0 }) do
+      rows[i] = { node = place.node, rank = place.rank, worker = place.slot, device = place.device }
+      rows[i].threads, rows[i].memory_bytes = place.threads, place.memory_bytes
+    end
+    return require("ws.table").from_rows(rows, { "node", "rank", "worker", "device", "threads", "memory_bytes" })
   end,
 }

@@ -1,44 +1,229 @@
--- Runs one list of tasks.
+-- Runs one list of tasks from start to end, here or on workers.
+local Job = require "ws.sched.job"
+local c = require "ws.c.workers"
 local check = require "ws.check"
-local errors = require "ws.shell.errors"
-local guard = require "ws.c.guard"
+local cluster = require "ws.sched.cluster"
+local format = require "ws.format"
+local journals = require "ws.sched.journal"
+local layout = require "ws.sched.layout"
+local lifetime = require "ws.sched.lifetime"
+local pack = require "ws.sched.pack"
+local plans = require "ws.sched.plan"
+local progress = require "ws.sched.progress"
 local riders = require "ws.sched.riders"
+local scope = require "ws.sched.scope"
 local session = require "ws.c.session"
+local settings = require "ws.settings"
+local spans = require "ws.sched.spans"
+local system = require "ws.c.system"
+local task = require "ws.sched.task"
 
 local run = {}
 
-local serial, failed = 0, 0
+local MOST_NAMED = 10
+local WAITING_SHARE, MOST_WAITING_BYTES = 4, 1 << 30 -- results that wait their turn take a quarter of the memory
 
-function run.tasks(title, list, f, opt, deliver)
-  local failures = {}
-  serial = serial + 1
-  for i = 1, #list do
-    riders.call("before", i, serial)
-    local ok, value = guard.call(f, list[i], i)
-    local luggage, failure = riders.after(), nil
-    if luggage then
-      riders.merge(luggage, i)
-    end
-    if not ok then
-      local name = type(opt.name) == "function" and opt.name(list[i], i) or opt.name and opt.name[i] or "task " .. i
-      failure = { index = i, name = name, error = (errors.explain(value)) }
-      failures[#failures + 1] = failure
-    end
-    deliver(ok and value, i, failure)
+local serial = 0
+local reported = {} ---@type ws.TaskFailure[]
+local unfinished = false
+
+---@param demand ws.Demand
+---@return ws.Place[] places
+---@return ws.Node[] nodes
+function run.places(demand)
+  local chosen = settings.change()
+  local nodes = cluster.survey(chosen.device)
+  local places = layout.choose(nodes, chosen, demand)
+  if #places == 0 then
+    session.open_device()
+    check.fail("no node has the device %s", chosen.device)
   end
-  riders.call "finish"
-  for _, failure in ipairs(opt.on_failure ~= "return" and failures or {}) do
-    if opt.on_failure == "raise" then
-      check.fail("%s: %s failed: %s", title, failure.name, failure.error)
-    end
-    session.warn(("%s failed: %s"):format(failure.name, failure.error))
-    failed = failed + 1
+  for _, place in ipairs(places) do
+    place.clock_s = nodes[place.rank + 1].clock_s
   end
-  return failures
+  return places, nodes
 end
 
+---@param job ws.Job
+---@param plan ws.Plan
+---@param places ws.Place[]
+local function fail_without_gpu(job, plan, places)
+  for _, index in ipairs(places[1].kind == "cpu" and plan.tasks or {}) do
+    if plan.only[index] == "gpu" then
+      job:settle(index, { failure = { value = "it needs a GPU, and this run has none" } })
+    end
+  end
+  plans.update(plan, job)
+end
+
+---@param job ws.Job
+---@param plan ws.Plan
+---@param place ws.Place
+local function run_here(job, plan, place)
+  local show, book = progress(job), job.book
+  for _, index in ipairs(plan.tasks) do
+    job:advance()
+    local from_s = system.now()
+    local outcome, inputs = task.run(job, job.list[index], index)
+    local to_s = system.now()
+    spans.add(place, job.serial, index, from_s, to_s, outcome.failure and "failed" or "done")
+    local packed, parcel = pcall(pack, book and not outcome.failure and outcome)
+    if book and packed and not outcome.failure then
+      if inputs then
+        book:put_inputs(index, pack(inputs))
+      end
+      book:put(index, parcel, to_s - from_s)
+      book:commit()
+    end
+    job:settle(index, outcome)
+    show(1)
+  end
+end
+
+---@param places ws.Place[]
+---@return integer
+local function most_on_a_node(places)
+  local counts, most = {}, 0
+  for _, place in ipairs(places) do
+    counts[place.rank] = (counts[place.rank] or 0) + 1
+    most = math.max(most, counts[place.rank])
+  end
+  return most
+end
+
+---Tasks that lack memory are run again by half as many workers, down to one a node.
+---@param job ws.Job
+---@param plan ws.Plan
+---@param places ws.Place[]
+local function run_on_workers(job, plan, places)
+  local show, memory = progress(job), settings.change().memory
+  plan.parcel = plans.parcel(job)
+  plan.budget_bytes = math.min(MOST_WAITING_BYTES, (memory > 0 and memory or c.node().memory_bytes) // WAITING_SHARE)
+  io.stdout:flush()
+  while true do
+    plan.can_narrow = plan.demand.most ~= 1
+    local crowded = require "ws.sched.dispatch" (job, plan, places, show)
+    plans.update(plan, job)
+    if #plan.tasks == 0 then
+      return
+    end
+    assert(crowded > 0, "no worker takes the tasks that are left")
+    plan.demand.most = math.max(1, math.min(plan.demand.most or math.huge, most_on_a_node(places)) // 2)
+    session.note(("%s more memory: going on with fewer workers"):format(crowded == 1 and "a task needs" or "tasks need"))
+    places = run.places(plan.demand)
+  end
+end
+
+---Whether the whole job is for one worker, which the main process can be.
+---@param places ws.Place[]
+---@param nodes ws.Node[]
+---@return boolean
+local function fits_here(places, nodes)
+  local chosen = settings.change()
+  local same_device = places[1].rank == 0 and places[1].device == (nodes[1].gpus[1] or { device = "cpu" }).device
+  return #places == 1 and same_device and chosen.workers <= 1
+end
+
+---@param job ws.Job
+---@param held table the scope
+local function run_job(job, held)
+  local plan = plans.new(job)
+  if held.workers then -- the last map was cut short
+    cluster.send_to_all { kind = "dismiss" }
+  end
+  held.workers = nil
+  job.book = journals.book_for(job)
+  job:advance()
+  local places, nodes = run.places(plan.demand)
+  local here = fits_here(places, nodes)
+  plans.update(plan, job)
+  fail_without_gpu(job, plan, places)
+  job:advance()
+  if here then
+    run_here(job, plan, { rank = 0, node = places[1].node, slot = "main", device = places[1].device })
+  elseif #plan.tasks > 0 then
+    held.workers = true
+    run_on_workers(job, plan, #plan.tasks == job.count and places or (run.places(plan.demand)))
+    held.workers = nil
+  end
+  job:advance()
+  if job.book then
+    job.book:commit(true)
+  end
+  c.status ""
+end
+
+---A map within a task has that task's worker alone, and its failure is the task's.
+---@param job ws.Job
+local function run_nested(job)
+  job.opt.on_failure = job.opt.on_failure == "return" and "return" or "raise"
+  for index = 1, job.count do
+    local ok, value = require("ws.c.guard").call(job.f, job.list[index], index)
+    job:settle(index, ok and { value = value } or { failure = value })
+    job:advance()
+  end
+end
+
+---@param failures ws.TaskFailure[]
+---@return string
+local function list_failures(failures)
+  local lines = { format.count(#failures, "task") .. " failed:" }
+  for i = 1, math.min(#failures, MOST_NAMED) do
+    lines[i + 1] = ("%s: %s"):format(failures[i].name, failures[i].error:match "[^\n]*")
+  end
+  lines[#lines + 1] = #failures > MOST_NAMED and ("and %d more"):format(#failures - MOST_NAMED) or nil
+  return table.concat(lines, #failures == 1 and " " or "\n  ")
+end
+
+---@param job ws.Job
+local function run_outermost(job)
+  local at_prompt = not lifetime.command()
+  if at_prompt then
+    journals.close(true)
+  end
+  if at_prompt or job.serial == 1 then
+    spans.restart(system.now())
+  end
+  local held <close> = scope.enter()
+  run_job(job, held)
+  riders.call "finish"
+  unfinished = unfinished or #job.failures > 0 and job.opt.on_failure ~= "return"
+  if at_prompt then
+    journals.close(true)
+  elseif job.opt.on_failure == "report" then
+    table.move(job.failures, 1, #job.failures, #reported + 1, reported)
+  end
+end
+
+---@param work ws.Work
+---@return ws.TaskFailure[]
+function run.tasks(work)
+  local nested = scope.is_open()
+  serial = serial + (nested and 0 or 1)
+  local job = Job.new(work, serial)
+  if nested then
+    run_nested(job)
+  elseif job.count > 0 then
+    run_outermost(job)
+  end
+  if job.failures[1] and job.opt.on_failure == "raise" then
+    check.fail("%s: %s", job.title, list_failures(job.failures))
+  end
+  return job.failures
+end
+
+---At the end of a script.
+---@param status integer
+---@return integer
 function run.finish(status)
-  return status == 0 and failed > 0 and 1 or status
+  c.status ""
+  if reported[1] then
+    io.stdout:flush()
+    io.stderr:write("whistler: ", list_failures(reported), "\n")
+  end
+  journals.close(status == 0 and not unfinished)
+  status, reported, unfinished = reported[1] and status == 0 and 1 or status, {}, false
+  return status
 end
 
 return run

@@ -83,6 +83,33 @@ local function point_name(point)
   return table.concat(parts, ", ")
 end
 
+---Parameters in which two points differ, although they need one search, act after it. Points that differ only in
+---those belong on one worker. That is worth it only if it leaves a group for every worker.
+---@param points table
+---@return fun(a: integer, b: integer, workers: integer): string[]?
+local function learner(points)
+  local downstream = {}
+  return function(a, b, workers)
+    local learnt, other = false, points[b]
+    for name, value in pairs(points[a]) do
+      if other[name] ~= value and not downstream[name] then
+        learnt, downstream[name] = true, true
+      end
+    end
+    local keys, seen, groups = {}, {}, 0
+    for i = 1, learnt and #points or 0 do
+      local point, parts = points[i], {}
+      for _, name in ipairs(declare.sorted_names(point)) do
+        local value = point[name]
+        parts[#parts + 1] = not downstream[name] and (IS_CELL[type(value)] and "%q" or "%p"):format(value) or nil
+      end
+      keys[i] = table.concat(parts, " ")
+      groups, seen[keys[i]] = groups + (seen[keys[i]] and 0 or 1), true
+    end
+    return groups >= workers and keys or nil
+  end
+end
+
 ---@param points table
 ---@param f function
 ---@param opt table
@@ -94,12 +121,16 @@ return function(points, f, opt)
   local function task(point, index)
     return rows_of(f(point, index))
   end
-  local failures = run.tasks("ws.sweep", points, task, opt, function(rows, index, failure)
+  local work = { title = "ws.sweep", list = points, f = task, opt = opt }
+  work.regroup = not opt.affinity and learner(points) or nil
+  function work.deliver(rows, index, failure)
     returned = check.is(rows, "table") and #returned == 0 and rows.columns or returned
     for _, fields in ipairs(rows or { { error = failure.error:match "[^\n]*" } }) do
       add_row(sweep, points[index], fields)
     end
-  end)
+  end
+
+  local failures = run.tasks(work)
   local order = tables.ordered_names(check.is(points, "table") and points.columns or {}, sweep.parameters)
   sweep.fields.error = #failures == 0 and sweep.fields.error or nil
   order = tables.ordered_names(table.move(returned, 1, #returned, #order + 1, order), sweep.fields)

@@ -61,7 +61,7 @@ local function cache_key(stream, opt, device)
     files[i] = system.stat(file.path) or false
   end
   local options = { opt.floor_snr + 0.0, opt.max_width_s + 0.0, opt.subbands }
-  return streams.key(stream) .. format.literal { files, device, options }
+  return streams.key(stream) .. format.literal { files, device:match "^%a+", options }
 end
 
 ---@param all table<string, number[]> by falling S/N
@@ -132,13 +132,17 @@ function pulses.find(stream, given, may_split)
   local opt = pulses.options(stream, given)
   local device = session.open_device()
   local key = opt.cache and cache_key(stream, opt, device)
-  local earlier = key and cache.get(key)
-  local result = earlier or search(stream, opt, may_split)
-  if key and not earlier then
-    cache.put(key, result, #result.columns.snr)
+  local function find()
+    local result = search(stream, opt, may_split)
+    return result, #result.columns.snr
   end
+  local result, reused
+  if key then
+    result, reused = cache.once(key, find)
+  end
+  result = result or find()
   warnings.give_once(result.warnings)
-  return as_candidates(stream, opt, result, earlier and true or false)
+  return as_candidates(stream, opt, result, reused or false)
 end
 
 declare.define {

@@ -3,6 +3,7 @@ local check = require "ws.check"
 local errors = require "ws.shell.errors"
 local flags = require "ws.flags"
 local guard = require "ws.c.guard"
+local lifetime = require "ws.sched.lifetime"
 local recording = require "ws.shell.recording"
 local scripts = require "ws.shell.scripts"
 local settings = require "ws.settings"
@@ -80,7 +81,7 @@ local function apply_common(common)
   if common.profile then
     require("ws.profile").start()
   end
-  common.profile = nil
+  common.profile, common.timeline = nil, nil
   local ok, fault = pcall(settings.change, common)
   if not ok then
     flags.wrong_use("--%s", fault)
@@ -91,6 +92,7 @@ end
 local function run(command)
   local recipe = scripts.read(command.script, command.code, command.args)
   recording.take_flags(command.common)
+  lifetime.start_script(recipe, command.common.timeline)
   apply_common(command.common)
   _G.arg = { [0] = recipe.name, table.unpack(recipe.arguments) }
   local runs_own_code = recipe.code[1] or recipe.text and not recipe.built_in
@@ -127,27 +129,41 @@ function _G.help(...)
 end
 
 ---@param argv string[]
----@return integer
-return function(argv)
-  errors.catch_python_constants()
+---@return integer status
+---@return boolean? interrupted
+local function run_command(argv)
   local command ---@type ws.Command?
   local ok, failure = guard.call(function()
     command = parse(argv)
     run(command)
   end)
   local status = ok and 0 or report(failure, command and command.script)
-  if not (failure and failure.signal) then
+  local interrupted = not ok and failure.signal ~= nil
+  status = lifetime.end_script(status)
+  if not interrupted then
     ok, failure = guard.call(recording.finish, status, failure)
     status = ok and status or report(failure)
   end
   if command and status ~= 2 and has_prompt(command) then
     status = require("ws.shell.prompt").run(command.interactive)
   end
-  if package.loaded["ws.sched.run"] then
-    status = require("ws.sched.run").finish(status)
-  end
   if package.loaded["ws.profile"] then
     require("ws.profile").report()
   end
+  return status, interrupted
+end
+
+---@param argv string[]
+---@return integer
+return function(argv)
+  errors.catch_python_constants()
+  local ok, outcome = guard.call(lifetime.join, argv)
+  local status, interrupted = 0, nil
+  if not ok then
+    status, interrupted = outcome.signal and 128 + outcome.signal or report(outcome), true
+  elseif outcome then
+    status, interrupted = run_command(argv)
+  end
+  guard.call(lifetime.leave, interrupted)
   return status
 end

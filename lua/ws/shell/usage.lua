@@ -10,6 +10,7 @@ local usage = { VERSION = "0.1.0" }
 ---@type ws.Parameter[]
 usage.COMMON = { table.unpack(settings.OPTIONS) }
 table.insert(usage.COMMON, { "profile", "boolean", help = "print where the time went" })
+table.insert(usage.COMMON, { "timeline", "path", help = "draw which worker ran which task, into this file" })
 for _, option in ipairs(require("ws.shell.recording").FLAGS) do
   table.insert(usage.COMMON, option)
 end

@@ -53,6 +53,14 @@ function Header.__pairs(header)
   return next, header[VALUES]
 end
 
+function Header.__pack(header)
+  return header[VALUES]
+end
+
+function Header.__unpack(values)
+  return headers.wrap(values)
+end
+
 function Header.__newindex()
   check.fail "a header cannot be changed"
 end

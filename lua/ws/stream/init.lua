@@ -192,6 +192,16 @@ local Stream = declare.class {
   },
 }
 
+function Stream.__pack(stream)
+  return { steps = streams.state(stream).steps, inputs = streams.state(stream).inputs }
+end
+
+function Stream.__unpack(data)
+  local stream = streams.rebuild(data.steps)
+  streams.state(stream).inputs = data.inputs
+  return stream
+end
+
 function Stream.__newindex()
   check.fail "a stream cannot be changed; its methods return new streams"
 end
@@ -232,8 +242,8 @@ end
 streams.stage("open", function(_, step)
   local paths = {}
   for i, file in ipairs(step.files) do
-    local now = files.identity(file.path)
-    if now.bytes ~= file.bytes or now.modified_ns ~= file.modified_ns then
+    files.identity(file.path)
+    if not files.is_unchanged(file) then
       check.fail("%s has changed since it was opened; open it again", file.path)
     end
     paths[i] = file.path

@@ -91,6 +91,18 @@ function tables.class(declaration)
     return states[t].count
   end
 
+  -- The rest may differ between equal runs: a search's result says how long it took.
+  function metatable.__pack(t, to_compare)
+    local state = states[t]
+    local data = { names = state.names, columns = state.columns, count = state.count }
+    data.inputs, data.extra = not to_compare and state.inputs or nil, not to_compare and state.extra or nil
+    return data
+  end
+
+  function metatable.__unpack(state)
+    return tables.new(state, metatable)
+  end
+
   function metatable.__newindex()
     check.fail "a table cannot be changed in place; t:with{name = values} gives a copy with a new column"
   end

@@ -1,0 +1,169 @@
+-- The life of a worker process.
+local Link = require "ws.sched.link"
+local c = require "ws.c.workers"
+local cache = require "ws.search.cache"
+local declare = require "ws.declare"
+local library = require "ws.sched.library"
+local pack = require "ws.sched.pack"
+local riders = require "ws.sched.riders"
+local scope = require "ws.sched.scope"
+local session = require "ws.c.session"
+local settings = require "ws.settings"
+local system = require "ws.c.system"
+local task = require "ws.sched.task"
+local unpack = require "ws.sched.unpack"
+
+local PATIENCE_S = 3600
+
+local link ---@type ws.Link
+local pass, job, threads, waited_s = 0, nil, 0, 0
+local backlog = {} ---@type ws.Message[] what came while a task waited for an answer
+
+local function wait()
+  if c.wait({ link.channel }, PATIENCE_S)[1] == false then
+    os.exit(0)
+  end
+end
+
+---@param message ws.Message
+local function tell(message)
+  message.pass = pass
+  local gone = link:send(message)
+  while not gone do
+    wait()
+    gone = link:flush()
+  end
+end
+
+---@return ws.Message
+local function listen()
+  while true do
+    local message = link:receive()
+    if message then
+      return message
+    end
+    wait()
+  end
+end
+
+---@param count integer
+local function use_threads(count)
+  if count ~= threads then
+    threads = count
+    settings.change { threads = count }
+  end
+end
+
+---Asks the main process for a result that other workers may need too.
+---@param key string
+---@return table? entry nil if this worker is to compute it
+local function claim(key)
+  local asked_s = system.now()
+  tell { kind = "claim", parcel = pack(key) }
+  local answer = listen()
+  while answer.kind ~= "granted" and answer.kind ~= "shared" do
+    backlog[#backlog + 1], answer = answer, listen()
+  end
+  waited_s = waited_s + system.now() - asked_s
+  if answer.kind == "shared" then
+    return unpack(answer.parcel)
+  end
+  use_threads(answer.number)
+end
+
+---@param entry table
+local function publish(entry)
+  tell { kind = "publish", parcel = pack(entry) }
+end
+
+local HANDLERS = {} ---@type table<string, fun(message: ws.Message)>
+
+function HANDLERS.start(message)
+  local place = unpack(message.parcel)
+  pass, threads = message.pass, place.threads
+  settings.change { device = place.device, threads = threads, memory = place.memory_bytes, workers = 1 }
+  if place.yields then
+    c.yield_cores()
+  end
+end
+
+---@param sent table
+local function take_job(sent)
+  c.folder(sent.folder)
+  package.path, package.cpath = sent.path, sent.cpath
+  for name in pairs(package.loaded) do
+    package.loaded[name] = library.is_shared(name) and package.loaded[name] or nil -- the file may have been edited
+  end
+  settings.change { quiet = sent.quiet }
+  riders.receive(unpack(sent.riders))
+  for _, definition in ipairs(sent.definitions) do
+    declare.all()
+    declare.define(unpack(definition, true))
+  end
+  job = { f = unpack(sent.f, true), serial = sent.serial, inputs = {} }
+end
+
+function HANDLERS.job(message)
+  job = nil
+  local ok, why = pcall(take_job, unpack(message.parcel))
+  tell { kind = ok and "ready" or "broken", parcel = pack(not ok and tostring(why)) }
+end
+
+---@param item any a parcel, unless it is a simple value
+---@param index integer
+---@return string kind
+---@return ws.Parcel outcome
+local function attempt(item, index)
+  local arrived = true
+  if type(item) == "table" then
+    arrived, item = pcall(unpack, item, true)
+  end
+  if not arrived then
+    return "failed", pack { failure = { value = tostring(item) } }
+  end
+  local outcome, inputs = task.run(job, item, index)
+  local packed, parcel = pcall(pack, outcome)
+  if not packed then
+    outcome.value, outcome.failure = nil, { value = "its result cannot be returned: " .. tostring(parcel) }
+    parcel = pack(outcome)
+  elseif inputs then
+    tell { kind = "read", number = index, parcel = pack(inputs) }
+  end
+  return outcome.failure and "failed" or "done", parcel
+end
+
+function HANDLERS.chunk(message)
+  local chunk = unpack(message.parcel)
+  for i, index in ipairs(job and chunk.tasks or {}) do
+    if c.take(link.channel, message.number + i - 1) then
+      local from_s = system.now()
+      waited_s = 0
+      use_threads(chunk.threads)
+      local kind, parcel = attempt(chunk.items[i], index)
+      io.stdout:flush()
+      local seconds = system.now() - from_s - waited_s
+      tell { kind = kind, number = index, from_s = from_s + waited_s, seconds = seconds, parcel = parcel }
+    end
+  end
+end
+
+function HANDLERS.rest()
+  job = nil
+  collectgarbage()
+end
+
+---Never returns, but Ctrl-C or SIGTERM raises.
+---@param parent integer
+return function(parent)
+  link = Link.new(c.attach(parent))
+  scope.enter()
+  cache.others = { claim = claim, publish = publish }
+  function session.note(text)
+    tell { kind = "note", parcel = pack(text) }
+  end
+
+  while true do
+    local message = table.remove(backlog, 1) or listen()
+    HANDLERS[message.kind](message)
+  end
+end

@@ -1,0 +1,91 @@
+#include "core/limits.h"
+
+#include <limits.h>
+#include <math.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define NO_LIMIT_BYTES 0x1p60 /* version 1 has no word for it */
+#define MIB 0x1p20
+
+typedef struct {
+    double cores, memory_left;
+} allowance;
+
+static FILE *open_in(const char *folder, const char *name) {
+    char path[2 * PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    return fopen(path, "re");
+}
+
+/* The number after `key` at the start of a line, and the one after that. NaN where there is none. */
+static double number_in(const char *folder, const char *name, const char *key, double *second) {
+    double first = NAN;
+    FILE *file = open_in(folder, name);
+    for (char line[128], *end; file && isnan(first) && fgets(line, sizeof line, file);) {
+        if (strncmp(line, key, strlen(key)) != 0) continue;
+        const double value = strtod(line + strlen(key), &end);
+        if (end > line + strlen(key) && value >= 0) first = value;
+        if (second) *second = strtod(end, NULL);
+    }
+    if (file) fclose(file);
+    return first;
+}
+
+/* fmin and fmax pass over a NaN, so a file that is absent limits nothing. */
+static void apply_group(allowance *allowed, const char *folder) {
+    double period = NAN;
+    double quota = number_in(folder, "cpu.max", "", &period);
+    allowed->cores = fmin(allowed->cores, quota / period);
+    quota = number_in(folder, "cpu.cfs_quota_us", "", NULL);
+    if (quota > 0) allowed->cores = fmin(allowed->cores, quota / number_in(folder, "cpu.cfs_period_us", "", NULL));
+    const double limit =
+        fmin(number_in(folder, "memory.max", "", NULL), number_in(folder, "memory.limit_in_bytes", "", NULL));
+    if (!(limit < NO_LIMIT_BYTES)) return;
+    const double used =
+        fmax(number_in(folder, "memory.stat", "anon ", NULL), number_in(folder, "memory.stat", "total_rss ", NULL));
+    allowed->memory_left = fmin(allowed->memory_left, limit - fmax(0, used));
+}
+
+/* A line of /proc/self/cgroup is "id:controllers:path". Any group above ours may hold the limit. */
+static void apply_hierarchy(allowance *allowed, const char *root, char *line) {
+    strsep(&line, ":");
+    const char *controllers = strsep(&line, ":"), *path = strsep(&line, "\n");
+    if (!path || (controllers[0] && !strstr(controllers, "cpu") && !strstr(controllers, "memory"))) return;
+    char folder[PATH_MAX];
+    const size_t top = (size_t)snprintf(folder, sizeof folder, "%s/sys/fs/cgroup/%s", root, controllers);
+    if (top + strlen(path) >= sizeof folder) return;
+    snprintf(folder + top, sizeof folder - top, "%s/", strcmp(path, "/") ? path : "");
+    for (char *slash; (slash = strrchr(folder + top, '/'));) {
+        *slash = '\0';
+        apply_group(allowed, folder);
+    }
+}
+
+static double variable(const char *name) {
+    const char *text = getenv(name);
+    const double value = text ? strtod(text, NULL) : 0;
+    return value > 0 ? value : NAN;
+}
+
+/* Not every site has Slurm enforce what it granted. */
+static void apply_slurm(allowance *allowed) {
+    const double on_node = variable("SLURM_CPUS_ON_NODE");
+    allowed->cores = fmin(allowed->cores, fmin(on_node, variable("SLURM_CPUS_PER_TASK")));
+    const double mebibytes = fmin(variable("SLURM_MEM_PER_NODE"), variable("SLURM_MEM_PER_CPU") * on_node);
+    allowed->memory_left = fmin(allowed->memory_left, mebibytes * MIB);
+}
+
+ws_limits ws_read_limits(const char *root) {
+    allowance allowed = {INT_MAX, NO_LIMIT_BYTES};
+    apply_slurm(&allowed);
+    FILE *groups = open_in(root, "proc/self/cgroup");
+    for (char line[PATH_MAX]; groups && fgets(line, sizeof line, groups);)
+        apply_hierarchy(&allowed, root, line);
+    if (groups) fclose(groups);
+    const bool limited = allowed.memory_left < NO_LIMIT_BYTES;
+    return (ws_limits){(int)fmax(1, ceil(allowed.cores)), limited ? (size_t)fmax(0, allowed.memory_left) : SIZE_MAX};
+}

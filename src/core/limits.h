@@ -1,0 +1,11 @@
+/* What Slurm and the container allow this process, where that is less than the machine has. */
+#pragma once
+#include <stddef.h>
+
+typedef struct {
+    int cores;          /* INT_MAX if there is no limit */
+    size_t memory_left; /* SIZE_MAX if there is none. The page cache counts as free */
+} ws_limits;
+
+/* From the environment, and from the control groups of versions 1 and 2. `root` is "", except in tests. */
+ws_limits ws_read_limits(const char *root);
