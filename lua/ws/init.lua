@@ -8,8 +8,6 @@ return declare.library {
   "ws.search.clean",
   "ws.search.plan",
   "ws.search.pulses",
-  "ws.inject",
-  "ws.inject.simulate",
   "ws.coherent",
   "ws.coherent.search",
   "ws.table",
@@ -41,4 +39,8 @@ return declare.library {
   "ws.batch",
   "ws.batch.slurm",
   "ws.record.verify",
+  "ws.inject",
+  "ws.inject.simulate",
+  "ws.completeness",
+  "ws.completeness.explain",
 }

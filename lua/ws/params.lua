@@ -40,7 +40,8 @@ end
 ---@param options ws.Parameter[]
 ---@return string
 local function help_text(spec, options)
-  local form = spec.command and "[options] COMMAND..." or spec.files and "FILE... [options]" or "[options]"
+  local files = spec.min_files == 0 and "[FILE...]" or "FILE..."
+  local form = spec.command and "[options] COMMAND..." or spec.files and files .. " [options]" or "[options]"
   local sections = { ("usage: whistler %s %s"):format(arg[0], form) }
   sections[#sections + 1] = spec.help and format.wrap(spec.help)
   sections[#sections + 1] = spec.files and format.glossary("files:", { { "FILE...", spec.files } })
@@ -93,7 +94,8 @@ declare.define {
     .. "wrong use ends the script with status 2.",
   options = {
     { "help", "string", help = "what the script does" },
-    { "files", "string", help = "what its files are; with this it needs at least one, and without it takes none" },
+    { "files", "string", help = "what its files are; without this it takes none" },
+    { "min_files", "integer", default = 1, min = 0, max = 1, help = "0 lets a script that takes files run with none" },
     {
       "command",
       "string",
@@ -116,7 +118,7 @@ declare.define {
       options[i] = resolve(option)
     end
     local values, files = parse(spec, options)
-    if (spec.files or spec.command) and #files == 0 then
+    if (spec.files or spec.command) and #files < spec.min_files then
       flags.wrong_use(spec.command and "name a command" or "name at least one file")
     elseif spec.command then
       files = table.move(files, 1, #files, #usage.common_words + 1, { table.unpack(usage.common_words) })

@@ -1,11 +1,15 @@
-/* Simulated noise, and injected signals. */
+/* Simulated noise, injected signals, and what measures their recovery. */
 #include "stages/inject.h"
 
 #include <math.h>
 #include <stdio.h>
 
 #include "bind/stream.h"
+#include "common/random.h"
 #include "stages/simulate.h"
+#include "stages/track.h"
+
+#define FIELD(name) .name = ws_get_number(L, index, #name, 0)
 
 static uint64_t get_seed(lua_State *L, int index) {
     lua_getfield(L, index, "seed");
@@ -45,7 +49,6 @@ static int noise(lua_State *L) {
 }
 
 static ws_sky_signal get_signal(lua_State *L, int index) {
-#define FIELD(name) .name = ws_get_number(L, index, #name, 0)
     return (ws_sky_signal){FIELD(time_s),      FIELD(dm),          FIELD(snr),          FIELD(width_s),
                            FIELD(freq_lo_mhz), FIELD(freq_hi_mhz), FIELD(scattering_s), FIELD(drift_mhz_s),
                            FIELD(period_s),    FIELD(accel_m_s2)};
@@ -87,9 +90,35 @@ static int outcomes(lua_State *L) {
     return 1;
 }
 
+/* uniform(seed, row, column): in (0, 1) */
+static int uniform(lua_State *L) {
+    const ws_random drawn = ws_draw((uint64_t)luaL_checkinteger(L, 1), WS_DRAW_PLACE, (uint64_t)luaL_checkinteger(L, 2),
+                                    (uint32_t)luaL_checkinteger(L, 3));
+    lua_pushnumber(L, ws_fine_uniform(drawn.word[0], drawn.word[1]));
+    return 1;
+}
+
+/* measure_track(cleaned stream, ws_track's fields): ws_track_result's */
+static int measure_track(lua_State *L) {
+    const int index = 2;
+    const ws_track track = {FIELD(time_s), FIELD(dm), FIELD(dispersion_constant), FIELD(slack_s), FIELD(min_width_s),
+                            FIELD(max_width_s), FIELD(freq_lo_mhz), FIELD(freq_hi_mhz)};
+    const ws_stream *stream = ws_check_stream(L, 1);
+    ws_track_result result;
+    ws_error err;
+    if (!ws_measure_track(stream, &track, ws_stream_run(L, stream), &result, &err)) return ws_raise(L, &err);
+    lua_newtable(L);
+    ws_set_number(L, "snr", result.snr);
+    ws_set_number(L, "width_s", result.width_s);
+    ws_set_number(L, "noise_ratio", result.noise_ratio);
+    ws_set_number(L, "outside_share", result.outside_share);
+    ws_set_number(L, "absent_share", result.absent_share);
+    return 1;
+}
+
 int ws_bind_inject(lua_State *L) {
     static const luaL_Reg functions[] = {
-        {"noise", noise}, {"inject", inject}, {"outcomes", outcomes}, {NULL, NULL}};
+        {"noise", noise}, {"inject", inject}, {"outcomes", outcomes}, {"uniform", uniform}, {"measure_track", measure_track}, {NULL, NULL}};
     luaL_newlib(L, functions);
     ws_set_integer(L, "MAX_INJECTED", WS_MAX_INJECTED);
     ws_set_integer(L, "MAX_SAMPLES", WS_MAX_SAMPLES);

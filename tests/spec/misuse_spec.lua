@@ -75,6 +75,7 @@ describe("wrong values get a plain error from", function()
   for what, titles in pairs {
     streams = "ws.open stream:slice stream:downsample stream:mask stream:read stream:save",
     searches = "ws.dm_plan stream:clean stream:dedisperse stream:pulses",
+    injection = "ws.simulate stream:inject stream:injected candidates:explain",
     voltages = "stream:coherent stream:detect",
     tables = "ws.table ws.load table:save table:filter table:sort table:head table:select table:with "
       .. "table:append table:join table:group ws.coincide",

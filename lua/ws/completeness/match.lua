@@ -1,0 +1,79 @@
+-- Finds an injected burst among a pipeline's candidates.
+local check = require "ws.check"
+local recipe = require "ws.completeness.recipe"
+local tables = require "ws.table"
+local tracks = require "ws.completeness.tracks"
+
+local match = {}
+
+local REACH_WIDTHS = 2
+local MOST_WIDENING = 5 -- a coarse pipeline's candidates are wider than their bursts, but not without limit
+
+---The columns that matching uses, as plain lists that are cheap to send back from a worker.
+---@param found any what a pipeline returned
+---@return table<string, number[]>
+function match.needed(found)
+  if not (recipe.is_candidates(found) or check.is(found, "table") and #found == 0) then
+    local message = "the pipeline must give candidates, a table with time_s and dm, not %s; a recipe must save or return them"
+    check.fail(message, check.describe(found))
+  end
+  local columns = tables.state(found).columns
+  return { time_s = columns.time_s or {}, dm = columns.dm, snr = columns.snr or {}, width_s = columns.width_s or {} }
+end
+
+---@param columns table<string, number[]>
+---@return table[] rows by time
+---@return number least_dm
+---@return number most_dm
+local function rows_by_time(columns)
+  local rows, least, most = {}, math.huge, -math.huge
+  for i, time_s in ipairs(columns.time_s) do
+    local row = { time_s = time_s, dm = columns.dm[i], snr = columns.snr[i], width_s = columns.width_s[i] }
+    if check.is(time_s, "number") and check.is(row.dm, "number") then
+      rows[#rows + 1], least, most = row, math.min(least, row.dm), math.max(most, row.dm)
+    end
+  end
+  table.sort(rows, function(a, b)
+    return a.time_s < b.time_s
+  end)
+  return rows, least, most
+end
+
+---@param rows table[] by time
+---@param time_s number
+---@return integer
+local function first_from(rows, time_s)
+  local low, high = 1, #rows + 1
+  while low < high do
+    local middle = (low + high) // 2
+    if rows[middle].time_s < time_s then
+      low = middle + 1
+    else
+      high = middle
+    end
+  end
+  return low
+end
+
+---Makes the function that gives the brightest candidate to follow a burst across the burst's band.
+---@param h table
+---@param columns table<string, number[]> from match.needed
+---@return fun(burst: table): table?
+function match.finder(h, columns)
+  local rows, least_dm, most_dm = rows_by_time(columns)
+  return function(burst)
+    local width_s, best = tracks.observed_width_s(h, burst) + h.tsamp_s, nil
+    local widest_s = MOST_WIDENING * width_s
+    local span_s = REACH_WIDTHS * widest_s + tracks.sweep_s(h, math.max(most_dm - burst.dm, burst.dm - least_dm, 0))
+    for i = first_from(rows, burst.time_s - span_s), first_from(rows, burst.time_s + span_s) - 1 do
+      local row = rows[i]
+      local reach_s = REACH_WIDTHS * math.max(width_s, math.min(row.width_s or 0, widest_s))
+      if tracks.apart_s(h, burst, burst, row) <= reach_s and not (best and (best.snr or 0) >= (row.snr or 0)) then
+        best = row
+      end
+    end
+    return best
+  end
+end
+
+return match

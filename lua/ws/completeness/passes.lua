@@ -1,0 +1,112 @@
+-- Shares bursts among passes over the data, at random times at which they cannot disturb each other.
+local c = require "ws.c.inject"
+local check = require "ws.check"
+local format = require "ws.format"
+local tracks = require "ws.completeness.tracks"
+
+local passes = {}
+
+local LEAST_SPACING_S, SPACING_WIDTHS = 0.25, 100 -- so that a burst does not raise the noise of the next
+local MARGIN_WIDTHS = 5 -- from the ends of the data
+
+---What each of a burst's draws decides.
+passes.DRAWS = { order = 0, time = 1, band = 2 }
+
+---@class ws.Placing
+---@field burst table
+---@field order number
+---@field earliest_s number
+---@field latest_s number
+---@field sweep_s number
+---@field spacing_s number
+
+---@param h table
+---@param burst table
+---@param opt table
+---@return ws.Placing
+local function placing(h, burst, opt)
+  local width_s, sweep_s = tracks.observed_width_s(h, burst), tracks.sweep_s(h, burst.dm)
+  local margin_s = MARGIN_WIDTHS * width_s
+  if sweep_s + 2 * margin_s > h.length_s then
+    local message = "ws.completeness: a burst of DM %g and width %s needs %s of data, and there is %s"
+    local needed = format.duration(sweep_s + 2 * margin_s)
+    check.fail(message, burst.dm, format.duration(burst.width_s), needed, format.duration(h.length_s))
+  end
+  return {
+    burst = burst,
+    order = c.uniform(opt.seed, burst.id, passes.DRAWS.order),
+    earliest_s = h.start_s + margin_s,
+    latest_s = h.start_s + h.length_s - sweep_s - margin_s,
+    sweep_s = sweep_s,
+    spacing_s = opt.spacing_s or math.max(LEAST_SPACING_S, SPACING_WIDTHS * width_s),
+  }
+end
+
+---Puts each burst as early as it can go: apart from the one before at both ends of the band.
+---@param list ws.Placing[]
+---@param most integer in a pass
+---@param packed {of: ws.Placing, time_s: number}[][] gains the passes
+local function pack(list, most, packed)
+  local pass, last = {}, nil
+  for _, this in ipairs(list) do
+    local time_s = last and last.time_s + math.max(last.of.spacing_s, this.spacing_s) + math.max(last.of.sweep_s - this.sweep_s, 0)
+    if not time_s or time_s > this.latest_s or #pass == most then
+      pass, time_s = {}, this.earliest_s
+      packed[#packed + 1] = pass
+    end
+    last = { of = this, time_s = math.max(time_s, this.earliest_s) }
+    pass[#pass + 1] = last
+  end
+end
+
+---Shares out at random the time that is left over, which only widens the gaps.
+---@param pass {of: ws.Placing, time_s: number}[]
+---@param seed integer
+---@return table[] bursts with their `time_s`
+local function spread(pass, seed)
+  local spare_s, shares, bursts = math.huge, {}, {}
+  for i, placed in ipairs(pass) do
+    spare_s = math.min(spare_s, placed.of.latest_s - placed.time_s)
+    shares[i] = c.uniform(seed, placed.of.burst.id, passes.DRAWS.time)
+  end
+  table.sort(shares)
+  for i, placed in ipairs(pass) do
+    bursts[i] = placed.of.burst
+    bursts[i].time_s = placed.time_s + shares[i] * spare_s
+  end
+  return bursts
+end
+
+---Bursts of one DM run parallel and so pack closely, but each DM then needs a pass of its own.
+---@param h table
+---@param bursts table[] each with a different whole number as `id`
+---@param opt {seed: integer, spacing_s: number?}
+---@return table[][]
+function passes.plan(h, bursts, opt)
+  local all, by_dm, groups = {}, {}, {}
+  for i, burst in ipairs(bursts) do
+    all[i] = placing(h, burst, opt)
+  end
+  table.sort(all, function(a, b)
+    return a.order < b.order
+  end)
+  for _, this in ipairs(all) do
+    if not by_dm[this.burst.dm] then
+      by_dm[this.burst.dm] = {}
+      groups[#groups + 1] = by_dm[this.burst.dm]
+    end
+    table.insert(by_dm[this.burst.dm], this)
+  end
+  local mixed, apart = {}, {}
+  pack(all, c.MAX_INJECTED, mixed)
+  for _, group in ipairs(groups) do
+    pack(group, c.MAX_INJECTED, apart)
+  end
+  local chosen = #apart < #mixed and apart or mixed
+  for i, pass in ipairs(chosen) do
+    chosen[i] = spread(pass, opt.seed)
+  end
+  return chosen
+end
+
+return passes

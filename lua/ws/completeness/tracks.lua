@@ -1,0 +1,50 @@
+-- Compares the tracks of bursts and candidates across the band.
+local dynspec = require "ws.plot.dynspec"
+
+local tracks = {}
+
+local FWHM_PER_BOXCAR = 0.68
+
+---@class ws.Band
+---@field freq_lo_mhz number
+---@field freq_hi_mhz number
+
+---By how much a candidate follows a burst, at the bottom and the top of a band.
+---@param h table the header to which their times refer
+---@param band ws.Band
+---@param burst {time_s: number, dm: number}
+---@param candidate {time_s: number, dm: number}
+---@return number low_s
+---@return number high_s
+function tracks.lag_s(h, band, burst, candidate)
+  local late_s, dm = candidate.time_s - burst.time_s, h.dm and 0 or candidate.dm - burst.dm
+  return late_s + dm * dynspec.sweep_s(band.freq_lo_mhz, h.ref_freq_mhz),
+    late_s + dm * dynspec.sweep_s(band.freq_hi_mhz, h.ref_freq_mhz)
+end
+
+---The larger of those, without its sign.
+---@param ... any as for tracks.lag_s
+---@return number
+function tracks.apart_s(...)
+  local low_s, high_s = tracks.lag_s(...)
+  return math.max(math.abs(low_s), math.abs(high_s))
+end
+
+---@param h table
+---@param dm number
+---@return number
+function tracks.sweep_s(h, dm)
+  return h.dm and 0 or dm * dynspec.sweep_s(math.min(h.freqs_mhz[1], h.freqs_mhz[h.nchan]), h.ref_freq_mhz)
+end
+
+---About the FWHM that a burst has at the middle of the band, after smearing, sampling and scattering.
+---@param h table
+---@param burst {dm: number, width_s: number, scattering_s: number?}
+---@return number
+function tracks.observed_width_s(h, burst)
+  local middle_mhz, half_mhz = (h.freq_lo_mhz + h.freq_hi_mhz) / 2, h.chan_width_mhz / 2
+  local smear_s = h.dm and 0 or (burst.dm - h.coherent_dm) * dynspec.sweep_s(middle_mhz - half_mhz, middle_mhz + half_mhz)
+  return math.sqrt(burst.width_s ^ 2 + FWHM_PER_BOXCAR ^ 2 * (smear_s ^ 2 + h.tsamp_s ^ 2)) + (burst.scattering_s or 0)
+end
+
+return tracks
