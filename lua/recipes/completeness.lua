@@ -23,7 +23,7 @@ local opt, files = ws.params {
     { "mask", "path", help = "ranges in MHz such as 1200-1210,1525-1560, channels such as presto:0:10, or a mask file" },
     { "clean", "boolean", default = true, help = "flatten the band or remove interference" },
     { "recipe", from = "ws.completeness", help = "search with this Lua file, and not with the options above" },
-    { "recipe_args", "string", help = 'that recipe\'s options, as in "--threshold 5"' },
+    { "recipe_args", "string", help = 'that recipe\'s options, as in --recipe-args="--threshold 5"' },
   },
   validate = function(given)
     return given.min_dm > given.max_dm and ("--min-dm is above --max-dm, which is %g"):format(given.max_dm)

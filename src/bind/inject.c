@@ -92,8 +92,8 @@ static int outcomes(lua_State *L) {
 
 /* uniform(seed, row, column): in (0, 1) */
 static int uniform(lua_State *L) {
-    const ws_random drawn = ws_draw((uint64_t)luaL_checkinteger(L, 1), WS_DRAW_PLACE, (uint64_t)luaL_checkinteger(L, 2),
-                                    (uint32_t)luaL_checkinteger(L, 3));
+    const ws_random drawn = ws_draw((uint64_t)luaL_checkinteger(L, 1), WS_DRAW_PLACE,
+                                    (uint64_t)luaL_checkinteger(L, 2), (uint32_t)luaL_checkinteger(L, 3));
     lua_pushnumber(L, ws_fine_uniform(drawn.word[0], drawn.word[1]));
     return 1;
 }
@@ -101,8 +101,9 @@ static int uniform(lua_State *L) {
 /* measure_track(cleaned stream, ws_track's fields): ws_track_result's */
 static int measure_track(lua_State *L) {
     const int index = 2;
-    const ws_track track = {FIELD(time_s), FIELD(dm), FIELD(dispersion_constant), FIELD(slack_s), FIELD(min_width_s),
-                            FIELD(max_width_s), FIELD(freq_lo_mhz), FIELD(freq_hi_mhz)};
+    const ws_track track = {FIELD(time_s),      FIELD(dm),          FIELD(dispersion_constant),
+                            FIELD(slack_s),     FIELD(min_width_s), FIELD(max_width_s),
+                            FIELD(freq_lo_mhz), FIELD(freq_hi_mhz)};
     const ws_stream *stream = ws_check_stream(L, 1);
     ws_track_result result;
     ws_error err;
@@ -117,8 +118,12 @@ static int measure_track(lua_State *L) {
 }
 
 int ws_bind_inject(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"noise", noise}, {"inject", inject}, {"outcomes", outcomes}, {"uniform", uniform}, {"measure_track", measure_track}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"noise", noise},
+                                         {"inject", inject},
+                                         {"outcomes", outcomes},
+                                         {"uniform", uniform},
+                                         {"measure_track", measure_track},
+                                         {NULL, NULL}};
     luaL_newlib(L, functions);
     ws_set_integer(L, "MAX_INJECTED", WS_MAX_INJECTED);
     ws_set_integer(L, "MAX_SAMPLES", WS_MAX_SAMPLES);

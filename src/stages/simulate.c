@@ -34,7 +34,8 @@ ws_stream *ws_stream_noise(const ws_header *header, double fch1_mhz, double foff
     stream->header.freqs_mhz = settings->freqs_mhz;
     stream->header.chan_width_mhz = fabs(foff_mhz);
     stream->header.ref_freq_mhz = fmax(fch1_mhz, settings->freqs_mhz[nchan - 1]);
-    if (!isnan(header->dm)) stream->header.summed = (ws_band){fch1_mhz - fabs(foff_mhz), fch1_mhz, fabs(foff_mhz)};
+    if (!isnan(header->dm))
+        stream->header.summed = (ws_band){fch1_mhz - fabs(foff_mhz), fch1_mhz, fabs(foff_mhz)};
     return stream;
 }
 

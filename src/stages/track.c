@@ -96,7 +96,8 @@ static void try_width(const series *s, double fwhm, double slack, double tsamp_s
 
 static ws_track_result summarise(const series *s, const ws_track *track, double tsamp_s) {
     ws_track_result result = {.width_s = track->min_width_s, .noise_ratio = 1};
-    const double narrowest = fmax(track->min_width_s / tsamp_s, 1), slack = fmin(track->slack_s / tsamp_s, s->reach);
+    const double narrowest = fmax(track->min_width_s / tsamp_s, 1),
+                 slack = fmin(track->slack_s / tsamp_s, s->reach);
     const double widest = WS_CLAMP(track->max_width_s / tsamp_s, 1, s->reach / 2.);
     for (int i = 0; i <= log(fmax(widest / narrowest, 1)) / log(WIDTH_STEP); i++)
         try_width(s, fmin(narrowest * pow(WIDTH_STEP, i), widest), slack, tsamp_s, &result);
@@ -108,7 +109,8 @@ static ws_track_result summarise(const series *s, const ws_track *track, double 
 bool ws_measure_track(const ws_stream *cleaned, const ws_track *track, const ws_run *run,
                       ws_track_result *result, ws_error *err) {
     const ws_header *header = &cleaned->header;
-    const double reach = (track->slack_s + (2 * NEIGHBOURS + 2) * fmax(track->max_width_s, header->tsamp_s)) / header->tsamp_s;
+    const double reach =
+        (track->slack_s + (2 * NEIGHBOURS + 2) * fmax(track->max_width_s, header->tsamp_s)) / header->tsamp_s;
     series s = {.reach = (int)fmin(ceil(reach), MOST_REACH)};
     s.length = 2 * s.reach + 1;
     s.sums = calloc(2 * (size_t)s.length, sizeof *s.sums);

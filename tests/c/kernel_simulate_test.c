@@ -7,20 +7,23 @@ static void check_noise(int nbits, int64_t first, int count) {
     begin_case("%d samples of %d bits from %lld", count, nbits, (long long)first);
     const size_t bytes = (size_t)count * nbits / 8;
     const double top = exp2(nbits) - 1;
-    ws_noise_job job = {99, first, count, nbits, nbits == 32 ? 1 : (float)top / 2, nbits == 32 ? 2 : (float)top / 4, NULL};
+    ws_noise_job job = {
+        99, first, count, nbits, nbits == 32 ? 1 : (float)top / 2, nbits == 32 ? 2 : (float)top / 4, NULL};
     uint8_t *got = NULL;
     FOR_EACH_BACK_END {
         job.bytes = to_device(NULL, bytes);
         suite.current->device->backend->simulate->noise(suite.current->device, WS_LANE_MAIN, &job);
         same_bits(&got, job.bytes, 1, bytes);
     }
-    const ws_sample_format format = {count, 1, (int)bytes, nbits, .kind = nbits == 32 ? WS_SAMPLE_FLOAT : WS_SAMPLE_UNSIGNED};
+    const ws_sample_format format = {count, 1, (int)bytes, nbits,
+                                     .kind = nbits == 32 ? WS_SAMPLE_FLOAT : WS_SAMPLE_UNSIGNED};
     float *values = host_array(count, sizeof *values);
     ws_raw_decode(&(ws_raw){format, got, .row = &(int32_t){0}}, 0, 0, count, 0, values);
     for (int i = 0; i < count; i++) {
         const ws_normals normals = ws_gaussians(ws_draw(job.seed, WS_DRAW_NOISE, (first + i) / 4, 0));
         const double exact = job.mean + (double)job.sigma * normals.value[(first + i) % 4];
-        expect_near(values[i], nbits == 32 ? exact : fmin(fmax(exact, 0), top), nbits == 32 ? 1e-5 : 0.51, "sample %d", i);
+        expect_near(values[i], nbits == 32 ? exact : fmin(fmax(exact, 0), top), nbits == 32 ? 1e-5 : 0.51,
+                    "sample %d", i);
     }
 }
 
@@ -38,9 +41,23 @@ enum { NCHAN = 21, NSAMP = 601, ROW = 250, NROWS = 3, START = 1000003 };
 
 static const ws_emitter emitters[] = {
     {.time = START + 40.3, .dm = 20, .smeared_dm = 20, .sigma = 1.5f, .area = 9, .end_channel = NCHAN},
-    {.time = START + 300.7, .dm = 3, .drift = -0.5, .middle_mhz = 1390, .sigma = 4, .tail = 9, .area = 30,
-     .first_channel = 3, .end_channel = 17},
-    {.time = 11, .period = 73.3, .middle = START / 2., .curve = 1e-8, .dm = 7, .sigma = 3, .tail = 12, .area = 6,
+    {.time = START + 300.7,
+     .dm = 3,
+     .drift = -0.5,
+     .middle_mhz = 1390,
+     .sigma = 4,
+     .tail = 9,
+     .area = 30,
+     .first_channel = 3,
+     .end_channel = 17},
+    {.time = 11,
+     .period = 73.3,
+     .middle = START / 2.,
+     .curve = 1e-8,
+     .dm = 7,
+     .sigma = 3,
+     .tail = 12,
+     .area = 6,
      .end_channel = NCHAN},
 };
 
@@ -48,7 +65,8 @@ static double pulse(const ws_emitter *e, const ws_sky_channel *channel, double x
     const double sigma = sqrt(pow(e->sigma, 2) + pow(e->smeared_dm * channel->smear, 2) + 1. / 12);
     const double tail = e->tail * channel->scattering;
     if (tail == 0) return exp(-x * x / (2 * sigma * sigma)) / (sigma * sqrt(2 * M_PI));
-    return exp(sigma * sigma / (2 * tail * tail) - x / tail) * erfc((sigma / tail - x / sigma) / M_SQRT2) / (2 * tail);
+    return exp(sigma * sigma / (2 * tail * tail) - x / tail) * erfc((sigma / tail - x / sigma) / M_SQRT2) /
+           (2 * tail);
 }
 
 static double sky(const ws_sky_channel *channel, int c, double time) {
@@ -107,20 +125,26 @@ static const uint8_t *inject_everywhere(const ws_inject_job *on_host) {
 }
 
 static void check_injection(ws_sample_format format) {
-    begin_case("%d products of %d bits, kind %d, high first %d, scaled %d", format.nproducts, format.nbits, format.kind,
-               format.high_first, format.scaled);
+    begin_case("%d products of %d bits, kind %d, high first %d, scaled %d", format.nproducts, format.nbits,
+               format.kind, format.high_first, format.scaled);
     ws_sky_channel channels[NCHAN];
     ws_emitter reaching[COUNT(emitters)];
     float sigmas[NCHAN], room[NCHAN][WS_FEW_LEVELS] = {{0}}, before[NCHAN], after[NCHAN];
     for (int c = 0; c < NCHAN; c++) {
         channels[c] = (ws_sky_channel){1.37 * c, 0.03f, 1400 - (float)c, 1 + 0.01f * (float)c};
-        sigmas[c] = c == 5 ? 0 : (float)((0.5 + uniform() / 2) * (format.nbits > 8 ? 500 : exp2(format.nbits) / 8));
+        sigmas[c] =
+            c == 5 ? 0 : (float)((0.5 + uniform() / 2) * (format.nbits > 8 ? 500 : exp2(format.nbits) / 8));
         for (int k = 0; format.nbits <= WS_FEW_BITS && k < (1 << format.nbits) - 1; k++)
             room[c][k] = 1;
     }
     for (int i = 0; i < COUNT(emitters); i++)
         reaching[i] = emitters[i], reaching[i].before = reaching[i].after = 200;
-    const ws_inject_job job = {make_raw(format), .seed = 5, .emitters = reaching, COUNT(reaching), channels, sigmas,
+    const ws_inject_job job = {make_raw(format),
+                               .seed = 5,
+                               .emitters = reaching,
+                               COUNT(reaching),
+                               channels,
+                               sigmas,
                                format.nbits <= WS_FEW_BITS ? room[0] : NULL};
     ws_raw raised = job.raw;
     raised.bytes = inject_everywhere(&job);
@@ -131,7 +155,8 @@ static void check_injection(ws_sample_format format) {
         ws_raw_decode(&raised, t, 0, NCHAN, 0, after);
         for (int c = 0; c < NCHAN && job.raw.row[t] != WS_ROW_ABSENT; c++) {
             const double expected = sigmas[c] * sky(channels + c, c, START + t);
-            expect_near(after[c] - before[c], expected, step + 3e-4 * sigmas[c], "the rise of [%d][%d]", t, c);
+            expect_near(after[c] - before[c], expected, step + 3e-4 * sigmas[c], "the rise of [%d][%d]", t,
+                        c);
             total += after[c] - before[c], expected_total += expected;
         }
     }
@@ -143,8 +168,11 @@ static void check_injection(ws_sample_format format) {
 static void signals_go_into_every_format(void **state) {
     for (int nbits = 1; nbits <= 32; nbits *= 2)
         for (int variant = 0; variant < 4; variant++) {
-            const ws_sample_kind kind = nbits == 32 ? WS_SAMPLE_FLOAT : variant / 2 ? WS_SAMPLE_SIGNED : WS_SAMPLE_UNSIGNED;
-            check_injection((ws_sample_format){.nproducts = 1 + (variant == 1), .nbits = nbits, kind, variant % 2, variant == 1});
+            const ws_sample_kind kind = nbits == 32   ? WS_SAMPLE_FLOAT
+                                        : variant / 2 ? WS_SAMPLE_SIGNED
+                                                      : WS_SAMPLE_UNSIGNED;
+            check_injection((ws_sample_format){
+                .nproducts = 1 + (variant == 1), .nbits = nbits, kind, variant % 2, variant == 1});
         }
     end_test();
 }

@@ -150,7 +150,7 @@ describe("whistler completeness", function()
     assert.equal(expected, run("--max-dm", 200, "--min-snr", 9, "--workers", 2, "--snrs", "8,10").stdout)
     support.write(folder .. "/mine.lua", ws.recipe "search")
     local words = "--max-dm 200 --min-snr 9 --out mine"
-    assert.equal(expected, run("--recipe", "mine.lua", "--recipe-args", words, "--snrs", "8,10").stdout)
+    assert.equal(expected, run("--recipe", "mine.lua", "--recipe-args=" .. words, "--snrs", "8,10").stdout)
     assert.is_false(support.exists(folder .. "/mine.csv"))
     support.write(folder .. "/function.lua", [[return function(obs)
       return obs:clean():dedisperse(ws.dm_plan(obs, {max_dm = 200})):pulses{min_snr = 9}

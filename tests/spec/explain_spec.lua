@@ -1,5 +1,4 @@
 local fixtures = require "support.fixtures"
-local formats = require "support.formats"
 local search = require "support.search"
 local support = require "support"
 
@@ -79,11 +78,10 @@ describe("found:explain says that a burst", function()
   end)
 
   it("is missed if nothing else explains it", function()
-    -- A plan made for far coarser data steps over the burst.
-    local plain = ws.simulate { length_s = 4 }
-    local plan = ws.dm_plan(plain:downsample { time = 1024 }, { max_dm = 600 })
-    local burst = { time_s = 2, dm = (plan.dm[1] + plan.dm[2]) / 2, width_s = 0, snr = 14 }
-    explained("missed", formats.warns({ "other data" }, search.run, plain:inject { pulses = { burst } }, { dms = plan }), burst)
+    -- Slack that is far more than its width lets a distant trial count as covering it.
+    local burst = { time_s = 2, dm = 325, width_s = 0, snr = 12 }
+    local found = search.run(ws.simulate { length_s = 4, pulses = { burst } }, { dms = { 300 } })
+    explained("missed", found, fixtures.with(burst, { slack_s = 0.03 }))
   end)
 
   it("is in a time series, or is not", function()

@@ -131,8 +131,8 @@ describe("an injected burst has its S/N within 2%", function()
 
   it("in a telescope's noise", function()
     for _, name in ipairs { "sigproc/askap_frb180417_beam34.fil", "psrfits/askap_frb180417_beam28.fits" } do
-      local plain = ws.open(support.data(name))
-      assert.near(40, snr_of(plain, fixtures.with(BURST, { time_s = plain.header.start_s + 0.3 })), 0.8)
+      local plain = ws.open(support.data(name)):slice { to_s = 1.5 }
+      assert.near(40, snr_of(plain, BURST), 0.8)
     end
   end)
 end)

@@ -130,7 +130,7 @@ declare.define {
     { "count", "integer", default = 20, min = 1, max = MAX_BURSTS, help = "bursts at each S/N, DM and width" },
     { "scattering_s", "number", default = 0, min = 0, help = "every burst's scattering, at the middle of the band" },
     { "band_share", "number", default = 1, above = 0, max = 1, help = "of the band that a burst fills, at a random place" },
-    { "spacing_s", "number", above = 0, help = "least time between bursts; 100 widths, and at least 0.25 s" },
+    { "spacing_s", "number", above = 0, help = "least time between bursts; 256 widths, and at least 1024 samples" },
     { "seed", "integer", default = 0, help = "another gives other times" },
     { "min_dm", "number", default = 0, min = 0, help = "of the default search and the default `dms`" },
     { "max_dm", "number", default = 2000, min = 0, help = "likewise" },

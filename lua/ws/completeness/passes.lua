@@ -6,7 +6,8 @@ local tracks = require "ws.completeness.tracks"
 
 local passes = {}
 
-local LEAST_SPACING_S, SPACING_WIDTHS = 0.25, 100 -- so that a burst does not raise the noise of the next
+-- The search measures noise in tiles of about this length, and a second burst in one would raise it.
+local SPACING_SAMPLES, SPACING_WIDTHS = 1024, 256
 local MARGIN_WIDTHS = 5 -- from the ends of the data
 
 ---What each of a burst's draws decides.
@@ -38,7 +39,7 @@ local function placing(h, burst, opt)
     earliest_s = h.start_s + margin_s,
     latest_s = h.start_s + h.length_s - sweep_s - margin_s,
     sweep_s = sweep_s,
-    spacing_s = opt.spacing_s or math.max(LEAST_SPACING_S, SPACING_WIDTHS * width_s),
+    spacing_s = opt.spacing_s or math.max(SPACING_SAMPLES * h.tsamp_s, SPACING_WIDTHS * width_s),
   }
 end
 
