@@ -34,6 +34,7 @@ run_oracle() {
 run_file() {
     case $1 in
     *_test.c) CMOCKA_MESSAGE_OUTPUT=TAP "${limit[@]}" "${wrap[@]}" "$build/tests/$(basename "$1" .c)" ;;
+    */slurm_spec.lua) SPEC=$1 "${limit[@]}" tests/support/with_slurm.sh "$WHISTLER" tests/support/run_spec.lua ;;
     *_spec.lua) SPEC=$1 "${limit[@]}" "${wrap[@]}" "$WHISTLER" --no-record tests/support/run_spec.lua ;;
     *.py) run_oracle "$1" ;;
     *) echo "not ok - $1 is not a test file" ;;

@@ -54,7 +54,8 @@ say(groups)
 
 local failures = groups.failures
 if not opt.dry_run then
-  local found = groups:search(prepare, { max_beams = opt.max_beams, journal = opt.out .. "/.journal" })
+  local journal = ws.settings().journal == "auto" and opt.out .. "/.journal" or nil
+  local found = groups:search(prepare, { max_beams = opt.max_beams, journal = journal })
   found:save_folder(opt.out, { export = opt.export })
   say(found)
   if opt.report then

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import mean, median
 
+import batch
 import measure
 import voltages
 from score import Score, read_rows, score
@@ -15,6 +16,7 @@ from workloads import WORKLOADS, Options, Workload
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parent.parent / "build"
+OTHERS = {"v": voltages, "b": batch}
 
 
 @dataclass
@@ -38,7 +40,7 @@ class Result:
 
 def parse_arguments() -> argparse.Namespace:
     listing = "\n".join(f"  {name:9}{workload.about}" for name, workload in WORKLOADS.items())
-    listing += f"\n  {'v':9}{voltages.ABOUT}"
+    listing += "".join(f"\n  {name:9}{module.ABOUT}" for name, module in OTHERS.items())
     parser = argparse.ArgumentParser(
         "scripts/bench",
         description=__doc__,
@@ -63,7 +65,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--simulate", type=Path, default=BUILD / "tools/simulate")
     args = parser.parse_intermixed_args()
     for name in args.workloads:
-        if name != "v" and name.partition("=")[0] not in WORKLOADS:
+        if name not in OTHERS and name.partition("=")[0] not in WORKLOADS:
             parser.error(f"no workload '{name}': see --help")
     if min(args.runs, args.peer_runs, args.threads) < 1:
         parser.error("--runs, --peer-runs and --threads must be at least 1")
@@ -219,8 +221,8 @@ def main() -> int:
     status = 0
     for word in args.workloads:
         try:
-            if word == "v":
-                voltages.bench(args)
+            if word in OTHERS:
+                OTHERS[word].bench(args)
             else:
                 bench(args, word, results)
         except (measure.Failed, OSError) as failure:

@@ -188,8 +188,7 @@ static ws_pulse_search *check_search(lua_State *L) {
     return *search;
 }
 
-/* plan_search(stream, {floor_snr, max_width_s, subbands}): a handle, and its number of epochs. The caller
- * keeps the stream alive. */
+/* plan_search(stream, {floor_snr, max_width_s, subbands}): a handle, and its number of epochs */
 static int plan_search(lua_State *L) {
     ws_pulse_options options = {
         .floor_snr = ws_get_number(L, 2, "floor_snr", 0),
@@ -198,6 +197,8 @@ static int plan_search(lua_State *L) {
     };
     ws_stream *stream = ws_check_stream(L, 1);
     ws_pulse_search **search = ws_new_object(L, SEARCH, sizeof(ws_pulse_search *));
+    lua_pushvalue(L, 1); /* keeps the stream alive */
+    lua_setiuservalue(L, -2, 1);
     ws_error err;
     *search = ws_pulses_plan(stream, &options, &err);
     if (!*search) return ws_raise(L, &err);

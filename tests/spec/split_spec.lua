@@ -32,3 +32,92 @@ describe("a search in pieces", function()
     end)
   end)
 end)
+
+describe("the output is the same on workers, over MPI and after a kill, for", function()
+  -- Ends the process when it comes to its third piece.
+  local KILLER = [[
+    for module, name in pairs{["ws.search.pieces"] = "search", ["ws.coherent.save"] = "piece"} do
+      local real, calls = require(module)[name], 0
+      require(module)[name] = function(...)
+        calls = calls + 1
+        if calls == 3 and os.getenv "KILL" then os.execute "kill -9 $PPID" end
+        return real(...)
+      end
+    end]]
+
+  local function command(device, words)
+    local folder = support.tmpdir()
+    return function(more, launcher)
+      local all = { cwd = folder, env = { KILL = more.kill }, table.unpack(launcher or {}) }
+      for _, list in ipairs { { support.whistler, "--device", device, "-e", KILLER }, words, more } do
+        table.move(list, 1, #list, #all + 1, all)
+      end
+      local result = support.exec(all)
+      assert.equal(more.kill and 137 or 0, result.status, result.stderr)
+      return result.stderr
+    end, folder
+  end
+
+  local function check(device, output, words, between)
+    local run, folder = command(device, words)
+    local function taken()
+      local bytes = support.read(folder .. "/" .. output)
+      assert(os.remove(folder .. "/" .. output))
+      return bytes
+    end
+    run {}
+    local expected = taken()
+    run { "--workers", 1, kill = 1 }
+    assert.is_false(support.exists(folder .. "/" .. output))
+    if between then
+      between(folder)
+    end
+    assert.matches("resuming: [12] of %d+ tasks", run { "--resume", "--workers", 2 })
+    assert.is_true(expected == taken())
+    if os.getenv "WHISTLER_TEST_FULL" and long.mpirun() then
+      run({ "--timeline", "who.png" }, long.mpirun())
+      assert.is_true(expected == taken())
+    end
+    return expected
+  end
+
+  support.each_device(function(device, it)
+    it("a search", function()
+      local path, bursts = long.filterbank()
+      local csv = check(device, "found.csv", { "search", path, "--max-dm", 400, "--min-snr", 8, "--out", "found" })
+      search.finds(ws.load(support.write(support.tmpfile "found.csv", csv)), bursts)
+    end)
+
+    it("a batch", function()
+      support.slow()
+      local short = require("support.fixtures").observation { nchan = 16, nsamp = 6000 }
+      check(device, "out/candidates.csv", { "batch", short, long.filterbank(), "--max-dm", 400, "--out", "out" })
+    end)
+
+    it("a search of voltages", function()
+      support.slow()
+      local words = { "search", long.voltages(18e6), "--min-dm", 0, "--max-dm", 200, "--tsamp-s", 5.12e-3, "--out", "found" }
+      local found = ws.load(support.write(support.tmpfile "found.csv", check(device, "found.csv", words)))
+      assert.equal(1, #found:filter(function(row)
+        return row.snr > 10
+      end))
+      assert.near(84.39, found[1].time_s, 0.02)
+    end)
+  end)
+
+  it("dedispersed voltages, even if the draft was damaged meanwhile", function()
+    support.slow()
+    local words = { "coherent", long.voltages(3 << 24), "--dm", 100, "--nchan", 16, "--tsamp-s", 1.28e-3, "--out", "out" }
+    local saved = check("cpu", "out.fil", words, function(folder)
+      local draft = require("ws.c.folders").glob(folder .. "/out.fil.*.part")[1]
+      support.write(draft, support.read(draft):sub(1, 100000))
+    end)
+    support.use "cpu"
+    local npy = support.tmpfile "whole.npy"
+    ws.open(long.voltages(3 << 24)):coherent { dm = 100, nchan = 16 }:detect { tsamp_s = 1.28e-3 }:save(npy)
+    local whole, joined = ws.load(npy), ws.open(support.write(support.tmpfile "out.fil", saved)):read()
+    assert.equal(0, (whole:max { axis = 2 } - joined:max { axis = 2 }):abs():max())
+    table.move({ "--nbits", 8 }, 1, 2, #words + 1, words)
+    check("cpu", "out.fil", words)
+  end)
+end)

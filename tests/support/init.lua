@@ -44,6 +44,13 @@ function support.data(name)
   return folder .. "/" .. name
 end
 
+-- Skips the running test unless the slow ones are wanted.
+function support.slow()
+  if os.getenv "WHISTLER_TEST_FULL" ~= "1" then
+    support.skip "slow: set WHISTLER_TEST_FULL=1"
+  end
+end
+
 -- What is known about the real files.
 function support.truth()
   return (require("dkjson").decode(support.read(support.data "truth.json")))

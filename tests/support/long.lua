@@ -5,9 +5,9 @@ local support = require "support"
 local long = {}
 
 local EPOCH_S = 64 * 2.048
-local filterbank, voltages
+local filterbank, voltages = nil, {}
 
--- Four epochs of 8 channels, with bursts at the cuts. Returns the path and the bursts.
+-- Four epochs of 12 channels, with bursts at the cuts. Returns the path and the bursts.
 function long.filterbank()
   local bursts = {}
   for _, time_s in ipairs { 50, EPOCH_S - 0.1, EPOCH_S + 0.03, 200, 2 * EPOCH_S, 3 * EPOCH_S - 0.002, 399.5 } do
@@ -17,11 +17,19 @@ function long.filterbank()
   return filterbank, bursts
 end
 
--- 504 s of a 100 kHz band at 150 MHz, with an impulse of DM 100 at 84 s, where two pieces of a search meet.
-function long.voltages()
-  local options = { "--band", 150, 0.1, "--nsamples", 3 << 24, "--impulse", 84.4, 100, 400 }
-  voltages = voltages or support.simulate("long.dada", options)
-  return voltages
+-- A 100 kHz band at 150 MHz, with an impulse of DM 100 at 84 s, where two pieces of a search meet.
+function long.voltages(nsamples)
+  local options = { "--band", 150, 0.1, "--nsamples", nsamples, "--impulse", 84.4, 100, 400 }
+  voltages[nsamples] = voltages[nsamples] or support.simulate("long.dada", options)
+  return voltages[nsamples]
+end
+
+-- The words that start four ranks, or nil without MPI.
+function long.mpirun()
+  local plugin = support.whistler:gsub("bin/whistler$", "lib/whistler/mpi.so")
+  if support.exists(plugin) and support.exec { "sh", "-c", "command -v mpirun" }.status == 0 then
+    return { "mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", 4 }
+  end
 end
 
 return long

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# with_slurm.sh COMMAND...: runs the command beside a one-node Slurm, with SLURM_CONF set. The cluster has its own
+# with_slurm.sh COMMAND...: runs the command beside a one-node Slurm, if slow tests are on. The cluster has its own
 # key and state in a temporary folder, a network of its own with nothing but loopback, and a process namespace that
 # ends its daemons and jobs with the command. Where that cannot be done, the command gets the reason in NO_SLURM.
 set -euo pipefail
@@ -7,10 +7,12 @@ PATH=$PATH:/usr/sbin:/sbin
 isolated=(unshare --net --uts --pid --mount-proc --fork --kill-child)
 
 if [[ ${1:-} != --inside ]]; then
+    [[ ${WHISTLER_TEST_FULL:-} == 1 ]] || exec "$@"
     for program in slurmctld slurmd sbatch munged ip; do
         command -v "$program" >/dev/null || NO_SLURM="$program is not installed" exec "$@"
     done
     "${isolated[@]}" true 2>/dev/null || NO_SLURM="starting Slurm needs root, and namespaces" exec "$@"
+    unset "${!SLURM_@}" "${!SBATCH_@}" # of any cluster that this runs on
     exec "${isolated[@]}" "$0" --inside "$@"
 fi
 shift
@@ -22,7 +24,7 @@ ip link set lo up
 ip address add 127.0.0.2/8 dev lo # or getaddrinfo decides that there is no IPv4
 mkdir "$state"/{controller,node}
 
-export SLURM_CONF=$state/slurm.conf
+export WHISTLER_TEST_SLURM=1 SLURM_CONF=$state/slurm.conf
 cat >"$SLURM_CONF" <<END
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)

@@ -17,7 +17,6 @@ local warnings = require "ws.warnings"
 
 ---@class ws.Prepared
 ---@field description table
----@field prepare function
 ---@field stream userdata
 ---@field kind ws.Splittable
 ---@field opt table
@@ -27,14 +26,15 @@ local search = {}
 
 local SHORT_S = 90 -- less than this is not worth planning here to see whether it has several pieces
 
-local latest ---@type ws.Prepared? kept for the group's next piece
+---Kept for the group's next piece, as long as the function that prepared it is.
+local latest = setmetatable({}, { __mode = "k" }) ---@type table<function, ws.Prepared>
 
 ---@param description table
 ---@param prepare function
 ---@return ws.Prepared
 function search.prepare(description, prepare)
-  if latest and latest.description == description and latest.prepare == prepare then
-    return latest
+  if latest[prepare] and latest[prepare].description == description then
+    return latest[prepare]
   end
   local obs = warnings.catch(streams.rebuild, description) -- grouping gave those
   local job, caught = warnings.catch(function()
@@ -43,9 +43,9 @@ function search.prepare(description, prepare)
       check.fail("groups:search: the function must return a stream, not %s", check.describe(stream))
     end
     local kind = require(streams.values(stream).voltages and "ws.coherent.search" or "ws.search.pulses")
-    return { description = description, prepare = prepare, stream = stream, kind = kind, opt = kind.options(stream, given) }
+    return { description = description, stream = stream, kind = kind, opt = kind.options(stream, given) }
   end)
-  job.warnings, latest = caught, job
+  job.warnings, latest[prepare] = caught, job
   return job
 end
 
@@ -148,7 +148,7 @@ end
 function search.all(list, prepare, journal)
   local _ <close> = setmetatable({}, {
     __close = function()
-      latest = nil
+      latest[prepare] = nil
       pieces.rest()
     end,
   })

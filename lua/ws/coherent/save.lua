@@ -19,24 +19,24 @@ local MOST_PIECES = 4096
 ---@field device string
 ---@field count integer pieces
 
-local latest ---@type {job: ws.SaveJob, handle: userdata}? kept for the job's next piece
+---Kept for a job's next piece, as long as the job is.
+local drafts = setmetatable({}, { __mode = "k" }) ---@type table<ws.SaveJob, userdata>
 
 local function rest()
-  if latest then
-    c.close(latest.handle)
+  for job, draft in pairs(drafts) do
+    c.close(draft)
+    drafts[job] = nil
   end
-  latest = nil
 end
 
 ---@param job ws.SaveJob
 ---@return userdata
 local function draft_of(job)
-  if not (latest and latest.job == job) then
-    rest()
+  if not drafts[job] then
     local tag = ("%s %d %s"):format(job.device, job.nbits, streams.key(job.stream))
-    latest = { job = job, handle = c.open(coherent.with_stokes(job.stream), job.path, job.nbits, tag) }
+    drafts[job] = c.open(coherent.with_stokes(job.stream), job.path, job.nbits, tag)
   end
-  return latest.handle
+  return drafts[job]
 end
 
 ---@param job ws.SaveJob

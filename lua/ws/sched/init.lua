@@ -22,6 +22,7 @@ local function options(on_failure, ...)
     { "name", "function|string[]", help = "what messages call each task; a list or a function" },
     { "affinity", "function|list", help = "a string or number for each task; equal ones go to one worker if they can" },
     { "device", "function|list|string", help = "`cpu`, `gpu` or `any`: who may take every task, or each" },
+    { "workers", "integer", min = 1, max = 4096, help = "for each GPU, or for the CPU, unless `--workers` says" },
     { "journal", "path", help = "where finished tasks are kept for `--resume`, in place of a hidden file" },
     { "retries", "integer", default = 2, min = 0, max = 100, help = "further tries of a task whose worker crashed" },
     { "reissue", "boolean", default = true, help = "let a faster node or a GPU race a slow worker's last task" },

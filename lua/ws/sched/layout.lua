@@ -23,6 +23,7 @@ local GPU_CONTEXT_BYTES = 600 << 20
 ---@field tasks integer
 ---@field cpu_only integer how many of them
 ---@field gpu_only integer
+---@field workers? integer that suit them, for each device
 ---@field most? integer workers a node
 
 ---@param nodes ws.Node[]
@@ -70,7 +71,7 @@ end
 ---@return integer for_each_gpu
 ---@return integer for_the_cpu
 local function count_workers(share, settings, demand)
-  local given, fit = settings.workers > 0 and settings.workers, share.memory // ENOUGH.host_bytes
+  local given, fit = settings.workers > 0 and settings.workers or demand.workers, share.memory // ENOUGH.host_bytes
   if #share.gpus == 0 or demand.cpu_only == demand.tasks then
     local barred = settings.device:find "^gpu" and demand.cpu_only < demand.tasks
     return 0, barred and 0 or math.max(given or math.max(1, math.min(share.threads, fit)), settings.cpu_workers)

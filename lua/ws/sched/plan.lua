@@ -72,6 +72,7 @@ function plans.update(plan, job)
   end
   plan.tasks = tasks
   plan.demand = { tasks = #tasks, cpu_only = needs.cpu, gpu_only = needs.gpu, most = plan.demand and plan.demand.most }
+  plan.demand.workers = job.opt.workers
 end
 
 ---What ws.define has added. One that cannot travel is an error only where a task calls it.

@@ -38,19 +38,19 @@ end
 
 ---@class ws.PausedSearch
 ---@field handle userdata
----@field stream userdata which the handle needs alive
 ---@field key string
 ---@field epochs integer
 ---@field next? integer the epoch at which it stands, once started
 
-local paused ---@type ws.PausedSearch?
+---At most one, by its stream: a worker's goes when the map that brought the stream does.
+local paused = setmetatable({}, { __mode = "k" }) ---@type table<userdata, ws.PausedSearch>
 
 ---Frees the search that was kept for its next piece.
 function pieces.rest()
-  if paused then
-    c.close_search(paused.handle)
+  for stream, search in pairs(paused) do
+    c.close_search(search.handle)
+    paused[stream] = nil
   end
-  paused = nil
 end
 
 ---@param stream userdata
@@ -58,12 +58,12 @@ end
 ---@return ws.PausedSearch
 local function plan(stream, opt)
   local key = ("%a %a %s"):format(opt.floor_snr, opt.max_width_s, opt.subbands)
-  if not (paused and paused.stream == stream and paused.key == key) then
+  if not (paused[stream] and paused[stream].key == key) then
     pieces.rest()
     local handle, epochs = c.plan_search(stream, opt)
-    paused = { handle = handle, stream = stream, key = key, epochs = epochs }
+    paused[stream] = { handle = handle, key = key, epochs = epochs }
   end
-  return paused
+  return paused[stream]
 end
 
 ---@param stream userdata
@@ -87,7 +87,7 @@ end
 function pieces.search(stream, opt, index, count)
   local epochs = plan(stream, opt).epochs
   local first, last = epochs * (index - 1) // count, epochs * index // count
-  if paused and paused.next and paused.next ~= first then
+  if (paused[stream].next or first) ~= first then
     pieces.rest()
   end
   local search, carries_on = plan(stream, opt), false

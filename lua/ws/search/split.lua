@@ -39,7 +39,8 @@ function split.map(stream, count, work)
   for i = 1, count do
     indexes[i], names[i], runs[i] = i, ("piece %d of %d"):format(i, count), (i - 1) // length
   end
-  return (ws.map(indexes, work, { name = names, affinity = runs, device = device, on_failure = "raise" }))
+  local opt = { name = names, affinity = runs, device = device, workers = 1, on_failure = "raise" }
+  return (ws.map(indexes, work, opt))
 end
 
 return split
