@@ -121,15 +121,17 @@ function plasma.history(rates, start, tau_s_cm3)
     params = { cell = ws.range(0, #rates.ionisation - 1, { dtype = "int64" }) },
     tables = rates,
     band = 1,
+    rel_tol = 1e-7,
+    abs_tol = 1e-10,
     setup = [[
       double up[nstate], down[nstate];
       for (int i = 0; i < nstate; i++) up[i] = ionisation[cell][i], down[i] = recombination[cell][i];
     ]],
     derivative = [[
-      for (int i = 0; i + 1 < nstate; i++) {
-        double flow = up[i] * y[i] - down[i + 1] * y[i + 1];
-        dydt[i] -= flow, dydt[i + 1] += flow;
-      }
+      double flow[nstate + 1]; // into each state from the one below
+      flow[0] = flow[nstate] = 0;
+      for (int i = 1; i < nstate; i++) flow[i] = up[i - 1] * y[i - 1] - down[i] * y[i];
+      for (int i = 0; i < nstate; i++) dydt[i] = flow[i] - flow[i + 1];
     ]],
     jacobian = [[
       for (int i = 0; i + 1 < nstate; i++) {

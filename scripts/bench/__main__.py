@@ -10,13 +10,14 @@ from statistics import mean, median
 
 import batch
 import measure
+import plasma
 import voltages
 from score import Score, read_rows, score
 from workloads import WORKLOADS, Options, Workload
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parent.parent / "build"
-OTHERS = {"v": voltages, "b": batch}
+OTHERS = {"v": voltages, "b": batch, "kernels": plasma}
 
 
 @dataclass
