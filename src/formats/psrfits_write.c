@@ -97,7 +97,9 @@ static void put_primary(FILE *out, const ws_header *header) {
     static const char *const texts[][2] = {
         {"HDRVER", "6.1"},     {"FITSTYPE", "PSRFITS"}, {"OBS_MODE", "SEARCH"}, {"OBSERVER", "unknown"},
         {"PROJID", "unknown"}, {"FRONTEND", "unknown"}, {"FD_POLN", "LIN"},     {"BACKEND", "whistler"},
-        {"TRK_MODE", "TRACK"}, {"COORD_MD", "J2000"}};
+        {"TRK_MODE", "TRACK"}, {"COORD_MD", "J2000"},   {"FD_MODE", "FA"},      {"BECONFIG", "unknown"}};
+    static const char *const unknown[] = {"ANT_X",  "ANT_Y",   "ANT_Z",   "BMAJ",     "BMIN",
+                                          "FA_REQ", "FD_SANG", "FD_XYPH", "BE_DELAY", "TCYCLE"};
     put_card(out, "SIMPLE", "T");
     put_integer(out, "BITPIX", 8);
     put_integer(out, "NAXIS", 0);
@@ -110,8 +112,12 @@ static void put_primary(FILE *out, const ws_header *header) {
     put_real(out, "EQUINOX", 2000);
     put_angle(out, "RA", header->ra_deg / 15, "");
     put_angle(out, "DEC", header->dec_deg, "+");
-    put_real(out, "BMAJ", 0);
-    put_real(out, "BMIN", 0);
+    for (size_t i = 0; i < sizeof unknown / sizeof unknown[0]; i++)
+        put_real(out, unknown[i], 0);
+    put_integer(out, "NRCVR", 2);
+    put_integer(out, "FD_HAND", 1);
+    put_integer(out, "BE_PHASE", 1);
+    put_integer(out, "BE_DCC", 0);
     put_real(out, "OBSFREQ", (header->freqs_mhz[0] + header->freqs_mhz[header->nchan - 1]) / 2);
     put_real(out, "OBSBW", header->nchan * signed_width(header));
     put_integer(out, "OBSNCHAN", header->nchan);
@@ -144,7 +150,7 @@ static void put_columns(FILE *out, const ws_header *header, int64_t row_spectra,
     put_column(out, ++number, "DATA", times * npol * nchan, "BIE"[nbits / 16], NULL);
     char key[CARD];
     snprintf(key, sizeof key, "TDIM%d", number);
-    put_text(out, key, "(1,%lld,%lld,%lld)", (long long)nchan, (long long)npol, (long long)times);
+    put_text(out, key, "(%lld,%lld,%lld)", (long long)nchan, (long long)npol, (long long)times);
 }
 
 static void write_header(FILE *out, const ws_header *header, const ws_sample_format *format) {

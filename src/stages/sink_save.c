@@ -275,6 +275,8 @@ bool ws_draft_hash(const ws_draft *draft, int64_t first, int64_t count, uint64_t
 }
 
 bool ws_draft_commit(ws_draft *draft, int64_t clipped, ws_error *err) {
+    if (draft->job.writer->lay_out && !(prepare_to_compute(draft, err) && finish_rows(&draft->job, err)))
+        return false;
     if (!ws_outfile_commit(draft->job.out, err)) return false;
     warn_of_clipping(&draft->job, clipped);
     return true;

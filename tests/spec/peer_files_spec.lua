@@ -7,7 +7,8 @@ local function file(name, text)
   return support.write(support.tmpfile(name), text)
 end
 
-local SKY = { nchan = 64, width_mhz = 4, nsamp = 4000, bursts = { { time_s = 2.5 }, { time_s = 1, dm = 100, snr = 14 } } }
+local BURSTS = { { time_s = 2.5 }, { time_s = 1, dm = 100, snr = 14 } }
+local SKY = { nchan = 64, width_mhz = 4, nsamp = 4000, bursts = BURSTS }
 
 describe("candidates", function()
   local path = fixtures.observation(SKY)
@@ -18,7 +19,9 @@ describe("candidates", function()
     search.count(2, found)
     local name = support.tmpfile "beam [1]"
     local written = found:export(name, { to = { "presto", "heimdall", "your", "fits" } })
-    assert.same({ name .. ".singlepulse", name .. ".inf", name .. ".cand", name .. ".your.csv", name .. ".fits" }, written)
+    for i, extension in ipairs { ".singlepulse", ".inf", ".cand", ".your.csv", ".fits" } do
+      assert.equal(name .. extension, written[i])
+    end
     for _, extension in ipairs { ".singlepulse", ".cand", ".your.csv", ".fits" } do
       for _, back in ipairs { ws.load(name .. extension), ws.load(name .. extension, { obs = obs }) } do
         for i, row in ipairs(found) do
@@ -54,7 +57,7 @@ describe("candidates", function()
 
   it("are exported by one flag, checked before the search", function()
     local folder = support.tmpdir()
-    local result = support.run { "search", path, "--max-dm", 400, "--out", "b", "--export", "presto,heimdall", cwd = folder }
+    local result = support.run { "search", path, "--max-dm", 400, "--out", "b", "--export=presto,fits", cwd = folder }
     assert.equal(0, result.status, result.stderr)
     assert.equal(#ws.load(folder .. "/b.csv"), #ws.load(folder .. "/b.singlepulse"))
     assert.equal(2, support.run({ "search", path, "--out", "b", "--export", "prest", cwd = folder }).status)
@@ -86,7 +89,8 @@ describe("candidates", function()
     line = "cfbf00003\t1\t60000.250028935185185\t300.00\t4.00\t19.5\t1500\t1248\ta.png\t01\t/my data/b.fil\n"
     local tx = ws.load(file("J0000-00_60000.2500000000_cfbf00003.cands", line))[1]
     assert.near(2.5, tx.time_s, 1e-5)
-    assert.same({ 0.004, 1248, 1500, 3, "/my data/b.fil" }, { tx.width_s, tx.freq_lo_mhz, tx.freq_hi_mhz, tx.beam, tx.file })
+    assert.same({ 0.004, 1248, 1500, 3 }, { tx.width_s, tx.freq_lo_mhz, tx.freq_hi_mhz, tx.beam })
+    assert.equal("/my data/b.fil", tx.file)
     formats.fails({ "obs" }, ws.load, file("renamed.cands", line))
     formats.fails({ "line 2", "3 values" }, ws.load, file("x.cand", "\n1 2 3\n"))
     formats.fails({ "line 1", "snr" }, ws.load, file("x.singlepulse", "1 two 3 4 5\n"))
@@ -95,7 +99,8 @@ end)
 
 describe("a FITS table", function()
   it("keeps numbers, text, truth and units", function()
-    local t = ws.table { name = { "it's", "", "脉冲" }, time_s = { 1 / 3, math.huge, -0.5 }, n = { 1, 2, 1 << 60 }, ok = { true, false, true }, flux = { 0 / 0, 1.5, 2 } }
+    local t = ws.table { name = { "it's", "", "脉冲" }, time_s = { 1 / 3, math.huge, -0.5 }, n = { 1, 2, 1 << 60 } }
+    t = t:with { ok = { true, false, true }, flux = { 0 / 0, 1.5, 2 } }
     local path, again = support.tmpfile "t[1].fits", support.tmpfile "u.fits"
     t:save(path, { units = { flux = "Jy" } })
     ws.load(path):head(3):save(again)
@@ -127,7 +132,8 @@ describe("saved PSRFITS", function()
       obs:save(path)
       local back = formats.open(path)
       formats.equal(obs, back)
-      assert.same({ nbits, obs.header.freqs_mhz, 0.001 }, { back.header.nbits, back.header.freqs_mhz, back.header.tsamp_s })
+      assert.same({ nbits, 0.001 }, { back.header.nbits, back.header.tsamp_s })
+      assert.same(obs.header.freqs_mhz, back.header.freqs_mhz)
       assert.near(21600.013, back.header.mjd_s, 1e-9)
       assert.equal(0, #support.read(path) % 2880)
     end)

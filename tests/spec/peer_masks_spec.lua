@@ -26,7 +26,8 @@ local function rfifind(m)
 end
 
 describe("an rfifind mask", function()
-  local SMALL = { nchan = 24, interval_s = 0.02, channels = { 1 }, intervals = { 4 }, per = { {}, { 0, 20 }, true, {}, {} } }
+  local SMALL = { nchan = 24, interval_s = 0.02, channels = { 1 }, intervals = { 4 } }
+  SMALL.per = { {}, { 0, 20 }, true, {}, {} }
 
   -- c counts from 1 at the highest frequency.
   local function expected(t, c)
@@ -94,9 +95,11 @@ describe("an rfifind mask", function()
           end
         end
         local bursts = { { time_s = 1.7, dm = 100 }, { time_s = 3.1, dm = 50 }, { time_s = 4.5, dm = 100 } }
-        local obs = ws.open(fixtures.observation { format = format, nchan = 64, nsamp = 5500, bursts = bursts, edit = interference })
+        local sky = { format = format, nchan = 64, nsamp = 5500, bursts = bursts, edit = interference }
+        local obs = ws.open(fixtures.observation(sky))
         local high = ws.range(34, 63, { dtype = "int64" }):totable()
-        local mask = rfifind { nchan = 64, interval_s = 0.7, channels = { 3 }, per = { {}, {}, high, {}, true, {}, { 9 }, {} } }
+        local per = { {}, {}, high, {}, true, {}, { 9 }, {} }
+        local mask = rfifind { nchan = 64, interval_s = 0.7, channels = { 3 }, per = per }
         local function run(stream)
           return search.as_is(stream:slice({ from_s = 0.1 }):mask(mask):slice { from_s = 0.25 }, { max_dm = 200 })
         end
@@ -136,7 +139,8 @@ describe("a channel list", function()
   it("reads files as they are saved", function()
     assert.same({ 22, 24 }, channels(falling, file("x_rfifind.zapchans", "0\n2\n")))
     assert.same({ 22, 23, 24 }, channels(falling, file("x.txt", "# bad\n-ignorechan 0:2\n")))
-    assert.same({ 1, 3 }, channels(falling, "channels0:" .. file("坏 [1].csv", "\u{feff}Channel\r\n0\r\n\r\n2.0e+00\r\n")))
+    local saved = file("坏 [1].csv", "\u{feff}Channel\r\n0\r\n\r\n2.0e+00\r\n")
+    assert.same({ 1, 3 }, channels(falling, "channels0:" .. saved))
     assert.same({ 2, 3 }, channels(falling, "killfile:" .. file("x.kill", "1\n0\n0\n" .. ("1\n"):rep(21))))
   end)
 

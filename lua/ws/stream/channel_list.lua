@@ -65,7 +65,8 @@ local function read_spans(list)
       local span = { tonumber(from or ""), tonumber(to == "" and from or to or ""), tonumber(step ~= "" and step or 1) }
       if not (span[1] and span[2] and span[3] and check.is(span, "integer[]") and span[3] > 0) then
         local where = list.file and ("%s, line %d"):format(list.where, number) or list.where
-        check.fail("%s: expected channel numbers such as 0:10,25, not %s", where, format.printable(check.describe(word)))
+        local found = format.printable(check.describe(word))
+        check.fail("%s: expected channel numbers such as 0:10,25, not %s", where, found)
       end
       spans[#spans + 1] = { math.min(span[1], span[2]), math.max(span[1], span[2]), span[3] }
     end

@@ -125,7 +125,8 @@ end
 ---@param file? string
 ---@return userdata
 local function mask(input, step, file)
-  return streams.derive(input, step, c.mask, { label = "mask " .. format.count(#step.channels, "channel"), file = file })
+  local label = "mask " .. format.count(#step.channels, "channel")
+  return streams.derive(input, step, c.mask, { label = label, file = file })
 end
 
 streams.stage("mask", mask)
@@ -150,7 +151,8 @@ declare.define {
       "path|record",
       help = 'MHz as `"1200-1210,1525-1560"` or `{{1200, 1210}, {1525, 1560}}`; `{from_mhz =, to_mhz =}`; '
         .. "the name of a file of ranges, or of an rfifind mask; channel numbers or their file after `presto:`, "
-        .. "`heimdall:`, `channels0:`, `channels1:` or `killfile:`; or `{channels = {1, 2}}`, counting from 1 in the order of `freqs_mhz`",
+        .. "`heimdall:`, `channels0:`, `channels1:` or `killfile:`; "
+        .. "or `{channels = {1, 2}}`, counting from 1 in the order of `freqs_mhz`",
     },
   },
   returns = "stream",
