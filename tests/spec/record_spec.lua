@@ -1,0 +1,259 @@
+local fixtures = require "support.fixtures"
+local records = require "support.records"
+local support = require "support"
+
+local run, says = records.run, records.says
+
+local function searched(...)
+  local folder = records.folder()
+  run(folder, { "search", "sky.fil", "--max-dm", 200, "--out", "a", ... })
+  return folder
+end
+
+describe("a run's record", function()
+  it("says what was run, on what, and what came of it", function()
+    local folder = searched("--device", "cpu")
+    local record = records.read(folder .. "/a.run.json")
+    assert.same({ 1, ws.version(), 0 }, { record.version, record.whistler, record.status })
+    assert.equal("whistler " .. record.whistler .. "\n", run(folder, { "--version" }))
+    assert.equal(run(folder, { "recipes", "search" }), record.recipe.text)
+    assert.same({ 200, 7 }, { record.options.max_dm, record.options.min_snr })
+    local size, search = #support.read(folder .. "/sky.fil"), record.searches[1]
+    assert.same({ 1, size, { 0, size } }, { #record.inputs, record.inputs[1].bytes, record.inputs[1].ranges })
+    assert.equal(support.read(folder .. "/a.csv"), record.outputs[1].text)
+    assert.same({ "open", "clean", "dedisperse" }, { search.stages[1].stage, search.stages[2].stage, search.stages[3].stage })
+    assert.equal(1 / 2.41e-4, search.plan.options.dispersion_constant)
+    assert.equal(search.plan.trials, search.coverage.trials)
+    assert.equal("cpu", record.devices[1].device)
+  end)
+
+  it("is not written without results, or when it is declined", function()
+    local folder = searched "--no-record"
+    run(folder, { "info", "sky.fil" })
+    assert.equal("a.csv\nsky.fil\n", support.exec { "ls", "-A", folder }.stdout)
+  end)
+
+  it("hashes only a slice of a huge file, and the same on any threads and workers", function()
+    local folder, inputs = records.folder(), {}
+    support.exec { "truncate", "--size=+500G", folder .. "/sky.fil" }
+    local code = [[
+      obs = ws.open "sky.fil"
+      sums = ws.map({0.1, 0.3, 0.2, 9000}, function(t) return obs:slice{from_s = t, to_s = t + 0.35}:read():sum() end)
+      ws.table{sum = sums}:save "sums.csv"]]
+    for workers = 1, 2 do
+      run(folder, { "-e", code, "--workers", workers, "--threads", 2 * workers - 1 })
+      inputs[workers] = records.read(folder .. "/sums.run.json").inputs
+    end
+    assert.same(inputs[1], inputs[2])
+    assert.is_true(inputs[1][1].hashed_bytes < 4 << 20 and inputs[1][1].bytes > 500 << 30)
+    says(run(folder, { "verify", "sums.run.json" }), "identical")
+  end)
+
+  it("holds modules, and the files that Lua and tasks read and write", function()
+    local folder = records.folder()
+    support.write(folder .. "/helper.lua", "return {scale = 3} -- caf\233")
+    support.write(folder .. "/late.lua", "return 10")
+    support.write(folder .. "/numbers.txt", "4\n")
+    support.write(folder .. "/recipe.lua", [[
+      local scale = require("helper").scale * io.open("numbers.txt"):read "n"
+      ws.map({1, 2}, function(i) ws.table{x = {i * scale * require "late"}}:save("part" .. i .. ".csv") end)
+      io.open("total.txt", "w"):write(ws.load("part1.csv")[1].x + ws.load("part2.csv")[1].x)]])
+    run(folder, { "recipe.lua", "--workers", 2 })
+    local record = records.read(folder .. "/part1.run.json")
+    assert.same({ 1, 3, 2 }, { #record.inputs, #record.outputs, #record.recipe.modules })
+    assert.equal("360", support.read(folder .. "/total.txt"))
+    for _, name in ipairs { "helper.lua", "late.lua", "recipe.lua" } do
+      os.remove(folder .. "/" .. name)
+    end
+    says(run(folder, { "verify", "part1.run.json", "--workers", 2 }), "identical")
+  end)
+
+  it("is written for a run that fails or exits after writing", function()
+    local folder = records.folder()
+    run(folder, { "-e", 'ws.table{x = {1}}:save "a.csv"; error "later"', status = 1 })
+    run(folder, { "-e", 'ws.table{x = {1}}:save "b.csv"; os.exit(3)', status = 3 })
+    says(records.read(folder .. "/a.run.json").error, "later")
+    says(run(folder, { "verify", "a.run.json", "b.run.json" }), "identical.*status 1.*identical.*status 3")
+  end)
+
+  it("follows each line at the prompt that writes", function()
+    local folder = records.folder()
+    local typed = 'obs = ws.open "sky.fil"\nobs:nothing()\nobs:save "a.fil"\nobs:save "b.fil"\nobs:save "a.npy"\n'
+    run(folder, { stdin = typed, status = 1 })
+    assert.equal(2, #records.read(folder .. "/a.run.json").outputs)
+    says(run(folder, { "verify", "a.run.json", "b.run.json" }), "^a.run.json: identical\nb.run.json: identical\n$")
+  end)
+
+  it("keeps an earlier record of the same name whose results remain", function()
+    local folder = records.folder()
+    run(folder, { "-e", 'ws.open "sky.fil":save "crab.fil"' })
+    run(folder, { "-e", 'ws.table{n = {ws.open "crab.fil".header.nsamp}}:save "crab.csv"' })
+    says(run(folder, { "verify", "crab.fil.run.json", "crab.run.json" }), "identical.*identical")
+  end)
+end)
+
+describe("math.random", function()
+  local CODE = [[
+    local function draws() return ws.map({1, 2, 3}, function() return math.random(0) end) end
+    local a, b, c = draws(), math.random(0), draws()
+    math.randomseed(5)
+    print(a[1], a[2], a[3], b, c[1], c[2], c[3], draws()[1], math.random(0))]]
+
+  it("repeats on any number of workers, and gives each task and seed draws of its own", function()
+    local printed, seen = run(".", { "-e", CODE, "--workers", 1 }), {}
+    assert.equal(printed, run(".", { "-e", CODE, "--workers", 3 }))
+    for number in printed:gmatch "%S+" do
+      assert.is_nil(seen[number])
+      seen[number] = true
+    end
+  end)
+
+  it("is uniform over Lua's ranges", function()
+    local counts, sum = { 0, 0, 0, 0, 0, 0 }, 0
+    math.randomseed(1)
+    for _ = 1, 60000 do
+      local face = math.random(-2, 3) + 3
+      counts[face], sum = counts[face] + 1, sum + math.random()
+    end
+    for _, count in ipairs(counts) do
+      assert.near(10000, count, 450) -- 5 sigma
+    end
+    assert.near(0.5, sum / 60000, 0.006)
+    assert.same({ 1, 7 }, { math.random(1), math.random(7, 7) })
+    assert.is_false(pcall(math.random, 2, 1))
+  end)
+
+  it("repeats in a rerun, even seeded from the clock", function()
+    local folder = records.folder()
+    run(folder, { "-e", 'math.randomseed(os.time()); ws.table{x = {math.random()}}:save "a.csv"' })
+    support.exec { "sleep", 1 }
+    says(run(folder, { "verify", "a.run.json" }), "identical")
+  end)
+end)
+
+describe("verify", function()
+  support.each_device(function(device, it)
+    it("finds a run identical from another folder, after its files have moved", function()
+      local folder, data, sent = searched("--device", device), support.tmpdir(), support.tmpfile "\u{8108}\u{51b2} [1].run.json"
+      says(run("/", { "verify", folder .. "/a.run.json", "--device", "cpu" }), ": identical\n")
+      os.rename(folder .. "/sky.fil", data .. "/sky.fil")
+      os.rename(folder .. "/a.run.json", sent)
+      says(run("/", { "verify", sent, status = 1 }), "sky.fil is missing.*%-%-data")
+      local scratch = support.tmpdir()
+      says(run("/", { "verify", sent, "--data", data, "--device", "cpu", env = { TMPDIR = scratch } }), ": identical\n")
+      assert.equal("", support.exec { "ls", "-A", scratch }.stdout)
+    end)
+  end)
+
+  it("follows the links and the home folder by which inputs were named", function()
+    local folder = records.folder()
+    support.exec { "ln", "-s", "sky.fil", folder .. "/link.fil" }
+    support.write(folder .. "/mask.txt", "1300-1310\n")
+    run(folder, { "-e", 'ws.open "link.fil":mask "~/mask.txt":save "~/a.fil"', env = { HOME = folder } })
+    says(run("/", { "verify", folder .. "/a.run.json" }), "identical")
+  end)
+
+  it("names one changed byte of an input or an output", function()
+    local folder = searched()
+    for name, offsets in pairs { ["sky.fil"] = { 30, 700001 }, ["a.csv"] = { 130 } } do
+      for _, offset in ipairs(offsets) do
+        records.flip_byte(folder .. "/" .. name, offset)
+        local printed = run(folder, { "verify", "a.run.json", status = 1 })
+        says(printed, ("different\n.*%s has changed.*within bytes %d to"):format(name, offset // 4096 * 4096))
+        records.flip_byte(folder .. "/" .. name, offset)
+      end
+    end
+  end)
+
+  it("covers the headers that cfitsio reads", function()
+    local path = fixtures.observation { format = "fits", nchan = 16, nsamp = 1000, bursts = {} }
+    local folder, text = path:match "^(.*)/", support.read(path)
+    local at = text:find "END     " - 1
+    support.write(path, text:sub(1, at) .. ("%-80s"):format "COMMENT x":rep(36 * 500) .. text:sub(at + 1))
+    run(folder, { "-e", ("ws.table{n = {ws.open(%q).header.nchan}}:save 'a.csv'"):format(path) })
+    records.flip_byte(path, at + 80 * 9000 + 8)
+    says(run(folder, { "verify", "a.run.json", status = 1 }), "fits has changed: within")
+  end)
+
+  it("names the candidates that other data gain and lose", function()
+    local folder = searched()
+    local other = support.simulate("sky.fil", fixtures.with(records.SKY, { [8] = 0.5 }))
+    local printed = run(folder, { "verify", "a.run.json", "--data", other:match "^(.*)/", status = 1 })
+    says(printed, "1 gained, 1 lost, 0 moved\n +gained +time_s 0%.[45].*lost +time_s [01]%.[09]")
+  end)
+
+  it("names another version, and refuses a newer or damaged record", function()
+    local folder = records.folder()
+    run(folder, { "-e", 'ws.table{x = {1}}:save "a.csv"' })
+    local path, text = folder .. "/a.run.json", support.read(folder .. "/a.run.json")
+    local cases = {
+      { '"whistler":"[^"]*"', '"whistler":"0.0.1"', "identical\n  version of whistler: 0.0.1, then", 0 },
+      { '"version":1', '"version":2', "a.run.json is a record of version 2, from a newer whistler", 1 },
+      { '"inputs":%[%]', '"inputs":[{"path":7}]', "a.run.json is damaged: its inputs/1/", 1 },
+      { '"outputs".*', "", "a.run.json is not a run record", 1 },
+      { ".*", ("["):rep(300000), "a.run.json is not a run record", 1 },
+    }
+    for _, case in ipairs(cases) do
+      support.write(path, (text:gsub(case[1], case[2], 1)))
+      says(run(folder, { "verify", "a.run.json", status = case[4] }), case[3])
+    end
+  end)
+
+  it("verifies the record that version 0.1.0 wrote", function()
+    local printed = run(".", { "verify", "tests/data/sky-0.1.0.run.json", "--data", records.folder() })
+    assert.is_nil(printed:find "different")
+  end)
+end)
+
+describe("diff", function()
+  it("compares runs under other names, and gives the options that differ", function()
+    local folder = searched()
+    run(folder, { "search", "sky.fil", "--max-dm", 200, "--out", "b", "--threads", 1 })
+    run(folder, { "search", "sky.fil", "--max-dm", 200, "--out", "c", "--min-snr", 100 })
+    says(run(folder, { "diff", "a.run.json", "b.run.json" }), "identical\n$")
+    os.remove(folder .. "/a.csv")
+    says(run(folder, { "diff", "a.run.json", "c.run.json", status = 1 }), "min_snr: 7, then 100.*0 gained, 1 lost")
+    run(folder, { "diff", "a.run.json", status = 2 })
+  end)
+
+  -- The verdict on two values of `x` in code that saves a file.
+  local function judge(code, first, second, remove)
+    local folder = support.tmpdir()
+    for name, x in pairs { a = first, b = second } do
+      local options = "ws.params{options = {{'min_snr', 'number', default = 7}}}"
+      run(folder, { "-e", ("%s; name, x = %q, %s; %s"):format(options, name, x, code) })
+    end
+    os.remove(folder .. "/" .. (remove or "nothing"))
+    local comparison = ws.diff(folder .. "/a.run.json", folder .. "/b.run.json")
+    return comparison.verdict, comparison.candidates
+  end
+
+  local function changes(base, rows)
+    local code = "for _, row in ipairs(x) do for k, v in pairs(%s) do row[k] = row[k] or v end end "
+      .. "ws.table(x):save(name .. '.csv')"
+    local verdict, candidates = judge(code:format(base), "{{}}", rows)
+    return verdict .. " " .. table.concat(candidates.change, " ")
+  end
+
+  it("holds bursts and pulsars to the stated tolerance", function()
+    local burst = "{time_s = 2.0, dm = 300.0, snr = 20.0, width_s = 0.004, freq_lo_mhz = 1200, freq_hi_mhz = 1500}"
+    assert.equal("equivalent ", changes(burst, "{{snr = 20.19, time_s = 2.0003}, {time_s = 3.0, snr = 7.05}}"))
+    assert.equal("different gained", changes(burst, "{{}, {time_s = 3.0, snr = 7.1}}"))
+    assert.equal("different moved", changes(burst, "{{snr = 20.3}}"))
+    assert.equal("different moved", changes(burst, "{{dm = 302.0}}"))
+    assert.equal("different gained lost", changes(burst, "{{time_s = 2.1}}"))
+    local pulsar = "{period_s = 0.1, dm = 30.0, accel_m_s2 = 0.0, snr = 20.0}"
+    assert.equal("equivalent ", changes(pulsar, "{{period_s = 0.100001, snr = 19.9}}"))
+    assert.equal("different moved", changes(pulsar, "{{accel_m_s2 = 5.0}}"))
+    assert.equal("different gained lost", changes(pulsar, "{{period_s = 0.2}}"))
+  end)
+
+  it("holds other tables and samples to it, with or without the first file", function()
+    local cells = "ws.table{n = {3}, mean = {x}}:save(name .. '.csv')"
+    assert.same({ "equivalent", "different" }, { judge(cells, 1.0, 1.00001), (judge(cells, 1.0, 1.001)) })
+    local array = "(ws.range(1, 5000) * x):save(name .. '.npy')"
+    for _, remove in ipairs { "nothing", "a.npy" } do
+      assert.same({ "equivalent", "different" }, { judge(array, 1, 1.00001, remove), (judge(array, 1, 1.001, remove)) })
+    end
+  end)
+end)
