@@ -177,12 +177,12 @@ static int opened_device(lua_State *L) {
     const ws_device *device = session.opened[n - 1].device;
     ws_device_info info;
     ws_error err;
-    if (!device->backend->describe(device->index, &info, &err)) return ws_raise(L, &err);
+    bool known = device->backend->describe(device->index, &info, &err);
     char name[NAME_BYTES];
     name_device(device, name);
     lua_newtable(L);
     ws_set_string(L, "device", name);
-    ws_set_string(L, "name", info.name);
+    ws_set_string(L, "name", known ? info.name : "unknown");
     return 1;
 }
 

@@ -80,6 +80,7 @@ static bool is_readable(const char *real) {
 static bool is_allowed(const char *real, ws_purpose purpose) {
     const char *rest = below(rules.root, real);
     bool writable = rest && !strstr(rest, "/.") && !is_listed(&rules.inputs, real);
+    if (purpose == WS_TO_LOOK && below(real, rules.root)) return true; /* the folders on the way to it */
     return (purpose != WS_TO_READ && writable) || (purpose != WS_TO_WRITE && is_readable(real));
 }
 
@@ -114,6 +115,11 @@ bool ws_place_find(const char *path, ws_purpose purpose, ws_place *place, ws_err
     if (!found) return fail(path, purpose, cause, err);
     memcpy(place->actual, place->real, strlen(place->real) + 1);
     return true;
+}
+
+bool ws_place_exists(const char *path) {
+    ws_place place;
+    return ws_place_find(path, WS_TO_LOOK, &place, &(ws_error){0});
 }
 
 static bool set_root(const char *root, ws_error *err) {

@@ -19,6 +19,8 @@ typedef enum {
 
 bool ws_place_find(const char *path, ws_purpose purpose, ws_place *place, ws_error *err);
 
+bool ws_place_exists(const char *path);
+
 /* Allows writing only below `folder`, to names that are not hidden, and reading only what is then allowed. */
 bool ws_sandbox_confine(const char *folder, ws_error *err);
 /* A file, or everything below a folder, by its real path. An input can never be replaced. */

@@ -4,7 +4,8 @@
 #include <math.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
+
+#include "core/place.h"
 
 enum { EXTENSION_BYTES = 4, LONGEST_NAME = 99 }; /* PRESTO refuses longer values */
 
@@ -20,10 +21,10 @@ static int stem_length(const char *path) {
 void ws_presto_sibling(const char *path, char sibling[static PATH_MAX]) {
     const bool of_data = ws_has_extension(path, ".dat");
     snprintf(sibling, PATH_MAX, "%.*s%s", stem_length(path), path, of_data ? ".inf" : ".dat");
-    if (access(sibling, F_OK) == 0) return;
+    if (ws_place_exists(sibling)) return;
     char upper[PATH_MAX];
     snprintf(upper, PATH_MAX, "%.*s%s", stem_length(path), path, of_data ? ".INF" : ".DAT");
-    if (access(upper, F_OK) == 0) memcpy(sibling, upper, PATH_MAX);
+    if (ws_place_exists(upper)) memcpy(sibling, upper, PATH_MAX);
 }
 
 double ws_presto_epoch_lag_s(const ws_header *header) {

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
+#include "core/place.h"
 #include "formats/presto.h"
 #include "formats/voltages/frames.h"
 
@@ -28,7 +28,7 @@ static bool is_presto(const char *path) {
     if (!ws_has_extension(path, ".dat")) return ws_has_extension(path, ".inf");
     char inf[PATH_MAX];
     ws_presto_sibling(path, inf);
-    return access(inf, F_OK) == 0;
+    return ws_place_exists(inf);
 }
 
 static const ws_reader *recognise(const ws_part *part, ws_error *err) {

@@ -73,7 +73,7 @@ local function devices_of(record)
     names[i] = ("%s (%s)"):format(device.device, device.name)
   end
   table.sort(names)
-  return names[1] and table.concat(names, ", ") or "none"
+  return table.concat(names, ", ")
 end
 
 ---@param findings ws.Findings
@@ -99,7 +99,7 @@ function causes.note(findings, a, b)
   for _, name in ipairs(names_in_either(a.versions, b.versions)) do
     other = note_change(findings, "version of " .. name, a.versions[name], b.versions[name]) or other
   end
-  return note_change(findings, "device", devices_of(a), devices_of(b)) or other
+  return a.devices[1] and b.devices[1] and note_change(findings, "device", devices_of(a), devices_of(b)) or other
 end
 
 return causes

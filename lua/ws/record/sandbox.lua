@@ -35,6 +35,7 @@ local ALLOWED = {
   package = "config loadlib path",
 }
 local REFUSED = { io = "input output popen tmpfile", os = "execute remove rename tmpname", package = "loadlib" }
+local EXPORTED = "ws.record.sandbox.functions"
 local MAX_CODE_BYTES = 16 << 20
 
 local rules ---@type ws.SandboxRules?
@@ -181,19 +182,39 @@ local function add_loaders(env)
   end
 end
 
----The library's metatables lead to its insides, so a recipe sees and changes only those that it set.
+---@param members any
+---@return boolean
+local function holds_built_in_code(members)
+  for _, member in next, type(members) == "table" and members or {} do
+    local source = type(member) == "function" and debug.getinfo(member, "S").source or ""
+    if source == "=[C]" or source:find "^=whistler/" then
+      return true
+    end
+  end
+  return false
+end
+
+---The library's metatables lead to its insides, so a recipe sees and changes only those that it set, here or in
+---the process that a value came from.
 ---@param env table
 local function add_metatables(env)
   local own = setmetatable({}, { __mode = "k" })
+  local function is_open(value)
+    local metatable = debug.getmetatable(value)
+    return not metatable
+      or own[metatable]
+      or not (holds_built_in_code(metatable) or holds_built_in_code(rawget(metatable, "__index")))
+  end
   function env.getmetatable(value)
-    return own[value] and getmetatable(value) or nil
+    return is_open(value) and getmetatable(value) or nil
   end
 
   function env.setmetatable(value, metatable)
-    if not own[value] and debug.getmetatable(value) then
+    if not is_open(value) then
       check.fail "the sandbox does not allow changing this value's metatable"
     end
-    own[setmetatable(value, metatable)] = true
+    setmetatable(value, metatable)
+    own[metatable or own] = true
     return value
   end
 end
@@ -224,6 +245,21 @@ local function add_system(env, clock)
   end
 end
 
+---The scheduler sends a module's functions by name, and a worker has these once it is in the sandbox too.
+---@param env table
+local function export(env)
+  local functions = {}
+  for library in pairs(ALLOWED) do
+    for name, value in pairs(env[library]) do
+      functions[library .. "." .. name] = type(value) == "function" and value or nil
+    end
+  end
+  package.preload[EXPORTED] = function()
+    return functions
+  end
+  require(EXPORTED)
+end
+
 ---@param given ws.SandboxRules
 ---@return table
 local function make_globals(given)
@@ -238,6 +274,7 @@ local function make_globals(given)
   add_loaders(env)
   add_metatables(env)
   add_system(env, given.clock or {})
+  export(env)
   return setmetatable(env, getmetatable(_G))
 end
 

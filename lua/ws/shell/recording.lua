@@ -2,6 +2,7 @@
 local c = require "ws.c.sandbox"
 local errors = require "ws.shell.errors"
 local flags = require "ws.flags"
+local folders = require "ws.c.folders"
 local recorder = require "ws.record"
 local sandbox = require "ws.record.sandbox"
 local system = require "ws.c.system"
@@ -53,7 +54,9 @@ end
 local function named_inputs(words)
   local inputs = {}
   for _, word in ipairs(words) do
-    inputs[#inputs + 1] = c.real_path(word)
+    for _, path in ipairs(not c.real_path(word) and word:find "[*?[]" and folders.glob(word) or { word }) do
+      inputs[#inputs + 1] = c.real_path(path)
+    end
     inputs[#inputs + 1] = word:find "%.dat$" and c.real_path((word:gsub("dat$", "inf"))) or nil
     inputs[#inputs + 1] = word:find "%.inf$" and c.real_path((word:gsub("inf$", "dat"))) or nil
   end
