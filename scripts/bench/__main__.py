@@ -93,6 +93,7 @@ def as_flags(options: Options) -> list[str]:
 def time_search(args: argparse.Namespace, workload: Workload, path: Path, out: Path) -> Result:
     whistler = [str(args.whistler), "--quiet", "--device", args.device, "--threads", str(args.threads)]
     whistler += ["--memory", workload.memory] if workload.memory else []
+    whistler += [] if workload.record else ["--no-record"]
     command = [*whistler, "search", str(path), *as_flags(workload.search), "--out", str(out)]
 
     # The first run is not timed: it fills the page cache, and watching the GPU's memory slows it.

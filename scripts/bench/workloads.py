@@ -13,6 +13,7 @@ class Workload:
     search: Options
     memory: str | None = None
     compare_with: str = ""  # a workload whose time is the yardstick
+    record: bool = True
 
 
 def family(n: int, about: str, preset: str, search: Options) -> dict[str, Workload]:
@@ -28,6 +29,7 @@ def family(n: int, about: str, preset: str, search: Options) -> dict[str, Worklo
     return {
         base: Workload(about, f"{base}.fil", plain, search),
         f"{base}mem": Workload(f"W{n} with --memory 1G", f"{base}.fil", plain, search, "1G", base),
+        f"{base}bare": Workload(f"W{n} with --no-record", f"{base}.fil", plain, search, None, base, False),
         **dict(
             [
                 variant(f"{base}fits", "as PSRFITS", usual, ".fits"),

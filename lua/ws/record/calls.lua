@@ -58,11 +58,10 @@ local function describe_plan(plan)
 end
 
 ---@param title string
----@param arguments table the stream, and what followed it
----@param result any
-local function note_call(title, arguments, result)
-  local extra = check.is(result, "table") and require("ws.table").state(result).extra or {}
-  local kind = extra.coverage and "searches" or "calls"
+---@param arguments table the stream, and what followed it, as from table.pack
+---@param coverage? table if it was a search
+function calls.note(title, arguments, coverage)
+  local kind = coverage and "searches" or "calls"
   if facts.has_room(kind) then
     local state, rest = require("ws.stream").state(arguments[1]), {}
     for i = 2, arguments.n do
@@ -73,7 +72,7 @@ local function note_call(title, arguments, result)
       arguments = rest,
       stages = calls.plain(state.steps),
       plan = describe_plan(state.plan),
-      coverage = calls.plain(extra.coverage),
+      coverage = calls.plain(coverage),
     })
   end
 end
@@ -88,7 +87,8 @@ local function note(declaration, arguments, ...)
     facts.add("seeds", { call = declaration.title, seed = calls.plain(options.seed) })
   end
   if declaration.returns ~= "stream" and type(arguments[1]) == "userdata" and check.is(arguments[1], "stream") then
-    note_call(declaration.title --[[@as string]], arguments, (...))
+    local extra = check.is((...), "table") and require("ws.table").state((...)).extra or {}
+    calls.note(declaration.title --[[@as string]], arguments, extra.coverage)
   end
   return ...
 end

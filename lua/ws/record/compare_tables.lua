@@ -14,7 +14,7 @@ local MAX_LISTED = 10
 local DISPERSION_CONSTANT = require("ws.c.search").DISPERSION_CONSTANT
 
 ---@class ws.SearchContext
----@field min_snr? number
+---@field thresholds table<string, number> by the column that each limits
 ---@field length_s? number
 
 ---@param state ws.TableState
@@ -221,6 +221,14 @@ local function movement(a, b, kind, context, scales)
   return moved and tables.ordered_names(kind.shown, names) or nil
 end
 
+---@param row table
+---@param context ws.SearchContext
+---@return boolean
+local function is_marginal(row, context)
+  local column = row.period_s and type(row.sigma) == "number" and "sigma" or "snr"
+  return math.abs(row[column] / (context.thresholds[column] or 0) - 1) <= SNR_SHARE
+end
+
 ---@param a table
 ---@param b table
 ---@param kind ws.CandidateKind
@@ -237,7 +245,7 @@ local function candidate_changes(a, b, kind, context)
       local names = change == "lost" and partners[row] and movement(row, partners[row], kind, context, scales)
       if names then
         table.insert(changes.moved, { row = partners[row], text = describe(row, names, partners[row]) })
-      elseif not partners[row] and context.min_snr and math.abs(row.snr / context.min_snr - 1) <= SNR_SHARE then
+      elseif not partners[row] and is_marginal(row, context) then
         excused = excused + 1
       elseif not partners[row] then
         table.insert(changes[change], { row = row, text = describe(row, kind.shown) })

@@ -47,18 +47,21 @@ end
 ---@param record table
 ---@return ws.SearchContext
 local function search_context(record)
-  local context = {}
+  local context = { thresholds = {} }
   for _, search in ipairs(record.searches) do
     local options, covered = search.arguments[#search.arguments], search.coverage
-    if type(options) == "table" and check.is(options.min_snr, "number") then
-      context.min_snr = math.min(context.min_snr or math.huge, options.min_snr)
+    for _, column in ipairs(type(options) == "table" and { "snr", "sigma" } or {}) do
+      local least = options["min_" .. column]
+      if check.is(least, "number") then
+        context.thresholds[column] = math.min(context.thresholds[column] or least, least)
+      end
     end
     if check.is(covered.from_s, "number") and check.is(covered.to_s, "number") and covered.to_s > covered.from_s then
       context.length_s = math.max(context.length_s or 0, covered.to_s - covered.from_s)
     end
   end
-  local stated = (record.options or {}).min_snr
-  context.min_snr = check.is(stated, "number") and stated or context.min_snr
+  local stated = (record.options or {}).min_snr -- a recipe may search lower than it lists
+  context.thresholds.snr = check.is(stated, "number") and stated or context.thresholds.snr
   return context
 end
 

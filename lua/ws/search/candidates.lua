@@ -1,4 +1,5 @@
 -- A search's result: a table of candidates that also knows what was covered.
+local calls = require "ws.record.calls"
 local format = require "ws.format"
 local tables = require "ws.table"
 
@@ -71,6 +72,8 @@ end
 ---@param state ws.TableState
 ---@return table
 function candidates.new(state)
+  local search = state.extra --[[@as table]] -- a batch makes these without the declared functions
+  calls.note("stream:pulses", table.pack(search.stream, search.options), search.coverage)
   return tables.new(state, Candidates)
 end
 
