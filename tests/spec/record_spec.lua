@@ -68,6 +68,24 @@ describe("a run's record", function()
     says(run(folder, { "verify", "part1.run.json", "--workers", 2 }), "identical")
   end)
 
+  it("covers the tasks that a resumed run does not repeat", function()
+    local folder = records.folder()
+    local code = [[
+      sums = ws.map({0.1, 1.2, 0.6}, function(t, i)
+        assert(i ~= 3 or not os.getenv "BREAK")
+        print("ran " .. i)
+        return ws.open "sky.fil":slice{from_s = t, to_s = t + 0.1}:read():sum() + math.random()
+      end, {on_failure = "raise"})
+      ws.table{sum = sums}:save "sums.csv"]]
+    support.exec { "truncate", "--size=+1G", folder .. "/sky.fil" }
+    run(folder, { "-e", code, "--workers", 1 })
+    local whole = records.read(folder .. "/sums.run.json")
+    run(folder, { "-e", code, "--workers", 2, env = { BREAK = "1" }, status = 1 })
+    assert.equal("ran 3\n", run(folder, { "-e", code, "--workers", 1, "--resume" }))
+    local resumed = records.read(folder .. "/sums.run.json")
+    assert.same({ whole.inputs, whole.outputs }, { resumed.inputs, resumed.outputs })
+  end)
+
   it("is written for a run that fails or exits after writing", function()
     local folder = records.folder()
     run(folder, { "-e", 'ws.table{x = {1}}:save "a.csv"; error "later"', status = 1 })
@@ -200,8 +218,43 @@ describe("verify", function()
   end)
 
   it("verifies the record that version 0.1.0 wrote", function()
-    local printed = run(".", { "verify", "tests/data/sky-0.1.0.run.json", "--data", records.folder() })
+    local printed = run(".", { "verify", "tests/data/search-0.1.0.run.json", "--data", records.kept_input() })
     assert.is_nil(printed:find "different")
+    says(records.read("tests/data/search-0.1.0.run.json").outputs[1].text, "\n1%.9998%d*,101%.")
+  end)
+
+  it("verifies what each command writes", function()
+    support.slow()
+    local folder, tried = records.folder(), { info = true, devices = true, recipes = true, verify = true, diff = true }
+    local volts = support.simulate("volts.dada", { "--band", 1400, 4, "--nsamples", 1 << 19, "--impulse", 0.05, 20, 400 })
+    local commands = {
+      { "search", "sky.fil", "--max-dm", 200, "--report" },
+      { "batch", "*.fil", "--max-dm", 200, "--report", "--export", "presto,heimdall,your,fetch,fits" },
+      { "periodic", "sky.fil", "--max-dm", 20, "--max-period-s", 0.2, "--report" },
+      { "fold", "sky.fil", "--period-s", 0.05, "--dm", 100 },
+      { "coherent", volts, "--dm", 20, "--nchan", 8, "--tsamp-s", 16e-6 },
+      { "completeness", "sky.fil", "--max-dm", 200 },
+    }
+    for _, words in ipairs(commands) do
+      local name = words[1]
+      tried[name] = true
+      run(folder, table.move({ "--out", "by_" .. name }, 1, 2, #words + 1, words))
+      local path = ("%s/by_%s%s.run.json"):format(folder, name, name == "batch" and "/candidates" or "")
+      says(run("/", { "verify", path, "--workers", 2 }), "json: identical")
+    end
+    for _, recipe in ipairs(ws.recipe()) do
+      assert.is_true(tried[recipe.name] or recipe.name == "submit", recipe.name)
+    end
+  end)
+
+  it("is shown by commands in the manual that run", function()
+    support.slow()
+    local folder = records.folder()
+    os.rename(folder .. "/sky.fil", folder .. "/beam.fil")
+    for script in support.read("docs/records.md"):gmatch "```sh\n(.-)```" do
+      local result = support.exec { "sh", "-ec", 'whistler() { "$WHISTLER" "$@"; }\n' .. script, cwd = folder }
+      assert.equal(0, result.status, result.stderr)
+    end
   end)
 end)
 

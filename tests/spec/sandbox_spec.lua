@@ -86,6 +86,9 @@ describe("--sandbox", function()
     support.write(folder .. "/out/helper.lua", "return 5")
     support.write(folder .. "/out/recipe.lua", [[
       ws.map({1, 2}, function(i) ws.load "secret.csv":save("out/" .. i .. ".csv") end)
+      Box = {}
+      box = setmetatable({}, Box)
+      assert(ws.map({1, 2}, function() return getmetatable(box) == Box and require "helper" end)[2] == 5)
       print(require "helper" + ws.reduce({2, 1}, function(i) return #ws.load("out/" .. i .. ".csv") end))]])
     local words = { "--sandbox", "out/recipe.lua", "--allow-read", "secret.csv", "--allow-write", "out", "--workers", 2 }
     assert.equal("7\n", run(folder, words))

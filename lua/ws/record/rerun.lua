@@ -8,7 +8,7 @@ local stored = require "ws.record.stored"
 local system = require "ws.c.system"
 
 local RESULT = "/rerun.run.json"
-local PASSED_SETTINGS = { "device", "threads", "workers", "memory" }
+local PASSED_SETTINGS = { "device", "threads", "workers", "cpu_workers", "memory" }
 
 ---@param mirror string
 ---@param input ws.RecordedInput

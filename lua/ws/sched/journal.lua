@@ -104,8 +104,8 @@ end
 ---@param job ws.Job
 ---@return ws.Journal?
 local function journal_for(job)
-  -- A journal can hold compiled code, so a sandbox gets none that its recipe could have written.
-  local path = not sandbox.is_on() and job.opt.journal or settings.change().journal
+  -- A journal can hold compiled code, and a recipe in the sandbox could write one.
+  local path = sandbox.is_on() and "none" or job.opt.journal or settings.change().journal
   local hidden = path == "auto"
   path = hidden and hidden_path() or not hidden and path ~= "none" and path
   if not path then

@@ -66,6 +66,7 @@ end
 ---@return boolean drawn
 local function draw_timeline(path)
   local ok, why = pcall(function()
+    local _ <close> = require("ws.record.ledger").pause() -- no rerun would draw the same
     ws.timeline():plot(path)
   end)
   if not ok then

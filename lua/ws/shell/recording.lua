@@ -92,6 +92,8 @@ end
 function recording.start(recipe, has_prompt)
   if given.sandbox and has_prompt then
     flags.wrong_use "--sandbox is for a script, a command or -e, and not for the prompt"
+  elseif given.sandbox and require("ws.settings").change().resume then
+    flags.wrong_use "the sandbox keeps no journal, so there is nothing to --resume"
   elseif given.sandbox then
     enter_sandbox(recipe)
   elseif given.allow_read or given.allow_write then
