@@ -1,5 +1,5 @@
 /* Fast folding. A pass does several levels of the tree at once: a warp makes one trial by adding the rotated
- * trials of 8 or 16 descendants. The first pass reads edges, and the last tries the boxcars. */
+ * trials of up to 16 descendants. The first pass reads edges, and the last tries the boxcars. */
 #include <utility>
 
 #include "common/ffa.h"
@@ -9,7 +9,9 @@ namespace {
 
 constexpr int THREADS = 256, WARP = 32, WARPS = THREADS / WARP;
 constexpr int LEAF_DEPTH = 4, LEAVES = 1 << LEAF_DEPTH;
+constexpr int MOST_DEPTH = 3; /* of the other passes */
 constexpr int MOST_WIDTH = 96;
+constexpr int64_t MOST_WORDS = 64 << 20; /* in one pass, which keeps its grid within bounds */
 
 /* Consecutive folds of some series. blockIdx.y is the fold, and blockIdx.z the series. */
 struct Pass {
@@ -173,11 +175,6 @@ struct Set {
     int64_t size;
 };
 
-int tune(const char *name, int fallback) {
-    const char *v = getenv(name);
-    return v ? atoi(v) : fallback;
-}
-
 template <int COLUMNS> void run_passes(ws_device *device, Pass pass, const Set &set, int nseries) {
     const cudaStream_t stream = ws_gpu_stream(device, WS_LANE_MAIN);
     constexpr int LEAF_BYTES = LEAVES * 2 * COLUMNS * WARP * sizeof(uint32_t);
@@ -185,12 +182,12 @@ template <int COLUMNS> void run_passes(ws_device *device, Pass pass, const Set &
         ws_gpu_check(device, cudaFuncSetAttribute(leaves_kernel<COLUMNS>,
                                                   cudaFuncAttributeMaxDynamicSharedMemorySize, LEAF_BYTES));
     uint32_t *other = pass.out + set.size * set.count * nseries;
-    const int levels = ws_ffa_depth(set.rows), most_depth = tune("FFA_DEPTH", 3);
+    const int levels = ws_ffa_depth(set.rows);
     pass.depth = WS_MIN(levels, LEAF_DEPTH);
     pass.above = levels - pass.depth;
     leaves_kernel<COLUMNS><<<dim3(1u << pass.above, set.count, nseries), THREADS, LEAF_BYTES, stream>>>(pass);
     const dim3 blocks(ws_blocks(set.rows, WARPS), set.count, nseries);
-    for (int passes = WS_MAX((pass.above + most_depth - 1) / most_depth, 1); passes; passes--) {
+    for (int passes = WS_MAX((pass.above + MOST_DEPTH - 1) / MOST_DEPTH, 1); passes; passes--) {
         pass.in = pass.out;
         std::swap(pass.out, other);
         pass.depth = (pass.above + passes - 1) / passes;
@@ -235,8 +232,8 @@ Set next_set(const ws_ffa_job *job, int first, int64_t room) {
 
 void ws_gpu_ffa_fold(ws_device *device, const ws_ffa_job *job) {
     /* Lanes past a profile's end read up to a row beyond it, into what the CPU uses for scratch. */
-    const int64_t room = WS_MIN((int64_t)(job->nslots * job->slot_bytes - WS_FFA_SCRATCH_BYTES) / 8,
-                                (int64_t)tune("FFA_ROOM", 64) << 20);
+    const int64_t room =
+        WS_MIN((int64_t)(job->nslots * job->slot_bytes - WS_FFA_SCRATCH_BYTES) / 8, MOST_WORDS);
     for (int first = 0; first < job->nfolds && !(job->interrupted && *job->interrupted);) {
         const Set set = next_set(job, first, room);
         const int at_once = (int)WS_CLAMP(room / (set.size * set.count), 1, job->nseries);

@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import mean, median
 
 import batch
+import ffa
 import measure
 import plasma
 import voltages
@@ -17,7 +18,7 @@ from workloads import WORKLOADS, Options, Workload
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parent.parent / "build"
-OTHERS = {"v": voltages, "b": batch, "kernels": plasma}
+OTHERS = {"f": ffa, "v": voltages, "b": batch, "kernels": plasma}
 
 
 @dataclass

@@ -11,8 +11,8 @@
 
 static struct {
     enum { FREE, CONFINED, MIRRORED } kind;
-    char root[PATH_MAX];   /* the output folder, or the mirror */
-    char folder[PATH_MAX]; /* the mirror's working folder */
+    char root[PATH_MAX];    /* the output folder, or the mirror */
+    char folder[PATH_MAX];  /* the mirror's working folder */
     void *inputs, *written; /* trees of real paths */
     bool kernels;
     pthread_mutex_t lock;
@@ -30,7 +30,8 @@ static bool walk(char name[PATH_MAX], const char *path) {
     for (size_t step; *path; path += step + (path[step] == '/')) {
         step = strcspn(path, "/");
         if (step == 2 && strncmp(path, "..", 2) == 0) {
-            while (length > 0 && name[--length] != '/') continue;
+            while (length > 0 && name[--length] != '/')
+                continue;
         } else if (step > 1 || (step == 1 && path[0] != '.')) {
             if (length + step + 2 > PATH_MAX) return errno = ENAMETOOLONG, false;
             length += snprintf(name + length, PATH_MAX - length, "/%.*s", (int)step, path);
@@ -46,7 +47,8 @@ static bool resolve(const char *path, bool must_exist, char real[PATH_MAX]) {
     if (must_exist || errno != ENOENT) return false;
     char folder[PATH_MAX + 1];
     size_t end = strlen(path);
-    while (end > 1 && path[end - 1] == '/') end--;
+    while (end > 1 && path[end - 1] == '/')
+        end--;
     const char *slash = memrchr(path, '/', end), *last = slash ? slash + 1 : path;
     snprintf(folder, sizeof folder, "%.*s.", (int)(last - path), path);
     return realpath(folder, real) && walk(real, last);
@@ -55,7 +57,8 @@ static bool resolve(const char *path, bool must_exist, char real[PATH_MAX]) {
 /* The rest of the path, from its slash, if it is the folder or lies below it. */
 static const char *below(const char *folder, const char *path) {
     size_t length = folder[1] ? strlen(folder) : 0;
-    return strncmp(folder, path, length) == 0 && (path[length] == '/' || !path[length]) ? path + length : NULL;
+    return strncmp(folder, path, length) == 0 && (path[length] == '/' || !path[length]) ? path + length
+                                                                                        : NULL;
 }
 
 static int compare(const void *a, const void *b) {
@@ -88,7 +91,8 @@ static bool is_allowed(const char *real, ws_purpose purpose) {
 static bool refuse(const char *path, ws_purpose purpose, ws_error *err) {
     if (purpose != WS_TO_WRITE)
         return ws_fail(err, "%s: the sandbox reads only the inputs that were named; see --allow-read", path);
-    return ws_fail(err, "%s: the sandbox writes only below %s, and to no hidden file or input; see --allow-write",
+    return ws_fail(err,
+                   "%s: the sandbox writes only below %s, and to no hidden file or input; see --allow-write",
                    path, rules.root);
 }
 
@@ -105,7 +109,8 @@ static bool find_in_mirror(const char *path, ws_purpose purpose, ws_place *place
 bool ws_place_find(const char *path, ws_purpose purpose, ws_place *place, ws_error *err) {
     if (!path[0]) return fail(path, WS_TO_READ, ENOENT, err);
     snprintf(place->name, PATH_MAX, "%s", rules.kind == MIRRORED ? rules.folder : "/");
-    if ((rules.kind != MIRRORED && path[0] != '/' && !getcwd(place->name, PATH_MAX)) || !walk(place->name, path))
+    if ((rules.kind != MIRRORED && path[0] != '/' && !getcwd(place->name, PATH_MAX)) ||
+        !walk(place->name, path))
         return fail(path, purpose, errno, err);
     if (rules.kind == MIRRORED) return find_in_mirror(path, purpose, place, err);
     bool found = resolve(path, purpose != WS_TO_WRITE, place->real);
@@ -162,14 +167,17 @@ void ws_sandbox_allow_kernels(void) {
 
 bool ws_sandbox_check_kernels(ws_error *err) {
     return !ws_sandboxed() || rules.kernels ||
-           ws_fail(err, "a kernel is native code, which the sandbox refuses; if you trust it, give --allow-kernels");
+           ws_fail(
+               err,
+               "a kernel is native code, which the sandbox refuses; if you trust it, give --allow-kernels");
 }
 
 bool ws_make_parents(const char *actual, ws_error *err) {
     char folder[PATH_MAX];
     for (const char *slash = actual; (slash = strchr(slash + 1, '/'));) {
         snprintf(folder, sizeof folder, "%.*s", (int)(slash - actual), actual);
-        if (mkdir(folder, 0777) != 0 && errno != EEXIST) return ws_fail(err, "%s: %s", folder, strerror(errno));
+        if (mkdir(folder, 0777) != 0 && errno != EEXIST)
+            return ws_fail(err, "%s: %s", folder, strerror(errno));
     }
     return true;
 }

@@ -134,7 +134,8 @@ static bool write_file(saving *job, int nbits, bool is_signed, ws_error *err) {
 static float *choose_levels(saving *job, int nbits, ws_error *err) {
     const size_t nchan = job->stream->header.nchan;
     float *levels = malloc(2 * nchan * sizeof *levels);
-    if (levels ? ws_choose_levels(job->stream, job->run, nbits, levels, levels + nchan, err) : ws_fail_memory(err)) {
+    if (levels ? ws_choose_levels(job->stream, job->run, nbits, levels, levels + nchan, err)
+               : ws_fail_memory(err)) {
         job->encoding.centre = levels;
         job->encoding.gain = levels + nchan;
         return levels;
@@ -242,7 +243,8 @@ ws_draft *ws_draft_open(ws_stream *stream, const char *path, int nbits, const ch
     }
     draft->stream = ws_stream_retain(stream);
     draft->run = *run;
-    draft->job = (saving){.stream = stream, .run = &draft->run, .path = memcpy(draft->path, path, path_bytes)};
+    draft->job =
+        (saving){.stream = stream, .run = &draft->run, .path = memcpy(draft->path, path, path_bytes)};
     if (start_draft(draft, nbits, tag, err)) return draft;
     ws_draft_close(draft);
     return NULL;
@@ -261,9 +263,9 @@ bool ws_draft_write(ws_draft *draft, int64_t first, int64_t count, int64_t *clip
     ws_stream *piece = ws_stream_slice(draft->stream, first, count, 0, draft->stream->header.nchan, err);
     job->origin = first;
     job->misfits = 0;
-    const bool ok = piece &&
-                    ws_stream_visit(piece, job->run, "save", draft->levels ? NAN : 0, write_block, job, err) &&
-                    ws_outfile_flush(job->out, err);
+    const bool ok =
+        piece && ws_stream_visit(piece, job->run, "save", draft->levels ? NAN : 0, write_block, job, err) &&
+        ws_outfile_flush(job->out, err);
     ws_stream_release(piece);
     *clipped = job->misfits;
     return ok;

@@ -11,7 +11,9 @@
  * in order. */
 #define CERTAIN_SNR 10.0
 
-enum { MOST_NEIGHBOURS = 1024 };
+#define CLEARLY_HIGHER 1.1
+
+enum { MOST_NEIGHBOURS = 1024, MOST_HARMONIC = 4 };
 
 /* The z that Gaussian noise passes with chance p, to 0.003 (Abramowitz & Stegun 26.2.22). */
 static double gaussian_level(double p) {
@@ -114,16 +116,21 @@ static double log_gaussian_tail(double z) {
 static bool best_of_run(const ws_ffa_periodogram *gram, const ws_ffa_run *run, memo *memos, ws_line *line) {
     const ws_ffa_plan *plan = gram->plan;
     const ws_ffa_fold *fold = plan->folds.items + run->fold;
-    double best = gram->floor_snr;
-    int best_w = -1;
+    double best = 0, sureness[WS_FFA_WIDTHS] = {0};
     for (int w = 0; w < fold->nwidths; w++) {
         const double snr = snr_of(gram, run, w);
-        if (snr < best) continue;
-        const double excess = noise_at(gram, run, w, memos),
-                     z = fmax(snr / excess, snr - (excess - 1) * CERTAIN_SNR);
-        if (z >= best) best = z, best_w = w;
+        if (snr < gram->floor_snr) continue;
+        const double excess = noise_at(gram, run, w, memos);
+        sureness[w] = fmax(snr / excess, snr - (excess - 1) * CERTAIN_SNR);
+        best = fmax(best, sureness[w]);
     }
-    if (best_w < 0) return false;
+    if (best == 0 || best < gram->floor_snr) return false;
+    /* A pulsar raises its own neighbours, more at some widths, and that is not to change its S/N. */
+    int best_w = -1;
+    for (int w = 0; w < fold->nwidths; w++)
+        if (sureness[w] * CLEARLY_HIGHER > best &&
+            (best_w < 0 || snr_of(gram, run, w) > snr_of(gram, run, best_w)))
+            best_w = w;
     const uint32_t trial = (uint32_t)gram->cells[run->first_cell + best_w];
     *line = (ws_line){.freq_hz =
                           ws_ffa_fourier_bin(plan, run->fold, trial) / ((double)plan->length * plan->tsamp_s),
@@ -143,6 +150,22 @@ static bool is_peak(const ws_lines *all, size_t at, double bin_hz) {
     return true;
 }
 
+/* Red noise can leave a narrow pulsar surer at a half or a third of its period than at the whole, where its
+ * S/N is clearly higher. The whole period then takes on that certainty, so as to come first. */
+static void promote_fundamentals(ws_line *peaks, size_t count, double bin_hz) {
+    for (int k = 2; k <= MOST_HARMONIC; k++)
+        for (size_t low = 0, high = 0; low < count; low++) {
+            ws_line *whole = peaks + low;
+            const double reach_hz = fmin(2 * k * whole->duty, 0.5) * bin_hz;
+            while (high < low && peaks[high].freq_hz > k * whole->freq_hz + reach_hz)
+                high++;
+            const ws_line *part = peaks + high;
+            if (fabs(part->freq_hz - k * whole->freq_hz) <= reach_hz &&
+                whole->score > CLEARLY_HIGHER * part->score && k * whole->duty < 2 * part->duty)
+                whole->log_p = fmin(whole->log_p, 1.001 * part->log_p);
+        }
+}
+
 bool ws_ffa_find_peaks(const ws_ffa_periodogram *gram, ws_lines *lines) {
     const ws_ffa_plan *plan = gram->plan;
     const double bin_hz = 1 / ((double)plan->length * plan->tsamp_s);
@@ -157,8 +180,10 @@ bool ws_ffa_find_peaks(const ws_ffa_periodogram *gram, ws_lines *lines) {
     }
     /* The first fold starts at a whole number of bins, which may be short of the range. */
     const double most_hz = 1 / plan->min_period_s + bin_hz / 2;
+    const size_t before = lines->count;
     for (size_t i = 0; ok && i < all.count; i++)
         ok = all.items[i].freq_hz > most_hz || !is_peak(&all, i, bin_hz) || WS_APPEND(lines, all.items[i]);
+    if (lines->count > before) promote_fundamentals(lines->items + before, lines->count - before, bin_hz);
     free(all.items);
     return ok;
 }

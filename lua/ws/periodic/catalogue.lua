@@ -1,0 +1,159 @@
+-- Names candidates after known pulsars.
+local known = require "ws.periodic.known"
+
+---@class ws.Catalogue
+---@field pulsars ws.KnownPulsar[]
+---@field header? table for which `sightings` were made
+---@field sightings? ws.Sighting[]
+
+---A pulsar as it would appear in one observation.
+---@class ws.Sighting
+---@field name string
+---@field dm? number
+---@field freq_hz number barycentric
+---@field slack number
+---@field near boolean to the beam, for all that is known
+
+local catalogue = {}
+
+local MOST_DOPPLER = 1.05e-4
+local LEAST_SLACK = 1e-5 -- glitches, and spin-down that is not listed
+local SPIN_DOWN_DOUBT = 0.05
+local FIRST_PULSAR_MJD = 39708
+local MEASURED_BINS = 0.3
+local DISPERSION_CONSTANT = 1 / 2.41e-4
+-- The expected number of such matches by chance, above which one is not believed.
+local MOST_CHANCE = { near = 0.03, far = 0.002 }
+
+-- A candidate's frequency over the pulsar's, simplest first.
+local RATIOS = {}
+for product = 1, 16 * 8 do
+  for below = 1, 16 do
+    local above = product // below
+    local reduced = product % below == 0
+    for factor = 2, below do
+      reduced = reduced and not (above % factor == 0 and below % factor == 0)
+    end
+    if reduced and (below == 1 and above <= 32 or above == 1 or above <= 16 and below <= 8) then
+      RATIOS[#RATIOS + 1] = { value = above / below, text = below == 1 and tostring(above) or above .. "/" .. below }
+    end
+  end
+end
+
+---@param given string|table a file, a table, or a list of rows or of files
+---@return ws.Catalogue
+function catalogue.read(given)
+  return { pulsars = known.read(given) }
+end
+
+---Takes in the main beam of a 10 m dish, and the near sidelobes of a large one.
+---@param pulsar ws.KnownPulsar
+---@param h table
+---@return boolean
+local function is_near(pulsar, h)
+  if not (pulsar.ra_deg and h.ra_deg and h.dec_deg) or h.ra_deg == 0 and h.dec_deg == 0 then
+    return true
+  end
+  local a, b, radius_deg = math.rad(pulsar.dec_deg), math.rad(h.dec_deg), math.max(1, 2 * 1400 / h.ref_freq_mhz)
+  local cosine = math.sin(a) * math.sin(b) + math.cos(a) * math.cos(b) * math.cos(math.rad(pulsar.ra_deg - h.ra_deg))
+  return cosine >= math.cos(math.rad(math.min(radius_deg, 180)))
+end
+
+---@param list ws.Catalogue
+---@param h table
+---@return ws.Sighting[]
+local function sightings_in(list, h)
+  if list.header ~= h then
+    list.header, list.sightings = h, {}
+    for i, pulsar in ipairs(list.pulsars) do
+      local elapsed_s = pulsar.epoch_mjd and h.mjd > FIRST_PULSAR_MJD and (h.mjd - pulsar.epoch_mjd) * 86400
+      local change_hz = (pulsar.rate_hz_s or 0) * (elapsed_s or 1e9)
+      list.sightings[i] = {
+        name = pulsar.name,
+        dm = pulsar.dm,
+        freq_hz = pulsar.freq_hz + (elapsed_s and change_hz or 0),
+        slack = pulsar.slack + LEAST_SLACK + (elapsed_s and SPIN_DOWN_DOUBT or 1) * math.abs(change_hz) / pulsar.freq_hz,
+        near = is_near(pulsar, h),
+      }
+    end
+  end
+  return list.sightings
+end
+
+---How far a pulsar's DM may be from the candidate's. A time series shows any that it smears by under half a turn.
+---@param candidate table
+---@param h table
+---@return number
+local function dm_reach(candidate, h)
+  local error, floor = candidate.dm_error, 1 + 0.02 * math.abs(candidate.dm)
+  if error and error > 0 and error < math.huge and not h.dm then
+    return 3 * error + floor
+  end
+  return candidate.period_s / 2 / (DISPERSION_CONSTANT * (h.freq_lo_mhz ^ -2 - h.freq_hi_mhz ^ -2)) + floor
+end
+
+---The pulsar that fits a frequency best, and how many such fits chance would give.
+---@param sightings ws.Sighting[]
+---@param low_hz number
+---@param high_hz number
+---@return ws.Sighting?
+---@return number
+local function best_fit(sightings, low_hz, high_hz)
+  local best, least, chance, middle_hz = nil, 1, 0, (low_hz + high_hz) / 2
+  local own_slack = (high_hz - low_hz) / 2 / middle_hz
+  for _, pulsar in ipairs(sightings) do
+    local ratio, slack = pulsar.freq_hz / middle_hz, own_slack + pulsar.slack
+    if ratio > 0.5 and ratio < 2 then
+      chance = chance + slack / math.log(2)
+      if math.abs(ratio - 1) / slack < least then
+        best, least = pulsar, math.abs(ratio - 1) / slack
+      end
+    end
+  end
+  return best, chance
+end
+
+---The range of barycentric frequencies that a candidate may have. It takes in the topocentric one, in case that is
+---what the catalogue lists.
+---@param candidate table
+---@param h table
+---@return number
+---@return number
+local function frequency_range(candidate, h)
+  local topocentric, barycentric = 1 / candidate.period_s, 1 / (candidate.period_bary_s or 0 / 0)
+  local doubt_hz = MEASURED_BINS / h.length_s
+  if barycentric ~= barycentric then
+    barycentric, doubt_hz = topocentric, doubt_hz + (h.barycentric and 0 or MOST_DOPPLER * topocentric)
+  end
+  return math.min(topocentric, barycentric) - doubt_hz, math.max(topocentric, barycentric) + doubt_hz
+end
+
+---The pulsar's name, and the candidate's frequency over the pulsar's, such as "1", "2" or "1/3"; or nothing.
+---@param list ws.Catalogue
+---@param candidate {period_s: number, period_bary_s: number?, dm: number, dm_error: number?}
+---@param h table a header or its values
+---@return string? name
+---@return string? harmonic
+function catalogue.match(list, candidate, h)
+  local eligible, reach = { near = {}, far = {} }, dm_reach(candidate, h)
+  for _, pulsar in ipairs(sightings_in(list, h)) do
+    if not pulsar.dm or math.abs(pulsar.dm - candidate.dm) <= reach then
+      table.insert(pulsar.near and eligible.near or eligible.far, pulsar)
+    end
+  end
+  local low_hz, high_hz = frequency_range(candidate, h)
+  for _, place in ipairs { "near", "far" } do
+    local chances = 0
+    for _, ratio in ipairs(RATIOS) do
+      local pulsar, chance = best_fit(eligible[place], low_hz / ratio.value, high_hz / ratio.value)
+      chances = chances + chance
+      if chances > MOST_CHANCE[place] then
+        break
+      elseif pulsar then
+        return pulsar.name, ratio.text
+      end
+    end
+  end
+end
+
+return catalogue
