@@ -152,6 +152,7 @@ static int close_scope(lua_State *L) {
 /* Makes this process, and threads that it starts later, give way to all others. */
 static int yield_cores(lua_State *L) {
     setpriority(PRIO_PROCESS, 0, PRIO_MAX);
+    sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0}); /* which others pre-empt at once */
     return 0;
 }
 

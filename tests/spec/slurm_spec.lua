@@ -50,7 +50,8 @@ describe("Slurm", function()
   local STALLS = [[
     local squares = ws.map({1, 2, 3, 4, 5, 6}, function(x)
       if x == 4 and not ws.settings().resume and not os.getenv "SLURM_RESTART_COUNT" then
-        os.execute "sleep 1.5; touch stalled; sleep 600"
+        os.execute "sleep 1.5; touch stalled"
+        while true do os.execute "sleep 1" end
       end
       os.execute(("echo %d >>ran"):format(x))
       return x * x

@@ -219,6 +219,10 @@ local function new(job, plan, takers)
       tell(taker, { kind = "dismiss" })
       self:lose(taker, "overtaken", true)
     end,
+    evict = function(taker)
+      tell(taker, { kind = "dismiss" })
+      self:lose(taker, "overtaken", false)
+    end,
   })
   self.sharing = Sharing.new(takers, tell, function(a, b)
     self:met(a, b)

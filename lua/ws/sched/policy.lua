@@ -3,6 +3,7 @@
 -- A taker holds the chunk in work and at most the next. A chunk is a part of the taker's share of the remaining
 -- work, by measured rates (factoring: Hummel, Schonberg & Flynn 1992). Near the end, a taker is refused what the
 -- others would finish sooner, and an idle one gets what a slower one has not started, or a copy of what it has.
+local Helpers = require "ws.sched.helpers"
 local Queue = require "ws.sched.queue"
 
 local SHARE_A_CHUNK = 0.25 -- so the two that it holds are half of its share, which forgives a wrong rate
@@ -33,10 +34,12 @@ local UNKNOWN_HELPER = 20 -- times slower than a GPU's worker, when no copy coul
 ---@field give fun(taker: ws.Taker, tasks: integer[])
 ---@field revoke fun(taker: ws.Taker) to be answered by take_back
 ---@field cancel fun(taker: ws.Taker) its task was finished by another; to be answered by lose
+---@field evict? fun(taker: ws.Taker) its task is for another; likewise
 
 ---@class ws.Policy
 ---@field takers ws.Taker[]
 ---@field queue ws.Queue
+---@field helpers ws.Helpers
 ---@field actions ws.PolicyActions
 ---@field reissue boolean
 ---@field class_rate table<string, number>
@@ -55,6 +58,7 @@ Policy.__index = Policy
 function Policy.new(takers, work, actions)
   local self = { takers = takers, actions = actions, reissue = work.reissue }
   self.queue, self.most_in_a_chunk = Queue.new(work.tasks, work.cost, work.only, work.affinity), Policy.MOST_IN_A_CHUNK
+  self.helpers = Helpers.new(takers)
   self.class_rate, self.rates, self.measured, self.busy, self.rival = {}, 0.0, 0, 0, {}
   for _, taker in ipairs(takers) do
     taker.held, taker.backlog, taker.since_s, taker.latest, taker.samples = { first = 1, last = 0 }, 0.0, 0, 0, 0
@@ -120,7 +124,9 @@ end
 function Policy:admits(taker, cost, now_s)
   local rate, busy_s = self:outlook(taker, now_s)
   local left = math.max(cost, self.queue:open_work())
-  if not rate then
+  if taker.helper and not self.helpers:may_work(left, now_s) then
+    return false
+  elseif not rate then
     return self.reissue or not taker.helper or left >= UNKNOWN_HELPER * cost * #self.takers
   elseif not (taker.rate or taker.helper) then
     return true
@@ -219,6 +225,17 @@ function Policy:finish(taker, seconds, now_s)
   end
   if rivals then
     self.actions.cancel(rivals[1] == taker and rivals[2] or rivals[1])
+  end
+  if self.helpers:judge(taker, self.queue.cost[task], seconds, now_s) then
+    self:drop_helpers()
+  end
+end
+
+function Policy:drop_helpers()
+  for _, taker in ipairs(self.reissue and self.actions.evict and self.takers or {}) do
+    if taker.helper and holding(taker) > 0 and not self.queue.only[taker.held[taker.held.first]] then
+      self.actions.evict(taker)
+    end
   end
 end
 
