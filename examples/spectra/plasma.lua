@@ -159,31 +159,28 @@ local add_continuum = ws.kernel {
     static const double weight[8] = {0.0506142681451881296, 0.1111905172266872353, 0.1568533229389436437,
       0.1813418916891809915, 0.1813418916891809915, 0.1568533229389436437, 0.1111905172266872353, 0.0506142681451881296};
 
-    // From `low` to `high` above the edge, in units of kT, and in pieces of at most one.
-    static inline double integral(double low, double high, double edge, double kt) {
-      double sum = 0, value[8];
+    // Adds a level's integral to a sum for each node, which the CPU keeps as one vector. It runs from `low` to `high`
+    // above the edge, in units of kT and in pieces of at most one.
+    static inline void add_level(double *sum, double strength, double low, double high, double edge, double kt) {
       for (high = min(high, low + 40); low < high; low += 1) {
         double width = min(high - low, 1.0);
         #pragma omp simd
         for (int k = 0; k < 8; k++) {
           double x = low + width * node[k];
-          value[k] = weight[k] * gaunt(edge + kt * x, edge) * exp(-x);
+          sum[k] += strength * width * gaunt(edge + kt * x, edge) * exp(-x);
         }
-        sum += width * (((value[0] + value[4]) + (value[2] + value[6])) + ((value[1] + value[5]) + (value[3] + value[7])));
       }
-      return sum;
     }
   ]],
   body = [[
-    double a = bounds[bin], b = bounds[bin + 1], per_kt = 1 / kt[t], sum = 0;
-    for (long ion = 0; ion < z; ion++) {
-      double levels = 0;
+    double a = bounds[bin], b = bounds[bin + 1], per_kt = 1 / kt[t], at_node[8] = {0}, sum = 0;
+    for (long ion = 0; ion < z; ion++)
       for (long n = nlevel - 1; n >= 0 && edge[ion][n] < b; n--) {
         double low = max(a - edge[ion][n], 0.0) * per_kt, high = (b - edge[ion][n]) * per_kt;
-        if (low < 660) levels += capture[ion][n] * integral(low, high, edge[ion][n], kt[t]); // or else under 1e-286
+        if (low > 660) continue; // under 1e-286 of the level's peak
+        add_level(at_node, f[t][ion + 1] * capture[ion][n], low, high, edge[ion][n], kt[t]);
       }
-      sum += f[t][ion + 1] * levels;
-    }
+    for (int k = 0; k < 8; k++) sum += weight[k] * at_node[k];
     emissivity[t][bin] += abundance * KRAMERS * sum / (sqrt(kt[t]) * (b - a));
   ]],
 }

@@ -232,7 +232,7 @@ end)))]], { "--device", device, "--workers", 2 })
     local two = ws.kernel { args = "double a[n], double b[n], int k", over = "i < m, j < m", body = ";" }
     fails("k must be at most", two, { n = 1, m = 1, k = 1 << 31 })
     fails("k must be a whole number", two, { n = 1, m = 1, k = 0.5 })
-    fails("share memory", two, { a = x:to(), b = x:to "cpu", m = 1, k = 0 }, { device = "cpu" })
+    fails("share memory", two, { a = x, b = x:slice { step = 1 }, m = 1, k = 0 }, { device = "cpu" })
     fails("work items are over the limit", two, { n = 1, m = 1 << 40, k = 0 })
   end)
 
