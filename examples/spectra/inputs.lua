@@ -24,7 +24,7 @@ function inputs.elements(text)
     local name, given = item:match "^(.-)=(.*)$"
     local z, abundance = atomic_number(name or item), tonumber(given or 1)
     if not z or seen[z] or not (abundance and abundance > 0 and abundance < math.huge) then
-      return nil, ("--elements: '%s' must be an element from H to Zn, named once, with any abundance above 0"):format(item)
+      return nil, ("--elements: '%s' must be a new element from H to Zn, with any abundance above 0"):format(item)
     end
     seen[z], list[#list + 1] = true, { symbol = SYMBOLS[z], z = z, abundance = abundance }
   end

@@ -4,8 +4,9 @@
 --   whistler examples/spectra/main.lua --out hydrogen
 --   whistler examples/spectra/main.lua --elements H,O=5e-4,Fe=3e-5 --kt-ev 100,300,1000 --start-kt-ev 5000 \
 --     --tau-s-cm3 1e11 --min-energy-ev 100 --max-energy-ev 20000 --out recombining
-local here = arg[0]:match "^(.*/)" or ""
-local inputs, plasma = dofile(here .. "inputs.lua"), dofile(here .. "plasma.lua")
+package.path = (arg[0]:match "^(.*/)" or "") .. "?.lua;" .. package.path
+local inputs = require "inputs"
+local plasma = require "plasma"
 
 local MAX_ROWS = 5e7
 local MAX_CURVES = 6
@@ -36,7 +37,8 @@ local opt = ws.params {
     end
     return given.kt_ev and #given.kt_ev == 0 and "--kt-ev needs a temperature"
       or given.min_kt_ev > given.max_kt_ev and "--min-kt-ev must not be above --max-kt-ev"
-      or given.min_energy_ev >= given.max_energy_ev and "--min-energy-ev must be below --max-energy-ev"
+      or given.max_energy_ev / given.min_energy_ev < 1 + 1e-9 * given.bins
+      and "--max-energy-ev must be above --min-energy-ev, by enough for the bins"
       or select(2, inputs.elements(given.elements))
   end,
 }
@@ -71,7 +73,9 @@ if opt.rates then
   local start = opt.start_kt_ev or kt_ev[1]
   inputs.add_rates(elements, opt.rates, math.min(kt_ev:min(), start), math.max(kt_ev:max(), start))
 end
-ws.check_output(opt.out .. ".fits")
+for _, ending in ipairs { ".fits", "_ions.fits" } do
+  ws.check_output(opt.out .. ending, { inputs = { opt.rates } })
+end
 
 ---Shares the temperatures among the workers in blocks, and joins the results along their first axis. A block is
 ---large enough to fill a GPU if there is that much work, and no result depends on its size.
@@ -178,8 +182,8 @@ draw(opt.out .. ".png", energy_ev, ws.where(emissivity:gt(emissivity:max() / 1e8
 })
 local last = elements[#elements]
 draw(opt.out .. "_ions.png", tau_s_cm3, (histories[#elements] * ws.range(0, last.z)):sum { axis = 3 }, {
-  title = ("Ionisation of %s by kT, %s"):format(last.symbol, last.given[1] and "with given rates" or "hydrogenic model"),
+  title = ("Ionisation of %s by kT, %s"):format(last.symbol, last.given[1] and "your rates" or "hydrogenic model"),
   x_label = "Electron density × time (s cm⁻³)",
   y_label = "Mean charge",
 })
-ws.note(("wrote %s.fits and %s_ions.fits, and a picture of each; the atomic model is hydrogenic"):format(opt.out, opt.out))
+ws.note(("wrote %s.fits, %s_ions.fits and their pictures; the atomic model is hydrogenic"):format(opt.out, opt.out))

@@ -35,8 +35,9 @@ function plasma.element(symbol, z, abundance, levels)
       edge_ev[ion][level], capture[ion][level] = RYDBERG_EV * ion ^ 2 / n ^ 2, empty * ion ^ 4 / n ^ 3
     end
   end
-  edge_ev, capture, outer = ws.array(edge_ev), ws.array(capture), ws.array(outer)
-  return { symbol = symbol, z = z, abundance = abundance, edge_ev = edge_ev, capture = capture, outer = outer, given = {} }
+  local element = { symbol = symbol, z = z, abundance = abundance, given = {} }
+  element.edge_ev, element.capture, element.outer = ws.array(edge_ev), ws.array(capture), ws.array(outer)
+  return element
 end
 
 local sum_rates = ws.kernel {
@@ -78,9 +79,9 @@ function plasma.rates(element, kt_ev)
     to = 1,
     params = { kt = kt_ev:reshape { -1, 1, 1 }, edge = element.edge_ev },
   }
-  local rates = {}
+  local rates, edge, capture = {}, element.edge_ev, element.capture
   rates.ionisation, rates.recombination =
-    sum_rates { kt = kt_ev, edge = element.edge_ev, capture = element.capture, outer = element.outer, scaled_e1 = scaled_e1 }
+    sum_rates { kt = kt_ev, edge = edge, capture = capture, outer = element.outer, scaled_e1 = scaled_e1 }
   for _, given in ipairs(element.given) do
     interpolate { kt = kt_ev, grid = given.kt_ev, given = given.rate, rate = rates[given.name], charge = given.charge }
   end
@@ -155,9 +156,11 @@ local add_continuum = ws.kernel {
 
     // The 8-point Gauss-Legendre rule on [0, 1].
     static const double node[8] = {0.0198550717512318842, 0.1016667612931866302, 0.2372337950418355071,
-      0.4082826787521750975, 0.5917173212478249025, 0.7627662049581644929, 0.8983332387068133698, 0.9801449282487681158};
+      0.4082826787521750975, 0.5917173212478249025, 0.7627662049581644929, 0.8983332387068133698,
+      0.9801449282487681158};
     static const double weight[8] = {0.0506142681451881296, 0.1111905172266872353, 0.1568533229389436437,
-      0.1813418916891809915, 0.1813418916891809915, 0.1568533229389436437, 0.1111905172266872353, 0.0506142681451881296};
+      0.1813418916891809915, 0.1813418916891809915, 0.1568533229389436437, 0.1111905172266872353,
+      0.0506142681451881296};
 
     // Adds a level's integral to a sum for each node, which the CPU keeps as one vector. It runs from `low` to `high`
     // above the edge, in units of kT and in pieces of at most one.

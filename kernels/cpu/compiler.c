@@ -72,18 +72,25 @@ static bool take(const char *folder, const char *name, ws_bytes *out, ws_error *
 
 /* The shell splits the compiler's name, which may carry flags of its own. */
 static bool run_compiler(const char *folder, bool fast, ws_bytes *log, ws_error *err) {
-    char *const words[] = {"sh", "-c", "LC_ALL=C exec $1 $2 \"$0/kernel.c\" -o \"$0/kernel.so\" -lm >\"$0/log\" 2>&1",
-                           (char *)folder, (char *)compiler(), fast ? FLAGS " " FAST_FLAGS : FLAGS " " EXACT_FLAGS,
+    char *const words[] = {"sh",
+                           "-c",
+                           "LC_ALL=C exec $1 $2 \"$0/kernel.c\" -o \"$0/kernel.so\" -lm >\"$0/log\" 2>&1",
+                           (char *)folder,
+                           (char *)compiler(),
+                           fast ? FLAGS " " FAST_FLAGS : FLAGS " " EXACT_FLAGS,
                            NULL};
     pid_t child;
     int status = 0;
     errno = posix_spawn(&child, "/bin/sh", NULL, NULL, words, environ);
     if (errno) return ws_fail(err, "cannot start the C compiler: %m");
-    while (waitpid(child, &status, 0) < 0 && errno == EINTR) {}
-    if (WIFSIGNALED(status)) return ws_fail(err, "the C compiler was stopped: %s", strsignal(WTERMSIG(status)));
+    while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+    }
+    if (WIFSIGNALED(status))
+        return ws_fail(err, "the C compiler was stopped: %s", strsignal(WTERMSIG(status)));
     if (WEXITSTATUS(status) == NOT_FOUND)
-        return ws_fail(err, "kernels need a C compiler, and there is no '%s': install gcc, or name one in WHISTLER_CC",
-                       compiler());
+        return ws_fail(
+            err, "kernels need a C compiler, and there is no '%s': install gcc, or name one in WHISTLER_CC",
+            compiler());
     return status == 0 || (take(folder, "log", log, err) && ws_fail(err, "it does not compile"));
 }
 

@@ -14,6 +14,7 @@
  * last bit, take the same items however the work is shared. */
 #define TILE 64
 #define CHUNKS 2048
+#define TILES_PER_CALL 16 /* Ctrl-C is heard between calls */
 #define SIGNAL_STACK_BYTES (64 << 10)
 
 /* Runs items [first, end) of the last index. `row` counts through the indices before it. */
@@ -50,7 +51,8 @@ static void unload(ws_device *device, ws_code *code) {
     free(code);
 }
 
-/* From memory, so that the cache may be missing, cleared meanwhile, or on a disk that forbids running code. */
+/* From memory, so that the cache may be missing, cleared meanwhile, or on a disk that forbids running code.
+ */
 static ws_code *load(ws_device *device, const ws_bytes *binary, ws_error *err) {
     ws_code *code = calloc(1, sizeof *code);
     if (!code) {
@@ -83,9 +85,10 @@ typedef struct {
 
 static void take_chunks(shared_work *work) {
     for (int64_t at; (at = atomic_fetch_add(&work->next, work->chunk)) < work->tiles;) {
-        if (work->crash || ws_run_interrupted(work->run)) return;
         for (int64_t end = WS_MIN(at + work->chunk, work->tiles); at < end;) {
+            if (work->crash || ws_run_interrupted(work->run)) return;
             int64_t first = at % work->tiles_per_row, count = WS_MIN(end - at, work->tiles_per_row - first);
+            count = WS_MIN(count, TILES_PER_CALL);
             work->entry(work->slots, at / work->tiles_per_row, first * work->tile,
                         WS_MIN((first + count) * work->tile, work->length));
             at += count;
@@ -124,8 +127,8 @@ static bool launch(ws_device *device, const ws_code *code, const ws_launch *job,
     take_chunks_guarded(&work);
     if (work.crash == SIGFPE) return ws_fail(err, "it divided an integer by zero");
     if (work.crash)
-        return ws_fail(err, "it crashed, and may have damaged other data; checked = true finds an index that "
-                            "is out of bounds");
+        return ws_fail(err, "it crashed, and may have damaged other data; look for a huge local array, or "
+                            "find a bad index with checked = true");
     return !ws_run_interrupted(run) || ws_fail(err, "interrupted");
 }
 

@@ -1,11 +1,10 @@
 /* FFTs through cuFFT, which is loaded on first use: it is some 300 MB that a burst search does not need. */
 #include <cufftXt.h>
-#include <dlfcn.h>
 
-#include <cstdio>
 #include <new>
 
 #include "cuda/array.cuh"
+#include "cuda/library.cuh"
 
 struct ws_fft_plan {
     cufftHandle handle;
@@ -14,36 +13,19 @@ struct ws_fft_plan {
 
 namespace {
 
-#define CUFFT_FUNCTIONS(X)                                                                                   \
-    X(cufftCreate)                                                                                           \
-    X(cufftSetAutoAllocation)                                                                                \
-    X(cufftXtMakePlanMany) X(cufftSetStream) X(cufftSetWorkArea) X(cufftXtExec) X(cufftDestroy)
-
-struct Library {
-#define DECLARE(name) decltype(&::name) name;
-    CUFFT_FUNCTIONS(DECLARE)
-    bool loaded;
-    ws_error why_not;
+struct Cufft : LateLibrary {
+    Cufft() : LateLibrary("libcufft.so." + std::to_string(CUFFT_VER_MAJOR)) {}
+    WS_LATE(cufftCreate);
+    WS_LATE(cufftSetAutoAllocation);
+    WS_LATE(cufftXtMakePlanMany);
+    WS_LATE(cufftSetStream);
+    WS_LATE(cufftSetWorkArea);
+    WS_LATE(cufftXtExec);
+    WS_LATE(cufftDestroy);
 };
 
-Library load() {
-    Library library{};
-    char name[32];
-    snprintf(name, sizeof name, "libcufft.so.%d", CUFFT_VER_MAJOR);
-    void *handle = dlopen(name, RTLD_NOW);
-    library.loaded = handle != nullptr;
-#define RESOLVE(name)                                                                                        \
-    library.loaded = library.loaded && (library.name = (decltype(&::name))dlsym(handle, #name));
-    CUFFT_FUNCTIONS(RESOLVE)
-    if (!library.loaded)
-        ws_fail(&library.why_not,
-                "cannot load cuFFT (%s): add CUDA's libraries to LD_LIBRARY_PATH, or work on the cpu",
-                dlerror());
-    return library;
-}
-
-const Library &cufft() {
-    static const Library library = load();
+const Cufft &cufft() {
+    static const Cufft library;
     return library;
 }
 
@@ -75,10 +57,7 @@ void ws_gpu_fft_load() {
 
 ws_fft_plan *ws_gpu_fft_plan(ws_device *device, const ws_fft_shape *shape, size_t *work_bytes,
                              ws_error *err) {
-    if (!cufft().loaded) {
-        *err = cufft().why_not;
-        return nullptr;
-    }
+    if (!cufft().usable("cuFFT", err)) return nullptr;
     /* cuFFT plans for the current device, and can use freed memory only once the lane has reached the frees.
      */
     if (!device->backend->wait(device, WS_LANE_MAIN, err)) return nullptr;

@@ -22,7 +22,8 @@ struct LateLibrary {
 
     bool usable(const char *title, ws_error *err) const {
         return fault.empty() ||
-               ws_fail(err, "cannot load %s (%s): add CUDA's libraries to LD_LIBRARY_PATH, or work on the cpu",
+               ws_fail(err,
+                       "cannot load %s (%s): add CUDA's libraries to LD_LIBRARY_PATH, or work on the cpu",
                        title, fault.c_str());
     }
 };

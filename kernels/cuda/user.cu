@@ -113,8 +113,8 @@ bool launch(ws_device *device, const ws_code *code, const ws_launch *job, const 
     void *arguments[] = {const_cast<ws_value *>(job->slots)};
     cudaStream_t stream = ws_gpu_stream(device, WS_LANE_MAIN);
     return check(device,
-                 driver().cuLaunchKernel(code->entry, ws_blocks(ws_launch_items(job), BLOCK), 1, 1, BLOCK, 1, 1, 0,
-                                         stream, arguments, nullptr),
+                 driver().cuLaunchKernel(code->entry, ws_blocks(ws_launch_items(job), BLOCK), 1, 1, BLOCK, 1,
+                                         1, 0, stream, arguments, nullptr),
                  err);
 }
 

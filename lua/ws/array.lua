@@ -11,6 +11,7 @@ local values = require "ws.c.array_values"
 ---@field dtype string
 ---@field device string
 ---@field [integer] any
+---@field [string] any its methods
 ---@operator add(any): ws.Array
 ---@operator sub(any): ws.Array
 ---@operator mul(any): ws.Array

@@ -27,8 +27,15 @@ declare.define {
   name = "check_output",
   help = "Fail now, and not after hours of work, if a file could not be written. It creates nothing.",
   args = { { "path", "path", help = "the file to be written later" } },
+  options = { { "inputs", "path[]", help = "files that it must not replace" } },
   example = 'ws.check_output "candidates.csv"',
-  run = system.check_writable,
+  run = function(path, opt)
+    local files = require "ws.files"
+    for _, input in ipairs(opt.inputs or {}) do
+      files.refuse_input(path, { files.identity(input).path })
+    end
+    system.check_writable(path)
+  end,
 }
 
 declare.define {

@@ -14,7 +14,9 @@ JOBS = {
 EVERY = 16  # one core takes every so many temperatures
 
 
-def time(args: argparse.Namespace, job: str, device: str, threads: int, every: int = 1) -> tuple[float, float]:
+def time(
+    args: argparse.Namespace, job: str, device: str, threads: int, every: int = 1
+) -> tuple[float, float]:
     whistler = [str(args.whistler), "--quiet", "--device", device, "--threads", str(threads)]
     runs = args.runs if device == args.device else 1
     flags = ["--job", job, "--every", str(every), "--runs", str(runs)]
@@ -31,6 +33,8 @@ def bench(args: argparse.Namespace) -> None:
         for label, threads, every in [*others, (f"one core, from 1/{EVERY} of the work", 1, EVERY)]:
             cpu_s, cpu_mean = time(args, job, "cpu", threads, every)
             apart = abs(cpu_mean / mean - 1)
-            print(f"    {label:34}{cpu_s:8.3f} s {cpu_s / seconds:7.1f} times as long; differs by {apart:.0e}")
+            print(
+                f"    {label:34}{cpu_s:8.3f} s {cpu_s / seconds:7.1f} times as long; differs by {apart:.0e}"
+            )
     _, cached_s = (time(args, "ready", args.device, args.threads)[0] for _ in range(2))
     print(f"  a cached kernel is ready in {1e3 * cached_s:.1f} ms")

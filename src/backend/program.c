@@ -40,11 +40,13 @@ static bool explain(const ws_program *program, const fault_report *report, ws_er
                    program->text.name, (int)strcspn(site, "\n"), site, report->index, report->length);
 }
 
-static bool launch_named(const ws_program *program, const ws_launch *launch, const ws_run *run, ws_error *err) {
+static bool launch_named(const ws_program *program, const ws_launch *launch, const ws_run *run,
+                         ws_error *err) {
     ws_error why;
-    if (program->device->backend->user->launch(program->device, program->code, launch, run, &why)) return true;
+    if (program->device->backend->user->launch(program->device, program->code, launch, run, &why))
+        return true;
     return ws_run_interrupted(run) ? ws_fail(err, "interrupted")
-                                   : ws_fail(err, "%s: %s", program->text.name, why.message);
+                                   : ws_fail(err, "%s failed: %s", program->text.name, why.message);
 }
 
 static bool run_checked(const ws_program *program, ws_launch *launch, const ws_run *run, ws_error *err) {
@@ -67,6 +69,8 @@ bool ws_program_run(const ws_program *program, ws_launch *launch, const ws_run *
         items *= (double)launch->slots[axis].integer;
     if (items == 0) return true;
     if (items > MAX_ITEMS)
-        return ws_fail(err, "%s: %.3g work items are over the limit of %.3g", program->text.name, items, MAX_ITEMS);
-    return program->text.sites ? run_checked(program, launch, run, err) : launch_named(program, launch, run, err);
+        return ws_fail(err, "%s: %.3g work items are over the limit of %.3g", program->text.name, items,
+                       MAX_ITEMS);
+    return program->text.sites ? run_checked(program, launch, run, err)
+                               : launch_named(program, launch, run, err);
 }

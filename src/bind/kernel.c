@@ -68,7 +68,8 @@ static int compile_for(lua_State *L) {
 /* Fills in the numbers, and notes which slots are arrays. */
 static void check_slots(lua_State *L, int index, ws_launch *launch, const ws_array *arrays[WS_LAUNCH_SLOTS]) {
     lua_Integer count = luaL_len(L, index);
-    if (count >= WS_LAUNCH_SLOTS) ws_raisef(L, "a kernel has at most %d arguments, lengths and indices", WS_LAUNCH_SLOTS - 1);
+    if (count >= WS_LAUNCH_SLOTS)
+        ws_raisef(L, "a kernel has at most %d arguments, lengths and indices", WS_LAUNCH_SLOTS - 1);
     launch->rank = (int)ws_get_number(L, index, "rank", 1);
     for (int slot = 1; slot <= count; slot++) {
         if (lua_geti(L, index, slot) != LUA_TNUMBER)
@@ -88,7 +89,8 @@ static size_t array_bytes(const ws_array *array) {
 /* Of packed arrays on one device. */
 static bool overlap(const ws_array *a, const ws_array *b) {
     const char *a_start = a->data, *b_start = b->data;
-    return a->storage == b->storage && a_start < b_start + array_bytes(b) && b_start < a_start + array_bytes(a);
+    return a->storage == b->storage && a_start < b_start + array_bytes(b) &&
+           b_start < a_start + array_bytes(a);
 }
 
 typedef struct {

@@ -14,7 +14,7 @@
 typedef struct {
     ws_program program;
     ws_launch launch;
-    void *owned[WS_LAUNCH_SLOTS]; /* device memory, by slot */
+    void *owned[WS_LAUNCH_SLOTS];       /* device memory, by slot */
     ws_cursor *readers[WS_MAX_READERS]; /* the first is the cursor's own input */
     int nreaders;
     float *spectra; /* on the host: a block's input, and then its output */
@@ -99,7 +99,8 @@ static bool compute_block(ws_cursor *cursor, int64_t start, ws_error *err) {
     const ws_backend *backend = device->backend;
     float *x = state->owned[settings->input_slot], *y = state->owned[settings->output_slot];
     size_t bytes = block_bytes(cursor);
-    if (!read_block(state, start, cursor->stream->header.nchan, backend->host_memory ? x : state->spectra, err))
+    if (!read_block(state, start, cursor->stream->header.nchan, backend->host_memory ? x : state->spectra,
+                    err))
         return false;
     if (!backend->host_memory) backend->upload(device, WS_LANE_MAIN, x, state->spectra, bytes);
     backend->fill(device, WS_LANE_MAIN, y, 0, bytes);

@@ -13,11 +13,17 @@ special = pytest.importorskip("scipy.special")
 
 WHISTLER = os.environ["WHISTLER"]
 MAIN = os.path.abspath("examples/spectra/main.lua")
-HAS_GPU = subprocess.run([WHISTLER, "--device", "gpu", "-e", "ws.device()"], capture_output=True).returncode == 0
+HAS_GPU = (
+    subprocess.run([WHISTLER, "--device", "gpu", "-e", "ws.device()"], capture_output=True).returncode == 0
+)
 on_gpu = pytest.mark.skipif(not HAS_GPU, reason="no GPU")
 devices = pytest.mark.parametrize("device", ["cpu", pytest.param("gpu", marks=on_gpu)])
-slow = pytest.mark.skipif(os.environ.get("WHISTLER_TEST_FULL") != "1", reason="slow: set WHISTLER_TEST_FULL=1")
-RECOMBINING = "--elements H,O=5e-4 --min-kt-ev 10 --max-kt-ev 1000 --start-kt-ev 3000 --tau-s-cm3 1e11".split()
+slow = pytest.mark.skipif(
+    os.environ.get("WHISTLER_TEST_FULL") != "1", reason="slow: set WHISTLER_TEST_FULL=1"
+)
+RECOMBINING = (
+    "--elements H,O=5e-4 --min-kt-ev 10 --max-kt-ev 1000 --start-kt-ev 3000 --tau-s-cm3 1e11".split()
+)
 
 
 def evaluate(folder, device, code):
@@ -37,7 +43,9 @@ def table(path):
 
 
 def spectra(folder, *flags, before=()):
-    subprocess.run([*before, WHISTLER, MAIN, "--out", "s", *flags], cwd=folder, check=True, capture_output=True)
+    subprocess.run(
+        [*before, WHISTLER, MAIN, "--out", "s", *flags], cwd=folder, check=True, capture_output=True
+    )
     return table(folder / "s.fits"), table(folder / "s_ions.fits")
 
 
@@ -73,6 +81,7 @@ def continuum(rows, kt, ions, fractions):
     return total / (high - low)[:, 0]
 
 
+@slow
 @devices
 def test_integrals_match_quadpack(tmp_path, device):
     a, b, to = cases = np.random.default_rng(1).uniform([[0.5], [0], [0.1]], [[4], [8], [30]], (3, 200))
@@ -87,6 +96,7 @@ def test_integrals_match_quadpack(tmp_path, device):
     np.testing.assert_allclose(evaluate(tmp_path, device, code), wanted, rtol=1e-9)
 
 
+@slow
 @devices
 def test_robertsons_reactions_match_radau(tmp_path, device):
     code = """ws.ode{start = {1, 0, 0}, times = {0.4, 40, 4e5}, params = {k = {1e3, 1e4}}, abs_tol = 1e-16,
@@ -112,7 +122,9 @@ def test_hydrogen_matches_closed_forms(tmp_path, device):
     for kt in np.unique(rows["kt_ev"]):
         levels, up, down = model(1, kt)
         own, bare = rows[rows["kt_ev"] == kt], ions[(ions["kt_ev"] == kt) & (ions["charge"] == 1)]
-        np.testing.assert_allclose(own["emissivity"], continuum(own, kt, levels, equilibrium(up, down)), rtol=1e-10)
+        np.testing.assert_allclose(
+            own["emissivity"], continuum(own, kt, levels, equilibrium(up, down)), rtol=1e-10
+        )
         relaxed = equilibrium(up, down)[1] * -np.expm1(-(up[0] + down[1]) * bare["tau_s_cm3"])
         np.testing.assert_allclose(bare["fraction"], relaxed, rtol=1e-7)
 
@@ -127,7 +139,14 @@ def test_iron_matches_a_stiff_solver_and_wide_bins_their_closed_form(tmp_path, d
         rates, own = matrix(up, down), ions[ions["kt_ev"] == kt]
         found, times = own["fraction"].reshape(8, 27), own["tau_s_cm3"][::27]
         wanted = integrate.solve_ivp(
-            lambda t, y, m=rates: m @ y, (0, 1e12), np.eye(27)[0], "Radau", times, jac=rates, rtol=1e-9, atol=1e-13
+            lambda t, y, m=rates: m @ y,
+            (0, 1e12),
+            np.eye(27)[0],
+            "Radau",
+            times,
+            jac=rates,
+            rtol=1e-9,
+            atol=1e-13,
         )
         np.testing.assert_allclose(found.sum(axis=1), 1, rtol=1e-9)
         np.testing.assert_allclose(found, wanted.y.T, rtol=1e-6, atol=1e-9)
@@ -138,14 +157,22 @@ def test_iron_matches_a_stiff_solver_and_wide_bins_their_closed_form(tmp_path, d
 @slow
 def test_rates_come_from_the_users_table(tmp_path):
     header = "\ufeffElement;Charge;kT_eV;Ionisation_cm3_s;Recombination_cm3_s\r\n"
-    (tmp_path / "r.csv").write_text(header + "he;0;100;1e-8;\r\nHe;0;1;1e-10;\r\n2;2;1;0;4e-12\r\nHe;2;100;;1e-12\r\n")
-    _, ions = spectra(tmp_path, "--elements", "He", "--kt-ev", "10", "--rates", "r.csv", "--tau-s-cm3", "1e11")
+    (tmp_path / "r.csv").write_text(
+        header + "he;0;100;1e-8;\r\nHe;0;1;1e-10;\r\n2;2;1;0;4e-12\r\nHe;2;100;;1e-12\r\n"
+    )
+    _, ions = spectra(
+        tmp_path, "--elements", "He", "--kt-ev", "10", "--rates", "r.csv", "--tau-s-cm3", "1e11"
+    )
     _, up, down = model(2, 10)
     up[0], down[2] = 1e-9, 2e-12
     np.testing.assert_allclose(ions["fraction"][-3:], linalg.expm(matrix(up, down) * 1e11)[:, 0], rtol=1e-6)
     with pytest.raises(subprocess.CalledProcessError) as refused:
         spectra(tmp_path, "--elements", "He", "--kt-ev", "200", "--rates", "r.csv")
     assert b"is given from 1 to 100 eV, and is needed from 200" in refused.value.stderr
+    subprocess.run([WHISTLER, "-e", "ws.load 'r.csv':save 's.fits'"], cwd=tmp_path, check=True)
+    with pytest.raises(subprocess.CalledProcessError) as refused:
+        spectra(tmp_path, "--elements", "He", "--rates", "s.fits")
+    assert b"will not be replaced" in refused.value.stderr
 
 
 @slow

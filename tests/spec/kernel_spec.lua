@@ -117,7 +117,8 @@ print(pcall(k, {x = ws.zeros{5, 3}, by = 1}))
 print(pcall(k, {x = ws.zeros{5, 0}, by = 0}))
 print(pcall(k, {x = ws.zeros{5, 3}, by = -7}))
 print(k{x = ws.zeros{5, 3}, by = 0}:sum())]==], { "--device", device })
-      local fault = "false\tkernel 'shift' went out of bounds: at recipe.lua:6, index 2 of x is %d, where the length is %d\n"
+      local fault = "false\tkernel 'shift' went out of bounds: at recipe.lua:6, index 2 of x is %d, "
+        .. "where the length is %d\n"
       assert.equal(fault:format(3, 3) .. fault:format(0, 0) .. fault:format(-7, 3) .. "5.0\n", result.stdout)
     end)
 
@@ -169,6 +170,7 @@ ws.kernel{args = "const double x[n], double y[n]", over = "i < n", helpers = hel
     end)
 
     it("removes a radar from a search, in examples/radar_filter.lua", function()
+      support.slow()
       local out = support.tmpfile "found"
       local result = support.run { "examples/radar_filter.lua", "--device", device, "--out", out }
       assert.is_true(tonumber(result.stdout:match "(%d+) without") > 50, result.stderr)
@@ -180,6 +182,7 @@ ws.kernel{args = "const double x[n], double y[n]", over = "i < n", helpers = hel
     end)
 
     it("goes to workers, alone and in a stream", function()
+      support.slow()
       local result = run_recipe([[
 local add = ws.kernel{args = "const float x[n][m], float y[n][m], float a", over = "t < n, c < m",
   body = "y[t][c] = x[t][c] + a;"}
@@ -273,6 +276,7 @@ end)))]], { "--device", device, "--workers", 2 })
   end)
 
   it("compiles for a GPU that is not here, and from the cache without NVRTC", function()
+    support.slow()
     local ok, why = pcall(ws.kernel(LANGUAGE).compile, ws.kernel(LANGUAGE), { architecture = "sm_90" })
     if not ok and (why:find "without its cuda plugin" or why:find "cannot load NVRTC") then
       support.skip "no NVRTC"
@@ -289,6 +293,7 @@ ws.kernel{args = "long y[1]", over = "i < 1", body = "y[0] = nothing;"}:compile{
   end)
 
   it("is in the run's record, and in a sandbox only if allowed", function()
+    support.slow()
     for _, code in ipairs {
       'ws.kernel{args = "double y[1]", over = "i < 1", body = "y[0] = 0.25 * 2;"}{}[1]',
       'ws.integrate{integrand = "0.25 * 2", from = 0, to = 1}',

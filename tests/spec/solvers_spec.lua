@@ -36,7 +36,8 @@ local function all_known()
   for i, case in ipairs(KNOWN) do
     cases[i], from[i], to[i] = ("if (which == %d) return %s;"):format(i, case[1]), case[2], case[3]
   end
-  return { integrand = table.concat(cases) .. "return 0;", from = from, to = to, params = { which = ws.range(1, #KNOWN) } }
+  local integrand = table.concat(cases) .. "return 0;"
+  return { integrand = integrand, from = from, to = to, params = { which = ws.range(1, #KNOWN) } }
 end
 
 -- The heat equation's slowest mode, on a grid, decays at a known rate.

@@ -42,7 +42,8 @@ local function array(sig, argument, value)
     check.fail("%s an array, not %s", declared, check.describe(value))
   end
   if value.dtype ~= argument.dtype then
-    check.fail('%s %s, not %s; convert it with :copy{dtype = "%s"}', declared, argument.dtype, value.dtype, argument.dtype)
+    check.fail('%s %s, not %s; convert it with :copy{dtype = "%s"}', declared,
+      argument.dtype, value.dtype, argument.dtype)
   elseif #value.shape ~= #argument.lengths then
     check.fail("%s %d %s, and the shape given is [%s]", declared, #argument.lengths,
       #argument.lengths == 1 and "axis" or "axes", table.concat(value.shape, ", "))
@@ -56,8 +57,8 @@ end
 local function infer_sizes(sig, bound)
   for _, pattern in ipairs { "^([%a_][%w_]*)$", "^([%a_][%w_]*) ?([+-] ?%d+)$" } do
     for _, argument in ipairs(sig.arguments) do
-      local shape = argument.lengths and bound[argument.name] and bound[argument.name].shape
-      for axis, length in ipairs(shape and argument.lengths or {}) do
+      local shape = argument.lengths and bound[argument.name] and bound[argument.name].shape or {}
+      for axis, length in ipairs(shape[1] and argument.lengths or {}) do
         local name, offset = length.text:match(pattern)
         if sig.named[name] and not bound[name] then
           bound[name] = scalar(sig, sig.named[name], shape[axis] - tonumber(((offset or "0"):gsub(" ", ""))))
@@ -84,7 +85,7 @@ end
 ---@param stand_ins? table<string, {shape: integer[]}> for arrays that do not exist yet
 ---@return table<string, any>
 function arguments.bind(sig, given, stand_ins)
-  local bound = stand_ins or {}
+  local bound = stand_ins or {} ---@type table<string, any>
   for name in pairs(given) do
     if type(name) ~= "string" then
       check.fail("%s takes its arguments by name, as in kernel{x = x}", sig.title)

@@ -160,7 +160,8 @@ function Batch:run(opt, definition, template, warning)
   definition.args, definition.over = table.concat(self.args, ", "), table.concat(over, ", ")
   definition.helpers, definition.checked, definition.fast = opt.helpers, opt.checked, opt.fast
   definition.constants = definition.constants or opt.constants
-  local results = { kernels.run(kernels.prepare(self.title, definition, origin.callers(), template), self.values, opt.device) }
+  local state = kernels.prepare(self.title, definition, origin.callers(), template)
+  local results = { kernels.run(state, self.values, opt.device) }
   local failed = table.remove(results)[1]
   if failed > 0 then
     ws.warn(("%s: %d of %d %s"):format(self.title, failed, count, warning))

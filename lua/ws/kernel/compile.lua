@@ -28,6 +28,10 @@ end
 ---@param log string
 local function fail_compiling(state, target, log)
   local errors = origin.explain(log, state.definition --[[@as table]], state.callers)
+  for part, text in pairs(state.definition) do
+    local code = type(text) == "string" and source.without_comments(text):gsub("%b{}", "") or ""
+    errors = code:find "[{}]" and ("%s\n  the braces in its %s do not match"):format(errors, part) or errors
+  end
   check.fail("%s does not compile for %s:\n%s", state.signature.title, target, errors)
 end
 

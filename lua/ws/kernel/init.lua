@@ -135,7 +135,7 @@ declare.define {
   options = kernels.options {
     { "name", "string", help = "what messages and the run's record call it" },
     { "args", "string", required = true, help = "as in C: `const float x[nt][nchan], float y[nt], int width`" },
-    { "over", "string", required = true, help = "the work items' indices: `t < nt, c < nchan`; the last varies fastest" },
+    { "over", "string", required = true, help = "the items' indices: `t < nt, c < nchan`; the last varies fastest" },
     { "body", "string", required = true, help = "the statements for one work item" },
   },
   returns = "kernel",

@@ -14,7 +14,7 @@ local ITEM = [[
 declare.define {
   name = "integrate",
   help = "Integrate an expression in C over `x`, once for each element of the limits and parameters, by adaptive "
-    .. "Gauss-Kronrod quadrature. Returns the values and their estimated errors, and warns if any missed the tolerance.",
+    .. "Gauss-Kronrod quadrature. Returns the values and their errors, and warns if any missed the tolerance.",
   options = batch.options {
     { "integrand", "string", required = true, help = "an expression in `x`, or statements that `return` one" },
     { "from", "any", required = true, help = "the lower limit: a number, which may be `-math.huge`, or an array" },
@@ -24,7 +24,7 @@ declare.define {
     { "max_intervals", "integer", default = 2000, min = 1, max = 10000000, help = "intervals to try for each" },
   },
   returns = "array|number",
-  example = 'value, err = ws.integrate{integrand = "exp(-k * x * x)", from = 0, to = math.huge, params = {k = {1, 2, 3}}}',
+  example = 'value, err = ws.integrate{integrand = "exp(-k * x)", from = 0, to = math.huge, params = {k = {1, 2, 3}}}',
   run = function(opt)
     if not opt.integrand:find "%S" then
       check.fail "ws.integrate: the integrand is empty"
@@ -33,7 +33,8 @@ declare.define {
     work:add("double rel_tol__", "rel_tol__", opt.rel_tol)
     work:add("double abs_tol__", "abs_tol__", opt.abs_tol)
     work:add("long max_intervals__", "max_intervals__", opt.max_intervals)
-    local epilogue = ("%s = ws_found.ws_sum; %s = ws_found.ws_error;"):format(work:add_each "value__", work:add_each "error__")
+    local epilogue = ("%s = ws_found.ws_sum; %s = ws_found.ws_error;")
+      :format(work:add_each "value__", work:add_each "error__")
     local functions = embedded["ws/kernel/integrate.c.in"]
     if not source.without_comments(opt.integrand):find "%f[%w_]return%f[^%w_]" then
       if source.without_comments(opt.integrand):find ";%s*%S" then
@@ -41,7 +42,8 @@ declare.define {
       end
       functions = functions:gsub("@integrand@", "return %0;")
     end
-    local value, err = work:run(opt, { integrand = opt.integrand, epilogue = epilogue }, { functions = functions, item = ITEM },
+    local parts = { integrand = opt.integrand, epilogue = epilogue }
+    local value, err = work:run(opt, parts, { functions = functions, item = ITEM },
       "integrals missed the tolerance; see their errors, and split the range at any jump or singularity")
     if not work.shape[1] then
       return value[1], err[1]

@@ -51,19 +51,19 @@ declare.define {
   help = "Solve a stiff system dy/dt = f(t, y), written in C, once for each start and element of the parameters. "
     .. "Returns y as [system..., time, state]. A system that cannot be solved gives NaN from there on, and a warning.",
   options = batch.options {
-    { "derivative", "string", required = true, help = "statements that set `dydt[i]` from `t` and `y[i]`, i < `nstate`" },
+    { "derivative", "string", required = true, help = "C that sets `dydt[i]` from `t` and `y[i]`, i < `nstate`" },
     { "start", "record|array", required = true, help = "y at `from`: one list of states, or an array of them" },
     { "times", "number|record|array", required = true, help = "when y is wanted, rising; one number drops that axis" },
     { "from", "number", default = 0, help = "when it starts" },
     { "setup", "string", help = "statements run once for each system, whose variables the others may read" },
-    { "jacobian", "string", help = "statements that set each non-zero `jac[i][j]`, d dydt[i] / d y[j]; else differences" },
+    { "jacobian", "string", help = "C that sets each non-zero `jac[i][j]`, d dydt[i] / d y[j]; else differences" },
     { "band", "integer", min = 0, help = "`dydt[i]` depends only on states this near to i; 1 is tridiagonal" },
-    { "rel_tol", "number", default = 1e-8, min = 1e-12, max = 0.1, help = "the error to allow in a step, over the state" },
+    { "rel_tol", "number", default = 1e-8, min = 1e-12, max = 0.1, help = "relative error to allow in a step" },
     { "abs_tol", "number", default = 1e-12, min = 1e-200, help = "an error that is allowed whatever the state" },
-    { "max_steps", "integer", default = 10000, min = 1, max = 100000000, help = "steps to try from one time to the next" },
+    { "max_steps", "integer", default = 10000, min = 1, max = 100000000, help = "steps to try between two times" },
   },
   returns = "array",
-  example = 'ws.ode{derivative = "dydt[0] = -k * (y[0] - cos(t));", start = {0}, times = {1, 2}, params = {k = {1, 1e6}}}',
+  example = 'ws.ode{derivative = "dydt[0] = -k * (y[0] - cos(t));", start = {0}, times = {1, 2}, params = {k = 1e6}}',
   run = function(opt)
     for _, part in ipairs { "setup", "derivative", "jacobian" } do
       if source.without_comments(opt[part] or ""):find "%f[%w_]return%f[^%w_]" then

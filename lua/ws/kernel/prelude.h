@@ -35,18 +35,10 @@ typedef long int64_t;
 typedef unsigned long uint64_t;
 
 /* As in <tgmath.h>: float only if every argument is, and otherwise double. */
-template <class... T> struct ws_real {
-    typedef double type;
-};
-template <> struct ws_real<float> {
-    typedef float type;
-};
-template <> struct ws_real<float, float> {
-    typedef float type;
-};
-template <> struct ws_real<float, float, float> {
-    typedef float type;
-};
+template <class... T> struct ws_real { typedef double type; };
+template <> struct ws_real<float> { typedef float type; };
+template <> struct ws_real<float, float> { typedef float type; };
+template <> struct ws_real<float, float, float> { typedef float type; };
 #define WS_GENERIC(name)                                                                                     \
     template <class... T> WS_INLINE auto ws_##name(T... x) {                                                 \
         return name((typename ws_real<T...>::type)x...);                                                     \

@@ -142,7 +142,7 @@ local function parameters_of(sig)
     local c_type, name = (argument.written and "" or "const ") .. argument.type, argument.name
     local member = argument.lengths and "pointer" or (c_type:find "float" or c_type:find "double") and "real"
     parameters[#parameters + 1] =
-      { type = c_type .. (argument.lengths and " *" or ""), name = name, member = member or "integer" }
+    { type = c_type .. (argument.lengths and " *" or ""), name = name, member = member or "integer" }
     arrays[name] = argument.lengths and { lengths = {} }
     for axis, length in ipairs(argument.lengths or {}) do
       local own = length.fixed and length.fixed .. "L" or ("ws_%s_%d"):format(name, axis)
@@ -203,7 +203,7 @@ local function macros(sig, parameters)
     lines[i] = (math.type(value) == "integer" and "#define %s (%d)\n" or "#define %s (%a)\n"):format(name, value)
   end
   for i, parameter in ipairs(parameters) do
-    declared[i + 1] = ("%s %s%s"):format(parameter.type, parameter.member == "pointer" and "restrict " or "", parameter.name)
+    declared[i + 1] = parameter.type .. (parameter.member == "pointer" and "restrict " or " ") .. parameter.name
     names[i + 1] = parameter.name
   end
   return ("%s#define WS_PARAMETERS %s\n#define WS_ARGUMENTS %s\n")
@@ -238,9 +238,11 @@ function source.generate(sig, definition, template, callers, checked)
     return ('\n#line 1 "%s"\n%s\n'):format(part, part == "helpers" and text or flatten(text, arrays, 1, guard))
   end
   local words = entry_words(sig, parameters)
-  local own = ITEM:format(words.indices, words.parameters:gsub("long ", "const long "), template.functions, template.item)
+  local index_parameters = words.parameters:gsub("long ", "const long ")
+  local own = ITEM:format(words.indices, index_parameters, template.functions, template.item)
   local text = PRELUDE .. macros(sig, parameters) .. own:gsub("@(%a+)@", paste) .. ENTRY:gsub("@([%a_]+)@", words)
-  return { name = sig.title, source = text, sites = checked and table.concat(sites, "\n") or nil, fast = definition.fast }
+  local listed = checked and table.concat(sites, "\n") or nil
+  return { name = sig.title, source = text, sites = listed, fast = definition.fast }
 end
 
 return source

@@ -34,7 +34,8 @@ end
 ---@return table<string, any>
 local function with_offered(sig, input, step)
   local h, values = streams.values(input), {}
-  local offered = { halo = step.halo, first_sample = 0, start_s = h.start_s, tsamp_s = h.tsamp_s, freqs_mhz = h.freqs_mhz }
+  local offered = { halo = step.halo, first_sample = 0, start_s = h.start_s, tsamp_s = h.tsamp_s }
+  offered.freqs_mhz = h.freqs_mhz
   for name, value in pairs(offered) do
     values[name] = sig.named[name] and value
   end
@@ -57,7 +58,8 @@ local function apply(input, step, state)
   local x, y = find_blocks(sig, values)
   local slots, _, slot_of = arguments.slots(sig, arguments.bind(sig, values, { [x] = block, [y] = block }))
   slots[slot_of[x]], slots[slot_of[y]] = 0, 0
-  local layout = { input_slot = slot_of[x], output_slot = slot_of[y], first_slot = slot_of.first_sample, halo = step.halo }
+  local layout = { input_slot = slot_of[x], output_slot = slot_of[y], first_slot = slot_of.first_sample }
+  layout.halo = step.halo
   return streams.derive(input, step, function()
     return c.apply(input, compile.text(state), slots, layout)
   end, { label = "apply " .. (state.definition.name or "kernel") })

@@ -135,6 +135,8 @@ local function with_hint(message, code)
     return ("'%s' is not defined; a file's name goes in quotes, as in \"%s\""):format(global, file)
   elseif global then
     return errors.undefined(global)
+  elseif code:find "[%w_]%[[^%]]*[%w_]%[[^%]]*%]%]" and message:find " near " then
+    return message .. "; ]] ends a string in [[ ]], so write x[i[k] ] or use [=[ ]=]"
   elseif code:find "^# " and message:find " near " then
     return message .. "; a comment starts with --"
   end
