@@ -27,20 +27,24 @@ local opt, files = ws.params {
   end,
 }
 
+-- Only these go to the workers, so --resume may change the others.
+local wanted = {}
+for name in ("min_dm max_dm loss min_snr max_width_s subbands tsamp_s nchan mask clean"):gmatch "%S+" do
+  wanted[name] = opt[name]
+end
+
 ---Returns what to search, and how.
 local function prepare(obs)
-  local options = { min_snr = opt.min_snr, max_width_s = opt.max_width_s, subbands = opt.subbands }
   if obs.header.voltages then
-    for _, name in ipairs { "min_dm", "max_dm", "loss", "tsamp_s", "nchan", "mask", "clean" } do
-      options[name] = opt[name]
-    end
-    return obs, options
-  elseif opt.tsamp_s or opt.nchan then
+    return obs, wanted
+  elseif wanted.tsamp_s or wanted.nchan then
     error("--tsamp-s and --nchan are for voltages; to overrule a header, use --open", 0)
   end
-  local data = opt.mask and obs:mask(opt.mask) or obs
-  data = opt.clean and data:clean() or data
-  return data:dedisperse(ws.dm_plan(obs, { min_dm = opt.min_dm, max_dm = opt.max_dm, loss = opt.loss })), options
+  local data = wanted.mask and obs:mask(wanted.mask) or obs
+  data = wanted.clean and data:clean() or data
+  local plan = ws.dm_plan(obs, { min_dm = wanted.min_dm, max_dm = wanted.max_dm, loss = wanted.loss })
+  local options = { min_snr = wanted.min_snr, max_width_s = wanted.max_width_s, subbands = wanted.subbands }
+  return data:dedisperse(plan), options
 end
 
 if not opt.dry_run then
@@ -56,9 +60,9 @@ local failures = groups.failures
 if not opt.dry_run then
   local journal = ws.settings().journal == "auto" and opt.out .. "/.journal" or nil
   local found = groups:search(prepare, { max_beams = opt.max_beams, journal = journal })
-  found:save_folder(opt.out, { export = opt.export })
+  local saved = found:save_folder(opt.out, { export = opt.export })
   say(found)
-  if opt.report then
+  if saved and opt.report then
     found:report(opt.out .. "/report.html")
   end
   failures = found.failures

@@ -84,7 +84,9 @@ end)]],
 
 declare.define {
   name = "batch:save_folder",
-  help = "Write `candidates.csv`, `groups.csv`, `files.csv`, and in `groups/` all that each group's own search found.",
+  help = "Write `candidates.csv`, `groups.csv`, `files.csv`, and in `groups/` all that each group's own search found. "
+    .. "If nothing could be searched, keep any earlier results there and return false.",
+  returns = "boolean",
   args = { { "path", "path", help = "the folder, which is made if need be" } },
   options = {
     {
@@ -96,10 +98,15 @@ declare.define {
   },
   example = 'ws.group("*.fil"):search(function(obs) return obs:dedisperse(300) end):save_folder "night"',
   run = function(found, path, opt)
+    if batch.searched_nothing(found) and system.stat(path .. "/candidates.csv") then
+      ws.warn(path .. ": nothing was searched, so the earlier results are left as they were")
+      return false
+    end
     make_folder(path .. "/groups")
     found:save(path .. "/candidates.csv")
     found.groups:save(path .. "/groups.csv")
     found.files:save(path .. "/files.csv")
     batch.save_each(found, path .. "/groups", opt.export)
+    return true
   end,
 }

@@ -97,6 +97,17 @@ function batch.summary(t)
   return extra(t).failures[1] and ("%s; %s"):format(text, format.count(#extra(t).failures, "failure")) or text
 end
 
+---@param t table
+---@return boolean
+function batch.searched_nothing(t)
+  for _, result in ipairs(extra(t).results) do
+    if result.columns then
+      return false
+    end
+  end
+  return true
+end
+
 function Batch.__tostring(t)
   return #t == 0 and batch.summary(t) or require("ws.table.show").rows(batch.summary(t), tables.state(t))
 end
