@@ -16,7 +16,7 @@ SETTINGS = [[], *(["--workers", str(n)] for n in (1, 2, 4, 6)), ["--cpu-workers"
 
 
 def make(args: argparse.Namespace, beam: int) -> Path:
-    path = args.folder / f"b{args.seed}-beam{beam:02d}.fil"
+    path: Path = args.folder / f"b{args.seed}-beam{beam:02d}.fil"
     if not (path.exists() and path.with_suffix(".csv").exists()):
         seed = str(100 * args.seed + beam)
         measure.run([str(args.simulate), str(path), "--preset", "parkes", "--bursts", "5", "--seed", seed])
@@ -33,7 +33,9 @@ def scored(paths: list[Path], out: Path) -> str:
         for path in paths
     ]
     found, injected = sum(len(s.kept) for s in scores), sum(s.injected for s in scores)
-    return f"found {found} of {injected}, {sum(snr > 8 for s in scores for snr in s.others)} others above S/N 8"
+    return (
+        f"found {found} of {injected}, {sum(snr > 8 for s in scores for snr in s.others)} others above S/N 8"
+    )
 
 
 def time_all(args: argparse.Namespace, paths: list[Path]) -> None:
@@ -43,7 +45,9 @@ def time_all(args: argparse.Namespace, paths: list[Path]) -> None:
     batch = [*whistler, "batch", *map(str, paths), *SEARCH, "--out", str(out)]
     measure.run(batch)  # fills the page cache
     expected = (out / "candidates.csv").read_bytes()
-    apart_s = sum(measure.run([*whistler, "search", str(p), *SEARCH, "--out", str(out)]).seconds for p in paths)
+    apart_s = sum(
+        measure.run([*whistler, "search", str(p), *SEARCH, "--out", str(out)]).seconds for p in paths
+    )
     print(f"  {'one after another':20}{apart_s:7.2f} s")
     for flags in SETTINGS:
         seconds = [measure.run([*batch, *flags]).seconds for _ in range(args.runs)]

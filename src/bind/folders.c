@@ -83,8 +83,8 @@ static const char *check_folder(lua_State *L, ws_place *place) {
     return path;
 }
 
-/* lock(folder): a value that holds the lock until it is collected, or nothing if someone else does. The system
- * lifts it when the process dies. A file system that has no locks lets everyone through. */
+/* lock(folder): a value that holds the lock until it is collected, or nothing if someone else does. The
+ * system lifts it when the process dies. A file system that has no locks lets everyone through. */
 static int lock(lua_State *L) {
     ws_place place;
     const char *path = check_folder(L, &place), *file = lua_pushfstring(L, "%s/.lock", place.actual);

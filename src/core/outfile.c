@@ -20,9 +20,9 @@
 struct ws_outfile {
     int fd;
     int64_t appended;
-    const char *draft; /* while it is being opened, the tag of a draft */
-    bool kept;         /* if it is not committed */
-    ws_digest *digest; /* NULL if nothing is recorded */
+    const char *draft;        /* while it is being opened, the tag of a draft */
+    bool kept;                /* if it is not committed */
+    ws_digest *digest;        /* NULL if nothing is recorded */
     char path[PATH_MAX];      /* as given, for messages */
     ws_place place;           /* through any link, so that the link survives */
     char temporary[PATH_MAX]; /* empty when there is nothing to remove */
@@ -64,7 +64,8 @@ static bool create_temporary(ws_outfile *out, ws_error *err) {
 static bool open_draft(ws_outfile *out, ws_error *err) {
     out->kept = true;
     errno = ENAMETOOLONG;
-    if (snprintf(out->temporary, PATH_MAX, "%s.%08x.part", out->place.actual, XXH32(out->draft, strlen(out->draft), 0)) < PATH_MAX)
+    if (snprintf(out->temporary, PATH_MAX, "%s.%08x.part", out->place.actual,
+                 XXH32(out->draft, strlen(out->draft), 0)) < PATH_MAX)
         out->fd = open(out->temporary, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
     return out->fd >= 0 || fail_writing(out->path, err);
 }
@@ -77,7 +78,8 @@ static bool start(ws_outfile *out, const char *path, ws_error *err) {
     bool exists = stat(out->place.actual, &status) == 0;
     if (!exists && errno != ENOENT) return fail_writing(path, err);
     if (exists && !may_replace(out, &status, err)) return false;
-    if (path[strlen(path) - 1] == '/') return ws_fail(err, "%s: cannot write: its folder does not exist", path);
+    if (path[strlen(path) - 1] == '/')
+        return ws_fail(err, "%s: cannot write: its folder does not exist", path);
     if (ws_ledger_is_on() && !(out->digest = ws_digest_new(MAX_BYTES))) return ws_fail_memory(err);
     if (!(out->draft ? open_draft(out, err) : create_temporary(out, err))) return false;
     if (exists) fchmod(out->fd, status.st_mode & 0777); /* some file systems have no modes */

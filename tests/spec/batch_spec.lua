@@ -41,7 +41,8 @@ describe("grouping", function()
   end
 
   it("joins each beam's parts, given in any order", function()
-    local files = { at("d", 2, { ibeam = 2 }), at("b", 1, { ibeam = 2 }), at("c", 2, { ibeam = 1 }), at("a", 1, { ibeam = 1 }) }
+    local one, two = { ibeam = 1 }, { ibeam = 2 }
+    local files = { at("d", 2, two), at("b", 1, two), at("c", 2, one), at("a", 1, one) }
     local text, _, groups = grouping(files)
     assert.equal("b d | a c", text)
     assert.same({ 2, 1 }, groups.beam)
@@ -122,7 +123,8 @@ describe("grouping", function()
   end)
 
   it("sorts real files", function()
-    local names = { "askap_frb180417_beam28", "askap_frb180417_beam34", "parkes_uwl_8bit_part2", "parkes_uwl_8bit_part1" }
+    local names = { "askap_frb180417_beam28", "askap_frb180417_beam34", "parkes_uwl_8bit_part2" }
+    names[4] = "parkes_uwl_8bit_part1"
     for i, name in ipairs(names) do
       names[i] = support.data("sigproc/" .. name .. ".fil")
     end
@@ -201,7 +203,8 @@ describe("whistler batch", function()
     write(folder, "a.fil")
     assert.equal(0, batch(folder, "a.fil", "--out", "out").status)
     local expected = support.read(folder .. "/out/candidates.csv")
-    assert.matches("resuming: 1 of 1", batch(folder, "a.fil", "--out", "out/", "--resume", "--max-beams", 2, "--report").stderr)
+    local again = batch(folder, "a.fil", "--out", "out/", "--resume", "--max-beams", 2, "--report")
+    assert.matches("resuming: 1 of 1", again.stderr)
     assert.matches("cannot resume", batch(folder, "a.fil", "--out", "out", "--resume", "--no-clean").stderr)
     assert.matches("left as they were", batch(folder, "a.fil", "--out", "out", "--mask", "typo.txt").stderr)
     assert.equal(expected, support.read(folder .. "/out/candidates.csv"))
@@ -210,7 +213,8 @@ describe("whistler batch", function()
   it("writes empty tables when nothing can be read, and nothing in a dry run", function()
     local folder = support.tmpdir()
     assert.equal(1, batch(folder, "missing.fil", "--out", "out", "--report").status)
-    assert.matches("^time_s,dm,snr,width_s,beam,[^\n]*,file,file_time_s\n$", support.read(folder .. "/out/candidates.csv"))
+    local csv = support.read(folder .. "/out/candidates.csv")
+    assert.matches("^time_s,dm,snr,width_s,beam,[^\n]*,file,file_time_s\n$", csv)
     assert.matches("1 file in 1 group", batch(folder, write(folder, "a.fil"), "--out", "dry", "--dry-run").stdout)
     assert.is_false(support.exists(folder .. "/dry"))
   end)

@@ -19,7 +19,8 @@ local function simulate(count, crowded_s)
   local function revoke(taker)
     policy:take_back(taker, Policy.holding(taker) - 1)
   end
-  policy = Policy.new(takers, work, { give = function() end, revoke = revoke, cancel = stop(true), evict = stop(false) })
+  local actions = { give = function() end, revoke = revoke, cancel = stop(true), evict = stop(false) }
+  policy = Policy.new(takers, work, actions)
   for _ = 1, count do
     policy:rebalance(now_s)
     local first

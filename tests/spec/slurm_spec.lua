@@ -25,7 +25,8 @@ describe("a job's script", function()
 
   it("has the job's options, and leaves the rest to the command", function()
     local words = { "submit", "--nodes", 4, "--gpus", "a100:2", "--time", 90, "--workers", 3, "--dry-run" }
-    local script = support.run(table.move({ "batch", "x", "--dry-run", "--device", "gpu" }, 1, 5, #words + 1, words)).stdout
+    table.move({ "batch", "x", "--dry-run", "--device", "gpu" }, 1, 5, #words + 1, words)
+    local script = support.run(words).stdout
     assert.matches("--nodes=4\n.*--gres=gpu:a100:2\n#SBATCH %-%-time=90\n.*srun %-%-mpi=pmix", script)
     assert.matches(" --workers 3 --device gpu batch x --dry-run &\n", script, 1, true)
   end)

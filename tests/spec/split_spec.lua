@@ -96,7 +96,7 @@ describe("the output is the same on workers, over MPI and after a kill, for", fu
 
     it("a search of voltages", function()
       support.slow()
-      local words = { "search", long.voltages(18e6), "--min-dm", 0, "--max-dm", 200, "--tsamp-s", 5.12e-3, "--out", "found" }
+      local words = { "search", long.voltages(18e6), "--max-dm", 200, "--tsamp-s", 5.12e-3, "--out", "found" }
       local found = ws.load(support.write(support.tmpfile "found.csv", check(device, "found.csv", words)))
       assert.equal(1, #found:filter(function(row)
         return row.snr > 10
@@ -107,14 +107,15 @@ describe("the output is the same on workers, over MPI and after a kill, for", fu
 
   it("dedispersed voltages, even if the draft was damaged meanwhile", function()
     support.slow()
-    local words = { "coherent", long.voltages(3 << 24), "--dm", 100, "--nchan", 16, "--tsamp-s", 1.28e-3, "--out", "out" }
+    local volts = long.voltages(3 << 24)
+    local words = { "coherent", volts, "--dm", 100, "--nchan", 16, "--tsamp-s", 1.28e-3, "--out", "out" }
     local saved = check("cpu", "out.fil", words, function(folder)
       local draft = require("ws.c.folders").glob(folder .. "/out.fil.*.part")[1]
       support.write(draft, support.read(draft):sub(1, 100000))
     end)
     support.use "cpu"
     local npy = support.tmpfile "whole.npy"
-    ws.open(long.voltages(3 << 24)):coherent { dm = 100, nchan = 16 }:detect { tsamp_s = 1.28e-3 }:save(npy)
+    ws.open(volts):coherent { dm = 100, nchan = 16 }:detect { tsamp_s = 1.28e-3 }:save(npy)
     local whole, joined = ws.load(npy), ws.open(support.write(support.tmpfile "out.fil", saved)):read()
     assert.equal(0, (whole:max { axis = 2 } - joined:max { axis = 2 }):abs():max())
     table.move({ "--nbits", 8 }, 1, 2, #words + 1, words)

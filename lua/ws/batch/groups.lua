@@ -10,7 +10,7 @@ local warnings = require "ws.warnings"
 ---@field parts ws.Part[] in order of time
 ---@field order integer of the first that was named
 ---@field description table of its stream
----@field header table that stream's, less its frequencies
+---@field header table that stream's `source`, `mjd`, `length_s` and `voltages`
 ---@field warnings string[] from opening it
 ---@field beam? integer
 
@@ -48,7 +48,8 @@ function groups.files_text(group)
 end
 
 function Groups.__tostring(t)
-  local extra, rows, nfiles = tables.state(t).extra, { { "group", "beam", "source", "mjd", "length_s", "files" } }, 0
+  local extra = tables.state(t).extra --[[@as ws.GroupsExtra]]
+  local rows, nfiles = { { "group", "beam", "source", "mjd", "length_s", "files" } }, 0
   for i, number in ipairs(tables.column(t, "group_id")) do
     local group = extra.list[number]
     local h = group.header
@@ -73,7 +74,7 @@ end
 
 ---@param paths string[]
 ---@param options table
----@return table stream
+---@return any stream
 ---@return string[] warnings
 local function open(paths, options)
   return warnings.catch(ws.open, paths, options)
@@ -104,7 +105,8 @@ local function add_chain(extra, parts, options)
   if ok then
     local h = streams.values(obs)
     local header = { source = h.source, mjd = h.mjd, length_s = h.length_s, voltages = h.voltages }
-    table.insert(extra.list, { parts = parts, order = order, description = obs.description, header = header, warnings = caught })
+    local group = { parts = parts, order = order, description = obs.description, header = header, warnings = caught }
+    table.insert(extra.list, group)
   elseif #parts == 1 then
     table.insert(extra.failures, { file = paths[1], error = naming(paths[1], obs) })
   else

@@ -38,7 +38,7 @@ declare.define {
   name = "group",
   help = "Sort files, by their headers, into groups that are each one beam's observation. A file that cannot be "
     .. "read gets a warning and a row in `failures`.",
-  args = { { "files", "path|path[]", help = "files, folders, patterns such as `*.fits`, or text files that list them" } },
+  args = { { "files", "path|path[]", help = "files, folders, patterns such as `*.fits`, or lists of them" } },
   options = {
     {
       "max_gap_s",

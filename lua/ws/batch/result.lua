@@ -179,12 +179,13 @@ end
 ---@param opt table
 ---@return table
 function batch.search(chosen, prepare, opt)
-  local all, list = tables.state(chosen).extra, {}
+  local all, list = tables.state(chosen).extra --[[@as ws.GroupsExtra]], {}
   for i, number in ipairs(tables.column(chosen, "group_id")) do
     list[i] = all.list[number]
   end
   local results = search.all(list, prepare, opt.journal)
-  local more = { groups = chosen, list = list, results = results, prepare = prepare, failures = format.copy(all.failures) }
+  local more = { groups = chosen, list = list, results = results, prepare = prepare }
+  more.failures = format.copy(all.failures)
   give_warnings(more)
   for i, result in ipairs(results) do
     if result.error then

@@ -80,7 +80,8 @@ function save.in_pieces(stream, path, nbits)
     return false
   end
   local device = split.one_kind_of_device()
-  local job = { stream = stream, path = path, nbits = nbits or 32, device = device, count = count_pieces(stream, device) }
+  local count = count_pieces(stream, device)
+  local job = { stream = stream, path = path, nbits = nbits or 32, device = device, count = count }
   if job.count < 2 then
     return false
   end

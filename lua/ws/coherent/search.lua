@@ -14,10 +14,10 @@ local streams = require "ws.stream"
 local tables = require "ws.table"
 local warnings = require "ws.warnings"
 
----@param detected table a stream
+---@param detected any a stream
 ---@param range {min_dm: number, max_dm: number}
 ---@param opt table
----@return table
+---@return any
 local function dedispersed(detected, range, opt)
   local data = opt.mask and detected:mask(opt.mask) or detected
   local plan = ws.dm_plan(detected, { min_dm = range.min_dm, max_dm = range.max_dm, loss = opt.loss })
@@ -55,7 +55,7 @@ local function rows_of(t)
 end
 
 ---Searches one trial from sample `first`, and weighs its coverage so that all add up to the whole's.
----@param detected table a stream
+---@param detected any a stream
 ---@param trial table
 ---@param plan ws.CoherentPlan
 ---@param first integer
@@ -87,7 +87,7 @@ local function count_tasks(plan)
 end
 
 ---A task is one team of trials in one piece of time. The highest DMs go first: if any needs too much memory, they do.
----@param voltages table a stream
+---@param voltages any a stream
 ---@param plan ws.CoherentPlan
 ---@param task integer from 0
 ---@param opt table

@@ -61,7 +61,8 @@ local function overview(found)
   for _, multibeam in ipairs { true, false } do
     local some = all:filter { multibeam = multibeam }
     for panel, y in pairs(#some > 0 and { [upper] = some.beam, [lower] = some.dm } or {}) do
-      local dots = { kind = "dots", x = some.since_s, y = y, radius = 1.8, colour = multibeam and GREY or figure.COLOURS[1] }
+      local dots = { kind = "dots", x = some.since_s, y = y, radius = 1.8 }
+      dots.colour = multibeam and GREY or figure.COLOURS[1]
       dots.size, dots.unit_size = ws.array(some.snr):sqrt(), math.sqrt(7)
       panel[#panel + 1] = dots
     end
@@ -77,7 +78,8 @@ local function outcome_text(result)
     return "not searched"
   end
   local text = "%s; searched %.6g to %.6g s, DM %.6g to %.6g; %.3g%% masked"
-  return text:format(format.count(result.count, "candidate"), c.from_s, c.to_s, c.min_dm, c.max_dm, 100 * c.masked_share)
+  local count = format.count(result.count, "candidate")
+  return text:format(count, c.from_s, c.to_s, c.min_dm, c.max_dm, 100 * c.masked_share)
 end
 
 ---@param html string[]
@@ -85,10 +87,11 @@ end
 local function add_groups(html, more)
   html[#html + 1] = "<h2>Coverage</h2>\n<dl>"
   for i, group in ipairs(more.list) do
+    local h = group.header
     local lines = {
       page.element("dt", ("group %d, beam %d"):format(more.groups.group_id[i], group.beam)),
       "<dd>",
-      page.element("div", ("%s · %s · MJD %.6f"):format(groups.files_text(group), group.header.source, group.header.mjd)),
+      page.element("div", ("%s · %s · MJD %.6f"):format(groups.files_text(group), h.source, h.mjd)),
       page.element("div", outcome_text(more.results[i]), 'class="note"'),
     }
     for _, list in ipairs { group.warnings, more.results[i].warnings, { more.results[i].error } } do

@@ -13,7 +13,7 @@ local function define_report(class, help, example, make)
     name = class .. ":report",
     help = "Write one self-contained web page: " .. help,
     args = { { "path", "path", help = "an `.html` file" } },
-    options = { { "figures", "integer", default = 20, min = 0, max = 1000, help = "how many candidates get a figure" } },
+    options = { { "figures", "integer", default = 20, min = 0, max = 1000, help = "how many of the best get one" } },
     example = example,
     run = function(found, path, opt)
       if files.extension(path) ~= "html" then
