@@ -24,13 +24,23 @@ function measure.spectra_of(stream)
   return whole and spectra or spectra:slice { from_s = h.start_s, to_s = h.start_s + h.length_s }
 end
 
+---A fold always fits an acceleration, and pulses that vary make its error look smaller than it is.
+---@param fold table
+---@param h table
+---@param sought boolean
+---@return boolean
+local function is_steady(fold, h, sought)
+  local accel = math.abs(fold.accel_m_s2)
+  local sag_s = accel / require("ws.fold.result").LIGHT_M_S * h.length_s ^ 2 / 8
+  return accel < MEASURED * (fold.accel_error_m_s2 or 0) or not sought and sag_s < fold.width_s / 4
+end
+
 ---@param source table
 ---@param fold? table
 ---@param h table
 ---@return table
 local function row_of(source, fold, h)
-  local best = fold or source
-  local steady = fold and math.abs(fold.accel_m_s2) < MEASURED * (fold.accel_error_m_s2 or 0)
+  local best, steady = fold or source, fold and is_steady(fold, h, source.accel_error_m_s2 > 0)
   return {
     period_s = best.period_s,
     dm = best.dm,

@@ -1,0 +1,229 @@
+local support = require "support"
+
+local LIGHT = 299792458
+
+local function series(length_s, pulsars, more)
+  local options = { length_s = length_s, dm = 0, pulsars = pulsars }
+  for _, pulsar in ipairs(pulsars or {}) do
+    pulsar.dm = 0
+  end
+  for name, value in pairs(more or {}) do
+    options[name] = value
+  end
+  return ws.simulate(options)
+end
+
+local function trials(obs, max_dm)
+  return obs:clean():dedisperse(ws.dm_plan(obs, { max_dm = max_dm }))
+end
+
+local function assert_period(period_s, row, length_s)
+  assert.near(length_s / period_s, length_s / row.period_s, 0.15) -- turns
+end
+
+-- A time series of 1 ms samples, from a function of time and of a Gaussian.
+local function made(count, value_at)
+  math.randomseed(count)
+  local samples = {}
+  for i = 1, count do
+    local noise = math.sqrt(-2 * math.log(1 - math.random())) * math.cos(2 * math.pi * math.random())
+    samples[i] = ("<f"):pack(value_at(i * 1e-3, noise))
+  end
+  local path = support.tmpfile "made.tim"
+  series(count * 1e-3, nil, { tsamp_s = 1e-3 }):save(path)
+  return ws.open(support.write(path, support.read(path):match "^.-HEADER_END" .. table.concat(samples)))
+end
+
+describe("the periodicity search", function()
+  support.each_device(function(_, it)
+    for _, method in ipairs { "fft", "ffa" } do
+      it("finds PSR J1807-0847 alone by " .. method, function()
+        local found = ws.open(support.data "presto/GBT_J1807-0847.dat"):periodic { method = method }
+        assert.equal(1, #found)
+        assert.near(0.1637115, found[1].period_s, 1e-6)
+        assert.equal(0, found[1].accel_m_s2)
+        assert.near(112.38, found[1].dm, 0.01)
+      end)
+
+      it("finds the 2-bit pulsar alone by " .. method, function()
+        local found = trials(ws.open(support.data "sigproc/sim_psr_250ms_2bit.fil"), 100):periodic { method = method }
+        assert.equal(1, #found)
+        assert.near(0.25, found[1].period_s, 5e-6)
+        assert.near(30, found[1].dm, 4)
+      end)
+
+      it("finds nothing in noise of awkward lengths by " .. method, function()
+        for _, count in ipairs { 64, 1023, 1024, 1025, 40001 } do
+          local noise = series(count * 1e-3, nil, { tsamp_s = 1e-3, seed = count })
+          assert.equal(0, #noise:periodic { method = method, min_period_s = 0.01 })
+        end
+      end)
+
+      it("lists random pulsars once, at their fundamentals, by " .. method, function()
+        math.randomseed(6)
+        local function between(low, high)
+          return low * (high / low) ^ math.random()
+        end
+        for seed = 1, 12 do
+          local period_s = between(method == "fft" and 0.003 or 0.11, 1.5)
+          local pulsar = { period_s = period_s, duty = between(0.01, 0.3), snr = between(20, 1500) }
+          local found = series(32, { pulsar }, { seed = seed, tsamp_s = 5e-4 }):periodic { method = method, folds = 1 }
+          assert.equal(1, #found)
+          assert_period(period_s, found[1], 32)
+        end
+      end)
+
+      it("keeps a faint pulsar beside a bright one by " .. method, function()
+        local pulsars = { { period_s = 0.3127, snr = 150 }, { period_s = 0.11731, snr = 18 } }
+        local found = series(64, pulsars, { tsamp_s = 1e-3 }):periodic { method = method }
+        assert.equal(2, #found)
+        assert_period(0.3127, found[1], 64)
+        assert_period(0.11731, found[2], 64)
+      end)
+
+      it("takes out listed interference by " .. method, function()
+        local obs = made(30000, function(t, noise)
+          return noise + 0.6 * math.sin(2 * math.pi * 7.31 * t) + 0.1 * math.sin(2 * math.pi * 3.3 * t)
+        end)
+        assert_period(1 / 7.31, obs:periodic { method = method }[1], 30)
+        local found = obs:periodic { method = method, zaplist = support.write(support.tmpfile "a.zaplist", "7.31 0.05\n") }
+        assert.equal(1, #found)
+        assert_period(1 / 3.3, found[1], 30)
+      end)
+    end
+
+    it("recovers a 3 ms pulsar that drifts 20 bins, either way", function()
+      for _, sign in ipairs { 1, -1 } do
+        local accel = sign * 20 * 0.003 * LIGHT / 64 ^ 2
+        local pulsar = { period_s = 0.003, dm = 12, duty = 0.1, snr = 40, accel_m_s2 = accel }
+        local obs = ws.simulate { length_s = 64, nchan = 16, freq_lo_mhz = 1400, pulsars = { pulsar } }
+        local found = obs:clean():dedisperse { 11, 12, 13 }:periodic { max_accel_m_s2 = 5000 }
+        assert.equal(1, #found)
+        assert_period(0.003, found[1], 64)
+        assert.near(accel, found[1].accel_m_s2, 100)
+        assert.near(12, found[1].dm, 0.3)
+        assert.near(40, found[1].snr, 4)
+      end
+    end)
+
+    it("loses no more than it states between accelerations", function()
+      local function search_snr(accel, loss)
+        local obs = made(32000, function(t, noise)
+          return noise + 0.5 * math.sin(2 * math.pi * 250 * (t - accel * (t - 16) ^ 2 / 2 / LIGHT))
+        end)
+        local options = { max_accel_m_s2 = 20000, harmonics = 1, min_period_s = 1 / 250.1, accel_loss = loss, folds = 0 }
+        return obs:periodic(options)[1].search_snr
+      end
+      local ideal, worst = 0.5 * math.sqrt(32000 / 2), math.huge
+      for accel = 12000, 16000, 800 do
+        worst = math.min(worst, search_snr(accel, 0.15) / ideal)
+      end
+      assert.is_true(worst > 1 - 0.15 - 0.05 and worst < 0.97, worst) -- powers are kept to 6%, in noise
+    end)
+
+    it("gives the same rows in any memory, and on any threads", function()
+      local obs = ws.simulate { length_s = 30, nchan = 40, tsamp_s = 5e-4, pulsars = { { period_s = 0.02, dm = 70, snr = 15 } } }
+      local function search(settings)
+        local before = ws.settings()
+        ws.settings(settings)
+        local found = trials(obs, 150):periodic { max_accel_m_s2 = 1500, min_sigma = -5, folds = 0 }
+        ws.settings { threads = before.threads, memory = before.memory or 0 }
+        return found
+      end
+      local whole, grouped = search { threads = 3 }, search { threads = 1, memory = "12M" }
+      assert.is_true(whole.groups == 1 and grouped.groups > 1 and #whole > 0)
+      for _, name in ipairs { "period_s", "dm", "accel_m_s2", "sigma" } do
+        assert.same(whole[name], grouped[name])
+      end
+      assert_period(0.02, whole[1], 30)
+    end)
+
+    it("does not clean away a bright pulsar, however slow and wide", function()
+      for _, pulsar in ipairs { { period_s = 1.9, duty = 0.25, snr = 250 }, { period_s = 0.031, duty = 0.2, snr = 900 } } do
+        pulsar.dm = 16
+        local obs = ws.simulate { length_s = 40, nchan = 16, tsamp_s = 2e-3, pulsars = { pulsar } }
+        local found = trials(obs, 40):periodic()
+        assert.equal(1, #found)
+        assert_period(pulsar.period_s, found[1], 40)
+        assert.is_true(found[1].snr > 0.7 * pulsar.snr and found.coverage.masked_share < 0.01)
+      end
+    end)
+  end)
+
+  it("does not overstate significance, in white noise or red", function()
+    local over = 0
+    for seed = 1, 100 do
+      local noise = series(8, nil, { seed = seed, tsamp_s = 1e-3 })
+      over = over + math.min(#noise:periodic { min_sigma = 0, folds = 0, max_accel_m_s2 = 3e4 }, 1)
+    end
+    assert.is_true(over >= 5 and over <= 55, over) -- 50 if no two trials were alike
+    for count = 20000, 20004 do
+      local walk = 0
+      local red = made(count, function(_, noise)
+        walk = walk + 0.1 * (math.random() - 0.5)
+        return 1e4 + noise + walk
+      end)
+      assert.equal(0, #red:periodic())
+    end
+  end)
+
+  it("gives the fundamental of a pulsar with a strong interpulse", function()
+    local pulses = { { period_s = 0.2, snr = 60, phase = 0.2, duty = 0.02 }, { period_s = 0.2, snr = 40, phase = 0.7, duty = 0.02 } }
+    local found = series(40, pulses, { tsamp_s = 5e-4 }):periodic()
+    assert.equal(1, #found)
+    assert_period(0.2, found[1], 40)
+  end)
+
+  it("searches only a slice, and gives the period at its middle", function()
+    local pulsar = { period_s = 0.01, dm = 40, snr = 60, accel_m_s2 = 3000 }
+    local obs = ws.simulate { length_s = 60, nchan = 16, tsamp_s = 1e-3, pulsars = { pulsar } }
+    local found = obs:clean():dedisperse(40):slice { from_s = 33, to_s = 57 }:periodic { max_accel_m_s2 = 4000 }
+    assert_period(0.01 * (1 + 3000 * 15 / LIGHT), found[1], 24)
+    assert.near(33, found.coverage.from_s, 1e-9)
+  end)
+
+  it("sets hum apart, says so, and names what a catalogue knows", function()
+    local pulsars = { { period_s = 0.02, dm = 0, duty = 0.3, snr = 200 }, { period_s = 0.0731, dm = 50, snr = 25 } }
+    local stream = trials(ws.simulate { length_s = 20, nchan = 16, tsamp_s = 1e-3, pulsars = pulsars }, 80)
+    local known = support.write(support.tmpfile "known.csv", "name,period_s,dm\nJ0000+00,0.0731,50\n")
+    local found = stream:periodic { catalogue = known }
+    assert.same({ "J0000+00" }, found.name)
+    assert_period(0.02, found.interference[1], 20)
+    assert.matches("1 undispersed source set apart", tostring(found))
+    assert.equal(found[1].period_s, found.folds[1].period_s)
+    assert.same({ true, false }, stream:periodic { keep_zero_dm = true, folds = 0 }.zero_dm)
+  end)
+
+  it("refuses what it cannot do, saying why", function()
+    local obs = series(4, nil, { tsamp_s = 1e-3 })
+    for message, options in pairs {
+      ["not below max_period_s"] = { min_period_s = 10 },
+      ["periods from 0.002 to 2 s"] = { min_period_s = 3 },
+      ["1, 2, 4, 8, 16 or 32"] = { harmonics = 3 },
+      ["can be at most"] = { max_accel_m_s2 = 1e300 },
+    } do
+      assert.error_matches(function()
+        obs:periodic(options)
+      end, message, 1, true)
+    end
+    assert.error_matches(function()
+      obs:slice { to_s = 0.01 }:periodic()
+    end, "needs 64 samples")
+    assert.error_matches(function()
+      ws.simulate():periodic()
+    end, "needs dedispersed data")
+  end)
+
+  it("runs as a command, and warns of a source outside the range", function()
+    local path, out = support.tmpfile "psr.fil", support.tmpfile "psr"
+    ws.simulate { length_s = 10, nchan = 16, pulsars = { { period_s = 0.008, dm = 20, snr = 30 } } }:save(path)
+    local result = support.run { "periodic", path, "--max-dm", 30, "--out", out, "--report" }
+    assert.equal(0, result.status, result.stderr)
+    assert.matches("^period_s,dm,accel_m_s2,snr,", support.read(out .. ".csv"))
+    assert_period(0.008, support.read_csv(out .. ".csv")[1], 10)
+    assert.matches("<img", support.read(out .. ".html"))
+    result = support.run { "periodic", path, "--max-dm", 30, "--min-period-s", 0.02 }
+    assert.matches("a source at 0%.00[78].* is left out", result.stderr)
+    assert.equal(2, support.run { "periodic", path, "--min-period-s", 20 }.status)
+  end)
+end)
