@@ -7,12 +7,17 @@
 
 /* A narrow window's median is too uncertain to follow, unless it is clearly above white noise. Then it is
  * taken a little high, for a level that is too low makes false candidates. */
-WS_SHARED float ws_window_gain(const ws_whiten_job *job, const float *medians, int w) {
+WS_SHARED float ws_window_level(const ws_whiten_job *job, const float *medians, int w) {
     const float error = 1.44f / sqrtf((float)job->windows[w].count), white = medians[job->nwindows];
-    float median = medians[w];
-    if (job->windows[w].count < WS_NOISE_BINS)
-        median = median > white * (1 + 1.5f * error) ? median * (1 + 0.5f * error) : white;
-    return sqrtf(0.693147f / WS_MAX(median, job->least_median));
+    if (job->windows[w].count == WS_NOISE_BINS) return medians[w];
+    return medians[w] > white * (1 + 1.5f * error) ? medians[w] * (1 + error) : white;
+}
+
+/* Noise seldom rises with frequency, so a narrow window is no quieter than the next. */
+WS_SHARED float ws_window_gain(const ws_whiten_job *job, const float *medians, int w) {
+    const int next = w + (job->windows[w].count < WS_NOISE_BINS && w + 1 < job->nwindows);
+    const float level = WS_MAX(ws_window_level(job, medians, w), ws_window_level(job, medians, next));
+    return sqrtf(0.693147f / WS_MAX(level, job->least_median));
 }
 
 /* Gains run straight from one window's middle to the next: bin k gets gain + slope * (k - first). */

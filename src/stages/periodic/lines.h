@@ -21,6 +21,7 @@ typedef struct {
     double duty;   /* FFA: the boxcar's share of the period */
     int harmonics; /* FFT: how many were summed */
     int series;    /* within its group */
+    int compared;  /* with this many sources, while sifting */
     double tsamp_s;
     uint8_t powers[32]; /* FFT: each harmonic's, as ws_encode_power gives it */
 } ws_line;

@@ -11,15 +11,19 @@
 #define FUNDAMENTAL_LOG_P (-18) /* for the harmonics that only a longer period has */
 #define LEAKAGE 0.005           /* of a source's power, into the bins between its harmonics */
 #define MOST_FOLDS 8            /* times that the sampling rate is taken from an alias */
+#define LEAST_SHARED 4          /* power that is worth accounting for */
 #define MOST_FFA_MULTIPLE 256
 
 typedef struct {
     ws_line line;
-    double strongest; /* harmonic's power */
-    bool replaced;    /* by its fundamental; it still accounts for power */
+    double strongest, last; /* powers: of any harmonic, and of any in the highest quarter */
+    bool replaced;          /* by its fundamental; it still accounts for power */
 } source;
 
 typedef WS_LIST(source) sources;
+
+/* A weakened line has lost the power that others account for, and goes back in the queue. */
+typedef enum { NEW, WEAKENED, EXPLAINED } verdict;
 
 static int most_significant_first(const void *a, const void *b) {
     const ws_line *x = a, *y = b;
@@ -63,6 +67,14 @@ static bool share_dm(const ws_sieve *sieve, const ws_line *a, const ws_line *b) 
 
 /* ---- The FFT's lines ---- */
 
+/* Beyond the harmonics that were summed, power goes on falling as it fell among them. */
+static double harmonic_power(const source *from, double m) {
+    const double further = m / from->line.harmonics;
+    if (further <= 1) return from->strongest;
+    const double flat = WS_MIN(3 / further, 1);
+    return from->last * pow(from->last / from->strongest, (further - 1) / 2) * flat * flat;
+}
+
 /* The most power that a source can give to a line's harmonic, which may be an alias from above Nyquist. */
 static double power_from(const ws_sieve *sieve, const source *from, const ws_line *line, int harmonic) {
     const ws_line *parent = &from->line;
@@ -73,9 +85,8 @@ static double power_from(const ws_sieve *sieve, const source *from, const ws_lin
     for (int alias = 0; alias < 2 * MOST_FOLDS; alias++) {
         const int sign = alias % 2 ? -1 : 1, turns = (alias + 1) / 2;
         const double true_hz = turns * rate_hz + sign * seen_hz, m = fmax(rint(true_hz / parent->freq_hz), 1);
-        const double beyond = WS_MIN(3 * parent->harmonics / m, 1),
-                     peak = 2 * from->strongest * beyond * beyond;
-        if (peak < 1) break;
+        const double peak = 2 * harmonic_power(from, m);
+        if (peak < LEAST_SHARED) break;
         const double own_drift = ws_drift_bins(parent->accel_m_s2, true_hz, sieve->span_s);
         const double error = 1 + (sieve->accelerated ? 2 : 0.6) * m / parent->harmonics;
         double bins =
@@ -91,7 +102,7 @@ static uint32_t harmonics_from(const ws_sieve *sieve, const source *from, const 
     uint32_t shared = 0;
     for (int k = 1; k <= line->harmonics; k++) {
         const double most = power_from(sieve, from, line, k);
-        if (most > 1 && sqrt(power_at(line, k)) < sqrt(most) + 2.5) shared |= 1u << (k - 1);
+        if (most > LEAST_SHARED && sqrt(power_at(line, k)) < sqrt(most) + 2.5) shared |= 1u << (k - 1);
     }
     return shared;
 }
@@ -131,28 +142,36 @@ static bool divides(const ws_sieve *sieve, const ws_line *line, const ws_line *p
            fabs(n * line->freq_hz - parent->freq_hz) * sieve->span_s < 1;
 }
 
+static void forget_harmonics(ws_line *line, uint32_t shared) {
+    for (int k = 1; k <= line->harmonics; k++)
+        if (shared >> (k - 1) & 1) line->powers[k - 1] = WS_POWER_ONE;
+    line->log_p = fmax(line->log_p, log_p_without(line, shared));
+    drop_empty_harmonics(line);
+}
+
 /* A line at a whole fraction of a source's frequency, with power of its own, is that source's fundamental: an
  * interpulse or red noise can make a harmonic the more significant. */
-static bool is_new_by_fft(const ws_sieve *sieve, sources *found, ws_line *line) {
+static verdict judge_by_fft(const ws_sieve *sieve, source *first, const source *end, ws_line *line) {
     uint32_t shared = 0;
     source *multiple = NULL;
     drop_empty_harmonics(line);
-    for (size_t i = 0; i < found->count; i++) {
-        source *from = found->items + i;
+    for (source *from = first; from < end; from++) {
         const uint32_t more = harmonics_from(sieve, from, line);
         if (!multiple && more && !from->replaced && divides(sieve, line, &from->line)) multiple = from;
         if (!(more & ~shared)) continue;
         shared |= more;
-        if (log_p_without(line, shared) > (multiple ? FUNDAMENTAL_LOG_P : sieve->log_p)) return false;
+        if (log_p_without(line, shared) > (multiple ? FUNDAMENTAL_LOG_P : sieve->log_p)) return EXPLAINED;
     }
     if (multiple) multiple->replaced = true, line->log_p = multiple->line.log_p;
-    return true;
+    if (multiple || !shared) return NEW;
+    forget_harmonics(line, shared);
+    return WEAKENED;
 }
 
 /* ---- The FFA's lines ---- */
 
-/* Folded at k / m of its period, a pulsar keeps up to 1 / sqrt(k m) of its S/N; and that falls as 1 / d, when
- * its pulses drift through d turns. */
+/* Folded at k / m of its period, a pulsar keeps up to 1 / sqrt(k m) of its S/N. That falls as m pulses blur
+ * together, and when its pulses drift through d turns. */
 static double snr_from(const ws_sieve *sieve, const ws_line *parent, const ws_line *line) {
     double most = 0;
     for (int k = 1; k <= MOST_FFA_MULTIPLE && parent->score > most * sqrt(k); k++) {
@@ -160,24 +179,41 @@ static double snr_from(const ws_sieve *sieve, const ws_line *parent, const ws_li
         const double drift = ws_drift_bins(line->accel_m_s2 - parent->accel_m_s2, freq_hz, sieve->span_s);
         const double d = fabs(freq_hz - m * parent->freq_hz) * sieve->span_s - fabs(drift) / 2 -
                          fmin(m * parent->duty, 0.5);
-        most = fmax(most, parent->score / sqrt(k * m) / fmax(d, 1));
+        const double blur = 1 + 4 * pow(m * parent->duty, 4);
+        const double duty = fmin(m * parent->duty, 1);
+        const double kept = d > 0 ? fmin(sqrt(duty / (duty + d)), 0.4 * sqrt(fmin(3 * duty, 1)) / d) : 1;
+        most = fmax(most, parent->score / sqrt(k * m) / blur * kept);
     }
     return most;
 }
 
-static bool is_new_by_ffa(const ws_sieve *sieve, const sources *found, const ws_line *line) {
+static verdict judge_by_ffa(const ws_sieve *sieve, const source *first, const source *end,
+                            const ws_line *line) {
     const double needed = ws_sigma_with_tail(sieve->log_p);
-    for (size_t i = 0; i < found->count; i++) {
-        const double explained = 1.3 * snr_from(sieve, &found->items[i].line, line);
-        if (explained > 2 && line->score - explained < needed) return false;
+    for (const source *from = first; from < end; from++) {
+        const double explained = 1.3 * snr_from(sieve, &from->line, line);
+        if (explained > 2 && line->score - explained < needed) return EXPLAINED;
     }
-    return true;
+    return NEW;
+}
+
+/* ---- The queue of lines: a heap, with the most significant on top ---- */
+
+static void sink(ws_line *heap, size_t count) {
+    for (size_t at = 0, child; (child = 2 * at + 1) < count; at = child) {
+        child += child + 1 < count && most_significant_first(heap + child + 1, heap + child) < 0;
+        if (most_significant_first(heap + at, heap + child) <= 0) return;
+        const ws_line lower = heap[at];
+        heap[at] = heap[child], heap[child] = lower;
+    }
 }
 
 static source source_of(const ws_line *line) {
     source made = {.line = *line};
-    for (int k = 1; k <= line->harmonics; k++)
+    for (int k = 1; k <= line->harmonics; k++) {
         made.strongest = fmax(made.strongest, power_at(line, k));
+        if (4 * k > 3 * line->harmonics) made.last = fmax(made.last, power_at(line, k));
+    }
     return made;
 }
 
@@ -185,15 +221,19 @@ static source source_of(const ws_line *line) {
 static bool sift_once(ws_lines *lines, const ws_sieve *sieve, sources *found, bool *too_many) {
     qsort(lines->items, lines->count, sizeof(ws_line), most_significant_first);
     found->count = 0;
-    for (size_t i = 0; i < lines->count && lines->items[i].log_p <= sieve->log_p; i++) {
-        ws_line line = lines->items[i];
-        if (!(line.harmonics ? is_new_by_fft(sieve, found, &line) : is_new_by_ffa(sieve, found, &line)))
-            continue;
-        found->items[found->count++] = source_of(&line);
-        if (found->count > sieve->most) {
-            found->count--, *too_many = true;
-            break;
-        }
+    for (size_t i = 0; i < lines->count; i++)
+        lines->items[i].compared = 0;
+    for (ws_line *top = lines->items; lines->count && top->log_p <= sieve->log_p && !*too_many;
+         sink(top, lines->count)) {
+        source *first = found->items + top->compared, *end = found->items + found->count;
+        const verdict judged =
+            top->harmonics ? judge_by_fft(sieve, first, end, top) : judge_by_ffa(sieve, first, end, top);
+        top->compared = (int)found->count;
+        if (judged == NEW && found->count < sieve->most)
+            found->items[found->count++] = source_of(top);
+        else if (judged == NEW)
+            *too_many = true;
+        if (judged != WEAKENED) *top = lines->items[--lines->count];
     }
     lines->count = 0;
     for (size_t i = 0; i < found->count; i++)
@@ -205,10 +245,10 @@ bool ws_sift(ws_lines *lines, const ws_sieve *sieve, bool *too_many) {
     sources found = {0};
     *too_many = false;
     if (!lines->count) return true;
-    if (!WS_RESERVE(&found, sieve->most + 1)) return false;
+    if (!WS_RESERVE(&found, sieve->most)) return false;
     ws_thin_lines(lines, sieve->span_s);
     /* A fundamental that came late may account for sources that came before it. */
-    while (sift_once(lines, sieve, &found, too_many)) {
+    while (sift_once(lines, sieve, &found, too_many) && !*too_many) {
     }
     free(found.items);
     return true;
