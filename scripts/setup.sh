@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing for the named groups of packages.txt, and says what it installs.
-# The groups `oracle` and `lint` also put tools that Debian lacks into .tools/, in this checkout.
+# The groups `oracle`, `psrchive` and `lint` put tools that Debian lacks into .tools/, in this checkout.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -33,11 +33,11 @@ install_python() {
     .tools/python/bin/pip install --quiet --disable-pip-version-check -r "$1"
 }
 
-install_lua_server() {
-    [[ -x .tools/conda/bin/lua-language-server ]] && return
-    echo "Installing with micromamba into .tools/conda: lua-language-server" >&2
-    micromamba create --yes --quiet --prefix "$PWD/.tools/conda" --channel conda-forge \
-        lua-language-server=3.17.1
+# Takes a folder in .tools, and a package with its version, which has a program of the same name.
+install_conda() {
+    [[ -x .tools/$1/bin/${2%=*} ]] && return
+    echo "Installing with micromamba into .tools/$1: $2" >&2
+    micromamba create --yes --quiet --prefix "$PWD/.tools/$1" --channel conda-forge "$2"
 }
 
 read -ra packages <<<"$(for group; do sed -n "s/^$group //p" scripts/packages.txt; done | tr '\n' ' ')"
@@ -47,7 +47,8 @@ for group; do
     oracle) install_python tests/oracle/requirements.txt ;;
     lint)
         install_python scripts/lint-requirements.txt
-        install_lua_server
+        install_conda conda lua-language-server=3.17.1
         ;;
+    psrchive) install_conda psrchive psrchive=2025.08.21 ;; # which brings tempo2
     esac
 done

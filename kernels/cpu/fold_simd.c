@@ -85,7 +85,8 @@ WS_SHARED void add_tile(const ws_tally_job *job, sample_tile *tile, int count, i
         for (int fold = group; fold < tallies->nfolds; fold += ngroups) {
             const ws_fold_rows rows = tallies->folds[fold];
             const ws_phase_line line = line_from(job, fold, tile->first);
-            uint32_t *sums = (uint32_t *)tallies->sums + ws_tally_place(tallies, rows.first_row, tile->channel);
+            uint32_t *sums =
+                (uint32_t *)tallies->sums + ws_tally_place(tallies, rows.first_row, tile->channel);
             if (slow != ((uint64_t)line.step * rows.nbin * LONG_RUN <= UINT32_MAX)) continue;
             if (slow && !running) make_running(tile, count);
             running = slow;

@@ -101,7 +101,8 @@ void add(ws_device *device, ws_lane lane, const ws_tally_job *job) {
 }
 
 void gather(ws_device *device, ws_lane lane, const ws_gather_job *job) {
-    gather_bands<<<dim3(job->nband, job->tallies.nfolds), THREADS / 2, 0, ws_gpu_stream(device, lane)>>>(*job);
+    gather_bands<<<dim3(job->nband, job->tallies.nfolds), THREADS / 2, 0, ws_gpu_stream(device, lane)>>>(
+        *job);
     ws_gpu_check(device, cudaGetLastError());
 }
 

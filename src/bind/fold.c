@@ -2,10 +2,13 @@
 #include "stages/fold.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "bind/array.h"
 #include "bind/stream.h"
+#include "formats/reader.h"
 #include "stages/barycentre.h"
+#include "stages/fold/views.h"
 
 #define FOLD "ws.folded"
 
@@ -35,6 +38,44 @@ static void read_piece(lua_State *L, ws_phase_piece *piece) {
     }
 }
 
+/* Lays the fold's arrays out after it, and returns the size of both. Without a base, they become NULL. */
+static size_t carve(ws_fold *fold, void *base) {
+    ws_carver memory = {base, 0};
+    ws_carve(&memory, sizeof *fold);
+    ws_fold_carve(fold, &memory);
+    return memory.used;
+}
+
+static ws_fold *push_fold(lua_State *L, ws_fold *plan) {
+    ws_fold *fold = ws_new_object(L, FOLD, carve(plan, NULL));
+    *fold = *plan;
+    carve(fold, fold);
+    return fold;
+}
+
+/* dump(fold) returns its bytes, for `undump` in another process of this program */
+static int dump(lua_State *L) {
+    ws_fold *fold = check_fold(L, 1), plain = *fold;
+    const size_t bytes = carve(&plain, NULL);
+    luaL_Buffer buffer;
+    memcpy(memcpy(luaL_buffinitsize(L, &buffer, bytes), fold, bytes), &plain, sizeof plain);
+    luaL_pushresultsize(&buffer, bytes);
+    return 1;
+}
+
+static int undump(lua_State *L) {
+    size_t bytes;
+    const char *dumped = luaL_checklstring(L, 1, &bytes);
+    ws_fold plan = {0};
+    if (bytes >= sizeof plan) memcpy(&plan, dumped, sizeof plan);
+    luaL_argcheck(L,
+                  plan.nsubint > 0 && plan.nband > 0 && plan.nbin > 0 && plan.npieces > 0 &&
+                      carve(&plan, NULL) == bytes,
+                  1, "not a fold");
+    memcpy(push_fold(L, &plan) + 1, dumped + sizeof plan, bytes - sizeof plan);
+    return 1;
+}
+
 /* new({the fields that a ws_fold's caller sets, and the doubts by name}, pieces) returns an empty fold */
 static int new_fold(lua_State *L) {
     luaL_checktype(L, 2, LUA_TTABLE);
@@ -48,13 +89,7 @@ static int new_fold(lua_State *L) {
     luaL_argcheck(L, plan.npieces > 0, 2, "no pieces");
     for (int axis = 0; axis < WS_OFFSETS; axis++)
         plan.doubt.turns[axis] = ws_get_number(L, 1, offset_names[axis], 0);
-    ws_carver memory = {0};
-    ws_carve(&memory, sizeof plan);
-    const size_t head = memory.used;
-    ws_fold_carve(&plan, &memory);
-    ws_fold *fold = ws_new_object(L, FOLD, memory.used);
-    *fold = plan;
-    ws_fold_carve(fold, &(ws_carver){(uint8_t *)fold, head});
+    ws_fold *fold = push_fold(L, &plan);
     for (int i = 0; i < fold->npieces; i++) {
         lua_rawgeti(L, 2, i + 1);
         read_piece(L, fold->pieces + i);
@@ -100,14 +135,59 @@ static int fit(lua_State *L) {
     set_offsets(L, "offsets", &fold->fit.offsets);
     set_offsets(L, "errors", &fold->fit.errors);
     set_offsets(L, "units", &units);
+    ws_set_number(L, "dm", ws_fold_dm(fold));
     ws_set_number(L, "phase", fold->fit.phase);
     ws_set_number(L, "duty", fold->fit.duty);
     ws_set_number(L, "snr", fold->fit.snr);
     ws_set_number(L, "noise", fold->fit.noise);
+    ws_set_number(L, "white", fold->fit.white);
     ws_set_number(L, "weight", fold->weight);
     ws_set_number(L, "freq_hz", ws_fold_phase(fold, middle_s, 1));
     ws_set_number(L, "freq_dot", ws_fold_phase(fold, middle_s, 2));
     ws_set_numbers(L, "freqs_mhz", fold->freqs_mhz, fold->nband);
+    return 1;
+}
+
+/* profiles(fold, "whole", "time" or "frequency") returns [row][bin], and each row's number of samples */
+static int profiles(lua_State *L) {
+    const ws_fold *fold = check_fold(L, 1);
+    const ws_fold_rows_by by =
+        luaL_checkoption(L, 2, NULL, (const char *[]){"whole", "time", "frequency", NULL});
+    const int64_t shape[] = {ws_fold_count_rows(fold, by), fold->nbin};
+    float *values = ws_push_array(L, WS_FLOAT32, 2, shape)->data;
+    double *weights = ws_push_array(L, WS_FLOAT64, 1, shape)->data;
+    ws_error err;
+    return ws_fold_profiles(fold, by, values, weights, &err) ? 2 : ws_raise(L, &err);
+}
+
+/* map(fold, counts, steps), each by the offsets' names, returns [sweep][sag][drift] */
+static int map(lua_State *L) {
+    const ws_fold *fold = check_fold(L, 1);
+    int count[WS_OFFSETS];
+    ws_offsets step;
+    for (int axis = 0; axis < WS_OFFSETS; axis++) {
+        count[axis] = (int)fmin(fmax(ws_get_number(L, 2, offset_names[axis], 1), 1), 1000);
+        step.turns[axis] = ws_get_number(L, 3, offset_names[axis], 0);
+    }
+    const int64_t shape[] = {count[WS_SWEEP], count[WS_SAG], count[WS_DRIFT]};
+    ws_error err;
+    return ws_fold_map(fold, count, &step, ws_push_array(L, WS_FLOAT32, 3, shape)->data, &err)
+               ? 1
+               : ws_raise(L, &err);
+}
+
+/* save(fold, stream, path, source, {ra_deg, dec_deg}) */
+static int save(lua_State *L) {
+    const ws_archive labels = {&ws_check_stream(L, 2)->header, luaL_checkstring(L, 4),
+                               ws_get_number(L, 5, "ra_deg", NAN),
+                               .dec_deg = ws_get_number(L, 5, "dec_deg", NAN)};
+    ws_error err;
+    return ws_fold_save(check_fold(L, 1), labels, luaL_checkstring(L, 3), &err) ? 0 : ws_raise(L, &err);
+}
+
+/* From text such as "-08:47:43.7"; NaN if it is not an angle. */
+static int parse_angle(lua_State *L) {
+    lua_pushnumber(L, ws_parse_angle(luaL_checkstring(L, 1)));
     return 1;
 }
 
@@ -145,8 +225,14 @@ static int from_ecliptic(lua_State *L) {
 int ws_bind_fold(lua_State *L) {
     static const luaL_Reg functions[] = {
         {"new", new_fold},
+        {"dump", dump},
+        {"undump", undump},
         {"fill", fill},
         {"fit", fit},
+        {"profiles", profiles},
+        {"map", map},
+        {"save", save},
+        {"parse_angle", parse_angle},
         {"barycentric_delay", barycentric_delay},
         {"from_geodetic", from_geodetic},
         {"from_ecliptic", from_ecliptic},

@@ -20,7 +20,8 @@ double ws_barycentric_delay_s(const ws_sighting *sighting, double time_s) {
     double fraction, leap_s;
     if (eraJd2cal(day, 0, &year, &month, &date, &fraction) || eraDat(year, month, date, 0, &leap_s) < 0)
         return NAN;
-    const double ut = (sighting->mjd_s + time_s) / ERFA_DAYSEC, tt = ut + (leap_s + ERFA_TTMTAI) / ERFA_DAYSEC;
+    const double ut = (sighting->mjd_s + time_s) / ERFA_DAYSEC,
+                 tt = ut + (leap_s + ERFA_TTMTAI) / ERFA_DAYSEC;
     const double einstein_s =
         eraDtdb(day, tt, ut - floor(ut), atan2(at[1], at[0]), hypot(at[0], at[1]) / 1e3, at[2] / 1e3);
     double from_sun[2][3], from_centre[2][3], site[3], toward[3];
@@ -30,8 +31,8 @@ double ws_barycentric_delay_s(const ws_sighting *sighting, double time_s) {
     eraPpp(from_centre[0], site, from_centre[0]);
     eraS2c(sighting->ra_deg * ERFA_DD2R, sighting->dec_deg * ERFA_DD2R, toward);
     const double along = eraPdp(from_centre[0], toward);
-    const double curvature = (eraPdp(from_centre[0], from_centre[0]) - along * along) / 2 *
-                             sighting->parallax_mas * ERFA_DMAS2R;
+    const double curvature =
+        (eraPdp(from_centre[0], from_centre[0]) - along * along) / 2 * sighting->parallax_mas * ERFA_DMAS2R;
     const double shapiro_s = -SUN_S * log(fmax(eraPm(from_sun[0]) + eraPdp(from_sun[0], toward), 1e-6));
     return leap_s + ERFA_TTMTAI + einstein_s + (along - curvature) * ERFA_AULT - shapiro_s;
 }

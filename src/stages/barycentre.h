@@ -1,12 +1,13 @@
-/* From a telescope's clock to the solar system's barycentre, through ERFA. docs/folding.md has the accuracy. */
+/* From a telescope's clock to the solar system's barycentre, through ERFA. docs/folding.md has the accuracy.
+ */
 #pragma once
 #include <stdint.h>
 
 typedef struct {
-    double site_m[3];         /* ITRF */
-    double ra_deg, dec_deg;   /* ICRS */
-    double parallax_mas;      /* 0 if unknown */
-    int64_t mjd_day;          /* this and mjd_s: a moment in UTC */
+    double site_m[3];       /* ITRF */
+    double ra_deg, dec_deg; /* ICRS */
+    double parallax_mas;    /* 0 if unknown */
+    int64_t mjd_day;        /* this and mjd_s: a moment in UTC */
     double mjd_s;
 } ws_sighting;
 

@@ -28,7 +28,10 @@ typedef struct {
     double phase; /* of the pulse's peak, from 0 to 1 */
     double duty;  /* its FWHM, in turns */
     double snr;
-    double noise; /* standard deviation at that width, over that of the normalised samples if white */
+    /* Standard deviations, where normalised samples that are white would give 1: */
+    double white;  /* from bin to bin */
+    double noise;  /* at the pulse's width */
+    double jitter; /* of what shifts the pulse, which its own changes of shape add to */
 } ws_fold_fit;
 
 typedef struct {
@@ -64,3 +67,6 @@ bool ws_fold_stream(ws_fold *const *folds, int count, const ws_stream *stream, c
 
 /* What one turn of each offset adds to the frequency, to its derivative and to the DM. */
 ws_offsets ws_fold_units(const ws_fold *fold);
+
+/* The DM at the fit. */
+double ws_fold_dm(const ws_fold *fold);

@@ -4,11 +4,13 @@ local c = require "ws.c.fold"
 local check = require "ws.check"
 local declare = require "ws.declare"
 local dynspec = require "ws.plot.dynspec"
+local files = require "ws.files"
 local format = require "ws.format"
 local results = require "ws.fold.result"
 local shapes = require "ws.fold.shape"
 local sites = require "ws.fold.sites"
 local streams = require "ws.stream"
+require "ws.fold.methods"
 
 local folds = {}
 
@@ -18,9 +20,9 @@ local MOST_DM = 1e6
 ---@class ws.FoldTarget
 ---@field pieces table[] phase in turns: each {from_s =, middle_s =, terms of a polynomial in time from the middle}
 ---@field period_s number near enough to choose bins by
----@field dm number
----@field doubt {drift: number, sag: number, sweep: number} in turns
----@field refine boolean
+---@field dm? number
+---@field doubt? {drift: number, sag: number, sweep: number} in turns
+---@field refine? boolean
 ---@field width_s? number
 ---@field name? string
 ---@field site? ws.Site
@@ -64,7 +66,7 @@ local function steady_target(candidate, h)
     check.fail("a derivative of %g s/s would change the period by more than half within the data", period_dot)
   end
   local piece = { middle_s = h.start_s + h.length_s / 2, 0, 1 / period_s, -period_dot / period_s ^ 2 / 2 }
-  return { pieces = { piece }, period_s = period_s, dm = candidate.dm, refine = true, doubt = {} }
+  return { pieces = { piece }, period_s = period_s, dm = candidate.dm, refine = true }
 end
 
 ---Completes a target with what the candidate and the options say.
@@ -102,6 +104,9 @@ local function candidate_from(row)
   for _, field in ipairs(CANDIDATE) do
     local value = row[field[1]]
     candidate[field[1]] = check.value("the candidate", field, value == value and value or nil)
+  end
+  if not candidate.width_s and candidate.period_s and check.is(row.duty_cycle, "number") and row.duty_cycle > 0 then
+    candidate.width_s = row.duty_cycle * candidate.period_s
   end
   candidate.period_dot = not candidate.accel_m_s2 and candidate.period_dot or nil
   return candidate
@@ -162,18 +167,112 @@ function folds.period_bary_s(h, period_s, site)
   return doppler and period_s * doppler
 end
 
-local OPTIONS = table.move(SETTINGS, 1, #SETTINGS, #CANDIDATE + 1, { table.unpack(CANDIDATE) })
+---@type ws.Parameter[]
+local EPHEMERIDES = {
+  { "par", "path", help = "an isolated pulsar's `.par` file, instead of a period" },
+  { "polyco", "path", help = "a file of TEMPO's polycos, instead of a period" },
+}
+
+local OPTIONS = {}
+for _, list in ipairs { CANDIDATE, EPHEMERIDES, SETTINGS } do
+  table.move(list, 1, #list, #OPTIONS + 1, OPTIONS)
+end
+
+---@param candidate table
+---@param h table
+---@param opt table
+---@return ws.FoldTarget
+local function ephemeris_target(candidate, h, opt)
+  if opt.par and opt.polyco or candidate.period_s or candidate.accel_m_s2 or candidate.period_dot then
+    check.fail "stream:fold takes one of a period, par and polyco"
+  end
+  local path = opt.par or opt.polyco
+  local target = require(opt.par and "ws.fold.spin" or "ws.fold.polyco")(path, h, opt.site and sites.given(opt.site))
+  target.dm, target.refine, target.file = candidate.dm or target.dm, false, files.identity(path).path
+  return target
+end
+
+---A row that was measured in another part of the observation has its period carried to the stream's middle.
+---@param candidate table
+---@param mjd number the row's
+---@param stream userdata
+local function carry_period(candidate, mjd, stream)
+  local h, whole = streams.values(stream), streams.values(dynspec.lineage(stream)[1])
+  local row_s = (mjd - h.mjd) * 86400
+  if candidate.period_s and row_s >= 0 and row_s <= whole.length_s then
+    local period_dot = candidate.period_dot or (candidate.accel_m_s2 or 0) * candidate.period_s / results.LIGHT_M_S
+    candidate.period_s = candidate.period_s + period_dot * (h.start_s + h.length_s / 2 - row_s)
+  end
+end
+
+---The row, overruled by the options.
+---@param row table?
+---@param stream userdata
+---@param opt table
+---@return table candidate
+local function merged(row, stream, opt)
+  local candidate = candidate_from(row or {})
+  if row and check.is(row.mjd, "number") then
+    carry_period(candidate, row.mjd, stream)
+  end
+  if opt.accel_m_s2 or opt.period_dot then
+    candidate.accel_m_s2, candidate.period_dot = nil, nil
+  end
+  for _, field in ipairs(CANDIDATE) do
+    candidate[field[1]] = opt[field[1]] or candidate[field[1]]
+  end
+  return candidate
+end
+
+---A row of results may have any other columns. Any other table holds options, and so a slip in it is caught.
+---@param first table?
+---@param opt table
+---@return table? row
+---@return table opt
+local function sort_arguments(first, opt)
+  if not first or check.is(first, "fold") or first.snr or first.sigma or first.name or getmetatable(first) then
+    return first, opt
+  end
+  for name, value in pairs(check.options("stream:fold", OPTIONS, first)) do
+    if opt[name] == nil then
+      opt[name] = value
+    end
+  end
+  return nil, opt
+end
+
+---The stream before it was dedispersed, over the same times.
+---@param stream userdata
+---@param opt table gets the plan's dispersion constant, and its DM if it has only one
+---@return userdata
+local function with_channels(stream, opt)
+  local h, spectra, constant = streams.values(stream), dynspec.with_channels(stream)
+  if spectra == stream then
+    return stream
+  end
+  opt.dm, opt.dispersion_constant = opt.dm or h.dm, opt.dispersion_constant or constant
+  return (spectra --[[@as any]]):slice { from_s = h.start_s, to_s = h.start_s + h.length_s }
+end
 
 declare.define {
   name = "stream:fold",
-  help = "Sum the samples by a pulsar's phase, and refine its period, derivative and DM.",
-  args = { { "candidate", "record|fold", optional = true, help = "a row of candidates; options overrule it" } },
+  help = "Sum the samples by a pulsar's phase, and refine its period, derivative and DM. Each channel is scaled to "
+    .. "unit variance, whether or not the stream is cleaned.",
+  args = { { "candidate", "record|fold", optional = true, help = "a row of candidates, which options overrule" } },
   options = OPTIONS,
   returns = "fold",
   example = "obs:fold{period_s = 0.0337, dm = 56.77}",
-  run = function(stream, row, opt)
-    local h, candidate = streams.values(stream), candidate_from(row)
-    return fold_targets(stream, { completed(steady_target(candidate, h), candidate, h, opt) }, opt)[1]
+  run = function(stream, first, options)
+    streams.need_intensities(stream)
+    local row, opt = sort_arguments(first, options)
+    stream = with_channels(stream, opt)
+    local h, candidate = streams.values(stream), merged(row, stream, opt)
+    local target = (opt.par or opt.polyco) and ephemeris_target(candidate, h, opt) or steady_target(candidate, h)
+    local fold = fold_targets(stream, { completed(target, candidate, h, opt) }, opt)[1]
+    if results.state(fold).fit.weight == 0 then
+      check.fail "stream:fold: there is nothing to fold: every channel is masked, constant or missing"
+    end
+    return fold
   end,
 }
 

@@ -5,6 +5,7 @@ local check = require "ws.check"
 local declare = require "ws.declare"
 local format = require "ws.format"
 local headers = require "ws.stream.header"
+local session = require "ws.c.session"
 local streams = require "ws.stream"
 local words = require "ws.plot.words"
 
@@ -42,6 +43,7 @@ results.COLUMNS = check.names(FIELDS)
 ---@field cube userdata
 ---@field stream userdata
 ---@field target ws.FoldTarget
+---@field device? string
 
 local states = setmetatable({}, { __mode = "k" }) ---@type table<table, ws.FoldState>
 
@@ -58,10 +60,21 @@ for _, field in ipairs(FIELDS) do
 end
 
 local Fold = declare.class { name = "fold", help = "Data folded at a pulsar's period.", fields = FIELDS }
-declare.travels_as_state(Fold, states)
 
 function Fold.__newindex()
   check.fail "a fold cannot be changed"
+end
+
+function Fold.__pack(fold)
+  local state = states[fold]
+  return { state.values, state.fit, c.dump(state.cube), state.stream, state.target, state.device }
+end
+
+function Fold.__unpack(data)
+  local fold = setmetatable({}, Fold)
+  states[fold] = { values = data[1], fit = data[2], cube = c.undump(data[3]), stream = data[4], target = data[5] }
+  states[fold].device = data[6]
+  return fold
 end
 
 ---@param period_s number
@@ -97,9 +110,31 @@ function results.summary(fold)
     { "epoch", ("MJD %.8f"):format(f.mjd) },
   }
   if f.period_bary_s then
-    table.insert(rows, 2, { "barycentric", results.period_text(f.period_bary_s, f.period_error_s) })
+    table.insert(rows, 2, { "barycentric period", results.period_text(f.period_bary_s, f.period_error_s) })
   end
   return rows
+end
+
+---Every file that the fold was made from.
+---@param fold table
+---@return string[]
+function results.inputs(fold)
+  local inputs, file = streams.state(states[fold].stream).inputs, states[fold].target.file
+  return file and { file, table.unpack(inputs) } or inputs
+end
+
+---The ephemeris's pulsar, or else the header's source.
+---@param fold table
+---@return string
+function results.source(fold)
+  local name = states[fold].target.name
+  return name and name ~= "" and name or streams.values(states[fold].stream).source
+end
+
+---@param fold table
+---@return string
+function results.title(fold)
+  return words.title({ source = results.source(fold) }, streams.state(states[fold].stream).inputs)
 end
 
 function Fold.__tostring(fold)
@@ -115,12 +150,10 @@ local function error_of(fit, axis, scale)
 end
 
 ---@param fit table
----@param target ws.FoldTarget
 ---@return table<string, number>
-local function measurements(fit, target)
+local function measurements(fit)
   local period_s = 1 / (fit.freq_hz + fit.offsets.drift * fit.units.drift)
   local period_dot = 0 - (fit.freq_dot + fit.offsets.sag * fit.units.sag) * period_s ^ 2
-  local dm = target.dm + fit.offsets.sweep * fit.units.sweep
   return {
     period_s = period_s,
     period_error_s = error_of(fit, "drift", period_s ^ 2),
@@ -128,7 +161,7 @@ local function measurements(fit, target)
     period_dot_error = error_of(fit, "sag", period_s ^ 2),
     accel_m_s2 = results.LIGHT_M_S * period_dot / period_s,
     accel_error_m_s2 = error_of(fit, "sag", results.LIGHT_M_S * period_s),
-    dm = target.dm >= 0 and math.max(dm, 0) or dm,
+    dm = fit.dm,
     dm_error = error_of(fit, "sweep", 1),
     snr = fit.snr,
     width_s = fit.duty * period_s,
@@ -144,7 +177,7 @@ end
 ---@return table
 function results.new(cube, shape, stream, target)
   local h, fit = streams.values(stream), c.fit(cube)
-  local values, middle_s = measurements(fit, target), h.start_s + h.length_s / 2
+  local values, middle_s = measurements(fit), h.start_s + h.length_s / 2
   values.mjd = headers.mjd_at(h, middle_s)
   values.nbin, values.nsubint, values.nchan = shape.nbin, shape.nsubint, shape.nband
   local delay = barycentre.delay(h, target.site, target.position)
@@ -155,6 +188,7 @@ function results.new(cube, shape, stream, target)
   end
   local fold = setmetatable({}, Fold)
   states[fold] = { values = values, fit = fit, cube = cube, stream = stream, target = target }
+  states[fold].device = session.open_device()
   return fold
 end
 

@@ -76,6 +76,14 @@ function sites.named(name)
   end
 end
 
+---Whether that is what TEMPO or tempo2 calls the barycentre.
+---@param name string
+---@return boolean
+function sites.is_barycentre(name)
+  name = plain(name)
+  return name == "@" or name == "ssb" or name == "bat" or name:find "^bary" ~= nil
+end
+
 ---@param xyz any[]
 ---@return ws.Site
 local function from_itrf(xyz)

@@ -117,7 +117,6 @@ return function(found, figures)
   figures = math.min(figures, #listed)
   if #found > 0 then
     html[#html + 1] = page.image(figure.render(overview(found), report.WIDE), "Candidates in time, beam and DM")
-    html[#html + 1] = "<h2>Candidates</h2>"
     report.add_list(html, listed:with { file = base_name }:select(LISTED), figures)
   end
   add_groups(html, more)

@@ -1,5 +1,4 @@
 -- Reports: a result as one web page.
-local check = require "ws.check"
 local declare = require "ws.declare"
 local files = require "ws.files"
 local tables = require "ws.table"
@@ -16,9 +15,7 @@ local function define_report(class, help, example, make)
     options = { { "figures", "integer", default = 20, min = 0, max = 1000, help = "how many of the best get one" } },
     example = example,
     run = function(found, path, opt)
-      if files.extension(path) ~= "html" then
-        check.fail("%s: a report is written as .html", path)
-      end
+      require("ws.report.page").check_path(path)
       files.write(path, make(found, opt.figures), tables.state(found).inputs)
     end,
   }
@@ -39,5 +36,14 @@ define_report(
   'ws.group("*.fil"):search(function(obs) return obs:dedisperse(300) end):report "night.html"',
   function(found, figures)
     return require "ws.report.batch" (found, figures)
+  end
+)
+
+define_report(
+  "pulsars",
+  "the overview, a sortable list, the folds' figures, the coverage and the mask.",
+  'obs:dedisperse(30):periodic():report "pulsars.html"',
+  function(found, figures)
+    return require "ws.report.periodic" (found, figures)
   end
 )

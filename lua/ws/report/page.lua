@@ -1,5 +1,7 @@
 -- The frame of a report: one HTML file that needs nothing else.
 local c = require "ws.c.canvas"
+local check = require "ws.check"
+local files = require "ws.files"
 
 local page = {}
 
@@ -22,6 +24,7 @@ th[aria-sort=ascending] button::after { content: " ▲" }
 th[aria-sort=descending] button::after { content: " ▼" }
 tbody tr:nth-child(even) { background: #f4f4f4 }
 .figures { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(440px, 100%), 1fr)); gap: 1em }
+.figures.wide { grid-template-columns: 1fr; gap: 2em }
 figure { margin: 0 }
 figure:target { outline: 2px solid #0072b2 }
 ]]
@@ -61,6 +64,13 @@ function page.image(png, description)
   local width, height = (">I4I4"):unpack(png, 17)
   local tag = '<img alt="%s" width="%d" height="%d" src="data:image/png;base64,%s">'
   return tag:format(description, width, height, c.base64(png))
+end
+
+---@param path string
+function page.check_path(path)
+  if files.extension(path) ~= "html" then
+    check.fail("%s: a report is written as .html", path)
+  end
 end
 
 ---@param title string

@@ -3,20 +3,17 @@ local burst_figure = require "ws.burst.figure"
 local dynspec = require "ws.plot.dynspec"
 local figure = require "ws.plot.figure"
 local format = require "ws.format"
-local headers = require "ws.stream.header"
 local output = require "ws.plot.output"
 local page = require "ws.report.page"
+local sections = require "ws.report.sections"
 local streams = require "ws.stream"
 local tables = require "ws.table"
-local waterfall = require "ws.plot.waterfall"
 local words = require "ws.plot.words"
 
 local report = {}
 
-local MAX_ROWS = 2000
 local WIDE, TALL = output.page("png", { 7.3, 4 }, 150), output.page("png", { 4.6, 5.4 }, 120)
 report.WIDE = WIDE
-local LARGE = output.page("png", { 7.3, 6.5 }, 150)
 local PATTERNS = { time_s = "%.6f", dm = "%.2f", snr = "%.1f", mjd = "%.11f" }
 local LEFT_OUT = { ref_freq_mhz = true, mjd_inf = true, search_snr = true }
 
@@ -24,14 +21,7 @@ local LEFT_OUT = { ref_freq_mhz = true, mjd_inf = true, search_snr = true }
 ---@param found table
 ---@param searched userdata the stream before it was dedispersed
 local function add_coverage(html, found, searched)
-  local covered, lineage, stages = found.coverage, dynspec.lineage(found.stream), {}
-  local source = table.remove(lineage, 1)
-  for i, stream in ipairs(lineage) do
-    stages[i] = streams.state(stream).label
-  end
-  local rows = headers.summary(streams.values(source))
-  table.insert(rows, 1, { "file", streams.state(source).label })
-  rows[#rows + 1] = { "stages", table.concat(stages, ", ") }
+  local covered, rows = found.coverage, sections.observation(found.stream)
   local times = ("%.6g to %.6g s"):format(covered.from_s, covered.to_s)
   rows[#rows + 1] = { "times searched", ("%s, at %.7g MHz"):format(times, streams.values(searched).ref_freq_mhz) }
   local dms = ("%.6g to %.6g"):format(covered.min_dm, covered.max_dm)
@@ -39,12 +29,8 @@ local function add_coverage(html, found, searched)
   rows[#rows + 1] = { "widths searched", "up to " .. words.duration(found.options.max_width_s) }
   local bad = format.count(covered.bad_samples, "bad sample")
   rows[#rows + 1] = { "masked", ("%.3g%% of samples; %s"):format(100 * covered.masked_share, bad) }
-  rows[#rows + 1] = { "run", ("whistler %s, on %s"):format(require("ws.shell.usage").VERSION, found.device) }
-  html[#html + 1] = "<h2>Coverage</h2>\n<dl>"
-  for _, row in ipairs(rows) do
-    html[#html + 1] = page.element("dt", row[1]) .. page.element("dd", row[2])
-  end
-  html[#html + 1] = "</dl>"
+  rows[#rows + 1] = sections.run(found.device)
+  html[#html + 1] = sections.facts("Coverage", rows)
 end
 
 ---@param html string[]
@@ -69,27 +55,9 @@ end
 ---@param found table
 ---@param figures integer
 function report.add_list(html, found, figures)
-  local state, names = tables.state(found), {}
-  html[#html + 1] = '<div class="list"><table>\n<thead><tr><th aria-sort="ascending"><button>#</button></th>'
-  for _, name in ipairs(state.names) do
-    names[#names + 1] = not LEFT_OUT[name] and name or nil
-    html[#html + 1] = not LEFT_OUT[name] and "<th>" .. page.element("button", name) .. "</th>" or nil
-  end
-  html[#html + 1] = "</tr></thead>\n<tbody>"
-  for i = 1, math.min(#found, MAX_ROWS) do
-    local cells = { "<td>", i <= figures and ('<a href="#candidate-%d">%d</a>'):format(i, i) or i, "</td>" }
-    for _, name in ipairs(names) do
-      local value = state.columns[name][i]
-      local pattern = math.type(value) == "float" and (PATTERNS[name] or "%.5g") or "%s"
-      cells[#cells + 1] = page.element("td", pattern:format(value))
-    end
-    html[#html + 1] = "<tr>" .. table.concat(cells) .. "</tr>"
-  end
-  html[#html + 1] = "</tbody></table></div>"
-  if #found > MAX_ROWS then
-    local note = ("Only the first %d of %d are listed here."):format(MAX_ROWS, #found)
-    html[#html + 1] = page.element("p", note, 'class="note"')
-  end
+  html[#html + 1] = sections.list(found, PATTERNS, LEFT_OUT, function(i)
+    return i <= figures
+  end)
 end
 
 ---@param searched userdata
@@ -119,8 +87,7 @@ function report.add_figures(html, found, count, stream_of)
     fig.title = row.group_id and ("%s · beam %s"):format(fig.title, row.beam) or fig.title
     fig.notes = { ("time 0 is %.5f s"):format(row.time_s), "width " .. words.duration(row.width_s) }
     fig.notes[3] = streams.values(stream).nchan > 1 and "before cleaning" or nil
-    local image = page.image(figure.render(fig, TALL), "Candidate " .. i)
-    html[#html + 1] = ('<figure id="candidate-%d">%s</figure>'):format(i, image)
+    html[#html + 1] = sections.candidate(i, figure.render(fig, TALL))
   end
   html[#html + 1] = "</div>"
 end
@@ -132,7 +99,7 @@ function report.page(found, figures)
   for _, name in ipairs { "time_s", "dm", "snr", "width_s", "freq_lo_mhz", "freq_hi_mhz" } do
     tables.column(found, name)
   end
-  figures = math.min(figures, #found, MAX_ROWS)
+  figures = math.min(figures, #found, sections.MAX_ROWS)
   local searched = dynspec.with_channels(found.stream)
   local h, html = streams.values(searched), { page.element("p", tostring(found):match "[^\n]*" .. ".") }
   add_warnings(html, found.coverage)
@@ -140,15 +107,10 @@ function report.page(found, figures)
   overview.title, overview.notes = nil, { table.unpack(overview.notes, 3) } -- the page says the rest
   html[#html + 1] = page.image(figure.render(overview, WIDE), "Candidates in time and DM")
   if #found > 0 then
-    html[#html + 1] = "<h2>Candidates</h2>"
     report.add_list(html, found, figures)
   end
   add_coverage(html, found, searched)
-  if h.nchan > 1 and h.nsamp > 1 then
-    html[#html + 1] = "<h2>The data as searched, and the mask</h2>"
-    local fig = waterfall.figure(searched, { mask = true }, LARGE)
-    html[#html + 1] = page.image(figure.render(fig, LARGE), "Waterfall and mask")
-  end
+  html[#html + 1] = sections.mask(searched, "The data as searched, and the mask")
   if figures > 0 then
     -- A search of voltages has a stream for each coherent DM.
     report.add_figures(html, found, figures, tables.state(found).extra.stream_of or function()

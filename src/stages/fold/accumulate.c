@@ -6,10 +6,11 @@
 #include "stages/cleaning/cleaner.h"
 #include "stages/delays.h"
 
-#define MANY_CHANNELS 16 /* with fewer, one sample of a bright pulsar may exceed WS_FIXED_LIMIT */
+#define MANY_CHANNELS 16 /* with fewer, a bright pulsar takes single samples past the usual limits */
 #define WIDE_LIMIT 2047
-#define TURNS_A_WINDOW 4 /* so that taking out a window's mean leaves a slow pulsar's profile alone */
-#define MOST_WINDOW_BYTES (64 << 20)
+#define WIDE_DROPOUT (-12)
+#define MOST_WINDOW_BYTES (32 << 20)
+#define CLEANER_BYTES 40 /* that it keeps for each spectrum */
 #define MOST_AT_ONCE 1024
 
 typedef struct {
@@ -46,13 +47,16 @@ typedef struct {
 
 /* ---- The input ---- */
 
+/* Several turns, so that taking out a window's mean leaves a slow pulsar's profile alone; and more where a bright
+ * one would sway the statistics. */
 static double least_window_s(ws_fold *const *folds, int count, const ws_input *input) {
     const ws_header *header = input->header;
     double longest_s = 0;
     for (int i = 0; i < count; i++)
         longest_s = fmax(longest_s, 1 / ws_fold_phase(folds[i], header->start_s, 1));
-    const double most_s = header->tsamp_s * MOST_WINDOW_BYTES / (double)ws_spectrum_bytes(&input->format);
-    return fmax(WS_CLEAN_WINDOW_S, fmin(TURNS_A_WINDOW * longest_s, most_s));
+    const double most_s =
+        header->tsamp_s * MOST_WINDOW_BYTES / (double)(ws_spectrum_bytes(&input->format) + CLEANER_BYTES);
+    return fmin((header->nchan < MANY_CHANNELS ? 16 : 4) * longest_s, most_s);
 }
 
 static bool open_input(fold_source *source, const ws_stream *stream, const ws_run *run, ws_error *err) {
@@ -62,11 +66,11 @@ static bool open_input(fold_source *source, const ws_stream *stream, const ws_ru
     int64_t offset = 0;
     const ws_stream *below = ws_peel(stream, &offset, masked);
     const bool cleaned = below->stage == &ws_clean_stage;
-    if (cleaned) source->options = *(const ws_clean_options *)below->settings;
+    source->options = cleaned ? *(const ws_clean_options *)below->settings
+                              : (ws_clean_options){.window_s = WS_CLEAN_WINDOW_S};
     source->from = cleaned ? offset : 0;
     source->to = source->from + stream->header.nsamp;
-    /* In a time series, what lies between a bright pulsar's pulses would be taken for a dropout. */
-    source->dropout = cleaned && nchan > 1 ? WS_DROPOUT_SIGMA : -FLT_MAX;
+    source->dropout = nchan < MANY_CHANNELS ? WIDE_DROPOUT : WS_DROPOUT_SIGMA;
     source->limit = nchan < MANY_CHANNELS ? WIDE_LIMIT : WS_FIXED_LIMIT;
     const bool ok = ws_input_open(&source->input, cleaned ? below->input : stream, run->threads, run, err);
     for (int c = 0; ok && c < nchan; c++)

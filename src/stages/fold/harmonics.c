@@ -77,15 +77,13 @@ double ws_sag_lever(const ws_fold *fold, double time_s) {
     return 4 * lever * lever - 1.0 / 3;
 }
 
-double ws_sweep_lever(const ws_fold *fold, int band) {
+double ws_sweep_lever(const ws_fold *fold, double delay_s) {
     const double span_s = fabs(fold->delays_s[fold->nband - 1] - fold->delays_s[0]);
-    return span_s > 0 ? (fold->delays_s[fold->nband / 2] + fold->delays_s[(fold->nband - 1) / 2] -
-                         2 * fold->delays_s[band]) /
-                            (2 * span_s)
-                      : 0;
+    const double middle_s = (fold->delays_s[fold->nband / 2] + fold->delays_s[(fold->nband - 1) / 2]) / 2;
+    return span_s > 0 ? (middle_s - delay_s) / span_s : 0;
 }
 
-static double sum_of(const float *values, size_t count) {
+double ws_sum_floats(const float *values, size_t count) {
     double sum = 0;
     for (size_t i = 0; i < count; i++)
         sum += values[i];
@@ -93,12 +91,12 @@ static double sum_of(const float *values, size_t count) {
 }
 
 double ws_cell_weight(const ws_fold *fold, size_t cell) {
-    return sum_of(fold->weights + cell * fold->nbin, fold->nbin);
+    return ws_sum_floats(fold->weights + cell * fold->nbin, fold->nbin);
 }
 
 /* A bin that no sample fell in is interpolated between its neighbours. */
 static void even_out(const float *sums, const float *weights, int nbin, float *evened) {
-    const float weight = (float)(sum_of(weights, nbin) / nbin);
+    const float weight = (float)(ws_sum_floats(weights, nbin) / nbin);
     int last = -1;
     for (int bin = 0; bin < nbin; bin++) {
         evened[bin] = weights[bin] > 0 ? sums[bin] / weights[bin] * weight : 0;
@@ -127,7 +125,7 @@ void ws_add_cell(const ws_fold *fold, ws_transform *transform, ws_fold_values va
     const double delay_s = fold->dm * fold->delays_s[band];
     turns += offsets->turns[WS_DRIFT] * ws_drift_lever(fold, time_s) +
              offsets->turns[WS_SAG] * ws_sag_lever(fold, time_s) +
-             offsets->turns[WS_SWEEP] * ws_sweep_lever(fold, band) -
+             offsets->turns[WS_SWEEP] * ws_sweep_lever(fold, fold->delays_s[band]) -
              delay_s * (ws_fold_phase(fold, time_s, 1) - delay_s / 2 * ws_fold_phase(fold, time_s, 2));
     ws_phasor *ramp = transform->harmonics + transform->nharm;
     ws_ramp(turns, transform->nharm, ramp);
@@ -143,12 +141,12 @@ void ws_to_profile(ws_transform *transform, const ws_phasor *harmonics, float *p
 
 bool ws_fold_align(const ws_fold *fold, ws_fold_values values, ws_fold_rows_by by, const ws_offsets *offsets,
                    float *rows) {
-    const size_t nrows = by == WS_BY_SUBINT ? fold->nsubint : by == WS_BY_BAND ? fold->nband : 1;
+    const size_t nrows = ws_fold_count_rows(fold, by);
     ws_transform transform;
     ws_phasor *sums =
         ws_transform_open(&transform, fold->nbin) ? calloc(nrows * transform.nharm, sizeof *sums) : NULL;
     for (size_t cell = 0; sums && cell < (size_t)fold->nsubint * fold->nband; cell++) {
-        const size_t row = by == WS_BY_SUBINT ? cell / fold->nband : cell % nrows;
+        const size_t row = ws_fold_row_of(fold, by, cell);
         ws_add_cell(fold, &transform, values, cell, offsets, 0, sums + row * transform.nharm);
     }
     for (size_t row = 0; sums && row < nrows; row++)

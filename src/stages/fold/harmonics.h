@@ -35,14 +35,17 @@ double ws_pulse_harmonic(double duty, int k);
 /* The harmonics of such a pulse that matter and that `nbin` bins hold, the mean included. */
 int ws_pulse_harmonics(double duty, int nbin);
 
-/* What one turn of an offset adds to the phase at a time, or in a sub-band. Each averages about 0. */
+/* What one turn of an offset adds to the phase at a time, or at a delay for a unit of DM. Each averages about
+ * 0 over the fold. */
 double ws_drift_lever(const ws_fold *fold, double time_s);
 double ws_sag_lever(const ws_fold *fold, double time_s);
-double ws_sweep_lever(const ws_fold *fold, int band);
+double ws_sweep_lever(const ws_fold *fold, double delay_s);
 
 static inline double ws_subint_middle_s(const ws_fold *fold, int subint) {
     return (fold->times_s[subint] + fold->times_s[subint + 1]) / 2;
 }
+
+double ws_sum_floats(const float *values, size_t count);
 
 /* The number of samples in a cell, which is one sub-band of one sub-integration. */
 double ws_cell_weight(const ws_fold *fold, size_t cell);
@@ -55,6 +58,14 @@ void ws_add_cell(const ws_fold *fold, ws_transform *transform, ws_fold_values va
                  const ws_offsets *offsets, double turns, ws_phasor *sum);
 
 typedef enum { WS_WHOLE, WS_BY_SUBINT, WS_BY_BAND } ws_fold_rows_by;
+
+static inline int ws_fold_count_rows(const ws_fold *fold, ws_fold_rows_by by) {
+    return by == WS_BY_SUBINT ? fold->nsubint : by == WS_BY_BAND ? fold->nband : 1;
+}
+
+static inline size_t ws_fold_row_of(const ws_fold *fold, ws_fold_rows_by by, size_t cell) {
+    return by == WS_BY_SUBINT ? cell / fold->nband : by == WS_BY_BAND ? cell % fold->nband : 0;
+}
 
 /* Sums the cells into [row][bin] with dispersion and the offsets undone. False if out of memory. */
 bool ws_fold_align(const ws_fold *fold, ws_fold_values values, ws_fold_rows_by by, const ws_offsets *offsets,

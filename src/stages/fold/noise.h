@@ -10,6 +10,7 @@ typedef struct {
     double *share;         /* [harmonic]: of white noise's power that they keep */
     double weight;         /* the samples whose noise they hold */
     double repeats;        /* how many independent profiles that is */
+    double shifts;         /* power of the differences along the pulse's slope, which has unit norm */
     double white;          /* variance of one sample */
 } ws_fold_noise;
 
@@ -20,5 +21,5 @@ void ws_fold_noise_free(ws_fold_noise *noise);
 /* Standard deviation of the filter for a pulse of that width, over that for white noise of unit variance. */
 double ws_fold_noise_at(const ws_fold_noise *noise, double duty);
 
-/* Sets the fit's S/N and noise, allowing for bins that hold unequal numbers of samples. */
+/* Sets the fit's S/N and standard deviations, allowing for bins that hold unequal numbers of samples. */
 void ws_fold_noise_apply(const ws_fold_noise *noise, ws_fold_fit *fit);

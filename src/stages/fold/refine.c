@@ -38,6 +38,8 @@ static void set_limits(search *s, const ws_fold *fold) {
         s->high.turns[axis] = free ? fmin(axes[axis].reach + fold->doubt.turns[axis], most) : 0;
         s->low.turns[axis] = -s->high.turns[axis];
     }
+    const double nturns = ws_fold_phase(fold, fold->times_s[0], 1) / units.turns[WS_DRIFT];
+    s->low.turns[WS_DRIFT] = fmax(s->low.turns[WS_DRIFT], -nturns / 2); /* the period stays finite */
     if (fold->dm >= 0 && s->low.turns[WS_SWEEP] < 0)
         s->low.turns[WS_SWEEP] = fmax(s->low.turns[WS_SWEEP], -fold->dm / units.turns[WS_SWEEP]);
     const double sample_turns = fold->tsamp_s * ws_fold_phase(fold, fold->times_s[0], 1);
@@ -111,18 +113,19 @@ static void polish(search *s, ws_fold_fit *fit) {
     fit->phase -= floor(fit->phase);
 }
 
-/* In short data, noise alone would lead the derivative to absurd values. */
-static void doubt_sag(search *s, ws_fold_fit *fit) {
-    const double doubt = s->trials.fold->doubt.turns[WS_SAG];
-    if (fabs(fit->offsets.turns[WS_SAG]) <= doubt) return;
-    ws_fold_fit modest = *fit;
-    const double reach = s->high.turns[WS_SAG];
+/* In short data, noise or jitter alone would lead the derivative to absurd values. So the search is repeated
+ * with it held within its doubt, and `fit` takes that result unless it is clearly worse. */
+static bool doubt_sag(search *s, ws_fold_fit *fit) {
+    const double doubt = s->trials.fold->doubt.turns[WS_SAG], reach = s->high.turns[WS_SAG];
+    ws_fold_fit modest;
     s->low.turns[WS_SAG] = -doubt, s->high.turns[WS_SAG] = doubt;
-    modest.offsets.turns[WS_SAG] = 0;
+    if (!scan_widths(s, &modest)) return false;
     polish(s, &modest);
     s->low.turns[WS_SAG] = -reach, s->high.turns[WS_SAG] = reach;
-    const double gain = fit->snr * fit->snr - modest.snr * modest.snr;
-    if (gain < CLEAR_SAG_GAIN * pow(noise_at(s, fit->duty), 2)) *fit = modest;
+    const double gain = pow(ws_trial_snr(&s->trials, fit) / fit->noise, 2) -
+                        pow(modest.snr / (s->noise ? noise_at(s, modest.duty) : fit->noise), 2);
+    if (gain < CLEAR_SAG_GAIN * pow(fmax(1, fit->jitter / fit->noise), 2)) *fit = modest;
+    return true;
 }
 
 /* From how sharply a Gaussian pulse fixes the phase, and from the levers' spread. */
@@ -133,34 +136,40 @@ static void set_errors(const search *s, ws_fold_fit *fit) {
         const double own = pow(ws_pulse_harmonic(fit->duty, k), 2);
         power += own, slope += own * k * k;
     }
-    const double phase_error = sqrt(power / slope) / (2 * M_PI * fit->snr);
+    const double phase_error =
+        sqrt(power / slope) / (2 * M_PI * fit->snr) * fmax(1, fit->jitter / fit->noise);
     for (int axis = 0; axis < WS_OFFSETS; axis++)
         fit->errors.turns[axis] = s->high.turns[axis] > 0 && fit->snr > 0 ? phase_error / spread[axis] : NAN;
 }
 
+static bool measure(const ws_fold *fold, ws_fold_fit *fit, ws_fold_noise *noise) {
+    ws_fold_noise_free(noise);
+    if (!ws_fold_noise_measure(noise, fold, fit)) return false;
+    ws_fold_noise_apply(noise, fit);
+    return true;
+}
+
+/* The search may be using `noise`, which is then replaced. */
 static bool find_fit(search *s, ws_fold_fit *fit, ws_fold_noise *noise) {
+    const ws_fold *fold = s->trials.fold;
     if (!scan_widths(s, fit)) return false;
     polish(s, fit);
-    doubt_sag(s, fit);
-    return ws_fold_noise_measure(noise, s->trials.fold, fit);
+    if (!measure(fold, fit, noise)) return false;
+    if (fabs(fit->offsets.turns[WS_SAG]) <= fold->doubt.turns[WS_SAG]) return true;
+    return doubt_sag(s, fit) && measure(fold, fit, noise);
 }
 
 bool ws_fold_refine(ws_fold *fold, const ws_run *run, ws_error *err) {
     search s = {.run = run};
-    ws_fold_noise first = {0}, second = {0};
-    ws_fold_fit *fit = &fold->fit;
+    ws_fold_noise noise = {0};
     set_limits(&s, fold);
-    bool ok = ws_trials_open(&s.trials, fold) && find_fit(&s, fit, &first);
-    if (ok && ws_fold_noise_at(&first, FIRST_DUTY) > RED_NOISE * sqrt(first.white)) {
-        s.noise = &first;
-        ok = find_fit(&s, fit, &second);
+    bool ok = ws_trials_open(&s.trials, fold) && find_fit(&s, &fold->fit, &noise);
+    if (ok && ws_fold_noise_at(&noise, FIRST_DUTY) > RED_NOISE * fold->fit.white) {
+        s.noise = &noise;
+        ok = find_fit(&s, &fold->fit, &noise);
     }
-    if (ok) {
-        ws_fold_noise_apply(s.noise ? &second : &first, fit);
-        set_errors(&s, fit);
-    }
-    ws_fold_noise_free(&first);
-    ws_fold_noise_free(&second);
+    if (ok) set_errors(&s, &fold->fit);
+    ws_fold_noise_free(&noise);
     ws_trials_close(&s.trials);
     return ok || (ws_run_interrupted(run) ? ws_fail(err, "interrupted") : ws_fail_memory(err));
 }

@@ -12,8 +12,8 @@
 bool ws_trials_open(ws_trials *trials, const ws_fold *fold) {
     const size_t nharm = fold->nbin / 2 + 1, ncells = (size_t)fold->nsubint * fold->nband,
                  plane = fold->nsubint * nharm;
-    *trials = (ws_trials){fold, (int)nharm,
-                          .cells = calloc((ncells + 3) * nharm + 3 * plane, sizeof(ws_phasor))};
+    *trials =
+        (ws_trials){fold, (int)nharm, .cells = calloc((ncells + 3) * nharm + 3 * plane, sizeof(ws_phasor))};
     if (!trials->cells) return false;
     trials->subints = trials->cells + ncells * nharm;
     trials->turned = trials->subints + plane;
@@ -39,7 +39,7 @@ static void sum_bands(ws_trials *trials, double sweep, int count) {
     if (trials->summed >= count && trials->sweep == sweep) return;
     memset(trials->subints, 0, fold->nsubint * nharm * sizeof(ws_phasor));
     for (int band = 0; band < fold->nband; band++) {
-        ws_ramp(sweep * ws_sweep_lever(fold, band), count, trials->ramp);
+        ws_ramp(sweep * ws_sweep_lever(fold, fold->delays_s[band]), count, trials->ramp);
         for (size_t s = 0; s < (size_t)fold->nsubint; s++)
             ws_add_turned(trials->subints + s * nharm, trials->cells + (s * fold->nband + band) * nharm,
                           trials->ramp, count);

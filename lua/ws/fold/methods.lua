@@ -1,0 +1,67 @@
+-- What can be made of a fold: arrays, files, a figure and a page.
+local c = require "ws.c.fold"
+local check = require "ws.check"
+local declare = require "ws.declare"
+local define_plot = require "ws.plot.method"
+local files = require "ws.files"
+local results = require "ws.fold.result"
+local streams = require "ws.stream"
+local tables = require "ws.table"
+
+local EXAMPLE = "obs:fold{period_s = 0.1, dm = 30}"
+local ARCHIVES = { ar = true, rf = true, fits = true }
+
+declare.define {
+  name = "fold:profile",
+  help = "The dedispersed profile at the refined values, less its mean and in units of its noise.",
+  options = {
+    { "by", { "time", "frequency" }, help = "keep sub-integrations or sub-bands apart, as [row, bin]" },
+  },
+  returns = "array",
+  example = EXAMPLE .. ':profile{by = "time"}',
+  run = function(fold, opt)
+    require "ws.array"
+    local profiles = c.profiles(results.state(fold).cube, opt.by or "whole")
+    return opt.by and profiles or profiles[1]
+  end,
+}
+
+declare.define {
+  name = "fold:save",
+  help = "Write the fold as a PSRFITS archive (`.ar`, `.rf` or `.fits`), or its measurements as a table of one row.",
+  args = { { "path", "path", help = "the archive, or a `.csv` or `.npy` file" } },
+  example = EXAMPLE .. ':save "pulsar.ar"',
+  run = function(fold, path)
+    local state, extension = results.state(fold), files.extension(path)
+    if ARCHIVES[extension] then
+      files.refuse_input(path, results.inputs(fold))
+      c.save(state.cube, state.stream, path, results.source(fold), state.target.position or streams.values(state.stream))
+    elseif extension == "csv" or extension == "npy" or path == "-" then
+      tables.from_rows({ results.row(fold) }, results.COLUMNS, results.inputs(fold)):save(path)
+    else
+      check.fail("%s: a fold is written as .ar, .rf or .fits, and its measurements as .csv or .npy", path)
+    end
+  end,
+}
+
+define_plot {
+  class = "fold",
+  help = "Draw the profile, the pulse through time and across the band, and S/N against DM, period and derivative.",
+  size = { 10, 6.4 },
+  example = EXAMPLE .. ':plot "pulsar.png"',
+  inputs = results.inputs,
+  figure = function(fold, _, target)
+    return require "ws.fold.figure" (fold, target)
+  end,
+}
+
+declare.define {
+  name = "fold:report",
+  help = "Write one self-contained web page: the figure, the measurements, the observation and its mask.",
+  args = { { "path", "path", help = "an `.html` file" } },
+  example = EXAMPLE .. ':report "pulsar.html"',
+  run = function(fold, path)
+    require("ws.report.page").check_path(path)
+    files.write(path, require "ws.report.fold" (fold), results.inputs(fold))
+  end,
+}

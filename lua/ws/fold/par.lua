@@ -1,0 +1,199 @@
+-- Reads an isolated pulsar's .par file, as TEMPO, tempo2, PINT and the ATNF catalogue write them.
+local c = require "ws.c.fold"
+local check = require "ws.check"
+local files = require "ws.files"
+local format = require "ws.format"
+
+local par = {}
+
+---@class ws.Epoch
+---@field day integer
+---@field seconds number
+
+---@class ws.Par
+---@field path string
+---@field numbers table<string, number> by the keys' usual names
+---@field epochs table<string, ws.Epoch>
+---@field texts table<string, string>
+
+local MAX_BYTES = 16 << 20
+
+local ALIASES = {
+  PSR = "PSRJ",
+  NAME = "PSRJ",
+  RA = "RAJ",
+  DEC = "DECJ",
+  LAMBDA = "ELONG",
+  BETA = "ELAT",
+  PMLAMBDA = "PMELONG",
+  PMBETA = "PMELAT",
+  F = "F0",
+  P = "P0",
+  PDOT = "P1",
+  TZRFREQ = "TZRFRQ",
+}
+
+-- Patterns of keys, by what their values are.
+local KINDS = {
+  texts = "PSRJ PSRB RAJ DECJ UNITS EPHVER TEMPO1 ECL TZRSITE DM_SERIES",
+  epochs = "PEPOCH POSEPOCH DMEPOCH TZRMJD GLEP_%d+ DMXR[12]_%d+",
+  numbers = "F%d%d? P[01] DM%d? DMX_%d+ ELONG ELAT RAJD DECJD PMRA PMDEC PMELONG PMELAT PX TZRFRQ "
+    .. "GLPH_%d+ GLF[012]_%d+ GLF0D_%d+ GLTD_%d+",
+  -- Nothing here changes a fold by more than the barycentring's own error.
+  ignored = table.concat({
+    -- how the solution was fitted
+    "START FINISH NTOA TRES CHI2R? CHI2_R DMDATA DMRES MODE WEIGHT NITS NPRNT TRACK NOTRACK INFO RES IBOOT ROBUST",
+    "REFPHS NSPAN TSPAN PHOFF CONSTRAIN DMX DMXEP_%d+ DMXF[12]_%d+ AVERAGERES",
+    -- clocks, planets and the solar wind
+    "CLK CLOCK CLK_CORR_CHAIN EPHEM TIMEEPH T2CMETHOD DILATEFREQ PLANET_SHAPIRO CORRECT_TROPOSPHERE NO_SS_SHAPIRO",
+    "NE_SW NE1AU SOLARN0 SWM SWP IPM PMRV EOP_FILE",
+    -- instruments' offsets, the profile's change with frequency, and noise
+    "%u*JUMP[%w_]* FD%d+ T?[2N]?E[FQ][%u]* T?N?ECORR DMEFAC DMEQUAD TN[%w_]+ RNAMP RNIDX",
+    -- what catalogues add
+    "RM RM_%u+ W[15]0 S%d+G? SPINDX SI414 TAU_SC DIST[%w_]* ASSOC SURVEY TYPE OSURVEY DATE NGLT G[LB] PMTOT VTRANS",
+    "AGE[%w_]* BSURF[%w_]* B_LC EDOTD2 EDOT_I P1_I R_LUM%d* DMSINB [XYZ][XYZ]",
+  }, " "),
+}
+
+---@param key string
+---@return string?
+local function kind_of(key)
+  for _, kind in ipairs { "texts", "epochs", "numbers", "ignored" } do
+    for pattern in KINDS[kind]:gmatch "%S+" do
+      if key:find("^" .. pattern .. "$") then
+        return kind
+      end
+    end
+  end
+end
+
+---A finite decimal number, perhaps with Fortran's D for E, or a catalogue's error in brackets.
+---@param text string
+---@return number?
+function par.number(text)
+  local plain = text:gsub("%(%d+%)", ""):gsub("[Dd]", "e")
+  local value = plain:find "^[%d.eE+-]+$" and tonumber(plain)
+  return value and value - value == 0 and value + 0.0 or nil
+end
+
+---An MJD, without rounding it to one number.
+---@param text string
+---@return ws.Epoch?
+function par.epoch(text)
+  local mjd = par.number(text)
+  if not mjd or math.abs(mjd) > 1e7 then
+    return nil
+  end
+  local day, fraction = text:match "^(%d+)(%.%d+)$"
+  day, fraction = tonumber(day) or math.floor(mjd), tonumber(fraction) or mjd % 1
+  return { day = day, seconds = fraction * 86400 }
+end
+
+local PARSERS = { numbers = par.number, epochs = par.epoch, texts = tostring }
+
+---@param read ws.Par
+---@param unmodelled string[]
+local function refuse(read, unmodelled)
+  local listed = table.concat(unmodelled, ", ", 1, math.min(#unmodelled, 6)) .. (unmodelled[7] and ", ..." or "")
+  local message = "%s has terms that whistler does not model (%s). Make polycos from it, with TEMPO, tempo2 or "
+    .. "PINT, and fold with those (polyco, or --polyco)"
+  check.fail(message, read.path, format.printable(listed))
+end
+
+---Returns the line's key if that is not modelled.
+---@param read ws.Par
+---@param line string
+---@param number integer
+---@return string?
+local function read_line(read, line, number)
+  local typed, text, more = line:gsub("#.*", ""):match "^%s*([^%s=]+)[%s=]*(%S*)%s*(%S*)"
+  local key = typed and (ALIASES[typed:upper()] or typed:upper())
+  if not key or key == "C" or key:find "^@" then
+    return nil
+  end
+  local kind = kind_of(key)
+  if not kind then
+    return not (par.number(text) == 0 and (par.number(more) or 0) == 0) and key:sub(1, 20) or nil
+  elseif kind == "ignored" then
+    return nil
+  end
+  local value = PARSERS[kind](text)
+  if not value then
+    check.fail("%s, line %d: %s must be a number, not %s", read.path, number, key, check.describe(text))
+  elseif kind == "numbers" and read.numbers[key] and read.numbers[key] ~= value then
+    check.fail("%s, line %d: %s is given twice; a .par file describes one pulsar", read.path, number, key)
+  end
+  read[kind][key] = value
+end
+
+---@param path string
+---@return ws.Par
+function par.read(path)
+  local read, unmodelled, number = { path = path, numbers = {}, epochs = {}, texts = {} }, {}, 0
+  for line in files.read_text(path, MAX_BYTES):gmatch "([^\n]*)\n?" do
+    number = number + 1
+    unmodelled[#unmodelled + 1] = read_line(read, line, number)
+  end
+  local given = read.numbers
+  if not ((given.F0 or given.P0 or 0) > 0) then
+    check.fail("%s has no F0 or P0 above 0: is it a pulsar's .par file?", path)
+  elseif unmodelled[1] then
+    refuse(read, unmodelled)
+  end
+  given.F0 = given.F0 or 1 / given.P0
+  if given.P1 and not given.F1 then
+    -- TEMPO counts P1 in units of 1e-15, and catalogues do not. No pulsar is in doubt between the two.
+    given.F1 = -given.P1 * (math.abs(given.P1) > 1e-8 and 1e-15 or 1) * given.F0 ^ 2
+  end
+  return read
+end
+
+---Whether the file's times are in TCB rather than TDB.
+---@param read ws.Par
+---@return boolean
+function par.is_tcb(read)
+  local units, version = (read.texts.UNITS or ""):upper(), (read.texts.EPHVER or ""):upper()
+  if units ~= "" and units ~= "TDB" and units ~= "TCB" and units ~= "SI" then
+    check.fail("%s: UNITS must be TDB or TCB, not %s", read.path, check.describe(units))
+  end
+  return units == "TCB" or units == "SI" or units == "" and (version == "5" or version == "TEMPO2")
+end
+
+---@param read ws.Par
+---@param key string
+---@param most number
+---@return number?
+local function angle(read, key, most)
+  local value = read.texts[key] and c.parse_angle(read.texts[key])
+  if value and not (math.abs(value) <= most) then
+    check.fail("%s: %s is not a position: %s", read.path, key, check.describe(read.texts[key]))
+  end
+  return value
+end
+
+local OBLIQUITIES = { IAU1976 = 84381.448, IERS1992 = 84381.412, DE403 = 84381.412, IERS2003 = 84381.4059 }
+
+---Where the pulsar is on a day, with its proper motion; nil if the file does not say.
+---@param read ws.Par
+---@param mjd number
+---@return ws.SkyPosition?
+function par.position(read, mjd)
+  local given, epoch = read.numbers, read.epochs.POSEPOCH or read.epochs.PEPOCH
+  local deg_per_mas_yr = epoch and (mjd - epoch.day - epoch.seconds / 86400) / 365.25 / 3.6e6 or 0
+  local function moved(lon_deg, lat_deg, along, up)
+    local across = math.max(math.cos(math.rad(lat_deg)), 1e-9)
+    return lon_deg + (along or 0) * deg_per_mas_yr / across, lat_deg + (up or 0) * deg_per_mas_yr
+  end
+  local hours = angle(read, "RAJ", 24)
+  local ra_deg, dec_deg = hours and 15 * hours or given.RAJD, angle(read, "DECJ", 90) or given.DECJD
+  if given.ELONG and given.ELAT and not (ra_deg and dec_deg) then
+    local lon_deg, lat_deg = moved(given.ELONG, given.ELAT, given.PMELONG, given.PMELAT)
+    ra_deg, dec_deg = c.from_ecliptic(lon_deg, lat_deg, OBLIQUITIES[read.texts.ECL] or 84381.406)
+  end
+  if ra_deg and dec_deg then
+    ra_deg, dec_deg = moved(ra_deg, dec_deg, given.PMRA, given.PMDEC)
+    return { ra_deg = ra_deg % 360, dec_deg = dec_deg, parallax_mas = given.PX }
+  end
+end
+
+return par

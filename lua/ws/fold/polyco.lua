@@ -1,0 +1,162 @@
+-- The phase that a file of TEMPO's polycos predicts.
+local c = require "ws.c.fold"
+local check = require "ws.check"
+local files = require "ws.files"
+local format = require "ws.format"
+local par = require "ws.fold.par"
+local sites = require "ws.fold.sites"
+
+---@class ws.Polyco
+---@field name string
+---@field epoch ws.Epoch
+---@field dm number
+---@field phase number
+---@field freq_hz number
+---@field site string
+---@field span_s number
+---@field count integer
+---@field freq_mhz number
+---@field [integer] number coefficients, for time in minutes
+
+local MAX_BYTES, MAX_LINE = 64 << 20, 400
+local SLACK = 0.01 -- of a span, by which the data may overhang it
+local SAME_SITE_M = 1e5
+
+-- Fields fill their columns, and so may touch.
+local FIRST_LINE = "^%s*(.-)%s*%d?%d%-%a%a%a%-%d%d%s*%-?[%d.]+%s+(%d+%.%d*)%s+(%-?%d+%.?%d*)"
+local SECOND_LINE = "^%s*(%-?%d*%.%d%d?%d?%d?%d?%d?)%d*%s*(%d*%.%d+)%s*(%S+)%s+([%d.]+)%s+(%d+)%s+(%w+%.?%d?%d?%d?)"
+local COEFFICIENT = "[+-]?%d*%.%d*[DdEe][+-]?%d+"
+
+---@param first string
+---@param second string
+---@return ws.Polyco?
+local function start_set(first, second)
+  local name, mjd, dm = first:match(FIRST_LINE)
+  local phase, freq_hz, site, span, count, freq_mhz = second:match(SECOND_LINE)
+  local set = name and phase and { name = name, epoch = par.epoch(mjd), dm = tonumber(dm), site = site }
+  if set and set.epoch and tonumber(span) and tonumber(count) <= c.MAX_TERMS then
+    set.phase, set.freq_hz, set.span_s = tonumber(phase) % 1, tonumber(freq_hz), 60 * tonumber(span)
+    set.count, set.freq_mhz = tonumber(count), tonumber(freq_mhz) or 0
+    return set
+  end
+end
+
+---@param path string
+---@return ws.Polyco[]
+local function read(path)
+  local lines, sets, at = {}, {}, 1
+  for line in files.read_text(path, MAX_BYTES):gmatch "[^\n]+" do
+    lines[#lines + 1] = line:find "%S" and not line:find "^%s*#" and line:sub(1, MAX_LINE) or nil
+  end
+  repeat
+    local set = start_set(lines[at] or "", lines[at + 1] or "")
+    if not set then
+      check.fail("%s is not in TEMPO's polyco format, at %s", path, check.describe(lines[at] or ""))
+    end
+    ---@cast set -?
+    for i = 1, (set.count + 2) // 3 do
+      for text in (lines[at + 1 + i] or ""):gmatch(COEFFICIENT) do
+        set[#set + 1] = par.number(text)
+      end
+    end
+    if #set < set.count then
+      check.fail("%s: polyco %d has %d of its %d coefficients", path, #sets + 1, #set, set.count)
+    end
+    sets[#sets + 1], at = set, at + 2 + (set.count + 2) // 3
+  until at > #lines
+  return sets
+end
+
+---The file may hold several pulsars' polycos, if one is named like the source.
+---@param sets ws.Polyco[]
+---@param path string
+---@param source string
+---@return ws.Polyco[]
+local function of_one_pulsar(sets, path, source)
+  local named, other = {}, nil
+  for _, set in ipairs(sets) do
+    local digits = set.name:match "%d.*"
+    named[#named + 1] = digits and digits == source:match "%d.*" and set or nil
+    other = other or set.name ~= sets[1].name and set.name
+  end
+  if other and not named[1] then
+    local names = format.printable(("%s and %s"):format(sets[1].name, other))
+    check.fail("%s is for several pulsars, such as %s, and none is the source, %s", path, names, check.describe(source))
+  end
+  return other and named or sets
+end
+
+---@param set ws.Polyco
+---@param path string
+---@param h table
+---@param site ws.Site?
+local function check_site(set, path, h, site)
+  local ours, theirs = not h.barycentric and (site or sites.named(h.telescope)), sites.named(set.site)
+  local apart_m = ours and theirs
+    and math.sqrt((ours.x_m - theirs.x_m) ^ 2 + (ours.y_m - theirs.y_m) ^ 2 + (ours.z_m - theirs.z_m) ^ 2)
+  if sites.is_barycentre(set.site) ~= (h.barycentric or false) then
+    local message = "%s is for %s, and the data are %sbarycentred"
+    check.fail(message, path, h.barycentric and "a telescope" or "the barycentre", h.barycentric and "" or "not ")
+  elseif ours and theirs and apart_m > SAME_SITE_M then
+    local message = "%s is for %s, and the data are from %s; if they are not, give site, or --site"
+    check.fail(message, path, theirs.name, ours.name)
+  end
+end
+
+---@param set ws.Polyco
+---@param h table
+---@return table
+local function piece_of(set, h)
+  local later_s = c.DISPERSION_CONSTANT * set.dm * ((set.freq_mhz > 0 and set.freq_mhz ^ -2 or 0) - h.ref_freq_mhz ^ -2)
+  local piece = { set.phase, set.freq_hz, reach_s = set.span_s * (0.5 + SLACK), set = set }
+  piece.middle_s = (set.epoch.day - h.mjd_day) * 86400 + (set.epoch.seconds - h.mjd_s) - later_s
+  for i = 1, set.count do
+    piece[i] = (piece[i] or 0) + set[i] / 60 ^ (i - 1)
+  end
+  return piece
+end
+
+---The pieces that cover the data, each from where it becomes the nearest.
+---@param all table[]
+---@param path string
+---@param h table
+---@return table[]
+local function covering(all, path, h)
+  table.sort(all, function(a, b)
+    return a.middle_s < b.middle_s
+  end)
+  local pieces, covered_s, end_s = {}, h.start_s, h.start_s + h.length_s
+  for _, piece in ipairs(all) do
+    local from_s, to_s, last = piece.middle_s - piece.reach_s, piece.middle_s + piece.reach_s, pieces[#pieces]
+    if from_s <= covered_s and to_s > covered_s and from_s < end_s then
+      piece.from_s = last and math.min(math.max((last.middle_s + piece.middle_s) / 2, from_s), covered_s) or from_s
+      pieces[#pieces + 1], covered_s = piece, to_s
+    end
+  end
+  if covered_s < end_s then
+    local message = "%s does not cover MJD %.5f; the data run from %.5f to %.5f, and its polycos from %.5f to %.5f"
+    local function mjd(time_s)
+      return h.mjd + time_s / 86400
+    end
+    local first_s, last_s = all[1].middle_s - all[1].set.span_s / 2, all[#all].middle_s + all[#all].set.span_s / 2
+    check.fail(message, path, mjd(covered_s), mjd(h.start_s), mjd(end_s), mjd(first_s), mjd(last_s))
+  end
+  return pieces
+end
+
+---@param path string
+---@param h table
+---@param site ws.Site?
+---@return ws.FoldTarget
+return function(path, h, site)
+  local all = {}
+  for i, set in ipairs(of_one_pulsar(read(path), path, h.source)) do
+    all[i] = piece_of(set, h)
+  end
+  local pieces = covering(all, path, h)
+  for _, piece in ipairs(pieces) do
+    check_site(piece.set, path, h, site)
+  end
+  local first = pieces[1]
+  return { pieces = pieces, period_s = 1 / first[2], dm = first.set.dm, name = first.set.name }
+end

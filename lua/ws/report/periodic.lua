@@ -1,0 +1,101 @@
+-- A periodicity search's report: the overview, the list, the folds' figures, what was covered, and the mask.
+local dynspec = require "ws.plot.dynspec"
+local figure = require "ws.plot.figure"
+local fold_figure = require "ws.fold.figure"
+local format = require "ws.format"
+local output = require "ws.plot.output"
+local page = require "ws.report.page"
+local sections = require "ws.report.sections"
+local streams = require "ws.stream"
+local tables = require "ws.table"
+local words = require "ws.plot.words"
+
+local OVERVIEW, FOLD = output.page("png", { 7.3, 3.4 }, 150), output.page("png", { 10, 6 }, 110)
+local PATTERNS = { period_s = "%.10g", period_bary_s = "%.10g", dm = "%.2f", snr = "%.1f", sigma = "%.1f" }
+PATTERNS.duty_cycle, PATTERNS.dm_error = "%.3g", "%.2g"
+local LEFT_OUT = { mjd = true, search_snr = true, period_error_s = true, accel_error_m_s2 = true, folded = true }
+local LABELLED = 10
+
+---Every source by period and DM, over what was searched.
+---@param found table
+---@return ws.Figure
+local function overview(found)
+  local covered, snrs = found.coverage, tables.column(found, "snr")
+  local dots = { kind = "dots", x = tables.column(found, "period_s"), y = tables.column(found, "dm"), size = {} }
+  dots.radius, dots.unit_size, dots.colour = 1.5, 5, figure.COLOURS[1]
+  local corners = { x = { covered.min_period_s, covered.max_period_s }, y = { covered.min_dm, covered.max_dm } }
+  corners.kind, corners.width, corners.colour = "line", 0, 0xffffff -- only to widen the axes
+  local panel = { x = { label = "Period (s)", log = true }, y = { label = words.DM }, corners, dots }
+  for i, snr in ipairs(snrs) do
+    dots.size[i] = math.max(3, math.min(snr, 25))
+    if i <= LABELLED then
+      panel[#panel + 1] = { kind = "text", x = dots.x[i], y = dots.y[i], text = tostring(i), away = 3 + dots.size[i] / 4 }
+    end
+  end
+  return { notes = { "larger dots have higher S/N" }, panel }
+end
+
+---@param found table
+---@return string[][]
+local function coverage(found)
+  local covered, opt, rows = found.coverage, found.options, sections.observation(found.stream)
+  local periods = ("%s to %s"):format(words.duration(covered.min_period_s), words.duration(covered.max_period_s))
+  local method = opt.method == "ffa" and "fast folding" or ("FFT, with up to %d harmonics"):format(opt.harmonics)
+  local dms = ("%.6g to %.6g, in %s"):format(covered.min_dm, covered.max_dm, format.count(covered.dms, "trial"))
+  local masked = ("%.3g%% of samples; %s"):format(100 * covered.masked_share, format.count(covered.bad_samples, "bad sample"))
+  return table.move({
+    { "times searched", ("%.6g to %.6g s"):format(covered.from_s, covered.to_s) },
+    { "periods searched", ("%s, by %s"):format(periods, method) },
+    { "DMs searched", dms },
+    { "accelerations searched", opt.max_accel_m_s2 > 0 and ("within %g m/s²"):format(opt.max_accel_m_s2) or "none" },
+    { "masked", masked },
+    sections.run(found.device),
+  }, 1, 6, #rows + 1, rows)
+end
+
+---@param row table
+---@param number integer
+---@return string
+local function heading(row, number)
+  local name = row.name and row.name ~= "" and row.name
+  local harmonic = name and row.harmonic and row.harmonic ~= "" and row.harmonic ~= "1" and (" (%s)"):format(row.harmonic)
+  return ("#%d%s%s"):format(number, name and " · " .. name or "", harmonic or "")
+    .. (row.zero_dm and " · undispersed, like interference" or "")
+end
+
+---@param found table
+---@param most integer
+---@return table<integer, string> figures by row
+---@return string[] in_order
+local function figures_of(found, most)
+  local by_row, in_order = {}, {}
+  for i, fold in ipairs(found.folds) do
+    if fold and #in_order < most and i <= sections.MAX_ROWS then
+      local fig = fold_figure(fold, FOLD)
+      fig.title = heading(found[i], i)
+      by_row[i] = sections.candidate(i, figure.render(fig, FOLD))
+      in_order[#in_order + 1] = by_row[i]
+    end
+  end
+  return by_row, in_order
+end
+
+---@param found table
+---@param figures integer how many of the folds to draw
+---@return string html
+return function(found, figures)
+  local searched, by_row, in_order = dynspec.with_channels(found.stream), figures_of(found, figures)
+  local html = { page.element("p", tostring(found):match "[^\n]*" .. ".") }
+  if #found > 0 then
+    html[#html + 1] = page.image(figure.render(overview(found), OVERVIEW), "Candidates in period and DM")
+    html[#html + 1] = sections.list(found, PATTERNS, LEFT_OUT, function(i)
+      return by_row[i] ~= nil
+    end)
+  end
+  if in_order[1] then
+    html[#html + 1] = ('<h2>Folds</h2>\n<div class="figures wide">\n%s\n</div>'):format(table.concat(in_order, "\n"))
+  end
+  html[#html + 1] = sections.facts("Coverage", coverage(found))
+  html[#html + 1] = sections.mask(searched, "The data as searched, and the mask")
+  return page.document(words.title(streams.values(searched), streams.state(searched).inputs), html)
+end

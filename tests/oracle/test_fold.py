@@ -1,0 +1,174 @@
+"""Folded S/N and refined values, against pulsars and noise made with NumPy."""
+
+import csv
+import io
+import os
+import struct
+import subprocess
+
+import pytest
+
+np = pytest.importorskip("numpy")
+
+TSAMP = 256e-6
+LIGHT = 299792458.0
+slow = pytest.mark.skipif(not os.environ.get("WHISTLER_TEST_FULL"), reason="slow: set WHISTLER_TEST_FULL=1")
+
+
+def write(path, data, freqs):
+    """[time, channel] as a SIGPROC file of floats; one channel makes a time series."""
+
+    def text(word):
+        return struct.pack("<i", len(word)) + word.encode()
+
+    ints = {
+        "telescope_id": 4,
+        "data_type": 1 if len(freqs) > 1 else 2,
+        "nchans": len(freqs),
+        "nbits": 32,
+        "nifs": 1,
+    }
+    reals = {"src_raj": 53158.7, "src_dej": 330852.5, "tstart": 60000.0, "tsamp": TSAMP, "fch1": freqs[0]}
+    reals |= {"foff": freqs[1] - freqs[0]} if len(freqs) > 1 else {"foff": -300.0, "refdm": 10.0}
+    keys = [text(key) + struct.pack("<i", value) for key, value in ints.items()]
+    keys += [text(key) + struct.pack("<d", value) for key, value in reals.items()]
+    path.write_bytes(
+        b"".join([text("HEADER_START"), *keys, text("HEADER_END"), data.astype("<f4").tobytes()])
+    )
+    return path
+
+
+def pulsar(nsamp, freqs, period, duty, snr, dm=0.0, accel=0.0):
+    """Gaussian pulses whose ideal S/N in noise of unit variance is `snr`."""
+    freqs = np.asarray(freqs)
+    time = (np.arange(nsamp)[:, None] + 0.5 - nsamp / 2) * TSAMP - dm / 2.41e-4 * (
+        freqs**-2.0 - freqs.max() ** -2.0
+    )
+    phase = (time - accel * time**2 / (2 * LIGHT)) / period % 1
+    shape = sum(np.exp(-4 * np.log(2) * ((phase - turn - 0.5) / duty) ** 2) for turn in (-1, 0, 1))
+    return shape * snr / np.linalg.norm(shape - shape.mean())
+
+
+def red_noise(random, nsamp, knee_hz):
+    """Its power is 1 + (knee / f)^2 times that of white noise, and level below 0.2 Hz."""
+    freqs = np.maximum(np.fft.rfftfreq(nsamp, TSAMP), 0.2)
+    return np.fft.irfft(np.fft.rfft(random.standard_normal(nsamp)) * np.sqrt(1 + (knee_hz / freqs) ** 2))[
+        :, None
+    ]
+
+
+def folds(path, candidates, options=""):
+    rows = ", ".join(
+        "{" + ", ".join(f"{key} = {value!r}" for key, value in c.items()) + "}" for c in candidates
+    )
+    code = f"""local rows = {{}}
+        for i, fold in ipairs(require("ws.fold").many(ws.open "{path}", {{{rows}}}, {{{options}}})) do
+          rows[i] = fold:row()
+        end
+        ws.table(rows):save "-" """
+    text = subprocess.run(
+        [os.environ["WHISTLER"], "--quiet", "-e", code], check=True, capture_output=True, text=True
+    )
+    return [
+        {k: float(v or "nan") for k, v in row.items()} for row in csv.DictReader(io.StringIO(text.stdout))
+    ]
+
+
+def test_a_fast_pulsar_drifting_twenty_bins(tmp_path):
+    nsamp, freqs, period = 1 << 16, 1500 - 4.0 * np.arange(64), 0.003
+    length = nsamp * TSAMP
+    accel = 20 * LIGHT * period / length**2
+    data = pulsar(nsamp, freqs, period, 0.12, 100, 30, accel) + np.random.default_rng(1).standard_normal(
+        (nsamp, 64)
+    )
+    guess = {"period_s": 1 / (1 / period + 0.3 / length), "dm": 30.7, "accel_m_s2": 0.95 * accel}
+    [fold] = folds(write(tmp_path / "a.fil", data, freqs), [guess])
+    assert 93 < fold["snr"] < 103
+    assert abs(fold["period_s"] - period) < 4 * fold["period_error_s"] < 0.03 * period**2 / length
+    assert abs(fold["accel_m_s2"] - accel) < 4 * fold["accel_error_m_s2"] < 0.01 * accel
+    assert abs(fold["dm"] - 30) < 4 * fold["dm_error"] < 0.1
+    assert fold["duty_cycle"] == pytest.approx(0.12, rel=0.08)
+
+
+@pytest.mark.parametrize(
+    ("period", "duty", "snr"),
+    [
+        (0.0123, 0.05, 60),
+        (12 * TSAMP, 0.15, 60),  # most bins get no sample
+        pytest.param(0.0123, 0.45, 60, marks=slow),
+        pytest.param(0.0123, 0.05, 5000, marks=slow),
+        pytest.param(0.0123, 0.45, 3000, marks=slow),
+        (0.3123, 0.3, 3000),
+        pytest.param(0.7123, 0.01, 20000, marks=slow),
+        pytest.param(0.7123, 0.002, 60, marks=slow),
+        pytest.param(3.1, 0.2, 60, marks=slow),  # longer than a window of statistics
+    ],
+)
+def test_snr_is_the_ideal(tmp_path, period, duty, snr):
+    nsamp = 1 << 18
+    data = pulsar(nsamp, [1400], period, duty, snr) + np.random.default_rng(2).standard_normal((nsamp, 1))
+    [fold] = folds(write(tmp_path / "a.tim", data, [1400]), [{"period_s": period, "width_s": duty * period}])
+    assert 0.92 < fold["snr"] / snr < 1.06
+    assert fold["duty_cycle"] == pytest.approx(duty, rel=0.12)
+
+
+def test_pulses_that_vary_are_not_noise(tmp_path):
+    nsamp, period, random = 1 << 18, 0.1, np.random.default_rng(3)
+    turn = np.floor((np.arange(nsamp) + 0.5 - nsamp / 2) * TSAMP / period).astype(int)
+    strengths = random.exponential(size=1000)[turn]
+    data = pulsar(nsamp, [1400], period, 0.04, 1000) * (strengths / strengths.mean())[:, None]
+    [fold] = folds(
+        write(tmp_path / "a.tim", data + random.standard_normal((nsamp, 1)), [1400]), [{"period_s": period}]
+    )
+    assert fold["snr"] == pytest.approx(1000, rel=0.08)
+
+
+def test_red_noise_counts_against_a_pulsar(tmp_path):
+    nsamp, period, duty, knee_hz = 1 << 18, 0.1037, 0.1, 60
+    data = pulsar(nsamp, [1400], period, duty, 200) + red_noise(np.random.default_rng(4), nsamp, knee_hz)
+    [fold] = folds(write(tmp_path / "a.tim", data, [1400]), [{"period_s": period}])
+    k = np.arange(1, 200)
+    pulse, taken = (
+        np.exp(-((np.pi * width * k) ** 2) / (4 * np.log(2))) for width in (duty, fold["duty_cycle"])
+    )
+    noise = np.sqrt(taken**2 @ (1 + (knee_hz * period / k) ** 2))
+    assert fold["snr"] == pytest.approx(200 * pulse @ taken / (np.linalg.norm(pulse) * noise), rel=0.2)
+
+
+@pytest.mark.parametrize("knee_hz", [pytest.param(0, marks=slow), 100])
+def test_noise_alone_stays_faint(tmp_path, knee_hz):
+    path = write(tmp_path / "a.tim", red_noise(np.random.default_rng(5), 1 << 17, knee_hz), [1400])
+    snrs = [fold["snr"] for fold in folds(path, [{"period_s": float(p)} for p in np.geomspace(0.001, 2, 24)])]
+    assert max(snrs) < 6
+    assert 2.5 < np.median(snrs) < 4.5
+
+
+@slow
+def test_errors_describe_the_scatter(tmp_path):
+    nsamp, freqs, period, pulls = 1 << 14, 1500 - 16.0 * np.arange(16), 0.0201, []
+    signal = pulsar(nsamp, freqs, period, 0.06, 25, 40)
+    for seed in range(60):
+        path = write(
+            tmp_path / "a.fil", signal + np.random.default_rng(seed).standard_normal(signal.shape), freqs
+        )
+        [f] = folds(path, [{"period_s": period * 1.001, "dm": 42, "accel_error_m_s2": 1e5}])
+        errors = [f["period_error_s"], f["dm_error"], f["accel_error_m_s2"], 1]
+        pulls.append(
+            np.array([f["period_s"] - period, f["dm"] - 40, f["accel_m_s2"], f["snr"] - 25]) / errors
+        )
+    assert (abs(np.mean(pulls, axis=0)) < 0.5).all()
+    assert (abs(np.std(pulls, axis=0) - 1) < 0.35).all()
+
+
+@slow
+def test_barycentric_periods_match_astropy(tmp_path):
+    coordinates, time = pytest.importorskip("astropy.coordinates"), pytest.importorskip("astropy.time")
+    pytest.importorskip("astropy.utils.iers").conf.auto_download = False
+    path = write(tmp_path / "a.tim", np.random.default_rng(6).standard_normal((4096, 1)), [1400])
+    site = coordinates.EarthLocation.from_geodetic(-79.8, 38.4, 800)
+    [fold] = folds(
+        path, [{"period_s": 0.1}], "refine = false, site = {lon_deg = -79.8, lat_deg = 38.4, height_m = 800}"
+    )
+    moments = time.Time(60000, (2048 * TSAMP + np.array([-30, 30])) / 86400, format="mjd", location=site)
+    arrivals = moments.tdb + moments.light_travel_time(coordinates.SkyCoord("05h31m58.7s +33d08m52.5s"))
+    assert fold["period_bary_s"] / 0.1 == pytest.approx((arrivals[1] - arrivals[0]).sec / 60, abs=1e-10)
