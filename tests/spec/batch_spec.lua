@@ -82,6 +82,8 @@ describe("grouping", function()
     assert.matches("y.fil may follow", said)
     local _, _, groups = grouping { at("J0_beam07", 1, { ibeam = 0 }), at("J0-M12_0001", 1, { ibeam = 0 }) }
     assert.same({ 7, 12 }, groups.beam)
+    text, _, groups = grouping { at("beam_0003", 1), at("beam_0004", 2) }
+    assert.same({ "beam_0003 beam_0004", 1 }, { text, groups[1].beam })
   end)
 
   it("cuts a group where the reader will not join it", function()

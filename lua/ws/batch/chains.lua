@@ -45,7 +45,7 @@ function chains.part(file, order, h)
   part.slack_s = h.format:find "GUPPI" and h.length_s / 2 or math.max(h.tsamp_s / 2, START_PRECISION_S)
   local sampling = ("%.7g %.7g %.7g"):format(h.tsamp_s, h.freqs_mhz[1], h.freqs_mhz[h.nchan])
   local kind = { h.format, h.telescope, h.source, sampling, h.nchan, h.npol, h.nbits, h.coherent_dm }
-  kind.beam, kind.named_beam, kind.dm, kind.voltages = h.beam, part.named_beam, h.dm, h.voltages
+  kind.beam, kind.dm, kind.voltages = h.beam, h.dm, h.voltages
   part.kind = format.literal(kind)
   return part
 end

@@ -139,6 +139,9 @@ local function number_beams(list)
   local by_start = {}
   for number, group in ipairs(list) do
     local first = group.parts[1]
+    if first.named_beam ~= group.parts[#group.parts].named_beam then
+      first.named_beam = nil -- it counts the files, as in beam_0001.fil
+    end
     local start = ("%d %.0f"):format(first.mjd_day, first.mjd_s)
     by_start[start] = by_start[start] or {}
     table.insert(by_start[start], group)
