@@ -11,6 +11,7 @@ from statistics import mean, median
 import batch
 import ffa
 import measure
+import periodic
 import plasma
 import voltages
 from score import Score, read_rows, score
@@ -18,7 +19,7 @@ from workloads import WORKLOADS, Options, Workload
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parent.parent / "build"
-OTHERS = {"f": ffa, "v": voltages, "b": batch, "kernels": plasma}
+OTHERS = {"f": ffa, "p": periodic, "v": voltages, "b": batch, "kernels": plasma}
 
 
 @dataclass
