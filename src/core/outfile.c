@@ -107,11 +107,14 @@ bool ws_outfile_hash(const ws_outfile *out, int64_t offset, int64_t bytes, uint6
     char buffer[1 << 16];
     *hash = 0;
     for (const int64_t end = offset + bytes; offset < end;) {
-        const size_t wanted = end - offset < (int64_t)sizeof buffer ? (size_t)(end - offset) : sizeof buffer;
+        const int64_t room = (int64_t)sizeof buffer - offset % WS_CHUNK_BYTES;
+        const size_t wanted = (size_t)(end - offset < room ? end - offset : room);
         const ssize_t got = pread(out->fd, buffer, wanted, offset);
         if (got < 0) return fail_writing(out->path, err);
         if (got == 0) break;
         *hash = XXH3_64bits_withSeed(buffer, (size_t)got, *hash);
+        /* Other processes wrote a draft, and this spares the record reading it again. */
+        if (out->digest && !ws_digest_add(out->digest, offset, buffer, (size_t)got, -1)) return ws_fail_memory(err);
         offset += got;
     }
     return true;

@@ -233,7 +233,7 @@ describe("verify", function()
       { "periodic", "sky.fil", "--max-dm", 20, "--max-period-s", 0.2, "--report" },
       { "fold", "sky.fil", "--period-s", 0.05, "--dm", 100 },
       { "coherent", volts, "--dm", 20, "--nchan", 8, "--tsamp-s", 16e-6 },
-      { "completeness", "sky.fil", "--max-dm", 200 },
+      { "completeness", "sky.fil", "--max-dm", 200, "--dms", 50, "--widths-s", 0.004, "--snrs", "6,20", "--count", 4 },
     }
     for _, words in ipairs(commands) do
       local name = words[1]

@@ -50,7 +50,7 @@ end
 ---The script's options, with their defaults. Its `out` also names the record.
 ---@param options table<string, any>
 function recorder.note_options(options)
-  if run then
+  if run and not run.options then -- a recipe may run another
     run.options = require("ws.record.calls").plain(options)
   end
 end
