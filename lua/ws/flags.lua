@@ -119,7 +119,14 @@ function flags.take(options, words, at, values)
   end
 end
 
-local PLACEHOLDERS = { number = "X", integer = "N", path = "NAME", ["path[]"] = "NAME,...", ["number[]"] = "X,X...", record = "NAME=X,..." }
+local PLACEHOLDERS = {
+  number = "X",
+  integer = "N",
+  path = "NAME",
+  ["path[]"] = "NAME,...",
+  ["number[]"] = "X,X...",
+  record = "NAME=X,...",
+}
 
 ---@param option ws.Parameter
 ---@return string[] row how it is typed, and what it means

@@ -26,6 +26,13 @@ static int switch_ledger(lua_State *L) {
     return 1;
 }
 
+/* The __close of {was_on}. It is C because Ctrl-C stops any Lua. */
+static int restore(lua_State *L) {
+    lua_rawgeti(L, 1, 1);
+    ws_ledger_switch(lua_toboolean(L, -1));
+    return 0;
+}
+
 static void push_input(lua_State *L, const ws_ledger_input *input) {
     lua_newtable(L);
     ws_set_string(L, "path", input->real);
@@ -204,9 +211,17 @@ static int versions(lua_State *L) {
 
 int ws_bind_ledger(lua_State *L) {
     static const luaL_Reg functions[] = {
-        {"switch", switch_ledger}, {"take_event", take_event}, {"take_news", take_news}, {"merge", merge},
-        {"summary", summary},      {"read_all", read_all},     {"hash_file", hash_file}, {"hash_text", hash_text},
-        {"versions", versions},    {NULL, NULL},
+        {"switch", switch_ledger},
+        {"restore", restore},
+        {"take_event", take_event},
+        {"take_news", take_news},
+        {"merge", merge},
+        {"summary", summary},
+        {"read_all", read_all},
+        {"hash_file", hash_file},
+        {"hash_text", hash_text},
+        {"versions", versions},
+        {NULL, NULL},
     };
     luaL_newlib(L, functions);
     ws_set_integer(L, "CHUNK_BYTES", WS_CHUNK_BYTES);

@@ -5,9 +5,7 @@
 
 enum { FOR_DRAWS, FOR_KEYS };
 
-static struct {
-    uint64_t key, drawn;
-} state;
+static struct { uint64_t key, drawn; } state;
 
 static uint64_t draw(uint64_t key, uint64_t row, uint32_t column) {
     const ws_random drawn = ws_draw(key, WS_DRAW_USER, row, column);
@@ -34,7 +32,8 @@ static int math_random(lua_State *L) {
     do
         value = next_word() & mask;
     while (value > most);
-    lua_pushinteger(L, (lua_Integer)(value + (uint64_t)low));
+    value += (uint64_t)low;
+    lua_pushinteger(L, (lua_Integer)value);
     return 1;
 }
 
@@ -55,7 +54,8 @@ static int derive(lua_State *L) {
 }
 
 int ws_bind_random(lua_State *L) {
-    static const luaL_Reg functions[] = {{"random", math_random}, {"swap", swap}, {"derive", derive}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"random", math_random}, {"swap", swap}, {"derive", derive}, {NULL, NULL}};
     luaL_newlib(L, functions);
     return 1;
 }

@@ -82,9 +82,10 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return remove(path);
 }
 
-/* It follows no links. */
+/* The __close of {path}. It follows no links. */
 static int remove_scratch(lua_State *L) {
-    const char *path = check_free_string(L, 1);
+    lua_getfield(L, 1, "path");
+    const char *path = check_free_string(L, -1);
     return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) == 0 ? 0 : fail(L, path);
 }
 

@@ -87,8 +87,13 @@ static int check_writable(lua_State *L) {
 
 int ws_bind_system(lua_State *L) {
     static const luaL_Reg functions[] = {
-        {"now", now},          {"cores", cores},           {"terminal_size", terminal_size},
-        {"stat", file_status}, {"read_file", read_file}, {"write_file", write_file}, {"check_writable", check_writable},
+        {"now", now},
+        {"cores", cores},
+        {"terminal_size", terminal_size},
+        {"stat", file_status},
+        {"read_file", read_file},
+        {"write_file", write_file},
+        {"check_writable", check_writable},
         {NULL, NULL},
     };
     luaL_newlib(L, functions);

@@ -80,8 +80,9 @@ bool ws_digest_add(ws_digest *digest, int64_t offset, const void *data, size_t b
         ws_hash hash = {0};
         for (uint64_t own = offered & ~atomic_fetch_or(&into->chunks, offered); own; own &= own - 1) {
             const int64_t chunk = group * WS_GROUP_CHUNKS + __builtin_ctzll(own), at = chunk * WS_CHUNK_BYTES;
-            const uint64_t value = digest->hash_chunk(
-                (const char *)data + (at - offset), end - at < WS_CHUNK_BYTES ? end - at : WS_CHUNK_BYTES, chunk);
+            const uint64_t value =
+                digest->hash_chunk((const char *)data + (at - offset),
+                                   end - at < WS_CHUNK_BYTES ? end - at : WS_CHUNK_BYTES, chunk);
             hash.sum += value;
             hash.moment += value * (chunk + 1);
         }

@@ -1,8 +1,10 @@
-/* The hash of some of a file's chunks, whatever the order, size and repetition of the reads that brought them.
+/* The hash of some of a file's chunks, whatever the order, size and repetition of the reads that brought
+ * them.
  *
  * Chunk i, from 0, is the bytes from i * WS_CHUNK_BYTES; the last may be short. With h(i) its 64-bit XXH3
  * seeded with i, the hash is the sums of h(i) and of (i + 1) h(i), modulo 2^64. If one chunk changes, the
- * second sum moves by i + 1 times the first, which says where. Records keep these, so none of it may change. */
+ * second sum moves by i + 1 times the first, which says where. Records keep these, so none of it may change.
+ */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>

@@ -18,7 +18,7 @@ enum { CACHED_BYTES = 1 << 20 }; /* what is still in a core's cache after it has
 struct ws_infile {
     LIST_ENTRY(ws_infile) link;
     struct stat status;
-    int fd; /* -1 if each read reopens the file */
+    int fd;            /* -1 if each read reopens the file */
     ws_digest *digest; /* the ledger's; NULL if nothing is recorded */
     char *real_path;
     char path[];
@@ -62,11 +62,14 @@ static bool enter_in_ledger(ws_infile *file, const ws_place *place) {
 static ws_infile *open_file(const char *path, bool recorded, ws_error *err) {
     ws_place place;
     struct stat status;
-    int fd = ws_place_find(path, WS_TO_READ, &place, err) ? open_regular(place.actual, path, &status, err) : -1;
+    int fd =
+        ws_place_find(path, WS_TO_READ, &place, err) ? open_regular(place.actual, path, &status, err) : -1;
     if (fd < 0) return NULL;
     size_t path_bytes = strlen(path) + 1;
     ws_infile *file = malloc(sizeof *file + path_bytes);
-    if (file) *file = (ws_infile){.status = status, .fd = may_keep(fd) ? fd : -1, .real_path = strdup(place.actual)};
+    if (file)
+        *file =
+            (ws_infile){.status = status, .fd = may_keep(fd) ? fd : -1, .real_path = strdup(place.actual)};
     if (!file || !file->real_path || (recorded && !enter_in_ledger(file, &place))) {
         ws_fail_memory(err);
         if (file) free(file->real_path);
@@ -153,10 +156,13 @@ static bool read_hashing(const ws_infile *file, int64_t offset, char *dst, int64
     ws_digest *digest = file->digest;
     const int64_t size = file->status.st_size, end = offset + bytes;
     const int64_t before = ws_digest_has(digest, offset) ? 0 : offset % WS_CHUNK_BYTES;
-    const int64_t after = ws_digest_has(digest, end - 1) ? 0 : smaller(-end & (WS_CHUNK_BYTES - 1), size - end);
-    const int64_t in_head = smaller(bytes, WS_CHUNK_BYTES - before), in_tail = smaller(bytes, end % WS_CHUNK_BYTES);
+    const int64_t after =
+        ws_digest_has(digest, end - 1) ? 0 : smaller(-end & (WS_CHUNK_BYTES - 1), size - end);
+    const int64_t in_head = smaller(bytes, WS_CHUNK_BYTES - before),
+                  in_tail = smaller(bytes, end % WS_CHUNK_BYTES);
     const bool one_chunk = before && in_tail == bytes;
-    struct iovec pieces[] = {{head, before}, {dst, bytes}, {one_chunk ? head + before + bytes : tail + in_tail, after}};
+    struct iovec pieces[] = {
+        {head, before}, {dst, bytes}, {one_chunk ? head + before + bytes : tail + in_tail, after}};
     if (!scatter(file, offset - before, pieces, 3, err)) return false;
     bool ok = ws_digest_add(digest, offset, dst, bytes, size);
     if (before) {

@@ -22,8 +22,8 @@ int64_t ws_infile_size(const ws_infile *file);          /* when it was opened */
 /* Reads everything asked for or fails. Safe from many threads. */
 bool ws_infile_read(const ws_infile *file, int64_t offset, void *dst, size_t bytes, ws_error *err);
 
-/* Adds the chunks of [from, to) that a digest lacks. NULL means the record's: that is for bytes that a library
- * has read by the file's path. */
+/* Adds the chunks of [from, to) that a digest lacks. NULL means the record's: that is for bytes that a
+ * library has read by the file's path. */
 bool ws_infile_hash(const ws_infile *file, int64_t from, int64_t to, ws_digest *digest, ws_error *err);
 
 /* Whether `path` names, by any link, a file that is open as an input. */

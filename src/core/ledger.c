@@ -58,9 +58,12 @@ bool ws_ledger_note(const ws_place *place, const ws_ledger_input *input, int64_t
     ws_ledger_event *event = malloc(sizeof *event + name_bytes + real_bytes);
     if (!event) return false;
     char *text = (char *)(event + 1);
-    *event = (ws_ledger_event){
-        NULL,  input, memcpy(text, place->name, name_bytes), memcpy(text + name_bytes, place->real, real_bytes),
-        bytes, hash};
+    *event = (ws_ledger_event){NULL,
+                               input,
+                               memcpy(text, place->name, name_bytes),
+                               memcpy(text + name_bytes, place->real, real_bytes),
+                               bytes,
+                               hash};
     pthread_mutex_lock(&ledger.lock);
     *(ledger.oldest ? &ledger.newest->next : &ledger.oldest) = event;
     ledger.newest = event;

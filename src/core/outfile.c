@@ -114,7 +114,8 @@ bool ws_outfile_hash(const ws_outfile *out, int64_t offset, int64_t bytes, uint6
         if (got == 0) break;
         *hash = XXH3_64bits_withSeed(buffer, (size_t)got, *hash);
         /* Other processes wrote a draft, and this spares the record reading it again. */
-        if (out->digest && !ws_digest_add(out->digest, offset, buffer, (size_t)got, -1)) return ws_fail_memory(err);
+        if (out->digest && !ws_digest_add(out->digest, offset, buffer, (size_t)got, -1))
+            return ws_fail_memory(err);
         offset += got;
     }
     return true;

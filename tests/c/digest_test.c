@@ -126,7 +126,8 @@ static void hashes_an_output_written_in_any_order_and_written_over(void **state)
         assert_true(ws_outfile_write_at(out, from, zeros, to - from, &err));
 #pragma omp parallel for num_threads(3)
         for (int64_t at = BYTES / piece * piece; at >= 0; at -= piece)
-            ws_outfile_write_at(out, at, contents + at, BYTES - at < piece ? BYTES - at : piece, &(ws_error){0});
+            ws_outfile_write_at(out, at, contents + at, BYTES - at < piece ? BYTES - at : piece,
+                                &(ws_error){0});
         assert_true(ws_outfile_commit(out, &err));
         ws_outfile_close(out);
         assert_int_equal(latest_event()->bytes, BYTES);

@@ -10,7 +10,9 @@ xxhash = pytest.importorskip("xxhash")
 
 
 def defined_hash(data, ranges):
-    chunks = [i for start, end in zip(ranges[::2], ranges[1::2]) for i in range(start // 4096, -(-end // 4096))]
+    chunks = [
+        i for start, end in zip(ranges[::2], ranges[1::2]) for i in range(start // 4096, -(-end // 4096))
+    ]
     values = {i: xxhash.xxh3_64_intdigest(data[4096 * i : 4096 * (i + 1)], seed=i) for i in chunks}
     total, moment = sum(values.values()), sum((i + 1) * value for i, value in values.items())
     return f"{total % 2**64:016x}{moment % 2**64:016x}"

@@ -21,7 +21,7 @@ describe("a run's record", function()
     local size, search = #support.read(folder .. "/sky.fil"), record.searches[1]
     assert.same({ 1, size, { 0, size } }, { #record.inputs, record.inputs[1].bytes, record.inputs[1].ranges })
     assert.equal(support.read(folder .. "/a.csv"), record.outputs[1].text)
-    assert.same({ "open", "clean", "dedisperse" }, { search.stages[1].stage, search.stages[2].stage, search.stages[3].stage })
+    assert.same({ 3, "clean", "dedisperse" }, { #search.stages, search.stages[2].stage, search.stages[3].stage })
     assert.equal(1 / 2.41e-4, search.plan.options.dispersion_constant)
     assert.equal(search.plan.trials, search.coverage.trials)
     assert.equal("cpu", record.devices[1].device)
@@ -152,7 +152,8 @@ end)
 describe("verify", function()
   support.each_device(function(device, it)
     it("finds a run identical from another folder, after its files have moved", function()
-      local folder, data, sent = searched("--device", device), support.tmpdir(), support.tmpfile "\u{8108}\u{51b2} [1].run.json"
+      local folder, data = searched("--device", device), support.tmpdir()
+      local sent = support.tmpfile "\u{8108}\u{51b2} [1].run.json"
       says(run("/", { "verify", folder .. "/a.run.json", "--device", "cpu" }), ": identical\n")
       os.rename(folder .. "/sky.fil", data .. "/sky.fil")
       os.rename(folder .. "/a.run.json", sent)
@@ -169,6 +170,13 @@ describe("verify", function()
     support.write(folder .. "/mask.txt", "1300-1310\n")
     run(folder, { "-e", 'ws.open "link.fil":mask "~/mask.txt":save "~/a.fil"', env = { HOME = folder } })
     says(run("/", { "verify", folder .. "/a.run.json" }), "identical")
+  end)
+
+  it("finds figures identical, whenever they were drawn", function()
+    local folder = records.folder()
+    run(folder, { "-e", 'ws.table{x = {1, 2}, y = {3, 5}}:plot "a.pdf"' })
+    assert.is_nil(support.read(folder .. "/a.pdf"):find "CreationDate")
+    says(run(folder, { "verify", "a.run.json" }), "identical")
   end)
 
   it("names one changed byte of an input or an output", function()
@@ -226,7 +234,7 @@ describe("verify", function()
   it("verifies what each command writes", function()
     support.slow()
     local folder, tried = records.folder(), { info = true, devices = true, recipes = true, verify = true, diff = true }
-    local volts = support.simulate("volts.dada", { "--band", 1400, 4, "--nsamples", 1 << 19, "--impulse", 0.05, 20, 400 })
+    local volts = support.simulate("v.dada", { "--band", 1400, 4, "--nsamples", 1 << 19, "--impulse", 0.05, 20, 400 })
     local commands = {
       { "search", "sky.fil", "--max-dm", 200, "--report" },
       { "batch", "*.fil", "--max-dm", 200, "--report", "--export", "presto,heimdall,your,fetch,fits" },

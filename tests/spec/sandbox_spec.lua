@@ -45,7 +45,7 @@ local ATTEMPTS = [==[
     function() return ws.kernel{args = "long y[n]", over = "i < n", body = "y[i] = i;"}:compile() or true end,
   }
   if arg[1] then -- in a rerun these go to the scratch folder
-    for _, path in ipairs{"new.csv", "out/../new.csv", "out/up/new.csv", "out/link.csv", "out/.hidden.csv", "sky.fil"} do
+    for _, path in ipairs{"new.csv", "out/../new.csv", "out/up/new.csv", "out/link.csv", "out/.a.csv", "sky.fil"} do
       attempts[#attempts + 1] = function() return io.open(path, "w") end
       attempts[#attempts + 1] = function() return rows:save(path) or true end
     end
@@ -90,7 +90,7 @@ describe("--sandbox", function()
       box = setmetatable({}, Box)
       assert(ws.map({1, 2}, function() return getmetatable(box) == Box and require "helper" end)[2] == 5)
       print(require "helper" + ws.reduce({2, 1}, function(i) return #ws.load("out/" .. i .. ".csv") end))]])
-    local words = { "--sandbox", "out/recipe.lua", "--allow-read", "secret.csv", "--allow-write", "out", "--workers", 2 }
+    local words = { "--sandbox", "out/recipe.lua", "--allow-read=secret.csv", "--allow-write=out", "--workers", 2 }
     assert.equal("7\n", run(folder, words))
     says(run(folder, { "verify", "out/a.run.json", "out/1.run.json" }), "identical.*identical")
     says(run(folder, { "--sandbox", status = 2 }), "not for the prompt")

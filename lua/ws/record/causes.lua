@@ -44,7 +44,7 @@ local function note_text(findings, what, a, b)
   if a ~= b and not (a and b) then
     comparison.note(findings, "%s: only in the %s run", what, a and "first" or "second")
   elseif a ~= b then
-    local next_a, next_b, number = a:gmatch "[^\n]*", b:gmatch "[^\n]*", 0
+    local next_a, next_b, number = (a or ""):gmatch "[^\n]*", (b or ""):gmatch "[^\n]*", 0
     local line_a, line_b
     repeat
       line_a, line_b, number = next_a(), next_b(), number + 1

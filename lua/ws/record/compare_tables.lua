@@ -170,7 +170,7 @@ local function pair(rows_a, placed_b, kind, context)
     local reach = 2 * kind.reach(a, context)
     for i = first_from(placed_b, kind.place, a[kind.place] - reach), #placed_b do
       local b = placed_b[i]
-      if not (b[kind.place] <= a[kind.place] + reach) then
+      if reach ~= reach or b[kind.place] > a[kind.place] + reach then
         break
       end
       local distance = a.beam == b.beam and a.file == b.file and kind.distance(a, b, context)
@@ -199,8 +199,8 @@ local function describe(row, names, later)
   end
   local parts = { row.beam and "beam " .. cell(row.beam) }
   for _, name in ipairs(names) do
-    local changed = later and cell(later[name]) ~= cell(row[name])
-    parts[#parts + 1] = ("%s %s%s"):format(name, cell(row[name]), changed and " -> " .. cell(later[name]) or "")
+    local before, after = cell(row[name]), cell((later or row)[name])
+    parts[#parts + 1] = ("%s %s%s"):format(name, before, after ~= before and " -> " .. after or "")
   end
   return table.concat(parts, ", ")
 end
@@ -214,7 +214,8 @@ end
 local function movement(a, b, kind, context, scales)
   local names, moved = {}, select(2, kind.distance(a, b, context))
   for name, value in pairs(a) do
-    if b[name] ~= nil and not kind.own[name] and not is_close(name, value, b[name], CANDIDATE_NUMBER_SHARE, scales[name]) then
+    local is_judged = b[name] ~= nil and not kind.own[name]
+    if is_judged and not is_close(name, value, b[name], CANDIDATE_NUMBER_SHARE, scales[name]) then
       names[name], moved = true, true
     end
   end

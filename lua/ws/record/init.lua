@@ -1,4 +1,6 @@
 -- Writes NAME.run.json for a run that wrote files.
+---@diagnostic disable: duplicate-set-field
+-- luacheck: ignore 122
 local c = require "ws.c.ledger"
 local facts = require "ws.record.facts"
 local ledger = require "ws.record.ledger"
@@ -88,7 +90,7 @@ local function describe_outputs(outputs)
   local list, room = {}, MAX_EMBEDDED_BYTES
   for i, output in ipairs(outputs) do
     list[i] = { path = output.name, bytes = output.bytes, hash = output.hash }
-    list[i].spots = not output.name:find "%.csv$" and require("ws.record.samples").spots(output.path, output.bytes) or nil
+    list[i].spots = require("ws.record.samples").spots(output.path, output.bytes)
     if output.bytes <= room and output.name:lower():find "%.csv$" then
       local read, text = pcall(system.read_file, output.path, output.bytes)
       list[i].text, room = read and c.hash_text(text) == output.hash and text or nil, room - output.bytes

@@ -33,12 +33,7 @@ end
 ---Until the result is closed, files are no part of the run.
 ---@return table
 function ledger.pause()
-  local was_on = c.switch(false)
-  return setmetatable({}, {
-    __close = function()
-      c.switch(was_on)
-    end,
-  })
+  return setmetatable({ c.switch(false) }, { __close = c.restore })
 end
 
 ---@return ws.FileEvent[]

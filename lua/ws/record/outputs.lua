@@ -87,7 +87,7 @@ local function compare_samples(findings, a, b)
   else
     return false
   end
-  local verdict = fault or "the same samples within tolerance" .. extent
+  local verdict = fault or ("the same samples within tolerance" .. extent)
   comparison.add(findings, fault and DIFFERENT or EQUIVALENT, "%s: %s", a.name, verdict)
   return true
 end

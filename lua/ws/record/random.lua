@@ -1,4 +1,6 @@
 -- math.random, made to repeat: it starts from seed 0, and each task has draws of its own on any worker.
+---@diagnostic disable: duplicate-set-field
+-- luacheck: ignore 122
 local c = require "ws.c.random"
 local facts = require "ws.record.facts"
 local riders = require "ws.sched.riders"

@@ -30,7 +30,7 @@ end
 ---@param rerun table for replay.lua
 ---@return string[]
 local function command_line(rerun)
-  local words = { "--no-record", "-e", "require 'ws.record.replay' " .. format.literal(rerun) }
+  local words = { "--no-record", "-e", "return require 'ws.record.replay' " .. format.literal(rerun) }
   local settings = require("ws.settings").change()
   for _, name in ipairs(PASSED_SETTINGS) do
     words[#words + 1] = settings[name] and ("%s=%s"):format(flags.spelling(name), settings[name]) or nil
@@ -52,7 +52,8 @@ return function(record, record_path, found, scratch, kernels)
     link_input(mirror, input, found[i])
   end
   io.stdout:flush()
-  local status = c.run_self(scratch, command_line { record = record_path, mirror = mirror, result = RESULT, kernels = kernels })
+  local words = command_line { record = record_path, mirror = mirror, result = RESULT, kernels = kernels }
+  local status = c.run_self(scratch, words)
   if status > 128 or not system.stat(mirror .. RESULT) then
     check.fail("%s: the rerun ended early, with status %d", record_path, status)
   end

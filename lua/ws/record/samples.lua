@@ -16,7 +16,7 @@ local HEADER = { "nsamp", "nchan", "npol", "nbits", "tsamp_s", "mjd", "freq_lo_m
 ---@field header table what must be equal
 ---@field length integer along the first axis
 ---@field width integer values at each place on it
----@field read fun(first: integer, count: integer): userdata from 0, as a flat array
+---@field read fun(first: integer, count: integer): any from 0, as a flat array
 
 ---@param title string
 ---@param ... any
@@ -25,7 +25,7 @@ local function call(title, ...)
   return declare.find(title).run(...) -- directly, because this is no call of the recipe's
 end
 
----@param array userdata
+---@param array any
 ---@return ws.Samples
 function samples.of_array(array)
   local flat = array:reshape { -1 }
@@ -81,7 +81,8 @@ end
 ---@return {header: table, values: number[]}?
 function samples.spots(path, bytes)
   local file = not (files.extension(path) == "npy" and bytes > MAX_SPOTTED_ARRAY_BYTES) and samples.open(path)
-  return file and { header = file.header, values = spot_values(file) } or nil
+  local read, values = pcall(spot_values, file)
+  return file and read and { header = file.header, values = values } or nil
 end
 
 ---@param a table
@@ -95,8 +96,8 @@ local function compare_headers(a, b)
   end
 end
 
----@param a userdata
----@param b userdata
+---@param a any
+---@param b any
 ---@param header table
 ---@return boolean
 local function are_close(a, b, header)

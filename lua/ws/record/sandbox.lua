@@ -1,5 +1,7 @@
 -- Runs other people's recipes. C (core/place.h) decides which files they reach. Here they get globals of their
 -- own, from an allow-list, and the process as a whole loses its ways to start commands and load native code.
+---@diagnostic disable: duplicate-set-field
+-- luacheck: ignore 122
 local c = require "ws.c.sandbox"
 local check = require "ws.check"
 local facts = require "ws.record.facts"
@@ -19,7 +21,7 @@ local watch = require "ws.record.watch"
 ---@field modules? {name: string?, path: string, text: string}[]
 ---@field clock? {time: integer}[]
 
-local sandbox = {}
+local sandbox = { is_on = c.is_on }
 
 local ALLOWED = {
   _G = "_VERSION assert collectgarbage error help ipairs next pairs pcall print rawequal rawget rawlen rawset select "

@@ -134,7 +134,8 @@ local function misfit(value, shape, where)
   end
   for key in pairs(shape[1] and value or shape) do
     local name = shape[1] and key or key:match "^[^?]*"
-    local found = (name == key or value[name] ~= nil) and misfit(value[name], shape[1] or shape[key], where .. "/" .. name)
+    local is_checked = name == key or value[name] ~= nil
+    local found = is_checked and misfit(value[name], shape[1] or shape[key], where .. "/" .. name)
     if found then
       return found
     end

@@ -19,11 +19,7 @@ local DIFFERENT = comparison.DIFFERENT
 ---@return {path: string} scratch removed when it is closed
 local function make_scratch(keep)
   local path = c.real_path(c.make_scratch((os.getenv "TMPDIR" or "/tmp") .. "/whistler-verify-"))
-  return setmetatable({ path = path }, {
-    __close = function()
-      return keep or c.remove_scratch(path)
-    end,
-  })
+  return setmetatable({ path = path }, { __close = keep and function() end or c.remove_scratch })
 end
 
 ---@param findings ws.Findings
@@ -177,7 +173,7 @@ declare.define {
   options = {
     { "data", "path", help = "the folder that holds the inputs now; the recipe may read those that it names there" },
     { "keep", "boolean", default = false, help = "keep the rerun's files, and say where" },
-    { "allow_kernels", "boolean", default = false, help = "compile and run the recipe's kernels, which are native code" },
+    { "allow_kernels", "boolean", default = false, help = "run the recipe's kernels, which are native code" },
   },
   returns = "comparison",
   example = 'if io.open "beam.run.json" then print(ws.verify("beam.run.json").verdict) end',

@@ -71,7 +71,11 @@ end
 local function output_folder(out)
   local status = out and system.stat(out)
   local folder = given.allow_write or status and status.is_folder and out or (out or ""):match "^(.*/)[^/]" or "."
-  return c.real_path(folder) or flags.wrong_use("the sandbox's output folder, %s, does not exist", folder)
+  local real = c.real_path(folder)
+  if not real then
+    flags.wrong_use("the sandbox's output folder, %s, does not exist", folder)
+  end
+  return real
 end
 
 ---@param recipe ws.Recipe

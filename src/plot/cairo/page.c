@@ -148,8 +148,12 @@ static const ws_painter painter = {clip, fill, line,       dot,    image,    fra
                                    tick, text, text_width, finish, free_page};
 
 static cairo_surface_t *new_surface(const ws_page *page, FILE *out) {
-    if (page->format == WS_PAGE_PDF)
-        return cairo_pdf_surface_create_for_stream(write_bytes, out, page->width, page->height);
+    if (page->format == WS_PAGE_PDF) {
+        cairo_surface_t *pdf =
+            cairo_pdf_surface_create_for_stream(write_bytes, out, page->width, page->height);
+        cairo_pdf_surface_set_metadata(pdf, CAIRO_PDF_METADATA_CREATE_DATE, ""); /* so that runs repeat */
+        return pdf;
+    }
     if (page->format == WS_PAGE_SVG)
         return cairo_svg_surface_create_for_stream(write_bytes, out, page->width, page->height);
     cairo_surface_t *surface =
