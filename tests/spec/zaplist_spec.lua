@@ -49,7 +49,8 @@ describe("a zaplist", function()
   it("reads as people type it", function()
     for _, text in ipairs {
       "\239\187\191Freq\tWidth\r\n\r\n50.5\t0.2\r\n",
-      "freq_hz,width_hz\n50.5,0.2\n,\n",
+      "width_hz,freq_hz\n0.2,50.5\n,\n",
+      "Freq,Width\n50.5,0.2\n,\n",
       '"50,5";"0,2"',
       "50.5 Hz 0.2 Hz mains (UK)",
       "5.05E1 2e-1 # mains",

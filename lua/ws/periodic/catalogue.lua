@@ -23,19 +23,23 @@ local FIRST_PULSAR_MJD = 39708
 local MEASURED_BINS = 0.3
 local DISPERSION_CONSTANT = 1 / 2.41e-4
 -- The expected number of such matches by chance, above which one is not believed.
-local MOST_CHANCE = { near = 0.03, far = 0.002 }
+local MOST_CHANCE = { near = 0.02, far = 0.001 }
 
--- A candidate's frequency over the pulsar's, simplest first.
-local RATIOS = {}
+local MOST_ABOVE, MOST_BELOW = 32, 16
+
+-- RANKS[below][above] orders the ratios of a candidate's frequency to a pulsar's, simplest first.
+local RANKS, count = {}, 0
 for product = 1, 16 * 8 do
-  for below = 1, 16 do
+  for below = 1, MOST_BELOW do
     local above = product // below
     local reduced = product % below == 0
     for factor = 2, below do
       reduced = reduced and not (above % factor == 0 and below % factor == 0)
     end
-    if reduced and (below == 1 and above <= 32 or above == 1 or above <= 16 and below <= 8) then
-      RATIOS[#RATIOS + 1] = { value = above / below, text = below == 1 and tostring(above) or above .. "/" .. below }
+    RANKS[below] = RANKS[below] or {}
+    if reduced and (below == 1 and above <= MOST_ABOVE or above == 1 or above <= 16 and below <= 8) then
+      count = count + 1
+      RANKS[below][above] = count
     end
   end
 end
@@ -92,25 +96,46 @@ local function dm_reach(candidate, h)
   return candidate.period_s / 2 / (DISPERSION_CONSTANT * (h.freq_lo_mhz ^ -2 - h.freq_hi_mhz ^ -2)) + floor
 end
 
----The pulsar that fits a frequency best, and how many such fits chance would give.
+---How many pulsars chance would put as close to one ratio, among those that are known about as well.
+---@param sightings ws.Sighting[]
+---@param like ws.Sighting
+---@param own_slack number the candidate's
+---@return number
+local function chance_of(sightings, like, own_slack)
+  local chance = 0
+  for _, pulsar in ipairs(sightings) do
+    local ratio, slack = pulsar.freq_hz / like.freq_hz, own_slack + pulsar.slack
+    if ratio > 0.5 and ratio < 2 and slack <= 2 * (own_slack + like.slack) then
+      chance = chance + slack / math.log(2)
+    end
+  end
+  return chance
+end
+
+---The match that chance explains least, if that is less than `most_chance`. Of two alike, the closer wins.
 ---@param sightings ws.Sighting[]
 ---@param low_hz number
 ---@param high_hz number
----@return ws.Sighting?
----@return number
-local function best_fit(sightings, low_hz, high_hz)
-  local best, least, chance, middle_hz = nil, 1, 0, (low_hz + high_hz) / 2
-  local own_slack = (high_hz - low_hz) / 2 / middle_hz
+---@param most_chance number
+---@return string? name
+---@return string? harmonic
+local function best_match(sightings, low_hz, high_hz, most_chance)
+  local middle_hz, own_slack = (low_hz + high_hz) / 2, (high_hz - low_hz) / (high_hz + low_hz)
+  local least, name, harmonic = math.huge, nil, nil
   for _, pulsar in ipairs(sightings) do
-    local ratio, slack = pulsar.freq_hz / middle_hz, own_slack + pulsar.slack
-    if ratio > 0.5 and ratio < 2 then
-      chance = chance + slack / math.log(2)
-      if math.abs(ratio - 1) / slack < least then
-        best, least = pulsar, math.abs(ratio - 1) / slack
+    local ratio, slack = middle_hz / pulsar.freq_hz, own_slack + pulsar.slack
+    for below = 1, ratio < MOST_ABOVE + 1 and MOST_BELOW or 0 do
+      local above = (ratio * below + 0.5) // 1
+      local rank, miss = RANKS[below][above], math.abs(ratio * below / above - 1) / slack
+      local chance = rank and miss <= 1 and rank * chance_of(sightings, pulsar, own_slack)
+      local closeness = rank == 1 and math.max(miss, 0.1) or 1 -- among many ratios, close ones come by chance
+      if chance and chance * closeness < most_chance and chance * (1 + miss) < least then
+        least, name = chance * (1 + miss), pulsar.name
+        harmonic = below == 1 and ("%d"):format(above) or ("%d/%d"):format(above, below)
       end
     end
   end
-  return best, chance
+  return name, harmonic
 end
 
 ---The range of barycentric frequencies that a candidate may have. It takes in the topocentric one, in case that is
@@ -143,15 +168,9 @@ function catalogue.match(list, candidate, h)
   end
   local low_hz, high_hz = frequency_range(candidate, h)
   for _, place in ipairs { "near", "far" } do
-    local chances = 0
-    for _, ratio in ipairs(RATIOS) do
-      local pulsar, chance = best_fit(eligible[place], low_hz / ratio.value, high_hz / ratio.value)
-      chances = chances + chance
-      if chances > MOST_CHANCE[place] then
-        break
-      elseif pulsar then
-        return pulsar.name, ratio.text
-      end
+    local name, harmonic = best_match(eligible[place], low_hz, high_hz, MOST_CHANCE[place])
+    if name then
+      return name, harmonic
     end
   end
 end

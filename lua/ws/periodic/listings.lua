@@ -78,23 +78,51 @@ local function words_of(line)
   return words
 end
 
----Where errors and references come between the values, a value is the word under its name.
----@param names table[]
----@param words table[]
----@param where string
----@return table<string, string>
-local function values_under(names, words, where)
-  local values, at = {}, 1
-  for _, name in ipairs(names) do
-    while #words > #names and words[at] and words[at].stop <= name.first do
-      at = at + 1
+---@param word string
+---@return boolean
+local function is_error_or_reference(word)
+  return word == "0" or word:find "^%d%.%de[+-]%d%d$" ~= nil or word:find "^%l[%l+]*%d%d%l?$" ~= nil
+end
+
+---Which word of a row holds a name's value, where errors and references come between. It is the one that lies
+---nearest under the name in most rows, since psrcat's columns drift away from their names.
+---@param name table
+---@param rows table[][] of words
+---@return integer
+local function place_under(name, rows)
+  local votes, best = { 0 }, 1
+  for row = 1, math.min(#rows, 200) do
+    local nearest, least = 1, math.huge
+    for i, word in ipairs(rows[row]) do
+      local apart = math.max(word.first - name.stop, name.first - word.stop)
+      if apart < least and not is_error_or_reference(word.text) then
+        nearest, least = i, apart
+      end
     end
-    if not words[at] or #words > #names and words[at].first >= name.stop then
-      check.fail("%s: there is no value under %s", where, check.describe(name.text))
-    end
-    values[name.text:lower()], at = words[at].text, at + 1
+    votes[nearest] = (votes[nearest] or 0) + (rows[row][nearest].text == "*" and 1e-3 or 1) -- a * may be a reference
+    best = votes[nearest] > votes[best] and nearest or best
   end
-  return values
+  return best
+end
+
+---@param text string
+---@param header_line integer
+---@return table[] names
+---@return table[][] rows of words, each with its `line`
+local function words_below(text, header_line)
+  local names, rows = {}, {}
+  for number, line in lines_of(text) do
+    if number == header_line then
+      names = words_of(line)
+    elseif number > header_line and line:find "%w" and not line:find "^%s*[#(]" then
+      rows[#rows + 1] = words_of(line:match "^[^#]*")
+      rows[#rows].line = number
+    end
+  end
+  if names[1].text == "#" and rows[1] and not rows[1][1].text:find "^%d+$" then -- a comment, not the rows' numbers
+    table.remove(names, 1)
+  end
+  return names, rows
 end
 
 ---Columns set apart by spaces, with rules and units between the rows, as psrcat prints them.
@@ -103,20 +131,22 @@ end
 ---@param header_line integer
 ---@return ws.Listed[]
 local function spaced_columns(path, text, header_line)
-  local rows, names = {}, {}
-  for number, line in lines_of(text) do
-    local words, where = words_of(line), ("%s, line %d"):format(path, number)
-    if number == header_line then
-      names = words
-    elseif number > header_line and line:find "%w" and not line:find "^%s*[#(]" then
-      if names[1].text == "#" and not words[1].text:find "^%d+$" then -- it marks a comment, not the rows' numbers
-        table.remove(names, 1)
-      end
-      names[1].text = names[1].text:gsub("^#(.)", "%1")
-      rows[#rows + 1] = { where = where, values = values_under(names, words, where) }
+  local names, rows = words_below(text, header_line)
+  local width, places, listed = math.max(#names, rows[1] and #rows[1] or 0), {}, {}
+  for i, name in ipairs(names) do
+    places[name] = width == #names and i or place_under(name, rows)
+  end
+  for i, words in ipairs(rows) do
+    listed[i] = { where = ("%s, line %d"):format(path, words.line), values = {} }
+    if #words < #names or #words > width and width == #names then
+      check.fail("%s: expected %d values, not %d; write * for one that is unknown", listed[i].where, #names, #words)
+    end
+    for _, name in ipairs(names) do
+      local place = #words == width and places[name] or place_under(name, { words })
+      listed[i].values[name.text:lower()] = words[place].text
     end
   end
-  return rows
+  return listed
 end
 
 ---@param t table
@@ -138,7 +168,7 @@ function listings.read(path, is_spin)
   if files.extension(path) == "fits" then
     return listings.of_table(require("ws.table.fits").load(path, {}), path)
   end
-  local text = files.read_text(path, MAX_BYTES)
+  local text = files.read_text(path, MAX_BYTES):gsub("\u{a0}", " ")
   local names, units = text:match "^%s*([^\n]*)\n([^\n]*)"
   if names and names:find ";%s*$" and units:find ";%([%a^]" then
     return psrcat_csv(path, text)

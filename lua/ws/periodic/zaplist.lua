@@ -70,10 +70,11 @@ local function birdie_of(numbers, barycentric, where)
 end
 
 ---@param path string
+---@param contents string
 ---@return ws.Birdie[]
-local function read_file(path)
+local function read_lines(path, contents)
   local birdies, number, from_presto = {}, 0, PRESTO_EXTENSIONS[files.extension(path)]
-  for line in files.read_text(path, MAX_BYTES):gsub("\u{a0}", " "):gmatch "([^\n]*)\n?" do
+  for line in contents:gsub("\u{a0}", " "):gmatch "([^\n]*)\n?" do
     number = number + 1
     local where, content = ("%s, line %d"):format(path, number), line:match "^[^#]*"
     local text, marked = content:gsub('^[%s"]*[Bb][%s,;"]*%f[%d.]', "")
@@ -85,6 +86,8 @@ local function read_file(path)
       from_presto = from_presto or marked > 0 or #numbers > 2
     elseif content:find "^%s*[Pp]%s+[BJbj]?%d%d%d%d[+-]" then
       session.warn(("%s: skipped a pulsar's name; give its frequency and width after a B, or use a catalogue"):format(where))
+    elseif content:lower():find "width.*freq" then
+      check.fail("%s: the frequency must come before the width", where)
     elseif birdies[1] or content:find '^[%s",;]*[Bb]?%s*%-?%.?%d' then
       check.fail("%s: expected a frequency and a width in Hz, such as 50 0.05, not %s", where, shown)
     elseif content:find "%d" then
@@ -105,7 +108,12 @@ end
 ---@return ws.Birdie[]
 local function birdies_in(given)
   if type(given) == "string" then
-    return read_file(given)
+    local text = files.read_text(given, MAX_BYTES)
+    local title = text:lower():match "^[^%d#]*"
+    if not (title:find "freq_hz" and title:find "[,;\t|]") then
+      return read_lines(given, text)
+    end
+    given = require("ws.table.csv").load(given)
   end
   local birdies, is_table = {}, check.is(given, "table")
   for i = 1, #given do
