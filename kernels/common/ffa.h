@@ -20,9 +20,11 @@ WS_SHARED float ws_ffa_median(const float *means, int64_t count, int64_t at) {
     float window[2 * WS_FFA_MEDIAN_REACH + 1];
     const int64_t nearer_end = WS_MIN(at, count - 1 - at);
     const int64_t reach = WS_CLAMP(nearer_end, (int64_t)WS_FFA_LEAST_REACH, (int64_t)WS_FFA_MEDIAN_REACH);
-    int taken = 0;
-    for (int64_t i = WS_MAX(at - reach, 0); i <= at + reach && i < count; i++)
-        window[taken++] = means[i];
+    const int64_t first = WS_MAX(at - reach, 0);
+    const int taken = (int)(WS_MIN(at + reach + 1, count) - first);
+    window[0] = means[first];
+    for (int i = 1; i < taken; i++)
+        window[i] = means[first + i];
     return ws_median(window, taken);
 }
 

@@ -156,7 +156,7 @@ static bool describe_band(const inf *file, const ws_open_options *options, const
                         "foff_mhz of ws.open set it",
                         file->path, NOMINAL_MHZ);
         part->freqs_mhz[0] = NOMINAL_MHZ;
-        width = step = 1;
+        width = 1;
     } else if (fabs(fabs(n[TOTAL]) - width) > 0.01 * width && !overruled) {
         ws_run_warn(run,
                     "%s: the total bandwidth is %g MHz, but %g channels of %g MHz make %g, which is used; "

@@ -49,7 +49,7 @@ static void check_edges(const ws_ffa_job *job, ws_ffa_scale scale, const float *
     for (int64_t k = 0; k + 1 < scale.nedges; k++) {
         double sum = 0;
         for (int64_t t = (int64_t)(k * factor); t < (k + 1) * factor; t++) {
-            const double at = fmin(fmax((double)(t - job->block / 2) / job->block, 0), job->nblocks - 1);
+            const double at = fmin(fmax((t - floor(job->block / 2.0)) / job->block, 0), job->nblocks - 1);
             const double level =
                 baseline[(int)at] + (baseline[(int)ceil(at)] - baseline[(int)at]) * (at - floor(at));
             sum += (fmin(t + 1, (k + 1) * factor) - fmax(t, k * factor)) * (samples[t] - level) * gain;

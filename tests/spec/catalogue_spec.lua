@@ -89,7 +89,8 @@ describe("a catalogue", function()
   end)
 
   it("prefers the pulsar in the beam", function()
-    local columns = { name = { "A", "B" }, period_s = { 0.5000001, 0.5001001 }, ra_deg = { 10, 200 }, dec_deg = { 0, 0 } }
+    local columns = { name = { "A", "B" }, period_s = { 0.5000001, 0.5001001 } }
+    columns.ra_deg, columns.dec_deg = { 10, 200 }, { 0, 0 }
     local known = catalogue.read(ws.table(columns))
     assert.same({ "B", "1" }, match(known, 0.5, 10, header { ra_deg = 200.3, dec_deg = 0 }))
     assert.same({ "A", "1" }, match(known, 0.5, 10, header { ra_deg = 10, dec_deg = 1 }))
@@ -114,7 +115,8 @@ describe("a catalogue", function()
       assert(matches <= most, matches .. " matches")
     end
     for i = 1, 50 do
-      assert.equal("1", select(2, catalogue.match(known, rows[i], header { ra_deg = rows[i].ra_deg, dec_deg = rows[i].dec_deg })))
+      local h = header { ra_deg = rows[i].ra_deg, dec_deg = rows[i].dec_deg }
+      assert.equal("1", select(2, catalogue.match(known, rows[i], h)))
     end
   end)
 

@@ -72,11 +72,12 @@ local function sightings_in(list, h)
     for i, pulsar in ipairs(list.pulsars) do
       local elapsed_s = pulsar.epoch_mjd and h.mjd > FIRST_PULSAR_MJD and (h.mjd - pulsar.epoch_mjd) * 86400
       local change_hz = (pulsar.rate_hz_s or 0) * (elapsed_s or 1e9)
+      local doubt_hz = (elapsed_s and SPIN_DOWN_DOUBT or 1) * math.abs(change_hz)
       list.sightings[i] = {
         name = pulsar.name,
         dm = pulsar.dm,
         freq_hz = pulsar.freq_hz + (elapsed_s and change_hz or 0),
-        slack = pulsar.slack + LEAST_SLACK + (elapsed_s and SPIN_DOWN_DOUBT or 1) * math.abs(change_hz) / pulsar.freq_hz,
+        slack = pulsar.slack + LEAST_SLACK + doubt_hz / pulsar.freq_hz,
         near = is_near(pulsar, h),
       }
     end
@@ -145,7 +146,7 @@ end
 ---@return number
 ---@return number
 local function frequency_range(candidate, h)
-  local topocentric, barycentric = 1 / candidate.period_s, 1 / (candidate.period_bary_s or 0 / 0)
+  local topocentric, barycentric = 1 / candidate.period_s, 1 / (candidate.period_bary_s or (0 / 0))
   local doubt_hz = MEASURED_BINS / h.length_s
   if barycentric ~= barycentric then
     barycentric, doubt_hz = topocentric, doubt_hz + (h.barycentric and 0 or MOST_DOPPLER * topocentric)

@@ -3,6 +3,7 @@ local c = require "ws.c.fold"
 local check = require "ws.check"
 local format = require "ws.format"
 local listings = require "ws.periodic.listings"
+local par = require "ws.fold.par"
 
 ---@class ws.KnownPulsar
 ---@field name string
@@ -83,23 +84,6 @@ local function quantities_of(row)
   return values, named
 end
 
----@param text string
----@return number?
-local function number_in(text)
-  local number = tonumber((text:gsub("%(%d+%)", ""):gsub("[Dd]", "e")))
-  return check.is(number, "number") and not text:find "[xX]" and number or nil
-end
-
----@param text string
----@return number
-local function parse_angle(text)
-  local angle, unit = 0, 1
-  for field in text:gsub("^[+-]", ""):gmatch "[^: ]+" do
-    angle, unit = angle + (tonumber(field) or 0 / 0) * unit, unit / 60
-  end
-  return text:find "^-" and -angle or angle
-end
-
 ---Half of the last digit, as a share of the number.
 ---@param value string|number
 ---@return number
@@ -115,7 +99,7 @@ end
 local function number_reader(values, where)
   return function(quantity)
     local value = values[quantity]
-    local number = value and (check.is(value, "number") and value or type(value) == "string" and number_in(value))
+    local number = value and (check.is(value, "number") and value or type(value) == "string" and par.number(value))
     if value and not number then
       check.fail("%s: %s must be a number, not %s", where, quantity, format.printable(check.describe(value)))
     end
@@ -129,7 +113,7 @@ end
 ---@return number?
 local function angle_deg(value, unit_deg)
   local text = type(value) == "string" and value:find "%d[: ]%d" and value
-  return text and unit_deg * parse_angle(text) or tonumber(value) or value and 0 / 0
+  return text and unit_deg * c.parse_angle(text) or tonumber(value) or value and (0 / 0)
 end
 
 ---@param values table<string, any>
@@ -199,7 +183,8 @@ function known.read(given)
   local pulsars = {}
   for _, source in ipairs(check.is(given, "path[]") and given[1] and given or { given }) do
     local label, before = type(source) == "string" and source or "the catalogue", #pulsars
-    local rows = type(source) == "string" and listings.read(source, is_spin) or listings.of_table(source, label)
+    local rows = type(source) == "string" and listings.read(source, is_spin)
+      or listings.of_table(source --[[@as table]], label)
     for _, row in ipairs(rows) do
       pulsars[#pulsars + 1] = pulsar_of(row)
     end

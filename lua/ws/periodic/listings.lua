@@ -108,7 +108,7 @@ end
 ---@param text string
 ---@param header_line integer
 ---@return table[] names
----@return table[][] rows of words, each with its `line`
+---@return table[] rows of words, each with its `line`
 local function words_below(text, header_line)
   local names, rows = {}, {}
   for number, line in lines_of(text) do

@@ -85,7 +85,7 @@ local function read_lines(path, contents)
       birdies[#birdies + 1] = birdie_of(numbers, marked > 0, where)
       from_presto = from_presto or marked > 0 or #numbers > 2
     elseif content:find "^%s*[Pp]%s+[BJbj]?%d%d%d%d[+-]" then
-      session.warn(("%s: skipped a pulsar's name; give its frequency and width after a B, or use a catalogue"):format(where))
+      session.warn(("%s: skipped a pulsar's name; give its frequency and width after a B"):format(where))
     elseif content:lower():find "width.*freq" then
       check.fail("%s: the frequency must come before the width", where)
     elseif birdies[1] or content:find '^[%s",;]*[Bb]?%s*%-?%.?%d' then
@@ -171,17 +171,18 @@ end
 ---@param site? string|table the header's telescope if not given
 ---@return {from_hz: number, to_hz: number}[]
 function zaplist.read(given, h, site)
-  local ranges, bin_hz, least, most = {}, 1 / h.length_s, nil, nil
+  local ranges, bin_hz, least, most = {}, 1 / h.length_s, 0.0, 0.0
   for _, birdie in ipairs(birdies_in(given)) do
-    local low, high = 1, 1
+    local low, high = 1.0, 1.0
     if birdie.barycentric ~= (h.barycentric or false) then
-      if not least then
+      if least == 0 then
         least, most = doppler_range(h, site)
       end
       low, high = least, most
     end
     if birdie.harmonics > MAX_RANGES - #ranges then
-      check.fail("%s has over %d frequencies and harmonics", type(given) == "string" and given or "the zaplist", MAX_RANGES)
+      local name = type(given) == "string" and given or "the zaplist"
+      check.fail("%s has over %d frequencies and harmonics", name, MAX_RANGES)
     end
     for n = 1, birdie.harmonics do
       local half_hz = math.max((birdie.width_hz or DEFAULT_BINS * bin_hz) * (birdie.growing and n or 1.0), bin_hz) / 2

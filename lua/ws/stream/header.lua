@@ -122,7 +122,8 @@ end
 ---@return string
 local function start_text(h)
   local known, date = pcall(os.date, "!%Y-%m-%d %H:%M:%S", (h.mjd_day - UNIX_EPOCH_MJD) * DAY_S + h.mjd_s // 1)
-  return ("MJD %.11f"):format(h.mjd) .. (h.barycentric and " (barycentric)" or known and (" (%s UTC)"):format(date) or "")
+  local note = h.barycentric and " (barycentric)" or known and (" (%s UTC)"):format(date) or ""
+  return ("MJD %.11f"):format(h.mjd) .. note
 end
 
 ---@param h table
