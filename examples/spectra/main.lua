@@ -79,24 +79,30 @@ end
 
 ---Shares the temperatures among the workers in blocks, and joins the results along their first axis. A block is
 ---large enough to fill a GPU if there is that much work, and no result depends on its size.
+---@param what string
 ---@param most integer temperatures in a block
----@param compute fun(block: table): ws.Array[]
 ---@param block_of fun(range: table): table
+---@param compute fun(block: table): ws.Array[]
 ---@return ws.Array[]
-local function in_blocks(most, block_of, compute)
-  local workers, blocks, ranges, whole = #ws.workers(), {}, {}, {}
+local function in_blocks(what, most, block_of, compute)
+  local workers, blocks, ranges, whole, on_gpus = #ws.workers(), {}, {}, {}, 0
   local size = math.max(1, math.min(most, workers > 1 and #kt_ev // (4 * workers) or #kt_ev))
   for from = 1, #kt_ev, size do
     ranges[#ranges + 1] = { from = from, to = math.min(from + size - 1, #kt_ev) }
     blocks[#ranges] = block_of(ranges[#ranges])
   end
-  local function keep(parts, index)
-    for i, part in ipairs(parts or {}) do
+  local function task(block)
+    return { parts = compute(block), on_gpu = ws.device() ~= "cpu" }
+  end
+  local function keep(result, index)
+    on_gpus = on_gpus + (result and result.on_gpu and 1 or 0)
+    for i, part in ipairs(result and result.parts or {}) do
       whole[i] = whole[i] or ws.zeros { #kt_ev, table.unpack(part.shape, 2) }
       whole[i]:slice(ranges[index]):assign(part)
     end
   end
-  ws.map(blocks, compute, { each = keep, on_failure = "raise" })
+  ws.map(blocks, task, { each = keep, on_failure = "raise" })
+  ws.note(("blocks of %s: %d on GPUs, %d on CPUs"):format(what, on_gpus, #blocks - on_gpus))
   return whole
 end
 
@@ -105,7 +111,7 @@ local function temperatures(range)
 end
 
 local start_kt_ev = opt.start_kt_ev
-local histories = in_blocks(1 << 15, temperatures, function(block)
+local histories = in_blocks("histories", 1 << 15, temperatures, function(block)
   local fractions = {}
   for i, element in ipairs(elements) do
     local start = ws.zeros(element.z + 1)
@@ -125,7 +131,7 @@ local function with_fractions(range)
   return block
 end
 
-local emissivity = in_blocks((1 << 19) // opt.bins, with_fractions, function(block)
+local emissivity = in_blocks("spectra", (1 << 19) // opt.bins, with_fractions, function(block)
   return { plasma.continuum(elements, block.kt_ev, bounds_ev, block.fractions):to "cpu" }
 end)[1]
 
