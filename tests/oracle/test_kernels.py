@@ -185,7 +185,9 @@ def test_any_workers_agree(tmp_path, how):
         if not shutil.which("mpirun"):
             pytest.skip("no mpirun")
         before = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "4"]
-    flags += {"workers": ["--workers", "3"], "mixed": ["--workers", "1", "--cpu-workers", "2"], "ranks": []}[how]
+    flags += {"workers": ["--workers", "3"], "mixed": ["--workers", "1", "--cpu-workers", "2"], "ranks": []}[
+        how
+    ]
     if how == "mixed":
         rtol = 1e-9
     other_rows, other_ions = spectra(tmp_path, "--device", "auto" if rtol else "cpu", *flags, before=before)

@@ -107,6 +107,7 @@ describe("ws.ode", function()
     end)
 
     it("solves a banded system by differences", function()
+      support.slow()
       local options, exact = heat(100, { band = 1 })
       assert.near(0, (ws.ode(options) - exact):abs():max(), 1e-8)
     end)
