@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/run.h"
@@ -71,6 +72,9 @@ static bool check_stamp(const ws_journal *journal, ws_error *err) {
 }
 
 static bool start(ws_journal *journal, const char *path, ws_error *err) {
+    struct stat status;
+    if (stat(path, &status) == 0 && (!S_ISREG(status.st_mode) || status.st_size == 1)) /* SQLite takes that as 0 */
+        return ws_fail(err, "%s: is not a whistler journal", journal->name);
     if (sqlite3_open(path, &journal->db) != SQLITE_OK) return fail(journal, err);
     if (!execute(journal, "PRAGMA locking_mode = EXCLUSIVE", err) || !check_stamp(journal, err) ||
         !execute(journal, PREPARE, err))
@@ -98,7 +102,7 @@ ws_journal *ws_journal_open(const char *path, const char *name, bool *busy, ws_e
     }
     snprintf(journal->name, sizeof journal->name, "%s", name);
     if (start(journal, path, err)) return journal;
-    *busy = sqlite3_errcode(journal->db) == SQLITE_BUSY;
+    *busy = journal->db && sqlite3_errcode(journal->db) == SQLITE_BUSY;
     release(journal);
     return NULL;
 }

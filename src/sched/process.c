@@ -66,6 +66,7 @@ static int spawn(pid_t *worker, const int fds[2]) {
 pid_t ws_worker_start(ws_channel *channel, ws_error *err) {
     int fds[2];
     pid_t worker = -1;
+    if (nworkers == MAX_WORKERS) reap_finished();
     if (nworkers == MAX_WORKERS) {
         ws_fail(err, "more than %d workers", MAX_WORKERS);
         return -1;

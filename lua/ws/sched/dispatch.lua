@@ -134,6 +134,7 @@ function HANDLERS.done(self, taker, message)
     job.book:put(index, message.parcel, message.seconds)
   end
   job:settle(index, { parcel = message.parcel })
+  message.parcel = nil -- or a large one would outlast its delivery
 end
 
 HANDLERS.failed = HANDLERS.done

@@ -54,6 +54,12 @@ function Helpers:may_work(left, now_s)
   return self.state == "tried" or self.state == "kept"
 end
 
+---@param taker ws.Taker
+---@return boolean
+function Helpers:lets_work(taker)
+  return not taker.helper or self.state == "tried" or self.state == "kept"
+end
+
 ---Takes in a finished task.
 ---@param taker ws.Taker
 ---@param cost number

@@ -48,6 +48,16 @@ local function outcome(value, failures, opt)
   return value
 end
 
+---Library functions would take the index for something else: math.log, for its base.
+---@param f function
+---@return function
+local function as_task(f)
+  local takes_index = debug.getinfo(f, "S").what ~= "C" and not declare.title_of(f)
+  return takes_index and f or function(item)
+    return f(item)
+  end
+end
+
 ---@param a any
 ---@param b any
 ---@return any
@@ -75,7 +85,7 @@ declare.define {
     local function keep(result, index)
       results[index] = result
     end
-    local work = { title = "ws.map", list = list, f = f, opt = opt, deliver = opt.each or keep }
+    local work = { title = "ws.map", list = list, f = as_task(f), opt = opt, deliver = opt.each or keep }
     work.streams = opt.each ~= nil
     return outcome(results, require("ws.sched.run").tasks(work), opt)
   end,
@@ -95,7 +105,7 @@ declare.define {
   example = "ws.reduce({1, 2, 3}, function(x) return x * x end, function(total, x) return total + x end)",
   run = function(list, f, combine, opt)
     local total = { value = opt.initial }
-    local work = { title = "ws.reduce", list = list, f = f, opt = opt, streams = true, total = total }
+    local work = { title = "ws.reduce", list = list, f = as_task(f), opt = opt, streams = true, total = total }
     function work.deliver(result, index, failure)
       if not failure and total.value == nil then
         total.value = result
@@ -157,7 +167,7 @@ ws.sweep(ws.grid{threshold = {3, 4}, min_snr = {7, 8}}, function(p)
   return {count = #obs:clean{threshold = p.threshold}:dedisperse(plan):pulses{min_snr = p.min_snr}}
 end)]],
   run = function(points, f, opt)
-    local rows, failures = require "ws.sched.sweep" (points, f, opt)
+    local rows, failures = require "ws.sched.sweep" (points, as_task(f), opt)
     return outcome(rows, failures, opt)
   end,
 }

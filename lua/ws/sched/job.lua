@@ -11,6 +11,11 @@ local unpack = require "ws.sched.unpack"
 ---@field name string
 ---@field error string
 
+---@class ws.Held: ws.Outcome an outcome, or where to find it
+---@field parcel? ws.Parcel
+---@field bytes? integer
+---@field resumed? boolean
+
 ---@class ws.Work
 ---@field title string
 ---@field list table
@@ -26,7 +31,7 @@ local unpack = require "ws.sched.unpack"
 ---@field serial integer
 ---@field inputs table
 ---@field next integer the first that has not been delivered
----@field held table<integer, ws.Outcome|{parcel: ws.Parcel?, resumed: boolean?}>
+---@field held table<integer, ws.Held>
 ---@field settled integer
 ---@field failures ws.TaskFailure[]
 ---@field result_bytes number of those that came from workers
@@ -36,6 +41,7 @@ local Job = {}
 Job.__index = Job
 
 local MOST_WARNED = 20
+local LARGE_BYTES = 16 << 20
 
 ---@param work ws.Work
 ---@param serial integer
@@ -120,29 +126,38 @@ function Job:open(index)
   return outcome
 end
 
+function Job:deliver_next()
+  local index = self.next
+  local outcome = self:open(index)
+  self.held[index], self.next = nil, index + 1
+  if outcome.failure then
+    self.deliver(false, index, self:record_failure(index, outcome.failure))
+  else
+    self.deliver(outcome.value, index)
+  end
+  if self.book then
+    self.book:delivered(outcome, index)
+  end
+end
+
 ---Delivers all that can be.
 function Job:advance()
   while self.held[self.next] do
-    local index = self.next
-    local outcome = self:open(index)
-    self.held[index], self.next = nil, index + 1
-    if outcome.failure then
-      self.deliver(false, index, self:record_failure(index, outcome.failure))
-    else
-      self.deliver(outcome.value, index)
-    end
-    if self.book then
-      self.book:delivered(outcome, index)
+    local bytes = self.held[self.next].bytes or 0
+    self:deliver_next()
+    if self.streams and bytes > LARGE_BYTES then
+      collectgarbage()
     end
   end
 end
 
 ---@param index integer
----@param held ws.Outcome|{parcel: ws.Parcel?, resumed: boolean?}
+---@param held ws.Held
 function Job:settle(index, held)
   self.held[index], self.settled = held, self.settled + 1
   if held.parcel then
-    self.result_bytes, self.results = self.result_bytes + parcels.bytes(held.parcel), self.results + 1
+    held.bytes = parcels.bytes(held.parcel)
+    self.result_bytes, self.results = self.result_bytes + held.bytes, self.results + 1
   end
 end
 

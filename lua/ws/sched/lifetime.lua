@@ -14,7 +14,8 @@ local timeline_path ---@type string?
 
 ---@return {rank: integer, size: integer}?
 local function launch()
-  for _, names in ipairs(os.getenv "WHISTLER_MPI" ~= "0" and LAUNCHERS or {}) do
+  local alone = os.getenv "WHISTLER_MPI" == "0" or os.getenv "SLURM_PTY_PORT" -- srun --pty runs one shell
+  for _, names in ipairs(alone and {} or LAUNCHERS) do
     local size, rank = math.tointeger(tonumber(os.getenv(names[1]) or "")), tonumber(os.getenv(names[2]) or "")
     if size and rank then
       return size > 1 and { rank = rank, size = size } or nil

@@ -10,7 +10,9 @@ local SHARE_A_CHUNK = 0.25 -- so the two that it holds are half of its share, wh
 local LONGEST_CHUNK_S, SHORTEST_CHUNK_S = 2, 0.002
 local RATE_MEMORY_S, RATE_MEMORY_TASKS = 1, 5
 local WORTHWHILE = 0.95 -- of the time, at most, for another's finishing to count as sooner
-local LEAST_GAIN_OF_A_COPY_S = 0.5
+local MOST_CONSULTED = 100 -- of more takers, a sample stands for all
+local LEAST_TO_COPY_S = 1
+local GOOD_SHARE = 0.9 -- of the mean rate
 local UNKNOWN_HELPER = 20 -- times slower than a GPU's worker, when no copy could make up for trying it
 
 ---@class ws.Taker
@@ -135,10 +137,12 @@ function Policy:admits(taker, cost, now_s)
   if left > deadline_s * self.rates + cost * #self.takers then
     return true
   end
-  for _, other in ipairs(self.takers) do
+  local stride = 1 + #self.takers // MOST_CONSULTED
+  for i = 1, #self.takers, stride do
+    local other = self.takers[i]
     local other_rate, other_busy_s = self:outlook(other, now_s)
-    if other_rate and other ~= taker and other_busy_s < deadline_s then
-      left = left - (deadline_s - other_busy_s) * other_rate // cost * cost
+    if other_rate and other ~= taker and other_busy_s < deadline_s and self.helpers:lets_work(other) then
+      left = left - (deadline_s - other_busy_s) * other_rate // cost * cost * stride
     end
   end
   return left > 1e-6 * cost
@@ -289,22 +293,38 @@ function Policy:split_a_group(idle)
   return false
 end
 
+---Whether an idle taker would finish a running task far sooner. A task is copied only once, so by a good taker.
+---@param idle ws.Taker
+---@param slow ws.Taker
+---@param now_s number
+---@return boolean
+function Policy:outruns(idle, slow, now_s)
+  local rate, cost = self:rate_of(idle), self.queue.cost[slow.held[slow.held.first]]
+  if not (rate and self:rate_of(slow)) or rate < GOOD_SHARE * self.rates / self.measured then
+    return false
+  end
+  local is_long = math.max(now_s - slow.since_s, cost / self:rate_of(slow)) > LEAST_TO_COPY_S
+  return is_long and slow.busy_s > 2 * cost / rate
+end
+
 ---What an idle taker should do about a busy one's last task.
 ---@param idle ws.Taker
 ---@param slow ws.Taker
+---@param now_s number
 ---@return "steal"|"copy"|nil
-function Policy:remedy(idle, slow)
+function Policy:remedy(idle, slow, now_s)
   local task, rate = slow.held[slow.held.last], self:rate_of(idle)
   local gain_s = WORTHWHILE * slow.busy_s - (rate and self.queue.cost[task] / rate or 0)
   local rescue, group = slow.helper and not idle.helper, self.queue.group[task]
-  if gain_s <= SHORTEST_CHUNK_S or idle.helper and not (rate or slow.helper) or not self.queue:allows(task, idle) then
+  if idle.helper and not (rate or slow.helper) then
+    return nil
+  elseif gain_s <= SHORTEST_CHUNK_S or not self.helpers:lets_work(idle) or not self.queue:allows(task, idle) then
     return nil
   elseif holding(slow) > 1 then
     return (rescue or not group or slow.busy_s > 2 * (group.cold_s or math.huge)) and "steal" or nil
   end
-  local measured = rate and gain_s < math.huge and gain_s > LEAST_GAIN_OF_A_COPY_S and idle.helper == slow.helper
-  local may_copy = self.reissue and idle.class ~= slow.class and not self.rival[task]
-  return may_copy and (rescue or measured) and "copy" or nil
+  local may_copy = self.reissue and idle.class ~= slow.class
+  return may_copy and (rescue or idle.helper == slow.helper and self:outruns(idle, slow, now_s)) and "copy" or nil
 end
 
 ---@param now_s number
@@ -316,7 +336,9 @@ function Policy:line_up(now_s)
     local rate, busy_s = self:outlook(taker, now_s)
     taker.position, taker.busy_s = i, busy_s
     taker.merit = holding(taker) > 0 and busy_s or rate or taker.helper and 0 or math.huge
-    table.insert(taker.revoking and {} or holding(taker) == 0 and idle or busy, taker)
+    if not (taker.revoking or self.rival[taker.held[taker.held.last] or 0]) then
+      table.insert(holding(taker) == 0 and idle or busy, taker)
+    end
   end
   for _, list in ipairs { idle, busy } do
     table.sort(list, function(a, b)
@@ -335,7 +357,7 @@ function Policy:find_work(idle, busy, now_s)
     return true
   end
   for i, slow in ipairs(busy) do
-    local remedy, task = self:remedy(idle, slow), slow.held[slow.held.last]
+    local remedy, task = self:remedy(idle, slow, now_s), slow.held[slow.held.last]
     if remedy == "steal" then
       slow.revoking = true
       self.actions.revoke(slow)
