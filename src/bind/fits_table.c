@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "bind/array.h"
 #include "bind/bind.h"
 #include "formats/fits.h"
 
@@ -204,8 +205,34 @@ static int read_table(lua_State *L) {
     return 2;
 }
 
+/* A column of SUBINT as float32 [row, element]. */
+static void push_vectors(lua_State *L, memory_file *memory, const char *path, char *name) {
+    LONGLONG rows = 0, repeat = 0;
+    int number = 0;
+    fits_get_num_rowsll(memory->fits, &rows, &memory->status);
+    fits_get_colnum(memory->fits, CASEINSEN, name, &number, &memory->status);
+    if (!memory->status) fits_get_coltypell(memory->fits, number, NULL, &repeat, NULL, &memory->status);
+    if ((double)rows * (double)repeat > (double)memory->size) memory->status = END_OF_FILE;
+    check_status(L, memory, path, "read its profiles");
+    const ws_array *array = ws_push_array(L, WS_FLOAT32, 2, (int64_t[]){rows, repeat});
+    fits_read_col_flt(memory->fits, number, 1, 1, rows * repeat, 0, array->data, &(int){0}, &memory->status);
+    check_status(L, memory, path, "read its profiles");
+}
+
+/* read_archive(path): the codes, scales and offsets of a folded archive */
+static int read_archive(lua_State *L) {
+    const char *path = luaL_checkstring(L, 1);
+    memory_file *memory = push_memory(L);
+    open_table(L, memory, path, "SUBINT");
+    push_vectors(L, memory, path, "DATA");
+    push_vectors(L, memory, path, "DAT_SCL");
+    push_vectors(L, memory, path, "DAT_OFFS");
+    return 3;
+}
+
 int ws_bind_fits_table(lua_State *L) {
-    static const luaL_Reg functions[] = {{"encode", encode}, {"read", read_table}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"encode", encode}, {"read", read_table}, {"read_archive", read_archive}, {NULL, NULL}};
     static const luaL_Reg release[] = {{"__close", close_memory}, {"__gc", close_memory}, {NULL, NULL}};
     luaL_newmetatable(L, "ws.fits_memory");
     luaL_setfuncs(L, release, 0);

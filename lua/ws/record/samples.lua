@@ -27,7 +27,7 @@ end
 
 ---@param array any
 ---@return ws.Samples
-function samples.of_array(array)
+local function of_array(array)
   local flat = array:reshape { -1 }
   local function read(first, count)
     return flat:slice { from = first + 1, to = first + count }
@@ -51,12 +51,22 @@ local function of_stream(path)
 end
 
 ---@param path string
+---@return any profiles as [subint, channel, bin]
+local function read_archive(path)
+  require "ws.array"
+  local codes, scales, offsets = require("ws.c.fits_table").read_archive(path)
+  local rows, channels = table.unpack(scales.shape)
+  local one_each = { rows, channels, 1 }
+  return codes:reshape { rows, channels, -1 } * scales:reshape(one_each) + offsets:reshape(one_each)
+end
+
+---@param path string
 ---@return ws.Samples? nothing if it holds none
 function samples.open(path)
   local opened, found = pcall(function()
     local extension = files.extension(path)
-    local array = extension == "npy" and call("ws.load", path, {})
-    return check.is(array, "array") and samples.of_array(array)
+    local array = extension == "npy" and call("ws.load", path, {}) or extension == "ar" and read_archive(path)
+    return check.is(array, "array") and of_array(array)
       or STREAMS:find(" " .. extension .. " ", 1, true) and of_stream(path)
   end)
   return opened and found and found.length > 0 and found or nil
@@ -80,7 +90,8 @@ end
 ---@param bytes integer
 ---@return {header: table, values: number[]}?
 function samples.spots(path, bytes)
-  local file = not (files.extension(path) == "npy" and bytes > MAX_SPOTTED_ARRAY_BYTES) and samples.open(path)
+  local is_read_whole = files.extension(path) == "npy" or files.extension(path) == "ar"
+  local file = not (is_read_whole and bytes > MAX_SPOTTED_ARRAY_BYTES) and samples.open(path)
   local read, values = pcall(spot_values, file)
   return file and read and { header = file.header, values = values } or nil
 end
