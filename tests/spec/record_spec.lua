@@ -309,6 +309,15 @@ describe("diff", function()
     assert.equal("different gained lost", changes(pulsar, "{{period_s = 0.2}}"))
   end)
 
+  it("holds filterbanks and archives to it", function()
+    support.slow()
+    local sky = "sky = ws.simulate{length_s = 1, nchan = 16, nbits = 32, "
+      .. "pulses = {{time_s = 0.5, dm = 0, width_s = 0.01, snr = x}}}; "
+    for _, saving in ipairs { "sky:save(name .. '.fil')", "sky:fold{period_s = 0.1, dm = 0}:save(name .. '.ar')" } do
+      assert.same({ "equivalent", "different" }, { judge(sky .. saving, 50, 50.001), (judge(sky .. saving, 50, 70)) })
+    end
+  end)
+
   it("holds other tables and samples to it, with or without the first file", function()
     local cells = "ws.table{n = {3}, mean = {x}}:save(name .. '.csv')"
     assert.same({ "equivalent", "different" }, { judge(cells, 1.0, 1.00001), (judge(cells, 1.0, 1.001)) })

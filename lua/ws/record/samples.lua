@@ -7,6 +7,7 @@ local format = require "ws.format"
 local samples = {}
 
 local PEAK_SHARE = 1e-4 -- of the largest value in a block
+local ARCHIVE_SHARE = 0.01 -- a fold magnifies the least change in its samples
 local ROUNDED_SHARE = 0.01 -- of integer samples may be one level off
 local BLOCK_VALUES, SPOT_PLACES, SPOT_VALUES, MAX_SPOTTED_ARRAY_BYTES = 1 << 22, 16, 16, 64 << 20
 local STREAMS = " fil tim dat dada fits sf "
@@ -51,13 +52,15 @@ local function of_stream(path)
 end
 
 ---@param path string
----@return any profiles as [subint, channel, bin]
-local function read_archive(path)
+---@return ws.Samples
+local function of_archive(path)
   require "ws.array"
   local codes, scales, offsets = require("ws.c.fits_table").read_archive(path)
   local rows, channels = table.unpack(scales.shape)
   local one_each = { rows, channels, 1 }
-  return codes:reshape { rows, channels, -1 } * scales:reshape(one_each) + offsets:reshape(one_each)
+  local profiles = of_array(codes:reshape { rows, channels, -1 } * scales:reshape(one_each) + offsets:reshape(one_each))
+  profiles.header.folded = true
+  return profiles
 end
 
 ---@param path string
@@ -65,8 +68,9 @@ end
 function samples.open(path)
   local opened, found = pcall(function()
     local extension = files.extension(path)
-    local array = extension == "npy" and call("ws.load", path, {}) or extension == "ar" and read_archive(path)
+    local array = extension == "npy" and call("ws.load", path, {})
     return check.is(array, "array") and of_array(array)
+      or extension == "ar" and of_archive(path)
       or STREAMS:find(" " .. extension .. " ", 1, true) and of_stream(path)
   end)
   return opened and found and found.length > 0 and found or nil
@@ -119,7 +123,8 @@ local function are_close(a, b, header)
   elseif (header.nbits or 32) < 32 and apart:max() <= 1.001 and same:sum() >= (1 - ROUNDED_SHARE) * a.size - 1 then
     return true
   end
-  return apart:max() <= PEAK_SHARE * ws.where(a:isfinite(), (a + 0):abs(), 0):max()
+  local share = header.folded and ARCHIVE_SHARE or PEAK_SHARE
+  return apart:max() <= share * ws.where(a:isfinite(), (a + 0):abs(), 0):max()
 end
 
 ---@param a ws.Samples
