@@ -69,6 +69,7 @@ describe("a run's record", function()
   end)
 
   it("covers the tasks that a resumed run does not repeat", function()
+    support.slow()
     local folder = records.folder()
     local code = [[
       sums = ws.map({0.1, 1.2, 0.6}, function(t, i)
@@ -142,6 +143,7 @@ describe("math.random", function()
   end)
 
   it("repeats in a rerun, even seeded from the clock", function()
+    support.slow()
     local folder = records.folder()
     run(folder, { "-e", 'math.randomseed(os.time()); ws.table{x = {math.random()}}:save "a.csv"' })
     support.exec { "sleep", 1 }
@@ -165,6 +167,7 @@ describe("verify", function()
   end)
 
   it("follows the links and the home folder by which inputs were named", function()
+    support.slow()
     local folder = records.folder()
     support.exec { "ln", "-s", "sky.fil", folder .. "/link.fil" }
     support.write(folder .. "/mask.txt", "1300-1310\n")
@@ -173,6 +176,7 @@ describe("verify", function()
   end)
 
   it("finds figures identical, whenever they were drawn", function()
+    support.slow()
     local folder = records.folder()
     run(folder, { "-e", 'ws.table{x = {1, 2}, y = {3, 5}}:plot "a.pdf"' })
     assert.is_nil(support.read(folder .. "/a.pdf"):find "CreationDate")
@@ -192,6 +196,7 @@ describe("verify", function()
   end)
 
   it("covers the headers that cfitsio reads", function()
+    support.slow()
     local path = fixtures.observation { format = "fits", nchan = 16, nsamp = 1000, bursts = {} }
     local folder, text = path:match "^(.*)/", support.read(path)
     local at = text:find "END     " - 1
@@ -319,6 +324,7 @@ describe("diff", function()
   end)
 
   it("holds other tables and samples to it, with or without the first file", function()
+    support.slow()
     local cells = "ws.table{n = {3}, mean = {x}}:save(name .. '.csv')"
     assert.same({ "equivalent", "different" }, { judge(cells, 1.0, 1.00001), (judge(cells, 1.0, 1.001)) })
     local array = "(ws.range(1, 5000) * x):save(name .. '.npy')"
