@@ -67,11 +67,11 @@ def test_psrchive_finds_the_same_profile_at_the_same_time(tmp_path, stages):
 FITTED = "CLK TT(TAI)\nNE_SW 0\nCORRECT_TROPOSPHERE N\nREFPHS TZR\n"
 FITTED += "PEPOCH 55500.25\nDM 71.02\nF0 1.3000000012345678\nF1 -3.1D-13\n"
 PARS = {
-    "equatorial": "EPHEM DE440\nUNITS TDB\nRAJ 04:37:15.9\nDECJ -47:15:09.1\nPMRA 121.4\nPMDEC -71.5\nPX 6.4\nF2 1e-23\n"
-    "POSEPOCH 54000\nTZRMJD 55501.123456789012\nTZRFRQ 1369\nTZRSITE 7",
+    "equatorial": "EPHEM DE440\nUNITS TDB\nRAJ 04:37:15.9\nDECJ -47:15:09.1\nPMRA 121.4\nPMDEC -71.5\n"
+    "PX 6.4\nF2 1e-23\nPOSEPOCH 54000\nTZRMJD 55501.123456789012\nTZRFRQ 1369\nTZRSITE 7",
     # With no reference arrival on the Earth, the barycentre must be the one that ERFA was fitted to.
-    "ecliptic": "EPHEM DE405\nEPHVER 5\nELONG 84.1\nELAT -1.29\nPMELONG -14\nPMELAT 3\nDM1 0.01\nDMEPOCH 56000\n"
-    "GLEP_1 57000\nGLPH_1 0.2\nGLF0_1 2e-6\nGLF1_1 -1e-15\nGLF0D_1 1e-7\nGLTD_1 200\n"
+    "ecliptic": "EPHEM DE405\nEPHVER 5\nELONG 84.1\nELAT -1.29\nPMELONG -14\nPMELAT 3\nDM1 0.01\n"
+    "DMEPOCH 56000\nGLEP_1 57000\nGLPH_1 0.2\nGLF0_1 2e-6\nGLF1_1 -1e-15\nGLF0D_1 1e-7\nGLTD_1 200\n"
     "TZRMJD 56000.5\nTZRFRQ 0\nTZRSITE @",
 }
 PHASE = """local function phase(model, path, site, day, seconds, freq_mhz)

@@ -37,7 +37,8 @@ end
 
 describe("a .par file", function()
   it("folds as it predicts, with its reference arrival at phase 0", function()
-    local arrival = ("TZRMJD 60000%s\nTZRFRQ %.6f\nTZRSITE pks"):format(("%.17f"):format(0.55 * PERIOD_S / 86400):sub(2), TOP_MHZ)
+    local day_part = ("%.17f"):format(0.55 * PERIOD_S / 86400)
+    local arrival = ("TZRMJD 6000%s\nTZRFRQ %.6f\nTZRSITE pks"):format(day_part, TOP_MHZ)
     local fold = obs:fold { par = saved(par(arrival)) }
     assert.near(BARY_S, fold.period_bary_s, 1e-11)
     assert.near(0.7, fold.phase, 0.005)
@@ -58,7 +59,7 @@ describe("a .par file", function()
       (clean:gsub("F0.*", ("P0 %.18f\nP1 %.12e"):format(BARY_S, -f1 / f0 ^ 2))),
       (clean:gsub("F0.*", ("P %.18f\nP1 %.12f"):format(BARY_S, -1e15 * f1 / f0 ^ 2))),
       "# fitted today\nC PB 1.5\n" .. clean .. "EPHVER 2\nUNITS TDB\nCLK TT(BIPM2019)\nJUMP -fe L-wide 0.1 1\nW50 3\n"
-      .. "T2EFAC -f a 1.1\nECORR -f a 1\nTNRedAmp -13\nRM -42.3\nS1400 14\nFD1 1e-5\nPBDOT 0\n@-----------",
+      .. "T2EFAC -f a 1.1\nECORR -f a 1\nTNRedAmp -13\nRM -42.3\nS1400 14\nFD1 1e-5\nPBDOT 0\nTZRFRQ inf\n@-----------",
     } do
       assert.near(expected, predicted("spin", text).period_s, 1e-13, text)
     end
@@ -69,14 +70,16 @@ describe("a .par file", function()
     for _, more in ipairs { "UNITS TCB", "EPHVER 5" } do
       assert.near(1 - 1.55052e-8, predicted("spin", par(more)).period_s / plain.period_s, 1e-12)
     end
-    local glitched = predicted("spin", par "GLEP_1 59900\nGLF0_1 1e-5\nGLF0D_1 1e-5\nGLTD_1 100\nGLEP_2 60100\nGLF0_2 1")
+    local glitches = "GLEP_1 59900\nGLF0_1 1e-5\nGLF0D_1 1e-5\nGLTD_1 100\nGLEP_2 60100\nGLF0_2 1"
+    local glitched = predicted("spin", par(glitches))
     assert.near(1e-5 * (1 + math.exp(-1)), 1 / glitched.period_s - 1 / plain.period_s, 2e-9)
     local more = "DMEPOCH 59269.5\nDM1 0.5\nDMX_0001 0.25\nDMXR1_0001 59999\nDMXR2_0001 60001\nDMX_0002 9"
     assert.near(1.25, predicted("spin", par(more)).dm - plain.dm, 1e-3)
   end)
 
   it("needs no site for barycentred data", function()
-    local h = { mjd_day = MJD, mjd_s = 0, mjd = MJD, start_s = 0, length_s = 500, ref_freq_mhz = 1400, barycentric = true }
+    local h = { mjd_day = MJD, mjd_s = 0, mjd = MJD, start_s = 0, length_s = 500, ref_freq_mhz = 1400 }
+    h.barycentric = true
     assert.near(BARY_S, predicted("spin", par(), h).period_s, 1e-14)
   end)
 
@@ -106,7 +109,7 @@ describe("polycos", function()
     local lag_s, f0 = DM / 2.41e-4 * (700 ^ -2 - TOP_MHZ ^ -2), 31.9
     local day_part = ("%.11f"):format(middle_s / 86400)
     local phase = 123456789 + (tonumber(day_part) * 86400 - lag_s) / PERIOD_S - 0.25 + 0.4
-    local first = ("%-10s25-Feb-23%11.2f   60000%s%21.6f -0.302-10.245\n"):format(name or "0534+2200", 12, day_part:sub(2), DM)
+    local first = ("%-10s25-Feb-23%11.2f   6000%s%21.6f -0.302-10.245\n"):format(name or "0534+2200", 12, day_part, DM)
     local second = ("%20.6f%18.12f%5s%5d%5d%10.3f\n"):format(phase, f0, site or "7", 1, 4, 700)
     local terms = ("%25.17E%25.17E%25.17E\n%25.17E\n"):format(0, 60 * (1 / PERIOD_S - f0), 0, -0.0):gsub("E", "D")
     return first .. second .. terms

@@ -167,9 +167,10 @@ describe("folding", function()
 
   it("is shown in a search's report, with the catalogue's name as text", function()
     local known = ws.table { { name = "<b>J0532+22", period_s = PULSAR.period_s, dm = PULSAR.dm } }
-    local path, found = support.tmpfile "a.html", ws.open(file()):clean():dedisperse { 60 }:periodic { catalogue = known }
+    local path = support.tmpfile "a.html"
+    local found = ws.open(file()):clean():dedisperse { 60 }:periodic { catalogue = known }
     found:report(path, { figures = 1 })
-    assert.matches('<a href="#candidate%-1">1</a></td><td>0.031[23].*&lt;b&gt;J0532.*id="candidate%-1"', support.read(path))
+    assert.matches('#candidate%-1">1</a></td><td>0.031[23].*&lt;b&gt;J0532.*id="candidate%-1"', support.read(path))
     found:head(0):report(path)
     assert.matches("<h2>Coverage</h2>", support.read(path))
   end)

@@ -123,7 +123,8 @@ local function trial_axes(state)
   local unit, unit_s = unit_for(reach * period_s)
   local exponent = math.floor(math.log(reach / 2 * period_dot, 10))
   local dot_label = ("Ṗ offset (10%s s/s)"):format(tostring(exponent):gsub(".", SUPERSCRIPTS))
-  return { name = "drift", reach = reach, label = ("Period offset (%s)"):format(unit), centre = 0, per_turn = -period_s / unit_s },
+  local label = ("Period offset (%s)"):format(unit)
+  return { name = "drift", reach = reach, label = label, centre = 0, per_turn = -period_s / unit_s },
     { name = "sag", reach = reach / 2, label = dot_label, centre = 0, per_turn = -period_dot / 10 ^ exponent },
     { name = "sweep", reach = reach, label = words.DM, centre = f.dm, per_turn = units.sweep }
 end
@@ -145,7 +146,8 @@ local function curve_panel(state, axis)
   local x = { first = axis.centre - axis.reach * axis.per_turn, step = step * axis.per_turn, count = TRIALS }
   local top = 1.1 * math.max(1, (select(2, canvas.extent(y))))
   local mark = { kind = "line", x = { axis.centre, axis.centre }, y = { 0, top }, colour = GUIDE, width = 0.5 }
-  return { x = page_axis(axis), y = { label = "S/N", from = 0, to = top }, mark, { kind = "line", x = x, y = y, width = 0.8 } }
+  local curve = { kind = "line", x = x, y = y, width = 0.8 }
+  return { x = page_axis(axis), y = { label = "S/N", from = 0, to = top }, mark, curve }
 end
 
 ---@param state ws.FoldState

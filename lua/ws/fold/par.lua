@@ -117,7 +117,7 @@ local function read_line(read, line, number)
   elseif kind == "ignored" then
     return nil
   end
-  local value = PARSERS[kind](text)
+  local value = key == "TZRFRQ" and text:lower() == "inf" and 0 or PARSERS[kind](text)
   if not value then
     check.fail("%s, line %d: %s must be a number, not %s", read.path, number, key, check.describe(text))
   elseif kind == "numbers" and read.numbers[key] and read.numbers[key] ~= value then
@@ -135,12 +135,12 @@ function par.read(path)
     unmodelled[#unmodelled + 1] = read_line(read, line, number)
   end
   local given = read.numbers
-  if not ((given.F0 or given.P0 or 0) > 0) then
+  if (given.F0 or given.P0 or 0) <= 0 then
     check.fail("%s has no F0 or P0 above 0: is it a pulsar's .par file?", path)
   elseif unmodelled[1] then
     refuse(read, unmodelled)
   end
-  given.F0 = given.F0 or 1 / given.P0
+  given.F0 = given.F0 or (1 / given.P0)
   if given.P1 and not given.F1 then
     -- TEMPO counts P1 in units of 1e-15, and catalogues do not. No pulsar is in doubt between the two.
     given.F1 = -given.P1 * (math.abs(given.P1) > 1e-8 and 1e-15 or 1) * given.F0 ^ 2
@@ -165,7 +165,7 @@ end
 ---@return number?
 local function angle(read, key, most)
   local value = read.texts[key] and c.parse_angle(read.texts[key])
-  if value and not (math.abs(value) <= most) then
+  if value and (value ~= value or math.abs(value) > most) then
     check.fail("%s: %s is not a position: %s", read.path, key, check.describe(read.texts[key]))
   end
   return value

@@ -29,7 +29,8 @@ local function overview(found)
   for i, snr in ipairs(snrs) do
     dots.size[i] = math.max(3, math.min(snr, 25))
     if i <= LABELLED then
-      panel[#panel + 1] = { kind = "text", x = dots.x[i], y = dots.y[i], text = tostring(i), away = 3 + dots.size[i] / 4 }
+      local away = 3 + dots.size[i] / 4
+      panel[#panel + 1] = { kind = "text", x = dots.x[i], y = dots.y[i], text = tostring(i), away = away }
     end
   end
   return { notes = { "larger dots have higher S/N" }, panel }
@@ -42,13 +43,13 @@ local function coverage(found)
   local periods = ("%s to %s"):format(words.duration(covered.min_period_s), words.duration(covered.max_period_s))
   local method = opt.method == "ffa" and "fast folding" or ("FFT, with up to %d harmonics"):format(opt.harmonics)
   local dms = ("%.6g to %.6g, in %s"):format(covered.min_dm, covered.max_dm, format.count(covered.dms, "trial"))
-  local masked = ("%.3g%% of samples; %s"):format(100 * covered.masked_share, format.count(covered.bad_samples, "bad sample"))
+  local bad = format.count(covered.bad_samples, "bad sample")
   return table.move({
     { "times searched", ("%.6g to %.6g s"):format(covered.from_s, covered.to_s) },
     { "periods searched", ("%s, by %s"):format(periods, method) },
     { "DMs searched", dms },
     { "accelerations searched", opt.max_accel_m_s2 > 0 and ("within %g m/s²"):format(opt.max_accel_m_s2) or "none" },
-    { "masked", masked },
+    { "masked", ("%.3g%% of samples; %s"):format(100 * covered.masked_share, bad) },
     sections.run(found.device),
   }, 1, 6, #rows + 1, rows)
 end
@@ -58,7 +59,7 @@ end
 ---@return string
 local function heading(row, number)
   local name = row.name and row.name ~= "" and row.name
-  local harmonic = name and row.harmonic and row.harmonic ~= "" and row.harmonic ~= "1" and (" (%s)"):format(row.harmonic)
+  local harmonic = name and (row.harmonic or "") ~= "" and row.harmonic ~= "1" and (" (%s)"):format(row.harmonic)
   return ("#%d%s%s"):format(number, name and " · " .. name or "", harmonic or "")
     .. (row.zero_dm and " · undispersed, like interference" or "")
 end

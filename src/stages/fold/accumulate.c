@@ -47,8 +47,8 @@ typedef struct {
 
 /* ---- The input ---- */
 
-/* Several turns, so that taking out a window's mean leaves a slow pulsar's profile alone; and more where a bright
- * one would sway the statistics. */
+/* Several turns, so that taking out a window's mean leaves a slow pulsar's profile alone; and more where a
+ * bright one would sway the statistics. */
 static double least_window_s(ws_fold *const *folds, int count, const ws_input *input) {
     const ws_header *header = input->header;
     double longest_s = 0;
