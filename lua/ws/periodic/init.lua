@@ -85,7 +85,7 @@ declare.define {
     complete(stream, opt)
     local spectra = measure.spectra_of(stream)
     local h = streams.values(spectra)
-    local zaps = opt.zaplist and require("ws.periodic.zaplist").read(opt.zaplist, h) or {}
+    local zaps = opt.zaplist and require("ws.periodic.zaplist").read(opt.zaplist, h, opt.site) or {}
     local known = opt.catalogue and require("ws.periodic.catalogue").read(opt.catalogue)
     local doppler, device = require("ws.fold").doppler(h, opt.site), session.open_device()
     local request = setmetatable({ ffa = opt.method == "ffa" }, { __index = opt })
