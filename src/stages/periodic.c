@@ -148,9 +148,9 @@ static ws_periodic_candidate candidate_of(const search *s, const ws_sieve *sieve
         .sigma = ws_corrected_sigma(line->log_p, s->found->chances),
         .harmonics = line->harmonics,
         .duty_cycle = line->duty,
-        .freq_error_hz = 2 * turns / s->span_s,
-        .dm_error = sieve->sweep_s ? 2 * turns / line->freq_hz / sieve->sweep_s : 0,
-        .accel_error_m_s2 = sieve->accelerated ? 8 * turns / ws_drift_bins(1, line->freq_hz, s->span_s) : 0};
+        .freq_error_hz = turns / s->span_s,
+        .dm_error = sieve->sweep_s ? turns / line->freq_hz / sieve->sweep_s : 0,
+        .accel_error_m_s2 = sieve->accelerated ? 6 * turns / ws_drift_bins(1, line->freq_hz, s->span_s) : 0};
 }
 
 static bool list_sources(search *s, ws_error *err) {

@@ -65,7 +65,7 @@ end
 ---@return boolean
 local function lacks_dispersion(source, fold)
   local best = fold or source
-  return best.dm + MEASURED * (fold and fold.dm_error or 2 * source.dm_error / source.snr) < LEAST_DM
+  return best.dm + MEASURED * (fold and fold.dm_error or 4 * source.dm_error / source.snr) < LEAST_DM
 end
 
 ---The most significant, but what looks like interference comes last.

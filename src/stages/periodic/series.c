@@ -1,6 +1,7 @@
 #include "stages/periodic/series.h"
 
 #include "common/rings.h"
+#include "stages/periodic/seams.h"
 #include "stages/periodic/stored.h"
 
 #define MOST_WINDOW_VALUES 0x1p29 /* a longer window is rounded up to twice this at most */
@@ -39,6 +40,8 @@ bool ws_series_open(ws_series *s, const ws_stream *stream, double window_s, cons
 static void release_group(ws_series *s) {
     if (s->device_memory) s->run->device->backend->release(s->run->device, s->device_memory);
     s->device_memory = NULL;
+    ws_model_free(s->last_model);
+    s->last_model = NULL;
     ws_sums_close(&s->sums);
     s->sums = (ws_sums){0};
     ws_passes_free(&s->group);
@@ -152,7 +155,11 @@ static bool sum_window(ws_series *s, int64_t k, bool has_data, ws_error *err) {
         first = model->span.first_owned;
         if (!s->first) s->live_samples += ws_model_count_samples(model, s->target.from, s->target.to);
         if (!s->first) s->bad_samples += model->bad_samples;
-        ws_model_free(model);
+        if (s->last_model) ws_hide_seam(model, s->last_model);
+        device->backend->upload(device, WS_LANE_MAIN, (void *)ready.scaling.common, model->common,
+                                model->span.count * sizeof(float));
+        ws_model_free(s->last_model);
+        s->last_model = model;
     }
     for (int at = 0; at < s->windows.length && !finish_passes(s); at += s->sums.chunk) {
         ws_sums_take(&s->sums, &ready, first + at, k * s->windows.length + at, device);

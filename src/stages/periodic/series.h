@@ -25,6 +25,7 @@ typedef struct {
     ws_windows windows;
     ws_passes whole, group;
     ws_cleaner cleaner;
+    ws_model *last_model;
     ws_sums sums;
     void *device_memory;
     size_t device_bytes;
