@@ -169,6 +169,23 @@ describe("the periodicity search", function()
     end
   end)
 
+  it("makes no slow pulsars of a drifting gain", function()
+    support.slow()
+    local path, nchan, spectra = support.tmpfile "drift.fil", 16, {}
+    ws.simulate { length_s = 128, nchan = nchan, tsamp_s = 0.001, nbits = 32 }:save(path)
+    local head, data = support.read(path):match "^(.-HEADER_END)(.*)$"
+    local layout, sigma = "<" .. ("f"):rep(nchan), ws.open(path):slice { to_s = 10 }:read():std()
+    for t = 0, #data // (4 * nchan) - 1 do
+      local values = { layout:unpack(data, 4 * nchan * t + 1) }
+      for c = 1, nchan do
+        values[c] = values[c] + 0.6 * sigma * math.sin(2 * math.pi * t * 0.001 / 23)
+      end
+      spectra[t + 1] = layout:pack(table.unpack(values))
+    end
+    local obs = ws.open(support.write(path, head .. table.concat(spectra)))
+    assert.equal(0, #obs:clean():dedisperse(0):periodic { max_period_s = 8, folds = 0, min_period_s = 0.5 })
+  end)
+
   it("gives the fundamental of a pulsar with a strong interpulse", function()
     local pulses = { { period_s = 0.2, snr = 60, phase = 0.2, duty = 0.02 }, { period_s = 0.2, snr = 40, phase = 0.7, duty = 0.02 } }
     local found = series(40, pulses, { tsamp_s = 5e-4 }):periodic()

@@ -9,6 +9,8 @@
 #define WIDEST_DUTY 0.5
 #define FIRST_DUTY 0.3
 #define NARROWEST_SAMPLES 0.6
+#define SURE_SNR 8
+#define LOCKED_DUTY 0.03
 #define POLISH_ROUNDS 7
 #define RED_NOISE 1.3     /* sigma for wide pulses over that for narrow, from which the search is repeated */
 #define CLEAR_SAG_GAIN 12 /* in S/N squared, for a derivative beyond the doubt to be believed */
@@ -71,7 +73,8 @@ static bool scan_widths(search *s, ws_fold_fit *best) {
     ws_fold_fit found = *best;
     for (int level = 0; found.duty > s->narrowest * M_SQRT2 || level == 0; level++) {
         const double duty = fmax(ldexp(FIRST_DUTY, -level), s->narrowest), noise = noise_at(s, duty);
-        for (int again = 0; again <= (level > 0); again++) {
+        /* Once a pulse is surely found, narrower ones are sought only near it. */
+        for (int again = best->snr > SURE_SNR && duty < LOCKED_DUTY; again <= (level > 0); again++) {
             const ws_trial_grid grid = grid_for(s, duty, again ? &best->offsets : NULL);
             if (ws_run_interrupted(s->run) || !ws_trials_scan(&s->trials, &grid, &found, NULL)) return false;
             found.snr /= noise;
