@@ -16,7 +16,8 @@ local noise = ws.simulate { preset = opt.preset, length_s = opt.length_s, nbits 
 noise:save(opt.file)
 local plan, file, pulses = ws.dm_plan(noise, { max_dm = opt.max_dm }), ws.open(opt.file), {}
 for i = 1, 20 do
-  pulses[i] = { time_s = 0.035 * i * opt.length_s, dm = 0.045 * opt.max_dm * (7 * i % 20 + 1), snr = 25, width_s = 0.002 }
+  local dm = 0.045 * opt.max_dm * (7 * i % 20 + 1)
+  pulses[i] = { time_s = 0.035 * i * opt.length_s, dm = dm, snr = 25, width_s = 0.002 }
 end
 
 local rows = {}

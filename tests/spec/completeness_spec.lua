@@ -74,7 +74,9 @@ end)
 describe("ws.completeness", function()
   support.each_device(function(_, it)
     it("follows the curve that unit noise gives at a threshold", function()
-      local result = measure(noise { length_s = 70 }, { snrs = { 9, 11, 12, 13, 15 }, count = 60, pipeline = search_at(12) })
+      support.slow()
+      local options = { snrs = { 9, 11, 12, 13, 15 }, count = 60, pipeline = search_at(12) }
+      local result = measure(noise { length_s = 70 }, options)
       for i, expected in ipairs { 0.001, 0.16, 0.5, 0.84, 0.999 } do
         assert.equal(60, result[i].injected)
         assert.near(expected, result[i].fraction, 3.5 * math.sqrt(expected * (1 - expected) / 60) + 0.02)
@@ -114,6 +116,32 @@ describe("ws.completeness", function()
     assert.near(15, narrow[2].found_snr, 1.5)
   end)
 
+  it("counts a burst whose DM is uncertain because most of the band is masked", function()
+    local burst = { time_s = 1, dm = 100, width_s = 0.004, freq_lo_mhz = 1200, freq_hi_mhz = 1500 }
+    local function finds(time_s, dm)
+      local columns = { time_s = { time_s }, dm = { dm }, snr = { 12 }, width_s = { 0.004 } }
+      return require("ws.completeness.match").finder(streams.values(noise()), columns)(burst) ~= nil
+    end
+    assert.same({ true, false, false }, { finds(0.998, 120), finds(1.03, 100), finds(0.9, 300) })
+  end)
+
+  it("measures the loss that a plan promises", function()
+    -- With the floor at the threshold the fast search decides, so the S/N that bursts need shows what it keeps.
+    local obs, dms, snrs = noise { length_s = 100, nchan = 64 }, {}, {}
+    for i = 1, 13 do
+      dms[i], snrs[i] = 20 + 13.7 * i, 8 + i
+    end
+    for _, loss in ipairs { 0.08, 0.25 } do
+      local plan = ws.dm_plan(obs, { max_dm = 200, loss = loss })
+      local function fast(stream)
+        return stream:dedisperse(plan):pulses { min_snr = 12, floor_snr = 12, max_width_s = 0.01 }
+      end
+      local result = measure(obs, { dms = dms, snrs = snrs, widths_s = { 0.001 }, count = 2, pipeline = fast })
+      local needed = 8.5 + #snrs * (1 - ws.array(result.fraction):mean())
+      assert.near(loss, 1 - 12 / needed, 0.05) -- the filters add up to 0.04, and few bursts meet the worst step
+    end
+  end)
+
   it("refuses what it cannot measure", function()
     formats.fails({ "DM 90000", "needs" }, measure, noise(), { dms = { 9e4 } })
     formats.fails({ "snrs", "empty" }, measure, noise(), { snrs = {} })
@@ -126,7 +154,7 @@ end)
 describe("whistler completeness", function()
   local folder
   local function run(...)
-    local result = support.run { "completeness", "beam.fil", "--dms", 100, "--widths-s", 0.004, "--count", 6, cwd = folder, ... }
+    local result = support.run { "completeness", "beam.fil", "--dms=100", "--widths-s=4e-3", "--count=6", cwd = folder, ... }
     assert(result.status == 0, result.stderr)
     return result
   end
@@ -146,6 +174,7 @@ describe("whistler completeness", function()
   end)
 
   it("gives the same on any workers, and through a copy of the search's recipe, which writes nothing", function()
+    support.slow()
     local expected = run("--max-dm", 200, "--min-snr", 9, "--workers", 1, "--snrs", "8,10").stdout
     assert.equal(expected, run("--max-dm", 200, "--min-snr", 9, "--workers", 2, "--snrs", "8,10").stdout)
     support.write(folder .. "/mine.lua", ws.recipe "search")

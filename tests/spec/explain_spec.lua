@@ -50,14 +50,15 @@ describe("found:explain says that a burst", function()
     explained("not covered", trials:pulses(), { time_s = -3, dm = 300 })
     explained("not covered", trials:pulses(), { time_s = 4, dm = 300, width_s = 0.5 })
     assert.matches("DM 0 to 100", explained("not covered", search.run(sky(BURST), { max_dm = 100 })).text)
-    assert.matches("nearest trial is DM 100", explained("not covered", search.run(sky(BURST), { dms = { 100, 900 } })).text)
+    assert.matches("is DM 100,", explained("not covered", search.run(sky(BURST), { dms = { 100, 900 } })).text)
   end)
 
   it("is masked by the user, or by cleaning", function()
     local narrow = fixtures.with(BURST, { freq_lo_mhz = 1400, snr = 30 })
     local answer = explained("masked", search.run(sky(narrow):mask "1400-1500"))
     assert.is_true(answer.snr_before > 14 and answer.snr_after < 4)
-    assert.near(1, explained("masked", search.run(sky(narrow):mask "1400-1500", { subbands = true }), narrow).masked_share, 1e-9)
+    answer = explained("masked", search.run(sky(narrow):mask "1400-1500", { subbands = true }), narrow)
+    assert.equal(1, answer.masked_share)
 
     local undispersed = { time_s = 2, dm = 0, width_s = 0.001, snr = 30 }
     answer = explained("masked", search.run(sky(undispersed)), undispersed)

@@ -49,7 +49,8 @@ describe("simulated noise", function()
     local path = support.tmpfile "noise.fil"
     obs:save(path)
     for _, h in ipairs { obs.header, ws.open(path).header } do
-      assert.same({ 40, 1000, 2, 1182, 1582, 59000.5, 3 }, { h.nchan, h.nsamp, h.nbits, h.freq_lo_mhz, h.freq_hi_mhz, h.mjd, h.beam })
+      assert.same({ 40, 1000, 2, 59000.5, 3 }, { h.nchan, h.nsamp, h.nbits, h.mjd, h.beam })
+      assert.same({ 1182, 1582 }, { h.freq_lo_mhz, h.freq_hi_mhz })
     end
     formats.equal(obs, ws.open(path))
   end)
@@ -123,7 +124,8 @@ describe("an injected burst has its S/N within 2%", function()
     end
     local file = { format = "fits", nchan = 4, nsamp = 32768, nsblk = 4096, bursts = {}, scale = louder_later }
     local plain = ws.open(fixtures.observation(file))
-    local injected = plain:inject { pulses = { fixtures.with(BURST, { time_s = 25, snr = 15 }), fixtures.with(BURST, { snr = 15 }) } }
+    local faint = fixtures.with(BURST, { snr = 15 })
+    local injected = plain:inject { pulses = { fixtures.with(faint, { time_s = 25 }), faint } }
     for _, part in ipairs { { to_s = 16 }, { from_s = 17 } } do
       assert.near(15, ideal_snr(plain:slice(part), injected:slice(part), 200), 0.3)
     end
@@ -178,7 +180,8 @@ describe("an injected signal", function()
   end)
 
   it("is the same in any range, on any threads, and rebuilt from its description", function()
-    local signals = { pulses = { { time_s = 16.2, dm = 500, snr = 30 } }, pulsars = { { period_s = 0.3, dm = 9, snr = 50 } } }
+    local signals = { pulses = { { time_s = 16.2, dm = 500, snr = 30 } } }
+    signals.pulsars = { { period_s = 0.3, dm = 9, snr = 50 } }
     for _, input in ipairs {
       ws.simulate { length_s = 33, tsamp_s = 0.001, nchan = 12, nbits = 2 },
       ws.simulate { length_s = 33, tsamp_s = 0.0005, nchan = 3 }:downsample { time = 2 },
@@ -191,7 +194,8 @@ describe("an injected signal", function()
   end)
 
   it("is listed, with what the ends of the data leave of it", function()
-    local late = { time_s = 2 - fixtures.delay_s(500, 1350, plain.header.ref_freq_mhz), dm = 500, snr = 40, width_s = 0.01 }
+    local late = { dm = 500, snr = 40, width_s = 0.01 }
+    late.time_s = 2 - fixtures.delay_s(500, 1350, plain.header.ref_freq_mhz)
     local listed = plain:inject { pulses = { BURST } }:inject { pulses = ws.table { late } }:clean():injected()
     assert.same({ 200, 500 }, listed.dm)
     assert.near(40, listed[1].recorded_snr, 0.01)
@@ -247,9 +251,10 @@ describe("a search", function()
       local function scale(row, c)
         return 1 + row % 2 / 64 + c / 8
       end
-      local fits = ws.open(fixtures.observation { format = "fits", nchan = 32, nsamp = 9000, npol = 2, scale = scale, bursts = {} })
+      local file = { format = "fits", nchan = 32, nsamp = 9000, npol = 2, scale = scale, bursts = {} }
+      local fits, own = ws.open(fixtures.observation(file)), { { time_s = 16.3, dm = 500, snr = 20 } }
       for _, input in ipairs {
-        ws.simulate { length_s = 34, nchan = 32, tsamp_s = 0.001, nbits = 2, pulses = { { time_s = 16.3, dm = 500, snr = 20 } } },
+        ws.simulate { length_s = 34, nchan = 32, tsamp_s = 0.001, nbits = 2, pulses = own },
         ws.simulate { length_s = 9, nchan = 33, tsamp_s = 0.001, nbits = 32 },
         fits,
       } do

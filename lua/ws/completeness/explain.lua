@@ -59,10 +59,11 @@ end
 ---@param row integer
 ---@return string
 local function candidate_text(found, row)
-  return ("candidate %d, of S/N %.1f at %.4f s and DM %.6g"):format(row, found.snr[row], found.time_s[row], found.dm[row])
+  local pattern = "candidate %d, of S/N %.1f at %.4f s and DM %.6g"
+  return pattern:format(row, found.snr[row], found.time_s[row], found.dm[row])
 end
 
----The nearest candidate whose track stays within its own width of the burst's.
+---The nearest candidate whose track follows the burst's.
 ---@param q ws.Inquiry
 ---@param found table
 ---@return integer?
@@ -71,8 +72,9 @@ local function same_burst(q, found)
   for i, row in ipairs(found) do
     local low_mhz = math.max(q.burst.freq_lo_mhz, row.freq_lo_mhz or 0)
     local band = { freq_lo_mhz = low_mhz, freq_hi_mhz = math.min(q.burst.freq_hi_mhz, row.freq_hi_mhz or math.huge) }
-    local apart_s = tracks.apart_s(q.h, band, q.burst, row)
-    if band.freq_lo_mhz < band.freq_hi_mhz and apart_s <= row.width_s + q.burst.slack_s and apart_s < least_s then
+    local _, apart_s = tracks.apart_s(q.h, band, q.burst, row)
+    local follows = tracks.follows(row.width_s / 2 + q.burst.slack_s, q.h, band, q.burst, row)
+    if band.freq_lo_mhz < band.freq_hi_mhz and follows and apart_s < least_s then
       nearest, least_s = i, apart_s
     end
   end
@@ -87,7 +89,7 @@ local function strongest_neighbour(q)
   local best, most, width_s = nil, 0, q.answer.width_s
   for i, row in ipairs(q.found) do
     local low_s, high_s = tracks.lag_s(q.h, q.burst, q.burst, row)
-    local nearest_s = low_s * high_s <= 0 and 0 or math.min(math.abs(low_s), math.abs(high_s))
+    local nearest_s = tracks.apart_s(q.h, q.burst, q.burst, row)
     local spread_s = math.sqrt(row.width_s ^ 2 + width_s ^ 2 + (low_s - high_s) ^ 2)
     local echo = row.snr * math.sqrt(2 * row.width_s * width_s) / spread_s
     if nearest_s <= CROSSING_WIDTHS * (row.width_s + width_s) and echo > most then
@@ -203,7 +205,8 @@ local function why_absent(q, snrs)
   if own and own.snr >= options.min_snr then
     return "filtered", ("the search found it with S/N %.1f, and this table has since lost that row"):format(own.snr)
   elseif own then
-    return "under threshold", ("the search measured S/N %.2f, and min_snr is %g; %s"):format(own.snr, options.min_snr, snrs)
+    local message = "the search measured S/N %.2f, and min_snr is %g; %s"
+    return "under threshold", message:format(own.snr, options.min_snr, snrs)
   elseif neighbour and echo >= DOUBT then
     q.answer.candidate = neighbour
     return "merged", ("into %s; its own track has %s"):format(candidate_text(q.found, neighbour), snrs)

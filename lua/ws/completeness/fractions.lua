@@ -43,7 +43,8 @@ local function crossing(curve, key, level)
   for i, point in ipairs(curve) do
     if point[key] >= level then
       local before = curve[i - 1]
-      return before and before.snr + (point.snr - before.snr) * (level - before[key]) / (point[key] - before[key]) or 0 / 0
+      local share = before and (level - before[key]) / (point[key] - before[key])
+      return before and before.snr + (point.snr - before.snr) * share or 0 / 0
     end
   end
   return 0 / 0

@@ -7,6 +7,7 @@ local passes = require "ws.completeness.passes"
 local result = require "ws.completeness.result"
 local streams = require "ws.stream"
 local tracks = require "ws.completeness.tracks"
+local warnings = require "ws.warnings"
 
 local MAX_BURSTS = 1000000
 local DEFAULT_DM_SHARES = { 0.05, 0.3, 0.8 } -- of the range
@@ -102,17 +103,25 @@ local function search_passes(obs, planned, opt, each)
     tasks[i + 1] = ws.table(bursts)
   end
   local function search(bursts, index)
-    return require("ws.completeness.match").needed(pipeline(index > 1 and obs:inject { pulses = bursts, seed = seed } or obs))
+    local stream = index > 1 and obs:inject { pulses = bursts, seed = seed } or obs
+    local found, caught = require("ws.warnings").catch(pipeline, stream)
+    return { columns = require("ws.completeness.match").needed(found), warnings = caught }
   end
+  local caught = {} -- most warnings are the same in every pass
   ws.map(tasks, search, {
     on_failure = "raise",
     name = function(_, index)
       return index > 1 and "pass " .. index - 1 or "the search without bursts"
     end,
-    each = function(found, index, failure)
-      return failure and index == 1 and check.fail("%s", failure.error) or not failure and each(found, index - 1)
+    each = function(done, index, failure)
+      if failure then
+        check.fail("%s", failure.error)
+      end
+      table.move(done.warnings, 1, #done.warnings, #caught + 1, caught)
+      each(done.columns, index - 1)
     end,
   })
+  warnings.give_once(caught)
 end
 
 declare.define {
@@ -129,7 +138,7 @@ declare.define {
     { "widths_s", "number[]", default = { 0.0005, 0.002, 0.008 }, help = "the FWHMs, before smearing and sampling" },
     { "count", "integer", default = 20, min = 1, max = MAX_BURSTS, help = "bursts at each S/N, DM and width" },
     { "scattering_s", "number", default = 0, min = 0, help = "every burst's scattering, at the middle of the band" },
-    { "band_share", "number", default = 1, above = 0, max = 1, help = "of the band that a burst fills, at a random place" },
+    { "band_share", "number", default = 1, above = 0, max = 1, help = "of the band, somewhere, that one fills" },
     { "spacing_s", "number", above = 0, help = "least time between bursts; 256 widths, and at least 1024 samples" },
     { "seed", "integer", default = 0, help = "another gives other times" },
     { "min_dm", "number", default = 0, min = 0, help = "of the default search and the default `dms`" },

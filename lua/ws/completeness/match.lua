@@ -14,7 +14,7 @@ local MOST_WIDENING = 5 -- a coarse pipeline's candidates are wider than their b
 ---@return table<string, number[]>
 function match.needed(found)
   if not (recipe.is_candidates(found) or check.is(found, "table") and #found == 0) then
-    local message = "the pipeline must give candidates, a table with time_s and dm, not %s; a recipe must save or return them"
+    local message = "the pipeline must give candidates with time_s and dm, not %s; a recipe must save or return them"
     check.fail(message, check.describe(found))
   end
   local columns = tables.state(found).columns
@@ -64,11 +64,12 @@ function match.finder(h, columns)
   return function(burst)
     local width_s, best = tracks.observed_width_s(h, burst) + h.tsamp_s, nil
     local widest_s = MOST_WIDENING * width_s
-    local span_s = REACH_WIDTHS * widest_s + tracks.sweep_s(h, math.max(most_dm - burst.dm, burst.dm - least_dm, 0))
+    local sweep_s = tracks.sweep_s(h, math.max(most_dm - burst.dm, burst.dm - least_dm, 0))
+    local span_s = REACH_WIDTHS * widest_s + sweep_s
     for i = first_from(rows, burst.time_s - span_s), first_from(rows, burst.time_s + span_s) - 1 do
       local row = rows[i]
       local reach_s = REACH_WIDTHS * math.max(width_s, math.min(row.width_s or 0, widest_s))
-      if tracks.apart_s(h, burst, burst, row) <= reach_s and not (best and (best.snr or 0) >= (row.snr or 0)) then
+      if tracks.follows(reach_s, h, burst, burst, row) and not (best and (best.snr or 0) >= (row.snr or 0)) then
         best = row
       end
     end

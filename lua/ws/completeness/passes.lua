@@ -50,7 +50,8 @@ end
 local function pack(list, most, packed)
   local pass, last = {}, nil
   for _, this in ipairs(list) do
-    local time_s = last and last.time_s + math.max(last.of.spacing_s, this.spacing_s) + math.max(last.of.sweep_s - this.sweep_s, 0)
+    local gap_s = last and math.max(last.of.spacing_s, this.spacing_s) + math.max(last.of.sweep_s - this.sweep_s, 0)
+    local time_s = last and last.time_s + gap_s
     if not time_s or time_s > this.latest_s or #pass == most then
       pass, time_s = {}, this.earliest_s
       packed[#packed + 1] = pass

@@ -8,7 +8,7 @@ local watch = require "ws.record.watch"
 
 local recipe = {}
 
-local WRITERS = { "save", "plot", "report", "export" }
+local WRITERS = { "save", "plot", "report", "export", "save_folder" }
 
 ---@param value any
 ---@return boolean
@@ -70,7 +70,7 @@ function recipe.run(path, words, stream)
   local chunk, fault = sandbox.globals().loadfile(path, "t")
   if not chunk then
     check.fail("%s", fault)
-  elseif not sandbox.is_on() then
+  elseif sandbox.globals() == _G then
     watch.keep_code(path)
   end
   local args, saved = { [0] = path, table.unpack(words) }, nil

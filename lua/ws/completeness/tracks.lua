@@ -1,7 +1,7 @@
 -- Compares the tracks of bursts and candidates across the band.
 local dynspec = require "ws.plot.dynspec"
 
-local tracks = {}
+local tracks = { MOST_PARTING = 4 }
 
 local FWHM_PER_BOXCAR = 0.68
 
@@ -22,12 +22,23 @@ function tracks.lag_s(h, band, burst, candidate)
     late_s + dm * dynspec.sweep_s(band.freq_hi_mhz, h.ref_freq_mhz)
 end
 
----The larger of those, without its sign.
+---How near and how far apart they come in the band.
 ---@param ... any as for tracks.lag_s
----@return number
+---@return number nearest_s
+---@return number farthest_s
 function tracks.apart_s(...)
   local low_s, high_s = tracks.lag_s(...)
-  return math.max(math.abs(low_s), math.abs(high_s))
+  local nearest_s = low_s * high_s <= 0 and 0 or math.min(math.abs(low_s), math.abs(high_s))
+  return nearest_s, math.max(math.abs(low_s), math.abs(high_s))
+end
+
+---Whether a candidate is the burst. Most of the band may be masked, and there their tracks are free to part.
+---@param reach_s number
+---@param ... any as for tracks.lag_s
+---@return boolean
+function tracks.follows(reach_s, ...)
+  local nearest_s, farthest_s = tracks.apart_s(...)
+  return nearest_s <= reach_s and farthest_s <= tracks.MOST_PARTING * reach_s
 end
 
 ---@param h table
@@ -43,7 +54,8 @@ end
 ---@return number
 function tracks.observed_width_s(h, burst)
   local middle_mhz, half_mhz = (h.freq_lo_mhz + h.freq_hi_mhz) / 2, h.chan_width_mhz / 2
-  local smear_s = h.dm and 0 or (burst.dm - h.coherent_dm) * dynspec.sweep_s(middle_mhz - half_mhz, middle_mhz + half_mhz)
+  local smeared_dm = burst.dm - h.coherent_dm
+  local smear_s = h.dm and 0 or smeared_dm * dynspec.sweep_s(middle_mhz - half_mhz, middle_mhz + half_mhz)
   return math.sqrt(burst.width_s ^ 2 + FWHM_PER_BOXCAR ^ 2 * (smear_s ^ 2 + h.tsamp_s ^ 2)) + (burst.scattering_s or 0)
 end
 
