@@ -1,5 +1,5 @@
-/* The FFT search's kernels against direct sums. Transforms round differently on each back end, so each is held
- * to the reference. */
+/* The FFT search's kernels against direct sums. Transforms round differently on each back end, so each is
+ * held to the reference. */
 #include <complex.h>
 
 #include "conformance.h"
@@ -31,8 +31,8 @@ static void expands_a_ring_across_its_end(void **state) {
     for (int i = 0; i < RING; i++)
         ring[i] = (uint8_t)below(256);
     FOR_EACH_BACK_END {
-        const ws_expand_job job = {to_device(ring, RING), RING, FIRST, BINS, LENGTH,
-                                   to_device(NULL, LENGTH * sizeof(float))};
+        const ws_expand_job job = {
+            to_device(ring, RING), RING, FIRST, BINS, LENGTH, to_device(NULL, LENGTH * sizeof(float))};
         run(expand, &job);
         const float *got = from_device(job.series, LENGTH * sizeof(float));
         for (int i = 0; i < LENGTH; i++)
@@ -54,8 +54,9 @@ static void resamples_an_accelerated_tone(void **state) {
     for (int i = 0; i < LENGTH; i++)
         in[i] = (float)sin(omega * (i - curve * (i - middle) * (i - middle)));
     FOR_EACH_BACK_END {
-        const ws_resample_job job = {to_device(in, LENGTH * sizeof *in), to_device(NULL, LENGTH * sizeof *in),
-                                     LENGTH, middle, curve, to_device(taps, sizeof taps)};
+        const ws_resample_job job = {
+            to_device(in, LENGTH * sizeof *in), to_device(NULL, LENGTH * sizeof *in), LENGTH, middle, curve,
+            to_device(taps, sizeof taps)};
         run(resample, &job);
         const float *got = from_device(job.out, LENGTH * sizeof *in);
         for (int i = 0; i < LENGTH - 60; i++)
@@ -83,7 +84,8 @@ static void whitens_by_medians_and_zaps_sidelobes(void **state) {
         const ws_whiten_job job = {spectra, to_device(windows, sizeof windows), WINDOWS, 1e-9f,
                                    to_device(NULL, sizeof(float) * SERIES * (WINDOWS + 1))};
         run(whiten, &job);
-        run(zap, &(ws_zap_job){spectra, to_device(ranges, sizeof ranges), 2, to_device(NULL, 4 * sizeof(int32_t))});
+        run(zap, &(ws_zap_job){spectra, to_device(ranges, sizeof ranges), 2,
+                               to_device(NULL, 4 * sizeof(int32_t))});
         const float *medians = from_device(job.medians, sizeof(float) * SERIES * (WINDOWS + 1));
         const float complex *got = from_device(spectra.values, sizeof *in * SERIES * STRIDE);
         for (int s = 0; s < SERIES; s++, got += STRIDE) {
@@ -97,7 +99,8 @@ static void whitens_by_medians_and_zaps_sidelobes(void **state) {
             for (int k = 400; k < BINS - 1; k++) {
                 const bool zapped = (k >= 5000 && k < 5300) || abs(k - LINE) <= (s ? 1 : 29);
                 if (!s && !zapped && abs(k - LINE) < 34) continue;
-                expect_near(cabsf(got[k] / in[s * STRIDE + k]) * (s ? 1000 : 1), !zapped, 0.04, "gain %d of %d", k, s);
+                expect_near(cabsf(got[k] / in[s * STRIDE + k]) * (s ? 1000 : 1), !zapped, 0.04,
+                            "gain %d of %d", k, s);
             }
             expect_near(cabsf(got[0]) + cabsf(got[BINS - 1]), 0, 0, "the ends of %d", s);
         }
@@ -105,8 +108,10 @@ static void whitens_by_medians_and_zaps_sidelobes(void **state) {
     end_test();
 }
 
-/* The transform of a tone whose frequency falls by `fall` bins, and is `bin` at the share `middle` of its length. */
-static void add_falling_tone(float complex *spectrum, double bin, double fall, double middle, double amplitude) {
+/* The transform of a tone whose frequency falls by `fall` bins, and is `bin` at the share `middle` of its
+ * length. */
+static void add_falling_tone(float complex *spectrum, double bin, double fall, double middle,
+                             double amplitude) {
     enum { STEPS = 2048, REACH = 200 };
     for (int k = (int)bin - REACH; k <= (int)bin + REACH; k++) {
         double complex sum = 0;
@@ -130,13 +135,15 @@ static void gathers_each_tone_at_its_own_trial(void **state) {
     float complex *in = noise_spectra((int64_t)SERIES * BINS);
     memset(in + BINS, 0, BINS * sizeof *in);
     for (int i = 0; i < COUNT(tones); i++)
-        add_falling_tone(in + BINS, tones[i].bin, tones[i].steps * drift * (tones[i].band + 0.5) * STEP, middle, 6);
+        add_falling_tone(in + BINS, tones[i].bin, tones[i].steps * drift * (tones[i].band + 0.5) * STEP,
+                         middle, 6);
     FOR_EACH_BACK_END {
         const ws_spectra spectra = {to_device(in, sizeof *in * SERIES * BINS), SERIES, BINS, BINS};
-        const ws_powers_job job = {{to_device(NULL, sizeof *in * SERIES * BANDS * WS_SUBBAND), BANDS, STEP, MARGIN},
-                                   {to_device(NULL, stride * SERIES * TRIALS), SERIES, TRIALS, 0, stride},
-                                   (float)drift,
-                                   (float)middle};
+        const ws_powers_job job = {
+            {to_device(NULL, sizeof *in * SERIES * BANDS * WS_SUBBAND), BANDS, STEP, MARGIN},
+            {to_device(NULL, stride * SERIES * TRIALS), SERIES, TRIALS, 0, stride},
+            (float)drift,
+            (float)middle};
         run(split, &spectra, &job.subbands);
         run(powers, &job);
         const uint8_t *got = from_device(job.powers.values, stride * SERIES * TRIALS);
@@ -149,7 +156,8 @@ static void gathers_each_tone_at_its_own_trial(void **state) {
             expect_near(sum / (2 * BINS), 1, 0.03, "the mean noise of trial %d", trial);
         }
         for (int i = 0; i < COUNT(tones); i++)
-            expect_near(decoded(got[(TRIALS + tones[i].trial) * stride + (int)(2 * tones[i].bin)]), 36, 0.5, "tone %d", i);
+            expect_near(decoded(got[(TRIALS + tones[i].trial) * stride + (int)(2 * tones[i].bin)]), 36, 0.5,
+                        "tone %d", i);
     }
     end_test();
 }
@@ -179,20 +187,31 @@ static double best_in_cell(const ws_harmonics_job *job, const uint8_t *rows, int
 }
 
 static void check_harmonics(int nstages) {
-    enum { CELLS = 301, TRIALS = 3, SERIES = 2, STRIDE = CELLS * WS_CELL + WS_POWERS_SLACK, BYTES = SERIES * TRIALS * STRIDE };
+    enum {
+        CELLS = 301,
+        TRIALS = 3,
+        SERIES = 2,
+        STRIDE = CELLS * WS_CELL + WS_POWERS_SLACK,
+        BYTES = SERIES * TRIALS * STRIDE
+    };
     const int entries = SERIES * nstages * CELLS;
     begin_case("%d stages", nstages);
     uint8_t *rows = host_array(BYTES, 1);
     for (int i = 0; i < BYTES; i++)
         rows[i] = (uint8_t)(below(2000) ? -3 * log(uniform()) + 0.5 : below(128));
-    ws_harmonics_job job = {{NULL, SERIES, TRIALS, 0, STRIDE}, nstages, CELLS, {3, 7, 15, 31, 63, 127},
-                            CELLS * WS_CELL - 5, {18, 24, 36, 54, 88, 150}, NULL};
+    ws_harmonics_job job = {
+        {NULL, SERIES, TRIALS, 0, STRIDE}, nstages, CELLS, {3, 7, 15, 31, 63, 127}, CELLS * WS_CELL - 5,
+        {18, 24, 36, 54, 88, 150},         NULL};
     uint32_t *own = NULL;
     FOR_EACH_BACK_END {
         job.powers.values = to_device(rows, BYTES);
         job.best = to_device(host_array(entries, sizeof(uint32_t)), entries * sizeof(uint32_t));
-        const ws_harvest_job harvest = {job, 0, entries, to_device(NULL, entries * sizeof(ws_hit)),
-                                        to_device(&(uint32_t){0}, sizeof(uint32_t)), entries};
+        const ws_harvest_job harvest = {job,
+                                        0,
+                                        entries,
+                                        to_device(NULL, entries * sizeof(ws_hit)),
+                                        to_device(&(uint32_t){0}, sizeof(uint32_t)),
+                                        entries};
         run(sum_harmonics, &job);
         run(harvest, &harvest);
         same_bits(&own, job.best, SERIES * nstages, CELLS);
@@ -201,7 +220,8 @@ static void check_harmonics(int nstages) {
         double *got = host_array(entries, sizeof *got);
         for (const ws_hit *hit = hits; hit < hits + count; hit++)
             for (int k = 0; k < 1 << hit->stage; k++)
-                got[(hit->series * nstages + hit->stage) * CELLS + hit->place / WS_CELL] += decoded(hit->powers[k]);
+                got[(hit->series * nstages + hit->stage) * CELLS + hit->place / WS_CELL] +=
+                    decoded(hit->powers[k]);
         assert_true(count > (uint32_t)entries / 20);
         for (int entry = 0; entry < entries; entry++)
             expect_near(got[entry],

@@ -183,7 +183,8 @@ describe("the periodicity search", function()
       spectra[t + 1] = layout:pack(table.unpack(values))
     end
     local obs = ws.open(support.write(path, head .. table.concat(spectra)))
-    assert.equal(0, #obs:clean():dedisperse(0):periodic { max_period_s = 8, folds = 0, min_period_s = 0.5 })
+    local found = obs:clean():dedisperse(0):periodic { max_period_s = 8, folds = 0, min_period_s = 0.5 }
+    assert.equal(0, #found, tostring(found))
   end)
 
   it("gives the fundamental of a pulsar with a strong interpulse", function()

@@ -12,17 +12,18 @@ void ws_hide_seam(ws_model *model, const ws_model *before) {
     const int64_t seam = model->span.origin + first;
     const uint8_t *alive = model->alive + (size_t)(first >> model->cell_shift) * model->nchan,
                   *was_alive = before->alive + (size_t)(before->ncells - 1) * model->nchan;
-    double step = 0;
+    double step = 0, kink = 0;
     int live = 0;
     for (int c = 0; c < model->nchan; c++) {
         if (!alive[c] || !was_alive[c]) continue;
         step += (baseline(model, c, seam) - baseline(before, c, seam)) * model->channels[c].gain;
+        kink += (model->channels[c].slope - before->channels[c].slope) * model->channels[c].gain;
         live++;
     }
     /* A level that really jumped, as at a new file's scales, is better left as the windows found it. */
     if (!live || fabs(step) > MOST_STEP * live) return;
     for (int t = 0; t < count; t++) {
         const double left = 1 - (double)t / count;
-        model->common[first + t] -= (float)(step / live * left * left * (3 - 2 * left));
+        model->common[first + t] -= (float)((step * (3 - 2 * left) + kink * t) * left * left / live);
     }
 }
