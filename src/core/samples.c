@@ -126,5 +126,13 @@ WS_CLONED static void decode(const ws_raw *raw, int64_t time, int first, int cou
 
 /* clang 14 gives a cloned function no symbol that other files can link to. */
 void ws_raw_decode(const ws_raw *raw, int64_t time, int first, int count, float absent, float *dst) {
-    decode(raw, time, first, count, absent, dst);
+    const ws_sample_format *format = &raw->format;
+    /* A time series comes here for every sample, and the general case takes ten times as long to start. */
+    const bool plain_float =
+        format->nbits == 32 && format->nproducts == 1 && !format->scaled && !format->high_first;
+    if (count == 1 && plain_float && raw->row[time] != WS_ROW_ABSENT)
+        *(unaligned_u32 *)dst =
+            le32toh(((const unaligned_u32 *)(raw->bytes + time * ws_spectrum_bytes(format)))[first]);
+    else
+        decode(raw, time, first, count, absent, dst);
 }
