@@ -154,7 +154,8 @@ end)
 describe("whistler completeness", function()
   local folder
   local function run(...)
-    local result = support.run { "completeness", "beam.fil", "--dms=100", "--widths-s=4e-3", "--count=6", cwd = folder, ... }
+    local words = { "completeness", "beam.fil", "--dms", 100, "--widths-s", 0.004, "--count", 6, ... }
+    local result = support.run(fixtures.with(words, { cwd = folder }))
     assert(result.status == 0, result.stderr)
     return result
   end
