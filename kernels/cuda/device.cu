@@ -1,6 +1,7 @@
 /* A GPU as a device: start-up, memory, lanes and transfers. */
 #include <atomic>
 #include <cstdio>
+#include <cstdlib>
 #include <future>
 #include <mutex>
 #include <new>
@@ -67,6 +68,8 @@ void start(Gpu *gpu) {
 }
 
 int count(ws_error *why_none) {
+    /* Enough for our streams. A context makes 8 otherwise, and each takes time to make and to free. */
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "4", 0);
     int devices = 0;
     cudaError_t status = cudaGetDeviceCount(&devices);
     if (status == cudaSuccess) return devices;
