@@ -30,6 +30,7 @@ return declare.library {
   "ws.kernel.stage",
   "ws.kernel.integrate",
   "ws.kernel.ode",
+  "ws.segy",
   "ws.summary",
   "ws.plot",
   "ws.burst",

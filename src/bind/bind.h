@@ -33,6 +33,7 @@
     X(ledger)                                                                                                \
     X(random)                                                                                                \
     X(sandbox)                                                                                               \
+    X(segy)                                                                                                  \
     X(periodic)                                                                                              \
     X(journal)                                                                                               \
     X(mpi)                                                                                                   \

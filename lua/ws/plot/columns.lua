@@ -98,16 +98,31 @@ local function series(array, opt)
   return { panel }
 end
 
+---The outer edges of an image's elements along one axis.
+---@param range number[]? the centres of the first and last
+---@param count integer
+---@return number, number
+local function edges(range, count)
+  local first, last = table.unpack(range or { 1, count })
+  if range and (#range ~= 2 or count > 1 and first == last or math.abs(first + 0.0) + math.abs(last + 0.0) > 1e300) then
+    check.fail "array:plot: x_range and y_range each take two different numbers, as in {0, 1.5}"
+  end
+  local half = count > 1 and (last + 0.0 - first) / (count - 1) / 2 or 0.5
+  return first - half, last + half
+end
+
 ---@param array any
 ---@param opt table
 ---@return ws.Figure
 function columns.array(array, opt)
-  local shape = array.shape
+  local shape, placed = array.shape, opt.x_range or opt.y_range or opt.y_down
   if #shape > 2 then
     check.fail("array:plot draws one or two axes, and this array has %d: slice it, or take a mean", #shape)
   elseif array.size == 0 then
     check.fail "array:plot: the array is empty"
-  elseif #shape == 1 or shape[1] == 1 or shape[2] == 1 then
+  elseif #shape == 1 and placed then
+    check.fail "array:plot: x_range, y_range and y_down are for arrays of two axes"
+  elseif #shape == 1 or not placed and (shape[1] == 1 or shape[2] == 1) then
     return series(array:reshape(-1), opt)
   elseif opt.x or opt.log_x or opt.log_y or opt.style then
     check.fail "array:plot: x, log_x, log_y and style are for arrays of one axis"
@@ -115,10 +130,15 @@ function columns.array(array, opt)
   local complex = array.dtype:find "complex"
   local values = (complex and array:abs() or array):transpose()
   local image = { kind = "image", values = values, low = opt.low, high = opt.high }
-  image.x0, image.x1, image.y0, image.y1 = 0.5, shape[1] + 0.5, 0.5, shape[2] + 0.5
+  image.x0, image.x1 = edges(opt.x_range, shape[1])
+  image.y0, image.y1 = edges(opt.y_range, shape[2])
   image.bar = complex and "|Value|" or "Value"
-  local x = { label = opt.x_label or "Index along axis 1", from = image.x0, to = image.x1 }
-  return { { x = x, y = { label = opt.y_label or "Index along axis 2", from = image.y0, to = image.y1 }, image } }
+  local x = { label = opt.x_label or opt.x_range and "Axis 1" or "Index along axis 1", from = image.x0, to = image.x1 }
+  local y = { label = opt.y_label or opt.y_range and "Axis 2" or "Index along axis 2", from = image.y0, to = image.y1 }
+  if opt.y_down then
+    y.from, y.to = y.to, y.from
+  end
+  return { { x = x, y = y, image } }
 end
 
 ---Bands over the runs of channels that are mostly masked.

@@ -68,6 +68,9 @@ define {
   help = "Draw an array of one axis as a line, or one of two as an image with its first axis along the bottom.",
   options = {
     { "x", "array|number[]", help = "positions along the bottom; 1, 2, ... if not given" },
+    { "x_range", "number[]", help = "an image: the positions of its first and last elements along the bottom" },
+    { "y_range", "number[]", help = "an image: the same, up the side" },
+    { "y_down", "boolean", help = "an image: its second axis runs from the top down" },
     STYLE,
     LOW,
     HIGH,
