@@ -10,6 +10,7 @@ from statistics import mean, median
 
 import batch
 import ffa
+import kirchhoff
 import measure
 import periodic
 import plasma
@@ -19,7 +20,7 @@ from workloads import WORKLOADS, Options, Workload
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parent.parent / "build"
-OTHERS = {"f": ffa, "p": periodic, "v": voltages, "b": batch, "kernels": plasma}
+OTHERS = {"f": ffa, "p": periodic, "v": voltages, "b": batch, "kernels": plasma, "kirchhoff": kirchhoff}
 
 
 @dataclass
