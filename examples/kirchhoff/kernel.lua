@@ -33,7 +33,14 @@ static inline float weight(point p, float down, float up, float distance, float 
 
 static inline float sample_at(const float *trace, float t) {
   int at = (int)t;
+#if BATCH > 1 /* a CPU gathers two neighbours for the price of one */
+  typedef uint64_t __attribute__((aligned(4), may_alias)) pair;
+  uint64_t both = *(const pair *)(trace + at);
+  union { uint32_t bits; float value; } first = {both}, second = {both >> 32};
+  return fma(t - at, second.value - first.value, first.value);
+#else
   return fma(t - at, trace[at + 1] - trace[at], trace[at]);
+#endif
 }
 ]]
 

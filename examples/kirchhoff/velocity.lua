@@ -105,6 +105,9 @@ end
 ---@param path string
 ---@return Pick[]
 function velocity.load(path)
+  if not (path:lower():find "%.[ct]sv$" or path:lower():find "%.fits$") then
+    refuse(path, "velocities are read from .csv, .tsv or .fits, with a row of names such as time_ms,velocity_m_s")
+  end
   local rows, picks, by_label, above = ws.load(path), {}, {}, {}
   local columns, places = understand(path, rows)
   for number, row in ipairs(rows) do

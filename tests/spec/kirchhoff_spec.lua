@@ -91,8 +91,8 @@ describe("Kirchhoff migration", function()
       assert.equal(0, difference(expected, migrate(SMALL .. flags, nil, before)))
     end
 
-    it("several, with little memory", function()
-      agrees "--device cpu --workers 3 --memory 24M"
+    it("several", function()
+      agrees "--device cpu --workers 3"
     end)
 
     it("a GPU, and the CPU beside it", function()
@@ -105,6 +105,14 @@ describe("Kirchhoff migration", function()
       support.slow()
       agrees("", require("support.long").mpirun() or support.skip "no MPI")
     end)
+  end)
+
+  it("takes a survey larger than its memory", function()
+    support.slow()
+    local folder, narrow = support.tmpdir(), "--device cpu --x-m 501200,501300 "
+    local expected = migrate(narrow .. "--fold 80", folder)
+    assert.is_true(require("lfs").attributes(folder .. "/a_survey.sgy", "size") > 24 << 20)
+    assert.equal(0, difference(expected, migrate(narrow .. "a_survey.sgy --velocity-m-s 2000 --memory 12M", folder)))
   end)
 
   it("reads velocities as people type them", function()

@@ -337,3 +337,15 @@ describe("a report", function()
     assert.equal(2, support.run { "search", path, "--report" }.status)
   end)
 end)
+
+describe("an image of an array", function()
+  it("is placed by its ranges, and can run downward", function()
+    local opt = { x_range = { 100, 140 }, y_range = { 0, 1 }, y_down = true }
+    local panel = require("ws.plot.columns").array(ws.zeros { 3, 2 }, opt)[1]
+    assert.same({ 90, 150, 1.5, -0.5 }, { panel.x.from, panel.x.to, panel.y.from, panel.y.to })
+    assert.same({ -0.5, 1.5 }, { panel[1].y0, panel[1].y1 })
+    assert.error_matches(function()
+      ws.zeros { 3, 2 }:plot(support.tmpfile "a.png", { x_range = { 1, 1 } })
+    end, "two different numbers")
+  end)
+end)
