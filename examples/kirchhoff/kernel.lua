@@ -104,7 +104,7 @@ for (int k = 0; k < STEP; k++) image[j][i][s * STEP + k] = sum[k];
 ---A CPU finds the times of a batch of traces in its vector lanes, where a GPU's thread takes one trace at a time.
 ---@param dimensions integer
 ---@param on_gpu boolean
----@return ws.Kernel
+---@return table
 function kernel.new(dimensions, on_gpu)
   return ws.kernel {
     name = "kirchhoff",

@@ -17,9 +17,10 @@ local function validate(given, paths)
     end
   end
   local speeds, times = given.velocity_m_s, given.times_s
+  local unpaired = (speeds or times) and #(speeds or {}) ~= math.max(#(times or {}), 1)
   return paths[1] and not (speeds or given.velocities) and "files need --velocities or --velocity-m-s"
     or speeds and given.velocities and "give --velocities or --velocity-m-s, not both"
-    or (speeds or times) and #(speeds or {}) ~= math.max(#(times or {}), 1) and "--times-s needs a time for each --velocity-m-s"
+    or unpaired and "--times-s needs a time for each --velocity-m-s"
     or paths[1] and (given.midpoints or given.fold or given.dip_deg or given.length_s)
     and "--midpoints, --fold, --length-s and --dip-deg describe a synthetic survey, so they take no files"
     or nil
@@ -35,14 +36,14 @@ local opt, paths = ws.params {
     { "times_s", "number[]", help = "two-way times" },
     { "dimensions", "integer", min = 2, max = 3, help = "2 if the midpoints lie along a line, and otherwise 3" },
     { "spacing_m", "number", min = 0.01, max = 1e4, help = "between image traces: 12.5 in 2-D and 25 in 3-D" },
-    { "azimuth_deg", "number", min = 0, max = 360, help = "of the image's x, clockwise from north: a line's own, or 90" },
+    { "azimuth_deg", "number", min = 0, max = 360, help = "of x, clockwise from north: a line's own, or 90" },
     { "x_m", "number[]", help = "the image's first and last x; those of the midpoints if not given" },
     { "y_m", "number[]", help = "the same for y, which runs to the left of x" },
     { "to_s", "number", above = 0, max = 100, help = "where the image ends; with the traces if not given" },
     { "angle_deg", "number", default = 50, min = 1, max = 85, help = "the aperture, from the vertical" },
     { "aperture_m", "number", min = 0.01, max = 1e6, help = "a limit to its radius" },
     { "max_stretch", "number", default = 2.5, min = 1.25, max = 1e6, help = "mute a wavelet that is stretched more" },
-    { "trace_spacing_m", "number", min = 0, max = 1e4, help = "between midpoints, for anti-aliasing: --spacing-m; 0 for none" },
+    { "trace_spacing_m", "number", min = 0, max = 1e4, help = "for anti-aliasing: --spacing-m, or 0 for none" },
     { "task_traces", "integer", min = 1, max = 1 << 20, help = "the most traces in a partial image" },
     { "midpoints", "integer", min = 2, max = 4096, help = "synthetic: along each side, 201 in 2-D and 41 in 3-D" },
     { "fold", "integer", min = 1, max = 100, help = "synthetic: traces at each, 24 in 2-D and 4 in 3-D" },
@@ -70,7 +71,8 @@ local started_s = ws.now_s()
 local tasks, grid = survey.plan(survey.cut(files, opt.task_traces), velocity.wanted(picks), opt)
 local x_m = { grid.x0, grid.x0 + (grid.nx - 1) * grid.spacing_m }
 local y_m = { grid.y0, grid.y0 + (grid.ny - 1) * grid.spacing_m }
-local layout = ("%d-D image of %d by %d traces, %g m apart, and %d samples\nx from %.1f to %.1f m at azimuth %.4f, y from %.1f to %.1f m")
+local layout = ("%d-D image of %d by %d traces, %g m apart, and %d samples\n"
+    .. "x from %.1f to %.1f m at azimuth %.4f, y from %.1f to %.1f m")
   :format(grid.dimensions, grid.nx, grid.ny, grid.spacing_m, grid.nt, x_m[1], x_m[2], grid.azimuth_deg, y_m[1], y_m[2])
 ws.note((layout:gsub("\n", "; ")))
 local image = migrate(tasks, grid, velocity.place(picks, tasks, grid, opt.velocities), opt)
@@ -79,12 +81,13 @@ ws.note(("migrated in %.3f s"):format(ws.now_s() - started_s))
 local crossline = ws.range(1, grid.nx)
 ws.save_segy(function(inline)
   local x, y = (crossline - 1) * grid.spacing_m + grid.x0, (inline - 1) * grid.spacing_m + grid.y0
-  local traces = { samples = image[inline], inline = inline, crossline = crossline, cdp = crossline + (inline - 1) * grid.nx }
+  local traces = { samples = image[inline], inline = inline, crossline = crossline }
+  traces.cdp = crossline + (inline - 1) * grid.nx
   traces.cdp_x_m, traces.cdp_y_m = survey.turn(x, y, 180 - grid.azimuth_deg)
   return inline <= grid.ny and traces or nil
 end, opt.out .. ".sgy", {
   tsamp_s = grid.tsamp_s,
-  text = ("Pre-stack Kirchhoff time migration\n%s\nInline at byte 189, crossline at 193, map x and y at 181 and 185"):format(layout),
+  text = "Pre-stack Kirchhoff time migration\n" .. layout .. "\nBytes: map x 181, map y 185, inline 189, crossline 193",
 })
 
 ---Positive is black, and the strongest half of the range is clipped.
@@ -94,7 +97,8 @@ end, opt.out .. ".sgy", {
 local function draw(name, plane, style)
   local most = plane:abs():max()
   style.high, style.low = most > 0 and most / 2 or 1, most > 0 and -most / 2 or -1
-  style.colormap, style.x_range, style.x_label = "grey", x_m, ("Position along azimuth %.4g° (m)"):format(grid.azimuth_deg)
+  style.colormap, style.x_range = "grey", x_m
+  style.x_label = ("Position along azimuth %.4g° (m)"):format(grid.azimuth_deg)
   plane:plot(opt.out .. name, style)
 end
 

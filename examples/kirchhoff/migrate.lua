@@ -41,9 +41,9 @@ local function prepare(block, grid, response)
   -- A line is migrated in its own plane, wherever its midpoints stray.
   local y0 = grid.dimensions == 2 and (at.source_y + at.receiver_y) / 2 or grid.y0
   local where = ws.zeros({ 6, -(-count // kernel.BATCH) * kernel.BATCH }, { dtype = "float32" })
-  for row, values in ipairs {
-    at.source_x - grid.x0, at.source_y - y0, at.receiver_x - grid.x0, at.receiver_y - y0, block.start_s / grid.tsamp_s, sound,
-  } do
+  local rows = { at.source_x - grid.x0, at.source_y - y0, at.receiver_x - grid.x0, at.receiver_y - y0 }
+  rows[5], rows[6] = block.start_s / grid.tsamp_s, sound
+  for row, values in ipairs(rows) do
     where[row]:slice { to = count }:assign(ws.where(at.live, values, 0))
   end
   local traces = ws.irfft(spectra * response, { n = length })
@@ -97,13 +97,15 @@ end
 return function(tasks, grid, picks, opt)
   local steps, tan_angle = -(-grid.nt // kernel.STEP), math.tan(math.rad(opt.angle_deg))
   local model = velocity.model(picks, grid, 2 * steps + 1, kernel.STEP // 2)
-  local reach = math.min(opt.aperture_m or math.huge, model.v:max() * steps * kernel.STEP * grid.tsamp_s / 2 * tan_angle)
+  local depth_m = model.v:max() * steps * kernel.STEP * grid.tsamp_s / 2
+  local reach = math.min(opt.aperture_m or math.huge, depth_m * tan_angle)
   local settings = { steps = steps, spacing = grid.spacing_m, tan_angle = tan_angle, max_radius = reach }
   settings.trace_spacing, settings.min_obliquity = opt.trace_spacing_m or grid.spacing_m, 1 / opt.max_stretch
   local useful = {}
   for _, task in ipairs(tasks) do
     task.columns = reachable(task.x, grid.x0, grid.nx, grid.spacing_m, reach)
-    task.rows = grid.dimensions == 2 and { from = 1, to = 1 } or reachable(task.y, grid.y0, grid.ny, grid.spacing_m, reach)
+    task.rows = grid.dimensions == 2 and { from = 1, to = 1 }
+      or reachable(task.y, grid.y0, grid.ny, grid.spacing_m, reach)
     useful[#useful + 1] = task.columns.from <= task.columns.to and task.rows.from <= task.rows.to and task or nil
   end
 

@@ -3,7 +3,7 @@
 local survey = {}
 
 ---@class Task a range of a file's traces
----@field file ws.Segy
+---@field file table
 ---@field from integer
 ---@field to integer
 ---@field [string] any what `scan` learns of it, such as `x` and `y`, the spans of its midpoints
@@ -24,11 +24,10 @@ local LINE_WIDTH = 0.02 -- midpoints that spread less than this, beside their le
 local MAX_POINTS, MAX_SAMPLES = 1 << 32, 32767
 
 ---Turns map coordinates to those along an azimuth and to its left. `180 - azimuth_deg` turns them back.
----@generic T
----@param x T
----@param y T
+---@param x any a number or an array
+---@param y any
 ---@param azimuth_deg number
----@return T, T
+---@return any, any
 function survey.turn(x, y, azimuth_deg)
   local cos, sin = math.cos(math.rad(EAST - azimuth_deg)), math.sin(math.rad(EAST - azimuth_deg))
   return x * cos + y * sin, y * cos - x * sin
@@ -58,7 +57,7 @@ function survey.size(task)
 end
 
 ---The cuts depend on the survey alone, so that partial images are the same on any workers.
----@param files ws.Segy[]
+---@param files table[]
 ---@param size integer?
 ---@return Task[]
 function survey.cut(files, size)
@@ -66,14 +65,16 @@ function survey.cut(files, size)
   for _, file in ipairs(files) do
     total = total + file.ntraces
     if file.tsamp_s ~= files[1].tsamp_s then
-      error(("%s has samples of %g s, and %s of %g s"):format(file.path, file.tsamp_s, files[1].path, files[1].tsamp_s), 0)
+      local message = "%s has samples of %g s, and %s of %g s"
+      error(message:format(file.path, file.tsamp_s, files[1].path, files[1].tsamp_s), 0)
     end
   end
   size = size or math.min(math.max(total // 256, 4096), 65536)
   for _, file in ipairs(files) do
     local parts = -(-file.ntraces // size)
     for part = 1, parts do
-      tasks[#tasks + 1] = { file = file, from = (part - 1) * file.ntraces // parts + 1, to = part * file.ntraces // parts }
+      local from, to = (part - 1) * file.ntraces // parts + 1, part * file.ntraces // parts
+      tasks[#tasks + 1] = { file = file, from = from, to = to }
     end
   end
   return tasks
@@ -132,7 +133,8 @@ local function shape(tasks)
   end
   for _, task in ipairs(tasks) do
     local dx, dy = task.mean_x - x / count, task.mean_y - y / count
-    xx, xy, yy = xx + task.xx + task.live * dx * dx, xy + task.xy + task.live * dx * dy, yy + task.yy + task.live * dy * dy
+    xx, yy = xx + task.xx + task.live * dx * dx, yy + task.yy + task.live * dy * dy
+    xy = xy + task.xy + task.live * dx * dy
   end
   if xx + yy < 1e-9 * count and (count > 1 or x == 0 and y == 0) then
     error(tasks[1].file.path .. ": all traces have one midpoint; bytes 73 to 88 must give sources and receivers", 0)
@@ -167,8 +169,8 @@ local function lay_out(tasks, dimensions, azimuth_deg, opt)
   local nx, ny = ((x[2] - x[1]) / spacing + 1.5) // 1, ((y[2] - y[1]) / spacing + 1.5) // 1
   local nt = math.floor((opt.to_s or end_s) / tsamp_s + 1.5)
   if nx * ny * nt > MAX_POINTS or nt > MAX_SAMPLES or nt < 2 then
-    local message = "an image of %.0f by %.0f traces of %d samples cannot be made (x from %.0f to %.0f m, y from %.0f to "
-      .. "%.0f m): the limits are 2^32 points and 2 to %d samples; see --x-m, --y-m, --to-s and --spacing-m"
+    local message = "an image of %.0f by %.0f traces of %d samples cannot be made (x from %.0f to %.0f m, y from %.0f "
+      .. "to %.0f m): the limits are 2^32 points and 2 to %d samples; see --x-m, --y-m, --to-s and --spacing-m"
     error(message:format(nx, ny, nt, x[1], x[2], y[1], y[2], MAX_SAMPLES), 0)
   end
   local grid = { dimensions = dimensions, azimuth_deg = azimuth_deg, spacing_m = spacing, tsamp_s = tsamp_s }

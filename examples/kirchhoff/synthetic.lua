@@ -25,7 +25,8 @@ local ECHOES = ws.kernel {
       }
       if (size == 0 || t > end_s) continue;
       for (long f = 0; f < nf; f++) {
-        double u = f * step_hz / 25, angle = phase - 2 * M_PI * f * step_hz * t, amount = size * 11.28 * u * u * exp(-u * u);
+        double u = f * step_hz / 25, angle = phase - 2 * M_PI * f * step_hz * t;
+        double amount = size * 11.28 * u * u * exp(-u * u);
         spectrum[i][f].re += amount * cos(angle), spectrum[i][f].im += amount * sin(angle);
       }
     }
@@ -40,6 +41,7 @@ function synthetic.write(path, opt)
   local side, fold, bin_m = opt.midpoints or layout.midpoints, opt.fold or layout.fold, layout.bin_m
   local total, nsamp = side * (dimensions == 3 and side or 1) * fold, math.floor(opt.length_s / TSAMP_S + 0.5)
   local length, half = 128 * (nsamp // 128 + 2), (side - 1) * bin_m / 2
+  local text = ("Synthetic %d-D survey at %d m/s"):format(dimensions, synthetic.VELOCITY_M_S)
   ws.save_segy(function(block)
     if (block - 1) * BLOCK_TRACES >= total then
       return nil
@@ -57,7 +59,7 @@ function synthetic.write(path, opt)
     traces.source_x_m, traces.source_y_m = traces.cdp_x_m - given.hx, traces.cdp_y_m - given.hy
     traces.receiver_x_m, traces.receiver_y_m = traces.cdp_x_m + given.hx, traces.cdp_y_m + given.hy
     return traces
-  end, path, { tsamp_s = TSAMP_S, text = ("Synthetic %d-D survey at %d m/s"):format(dimensions, synthetic.VELOCITY_M_S) })
+  end, path, { tsamp_s = TSAMP_S, text = text })
 end
 
 return synthetic

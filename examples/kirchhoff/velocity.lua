@@ -31,7 +31,7 @@ for meaning, known in pairs {
   end
 end
 for name, meaning in ("cdp=cdp cmp=cdp inline=inline iline=inline crossline=crossline xline=crossline x_m=x_m y_m=y_m")
-  :gmatch "(%S+)=(%S+)" do
+:gmatch "(%S+)=(%S+)" do
   COLUMNS[name] = { meaning, 1 }
 end
 
@@ -76,7 +76,7 @@ end
 
 ---A column that is not understood is refused if it holds numbers, since it may say where the picks are.
 ---@param path string
----@param rows ws.Table
+---@param rows table
 ---@return table<string, table> columns by meaning: {name, factor}
 ---@return string[] places the meanings that give a place
 local function understand(path, rows)
@@ -89,8 +89,8 @@ local function understand(path, rows)
       columns[known[1]] = { name, known[2] }
       places[#places + 1] = known[1] ~= "time" and known[1] ~= "velocity" and known[1] or nil
     elseif type(rows[name][1]) == "number" then
-      refuse(path, "the column '%s' is not known, or lacks its unit; use time_s or time_ms, velocity_m_s, velocity_km_s "
-        .. "or velocity_ft_s, and cdp, inline and crossline, or x_m and y_m", name)
+      refuse(path, "the column '%s' is not known, or lacks its unit; use time_s or time_ms; velocity_m_s, "
+        .. "velocity_km_s or velocity_ft_s; and cdp, inline and crossline, or x_m and y_m", name)
     end
   end
   table.sort(places)
@@ -111,11 +111,15 @@ function velocity.load(path)
   local rows, picks, by_label, above = ws.load(path), {}, {}, {}
   local columns, places = understand(path, rows)
   for number, row in ipairs(rows) do
+    ---@param meaning string
+    ---@param blank? number
+    ---@return any
     local function value(meaning, blank)
       local cell = row[columns[meaning][1]]
       local given = type(cell) == "number" and cell - cell == 0 and cell * columns[meaning][2]
-      return given or (cell ~= cell or cell == "") and blank
-        or refuse(path, "row %d needs a number for %s, not '%s'", number, columns[meaning][1], cell ~= cell and "" or cell)
+      cell = cell ~= cell and "" or cell
+      return given or cell == "" and blank
+        or refuse(path, "row %d needs a number for %s, not '%s'", number, columns[meaning][1], cell)
     end
     local place, words = {}, {}
     for i, name in ipairs(places) do

@@ -92,8 +92,9 @@ function Segy.__unpack(data)
 end
 
 function Segy.__tostring(segy)
+  local traces = format.count(segy.ntraces, "trace")
   return ("%s: %s of %d %s samples, %g ms apart")
-    :format(format.printable(segy.path), format.count(segy.ntraces, "trace"), segy.nsamp, segy.format, 1e3 * segy.tsamp_s)
+    :format(format.printable(segy.path), traces, segy.nsamp, segy.format, 1e3 * segy.tsamp_s)
 end
 
 local EXAMPLE = 'ws.save_segy({samples = ws.zeros{3, 500}, cdp_x_m = {0, 12.5, 25}}, "line.sgy", {tsamp_s = 0.004})\n'
@@ -149,7 +150,7 @@ local function fields_of(traces, nsamp)
   end
   local fields, known = {}, { samples = true }
   for _, name in ipairs(c.FIELDS) do
-    local value = traces[name] == nil and (name == "trace_id" and 1 or 0) or traces[name]
+    local value = traces[name] == nil and (name == "trace_id" and 1 or 0) or traces[name] ---@type any
     value = check.is(value, "number[]") and ws.array(value) or value
     if not (type(value) == "number" or check.is(value, "array") and #value == shape[1] and #value.shape == 1) then
       check.fail("ws.save_segy: %s must be a number, or one for each of the %d traces", name, shape[1])
@@ -158,7 +159,7 @@ local function fields_of(traces, nsamp)
   end
   for name in pairs(traces) do
     if not known[name] then
-      check.fail("ws.save_segy: traces have no field %s%s", check.describe(name), suggest.hint(tostring(name), c.FIELDS))
+      check.fail("ws.save_segy: there is no field %s%s", check.describe(name), suggest.hint(tostring(name), c.FIELDS))
     end
   end
   return fields

@@ -17,7 +17,15 @@ BRIEF = "--to-s 0.01 --out kirchhoff".split()  # to make the survey and compile 
 
 def migrate(args: argparse.Namespace, device: str, *flags: str) -> tuple[float, float]:
     """The seconds from the first header to the whole image on the host, and those of the process."""
-    command = [str(args.whistler.resolve()), "--device", device, "--threads", str(args.threads), str(MAIN), *flags]
+    command = [
+        str(args.whistler.resolve()),
+        "--device",
+        device,
+        "--threads",
+        str(args.threads),
+        str(MAIN),
+        *flags,
+    ]
     run = measure.run(["sh", "-c", 'exec "$@" 2>&1', "sh", *command], args.folder)
     return float(re.findall(r"migrated in (\S+) s", run.stdout)[0]), run.seconds
 
@@ -38,5 +46,7 @@ def bench(args: argparse.Namespace) -> None:
     migrate(args, "cpu", *INPUT, *BRIEF)
     cpu = time(args, "cpu", 1)
     print(f"  {args.threads} threads take {cpu[0] / ours[0]:.1f} and {cpu[1] / ours[1]:.1f} times as long")
-    if not filecmp.cmp(*(args.folder / f"kirchhoff-{name}.sgy" for name in ("cpu", args.device)), shallow=False):
+    if not filecmp.cmp(
+        args.folder / "kirchhoff-cpu.sgy", args.folder / f"kirchhoff-{args.device}.sgy", shallow=False
+    ):
         raise measure.Failed("the images differ")

@@ -76,7 +76,8 @@ static int write_traces(lua_State *L) {
     const int interval_us = (int)luaL_checkinteger(L, 3);
     const int64_t first = luaL_checkinteger(L, 4);
     const ws_array *samples = ws_check_packed(L, 5, WS_FLOAT32);
-    ws_segy_traces traces = {.count = samples->shape[0], .nsamp = samples->shape[1], .samples = samples->data};
+    ws_segy_traces traces = {
+        .count = samples->shape[0], .nsamp = samples->shape[1], .samples = samples->data};
     luaL_checkstack(L, WS_SEGY_FIELDS + LUA_MINSTACK, NULL);
     for (int k = 0; k < WS_SEGY_FIELDS; k++)
         if (lua_getfield(L, 6, ws_segy_fields[k].name) != LUA_TNIL)

@@ -11,7 +11,15 @@ enum { IBM_FLOAT = 1, IEEE_FLOAT = 5 };
 /* Bytes of the file's header, and then of a trace's, from 1. */
 enum { INTERVAL = 3217, NSAMP = 3221, FORMAT = 3225, SYSTEM = 3255, WIDE_NSAMP = 3269, REVISION = 3501 };
 enum { FIXED_LENGTH = 3503, MORE_TEXTS = 3505, MORE_HEADERS = 3507 };
-enum { IN_LINE = 1, IN_FILE = 5, SCALAR = 71, UNITS = 89, TRACE_NSAMP = 115, TRACE_INTERVAL = 117, TIME_SCALAR = 215 };
+enum {
+    IN_LINE = 1,
+    IN_FILE = 5,
+    SCALAR = 71,
+    UNITS = 89,
+    TRACE_NSAMP = 115,
+    TRACE_INTERVAL = 117,
+    TIME_SCALAR = 215
+};
 
 const ws_segy_field ws_segy_fields[] = {
     {"shot", 9, 4, WS_SEGY_NUMBER},
@@ -32,8 +40,8 @@ const ws_segy_field ws_segy_fields[] = {
 static const struct ws_segy_format {
     int code, bytes;
     const char *name;
-} formats[] = {{IBM_FLOAT, 4, "ibm32"}, {2, 4, "int32"},   {3, 2, "int16"},   {IEEE_FLOAT, 4, "float32"},
-               {6, 8, "float64"},       {8, 1, "int8"},    {9, 8, "int64"},   {10, 4, "uint32"},
+} formats[] = {{IBM_FLOAT, 4, "ibm32"}, {2, 4, "int32"},   {3, 2, "int16"}, {IEEE_FLOAT, 4, "float32"},
+               {6, 8, "float64"},       {8, 1, "int8"},    {9, 8, "int64"}, {10, 4, "uint32"},
                {11, 2, "uint16"},       {12, 8, "uint64"}, {16, 1, "uint8"}};
 
 static uint64_t get_unsigned(const ws_segy *segy, const uint8_t *header, int byte, int bytes) {
@@ -58,7 +66,8 @@ static bool find_format(ws_segy *segy, const uint8_t *header, ws_error *err) {
     for (size_t i = 0; i < sizeof formats / sizeof *formats; i++)
         if (formats[i].code == code) segy->format = &formats[i];
     return segy->format ||
-           ws_fail(err, "%s: is not SEG-Y, or its samples are of a kind that is not read: the format code is %d",
+           ws_fail(err,
+                   "%s: is not SEG-Y, or its samples are of a kind that is not read: the format code is %d",
                    ws_infile_path(segy->file), code);
 }
 
@@ -82,8 +91,9 @@ static bool find_traces(ws_segy *segy, const uint8_t *header, int64_t texts, ws_
     segy->trace_bytes = segy->header_bytes + segy->nsamp * segy->format->bytes;
     segy->ntraces = bytes / segy->trace_bytes;
     return bytes % segy->trace_bytes == 0 ||
-           ws_fail(err, "%s: ends within trace %lld, if each has %lld samples of %s; it is cut short, or its "
-                        "traces differ in length",
+           ws_fail(err,
+                   "%s: ends within trace %lld, if each has %lld samples of %s; it is cut short, or its "
+                   "traces differ in length",
                    path, (long long)segy->ntraces + 1, (long long)segy->nsamp, segy->format->name);
 }
 
@@ -92,7 +102,8 @@ bool ws_segy_open(ws_segy *segy, const char *path, ws_error *err) {
     if (!(segy->file = ws_infile_open(path, err))) return false;
     if (ws_infile_size(segy->file) < FILE_HEADER_BYTES)
         return ws_fail(err, "%s: is shorter than the %d bytes of SEG-Y's headers", path, FILE_HEADER_BYTES);
-    if (!ws_infile_read(segy->file, 0, header, sizeof header, err) || !find_format(segy, header, err)) return false;
+    if (!ws_infile_read(segy->file, 0, header, sizeof header, err) || !find_format(segy, header, err))
+        return false;
     memcpy(segy->text, header, sizeof segy->text);
     /* Writers disagree on which of two bytes holds the revision. */
     segy->revision = header[REVISION - 1] > header[REVISION] ? header[REVISION - 1] : header[REVISION];
@@ -118,7 +129,8 @@ static double read_field(const ws_segy *segy, const uint8_t *header, const ws_se
     case WS_SEGY_LENGTH: return value * unit_m;
     case WS_SEGY_COORDINATE:
         return units >= 2 && units <= 4 ? NAN : scaled(value, get_signed(segy, header, SCALAR, 2)) * unit_m;
-    case WS_SEGY_TIME: return scaled(value, segy->revision ? get_signed(segy, header, TIME_SCALAR, 2) : 0) / 1000;
+    case WS_SEGY_TIME:
+        return scaled(value, segy->revision ? get_signed(segy, header, TIME_SCALAR, 2) : 0) / 1000;
     default: return value;
     }
 }
@@ -148,7 +160,8 @@ static void read_floats(const ws_segy *segy, const uint8_t *bytes, float *sample
 }
 
 static void read_samples(const ws_segy *segy, const uint8_t *bytes, float *samples) {
-    if (segy->format->code == IBM_FLOAT || segy->format->code == IEEE_FLOAT) return read_floats(segy, bytes, samples);
+    if (segy->format->code == IBM_FLOAT || segy->format->code == IEEE_FLOAT)
+        return read_floats(segy, bytes, samples);
     const int size = segy->format->bytes;
     const char kind = segy->format->name[0];
     for (int64_t i = 0; i < segy->nsamp; i++, bytes += size)
@@ -157,12 +170,13 @@ static void read_samples(const ws_segy *segy, const uint8_t *bytes, float *sampl
                                    : (float)from_bits(get_unsigned(segy, bytes, 1, size));
 }
 
-static bool read_chunk(const ws_segy *segy, int64_t first, int64_t from, int64_t to, const ws_segy_traces *traces,
-                       ws_error *err) {
+static bool read_chunk(const ws_segy *segy, int64_t first, int64_t from, int64_t to,
+                       const ws_segy_traces *traces, ws_error *err) {
     size_t bytes = (size_t)((to - from) * segy->trace_bytes);
     uint8_t *chunk = malloc(bytes);
     if (!chunk) return ws_fail_memory(err);
-    bool ok = ws_infile_read(segy->file, segy->first_byte + (first + from) * segy->trace_bytes, chunk, bytes, err);
+    bool ok =
+        ws_infile_read(segy->file, segy->first_byte + (first + from) * segy->trace_bytes, chunk, bytes, err);
     for (int64_t i = from; ok && i < to; i++) {
         const uint8_t *trace = chunk + (i - from) * segy->trace_bytes;
         int nsamp = (int)get_unsigned(segy, trace, TRACE_NSAMP, 2);
@@ -171,13 +185,15 @@ static bool read_chunk(const ws_segy *segy, int64_t first, int64_t from, int64_t
                          ws_infile_path(segy->file), (long long)first + i + 1, nsamp, (long long)segy->nsamp);
         for (int k = 0; k < WS_SEGY_FIELDS; k++)
             traces->fields[k][i] = read_field(segy, trace, &ws_segy_fields[k]);
-        if (traces->samples) read_samples(segy, trace + segy->header_bytes, traces->samples + i * segy->nsamp);
+        if (traces->samples)
+            read_samples(segy, trace + segy->header_bytes, traces->samples + i * segy->nsamp);
     }
     free(chunk);
     return ok;
 }
 
-bool ws_segy_read(const ws_segy *segy, int64_t first, const ws_segy_traces *traces, int threads, ws_error *err) {
+bool ws_segy_read(const ws_segy *segy, int64_t first, const ws_segy_traces *traces, int threads,
+                  ws_error *err) {
     const int64_t step = CHUNK_BYTES / segy->trace_bytes + 1, count = traces->count;
     int64_t failed = count;
 #pragma omp parallel for num_threads(threads) schedule(dynamic) if (count > step)
@@ -195,7 +211,8 @@ static void put(uint8_t *header, int byte, int bytes, int64_t value) {
         header[byte - 1 + i] = (uint8_t)(value >> 8 * (bytes - 1 - i));
 }
 
-static bool write_file_header(ws_outfile *out, const char *text, int interval_us, int64_t nsamp, ws_error *err) {
+static bool write_file_header(ws_outfile *out, const char *text, int interval_us, int64_t nsamp,
+                              ws_error *err) {
     uint8_t header[FILE_HEADER_BYTES] = {0};
     memcpy(header, text, WS_SEGY_TEXT_BYTES);
     put(header, INTERVAL, 2, interval_us);
@@ -216,17 +233,22 @@ static int steps_a_metre(const ws_segy_traces *traces, int64_t i) {
     return 100;
 }
 
-static bool put_fields(uint8_t *header, const ws_segy_traces *traces, int64_t i, int64_t number, ws_error *err) {
+static bool put_fields(uint8_t *header, const ws_segy_traces *traces, int64_t i, int64_t number,
+                       ws_error *err) {
     const int steps = steps_a_metre(traces, i);
     put(header, SCALAR, 2, -steps);
     put(header, UNITS, 2, 1);
     for (int k = 0; k < WS_SEGY_FIELDS; k++) {
         const ws_segy_field *field = &ws_segy_fields[k];
         double given = traces->fields[k] ? traces->fields[k][i] : 0;
-        double value = given * (field->kind == WS_SEGY_COORDINATE ? steps : field->kind == WS_SEGY_TIME ? 1000 : 1);
+        double value = given * (field->kind == WS_SEGY_COORDINATE ? steps
+                                : field->kind == WS_SEGY_TIME     ? 1000
+                                                                  : 1);
         bool may_round = field->kind == WS_SEGY_COORDINATE || field->kind == WS_SEGY_LENGTH;
-        if (!(fabs(rint(value)) < ldexp(1, 8 * field->bytes - 1)) || (!may_round && fabs(value - rint(value)) > 1e-3))
-            return ws_fail(err, "SEG-Y cannot hold %g as the %s of trace %lld", given, field->name, (long long)number);
+        if (!(fabs(rint(value)) < ldexp(1, 8 * field->bytes - 1)) ||
+            (!may_round && fabs(value - rint(value)) > 1e-3))
+            return ws_fail(err, "SEG-Y cannot hold %g as the %s of trace %lld", given, field->name,
+                           (long long)number);
         put(header, field->byte, field->bytes, llrint(value));
     }
     return true;

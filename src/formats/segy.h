@@ -36,7 +36,8 @@ typedef struct {
 bool ws_segy_open(ws_segy *segy, const char *path, ws_error *err);
 const char *ws_segy_format_name(const ws_segy *segy);
 /* `first` counts from 0, and the range lies within the file. */
-bool ws_segy_read(const ws_segy *segy, int64_t first, const ws_segy_traces *traces, int threads, ws_error *err);
+bool ws_segy_read(const ws_segy *segy, int64_t first, const ws_segy_traces *traces, int threads,
+                  ws_error *err);
 
 /* Appends traces as revision 1's big-endian IEEE floats, after the file's own header if `first` is 0. */
 bool ws_segy_write(ws_outfile *out, const char text[WS_SEGY_TEXT_BYTES], int interval_us, int64_t first,

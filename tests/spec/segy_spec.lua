@@ -28,7 +28,8 @@ describe("SEG-Y", function()
     for code, kind in pairs { [2] = "i4", [3] = "i2", [5] = "f", [6] = "d", [8] = "i1", [9] = "i8", [11] = "I2" } do
       for _, order in ipairs { "<", ">" } do
         local samples = { 1, kind == "I2" and 65535 or -2, 100 }
-        local path = made { code = code, kind = kind, order = order, samples = samples, trace = { [21] = { "i4", -7 } } }
+        local trace = { [21] = { "i4", -7 } }
+        local path = made { code = code, kind = kind, order = order, samples = samples, trace = trace }
         local read = ws.open_segy(path):read { from = 2 }
         assert.same({ { samples }, { -7 } }, { read.samples:totable(), read.cdp:totable() })
       end
@@ -55,7 +56,10 @@ describe("SEG-Y", function()
     for _, spec in ipairs {
       { file = { [3501] = { "i2", 256 }, [3505] = { "i2", 2 } }, between = ("@"):rep(6400) },
       { file = { [3505] = { "i2", 999 } } },
-      { file = { [3217] = { "i2", 0 }, [3221] = { "i2", 0 } }, trace = { [115] = { "i2", 3 }, [117] = { "i2", 2000 } } },
+      {
+        file = { [3217] = { "i2", 0 }, [3221] = { "i2", 0 } },
+        trace = { [115] = { "i2", 3 }, [117] = { "i2", 2000 } },
+      },
     } do
       local segy = ws.open_segy(made(spec))
       assert.same({ 0.002, { { 1, -2, 3 }, { 1, -2, 3 } } }, { segy.tsamp_s, segy:read().samples:totable() })
@@ -87,7 +91,8 @@ describe("SEG-Y", function()
     local path, all = support.tmpfile "a.sgy", ws.range(1, 900 * 200, { dtype = "float32" }):reshape { 900, 200 }
     ws.save_segy(function(i)
       local samples = i <= 2 and all:slice { from = 450 * i - 449, to = 450 * i }
-      return samples and { samples = samples, inline = i, cdp_y_m = ws.range(1, 450) / 4 + 6e6, cdp_x_m = 3.85e7 * (i - 1) } or nil
+      local x, y = 3.85e7 * (i - 1), ws.range(1, 450) / 4 + 6e6
+      return samples and { samples = samples, inline = i, cdp_x_m = x, cdp_y_m = y } or nil
     end, path, { tsamp_s = 0.0005, text = "First [line]!\nsecond" })
     local segy = ws.open_segy(path)
     local read = segy:read { from = 3, to = 899 }
