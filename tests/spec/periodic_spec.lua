@@ -88,7 +88,8 @@ describe("the periodicity search", function()
           return noise + 0.6 * math.sin(2 * math.pi * 7.31 * t) + 0.1 * math.sin(2 * math.pi * 3.3 * t)
         end)
         assert_period(1 / 7.31, obs:periodic { method = method }[1], 30)
-        local found = obs:periodic { method = method, zaplist = support.write(support.tmpfile "a.zaplist", "7.31 0.05\n") }
+        local zaplist = support.write(support.tmpfile "a.zaplist", "7.31 0.05\n")
+        local found = obs:periodic { method = method, zaplist = zaplist }
         assert.equal(1, #found)
         assert_period(1 / 3.3, found[1], 30)
       end)
@@ -113,7 +114,7 @@ describe("the periodicity search", function()
         local obs = made(32000, function(t, noise)
           return noise + 0.5 * math.sin(2 * math.pi * 250 * (t - accel * (t - 16) ^ 2 / 2 / LIGHT))
         end)
-        local options = { max_accel_m_s2 = 20000, harmonics = 1, min_period_s = 1 / 250.1, accel_loss = loss, folds = 0 }
+        local options = { max_accel_m_s2 = 2e4, harmonics = 1, min_period_s = 1 / 250.1, accel_loss = loss, folds = 0 }
         return obs:periodic(options)[1].search_snr
       end
       local ideal, worst = 0.5 * math.sqrt(32000 / 2), math.huge
@@ -124,7 +125,8 @@ describe("the periodicity search", function()
     end)
 
     it("gives the same rows in any memory, and on any threads", function()
-      local obs = ws.simulate { length_s = 30, nchan = 40, tsamp_s = 5e-4, pulsars = { { period_s = 0.02, dm = 70, snr = 15 } } }
+      local pulsars = { { period_s = 0.02, dm = 70, snr = 15 } }
+      local obs = ws.simulate { length_s = 30, nchan = 40, tsamp_s = 5e-4, pulsars = pulsars }
       local function search(settings)
         local before = ws.settings()
         ws.settings(settings)
@@ -141,7 +143,8 @@ describe("the periodicity search", function()
     end)
 
     it("does not clean away a bright pulsar, however slow and wide", function()
-      for _, pulsar in ipairs { { period_s = 1.9, duty = 0.25, snr = 250 }, { period_s = 0.031, duty = 0.2, snr = 900 } } do
+      local slow, fast = { period_s = 1.9, duty = 0.25, snr = 250 }, { period_s = 0.031, duty = 0.2, snr = 900 }
+      for _, pulsar in ipairs { slow, fast } do
         pulsar.dm = 16
         local obs = ws.simulate { length_s = 40, nchan = 16, tsamp_s = 2e-3, pulsars = { pulsar } }
         local found = trials(obs, 40):periodic()
@@ -188,7 +191,10 @@ describe("the periodicity search", function()
   end)
 
   it("gives the fundamental of a pulsar with a strong interpulse", function()
-    local pulses = { { period_s = 0.2, snr = 60, phase = 0.2, duty = 0.02 }, { period_s = 0.2, snr = 40, phase = 0.7, duty = 0.02 } }
+    local pulses = {
+      { period_s = 0.2, snr = 60, phase = 0.2, duty = 0.02 },
+      { period_s = 0.2, snr = 40, phase = 0.7, duty = 0.02 },
+    }
     local found = series(40, pulses, { tsamp_s = 5e-4 }):periodic()
     assert.equal(1, #found)
     assert_period(0.2, found[1], 40)

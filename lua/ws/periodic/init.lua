@@ -59,7 +59,7 @@ declare.define {
   help = "Search a dedispersed stream or a time series for pulsars, giving one row a source, at its fundamental. "
     .. "The best are folded and refined.",
   options = {
-    { "method", { "fft", "ffa" }, default = "fft", help = "Fourier harmonics, or fast folding for slow, narrow pulses" },
+    { "method", { "fft", "ffa" }, default = "fft", help = "Fourier harmonics, or fast folding for slow pulsars" },
     { "min_period_s", "number", above = 0, help = "shortest period; 0.001 by FFT and 0.1 by FFA unless given" },
     { "max_period_s", "number", default = 10, above = 0, help = "longest period" },
     { "max_accel_m_s2", "number", default = 0, min = 0, help = "largest acceleration, of either sign" },
