@@ -26,7 +26,7 @@ for _, signals in ipairs {
   { "20 bursts", { pulses = pulses } },
   { "a pulsar", { pulsars = { { period_s = 0.0337, dm = 56.77, snr = 30 } } } },
 } do
-  local row = { signals = signals[1] }
+  local row = { signals = signals[1] } ---@type table<string, any>
   for name, obs in pairs { file_s = file, simulated_s = noise } do
     for _ = 1, opt.runs do
       local started_s = ws.now_s()

@@ -67,7 +67,7 @@ local function limit_panel(limits, widths, rows)
   end
   local least, most = math.huge, 0
   for _, layer in ipairs(panel) do
-    local low, high = c.extent(layer.y)
+    local low, high = c.extent((layer --[[@as table]]).y)
     least, most = math.min(least, low), math.max(most, high)
   end
   if least < most then

@@ -93,7 +93,7 @@ local function pipeline_of(opt)
 end
 
 ---Searches the data as they are and with each pass's bursts, on every worker.
----@param obs userdata
+---@param obs any a stream
 ---@param planned table[][]
 ---@param opt table
 ---@param each fun(found: table, pass: integer) gets pass 0, the plain data, first

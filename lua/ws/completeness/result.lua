@@ -60,7 +60,7 @@ local function count_cell(cell)
   for _, burst in ipairs(cell.bursts) do
     row.injected = row.injected + (burst.confused and 0 or 1)
     if burst.recovered then
-      row.recovered, sum = row.recovered + 1, sum + (burst.found_snr or 0 / 0)
+      row.recovered, sum = row.recovered + 1, sum + (burst.found_snr or (0 / 0))
     end
   end
   row.fraction, row.found_snr = row.recovered / row.injected, sum / row.recovered

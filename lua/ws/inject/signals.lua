@@ -1,7 +1,6 @@
 -- What describes a burst or a pulsar to be injected.
 local c = require "ws.c.inject"
 local check = require "ws.check"
-local tables = require "ws.table"
 
 local signals = {}
 
@@ -76,9 +75,10 @@ function signals.checked(owner, kind, given, h)
   if given and #given > most then
     check.fail("%s takes at most %d %s, not %d", owner, most, kind, #given)
   end
+  local is_table = check.is(given, "table")
   for i, row in ipairs(given or {}) do
     local title = ("%s: %s[%d]"):format(owner, kind, i)
-    local signal = check.options(title, FIELDS[kind], tables.state(given) and known_columns(row, FIELDS[kind]) or row)
+    local signal = check.options(title, FIELDS[kind], is_table and known_columns(row, FIELDS[kind]) or row)
     signal.dm = check.value(title, { "dm", "number" }, signal.dm or h.dm, true)
     signal.freq_lo_mhz, signal.freq_hi_mhz = signal.freq_lo_mhz or h.freq_lo_mhz, signal.freq_hi_mhz or h.freq_hi_mhz
     for name, value in pairs(signal) do
