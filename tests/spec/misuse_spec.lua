@@ -81,6 +81,7 @@ describe("wrong values get a plain error from", function()
       .. "table:append table:join table:group ws.coincide",
     plots = "stream:plot table:plot plan:plot candidates:plot bandpass:plot array:plot burst:plot ws.burst "
       .. "candidates:report",
+    batches = "ws.group ws.claim_folder ws.job_script",
     others = "ws.define ws.params ws.help ws.show ws.note ws.warn ws.recipe ws.history ws.check_output ws.settings",
   } do
     it(what, function()
