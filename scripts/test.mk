@@ -20,6 +20,6 @@ test:
 	@$(MAKE) $(SECOND_MAKE) check
 
 lint format:
-	@CFLAGS='$(ALL_CFLAGS) $(HDF5_CFLAGS) $(TEST_CFLAGS)' CC='$(CC)' scripts/lint.sh $(if $(filter format,$@),--fix) $(FILES)
+	@CFLAGS='$(ALL_CFLAGS) $(shell pkg-config --cflags mpi-c 2>/dev/null) $(HDF5_CFLAGS) $(TEST_CFLAGS)' CC='$(CC)' scripts/lint.sh $(if $(filter format,$@),--fix) $(FILES)
 
 .PHONY: test-programs check test lint format

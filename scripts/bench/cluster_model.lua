@@ -162,7 +162,8 @@ return function(self)
   setmetatable(self, Model)
   self.events, self.scheduled, self.now_s, self.main_free_s, self.chunks = {}, 0, 0, 0, 0
   self.ran_on, self.left, self.first_unfinished = {}, #self.work, 1
-  local plan = { tasks = {}, cost = {}, only = self.only or {}, affinity = self.affinity, reissue = self.reissue ~= false }
+  local plan = { tasks = {}, cost = {}, only = self.only or {}, affinity = self.affinity }
+  plan.reissue = self.reissue ~= false
   local total, speed, static_s, shares = 0, 0, 0, {}
   for task, work in ipairs(self.work) do
     local turn = (task - 1) % #self.takers + 1

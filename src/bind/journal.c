@@ -42,8 +42,9 @@ static int put(lua_State *L) {
     ws_error err;
     ws_journal *journal = check_journal(L);
     ws_journal_key key = {luaL_checkinteger(L, 2), luaL_checkinteger(L, 3), 1};
-    bool ok = key.task > 0 || /* a task is done once, but other entries change */
-              ws_journal_remove(journal, (int64_t[]){key.map, key.map}, (int64_t[]){key.task, key.task}, &err);
+    bool ok =
+        key.task > 0 || /* a task is done once, but other entries change */
+        ws_journal_remove(journal, (int64_t[]){key.map, key.map}, (int64_t[]){key.task, key.task}, &err);
     for (; ok && lua_geti(L, 4, key.part) != LUA_TNIL; key.part++, lua_pop(L, 1)) {
         size_t bytes;
         const char *data = ws_check_part(L, -1, &bytes);
@@ -61,8 +62,9 @@ static int commit(lua_State *L) {
 static int clear(lua_State *L) {
     ws_error err;
     const int64_t maps[] = {luaL_checkinteger(L, 2), luaL_checkinteger(L, 3)};
-    return ws_journal_remove(check_journal(L), maps, (int64_t[]){INT64_MIN, INT64_MAX}, &err) ? 0
-                                                                                              : ws_raise(L, &err);
+    return ws_journal_remove(check_journal(L), maps, (int64_t[]){INT64_MIN, INT64_MAX}, &err)
+               ? 0
+               : ws_raise(L, &err);
 }
 
 /* next(journal, map, task) */
@@ -99,8 +101,9 @@ static int fill(lua_State *L) {
 
 int ws_bind_journal(lua_State *L) {
     static const luaL_Reg functions[] = {
-        {"open", open_journal}, {"close", close_journal}, {"put", put},   {"commit", commit}, {"clear", clear},
-        {"next", next_task},    {"text", text},           {"fill", fill}, {NULL, NULL},
+        {"open", open_journal}, {"close", close_journal}, {"put", put},
+        {"commit", commit},     {"clear", clear},         {"next", next_task},
+        {"text", text},         {"fill", fill},           {NULL, NULL},
     };
     luaL_newmetatable(L, TYPE);
     lua_pushcfunction(L, close_journal);

@@ -60,7 +60,8 @@ static int hash(lua_State *L) {
 }
 
 int ws_bind_parcel(lua_State *L) {
-    static const luaL_Reg functions[] = {{"packed", packed}, {"empty", empty}, {"size", size}, {"hash", hash}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"packed", packed}, {"empty", empty}, {"size", size}, {"hash", hash}, {NULL, NULL}};
     luaL_newlib(L, functions);
     return 1;
 }

@@ -41,12 +41,13 @@ static void apply_group(allowance *allowed, const char *folder) {
     double quota = number_in(folder, "cpu.max", "", &period);
     allowed->cores = fmin(allowed->cores, quota / period);
     quota = number_in(folder, "cpu.cfs_quota_us", "", NULL);
-    if (quota > 0) allowed->cores = fmin(allowed->cores, quota / number_in(folder, "cpu.cfs_period_us", "", NULL));
+    if (quota > 0)
+        allowed->cores = fmin(allowed->cores, quota / number_in(folder, "cpu.cfs_period_us", "", NULL));
     const double limit =
         fmin(number_in(folder, "memory.max", "", NULL), number_in(folder, "memory.limit_in_bytes", "", NULL));
     if (!(limit < NO_LIMIT_BYTES)) return;
-    const double used =
-        fmax(number_in(folder, "memory.stat", "anon ", NULL), number_in(folder, "memory.stat", "total_rss ", NULL));
+    const double used = fmax(number_in(folder, "memory.stat", "anon ", NULL),
+                             number_in(folder, "memory.stat", "total_rss ", NULL));
     allowed->memory_left = fmin(allowed->memory_left, limit - fmax(0, used));
 }
 
@@ -87,5 +88,6 @@ ws_limits ws_read_limits(const char *root) {
         apply_hierarchy(&allowed, root, line);
     if (groups) fclose(groups);
     const bool limited = allowed.memory_left < NO_LIMIT_BYTES;
-    return (ws_limits){(int)fmax(1, ceil(allowed.cores)), limited ? (size_t)fmax(0, allowed.memory_left) : SIZE_MAX};
+    return (ws_limits){(int)fmax(1, ceil(allowed.cores)),
+                       limited ? (size_t)fmax(0, allowed.memory_left) : SIZE_MAX};
 }

@@ -93,7 +93,8 @@ size_t ws_channel_read(ws_channel *channel, void *data, size_t bytes) {
     memcpy(data, in->bytes + at, to_end);
     memcpy((char *)data + to_end, in->bytes, bytes - to_end);
     in->read = read + bytes;
-    if (bytes && in->written - read == QUEUE_BYTES) ws_channel_ring(channel); /* the writer may wait for room */
+    if (bytes && in->written - read == QUEUE_BYTES)
+        ws_channel_ring(channel); /* the writer may wait for room */
     return bytes;
 }
 

@@ -30,9 +30,11 @@ static const char *const SQL[STATEMENTS] = {
 /* With an exclusive lock the write-ahead log needs no shared memory, so it works on network file systems. */
 static const char PREPARE[] =
     "PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; BEGIN EXCLUSIVE;"
-    "CREATE TABLE IF NOT EXISTS entries (map, task, part, offset, data, PRIMARY KEY (map, task, part, offset));"
-    "PRAGMA application_id = " TEXT(APPLICATION_ID) "; PRAGMA user_version = " TEXT(VERSION) ";"
-    "COMMIT; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 16384";
+    "CREATE TABLE IF NOT EXISTS entries (map, task, part, offset, data, PRIMARY KEY (map, task, part, "
+    "offset));"
+    "PRAGMA application_id = " TEXT(APPLICATION_ID) "; PRAGMA user_version = " TEXT(
+        VERSION) ";"
+                 "COMMIT; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 16384";
 
 struct ws_journal {
     sqlite3 *db;
@@ -73,7 +75,8 @@ static bool check_stamp(const ws_journal *journal, ws_error *err) {
 
 static bool start(ws_journal *journal, const char *path, ws_error *err) {
     struct stat status;
-    if (stat(path, &status) == 0 && (!S_ISREG(status.st_mode) || status.st_size == 1)) /* SQLite takes that as 0 */
+    if (stat(path, &status) == 0 &&
+        (!S_ISREG(status.st_mode) || status.st_size == 1)) /* SQLite takes that as 0 */
         return ws_fail(err, "%s: is not a whistler journal", journal->name);
     if (sqlite3_open(path, &journal->db) != SQLITE_OK) return fail(journal, err);
     if (!execute(journal, "PRAGMA locking_mode = EXCLUSIVE", err) || !check_stamp(journal, err) ||

@@ -1,5 +1,6 @@
-/* Messages between the ranks of an MPI job. The plugin that fills this table is the only code that links to MPI,
- * so it takes the site's own library. Call it from the main thread alone. An error in MPI ends the job. */
+/* Messages between the ranks of an MPI job. The plugin that fills this table is the only code that links to
+ * MPI, so it takes the site's own library. Call it from the main thread alone. An error in MPI ends the job.
+ */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>

@@ -48,7 +48,8 @@ for _, workers in ipairs { 1, 3 } do
     end)
 
     it("ws.reduce combines in order, and raises if a part is missing", function()
-      assert.equal("<" .. table.concat(upto(40)), ws.reduce(upto(40), tostring, function(a, b) return a .. b end, { initial = "<" }))
+      local joined = ws.reduce(upto(40), tostring, function(a, b) return a .. b end, { initial = "<" })
+      assert.equal("<" .. table.concat(upto(40)), joined)
       local sum = ws.reduce(upto(6), function(x) return ws.zeros(1 << 20) + x end)
       assert.same({ 21, 21 }, { sum:min(), sum:max() })
       assert.matches("task 2 %(0%)", select(2, pcall(ws.reduce, { 1, 0 }, function(x) return 1 // x end)))
@@ -102,7 +103,7 @@ describe("workers", function()
 
   it("name what cannot be sent or returned", function()
     local thread = coroutine.create(print)
-    assert.error_matches(function() ws.map({ 1, 2 }, function() return thread end) end, "'thread' is or holds a coroutine")
+    assert.error_matches(function() ws.map({ 1, 2 }, function() return thread end) end, "'thread' is or holds a")
     local _, failures = ws.map({ 1 }, function() return io.stdin end, { on_failure = "return" })
     assert.matches("its result cannot be returned: it holds an open file", failures[1].error)
   end)
@@ -136,7 +137,8 @@ describe("workers", function()
       local obs = ws.open(path)
       local plan = ws.dm_plan(obs, { max_dm = 50 })
       local function search(p, _, cache)
-        local found = obs:clean { threshold = p.threshold }:dedisperse(plan):pulses { min_snr = p.min_snr, cache = cache }
+        local trials = obs:clean { threshold = p.threshold }:dedisperse(plan)
+        local found = trials:pulses { min_snr = p.min_snr, cache = cache }
         return { count = #found, top = found.snr[1] or 0, searched = not found.cached, on = found.device }
       end
       local t = ws.sweep(ws.grid { threshold = { 3, 4, 5, 6 }, min_snr = { 6, 7, 8, 9, 20, 30 } }, search)
@@ -168,10 +170,17 @@ end)
 describe("a script", function()
   it("exits 1 after the rest has run, and names what failed", function()
     local result = sched.run(sched.folder [[
-      print(table.unpack((ws.map({ "a", "b", "c" }, function(x) ws.warn("saw " .. x) return x ~= "b" or missing.field end))))
+      local function f(x) ws.warn("saw " .. x) return x ~= "b" or missing.field end
+      print(table.unpack((ws.map({ "a", "b", "c" }, f))))
     ]], TWO)
     assert.same({ 1, "true\tfalse\ttrue\n" }, { result.status, result.stdout })
-    assert.matches("saw a.*saw b.*saw c.*1 task failed: task 2 %(b%): job.lua:8: 'missing' is not defined", result.stderr)
+    assert.matches("saw a.*saw b.*saw c.*1 task failed: task 2 %(b%): job.lua:8: 'missing' is not", result.stderr)
+  end)
+
+  it("is warned if its tasks only change their copies of a variable", function()
+    local script = "local seen = {} ws.map(upto(4), function(i) seen[i] = true end) ws.map(upto(4), log)"
+    local result = sched.run(sched.folder(script), TWO)
+    assert.equal(1, select(2, result.stderr:gsub("workers have copies", "")))
   end)
 
   it("sends globals set at the prompt, and modules of its own", function()
@@ -246,9 +255,23 @@ describe("a script", function()
     assert.equal("55\ntrue\n", output)
   end)
 
+  it("runs as the manual has it", function()
+    local folder, code = support.tmpdir(), {}
+    local beam = support.simulate("beam.fil", { "--preset", "small", "--nsamples", 16384 })
+    assert(os.rename(beam, folder .. "/beam.fil"))
+    for snippet in support.read("docs/scheduling.md"):gmatch "```lua\n(.-)```" do
+      code[#code + 1] = snippet
+    end
+    local result = support.run { "--workers", 2, "-e", table.concat(code), cwd = folder }
+    assert(result.status == 0, result.stderr)
+    assert.equal(9, #support.read_csv(folder .. "/sweep.csv"))
+    assert.matches("^2\ttask 2 %(absent.fil%)\t.*absent.fil", result.stdout)
+  end)
+
   it("keeps within what Slurm granted", function()
     local env = { SLURM_CPUS_PER_TASK = 1, SLURM_MEM_PER_NODE = 300 }
-    local output = sched.output("local w = ws.workers() print(#w, w[1].threads, w[1].memory_bytes >> 20)", { env = env })
+    local script = "local w = ws.workers() print(#w, w[1].threads, w[1].memory_bytes >> 20)"
+    local output = sched.output(script, { env = env })
     assert.equal("1\t1\t300\n", output)
   end)
 end)

@@ -67,14 +67,16 @@ describe("a parcel", function()
     assert.error_matches(function() sent "return unused" end, "'unused' is or holds an open file")
   end)
 
-  it("carries arrays, streams, headers, plans, candidates and bursts", function()
+  it("carries arrays, streams, headers, plans, candidates, bursts and folds", function()
     support.use "cpu"
-    local obs = ws.open((support.simulate("a.fil", { "--preset", "small", "--nsamples", 8192, "--burst", 0.5, 30, 2, 30 })))
+    local path = support.simulate("a.fil", { "--preset", "small", "--nsamples", 8192, "--burst", 0.5, 30, 2, 30 })
+    local obs = ws.open(path)
     local plan = ws.dm_plan(obs, { max_dm = 50 })
     local found = obs:clean():dedisperse(plan):pulses()
     local view = ws.range(1, 12):reshape({ 3, 4 }):transpose()
     local sent = { obs = obs, plan = plan, found = found, view = view, table = ws.table { x = { 1 } } }
     sent.burst = ws.burst(obs, found[1])
+    sent.fold = obs:fold { period_s = 0.05, dm = 30 }
     local got = copy(sent)
     for name, value in pairs(sent) do
       assert.equal(tostring(value):gsub("^.-a%.fil", ""), (tostring(got[name]):gsub("^.-a%.fil", "")))

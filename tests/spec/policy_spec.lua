@@ -91,7 +91,8 @@ describe("the policy, in simulated time,", function()
         return 10 ^ (1 - 2 * math.random())
       end
       local count = math.random(60)
-      local model = { takers = takers("cpu", filled(math.random(3), speed), takers("gpu", filled(math.random(3), speed))) }
+      local gpus = takers("gpu", filled(math.random(3), speed))
+      local model = { takers = takers("cpu", filled(math.random(3), speed), gpus) }
       model.work, model.cost, model.reissue = filled(count, speed), maybe(filled(count, speed)), math.random() < 0.7
       model.affinity, model.window = maybe(filled(count, function() return math.random(6) end)), maybe(math.random(8))
       model.crash_chance, model.only = maybe(0.15), {}
@@ -119,7 +120,8 @@ describe("the layout of workers", function()
   end
 
   local function choose(nodes, given, demand)
-    local settings = setmetatable(given, { __index = { device = "auto", threads = 16, workers = 0, cpu_workers = 0, memory = 0 } })
+    local defaults = { device = "auto", threads = 16, workers = 0, cpu_workers = 0, memory = 0 }
+    local settings = setmetatable(given, { __index = defaults })
     local places, sums = layout.choose(nodes, settings, demand or { tasks = 1000, cpu_only = 0, gpu_only = 0 }), {}
     for _, place in ipairs(places) do
       for key, amount in pairs { threads = place.threads, memory = place.memory_bytes, [place.device] = 1 } do
@@ -131,7 +133,8 @@ describe("the layout of workers", function()
 
   it("shares a node's threads and memory", function()
     assert.same({ cpu = 16, threads = 16, memory = 64 * GIB }, (choose({ node(0, "a", 0) }, {})))
-    assert.same({ cpu = 3, threads = 7, memory = 3 * GIB }, (choose({ node(0, "a", 0) }, { workers = 3, threads = 7, memory = 3 * GIB })))
+    local sums = choose({ node(0, "a", 0) }, { workers = 3, threads = 7, memory = 3 * GIB })
+    assert.same({ cpu = 3, threads = 7, memory = 3 * GIB }, sums)
   end)
 
   it("gives few tasks all the threads", function()
@@ -155,7 +158,8 @@ describe("the layout of workers", function()
   it("divides a machine among its ranks", function()
     local sums = choose({ node(0, "a", 2), node(1, "a", 2) }, { workers = 1 })
     assert.same({ 1, 1, 16 }, { sums["gpu:0"], sums["gpu:1"], sums.threads })
-    local bound = { node(0, "a", 0, { cpus = "low" }), node(1, "a", 0, { cpus = "high" }), node(2, "b", 0, { cores = 4 }) }
+    local bound = { node(0, "a", 0, { cpus = "low" }), node(1, "a", 0, { cpus = "high" }) }
+    bound[3] = node(2, "b", 0, { cores = 4 })
     assert.same({ cpu = 36, threads = 36, memory = 128 * GIB }, (choose(bound, {})))
   end)
 

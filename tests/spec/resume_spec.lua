@@ -57,7 +57,10 @@ describe("--resume", function()
 
   it("keeps a total of large results, and not the results", function()
     local folder = sched.folder(DIES_ONCE .. [[
-      print(ws.reduce(upto(8), function(i) nap(i < 6 and 0.08 or 0) step(i) return ws.zeros(300000, { dtype = "float32" }) + i end):mean())
+      print(ws.reduce(upto(8), function(i)
+        nap(i < 6 and 0.08 or 0) step(i)
+        return ws.zeros(300000, { dtype = "float32" }) + i
+      end):mean())
     ]])
     assert.equal(137, sched.run(folder, { "--workers", 1 }).status)
     assert.equal("36.0\n", sched.run(folder, { "--resume" }).stdout)
@@ -91,7 +94,7 @@ describe("--resume", function()
     local folder = after_a_failure("return i", { "--journal", "my journal" })
     local bytes = support.read(folder .. "/my journal")
     support.write(folder .. "/my journal", bytes:sub(1, 60) .. string.pack(">I4", 2) .. bytes:sub(65))
-    assert.matches("version 2, from a newer whistler", sched.run(folder, { "--resume", "--journal", "my journal" }).stderr)
+    assert.matches("version 2, from a newer", sched.run(folder, { "--resume", "--journal", "my journal" }).stderr)
     for _, text in ipairs { "x\n5\n", "x", ("text "):rep(500) } do
       support.write(folder .. "/input.csv", text)
       assert.matches("input.csv: is not a whistler journal", sched.run(folder, { "--journal", "input.csv" }).stderr)

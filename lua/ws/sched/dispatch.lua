@@ -116,18 +116,19 @@ function Dispatch:needs_more_room(taker, message)
   return false
 end
 
-local HANDLERS = {} ---@type table<string, fun(self: ws.Dispatch, taker: ws.Taker, message: ws.Message)>
+local HANDLERS = {} ---@type table<string, fun(run: ws.Dispatch, taker: ws.Taker, message: ws.Message)>
 
-function HANDLERS.done(self, taker, message)
-  local job, index, from_s = self.job, message.number, message.from_s - taker.clock_s
+function HANDLERS.done(run, taker, message)
+  local job, from_s = run.job, message.from_s - taker.clock_s
+  local index = message.number --[[@as integer]]
   taker.tickets[index], taker.false_starts = nil, 0
   if taker.claimed then
-    self.sharing:release(taker)
+    run.sharing:release(taker)
   end
   timeline.add(taker, job.serial, index, from_s, from_s + message.seconds, message.kind)
-  self.policy:finish(taker, message.seconds, system.now())
-  if message.kind == "failed" and self:needs_more_room(taker, message) then
-    self.crowded = self.crowded + 1
+  run.policy:finish(taker, message.seconds, system.now())
+  if message.kind == "failed" and run:needs_more_room(taker, message) then
+    run.crowded = run.crowded + 1
     job.replay({ luggage = unpack(message.parcel).luggage }, index)
     return
   elseif message.kind == "done" and job.book then
@@ -139,9 +140,9 @@ end
 
 HANDLERS.failed = HANDLERS.done
 
-function HANDLERS.read(self, _, message)
-  if self.job.book then
-    self.job.book:put_inputs(message.number, message.parcel)
+function HANDLERS.read(run, _, message)
+  if run.job.book then
+    run.job.book:put_inputs(message.number, message.parcel)
   end
 end
 
@@ -149,50 +150,58 @@ function HANDLERS.ready(_, taker)
   taker.ready_s = system.now()
 end
 
-function HANDLERS.broken(self, taker, message)
-  check.fail("%s: a worker on %s cannot take the tasks: %s", self.job.title, taker.node, unpack(message.parcel))
+function HANDLERS.broken(run, taker, message)
+  check.fail("%s: a worker on %s cannot take the tasks: %s", run.job.title, taker.node, unpack(message.parcel))
+end
+
+function HANDLERS.changed(run)
+  if not run.plan.warned then
+    run.plan.warned = true
+    session.warn(run.job.title .. ": the function returns nothing, and what it changes outside itself is lost, "
+      .. "because workers have copies: return the result")
+  end
 end
 
 function HANDLERS.note(_, _, message)
   session.note(unpack(message.parcel))
 end
 
-function HANDLERS.claim(self, taker, message)
-  self.sharing:claim(taker, unpack(message.parcel), system.now())
+function HANDLERS.claim(run, taker, message)
+  run.sharing:claim(taker, unpack(message.parcel), system.now())
 end
 
-function HANDLERS.publish(self, taker, message)
-  self.sharing:publish(taker, message.parcel, system.now())
+function HANDLERS.publish(run, taker, message)
+  run.sharing:publish(taker, message.parcel, system.now())
 end
 
-function HANDLERS.revoked(self, taker, message)
+function HANDLERS.revoked(run, taker, message)
   local held, count = taker.held, 0
   while held[held.last - count] and taker.tickets[held[held.last - count]] > message.number do
     count = count + 1
   end
-  self.policy:take_back(taker, count)
-  self.unbalanced = true
+  run.policy:take_back(taker, count)
+  run.unbalanced = true
 end
 
-function HANDLERS.died(self, taker, message)
-  local job, how, index = self.job, unpack(message.parcel), taker.held[taker.held.first]
-  if not index or taker.tickets[index] > message.number or self.policy.rival[index] then
+function HANDLERS.died(run, taker, message)
+  local job, how, index = run.job, unpack(message.parcel), taker.held[taker.held.first]
+  if not index or taker.tickets[index] > message.number or run.policy.rival[index] then
     taker.false_starts = taker.false_starts + 1
     if taker.false_starts > MOST_FALSE_STARTS then
       check.fail("%s: workers on %s die before they begin a task, with %s", job.title, taker.node, how)
     end
-    return self:lose(taker, "crashed", false)
+    return run:lose(taker, "crashed", false)
   end
-  local crashes = (self.plan.crashes[index] or 0) + 1
+  local crashes = (run.plan.crashes[index] or 0) + 1
   local gives_up = crashes > job.opt.retries
-  self.plan.crashes[index] = crashes
+  run.plan.crashes[index] = crashes
   if gives_up then
     local cause = ("its worker crashed%s, with %s"):format(crashes > 1 and (" %d times"):format(crashes) or "", how)
     job:settle(index, { failure = { value = cause } })
   else
     session.warn(("a worker on %s crashed with %s; trying %s again"):format(taker.node, how, job:name(index)))
   end
-  self:lose(taker, "crashed", gives_up)
+  run:lose(taker, "crashed", gives_up)
 end
 
 ---@param job ws.Job

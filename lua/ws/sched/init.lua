@@ -168,7 +168,7 @@ ws.sweep(ws.grid{threshold = {3, 4}, min_snr = {7, 8}}, function(p)
 end)]],
   run = function(points, f, opt)
     local rows, failures = require "ws.sched.sweep" (points, as_task(f), opt)
-    return outcome(rows, failures, opt)
+    return outcome(rows, opt.on_failure == "return" and failures or {}, opt) -- the table has them too
   end,
 }
 

@@ -24,7 +24,7 @@ local unpack = require "ws.sched.unpack"
 ---@field deliver fun(result: any, index: integer, failure: ws.TaskFailure?)
 ---@field streams? boolean results are dropped once delivered, so few should wait
 ---@field total? {value: any} what `deliver` has made of the results so far, if that is all that matters
----@field regroup? fun(a: integer, b: integer, workers: integer): any[]? affinities, given two tasks that needed one search
+---@field regroup? fun(a: integer, b: integer, workers: integer): any[]? affinities, once two tasks shared a search
 
 ---@class ws.Job: ws.Work
 ---@field count integer

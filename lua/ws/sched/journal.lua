@@ -30,6 +30,7 @@ local START_AFRESH = "run without --resume to start afresh"
 ---@field maps integer
 ---@field tasks integer that it holds
 ---@field resuming boolean
+---@field broken? boolean a write has failed
 ---@field has_news? boolean a task has run, so later maps may rightly differ from those in it
 
 local open = {} ---@type table<string, ws.Journal|false>
@@ -105,9 +106,9 @@ end
 ---@return ws.Journal?
 local function journal_for(job)
   -- A journal can hold compiled code, and a recipe in the sandbox could write one.
-  local path = sandbox.is_on() and "none" or job.opt.journal or settings.change().journal
-  local hidden = path == "auto"
-  path = hidden and hidden_path() or not hidden and path ~= "none" and path
+  local given = sandbox.is_on() and "none" or job.opt.journal or settings.change().journal
+  local hidden = given == "auto"
+  local path = hidden and hidden_path() or not hidden and given ~= "none" and given
   if not path then
     return nil
   end
@@ -264,7 +265,8 @@ function journals.close(finished)
       local useful = not finished and journal.tasks > 0
       c.close(journal.handle, journal.hidden and not useful)
       if useful and journal.has_news then
-        session.note(("finished tasks are kept in %s; the same command with --resume does the rest"):format(journal.path))
+        local message = "finished tasks are kept in %s; the same command with --resume does the rest"
+        session.note(message:format(journal.path))
       end
     end
   end

@@ -17,6 +17,7 @@ local GPU_CONTEXT_BYTES = 600 << 20
 ---@field threads integer
 ---@field class_threads integer what its class has in all
 ---@field memory_bytes integer
+---@field clock_s? number how far its node's clock is ahead
 ---@field yields? boolean it runs only on cores that others leave idle
 
 ---@class ws.Demand

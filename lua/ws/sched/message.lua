@@ -4,8 +4,8 @@
 --   from a node  surveyed (parcel: ws.Node), stopped
 --   to a worker  start (parcel: its settings), chunk (number: first ticket), granted (number: threads),
 --                shared (parcel: a result), revoke (number: last ticket), rest, dismiss
---   from it      ready, broken, note, read (parcel: files), done and failed (number: the task), claim, publish,
---                revoked and died (number: the last ticket taken)
+--   from it      ready, broken, note, changed, read (parcel: files), done and failed (number: the task), claim,
+--                publish, revoked and died (number: the last ticket taken)
 local parcels = require "ws.sched.parcel"
 
 ---@class ws.Message

@@ -191,7 +191,8 @@ local function put_compound(out, value)
   elseif class and metatable.__pack then
     put_object(out, value, metatable)
   elseif type(value) ~= "table" then
-    refuse(out, io.type(value) and "an open file" or type(value) == "thread" and "a coroutine" or check.describe(value))
+    local is_file = io.type(value --[[@as any]])
+    refuse(out, is_file and "an open file" or type(value) == "thread" and "a coroutine" or check.describe(value))
   elseif is_class(value) then
     out[#out + 1] = pack("<c1s1", "M", value.__class.name)
   else

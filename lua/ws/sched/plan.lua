@@ -17,6 +17,7 @@ local settings = require "ws.settings"
 ---@field parcel? ws.Parcel
 ---@field budget_bytes? integer for results that wait their turn
 ---@field can_narrow? boolean
+---@field warned? boolean that tasks change their copies of variables
 
 local plans = {}
 

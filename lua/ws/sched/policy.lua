@@ -173,12 +173,13 @@ function Policy:draw(taker, task, group)
   local queue, tasks = self.queue, {}
   local share_s = taker.rate and SHARE_A_CHUNK * queue:open_work() / self:total_rate() or 0
   local room = (taker.rate or 0) * math.max(SHORTEST_CHUNK_S, math.min(LONGEST_CHUNK_S, share_s))
-  local most, next_group = math.min(self.most_in_a_chunk, 2 * taker.samples), nil
+  local most = math.min(self.most_in_a_chunk, 2 * taker.samples)
   repeat
     queue:take(task, taker)
     tasks[#tasks + 1], room = task, room - queue.cost[task]
-    task, next_group = queue:peek(taker)
-  until not task or next_group ~= group or #tasks >= most or queue.cost[task] > room
+    local following, its_group = queue:peek(taker)
+    task = following or task
+  until not following or its_group ~= group or #tasks >= most or queue.cost[task] > room
   return tasks
 end
 

@@ -102,7 +102,7 @@ function Queue:within_horizon(taker)
   while self.lowest < self.horizon and not self.waiting[self.lowest] do
     self.lowest = self.lowest + 1
   end
-  local from, to, step = self.lowest, self.horizon, 1
+  local from, to, step = self.lowest, self.horizon or 0, 1
   if taker.helper then
     from, to, step = to, from, -1
   end

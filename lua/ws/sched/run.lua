@@ -58,7 +58,7 @@ end
 
 ---@param job ws.Job
 ---@param plan ws.Plan
----@param place ws.Place
+---@param place table where the timeline puts them
 local function run_here(job, plan, place)
   local show, book = progress(job), job.book
   for _, index in ipairs(plan.tasks) do
@@ -75,7 +75,7 @@ local function run_here(job, plan, place)
       book:put(index, parcel, to_s - from_s)
       book:commit()
     end
-    job:settle(index, outcome)
+    job:settle(index, outcome --[[@as ws.Held]])
     show(1)
   end
 end
@@ -109,7 +109,7 @@ local function run_on_workers(job, plan, places)
     end
     assert(crowded > 0, "no worker takes the tasks that are left")
     plan.demand.most = math.max(1, math.min(plan.demand.most or math.huge, most_on_a_node(places)) // 2)
-    session.note(("%s more memory: going on with fewer workers"):format(crowded == 1 and "a task needs" or "tasks need"))
+    session.note(("going on with fewer workers, for %s short of memory"):format(format.count(crowded, "task")))
     places = run.places(plan.demand)
   end
 end

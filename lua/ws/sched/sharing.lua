@@ -85,7 +85,7 @@ function Sharing:working_beside(owner, now_s, at_the_end)
   for _, taker in ipairs(owner.classmates) do
     local claim, busy = self.claims[taker.claimed or ""], taker.held.last >= taker.held.first
     local undecided = busy and not claim and now_s < math.max(taker.since_s, taker.ready_s or now_s) + SETTLE_S
-    if may_wait and undecided and (not taker.ready_s or now_s < math.max(owner.claimed_s, taker.ready_s) + SETTLE_S) then
+    if may_wait and undecided and now_s < math.max(owner.claimed_s, taker.ready_s or now_s) + SETTLE_S then
       return nil
     end
     local ending = at_the_end and claim and owner.search_s and now_s - taker.claimed_s > owner.search_s / 2

@@ -3,7 +3,6 @@ local files = require "ws.files"
 local guard = require "ws.c.guard"
 local riders = require "ws.sched.riders"
 local session = require "ws.c.session"
-local system = require "ws.c.system"
 
 ---@class ws.Outcome
 ---@field value? any

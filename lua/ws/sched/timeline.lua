@@ -16,8 +16,9 @@ local LOOKS = { -- two shades, so that neighbouring tasks stay apart
 
 local Timeline = tables.class {
   name = "timeline",
-  help = "A table of tasks as they ran: `map` and `task` count from 1, `node`, `rank`, `worker` and `device` say where, "
-    .. "`from_s` and `to_s` when, and `outcome` is done, failed, crashed or overtaken. A row may hold many short `tasks`.",
+  help = "A table of tasks as they ran. `map` and `task` count from 1; `node`, `rank`, `worker` and `device` say "
+    .. "where, and `from_s` and `to_s` when; `outcome` is done, failed, crashed or overtaken. One row may hold many "
+    .. "short `tasks`.",
 }
 Timeline.__derived_keep_class = true
 
@@ -43,7 +44,8 @@ local function lanes_of(t)
   local names, places, lanes = {}, {}, {}
   for place, key in ipairs(declare.sorted_names(labels)) do
     local row = labels[key]
-    places[key], names[place] = place, several_ranks and ("%s (%d) %s"):format(row.node, row.rank, row.worker) or row.worker
+    places[key] = place
+    names[place] = several_ranks and ("%s (%d) %s"):format(row.node, row.rank, row.worker) or row.worker
   end
   for i, key in ipairs(keys) do
     lanes[i] = places[key]

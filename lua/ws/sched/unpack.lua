@@ -117,7 +117,7 @@ local function get_environment(from, number)
   local is_global, environment = read(from, "B") == 1, from.variables[number]
   if not environment then
     environment = setmetatable({}, is_global and LIKE_GLOBALS or nil)
-    from.variables[number], environment._G = environment, environment
+    from.variables[number] = rawset(environment, "_G", environment)
   end
   for name in get, from do
     environment[name] = get(from)

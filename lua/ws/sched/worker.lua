@@ -16,7 +16,8 @@ local unpack = require "ws.sched.unpack"
 local PATIENCE_S = 3600
 
 local link ---@type ws.Link
-local pass, job, threads, waited_s = 0, nil, 0, 0
+local job ---@type any
+local pass, threads, waited_s = 0, 0, 0
 local backlog = {} ---@type ws.Message[] what came while a task waited for an answer
 
 local function wait()
@@ -100,13 +101,22 @@ local function take_job(sent)
     declare.all()
     declare.define(unpack(definition, true))
   end
-  job = { f = unpack(sent.f, true), serial = sent.serial, inputs = {} }
+  job = { f = unpack(sent.f, true), serial = sent.serial, inputs = {}, as_sent = sent.f }
 end
 
 function HANDLERS.job(message)
   job = nil
   local ok, why = pcall(take_job, unpack(message.parcel))
   tell { kind = ok and "ready" or "broken", parcel = pack(not ok and tostring(why)) }
+end
+
+---A function that returns nothing may have been meant to fill in an outside variable.
+local function look_for_changes()
+  local as_sent = job.as_sent
+  job.as_sent = nil
+  if as_sent and pack(unpack(as_sent), true)[1] ~= pack(job.f, true)[1] then
+    tell { kind = "changed" }
+  end
 end
 
 ---@param item any a parcel, unless it is a simple value
@@ -122,6 +132,9 @@ local function attempt(item, index)
     return "failed", pack { failure = { value = tostring(item) } }
   end
   local outcome, inputs = task.run(job, item, index)
+  if job.as_sent and outcome.value == nil and not outcome.failure then
+    pcall(look_for_changes)
+  end
   local packed, parcel = pcall(pack, outcome)
   if not packed then
     outcome.value, outcome.failure = nil, { value = "its result cannot be returned: " .. tostring(parcel) }

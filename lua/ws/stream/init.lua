@@ -108,7 +108,10 @@ function streams.rebuild(description)
     end
     stream = stages[step.stage](stream, format.copy(step))
   end
-  return stream or check.fail "a stream's description needs at least one step"
+  if not stream then
+    check.fail "a stream's description needs at least one step"
+  end
+  return stream
 end
 
 ---Whether voltages were dedispersed or detected on the way to this stream.
