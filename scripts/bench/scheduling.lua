@@ -45,6 +45,7 @@ function benchmarks.slow()
     return timed(ws.map, shares, function(share)
       factor = factor or os.remove(token) and slowness or 1
       require("ws.c.workers").wait({}, share * task_s * factor)
+      return factor
     end, { reissue = #shares > 4 })
   end
   local ideal_s = count * task_s / (3 + 1 / slowness)
@@ -64,8 +65,9 @@ function benchmarks.sweep()
   local function search()
     return obs:clean():dedisperse(plan):pulses { cache = false }
   end
-  search()
-  local single_s = timed(search)
+  local singles = { timed(search), timed(search), timed(search) }
+  table.sort(singles)
+  local single_s = singles[2]
   local sweep_s = timed(ws.sweep, ws.grid { threshold = { 3, 4, 5, 6 }, min_snr = { 6, 7, 8, 9, 10, 12 } }, function(p)
     return { count = #obs:clean { threshold = p.threshold }:dedisperse(plan):pulses { min_snr = p.min_snr } }
   end)

@@ -409,7 +409,7 @@ declare.define {
     .. "`.inf`), voltages (`.dada`) or an array (`.npy`).",
   args = { { "path", "path", help = "the file; it appears whole or not at all" } },
   options = {
-    { "nbits", "integer", min = 1, max = 32, help = "bits a sample, except in .npy and .dat; the stream's own unless given" },
+    { "nbits", "integer", min = 1, max = 32, help = "bits a sample, except in .npy and .dat; by default its own" },
   },
   example = 'obs:slice{to_s = 1}:save "first_second.fil"',
   run = function(stream, path, opt)
