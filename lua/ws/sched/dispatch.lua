@@ -168,6 +168,9 @@ end
 
 function HANDLERS.claim(run, taker, message)
   run.sharing:claim(taker, unpack(message.parcel), system.now())
+  if taker.claimed and run.job.regroup then
+    run.policy:unload(taker) -- a search queued behind this one would leave others waiting for both
+  end
 end
 
 function HANDLERS.publish(run, taker, message)

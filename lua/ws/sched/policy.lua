@@ -387,6 +387,16 @@ function Policy:rebalance(now_s)
   end
 end
 
+---Takes back what a taker has not started, and gives it no more until it is idle. Groups stay where they are.
+---@param taker ws.Taker
+function Policy:unload(taker)
+  taker.sated = taker.sated or not self.queue.free_groups
+  if holding(taker) > 1 and not (taker.revoking or self.queue.free_groups) then
+    taker.revoking = true
+    self.actions.revoke(taker)
+  end
+end
+
 ---How many tasks could run side by side.
 ---@return integer
 function Policy:breadth()
