@@ -4,19 +4,18 @@
 #   tests/spec/*_spec.lua    busted, inside the whistler binary
 #   tests/oracle/test_*.py   pytest, against other people's readers and FFTs
 # BUILD is the build folder, FILTER a pattern that a spec's name must match, VERBOSE=1 lists every
-# test, and WRAP is a command to run each process under, such as valgrind or compute-sanitizer.
+# test, JOBS is how many files run at once, and WRAP is a command to run each process under, such as
+# valgrind or compute-sanitizer.
 set -u
 shopt -s nullglob
 cd "$(dirname "$0")/.." || exit
 
 build=$(realpath "${BUILD:-build}")
 export WHISTLER=$build/bin/whistler WHISTLER_SIMULATE=$build/tools/simulate
-read -ra wrap <<<"${WRAP:-}"
-limit=(timeout --foreground "${TIMEOUT_S:-600}")
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-export TMPDIR=$scratch WHISTLER_CACHE=$scratch/cache
+export build scratch WHISTLER_CACHE=$scratch/cache
 # On a busy machine, threads that spin while they wait make small searches many times slower.
 export OMP_WAIT_POLICY=${OMP_WAIT_POLICY:-passive}
 
@@ -41,12 +40,21 @@ run_file() {
     esac
 }
 
-(($#)) || set -- tests/c/*_test.c tests/spec/*_spec.lua tests/oracle/test_*.py
-for file; do
-    start=$SECONDS
-    run_file "$file" >"$scratch/tap" 2>&1 </dev/null
-    awk -v status=$? -v seconds=$((SECONDS - start)) -v file="$file" -v verbose="${VERBOSE:-}" \
-        -v totals="$scratch/totals" -f tests/support/report.awk "$scratch/tap"
-done
+report_file() {
+    local start=$SECONDS wrap limit=(timeout --foreground "${TIMEOUT_S:-600}")
+    read -ra wrap <<<"${WRAP:-}"
+    TMPDIR=$(mktemp -d -p "$scratch")
+    export TMPDIR
+    run_file "$1" >"$TMPDIR.tap" 2>&1 </dev/null
+    awk -v status=$? -v seconds=$((SECONDS - start)) -v file="$1" -v verbose="${VERBOSE:-}" \
+        -v totals="$scratch/totals" -f tests/support/report.awk "$TMPDIR.tap" >"$TMPDIR.report"
+    flock "$scratch" cat "$TMPDIR.report"
+    rm -rf "$TMPDIR"
+}
+export -f run_oracle run_file report_file
+
+(($#)) || set -- tests/spec/*_spec.lua tests/oracle/test_*.py tests/c/*_test.c
+# shellcheck disable=SC2016 # the inner shell expands it
+printf '%s\0' "$@" | xargs -0 -n 1 -P "${JOBS:-$(($(nproc) < 8 ? $(nproc) : 8))}" bash -c 'report_file "$1"' _ || exit
 awk '{ passed += $1; failed += $2; skipped += $3 }
      END { printf "%d passed, %d failed, %d skipped\n", passed, failed, skipped; exit failed > 0 }' "$scratch/totals"

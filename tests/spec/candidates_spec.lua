@@ -128,11 +128,18 @@ describe("the cache", function()
 
   it("forgets the least recently used", function()
     local brief = obs:slice { to_s = 0.2 }
-    for dm = 1, 40 do
-      brief:dedisperse(dm):pulses()
+    local function was_cached(dm)
+      return brief:dedisperse(dm):pulses().cached
     end
-    assert.is_true(brief:dedisperse(40):pulses().cached)
-    assert.is_false(brief:dedisperse(1):pulses().cached)
+    local function crowd(key)
+      require("ws.search.cache").add { key = key, rows = 600000 } -- two do not fit
+    end
+    assert.is_false(was_cached(1) or was_cached(2))
+    crowd "first"
+    assert.is_true(was_cached(1))
+    crowd "second"
+    assert.is_true(was_cached(1))
+    assert.is_false(was_cached(2))
   end)
 end)
 

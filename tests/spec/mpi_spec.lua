@@ -73,6 +73,7 @@ describe("a build without MPI", function()
     assert.equal(0, support.exec({ "cp", support.whistler, program }).status)
     for rank, expected in pairs { [0] = "3\n", "" } do
       local env = { OMPI_COMM_WORLD_SIZE = 2, OMPI_COMM_WORLD_RANK = rank }
+      env.LD_LIBRARY_PATH = support.whistler:gsub("bin/whistler$", "lib") -- a bundle's libraries
       local result = support.exec { program, "-e", "print(ws.reduce({1, 2}, math.abs))", "--journal=none", env = env }
       assert.same({ 0, expected }, { result.status, result.stdout })
       assert.matches("built without its mpi plugin", result.stderr)
