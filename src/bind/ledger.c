@@ -19,18 +19,25 @@ static void push_hash(lua_State *L, ws_hash hash) {
     lua_pushstring(L, text);
 }
 
-/* switch(on) returns whether it was on. */
+static const char *const LEVELS[] = {"off", "noting", "hashing", NULL};
+
+/* switch(level) returns the level before. */
 static int switch_ledger(lua_State *L) {
-    lua_pushboolean(L, ws_ledger_is_on());
-    ws_ledger_switch(lua_toboolean(L, 1));
+    lua_pushstring(L, LEVELS[ws_ledger_level_now()]);
+    ws_ledger_switch(luaL_checkoption(L, 1, NULL, LEVELS));
     return 1;
 }
 
-/* The __close of {was_on}. It is C because Ctrl-C stops any Lua. */
+/* The __close of {level}. It is C because Ctrl-C stops any Lua. */
 static int restore(lua_State *L) {
     lua_rawgeti(L, 1, 1);
-    ws_ledger_switch(lua_toboolean(L, -1));
+    ws_ledger_switch(luaL_checkoption(L, -1, NULL, LEVELS));
     return 0;
+}
+
+/* mark(real_path, written) */
+static int mark(lua_State *L) {
+    return ws_ledger_mark(luaL_checkstring(L, 1), lua_toboolean(L, 2)) ? 0 : ws_raisef(L, "out of memory");
 }
 
 static void push_input(lua_State *L, const ws_ledger_input *input) {
@@ -211,17 +218,10 @@ static int versions(lua_State *L) {
 
 int ws_bind_ledger(lua_State *L) {
     static const luaL_Reg functions[] = {
-        {"switch", switch_ledger},
-        {"restore", restore},
-        {"take_event", take_event},
-        {"take_news", take_news},
-        {"merge", merge},
-        {"summary", summary},
-        {"read_all", read_all},
-        {"hash_file", hash_file},
-        {"hash_text", hash_text},
-        {"versions", versions},
-        {NULL, NULL},
+        {"switch", switch_ledger},  {"restore", restore},     {"mark", mark},
+        {"take_event", take_event}, {"take_news", take_news}, {"merge", merge},
+        {"summary", summary},       {"read_all", read_all},   {"hash_file", hash_file},
+        {"hash_text", hash_text},   {"versions", versions},   {NULL, NULL},
     };
     luaL_newlib(L, functions);
     ws_set_integer(L, "CHUNK_BYTES", WS_CHUNK_BYTES);

@@ -55,7 +55,7 @@ static bool enter_in_ledger(ws_infile *file, const ws_place *place) {
     const struct timespec modified = file->status.st_mtim;
     const ws_ledger_input *input = ws_ledger_input_for(place->real, file->status.st_size,
                                                        modified.tv_sec * 1000000000LL + modified.tv_nsec);
-    file->digest = input ? input->digest : NULL;
+    file->digest = input && ws_ledger_level_now() == WS_LEDGER_HASHING ? input->digest : NULL;
     return input && ws_ledger_note(place, input, input->bytes, (ws_hash){0});
 }
 
@@ -86,7 +86,7 @@ static ws_infile *open_file(const char *path, bool recorded, ws_error *err) {
 }
 
 ws_infile *ws_infile_open(const char *path, ws_error *err) {
-    return open_file(path, ws_ledger_is_on(), err);
+    return open_file(path, ws_ledger_level_now() != WS_LEDGER_OFF, err);
 }
 
 ws_infile *ws_infile_open_unrecorded(const char *path, ws_error *err) {

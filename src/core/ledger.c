@@ -6,21 +6,32 @@
 #include <string.h>
 
 #include "core/list.h"
+#include "core/paths.h"
 
 static struct {
-    bool on;
+    ws_ledger_level level;
     void *tree;
+    ws_paths read, written;
     ws_ledger_input *inputs;
     ws_ledger_event *oldest, *newest;
     pthread_mutex_t lock;
 } ledger = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-void ws_ledger_switch(bool on) {
-    ledger.on = on;
+void ws_ledger_switch(ws_ledger_level level) {
+    ledger.level = level;
 }
 
-bool ws_ledger_is_on(void) {
-    return ledger.on;
+ws_ledger_level ws_ledger_level_now(void) {
+    return ledger.level;
+}
+
+bool ws_ledger_mark(const char *real, bool written) {
+    return ws_paths_add(written ? &ledger.written : &ledger.read, real);
+}
+
+bool ws_ledger_protects(const char *real) {
+    return ledger.level != WS_LEDGER_OFF && ws_paths_have(&ledger.read, real) &&
+           !ws_paths_have(&ledger.written, real);
 }
 
 static int compare(const void *first, const void *second) {
@@ -55,6 +66,7 @@ ws_ledger_input *ws_ledger_inputs(void) {
 
 bool ws_ledger_note(const ws_place *place, const ws_ledger_input *input, int64_t bytes, ws_hash hash) {
     size_t name_bytes = strlen(place->name) + 1, real_bytes = strlen(place->real) + 1;
+    if (!ws_ledger_mark(place->real, !input)) return false;
     ws_ledger_event *event = malloc(sizeof *event + name_bytes + real_bytes);
     if (!event) return false;
     char *text = (char *)(event + 1);

@@ -1,4 +1,5 @@
-/* What this process has read and written, for the run's record. ws_infile and ws_outfile keep it. */
+/* What this process has read and written, for the run's record and to protect its inputs.
+ * ws_infile and ws_outfile keep it. */
 #pragma once
 #include "core/digest.h"
 #include "core/place.h"
@@ -19,9 +20,16 @@ typedef struct ws_ledger_event {
     ws_hash hash; /* of what was written */
 } ws_ledger_event;
 
-/* Until it is switched on, nothing is noted or hashed. */
-void ws_ledger_switch(bool on);
-bool ws_ledger_is_on(void);
+typedef enum { WS_LEDGER_OFF, WS_LEDGER_NOTING, WS_LEDGER_HASHING } ws_ledger_level;
+
+/* It starts off. */
+void ws_ledger_switch(ws_ledger_level level);
+ws_ledger_level ws_ledger_level_now(void);
+
+/* A file that the run has read, and has never written, is protected from being replaced. Noting an event
+ * marks its file; this is for what other processes did. False if memory runs out. */
+bool ws_ledger_mark(const char *real, bool written);
+bool ws_ledger_protects(const char *real);
 
 /* Finds or adds an input. NULL if memory runs out. */
 ws_ledger_input *ws_ledger_input_for(const char *real, int64_t bytes, int64_t modified_ns);

@@ -45,6 +45,9 @@ static bool may_replace(const ws_outfile *out, const struct stat *status, ws_err
                        S_ISDIR(status->st_mode) ? "a folder" : "a pipe or device");
     if (ws_is_input(out->place.actual))
         return ws_fail(err, "%s: is open as an input and will not be replaced; choose another name", path);
+    if (ws_ledger_protects(out->place.real))
+        return ws_fail(err, "%s: is an input of this run and will not be replaced; choose another name",
+                       path);
     return access(out->place.actual, W_OK) == 0 || fail_writing(path, err);
 }
 
@@ -80,7 +83,8 @@ static bool start(ws_outfile *out, const char *path, ws_error *err) {
     if (exists && !may_replace(out, &status, err)) return false;
     if (path[strlen(path) - 1] == '/')
         return ws_fail(err, "%s: cannot write: its folder does not exist", path);
-    if (ws_ledger_is_on() && !(out->digest = ws_digest_new(MAX_BYTES))) return ws_fail_memory(err);
+    if (ws_ledger_level_now() == WS_LEDGER_HASHING && !(out->digest = ws_digest_new(MAX_BYTES)))
+        return ws_fail_memory(err);
     if (!(out->draft ? open_draft(out, err) : create_temporary(out, err))) return false;
     if (exists) fchmod(out->fd, status.st_mode & 0777); /* some file systems have no modes */
     return true;
@@ -176,7 +180,8 @@ bool ws_outfile_commit(ws_outfile *out, ws_error *err) {
     if (closed != 0 || rename(out->temporary, out->place.actual) != 0) return fail_writing(out->path, err);
     out->temporary[0] = '\0';
     sync_folder(out->place.actual);
-    if (out->digest && !ws_ledger_note(&out->place, NULL, size, ws_digest_total(out->digest)))
+    const ws_hash hash = out->digest ? ws_digest_total(out->digest) : (ws_hash){0};
+    if (ws_ledger_level_now() != WS_LEDGER_OFF && !ws_ledger_note(&out->place, NULL, size, hash))
         return ws_fail_memory(err);
     return ws_sandbox_allow(out->place.real, false, err);
 }

@@ -13,7 +13,7 @@
 
 typedef struct ws_outfile ws_outfile;
 
-/* Refuses a path that is open as an input, write-protected, or not a regular file. NULL on failure. */
+/* Refuses a path that is an input, write-protected, or not a regular file. NULL on failure. */
 ws_outfile *ws_outfile_open(const char *path, ws_error *err);
 
 /* The same for a file that several processes write, perhaps over several runs. Those that give one `tag`

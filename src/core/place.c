@@ -1,22 +1,21 @@
 #include "core/place.h"
 
 #include <errno.h>
-#include <pthread.h>
-#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/paths.h"
+
 static struct {
     enum { FREE, CONFINED, MIRRORED } kind;
-    char root[PATH_MAX];    /* the output folder, or the mirror */
-    char folder[PATH_MAX];  /* the mirror's working folder */
-    void *inputs, *written; /* trees of real paths */
+    char root[PATH_MAX];   /* the output folder, or the mirror */
+    char folder[PATH_MAX]; /* the mirror's working folder */
+    ws_paths inputs, written;
     bool kernels;
-    pthread_mutex_t lock;
-} rules = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} rules;
 
 static bool fail(const char *path, ws_purpose purpose, int cause, ws_error *err) {
     if (purpose != WS_TO_WRITE) return ws_fail(err, "%s: %s", path, strerror(cause));
@@ -61,30 +60,22 @@ static const char *below(const char *folder, const char *path) {
                                                                                         : NULL;
 }
 
-static int compare(const void *a, const void *b) {
-    return strcmp(a, b);
-}
-
-static bool is_listed(void *const *tree, const char *real) {
-    pthread_mutex_lock(&rules.lock);
-    bool listed = tfind(real, tree, compare);
-    pthread_mutex_unlock(&rules.lock);
-    return listed;
-}
-
-static bool is_readable(const char *real) {
+static bool is_named(const char *real) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s", real);
-    while (!is_listed(&rules.inputs, path) && path[1])
+    while (!ws_paths_have(&rules.inputs, path) && path[1])
         walk(path, "..");
-    return is_listed(&rules.inputs, path) || is_listed(&rules.written, real);
+    return ws_paths_have(&rules.inputs, path);
 }
 
 static bool is_allowed(const char *real, ws_purpose purpose) {
     const char *rest = below(rules.root, real);
-    bool writable = rest && !strstr(rest, "/.") && !is_listed(&rules.inputs, real);
+    const bool named = is_named(real), own = ws_paths_have(&rules.written, real);
+    struct stat status;
+    const bool is_input = named && !own && stat(real, &status) == 0 && !S_ISDIR(status.st_mode);
+    const bool writable = rest && !strstr(rest, "/.") && !is_input;
     if (purpose == WS_TO_LOOK && below(real, rules.root)) return true; /* the folders on the way to it */
-    return (purpose != WS_TO_READ && writable) || (purpose != WS_TO_WRITE && is_readable(real));
+    return (purpose != WS_TO_READ && writable) || (purpose != WS_TO_WRITE && (named || own));
 }
 
 /* The same words whether or not the file exists. */
@@ -147,14 +138,8 @@ bool ws_sandbox_mirror(const char *root, const char *folder, ws_error *err) {
 }
 
 bool ws_sandbox_allow(const char *real, bool is_input, ws_error *err) {
-    void **tree = is_input ? &rules.inputs : &rules.written;
-    if (rules.kind != CONFINED || is_listed(tree, real)) return true;
-    char *copy = strdup(real);
-    pthread_mutex_lock(&rules.lock);
-    bool ok = copy && tsearch(copy, tree, compare);
-    pthread_mutex_unlock(&rules.lock);
-    if (!ok) free(copy);
-    return ok || ws_fail_memory(err);
+    return rules.kind != CONFINED || ws_paths_add(is_input ? &rules.inputs : &rules.written, real) ||
+           ws_fail_memory(err);
 }
 
 bool ws_sandboxed(void) {

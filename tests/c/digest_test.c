@@ -138,7 +138,7 @@ static void hashes_an_output_written_in_any_order_and_written_over(void **state)
 int main(void) {
     for (uint64_t i = 0; i < BYTES; i++)
         contents[i] = draw(i, 0, 256);
-    ws_ledger_switch(true);
+    ws_ledger_switch(WS_LEDGER_HASHING);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(hashes_exactly_the_chunks_that_reads_touch),
         cmocka_unit_test(merges_other_processes_work_however_it_overlaps),

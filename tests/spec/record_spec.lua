@@ -111,6 +111,42 @@ describe("a run's record", function()
   end)
 end)
 
+describe("a run", function()
+  it("never replaces what it read, in any process, but may replace what it wrote", function()
+    for _, words in ipairs { { "--workers", 1 }, { "--workers", 2, "--no-record" } } do
+      local folder = support.tmpdir()
+      for _, name in ipairs { "a", "b", "c", "d", "e" } do
+        support.write(("%s/%s.csv"):format(folder, name), "x\n7\n")
+      end
+      local code = [[
+        local function save(name) return (pcall(function() ws.table{x = {1}}:save(name .. ".csv") end)) end
+        local function read(name) return #ws.load(name .. ".csv") end
+        read "a" read "d" io.lines "e.csv"()
+        ws.map({"b", "c"}, function(name) return name == "b" and read(name) or save(name) end)
+        read "c" os.remove "d.csv"
+        print(save "a", save "b", save "c", save "d", save "e", table.unpack(ws.map({"a", "b", "c"}, save)))]]
+      local printed = run(folder, { "-e", code, table.unpack(words) })
+      assert.equal("false false true true false false false true ", (printed:gsub("%s", " ")))
+      assert.equal("x\n7\n", support.read(folder .. "/b.csv"))
+    end
+  end)
+
+  it("gives Lua's own errors as Lua would, in the sandbox too", function()
+    local folder = support.tmpdir()
+    support.write(folder .. "/bad.lua", "x = = 1")
+    local code = [[
+      for _, call in ipairs{"io.lines 'none'", "io.open()", "io.open('x', 'zz')", "os.time(5)", "load{}", "io.write{}",
+        "setmetatable(1, {})", "require 'bad'", "dofile 'bad.lua'", "dofile 'none.lua'"} do
+        print((select(2, pcall(load(call)))))
+      end]]
+    for _, flag in ipairs { "--record", "--sandbox" } do
+      local printed = run(folder, { flag, "-e", code })
+      says(printed, "none.*#2 to 'open'.*'time'.*'load'.*'write'.*'setmetatable'.*bad.lua:1.*bad.lua:1.*none.lua")
+      assert.is_nil(printed:find "whistler/", printed)
+    end
+  end)
+end)
+
 describe("math.random", function()
   local CODE = [[
     local function draws() return ws.map({1, 2, 3}, function() return math.random(0) end) end

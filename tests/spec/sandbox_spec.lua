@@ -80,6 +80,12 @@ describe("--sandbox", function()
     expect_untouched(folder)
   end)
 
+  it("replaces no file of a folder that is named as an input", function()
+    local folder = records.folder()
+    local code = 'assert(io.open("new.txt", "w") and io.open("new.txt", "w")) print(io.open("sky.fil", "w"))'
+    says(run(folder, { "--sandbox", "-e", code, "--", "." }), "^nil.*no hidden file or input")
+  end)
+
   it("runs a command, and a recipe with modules, further inputs and its own results", function()
     local folder = prepared()
     run(folder, { "--sandbox", "search", "sky.fil", "--max-dm", 200, "--out", "out/a", "--report" })
@@ -89,7 +95,7 @@ describe("--sandbox", function()
       Box = {}
       box = setmetatable({}, Box)
       assert(ws.map({1, 2}, function() return getmetatable(box) == Box and require "helper" end)[2] == 5)
-      print(require "helper" + ws.reduce({2, 1}, function(i) return #ws.load("out/" .. i .. ".csv") end))]])
+      print(dofile "out/helper.lua" + ws.reduce({2, 1}, function(i) return #ws.load("out/" .. i .. ".csv") end))]])
     local words = { "--sandbox", "out/recipe.lua", "--allow-read=secret.csv", "--allow-write=out", "--workers", 2 }
     assert.equal("7\n", run(folder, words))
     says(run(folder, { "verify", "out/a.run.json", "out/1.run.json" }), "identical.*identical")

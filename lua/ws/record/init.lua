@@ -3,6 +3,7 @@
 -- luacheck: ignore 122
 local c = require "ws.c.ledger"
 local facts = require "ws.record.facts"
+local forward = require "ws.record.forward"
 local ledger = require "ws.record.ledger"
 local sandbox = require "ws.c.sandbox"
 local session = require "ws.c.session"
@@ -21,7 +22,7 @@ local writes_recorded = 0
 local function watch_clock()
   local time, readings = os.time, 0
   function os.time(date)
-    local now = time(date)
+    local now = forward("time", time, date)
     if not date and readings < MAX_CLOCK_READINGS then
       readings = readings + 1
       facts.add("clock_readings", { reading = readings, time = now })
@@ -42,7 +43,7 @@ end
 ---@param path? string where the record goes, even if nothing else is written
 function recorder.start(recipe, path)
   run = { recipe = recipe, started = os.time(), started_s = system.now(), path = path }
-  require("ws.record.watch").start()
+  require("ws.record.watch").start "hashing"
   if not path then
     watch_clock()
   end

@@ -18,22 +18,23 @@ local ledger = {}
 
 local FINISHED_BELOW_BYTES = 1 << 20 -- an input with no more than this unread is hashed whole
 
-local is_on = false
+local level ---@type "noting"|"hashing"|nil
 local inputs, input_at = {}, {} ---@type table[], table<string, table>
 local outputs, output_at = {}, {} ---@type table[], table<string, table>
 local unhashed = {} ---@type table the places that Lua's io is writing, as a list and as a set
 local waiting = {} ---@type ws.FileEvent[] older than those that C holds
 local writes, devices_noted = 0, 0
 
-function ledger.start()
-  is_on = true
-  c.switch(true)
+---@param new "noting"|"hashing" only a record needs hashes
+function ledger.start(new)
+  level = new
+  c.switch(level)
 end
 
 ---Until the result is closed, files are no part of the run.
 ---@return table
 function ledger.pause()
-  return setmetatable({ c.switch(false) }, { __close = c.restore })
+  return setmetatable({ c.switch "off" }, { __close = c.restore })
 end
 
 ---@return ws.FileEvent[]
@@ -49,8 +50,9 @@ end
 ---For a file that does not go through ws_outfile. It is hashed when the task or the run ends.
 ---@param path string
 function ledger.note_written(path)
-  local place = is_on and sandbox.find(path, "write")
+  local place = level and sandbox.find(path, "write")
   if place and not unhashed[place.real] then
+    c.mark(place.real, true)
     unhashed[#unhashed + 1], unhashed[place.real] = place, true
     waiting = take_events()
     waiting[#waiting + 1] = { name = place.name, path = place.real, bytes = 0, hash = "" }
@@ -60,7 +62,7 @@ end
 ---@param events ws.FileEvent[]
 local function take_unhashed(events)
   for _, place in ipairs(unhashed) do
-    local hashed, hash = pcall(c.hash_file, place.real, { 0, math.maxinteger })
+    local hashed, hash = pcall(c.hash_file, place.real, level == "hashing" and { 0, math.maxinteger } or {})
     local status = hashed and system.stat(place.real)
     events[#events + 1] = status and { name = place.name, path = place.real, bytes = status.bytes, hash = hash } or nil
   end
@@ -78,6 +80,7 @@ end
 ---@param event ws.FileEvent
 local function apply(event)
   local path = event.path
+  c.mark(path, event.hash ~= nil)
   if event.hash then
     local output = output_at[path] or { name = event.name, path = path }
     outputs[#outputs + 1] = not output_at[path] and output or nil
@@ -166,19 +169,35 @@ function ledger.inputs()
   return list
 end
 
+---@param files {path: string}[]
+---@return string[]
+local function paths_of(files)
+  local paths = {}
+  for i, file in ipairs(files) do
+    paths[i] = file.path
+  end
+  return paths
+end
+
 riders.register {
   module = "ws.record.ledger",
   send = function()
     settle()
-    return is_on
+    return { level = level, read = paths_of(inputs), written = paths_of(outputs) }
   end,
-  receive = function(on)
-    if on then
-      require("ws.record.watch").start()
+  receive = function(state)
+    if state.level then
+      require("ws.record.watch").start(state.level)
+    end
+    for _, path in ipairs(state.read) do
+      c.mark(path, false)
+    end
+    for _, path in ipairs(state.written) do
+      c.mark(path, true)
     end
   end,
   after = function()
-    if not is_on then
+    if not level then
       return nil
     end
     local events = take_events()
@@ -186,6 +205,7 @@ riders.register {
     c.take_news(events)
     note_devices()
     local fresh = facts.take_fresh()
+    fresh = level == "hashing" and fresh or nil
     return (events[1] or fresh) and { events, fresh or {} } or nil
   end,
   merge = function(luggage)

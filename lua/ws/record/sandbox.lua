@@ -5,16 +5,19 @@
 local c = require "ws.c.sandbox"
 local check = require "ws.check"
 local facts = require "ws.record.facts"
+local forward = require "ws.record.forward"
 local ledger = require "ws.record.ledger"
+local paths = require "ws.record.paths"
 local riders = require "ws.sched.riders"
 local system = require "ws.c.system"
 local watch = require "ws.record.watch"
 
 ---@class ws.SandboxRules
 ---@field kernels? boolean whether the recipe may compile kernels
----@field output_folder? string for --sandbox, with `inputs` and `module_path`
+---@field output_folder? string for --sandbox, with `inputs`, `module_path` and `code_folder`
 ---@field inputs? string[] real paths of files and folders
 ---@field module_path? string
+---@field code_folder? string real; the recipe's
 ---@field mirror? string for a rerun, with the rest
 ---@field folder? string
 ---@field home? string
@@ -56,12 +59,18 @@ end
 ---@return file*?
 ---@return string? fault
 local function open(path, mode)
+  check.value("io.open", { "path", "string" }, path, true)
+  if mode and not (type(mode) == "string" and mode:find "^[rwa]%+?b*$") then
+    check.fail "bad argument #2 to 'open' (invalid mode)"
+  end
   mode = mode or "r"
   local writes, kept = mode:find "[wa+]", not mode:find "^w" and system.stat(path)
   local place, fault = c.find(path, writes and "write" or "read")
   if place and writes then
     local done, why = pcall(function()
-      system.write_file(path, kept and system.read_file(path, kept.bytes) or "")
+      local text = kept and system.read_file(path, kept.bytes) or ""
+      local _ <close> = ledger.pause() -- Lua's io may replace what it has read, as it may outside the sandbox
+      system.write_file(path, text)
     end)
     place, fault = done and place, why
     ledger.note_written(path)
@@ -78,8 +87,8 @@ end
 ---@param ... any formats
 ---@return function, nil, nil, file*
 local function lines(path, ...)
-  local file = assert(open(check.value("io.lines", { "path", "path" }, path, true)))
-  return file:lines(...), nil, nil, file
+  local file, fault = open(check.value("io.lines", { "path", "path" }, path, true))
+  return (file or error(fault, 0)):lines(...), nil, nil, file --[[@as file*]]
 end
 
 local function disarm_process()
@@ -102,7 +111,7 @@ end
 ---@return function?
 ---@return string? fault
 function sandbox.load(chunk, name, _, ...)
-  return load(chunk, name, "t", select("#", ...) > 0 and ... or sandbox.globals())
+  return forward("load", load, chunk, name, "t", select("#", ...) > 0 and ... or sandbox.globals())
 end
 
 ---@param text string
@@ -140,13 +149,28 @@ local function module_text(name)
 end
 
 ---@param path string
+---@return string? text of a Lua file that lies with the recipe
+local function neighbour_text(path)
+  local real = rules and rules.code_folder and c.real_path(path)
+  local is_near = real and real:find "%.lua$" and paths.is_openly_below(real, rules and rules.code_folder or "")
+  return is_near and watch.keep_code(path) or nil
+end
+
+---@param chunk? function
+---@param fault? string
+---@return function
+local function compiled(chunk, fault)
+  return chunk or error(fault, 0)
+end
+
+---@param path string
 ---@param _ any
 ---@param ... table
 ---@return function?
 ---@return string? fault
 local function load_file(path, _, ...)
   check.value("loadfile", { "path", "path" }, path, true)
-  local text, fault = recorded_code("path", path), nil
+  local text, fault = recorded_code("path", path) or neighbour_text(path), nil
   if not text then
     local _ <close> = ledger.pause()
     local status
@@ -168,7 +192,7 @@ local function add_loaders(env)
   end
   env.package.loaded, env.load, env.loadfile = loaded, sandbox.load, load_file
   function env.dofile(path)
-    return assert(load_file(path))()
+    return compiled(load_file(path))()
   end
 
   function env.require(name)
@@ -177,7 +201,7 @@ local function add_loaders(env)
       if not text then
         check.fail("module '%s' is not allowed in the sandbox, which loads only the recipe's own Lua files", name)
       end
-      local value = assert(sandbox.load_file_text(text --[[@as string]], path --[[@as string]]))(name, path)
+      local value = compiled(sandbox.load_file_text(text --[[@as string]], path --[[@as string]]))(name, path)
       loaded[name] = value == nil and (loaded[name] or true) or value
     end
     return loaded[name]
@@ -215,7 +239,7 @@ local function add_metatables(env)
     if not is_open(value) then
       check.fail "the sandbox does not allow changing this value's metatable"
     end
-    setmetatable(value, metatable)
+    forward("setmetatable", setmetatable, value, metatable)
     own[metatable or own] = true
     return value
   end
@@ -239,7 +263,7 @@ local function add_system(env, clock)
   end
 
   function env.io.write(...)
-    return io.stdout:write(...)
+    return forward("write", io.write, ...)
   end
 
   function env.io.flush()

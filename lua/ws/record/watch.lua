@@ -2,6 +2,7 @@
 local c = require "ws.c.ledger"
 local facts = require "ws.record.facts"
 local files = require "ws.files"
+local forward = require "ws.record.forward"
 local ledger = require "ws.record.ledger"
 local sandbox = require "ws.c.sandbox"
 local system = require "ws.c.system"
@@ -64,7 +65,7 @@ local function before(library, name, note)
     if not called_by_library() then
       note(...)
     end
-    return original(...)
+    return forward(name, original, ...)
   end
 end
 
@@ -78,19 +79,26 @@ end
 local function watch_modules()
   local search = package.searchers[2]
   package.searchers[2] = function(name)
-    local loader, path = search(name)
+    local loader, path = forward("require", search, name)
     if type(loader) == "function" then
       watch.keep_code(path, name)
     end
     return loader, path
   end
-  before(_G, "dofile", keep_file)
+  local load_file = loadfile
+  function _G.dofile(path)
+    keep_file(path)
+    local chunk, fault = forward("dofile", load_file, path)
+    return (chunk or error(fault, 0))()
+  end
+
   before(_G, "loadfile", keep_file)
 end
 
 ---Starts the ledger. A sandbox has functions of its own, which do their own noting.
-function watch.start()
-  ledger.start()
+---@param level "noting"|"hashing"
+function watch.start(level)
+  ledger.start(level)
   if started or sandbox.is_on() then
     return
   end

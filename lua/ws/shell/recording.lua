@@ -83,10 +83,12 @@ local function enter_sandbox(recipe)
   local words, out = split_arguments(recipe.arguments)
   local inputs = named_inputs(words)
   inputs[#inputs + 1] = recipe.text and not recipe.built_in and c.real_path(recipe.name) or nil
+  local folder = recipe.name:match "^[^;?]*/" or ""
   sandbox.enter {
     output_folder = output_folder(out),
     inputs = inputs,
-    module_path = ("%s?.lua;%s"):format(recipe.name:match "^[^;?]*/" or "", package.path),
+    module_path = ("%s?.lua;%s"):format(folder, package.path),
+    code_folder = c.real_path(folder .. "."),
     kernels = given.allow_kernels,
   }
 end
@@ -105,6 +107,8 @@ function recording.start(recipe, has_prompt)
   end
   if given.record ~= false then
     recorder.start(recipe)
+  else
+    require("ws.record.watch").start "noting"
   end
 end
 
