@@ -6,6 +6,7 @@
 #include "bind/array.h"
 #include "bind/bind.h"
 #include "formats/fits.h"
+#include "formats/reader.h"
 
 enum { MAX_BYTES = 1 << 30, MAX_SPREAD = 256 };
 
@@ -122,8 +123,33 @@ static void open_table(lua_State *L, memory_file *memory, const char *path, cons
 typedef struct {
     int number, type;
     LONGLONG repeat;
-    char *text; /* room for one cell */
+    char *text;            /* room for one cell */
+    char null[FLEN_VALUE]; /* of numbers in an ASCII table; else empty */
+    long start;            /* of those in a row */
+    LONGLONG width;
 } stored_column;
+
+static void find_ascii_null(memory_file *memory, stored_column *column) {
+    int kind = 0;
+    fits_get_hdu_type(memory->fits, &kind, &memory->status);
+    if (kind != ASCII_TBL || column->type == TSTRING) return;
+    char key[FLEN_KEYWORD];
+    snprintf(key, sizeof key, "TNULL%d", column->number);
+    ws_fits_text(memory->fits, key, column->null, sizeof column->null);
+    fits_get_acolparms(memory->fits, column->number, NULL, &column->start, NULL, NULL, NULL, NULL, NULL, NULL,
+                       &memory->status);
+}
+
+/* cfitsio knows a null only at the left of its field, and astropy writes it at the right. */
+static bool is_ascii_null(memory_file *memory, const stored_column *column, LONGLONG row) {
+    if (!column->null[0]) return false;
+    char trimmed[FLEN_VALUE];
+    fits_read_tblbytes(memory->fits, row, column->start, column->width, (unsigned char *)column->text,
+                       &memory->status);
+    column->text[memory->status ? 0 : column->width] = '\0';
+    ws_copy_label(trimmed, sizeof trimmed, column->text);
+    return strcmp(trimmed, column->null) == 0;
+}
 
 static void push_cell(lua_State *L, memory_file *memory, const stored_column *column, LONGLONG row,
                       LONGLONG element) {
@@ -132,7 +158,9 @@ static void push_cell(lua_State *L, memory_file *memory, const stored_column *co
     char null = 0, truth = 0, *text = column->text;
     LONGLONG whole = 0;
     double real = 0;
-    if (column->type == TSTRING) {
+    if (is_ascii_null(memory, column, row)) {
+        lua_pushnumber(L, NAN);
+    } else if (column->type == TSTRING) {
         fits_read_col_str(fits, number, row, 1, 1, "", &text, &any_null, status);
         lua_pushstring(L, *status || strcmp(text, " ") == 0 ? "" : text);
     } else if (column->type == TLOGICAL) {
@@ -162,16 +190,16 @@ static void set_keyed_text(lua_State *L, fitsfile *fits, const char *field, cons
 /* Pushes {name, unit, values...}: a list for each element of a cell, and none if Lua cannot hold them. */
 static void push_column(lua_State *L, memory_file *memory, int number, LONGLONG rows) {
     stored_column column = {.number = number};
-    LONGLONG width = 0;
-    fits_get_eqcoltypell(memory->fits, number, &column.type, &column.repeat, &width, &memory->status);
+    fits_get_eqcoltypell(memory->fits, number, &column.type, &column.repeat, &column.width, &memory->status);
     lua_newtable(L);
     set_keyed_text(L, memory->fits, "name", "TTYPE", number);
     set_keyed_text(L, memory->fits, "unit", "TUNIT", number);
     const bool is_text = column.type == TSTRING;
     if (memory->status || column.type <= TBIT || column.type == TCOMPLEX || column.type == TDBLCOMPLEX ||
-        column.repeat > (is_text ? MAX_BYTES : MAX_SPREAD) || width > MAX_BYTES)
+        column.repeat > (is_text ? MAX_BYTES : MAX_SPREAD) || column.width > MAX_BYTES)
         return;
-    column.text = lua_newuserdatauv(L, (size_t)(column.repeat + width) + FLEN_VALUE, 0);
+    find_ascii_null(memory, &column);
+    column.text = lua_newuserdatauv(L, (size_t)(column.repeat + column.width) + FLEN_VALUE, 0);
     for (LONGLONG element = 1; element <= column.repeat && (element == 1 || !is_text); element++) {
         lua_createtable(L, (int)rows, 0);
         for (LONGLONG row = 1; row <= rows && !memory->status; row++) {

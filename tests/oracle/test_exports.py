@@ -21,7 +21,7 @@ def sky(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sky")
     rng = np.random.default_rng(1)
     freqs, times = 1500.0 - np.arange(256), (np.arange(4000) + 0.5) * 1e-3
-    arrivals = 2 + 400 / 2.41e-4 * (freqs**-2 - 1500.0**-2)
+    arrivals = 2 + 300 / 2.41e-4 * (freqs**-2 - 1500.0**-2)
     burst = np.exp(-0.5 * ((times[:, None] - arrivals) / 0.0017) ** 2) * np.linspace(2.5, 0.5, 256)
     data = np.rint(64 + 8 * (rng.normal(size=burst.shape) + burst)).astype("u1")
     sigproc = pytest.importorskip("your.formats.filwriter")
@@ -39,13 +39,27 @@ def pictures(path):
         return file["data_freq_time"][:], file["data_dm_time"][:], dict(file.attrs)
 
 
+def likeness(data, dm_time, dm):
+    """A picture's correlation with plain dedispersion, by the sample at which its column 128 starts."""
+    sweep = ((1500.0 - np.arange(256)) ** -2 - 1500.0**-2) / 2.41e-4 / 1e-3
+    rows = np.zeros((64, 520))
+    for row, trial in zip(rows, np.linspace(0, 2 * dm, 256)[::4], strict=True):
+        for channel, delay in enumerate(np.rint(trial * sweep).astype(int)):
+            row += data[1740 + delay : 2260 + delay, channel]
+    binned = {1996 + k: rows[:, k : k + 512].reshape(-1, 2).sum(axis=1) for k in range(8)}
+    return {start: np.corrcoef(plain, dm_time[::4].ravel())[0, 1] for start, plain in binned.items()}
+
+
 def test_cutout_has_the_burst_in_the_middle(sky):
     freq_time, dm_time, attrs = pictures(sky[0] / "b_00001.h5")
     assert freq_time.shape == dm_time.shape == (256, 256)
     assert abs(freq_time.sum(axis=1).argmax() - 128) <= 1
     assert freq_time[127:130, :128].mean() > 1.5 * freq_time[127:130, 128:].mean()
     assert np.unravel_index(dm_time.argmax(), dm_time.shape) == pytest.approx((127.5, 128), abs=1.5)
-    assert (attrs["dm"], attrs["tcand"], attrs["width"]) == pytest.approx((400, 2, 4), rel=0.01)
+    assert (attrs["dm"], attrs["tcand"], attrs["width"]) == pytest.approx((300, 2, 4), rel=0.01)
+    like = likeness(sky[1], dm_time, attrs["dm"])
+    assert max(like, key=like.get) == int(attrs["tcand"] / 1e-3) - 1
+    assert max(like.values()) > 0.8  # delays are rounded to columns, which changes some of the noise
 
 
 @pytest.mark.skipif(not os.environ.get("WHISTLER_TEST_FULL"), reason="slow: set WHISTLER_TEST_FULL=1")
@@ -54,10 +68,11 @@ def test_candmaker_makes_the_same_cutout_from_the_list(sky, tmp_path):
     subprocess.run(
         [sys.executable, candmaker, "-c", sky[0] / "b.your.csv", "-o", tmp_path, "-n", "1"], check=True
     )
-    theirs, ours = pictures(next(tmp_path.glob("*.h5"))), pictures(sky[0] / "b_00001.h5")
-    assert abs(theirs[0].sum(axis=1).argmax() - 128) <= 2
-    shifted = [np.roll(theirs[1], columns, axis=1).ravel() for columns in range(-2, 3)]
-    assert np.corrcoef([ours[1].ravel(), *shifted])[0, 1:].max() > 0.7
+    freq_time, dm_time, attrs = pictures(next(tmp_path.glob("*.h5")))
+    assert abs(freq_time.sum(axis=1).argmax() - 128) <= 2
+    # It lengthens a short chunk at the end only, so its columns can fall between ours, and its sweeps wrap.
+    # Each picture is therefore held to the samples, and not to the other.
+    assert max(likeness(sky[1], dm_time, attrs["dm"]).values()) > 0.8
 
 
 def test_astropy_reads_candidates_with_units(sky):
@@ -74,7 +89,7 @@ def test_tables_from_astropy(tmp_path, kind):
     binary = kind == "BinTableHDU"
     columns = [
         fits.Column("ION", "8A" if binary else "A8", array=["Fe XXV", "O"]),
-        fits.Column("Z", "J" if binary else "I4", null=-1 if binary else None, array=[26, -1]),
+        fits.Column("Z", "J" if binary else "I4", null=-1, array=[26, -1]),
         fits.Column("Rate", "D" if binary else "D25.17", unit="cm3 s-1", array=[0.5, 2.0]),
     ]
     columns += [fits.Column("pair", "2I", bzero=32768, array=np.array([[1, 65535], [3, 4]], "u2"))] * binary
@@ -82,13 +97,8 @@ def test_tables_from_astropy(tmp_path, kind):
     whistler(
         "-e", f"t = ws.load '{tmp_path}/t.fits' t:with{{u = t.column_units.rate}}:save '{tmp_path}/t.csv'"
     )
-    missing = "nan" if binary else -1
     names, pairs = (",pair_1,pair_2", (",1,65535", ",3,4")) if binary else ("", ("", ""))
-    expected = [
-        f"ion,z,rate{names},u",
-        f"Fe XXV,26,0.5{pairs[0]},cm3 s-1",
-        f"O,{missing},2.0{pairs[1]},cm3 s-1",
-    ]
+    expected = [f"ion,z,rate{names},u", f"Fe XXV,26,0.5{pairs[0]},cm3 s-1", f"O,nan,2.0{pairs[1]},cm3 s-1"]
     assert (tmp_path / "t.csv").read_text().splitlines() == expected
 
 
