@@ -22,8 +22,8 @@ typedef struct {
 bool ws_stream_save(const ws_stream *stream, const char *path, const ws_save_options *options,
                     const ws_run *run, ws_error *err);
 
-/* A filterbank that is saved in pieces, in any order and by any processes that give the same `tag`. Fewer
- * than 32 bits are always scaled. */
+/* A filterbank or PSRFITS file that is saved in pieces, in any order and by any processes that give the same
+ * `tag`. Fewer than 32 bits are always scaled. */
 typedef struct ws_draft ws_draft;
 
 /* NULL on failure. */

@@ -273,7 +273,8 @@ bool ws_draft_write(ws_draft *draft, int64_t first, int64_t count, int64_t *clip
 
 bool ws_draft_hash(const ws_draft *draft, int64_t first, int64_t count, uint64_t *hash, ws_error *err) {
     const saving *job = &draft->job;
-    return ws_outfile_hash(job->out, place_of(job, first), count * job->time_bytes, hash, err);
+    const int64_t start = place_of(job, first), end = place_of(job, first + count - 1) + job->time_bytes;
+    return ws_outfile_hash(job->out, start, end - start, hash, err);
 }
 
 bool ws_draft_commit(ws_draft *draft, int64_t clipped, ws_error *err) {

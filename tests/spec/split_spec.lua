@@ -121,4 +121,18 @@ describe("the output is the same on workers, over MPI and after a kill, for", fu
     table.move({ "--nbits", 8 }, 1, 2, #words + 1, words)
     check("cpu", "out.fil", words)
   end)
+
+  it("dedispersed voltages as PSRFITS, whose rows the pieces cut across", function()
+    support.slow()
+    local volts, folder = long.voltages(3 << 24), support.tmpdir()
+    local code = [[
+      local detected = ws.open(arg[1]):coherent{dm = 100, nchan = 16}:detect{tsamp_s = 1.6e-4}
+      detected:save("pieces.sf", {nbits = 8})
+      require("ws.c.stream").save(detected, "whole.sf", 8)
+      print(require("ws.coherent.save").in_pieces(detected, "floats.sf"))
+      print((ws.open "floats.sf":read() - detected:read()):abs():max())]]
+    local result = support.run { "--device", "cpu", "--workers", 2, "-e", code, "--", volts, cwd = folder }
+    assert.equal("true\n0.0\n", result.stdout, result.stderr)
+    assert.is_true(support.read(folder .. "/whole.sf") == support.read(folder .. "/pieces.sf"))
+  end)
 end)

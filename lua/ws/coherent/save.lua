@@ -11,6 +11,7 @@ local save = {}
 local PIECE_SAMPLES = { cpu = 1 << 25, gpu = 1 << 33 }
 local LEAST_BLOCKS = 16 -- in a piece; one at each end is computed twice
 local MOST_PIECES = 4096
+local FORMATS = { fil = true, fits = true, sf = true }
 
 ---@class ws.SaveJob
 ---@field stream userdata
@@ -74,9 +75,9 @@ end
 ---@param stream userdata
 ---@param path string
 ---@param nbits? integer
----@return boolean saved false if the stream is too short for this, or it is no filterbank
+---@return boolean saved false if the stream is too short for this, or the format has no draft
 function save.in_pieces(stream, path, nbits)
-  if files.extension(path) ~= "fil" or streams.values(stream).voltages then
+  if not FORMATS[files.extension(path)] or streams.values(stream).voltages then
     return false
   end
   local device = split.one_kind_of_device()
