@@ -23,6 +23,9 @@ local KNOWN = {
   { "sin(x)", 0, 2 * PI, 0 },
   { "sin(x) / x", -1, 1, 1.892166140734366 },
   { "x < 0.3", 0, 1, 0.3 },
+  { "x < 0.501", 0, 1, 0.501 }, -- these three jump between a piece's outermost node and its end
+  { "x < 0.999", 0, 1, 0.999 },
+  { "x > 2.001", 2, 3, 0.999 },
   { "fabs(x - 0.3)", 0, 1, 0.29 },
   { "cos(100 * x)", 0, 10, math.sin(1000) / 100 },
   { "exp(-x)", 0, 1e6, 1 },
@@ -74,10 +77,11 @@ describe("ws.integrate", function()
     end)
   end)
 
-  it("warns of integrals that diverge or are not numbers, and returns numbers for numbers", function()
-    local result = support.run { "-e", [[for _, from in ipairs{0, -1, 1} do
-      print((ws.integrate{integrand = "sqrt(x) / (x * x)", from = from, to = 4})) end]] }
+  it("warns of integrals that diverge, are not numbers or saw only zeros, and returns numbers for numbers", function()
+    local result = support.run { "-e", [[for _, from in ipairs{0, -1, 4, 1e300, 1} do
+      print((ws.integrate{integrand = "sqrt(x) / (x * x)", from = from, to = from > 4 and 2 * from or 4})) end]] }
     assert.equal(2, select(2, result.stderr:gsub("1 of 1 integrals missed the tolerance", "")))
+    assert.equal(1, select(2, result.stderr:gsub("was 0 wherever it was tried", "")))
     assert.near(1, tonumber(result.stdout:match "(%S+)\n$"), 1e-12)
   end)
 
@@ -106,6 +110,15 @@ describe("ws.ode", function()
       end
     end)
 
+    it("follows a drive that is switched on at any time", function()
+      support.slow()
+      local on = ws.range(0, 200) / 200
+      local y = ws.ode { derivative = "dydt[0] = t > on; dydt[1] = max(t - on, 0.0);", start = { 0, 0 }, times = 1,
+        params = { on = on } }:transpose()
+      assert.near(0, (y[1] - (1 - on)):abs():max(), 1e-7)
+      assert.near(0, (y[2] - (1 - on) ^ 2 / 2):abs():max(), 1e-7)
+    end)
+
     it("solves a banded system by differences", function()
       support.slow()
       local options, exact = heat(100, { band = 1 })
@@ -125,7 +138,8 @@ describe("ws.ode", function()
     fails("rise from 0", ws.ode, { derivative = ";", start = { 1 }, times = INFINITY * ws.range(1, 1) })
     fails("1 to 32 equations", ws.ode, { derivative = ";", start = ws.zeros(33), times = 1 })
     fails("cannot use `return`", ws.ode, { derivative = "return -y[0];", start = { 1 }, times = 1 })
-    fails("the index of y is 1", ws.ode, { derivative = "dydt[0] = y[1];", start = { 1 }, times = 1, checked = true })
+    fails("no dydt[1]; C counts from 0", ws.ode, { derivative = "dydt[1] = -y[1];", start = { 1 }, times = 1 })
+    fails("index of y is 1", ws.ode, { derivative = "dydt[0] = y[nstate];", start = { 1 }, times = 1, checked = true })
   end)
 end)
 
@@ -148,6 +162,7 @@ it("the solvers compile for a GPU that is not here", function()
   assert.near(9, ws.integrate(all_known())[1], 1e-12)
   local options, exact = heat(5, { checked = true })
   assert.near(0, (ws.ode(options) - exact):abs():max(), 1e-10)
+  assert.near(0.7, ws.ode { derivative = "dydt[0] = t > 0.3;", start = { 0 }, times = 1 }[1], 1e-7)
   local plasma = dofile "examples/spectra/plasma.lua"
   local helium, kt_ev = plasma.element("He", 2, 1, 3), ws.array { 10 }
   assert.near(1, plasma.history(plasma.rates(helium, kt_ev), ws.array { 1, 0, 0 }, { 1e10 }):sum(), 1e-10)

@@ -39,7 +39,8 @@ local function array(sig, argument, value)
     require "ws.array"
     value = values.from_lists(value, argument.dtype)
   elseif not check.is(value, "array") then
-    check.fail("%s an array, not %s", declared, check.describe(value))
+    local hint = check.is(value, "record") and "; a list will do only if it is declared const" or ""
+    check.fail("%s an array, not %s%s", declared, check.describe(value), hint)
   end
   if value.dtype ~= argument.dtype then
     check.fail('%s %s, not %s; convert it with :copy{dtype = "%s"}', declared,

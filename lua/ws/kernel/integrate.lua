@@ -11,6 +11,15 @@ local ITEM = [[
     @epilogue@
 ]]
 
+---@param opt table
+---@return boolean
+local function is_any_wide(opt)
+  local function limit(value)
+    return batch.as_array("ws.integrate", "a limit", type(value) == "number" and { value } or value):to "cpu"
+  end
+  return limit(opt.from):ne(limit(opt.to)):max()
+end
+
 declare.define {
   name = "integrate",
   help = "Integrate an expression in C over `x`, once for each element of the limits and parameters, by adaptive "
@@ -44,7 +53,10 @@ declare.define {
     end
     local parts = { integrand = opt.integrand, epilogue = epilogue }
     local value, err = work:run(opt, parts, { functions = functions, item = ITEM },
-      "integrals missed the tolerance; see their errors, and split the range at any jump or singularity")
+      "integrals missed the tolerance, perhaps by more than their errors say; split the range at any singularity")
+    if err.size > 0 and err:max() == 0 and is_any_wide(opt) then
+      ws.warn "ws.integrate: the integrand was 0 wherever it was tried; if it has a narrow peak, set limits near that"
+    end
     if not work.shape[1] then
       return value[1], err[1]
     end

@@ -43,7 +43,20 @@ local function constants_for(opt, nstate)
     check.fail("ws.ode takes 1 to 32 equations, or with `band` up to %d / (2 band + 1), not %d", MAX_MATRIX, nstate)
   end
   constants.nstate, constants.band__, constants.has_jacobian__ = nstate, band, opt.jacobian and 1 or 0
+  constants.uses_time__ = source.without_comments(opt.derivative):find "%f[%w_]t%f[^%w_]" and 1 or 0
   return constants
+end
+
+---Counting from 1, as Lua does, would give wrong results without a word. Code that reads `nstate` may guard itself.
+---@param code string
+---@param nstate integer
+local function check_indices(code, nstate)
+  for name, index in (code:find "nstate" and "" or code):gmatch "%f[%w_.]([%a_][%w_]*)%s*%[%s*(%d+)%s*%]" do
+    if (name == "y" or name == "dydt" or name == "jac") and tonumber(index) >= nstate then
+      check.fail("ws.ode: there is no %s[%s]; C counts from 0, and `start` has %s", name, index,
+        format.count(nstate, "state"))
+    end
+  end
 end
 
 declare.define {
@@ -52,8 +65,8 @@ declare.define {
     .. "Returns y as [system..., time, state]. A system that cannot be solved gives NaN from there on, and a warning.",
   options = batch.options {
     { "derivative", "string", required = true, help = "C that sets `dydt[i]` from `t` and `y[i]`, i < `nstate`" },
-    { "start", "record|array", required = true, help = "y at `from`: one list of states, or an array of them" },
-    { "times", "number|record|array", required = true, help = "when y is wanted, rising; one number drops that axis" },
+    { "start", "list|array", required = true, help = "y at `from`: one list of states, or an array of them" },
+    { "times", "number|list|array", required = true, help = "when y is wanted, rising; one number drops that axis" },
     { "from", "number", default = 0, help = "when it starts" },
     { "setup", "string", help = "statements run once for each system, whose variables the others may read" },
     { "jacobian", "string", help = "C that sets each non-zero `jac[i][j]`, d dydt[i] / d y[j]; else differences" },
@@ -74,6 +87,7 @@ declare.define {
     start = start.dtype == "float64" and start or start:copy { dtype = "float64" }
     local shape = start.shape
     local nstate = table.remove(shape)
+    check_indices(source.without_comments(opt.derivative .. "\n" .. (opt.jacobian or "")), nstate)
     local work = batch.new("ws.ode", opt, {}, { "t", "y", "dydt", "jac", "nstate" }, shape)
     for _, name in ipairs { "from", "rel_tol", "abs_tol", "max_steps" } do
       work:add(("double %s__"):format(name), name .. "__", opt[name])
