@@ -2,15 +2,6 @@ local sched = require "support.sched"
 local support = require "support"
 
 local TWO = { "--workers", 2 }
-local FAKE_GPUS = [[
-local host = require "ws.sched.host"
-local describe = host.describe
-function host.describe()
-  local node = describe "cpu"
-  node.gpus = { { device = "gpu:0", memory_bytes = 8 << 30 }, { device = "gpu:1", memory_bytes = 8 << 30 } }
-  return node
-end
-]]
 
 local function upto(count)
   return ws.range(1, count, { dtype = "int64" }):totable()
@@ -230,7 +221,7 @@ describe("a script", function()
   end
 
   it("spreads over GPUs, and keeps tasks to the kind of worker that they need", function()
-    local output = sched.output(FAKE_GPUS .. [[
+    local output = sched.output(sched.FAKE_GPUS .. [[
       local needs = function(i) return i % 3 == 0 and "cpu" or "gpu" end
       local seen = {}
       for i, device in ipairs(ws.map(upto(12), function() return ws.settings().device end, { device = needs })) do
@@ -244,7 +235,7 @@ describe("a script", function()
 
   it("does not wait for a CPU worker whose task a GPU can finish first", function()
     support.slow()
-    local output = sched.output(FAKE_GPUS .. [[
+    local output = sched.output(sched.FAKE_GPUS .. [[
       print(ws.reduce(upto(10), function(i)
         while ws.settings().device == "cpu" do touch "helping" nap(1) end
         await "helping"

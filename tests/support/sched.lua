@@ -15,6 +15,17 @@ function touch(name) io.open(name, "w"):close() end
 function upto(n) local list = {} for i = 1, n do list[i] = i end return list end
 ]]
 
+-- For scripts: makes the scheduler see two GPUs. Their workers have none to open.
+sched.FAKE_GPUS = [[
+local host = require "ws.sched.host"
+local describe = host.describe
+function host.describe()
+  local node = describe "cpu"
+  node.gpus = { { device = "gpu:0", memory_bytes = 8 << 30 }, { device = "gpu:1", memory_bytes = 8 << 30 } }
+  return node
+end
+]]
+
 function sched.nap(seconds)
   require("ws.c.workers").wait({}, seconds)
 end
