@@ -105,10 +105,8 @@ end
 ---@param path string
 ---@return Pick[]
 function velocity.load(path)
-  if not (path:lower():find "%.[ct]sv$" or path:lower():find "%.fits$") then
-    refuse(path, "velocities are read from .csv, .tsv or .fits, with a row of names such as time_ms,velocity_m_s")
-  end
-  local rows, picks, by_label, above = ws.load(path), {}, {}, {}
+  local rows = ws.load(path, { format = path:lower():find "%.fits?$" and "fits" or "txt" })
+  local picks, by_label, above = {}, {}, {}
   local columns, places = understand(path, rows)
   for number, row in ipairs(rows) do
     ---@param meaning string

@@ -48,7 +48,8 @@ end
 ---@param path string
 ---@return table[] curves each {z, charge, name, kt_ev, rate}
 local function read_curves(path)
-  local rows, has, curves, by_key = ws.load(path), {}, {}, {}
+  local rows = ws.load(path, { format = path:lower():find "%.fits?$" and "fits" or "txt" })
+  local has, curves, by_key = {}, {}, {}
   for _, column in ipairs(rows.columns) do
     has[column] = true
   end

@@ -23,7 +23,7 @@ local opt = ws.params {
     { "max_energy_ev", "number", default = 500, min = 1e-6, max = 1e9, help = "where it ends" },
     { "bins", "integer", default = 1000, min = 1, max = 1e7, help = "energy bins, in equal ratios" },
     { "levels", "integer", default = 10, min = 1, max = 1000, help = "levels of each ion that capture" },
-    { "rates", "path", help = "a CSV or FITS table of rates to use in place of the model's" },
+    { "rates", "path", help = "a text or FITS table of rates to use in place of the model's" },
     { "start_kt_ev", "number", min = 1e-3, max = 1e7, help = "histories start in equilibrium at this; else neutral" },
     { "tau_s_cm3", "number", above = 0, max = 1e20, help = "take the spectrum at this n_e t, and not in equilibrium" },
     { "times", "integer", default = 71, min = 1, max = 1e4, help = "times in each history, over seven decades" },

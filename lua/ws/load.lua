@@ -12,15 +12,17 @@ local READERS = {
   npy = "ws.c.array_files",
   singlepulse = "ws.peers.presto",
   tsv = "ws.table.csv",
+  txt = "ws.table.csv",
 }
 
 declare.define {
   name = "load",
-  help = "Read an array from `.npy`, or a table from `.csv`, `.tsv` or `.fits`. Column names are put in lower case. "
-    .. "Candidates from PRESTO (`.singlepulse`), Heimdall (`.cand`), TransientX (`.cands`) and `your` (`.csv`) get "
-    .. "whistler's columns.",
+  help = "Read an array from `.npy`, or a table from `.csv`, `.tsv`, `.txt` or `.fits`. Column names are put in lower "
+    .. "case. Candidates from PRESTO (`.singlepulse`), Heimdall (`.cand`), TransientX (`.cands`) and `your` (`.csv`) "
+    .. "get whistler's columns.",
   args = { { "path", "path", help = "the file" } },
   options = {
+    { "format", declare.sorted_names(READERS), help = "read it as if its name ended so" },
     { "extension", "string", help = "`.fits`: the name of the table to read; the first unless given" },
     { "obs", "stream", help = "where another program found its candidates; adds their band and MJD" },
   },
@@ -28,10 +30,11 @@ declare.define {
   example = 'found:save "candidates.csv"\nws.load "candidates.csv"',
   run = function(path, opt)
     pcall(files.identity, path) -- so that --resume can tell if it changes
-    local reader = READERS[files.extension(path)]
+    opt.format = opt.format or files.extension(path)
+    local reader = READERS[opt.format]
     if not reader then
       local known = table.concat(declare.sorted_names(READERS), ", .")
-      check.fail("%s: ws.load reads .%s; for an observation, use ws.open", path, known)
+      check.fail("%s: ws.load reads .%s, or the `format` given; for an observation, use ws.open", path, known)
     end
     local loaded = require(reader).load(path, opt)
     local your = reader == READERS.csv and require "ws.peers.your"

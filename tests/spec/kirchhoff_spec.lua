@@ -124,9 +124,10 @@ describe("Kirchhoff migration", function()
       "time_s,velocity_m_s\n1,2400\n0.25,1800\n",
       "\239\187\191Picks, line 7\r\n\r\nCDP;TWT (ms);Vrms [km/s]\r\n5;250;1,8\r\n;1000;2,4\r\n",
       "Inline\tXline\tTime ms\tVelocity m/s\tNote\n1\t9\t250\t1800\tsea bed\n1\t9\t1000\t2400\tchalk\n",
+      "Stacking velocities\r\n  TWT (ms)   Vrms (m/s)\r\n   250       1800\r\n  1000       2400\r\n",
     } do
-      support.write(folder .. "/v.csv", text)
-      assert.near(0, difference(expected, migrate("a_survey.sgy --task-traces 30 --velocities v.csv", folder)), 1e-3)
+      support.write(folder .. "/v.vel", text)
+      assert.near(0, difference(expected, migrate("a_survey.sgy --task-traces 30 --velocities v.vel", folder)), 1e-3)
     end
   end)
 

@@ -225,3 +225,39 @@ describe("CSV", function()
     assert.equal("a\n1\n2\n", support.read(path))
   end)
 end)
+
+describe("a table in plain text", function()
+  for how, text in pairs {
+    ["aligned by blanks"] = "  t     v\n0.25  1800  \n\n 1.5   900",
+    ["aligned by tabs"] = "t\t\tv\r\n0.25\t1800\r\n1.5\t\t900\r\n",
+    ["under a title and a rule"] = "Velocity picks\nT V\n---- ---\n0.25 1800\n1.5 900\n",
+    ["under a title with a comma"] = "Picks, line 7\nt v\n0.25 1800\n1.5 900\n",
+    ["with decimal commas"] = "t v\n0,25 1800\n1,5 900\n",
+    ["with names in a comment"] = "# Picks\n#t v\n0.25 1800\n  #1 1\n1.5 900\n",
+    ["with commas and blanks"] = "Velocity picks\nt, v\n0.25, 1800\n1.5, 900\n",
+  } do
+    it("is read " .. how, function()
+      local path = support.write(support.tmpfile "t.txt", text)
+      assert.same(ws.table { t = { 0.25, 1.5 }, v = { 1800, 900 } }, ws.load(path))
+    end)
+  end
+
+  it("keeps quoted words and bracketed units together, under any name", function()
+    local path = support.write(support.tmpfile "t.dat", 'rock  t (ms)\n"sea bed" 250\nchalk 900\n')
+    local t = ws.load(path, { format = "txt" })
+    assert.same({ { "sea bed", "chalk" }, { 250, 900 } }, { t.rock, t["t_(ms)"] })
+  end)
+
+  it("does not take a row with a missing number for the names", function()
+    assert.same({ "a", "b" }, ws.load(support.write(support.tmpfile "t.txt", "name dm\na NA\nb 30\n")).name)
+  end)
+
+  it("is refused without names, or with a short row", function()
+    for text, message in pairs {
+      ["0 1500\n1 2300\n"] = "line 1: expected a row of column names",
+      ["cdp t v\n7 0 1500\n  1 2300\n  2 2500\n"] = "line 3: 2 values, but the header has 3",
+    } do
+      assert.error_matches(function() ws.load(support.write(support.tmpfile "t.txt", text)) end, message, 1, true)
+    end
+  end)
+end)

@@ -68,6 +68,9 @@ end
 ---@param output ws.FoundOutput
 ---@return table?
 local function table_in(output)
+  if files.extension(output.name) == "txt" then
+    return nil -- it may be prose, whose changes a table's reader would skip as titles
+  end
   local loaded, value = pcall(ws.load, output.file)
   return loaded and check.is(value, "table") and value or nil
 end

@@ -21,6 +21,17 @@ end
 
 cells_of.number_in = number_in
 
+---@param cells string[]
+---@return boolean
+function cells_of.any_missing(cells)
+  for _, cell in ipairs(cells) do
+    if MISSING[cell:lower()] then
+      return true
+    end
+  end
+  return false
+end
+
 ---Reads every cell with `parse`. Gives no values if one is refused, or if none holds anything.
 ---@param cells string[]
 ---@param parse fun(cell: string): any

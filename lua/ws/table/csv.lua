@@ -7,6 +7,14 @@ local records_of = require "ws.table.records"
 local session = require "ws.c.session"
 local tables = require "ws.table"
 
+---@class ws.CsvLayout
+---@field text string
+---@field separator string
+---@field line integer of the header
+---@field votes integer sampled records that are as wide as the header
+---@field rows integer those of them that are rows with numbers
+---@field unnamed? boolean the header is itself a row of numbers
+
 local csv = {}
 
 local MAX_BYTES = 1 << 30
@@ -76,32 +84,73 @@ end
 ---numbers before the first with some, and as wide as that one.
 ---@param text string
 ---@param separator string
----@return {line: integer, votes: integer, separator: string}?
-local function find_header(text, separator)
+---@param titles_split? boolean a title's words are cells too, so its width says nothing
+---@return ws.CsvLayout?
+local function find_header(text, separator, titles_split)
   local sample, votes = sample_records(text, separator)
   local header
   for i, record in ipairs(sample) do
     local below = sample[i + 1]
     if below and #below == #record and count_numbers(record) == 0 and count_numbers(below) > 0 then
-      header = header and #header == #record and count_numbers(header) == 0 and header or record
+      local may_be_row = not titles_split or cells_of.any_missing(record)
+      header = may_be_row and header and #header == #record and count_numbers(header) == 0 and header or record
       break
     end
     header = header or record.filled > 1 and record or nil
   end
   header = header or sample[1]
-  return header and { line = header.line, votes = votes[#header], separator = separator }
+  if not header then
+    return nil
+  end
+  local layout = { text = text, separator = separator, line = header.line, votes = votes[#header], rows = 0 }
+  layout.unnamed = count_numbers(header) * 2 > header.filled
+  for _, record in ipairs(sample) do
+    local is_row = record.line >= header.line + (layout.unnamed and 0 or 1) and #record == #header
+    layout.rows = layout.rows + (is_row and count_numbers(record) > 0 and 1 or 0)
+  end
+  return layout
+end
+
+---Puts a tab for each run of blanks between cells, and drops ruled lines. A unit in brackets stays with its name.
+---@param text string
+---@return string
+local function blanks_to_tabs(text)
+  local function separate(bare, quoted)
+    return bare:gsub("[ \t]+", "\t"):gsub("\t([(%[])", " %1") .. quoted
+  end
+  return (text:gsub("[^\n]+", function(line)
+    local trimmed = (line:match "%S.*" or ""):match "^.*%S" or ""
+    return trimmed:find "^[-=][-=][-=][-=%s]*$" and "" or (trimmed:gsub('([^"]*)("?[^"]*"?)', separate))
+  end))
 end
 
 ---@param text string
----@return string separator
----@return integer header_line
-local function find_layout(text)
-  local best = { line = 1, votes = -1, separator = "," }
+---@param plain boolean blanks may separate cells, if more rows fit that way
+---@return ws.CsvLayout
+local function find_separator(text, plain)
+  local best = { text = text, line = 1, votes = -1, rows = 0, separator = "," }
   for _, separator in ipairs { "\t", ";", "|", "," } do
     local header = find_header(text, separator)
     best = header and header.votes > best.votes and header or best
   end
-  return best.separator, best.line
+  local by_blanks = plain and find_header(blanks_to_tabs(text), "\t", true)
+  return by_blanks and by_blanks.rows > best.rows and by_blanks or best
+end
+
+---In plain text the names may be in the comment just above the numbers, where NumPy and gnuplot put them.
+---@param text string
+---@param plain boolean
+---@return ws.CsvLayout
+local function find_layout(text, plain)
+  local layout, number, comment = find_separator(text, plain), 0, nil
+  for at, line in (plain and layout.unnamed and text or ""):gmatch "()([^\n]*)\n" do
+    number = number + 1
+    if number == layout.line then
+      break
+    end
+    comment = line:find "^%s*#.*%a" and at or comment
+  end
+  return comment and find_separator(text:sub(1, comment - 1) .. text:sub(comment):gsub("#", "", 1), plain) or layout
 end
 
 ---@param path string
@@ -123,15 +172,13 @@ local function column_names(path, header)
 end
 
 ---@param path string
----@param text string
+---@param layout ws.CsvLayout
 ---@return string[]? names
 ---@return string[][] cells by column
 ---@return integer[] lines by row
----@return string separator
-local function read_cells(path, text)
-  local separator, header_line = find_layout(text)
+local function read_cells(path, layout)
   local names, cells, lines = nil, {}, {}
-  for record in records_of(text, separator) do
+  for record in records_of(layout.text, layout.separator) do
     if record.unclosed then
       check.fail("%s, line %d: a quote is never closed", path, record.line)
     elseif names then
@@ -142,14 +189,14 @@ local function read_cells(path, text)
       for i = 1, #names do
         cells[i][#lines] = record[i] or ""
       end
-    elseif record.line >= header_line then
+    elseif record.line >= layout.line then
       names = column_names(path, record)
       for i = 1, #names do
         cells[i] = {}
       end
     end
   end
-  return names, cells, lines, separator
+  return names, cells, lines
 end
 
 ---@param path string
@@ -170,10 +217,14 @@ local function keep_data_rows(path, cells, lines)
 end
 
 ---@param path string
+---@param opt? {format: string}
 ---@return table
-function csv.load(path)
+function csv.load(path, opt)
   local text = files.read_text(path, MAX_BYTES):gsub("^sep=.\n", "\n")
-  local names, cells, lines, separator = read_cells(path, text .. "\n")
+  local plain = opt ~= nil and opt.format == "txt"
+  local layout = find_layout((plain and text:gsub("%f[^\n%z][ \t]*#+", "# ") or text) .. "\n", plain)
+  local names, cells, lines = read_cells(path, layout)
+  local separator = layout.separator
   if not names then
     check.fail("%s is empty: a table needs a row of column names", path)
   end
