@@ -130,7 +130,7 @@ local PLACEHOLDERS = {
 
 ---@param option ws.Parameter
 ---@return string[] row how it is typed, and what it means
-local function describe_option(option)
+function flags.describe_option(option)
   local name, kind, help = option[1], option[2], option.help or ""
   if kind == "boolean" then
     return option.default and { flags.spelling("no_" .. name), "do not " .. help } or { flags.spelling(name), help }
@@ -146,7 +146,7 @@ end
 function flags.describe(title, options)
   local rows = {}
   for i, option in ipairs(options) do
-    rows[i] = describe_option(option)
+    rows[i] = flags.describe_option(option)
   end
   return format.glossary(title, rows)
 end

@@ -6,6 +6,8 @@ local format = require "ws.format"
 local suggest = require "ws.suggest"
 local usage = require "ws.shell.usage"
 
+local params = {}
+
 ---The option, with what it leaves out taken from the declaration that `from` names.
 ---@param option any
 ---@return ws.Parameter
@@ -36,13 +38,29 @@ local function resolve(option)
   return merged
 end
 
+---@param spec table what ws.params takes
+---@return ws.Parameter[]
+function params.options(spec)
+  local options = {}
+  for i, option in ipairs(spec.options or {}) do
+    options[i] = resolve(option)
+  end
+  return options
+end
+
+---What follows the script's name on a command line.
+---@param spec table
+---@return string
+function params.form(spec)
+  local files = spec.min_files == 0 and "[FILE...]" or "FILE..."
+  return spec.command and "[options] COMMAND..." or spec.files and files .. " [options]" or "[options]"
+end
+
 ---@param spec table
 ---@param options ws.Parameter[]
 ---@return string
 local function help_text(spec, options)
-  local files = spec.min_files == 0 and "[FILE...]" or "FILE..."
-  local form = spec.command and "[options] COMMAND..." or spec.files and files .. " [options]" or "[options]"
-  local sections = { ("usage: whistler %s %s"):format(arg[0], form) }
+  local sections = { ("usage: whistler %s %s"):format(arg[0], params.form(spec)) }
   sections[#sections + 1] = spec.help and format.wrap(spec.help)
   sections[#sections + 1] = spec.files and format.glossary("files:", { { "FILE...", spec.files } })
   sections[#sections + 1] = spec.command and format.glossary("command:", { { "COMMAND...", spec.command } })
@@ -113,10 +131,7 @@ declare.define {
   returns = "record",
   example = 'opt = ws.params{options = {{"dm", "number", default = 56.77, min = 0, help = "DM to use"}}}',
   run = function(spec)
-    local options = {}
-    for i, option in ipairs(spec.options or {}) do
-      options[i] = resolve(option)
-    end
+    local options = params.options(spec)
     local values, files = parse(spec, options)
     if (spec.files or spec.command) and #files < spec.min_files then
       flags.wrong_use(spec.command and "name a command" or "name at least one file")
@@ -139,3 +154,5 @@ declare.define {
     return values, files
   end,
 }
+
+return params

@@ -7,6 +7,15 @@ local settings = require "ws.settings"
 
 local usage = { VERSION = "0.1.0" }
 
+usage.FORMS = {
+  { "whistler", "the prompt" },
+  { "whistler COMMAND ...", "a command from below; COMMAND --help gives its options" },
+  { "whistler SCRIPT.lua ...", "run a script" },
+  { "whistler -e CODE", "run some Lua" },
+  { "whistler -i ...", "stay at the prompt afterwards" },
+  { "whistler --version", "print the version" },
+}
+
 ---@type ws.Parameter[]
 usage.COMMON = { table.unpack(settings.OPTIONS) }
 table.insert(usage.COMMON, { "profile", "boolean", help = "print where the time went" })
@@ -41,14 +50,7 @@ function usage.text()
     commands[i] = { recipe.name, recipe.summary }
   end
   return table.concat({
-    format.glossary("usage:", {
-      { "whistler", "the prompt" },
-      { "whistler COMMAND ...", "a command from below; COMMAND --help gives its options" },
-      { "whistler SCRIPT.lua ...", "run a script" },
-      { "whistler -e CODE", "run some Lua" },
-      { "whistler -i ...", "stay at the prompt afterwards" },
-      { "whistler --version", "print the version" },
-    }),
+    format.glossary("usage:", usage.FORMS),
     format.glossary("commands:", commands),
     usage.common(),
   }, "\n\n")
