@@ -4,12 +4,17 @@ NVCC ?= $(shell command -v nvcc)
 # Turing and later, as far as this nvcc knows them. Newer cards compile the last one's PTX.
 CUDA_ARCHS ?= $(filter $(if $(NVCC),$(subst sm_,,$(shell $(NVCC) --list-gpu-code))),75 80 86 90 100 120)
 
-PACKAGES := lua5.4 readline cfitsio fftw3 fftw3f cminpack erfa libxxhash sqlite3
-PLOT_PACKAGES := cairo-ft cairo-pdf cairo-svg cairo-png libsixel
+# Debian's name for Lua, or else Lua's own.
+LUA_PACKAGE ?= $(shell ! pkg-config --exists lua5.4 2>/dev/null && pkg-config --exists 'lua >= 5.4 lua < 5.5' 2>/dev/null && echo lua || echo lua5.4)
+PACKAGES := $(LUA_PACKAGE) readline cfitsio fftw3 fftw3f cminpack erfa libxxhash sqlite3
+# Without libsixel, only one kind of picture in terminals is missing.
+SIXEL := $(shell pkg-config --exists libsixel 2>/dev/null && echo libsixel)
+PLOT_PACKAGES := cairo-ft cairo-pdf cairo-svg cairo-png $(SIXEL)
 # The plot plugin embeds this font, so that it needs none where it runs.
 FONT ?= $(firstword $(wildcard $(addsuffix /DejaVuSans.ttf,/usr/share/fonts/*/dejavu /usr/share/fonts/* $(CONDA_PREFIX)/fonts)))
-# The program embeds this JSON library.
-DKJSON ?= $(firstword $(wildcard $(addsuffix /share/lua/5.4/dkjson.lua,/usr /usr/local $(CONDA_PREFIX))))
+# The program embeds this JSON library, which also comes with LuaRocks.
+DKJSON ?= $(firstword $(wildcard $(addsuffix /share/lua/5.4/dkjson.lua,/usr /usr/local $(CONDA_PREFIX)) \
+	$(CONDA_PREFIX)/share/lua/*/luarocks/vendor/dkjson.lua))
 
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter
@@ -76,7 +81,7 @@ $(BUILD)/lib/whistler/cuda.so: $(CUDA_OBJECTS) src/core/error.c
 $(BUILD)/lib/whistler/plot.so: $(PLOT_SOURCES) src/core/error.c $(wildcard src/plot/cairo/*.h) src/plot/canvas.h | prerequisites
 	$(if $(FONT),,$(error DejaVuSans.ttf is missing: install fonts-dejavu-core, or give FONT=/path/to/a.ttf))
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -DWS_FONT_FILE='"$(FONT)"' -shared -fPIC $(filter-out %.h,$^) \
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -DWS_FONT_FILE='"$(FONT)"' $(if $(SIXEL),,-DWS_NO_SIXEL) -shared -fPIC $(filter-out %.h,$^) \
 		$(shell pkg-config --libs $(PLOT_PACKAGES)) -lm -o $@
 
 # Without HDF5, only the cut-outs for FETCH are missing.
@@ -100,7 +105,7 @@ $(BUILD)/lib/whistler/mpi.so: src/sched/mpi/transport.c src/sched/transport.h
 $(LIB_OBJECTS) $(SHELL_OBJECTS) $(CUDA_OBJECTS): | prerequisites
 
 prerequisites:
-	@scripts/prerequisites.sh '$(CC)' $(PACKAGES) $(PLOT_PACKAGES) libxxhash
+	@scripts/prerequisites.sh '$(CC)' $(PACKAGES) $(PLOT_PACKAGES)
 
 docs: $(BUILD)/bin/whistler
 	$< scripts/reference.lua >$(BUILD)/reference.md && mv $(BUILD)/reference.md docs/reference.md

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing for the named groups of packages.txt, and says what it installs.
 # The groups `oracle`, `psrchive` and `lint` put tools that Debian lacks into .tools/, in this checkout.
+# The group `conda` builds ERFA into the active conda environment, which environment.yml made.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -40,10 +41,27 @@ install_conda() {
     micromamba create --yes --quiet --prefix "$PWD/.tools/$1" --channel conda-forge "$2"
 }
 
+# ERFA's makers publish its source inside that of their Python package.
+install_erfa() (
+    echo "Building ERFA into ${CONDA_PREFIX:?activate the environment first}, from the source of pyerfa" >&2
+    folder=$(mktemp -d)
+    trap 'rm -rf "$folder"' EXIT
+    cd "$folder"
+    pip download --quiet --disable-pip-version-check --no-deps --no-binary pyerfa pyerfa==2.0.1.5
+    tar xf pyerfa-*.tar.gz
+    cd pyerfa-*/liberfa/erfa/src
+    rm t_*.c erfaversion.c # its tests, and the one file that needs autoconf
+    cc -O2 -shared -fPIC ./*.c -lm -o "$CONDA_PREFIX/lib/liberfa.so"
+    cp erfa*.h "$CONDA_PREFIX/include"
+    printf '%s\n' 'Name: erfa' 'Description: ERFA' 'Version: 2.0.1' "Cflags: -I$CONDA_PREFIX/include" \
+        "Libs: -L$CONDA_PREFIX/lib -lerfa" >"$CONDA_PREFIX/lib/pkgconfig/erfa.pc"
+)
+
 read -ra packages <<<"$(for group; do sed -n "s/^$group //p" scripts/packages.txt; done | tr '\n' ' ')"
-install_debian "${packages[@]}"
+((${#packages[@]} == 0)) || install_debian "${packages[@]}"
 for group; do
     case $group in
+    conda) install_erfa ;;
     oracle) install_python tests/oracle/requirements.txt ;;
     lint)
         install_python scripts/lint-requirements.txt

@@ -1,5 +1,10 @@
 #include "plot/cairo/sixel.h"
 
+#ifdef WS_NO_SIXEL
+bool ws_write_sixel(cairo_surface_t *surface, FILE *out, ws_error *err) {
+    return ws_fail(err, "this whistler was built without libsixel: set WHISTLER_GRAPHICS=blocks");
+}
+#else
 #include <sixel.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -39,3 +44,4 @@ bool ws_write_sixel(cairo_surface_t *surface, FILE *out, ws_error *err) {
     return SIXEL_SUCCEEDED(status) ||
            ws_fail(err, "cannot encode the figure as sixel: %s", sixel_helper_format_error(status));
 }
+#endif
