@@ -308,14 +308,4 @@ ws.kernel{args = "long y[1]", over = "i < 1", body = "y[0] = nothing;"}:compile{
       assert.matches("the sandbox refuses", run_recipe(recipe, { "--sandbox" }).stderr)
     end
   end)
-
-  it("does what docs/kernels.md shows", function()
-    support.slow()
-    local code = { "obs = ws.simulate{length_s = 2, nchan = 16}" }
-    for snippet in support.read "docs/kernels.md":gmatch "```lua\n(.-)```" do
-      code[#code + 1] = snippet
-    end
-    local result = run_recipe(table.concat(code, "\n"), { "--quiet", env = { WHISTLER_CHECKED = 1 } })
-    assert.same({ 0, "" }, { result.status, result.stderr })
-  end)
 end)

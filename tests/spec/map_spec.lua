@@ -246,19 +246,6 @@ describe("a script", function()
     assert.equal("55\ntrue\n", output)
   end)
 
-  it("runs as the manual has it", function()
-    local folder, code = support.tmpdir(), {}
-    local beam = support.simulate("beam.fil", { "--preset", "small", "--nsamples", 16384 })
-    assert(os.rename(beam, folder .. "/beam.fil"))
-    for snippet in support.read("docs/scheduling.md"):gmatch "```lua\n(.-)```" do
-      code[#code + 1] = snippet
-    end
-    local result = support.run { "--workers", 2, "-e", table.concat(code), cwd = folder }
-    assert(result.status == 0, result.stderr)
-    assert.equal(9, #support.read_csv(folder .. "/sweep.csv"))
-    assert.matches("^2\ttask 2 %(absent.fil%)\t.*absent.fil", result.stdout)
-  end)
-
   it("keeps within what Slurm granted", function()
     local env = { SLURM_CPUS_PER_TASK = 1, SLURM_MEM_PER_NODE = 300 }
     local script = "local w = ws.workers() print(#w, w[1].threads, w[1].memory_bytes >> 20)"

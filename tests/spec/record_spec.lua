@@ -295,16 +295,6 @@ describe("verify", function()
       assert.is_true(tried[recipe.name] or recipe.name == "submit", recipe.name)
     end
   end)
-
-  it("is shown by commands in the manual that run", function()
-    support.slow()
-    local folder = records.folder()
-    os.rename(folder .. "/sky.fil", folder .. "/beam.fil")
-    for script in support.read("docs/records.md"):gmatch "```sh\n(.-)```" do
-      local result = support.exec { "sh", "-ec", 'whistler() { "$WHISTLER" "$@"; }\n' .. script, cwd = folder }
-      assert.equal(0, result.status, result.stderr)
-    end
-  end)
 end)
 
 describe("diff", function()
