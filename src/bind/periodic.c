@@ -37,6 +37,7 @@ static void push_coverage(lua_State *L, const ws_periodic *found) {
     lua_newtable(L);
     NUMBER(found, from_s), NUMBER(found, to_s), NUMBER(found, min_dm), NUMBER(found, max_dm);
     NUMBER(found, min_period_s), NUMBER(found, max_period_s), NUMBER(found, masked_share);
+    NUMBER(found, min_period_at_max_dm_s);
     NUMBER(found, chances), INTEGER(found, bad_samples), INTEGER(found, dms), INTEGER(found, trials);
 }
 

@@ -89,6 +89,7 @@ static bool prepare_searcher(search *s, int trial, size_t memory, ws_error *err)
         return false;
     if (s->level < 0)
         s->found->min_period_s = s->searcher.min_period_s, s->found->max_period_s = s->searcher.max_period_s;
+    s->found->min_period_at_max_dm_s = s->searcher.min_period_s;
     s->level = next->level;
     return true;
 }
@@ -154,9 +155,12 @@ static ws_periodic_candidate candidate_of(const search *s, const ws_sieve *sieve
 }
 
 static bool list_sources(search *s, ws_error *err) {
-    const ws_sieve sieve = {s->span_s, s->series.sweep.longest * s->series.header->tsamp_s,
+    const ws_sieve sieve = {s->span_s,
+                            s->series.sweep.longest * s->series.header->tsamp_s,
                             s->found->trials > s->found->dms,
-                            ws_log_p_needed(s->options->min_sigma, s->found->chances), WS_MOST_SOURCES};
+                            ws_log_p_needed(s->options->min_sigma, s->found->chances),
+                            WS_MOST_SOURCES,
+                            1 / s->found->min_period_s};
     bool too_many, too_fast = false;
     if (!ws_sift(&s->lines, &sieve, &too_many)) return ws_fail_memory(err);
     if (too_many)
@@ -165,7 +169,8 @@ static bool list_sources(search *s, ws_error *err) {
                     WS_MOST_SOURCES);
     for (size_t i = 0; i < s->lines.count; i++) {
         const ws_periodic_candidate source = candidate_of(s, &sieve, s->lines.items + i);
-        if (1 / source.period_s - source.freq_error_hz <= 1 / s->options->min_period_s) {
+        if (s->options->method == WS_BY_FFA ||
+            1 / source.period_s - source.freq_error_hz <= 1 / s->options->min_period_s) {
             if (!WS_APPEND(&s->found->candidates, source)) return ws_fail_memory(err);
         } else if (!too_fast) {
             ws_run_warn(s->run, "a source at %.9g s and DM %.4g is left out, being below min_period_s",

@@ -34,6 +34,7 @@ typedef struct {
     WS_LIST(ws_periodic_candidate) candidates; /* the most significant first */
     /* What was covered: */
     double from_s, to_s, min_dm, max_dm, min_period_s, max_period_s;
+    double min_period_at_max_dm_s; /* longer, if the plan downsamples that far */
     double masked_share;
     int64_t bad_samples;
     bool too_sparse; /* the plan was made for other data */

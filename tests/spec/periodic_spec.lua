@@ -200,6 +200,25 @@ describe("the periodicity search", function()
     assert_period(0.2, found[1], 40)
   end)
 
+  it("lists a source that is too fast for the FFA once, and not at its multiples", function()
+    for _, fast in ipairs { { period_s = 0.02, duty = 0.45, snr = 120 }, { period_s = 0.0337, duty = 0.05, snr = 30 } } do
+      local found = series(16, { fast, { period_s = 0.7143, duty = 0.03, snr = 16 } }, { tsamp_s = 1e-3 })
+        :periodic { method = "ffa" }
+      assert.equal(2, #found, tostring(found))
+      assert_period(fast.period_s, found[1], 16)
+      assert_period(0.7143, found[2], 16)
+    end
+  end)
+
+  it("says which periods the highest DMs lack", function()
+    local obs = ws.simulate { length_s = 4, nchan = 16, tsamp_s = 5e-4 }
+    local plan = ws.dm_plan(obs, { max_dm = 300 })
+    local found = obs:dedisperse(plan):periodic()
+    assert.is_true(plan[#plan].downsample > 1)
+    assert.near(1e-3 * plan[#plan].downsample, found.coverage.min_period_at_max_dm_s, 1e-9)
+    assert.matches("periods 1 ms to 2 s %(from %d+ ms at the highest DM%)", tostring(found))
+  end)
+
   it("searches only a slice, and gives the period at its middle", function()
     local pulsar = { period_s = 0.01, dm = 40, snr = 60, accel_m_s2 = 3000 }
     local obs = ws.simulate { length_s = 60, nchan = 16, tsamp_s = 1e-3, pulsars = { pulsar } }

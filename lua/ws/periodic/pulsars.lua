@@ -46,8 +46,9 @@ local Pulsars = tables.class {
     tables.extra_field(
       "coverage",
       "record",
-      "what was searched: `from_s`, `to_s`, `min_dm`, `max_dm`, `min_period_s`, `max_period_s`, `dms`, `trials` "
-      .. "(DMs by accelerations), `chances` (that noise had), `masked_share` and `bad_samples`"
+      "what was searched: `from_s`, `to_s`, `min_dm`, `max_dm`, `min_period_s`, `max_period_s`, "
+      .. "`min_period_at_max_dm_s`, `dms`, `trials` (DMs by accelerations), `chances` (that noise had), "
+      .. "`masked_share` and `bad_samples`"
     ),
     tables.extra_field("interference", "table", "the sources that were set apart, for surely having no dispersion"),
     tables.extra_field("stream", "stream", "the stream that was searched"),
@@ -60,12 +61,22 @@ local Pulsars = tables.class {
 }
 Pulsars.__derived_keep_class = true
 
+---A plan's downsampling may put the shortest periods out of reach at high DMs.
+---@param c table the coverage
+---@param duration fun(seconds: number): string
+---@return string
+function pulsars.periods_text(c, duration)
+  local shortest_s = c.min_period_at_max_dm_s
+  local lost = shortest_s > c.min_period_s and (" (from %s at the highest DM)"):format(duration(shortest_s)) or ""
+  return ("%s to %s%s"):format(duration(c.min_period_s), duration(c.max_period_s), lost)
+end
+
 ---@param c table
 ---@param opt table
 ---@return string
 local function coverage_text(c, opt)
   local dms = c.dms == 1 and ("DM %.6g"):format(c.min_dm) or ("DM %.6g to %.6g"):format(c.min_dm, c.max_dm)
-  local periods = ("periods %s to %s"):format(format.duration(c.min_period_s), format.duration(c.max_period_s))
+  local periods = "periods " .. pulsars.periods_text(c, format.duration)
   local accel = opt.max_accel_m_s2 > 0 and (", ±%g m/s²"):format(opt.max_accel_m_s2) or ""
   local text = "searched %.6g to %.6g s by %s, %s, %s%s in %s; %.3g%% masked"
   local trials = format.count(c.trials, "trial")

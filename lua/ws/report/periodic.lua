@@ -5,6 +5,7 @@ local fold_figure = require "ws.fold.figure"
 local format = require "ws.format"
 local output = require "ws.plot.output"
 local page = require "ws.report.page"
+local pulsars = require "ws.periodic.pulsars"
 local sections = require "ws.report.sections"
 local streams = require "ws.stream"
 local tables = require "ws.table"
@@ -40,7 +41,7 @@ end
 ---@return string[][]
 local function coverage(found)
   local covered, opt, rows = found.coverage, found.options, sections.observation(found.stream)
-  local periods = ("%s to %s"):format(words.duration(covered.min_period_s), words.duration(covered.max_period_s))
+  local periods = pulsars.periods_text(covered, words.duration)
   local method = opt.method == "ffa" and "fast folding" or ("FFT, with up to %d harmonics"):format(opt.harmonics)
   local dms = ("%.6g to %.6g, in %s"):format(covered.min_dm, covered.max_dm, format.count(covered.dms, "trial"))
   local bad = format.count(covered.bad_samples, "bad sample")

@@ -13,6 +13,8 @@
 #define MOST_FOLDS 8            /* times that the sampling rate is taken from an alias */
 #define LEAST_SHARED 4          /* power that is worth accounting for */
 #define MOST_FFA_MULTIPLE 256
+#define WIDEST_DUTY 0.75  /* of a boxcar, in the period of a source that is too fast for the FFA */
+#define LEAST_OF_NEXT 0.8 /* of the S/N that such a source gives at its next multiples */
 
 typedef struct {
     ws_line line;
@@ -187,14 +189,43 @@ static double snr_from(const ws_sieve *sieve, const ws_line *parent, const ws_li
     return most;
 }
 
-static verdict judge_by_ffa(const ws_sieve *sieve, const source *first, const source *end,
-                            const ws_line *line) {
+static bool is_explained(const ws_sieve *sieve, const source *first, const source *end, const ws_line *line) {
     const double needed = ws_sigma_with_tail(sieve->log_p);
     for (const source *from = first; from < end; from++) {
         const double explained = 1.3 * snr_from(sieve, &from->line, line);
-        if (explained > 2 && line->score - explained < needed) return EXPLAINED;
+        if (explained > 2 && line->score - explained < needed) return true;
     }
-    return NEW;
+    return false;
+}
+
+/* The m for which two lines can be one source folded at m and at m + `further` of its periods, or 0. */
+static int shared_multiple(const ws_sieve *sieve, const ws_line *line, const ws_line *next, int further) {
+    if (next->freq_hz >= line->freq_hz) return 0;
+    const double m = rint(further * next->freq_hz / (line->freq_hz - next->freq_hz)), k = m + further;
+    if (m < 2 || m > MOST_FFA_MULTIPLE || m * line->duty > WIDEST_DUTY) return 0;
+    const double turns = fabs(m * line->freq_hz - k * next->freq_hz) * sieve->span_s;
+    const bool alike = next->score > LEAST_OF_NEXT * line->score * sqrt(m / k) && share_dm(sieve, line, next);
+    return alike && turns < m * line->duty + k * next->duty ? (int)m : 0;
+}
+
+/* A source that is faster than the periods searched, such as hum, shows at every multiple of its period, and
+ * those cannot account for each other. A line is the mth multiple if the next two are there as well. */
+static int multiple_of_faster(const ws_sieve *sieve, const ws_lines *lines, const ws_line *line) {
+    uint8_t seen[MOST_FFA_MULTIPLE + 1] = {0};
+    for (const ws_line *next = lines->items; next < lines->items + lines->count; next++)
+        for (int further = 1; further <= 2; further++)
+            seen[shared_multiple(sieve, line, next, further)] |= further;
+    for (int m = MOST_FFA_MULTIPLE; m >= 2 && m * line->freq_hz > sieve->highest_hz; m--)
+        if (seen[m] == 3) return m;
+    return 1;
+}
+
+static verdict judge_by_ffa(const ws_sieve *sieve, const source *first, const source *end,
+                            const ws_lines *lines, ws_line *line) {
+    if (is_explained(sieve, first, end, line)) return EXPLAINED;
+    const int m = multiple_of_faster(sieve, lines, line);
+    line->freq_hz *= m, line->duty *= m, line->score *= sqrt(m);
+    return m > 1 && is_explained(sieve, first, end, line) ? EXPLAINED : NEW;
 }
 
 /* ---- The queue of lines: a heap, with the most significant on top ---- */
@@ -226,8 +257,8 @@ static bool sift_once(ws_lines *lines, const ws_sieve *sieve, sources *found, bo
     for (ws_line *top = lines->items; lines->count && top->log_p <= sieve->log_p && !*too_many;
          sink(top, lines->count)) {
         source *first = found->items + top->compared, *end = found->items + found->count;
-        const verdict judged =
-            top->harmonics ? judge_by_fft(sieve, first, end, top) : judge_by_ffa(sieve, first, end, top);
+        const verdict judged = top->harmonics ? judge_by_fft(sieve, first, end, top)
+                                              : judge_by_ffa(sieve, first, end, lines, top);
         top->compared = (int)found->count;
         if (judged == NEW && found->count < sieve->most)
             found->items[found->count++] = source_of(top);

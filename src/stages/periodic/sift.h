@@ -8,6 +8,7 @@ typedef struct {
     bool accelerated; /* accelerations were tried */
     double log_p; /* what is left of a line, once brighter sources are accounted for, must be this unlikely */
     size_t most;  /* sources */
+    double highest_hz; /* that was searched */
 } ws_sieve;
 
 /* Keeps only the best of lines that nearly coincide. What is left in the end does not depend on when this was
