@@ -134,7 +134,7 @@ local function fold_targets(stream, targets, opt)
   return made
 end
 
----Folds and refines all the candidates, in one pass over the data if memory allows.
+---Folds and refines all the candidates, in one pass over the data if memory allows and none is far slower.
 ---@param stream userdata spectra before dedispersion, or a time series
 ---@param candidates table[] rows with the fields of CANDIDATE
 ---@param options? table those of SETTINGS

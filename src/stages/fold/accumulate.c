@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/list.h"
 #include "stages/cleaning/cleaner.h"
 #include "stages/delays.h"
 
@@ -47,16 +48,19 @@ typedef struct {
 
 /* ---- The input ---- */
 
+static double period_of(const ws_fold *fold, const ws_header *header) {
+    return 1 / ws_fold_phase(fold, header->start_s, 1);
+}
+
 /* Several turns, so that taking out a window's mean leaves a slow pulsar's profile alone; and more where a
  * bright one would sway the statistics. */
-static double least_window_s(ws_fold *const *folds, int count, const ws_input *input) {
+static double window_s_for(const ws_fold *fold, const fold_source *source) {
+    const ws_input *input = &source->input;
     const ws_header *header = input->header;
-    double longest_s = 0;
-    for (int i = 0; i < count; i++)
-        longest_s = fmax(longest_s, 1 / ws_fold_phase(folds[i], header->start_s, 1));
     const double most_s =
         header->tsamp_s * MOST_WINDOW_BYTES / (double)(ws_spectrum_bytes(&input->format) + CLEANER_BYTES);
-    return fmin((header->nchan < MANY_CHANNELS ? 16 : 4) * longest_s, most_s);
+    const double turns = header->nchan < MANY_CHANNELS ? 16 : 4;
+    return fmax(source->options.window_s, fmin(turns * period_of(fold, header), most_s));
 }
 
 static bool open_input(fold_source *source, const ws_stream *stream, const ws_run *run, ws_error *err) {
@@ -109,17 +113,21 @@ static void describe(ws_fold *fold, fold_source *source) {
     }
 }
 
-static bool open_source(fold_source *source, ws_fold *const *folds, int count, const ws_stream *stream,
+/* Serves the first fold, which is the slowest, and leaves in `count` how many have the same windows. Longer
+ * ones would leave a fold the drifts that its own take out. */
+static bool open_source(fold_source *source, ws_fold *const *folds, int *count, const ws_stream *stream,
                         const ws_run *run, ws_error *err) {
     if (!open_input(source, stream, run, err)) return false;
     ws_spare_pulsars(&source->options);
-    source->options.window_s = fmax(source->options.window_s, least_window_s(folds, count, &source->input));
-    source->windows = ws_windows_for(source->input.header, source->options.window_s);
+    const ws_header *header = source->input.header;
+    source->windows = ws_windows_for(header, window_s_for(folds[0], source));
+    while (ws_windows_for(header, window_s_for(folds[*count - 1], source)).length != source->windows.length)
+        --*count;
     source->delays = malloc(stream->header.nchan * sizeof(double));
     if (!source->delays) return ws_fail_memory(err);
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < *count; i++)
         source->nslices = WS_MAX(source->nslices, folds[i]->nsubint);
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < *count; i++)
         describe(folds[i], source);
     return true;
 }
@@ -346,15 +354,34 @@ static int fold_some(ws_fold *const *folds, int count, const fold_source *source
     return ok ? pass.gather.tallies.nfolds : 0;
 }
 
-bool ws_fold_accumulate(ws_fold *const *folds, int count, const ws_stream *stream, const ws_run *run,
+/* Returns how many of the folds it made, or 0 on failure. */
+static int fold_slowest(ws_fold *const *folds, int count, const ws_stream *stream, const ws_run *run,
                         ws_error *err) {
     fold_source source = {0};
-    bool ok = open_source(&source, folds, count, stream, run, err);
+    bool ok = open_source(&source, folds, &count, stream, run, err);
     for (int done = 0, made = 0; ok && done < count; done += made) {
         made = fold_some(folds + done, count - done, &source, run, err);
         ok = made > 0;
     }
     ws_input_close(&source.input);
     free(source.delays);
-    return ok;
+    return ok ? count : 0;
+}
+
+static int slowest_first(const void *a, const void *b, void *header) {
+    return WS_ORDER(period_of(*(ws_fold *const *)b, header), period_of(*(ws_fold *const *)a, header));
+}
+
+bool ws_fold_accumulate(ws_fold *const *folds, int count, const ws_stream *stream, const ws_run *run,
+                        ws_error *err) {
+    if (!count) return true;
+    ws_fold **sorted = malloc(count * sizeof *sorted);
+    if (!sorted) return ws_fail_memory(err);
+    memcpy(sorted, folds, count * sizeof *sorted);
+    qsort_r(sorted, count, sizeof *sorted, slowest_first, (void *)&stream->header);
+    int made = 1;
+    for (int done = 0; made && done < count; done += made)
+        made = fold_slowest(sorted + done, count - done, stream, run, err);
+    free(sorted);
+    return made > 0;
 }
