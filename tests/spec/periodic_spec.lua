@@ -201,13 +201,45 @@ describe("the periodicity search", function()
   end)
 
   it("lists a source that is too fast for the FFA once, and not at its multiples", function()
-    for _, fast in ipairs { { period_s = 0.02, duty = 0.45, snr = 120 }, { period_s = 0.0337, duty = 0.05, snr = 30 } } do
+    support.slow()
+    local hum, crab = { period_s = 0.02, duty = 0.45, snr = 40 }, { period_s = 0.0337, duty = 0.05, snr = 30 }
+    for _, fast in ipairs { hum, crab } do
       local found = series(16, { fast, { period_s = 0.7143, duty = 0.03, snr = 16 } }, { tsamp_s = 1e-3 })
         :periodic { method = "ffa" }
       assert.equal(2, #found, tostring(found))
       assert_period(fast.period_s, found[1], 16)
       assert_period(0.7143, found[2], 16)
     end
+  end)
+
+  it("gives the fundamental of a pulsar that is too narrow for the sums, or too slow for the range", function()
+    support.slow()
+    for _, case in ipairs {
+      { { period_s = 0.5013, duty = 0.004, snr = 30 }, { harmonics = 4 } },
+      { { period_s = 0.0337, duty = 0.05, snr = 30 }, { harmonics = 1 } },
+      { { period_s = 1.23, duty = 0.01, snr = 60 }, { max_period_s = 1 } },
+      { { period_s = 1.23, duty = 0.01, snr = 40 }, { max_period_s = 1, method = "ffa" } },
+    } do
+      local found = series(16, { case[1] }, { tsamp_s = 1e-3 }):periodic(case[2])
+      assert.equal(1, #found, tostring(found))
+      assert_period(case[1].period_s, found[1], 16)
+    end
+  end)
+
+  it("measures a very narrow pulse in full", function()
+    support.slow()
+    local found = series(40, { { period_s = 1.3017, duty = 0.002, snr = 60 } }, { tsamp_s = 1e-3 }):periodic()
+    assert.near(60, found[1].snr, 5)
+  end)
+
+  it("folds a pulsar in drifting noise as well beside a slow candidate as alone", function()
+    support.slow()
+    local obs = made(20000, function(t, noise)
+      return noise + 5 * math.sin(2 * math.pi * t / 23) + (t % 0.0731 < 0.004 and 0.7 or 0)
+    end)
+    local alone = obs:fold { period_s = 0.0731 }
+    assert.is_true(alone.snr > 15)
+    assert.equal(alone.snr, require("ws.fold").many(obs, { { period_s = 0.0731 }, { period_s = 5 } })[1].snr)
   end)
 
   it("says which periods the highest DMs lack", function()

@@ -1,4 +1,5 @@
 -- From the search's sources to rows: the best are folded, and any that are known are named.
+local families = require "ws.periodic.families"
 local folds = require "ws.fold"
 local streams = require "ws.stream"
 
@@ -97,7 +98,7 @@ function measure.rows(spectra, sources, opt, doppler, known)
     fold_of[chosen[i]] = fold
   end
   local rows, by_period = {}, {}
-  for i, source in ipairs(sources) do
+  for i, source in ipairs(families.merge(spectra, sources, fold_of, { site = opt.site })) do
     local row = row_of(source, fold_of[source], h)
     row.period_bary_s = doppler and row.period_s * doppler
     row.surely_undispersed = row.zero_dm and lacks_dispersion(source, fold_of[source])
