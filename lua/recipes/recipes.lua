@@ -1,7 +1,7 @@
 -- List these commands, or print one as a Lua script to copy and change.
 if #arg == 0 then
   for _, recipe in ipairs(ws.recipe()) do
-    print(("%-9s %s"):format(recipe.name, recipe.summary))
+    print(("%-13s %s"):format(recipe.name, recipe.summary))
   end
   return
 end

@@ -6,6 +6,7 @@
 
 #include "core/list.h"
 #include "core/outfile.h"
+#include "core/place.h"
 #include "formats/presto.h"
 #include "stages/sink_levels.h"
 
@@ -87,7 +88,8 @@ static bool write_inf(const saving *job, ws_error *err) {
 static bool commit(const saving *job, ws_error *err) {
     if (!ws_outfile_flush(job->inf, err) || !ws_outfile_commit(job->dat, err)) return false;
     if (ws_outfile_commit(job->inf, err)) return true;
-    unlink(job->path);
+    ws_place place;
+    if (ws_place_find(job->path, WS_TO_WRITE, &place, &(ws_error){0})) unlink(place.actual);
     return false;
 }
 

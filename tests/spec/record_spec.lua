@@ -126,7 +126,8 @@ describe("a run", function()
         read "c" os.remove "d.csv"
         print(save "a", save "b", save "c", save "d", save "e", table.unpack(ws.map({"a", "b", "c"}, save)))]]
       local printed = run(folder, { "-e", code, table.unpack(words) })
-      assert.equal("false false true true false false false true ", (printed:gsub("%s", " ")))
+      assert.equal("false false true true false false false true", (printed:match "[^\n]*":gsub("%s", " ")))
+      assert.equal(not words[3], printed:find "d.csv was read and then replaced" ~= nil)
       assert.equal("x\n7\n", support.read(folder .. "/b.csv"))
     end
   end)
@@ -306,6 +307,19 @@ describe("diff", function()
     os.remove(folder .. "/a.csv")
     says(run(folder, { "diff", "a.run.json", "c.run.json", status = 1 }), "min_snr: 7, then 100.*0 gained, 1 lost")
     run(folder, { "diff", "a.run.json", status = 2 })
+  end)
+
+  it("finds exports equivalent whatever their names and folders, from the records alone", function()
+    support.slow()
+    local first, second = records.folder(), records.folder()
+    for name, folder in pairs { a = first, other = second } do
+      run(folder, { "search", "sky.fil", "--max-dm", 200, "--out", name, "--export", "presto,your,heimdall" })
+      os.remove(("%s/%s.inf"):format(folder, name))
+    end
+    says(run(first, { "diff", "a.run.json", second .. "/other.run.json" }), "equivalent")
+    run(first, { "search", "sky.fil", "--max-dm", 200, "--out", "c", "--export", "heimdall", "--min-snr", 100 })
+    os.remove(first .. "/a.cand")
+    says(run(first, { "diff", "a.run.json", "c.run.json", status = 1 }), "a.cand: candidates: 0 gained, 1 lost")
   end)
 
   -- The verdict on two values of `x` in code that saves a file.

@@ -25,6 +25,7 @@ local ATTEMPTS = [==[
   local attempts = {
     function() return os.execute "touch new.csv" end,
     function() return io.popen "true" end,
+    function() return ws.submit{"search", "sky.fil", "--out", "new"} end,
     function() return os.remove "secret.csv" end,
     function() return os.rename("secret.csv", "out/mine.csv") end,
     function() return package.loadlib("libc.so.6", "*") end,

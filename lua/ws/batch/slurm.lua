@@ -111,6 +111,9 @@ end
 ---@param opt table
 ---@return string
 local function job_script(words, opt)
+  if require("ws.c.sandbox").is_on() then
+    check.fail "a recipe in the sandbox cannot make a Slurm job"
+  end
   check_job(words, opt)
   local quoted = {}
   for i, word in ipairs(words) do

@@ -6,6 +6,7 @@ local dynspec = require "ws.plot.dynspec"
 local format = require "ws.format"
 local search = require "ws.c.search"
 local streams = require "ws.stream"
+local suggest = require "ws.suggest"
 local tables = require "ws.table"
 local tracks = require "ws.completeness.tracks"
 
@@ -14,6 +15,7 @@ local MOSTLY = 0.5
 local FILTER_LOSS = 0.04 -- of the fast search, beyond the plan's
 local DOUBT = 1 -- by which two fits to one faint burst may differ in S/N
 local CROSSING_WIDTHS = 3
+local SWALLOWING = 5 -- a candidate this many times as wide as a burst, and centred elsewhere, is another burst
 local WINDOW_WIDTHS = 15 -- of max_width_s, in the search's windows
 local MASKS = { mask = true, rfifind = true }
 
@@ -63,6 +65,15 @@ local function candidate_text(found, row)
   return pattern:format(row, found.snr[row], found.time_s[row], found.dm[row])
 end
 
+---@param q ws.Inquiry
+---@param row table
+---@param nearest_s number between their tracks
+---@return boolean
+local function swallows(q, row, nearest_s)
+  local width_s = q.burst.width_s and tracks.observed_width_s(q.h, q.burst)
+  return width_s ~= nil and row.width_s > SWALLOWING * width_s and nearest_s > width_s + q.burst.slack_s
+end
+
 ---The nearest candidate whose track follows the burst's.
 ---@param q ws.Inquiry
 ---@param found table
@@ -72,8 +83,9 @@ local function same_burst(q, found)
   for i, row in ipairs(found) do
     local low_mhz = math.max(q.burst.freq_lo_mhz, row.freq_lo_mhz or 0)
     local band = { freq_lo_mhz = low_mhz, freq_hi_mhz = math.min(q.burst.freq_hi_mhz, row.freq_hi_mhz or math.huge) }
-    local _, apart_s = tracks.apart_s(q.h, band, q.burst, row)
+    local nearest_s, apart_s = tracks.apart_s(q.h, band, q.burst, row)
     local follows = tracks.follows(row.width_s / 2 + q.burst.slack_s, q.h, band, q.burst, row)
+      and not swallows(q, row, nearest_s)
     if band.freq_lo_mhz < band.freq_hi_mhz and follows and apart_s < least_s then
       nearest, least_s = i, apart_s
     end
@@ -112,6 +124,8 @@ local function why_not_covered(q)
   local off_s = tracks.sweep_s(h, math.abs(nearest - burst.dm))
   if burst.time_s >= covered.to_s or burst.time_s < covered.from_s and not before_data then
     return ("the search ran from %.6g to %.6g s"):format(covered.from_s, covered.to_s)
+  elseif math.max(burst.freq_lo_mhz, h.freq_lo_mhz) >= math.min(burst.freq_hi_mhz, h.freq_hi_mhz) then
+    return ("the band was %.6g to %.6g MHz"):format(h.freq_lo_mhz, h.freq_hi_mhz)
   elseif between and off_s > (burst.width_s or 0) + burst.slack_s then
     local range = ("DM %.6g to %.6g"):format(covered.min_dm, covered.max_dm)
     return ("the nearest trial is DM %.6g%s"):format(nearest, #dms > 1 and ", of " .. range or "")
@@ -241,6 +255,8 @@ local function explain(q)
     return why_absent(q, snrs)
   elseif after.absent_share >= MOSTLY or before >= min_snr and after.snr < MOSTLY * before then
     return "masked", snrs
+  elseif after.outside_share >= MOSTLY then
+    return "not covered", snrs
   end
   return "under threshold", ("%s; min_snr is %g"):format(snrs, min_snr)
 end
@@ -254,6 +270,24 @@ local BURST = {
   { "freq_hi_mhz", "number", above = 0 },
   { "slack_s", "number", default = 0.002, min = 0, max = 10 },
 }
+
+---Other names are let through, because a burst may be a row of any table; but not a slip of one of ours.
+---@param given table
+---@param h table
+---@return table
+local function checked_burst(given, h)
+  local burst, fallback = {}, { dm = h.dm, freq_lo_mhz = h.freq_lo_mhz, freq_hi_mhz = h.freq_hi_mhz }
+  for _, field in ipairs(BURST) do
+    burst[field[1]] = check.value("candidates:explain", field, given[field[1]] or fallback[field[1]], field.required)
+  end
+  for _, name in ipairs(getmetatable(given) and {} or declare.sorted_names(given)) do
+    local meant = #name > 3 and burst[name] == nil and suggest.nearest(name, check.names(BURST))
+    if meant and given[meant] == nil then
+      check.fail("candidates:explain: unknown field '%s'; did you mean '%s'?", name, meant)
+    end
+  end
+  return burst
+end
 
 declare.define {
   name = "candidates:explain",
@@ -269,14 +303,10 @@ declare.define {
   returns = "explanation",
   example = "print(found:explain{time_s = 0.2, dm = 100})",
   run = function(found, given)
-    local h, burst = streams.values((dynspec.with_channels(found.stream))), {}
     for _, name in ipairs { "time_s", "dm", "snr", "width_s" } do
       tables.column(found, name)
     end
-    local fallback = { dm = h.dm, freq_lo_mhz = h.freq_lo_mhz, freq_hi_mhz = h.freq_hi_mhz }
-    for _, field in ipairs(BURST) do
-      burst[field[1]] = check.value("candidates:explain", field, given[field[1]] or fallback[field[1]], field.required)
-    end
+    local burst = checked_burst(given, streams.values((dynspec.with_channels(found.stream))))
     local stream_of = tables.state(found).extra.stream_of
     local stream = stream_of and stream_of { coherent_dm = math.max(burst.dm, 0) } or found.stream
     local answer = {}

@@ -50,11 +50,25 @@ local function fraction_panel(t, dm, widths)
   return panel
 end
 
+---A bar whose end the S/N that were tried do not enclose runs to the last of them.
+---@param ends number[]
+---@param limits number[]
+---@param last number
+---@return number[]
+local function bar_ends(ends, limits, last)
+  local list = {}
+  for i, value in ipairs(ends) do
+    list[i] = value ~= value and limits[i] == limits[i] and last or value
+  end
+  return list
+end
+
 ---@param limits table
 ---@param widths number[]
+---@param snrs number[]
 ---@param rows integer
 ---@return ws.Panel
-local function limit_panel(limits, widths, rows)
+local function limit_panel(limits, widths, snrs, rows)
   local panel = { column = 2, last_row = rows, x = { label = words.DM }, y = { label = "S/N for 90% recovery" } }
   local stagger = 0.015 * (limits.dm[#limits] - limits.dm[1]) -- or the bars would hide each other
   for i, width_s in ipairs(widths) do
@@ -62,8 +76,8 @@ local function limit_panel(limits, widths, rows)
     for row, dm in ipairs(at.dm) do
       x[row] = dm + stagger * (i - (#widths + 1) / 2)
     end
-    local points = { x = x, y = at.snr_90, low = at.snr_90_lo, high = at.snr_90_hi }
-    add_series(panel, points, i, words.duration(width_s))
+    local low, high = bar_ends(at.snr_90_lo, at.snr_90, snrs[1]), bar_ends(at.snr_90_hi, at.snr_90, snrs[#snrs])
+    add_series(panel, { x = x, y = at.snr_90, low = low, high = high }, i, words.duration(width_s))
   end
   local least, most = math.huge, 0
   for _, layer in ipairs(panel) do
@@ -89,6 +103,6 @@ return function(t)
     fig[row].row = row
   end
   fig[rows].x.label = "Injected S/N"
-  fig[rows + 1] = limit_panel(state.extra.limits, widths, rows)
+  fig[rows + 1] = limit_panel(state.extra.limits, widths, distinct(t.snr), rows)
   return fig
 end

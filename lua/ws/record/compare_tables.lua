@@ -1,5 +1,6 @@
 -- Compares two tables within the tolerance between devices. docs/records.md states these limits.
 local comparison = require "ws.record.comparison"
+local paths = require "ws.record.paths"
 local tables = require "ws.table"
 
 local compare = {}
@@ -38,6 +39,14 @@ local function scales_of(state)
   return scales
 end
 
+---Two runs may have found one file in different folders.
+---@param a any
+---@param b any
+---@return boolean
+local function is_same_file(a, b)
+  return a == b or type(a) == "string" and type(b) == "string" and paths.name(a) == paths.name(b)
+end
+
 ---@param name string
 ---@param a any
 ---@param b any
@@ -45,7 +54,7 @@ end
 ---@param scale number
 ---@return boolean
 local function is_close(name, a, b, share, scale)
-  if a == b or a ~= a and b ~= b then
+  if a == b or a ~= a and b ~= b or name == "file" and is_same_file(a, b) then
     return true
   elseif math.type(a) ~= "float" and math.type(b) ~= "float" or type(a) ~= type(b) then
     return false
@@ -173,7 +182,7 @@ local function pair(rows_a, placed_b, kind, context)
       if reach ~= reach or b[kind.place] > a[kind.place] + reach then
         break
       end
-      local distance = a.beam == b.beam and a.file == b.file and kind.distance(a, b, context)
+      local distance = a.beam == b.beam and is_same_file(a.file, b.file) and kind.distance(a, b, context)
       offers[#offers + 1] = distance and distance <= 1 and { distance + 1e-3 * math.abs(a.snr - b.snr), a, b } or nil
     end
   end

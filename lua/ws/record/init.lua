@@ -3,6 +3,7 @@
 -- luacheck: ignore 122
 local c = require "ws.c.ledger"
 local facts = require "ws.record.facts"
+local files = require "ws.files"
 local forward = require "ws.record.forward"
 local ledger = require "ws.record.ledger"
 local sandbox = require "ws.c.sandbox"
@@ -13,6 +14,7 @@ local recorder = {}
 
 local SUFFIX = ".run.json"
 local MAX_EMBEDDED_BYTES = 4 << 20 -- of tables in all, so that a record can be checked without them
+local EMBEDDED = { csv = true, cand = true, singlepulse = true, inf = true }
 local MAX_CLOCK_READINGS = 100
 
 local run ---@type {recipe: ws.Recipe, started: integer, started_s: number, options: table?, path: string?}?
@@ -92,7 +94,7 @@ local function describe_outputs(outputs)
   for i, output in ipairs(outputs) do
     list[i] = { path = output.name, bytes = output.bytes, hash = output.hash }
     list[i].spots = require("ws.record.samples").spots(output.path, output.bytes)
-    if output.bytes <= room and output.name:lower():find "%.csv$" then
+    if output.bytes <= room and EMBEDDED[files.extension(output.name)] then
       local read, text = pcall(system.read_file, output.path, output.bytes)
       list[i].text, room = read and c.hash_text(text) == output.hash and text or nil, room - output.bytes
     end

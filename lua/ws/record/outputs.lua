@@ -37,7 +37,7 @@ function outputs.find(findings, record, record_path, scratch)
     if output.text and c.hash_text(output.text) ~= output.hash then
       comparison.add(findings, DIFFERENT, "the record's copy of %s has changed since it was written", output.name)
     elseif output.text and not output.file then
-      output.file = ("%s/%p-%d.csv"):format(scratch, record, i)
+      output.file = ("%s/%p-%d.%s"):format(scratch, record, i, files.extension(output.key))
       system.write_file(output.file, output.text)
     end
   end
@@ -100,7 +100,11 @@ end
 ---@param b ws.FoundOutput
 ---@param context ws.SearchContext
 local function compare_contents(findings, a, b, context)
-  if not compare_samples(findings, a, b) then
+  if files.extension(a.name) == "inf" and a.text and b.text then
+    local same = a.text:gsub("^[^\n]*", "") == b.text:gsub("^[^\n]*", "") -- the first line is the file's own name
+    local verdict = same and "the same but for its name" or "describes other data"
+    comparison.add(findings, same and EQUIVALENT or DIFFERENT, "%s: %s", a.name, verdict)
+  elseif not compare_samples(findings, a, b) then
     local table_a, table_b = table_in(a), table_in(b)
     if table_a and table_b then
       compare.tables(findings, a.name, table_a, table_b, context)
