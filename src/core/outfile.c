@@ -46,8 +46,9 @@ static bool may_replace(const ws_outfile *out, const struct stat *status, ws_err
     if (ws_is_input(out->place.actual))
         return ws_fail(err, "%s: is open as an input and will not be replaced; choose another name", path);
     if (ws_ledger_protects(out->place.real))
-        return ws_fail(err, "%s: is an input of this run and will not be replaced; choose another name",
-                       path);
+        return ws_fail(
+            err, "%s: is an input of this run and will not be replaced; choose another name, or remove it",
+            path);
     return access(out->place.actual, W_OK) == 0 || fail_writing(path, err);
 }
 

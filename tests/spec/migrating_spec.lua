@@ -33,7 +33,7 @@ describe("the guide to migrating", function()
     local volts = support.simulate("crab.dada", { "--band", 1400, 16, "--nsamples", 1 << 21 })
     support.write(folder .. "/crab.dada", support.read(volts))
     support.write(folder .. "/beam.zaplist", "50.0 0.05\n")
-    support.write(folder .. "/psr.par", "RAJ 05:34:32\nDECJ 22:00:52\nF0 29.6735\nPEPOCH 60000\nDM 56.77\nTZRSITE pks\n")
+    support.write(folder .. "/psr.par", "RAJ 05:34:32\nDECJ 22:00:52\nF0 29.6735\nPEPOCH 60000\nDM 56.77\n")
     local count = 0
     for _, code in ipairs(snippets) do
       if code:find "^whistler " then

@@ -83,7 +83,7 @@ local function apply(event)
   c.mark(path, event.hash ~= nil)
   if event.hash then
     if input_at[path] and not output_at[path] and level == "hashing" then
-      session.warn(path .. " was read and then replaced, so the run's record verifies only with a copy of the original")
+      session.warn(path .. " was read and then replaced, so this run's record will not verify")
     end
     local output = output_at[path] or { name = event.name, path = path }
     outputs[#outputs + 1] = not output_at[path] and output or nil
