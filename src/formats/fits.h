@@ -20,7 +20,8 @@ bool ws_fits_fail(const char *path, const char *doing, int status, ws_error *err
 double ws_fits_number(fitsfile *fits, const char *key);
 void ws_fits_text(fitsfile *fits, const char *key, char *text, size_t size);
 
-/* Moves on to the binary table of that name, or for NULL to any table. `file` is the one that `fits` has open. */
+/* Moves on to the binary table of that name, or for NULL to any table. `file` is the one that `fits` has
+ * open. */
 bool ws_fits_find_table(fitsfile *fits, const ws_infile *file, const char *name, ws_error *err);
 
 /* A column of the current table. */

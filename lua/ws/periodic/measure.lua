@@ -22,7 +22,7 @@ function measure.spectra_of(stream)
     spectra = streams.state(spectra).input --[[@as userdata]]
   end
   local whole = streams.values(spectra).nsamp == h.nsamp
-  return whole and spectra or spectra:slice { from_s = h.start_s, to_s = h.start_s + h.length_s }
+  return whole and spectra or (spectra --[[@as table]]):slice { from_s = h.start_s, to_s = h.start_s + h.length_s }
 end
 
 ---A fold always fits an acceleration, and pulses that vary make its error look smaller than it is.

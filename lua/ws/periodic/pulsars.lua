@@ -103,7 +103,7 @@ local function state_of(rows, inputs)
     local name, pattern, values = column[1], column[2], {}
     for r, row in ipairs(rows) do
       local value = row[name]
-      values[r] = value == nil and (column.missing or 0 / 0) or value
+      values[r] = value == nil and (column.missing or (0 / 0)) or value
       if pattern then
         values[r] = (tonumber(pattern:format(value)) or value) + 0.0
       end

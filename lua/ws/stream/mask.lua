@@ -29,6 +29,7 @@ local function ranges_in_text(text, stream)
   elseif not list then
     list, file = ranges.read(text), files.identity(text).path
   end
+  ---@cast list -?
   if channel_list.resembled_by(list, file and files.read_text(file, ranges.MAX_FILE_BYTES) or text, h) then
     session.warn(("the mask %s is taken as MHz; %s"):format(check.describe(text), channel_list.HINT))
   end
