@@ -302,5 +302,6 @@ describe("the periodicity search", function()
     result = support.run { "periodic", path, "--max-dm", 30, "--min-period-s", 0.02 }
     assert.matches("a source at 0%.00[78].* is left out", result.stderr)
     assert.equal(2, support.run { "periodic", path, "--min-period-s", 20 }.status)
+    assert.equal(2, support.run { "periodic", path, "--harmonics", 3 }.status)
   end)
 end)
