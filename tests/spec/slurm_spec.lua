@@ -104,7 +104,7 @@ describe("Slurm", function()
     local state, log = finish(submit("--name", name, "echo.lua", table.unpack(ODD)))
     assert.matches("JobName=" .. name, state, 1, true)
     assert.matches("ExitCode=3:0", state)
-    assert.matches(table.concat(ODD, "|"), log, 1, true)
+    assert.matches(table.concat(ODD, "|"), log:gsub("srun: [^\n]*\n", ""), 1, true) -- its lines may come between
     assert.is_false(support.exists(folder .. "/gotcha"))
     assert.matches("refused the job", support.run { cwd = folder, "submit", "--partition", "none", "devices" }.stderr)
   end)
