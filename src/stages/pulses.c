@@ -95,7 +95,7 @@ static bool open_search(search *s, ws_error *err) {
                                .window = s->models.windows.length}};
     /* From a window's start, since a window's peaks are thinned and limited together. */
     const int64_t length = s->models.windows.length, from = (s->settled - s->margin) / length * length;
-    const bool ok = ws_scan_open(&s->scan, from, target->to + s->margin, err);
+    const bool ok = ws_scan_open(&s->scan, from - s->margin, from, target->to + s->margin, err);
     s->models.first = s->scan.next;
     const size_t taken = s->scan.host_bytes + (run->device->backend->host_memory ? s->scan.device_bytes : 0);
     const size_t allowed = ws_run_host_memory(run), spare = allowed - WS_MIN(taken, allowed);

@@ -28,6 +28,8 @@ describe("a search in pieces", function()
         local joined, also_said = in_order(order)
         search.identical(whole, joined, table.concat(order))
         assert.same({ whole.coverage, whole.peaks, said }, { joined.coverage, joined.peaks, also_said })
+        local function bins(found) return found.profile:filter { step = "width search" }.bytes[1] end
+        assert.is_true(bins(joined) < 1.4 * bins(whole), ("%g times the work"):format(bins(joined) / bins(whole)))
       end
     end)
   end)

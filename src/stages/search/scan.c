@@ -9,6 +9,7 @@
 #define MOST_PEAKS (1 << 21)
 #define LEAST_LIVE_SHARE (1.0 / 32)
 #define PIPELINE_SLOTS 3 /* being read, examined and searched */
+#define LAG_SLACK 64     /* bins, far more than rounding adds to a pass's reach */
 #define MOST_WITH_HELD ((size_t)3 << 30)
 
 int64_t ws_scan_latency(const ws_passes *passes) {
@@ -19,13 +20,20 @@ int64_t ws_scan_latency(const ws_passes *passes) {
     return latency;
 }
 
-/* Samples before a pulse's time that its tile, and the surveys that its tile uses, depend on. */
-static int64_t warm_up(const ws_passes *passes) {
-    int64_t most = 0;
-    for (const ws_pass *pass = passes->items; pass < passes->items + passes->count; pass++)
-        for (size_t s = 0; s < pass->surveys.count; s++)
-            most = WS_MAX(most, (int64_t)pass->surveys.items[s].history * WS_TILE << pass->resolution.level);
-    return most + ws_scan_latency(passes);
+/* How many of the search's tiles lie within the sums' first `summed`. */
+static int64_t tiles_ready(int64_t summed) {
+    return summed > 0 ? (summed - 1) * WS_TILE / WS_SEARCH_STRIDE + 1 : 0;
+}
+
+/* The first sample that bears on the tiles which a pass searches once it has taken `from` samples, by their
+ * sweeps or by the surveys that they use. */
+static int64_t first_needed(const ws_pass *pass, int64_t from) {
+    const int level = pass->resolution.level;
+    int history = 1;
+    for (size_t s = 0; s < pass->surveys.count; s++)
+        history = WS_MAX(history, pass->surveys.items[s].history);
+    const int64_t tile = tiles_ready((from >> level) / WS_TILE) - (history - 1);
+    return WS_MAX(tile * WS_SEARCH_STRIDE - (int64_t)pass->reach - LAG_SLACK, 0) << level;
 }
 
 /* ---- Memory ---- */
@@ -162,26 +170,30 @@ static void prepare_search(const ws_scan *scan, int p, ws_search_job *job) {
     upload(scan, job->surveys, pass->surveys.items, pass->surveys.count * sizeof(ws_survey));
 }
 
-static void prepare_passes(ws_scan *scan, int64_t to) {
+/* Fine passes do most of the work and need little of the past, so they start long after the coarse ones. */
+static void prepare_passes(ws_scan *scan, int64_t from, int64_t to) {
     for (int p = 0; p < scan->passes->count; p++) {
         const ws_pass *pass = scan->passes->items + p;
         ws_pass_jobs *jobs = scan->jobs + p;
+        ws_pass_sums *sums = scan->sums.jobs + p;
         const int level = pass->resolution.level;
         prepare_search(scan, p, &jobs->search);
-        jobs->search.earliest_tile =
-            (scan->sums.jobs[p].summed * WS_TILE + WS_SEARCH_STRIDE - 1) / WS_SEARCH_STRIDE;
+        sums->summed = WS_MAX(sums->summed, (first_needed(pass, from) >> level) / WS_TILE);
+        jobs->search.earliest_tile = (sums->summed * WS_TILE + WS_SEARCH_STRIDE - 1) / WS_SEARCH_STRIDE;
         jobs->search.first_tile = jobs->search.earliest_tile;
         jobs->end_tile = ((to >> level) + (int64_t)pass->reach + 1) / WS_SEARCH_STRIDE + 1;
-        scan->sums.jobs[p].finished = jobs->search.first_tile >= jobs->end_tile;
+        sums->finished = jobs->search.first_tile >= jobs->end_tile;
     }
 }
 
-bool ws_scan_open(ws_scan *scan, int64_t from, int64_t to, ws_error *err) {
+bool ws_scan_open(ws_scan *scan, int64_t examine_from, int64_t from, int64_t to, ws_error *err) {
     ws_cleaner *cleaner = &scan->cleaner;
     ws_device *device = cleaner->feed.run->device;
     const int length = cleaner->feed.windows.length;
     to = WS_MIN(to, cleaner->visible_to);
-    scan->next = WS_MAX(from - warm_up(scan->passes), cleaner->visible_from) / length;
+    for (int p = 0; p < scan->passes->count; p++)
+        examine_from = WS_MIN(examine_from, first_needed(scan->passes->items + p, from));
+    scan->next = WS_MAX(examine_from, cleaner->visible_from) / length;
     scan->end_window =
         (WS_MIN(to + ws_scan_latency(scan->passes), cleaner->visible_to) + length - 1) / length;
     cleaner->timer = WS_TIME_EXAMINE;
@@ -191,7 +203,7 @@ bool ws_scan_open(ws_scan *scan, int64_t from, int64_t to, ws_error *err) {
     if (!take_memory(scan, scan->end_window - scan->next, err)) return false;
     ws_feed_read_ahead(&cleaner->feed, scan->next, scan->end_window);
     if (!ws_sums_start(&scan->sums, scan->next * length, device)) return ws_fail_memory(err);
-    prepare_passes(scan, to);
+    prepare_passes(scan, from, to);
     if (scan->held)
         device->backend->upload(device, WS_LANE_AHEAD, scan->resident.delays, scan->sweep->channel,
                                 scan->sweep->nchan * sizeof(double));
@@ -245,8 +257,7 @@ static void run_searches(ws_scan *scan) {
     for (ws_pass_jobs *jobs = scan->jobs; jobs < scan->jobs + scan->passes->count; jobs++) {
         ws_search_job *job = &jobs->search;
         ws_pass_sums *sums = scan->sums.jobs + (jobs - scan->jobs);
-        const int64_t ready = sums->summed ? (sums->summed - 1) * WS_TILE / WS_SEARCH_STRIDE + 1 : 0;
-        job->ntiles = (int)(WS_MIN(ready, jobs->end_tile) - job->first_tile);
+        job->ntiles = (int)(WS_MIN(tiles_ready(sums->summed), jobs->end_tile) - job->first_tile);
         if (job->ntiles <= 0) continue;
         due[count++] = *job;
         scan->bins_searched += (double)job->ntrials * job->ntiles * WS_TILE;

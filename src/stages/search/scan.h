@@ -46,8 +46,9 @@ int64_t ws_scan_latency(const ws_passes *passes);
 /* With everything that ws_scan_open needs, less the run's device. */
 size_t ws_scan_least_memory(ws_scan *scan);
 
-/* Prepares to find the peaks with times in [from, to). Close it even if this fails. */
-bool ws_scan_open(ws_scan *scan, int64_t from, int64_t to, ws_error *err);
+/* Prepares to find the peaks with times in [from, to), where `from` starts a window, and to give the windows'
+ * models from `examine_from` or before. Close it even if this fails. */
+bool ws_scan_open(ws_scan *scan, int64_t examine_from, int64_t from, int64_t to, ws_error *err);
 void ws_scan_close(ws_scan *scan);
 
 /* Whether the next advance gives up the oldest resident window. */

@@ -67,7 +67,8 @@ void ws_sums_take(const ws_sums *sums, const ws_clean_window *window, int first,
         window->window, window->scaling, first, sums->chunk, time, .arena = sums->transpose.arena};
     for (int p = 0; p < sums->passes->count; p++) {
         const int level = sums->passes->items[p].resolution.level;
-        if (sums->jobs[p].finished) continue;
+        const bool begun = sums->jobs[p].summed * WS_TILE << level < time + sums->chunk;
+        if (!begun || sums->jobs[p].finished) continue;
         job.rings[level] = sums->transpose.rings[level];
         job.nlevels = WS_MAX(job.nlevels, level + 1);
     }
@@ -82,7 +83,7 @@ void ws_sums_advance(ws_sums *sums, int64_t samples, ws_device *device) {
         ws_pass_sums *jobs = sums->jobs + p;
         const int tiles =
             (int)((samples >> sums->passes->items[p].resolution.level) / WS_TILE - jobs->summed);
-        if (!tiles || jobs->finished) continue;
+        if (tiles <= 0 || jobs->finished) continue;
         for (int stage = 0; stage < nstages; stage++) {
             ws_sum_job *job = &due[stage][count];
             *job = jobs->stages[stage];

@@ -10,7 +10,7 @@
 
 typedef struct {
     ws_sum_job stages[WS_MAX_SUM_STAGES];
-    int64_t summed; /* tiles */
+    int64_t summed; /* tiles; the owner may raise it before the first chunk, to start this pass later */
     bool finished;  /* set by the owner */
 } ws_pass_sums;
 
