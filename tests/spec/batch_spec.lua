@@ -191,6 +191,29 @@ describe("whistler batch", function()
     assert.same({ 1, 0, 1 }, ws.load(folder .. "/out/groups.csv").candidates)
   end)
 
+  for _, workers in ipairs { 1, 2 } do
+    it(("loses only the files that fail after they were opened, with %d workers"):format(workers), function()
+      if workers > 1 then
+        support.slow()
+      end
+      local folder, bursts = support.tmpdir(), { { time_s = 0.9 }, { time_s = 2.4 } }
+      local parts = write(folder, "a b.fil", { parts = { 500, 1000, 500, 1000 }, bursts = bursts })
+      write(folder, "other.fil", { top_mhz = 1400, bursts = {} })
+      local groups = ws.group(folder)
+      local night = search.with_settings({ workers = workers }, warnings.catch, groups.search, groups, function(obs)
+        if obs.header.length_s > 2.9 and obs.header.freqs_mhz[1] > 1400 then
+          io.open(parts[1], "w"):close()
+          os.remove(parts[3])
+        end
+        return obs:clean():dedisperse(ws.dm_plan(obs, { max_dm = 400 })), { min_snr = 8 }
+      end)
+      assert.same({ parts[1], parts[3] }, night.failures:sort("file").file)
+      assert.same({ parts[2], parts[4] }, night:sort("time_s").file)
+      assert.near(0.4, night:sort("time_s").file_time_s[2], 0.004)
+      assert.same({ 2, 0.5, "" }, { night.groups.files[1], night.groups.missing_s[1], night.groups.error[1] })
+    end)
+  end
+
   it("refuses a folder that another run has, and a file as its folder", function()
     local folder = support.tmpdir()
     ws.claim_folder(folder .. "/out")

@@ -11,6 +11,7 @@ local SKY_DEG_S = 360 / 86164 -- how fast the sky drifts past a fixed telescope
 
 ---@class ws.Part
 ---@field file string
+---@field path? string in full, as workers name it
 ---@field order integer among the files given
 ---@field kind string equal for files that could be joined
 ---@field source string

@@ -17,6 +17,7 @@ local warnings = require "ws.warnings"
 ---@class ws.GroupsExtra
 ---@field list ws.Group[]
 ---@field failures ws.Named[]
+---@field options table of ws.open
 
 local groups = {}
 
@@ -82,38 +83,51 @@ end
 
 ---@param parts ws.Part[]
 ---@param fault string
----@return integer
-local function culprit(parts, fault)
-  for i = 2, #parts do
-    if fault:sub(1, #parts[i].file + 1) == parts[i].file .. ":" then
-      return i
+---@return integer? index of the file that it names first
+function groups.blame(parts, fault)
+  local index, earliest = nil, math.huge
+  for i, part in ipairs(parts) do
+    for _, name in ipairs { part.file, part.path } do
+      for _, after in ipairs { ":", " " } do
+        local at = (" " .. fault):find(" " .. name .. after, 1, true)
+        if at and at < earliest then
+          index, earliest = i, at
+        end
+      end
     end
   end
-  return #parts // 2 + 1
+  return index
+end
+
+---@param parts ws.Part[]
+---@param options table
+---@return ws.Group
+local function join(parts, options)
+  local paths, order = {}, math.maxinteger
+  for i, part in ipairs(parts) do
+    paths[i], order = part.file, math.min(order, part.order)
+  end
+  local obs, caught = open(paths, options)
+  local h = streams.values(obs)
+  local header = { source = h.source, mjd = h.mjd, length_s = h.length_s, voltages = h.voltages }
+  return { parts = parts, order = order, description = obs.description, header = header, warnings = caught }
 end
 
 ---The reader has the last word: a chain that it will not join is cut there.
 ---@param extra ws.GroupsExtra
 ---@param parts ws.Part[]
----@param options table
-local function add_chain(extra, parts, options)
-  local paths, order = {}, math.maxinteger
-  for i, part in ipairs(parts) do
-    paths[i], order = part.file, math.min(order, part.order)
-  end
-  local ok, obs, caught = pcall(open, paths, options)
+local function add_chain(extra, parts)
+  local ok, joined = pcall(join, parts, extra.options)
   if ok then
-    local h = streams.values(obs)
-    local header = { source = h.source, mjd = h.mjd, length_s = h.length_s, voltages = h.voltages }
-    local group = { parts = parts, order = order, description = obs.description, header = header, warnings = caught }
-    table.insert(extra.list, group)
+    table.insert(extra.list, joined)
   elseif #parts == 1 then
-    table.insert(extra.failures, { file = paths[1], error = naming(paths[1], obs) })
+    table.insert(extra.failures, { file = parts[1].file, error = naming(parts[1].file, joined) })
   else
-    local cut = culprit(parts, tostring(obs))
-    ws.warn(format.printable(tostring(obs)) .. "; it starts a new group")
-    add_chain(extra, table.move(parts, 1, cut - 1, 1, {}), options)
-    add_chain(extra, table.move(parts, cut, #parts, 1, {}), options)
+    local blamed = groups.blame(parts, tostring(joined)) or 1
+    local cut = blamed > 1 and blamed or #parts // 2 + 1
+    ws.warn(format.printable(tostring(joined)) .. "; it starts a new group")
+    add_chain(extra, table.move(parts, 1, cut - 1, 1, {}))
+    add_chain(extra, table.move(parts, cut, #parts, 1, {}))
   end
 end
 
@@ -171,11 +185,20 @@ local function row_of(group, number)
   return row
 end
 
+---@param rows table
+---@param extra ws.GroupsExtra
+---@return table
+local function as_groups(rows, extra)
+  local state = tables.state(rows)
+  state.extra = extra
+  return tables.new(state, Groups)
+end
+
 ---@param words string[]
 ---@param opt table
 ---@return table
 function groups.new(words, opt)
-  local extra, parts = { list = {}, failures = {} }, {} ---@type ws.GroupsExtra, ws.Part[]
+  local extra, parts = { list = {}, failures = {}, options = opt.open }, {} ---@type ws.GroupsExtra, ws.Part[]
   for i, named in ipairs(names.expand(words)) do
     local ok, obs = false, named.error ---@type boolean, any
     if not named.error then
@@ -183,12 +206,13 @@ function groups.new(words, opt)
     end
     if ok then
       parts[#parts + 1] = chains.part(named.file, i, streams.values(obs))
+      parts[#parts].path = obs.description[1].files[1].path
     else
       table.insert(extra.failures, { file = named.file, error = naming(named.file, obs) })
     end
   end
   for _, chain in ipairs(chains.find(parts, opt.max_gap_s)) do
-    add_chain(extra, chain, opt.open)
+    add_chain(extra, chain)
   end
   table.sort(extra.list, function(a, b)
     return a.order < b.order
@@ -205,9 +229,40 @@ function groups.new(words, opt)
   for _, failure in ipairs(extra.failures) do
     ws.warn("not searched: " .. failure.error)
   end
-  local state = tables.state(tables.from_rows(rows, COLUMNS, inputs))
-  state.extra = extra
-  return tables.new(state, Groups)
+  return as_groups(tables.from_rows(rows, COLUMNS, inputs), extra)
+end
+
+---The same groups, but with gaps in place of files that opened and then could not be read.
+---@param t table
+---@param row integer
+---@param fault string that names a file of that row's group
+---@return table? groups nil if the other files cannot be joined
+function groups.without_faulty(t, row, fault)
+  local old, number = tables.state(t).extra, tables.column(t, "group_id")[row]
+  local parts, failures = format.copy(old.list[number].parts), format.copy(old.failures)
+  local ok, joined = false, fault ---@type boolean, any
+  while not ok do
+    local index = #parts > 1 and groups.blame(parts, tostring(joined))
+    if not index then
+      return nil
+    end
+    local file = table.remove(parts, index).file
+    failures[#failures + 1] = { file = file, error = naming(file, joined) }
+    ok, joined = pcall(join, parts, old.options)
+  end
+  for i = #old.failures + 1, #failures do
+    ws.warn("not searched: " .. failures[i].error)
+  end
+  warnings.give_once(joined.warnings)
+  local extra, rows = { list = table.move(old.list, 1, #old.list, 1, {}), failures = failures }, {}
+  joined.beam, extra.list[number], extra.options = old.list[number].beam, joined, old.options
+  for i = 1, #t do
+    rows[i] = t[i]
+  end
+  for name, value in pairs(row_of(joined, number)) do
+    rows[row][name] = rows[row][name] and value
+  end
+  return as_groups(tables.from_rows(rows, t.columns, tables.state(t).inputs), extra)
 end
 
 return groups

@@ -174,18 +174,50 @@ local function give_warnings(more)
   end
 end
 
+---Leaves out the file that stopped a group's search, if that loses less time than the search did.
+---@param more ws.BatchExtra
+---@param row integer
+---@return boolean left_out
+local function leave_out_culprit(more, row)
+  local group, result = more.list[row], more.results[row]
+  local index = result.fault and groups.blame(group.parts, result.fault)
+  local pays = index and group.parts[index].length_s < result.lost_share * group.header.length_s
+  local fewer = pays and groups.without_faulty(more.groups, row, result.fault)
+  more.groups = fewer or more.groups
+  return fewer and true or false
+end
+
+---@param more ws.BatchExtra gains `list` and `results`
+---@param rows integer[] of its groups
+---@param journal? string
+---@return integer[] again the rows that have lost a file, and are to be searched without it
+local function search_rows(more, rows, journal)
+  local all, numbers = tables.state(more.groups).extra.list, tables.column(more.groups, "group_id")
+  local list, again = {}, {}
+  for i, row in ipairs(rows) do
+    list[i] = all[numbers[row]]
+  end
+  for i, result in ipairs(search.all(list, more.prepare, journal)) do
+    more.list[rows[i]], more.results[rows[i]] = list[i], result
+    again[#again + 1] = leave_out_culprit(more, rows[i]) and rows[i] or nil
+  end
+  return again
+end
+
 ---@param chosen table groups
 ---@param prepare function
 ---@param opt table
 ---@return table
 function batch.search(chosen, prepare, opt)
-  local all, list = tables.state(chosen).extra --[[@as ws.GroupsExtra]], {}
-  for i, number in ipairs(tables.column(chosen, "group_id")) do
-    list[i] = all.list[number]
-  end
-  local results = search.all(list, prepare, opt.journal)
+  local list, results, rows = {}, {}, {}
   local more = { groups = chosen, list = list, results = results, prepare = prepare }
-  more.failures = format.copy(all.failures)
+  for row = 1, #chosen do
+    rows[row] = row
+  end
+  while rows[1] do
+    rows = search_rows(more, rows, opt.journal)
+  end
+  more.failures = format.copy(tables.state(more.groups).extra.failures)
   give_warnings(more)
   for i, result in ipairs(results) do
     if result.error then

@@ -14,6 +14,8 @@ local warnings = require "ws.warnings"
 ---@field options? table
 ---@field warnings string[]
 ---@field error? string
+---@field fault? string the error as it was raised
+---@field lost_share? number of its pieces
 
 ---@class ws.Prepared
 ---@field description table
@@ -136,6 +138,7 @@ local function conclude(group, prepare, done, count, fault)
     end)
     result, fault = ok and joined or { warnings = {} }, fault or not ok and tostring(joined) or nil
   end
+  result.fault, result.lost_share = fault, 1 - #done / count
   local partly = fault and result.columns
   result.error = partly and ("%d of %d pieces of time are missing: %s"):format(count - #done, count, fault) or fault
   return result
