@@ -38,6 +38,13 @@ for _, workers in ipairs { 1, 3 } do
       assert.matches("map_spec.lua:%d+: no b$", failures[1].error)
     end)
 
+    it("os.exit fails its task, and does not end the run", function()
+      local exit = os.exit
+      local results, failures = ws.map(upto(3), function(i) return i ~= 2 or os.exit(0) end, { on_failure = "return" })
+      assert.same({ { true, false, true }, exit }, { results, os.exit })
+      assert.matches("a task cannot call os.exit", failures[1].error)
+    end)
+
     it("ws.reduce combines in order, and raises if a part is missing", function()
       local joined = ws.reduce(upto(40), tostring, function(a, b) return a .. b end, { initial = "<" })
       assert.equal("<" .. table.concat(upto(40)), joined)

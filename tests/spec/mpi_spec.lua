@@ -31,7 +31,7 @@ describe("under mpirun with four ranks", function()
       local sum = 0
       for _, value in ipairs((ws.map(upto(40), function(i)
         while rank() == 2 do nap(1) end
-        if rank() == 1 and not os.rename("crashed", "crashed") then touch "crashed" os.exit(3) end
+        if rank() == 1 and not os.rename("crashed", "crashed") then touch "crashed" os.execute("kill -9 " .. pid()) end
         return assert(i ~= 40, "bad") and i
       end))) do sum = sum + (value or 0) end
       print(sum)

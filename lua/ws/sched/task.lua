@@ -35,6 +35,17 @@ local function as_text(failure)
   return failure
 end
 
+local function refuse_exit()
+  error("a task cannot call os.exit; return, or raise an error", 2)
+end
+
+-- In the main process os.exit would end the whole run, with tasks undone and perhaps a status of 0.
+local exit = setmetatable({}, {
+  __close = function(kept)
+    rawset(os, "exit", kept.real)
+  end,
+})
+
 ---@param job {f: function, serial: integer, inputs: table}
 ---@param item any
 ---@param index integer
@@ -47,6 +58,9 @@ function task.run(job, item, index)
     pcall(files.identity, item)
   end
   riders.call("before", index, job.serial)
+  local kept <close> = exit
+  kept.real = os.exit
+  rawset(os, "exit", refuse_exit)
   local ok, value = guard.call(job.f, item, index)
   files.watch(nil)
   local outcome = ok and { value = value } or { failure = as_text(value) }

@@ -15,6 +15,8 @@ local unpack = require "ws.sched.unpack"
 
 local PATIENCE_S = 3600
 
+local exit = os.exit -- tasks are denied it
+
 local link ---@type ws.Link
 local job ---@type any
 local pass, threads, waited_s = 0, 0, 0
@@ -22,7 +24,7 @@ local backlog = {} ---@type ws.Message[] what came while a task waited for an an
 
 local function wait()
   if c.wait({ link.channel }, PATIENCE_S)[1] == false then
-    os.exit(0)
+    exit(0)
   end
 end
 
