@@ -1,5 +1,6 @@
--- The examples with GPU and CPU workers at once: each kind must finish tasks, and the result be one worker's.
+-- GPU and CPU workers at once: each kind must finish tasks, and the result be one worker's.
 local sched = require "support.sched"
+local search = require "support.search"
 local support = require "support"
 
 local EXAMPLES = require("lfs").currentdir() .. "/examples/"
@@ -43,13 +44,38 @@ local function run(script, flags)
   return folder, result.stdout
 end
 
--- The folders of a run on one CPU worker and of a mixed one, in which `name` was called `calls` times.
-local function both_ways(example, name, calls, flags, stand_in)
+-- Twelve searches, of which every fourth must go to a CPU and the others to a GPU.
+local SEARCHES = [[
+local obs, stand_in = ws.open(arg[1]), arg[2] == "true"
+local plan, mixed = ws.dm_plan(obs, { max_dm = 500 }), ws.settings().cpu_workers > 0
+local found = ws.map(upto(12), function(i)
+  local place = ws.settings().device
+  if mixed and place ~= "cpu" then -- so that no worker takes them all
+    touch("gpu" .. pid())
+    local until_s = ws.now_s() + 60
+    while tonumber(io.popen("ls gpu* | wc -l"):read "a") < 2 and ws.now_s() < until_s do nap(0.02) end
+  end
+  if stand_in then ws.settings { device = "cpu" } end
+  local own = obs:clean { threshold = 3 + i / 4 }:dedisperse(plan):pulses { min_snr = 8 }
+  if stand_in then ws.settings { device = place } end
+  assert(stand_in or own.device:sub(1, 3) == ws.device():sub(1, 3))
+  own:save(i .. ".csv")
+  return (stand_in and place or own.device):sub(1, 3) .. " " .. pid()
+end, { device = mixed and function(i) return i % 4 == 0 and "cpu" or "gpu" end or nil })
+print(table.concat(found, "\n"))
+]]
+
+local function need_both(stand_in)
   if stand_in then
     support.slow()
   elseif #support.devices() == 1 then
     support.skip "no GPU"
   end
+end
+
+-- The folders of a run on one CPU worker and of a mixed one, in which `name` was called `calls` times.
+local function both_ways(example, name, calls, flags, stand_in)
+  need_both(stand_in)
   local words = { FUNCTION = ("%q"):format(name), MAIN = ("%q"):format(EXAMPLES .. example .. "/main.lua") }
   words.STAND_IN = tostring(stand_in)
   local alone = run(("arg[0] = %s dofile(arg[0])"):format(words.MAIN), "--workers 1 " .. flags)
@@ -65,6 +91,26 @@ end
 
 for title, stand_in in pairs { ["a GPU"] = false, ["a stand-in for a GPU"] = true } do
   describe(title .. " and a CPU both take tasks, and agree with one worker,", function()
+    it("in a map of searches, with three workers on the GPU", function()
+      need_both(stand_in)
+      local path, bursts = search.simulate "--nsamples 16384 --burst 1 300 2 30 --burst 2.5 100 4 15"
+      local script = ("arg = { %q, %q } "):format(path, tostring(stand_in)) .. SEARCHES
+      local on_cpu = run(script, "--workers 1")
+      local on_gpu = stand_in and on_cpu or run(script, "--device gpu:0 --workers 1")
+      script = (stand_in and sched.FAKE_GPUS or "") .. script
+      local mixed, said = run(script, "--device auto --workers 3 --cpu-workers 2")
+      local i, gpu_workers = 0, {}
+      for kind, pid in said:gmatch "(%a+) (%d+)\n" do
+        i, gpu_workers[pid] = i + 1, kind == "gpu" or nil
+        local name = ("/%d.csv"):format(i)
+        assert.equal(i % 4 == 0 and "cpu" or "gpu", kind)
+        assert.equal(support.read((kind == "cpu" and on_cpu or on_gpu) .. name), support.read(mixed .. name))
+        search.finds(ws.load(mixed .. name), bursts)
+      end
+      assert.equal(12, i)
+      assert.is_not_nil(next(gpu_workers, (next(gpu_workers))), "one GPU worker did them all")
+    end)
+
     it("in the spectra", function()
       local flags = "--elements H,O=5e-4 --temperatures 48 --bins 100 --times 3 --start-kt-ev 500 --tau-s-cm3 1e11"
       local alone, mixed = both_ways("spectra", "map", 2, flags, stand_in)
