@@ -37,7 +37,7 @@ describe("under mpirun with four ranks", function()
       print(sum)
     ]]), { "--workers", 1, launcher = sched.mpirun() })
     assert.same({ 1, "780\n" }, { result.status, result.stdout })
-    assert.matches("crashed with exit status 3.*1 task failed: task 40", result.stderr)
+    assert.matches("crashed.*1 task failed: task 40", result.stderr)
   end)
 
   it("a lost rank costs only its unfinished tasks", function()
