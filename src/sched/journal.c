@@ -1,5 +1,7 @@
 #include "sched/journal.h"
 
+#include <errno.h>
+#include <libgen.h>
 #include <limits.h>
 #include <sqlite3.h>
 #include <stdio.h>
@@ -78,6 +80,10 @@ static bool start(ws_journal *journal, const char *path, ws_error *err) {
     if (stat(path, &status) == 0 &&
         (!S_ISREG(status.st_mode) || status.st_size == 1)) /* SQLite takes that as 0 */
         return ws_fail(err, "%s: is not a whistler journal", journal->name);
+    char folder[PATH_MAX]; /* SQLite would say only that there is no such file */
+    snprintf(folder, sizeof folder, "%s", path);
+    if (access(dirname(folder), W_OK) != 0)
+        return ws_fail(err, "%s: cannot keep a journal: %s", journal->name, strerror(errno));
     if (sqlite3_open(path, &journal->db) != SQLITE_OK) return fail(journal, err);
     if (!execute(journal, "PRAGMA locking_mode = EXCLUSIVE", err) || !check_stamp(journal, err) ||
         !execute(journal, PREPARE, err))
