@@ -12,7 +12,7 @@ end
 
 for run = 0, opt.runs do
   local started = ws.now_s()
-  local best = ws.open(files):periodic { method = "ffa", folds = 0 }[1]
+  local best = ws.open(files):periodic { method = "ffa", folds = 0, cache = false }[1]
   if run > 0 then
     print(("%.6f,%.9g,%.6g"):format(ws.now_s() - started, best.period_s, best.search_snr))
   end

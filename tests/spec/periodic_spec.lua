@@ -130,7 +130,7 @@ describe("the periodicity search", function()
       local function search(settings)
         local before = ws.settings()
         ws.settings(settings)
-        local found = trials(obs, 150):periodic { max_accel_m_s2 = 1500, min_sigma = -5, folds = 0 }
+        local found = trials(obs, 150):periodic { max_accel_m_s2 = 1500, min_sigma = -5, folds = 0, cache = false }
         ws.settings { threads = before.threads, memory = before.memory or 0 }
         return found
       end
@@ -269,6 +269,20 @@ describe("the periodicity search", function()
     assert.matches("1 undispersed source set apart", tostring(found))
     assert.equal(found[1].period_s, found.folds[1].period_s)
     assert.same({ true, false }, stream:periodic { keep_zero_dm = true, folds = 0 }.zero_dm)
+  end)
+
+  it("searches once for all thresholds, on any workers", function()
+    local obs = series(10, { { period_s = 0.0123, snr = 40 }, { period_s = 0.0771, snr = 16 } }, { tsamp_s = 1e-3 })
+    local before = ws.settings().workers
+    ws.settings { workers = 2 }
+    local t = ws.sweep(ws.grid { min_sigma = { 3, 5, 25, 100 } }, function(p)
+      local found = obs:periodic { min_sigma = p.min_sigma, folds = 0 }
+      return { count = #found, searches = found.cached and 0 or 1 }
+    end)
+    ws.settings { workers = before or 0 }
+    assert.same({ 2, 2, 1, 0 }, t.count)
+    assert.equal(1, t.searches[1] + t.searches[2] + t.searches[3] + t.searches[4])
+    assert.is_false(obs:periodic { max_accel_m_s2 = 1, folds = 0 }.cached)
   end)
 
   it("refuses what it cannot do, saying why", function()

@@ -1,5 +1,6 @@
 -- The periodicity search.
 local c = require "ws.c.periodic"
+local cache = require "ws.search.cache"
 local check = require "ws.check"
 local declare = require "ws.declare"
 local format = require "ws.format"
@@ -10,8 +11,11 @@ local session = require "ws.c.session"
 local streams = require "ws.stream"
 local tables = require "ws.table"
 local warn_of_coverage = require "ws.search.coverage"
+local warnings = require "ws.warnings"
 
 local SHORTEST_S = { fft = 0.001, ffa = 0.1 }
+local USUAL_SIGMA = 3
+local STEPS = { { "dedisperse", "dedispersing_s" }, { "search", "searching_s" }, { "sift", "sifting_s" } }
 
 ---@param stream userdata
 ---@param opt table
@@ -38,19 +42,47 @@ local function inputs_of(stream, opt)
   return inputs
 end
 
+---Any `min_sigma` from the usual one up shares a search.
+---@param stream userdata
+---@param opt table
+---@param zaps table[]
+---@return {sources: table[], coverage: table, work: table, warnings: string[]}
+---@return boolean reused
+local function search(stream, opt, zaps)
+  local request = { ffa = opt.method == "ffa", min_sigma = math.min(opt.min_sigma, USUAL_SIGMA) + 0.0 }
+  for _, name in ipairs { "min_period_s", "max_period_s", "max_accel_m_s2", "accel_loss", "harmonics" } do
+    request[name] = opt[name] + 0.0
+  end
+  local kept, reused = cache.search(stream, opt.cache and { request, zaps }, function()
+    local result, caught = warnings.catch(function()
+      local sources, coverage, work = c.search(stream, request, zaps)
+      warn_of_coverage(work.too_sparse, coverage.masked_share)
+      return { sources = sources, coverage = coverage, work = work }
+    end)
+    for _, step in ipairs(STEPS) do
+      profile.add_part(step[1], result.work[step[2]])
+    end
+    result.warnings = caught
+    return result, #result.sources
+  end)
+  local result = format.copy(kept)
+  while result.sources[1] and result.sources[#result.sources].sigma < opt.min_sigma and opt.min_sigma > USUAL_SIGMA do
+    table.remove(result.sources)
+  end
+  warnings.give_once(result.warnings)
+  return result, reused
+end
+
 ---@param work table
 ---@param folding_s number
 ---@return table
 local function steps_of(work, folding_s)
-  local steps = {
-    { step = "dedisperse", seconds = work.dedispersing_s },
-    { step = "search", seconds = work.searching_s },
-    { step = "sift", seconds = work.sifting_s },
-    { step = "fold", seconds = folding_s },
-  }
-  for _, step in ipairs(steps) do
-    profile.add_part(step.step, step.seconds)
+  local steps = {}
+  for i, step in ipairs(STEPS) do
+    steps[i] = { step = step[1], seconds = work[step[2]] }
   end
+  steps[#steps + 1] = { step = "fold", seconds = folding_s }
+  profile.add_part("fold", folding_s)
   return tables.from_rows(steps, { "step", "seconds" })
 end
 
@@ -72,12 +104,13 @@ declare.define {
       help = "worst share of any harmonic's S/N lost between two accelerations; more is faster",
     },
     { "harmonics", "integer", default = 16, min = 1, max = 32, help = "most that the FFT search sums; a power of two" },
-    { "min_sigma", "number", default = 3, min = -30, max = 1e4, help = "least significance, allowing for all trials" },
+    { "min_sigma", "number", default = USUAL_SIGMA, min = -30, help = "least significance, allowing for all trials" },
     { "folds", "integer", default = 32, min = 0, max = 2000, help = "how many of the best to fold and refine" },
     { "keep_zero_dm", "boolean", default = false, help = "list sources that surely have no dispersion too" },
     { "zaplist", "path|table|any[]", help = "known interference: a zaplist or list of birdies, or frequencies in Hz" },
     { "catalogue", "path|table", help = "known pulsars, by which to name the rows" },
     { "site", "string|record", help = "the telescope, if the header does not name one that is known; as for `:fold`" },
+    { "cache", "boolean", default = true, help = "reuse and keep the search; false searches afresh, for timing" },
   },
   returns = "pulsars",
   example = "psr = obs:clean():dedisperse(ws.dm_plan(obs, {max_dm = 100})):periodic{max_accel_m_s2 = 50}",
@@ -88,9 +121,8 @@ declare.define {
     local zaps = opt.zaplist and require("ws.periodic.zaplist").read(opt.zaplist, h, opt.site) or {}
     local known = opt.catalogue and require("ws.periodic.catalogue").read(opt.catalogue)
     local doppler, device = require("ws.fold").doppler(h, opt.site), session.open_device()
-    local request = setmetatable({ ffa = opt.method == "ffa" }, { __index = opt })
-    local sources, coverage, work = c.search(stream, request, zaps)
-    warn_of_coverage(work.too_sparse, coverage.masked_share)
+    local result, reused = search(stream, opt, zaps)
+    local sources, coverage, work = result.sources, result.coverage, result.work
     local started_s = require("ws.c.system").now()
     local rows, folds = measure.rows(spectra, sources, opt, doppler, known)
     local dispersed, interference = measure.part(rows, opt.keep_zero_dm and 0 or coverage.max_dm)
@@ -103,6 +135,7 @@ declare.define {
       groups = work.groups,
       memory_bytes = work.device_bytes,
       folds = folds,
+      cached = reused,
     })
   end,
 }

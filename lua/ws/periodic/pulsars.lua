@@ -55,6 +55,7 @@ local Pulsars = tables.class {
     tables.extra_field("options", "record", "the search's options, defaults included"),
     tables.extra_field("device", "string", "where it ran"),
     tables.extra_field("profile", "table", "its steps: `step` and `seconds`"),
+    tables.extra_field("cached", "boolean", "whether an earlier search was reused; the folds are always new"),
     tables.extra_field("groups", "integer", "groups of DMs, for each of which the data were read"),
     tables.extra_field("memory_bytes", "integer", "working memory that the search took on the device"),
   },

@@ -1,4 +1,9 @@
 -- The latest searches' results, so that a new threshold needs no new search.
+local format = require "ws.format"
+local session = require "ws.c.session"
+local streams = require "ws.stream"
+local system = require "ws.c.system"
+
 local cache = {}
 
 local MAX_ENTRIES, MAX_ROWS = 2000, 1000000
@@ -54,6 +59,24 @@ function cache.once(key, compute)
     cache.others.publish(entry)
   end
   return entry.value, theirs ~= nil
+end
+
+---`once`, for a search of a stream. Its description has each file as it was when opened; the key also has them as
+---they are now.
+---@param stream userdata
+---@param settings table|false all else that the result depends on; false searches afresh
+---@param compute fun(): any, integer
+---@return any value
+---@return boolean reused
+function cache.search(stream, settings, compute)
+  local files, kind = {}, session.open_device():match "^%a+"
+  if not settings then
+    return compute(), false
+  end
+  for i, file in ipairs(streams.state(stream).steps[1].files) do
+    files[i] = system.stat(file.path) or false
+  end
+  return cache.once(streams.key(stream) .. format.literal { files, kind, settings }, compute)
 end
 
 return cache

@@ -4,13 +4,10 @@ local cache = require "ws.search.cache"
 local candidates = require "ws.search.candidates"
 local check = require "ws.check"
 local declare = require "ws.declare"
-local format = require "ws.format"
 local pieces = require "ws.search.pieces"
 local profile = require "ws.profile"
-local session = require "ws.c.session"
 local split = require "ws.search.split"
 local streams = require "ws.stream"
-local system = require "ws.c.system"
 local tables = require "ws.table"
 local warnings = require "ws.warnings"
 
@@ -48,20 +45,6 @@ local function search(stream, opt, may_split)
     profile.add_part(step.step, step.seconds)
   end
   return result
-end
-
----The description has each file as it was when opened; this has them as they are now.
----@param stream userdata
----@param opt table
----@param device string
----@return string
-local function cache_key(stream, opt, device)
-  local files = {}
-  for i, file in ipairs(streams.state(stream).steps[1].files) do
-    files[i] = system.stat(file.path) or false
-  end
-  local options = { opt.floor_snr + 0.0, opt.max_width_s + 0.0, opt.subbands }
-  return streams.key(stream) .. format.literal { files, device:match "^%a+", options }
 end
 
 ---@param all table<string, number[]> by falling S/N
@@ -130,19 +113,13 @@ end
 ---@return table candidates
 function pulses.find(stream, given, may_split)
   local opt = pulses.options(stream, given)
-  local device = session.open_device()
-  local key = opt.cache and cache_key(stream, opt, device)
-  local function find()
+  local settings = opt.cache and { opt.floor_snr + 0.0, opt.max_width_s + 0.0, opt.subbands }
+  local result, reused = cache.search(stream, settings, function()
     local result = search(stream, opt, may_split)
     return result, #result.columns.snr
-  end
-  local result, reused
-  if key then
-    result, reused = cache.once(key, find)
-  end
-  result = result or find()
+  end)
   warnings.give_once(result.warnings)
-  return as_candidates(stream, opt, result, reused or false)
+  return as_candidates(stream, opt, result, reused)
 end
 
 declare.define {
