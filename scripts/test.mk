@@ -19,7 +19,20 @@ test:
 	@$(call SETUP,test)
 	@$(MAKE) $(SECOND_MAKE) check
 
+SECONDS ?= 600
+FUZZ_CFLAGS := -O1 -Wno-pass-failed -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
+# The vectorised kernels parse nothing, and take minutes to compile with sanitizers.
+FUZZ_ISAS := $(foreach isa,$(ISAS),ISA_FLAGS_$(isa)='$(ISA_FLAGS_$(isa)) -O0 -fno-sanitize=all')
+
+$(BUILD)/bin/fuzz: $(BUILD)/obj/tests/fuzz/driver.o $(filter-out %/shell/main.o,$(SHELL_OBJECTS)) $(BUILD)/libwhistler.a
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) -fsanitize=fuzzer $(LDFLAGS) $^ $(LIBS) -o $@
+
+fuzz:
+	@$(MAKE) --silent BUILD=$(BUILD)/fuzz CC=clang NVCC= CFLAGS='$(FUZZ_CFLAGS)' $(FUZZ_ISAS) $(BUILD)/fuzz/bin/fuzz
+	@tests/fuzz/run.sh $(BUILD)/fuzz $(SECONDS) $(TARGET)
+
 lint format:
 	@CFLAGS='$(ALL_CFLAGS) $(shell pkg-config --cflags mpi-c 2>/dev/null) $(HDF5_CFLAGS) $(TEST_CFLAGS)' CC='$(CC)' scripts/lint.sh $(if $(filter format,$@),--fix) $(FILES)
 
-.PHONY: test-programs check test lint format
+.PHONY: test-programs check test fuzz lint format
