@@ -16,7 +16,9 @@ local opt, files = ws.params {
 local obs = files[1] and ws.open(files) or ws.simulate {
   length_s = 3,
   pulses = { { time_s = 1.2, dm = opt.dm, width_s = 0.003, snr = 40 } },
-  pulsars = { { period_s = 0.02, dm = 0, duty = 0.3, snr = 900, freq_lo_mhz = 1380, freq_hi_mhz = 1386 } }, -- a radar
+  pulsars = {
+    { period_s = 0.02, dm = 0, duty_cycle = 0.3, snr = 900, freq_lo_mhz = 1380, freq_hi_mhz = 1386 }, -- a radar
+  },
 }
 print(obs)
 obs = obs:slice { to_s = obs.header.start_s + opt.length_s }

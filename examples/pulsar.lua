@@ -16,7 +16,7 @@ local obs = files[1] and ws.open(files) or ws.simulate {
   length_s = 30,
   nchan = 32,
   tsamp_s = 0.001,
-  pulsars = { { period_s = 0.0337, dm = 56.77, duty = 0.08, snr = 30 } },
+  pulsars = { { period_s = 0.0337, dm = 56.77, duty_cycle = 0.08, snr = 30 } },
 }
 
 local plan = ws.dm_plan(obs, { max_dm = opt.max_dm })

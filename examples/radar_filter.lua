@@ -35,7 +35,7 @@ local subtract_repeats = ws.kernel {
 local obs = opt.file and ws.open(opt.file) or ws.simulate {
   length_s = 6,
   nchan = 64,
-  pulsars = { { period_s = opt.period_s, dm = 80, duty = 0.02, snr = 200 } },
+  pulsars = { { period_s = opt.period_s, dm = 80, duty_cycle = 0.02, snr = 200 } },
   pulses = { { time_s = 3.21, dm = 250, width_s = 0.002, snr = 18 } },
 }
 local period = opt.period_s / obs.header.tsamp_s

@@ -17,7 +17,9 @@ local obs = files[1] and ws.open(files) or ws.simulate {
   length_s = 16,
   nchan = 64,
   tsamp_s = 0.001,
-  pulsars = { { period_s = 0.13, dm = 0, duty = 0.1, snr = 200, freq_lo_mhz = 1380, freq_hi_mhz = 1390 } }, -- a radar
+  pulsars = {
+    { period_s = 0.13, dm = 0, duty_cycle = 0.1, snr = 200, freq_lo_mhz = 1380, freq_hi_mhz = 1390 }, -- a radar
+  },
 }
 
 local pulses = {}

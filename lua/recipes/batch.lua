@@ -13,7 +13,7 @@ local opt, files = ws.params {
     { "tsamp_s", "number", above = 0, help = "voltages only: time resolution to search at; 16e-6 unless given" },
     { "nchan", "integer", min = 1, help = "voltages only: channels to cut them into; chosen unless given" },
     { "open", options_of = "ws.open" },
-    { "mask", "path", help = "ranges in MHz such as 1200-1210, channels such as presto:0:10, or a mask file" },
+    { "mask", "path", help = "MHz such as 1200-1210,1525-1560, channels such as presto:0:10, or a mask file" },
     { "clean", "boolean", default = true, help = "flatten the band or remove interference" },
     { "max_gap_s", from = "ws.group" },
     { "max_beams", from = "groups:search" },

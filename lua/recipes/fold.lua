@@ -16,7 +16,7 @@ local opt, files = ws.params {
     { "site", "string", help = "a telescope's name, or ITRF x,y,z in metres; the header's telescope unless given" },
     { "tsamp_s", "number", above = 0, help = "voltages only: time resolution to detect them at; 8e-6 unless given" },
     { "open", options_of = "ws.open" },
-    { "mask", "path", help = "a mask file, or ranges in MHz such as 1200-1210,1525-1560" },
+    { "mask", "path", help = "MHz such as 1200-1210,1525-1560, channels such as presto:0:10, or a mask file" },
     { "clean", "boolean", default = true, help = "remove interference" },
     { "out", "path", help = "write NAME.png, and NAME.ar in PSRFITS" },
     { "report", "boolean", default = false, help = "also write NAME.html, a page with the figure and the mask" },

@@ -19,7 +19,7 @@ local opt, files = ws.params {
     { "catalogue", "path", help = "a file of known pulsars, by which to name the rows" },
     { "site", "string", help = "the telescope, if the header does not name one that is known; as for `fold`" },
     { "open", options_of = "ws.open" },
-    { "mask", "path", help = "a mask file, or ranges in MHz such as 1200-1210,1525-1560" },
+    { "mask", "path", help = "MHz such as 1200-1210,1525-1560, channels such as presto:0:10, or a mask file" },
     { "clean", "boolean", default = true, help = "flatten the band or remove interference" },
     { "common", "boolean", default = false, help = "remove lasting undispersed signals, and slow pulsars of low DM" },
     { "out", "path", help = "write the sources to NAME.csv, not to standard output" },

@@ -6,7 +6,7 @@ local opt, files = ws.params {
 }
 
 if not pcall(ws.open, files) then
-  local pulsar = { period_s = 1.2345, dm = 50, snr = 20, duty = 0.02 }
+  local pulsar = { period_s = 1.2345, dm = 50, snr = 20, duty_cycle = 0.02 }
   ws.simulate { dm = 50, tsamp_s = 64e-6, length_s = 64e-6 * 2 ^ 23, pulsars = { pulsar } }:save(files[1])
 end
 

@@ -11,7 +11,7 @@ local opt = ws.params {
   },
 }
 
-local pulsar = { period_s = 0.005, dm = 100, duty = 0.1, snr = 30, accel_m_s2 = 5 }
+local pulsar = { period_s = 0.005, dm = 100, duty_cycle = 0.1, snr = 30, accel_m_s2 = 5 }
 ws.simulate { preset = opt.preset, length_s = opt.length_s, pulsars = { pulsar } }:save(opt.file)
 
 ---The pulsar, and others evenly spread in the logarithm of period.

@@ -9,7 +9,7 @@ import measure
 
 ABOUT = "pulsars: 256 channels, 2^23 samples, 2 GiB; 16 harmonics, accelerations to 50 m/s^2"
 PERIOD_S, DM, SNR, ACCEL_M_S2 = 0.005, 100, 30, 5
-PULSAR = f"period_s = {PERIOD_S}, dm = {DM}, duty = 0.1, snr = {SNR}, accel_m_s2 = {ACCEL_M_S2}"
+PULSAR = f"period_s = {PERIOD_S}, dm = {DM}, duty_cycle = 0.1, snr = {SNR}, accel_m_s2 = {ACCEL_M_S2}"
 SIMULATE = f'ws.simulate{{length_s = 2^23 * 256e-6, pulsars = {{{{{PULSAR}}}}}}}:save "p.fil"'
 ON_GPU = ["--min-dm", "85", "--max-dm", "115", "--max-accel-m-s2", "50"]
 ON_CPU = ["--min-dm", "99", "--max-dm", "101", "--max-accel-m-s2", "6"]

@@ -30,7 +30,8 @@ static void push_candidate(lua_State *L, const ws_periodic_candidate *found) {
     lua_newtable(L);
     NUMBER(found, period_s), NUMBER(found, dm), NUMBER(found, accel_m_s2);
     NUMBER(found, snr), NUMBER(found, sigma), INTEGER(found, harmonics), NUMBER(found, duty_cycle);
-    NUMBER(found, freq_error_hz), NUMBER(found, dm_error), NUMBER(found, accel_error_m_s2);
+    NUMBER(found, dm_error), NUMBER(found, accel_error_m_s2);
+    ws_set_number(L, "period_error_s", found->freq_error_hz * found->period_s * found->period_s);
 }
 
 static void push_coverage(lua_State *L, const ws_periodic *found) {
@@ -38,7 +39,8 @@ static void push_coverage(lua_State *L, const ws_periodic *found) {
     NUMBER(found, from_s), NUMBER(found, to_s), NUMBER(found, min_dm), NUMBER(found, max_dm);
     NUMBER(found, min_period_s), NUMBER(found, max_period_s), NUMBER(found, masked_share);
     NUMBER(found, min_period_at_max_dm_s);
-    NUMBER(found, chances), INTEGER(found, bad_samples), INTEGER(found, dms), INTEGER(found, trials);
+    NUMBER(found, chances), INTEGER(found, bad_samples), INTEGER(found, trials);
+    ws_set_integer(L, "dm_trials", found->dms);
 }
 
 /* search(stream, options, zaps): candidates, coverage, and how the work went */

@@ -35,7 +35,7 @@ def test_psrchive_finds_the_same_profile_at_the_same_time(tmp_path, stages):
     snr, top_mhz, start = whistler(
         tmp_path,
         f"""whole = ws.simulate{{nchan = 64, tsamp_s = 1e-4, length_s = 12, seed = 1,
-          pulsars = {{{{period_s = {period}, dm = {dm}, snr = 150, duty = 0.06, phase = 0.25}}}}}}
+          pulsars = {{{{period_s = {period}, dm = {dm}, snr = 150, duty_cycle = 0.06, phase = 0.25}}}}}}
         obs = whole{stages} or ws.open "a.tim"
         fold = obs:fold{{period_s = {period * 1.0004}, dm = {dm + 1}, nbin = {nbin}, nsubint = 128}}
         fold:save "a.ar"

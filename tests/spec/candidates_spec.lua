@@ -23,7 +23,7 @@ describe("a plan", function()
     assert.is_true(plan.dm[#plan] >= 400)
     local trials = 0
     for _, segment in ipairs(plan.segments) do
-      assert.same({ dm = segment.from_dm, downsample = segment.downsample }, plan[trials + 1])
+      assert.same({ dm = segment.min_dm, downsample = segment.downsample }, plan[trials + 1])
       trials = trials + segment.trials
     end
     assert.equal(#plan, trials)

@@ -11,7 +11,7 @@ local obs = ws.simulate {
   source = "J0534+2200",
   ra_deg = 83.625,
   dec_deg = 22,
-  pulsars = { { period_s = PERIOD_S, dm = DM, snr = 60, duty = 0.06, phase = 0.25 } },
+  pulsars = { { period_s = PERIOD_S, dm = DM, snr = 60, duty_cycle = 0.06, phase = 0.25 } },
 }
 local TOP_MHZ = obs.header.ref_freq_mhz
 local BARY_S = require("ws.fold").period_bary_s(obs.header, PERIOD_S)

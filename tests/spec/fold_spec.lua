@@ -2,7 +2,7 @@ local fixtures = require "support.fixtures"
 local folds = require "ws.fold"
 local support = require "support"
 
-local PULSAR = { period_s = 0.0313, dm = 60, snr = 40, duty = 0.06, phase = 0.25 }
+local PULSAR = { period_s = 0.0313, dm = 60, snr = 40, duty_cycle = 0.06, phase = 0.25 }
 local GUESS = { period_s = 0.031305, dm = 62 }
 
 local function sky(changes)
@@ -42,7 +42,7 @@ support.each_device(function(device, it)
     for _, stream in ipairs { obs, obs:clean(), obs:slice { to_mhz = 1490 }, obs:clean():dedisperse { 60 } } do
       local fold = stream:fold(GUESS)
       assert_found(fold)
-      assert.near(PULSAR.duty * PULSAR.period_s, fold.width_s, 4e-4)
+      assert.near(PULSAR.duty_cycle * PULSAR.period_s, fold.width_s, 4e-4)
     end
     assert.same({ everything(obs:fold(GUESS)) }, { everything(sky():fold(GUESS)) })
   end)
@@ -141,7 +141,7 @@ describe("folding", function()
   it("reaches as far as the errors that it is given, and not at all if asked", function()
     local obs, far = ws.open(file()), { period_s = 1 / (1 / PULSAR.period_s + 0.3), dm = 180 }
     assert.is_true(obs:fold(far).snr < 15)
-    assert_found(obs:fold(far, { freq_error_hz = 0.32, dm_error = 130 }), 30)
+    assert_found(obs:fold(far, { period_error_s = 0.32 * far.period_s ^ 2, dm_error = 130 }), 30)
     local held = obs:fold(GUESS, { refine = false, period_dot = 1e-8 })
     assert.near(GUESS.period_s, held.period_s, 1e-15)
     assert.near(1e-8, held.period_dot, 1e-20)
@@ -210,7 +210,7 @@ describe("folding", function()
       { period_s = 2, dm = 0 },
       { period_s = 5.1e-4, dm = 1e6, nbin = 4 },
       { period_s = 1e-3, dm = -50, nbin = 37, nchan = 7, nsubint = 3 },
-      { period_s = 0.1, dm = 5, nchan = 1, nsubint = 1, freq_error_hz = 1e300, dm_error = 1e300 },
+      { period_s = 0.1, dm = 5, nchan = 1, nsubint = 1, period_error_s = 1e300, dm_error = 1e300 },
     } do
       local fold = obs:fold(options)
       assert.is_true(math.abs(fold.snr) < 7 and fold.period_s > 0 and fold.width_s > 0, tostring(fold))

@@ -166,11 +166,11 @@ describe("an injected signal", function()
   end)
 
   it("that is a pulsar has its folded S/N, and its period at the middle", function()
-    local pulsar = { period_s = 0.0173, dm = 30, snr = 25, duty = 0.1, scattering_s = 0.001 }
+    local pulsar = { period_s = 0.0173, dm = 30, snr = 25, duty_cycle = 0.1, scattering_s = 0.001 }
     local profile, live = added_profile(plain, plain:inject { pulsars = { pulsar } }, 30)
     assert.near(25, profile:slice { to = -200 }:std() * math.sqrt(#profile / live), 0.5)
 
-    pulsar = { period_s = 0.1, dm = 0, snr = 25, duty = 0.01, phase = 0.25, accel_m_s2 = 3e6 }
+    pulsar = { period_s = 0.1, dm = 0, snr = 25, duty_cycle = 0.01, phase = 0.25, accel_m_s2 = 3e6 }
     profile = added_profile(plain, plain:inject { pulsars = { pulsar } }, 0)
     for _, steady_s in ipairs { 0.025, 1.025, 1.925 } do
       local first = math.floor((steady_s - 0.04) / 256e-6) + 100
@@ -219,7 +219,7 @@ describe("an injected signal", function()
     local tiny = ws.simulate { length_s = 0.05, nchan = 8, nbits = 4 }
     for kind, signal in pairs {
       pulses = { time_s = 0.02, dm = 9, snr = 9, width_s = 0.001, scattering_s = 0.001, drift_mhz_s = -1e5 },
-      pulsars = { period_s = 0.02, dm = 9, snr = 9, duty = 0.1, scattering_s = 0.001, accel_m_s2 = 1 },
+      pulsars = { period_s = 0.02, dm = 9, snr = 9, duty_cycle = 0.1, scattering_s = 0.001, accel_m_s2 = 1 },
     } do
       for name in pairs(signal) do
         for _, value in ipairs { 0, 1e-300, -1e-9, 1e-9, 100, -1e6, 1e6, 1e18, 1e300, -1e300 } do

@@ -68,7 +68,7 @@ describe("the periodicity search", function()
         end
         for seed = 1, 12 do
           local period_s = between(method == "fft" and 0.003 or 0.11, 1.5)
-          local pulsar = { period_s = period_s, duty = between(0.01, 0.3), snr = between(20, 1500) }
+          local pulsar = { period_s = period_s, duty_cycle = between(0.01, 0.3), snr = between(20, 1500) }
           local found = series(32, { pulsar }, { seed = seed, tsamp_s = 5e-4 }):periodic { method = method, folds = 1 }
           assert.equal(1, #found)
           assert_period(period_s, found[1], 32)
@@ -98,7 +98,7 @@ describe("the periodicity search", function()
     it("recovers a 3 ms pulsar that drifts 20 bins, either way", function()
       for _, sign in ipairs { 1, -1 } do
         local accel = sign * 20 * 0.003 * LIGHT / 64 ^ 2
-        local pulsar = { period_s = 0.003, dm = 12, duty = 0.1, snr = 40, accel_m_s2 = accel }
+        local pulsar = { period_s = 0.003, dm = 12, duty_cycle = 0.1, snr = 40, accel_m_s2 = accel }
         local obs = ws.simulate { length_s = 64, nchan = 16, freq_lo_mhz = 1400, pulsars = { pulsar } }
         local found = obs:clean():dedisperse { 11, 12, 13 }:periodic { max_accel_m_s2 = 5000 }
         assert.equal(1, #found)
@@ -143,7 +143,8 @@ describe("the periodicity search", function()
     end)
 
     it("does not clean away a bright pulsar, however slow and wide", function()
-      local slow, fast = { period_s = 1.9, duty = 0.25, snr = 250 }, { period_s = 0.031, duty = 0.2, snr = 900 }
+      local slow = { period_s = 1.9, duty_cycle = 0.25, snr = 250 }
+      local fast = { period_s = 0.031, duty_cycle = 0.2, snr = 900 }
       for _, pulsar in ipairs { slow, fast } do
         pulsar.dm = 16
         local obs = ws.simulate { length_s = 40, nchan = 16, tsamp_s = 2e-3, pulsars = { pulsar } }
@@ -192,8 +193,8 @@ describe("the periodicity search", function()
 
   it("gives the fundamental of a pulsar with a strong interpulse", function()
     local pulses = {
-      { period_s = 0.2, snr = 60, phase = 0.2, duty = 0.02 },
-      { period_s = 0.2, snr = 40, phase = 0.7, duty = 0.02 },
+      { period_s = 0.2, snr = 60, phase = 0.2, duty_cycle = 0.02 },
+      { period_s = 0.2, snr = 40, phase = 0.7, duty_cycle = 0.02 },
     }
     local found = series(40, pulses, { tsamp_s = 5e-4 }):periodic()
     assert.equal(1, #found)
@@ -202,9 +203,10 @@ describe("the periodicity search", function()
 
   it("lists a source that is too fast for the FFA once, and not at its multiples", function()
     support.slow()
-    local hum, crab = { period_s = 0.02, duty = 0.45, snr = 40 }, { period_s = 0.0337, duty = 0.05, snr = 30 }
+    local hum = { period_s = 0.02, duty_cycle = 0.45, snr = 40 }
+    local crab = { period_s = 0.0337, duty_cycle = 0.05, snr = 30 }
     for _, fast in ipairs { hum, crab } do
-      local found = series(16, { fast, { period_s = 0.7143, duty = 0.03, snr = 16 } }, { tsamp_s = 1e-3 })
+      local found = series(16, { fast, { period_s = 0.7143, duty_cycle = 0.03, snr = 16 } }, { tsamp_s = 1e-3 })
         :periodic { method = "ffa" }
       assert.equal(2, #found, tostring(found))
       assert_period(fast.period_s, found[1], 16)
@@ -215,10 +217,10 @@ describe("the periodicity search", function()
   it("gives the fundamental of a pulsar that is too narrow for the sums, or too slow for the range", function()
     support.slow()
     for _, case in ipairs {
-      { { period_s = 0.5013, duty = 0.004, snr = 30 }, { harmonics = 4 } },
-      { { period_s = 0.0337, duty = 0.05, snr = 30 }, { harmonics = 1 } },
-      { { period_s = 1.23, duty = 0.01, snr = 60 }, { max_period_s = 1 } },
-      { { period_s = 1.23, duty = 0.01, snr = 40 }, { max_period_s = 1, method = "ffa" } },
+      { { period_s = 0.5013, duty_cycle = 0.004, snr = 30 }, { harmonics = 4 } },
+      { { period_s = 0.0337, duty_cycle = 0.05, snr = 30 }, { harmonics = 1 } },
+      { { period_s = 1.23, duty_cycle = 0.01, snr = 60 }, { max_period_s = 1 } },
+      { { period_s = 1.23, duty_cycle = 0.01, snr = 40 }, { max_period_s = 1, method = "ffa" } },
     } do
       local found = series(16, { case[1] }, { tsamp_s = 1e-3 }):periodic(case[2])
       assert.equal(1, #found, tostring(found))
@@ -228,7 +230,7 @@ describe("the periodicity search", function()
 
   it("measures a very narrow pulse in full", function()
     support.slow()
-    local found = series(40, { { period_s = 1.3017, duty = 0.002, snr = 60 } }, { tsamp_s = 1e-3 }):periodic()
+    local found = series(40, { { period_s = 1.3017, duty_cycle = 0.002, snr = 60 } }, { tsamp_s = 1e-3 }):periodic()
     assert.near(60, found[1].snr, 5)
   end)
 
@@ -260,7 +262,10 @@ describe("the periodicity search", function()
   end)
 
   it("sets hum apart, says so, and names what a catalogue knows", function()
-    local pulsars = { { period_s = 0.02, dm = 0, duty = 0.3, snr = 200 }, { period_s = 0.0731, dm = 50, snr = 25 } }
+    local pulsars = {
+      { period_s = 0.02, dm = 0, duty_cycle = 0.3, snr = 200 },
+      { period_s = 0.0731, dm = 50, snr = 25 },
+    }
     local stream = trials(ws.simulate { length_s = 20, nchan = 16, tsamp_s = 1e-3, pulsars = pulsars }, 80)
     local known = support.write(support.tmpfile "known.csv", "name,period_s,dm\nJ0000+00,0.0731,50\n")
     local found = stream:periodic { catalogue = known }

@@ -1,6 +1,7 @@
 -- Many files or beams at once.
 local batch = require "ws.batch.result"
 local check = require "ws.check"
+local coincide = require "ws.search.coincide"
 local declare = require "ws.declare"
 local folders = require "ws.c.folders"
 local groups = require "ws.batch.groups"
@@ -70,10 +71,7 @@ declare.define {
         .. "of `:coherent_pulses`",
     },
   },
-  options = {
-    { "max_beams", "integer", default = 4, min = 1, help = "flag an event with similar S/N in more beams than this" },
-    { "journal", "path", help = "as for `ws.map`" },
-  },
+  options = { { "journal", "path", help = "as for `ws.map`" }, table.unpack(coincide.OPTIONS) },
   returns = "batch",
   example = [[
 night = ws.group("*.fil"):search(function(obs)

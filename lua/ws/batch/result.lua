@@ -226,7 +226,7 @@ function batch.search(chosen, prepare, opt)
       ws.warn((result.columns and "partly searched: " or "not searched: ") .. message)
     end
   end
-  local state = match(more, { max_beams = opt.max_beams })
+  local state = match(more, { max_beams = opt.max_beams, snr_share = opt.snr_share, slack_s = opt.slack_s })
   state.extra, state.inputs = more, tables.state(chosen).inputs
   return tables.new(state, Batch)
 end

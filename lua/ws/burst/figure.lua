@@ -1,6 +1,7 @@
 -- The figure of a burst or a candidate: its profile, its dedispersed waterfall and its DM-time plane.
 local c = require "ws.c.dynspec"
 local canvas = require "ws.c.canvas"
+local dispersion = require "ws.dispersion"
 local dynspec = require "ws.plot.dynspec"
 local figure = require "ws.plot.figure"
 local streams = require "ws.stream"
@@ -100,8 +101,8 @@ local function dm_time_panel(cut, info, burst, frame)
   end
   local top_mhz = math.max(info.freqs_mhz[1], info.freqs_mhz[info.rows])
   -- Far enough for the bow tie to reach the sides, but not for a narrow band to slide out of the picture.
-  local own_sweep_s = dynspec.sweep_s(math.min(a, b), math.max(a, b))
-  local reach = half * step_s * math.min(1.2 / own_sweep_s, 3 / dynspec.sweep_s(math.min(a, b), top_mhz))
+  local own_sweep_s = dispersion.sweep_s(math.min(a, b), math.max(a, b))
+  local reach = half * step_s * math.min(1.2 / own_sweep_s, 3 / dispersion.sweep_s(math.min(a, b), top_mhz))
   local dm_step = 2 * reach / (TRIALS - 1)
   local below = burst.dm < 0 and TRIALS // 2 or math.floor(math.min(TRIALS // 2, burst.dm / dm_step))
   local plane = { first_dm = burst.dm - below * dm_step, dm_step = dm_step, trials = below + TRIALS // 2 + 1 }

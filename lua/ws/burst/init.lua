@@ -1,9 +1,9 @@
 -- ws.burst: one burst's DM, time, width, band, scattering and fluence.
 local c = require "ws.c.burst"
 local check = require "ws.check"
-local dynspec = require "ws.plot.dynspec"
 local declare = require "ws.declare"
 local define_plot = require "ws.plot.method"
+local dispersion = require "ws.dispersion"
 local format = require "ws.format"
 local headers = require "ws.stream.header"
 local streams = require "ws.stream"
@@ -166,12 +166,12 @@ declare.define {
   options = {
     { "sefd_jy", "number", above = 0, help = "system equivalent flux density toward the burst, to get its fluence" },
     { "npol", "integer", default = 2, min = 1, max = 2, help = "polarisations summed in the data, for the fluence" },
-    { "dispersion_constant", "number", above = 0, help = "in s MHz^2 per pc cm^-3; 1 / 2.41e-4 if not given" },
+    dispersion.option "the plan's, or the usual one, unless given",
   },
   returns = "burst",
   example = "ws.burst(obs, found[1], {sefd_jy = 30})",
   run = function(obs, candidate, opt)
-    local stream, constant = dynspec.with_channels(obs)
+    local stream, constant = streams.with_channels(obs)
     local h = streams.values(stream)
     local guess = checked_guess(check.is(candidate, "burst") and states[candidate].values or candidate, h)
     guess.dispersion_constant = opt.dispersion_constant or constant

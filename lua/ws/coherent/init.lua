@@ -2,8 +2,8 @@
 local c = require "ws.c.coherent"
 local check = require "ws.check"
 local declare = require "ws.declare"
+local dispersion = require "ws.dispersion"
 local format = require "ws.format"
-local search = require "ws.c.search"
 local session = require "ws.c.session"
 local streams = require "ws.stream"
 
@@ -64,7 +64,7 @@ declare.define {
     { "dm", "number|number[]", required = true, help = "in pc cm^-3; a list gives trials that share their work" },
     { "nchan", "integer", min = 1, max = 1 << 20, help = "channels in all: a multiple of the recorded ones, or those" },
     { "zero_copy", "boolean", default = false, help = "a GPU reads the voltages in host memory, not from a copy" },
-    { "dispersion_constant", "number", default = search.DISPERSION_CONSTANT, help = "in s MHz^2 per pc cm^-3" },
+    dispersion.option(),
   },
   returns = "stream|trials",
   example = "volts:coherent{dm = 5, nchan = 16}",
@@ -196,7 +196,7 @@ local coherent = {}
 function coherent.detect_beside(voltages, dms, plan)
   local trials = {}
   for i, dm in ipairs(dms) do
-    trials[i] = dedisperse(voltages, dm, { nchan = plan.nchan, dispersion_constant = search.DISPERSION_CONSTANT })
+    trials[i] = dedisperse(voltages, dm, { nchan = plan.nchan, dispersion_constant = dispersion.CONSTANT })
   end
   local first = warn_if_all_flagged(table.remove(trials, 1))
   return detect_together(trials, samples_to_average(streams.values(first), plan.tsamp_s), "I", first)

@@ -1,5 +1,5 @@
 -- Joins the candidates of several coherent trials. A burst also shows, smeared, in the trials beside its own.
-local search = require "ws.c.search"
+local dispersion = require "ws.dispersion"
 
 local merge = {}
 
@@ -31,11 +31,11 @@ function merge.distinct(rows, h, opt)
   table.sort(rows, function(a, b)
     return a.snr > b.snr or a.snr == b.snr and (a.time_s < b.time_s or a.time_s == b.time_s and a.dm < b.dm)
   end)
-  local sweep_s, widest_s = search.DISPERSION_CONSTANT * (h.freq_lo_mhz ^ -2 - h.ref_freq_mhz ^ -2), h.tsamp_s
+  local sweep_s, widest_s = dispersion.sweep_s(h.freq_lo_mhz, h.ref_freq_mhz), h.tsamp_s
   for _, row in ipairs(rows) do
     widest_s = math.max(widest_s, row.width_s)
   end
-  local channel_s = 2 * search.DISPERSION_CONSTANT * h.chan_width_mhz / h.freq_lo_mhz ^ 3
+  local channel_s = 2 * dispersion.CONSTANT * h.chan_width_mhz / h.freq_lo_mhz ^ 3
   local cell_s = (opt.max_dm - opt.min_dm) * (sweep_s + channel_s) + 2 * widest_s -- beyond it, tracks cannot touch
   local kept, cells = {}, {}
   for _, row in ipairs(rows) do

@@ -1,6 +1,7 @@
 -- The plan of a semi-coherent search: a few coherent DMs, each with a range of incoherent trials around it.
 local c = require "ws.c.coherent"
 local check = require "ws.check"
+local dispersion = require "ws.dispersion"
 local search = require "ws.c.search"
 local streams = require "ws.stream"
 
@@ -33,7 +34,7 @@ end
 ---@param opt table
 ---@return {dm: number, min_dm: number, max_dm: number}[]
 local function choose_trials(h, opt)
-  local step = h.tsamp_s * h.freq_lo_mhz ^ 3 / (search.DISPERSION_CONSTANT * h.chan_width_mhz)
+  local step = h.tsamp_s * h.freq_lo_mhz ^ 3 / (dispersion.CONSTANT * h.chan_width_mhz)
   local range = opt.max_dm - opt.min_dm
   local count, trials = math.max(1, math.ceil(range / step)), {}
   if count > MOST_TRIALS then
@@ -54,7 +55,7 @@ end
 ---@param opt table
 local function divide(plan, opt)
   local h = plan.header
-  local sweep_s = search.DISPERSION_CONSTANT * opt.max_dm * (h.freq_lo_mhz ^ -2 - h.freq_hi_mhz ^ -2)
+  local sweep_s = dispersion.CONSTANT * opt.max_dm * (h.freq_lo_mhz ^ -2 - h.freq_hi_mhz ^ -2)
   local margin = (2 * sweep_s + 8 * search.CLEAN_WINDOW_S) / h.tsamp_s
   local kept = 0.9 * LARGE_GPU_KEEPS / (4 * h.nchan)
   plan.team = math.max(1, math.min(MOST_SHARING, #plan.trials, math.floor(kept / math.min(h.nsamp, 4 * margin))))

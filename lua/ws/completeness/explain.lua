@@ -2,7 +2,7 @@
 local c = require "ws.c.inject"
 local check = require "ws.check"
 local declare = require "ws.declare"
-local dynspec = require "ws.plot.dynspec"
+local dispersion = require "ws.dispersion"
 local format = require "ws.format"
 local search = require "ws.c.search"
 local streams = require "ws.stream"
@@ -170,7 +170,7 @@ local function measure(q)
   local track = format.copy(burst)
   local width_s = burst.width_s and tracks.observed_width_s(q.h, burst)
   track.min_width_s, track.max_width_s = (width_s or 0) / 2, math.min(2 * (width_s or math.huge), options.max_width_s)
-  track.dispersion_constant = q.plan and q.plan.options.dispersion_constant or search.DISPERSION_CONSTANT
+  track.dispersion_constant = q.plan and q.plan.options.dispersion_constant or dispersion.CONSTANT
   if not options.subbands then
     track.freq_lo_mhz, track.freq_hi_mhz = 0, math.huge
   end
@@ -306,12 +306,12 @@ declare.define {
     for _, name in ipairs { "time_s", "dm", "snr", "width_s" } do
       tables.column(found, name)
     end
-    local burst = checked_burst(given, streams.values((dynspec.with_channels(found.stream))))
+    local burst = checked_burst(given, streams.values((streams.with_channels(found.stream))))
     local stream_of = tables.state(found).extra.stream_of
     local stream = stream_of and stream_of { coherent_dm = math.max(burst.dm, 0) } or found.stream
     local answer = {}
     local q = { found = found, burst = burst, stream = stream, answer = answer, plan = streams.state(stream).plan }
-    q.searched = dynspec.with_channels(stream)
+    q.searched = streams.with_channels(stream)
     q.floor_snr = found.options.floor_snr or math.min(search.FLOOR_SNR, found.options.min_snr)
     q.h = streams.values(q.searched)
     answer.reason, answer.text = explain(q)

@@ -1,5 +1,5 @@
 -- Compares the tracks of bursts and candidates across the band.
-local dynspec = require "ws.plot.dynspec"
+local dispersion = require "ws.dispersion"
 
 local tracks = { MOST_PARTING = 4 }
 
@@ -18,8 +18,8 @@ local FWHM_PER_BOXCAR = 0.68
 ---@return number high_s
 function tracks.lag_s(h, band, burst, candidate)
   local late_s, dm = candidate.time_s - burst.time_s, h.dm and 0 or candidate.dm - burst.dm
-  return late_s + dm * dynspec.sweep_s(band.freq_lo_mhz, h.ref_freq_mhz),
-    late_s + dm * dynspec.sweep_s(band.freq_hi_mhz, h.ref_freq_mhz)
+  return late_s + dm * dispersion.sweep_s(band.freq_lo_mhz, h.ref_freq_mhz),
+    late_s + dm * dispersion.sweep_s(band.freq_hi_mhz, h.ref_freq_mhz)
 end
 
 ---How near and how far apart they come in the band.
@@ -45,7 +45,7 @@ end
 ---@param dm number
 ---@return number
 function tracks.sweep_s(h, dm)
-  return h.dm and 0 or dm * dynspec.sweep_s(math.min(h.freqs_mhz[1], h.freqs_mhz[h.nchan]), h.ref_freq_mhz)
+  return h.dm and 0 or dm * dispersion.band_sweep_s(h)
 end
 
 ---About the FWHM that a burst has at the middle of the band, after smearing, sampling and scattering.
@@ -55,7 +55,7 @@ end
 function tracks.observed_width_s(h, burst)
   local middle_mhz, half_mhz = (h.freq_lo_mhz + h.freq_hi_mhz) / 2, h.chan_width_mhz / 2
   local smeared_dm = burst.dm - h.coherent_dm
-  local smear_s = h.dm and 0 or smeared_dm * dynspec.sweep_s(middle_mhz - half_mhz, middle_mhz + half_mhz)
+  local smear_s = h.dm and 0 or smeared_dm * dispersion.sweep_s(middle_mhz - half_mhz, middle_mhz + half_mhz)
   return math.sqrt(burst.width_s ^ 2 + FWHM_PER_BOXCAR ^ 2 * (smear_s ^ 2 + h.tsamp_s ^ 2)) + (burst.scattering_s or 0)
 end
 

@@ -3,7 +3,7 @@ local barycentre = require "ws.fold.barycentre"
 local c = require "ws.c.fold"
 local check = require "ws.check"
 local declare = require "ws.declare"
-local dynspec = require "ws.plot.dynspec"
+local dispersion = require "ws.dispersion"
 local files = require "ws.files"
 local format = require "ws.format"
 local results = require "ws.fold.result"
@@ -35,7 +35,7 @@ local CANDIDATE = {
   { "dm", "number", min = -MOST_DM, max = MOST_DM, help = "needed unless the stream or the ephemeris has one" },
   { "accel_m_s2", "number", help = "positive if the period lengthens" },
   { "period_dot", "number", help = "the period's derivative in s/s, instead of `accel_m_s2`" },
-  { "freq_error_hz", "number", min = 0, help = "refinement reaches at least this far from `1 / period_s`" },
+  { "period_error_s", "number", min = 0, help = "refinement reaches at least this far from `period_s`" },
   { "accel_error_m_s2", "number", min = 0, help = "and this far in acceleration" },
   { "dm_error", "number", min = 0, help = "and this far in DM" },
   { "width_s", "number", above = 0, help = "the pulse's width, if known, to choose `nbin` by" },
@@ -48,7 +48,7 @@ local SETTINGS = {
   { "nsubint", "integer", min = 1, max = 1 << 16, help = "sub-integrations; 64 if the data hold that many turns" },
   { "nchan", "integer", min = 1, help = "sub-bands to keep; about 32 if not given" },
   { "site", "string|record", help = "a telescope's name, ITRF `x,y,z` in metres, or `{lon_deg, lat_deg, height_m}`" },
-  { "dispersion_constant", "number", above = 0, max = 1e5, help = "in s MHz^2 per pc cm^-3; 1 / 2.41e-4 if not given" },
+  dispersion.option "the plan's, or the usual one, unless given",
 }
 
 ---@param candidate table
@@ -82,9 +82,9 @@ local function completed(target, candidate, h, opt)
   end
   target.dm = h.dm or target.dm or h.coherent_dm ~= 0 and h.coherent_dm or h.nchan == 1 and 0
     or check.fail "folding needs dm, since the stream has channels"
-  local sweep_s = dynspec.sweep_s(h.freqs_mhz[1], h.freqs_mhz[h.nchan], opt.dispersion_constant)
+  local sweep_s = dispersion.sweep_s(h.freqs_mhz[1], h.freqs_mhz[h.nchan], opt.dispersion_constant)
   target.doubt = {
-    drift = (candidate.freq_error_hz or 0) * h.length_s,
+    drift = (candidate.period_error_s or 0) / target.period_s ^ 2 * h.length_s,
     sag = (candidate.accel_error_m_s2 or 0) / results.LIGHT_M_S / target.period_s * h.length_s ^ 2 / 8,
     sweep = (candidate.dm_error or 0) * math.abs(sweep_s) / target.period_s,
   }
@@ -197,7 +197,7 @@ end
 ---@param mjd number the row's
 ---@param stream userdata
 local function carry_period(candidate, mjd, stream)
-  local h, whole = streams.values(stream), streams.values(dynspec.lineage(stream)[1])
+  local h, whole = streams.values(stream), streams.values(streams.lineage(stream)[1])
   local row_s = (mjd - h.mjd) * 86400
   if candidate.period_s and row_s >= 0 and row_s <= whole.length_s then
     local period_dot = candidate.period_dot or (candidate.accel_m_s2 or 0) * candidate.period_s / results.LIGHT_M_S
@@ -246,7 +246,7 @@ end
 ---@param opt table gets the plan's dispersion constant, and its DM if it has only one
 ---@return userdata
 local function with_channels(stream, opt)
-  local h, spectra, constant = streams.values(stream), dynspec.with_channels(stream)
+  local h, spectra, constant = streams.values(stream), streams.with_channels(stream)
   if spectra == stream then
     return stream
   end

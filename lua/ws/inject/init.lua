@@ -1,8 +1,8 @@
 -- :inject, and the table of what was injected.
 local c = require "ws.c.inject"
 local declare = require "ws.declare"
+local dispersion = require "ws.dispersion"
 local format = require "ws.format"
-local search = require "ws.c.search"
 local signals = require "ws.inject.signals"
 local streams = require "ws.stream"
 local tables = require "ws.table"
@@ -15,7 +15,7 @@ local inject = {}
 local function all_signals(step)
   local all = format.copy(step.pulses)
   for _, pulsar in ipairs(format.copy(step.pulsars)) do
-    pulsar.time_s, pulsar.width_s = pulsar.phase * pulsar.period_s, pulsar.duty * pulsar.period_s
+    pulsar.time_s, pulsar.width_s = pulsar.phase * pulsar.period_s, pulsar.duty_cycle * pulsar.period_s
     all[#all + 1] = pulsar
   end
   return all
@@ -41,7 +41,7 @@ function inject.stage(stream, opt)
     pulsars = opt.pulsars,
     seed = opt.seed,
     quantise = opt.quantise ~= false,
-    dispersion_constant = (opt.dispersion_constant or search.DISPERSION_CONSTANT) + 0.0,
+    dispersion_constant = (opt.dispersion_constant or dispersion.CONSTANT) + 0.0,
   })
 end
 
@@ -59,7 +59,7 @@ declare.define {
       help = "keep a file's integers, so that bright bursts saturate; false gives floats, which search more slowly",
     },
     { "seed", "integer", default = 0, help = "for rounding to those integers at random" },
-    { "dispersion_constant", "number", above = 0, max = 1e9, help = "in s MHz^2 per pc cm^-3; as in `ws.dm_plan`" },
+    dispersion.option(),
   },
   returns = "stream",
   example = "obs:inject{pulses = {{time_s = 0.2, dm = 100, width_s = 0.002, snr = 15}}}",

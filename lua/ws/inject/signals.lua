@@ -29,7 +29,7 @@ local FIELDS = {
   },
   pulsars = with_shared {
     { "period_s", "number", required = true, min = 1e-9 },
-    { "duty", "number", default = 0.05, min = 0, max = 0.5 },
+    { "duty_cycle", "number", default = 0.05, min = 0, max = 0.5 },
     { "phase", "number", default = 0.5, min = 0, max = 1 },
     { "accel_m_s2", "number", default = 0 },
   },
@@ -47,8 +47,8 @@ signals.PULSES = {
 signals.PULSARS = {
   "pulsars",
   "record[]|table",
-  help = "pulsars, each with `period_s`, `dm` and the folded `snr`, and perhaps `duty` (0.05), `phase` (0.5), "
-    .. "`accel_m_s2`, `freq_lo_mhz`, `freq_hi_mhz` and `scattering_s`",
+  help = "pulsars, each with `period_s`, `dm` and the folded `snr`, and perhaps `duty_cycle` (0.05), "
+    .. "`phase` (0.5), `accel_m_s2`, `freq_lo_mhz`, `freq_hi_mhz` and `scattering_s`",
 }
 
 ---A table's other columns, such as a candidate's `mjd`, are no misspellings, and NaN is its missing value.

@@ -32,7 +32,7 @@ local function highest_peak(opt, step)
     consider(pulse, math.max(0.75 * pulse.width_s / step.tsamp_s, 0.5))
   end
   for _, pulsar in ipairs(opt.pulsars) do
-    consider(pulsar, 0.5 * math.max(pulsar.duty, 0.5 * step.tsamp_s / pulsar.period_s) * step.nsamp)
+    consider(pulsar, 0.5 * math.max(pulsar.duty_cycle, 0.5 * step.tsamp_s / pulsar.period_s) * step.nsamp)
   end
   return highest
 end

@@ -1,6 +1,6 @@
 -- What the candidate files of other search programs share.
 local check = require "ws.check"
-local dynspec = require "ws.plot.dynspec"
+local dispersion = require "ws.dispersion"
 local files = require "ws.files"
 local format = require "ws.format"
 local headers = require "ws.stream.header"
@@ -121,7 +121,7 @@ end
 function common.place(row, h)
   row.freq_lo_mhz, row.freq_hi_mhz = row.freq_lo_mhz or h.freq_lo_mhz, row.freq_hi_mhz or h.freq_hi_mhz
   row.mjd, row.ref_freq_mhz = row.mjd or headers.mjd_at(h, row.time_s), h.ref_freq_mhz
-  row.mjd_inf = headers.mjd_at(h, row.time_s - row.dm * dynspec.sweep_s(h.ref_freq_mhz, math.huge))
+  row.mjd_inf = headers.mjd_at(h, row.time_s - row.dm * dispersion.sweep_s(h.ref_freq_mhz, math.huge))
 end
 
 ---A table of the rows, by falling S/N, with our columns first.

@@ -2,7 +2,7 @@
 local c = require "ws.c.peers"
 local check = require "ws.check"
 local common = require "ws.peers.common"
-local dynspec = require "ws.plot.dynspec"
+local dispersion = require "ws.dispersion"
 local streams = require "ws.stream"
 
 local fetch = {}
@@ -44,11 +44,11 @@ function fetch.encode(state, opt, path)
     check.fail(message, path, state.count)
   end
   local first = { coherent_dm = (state.columns.coherent_dm or {})[1] }
-  local stream, constant = dynspec.with_channels(common.searched(state, opt, path, first))
+  local stream, constant = streams.with_channels(common.searched(state, opt, path, first))
   local h = streams.values(stream)
   local row = common.rows(state, streams.values(streams.recorded(stream)), path)[1]
   local centre, half_width = (row.time_s - h.start_s) // h.tsamp_s, row.width_s / h.tsamp_s / 2
-  local sweep = row.dm * dynspec.sweep_s(h.freq_lo_mhz, h.ref_freq_mhz, constant) / h.tsamp_s
+  local sweep = row.dm * dispersion.sweep_s(h.freq_lo_mhz, h.ref_freq_mhz, constant) / h.tsamp_s
   if h.nchan == 1 then
     check.fail("%s: a cut-out needs channels, and this is a time series", path)
   elseif row.dm < 0 or half_width > h.nsamp or centre - half_width > h.nsamp or centre + sweep + half_width < 0 then

@@ -1,7 +1,7 @@
 -- The candidate list that your_candmaker.py takes. Its times refer to a file's first channel.
 local check = require "ws.check"
 local common = require "ws.peers.common"
-local dynspec = require "ws.plot.dynspec"
+local dispersion = require "ws.dispersion"
 local format = require "ws.format"
 local session = require "ws.c.session"
 local streams = require "ws.stream"
@@ -16,7 +16,7 @@ local COLUMNS = { "file", "snr", "stime", "width", "dm", "label", "chan_mask_pat
 ---@param dm number
 ---@return number
 local function first_channel_lag_s(h, dm)
-  return dm * dynspec.sweep_s(h.freqs_mhz[1], h.ref_freq_mhz)
+  return dm * dispersion.sweep_s(h.freqs_mhz[1], h.ref_freq_mhz)
 end
 
 ---@param part table a file's header

@@ -47,7 +47,7 @@ local Pulsars = tables.class {
       "coverage",
       "record",
       "what was searched: `from_s`, `to_s`, `min_dm`, `max_dm`, `min_period_s`, `max_period_s`, "
-      .. "`min_period_at_max_dm_s`, `dms`, `trials` (DMs by accelerations), `chances` (that noise had), "
+      .. "`min_period_at_max_dm_s`, `dm_trials`, `trials` (DMs by accelerations), `chances` (that noise had), "
       .. "`masked_share` and `bad_samples`"
     ),
     tables.extra_field("interference", "table", "the sources that were set apart, for surely having no dispersion"),
@@ -76,7 +76,7 @@ end
 ---@param opt table
 ---@return string
 local function coverage_text(c, opt)
-  local dms = c.dms == 1 and ("DM %.6g"):format(c.min_dm) or ("DM %.6g to %.6g"):format(c.min_dm, c.max_dm)
+  local dms = c.dm_trials == 1 and ("DM %.6g"):format(c.min_dm) or ("DM %.6g to %.6g"):format(c.min_dm, c.max_dm)
   local periods = "periods " .. pulsars.periods_text(c, format.duration)
   local accel = opt.max_accel_m_s2 > 0 and (", ±%g m/s²"):format(opt.max_accel_m_s2) or ""
   local text = "searched %.6g to %.6g s by %s, %s, %s%s in %s; %.3g%% masked"

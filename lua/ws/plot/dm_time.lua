@@ -3,6 +3,7 @@
 -- the highest S/N among its times, trials and widths, which keeps a burst narrower than it in sight.
 local c = require "ws.c.dynspec"
 local canvas = require "ws.c.canvas"
+local dispersion = require "ws.dispersion"
 local dynspec = require "ws.plot.dynspec"
 local streams = require "ws.stream"
 local words = require "ws.plot.words"
@@ -32,11 +33,10 @@ end
 ---@param target ws.PlotTarget
 ---@return ws.Figure
 return function(stream, opt, target)
-  local own, input, constant = streams.values(stream), dynspec.with_channels(stream)
+  local own, input, constant = streams.values(stream), streams.with_channels(stream)
   local h, notes = streams.values(input), {}
   local min_dm, max_dm = canvas.extent(own.dms)
-  local lowest_mhz = math.min(h.freqs_mhz[1], h.freqs_mhz[h.nchan])
-  local sweep = (max_dm - min_dm) * dynspec.sweep_s(lowest_mhz, h.ref_freq_mhz, constant) / h.tsamp_s
+  local sweep = (max_dm - min_dm) * dispersion.band_sweep_s(h, constant) / h.tsamp_s
   local first, count = math.floor((own.start_s - h.start_s) / h.tsamp_s + 0.5), own.length_s / h.tsamp_s
   local shown = opt.whole and count or math.min(count, math.max(dynspec.affordable(input), sweep / 2))
   local beyond = math.max(0, math.min(sweep, h.nsamp - first - shown))

@@ -16,27 +16,16 @@ local words = require "ws.plot.words"
 
 local dynspec = {}
 
-local DISPERSION_CONSTANT = require("ws.c.search").DISPERSION_CONSTANT
 
 -- How many of the file's samples a plot reads unless it is asked for the whole: about a second's work.
 local BUDGET = 1 << 29
 local MAX_CELLS = 1 << 25
 
----The stream that was opened, and after it each stream made from that one, up to this.
----@param stream userdata
----@return userdata[]
-function dynspec.lineage(stream)
-  local input = streams.state(stream).input
-  local line = input and dynspec.lineage(input) or {}
-  line[#line + 1] = stream
-  return line
-end
-
 ---How many of the stream's own time samples that comes to.
 ---@param stream userdata
 ---@return integer
 function dynspec.affordable(stream)
-  local file = streams.values(dynspec.lineage(stream)[1])
+  local file = streams.values(streams.lineage(stream)[1])
   local cost = file.nchan * streams.values(stream).tsamp_s / file.tsamp_s
   return math.max(1, math.floor(BUDGET / (c.is_serial(stream) and 2 * cost or cost)))
 end
@@ -48,27 +37,6 @@ function dynspec.most_columns(stream)
   local memory = ws.settings().memory
   local cells = memory > 0 and math.min(memory // 8, MAX_CELLS) or MAX_CELLS
   return math.max(64, cells // math.min(streams.values(stream).nchan, c.MAX_ROWS))
-end
-
----The stream before it was dedispersed, and the dispersion constant of the plan that did so.
----@param stream userdata
----@return userdata
----@return number?
-function dynspec.with_channels(stream)
-  local plan = streams.state(stream).plan
-  while streams.state(stream).plan do
-    stream = streams.state(stream).input --[[@as userdata]]
-  end
-  return stream, plan and plan.options.dispersion_constant
-end
-
----Seconds by which a unit of DM delays `low_mhz` after `high_mhz`.
----@param low_mhz number
----@param high_mhz number
----@param constant number?
----@return number
-function dynspec.sweep_s(low_mhz, high_mhz, constant)
-  return (constant or DISPERSION_CONSTANT) * (low_mhz ^ -2 - high_mhz ^ -2)
 end
 
 ---The rows' places on an axis: frequencies if they are evenly spaced, and otherwise numbers.

@@ -1,6 +1,7 @@
 -- The :plot methods. The modules that draw are loaded when a plot is made.
 local check = require "ws.check"
 local define = require "ws.plot.method"
+local dispersion = require "ws.dispersion"
 local streams = require "ws.stream"
 local tables = require "ws.table"
 
@@ -34,7 +35,7 @@ define {
     .. "A time series is drawn as a line, and a stream of many trial DMs as its DM-time plane.",
   options = {
     { "dm", "number", help = "dedisperse the waterfall at this DM" },
-    { "dispersion_constant", "number", above = 0, help = "for `dm`, as in ws.dm_plan" },
+    dispersion.option(),
     { "nchan", "integer", min = 1, help = "average channels to at most this many rows; 128 if not given" },
     { "nsamp", "integer", min = 2, max = 1 << 24, help = "average in time to at most this many columns" },
     { "whole", "boolean", default = false, help = "read all of a long stream, however long that takes" },

@@ -1,6 +1,6 @@
 -- Figures of a search: its plan, and what it found.
 local c = require "ws.c.canvas"
-local dynspec = require "ws.plot.dynspec"
+local dispersion = require "ws.dispersion"
 local figure = require "ws.plot.figure"
 local format = require "ws.format"
 local streams = require "ws.stream"
@@ -24,7 +24,7 @@ local function blurs(plan, h, constant)
   local stepping = ws.zeros(#dms)
   if #dms > 1 then
     local steps = dms:slice { from = 2 } - dms:slice { to = -2 }
-    stepping:slice { to = -2 }:assign(steps * (1e3 * dynspec.sweep_s(h.freq_lo_mhz, h.freq_hi_mhz, constant) / 2))
+    stepping:slice { to = -2 }:assign(steps * (1e3 * dispersion.sweep_s(h.freq_lo_mhz, h.freq_hi_mhz, constant) / 2))
     local before = stepping:slice { to = -2 }:copy()
     stepping:slice { from = 2 }:assign(stepping:slice { from = 2 }:maximum(before))
     stepping[#dms] = stepping[#dms - 1] -- the last step stops short, at the highest DM

@@ -1,5 +1,6 @@
 -- Compares two tables within the tolerance between devices. docs/records.md states these limits.
 local comparison = require "ws.record.comparison"
+local dispersion = require "ws.dispersion"
 local paths = require "ws.record.paths"
 local tables = require "ws.table"
 
@@ -12,7 +13,6 @@ local SAME_BURST_WIDTHS, SAME_BURST_S, MOVED_WIDTHS = 2, 0.002, 0.1
 local SAME_PULSAR_BINS, MOVED_BINS, USUAL_LENGTH_S = 2, 0.1, 100
 local MAX_LISTED = 10
 
-local DISPERSION_CONSTANT = require("ws.c.search").DISPERSION_CONSTANT
 
 ---@class ws.SearchContext
 ---@field thresholds table<string, number> by the column that each limits
@@ -82,14 +82,14 @@ local BURSTS = {
   distance = function(a, b)
     local width_s, per_dm_s = math.max(a.width_s, b.width_s), 0.002
     if type(a.freq_lo_mhz) == "number" and type(a.freq_hi_mhz) == "number" then
-      per_dm_s = DISPERSION_CONSTANT * math.abs(a.freq_lo_mhz ^ -2 - a.freq_hi_mhz ^ -2)
+      per_dm_s = math.abs(dispersion.sweep_s(a.freq_lo_mhz, a.freq_hi_mhz))
     end
     local start_s = b.time_s - a.time_s
     local apart_s = math.max(math.abs(start_s), math.abs(start_s + (b.dm - a.dm) * per_dm_s))
     local drift_s = 0
     for _, name in ipairs { "mjd", "mjd_inf" } do
       local numbers = type(a[name]) == "number" and type(b[name]) == "number"
-      local allowed_s = math.abs(b.dm - a.dm) * DISPERSION_CONSTANT / (tonumber(a.ref_freq_mhz) or 100) ^ 2 + 2e-6
+      local allowed_s = math.abs(b.dm - a.dm) * dispersion.CONSTANT / (tonumber(a.ref_freq_mhz) or 100) ^ 2 + 2e-6
       drift_s = math.max(drift_s, numbers and math.abs(b[name] - a[name]) * 86400 - allowed_s or 0)
     end
     return apart_s / (2 * (SAME_BURST_WIDTHS * width_s + SAME_BURST_S)),

@@ -1,5 +1,4 @@
 -- A periodicity search's report: the overview, the list, the folds' figures, what was covered, and the mask.
-local dynspec = require "ws.plot.dynspec"
 local figure = require "ws.plot.figure"
 local fold_figure = require "ws.fold.figure"
 local format = require "ws.format"
@@ -43,7 +42,7 @@ local function coverage(found)
   local covered, opt, rows = found.coverage, found.options, sections.observation(found.stream)
   local periods = pulsars.periods_text(covered, words.duration)
   local method = opt.method == "ffa" and "fast folding" or ("FFT, with up to %d harmonics"):format(opt.harmonics)
-  local dms = ("%.6g to %.6g, in %s"):format(covered.min_dm, covered.max_dm, format.count(covered.dms, "trial"))
+  local dms = ("%.6g to %.6g, in %s"):format(covered.min_dm, covered.max_dm, format.count(covered.dm_trials, "trial"))
   local bad = format.count(covered.bad_samples, "bad sample")
   return table.move({
     { "times searched", ("%.6g to %.6g s"):format(covered.from_s, covered.to_s) },
@@ -86,7 +85,7 @@ end
 ---@param figures integer how many of the folds to draw
 ---@return string html
 return function(found, figures)
-  local searched, by_row, in_order = dynspec.with_channels(found.stream), figures_of(found, figures)
+  local searched, by_row, in_order = streams.with_channels(found.stream), figures_of(found, figures)
   local html = { page.element("p", tostring(found):match "[^\n]*" .. ".") }
   if #found > 0 then
     html[#html + 1] = page.image(figure.render(overview(found), OVERVIEW), "Candidates in period and DM")

@@ -1,6 +1,5 @@
 -- A search's report: what was covered, the overview, the mask, the list, and the best candidates' figures.
 local burst_figure = require "ws.burst.figure"
-local dynspec = require "ws.plot.dynspec"
 local figure = require "ws.plot.figure"
 local format = require "ws.format"
 local output = require "ws.plot.output"
@@ -64,7 +63,7 @@ end
 ---@return userdata stream
 ---@return number? dispersion_constant
 local function data_for(searched)
-  local stream, constant = dynspec.with_channels(searched)
+  local stream, constant = streams.with_channels(searched)
   -- Cleaning may clip a bright burst, and would hide the interference that a false one came from.
   while streams.state(stream).steps[#streams.state(stream).steps].stage == "clean" do
     stream = streams.state(stream).input --[[@as userdata]]
@@ -100,7 +99,7 @@ function report.page(found, figures)
     tables.column(found, name)
   end
   figures = math.min(figures, #found, sections.MAX_ROWS)
-  local searched = dynspec.with_channels(found.stream)
+  local searched = streams.with_channels(found.stream)
   local h, html = streams.values(searched), { page.element("p", tostring(found):match "[^\n]*" .. ".") }
   add_warnings(html, found.coverage)
   local overview = require("ws.plot.search").candidates(found, {}, WIDE)

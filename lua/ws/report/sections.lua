@@ -1,5 +1,4 @@
 -- The parts that reports share, as HTML.
-local dynspec = require "ws.plot.dynspec"
 local figure = require "ws.plot.figure"
 local headers = require "ws.stream.header"
 local output = require "ws.plot.output"
@@ -27,7 +26,7 @@ end
 ---@param stream userdata
 ---@return string[][]
 function sections.observation(stream)
-  local lineage, stages = dynspec.lineage(stream), {}
+  local lineage, stages = streams.lineage(stream), {}
   local source = table.remove(lineage, 1)
   for i, stage in ipairs(lineage) do
     stages[i] = streams.state(stage).label

@@ -1,7 +1,7 @@
 -- Matches candidates between the beams of one pointing.
 local check = require "ws.check"
 local declare = require "ws.declare"
-local dynspec = require "ws.plot.dynspec"
+local dispersion = require "ws.dispersion"
 local format = require "ws.format"
 local tables = require "ws.table"
 
@@ -121,7 +121,7 @@ local function matcher(all, slack_s)
   local band_lo, band_hi = extreme(c.freq_lo_mhz, math.min), extreme(c.freq_hi_mhz, math.max)
   local bucket_s = math.max((2 * extreme(c.width_s, math.max) + slack_s) / MAX_BUCKETS, 1e-6)
   local function arrival(row, freq)
-    return times[row] + c.dm[row] * dynspec.sweep_s(freq, c.ref_freq_mhz[row])
+    return times[row] + c.dm[row] * dispersion.sweep_s(freq, c.ref_freq_mhz[row])
   end
   local function index_at(freq)
     local index = {}
@@ -190,6 +190,27 @@ local function adjacency(pairs_given, kind)
   end
 end
 
+---Those that a batch takes too.
+---@type ws.Parameter[]
+local OPTIONS = {
+  { "max_beams", "integer", default = 4, min = 1, help = "flag an event with similar S/N in more beams than this" },
+  {
+    "snr_share",
+    "number",
+    default = 0.3,
+    min = 0,
+    max = 1,
+    help = "S/N is similar from this share of the event's highest; less may be a sidelobe",
+  },
+  {
+    "slack_s",
+    "number",
+    default = 0.002,
+    min = 0,
+    help = "two sweeps match if, across the band, they are within this plus twice the narrower width",
+  },
+}
+
 declare.define {
   name = "coincide",
   help = "Match the candidates of several beams by time and DM, and flag those seen in many. All rows are kept, by "
@@ -204,28 +225,13 @@ declare.define {
     },
   },
   options = {
-    { "max_beams", "integer", default = 4, min = 1, help = "flag an event with similar S/N in more beams than this" },
-    {
-      "snr_share",
-      "number",
-      default = 0.3,
-      min = 0,
-      max = 1,
-      help = "S/N is similar from this share of the event's highest; less may be a sidelobe",
-    },
     {
       "adjacent",
       "list",
       help = "pairs of neighbouring beams, as `{{1, 2}, {1, 3}}`; if given, similar S/N in a beam that is not "
         .. "next to the brightest also flags an event",
     },
-    {
-      "slack_s",
-      "number",
-      default = 0.002,
-      min = 0,
-      help = "two sweeps match if, across the band, they are within this plus twice the narrower width",
-    },
+    table.unpack(OPTIONS),
   },
   returns = "table",
   example = "ws.coincide{[28] = found, [34] = found}:filter{multibeam = false}",
@@ -252,3 +258,5 @@ declare.define {
     return tables.from_columns(c, #all, order, state.inputs)
   end,
 }
+
+return { OPTIONS = OPTIONS }

@@ -1,6 +1,7 @@
 -- A pulse search in pieces of time. A piece is a run of whole epochs, so the joined result is the same however
 -- many pieces there are and whichever processes search them.
 local c = require "ws.c.search"
+local dispersion = require "ws.dispersion"
 local headers = require "ws.stream.header"
 local session = require "ws.c.session"
 local streams = require "ws.stream"
@@ -28,7 +29,7 @@ local function finish_columns(stream, columns)
     end
   end
   local h, dms = streams.values(stream), streams.state(stream).plan
-  local constant = dms and dms.options.dispersion_constant or c.DISPERSION_CONSTANT
+  local constant = dms and dms.options.dispersion_constant or dispersion.CONSTANT
   columns.mjd, columns.ref_freq_mhz, columns.mjd_inf = {}, {}, {}
   for i, time_s in ipairs(columns.time_s) do
     columns.mjd[i], columns.ref_freq_mhz[i] = headers.mjd_at(h, time_s), h.ref_freq_mhz

@@ -2,6 +2,7 @@
 local c = require "ws.c.search"
 local check = require "ws.check"
 local declare = require "ws.declare"
+local dispersion = require "ws.dispersion"
 local format = require "ws.format"
 local streams = require "ws.stream"
 local tables = require "ws.table"
@@ -33,10 +34,10 @@ local function segments(plan)
   for i, segment in ipairs(extra(plan).segments) do
     local from, to = dms[segment.first], dms[segment.first + segment.count - 1]
     local step = segment.count > 1 and (to - from) / (segment.count - 1) or 0.0
-    rows[i] = { from_dm = from, to_dm = to, trials = segment.count, dm_step = step }
+    rows[i] = { min_dm = from, max_dm = to, trials = segment.count, dm_step = step }
     rows[i].downsample, rows[i].tsamp_s = segment.downsample, segment.downsample * tsamp_s
   end
-  return tables.from_rows(rows, { "from_dm", "to_dm", "trials", "dm_step", "downsample", "tsamp_s" })
+  return tables.from_rows(rows, { "min_dm", "max_dm", "trials", "dm_step", "downsample", "tsamp_s" })
 end
 
 local Plan = tables.class {
@@ -90,15 +91,6 @@ local function new_plan(stream, options, handle, contents)
   }, Plan)
 end
 
----@type ws.Parameter
-local DISPERSION_CONSTANT = {
-  "dispersion_constant",
-  "number",
-  default = c.DISPERSION_CONSTANT,
-  above = 0,
-  help = "in s MHz^2 per pc cm^-3",
-}
-
 ---@param stream userdata
 ---@param options table
 ---@return table
@@ -125,7 +117,7 @@ declare.define {
       help = "worst share of S/N lost to DM steps, downsampling and rounding; more is faster",
     },
     { "min_width_s", "number", default = 0, min = 0, help = "the loss holds down to this width; 0 is one sample" },
-    DISPERSION_CONSTANT,
+    dispersion.option(),
   },
   returns = "plan",
   example = "plan = ws.dm_plan(obs, {max_dm = 1000})",
@@ -189,14 +181,7 @@ declare.define {
     .. "DM it is a time series. Times refer to the highest channel. Where a sweep runs off the end, the channels "
     .. "that exist are summed, so the series falls there unless `:clean` came first.",
   args = { { "dms", "plan|number|number[]", help = "a plan from `ws.dm_plan`, one DM, or a list" } },
-  options = {
-    {
-      "dispersion_constant",
-      "number",
-      above = 0,
-      help = "for one DM or a list, in s MHz^2 per pc cm^-3; a plan has its own",
-    },
-  },
+  options = { dispersion.option "for one DM or a list, since a plan has its own" },
   returns = "stream",
   example = "obs:clean():dedisperse(300)",
   run = function(stream, dms, opt)
@@ -206,7 +191,7 @@ declare.define {
     elseif not streams.values(stream).dm and streams.state(stream).plan then
       check.fail "stream:dedisperse: this stream is already dedispersed"
     end
-    local constant = opt.dispersion_constant or c.DISPERSION_CONSTANT
+    local constant = opt.dispersion_constant or dispersion.CONSTANT
     return dedisperse(stream, plan or listed_plan(stream, type(dms) == "number" and { dms } or dms, constant))
   end,
 }

@@ -114,6 +114,28 @@ function streams.rebuild(description)
   return stream
 end
 
+---The stream that was opened, and after it each stream made from that one, up to this.
+---@param stream userdata
+---@return userdata[]
+function streams.lineage(stream)
+  local input = streams.state(stream).input
+  local line = input and streams.lineage(input) or {}
+  line[#line + 1] = stream
+  return line
+end
+
+---The stream before it was dedispersed, and the dispersion constant of the plan that did so.
+---@param stream userdata
+---@return userdata
+---@return number?
+function streams.with_channels(stream)
+  local plan = streams.state(stream).plan
+  while streams.state(stream).plan do
+    stream = streams.state(stream).input --[[@as userdata]]
+  end
+  return stream, plan and plan.options.dispersion_constant
+end
+
 ---Whether voltages were dedispersed or detected on the way to this stream.
 ---@param stream userdata
 ---@return boolean

@@ -1,13 +1,13 @@
 -- At the end of a dedispersed series, sweeps run off the data and fewer channels are summed. Unless the channels
 -- were cleaned to zero mean, the series then ramps down, which swamps a picture or a spectrum.
-local dynspec = require "ws.plot.dynspec"
+local dispersion = require "ws.dispersion"
 local format = require "ws.format"
 local streams = require "ws.stream"
 
 ---@param stream userdata
 ---@return number? time_s where the ramp starts; nil if the stream has none
 local function ramp_start_s(stream)
-  local own, input, constant = streams.values(stream), dynspec.with_channels(stream)
+  local own, input, constant = streams.values(stream), streams.with_channels(stream)
   local h = streams.values(input)
   if not own.dm or h.dm then
     return nil
@@ -17,7 +17,7 @@ local function ramp_start_s(stream)
       return nil
     end
   end
-  local sweep_s = own.dm * dynspec.sweep_s(math.min(h.freqs_mhz[1], h.freqs_mhz[h.nchan]), h.ref_freq_mhz, constant)
+  local sweep_s = own.dm * dispersion.band_sweep_s(h, constant)
   local start_s = h.start_s + h.length_s - math.ceil(sweep_s / h.tsamp_s) * h.tsamp_s
   return sweep_s > h.tsamp_s / 2 and start_s < own.start_s + own.length_s - own.tsamp_s / 2 and start_s or nil
 end
