@@ -2,11 +2,15 @@
 
 #include <pthread.h>
 #include <search.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "core/list.h"
 #include "core/paths.h"
+
+#define LINKED_NAME_BYTES 72
 
 static struct {
     ws_ledger_level level;
@@ -25,13 +29,29 @@ ws_ledger_level ws_ledger_level_now(void) {
     return ledger.level;
 }
 
+/* What a file with several hard links is known by under all of them. The time tells it from a later file with
+ * its number. */
+static bool name_linked(const char *real, char name[LINKED_NAME_BYTES]) {
+    struct stat status;
+    if (stat(real, &status) != 0 || status.st_nlink < 2) return false;
+    snprintf(name, LINKED_NAME_BYTES, "%jx:%jx:%jx.%lx", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino,
+             (uintmax_t)status.st_mtim.tv_sec, (unsigned long)status.st_mtim.tv_nsec);
+    return true;
+}
+
 bool ws_ledger_mark(const char *real, bool written) {
-    return ws_paths_add(written ? &ledger.written : &ledger.read, real);
+    if (written) return ws_paths_add(&ledger.written, real);
+    if (ws_paths_have(&ledger.read, real)) return true;
+    char linked[LINKED_NAME_BYTES];
+    return (!name_linked(real, linked) || ws_paths_add(&ledger.read, linked)) &&
+           ws_paths_add(&ledger.read, real);
 }
 
 bool ws_ledger_protects(const char *real) {
-    return ledger.level != WS_LEDGER_OFF && ws_paths_have(&ledger.read, real) &&
-           !ws_paths_have(&ledger.written, real);
+    if (ledger.level == WS_LEDGER_OFF || ws_paths_have(&ledger.written, real)) return false;
+    char linked[LINKED_NAME_BYTES];
+    return ws_paths_have(&ledger.read, real) ||
+           (name_linked(real, linked) && ws_paths_have(&ledger.read, linked));
 }
 
 static int compare(const void *first, const void *second) {

@@ -26,7 +26,7 @@ typedef enum { WS_LEDGER_OFF, WS_LEDGER_NOTING, WS_LEDGER_HASHING } ws_ledger_le
 void ws_ledger_switch(ws_ledger_level level);
 ws_ledger_level ws_ledger_level_now(void);
 
-/* A file that the run has read, and has never written, is protected from being replaced. Noting an event
+/* A file that the run has read, and has never written, is protected under all its names. Noting an event
  * marks its file; this is for what other processes did. False if memory runs out. */
 bool ws_ledger_mark(const char *real, bool written);
 bool ws_ledger_protects(const char *real);
