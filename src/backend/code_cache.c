@@ -13,6 +13,8 @@
 
 #include "core/place.h"
 
+#define ENTRY_PATH_BYTES (PATH_MAX + 64)
+
 static bool name_folder(char folder[PATH_MAX]) {
     static const char *const homes[][2] = {{"WHISTLER_CACHE", "kernels"},
                                            {"XDG_CACHE_HOME", "whistler/kernels"},
@@ -33,10 +35,10 @@ static void make_folders(char *path) {
 }
 
 /* -1 if there can be no such file. */
-static int open_entry(XXH128_hash_t key) {
-    char folder[PATH_MAX], path[PATH_MAX + 64];
+static int open_entry(XXH128_hash_t key, char path[ENTRY_PATH_BYTES]) {
+    char folder[PATH_MAX];
     if (!name_folder(folder)) return -1;
-    snprintf(path, sizeof path, "%s%016" PRIx64 "%016" PRIx64, folder, key.high64, key.low64);
+    snprintf(path, ENTRY_PATH_BYTES, "%s%016" PRIx64 "%016" PRIx64, folder, key.high64, key.low64);
     make_folders(folder);
     int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     return fd >= 0 ? fd : open(path, O_RDONLY | O_CLOEXEC);
@@ -70,13 +72,15 @@ bool ws_compile_cached(const ws_user_kernels *kernels, const char *target, const
     if (!ws_sandbox_check_kernels(err)) return false;
     XXH128_hash_t key =
         XXH3_128bits_withSeed(source, strlen(source), XXH3_64bits_withSeed(target, strlen(target), fast));
-    int fd = open_entry(key);
+    char path[ENTRY_PATH_BYTES];
+    int fd = open_entry(key, path);
     if (fd < 0) return kernels->compile(target, source, fast, binary, log, err);
     bool ok =
         read_entry(fd, key.low64, binary) || (flock(fd, LOCK_EX) == 0 && read_entry(fd, key.low64, binary));
     if (!ok) {
         ok = kernels->compile(target, source, fast, binary, log, err);
-        if (ok) write_entry(fd, key.low64, binary); /* a full disk costs only the next run's time */
+        if (!ok || !write_entry(fd, key.low64, binary))
+            unlink(path); /* a full disk costs only the next run's time */
     }
     close(fd);
     return ok;

@@ -110,9 +110,11 @@ ws_journal *ws_journal_open(const char *path, const char *name, bool *busy, ws_e
         return NULL;
     }
     snprintf(journal->name, sizeof journal->name, "%s", name);
+    const bool is_new = lstat(path, &(struct stat){0}) != 0 && errno == ENOENT;
     if (start(journal, path, err)) return journal;
     *busy = journal->db && sqlite3_errcode(journal->db) == SQLITE_BUSY;
     release(journal);
+    if (is_new && !*busy) unlink(path);
     return NULL;
 }
 

@@ -35,6 +35,9 @@ static void on_signal(int number) {
     lua_sethook(main_thread, stop_if_interrupted, LUA_MASKCOUNT, 1);
 }
 
+/* Past `ulimit -f`, a write then fails as on a full disk. Unlike SIG_IGN, children do not inherit this. */
+static void on_file_too_large(int number) {}
+
 int ws_guard_take_signal(void) {
     int number = ws_session_interrupted;
     if (number) {
@@ -123,6 +126,7 @@ void ws_guard_install(lua_State *L) {
     luaL_requiref(L, "ws.c.guard", open_guard, false);
     lua_pop(L, 1);
 
+    signal(SIGXFSZ, on_file_too_large);
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
     for (size_t i = 0; i < sizeof signals / sizeof *signals; i++) {
         struct sigaction before, action = {.sa_handler = on_signal};
