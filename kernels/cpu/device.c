@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "backend/devices.h"
+#include "core/limits.h"
 #include "core/run.h"
 #include "cpu/array.h"
 #include "cpu/coherent.h"

@@ -4,11 +4,13 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "core/limits.h"
 #include "cpu/array.h"
 #include "cpu/fourier.h"
 
 #define GROUP_ELEMENTS (1 << 14)
 #define FFTW_ALIGNMENT 16
+#define CHECKED_LENGTH (1 << 16) /* shorter plans take less time than asking what memory is free */
 
 struct ws_fft_plan {
     ws_fft_shape shape;
@@ -58,8 +60,28 @@ static void lay_out(ws_fft_plan *plan) {
     if (plan->group > shape->rows) plan->group = shape->rows;
 }
 
+/* FFTW aborts if it runs out of memory. Its tables and buffers were measured at up to half a complex row for
+ * an even real length, one and a half otherwise, and seven for the part of a length that has only large
+ * factors. */
+static bool check_room(const ws_fft_shape *shape, ws_error *err) {
+    if (shape->length < CHECKED_LENGTH) return true;
+    int64_t awkward = shape->length;
+    for (int factor = 2; factor <= 13; factor++)
+        while (awkward % factor == 0)
+            awkward /= factor;
+    const bool halved = shape->kind >= WS_FFT_REAL_FORWARD && shape->length % 2 == 0;
+    const double values = (halved ? 0.6 : 1.5) * (double)shape->length + 7 * (double)awkward;
+    const size_t bytes = (size_t)values * (shape->is_double ? sizeof(fftw_complex) : sizeof(fftwf_complex));
+    const size_t available = ws_host_memory_available();
+    return bytes <= available ||
+           ws_fail(err,
+                   "an FFT of length %lld needs %zu MiB of host memory for its tables, and %zu MiB is free",
+                   (long long)shape->length, (bytes >> 20) + 1, available >> 20);
+}
+
 ws_fft_plan *ws_cpu_fft_plan(ws_device *device, const ws_fft_shape *shape, size_t *work_bytes,
                              ws_error *err) {
+    if (!check_room(shape, err)) return NULL;
     ws_fft_plan *plan = calloc(1, sizeof *plan);
     if (!plan) {
         ws_fail_memory(err);

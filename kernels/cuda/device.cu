@@ -36,27 +36,23 @@ struct Charge {
 
 struct Gpu : ws_device {
     std::shared_future<void> started;
+    bool has_context{};
     std::atomic<cudaError_t> failure{cudaSuccess};
     cudaMemPool_t pool{};
     cudaStream_t lanes[WS_LANES]{}, bulk{};
     cudaEvent_t sent{};
-    std::once_flag staging_made;
+    std::mutex staging_lock;
     char *staging{};
     Reader readers[WS_MAX_READERS]{};
     std::vector<Charge> charges[WS_LANES];
 };
 
-Gpu *ready(ws_device *device) {
-    auto *gpu = static_cast<Gpu *>(device);
-    gpu->started.wait();
-    ws_gpu_check(gpu, cudaSetDevice(gpu->index));
-    return gpu;
-}
-
 void start(Gpu *gpu) {
     int lowest = 0, highest = 0;
     uint64_t keeps = POOL_KEEPS;
-    ws_gpu_check(gpu, cudaSetDevice(gpu->index));
+    gpu->failure = cudaSuccess;
+    if (!ws_gpu_check(gpu, cudaSetDevice(gpu->index))) return;
+    gpu->has_context = true;
     ws_gpu_check(gpu, cudaDeviceGetStreamPriorityRange(&lowest, &highest));
     for (int lane = 0; lane < WS_LANES; lane++)
         ws_gpu_check(gpu, cudaStreamCreateWithPriority(&gpu->lanes[lane], cudaStreamNonBlocking,
@@ -65,6 +61,14 @@ void start(Gpu *gpu) {
     ws_gpu_check(gpu, cudaEventCreateWithFlags(&gpu->sent, cudaEventDisableTiming));
     ws_gpu_check(gpu, cudaDeviceGetDefaultMemPool(&gpu->pool, gpu->index));
     ws_gpu_check(gpu, cudaMemPoolSetAttribute(gpu->pool, cudaMemPoolAttrReleaseThreshold, &keeps));
+}
+
+Gpu *ready(ws_device *device) {
+    auto *gpu = static_cast<Gpu *>(device);
+    gpu->started.wait();
+    if (!gpu->has_context) start(gpu); /* other programs may have left the card no room for one */
+    ws_gpu_check(gpu, cudaSetDevice(gpu->index));
+    return gpu;
 }
 
 int count(ws_error *why_none) {
@@ -125,6 +129,7 @@ bool report(Gpu *gpu, ws_error *err) {
 
 size_t free_memory(ws_device *device) {
     Gpu *gpu = ready(device);
+    if (!gpu->pool) return 0;
     size_t unused = 0, total = 0;
     uint64_t reserved = 0, used = 0;
     ws_gpu_check(gpu, cudaMemGetInfo(&unused, &total));
@@ -181,18 +186,29 @@ char *staging_buffer(Gpu *gpu, int reader) {
     return gpu->staging + (reader * BUFFERS_PER_READER + gpu->readers[reader].next) * WS_STAGING_BYTES;
 }
 
-void make_staging(Gpu *gpu) {
-    ws_gpu_check(gpu, cudaMallocHost(&gpu->staging, WS_MAX_READERS * BUFFERS_PER_READER * WS_STAGING_BYTES));
+/* Tries again at each use until it succeeds. */
+bool make_staging(Gpu *gpu) {
+    const std::lock_guard<std::mutex> lock(gpu->staging_lock);
+    if (gpu->staging) return true;
+    cudaError_t status = cudaSuccess;
     for (Reader &reader : gpu->readers)
         for (cudaEvent_t &copied : reader.copied)
-            ws_gpu_check(gpu, cudaEventCreateWithFlags(&copied, cudaEventDisableTiming));
+            if (!copied && status == cudaSuccess)
+                status = cudaEventCreateWithFlags(&copied, cudaEventDisableTiming);
+    char *memory = nullptr;
+    if (status == cudaSuccess)
+        status = cudaMallocHost(&memory, WS_MAX_READERS * BUFFERS_PER_READER * WS_STAGING_BYTES);
+    if (status == cudaSuccess)
+        gpu->staging = memory;
+    else
+        cudaGetLastError();
+    return status == cudaSuccess;
 }
 
 void *stage(ws_device *device, int reader, void *) {
     Gpu *gpu = ready(device);
-    std::call_once(gpu->staging_made, make_staging, gpu);
     const Reader &own = gpu->readers[reader];
-    bool free = gpu->staging && ws_gpu_check(gpu, cudaEventSynchronize(own.copied[own.next]));
+    bool free = make_staging(gpu) && ws_gpu_check(gpu, cudaEventSynchronize(own.copied[own.next]));
     return free ? staging_buffer(gpu, reader) : nullptr;
 }
 
@@ -239,9 +255,11 @@ cudaStream_t ws_gpu_stream(ws_device *device, ws_lane lane) {
 }
 
 bool ws_gpu_check(ws_device *device, cudaError_t status) {
+    if (status == cudaSuccess) return true;
     cudaError_t none = cudaSuccess;
-    if (status != cudaSuccess) static_cast<Gpu *>(device)->failure.compare_exchange_strong(none, status);
-    return status == cudaSuccess;
+    static_cast<Gpu *>(device)->failure.compare_exchange_strong(none, status);
+    cudaGetLastError(); /* or the next launch, of any later work, would be blamed for it too */
+    return false;
 }
 
 extern "C" const ws_backend ws_cuda_backend = {

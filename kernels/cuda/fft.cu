@@ -33,7 +33,11 @@ bool check(cufftResult status, const char *action, ws_error *err) {
     if (status == CUFFT_SUCCESS) return true;
     if (status == CUFFT_ALLOC_FAILED)
         return ws_fail(err, "out of memory on the gpu: no room to %s an FFT", action);
-    return ws_fail(err, "cuFFT cannot %s this transform (its error %d)", action, (int)status);
+    /* On a full card, cuFFT may also give its internal error. */
+    size_t unused = 0, total = 0;
+    if (cudaMemGetInfo(&unused, &total) != cudaSuccess) cudaGetLastError();
+    return ws_fail(err, "cuFFT cannot %s this transform (its error %d), with %zu MiB of GPU memory free",
+                   action, (int)status, unused >> 20);
 }
 
 /* The caller provides the work area, so that it is counted with the arrays and idle plans hold none. */

@@ -11,6 +11,7 @@
 
 #include "bind/parcel.h"
 #include "bind/report.h"
+#include "core/limits.h"
 #include "sched/process.h"
 
 #define TYPE "ws.channel"

@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #define NO_LIMIT_BYTES 0x1p60 /* version 1 has no word for it */
 #define MIB 0x1p20
@@ -90,4 +92,46 @@ ws_limits ws_read_limits(const char *root) {
     const bool limited = allowed.memory_left < NO_LIMIT_BYTES;
     return (ws_limits){(int)fmax(1, ceil(allowed.cores)),
                        limited ? (size_t)fmax(0, allowed.memory_left) : SIZE_MAX};
+}
+
+/* sysconf's free pages leave out the page cache, which is most of memory after reading an observation. */
+static size_t machine_memory_available(void) {
+    static const char key[] = "MemAvailable:";
+    size_t bytes = (size_t)sysconf(_SC_AVPHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+    FILE *info = fopen("/proc/meminfo", "re");
+    if (!info) return bytes;
+    for (char line[128]; fgets(line, sizeof line, info);)
+        if (strncmp(line, key, sizeof key - 1) == 0) bytes = strtoull(line + sizeof key - 1, NULL, 10) << 10;
+    fclose(info);
+    return bytes;
+}
+
+/* What `ulimit -v` or `ulimit -d` leaves, given the pages that count against it. */
+static size_t left_under(int resource, size_t pages) {
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return SIZE_MAX;
+    const size_t used = pages * (size_t)sysconf(_SC_PAGESIZE);
+    return limit.rlim_cur > used ? limit.rlim_cur - used : 0;
+}
+
+static size_t address_space_left(void) {
+    enum { ALL, DATA = 5, FIELDS };
+    size_t pages[FIELDS] = {0};
+    char line[128] = "", *next = line;
+    FILE *sizes = fopen("/proc/self/statm", "re");
+    if (!sizes) return SIZE_MAX;
+    if (fgets(line, sizeof line, sizes))
+        for (int i = 0; i < FIELDS; i++)
+            pages[i] = strtoull(next, &next, 10);
+    fclose(sizes);
+    const size_t all = left_under(RLIMIT_AS, pages[ALL]), data = left_under(RLIMIT_DATA, pages[DATA]);
+    return all < data ? all : data;
+}
+
+size_t ws_host_memory_available(void) {
+    const size_t limits[] = {ws_read_limits("").memory_left, address_space_left()};
+    size_t bytes = machine_memory_available();
+    for (size_t i = 0; i < sizeof limits / sizeof *limits; i++)
+        if (limits[i] < bytes) bytes = limits[i];
+    return bytes;
 }

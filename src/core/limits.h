@@ -1,4 +1,4 @@
-/* What Slurm and the container allow this process, where that is less than the machine has. */
+/* What this process may use, which is often less than the machine has. */
 #pragma once
 #include <stddef.h>
 
@@ -7,5 +7,9 @@ typedef struct {
     size_t memory_left; /* SIZE_MAX if there is none. The page cache counts as free */
 } ws_limits;
 
-/* From the environment, and from the control groups of versions 1 and 2. `root` is "", except in tests. */
+/* From Slurm's environment, and from the control groups of versions 1 and 2. `root` is "", except in tests.
+ */
 ws_limits ws_read_limits(const char *root);
+
+/* What the machine has available, within those limits and `ulimit`'s. */
+size_t ws_host_memory_available(void);

@@ -2,10 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "core/limits.h"
 
@@ -27,19 +24,6 @@ void ws_run_warn(const ws_run *run, const char *format, ...) {
     vsnprintf(message, sizeof message, format, args);
     va_end(args);
     run->warn(run->user, message);
-}
-
-/* sysconf's free pages leave out the page cache, which is most of memory after reading an observation. */
-size_t ws_host_memory_available(void) {
-    static const char key[] = "MemAvailable:";
-    size_t bytes = (size_t)sysconf(_SC_AVPHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
-    FILE *info = fopen("/proc/meminfo", "re");
-    if (!info) return bytes;
-    for (char line[128]; fgets(line, sizeof line, info);)
-        if (strncmp(line, key, sizeof key - 1) == 0) bytes = strtoull(line + sizeof key - 1, NULL, 10) << 10;
-    fclose(info);
-    const size_t allowed = ws_read_limits("").memory_left;
-    return allowed < bytes ? allowed : bytes;
 }
 
 size_t ws_run_host_memory(const ws_run *run) {

@@ -29,7 +29,5 @@ void ws_run_warn(const ws_run *run, const char *format, ...) __attribute__((form
 /* Bytes of host memory that the work may take: the cap, or what the machine has available. */
 size_t ws_run_host_memory(const ws_run *run);
 
-size_t ws_host_memory_available(void);
-
 /* A monotonic clock, in seconds. */
 double ws_now_s(void);

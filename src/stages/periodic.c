@@ -118,14 +118,12 @@ static bool has_more(const search *s) {
     return is_searchable(&grid);
 }
 
-/* Unless told otherwise, the series take at most half of what is free: reading again costs less than crowding
- * out the page cache. */
 static bool search_group(search *s, ws_error *err) {
     ws_series *series = &s->series;
     const double started_s = ws_now_s();
     if (!prepare_searcher(s, series->end, WS_MIN(s->budget / 3, SEARCHER_BYTES), err)) return false;
     const size_t taken = s->searcher.device_bytes, left = s->budget - WS_MIN(taken, s->budget);
-    if (!ws_series_advance(series, s->run->memory ? left : left / 2, taken, err)) return false;
+    if (!ws_series_advance(series, left, taken, err)) return false;
     s->found->device_bytes = WS_MAX(s->found->device_bytes, taken + series->device_bytes);
     s->found->groups++;
     const double made_s = ws_now_s();

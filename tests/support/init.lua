@@ -83,6 +83,15 @@ function support.run(args)
   return support.exec { support.whistler, stdin = args.stdin, cwd = args.cwd, env = args.env, table.unpack(args) }
 end
 
+-- `run` with so many KiB of address space. Call it inside a test, which skips under the sanitizers.
+function support.run_capped(kibibytes, args)
+  if os.getenv "WHISTLER_SANITIZED" then
+    support.skip "sanitizers cannot run under ulimit -v"
+  end
+  local capped = ('ulimit -v %d && exec "$0" --device cpu --threads 2 "$@"'):format(kibibytes)
+  return support.exec { "sh", "-c", capped, support.whistler, cwd = args.cwd, table.unpack(args) }
+end
+
 -- The rows of a CSV file without quoted fields, as tables by column name, with numbers converted.
 function support.read_csv(path)
   local rows, names = {}, nil

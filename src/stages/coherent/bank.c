@@ -94,15 +94,15 @@ static bool refuse(const ws_convolver *convolver, const ws_run *run, double budg
     const double smearing_s =
         (reach.before + reach.after) * (double)ws_decimation(what) * what->header->tsamp_s;
     const int nchan = channels_that_fit(*convolver, run->device, budget);
-    const bool capped = budget == (double)run->memory;
+    const bool capped = ws_budget_is_cap(run, (size_t)budget);
     char way_out[64] = "a lower DM";
     if (nchan) snprintf(way_out, sizeof way_out, "narrower channels (nchan = %d fits)", nchan);
     return ws_fail(err,
                    "coherent dedispersion of %.3g s of smearing in the lowest channel needs %.0f MiB of %s "
                    "memory, and %.0f MiB is %s: %sask for %s%s",
                    smearing_s, ceil(bytes_needed(convolver, run->device, 1) / MIB),
-                   run->device->backend->host_memory ? "host" : "GPU", floor(budget / MIB),
-                   capped ? "allowed" : "free", capped ? "raise --memory, or " : "", way_out,
+                   ws_memory_name(run->device), floor(budget / MIB), capped ? "allowed" : "free",
+                   capped ? "raise --memory, or " : "", way_out,
                    convolver->ndms > 1 ? " or fewer DMs at once" : "");
 }
 
@@ -138,10 +138,12 @@ static bool take_outputs(ws_bank *bank, const ws_run *run, ws_error *err) {
     bank->nbatches = (count_blocks(convolver) + convolver->nblocks - 1) / convolver->nblocks;
     bank->nslots = (int64_t)WS_CLAMP(room / slot_bytes, 1, (double)bank->nbatches);
     bank->latest = -2;
-    bank->outputs = backend->alloc(run->device, bank->nslots * (size_t)slot_bytes);
+    bank->outputs =
+        ws_device_alloc(run->device, "coherent dedispersion", bank->nslots * (size_t)slot_bytes, err);
+    if (!bank->outputs) return false;
     bank->held = malloc(bank->nslots * convolver->ndms * sizeof *bank->held);
     bank->seen = calloc(bank->nbatches, sizeof *bank->seen);
-    if (!bank->outputs || !bank->held || !bank->seen) return ws_fail_memory(err);
+    if (!bank->held || !bank->seen) return ws_fail_memory(err);
     for (int64_t i = 0; i < bank->nslots * convolver->ndms; i++)
         bank->held[i] = -1;
     return true;

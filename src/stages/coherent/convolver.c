@@ -3,6 +3,7 @@
 #include <omp.h>
 #include <stdlib.h>
 
+#include "backend/budget.h"
 #include "common/shared.h"
 #include "core/carve.h"
 #include "core/team.h"
@@ -101,9 +102,10 @@ static bool allocate(ws_convolver *self, ws_error *err) {
     }
     ws_carver sizes = {0}, input_sizes = {0};
     carve(self, &sizes, work_bytes);
-    self->memory = device->backend->alloc(device, sizes.used);
+    self->memory = ws_device_alloc(device, "coherent dedispersion", sizes.used, err);
+    if (!self->memory) return false;
     self->pieces = malloc(self->unpack.npieces * sizeof *self->pieces);
-    if (!self->memory || !self->pieces) return ws_fail_memory(err);
+    if (!self->pieces) return ws_fail_memory(err);
     carve(self, &(ws_carver){self->memory, 0}, work_bytes);
     if (!self->zero_copy) return true;
     carve_inputs(self, &input_sizes);

@@ -184,8 +184,9 @@ static bool take_memory(fold_pass *pass, int count, ws_error *err) {
     while (feed->nslots > 1 && carve(pass, NULL) > budget)
         feed->nslots--;
     const size_t bytes = carve(pass, NULL);
-    if (bytes <= budget) pass->device_memory = device->backend->alloc(device, bytes);
-    if (!pass->device_memory) return ws_fail_budget(pass->run, "folding", bytes, err);
+    if (bytes > budget) return ws_fail_budget(pass->run, "folding", bytes, err);
+    pass->device_memory = ws_device_alloc(device, "folding", bytes, err);
+    if (!pass->device_memory) return false;
     carve(pass, pass->device_memory);
     pass->host_memory = malloc(carve_exchange(pass, &pass->on_host, &(ws_carver){0}));
     if (!pass->host_memory) return ws_fail_memory(err);

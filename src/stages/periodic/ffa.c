@@ -2,6 +2,7 @@
 #include "stages/periodic/ffa.h"
 
 #include "backend/backend.h"
+#include "backend/budget.h"
 #include "common/ffa.h"
 #include "core/carve.h"
 #include "stages/periodic/ffa_level.h"
@@ -89,15 +90,14 @@ static bool prepare(ws_ffa *ffa, size_t memory, ws_error *err) {
     *job = describe_job(&ffa->plan);
     job->interrupted = ffa->run->interrupted;
     if (!job->nfolds) return true;
-    if (carve(job, NULL) <= memory) {
-        widen(job, memory, device);
-        ffa->device_memory = backend->alloc(device, carve(job, NULL));
-    }
-    if (!ffa->device_memory)
+    if (carve(job, NULL) > memory)
         return ws_fail(
             err,
             "fast folding needs %zu MiB of %s memory, which is not there: raise --memory or min_period_s",
-            (carve(job, NULL) >> 20) + 1, backend->host_memory ? "host" : "GPU");
+            (carve(job, NULL) >> 20) + 1, ws_memory_name(device));
+    widen(job, memory, device);
+    ffa->device_memory = ws_device_alloc(device, "fast folding", carve(job, NULL), err);
+    if (!ffa->device_memory) return false;
     carve(job, ffa->device_memory);
     backend->upload(device, WS_LANE_MAIN, (void *)job->scales, ffa->plan.scales.items,
                     job->nscales * sizeof *job->scales);

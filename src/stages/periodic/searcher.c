@@ -22,7 +22,7 @@ static bool take_memory(ws_searcher *s, int nseries, size_t memory, size_t other
         s->spectrum.batch--;
     if (s->device_bytes + others > ws_device_budget(run))
         return ws_fail_budget(run, "searching one series", s->device_bytes + others, err);
-    s->device_memory = ws_budget_alloc(run, "searching one series", s->device_bytes, err);
+    s->device_memory = ws_device_alloc(run->device, "searching one series", s->device_bytes, err);
     if (!s->device_memory) return false;
     carve(s, s->device_memory);
     ws_spectrum_start(&s->spectrum);

@@ -192,10 +192,12 @@ bool ws_series_advance(ws_series *s, size_t memory, size_t others, ws_error *err
     s->first = s->end;
     s->cleaner = (ws_cleaner){s->target.cleaning, s->target.visible_from, s->target.visible_to, .timer = -1,
                               .feed = {&s->input, s->run, s->windows, .nslots = 2}};
-    if (!fit_group(s, WS_MIN(memory, WS_MOST_ARENA))) return ws_fail_memory(err);
-    if (s->device_bytes <= memory)
-        s->device_memory = s->run->device->backend->alloc(s->run->device, s->device_bytes);
-    if (!s->device_memory) return ws_fail_budget(s->run, "this search", s->device_bytes + others, err);
+    /* Unless told otherwise, aim at half of what is free: reading again costs less than crowding out the page
+     * cache. */
+    if (!fit_group(s, WS_MIN(s->run->memory ? memory : memory / 2, WS_MOST_ARENA)))
+        return ws_fail_memory(err);
+    s->device_memory = ws_sums_alloc(s->run, s->device_bytes, memory, others, err);
+    if (!s->device_memory) return false;
     carve(s, s->device_memory);
     const bool ok = sum_group(s, err);
     ws_cleaner_close(&s->cleaner);

@@ -113,10 +113,8 @@ static bool take_memory(ws_scan *scan, int64_t nwindows, ws_error *err) {
             break;
     }
     if (device->backend->search->cut_out) hold_windows(scan, nwindows, budget);
-    if (scan->device_bytes <= budget)
-        scan->device_memory = device->backend->alloc(device, scan->device_bytes);
-    if (!scan->device_memory)
-        return ws_fail_budget(feed->run, "this search", scan->device_bytes + others, err);
+    scan->device_memory = ws_sums_alloc(feed->run, scan->device_bytes, budget, others, err);
+    if (!scan->device_memory) return false;
     carve(scan, scan->device_memory);
     return true;
 }

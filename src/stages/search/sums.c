@@ -1,4 +1,5 @@
 #include "stages/search/sums.h"
+#include "backend/budget.h"
 
 int ws_shortest_chunk(const ws_passes *passes) {
     return WS_MAX(WS_TILE, 1 << (ws_count_levels(passes) - 1));
@@ -22,6 +23,19 @@ void ws_sums_carve(ws_sums *sums, ws_carver *device_memory) {
         }
     sums->arena_bytes = ws_arena_bytes(passes, sums->nchan, sums->chunk);
     sums->transpose.arena = ws_carve(device_memory, sums->arena_bytes);
+}
+
+void *ws_sums_alloc(const ws_run *run, size_t bytes, size_t allowed, size_t others, ws_error *err) {
+    if (bytes > WS_MOST_ARENA)
+        ws_fail(err,
+                "this search needs %zu MiB of memory, over the limit of %zu GiB: try fewer channels, a lower "
+                "DM or :downsample",
+                (bytes >> 20) + 1, WS_MOST_ARENA >> 30);
+    else if (bytes > allowed)
+        ws_fail_budget(run, "this search", bytes + others, err);
+    else
+        return ws_device_alloc(run->device, "this search", bytes, err);
+    return NULL;
 }
 
 static void upload(ws_device *device, const void *dst, const void *src, size_t bytes) {

@@ -32,6 +32,9 @@ int ws_shortest_chunk(const ws_passes *passes);
 int ws_sum_gain(int radix);
 
 void ws_sums_carve(ws_sums *sums, ws_carver *device_memory);
+/* Memory to carve them in, if `bytes` is within `allowed`. `others` is what the rest of the search takes, for
+ * the message. NULL on failure. */
+void *ws_sums_alloc(const ws_run *run, size_t bytes, size_t allowed, size_t others, ws_error *err);
 
 /* Once carved in place, prepares to take spectra from sample `start`. False if memory runs out. */
 bool ws_sums_start(ws_sums *sums, int64_t start, ws_device *device);
