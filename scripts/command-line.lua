@@ -49,7 +49,7 @@ end
 local printers = {}
 
 function printers.man()
-  print(('.TH WHISTLER 1 "" "whistler %s"\n.nh\n.ad l'):format(usage.VERSION))
+  print(('.TH WHISTLER 1 "" "whistler %s"\n.nh\n.ad l'):format(require "ws.version"))
   print ".SH NAME\nwhistler \\- find fast radio bursts and pulsars in radio telescope data\n.SH SYNOPSIS"
   for _, form in ipairs(usage.FORMS) do
     print_term(form)

@@ -55,6 +55,7 @@ else
     check -Werror '^(src|kernels|tools)/.*\.c$' compile
     check clang-tidy '\.c$' tidy
     check lua-format '\.lua$' lua-language-server scripts/format-lua.lua --check
+    check lua-layers '^lua/' scripts/lua-layers.sh
     check luacheck '\.lua$' luacheck --quiet --no-color --formatter plain --codes
     check lua-language-server '^(lua|examples|scripts)/.*\.lua$' lua_types
     check shellcheck '\.sh$|^\.ci/run$' shellcheck

@@ -21,7 +21,6 @@
 -- Any module may add methods to any class without loading it. A module that declares something has one line in
 -- init.lua, and is loaded when a name is first missed. While it loads, it must not look up `ws.x` or a method:
 -- it requires the module that has them. Raise errors with check.fail.
-local calls = require "ws.record.calls"
 local check = require "ws.check"
 local suggest = require "ws.suggest"
 
@@ -37,6 +36,9 @@ local suggest = require "ws.suggest"
 ---@field title? string "ws.open" or "stream:save"; set by define
 ---@field class? ws.Class set by define
 ---@field call? function the checked function; set by define
+---@field around? ws.Around set by define
+
+---@alias ws.Around fun(declaration: ws.Declaration, ...: any): ... is called in place of `run`, which it calls
 
 ---@class ws.Field: ws.Parameter
 ---@field get fun(self: any): any
@@ -69,6 +71,7 @@ local unloaded = {} ---@type string[]
 local classes = {} ---@type table<string, ws.Class>
 local by_title = {} ---@type table<string, ws.Declaration>
 local by_function = {} ---@type table<function, ws.Declaration>
+local choose_around ---@type (fun(declaration: ws.Declaration): ws.Around?)?
 
 ---@return boolean loaded false once every module is
 local function load_next()
@@ -174,10 +177,10 @@ function declare.define(declaration)
   declaration.title = class_name and declaration.name or "ws." .. declaration.name
   declaration.options = declaration.options and declaration.options[1] and declaration.options
   declaration.args = declaration.args or implied_args(declaration)
-  local watched = calls.is_watched(declaration)
+  declaration.around = choose_around and choose_around(declaration)
   local function call(...)
-    if watched then
-      return calls.run(declaration, checked_arguments(declaration, ...))
+    if declaration.around then
+      return declaration.around(declaration, checked_arguments(declaration, ...))
     end
     return declaration.run(checked_arguments(declaration, ...))
   end
@@ -189,6 +192,15 @@ function declare.define(declaration)
     library[declaration.name] = call
   end
   return call
+end
+
+---Lets another module see the calls of whichever functions it chooses, of those declared so far and later.
+---@param choose fun(declaration: ws.Declaration): ws.Around?
+function declare.intercept(choose)
+  choose_around = choose
+  for _, declaration in pairs(by_title) do
+    declaration.around = choose(declaration)
+  end
 end
 
 ---@param class ws.Class?

@@ -53,7 +53,7 @@ declare.define {
   returns = "string",
   example = "print(ws.version())",
   run = function()
-    return require("ws.shell.usage").VERSION
+    return require "ws.version"
   end,
 }
 

@@ -132,7 +132,7 @@ describe("the cache", function()
       return brief:dedisperse(dm):pulses().cached
     end
     local function crowd(key)
-      require("ws.search.cache").add { key = key, rows = 600000 } -- two do not fit
+      require("ws.sched.cache").add { key = key, rows = 600000 } -- two do not fit
     end
     assert.is_false(was_cached(1) or was_cached(2))
     crowd "first"

@@ -171,7 +171,7 @@ function search.all(list, prepare, journal)
   end
 
   ws.map(tasks, function(task)
-    return require("ws.batch.search").run(descriptions[task.group], prepare, task)
+    return search.run(descriptions[task.group], prepare, task)
   end, opt)
   for i, group in ipairs(list) do
     results[i] = conclude(group, prepare, table.unpack(results[i], 1, 3))

@@ -89,7 +89,7 @@ function save.in_pieces(stream, path, nbits)
   local _ <close> = setmetatable({}, { __close = rest })
   draft_of(job) -- so that a bad path or nbits fails once, and plainly
   local written = split.map(stream, job.count, function(index)
-    return require("ws.coherent.save").piece(job, index)
+    return save.piece(job, index)
   end)
   -- The draft may have been removed before a --resume, or a node may not share this folder. Opening it anew makes
   -- a network file system show what other nodes wrote.

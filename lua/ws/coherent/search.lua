@@ -201,7 +201,7 @@ declare.define {
     ws.note(("%s, in %s"):format(format.count(#plan.trials, "coherent trial"), detail))
     local count = semi_coherent.count(voltages, opt)
     local parts = split.map(voltages, count, function(index)
-      return require("ws.coherent.search").search(voltages, opt, index, count)
+      return semi_coherent.search(voltages, opt, index, count)
     end)
     return semi_coherent.join(voltages, opt, parts)
   end,

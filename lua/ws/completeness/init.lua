@@ -104,7 +104,7 @@ local function search_passes(obs, planned, opt, each)
   end
   local function search(bursts, index)
     local stream = index > 1 and obs:inject { pulses = bursts, seed = seed } or obs
-    local found, caught = require("ws.warnings").catch(pipeline, stream)
+    local found, caught = warnings.catch(pipeline, stream)
     return { columns = require("ws.completeness.match").needed(found), warnings = caught }
   end
   local caught = {} -- most warnings are the same in every pass

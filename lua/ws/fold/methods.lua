@@ -55,14 +55,3 @@ define_plot {
     return require "ws.fold.figure" (fold, target)
   end,
 }
-
-declare.define {
-  name = "fold:report",
-  help = "Write one self-contained web page: the figure, the measurements, the observation and its mask.",
-  args = { { "path", "path", help = "an `.html` file" } },
-  example = EXAMPLE .. ':report "pulsar.html"',
-  run = function(fold, path)
-    require("ws.report.page").check_path(path)
-    files.write(path, require "ws.report.fold" (fold), results.inputs(fold))
-  end,
-}

@@ -1,5 +1,5 @@
 -- Traces a line of a kernel's C back to the recipe that holds it.
-local errors = require "ws.shell.errors"
+local errors = require "ws.errors"
 local format = require "ws.format"
 
 ---@alias ws.Callers {file: string, line: integer}[] the user's frames where a kernel was defined

@@ -1,6 +1,6 @@
 -- The periodicity search.
 local c = require "ws.c.periodic"
-local cache = require "ws.search.cache"
+local cached = require "ws.search.cached"
 local check = require "ws.check"
 local declare = require "ws.declare"
 local format = require "ws.format"
@@ -53,7 +53,7 @@ local function search(stream, opt, zaps)
   for _, name in ipairs { "min_period_s", "max_period_s", "max_accel_m_s2", "accel_loss", "harmonics" } do
     request[name] = opt[name] + 0.0
   end
-  local kept, reused = cache.search(stream, opt.cache and { request, zaps }, function()
+  local kept, reused = cached(stream, opt.cache and { request, zaps }, function()
     local result, caught = warnings.catch(function()
       local sources, coverage, work = c.search(stream, request, zaps)
       warn_of_coverage(work.too_sparse, coverage.masked_share)

@@ -1,5 +1,6 @@
 -- Notes the calls that consume a stream or take a seed, so that no stage or sink has to.
 local check = require "ws.check"
+local declare = require "ws.declare"
 local facts = require "ws.record.facts"
 
 local calls = {}
@@ -42,7 +43,7 @@ end
 
 ---@param declaration ws.Declaration
 ---@return boolean
-function calls.is_watched(declaration)
+local function is_watched(declaration)
   local first = declaration.class and declaration.class.name or (declaration.args[1] or {})[2]
   return type(first) == "string" and first:find "stream" and declaration.returns ~= "stream" or takes_seed(declaration)
 end
@@ -97,8 +98,12 @@ end
 ---@param declaration ws.Declaration
 ---@param ... any
 ---@return any ...
-function calls.run(declaration, ...)
+local function run(declaration, ...)
   return note(declaration, table.pack(...), declaration.run(...))
 end
+
+declare.intercept(function(declaration)
+  return is_watched(declaration) and run or nil
+end)
 
 return calls

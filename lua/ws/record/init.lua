@@ -2,6 +2,7 @@
 ---@diagnostic disable: duplicate-set-field
 -- luacheck: ignore 122
 local c = require "ws.c.ledger"
+local calls = require "ws.record.calls"
 local facts = require "ws.record.facts"
 local files = require "ws.files"
 local forward = require "ws.record.forward"
@@ -9,6 +10,7 @@ local ledger = require "ws.record.ledger"
 local sandbox = require "ws.c.sandbox"
 local session = require "ws.c.session"
 local system = require "ws.c.system"
+local watch = require "ws.record.watch"
 
 local recorder = {}
 
@@ -45,7 +47,7 @@ end
 ---@param path? string where the record goes, even if nothing else is written
 function recorder.start(recipe, path)
   run = { recipe = recipe, started = os.time(), started_s = system.now(), path = path }
-  require("ws.record.watch").start "hashing"
+  watch.start "hashing"
   if not path then
     watch_clock()
   end
@@ -56,7 +58,7 @@ end
 ---@param options table<string, any>
 function recorder.note_options(options)
   if run and not run.options then -- a recipe may run another
-    run.options = require("ws.record.calls").plain(options)
+    run.options = calls.plain(options)
   end
 end
 
@@ -118,7 +120,7 @@ local function describe(path, inputs, outputs)
   local record = {
     format = stored.FORMAT,
     version = stored.VERSION,
-    whistler = require("ws.shell.usage").VERSION,
+    whistler = require "ws.version",
     started = os.date("!%Y-%m-%dT%H:%M:%SZ", run.started),
     seconds = math.floor(1000 * (system.now() - run.started_s)) / 1000,
     path = path,

@@ -1,7 +1,7 @@
 -- The files that a run has read and written, and the devices that it used, in this process and in its tasks.
 local c = require "ws.c.ledger"
 local facts = require "ws.record.facts"
-local riders = require "ws.sched.riders"
+local riders = require "ws.riders"
 local sandbox = require "ws.c.sandbox"
 local session = require "ws.c.session"
 local system = require "ws.c.system"
@@ -190,7 +190,7 @@ riders.register {
   end,
   receive = function(state)
     if state.level then
-      require("ws.record.watch").start(state.level)
+      ledger.start(state.level)
     end
     for _, path in ipairs(state.read) do
       c.mark(path, false)

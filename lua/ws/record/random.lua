@@ -3,7 +3,7 @@
 -- luacheck: ignore 122
 local c = require "ws.c.random"
 local facts = require "ws.record.facts"
-local riders = require "ws.sched.riders"
+local riders = require "ws.riders"
 
 -- Only maps that drew are counted, because the library runs others or not as the number of workers suggests.
 local seed, maps = 0, 0

@@ -8,7 +8,7 @@ local facts = require "ws.record.facts"
 local forward = require "ws.record.forward"
 local ledger = require "ws.record.ledger"
 local paths = require "ws.record.paths"
-local riders = require "ws.sched.riders"
+local riders = require "ws.riders"
 local system = require "ws.c.system"
 local watch = require "ws.record.watch"
 
@@ -120,7 +120,7 @@ end
 ---@return function?
 ---@return string? fault
 function sandbox.load_file_text(text, path, ...)
-  require("ws.shell.errors").remember_source(path, text)
+  require("ws.errors").remember_source(path, text)
   return sandbox.load(text:gsub("^\239\187\191", ""):gsub("^#[^\n]*", ""), "@" .. path, "t", ...)
 end
 

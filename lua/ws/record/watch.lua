@@ -4,6 +4,7 @@ local facts = require "ws.record.facts"
 local files = require "ws.files"
 local forward = require "ws.record.forward"
 local ledger = require "ws.record.ledger"
+local riders = require "ws.riders"
 local sandbox = require "ws.c.sandbox"
 local system = require "ws.c.system"
 
@@ -95,10 +96,8 @@ local function watch_modules()
   before(_G, "loadfile", keep_file)
 end
 
----Starts the ledger. A sandbox has functions of its own, which do their own noting.
----@param level "noting"|"hashing"
-function watch.start(level)
-  ledger.start(level)
+---A sandbox has functions of its own, which do their own noting.
+local function watch_lua()
   if started or sandbox.is_on() then
     return
   end
@@ -114,5 +113,23 @@ function watch.start(level)
   end)
   watch_modules()
 end
+
+---@param level "noting"|"hashing" for the ledger
+function watch.start(level)
+  ledger.start(level)
+  watch_lua()
+end
+
+riders.register {
+  module = "ws.record.watch",
+  send = function()
+    return started
+  end,
+  receive = function(wanted)
+    if wanted then
+      watch_lua()
+    end
+  end,
+}
 
 return watch

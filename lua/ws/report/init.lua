@@ -47,3 +47,14 @@ define_report(
     return require "ws.report.periodic" (found, figures)
   end
 )
+
+declare.define {
+  name = "fold:report",
+  help = "Write one self-contained web page: the figure, the measurements, the observation and its mask.",
+  args = { { "path", "path", help = "an `.html` file" } },
+  example = 'obs:fold{period_s = 0.1, dm = 30}:report "pulsar.html"',
+  run = function(fold, path)
+    require("ws.report.page").check_path(path)
+    files.write(path, require "ws.report.fold" (fold), require("ws.fold.result").inputs(fold))
+  end,
+}

@@ -40,7 +40,7 @@ end
 ---@param device string
 ---@return string[] fact
 function sections.run(device)
-  return { "run", ("whistler %s, on %s"):format(require("ws.shell.usage").VERSION, device) }
+  return { "run", ("whistler %s, on %s"):format(require "ws.version", device) }
 end
 
 ---A sortable list of the table's rows.

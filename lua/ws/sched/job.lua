@@ -1,8 +1,8 @@
 -- One map's tasks. Their outcomes come in any order, from workers or the journal, and are handed on in order.
 local check = require "ws.check"
-local errors = require "ws.shell.errors"
+local errors = require "ws.errors"
 local parcels = require "ws.sched.parcel"
-local riders = require "ws.sched.riders"
+local riders = require "ws.riders"
 local session = require "ws.c.session"
 local unpack = require "ws.sched.unpack"
 

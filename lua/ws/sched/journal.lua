@@ -5,10 +5,10 @@ local c = require "ws.c.journal"
 local check = require "ws.check"
 local files = require "ws.files"
 local format = require "ws.format"
-local lifetime = require "ws.sched.lifetime"
 local pack = require "ws.sched.pack"
 local parcels = require "ws.sched.parcel"
 local sandbox = require "ws.c.sandbox"
+local script = require "ws.sched.script"
 local session = require "ws.c.session"
 local settings = require "ws.settings"
 local system = require "ws.c.system"
@@ -62,14 +62,14 @@ end
 ---Each command has its own journal, and so has each of Slurm's copies of one.
 ---@return string?
 local function hidden_path()
-  local command = lifetime.command()
+  local command = script.command()
   local copy = ("%s %s"):format(os.getenv "SLURM_ARRAY_TASK_ID" or "", os.getenv "SLURM_PROCID" or "0")
   return command and (".whistler-%s.journal"):format(parcels.hash { command, copy })
 end
 
 ---@param journal ws.Journal
 local function check_recipe(journal)
-  local hash, kept = parcels.hash { lifetime.recipe() }, get(journal, RECIPE_MAP, FINGERPRINT)
+  local hash, kept = parcels.hash { script.versioned_text() }, get(journal, RECIPE_MAP, FINGERPRINT)
   if journal.resuming and kept and unpack(kept) ~= hash then
     c.close(journal.handle)
     check.fail("cannot resume from %s: the recipe or whistler has changed since; %s", journal.path, START_AFRESH)

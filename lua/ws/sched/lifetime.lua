@@ -1,5 +1,6 @@
 -- Where scheduling meets the start and end of the program. It loads the rest only if that is needed.
 local c = require "ws.c.workers"
+local script = require "ws.sched.script"
 
 local lifetime = {}
 
@@ -9,7 +10,6 @@ local LAUNCHERS = { -- the variables that hold the number of tasks, and this one
   { "SLURM_STEP_NUM_TASKS", "SLURM_PROCID" },
 }
 
-local running ---@type ws.Recipe?
 local timeline_path ---@type string?
 
 ---@return {rank: integer, size: integer}?
@@ -45,22 +45,11 @@ end
 ---@param recipe ws.Recipe
 ---@param timeline? string where to draw one at the end
 function lifetime.start_script(recipe, timeline)
-  running = (recipe.text or recipe.code[1]) and recipe or nil
+  script.running = (recipe.text or recipe.code[1]) and recipe or nil
   if timeline then
     require("ws.c.system").check_writable(timeline)
   end
   timeline_path = timeline
-end
-
----What tells this command from others, less the options that every command has. Nil at the prompt.
----@return string?
-function lifetime.command()
-  return running and require("ws.format").literal { running.name, running.code, running.arguments }
-end
-
----@return string
-function lifetime.recipe()
-  return require("ws.shell.usage").VERSION .. "\0" .. (running and running.text or "")
 end
 
 ---@param path string
@@ -82,8 +71,8 @@ function lifetime.end_script(status)
   if package.loaded["ws.sched.run"] then
     status = require("ws.sched.run").finish(status)
   end
-  local path = status ~= 2 and running and timeline_path
-  running = nil
+  local path = status ~= 2 and script.running and timeline_path
+  script.running = nil
   return path and not draw_timeline(path) and status == 0 and 1 or status
 end
 

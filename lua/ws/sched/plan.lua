@@ -3,7 +3,7 @@ local c = require "ws.c.workers"
 local check = require "ws.check"
 local declare = require "ws.declare"
 local pack = require "ws.sched.pack"
-local riders = require "ws.sched.riders"
+local riders = require "ws.riders"
 local settings = require "ws.settings"
 
 ---@class ws.Plan

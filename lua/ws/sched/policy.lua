@@ -27,7 +27,7 @@ local UNKNOWN_HELPER = 20 -- times slower than a GPU's worker, when no copy coul
 ---@field rate? number cost a second
 ---@field work number the rate's numerator
 ---@field seconds number
----@field group? ws.Group
+---@field group? ws.TaskGroup
 ---@field revoking? boolean
 ---@field sated? boolean it was refused a next chunk
 ---@field [string] any
@@ -167,7 +167,7 @@ end
 ---Takes a chunk from the queue. It grows only as the taker proves its rate.
 ---@param taker ws.Taker
 ---@param task integer
----@param group? ws.Group
+---@param group? ws.TaskGroup
 ---@return integer[]
 function Policy:draw(taker, task, group)
   local queue, tasks = self.queue, {}

@@ -1,6 +1,6 @@
 -- The tasks that nobody holds, dearest first. Those with one affinity form a group, which belongs to its first taker.
 
----@class ws.Group
+---@class ws.TaskGroup
 ---@field [integer] integer its tasks
 ---@field at integer none before this one is waiting
 ---@field work number of those that are waiting
@@ -16,7 +16,7 @@
 ---@field count integer
 ---@field work number
 ---@field lanes table<string, table> by the kind needed, or "any"; they may hold tasks that are no longer waiting
----@field group table<integer, ws.Group>
+---@field group table<integer, ws.TaskGroup>
 ---@field free_groups? integer
 ---@field lowest integer no task before it is waiting
 ---@field horizon? integer tasks after it must wait, and the rest go in order
@@ -113,7 +113,7 @@ function Queue:within_horizon(taker)
   end
 end
 
----@param group ws.Group
+---@param group ws.TaskGroup
 ---@return integer
 function Queue:first_in(group)
   while not (self.waiting[group[group.at]] and self.group[group[group.at]] == group) do
@@ -125,7 +125,7 @@ end
 ---The task that a taker should have next.
 ---@param taker ws.Taker
 ---@return integer? task
----@return ws.Group? group that it would come to own, or owns
+---@return ws.TaskGroup? group that it would come to own, or owns
 function Queue:peek(taker)
   if self.count == 0 then
     return nil
@@ -169,7 +169,7 @@ end
 
 ---Returns tasks to the queue, or moves waiting ones. Where there are groups, they become a new one.
 ---@param tasks integer[]
----@return ws.Group?
+---@return ws.TaskGroup?
 function Queue:put_back(tasks)
   local group = self.free_groups and tasks[1] and table.move(tasks, 1, #tasks, 1, { at = 1, work = 0.0, waiting = 0 })
   for i = #tasks, 1, -1 do
@@ -186,7 +186,7 @@ function Queue:put_back(tasks)
 end
 
 ---Takes the last of a group's waiting tasks out of it.
----@param group ws.Group
+---@param group ws.TaskGroup
 ---@param count integer
 function Queue:split(group, count)
   local moved = {}
@@ -195,7 +195,7 @@ function Queue:split(group, count)
     moved[#moved + 1] = self.waiting[task] and self.group[task] == group and task or nil
   end
   table.sort(moved)
-  local part = self:put_back(moved) --[[@as ws.Group]]
+  local part = self:put_back(moved) --[[@as ws.TaskGroup]]
   part.cold_s, part.warm_s = group.cold_s, group.warm_s
 end
 

@@ -6,12 +6,12 @@ local cluster = require "ws.sched.cluster"
 local format = require "ws.format"
 local journals = require "ws.sched.journal"
 local layout = require "ws.sched.layout"
-local lifetime = require "ws.sched.lifetime"
 local pack = require "ws.sched.pack"
 local plans = require "ws.sched.plan"
 local progress = require "ws.sched.progress"
-local riders = require "ws.sched.riders"
+local riders = require "ws.riders"
 local scope = require "ws.sched.scope"
+local script = require "ws.sched.script"
 local session = require "ws.c.session"
 local settings = require "ws.settings"
 local spans = require "ws.sched.spans"
@@ -177,7 +177,7 @@ end
 
 ---@param job ws.Job
 local function run_outermost(job)
-  local at_prompt = not lifetime.command()
+  local at_prompt = not script.running
   if at_prompt then
     journals.close(true)
   end

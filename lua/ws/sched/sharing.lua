@@ -1,6 +1,6 @@
 -- Searches that several workers need. The first to ask computes one while the others wait, and has their threads.
 -- Results are kept in the main process's own cache.
-local cache = require "ws.search.cache"
+local cache = require "ws.sched.cache"
 local pack = require "ws.sched.pack"
 local unpack = require "ws.sched.unpack"
 

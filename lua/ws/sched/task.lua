@@ -1,7 +1,7 @@
 -- Runs one task, in whichever process this is.
 local files = require "ws.files"
 local guard = require "ws.c.guard"
-local riders = require "ws.sched.riders"
+local riders = require "ws.riders"
 local session = require "ws.c.session"
 
 ---@class ws.Outcome

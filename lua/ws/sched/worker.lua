@@ -1,11 +1,11 @@
 -- The life of a worker process.
 local Link = require "ws.sched.link"
 local c = require "ws.c.workers"
-local cache = require "ws.search.cache"
+local cache = require "ws.sched.cache"
 local declare = require "ws.declare"
 local library = require "ws.sched.library"
 local pack = require "ws.sched.pack"
-local riders = require "ws.sched.riders"
+local riders = require "ws.riders"
 local scope = require "ws.sched.scope"
 local session = require "ws.c.session"
 local settings = require "ws.settings"

@@ -1,6 +1,6 @@
 -- The single-pulse search.
 local c = require "ws.c.search"
-local cache = require "ws.search.cache"
+local cached = require "ws.search.cached"
 local candidates = require "ws.search.candidates"
 local check = require "ws.check"
 local declare = require "ws.declare"
@@ -37,7 +37,7 @@ local function search(stream, opt, may_split)
   local count = may_split and pieces.count(stream, opt) or 1
   local _ <close> = setmetatable({}, { __close = pieces.rest })
   local parts = split.map(stream, count, function(index)
-    return require("ws.search.pieces").search(stream, opt, index, count)
+    return pieces.search(stream, opt, index, count)
   end)
   local result, caught = warnings.catch(pieces.join, parts)
   result.warnings = caught
@@ -65,9 +65,9 @@ end
 ---@param stream userdata
 ---@param opt table
 ---@param result table
----@param cached boolean
+---@param reused boolean
 ---@return table
-local function as_candidates(stream, opt, result, cached)
+local function as_candidates(stream, opt, result, reused)
   local columns, count = above(result.columns, opt.min_snr)
   return candidates.new {
     names = COLUMNS,
@@ -82,7 +82,7 @@ local function as_candidates(stream, opt, result, cached)
       profile = tables.from_rows(result.steps, { "step", "seconds", "bytes", "operations" }),
       peaks = result.tally.peaks,
       memory_bytes = result.memory_bytes,
-      cached = cached,
+      cached = reused,
     },
   }
 end
@@ -114,7 +114,7 @@ end
 function pulses.find(stream, given, may_split)
   local opt = pulses.options(stream, given)
   local settings = opt.cache and { opt.floor_snr + 0.0, opt.max_width_s + 0.0, opt.subbands }
-  local result, reused = cache.search(stream, settings, function()
+  local result, reused = cached(stream, settings, function()
     local result = search(stream, opt, may_split)
     return result, #result.columns.snr
   end)

@@ -1,6 +1,6 @@
 -- Runs the command line and returns the exit status.
 local check = require "ws.check"
-local errors = require "ws.shell.errors"
+local errors = require "ws.errors"
 local flags = require "ws.flags"
 local guard = require "ws.c.guard"
 local lifetime = require "ws.sched.lifetime"
@@ -41,7 +41,7 @@ local function take_word(command, argv, at)
     table.insert(command.code, argv[at + 1] or flags.wrong_use "-e needs some Lua code")
     return at + 2
   elseif word == "--version" then
-    print_and_exit("whistler " .. usage.VERSION)
+    print_and_exit("whistler " .. require "ws.version")
   elseif word == "--help" or word == "-h" or word == "help" then
     print_and_exit(usage.text())
   elseif word:find "^%-" then

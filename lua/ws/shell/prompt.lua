@@ -1,7 +1,7 @@
 -- The prompt: reads statements, runs them and prints what they give.
 local check = require "ws.check"
 local complete = require "ws.shell.complete"
-local errors = require "ws.shell.errors"
+local errors = require "ws.errors"
 local flags = require "ws.flags"
 local guard = require "ws.c.guard"
 local history = require "ws.shell.history"
@@ -9,7 +9,6 @@ local line = require "ws.c.line"
 local recorder = require "ws.record"
 local show = require "ws.show"
 local system = require "ws.c.system"
-local usage = require "ws.shell.usage"
 
 local prompt = {}
 
@@ -165,7 +164,7 @@ end
 function prompt.run(forgiving)
   if on_terminal then
     line.start(history_path)
-    print(("whistler %s. Type help() to begin; Tab completes; Ctrl-D leaves."):format(usage.VERSION))
+    print(("whistler %s. Type help() to begin; Tab completes; Ctrl-D leaves."):format(require "ws.version"))
   end
   local status = 0
   while true do

@@ -1,6 +1,6 @@
 -- The flags for a run's record and for the sandbox.
 local c = require "ws.c.sandbox"
-local errors = require "ws.shell.errors"
+local errors = require "ws.errors"
 local flags = require "ws.flags"
 local folders = require "ws.c.folders"
 local recorder = require "ws.record"

@@ -1,7 +1,7 @@
 -- Finds the code that a command line names, and runs it.
 local check = require "ws.check"
 local embedded = require "ws.c.embedded"
-local errors = require "ws.shell.errors"
+local errors = require "ws.errors"
 local flags = require "ws.flags"
 local sandbox = require "ws.record.sandbox"
 local suggest = require "ws.suggest"

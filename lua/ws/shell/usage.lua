@@ -5,7 +5,7 @@ local flags = require "ws.flags"
 local format = require "ws.format"
 local settings = require "ws.settings"
 
-local usage = { VERSION = "0.1.0" }
+local usage = {}
 
 usage.FORMS = {
   { "whistler", "the prompt" },

@@ -8,7 +8,6 @@
 local c = require "ws.c.stream"
 local check = require "ws.check"
 local declare = require "ws.declare"
-local files = require "ws.files"
 local format = require "ws.format"
 local headers = require "ws.stream.header"
 
@@ -247,69 +246,6 @@ function Stream.__tostring(stream)
   return format.block(format.printable(title), rows)
 end
 
----@param paths string[]
----@param step table ws.open's options
----@return userdata
-local function open(paths, step)
-  local stream = c.open(paths, step)
-  step.stage, step.files = "open", {}
-  local paired = c.companions(stream)
-  for i, name in ipairs(paired[1] and paired or paths) do
-    step.files[i] = files.identity(name)
-  end
-  table.sort(step.files, function(a, b)
-    return a.path < b.path
-  end)
-  local label = #paths == 1 and paths[1] or ("%s and %s"):format(paths[1], format.count(#paths - 1, "more file"))
-  return streams.source(stream, step, label)
-end
-
-streams.stage("open", function(_, step)
-  local paths = {}
-  for i, file in ipairs(step.files) do
-    files.identity(file.path)
-    if not files.is_unchanged(file) then
-      check.fail("%s has changed since it was opened; open it again", file.path)
-    end
-    paths[i] = file.path
-  end
-  return open(paths, step)
-end)
-
-declare.define {
-  name = "open",
-  help = "Open an observation: a SIGPROC filterbank or time series, a PRESTO `.dat` or `.inf`, search-mode "
-    .. "PSRFITS, or voltages as PSRDADA, GUPPI raw, VDIF or Mark 5B.",
-  args = { { "path", "path|path[]", help = "a file, or a list of consecutive parts in any order" } },
-  options = {
-    { "signed", "boolean", help = "whether samples are signed. Options overrule a header, or fill its gaps" },
-    { "nchan", "integer", min = 1, max = 1 << 20, help = "channels; SIGPROC and Mark 5B" },
-    { "tsamp_s", "number", above = 0, help = "time from one sample to the next" },
-    { "fch1_mhz", "number", above = 0, help = "centre of the first stored channel" },
-    { "foff_mhz", "number", help = "signed step to the next channel" },
-    { "pol_type", { "AABB", "AABBCRCI", "IQUV", "AA+BB" }, help = "what the polarisation products are" },
-    { "sideband", "string", help = "of voltages: `upper`, `lower`, or `U` or `L` for each recorded signal" },
-    { "npol", "integer", min = 1, max = 2, help = "polarisations; VDIF and Mark 5B" },
-    { "pol_order", { "fastest", "slowest" }, help = "how polarisation varies among the recorded signals" },
-    { "freqs_mhz", "number[]", help = "each recorded signal's centre; VDIF and Mark 5B. Equal ones are polarisations" },
-    { "nbits", "integer", min = 1, max = 2, help = "bits a sample; Mark 5B" },
-    { "mjd", "number", above = 0, help = "the start of PSRDADA or GUPPI raw; for Mark 5B, any date within 500 days" },
-    { "antenna", "integer", min = 1, max = 1 << 20, help = "which to read, if GUPPI raw has several" },
-  },
-  returns = "stream",
-  example = 'obs = ws.open "beam.fil"',
-  run = function(path, opt)
-    local paths = type(path) == "string" and { path } or path
-    if #paths == 0 then
-      check.fail "ws.open was given an empty list of files"
-    end
-    if opt.foff_mhz == 0 then
-      check.fail "ws.open: foff_mhz must not be 0"
-    end
-    return open(paths, opt)
-  end,
-}
-
 ---The first and last channels, from 1, whose centres lie in a range. Nothing if none does.
 ---@param h table
 ---@param from_mhz number
@@ -338,80 +274,6 @@ function streams.channels_within(h, from_mhz, to_mhz)
   end
 end
 
----@param h table
----@param opt table
----@return integer first from 0
----@return integer count
-local function samples_within(h, opt)
-  local function nearest_boundary(time_s)
-    return math.floor(math.max(0, math.min(h.nsamp, (time_s - h.start_s) / h.tsamp_s + 0.5)))
-  end
-  local first = opt.from_s and nearest_boundary(opt.from_s) or 0
-  local last = opt.to_s and nearest_boundary(opt.to_s) or h.nsamp
-  if last <= first then
-    local end_s = h.start_s + h.length_s
-    local message = "stream:slice: no samples from %.9g to %.9g s; the stream runs from %.9g to %.9g s, in steps of %s"
-    check.fail(message, opt.from_s or h.start_s, opt.to_s or end_s, h.start_s, end_s, format.duration(h.tsamp_s))
-  end
-  return first, last - first
-end
-
-local slice = streams.stage("slice", function(input, step)
-  return streams.derive(input, step, c.slice)
-end)
-
-declare.define {
-  name = "stream:slice",
-  help = "Keep a range of time, of frequency, or both. A range that overhangs the data is trimmed.",
-  options = {
-    { "from_s", "number", help = "from the start of the observation, even in a slice; to the nearest sample" },
-    { "to_s", "number", help = "where the slice ends, and the next could begin" },
-    { "from_mhz", "number", help = "lowest channel centre to keep" },
-    { "to_mhz", "number", help = "highest channel centre to keep" },
-  },
-  returns = "stream",
-  example = "obs:slice{from_s = 1.9, to_s = 2.5}",
-  run = function(stream, opt)
-    c.need_samples(stream)
-    local h = streams.values(stream)
-    local step = { stage = "slice", first_channel = 0, nchan = h.nchan }
-    step.first, step.count = samples_within(h, opt)
-    if opt.from_mhz or opt.to_mhz then
-      streams.need_channels(stream, "slicing in MHz")
-      local from_mhz, to_mhz = opt.from_mhz or -math.huge, opt.to_mhz or math.huge
-      local first, last = streams.channels_within(h, from_mhz, to_mhz)
-      if not first then
-        local message = "stream:slice: no channels from %.9g to %.9g MHz; the band is %.9g to %.9g MHz"
-        check.fail(message, opt.from_mhz or 0, to_mhz, h.freq_lo_mhz, h.freq_hi_mhz)
-      end
-      step.first_channel, step.nchan = first - 1, last - first + 1
-    end
-    return slice(stream, step)
-  end,
-}
-
-local downsample = streams.stage("downsample", function(input, step)
-  return streams.derive(input, step, c.downsample, { label = ("downsample %dx%d"):format(step.time, step.channels) })
-end)
-
-declare.define {
-  name = "stream:downsample",
-  help = "Average neighbouring samples and channels. A remainder is dropped.",
-  options = {
-    { "time", "integer", default = 1, min = 1, max = (1 << 31) - 1, help = "samples to average into one" },
-    { "channels", "integer", default = 1, min = 1, max = (1 << 31) - 1, help = "channels to average into one" },
-  },
-  returns = "stream",
-  example = "obs:downsample{time = 4, channels = 2}",
-  run = function(stream, opt)
-    if opt.channels > 1 then
-      streams.need_channels(stream, "averaging channels")
-    end
-    opt.stage = "downsample"
-    return downsample(stream, opt)
-  end,
-}
-
 declare.define {
   name = "stream:read",
   help = "Compute every sample, as float32 total intensity in [time, channel] order, or complex64 voltages "
@@ -421,24 +283,6 @@ declare.define {
   run = function(stream)
     require "ws.array"
     return c.read(with_stokes(stream))
-  end,
-}
-
-declare.define {
-  name = "stream:save",
-  help = "Write the samples as a filterbank (`.fil`), search-mode PSRFITS (`.fits` or `.sf`), "
-    .. "a time series (`.tim`, or PRESTO's `.dat` with its "
-    .. "`.inf`), voltages (`.dada`) or an array (`.npy`).",
-  args = { { "path", "path", help = "the file; it appears whole or not at all" } },
-  options = {
-    { "nbits", "integer", min = 1, max = 32, help = "bits a sample, except in .npy and .dat; by default its own" },
-  },
-  example = 'obs:slice{to_s = 1}:save "first_second.fil"',
-  run = function(stream, path, opt)
-    files.refuse_input(path, streams.state(stream).inputs)
-    if not (streams.is_convolved(stream) and require("ws.coherent.save").in_pieces(stream, path, opt.nbits)) then
-      c.save(with_stokes(stream), path, opt.nbits or 0)
-    end
   end,
 }
 

@@ -310,38 +310,4 @@ declare.define {
   end,
 }
 
-local ENCODERS = {
-  cand = "ws.peers.heimdall",
-  csv = "ws.table.csv",
-  fits = "ws.table.fits",
-  h5 = "ws.peers.fetch",
-  npy = "ws.table.npy",
-  singlepulse = "ws.peers.presto",
-}
-
-declare.define {
-  name = "table:save",
-  help = "Write the table as `.csv`, `.fits` or `.npy` (a NumPy structured array), with every digit. Single "
-    .. "pulses can also be PRESTO's `.singlepulse` or Heimdall's `.cand`, and one of them an `.h5` cut-out for FETCH.",
-  args = { { "path", "path", help = 'the file; "-" writes CSV to standard output' } },
-  options = {
-    { "units", "record", help = '`.fits`: by column, as `{flux = "Jy"}`; names such as `time_s` give their own' },
-    { "obs", "stream", help = "where candidates were found, unless the table is a search's own result" },
-  },
-  example = 'found:save "candidates.csv"',
-  run = function(t, path, opt)
-    local files = require "ws.files"
-    local encoder = ENCODERS[path == "-" and "csv" or files.extension(path)]
-    if not encoder then
-      check.fail("%s: a table is saved as .csv, .fits or .npy, or candidates as .singlepulse, .cand or .h5", path)
-    end
-    local bytes = require(encoder).encode(states[t], opt, path)
-    if path == "-" then
-      assert(io.stdout:write(bytes))
-    else
-      files.write(path, bytes, states[t].inputs)
-    end
-  end,
-}
-
 return tables

@@ -1,7 +1,7 @@
 -- Riders: what a module needs to have happen around tasks, in whichever process they run.
 --
 --   riders.register {
---     module = "ws.ledger",                 -- a worker requires this, which must register the same rider
+--     module = "ledger",                    -- a worker requires this, which must register the same rider
 --     send = function() return rules end,
 --     receive = function(rules) end,
 --     before = function(index, serial) end,

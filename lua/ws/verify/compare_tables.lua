@@ -1,5 +1,5 @@
 -- Compares two tables within the tolerance between devices. docs/records.md states these limits.
-local comparison = require "ws.record.comparison"
+local comparison = require "ws.verify.comparison"
 local dispersion = require "ws.dispersion"
 local paths = require "ws.record.paths"
 local tables = require "ws.table"

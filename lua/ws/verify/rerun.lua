@@ -30,7 +30,7 @@ end
 ---@param rerun table for replay.lua
 ---@return string[]
 local function command_line(rerun)
-  local words = { "--no-record", "-e", "return require 'ws.record.replay' " .. format.literal(rerun) }
+  local words = { "--no-record", "-e", "return require 'ws.verify.replay' " .. format.literal(rerun) }
   local settings = require("ws.settings").change()
   for _, name in ipairs(PASSED_SETTINGS) do
     words[#words + 1] = settings[name] and ("%s=%s"):format(flags.spelling(name), settings[name]) or nil

@@ -1,5 +1,5 @@
 -- Names what two runs did not share: recipe, options, seeds, versions and devices.
-local comparison = require "ws.record.comparison"
+local comparison = require "ws.verify.comparison"
 local declare = require "ws.declare"
 local format = require "ws.format"
 

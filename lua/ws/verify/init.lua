@@ -1,14 +1,14 @@
 -- ws.verify and ws.diff.
 local c = require "ws.c.sandbox"
-local causes = require "ws.record.causes"
+local causes = require "ws.verify.causes"
 local check = require "ws.check"
-local comparison = require "ws.record.comparison"
-local contents = require "ws.record.contents"
+local comparison = require "ws.verify.comparison"
+local contents = require "ws.verify.contents"
 local declare = require "ws.declare"
 local files = require "ws.files"
 local format = require "ws.format"
 local ledger = require "ws.record.ledger"
-local outputs = require "ws.record.outputs"
+local outputs = require "ws.verify.outputs"
 local paths = require "ws.record.paths"
 local stored = require "ws.record.stored"
 local system = require "ws.c.system"
@@ -89,7 +89,7 @@ local function verify(path, opt)
   local found = find_inputs(findings, record, real, data)
   outputs.find(findings, record, real, scratch.path)
   if found then
-    local rerun = require "ws.record.rerun" (record, real, found, scratch.path, kernels)
+    local rerun = require "ws.verify.rerun" (record, real, found, scratch.path, kernels)
     compare_endings(findings, record, rerun)
     outputs.compare(findings, record, rerun.outputs, causes.note(findings, record, rerun))
   end

@@ -1,8 +1,4 @@
--- The latest searches' results, so that a new threshold needs no new search.
-local format = require "ws.format"
-local session = require "ws.c.session"
-local streams = require "ws.stream"
-local system = require "ws.c.system"
+-- The latest costly results, by key. Workers share them, so that each is computed once.
 
 local cache = {}
 
@@ -13,7 +9,7 @@ local KEY_BYTES_A_ROW = 200
 
 local entries = {} ---@type ws.CacheEntry[] the latest used comes first
 
----In a worker, the way to the other workers' searches. `claim` gives nil to the one that is to search.
+---In a worker, the way to the other workers' results. `claim` gives nil to the one that is to compute.
 ---@type {claim: (fun(key: string): ws.CacheEntry?), publish: fun(entry: ws.CacheEntry)}?
 cache.others = nil
 
@@ -59,24 +55,6 @@ function cache.once(key, compute)
     cache.others.publish(entry)
   end
   return entry.value, theirs ~= nil
-end
-
----`once`, for a search of a stream. Its description has each file as it was when opened; the key also has them as
----they are now.
----@param stream userdata
----@param settings table|false all else that the result depends on; false searches afresh
----@param compute fun(): any, integer
----@return any value
----@return boolean reused
-function cache.search(stream, settings, compute)
-  local files, kind = {}, session.open_device():match "^%a+"
-  if not settings then
-    return compute(), false
-  end
-  for i, file in ipairs(streams.state(stream).steps[1].files) do
-    files[i] = system.stat(file.path) or false
-  end
-  return cache.once(streams.key(stream) .. format.literal { files, kind, settings }, compute)
 end
 
 return cache

@@ -1,9 +1,9 @@
 -- Compares what two runs wrote.
 local c = require "ws.c.ledger"
 local check = require "ws.check"
-local compare = require "ws.record.compare_tables"
-local comparison = require "ws.record.comparison"
-local contents = require "ws.record.contents"
+local compare = require "ws.verify.compare_tables"
+local comparison = require "ws.verify.comparison"
+local contents = require "ws.verify.contents"
 local files = require "ws.files"
 local paths = require "ws.record.paths"
 local samples = require "ws.record.samples"

@@ -1,0 +1,58 @@
+-- Writes a stream or a table in the format that its extension calls for.
+local c = require "ws.c.stream"
+local check = require "ws.check"
+local declare = require "ws.declare"
+local files = require "ws.files"
+local streams = require "ws.stream"
+local tables = require "ws.table"
+
+declare.define {
+  name = "stream:save",
+  help = "Write the samples as a filterbank (`.fil`), search-mode PSRFITS (`.fits` or `.sf`), "
+    .. "a time series (`.tim`, or PRESTO's `.dat` with its "
+    .. "`.inf`), voltages (`.dada`) or an array (`.npy`).",
+  args = { { "path", "path", help = "the file; it appears whole or not at all" } },
+  options = {
+    { "nbits", "integer", min = 1, max = 32, help = "bits a sample, except in .npy and .dat; by default its own" },
+  },
+  example = 'obs:slice{to_s = 1}:save "first_second.fil"',
+  run = function(stream, path, opt)
+    files.refuse_input(path, streams.state(stream).inputs)
+    if not (streams.is_convolved(stream) and require("ws.coherent.save").in_pieces(stream, path, opt.nbits)) then
+      c.save(require("ws.c.coherent").with_stokes(stream), path, opt.nbits or 0)
+    end
+  end,
+}
+
+local ENCODERS = {
+  cand = "ws.peers.heimdall",
+  csv = "ws.table.csv",
+  fits = "ws.table.fits",
+  h5 = "ws.peers.fetch",
+  npy = "ws.table.npy",
+  singlepulse = "ws.peers.presto",
+}
+
+declare.define {
+  name = "table:save",
+  help = "Write the table as `.csv`, `.fits` or `.npy` (a NumPy structured array), with every digit. Single "
+    .. "pulses can also be PRESTO's `.singlepulse` or Heimdall's `.cand`, and one of them an `.h5` cut-out for FETCH.",
+  args = { { "path", "path", help = 'the file; "-" writes CSV to standard output' } },
+  options = {
+    { "units", "record", help = '`.fits`: by column, as `{flux = "Jy"}`; names such as `time_s` give their own' },
+    { "obs", "stream", help = "where candidates were found, unless the table is a search's own result" },
+  },
+  example = 'found:save "candidates.csv"',
+  run = function(t, path, opt)
+    local encoder = ENCODERS[path == "-" and "csv" or files.extension(path)]
+    if not encoder then
+      check.fail("%s: a table is saved as .csv, .fits or .npy, or candidates as .singlepulse, .cand or .h5", path)
+    end
+    local bytes = require(encoder).encode(tables.state(t), opt, path)
+    if path == "-" then
+      assert(io.stdout:write(bytes))
+    else
+      files.write(path, bytes, tables.state(t).inputs)
+    end
+  end,
+}

@@ -1,0 +1,70 @@
+-- Files as the source of a stream.
+local c = require "ws.c.stream"
+local check = require "ws.check"
+local declare = require "ws.declare"
+local files = require "ws.files"
+local format = require "ws.format"
+local streams = require "ws.stream"
+
+---@param paths string[]
+---@param step table ws.open's options
+---@return userdata
+local function open(paths, step)
+  local stream = c.open(paths, step)
+  step.stage, step.files = "open", {}
+  local paired = c.companions(stream)
+  for i, name in ipairs(paired[1] and paired or paths) do
+    step.files[i] = files.identity(name)
+  end
+  table.sort(step.files, function(a, b)
+    return a.path < b.path
+  end)
+  local label = #paths == 1 and paths[1] or ("%s and %s"):format(paths[1], format.count(#paths - 1, "more file"))
+  return streams.source(stream, step, label)
+end
+
+streams.stage("open", function(_, step)
+  local paths = {}
+  for i, file in ipairs(step.files) do
+    files.identity(file.path)
+    if not files.is_unchanged(file) then
+      check.fail("%s has changed since it was opened; open it again", file.path)
+    end
+    paths[i] = file.path
+  end
+  return open(paths, step)
+end)
+
+declare.define {
+  name = "open",
+  help = "Open an observation: a SIGPROC filterbank or time series, a PRESTO `.dat` or `.inf`, search-mode "
+    .. "PSRFITS, or voltages as PSRDADA, GUPPI raw, VDIF or Mark 5B.",
+  args = { { "path", "path|path[]", help = "a file, or a list of consecutive parts in any order" } },
+  options = {
+    { "signed", "boolean", help = "whether samples are signed. Options overrule a header, or fill its gaps" },
+    { "nchan", "integer", min = 1, max = 1 << 20, help = "channels; SIGPROC and Mark 5B" },
+    { "tsamp_s", "number", above = 0, help = "time from one sample to the next" },
+    { "fch1_mhz", "number", above = 0, help = "centre of the first stored channel" },
+    { "foff_mhz", "number", help = "signed step to the next channel" },
+    { "pol_type", { "AABB", "AABBCRCI", "IQUV", "AA+BB" }, help = "what the polarisation products are" },
+    { "sideband", "string", help = "of voltages: `upper`, `lower`, or `U` or `L` for each recorded signal" },
+    { "npol", "integer", min = 1, max = 2, help = "polarisations; VDIF and Mark 5B" },
+    { "pol_order", { "fastest", "slowest" }, help = "how polarisation varies among the recorded signals" },
+    { "freqs_mhz", "number[]", help = "each recorded signal's centre; VDIF and Mark 5B. Equal ones are polarisations" },
+    { "nbits", "integer", min = 1, max = 2, help = "bits a sample; Mark 5B" },
+    { "mjd", "number", above = 0, help = "the start of PSRDADA or GUPPI raw; for Mark 5B, any date within 500 days" },
+    { "antenna", "integer", min = 1, max = 1 << 20, help = "which to read, if GUPPI raw has several" },
+  },
+  returns = "stream",
+  example = 'obs = ws.open "beam.fil"',
+  run = function(path, opt)
+    local paths = type(path) == "string" and { path } or path
+    if #paths == 0 then
+      check.fail "ws.open was given an empty list of files"
+    end
+    if opt.foff_mhz == 0 then
+      check.fail "ws.open: foff_mhz must not be 0"
+    end
+    return open(paths, opt)
+  end,
+}

@@ -1,0 +1,2 @@
+-- The version of whistler.
+return "0.1.0"
