@@ -22,6 +22,7 @@
 -- init.lua, and is loaded when a name is first missed. While it loads, it must not look up `ws.x` or a method:
 -- it requires the module that has them. Raise errors with check.fail.
 local check = require "ws.check"
+local lists = require "ws.lists"
 local suggest = require "ws.suggest"
 
 ---@class ws.Declaration
@@ -41,13 +42,14 @@ local suggest = require "ws.suggest"
 ---@alias ws.Around fun(declaration: ws.Declaration, ...: any): ... is called in place of `run`, which it calls
 
 ---@class ws.Field: ws.Parameter
----@field get fun(self: any): any
+---@field get? fun(self: any): any needed unless the class has `values`
 
 ---@class ws.ClassDeclaration
 ---@field name string
 ---@field help string
 ---@field parent? string a class whose methods and fields it also has
 ---@field fields? ws.Field[] read as `object.name`
+---@field values? fun(self: any): table holds the fields that have no `get`, by name
 ---@field index? fun(self: any, key: any): any tried for other keys; nil for a string key is an error
 ---@field keys? fun(self: any): string[] the names that `index` knows, for completion and hints
 
@@ -214,17 +216,6 @@ function declare.member(class, key)
   return class and class.methods[key], class and class.field_named[key]
 end
 
----@param set table<any, any>
----@return string[]
-function declare.sorted_names(set)
-  local names = {}
-  for name in pairs(set) do
-    names[#names + 1] = type(name) == "string" and name or nil
-  end
-  table.sort(names)
-  return names
-end
-
 ---The methods and the fields of `ws` or of one of our objects, each sorted. Nothing for other values.
 ---@param value any
 ---@param class? ws.Class to ask about when there is no value
@@ -237,7 +228,7 @@ function declare.members(value, class)
   end
   load_all()
   if not class then
-    return {}, declare.sorted_names(library)
+    return {}, lists.sorted_names(library)
   end
   local methods, fields = {}, {}
   for _, name in ipairs(value and class.keys and class.keys(value) or {}) do
@@ -252,7 +243,7 @@ function declare.members(value, class)
     end
     class = class.parent
   end
-  return declare.sorted_names(methods), declare.sorted_names(fields)
+  return lists.sorted_names(methods), lists.sorted_names(fields)
 end
 
 ---@param value any
@@ -271,7 +262,7 @@ local function fail_unknown(value, title, key)
   if not rawequal(value, library) and by_title["ws." .. tostring(key)] then
     check.fail("%s has no '%s'; it is a function, as in ws.%s(x, ...)", title, key, key)
   end
-  check.fail("%s has no '%s'%s", title, key, suggest.hint(key, table.move(fields, 1, #fields, #methods + 1, methods)))
+  check.fail("%s has no '%s'%s", title, key, suggest.hint(key, lists.append(methods, fields)))
 end
 
 ---Declares a type, and returns the metatable for its objects, to which the caller adds __tostring, __len and
@@ -285,6 +276,9 @@ function declare.class(declaration)
   class.parent = declaration.parent and class_named(declaration.parent)
   for _, field in ipairs(class.fields) do
     class.field_named[field[1]] = field
+    field.get = field.get or function(self)
+      return declaration.values(self)[field[1]]
+    end
   end
 
   local registry, name = debug.getregistry(), "ws." .. class.name
@@ -365,6 +359,18 @@ function declare.find(what)
   while not (by_function[what] or by_title[what]) and load_next() do
   end
   return by_function[what] or by_title[what]
+end
+
+---One of another function's options, to be declared again.
+---@param title string
+---@param name string
+---@return ws.Parameter?
+function declare.option(title, name)
+  for _, option in ipairs((declare.find(title) or {}).options or {}) do
+    if option[1] == name then
+      return option
+    end
+  end
 end
 
 ---Every declaration by title, and every class by name.

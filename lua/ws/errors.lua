@@ -1,6 +1,7 @@
 -- Turns a failure into a message that names the user's line and the likely fix.
 local declare = require "ws.declare"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local suggest = require "ws.suggest"
 
 ---@class ws.Frame
@@ -84,7 +85,7 @@ function errors.undefined(name)
   if COMMANDS[name] then
     return ("'%s' is not defined; %s"):format(name, NOT_A_SHELL)
   end
-  local homes = { ws = select(2, declare.members(ws)), math = declare.sorted_names(math) }
+  local homes = { ws = select(2, declare.members(ws)), math = lists.sorted_names(math) }
   for _, home in ipairs { "ws", "math" } do
     if suggest.nearest(name, homes[home]) == name then
       return ("'%s' is not defined; did you mean '%s.%s'?"):format(name, home, name)
@@ -95,7 +96,7 @@ function errors.undefined(name)
       return ("'%s' is not defined; it is a method, as in x:%s()"):format(name, name)
     end
   end
-  local nearest = suggest.nearest(name, declare.sorted_names(_G))
+  local nearest = suggest.nearest(name, lists.sorted_names(_G))
   nearest = nearest and #nearest > 2 and nearest or nil
   return ("'%s' is not defined%s"):format(name, nearest and ("; did you mean '%s'?"):format(nearest) or "")
 end

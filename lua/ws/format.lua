@@ -1,4 +1,6 @@
 -- Numbers and tables as text.
+local lists = require "ws.lists"
+
 local format = {}
 
 ---The shortest text that reads back as the same number, of the same kind.
@@ -62,7 +64,7 @@ end
 
 ---Rows of cells as lines, with the columns lined up.
 ---@param rows string[][]
----@param right? table<integer, boolean> the columns to set flush right
+---@param right? true|boolean[] all columns, or which, are aligned to the right
 ---@return string[]
 function format.align(rows, right)
   local widths, lines = {}, {}
@@ -75,7 +77,7 @@ function format.align(rows, right)
     local cells = {}
     for i, cell in ipairs(row) do
       local padding = (" "):rep(widths[i] - format.width(cell))
-      cells[i] = right and right[i] and padding .. cell or cell .. padding
+      cells[i] = (right == true or right and right[i]) and padding .. cell or cell .. padding
     end
     lines[n] = table.concat(cells, "  "):match "^.*%S" or ""
   end
@@ -151,21 +153,7 @@ function format.literal(value)
     named[#named + 1] = type(key) == "string" and key .. " = " .. format.literal(item) or nil
   end
   table.sort(named)
-  return "{" .. table.concat(table.move(named, 1, #named, #parts + 1, parts), ", ") .. "}"
-end
-
----A deep copy of plain data.
----@param value any
----@return any
-function format.copy(value)
-  if type(value) ~= "table" then
-    return value
-  end
-  local copy = {}
-  for key, item in pairs(value) do
-    copy[key] = format.copy(item)
-  end
-  return copy
+  return "{" .. table.concat(lists.append(parts, named), ", ") .. "}"
 end
 
 return format

@@ -2,6 +2,7 @@
 local check = require "ws.check"
 local declare = require "ws.declare"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local manual = require "ws.manual"
 local suggest = require "ws.suggest"
 
@@ -85,7 +86,7 @@ end
 ---@return string? text what an option of that name means to each function that has one
 local function option_help(name)
   local by_title, parts = declare.all(), {}
-  for _, title in ipairs(declare.sorted_names(by_title)) do
+  for _, title in ipairs(lists.sorted_names(by_title)) do
     for _, option in ipairs(by_title[title].options or {}) do
       parts[#parts + 1] = option[1] == name and parameter_list(("Option of %s:"):format(title), { option }) or nil
     end
@@ -106,7 +107,7 @@ local function help_on_name(name)
   end
   local word, texts, known = (path or name):match "[^.:]*$", {}, {}
   texts[1] = classes[word] and class_help(classes[word])
-  for _, title in ipairs(declare.sorted_names(by_title)) do
+  for _, title in ipairs(lists.sorted_names(by_title)) do
     known[#known + 1] = title:match "[^.:]*$"
     texts[#texts + 1] = known[#known] == word and function_help(by_title[title]) or nil
   end

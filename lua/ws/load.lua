@@ -2,6 +2,7 @@
 local check = require "ws.check"
 local declare = require "ws.declare"
 local files = require "ws.files"
+local lists = require "ws.lists"
 
 -- Each of these modules has a function `load(path, options)`.
 local READERS = {
@@ -22,7 +23,7 @@ declare.define {
     .. "get whistler's columns.",
   args = { { "path", "path", help = "the file" } },
   options = {
-    { "format", declare.sorted_names(READERS), help = "read it as if its name ended so" },
+    { "format", lists.sorted_names(READERS), help = "read it as if its name ended so" },
     { "extension", "string", help = "`.fits`: the name of the table to read; the first unless given" },
     { "obs", "stream", help = "where another program found its candidates; adds their band and MJD" },
   },
@@ -33,7 +34,7 @@ declare.define {
     opt.format = opt.format or files.extension(path)
     local reader = READERS[opt.format]
     if not reader then
-      local known = table.concat(declare.sorted_names(READERS), ", .")
+      local known = table.concat(lists.sorted_names(READERS), ", .")
       check.fail("%s: ws.load reads .%s, or the `format` given; for an observation, use ws.open", path, known)
     end
     local loaded = require(reader).load(path, opt)

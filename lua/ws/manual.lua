@@ -2,6 +2,7 @@
 local check = require "ws.check"
 local declare = require "ws.declare"
 local format = require "ws.format"
+local lists = require "ws.lists"
 
 local manual = {}
 
@@ -10,7 +11,7 @@ local manual = {}
 ---@return ws.Declaration[]
 function manual.declarations(class)
   local by_title, list = declare.all(), {}
-  for _, title in ipairs(declare.sorted_names(by_title)) do
+  for _, title in ipairs(lists.sorted_names(by_title)) do
     list[#list + 1] = by_title[title].class == class and by_title[title] or nil
   end
   return list
@@ -21,7 +22,7 @@ end
 function manual.classes()
   local _, by_name = declare.all()
   local list = {}
-  for i, name in ipairs(require("ws.table").ordered_names({ "stream", "header", "table" }, by_name)) do
+  for i, name in ipairs(lists.ordered_names({ "stream", "header", "table" }, by_name)) do
     list[i] = by_name[name]
   end
   return list

@@ -3,6 +3,7 @@ local check = require "ws.check"
 local declare = require "ws.declare"
 local flags = require "ws.flags"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local suggest = require "ws.suggest"
 local usage = require "ws.shell.usage"
 
@@ -12,13 +13,8 @@ local params = {}
 ---@param option any
 ---@return ws.Parameter
 local function resolve(option)
-  local name, merged = option[1], {}
-  local declaration = option.from and declare.find(option.from)
-  for _, original in ipairs(declaration and declaration.options or {}) do
-    for key, value in pairs(original[1] == name and original or {}) do
-      merged[key] = value
-    end
-  end
+  local name = option[1]
+  local merged = lists.copy(option.from and declare.option(option.from, name) or {})
   local whole = option.options_of and declare.find(option.options_of)
   if whole and whole.options then
     merged[2], merged.fields = "record", whole.options
@@ -136,7 +132,7 @@ declare.define {
     if (spec.files or spec.command) and #files < spec.min_files then
       flags.wrong_use(spec.command and "name a command" or "name at least one file")
     elseif spec.command then
-      files = table.move(files, 1, #files, #usage.common_words + 1, { table.unpack(usage.common_words) })
+      files = lists.append({ table.unpack(usage.common_words) }, files)
     elseif not spec.files and #files > 0 then
       flags.wrong_use("unexpected argument %s", check.describe(files[1]))
     end

@@ -1,7 +1,7 @@
 -- Riders: what a module needs to have happen around tasks, in whichever process they run.
 --
 --   riders.register {
---     module = "ledger",                    -- a worker requires this, which must register the same rider
+--     module = "name",                      -- a worker requires this, which must register the same rider
 --     send = function() return rules end,
 --     receive = function(rules) end,
 --     before = function(index, serial) end,
@@ -12,6 +12,7 @@
 --
 -- Every hook is optional. With one worker, tasks run in the main process: `before`, `after` and `merge` are still
 -- called, so `after` should hand over what the task added and forget it. A map inside a task calls no hooks.
+local lists = require "ws.lists"
 
 ---@class ws.Rider
 ---@field module string
@@ -79,7 +80,7 @@ function riders.after()
     local data = rider.after and rider.after() or nil
     if data then
       luggage = luggage or {}
-      table.move({ rider.module, data }, 1, 2, #luggage + 1, luggage)
+      lists.append(luggage, { rider.module, data })
     end
   end
   return luggage

@@ -13,7 +13,7 @@ ws.settings { device = "cpu", threads = 1, journal = "none" }
 local targets = require "fuzz.targets"
 local target = targets[os.getenv "FUZZ_TARGET"]
 if not target then
-  print(table.concat(require("ws.declare").sorted_names(targets), " "))
+  print(table.concat(require("ws.lists").sorted_names(targets), " "))
   os.exit(true)
 end
 assert(lfs.chdir(scratch))

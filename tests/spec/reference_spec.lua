@@ -1,5 +1,6 @@
 local declare = require "ws.declare"
 local fixtures = require "support.fixtures"
+local lists = require "ws.lists"
 local support = require "support"
 
 local function generate(script)
@@ -17,7 +18,7 @@ describe("the declarations", function()
     local env = {}
     local text = generate "scripts/annotations.lua"
     assert(load(text, "=annotations", "t", env))()
-    assert.same(select(2, declare.members(ws)), declare.sorted_names(env.ws))
+    assert.same(select(2, declare.members(ws)), lists.sorted_names(env.ws))
     assert.matches("---@field from_s? number", text, 1, true)
   end)
 
@@ -40,8 +41,8 @@ describe("the example of", function()
     plan = ws.dm_plan(obs, {min_dm = 250, max_dm = 350})
     found = obs:clean():dedisperse(plan):pulses()
     local given = {obs = obs, plan = plan, found = found}
-    local declare = require "ws.declare"
-    for _, title in ipairs(declare.sorted_names((declare.all()))) do -- an example may declare more
+    local declare, lists = require "ws.declare", require "ws.lists"
+    for _, title in ipairs(lists.sorted_names((declare.all()))) do -- an example may declare more
       local declaration = declare.find(title)
       local example = load("return " .. declaration.example, "=" .. title) or load(declaration.example, "=" .. title)
       obs, plan, found = given.obs, given.plan, given.found
@@ -57,7 +58,7 @@ describe("the example of", function()
     report = support.run({ "--quiet", "-e", SETUP, cwd = folder }).stderr
   end)
 
-  for _, title in ipairs(declare.sorted_names((declare.all()))) do
+  for _, title in ipairs(lists.sorted_names((declare.all()))) do
     it(title .. " runs", function()
       assert.equal("ran", ("\n" .. report):match("\n" .. title:gsub("%p", "%%%0") .. ": ([^\n]*)") or report)
     end)

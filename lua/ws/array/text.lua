@@ -1,4 +1,6 @@
 -- An array as the prompt prints it: a heading, and its corners.
+local format = require "ws.format"
+
 local GAP = "..."
 
 ---The positions shown along an axis, with false for the gap.
@@ -56,24 +58,6 @@ local function add_rows(rows, part, index, edges)
   end
 end
 
----@param rows string[][]
----@return string[]
-local function aligned(rows)
-  local widths, lines = {}, {}
-  for _, row in ipairs(rows) do
-    for column, text in ipairs(row) do
-      widths[column] = math.max(widths[column] or 0, #text)
-    end
-  end
-  for i, row in ipairs(rows) do
-    for column, text in ipairs(row) do
-      row[column] = (" "):rep(widths[column] - #text) .. text
-    end
-    lines[i] = table.concat(row, "  ")
-  end
-  return lines
-end
-
 ---@param array ws.Array
 ---@return string
 return function(array)
@@ -83,5 +67,5 @@ return function(array)
     local columns = array.dtype:find "complex" and 2 or #shape == 1 and 4 or 3
     add_rows(rows, array, "", { rows = #shape > 2 and 1 or 3, columns = columns })
   end
-  return table.concat({ heading, table.unpack(aligned(rows)) }, "\n")
+  return table.concat({ heading, table.unpack(format.align(rows, true)) }, "\n")
 end

@@ -1,6 +1,7 @@
 -- Sorts a night's files into groups, each of which is one beam's observation.
 local chains = require "ws.batch.chains"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local names = require "ws.batch.names"
 local streams = require "ws.stream"
 local tables = require "ws.table"
@@ -239,7 +240,7 @@ end
 ---@return table? groups nil if the other files cannot be joined
 function groups.without_faulty(t, row, fault)
   local old, number = tables.state(t).extra, tables.column(t, "group_id")[row]
-  local parts, failures = format.copy(old.list[number].parts), format.copy(old.failures)
+  local parts, failures = lists.copy(old.list[number].parts), lists.copy(old.failures)
   local ok, joined = false, fault ---@type boolean, any
   while not ok do
     local index = #parts > 1 and groups.blame(parts, tostring(joined))
@@ -254,7 +255,7 @@ function groups.without_faulty(t, row, fault)
     ws.warn("not searched: " .. failures[i].error)
   end
   warnings.give_once(joined.warnings)
-  local extra, rows = { list = table.move(old.list, 1, #old.list, 1, {}), failures = failures }, {}
+  local extra, rows = { list = lists.append({}, old.list), failures = failures }, {}
   joined.beam, extra.list[number], extra.options = old.list[number].beam, joined, old.options
   for i = 1, #t do
     rows[i] = t[i]

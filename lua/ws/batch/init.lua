@@ -1,11 +1,11 @@
 -- Many files or beams at once.
 local batch = require "ws.batch.result"
 local check = require "ws.check"
-local coincide = require "ws.search.coincide"
 local declare = require "ws.declare"
 local folders = require "ws.c.folders"
 local groups = require "ws.batch.groups"
 local system = require "ws.c.system"
+require "ws.search.coincide"
 
 local claims = {} ---@type table<string, userdata>
 
@@ -71,7 +71,12 @@ declare.define {
         .. "of `:coherent_pulses`",
     },
   },
-  options = { { "journal", "path", help = "as for `ws.map`" }, table.unpack(coincide.OPTIONS) },
+  options = {
+    declare.option("ws.coincide", "max_beams"),
+    declare.option("ws.coincide", "snr_share"),
+    declare.option("ws.coincide", "slack_s"),
+    { "journal", "path", help = "as for `ws.map`" },
+  },
   returns = "batch",
   example = [[
 night = ws.group("*.fil"):search(function(obs)

@@ -2,6 +2,7 @@
 local chains = require "ws.batch.chains"
 local format = require "ws.format"
 local groups = require "ws.batch.groups"
+local lists = require "ws.lists"
 local search = require "ws.batch.search"
 local tables = require "ws.table"
 
@@ -34,11 +35,11 @@ local function outcomes(t)
       row.swamped_s = row.swamped_s + lost.to_s - lost.from_s
     end
     local warnings = { table.unpack(extra(t).list[i].warnings) }
-    row.warnings = table.concat(table.move(result.warnings, 1, #result.warnings, #warnings + 1, warnings), " | ")
+    row.warnings = table.concat(lists.append(warnings, result.warnings), " | ")
     row.error, rows[i] = result.error or "", row
   end
   local order = extra(t).groups.columns
-  table.move({ "candidates", "masked_share", "swamped_s", "warnings", "error" }, 1, 5, #order + 1, order)
+  lists.append(order, { "candidates", "masked_share", "swamped_s", "warnings", "error" })
   return tables.from_rows(rows, order, tables.state(t).inputs)
 end
 
@@ -54,7 +55,7 @@ local function file_outcomes(t)
     end
   end
   local unread = tables.state(extra(t).groups).extra.failures
-  table.move(unread, 1, #unread, #rows + 1, rows)
+  lists.append(rows, unread)
   return tables.from_rows(rows, { "file", "group_id", "beam", "from_s", "error" }, tables.state(t).inputs)
 end
 
@@ -118,16 +119,11 @@ end
 ---@return string
 ---@return number
 local function locate(parts, time_s)
-  local low, high = 1, #parts
-  while low < high do
-    local middle = (low + high + 1) // 2
-    if chains.seconds_between(parts[1], parts[middle]) <= time_s then
-      low = middle
-    else
-      high = middle - 1
-    end
-  end
-  return parts[low].file, tonumber(("%.9f"):format(time_s - chains.seconds_between(parts[1], parts[low]))) + 0.0
+  local begun = lists.count_leading(parts, function(part)
+    return chains.seconds_between(parts[1], part) <= time_s
+  end)
+  local part = parts[math.max(begun, 1)]
+  return part.file, tonumber(("%.9f"):format(time_s - chains.seconds_between(parts[1], part))) + 0.0
 end
 
 ---@param result ws.GroupResult
@@ -153,7 +149,7 @@ local function match(more, options)
     c.beam[row] = by_number[number].beam
     c.file[row], c.file_time_s[row] = locate(by_number[number].parts, c.time_s[row])
   end
-  table.move({ "group_id", "file", "file_time_s" }, 1, 3, #state.names + 1, state.names)
+  lists.append(state.names, { "group_id", "file", "file_time_s" })
   return state
 end
 
@@ -217,7 +213,7 @@ function batch.search(chosen, prepare, opt)
   while rows[1] do
     rows = search_rows(more, rows, opt.journal)
   end
-  more.failures = format.copy(tables.state(more.groups).extra.failures)
+  more.failures = lists.copy(tables.state(more.groups).extra.failures)
   give_warnings(more)
   for i, result in ipairs(results) do
     if result.error then

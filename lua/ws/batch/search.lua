@@ -1,5 +1,6 @@
 -- Searches many groups as one list of tasks. A short group is one task, and a long one is cut into pieces.
 local check = require "ws.check"
+local lists = require "ws.lists"
 local pieces = require "ws.search.pieces"
 local split = require "ws.search.split"
 local streams = require "ws.stream"
@@ -57,7 +58,7 @@ end
 local function join(job, parts)
   local found, caught = warnings.catch(job.kind.join, job.stream, job.opt, parts)
   local state = tables.state(found)
-  table.move(job.warnings, 1, #job.warnings, #caught + 1, caught)
+  lists.append(caught, job.warnings)
   local result = { names = state.names, columns = state.columns, count = state.count, warnings = caught }
   result.coverage, result.options = found.coverage, { min_snr = job.opt.min_snr, max_width_s = job.opt.max_width_s }
   return result

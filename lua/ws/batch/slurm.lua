@@ -2,6 +2,7 @@
 local check = require "ws.check"
 local declare = require "ws.declare"
 local files = require "ws.files"
+local lists = require "ws.lists"
 local system = require "ws.c.system"
 
 local PATTERNS = {
@@ -96,7 +97,7 @@ end
 local function check_job(words, opt)
   opt.gpus = math.type(opt.gpus) and tostring(opt.gpus) or opt.gpus
   opt.time = math.type(opt.time) and tostring(opt.time) or opt.time
-  for _, name in ipairs(declare.sorted_names(opt)) do
+  for _, name in ipairs(lists.sorted_names(opt)) do
     local value, rule = opt[name], PATTERNS[name] or { "^%C+$", "one line of text" }
     if type(value) == "string" and (value:find "%c" or not value:find(rule[1])) then
       check.fail("a job's %s must be %s, not %s", name, rule[2], check.describe(value))

@@ -38,13 +38,14 @@ local FIELDS = {
 
 local states = setmetatable({}, { __mode = "k" }) ---@type table<table, {values: table, stream: userdata}>
 
-for _, field in ipairs(FIELDS) do
-  field.get = function(burst)
-    return states[burst].values[field[1]]
-  end
-end
-
-local Burst = declare.class { name = "burst", help = "What ws.burst measured.", fields = FIELDS }
+local Burst = declare.class {
+  name = "burst",
+  help = "What ws.burst measured.",
+  fields = FIELDS,
+  values = function(burst)
+    return states[burst].values
+  end,
+}
 declare.travels_as_state(Burst, states)
 
 function Burst.__newindex()
@@ -56,7 +57,7 @@ end
 local function row_of(burst)
   local row = setmetatable({}, { __order = check.names(FIELDS) })
   for _, field in ipairs(FIELDS) do
-    row[field[1]] = field.get(burst) or (0 / 0)
+    row[field[1]] = burst[field[1]] or (0 / 0)
   end
   return row
 end

@@ -4,6 +4,7 @@ local check = require "ws.check"
 local declare = require "ws.declare"
 local dispersion = require "ws.dispersion"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local session = require "ws.c.session"
 local streams = require "ws.stream"
 
@@ -28,7 +29,7 @@ local function dedisperse(stream, dm, opt)
   local step = { stage = "coherent", dm = dm + 0.0, dispersion_constant = opt.dispersion_constant + 0.0 }
   step.nchan = opt.nchan or streams.values(stream).nchan
   local function make(input)
-    local options = format.copy(step)
+    local options = lists.copy(step)
     options.zero_copy = opt.zero_copy -- not in the step, because it changes no result
     return c.coherent(input, options)
   end
@@ -42,10 +43,7 @@ end)
 ---@param stream userdata
 ---@return userdata
 local function warn_if_all_flagged(stream)
-  local blocks, recording = c.convolution(stream), stream
-  while streams.state(recording).input do
-    recording = streams.state(recording).input --[[@as userdata]]
-  end
+  local blocks, recording = c.convolution(stream), streams.lineage(stream)[1]
   local smearing_s, length_s = blocks.before_s + blocks.after_s, streams.values(recording).length_s
   if smearing_s >= length_s then
     local message = "at DM %.7g the lowest channel's smearing, %s, outlasts the %s of voltages, so all its samples "

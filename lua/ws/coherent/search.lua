@@ -4,15 +4,16 @@ local check = require "ws.check"
 local coherent = require "ws.coherent"
 local declare = require "ws.declare"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local merge = require "ws.coherent.merge"
 local pieces = require "ws.search.pieces"
 local plans = require "ws.coherent.plan"
 local pulses = require "ws.search.pulses"
-local search = require "ws.c.search"
 local split = require "ws.search.split"
 local streams = require "ws.stream"
 local tables = require "ws.table"
 local warnings = require "ws.warnings"
+require "ws.search.plan"
 
 ---@param detected any a stream
 ---@param range {min_dm: number, max_dm: number}
@@ -39,19 +40,12 @@ local function add(whole, part)
   covered.whole_sweep_dm = math.min(covered.whole_sweep_dm, more.whole_sweep_dm)
   covered.trials, covered.masked_share = covered.trials + more.trials, covered.masked_share + more.masked_share
   covered.bad_samples = math.max(covered.bad_samples, more.bad_samples)
-  for list, items in pairs { [covered.swamped] = more.swamped, [whole.rows] = part.rows } do
-    table.move(items, 1, #items, #list + 1, list)
-  end
-  table.move(part.warnings, 1, #part.warnings, #whole.warnings + 1, whole.warnings)
+  lists.append(covered.swamped, more.swamped)
+  lists.append(whole.rows, part.rows)
+  lists.append(whole.warnings, part.warnings)
   pieces.add_steps(whole.steps, part.steps)
   whole.peaks, whole.memory_bytes = whole.peaks + part.peaks, math.max(whole.memory_bytes, part.memory_bytes)
   whole.names, whole.device = part.names, part.device
-end
-
----@param t table
----@return table[]
-local function rows_of(t)
-  return table.move(t, 1, #t, 1, {})
 end
 
 ---Searches one trial from sample `first`, and weighs its coverage so that all add up to the whole's.
@@ -69,7 +63,8 @@ local function search_trial(detected, trial, plan, first, opt)
     local options = { min_snr = opt.min_snr, max_width_s = opt.max_width_s, subbands = opt.subbands }
     return pulses.find(dedispersed(detected, trial, opt):slice(times), options, false)
   end)
-  local part = { rows = rows_of(found), steps = rows_of(found.profile), coverage = found.coverage, warnings = caught }
+  local part = { rows = lists.append({}, found), steps = lists.append({}, found.profile) }
+  part.coverage, part.warnings = found.coverage, caught
   part.names, part.device, part.peaks, part.memory_bytes = found.columns, found.device, found.peaks, found.memory_bytes
   for _, row in ipairs(part.rows) do
     setmetatable(row, nil).coherent_dm = trial.dm
@@ -102,7 +97,7 @@ local function search_task(voltages, plan, task, opt)
       dms[#dms + 1] = plan.trials[i].dm
     end
     local detected, caught = warnings.catch(coherent.detect_beside, voltages, dms, plan)
-    table.move(caught, 1, #caught, #sum.warnings + 1, sum.warnings)
+    lists.append(sum.warnings, caught)
     for i, stream in ipairs(detected) do
       add(sum, search_trial(stream, plan.trials[top - i + 1], plan, task % times * plan.piece_samples, opt))
     end
@@ -181,14 +176,14 @@ declare.define {
   help = "Search voltages for single pulses: dedisperse coherently at DMs so close that no channel is smeared by "
     .. "more than a sample, and search incoherently between them. Candidates also have the column `coherent_dm`.",
   options = {
-    { "min_dm", "number", default = 0, min = 0, help = "lowest DM, in pc cm^-3" },
-    { "max_dm", "number", default = 2000, min = 0, help = "highest DM" },
+    declare.option("ws.dm_plan", "min_dm"),
+    declare.option("ws.dm_plan", "max_dm"),
     { "tsamp_s", "number", default = 16e-6, above = 0, help = "time resolution of a search of voltages" },
     { "nchan", "integer", min = 1, max = 1 << 20, help = "channels to cut voltages into; chosen unless given" },
-    { "loss", "number", default = search.DEFAULT_LOSS, above = 0, below = 1, help = "as for `ws.dm_plan`" },
-    { "min_snr", "number", default = 7, min = search.LOWEST_FLOOR_SNR, help = "least S/N to list" },
-    { "max_width_s", "number", default = 0.1, above = 0, help = "widest pulse to look for" },
-    { "subbands", "boolean", default = false, help = "search parts of the band too, and fit each burst's band" },
+    declare.option("ws.dm_plan", "loss"),
+    declare.option("stream:pulses", "min_snr"),
+    declare.option("stream:pulses", "max_width_s"),
+    declare.option("stream:pulses", "subbands"),
     { "mask", "any", help = "what to give `:mask`, once the voltages are detected" },
     { "clean", "boolean", default = true, help = "flatten the band and remove interference" },
   },

@@ -4,6 +4,7 @@ local check = require "ws.check"
 local declare = require "ws.declare"
 local dispersion = require "ws.dispersion"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local search = require "ws.c.search"
 local streams = require "ws.stream"
 local suggest = require "ws.suggest"
@@ -35,13 +36,15 @@ local FIELDS = {
   { "width_s", "number", optional = true, help = "the width that gave the higher of those" },
   { "masked_share", "number", optional = true, help = "of the samples along its track: masked, dead or missing" },
 }
-for _, field in ipairs(FIELDS) do
-  field.get = function(explanation)
-    return explanation[VALUES][field[1]] or nil
-  end
-end
 
-local Explanation = declare.class { name = "explanation", help = "What became of a known burst.", fields = FIELDS }
+local Explanation = declare.class {
+  name = "explanation",
+  help = "What became of a known burst.",
+  fields = FIELDS,
+  values = function(explanation)
+    return explanation[VALUES]
+  end,
+}
 
 function Explanation.__tostring(explanation)
   return format.wrap(("%s: %s"):format(explanation.reason, explanation.text))
@@ -145,7 +148,7 @@ end
 ---@param cleaned boolean
 ---@return userdata
 local function normalised(q, cleaned)
-  local all, steps, fixed, is_normal = format.copy(streams.state(q.searched).steps), {}, 0, false
+  local all, steps, fixed, is_normal = lists.copy(streams.state(q.searched).steps), {}, 0, false
   local window_s = WINDOW_WIDTHS * q.found.options.max_width_s
   for i, step in ipairs(all) do
     fixed = step.stage == "inject" and i or fixed
@@ -167,7 +170,7 @@ end
 ---@return table after ws_track_result's fields
 local function measure(q)
   local burst, options, answer = q.burst, q.found.options, q.answer
-  local track = format.copy(burst)
+  local track = lists.copy(burst)
   local width_s = burst.width_s and tracks.observed_width_s(q.h, burst)
   track.min_width_s, track.max_width_s = (width_s or 0) / 2, math.min(2 * (width_s or math.huge), options.max_width_s)
   track.dispersion_constant = q.plan and q.plan.options.dispersion_constant or dispersion.CONSTANT
@@ -280,7 +283,7 @@ local function checked_burst(given, h)
   for _, field in ipairs(BURST) do
     burst[field[1]] = check.value("candidates:explain", field, given[field[1]] or fallback[field[1]], field.required)
   end
-  for _, name in ipairs(getmetatable(given) and {} or declare.sorted_names(given)) do
+  for _, name in ipairs(getmetatable(given) and {} or lists.sorted_names(given)) do
     local meant = #name > 3 and burst[name] == nil and suggest.nearest(name, check.names(BURST))
     if meant and given[meant] == nil then
       check.fail("candidates:explain: unknown field '%s'; did you mean '%s'?", name, meant)

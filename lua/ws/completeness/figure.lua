@@ -1,6 +1,7 @@
 -- The recovered fraction against S/N for each DM, and the 90% limit against DM.
 local c = require "ws.c.canvas"
 local figure = require "ws.plot.figure"
+local lists = require "ws.lists"
 local tables = require "ws.table"
 local words = require "ws.plot.words"
 
@@ -25,8 +26,8 @@ end
 local function add_series(panel, points, index, name)
   local colour, x, y = figure.COLOURS[(index - 1) % #figure.COLOURS + 1], {}, {}
   for i, place in ipairs(points.x) do
-    table.move({ place, place, 0 / 0 }, 1, 3, #x + 1, x)
-    table.move({ points.low[i], points.high[i], 0 / 0 }, 1, 3, #y + 1, y)
+    lists.append(x, { place, place, 0 / 0 })
+    lists.append(y, { points.low[i], points.high[i], 0 / 0 })
   end
   panel[#panel + 1] = { kind = "line", x = x, y = y, colour = colour, width = 0.5 }
   panel[#panel + 1] = { kind = "line", x = points.x, y = points.y, colour = colour, name = name }

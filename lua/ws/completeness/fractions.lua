@@ -1,4 +1,6 @@
 -- Recovered fractions, their errors, and the S/N at which they reach a level.
+local lists = require "ws.lists"
+
 local fractions = {}
 
 ---Wilson's (1927) score interval, of one sigma.
@@ -21,7 +23,7 @@ local function rising_curve(cells)
     while pools[1] and pools[#pools].recovered * pool.injected > pool.recovered * pools[#pools].injected do
       local before = table.remove(pools)
       before.recovered, before.injected = before.recovered + pool.recovered, before.injected + pool.injected
-      table.move(pool.snrs, 1, #pool.snrs, #before.snrs + 1, before.snrs)
+      lists.append(before.snrs, pool.snrs)
       pool = before
     end
     pools[#pools + 1] = pool.injected > 0 and pool or nil

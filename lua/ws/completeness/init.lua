@@ -3,6 +3,7 @@ local c = require "ws.c.inject"
 local check = require "ws.check"
 local declare = require "ws.declare"
 local define_plot = require "ws.plot.method"
+local lists = require "ws.lists"
 local passes = require "ws.completeness.passes"
 local result = require "ws.completeness.result"
 local streams = require "ws.stream"
@@ -117,7 +118,7 @@ local function search_passes(obs, planned, opt, each)
       if failure then
         check.fail("%s", failure.error)
       end
-      table.move(done.warnings, 1, #done.warnings, #caught + 1, caught)
+      lists.append(caught, done.warnings)
       each(done.columns, index - 1)
     end,
   })

@@ -1,5 +1,6 @@
 -- Finds an injected burst among a pipeline's candidates.
 local check = require "ws.check"
+local lists = require "ws.lists"
 local recipe = require "ws.completeness.recipe"
 local tables = require "ws.table"
 local tracks = require "ws.completeness.tracks"
@@ -39,20 +40,13 @@ local function rows_by_time(columns)
   return rows, least, most
 end
 
----@param rows table[] by time
+---@param rows table[] in order of time
 ---@param time_s number
 ---@return integer
-local function first_from(rows, time_s)
-  local low, high = 1, #rows + 1
-  while low < high do
-    local middle = (low + high) // 2
-    if rows[middle].time_s < time_s then
-      low = middle + 1
-    else
-      high = middle
-    end
-  end
-  return low
+local function count_before(rows, time_s)
+  return lists.count_leading(rows, function(row)
+    return row.time_s < time_s
+  end)
 end
 
 ---Makes the function that gives the brightest candidate to follow a burst across the burst's band.
@@ -66,7 +60,7 @@ function match.finder(h, columns)
     local widest_s = MOST_WIDENING * width_s
     local sweep_s = tracks.sweep_s(h, math.max(most_dm - burst.dm, burst.dm - least_dm, 0))
     local span_s = REACH_WIDTHS * widest_s + sweep_s
-    for i = first_from(rows, burst.time_s - span_s), first_from(rows, burst.time_s + span_s) - 1 do
+    for i = count_before(rows, burst.time_s - span_s) + 1, count_before(rows, burst.time_s + span_s) do
       local row = rows[i]
       local reach_s = REACH_WIDTHS * math.max(width_s, math.min(row.width_s or 0, widest_s))
       if tracks.follows(reach_s, h, burst, burst, row) and not (best and (best.snr or 0) >= (row.snr or 0)) then

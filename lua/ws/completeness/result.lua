@@ -1,6 +1,7 @@
 -- What ws.completeness returns: a table of recovered fractions that also has its limits and its bursts.
 local format = require "ws.format"
 local fractions = require "ws.completeness.fractions"
+local lists = require "ws.lists"
 local tables = require "ws.table"
 
 local result = {}
@@ -10,28 +11,20 @@ local LIMITS = { "dm", "width_s", "snr_50", "snr_90", "snr_90_lo", "snr_90_hi" }
 local BURSTS = { "time_s", "dm", "snr", "width_s", "recovered", "confused", "found_snr", "found_dm", "pass" }
 local BRIGHT = 2 -- times the S/N at which half are found
 
----@param name string
----@param help string
----@return ws.Field
-local function field(name, help)
-  local function get(t)
-    return tables.state(t).extra[name]
-  end
-  return { name, "table", help = help, get = get }
-end
-
 local Completeness = tables.class {
   name = "completeness",
   help = "A table with a row for each `dm`, `width_s` and `snr`: the bursts `injected` and `recovered`, their "
     .. "`fraction`, its 68% interval from `fraction_lo` to `fraction_hi`, and the mean `found_snr`.",
   fields = {
-    field(
+    tables.extra_field(
       "limits",
+      "table",
       "for each `dm` and `width_s`, the S/N at which half and 90% are recovered: `snr_50`, and `snr_90` with its "
       .. "interval from `snr_90_lo` to `snr_90_hi`. NaN where the S/N that were tried do not enclose it"
     ),
-    field(
+    tables.extra_field(
       "bursts",
+      "table",
       "every burst, with its `pass`, whether it was `recovered`, and its candidate's `found_snr` and `found_dm`. "
       .. "One that is `confused` lies on a candidate of the data themselves, and is not counted"
     ),
@@ -79,7 +72,7 @@ function result.new(curves, extra, inputs)
     local counted = {}
     for j, cell in ipairs(cells) do
       counted[j] = count_cell(cell)
-      table.move(cell.bursts, 1, #cell.bursts, #bursts + 1, bursts)
+      lists.append(bursts, cell.bursts)
       extra.confused = extra.confused + #cell.bursts - counted[j].injected
     end
     limits[i] = fractions.limits(counted)

@@ -107,11 +107,6 @@ local function unit_for(seconds)
   return "ps", 1e-12
 end
 
-local SUPERSCRIPTS = { ["-"] = "⁻", ["0"] = "⁰", ["1"] = "¹", ["2"] = "²", ["3"] = "³", ["4"] = "⁴" }
-for digit = 5, 9 do
-  SUPERSCRIPTS[tostring(digit)] = utf8.char(0x2070 + digit)
-end
-
 ---@param state ws.FoldState
 ---@return ws.FoldAxis period
 ---@return ws.FoldAxis derivative
@@ -122,7 +117,7 @@ local function trial_axes(state)
   local period_s, period_dot = units.drift * f.period_s ^ 2, units.sag * f.period_s ^ 2
   local unit, unit_s = unit_for(reach * period_s)
   local exponent = math.floor(math.log(reach / 2 * period_dot, 10))
-  local dot_label = ("Ṗ offset (10%s s/s)"):format(tostring(exponent):gsub(".", SUPERSCRIPTS))
+  local dot_label = ("Ṗ offset (%s s/s)"):format(words.power_of_ten(exponent))
   local label = ("Period offset (%s)"):format(unit)
   return { name = "drift", reach = reach, label = label, centre = 0, per_turn = -period_s / unit_s },
     { name = "sag", reach = reach / 2, label = dot_label, centre = 0, per_turn = -period_dot / 10 ^ exponent },

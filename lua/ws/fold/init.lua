@@ -6,6 +6,7 @@ local declare = require "ws.declare"
 local dispersion = require "ws.dispersion"
 local files = require "ws.files"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local results = require "ws.fold.result"
 local shapes = require "ws.fold.shape"
 local sites = require "ws.fold.sites"
@@ -175,7 +176,7 @@ local EPHEMERIDES = {
 
 local OPTIONS = {}
 for _, list in ipairs { CANDIDATE, EPHEMERIDES, SETTINGS } do
-  table.move(list, 1, #list, #OPTIONS + 1, OPTIONS)
+  lists.append(OPTIONS, list)
 end
 
 ---@param candidate table

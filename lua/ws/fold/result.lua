@@ -53,13 +53,14 @@ function results.state(fold)
   return states[fold]
 end
 
-for _, field in ipairs(FIELDS) do
-  field.get = function(fold)
-    return states[fold].values[field[1]]
-  end
-end
-
-local Fold = declare.class { name = "fold", help = "Data folded at a pulsar's period.", fields = FIELDS }
+local Fold = declare.class {
+  name = "fold",
+  help = "Data folded at a pulsar's period.",
+  fields = FIELDS,
+  values = function(fold)
+    return states[fold].values
+  end,
+}
 
 function Fold.__newindex()
   check.fail "a fold cannot be changed"
@@ -80,7 +81,7 @@ end
 ---@param period_s number
 ---@param err_s number?
 ---@return string
-function results.period_text(period_s, err_s)
+local function period_text(period_s, err_s)
   local scale, unit = period_s < 1 and 1e3 or 1, period_s < 1 and " ms" or " s"
   return (err_s and words.measured(period_s * scale, err_s * scale) or ("%.12g"):format(period_s * scale)) .. unit
 end
@@ -102,7 +103,7 @@ end
 function results.summary(fold)
   local f = states[fold].values
   local rows = {
-    { "period", results.period_text(f.period_s, f.period_error_s) },
+    { "period", period_text(f.period_s, f.period_error_s) },
     { "derivative", derivative_text(f.period_dot, f.period_dot_error) .. " s/s" },
     { "acceleration", words.measured(f.accel_m_s2, f.accel_error_m_s2) .. " m/s²" },
     { "DM", words.measured(f.dm, f.dm_error) },
@@ -110,7 +111,7 @@ function results.summary(fold)
     { "epoch", ("MJD %.8f"):format(f.mjd) },
   }
   if f.period_bary_s then
-    table.insert(rows, 2, { "barycentric period", results.period_text(f.period_bary_s, f.period_error_s) })
+    table.insert(rows, 2, { "barycentric period", period_text(f.period_bary_s, f.period_error_s) })
   end
   return rows
 end

@@ -3,6 +3,7 @@ local c = require "ws.c.inject"
 local declare = require "ws.declare"
 local dispersion = require "ws.dispersion"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local signals = require "ws.inject.signals"
 local streams = require "ws.stream"
 local tables = require "ws.table"
@@ -13,8 +14,8 @@ local inject = {}
 ---@param step table
 ---@return table[]
 local function all_signals(step)
-  local all = format.copy(step.pulses)
-  for _, pulsar in ipairs(format.copy(step.pulsars)) do
+  local all = lists.copy(step.pulses)
+  for _, pulsar in ipairs(lists.copy(step.pulsars)) do
     pulsar.time_s, pulsar.width_s = pulsar.phase * pulsar.period_s, pulsar.duty_cycle * pulsar.period_s
     all[#all + 1] = pulsar
   end
@@ -107,7 +108,7 @@ declare.define {
   run = function(stream)
     local rows, order = {}, { table.unpack(COLUMNS) }
     add_rows(stream, rows)
-    return tables.from_rows(rows, table.move(OUTCOMES, 1, #OUTCOMES, #order + 1, order), streams.state(stream).inputs)
+    return tables.from_rows(rows, lists.append(order, OUTCOMES), streams.state(stream).inputs)
   end,
 }
 

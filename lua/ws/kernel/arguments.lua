@@ -1,7 +1,7 @@
 -- Checks the values of a call against a kernel's signature, and lays them out for the launch.
 local arrays = require "ws.c.array"
 local check = require "ws.check"
-local declare = require "ws.declare"
+local lists = require "ws.lists"
 local suggest = require "ws.suggest"
 local values = require "ws.c.array_values"
 
@@ -91,7 +91,7 @@ function arguments.bind(sig, given, stand_ins)
     if type(name) ~= "string" then
       check.fail("%s takes its arguments by name, as in kernel{x = x}", sig.title)
     elseif not sig.named[name] then
-      check.fail("%s has no argument '%s'%s", sig.title, name, suggest.hint(name, declare.sorted_names(sig.named)))
+      check.fail("%s has no argument '%s'%s", sig.title, name, suggest.hint(name, lists.sorted_names(sig.named)))
     end
   end
   for _, argument in ipairs(sig.arguments) do

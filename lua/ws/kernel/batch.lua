@@ -1,8 +1,8 @@
 -- What ws.integrate and ws.ode share: a kernel with one work item for each problem, whose parameters are
 -- numbers or arrays that broadcast together.
 local check = require "ws.check"
-local declare = require "ws.declare"
 local kernels = require "ws.kernel"
+local lists = require "ws.lists"
 local origin = require "ws.kernel.origin"
 local signature = require "ws.kernel.signature"
 
@@ -28,7 +28,7 @@ function batch.options(own)
     { "tables", "record", help = "arrays by name, which every problem may index" },
     kernels.DEVICE,
   }
-  return table.move(shared, 1, #shared, #own + 1, own)
+  return lists.append(own, shared)
 end
 
 ---@param title string
@@ -122,7 +122,7 @@ function batch.new(title, opt, own, reserved, shape)
       taken, own[name] = taken .. name .. " ", given == opt.params and value or nil
     end
   end
-  local names = declare.sorted_names(own)
+  local names = lists.sorted_names(own)
   self:broadcast(shape or {})
   for _, name in ipairs(names) do
     if type(own[name]) ~= "number" then
@@ -133,7 +133,7 @@ function batch.new(title, opt, own, reserved, shape)
   for _, name in ipairs(names) do
     self:add_parameter(name, own[name])
   end
-  for _, name in ipairs(declare.sorted_names(opt.tables or {})) do
+  for _, name in ipairs(lists.sorted_names(opt.tables or {})) do
     local array, lengths = batch.as_array(title, name, opt.tables[name]), ""
     for axis in ipairs(array.shape) do
       lengths = ("%s[%s__%d]"):format(lengths, name, axis)

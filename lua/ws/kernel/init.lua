@@ -5,6 +5,7 @@ local check = require "ws.check"
 local compile = require "ws.kernel.compile"
 local declare = require "ws.declare"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local origin = require "ws.kernel.origin"
 local session = require "ws.c.session"
 local signature = require "ws.kernel.signature"
@@ -44,7 +45,7 @@ function kernels.options(own)
     { "checked", "boolean", help = "check each index of a named array; slower. `WHISTLER_CHECKED=1` sets it for all" },
     { "fast", "boolean", help = "let the compiler fuse, reorder and approximate arithmetic; devices then round apart" },
   }
-  return table.move(shared, 1, #shared, #own + 1, own)
+  return lists.append(own, shared)
 end
 
 ---@param title string
@@ -58,7 +59,7 @@ function kernels.prepare(title, definition, callers, template)
       check.fail("%s: %s must be text of at most 1 MiB", title, part)
     end
   end
-  definition = format.copy(definition)
+  definition = lists.copy(definition)
   local sig = signature.parse(title, definition)
   return { definition = definition, template = template, signature = sig, callers = callers, programs = {} }
 end
@@ -92,7 +93,7 @@ local Kernel = declare.class {
       "record",
       help = "what `ws.kernel` was given",
       get = function(kernel)
-        return format.copy(states[kernel].definition)
+        return lists.copy(states[kernel].definition)
       end,
     },
   },

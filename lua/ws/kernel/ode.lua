@@ -4,6 +4,7 @@ local check = require "ws.check"
 local declare = require "ws.declare"
 local embedded = require "ws.c.embedded"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local source = require "ws.kernel.source"
 
 -- Each GPU thread holds two matrices, and the driver reserves that for every thread that could run.
@@ -38,7 +39,7 @@ end
 ---@param nstate integer
 ---@return table<string, number>
 local function constants_for(opt, nstate)
-  local constants, band = format.copy(opt.constants or {}), math.min(opt.band or nstate, nstate - 1)
+  local constants, band = lists.copy(opt.constants or {}), math.min(opt.band or nstate, nstate - 1)
   if nstate == 0 or nstate * math.min(nstate, 2 * band + 1) > MAX_MATRIX then
     check.fail("ws.ode takes 1 to 32 equations, or with `band` up to %d / (2 band + 1), not %d", MAX_MATRIX, nstate)
   end

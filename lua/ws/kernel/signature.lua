@@ -1,6 +1,6 @@
 -- Reads a kernel's `args` and `over`.
 local check = require "ws.check"
-local declare = require "ws.declare"
+local lists = require "ws.lists"
 
 ---@class ws.Length a whole number, worked out from names at each call
 ---@field text string
@@ -95,7 +95,7 @@ local function parse_argument(sig, text)
   local allowed = brackets == "" and SCALARS or DTYPES
   if not allowed[c_type] then
     check.fail("%s: '%s' has the type %s; %s is one of %s", sig.title, name, c_type,
-      brackets == "" and "a scalar" or "an array", table.concat(declare.sorted_names(allowed), ", "))
+      brackets == "" and "a scalar" or "an array", table.concat(lists.sorted_names(allowed), ", "))
   elseif brackets ~= "" then
     argument.dtype, argument.written, argument.lengths = DTYPES[c_type], constant == 0, {}
     for length in brackets:gmatch "%[(.-)%]" do
@@ -155,7 +155,7 @@ function signature.parse(title, definition)
   for _, text in ipairs(split(definition.args)) do
     local argument = parse_argument(sig, text)
     add_argument(sig, argument, taken)
-    table.move(argument.lengths or {}, 1, #(argument.lengths or {}), #lengths + 1, lengths)
+    lists.append(lengths, argument.lengths or {})
   end
   local ranges = split(definition.over)
   for i, text in ipairs(ranges) do

@@ -3,8 +3,8 @@
 -- A template is C in which @name@ stands for the user's part of that name. Its `functions` may take
 -- WS_PARAMETERS and WS_INDEX_PARAMETERS, for which its `item` passes WS_ARGUMENTS and WS_INDICES.
 local check = require "ws.check"
-local declare = require "ws.declare"
 local embedded = require "ws.c.embedded"
+local lists = require "ws.lists"
 local origin = require "ws.kernel.origin"
 
 ---@class ws.KernelTemplate
@@ -198,7 +198,7 @@ end
 ---@return string
 local function macros(sig, parameters)
   local lines, declared, names = {}, { "long *ws_report" }, { "ws_report" }
-  for i, name in ipairs(declare.sorted_names(sig.constants)) do
+  for i, name in ipairs(lists.sorted_names(sig.constants)) do
     local value = sig.constants[name]
     lines[i] = (math.type(value) == "integer" and "#define %s (%d)\n" or "#define %s (%a)\n"):format(name, value)
   end

@@ -3,6 +3,7 @@ local c = require "ws.c.peers"
 local common = require "ws.peers.common"
 local declare = require "ws.declare"
 local files = require "ws.files"
+local lists = require "ws.lists"
 local streams = require "ws.stream"
 local system = require "ws.c.system"
 local tables = require "ws.table"
@@ -57,7 +58,7 @@ declare.define {
       "to",
       "string[]|string",
       required = true,
-      among = declare.sorted_names(EXPORTS),
+      among = lists.sorted_names(EXPORTS),
       help = "any of presto (NAME.singlepulse), heimdall (NAME.cand), your (NAME.your.csv), "
         .. "fetch (NAME_00001.h5 and on) and fits (NAME.fits)",
     },

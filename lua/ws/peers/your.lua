@@ -2,7 +2,7 @@
 local check = require "ws.check"
 local common = require "ws.peers.common"
 local dispersion = require "ws.dispersion"
-local format = require "ws.format"
+local lists = require "ws.lists"
 local session = require "ws.c.session"
 local streams = require "ws.stream"
 local system = require "ws.c.system"
@@ -35,7 +35,7 @@ local function parts_of(recorded, path)
   if #steps > 1 or not steps[1].files[1] or h.dm then
     check.fail("%s: `your` reads only filterbanks and PSRFITS, and these candidates came from neither", path)
   end
-  local step = format.copy(steps[1])
+  local step = lists.copy(steps[1])
   for i, file in ipairs(steps[1].files) do
     step.files = { file }
     local own = #steps[1].files > 1 and streams.values(streams.rebuild { step }) or h

@@ -3,12 +3,13 @@ local c = require "ws.c.periodic"
 local cached = require "ws.search.cached"
 local check = require "ws.check"
 local declare = require "ws.declare"
-local format = require "ws.format"
+local lists = require "ws.lists"
 local measure = require "ws.periodic.measure"
 local profile = require "ws.profile"
 local pulsars = require "ws.periodic.pulsars"
 local session = require "ws.c.session"
 local streams = require "ws.stream"
+local system = require "ws.c.system"
 local tables = require "ws.table"
 local warn_of_coverage = require "ws.search.coverage"
 local warnings = require "ws.warnings"
@@ -65,7 +66,7 @@ local function search(stream, opt, zaps)
     result.warnings = caught
     return result, #result.sources
   end)
-  local result = format.copy(kept)
+  local result = lists.copy(kept)
   while result.sources[1] and result.sources[#result.sources].sigma < opt.min_sigma and opt.min_sigma > USUAL_SIGMA do
     table.remove(result.sources)
   end
@@ -123,15 +124,15 @@ declare.define {
     local doppler, device = require("ws.fold").doppler(h, opt.site), session.open_device()
     local result, reused = search(stream, opt, zaps)
     local sources, coverage, work = result.sources, result.coverage, result.work
-    local started_s = require("ws.c.system").now()
+    local started_s = system.now()
     local rows, folds = measure.rows(spectra, sources, opt, doppler, known)
     local dispersed, interference = measure.part(rows, opt.keep_zero_dm and 0 or coverage.max_dm)
     return pulsars.new(dispersed, interference, inputs_of(stream, opt), {
       coverage = coverage,
       stream = stream,
-      options = format.copy(opt),
+      options = lists.copy(opt),
       device = device,
-      profile = steps_of(work, require("ws.c.system").now() - started_s),
+      profile = steps_of(work, system.now() - started_s),
       groups = work.groups,
       memory_bytes = work.device_bytes,
       folds = folds,

@@ -1,6 +1,8 @@
 -- From the search's sources to rows: the best are folded, and any that are known are named.
 local families = require "ws.periodic.families"
 local folds = require "ws.fold"
+local headers = require "ws.stream.header"
+local results = require "ws.fold.result"
 local streams = require "ws.stream"
 
 local measure = {}
@@ -32,7 +34,7 @@ end
 ---@return boolean
 local function is_steady(fold, h, sought)
   local accel = math.abs(fold.accel_m_s2)
-  local sag_s = accel / require("ws.fold.result").LIGHT_M_S * h.length_s ^ 2 / 8
+  local sag_s = accel / results.LIGHT_M_S * h.length_s ^ 2 / 8
   return accel < MEASURED * (fold.accel_error_m_s2 or 0) or not sought and sag_s < fold.width_s / 4
 end
 
@@ -52,7 +54,7 @@ local function row_of(source, fold, h)
     period_error_s = fold and fold.period_error_s or NAN,
     dm_error = fold and fold.dm_error or NAN,
     accel_error_m_s2 = fold and fold.accel_error_m_s2 or NAN,
-    mjd = require("ws.stream.header").mjd_at(h, h.start_s + h.length_s / 2),
+    mjd = headers.mjd_at(h, h.start_s + h.length_s / 2),
     search_snr = source.snr,
     harmonics = source.harmonics,
     folded = fold ~= nil,

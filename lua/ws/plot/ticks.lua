@@ -1,4 +1,6 @@
 -- Where an axis has its ticks, and what they say.
+local words = require "ws.plot.words"
+
 local ticks = {}
 
 ---@class ws.Ticks
@@ -6,16 +8,6 @@ local ticks = {}
 ---@field labels string[]
 ---@field minor number[]
 ---@field factor string what the labels must be multiplied by, such as " ×10⁶"; usually empty
-
-local SUPERSCRIPTS = { ["-"] = "⁻", "¹", "²", "³", "⁴", "⁵", "⁶", "⁷", "⁸", "⁹", [0] = "⁰" }
-
----@param exponent integer
----@return string
-local function power_of_ten(exponent)
-  return "10" .. tostring(exponent):gsub(".", function(digit)
-    return SUPERSCRIPTS[tonumber(digit) or digit]
-  end)
-end
 
 ---@param value number
 ---@return integer
@@ -58,7 +50,8 @@ local function linear(low, high, most)
     labels[i] = ("%." .. math.max(0, shift - exponent) .. "f"):format(value / 10.0 ^ shift):gsub("^-", "−")
   end
   local minor = multiples(low, high, digit * 10.0 ^ exponent / (digit == 2 and 4 or 5))
-  return { major = major, labels = labels, minor = minor, factor = shift ~= 0 and " ×" .. power_of_ten(shift) or "" }
+  local factor = shift ~= 0 and " ×" .. words.power_of_ten(shift) or ""
+  return { major = major, labels = labels, minor = minor, factor = factor }
 end
 
 ---@param low number
@@ -77,7 +70,7 @@ local function logarithmic(low, high, most)
         found.minor[#found.minor + 1] = value
         if digit == 1 and exponent % every == 0 or dense and (digit == 2 or digit == 5) then
           found.major[#found.major + 1] = value
-          found.labels[#found.major] = plain and ("%g"):format(value) or power_of_ten(exponent)
+          found.labels[#found.major] = plain and ("%g"):format(value) or words.power_of_ten(exponent)
         end
       end
     end

@@ -74,4 +74,14 @@ function words.title(header, inputs)
   return header.source == "" and file or file == "" and header.source or ("%s · %s"):format(header.source, file)
 end
 
+local SUPERSCRIPTS = { ["-"] = "⁻", "¹", "²", "³", "⁴", "⁵", "⁶", "⁷", "⁸", "⁹", [0] = "⁰" }
+
+---@param exponent integer
+---@return string
+function words.power_of_ten(exponent)
+  return "10" .. tostring(exponent):gsub(".", function(digit)
+    return SUPERSCRIPTS[tonumber(digit) or digit]
+  end)
+end
+
 return words

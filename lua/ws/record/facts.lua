@@ -5,13 +5,14 @@
 -- The record then lists that value under `facts.kernels`. Facts added in a task come back with its result.
 -- Files, the streams given to declared functions, their options, seeds and coverage are recorded without this.
 local format = require "ws.format"
+local lists = require "ws.lists"
 
 local facts = {}
 
 -- These repeat in sweeps and loops, and a rerun needs none of them.
 local LIMITS = { calls = 100, searches = 1000, seeds = 1000 }
 
-local lists = {} ---@type table<string, any[]>
+local by_kind = {} ---@type table<string, any[]>
 local known = {} ---@type table<string, boolean>
 local fresh = {} ---@type {[1]: string, [2]: any}[]
 
@@ -19,7 +20,7 @@ local fresh = {} ---@type {[1]: string, [2]: any}[]
 ---@param kind string
 ---@return boolean
 function facts.has_room(kind)
-  local full = LIMITS[kind] and #(lists[kind] or {}) >= LIMITS[kind]
+  local full = LIMITS[kind] and #(by_kind[kind] or {}) >= LIMITS[kind]
   if full then
     facts.add("cut_short", kind)
   end
@@ -28,19 +29,19 @@ end
 
 ---Equal values are kept once.
 ---@param kind string a plural noun
----@param value any numbers, strings, booleans, and lists or records of them
+---@param value any numbers, strings, booleans, and by_kind or records of them
 function facts.add(kind, value)
   local key = kind .. format.literal(value)
   if not known[key] and facts.has_room(kind) then
-    local list = lists[kind] or {}
-    lists[kind], known[key], list[#list + 1] = list, true, format.copy(value)
+    local list = by_kind[kind] or {}
+    by_kind[kind], known[key], list[#list + 1] = list, true, lists.copy(value)
     fresh[#fresh + 1] = { kind, list[#list] }
   end
 end
 
 ---@return table<string, any[]>
 function facts.all()
-  return lists
+  return by_kind
 end
 
 ---The facts added since the last call, each as {kind, value}.

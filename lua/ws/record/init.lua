@@ -7,6 +7,7 @@ local facts = require "ws.record.facts"
 local files = require "ws.files"
 local forward = require "ws.record.forward"
 local ledger = require "ws.record.ledger"
+local lists = require "ws.lists"
 local sandbox = require "ws.c.sandbox"
 local session = require "ws.c.session"
 local system = require "ws.c.system"
@@ -110,7 +111,7 @@ end
 ---@return table
 local function describe(path, inputs, outputs)
   ---@cast run -?
-  local stored, others = require "ws.record.stored", require("ws.format").copy(facts.all())
+  local stored, others = require "ws.record.stored", lists.copy(facts.all())
   local function take(kind)
     local list = others[kind] or {}
     others[kind] = nil

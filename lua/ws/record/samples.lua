@@ -3,6 +3,7 @@ local check = require "ws.check"
 local declare = require "ws.declare"
 local files = require "ws.files"
 local format = require "ws.format"
+local lists = require "ws.lists"
 
 local samples = {}
 
@@ -104,7 +105,7 @@ end
 ---@param b table
 ---@return string? fault
 local function compare_headers(a, b)
-  for _, name in ipairs(declare.sorted_names(b)) do
+  for _, name in ipairs(lists.sorted_names(b)) do
     if format.literal(a[name]) ~= format.literal(b[name]) then
       return ("its %s was %s, and is %s"):format(name, format.brief(a[name]), format.brief(b[name]))
     end

@@ -1,9 +1,9 @@
 -- A record as a file: JSON, with its names in a fixed order and numbers that keep every digit.
 local check = require "ws.check"
-local declare = require "ws.declare"
 local files = require "ws.files"
 local format = require "ws.format"
 local json = require "ws.packaged.dkjson"
+local lists = require "ws.lists"
 
 ---@class ws.RecordedInput
 ---@field path string absolute
@@ -69,7 +69,7 @@ local function encodable(value)
   for key, item in pairs(value) do
     copy[is_list and key or tostring(key)] = encodable(item)
   end
-  local order = declare.sorted_names(copy)
+  local order = lists.sorted_names(copy)
   table.sort(order, comes_first)
   return setmetatable(copy, { __jsonorder = order })
 end

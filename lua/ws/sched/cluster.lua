@@ -2,6 +2,7 @@
 -- otherwise there is one node, of rank 0.
 local c = require "ws.c.workers"
 local host = require "ws.sched.host"
+local lists = require "ws.lists"
 local messages = require "ws.sched.message"
 local mpi = require "ws.c.mpi"
 local pack = require "ws.sched.pack"
@@ -92,7 +93,7 @@ function cluster.poll(seconds)
   end
   local heard = collect {}
   local own = host.poll(heard[1] and 0 or math.min(seconds, nap_s()))
-  return table.move(own, 1, #own, #heard + 1, heard)
+  return lists.append(heard, own)
 end
 
 ---Waits until all that was sent to other ranks has gone.

@@ -10,6 +10,7 @@
 -- goes as its contents.
 local check = require "ws.check"
 local declare = require "ws.declare"
+local lists = require "ws.lists"
 
 local MAX_POINTS = 10000000
 
@@ -126,7 +127,7 @@ declare.define {
   returns = "record[]",
   example = "ws.grid{threshold = {3, 4, 5}, min_snr = {6, 7, 8}}",
   run = function(axes)
-    local names, values, count = declare.sorted_names(axes), {}, 1
+    local names, values, count = lists.sorted_names(axes), {}, 1
     if #names == 0 or axes[1] ~= nil then
       check.fail "ws.grid takes named lists, as in ws.grid{threshold = {3, 4}, min_snr = {6, 7}}"
     end

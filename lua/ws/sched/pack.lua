@@ -4,6 +4,7 @@ local check = require "ws.check"
 local declare = require "ws.declare"
 local find_globals = require "ws.sched.globals"
 local library = require "ws.sched.library"
+local lists = require "ws.lists"
 local parcels = require "ws.sched.parcel"
 
 local FLOATS_AT_ONCE = 64
@@ -120,7 +121,7 @@ local function put_environment(out, environment, dump)
   end
   local is_global = environment == _G or (debug.getmetatable(environment) or {}).__index == _G
   out[#out + 1] = pack("<c1I4B", "E", sent[0], is_global and 1 or 0)
-  code.globals[dump] = code.globals[dump] or declare.sorted_names(find_globals(dump))
+  code.globals[dump] = code.globals[dump] or lists.sorted_names(find_globals(dump))
   for _, name in ipairs(code.globals[dump]) do
     local defined, value = pcall(look_up, environment, name)
     if defined and value ~= nil and not sent[name] then

@@ -6,6 +6,7 @@ local cluster = require "ws.sched.cluster"
 local format = require "ws.format"
 local journals = require "ws.sched.journal"
 local layout = require "ws.sched.layout"
+local lists = require "ws.lists"
 local pack = require "ws.sched.pack"
 local plans = require "ws.sched.plan"
 local progress = require "ws.sched.progress"
@@ -191,7 +192,7 @@ local function run_outermost(job)
   if at_prompt then
     journals.close(true)
   elseif job.opt.on_failure == "report" then
-    table.move(job.failures, 1, #job.failures, #reported + 1, reported)
+    lists.append(reported, job.failures)
   end
 end
 

@@ -1,7 +1,7 @@
 -- A sweep: tasks whose items and results become the rows of one table.
 local check = require "ws.check"
-local declare = require "ws.declare"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local run = require "ws.sched.run"
 local streams = require "ws.stream"
 local tables = require "ws.table"
@@ -77,7 +77,7 @@ end
 ---@return string
 local function point_name(point)
   local parts = {}
-  for i, name in ipairs(declare.sorted_names(point)) do
+  for i, name in ipairs(lists.sorted_names(point)) do
     parts[i] = ("%s = %s"):format(name, as_cell(point[name]))
   end
   return table.concat(parts, ", ")
@@ -99,7 +99,7 @@ local function learner(points)
     local keys, seen, groups = {}, {}, 0
     for i = 1, learnt and #points or 0 do
       local point, parts = points[i], {}
-      for _, name in ipairs(declare.sorted_names(point)) do
+      for _, name in ipairs(lists.sorted_names(point)) do
         local value = point[name]
         parts[#parts + 1] = not downstream[name] and (IS_CELL[type(value)] and "%q" or "%p"):format(value) or nil
       end
@@ -131,10 +131,10 @@ return function(points, f, opt)
   end
 
   local failures = run.tasks(work)
-  local order = tables.ordered_names(check.is(points, "table") and points.columns or {}, sweep.parameters)
+  local order = lists.ordered_names(check.is(points, "table") and points.columns or {}, sweep.parameters)
   sweep.fields.error = #failures == 0 and sweep.fields.error or nil
-  order = tables.ordered_names(table.move(returned, 1, #returned, #order + 1, order), sweep.fields)
-  order = tables.ordered_names(order, { error = #failures > 0 or nil })
+  order = lists.ordered_names(lists.append(order, returned), sweep.fields)
+  order = lists.ordered_names(order, { error = #failures > 0 or nil })
   for _, name in ipairs(order) do
     settle_type(sweep.rows, name)
   end

@@ -2,6 +2,7 @@
 local declare = require "ws.declare"
 local define_plot = require "ws.plot.method"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local spans = require "ws.sched.spans"
 local tables = require "ws.table"
 
@@ -42,7 +43,7 @@ local function lanes_of(t)
     labels[keys[i]], several_ranks = row, several_ranks or row.rank > 0
   end
   local names, places, lanes = {}, {}, {}
-  for place, key in ipairs(declare.sorted_names(labels)) do
+  for place, key in ipairs(lists.sorted_names(labels)) do
     local row = labels[key]
     places[key] = place
     names[place] = several_ranks and ("%s (%d) %s"):format(row.node, row.rank, row.worker) or row.worker

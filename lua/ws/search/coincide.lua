@@ -3,6 +3,7 @@ local check = require "ws.check"
 local declare = require "ws.declare"
 local dispersion = require "ws.dispersion"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local tables = require "ws.table"
 
 require "ws.table.query"
@@ -190,27 +191,6 @@ local function adjacency(pairs_given, kind)
   end
 end
 
----Those that a batch takes too.
----@type ws.Parameter[]
-local OPTIONS = {
-  { "max_beams", "integer", default = 4, min = 1, help = "flag an event with similar S/N in more beams than this" },
-  {
-    "snr_share",
-    "number",
-    default = 0.3,
-    min = 0,
-    max = 1,
-    help = "S/N is similar from this share of the event's highest; less may be a sidelobe",
-  },
-  {
-    "slack_s",
-    "number",
-    default = 0.002,
-    min = 0,
-    help = "two sweeps match if, across the band, they are within this plus twice the narrower width",
-  },
-}
-
 declare.define {
   name = "coincide",
   help = "Match the candidates of several beams by time and DM, and flag those seen in many. All rows are kept, by "
@@ -225,13 +205,28 @@ declare.define {
     },
   },
   options = {
+    { "max_beams", "integer", default = 4, min = 1, help = "flag an event with similar S/N in more beams than this" },
+    {
+      "snr_share",
+      "number",
+      default = 0.3,
+      min = 0,
+      max = 1,
+      help = "S/N is similar from this share of the event's highest; less may be a sidelobe",
+    },
+    {
+      "slack_s",
+      "number",
+      default = 0.002,
+      min = 0,
+      help = "two sweeps match if, across the band, they are within this plus twice the narrower width",
+    },
     {
       "adjacent",
       "list",
       help = "pairs of neighbouring beams, as `{{1, 2}, {1, 3}}`; if given, similar S/N in a beam that is not "
         .. "next to the brightest also flags an event",
     },
-    table.unpack(OPTIONS),
   },
   returns = "table",
   example = "ws.coincide{[28] = found, [34] = found}:filter{multibeam = false}",
@@ -254,9 +249,7 @@ declare.define {
     end
     -- These come early, so that a terminal shows them.
     local order = { "time_s", "dm", "snr", "width_s", "beam", table.unpack(ADDED) }
-    table.move(state.names, 1, #state.names, #order + 1, order)
+    lists.append(order, state.names)
     return tables.from_columns(c, #all, order, state.inputs)
   end,
 }
-
-return { OPTIONS = OPTIONS }

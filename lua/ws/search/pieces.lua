@@ -3,6 +3,7 @@
 local c = require "ws.c.search"
 local dispersion = require "ws.dispersion"
 local headers = require "ws.stream.header"
+local lists = require "ws.lists"
 local session = require "ws.c.session"
 local streams = require "ws.stream"
 
@@ -71,10 +72,7 @@ end
 ---@param opt table
 ---@return integer
 function pieces.count(stream, opt)
-  local spectra = stream
-  while streams.state(spectra).plan do
-    spectra = streams.state(spectra).input --[[@as userdata]]
-  end
+  local spectra = streams.with_channels(stream)
   local samples = streams.values(stream).nsamp * streams.values(spectra).nchan
   return math.max(1, math.min(plan(stream, opt).epochs, samples // LEAST_SAMPLES))
 end
@@ -154,7 +152,7 @@ end
 ---@param part table the next in time
 local function append(whole, part)
   for name, column in pairs(part.columns) do
-    table.move(column, 1, #column, #whole.columns[name] + 1, whole.columns[name])
+    lists.append(whole.columns[name], column)
   end
   for name, count in pairs(part.tally) do
     whole.tally[name] = whole.tally[name] + count

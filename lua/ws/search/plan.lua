@@ -4,6 +4,7 @@ local check = require "ws.check"
 local declare = require "ws.declare"
 local dispersion = require "ws.dispersion"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local streams = require "ws.stream"
 local tables = require "ws.table"
 
@@ -51,7 +52,7 @@ local Plan = tables.class {
       "record",
       help = "what it was made with, defaults included",
       get = function(plan)
-        return format.copy(extra(plan).options)
+        return lists.copy(extra(plan).options)
       end,
     },
   },
@@ -144,7 +145,7 @@ local function listed_plan(stream, dms, constant)
   end
   local options = { dispersion_constant = constant + 0.0 }
   local plan = new_plan(stream, options, c.list_plan(dms, constant))
-  extra(plan).description = { options = options, dms = format.copy(plan.dm) }
+  extra(plan).description = { options = options, dms = lists.copy(plan.dm) }
   return plan
 end
 

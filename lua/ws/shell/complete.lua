@@ -1,6 +1,7 @@
 -- Tab completion. It follows the line without calling anything: a call's result has its declared class.
 local check = require "ws.check"
 local declare = require "ws.declare"
+local lists = require "ws.lists"
 
 ---What the expression so far stands for: a value, or else only a class.
 ---@class ws.Subject
@@ -89,7 +90,7 @@ local function members_of(subject, mark)
     return mark == ":" and methods or fields
   end
   local value = type(subject.value) == "string" and string or subject.value
-  return type(value) == "table" and declare.sorted_names(value) or {}
+  return type(value) == "table" and lists.sorted_names(value) or {}
 end
 
 ---The keys for an open brace that is a function's options.
@@ -110,7 +111,7 @@ local function declared_names()
   for _, declaration in pairs((declare.all())) do
     names[declaration.name:match "[^:]*$"] = true
   end
-  return declare.sorted_names(names)
+  return lists.sorted_names(names)
 end
 
 ---@param before string the statement up to the word
@@ -125,7 +126,7 @@ function complete.matches(before, word)
   local names = keys
     or (last == "." or last == ":") and members_of(subject, last)
     or last == "?" and declared_names()
-    or table.move(KEYWORDS, 1, #KEYWORDS, #declare.sorted_names(_G) + 1, declare.sorted_names(_G))
+    or lists.append(lists.sorted_names(_G), KEYWORDS)
   local matches = {}
   for _, name in ipairs(names) do
     matches[#matches + 1] = name:sub(1, #word) == word and name or nil

@@ -1,8 +1,8 @@
 -- The commands and flags that the program has.
-local declare = require "ws.declare"
 local embedded = require "ws.c.embedded"
 local flags = require "ws.flags"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local settings = require "ws.settings"
 
 local usage = {}
@@ -31,7 +31,7 @@ usage.common_words = {}
 ---@return {name: string, summary: string}[]
 function usage.recipes()
   local list = {}
-  for _, path in ipairs(declare.sorted_names(embedded)) do
+  for _, path in ipairs(lists.sorted_names(embedded)) do
     local name = path:match "^recipes/(.*)%.lua$"
     list[#list + 1] = name and { name = name, summary = embedded[path]:match "^%-%- ([^\n]*)" }
   end

@@ -40,13 +40,14 @@ local FIELDS = {
 
 local VALUES = {} -- a key that users cannot name
 
-for _, field in ipairs(FIELDS) do
-  field.get = function(header)
-    return header[VALUES][field[1]]
-  end
-end
-
-local Header = declare.class { name = "header", help = "What is known about a stream.", fields = FIELDS }
+local Header = declare.class {
+  name = "header",
+  help = "What is known about a stream.",
+  fields = FIELDS,
+  values = function(header)
+    return header[VALUES]
+  end,
+}
 Header.__order = check.names(FIELDS)
 
 function Header.__pairs(header)

@@ -10,6 +10,7 @@ local check = require "ws.check"
 local declare = require "ws.declare"
 local format = require "ws.format"
 local headers = require "ws.stream.header"
+local lists = require "ws.lists"
 
 ---@class ws.StreamState
 ---@field steps table[]
@@ -38,7 +39,7 @@ local function read_values(stream)
   local state = streams.state(stream)
   local values = headers.complete(c.header(stream))
   if state.plan then
-    values.dms = table.move(state.plan.dm, 1, #state.plan, 1, {})
+    values.dms = lists.append({}, state.plan.dm)
   end
   return values
 end
@@ -61,7 +62,7 @@ function streams.derive(input, step, make, more)
   more = more or {}
   local before, stream = streams.state(input), make(input, step)
   local state = { input = input, label = more.label or step.stage, plan = more.plan or before.plan }
-  state.steps = table.move(before.steps, 1, #before.steps, 1, {})
+  state.steps = lists.append({}, before.steps)
   state.steps[#state.steps + 1] = step
   state.inputs = more.file and { more.file, table.unpack(before.inputs) } or before.inputs
   return (debug.setuservalue(stream, state, 1))
@@ -105,7 +106,7 @@ function streams.rebuild(description)
     if not stages[step.stage] then
       check.fail("this whistler has no stage named %s", check.describe(step.stage))
     end
-    stream = stages[step.stage](stream, format.copy(step))
+    stream = stages[step.stage](stream, lists.copy(step))
   end
   if not stream then
     check.fail "a stream's description needs at least one step"
@@ -209,7 +210,7 @@ local Stream = declare.class {
       "record",
       help = "its files and stages as plain data: a list of steps, with a `version`",
       get = function(stream)
-        return format.copy(describe(stream))
+        return lists.copy(describe(stream))
       end,
     },
     { "key", "string", help = "the description as text, equal for equal streams", get = streams.key },
@@ -257,16 +258,9 @@ function streams.channels_within(h, from_mhz, to_mhz)
   local low, high = math.min(from_mhz, to_mhz) - slack, math.max(from_mhz, to_mhz) + slack
   local rising = h.freqs_mhz[1] <= h.freqs_mhz[h.nchan]
   local function count_before(limit)
-    local before, after = 0, h.nchan
-    while before < after do
-      local middle = (before + after + 1) // 2
-      if (h.freqs_mhz[middle] < limit) == rising then
-        before = middle
-      else
-        after = middle - 1
-      end
-    end
-    return before
+    return lists.count_leading(h.freqs_mhz, function(freq)
+      return (freq < limit) == rising
+    end)
   end
   local first, last = count_before(rising and low or high) + 1, count_before(rising and high or low)
   if first <= last then

@@ -3,6 +3,7 @@
 local check = require "ws.check"
 local declare = require "ws.declare"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local suggest = require "ws.suggest"
 
 ---@class ws.TableState
@@ -71,7 +72,7 @@ end
 function tables.extra_field(name, kind, help)
   local function get(t)
     local value = states[t].extra[name]
-    return kind == "record" and format.copy(value) or value
+    return kind == "record" and lists.copy(value) or value
   end
   return { name, kind, help = help, get = get }
 end
@@ -202,21 +203,6 @@ function tables.as_list(values)
   return check.is(values, "array") and values:totable() or values
 end
 
----The names in `first`, then the other keys of `set` in alphabetical order.
----@param first string[]
----@param set table<string, any>
----@return string[]
-function tables.ordered_names(first, set)
-  local names, listed = {}, {}
-  for _, list in ipairs { first, declare.sorted_names(set) } do
-    for _, name in ipairs(list) do
-      names[#names + 1] = not listed[name] and name or nil
-      listed[name] = true
-    end
-  end
-  return names
-end
-
 ---@param columns table<string, any[]>
 ---@param count integer
 ---@param order string[]
@@ -230,7 +216,7 @@ function tables.from_columns(columns, count, order, inputs)
   for _, name in ipairs(order) do
     checked[name] = checked[name] or tables.checked_column(name, {}, count)
   end
-  local names = tables.ordered_names(order, checked)
+  local names = lists.ordered_names(order, checked)
   return tables.new { names = names, columns = checked, count = count, inputs = inputs or {} }
 end
 
@@ -254,7 +240,7 @@ end
 function tables.inputs_of(parts)
   local inputs = {}
   for _, part in ipairs(parts) do
-    table.move(states[part].inputs, 1, #states[part].inputs, #inputs + 1, inputs)
+    lists.append(inputs, states[part].inputs)
   end
   return inputs
 end
@@ -266,7 +252,7 @@ function tables.concatenate(parts)
   local columns, order, count = {}, {}, 0
   for _, part in ipairs(parts) do
     local state = states[part]
-    table.move(state.names, 1, #state.names, #order + 1, order)
+    lists.append(order, state.names)
     for name, column in pairs(state.columns) do
       columns[name] = table.move(column, 1, #part, count + 1, columns[name] or {})
     end
@@ -279,7 +265,7 @@ end
 ---@return integer
 local function common_length(columns)
   local first
-  for _, name in ipairs(declare.sorted_names(columns)) do
+  for _, name in ipairs(lists.sorted_names(columns)) do
     check.value("ws.table", { name, "list" }, columns[name])
     first = first or name
     if #columns[name] ~= #columns[first] then

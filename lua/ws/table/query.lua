@@ -2,6 +2,7 @@
 local check = require "ws.check"
 local declare = require "ws.declare"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local tables = require "ws.table"
 
 ---@param column any[]
@@ -228,7 +229,7 @@ declare.define {
     for name, source in pairs(added) do
       state.columns[name] = new_column(t, name, source)
     end
-    state.names = tables.ordered_names(state.names, added)
+    state.names = lists.ordered_names(state.names, added)
     return copy
   end,
 }
@@ -319,7 +320,7 @@ declare.define {
       end
       rows[n] = row
     end
-    local order = table.move(names, 1, #names, 1, {})
+    local order = lists.append({}, names)
     order[#order + 1] = counted
     return tables.from_rows(rows, order, tables.state(t).inputs)
   end,

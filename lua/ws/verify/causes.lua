@@ -1,7 +1,7 @@
 -- Names what two runs did not share: recipe, options, seeds, versions and devices.
 local comparison = require "ws.verify.comparison"
-local declare = require "ws.declare"
 local format = require "ws.format"
+local lists = require "ws.lists"
 
 local causes = {}
 
@@ -29,11 +29,11 @@ end
 ---@param b table
 ---@return string[]
 local function names_in_either(a, b)
-  local set = format.copy(a)
+  local set = lists.copy(a)
   for name in pairs(b) do
     set[name] = true
   end
-  return declare.sorted_names(set)
+  return lists.sorted_names(set)
 end
 
 ---@param findings ws.Findings

@@ -1,6 +1,7 @@
 -- Compares two tables within the tolerance between devices. docs/records.md states these limits.
 local comparison = require "ws.verify.comparison"
 local dispersion = require "ws.dispersion"
+local lists = require "ws.lists"
 local paths = require "ws.record.paths"
 local tables = require "ws.table"
 
@@ -150,23 +151,6 @@ local function rows_by_place(t, place)
   return placed, rows
 end
 
----@param rows table[]
----@param place string
----@param value number
----@return integer first that is not below the value
-local function first_from(rows, place, value)
-  local low, high = 1, #rows + 1
-  while low < high do
-    local middle = (low + high) // 2
-    if rows[middle][place] < value then
-      low = middle + 1
-    else
-      high = middle
-    end
-  end
-  return low
-end
-
 ---Pairs rows of the same beam, the nearest first.
 ---@param rows_a table[]
 ---@param placed_b table[]
@@ -177,7 +161,10 @@ local function pair(rows_a, placed_b, kind, context)
   local offers, partners = {}, {}
   for _, a in ipairs(rows_a) do
     local reach = 2 * kind.reach(a, context)
-    for i = first_from(placed_b, kind.place, a[kind.place] - reach), #placed_b do
+    local earlier = lists.count_leading(placed_b, function(b)
+      return b[kind.place] < a[kind.place] - reach
+    end)
+    for i = earlier + 1, #placed_b do
       local b = placed_b[i]
       if reach ~= reach or b[kind.place] > a[kind.place] + reach then
         break
@@ -228,7 +215,7 @@ local function movement(a, b, kind, context, scales)
       names[name], moved = true, true
     end
   end
-  return moved and tables.ordered_names(kind.shown, names) or nil
+  return moved and lists.ordered_names(kind.shown, names) or nil
 end
 
 ---@param row table
@@ -325,7 +312,7 @@ end
 ---@param context ws.SearchContext
 function compare.tables(findings, name, a, b, context)
   local state_a, state_b = tables.state(a), tables.state(b)
-  for _, column in ipairs(tables.ordered_names(state_a.names, state_b.columns)) do
+  for _, column in ipairs(lists.ordered_names(state_a.names, state_b.columns)) do
     if not state_b.columns[column] then
       comparison.add(findings, comparison.DIFFERENT, "%s: the column %s is gone", name, column)
     elseif not state_a.columns[column] then

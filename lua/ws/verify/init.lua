@@ -8,6 +8,7 @@ local declare = require "ws.declare"
 local files = require "ws.files"
 local format = require "ws.format"
 local ledger = require "ws.record.ledger"
+local lists = require "ws.lists"
 local outputs = require "ws.verify.outputs"
 local paths = require "ws.record.paths"
 local stored = require "ws.record.stored"
@@ -111,7 +112,7 @@ local function compare_inputs(findings, a, b)
       end
     end
   end
-  local partners, left = {}, table.move(b, 1, #b, 1, {})
+  local partners, left = {}, lists.append({}, b)
   local function hash(input) return input.hash end
   local function name(input) return paths.name(input.path) end
   local function kind(input) return files.extension(input.path) end

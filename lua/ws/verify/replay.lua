@@ -1,4 +1,5 @@
 -- The process that `verify` starts: runs a record's recipe in the sandbox, in a mirror of its folders.
+local lists = require "ws.lists"
 local recorder = require "ws.record"
 local sandbox = require "ws.record.sandbox"
 local stored = require "ws.record.stored"
@@ -16,7 +17,7 @@ return function(rerun)
     clock = record.facts and record.facts.clock_readings,
     kernels = rerun.kernels,
   }
-  recorder.start(require("ws.format").copy(recipe), rerun.result)
+  recorder.start(lists.copy(recipe), rerun.result)
   local scripts = require "ws.shell.scripts"
   scripts.run(recipe)
   if recipe.prompt then
