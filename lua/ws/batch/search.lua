@@ -1,6 +1,9 @@
 -- Searches many groups as one list of tasks. A short group is one task, and a long one is cut into pieces.
 local check = require "ws.check"
+local declare = require "ws.declare"
+local format = require "ws.format"
 local lists = require "ws.lists"
+local parcels = require "ws.sched.parcel"
 local pieces = require "ws.search.pieces"
 local split = require "ws.search.split"
 local streams = require "ws.stream"
@@ -157,12 +160,19 @@ function search.all(list, prepare, journal)
     end,
   })
   local tasks, opt = list_tasks(list, prepare)
-  local descriptions, results, done, fault = {}, {}, {}, nil
+  local descriptions, hashes, results, done, fault = {}, {}, {}, {}, nil
   for i, group in ipairs(list) do
-    descriptions[i] = group.description
+    descriptions[i], hashes[i] = group.description, parcels.hash { format.literal(group.description) }
+  end
+  -- Tasks are known by their files, so that a run can resume after others were repaired or added.
+  local keys = {}
+  for n, task in ipairs(tasks) do
+    keys[n] = ("%s %d %d"):format(hashes[task.group], task.index, task.count)
   end
   opt.journal = journal
-  function opt.each(part, n, failure)
+  local work = { title = "groups:search", list = tasks, streams = true, identity = { shared = prepare, keys = keys } }
+  work.opt = check.options("ws.map", declare.find("ws.map").options, opt)
+  function work.deliver(part, n, failure)
     local task = tasks[n]
     done[#done + 1], fault = not failure and part or nil, fault or failure and failure.error
     if task.index == task.count then
@@ -171,9 +181,11 @@ function search.all(list, prepare, journal)
     end
   end
 
-  ws.map(tasks, function(task)
+  function work.f(task)
     return search.run(descriptions[task.group], prepare, task)
-  end, opt)
+  end
+
+  require("ws.sched.run").tasks(work)
   for i, group in ipairs(list) do
     results[i] = conclude(group, prepare, table.unpack(results[i], 1, 3))
   end

@@ -24,6 +24,7 @@ local unpack = require "ws.sched.unpack"
 ---@field deliver fun(result: any, index: integer, failure: ws.TaskFailure?)
 ---@field streams? boolean results are dropped once delivered, so few should wait
 ---@field total? {value: any} what `deliver` has made of the results so far, if that is all that matters
+---@field identity? {shared: any, keys: string[]} all that results depend on; the list may then change on resuming
 ---@field regroup? fun(a: integer, b: integer, workers: integer): any[]? affinities, once two tasks shared a search
 
 ---@class ws.Job: ws.Work
@@ -115,7 +116,7 @@ end
 ---@return ws.Outcome
 function Job:open(index)
   local held = self.held[index]
-  local parcel = held.resumed and self.book:get(index) or held.parcel
+  local parcel = held.resumed and self.book:outcome(index) or held.parcel
   if not parcel then
     Job.replay({ luggage = held.luggage }, index) -- it ran here, and has given its warnings
     return held

@@ -1,5 +1,6 @@
 -- What a run keeps so that --resume need not repeat it. A journal holds a run's maps by number, from 1. A map's
--- entries are parcels: each finished task's outcome under its index, and under other numbers what is named below.
+-- entries are parcels: each finished task's outcome under its number, and under other numbers what is named below.
+-- A task's number is its index, or the hash of its key if the job has `identity`.
 local Job = require "ws.sched.job"
 local c = require "ws.c.journal"
 local check = require "ws.check"
@@ -17,7 +18,7 @@ local workers = require "ws.c.workers"
 
 local journals = {}
 
-local FINGERPRINT, TOTAL = 0, -1 -- and at TOTAL - index, the files that a task was first to read
+local FINGERPRINT, TOTAL = 0, -1 -- and at TOTAL - number, the files that a task was first to read
 local RECIPE_MAP = 0
 local LARGE_BYTES, BYTES_A_SECOND = 1 << 20, 200e6
 local WORK_A_WRITE = 10 -- times as long is spent on tasks as on the journal, at least
@@ -39,6 +40,7 @@ local open = {} ---@type table<string, ws.Journal|false>
 ---@field journal ws.Journal
 ---@field job ws.Job
 ---@field map integer
+---@field numbers integer[] by index; empty if they are the same
 ---@field next_commit_s number
 ---@field trail? table[] what else the tasks in the total gave, while none has failed
 ---@field total_bytes integer
@@ -139,14 +141,18 @@ end
 
 function Book:resume()
   local job, handle = self.job, self.journal.handle
+  local index_of = {}
+  for index, number in ipairs(self.numbers) do
+    index_of[number] = index
+  end
   local task = c.next(handle, self.map, math.mininteger)
   while task do
     if task < TOTAL then
       self:check_inputs(unpack(self:get(task)))
     elseif task == TOTAL and job.total then
       self:restore_total(unpack(self:get(task)))
-    elseif task >= job.next then
-      job:settle(task, { resumed = true })
+    elseif index_of[task] or not job.identity and task >= job.next then
+      job:settle(index_of[task] or task, { resumed = true })
     end
     task = c.next(handle, self.map, task)
   end
@@ -174,6 +180,12 @@ function Book:get(task)
   return get(self.journal, self.map, task) --[[@as ws.Parcel]]
 end
 
+---@param index integer
+---@return ws.Parcel
+function Book:outcome(index)
+  return self:get(self.numbers[index] or index)
+end
+
 ---A full disk costs the journal, not the run.
 ---@param write function
 ---@param ... any
@@ -188,7 +200,7 @@ end
 ---@param index integer
 ---@param inputs ws.Parcel
 function Book:put_inputs(index, inputs)
-  self:write(c.put, self.map, TOTAL - index, inputs)
+  self:write(c.put, self.map, TOTAL - (self.numbers[index] or index), inputs)
 end
 
 ---Leaves out a large result that goes into a total, or that is hardly slower to compute than to keep.
@@ -201,7 +213,7 @@ function Book:put(index, outcome, seconds)
   if bytes > LARGE_BYTES and self.job.total then
     self.total_bytes = bytes
   elseif not self.journal.broken and (bytes <= LARGE_BYTES or seconds * BYTES_A_SECOND > WORK_A_WRITE * bytes) then
-    self:write(c.put, self.map, index, outcome)
+    self:write(c.put, self.map, self.numbers[index] or index, outcome)
     self.journal.tasks = self.journal.tasks + 1
   end
 end
@@ -243,14 +255,18 @@ function journals.book_for(job)
     return nil
   end
   journal.maps = journal.maps + 1
-  local comparable, whole = pcall(pack, { job.title, job.f, job.list, job.total }, true)
+  local basis = job.identity and { job.title, job.identity.shared } or { job.title, job.f, job.list, job.total }
+  local comparable, whole = pcall(pack, basis, true)
   if not comparable then
     journal.has_news = true
     session.note(("%s cannot be resumed: %s"):format(job.title, whole))
     return nil
   end
   local book = { journal = journal, job = job, map = journal.maps, next_commit_s = 0, trail = job.total and {} }
-  book.total_bytes, book.total_saved_s = 0, system.now()
+  book.total_bytes, book.total_saved_s, book.numbers = 0, system.now(), {}
+  for index, key in ipairs(job.identity and job.identity.keys or {}) do
+    book.numbers[index] = 1 + (tonumber(parcels.hash { key }, 16) >> 2)
+  end
   journal.tasks = journal.tasks + 1 -- so that a refusal keeps the file
   setmetatable(book, Book):begin(parcels.hash(whole))
   journal.tasks = journal.tasks - 1
