@@ -49,7 +49,9 @@ end
 
 if not opt.dry_run then
   ws.claim_folder(opt.out)
-  ws.check_output(opt.out .. "/candidates.csv")
+  for _, name in ipairs { "candidates.csv", "groups.csv", "files.csv" } do
+    ws.check_output(opt.out .. "/" .. name, { inputs = { opt.mask, table.unpack(files) } })
+  end
 end
 
 local groups = ws.group(files, { open = opt.open, max_gap_s = opt.max_gap_s })

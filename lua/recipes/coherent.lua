@@ -16,7 +16,7 @@ local opt, files = ws.params {
 ws.device() -- a GPU starts while the rest is prepared
 
 local path = opt.out:gsub("%.fil$", "") .. ".fil"
-ws.check_output(path)
+ws.check_output(path, { inputs = files })
 
 local detected = ws.open(files, opt.open)
   :coherent { dm = opt.dm, nchan = opt.nchan, zero_copy = opt.zero_copy }

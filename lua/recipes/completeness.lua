@@ -33,7 +33,7 @@ local opt, files = ws.params {
 
 local name = opt.out and opt.out:gsub("%.csv$", "")
 for _, ending in ipairs(name and { ".csv", ".limits.csv", ".bursts.csv", ".png" } or {}) do
-  ws.check_output(name .. ending)
+  ws.check_output(name .. ending, { inputs = { opt.mask, opt.recipe } })
 end
 
 ---@param obs table

@@ -36,11 +36,8 @@ local opt, files = ws.params {
 ws.device() -- a GPU starts while the rest is prepared
 
 local name = opt.out and opt.out:gsub("%.csv$", "")
-if name then
-  ws.check_output(name .. ".csv")
-end
-if opt.report then
-  ws.check_output(name .. ".html")
+for _, ending in ipairs { name and ".csv", opt.report and ".html" or nil } do
+  ws.check_output(name .. ending, { inputs = { opt.mask, opt.zaplist, opt.catalogue } })
 end
 
 local obs = ws.open(files, opt.open)

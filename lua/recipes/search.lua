@@ -32,15 +32,17 @@ local opt, files = ws.params {
 
 ws.device() -- a GPU starts while the rest is prepared
 
+local obs = ws.open(files, opt.open)
+
 local name = opt.out and opt.out:gsub("%.csv$", "")
-if name then
-  ws.check_output(name .. ".csv")
+local endings = { name and ".csv", opt.report and ".html" or nil }
+for _, program in ipairs(opt.export or {}) do
+  endings[#endings + 1] = ({ presto = ".singlepulse", heimdall = ".cand", your = ".your.csv", fits = ".fits" })[program]
 end
-if opt.report then
-  ws.check_output(name .. ".html")
+for _, ending in ipairs(endings) do
+  ws.check_output(name .. ending, { inputs = { opt.mask } })
 end
 
-local obs = ws.open(files, opt.open)
 local found
 if obs.header.voltages then
   found = obs:coherent_pulses {

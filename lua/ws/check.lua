@@ -141,6 +141,24 @@ local function describe_type(kind)
   return table.concat(phrases, " or ")
 end
 
+---@param t table
+---@return string
+local function describe_table(t)
+  if is_list(t) then
+    return "this list"
+  end
+  for key in next, t do
+    if math.type(key) ~= "integer" or key < 1 then
+      return "a Lua table"
+    end
+  end
+  local hole = 1
+  while rawget(t, hole) ~= nil do
+    hole = hole + 1
+  end
+  return ("a list whose item %d is nil"):format(hole)
+end
+
 ---A value as an error message names it.
 ---@param value any
 ---@return string
@@ -151,7 +169,7 @@ function check.describe(value)
   elseif type(value) == "string" then
     return ('"%s"'):format(#value > 60 and value:sub(1, 57) .. "..." or value)
   elseif type(value) == "table" then
-    return is_list(value) and "this list" or "a Lua table"
+    return describe_table(value)
   elseif type(value) == "number" or type(value) == "boolean" or value == nil then
     return value ~= value and "nan" or tostring(value)
   end

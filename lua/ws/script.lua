@@ -27,12 +27,15 @@ declare.define {
   name = "check_output",
   help = "Fail now, and not after hours of work, if a file could not be written. It creates nothing.",
   args = { { "path", "path", help = "the file to be written later" } },
-  options = { { "inputs", "path[]", help = "files that it must not replace" } },
+  options = {
+    { "inputs", "record", help = "files yet to be read that it must not replace, by position or name; masks too" },
+  },
   example = 'ws.check_output "candidates.csv"',
   run = function(path, opt)
-    local files = require "ws.files"
-    for _, input in ipairs(opt.inputs or {}) do
-      files.refuse_input(path, { files.identity(input).path })
+    for _, input in pairs(opt.inputs or {}) do
+      input = check.value("ws.check_output", { "each input", "path" }, input)
+      local status = system.stat(input) or system.stat((input:gsub("^%w+:", ""))) -- as in presto:FILE
+      require("ws.files").refuse_input(path, { status and status.path })
     end
     system.check_writable(path)
   end,

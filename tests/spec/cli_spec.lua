@@ -216,6 +216,24 @@ describe("the built-in recipes", function()
     assert.equal(1, result.status)
   end)
 
+  it("refuse to replace an input before they do any work", function()
+    local folder, file = support.tmpdir(), small_file()
+    for input, words in pairs {
+      ["mask.csv"] = { "search", "--mask", "mask.csv", "--out", "mask" },
+      ["zap.html"] = { "search", "--mask", "presto:zap.html", "--out", "zap", "--report" },
+      ["mask.cand"] = { "search", "--mask", "mask.cand", "--out", "mask", "--export", "fetch,heimdall" },
+      ["birds.csv"] = { "periodic", "--zaplist", "birds.csv", "--out", "birds" },
+      ["known.csv"] = { "periodic", "--catalogue", "known.csv", "--out", "known" },
+      ["crab.ar"] = { "fold", "--par", "crab.ar", "--out", "crab" },
+      ["m.limits.csv"] = { "completeness", "--mask", "m.limits.csv", "--out", "m" },
+      ["groups.csv"] = { "batch", "--mask", "groups.csv", "--out", "." },
+    } do
+      support.write(folder .. "/" .. input, "reading this would be another error")
+      words[#words + 1], words.cwd = file, folder
+      assert_ends(support.run(words), 1, input .. ": is an input")
+    end
+  end)
+
   it("can be printed, and the copy does the same", function()
     local copy = script(support.run({ "recipes", "devices" }).stdout)
     assert.matches("^cpu ", support.run({ copy }).stdout)

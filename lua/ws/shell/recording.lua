@@ -13,7 +13,7 @@ local recording = {}
 ---@type ws.Parameter[]
 recording.FLAGS = {
   { "record", "boolean", default = true, help = "hash files, or write NAME.run.json beside the results" },
-  { "sandbox", "boolean", help = "run no commands or native code, read only the files named, write only by --out" },
+  { "sandbox", "boolean", help = "run no commands or native code; read only named files, and write in one folder" },
   { "allow_read", "path[]", help = "further files or folders that the sandbox may read, with commas between" },
   { "allow_write", "path", help = "the sandbox's output folder; without it, that of --out, or the current one" },
   { "allow_kernels", "boolean", help = "let the sandbox or verify compile and run a recipe's kernels" },
