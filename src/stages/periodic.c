@@ -160,7 +160,7 @@ static bool list_sources(search *s, ws_error *err) {
                             WS_MOST_SOURCES,
                             1 / s->found->min_period_s};
     bool too_many, too_fast = false;
-    if (!ws_sift(&s->lines, &sieve, &too_many)) return ws_fail_memory(err);
+    if (!ws_sift(&s->lines, &sieve, s->run, &too_many, err)) return false;
     if (too_many)
         ws_run_warn(s->run,
                     "only the %d most significant sources are listed: give the interference in a zaplist",

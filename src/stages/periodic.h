@@ -45,7 +45,7 @@ typedef struct {
     double dedispersing_s, searching_s, sifting_s;
 } ws_periodic;
 
-/* `stream` is as for ws_find_pulses. Free with ws_periodic_free, which a failed call also allows. */
+/* `stream` is as for ws_pulses_plan. Free with ws_periodic_free, which a failed call also allows. */
 bool ws_find_periodic(ws_periodic *found, const ws_stream *stream, const ws_periodic_options *options,
                       const ws_run *run, ws_error *err);
 void ws_periodic_free(ws_periodic *found);

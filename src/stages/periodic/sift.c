@@ -248,14 +248,18 @@ static source source_of(const ws_line *line) {
     return made;
 }
 
-/* Returns whether any source was replaced by its fundamental. */
-static bool sift_once(ws_lines *lines, const ws_sieve *sieve, sources *found, bool *too_many) {
+static bool sift_once(ws_lines *lines, const ws_sieve *sieve, const ws_run *run, sources *found,
+                      bool *too_many, ws_error *err) {
+    const double all = (double)lines->count;
     qsort(lines->items, lines->count, sizeof(ws_line), most_significant_first);
     found->count = 0;
     for (size_t i = 0; i < lines->count; i++)
         lines->items[i].compared = 0;
     for (ws_line *top = lines->items; lines->count && top->log_p <= sieve->log_p && !*too_many;
          sink(top, lines->count)) {
+        if (!ws_run_step(run, "sifting", (1 - (double)lines->count / all) * sieve->span_s, sieve->span_s,
+                         err))
+            return false;
         source *first = found->items + top->compared, *end = found->items + found->count;
         const verdict judged = top->harmonics ? judge_by_fft(sieve, first, end, top)
                                               : judge_by_ffa(sieve, first, end, lines, top);
@@ -269,18 +273,20 @@ static bool sift_once(ws_lines *lines, const ws_sieve *sieve, sources *found, bo
     lines->count = 0;
     for (size_t i = 0; i < found->count; i++)
         if (!found->items[i].replaced) lines->items[lines->count++] = found->items[i].line;
-    return lines->count < found->count;
+    return true;
 }
 
-bool ws_sift(ws_lines *lines, const ws_sieve *sieve, bool *too_many) {
+bool ws_sift(ws_lines *lines, const ws_sieve *sieve, const ws_run *run, bool *too_many, ws_error *err) {
     sources found = {0};
     *too_many = false;
     if (!lines->count) return true;
-    if (!WS_RESERVE(&found, sieve->most)) return false;
+    if (!WS_RESERVE(&found, sieve->most)) return ws_fail_memory(err);
     ws_thin_lines(lines, sieve->span_s);
     /* A fundamental that came late may account for sources that came before it. */
-    while (sift_once(lines, sieve, &found, too_many) && !*too_many) {
-    }
+    bool ok;
+    do
+        ok = sift_once(lines, sieve, run, &found, too_many, err);
+    while (ok && lines->count < found.count && !*too_many);
     free(found.items);
-    return true;
+    return ok;
 }

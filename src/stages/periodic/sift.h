@@ -1,5 +1,6 @@
 /* From the lines of every trial to one for each source, at its fundamental. */
 #pragma once
+#include "core/run.h"
 #include "stages/periodic/lines.h"
 
 typedef struct {
@@ -16,8 +17,8 @@ typedef struct {
 void ws_thin_lines(ws_lines *lines, double span_s);
 
 /* Leaves the sources in `lines`, the most significant first, and says whether there were more than `most`.
- * False if memory runs out. */
-bool ws_sift(ws_lines *lines, const ws_sieve *sieve, bool *too_many);
+ * In a storm of lines this is slow, so it shows progress and can be interrupted. */
+bool ws_sift(ws_lines *lines, const ws_sieve *sieve, const ws_run *run, bool *too_many, ws_error *err);
 
 /* The share of its period within which a line's pulse is placed. */
 static inline double ws_line_sharpness(const ws_line *line) {
