@@ -38,7 +38,7 @@ static void add_spectra(running_sums *restrict sums, float (*restrict x)[STRIP],
         WS_UNROLL
         for (int t = 0; t < TOGETHER; t++) {
             int present = ws_finite(x[t][c]);
-            pivot = present & (n == 0) ? x[t][c] : pivot;
+            pivot = (present & (n == 0)) ? x[t][c] : pivot;
             float value = present ? x[t][c] - pivot : 0, step = present ? value - last : 0;
             last = present ? value : last;
             n += present ? 1.0f : 0.0f;

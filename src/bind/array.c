@@ -1,7 +1,7 @@
 /* Array objects: their memory, their views, and moving them between devices. */
 #include "bind/array.h"
 
-#include "stages/array_math.h"
+#include "backend/array_math.h"
 
 #define TYPE "ws.array"
 #define MAX_HEAPS 64
@@ -276,9 +276,7 @@ int ws_bind_array(lua_State *L) {
         {"transpose", transpose}, {"reshape", reshape}, {"part", part}, {"copy", copy},
         {"move", move},           {NULL, NULL},
     };
-    luaL_newmetatable(L, TYPE);
-    lua_pushcfunction(L, release);
-    lua_setfield(L, -2, "__gc");
+    ws_define_type(L, TYPE, release, WS_WHEN_COLLECTED);
     luaL_newlib(L, functions);
     return 1;
 }

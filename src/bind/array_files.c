@@ -1,8 +1,8 @@
 /* Arrays in NumPy's .npy files. */
+#include "backend/array_math.h"
 #include "bind/array.h"
 #include "core/outfile.h"
 #include "formats/npy.h"
-#include "stages/array_math.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements are written as they lie in memory");
 

@@ -1,9 +1,9 @@
 /* Arithmetic, reductions and FFTs of arrays. */
-#include "stages/array_math.h"
+#include "backend/array_math.h"
 
+#include "backend/array_fft.h"
+#include "backend/array_reduce.h"
 #include "bind/array.h"
-#include "stages/array_fft.h"
-#include "stages/array_reduce.h"
 
 #define OP_KEY(constant, ...) #constant,
 static const char *const op_keys[] = {WS_OPS(OP_KEY) NULL};

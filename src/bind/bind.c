@@ -26,6 +26,13 @@ int ws_raisef(lua_State *L, const char *format, ...) {
     return lua_error(L);
 }
 
+void ws_define_type(lua_State *L, const char *type, lua_CFunction release, int when) {
+    luaL_newmetatable(L, type);
+    if (when & WS_WHEN_COLLECTED) luaL_setfuncs(L, (luaL_Reg[]){{"__gc", release}, {NULL, NULL}}, 0);
+    if (when & WS_AT_SCOPE_END) luaL_setfuncs(L, (luaL_Reg[]){{"__close", release}, {NULL, NULL}}, 0);
+    lua_pop(L, 1);
+}
+
 void *ws_new_object(lua_State *L, const char *type, size_t bytes) {
     void *object = memset(lua_newuserdatauv(L, bytes, 1), 0, bytes);
     luaL_setmetatable(L, type);
@@ -64,6 +71,11 @@ void ws_set_number(lua_State *L, const char *key, double value) {
 
 void ws_set_integer(lua_State *L, const char *key, lua_Integer value) {
     lua_pushinteger(L, value);
+    lua_setfield(L, -2, key);
+}
+
+void ws_set_boolean(lua_State *L, const char *key, bool value) {
+    lua_pushboolean(L, value);
     lua_setfield(L, -2, key);
 }
 

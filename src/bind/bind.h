@@ -4,8 +4,8 @@
  * functions, and has one line in WS_BINDINGS. Lua gets the table from `require "ws.c.NAME"`. Users never call
  * it: a declaration in lua/ws (see declare.lua) checks their arguments first.
  *
- * A type of our own is a userdata whose metatable is luaL_newmetatable(L, "ws.TYPE"), with only __gc set in
- * C. Lua's `declare.class{name = "TYPE"}` finds the same metatable and adds the rest. Create the userdata
+ * A type of our own is a userdata whose metatable comes from ws_define_type(L, "ws.TYPE", ...).
+ * Lua's `declare.class{name = "TYPE"}` finds the same metatable and adds the rest. Create the userdata
  * before acquiring what it owns, because any Lua call may longjmp. */
 #pragma once
 #include <lauxlib.h>
@@ -64,6 +64,9 @@ int ws_raise(lua_State *L, const ws_error *err);
 /* The same with lua_pushfstring's formats. luaL_error would blame the line of our own Lua that called. */
 int ws_raisef(lua_State *L, const char *format, ...);
 
+typedef enum { WS_WHEN_COLLECTED = 1, WS_AT_SCOPE_END = 2 } ws_release_time;
+/* Makes the metatable `type`, with `release` as its __gc, its __close, or both. */
+void ws_define_type(lua_State *L, const char *type, lua_CFunction release, int when);
 /* A zeroed userdata with the metatable `type`, such as "ws.stream", and one user value. */
 void *ws_new_object(lua_State *L, const char *type, size_t bytes);
 
@@ -77,5 +80,6 @@ bool ws_get_boolean(lua_State *L, int index, const char *key);
 /* Set fields of the table on top of the stack. */
 void ws_set_number(lua_State *L, const char *key, double value);
 void ws_set_integer(lua_State *L, const char *key, lua_Integer value);
+void ws_set_boolean(lua_State *L, const char *key, bool value);
 void ws_set_string(lua_State *L, const char *key, const char *value);
 void ws_set_numbers(lua_State *L, const char *key, const double *values, int count);

@@ -259,9 +259,7 @@ static int ask_terminal(lua_State *L) {
 }
 
 int ws_bind_canvas(lua_State *L) {
-    static const luaL_Reg closers[] = {{"__gc", release}, {"__close", release}, {NULL, NULL}};
-    luaL_newmetatable(L, CANVAS);
-    luaL_setfuncs(L, closers, 0);
+    ws_define_type(L, CANVAS, release, WS_WHEN_COLLECTED | WS_AT_SCOPE_END);
     static const luaL_Reg functions[] = {
         {"page", new_page},
         {"cells", new_cells},

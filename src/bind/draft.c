@@ -1,6 +1,6 @@
 /* Saving a stream in pieces. */
 #include "bind/stream.h"
-#include "stages/sink.h"
+#include "stages/save.h"
 
 #define DRAFT "ws.draft_handle"
 
@@ -56,9 +56,7 @@ static int commit(lua_State *L) {
 }
 
 int ws_bind_draft(lua_State *L) {
-    luaL_newmetatable(L, DRAFT);
-    lua_pushcfunction(L, close_draft);
-    lua_setfield(L, -2, "__gc");
+    ws_define_type(L, DRAFT, close_draft, WS_WHEN_COLLECTED);
     static const luaL_Reg functions[] = {{"open", open_draft}, {"write", write_piece}, {"hash", hash_piece},
                                          {"commit", commit},   {"close", close_draft}, {NULL, NULL}};
     luaL_newlib(L, functions);

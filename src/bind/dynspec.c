@@ -120,9 +120,7 @@ static int is_serial(lua_State *L) {
 }
 
 int ws_bind_dynspec(lua_State *L) {
-    static const luaL_Reg closers[] = {{"__gc", release}, {"__close", release}, {NULL, NULL}};
-    luaL_newmetatable(L, DYNSPEC);
-    luaL_setfuncs(L, closers, 0);
+    ws_define_type(L, DYNSPEC, release, WS_WHEN_COLLECTED | WS_AT_SCOPE_END);
     static const luaL_Reg functions[] = {
         {"read", read_dynspec}, {"sums", sums},           {"dm_time", dm_time},
         {"noise", noise},       {"is_serial", is_serial}, {NULL, NULL},

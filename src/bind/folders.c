@@ -103,12 +103,8 @@ static int make(lua_State *L) {
 }
 
 int ws_bind_folders(lua_State *L) {
-    luaL_newmetatable(L, MATCHES);
-    lua_pushcfunction(L, free_matches);
-    lua_setfield(L, -2, "__close");
-    luaL_newmetatable(L, CLAIM);
-    lua_pushcfunction(L, release);
-    lua_setfield(L, -2, "__gc");
+    ws_define_type(L, MATCHES, free_matches, WS_AT_SCOPE_END);
+    ws_define_type(L, CLAIM, release, WS_WHEN_COLLECTED);
     static const luaL_Reg functions[] = {
         {"glob", list_matches}, {"lock", lock}, {"make", make}, {NULL, NULL}};
     luaL_newlib(L, functions);

@@ -21,7 +21,7 @@ static int open_journal(lua_State *L) {
     bool busy = false;
     const char *path = luaL_checkstring(L, 1);
     ws_journal **journal = ws_new_object(L, TYPE, sizeof(ws_journal *));
-    *journal = ws_journal_open(path, path, &busy, &err);
+    *journal = ws_journal_open(path, &busy, &err);
     if (*journal) return 1;
     lua_pushnil(L);
     lua_pushstring(L, err.message);
@@ -105,9 +105,7 @@ int ws_bind_journal(lua_State *L) {
         {"commit", commit},     {"clear", clear},         {"next", next_task},
         {"text", text},         {"fill", fill},           {NULL, NULL},
     };
-    luaL_newmetatable(L, TYPE);
-    lua_pushcfunction(L, close_journal);
-    lua_setfield(L, -2, "__gc");
+    ws_define_type(L, TYPE, close_journal, WS_WHEN_COLLECTED);
     luaL_newlib(L, functions);
     return 1;
 }

@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/array_math.h"
 #include "backend/code_cache.h"
 #include "bind/array.h"
 #include "bind/stream.h"
 #include "core/plugin.h"
 #include "stages/apply.h"
-#include "stages/array_math.h"
 
 #define PROGRAM "ws.program"
 /* The collector cannot see loaded code, which on the CPU holds a file descriptor. */
@@ -190,9 +190,7 @@ int ws_bind_kernel(lua_State *L) {
         {"load", load},   {"compile_for", compile_for},   {"run", run}, {"wait", wait_for_device},
         {"apply", apply}, {"block_length", block_length}, {NULL, NULL},
     };
-    luaL_newmetatable(L, PROGRAM);
-    lua_pushcfunction(L, unload);
-    lua_setfield(L, -2, "__gc");
+    ws_define_type(L, PROGRAM, unload, WS_WHEN_COLLECTED);
     luaL_newlib(L, functions);
     return 1;
 }

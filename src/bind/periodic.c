@@ -71,15 +71,12 @@ static int search(lua_State *L) {
     lua_newtable(L);
     NUMBER(found, dedispersing_s), NUMBER(found, searching_s), NUMBER(found, sifting_s);
     INTEGER(found, groups), INTEGER(found, device_bytes);
-    lua_pushboolean(L, found->too_sparse);
-    lua_setfield(L, -2, "too_sparse");
+    ws_set_boolean(L, "too_sparse", found->too_sparse);
     return 3;
 }
 
 int ws_bind_periodic(lua_State *L) {
-    luaL_newmetatable(L, FOUND);
-    lua_pushcfunction(L, free_found);
-    lua_setfield(L, -2, "__close");
+    ws_define_type(L, FOUND, free_found, WS_AT_SCOPE_END);
     static const luaL_Reg functions[] = {{"search", search}, {NULL, NULL}};
     luaL_newlib(L, functions);
     return 1;

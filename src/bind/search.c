@@ -229,21 +229,14 @@ static int search_epochs(lua_State *L) {
     set_steps(L, found);
     ws_set_number(L, "widest_s", found->widest_s);
     ws_set_integer(L, "memory_bytes", (lua_Integer)found->device_bytes);
-    lua_pushboolean(L, found->too_sparse);
-    lua_setfield(L, -2, "too_sparse");
+    ws_set_boolean(L, "too_sparse", found->too_sparse);
     return 1;
 }
 
 int ws_bind_search(lua_State *L) {
-    luaL_newmetatable(L, PLAN);
-    lua_pushcfunction(L, free_plan);
-    lua_setfield(L, -2, "__gc");
-    luaL_newmetatable(L, SEARCH);
-    lua_pushcfunction(L, close_search);
-    lua_setfield(L, -2, "__gc");
-    luaL_newmetatable(L, PULSES);
-    lua_pushcfunction(L, free_pulses);
-    lua_setfield(L, -2, "__close");
+    ws_define_type(L, PLAN, free_plan, WS_WHEN_COLLECTED);
+    ws_define_type(L, SEARCH, close_search, WS_WHEN_COLLECTED);
+    ws_define_type(L, PULSES, free_pulses, WS_AT_SCOPE_END);
 
     static const luaL_Reg functions[] = {
         {"clean", clean},

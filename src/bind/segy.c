@@ -96,12 +96,8 @@ static int commit(lua_State *L) {
 int ws_bind_segy(lua_State *L) {
     static const luaL_Reg functions[] = {{"open", open_reader},   {"read", read_traces}, {"create", create},
                                          {"write", write_traces}, {"commit", commit},    {NULL, NULL}};
-    static const luaL_Reg reader[] = {{"__gc", close_reader}, {NULL, NULL}};
-    static const luaL_Reg writer[] = {{"__gc", close_writer}, {"__close", close_writer}, {NULL, NULL}};
-    luaL_newmetatable(L, READER);
-    luaL_setfuncs(L, reader, 0);
-    luaL_newmetatable(L, WRITER);
-    luaL_setfuncs(L, writer, 0);
+    ws_define_type(L, READER, close_reader, WS_WHEN_COLLECTED);
+    ws_define_type(L, WRITER, close_writer, WS_WHEN_COLLECTED | WS_AT_SCOPE_END);
     luaL_newlib(L, functions);
     lua_newtable(L);
     for (int k = 0; k < WS_SEGY_FIELDS; k++) {

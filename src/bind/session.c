@@ -27,7 +27,6 @@ static struct {
         ws_device *device;
     } opened[MAX_DEVICES];
     int nopened;
-    double opening_s;
     char *warnings[MAX_WARNINGS]; /* a ring of the latest */
     lua_Integer nwarnings;
     int holders; /* while there are any, warnings go to `held` alone */
@@ -94,9 +93,7 @@ ws_device *ws_session_device(lua_State *L, const char *name) {
         if (strcmp(session.opened[i].name, name) == 0) return session.opened[i].device;
     if (session.nopened == MAX_DEVICES) ws_raisef(L, "more than %d devices", MAX_DEVICES);
     ws_error err;
-    double started = ws_now_s();
     ws_device *device = ws_device_open(name, session.host_run.threads, &err);
-    session.opening_s += ws_now_s() - started;
     if (!device) {
         ws_raise(L, &err);
         return NULL;
@@ -135,11 +132,6 @@ static int open_device(lua_State *L) {
     char name[NAME_BYTES];
     name_device(ws_session_device(L, luaL_optstring(L, 1, session.device_name)), name);
     lua_pushstring(L, name);
-    return 1;
-}
-
-static int opening_seconds(lua_State *L) {
-    lua_pushnumber(L, session.opening_s);
     return 1;
 }
 
@@ -236,7 +228,6 @@ int ws_bind_session(lua_State *L) {
     static const luaL_Reg functions[] = {
         {"configure", configure},
         {"open_device", open_device},
-        {"opening_seconds", opening_seconds},
         {"list_devices", list_devices},
         {"opened_device", opened_device},
         {"note", note},

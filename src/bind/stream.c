@@ -5,6 +5,7 @@
 
 #include "bind/array.h"
 #include "core/infile.h"
+#include "stages/save.h"
 #include "stages/sink.h"
 
 #define STREAM "ws.stream"
@@ -166,8 +167,7 @@ static int read_header(lua_State *L) {
         ws_set_number(L, "freq_lo_mhz", ws_header_band(header).lo_mhz);
         ws_set_number(L, "freq_hi_mhz", ws_header_band(header).hi_mhz);
     }
-    lua_pushboolean(L, header->barycentric);
-    lua_setfield(L, -2, "barycentric");
+    ws_set_boolean(L, "barycentric", header->barycentric);
     set_if_known(L, "dm", header->dm);
     set_if_known(L, "ra_deg", header->ra_deg);
     set_if_known(L, "dec_deg", header->dec_deg);
@@ -219,16 +219,14 @@ static int read_all(lua_State *L) {
 static int save(lua_State *L) {
     const ws_stream *stream = ws_check_any_stream(L, 1);
     const char *path = luaL_checkstring(L, 2);
-    ws_save_options options = {.nbits = (int)luaL_checkinteger(L, 3)};
+    const int nbits = (int)luaL_checkinteger(L, 3);
     if (ws_is_input(path)) lua_gc(L, LUA_GCCOLLECT); /* the stream that opened it may be out of reach */
     ws_error err;
-    return ws_stream_save(stream, path, &options, ws_stream_run(L, stream), &err) ? 0 : ws_raise(L, &err);
+    return ws_stream_save(stream, path, nbits, ws_stream_run(L, stream), &err) ? 0 : ws_raise(L, &err);
 }
 
 int ws_bind_stream(lua_State *L) {
-    luaL_newmetatable(L, STREAM);
-    lua_pushcfunction(L, release);
-    lua_setfield(L, -2, "__gc");
+    ws_define_type(L, STREAM, release, WS_WHEN_COLLECTED);
     static const luaL_Reg functions[] = {
         {"open", open_files},
         {"slice", slice},

@@ -49,8 +49,7 @@ static int file_status(lua_State *L) {
     ws_set_string(L, "path", place.real);
     ws_set_integer(L, "bytes", status.st_size);
     ws_set_integer(L, "modified_ns", status.st_mtim.tv_sec * 1000000000LL + status.st_mtim.tv_nsec);
-    lua_pushboolean(L, S_ISDIR(status.st_mode));
-    lua_setfield(L, -2, "is_folder");
+    ws_set_boolean(L, "is_folder", S_ISDIR(status.st_mode));
     return 1;
 }
 

@@ -213,9 +213,7 @@ int ws_bind_workers(lua_State *L) {
         {"status", status_line},
         {NULL, NULL},
     };
-    luaL_newmetatable(L, TYPE);
-    lua_pushcfunction(L, close_channel);
-    lua_setfield(L, -2, "__gc");
+    ws_define_type(L, TYPE, close_channel, WS_WHEN_COLLECTED);
     luaL_newlib(L, functions);
     ws_set_string(L, "FLAG", WS_WORKER_FLAG);
     return 1;

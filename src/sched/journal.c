@@ -102,14 +102,14 @@ static void release(ws_journal *journal) {
     free(journal);
 }
 
-ws_journal *ws_journal_open(const char *path, const char *name, bool *busy, ws_error *err) {
+ws_journal *ws_journal_open(const char *path, bool *busy, ws_error *err) {
     ws_journal *journal = calloc(1, sizeof *journal);
     *busy = false;
     if (!journal) {
         ws_fail_memory(err);
         return NULL;
     }
-    snprintf(journal->name, sizeof journal->name, "%s", name);
+    snprintf(journal->name, sizeof journal->name, "%s", path);
     const bool is_new = lstat(path, &(struct stat){0}) != 0 && errno == ENOENT;
     if (start(journal, path, err)) return journal;
     *busy = journal->db && sqlite3_errcode(journal->db) == SQLITE_BUSY;

@@ -15,8 +15,8 @@ typedef struct {
 } ws_journal_key;
 
 /* Makes the file if there is none. Refuses any other kind of file, a newer version, and one that another run
- * holds, which alone sets `*busy`. `name` is for messages. */
-ws_journal *ws_journal_open(const char *path, const char *name, bool *busy, ws_error *err);
+ * holds, which alone sets `*busy`. */
+ws_journal *ws_journal_open(const char *path, bool *busy, ws_error *err);
 /* Commits, or else removes the file. Accepts NULL. */
 void ws_journal_close(ws_journal *journal, bool keep);
 

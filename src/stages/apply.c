@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/budget.h"
 #include "common/shared.h"
 #include "core/team.h"
 
@@ -37,8 +38,9 @@ static size_t block_bytes(const ws_cursor *cursor) {
 
 static bool own_slot(applier *state, int slot, size_t bytes, ws_error *err) {
     ws_device *device = state->program.device;
-    state->launch.slots[slot].pointer = state->owned[slot] = device->backend->alloc(device, bytes);
-    return state->owned[slot] || ws_fail_memory(err);
+    state->launch.slots[slot].pointer = state->owned[slot] =
+        ws_device_alloc(device, state->program.text.name, bytes, err);
+    return state->owned[slot];
 }
 
 static bool open_readers(ws_cursor *cursor, ws_error *err) {

@@ -152,10 +152,8 @@ static bool start_convolution(ws_convolution *what, const ws_stream *input, ws_e
 }
 
 static bool check_options(const ws_header *input, const ws_coherent_options *options, ws_error *err) {
-    if (!(options->dm >= 0 && options->dm <= WS_MAX_DM))
-        return ws_fail(err, "dm must be from 0 to %.0f, not %g", WS_MAX_DM, options->dm);
-    if (!(options->dispersion_constant >= 4000 && options->dispersion_constant <= 4300))
-        return ws_fail(err, "dispersion_constant is near 4149, not %g", options->dispersion_constant);
+    if (!ws_check_dm("dm", options->dm, err) || !ws_check_constant(options->dispersion_constant, err))
+        return false;
     if (options->nchan < 1 || options->nchan > WS_MAX_CHANNELS || options->nchan % input->nchan)
         return ws_fail(err, "nchan must be a multiple of the %d recorded channels, not %d", input->nchan,
                        options->nchan);
@@ -220,11 +218,8 @@ ws_stream *ws_stream_coherent(ws_stream *input, const ws_coherent_options *optio
 /* ---- Detection, which takes over the dedispersion before it ---- */
 
 static bool find_convolution(ws_convolution *what, bool *zero_copy, const ws_stream *input, ws_error *err) {
-    const ws_stream *below = input;
     int64_t offset = 0;
-    for (; below->stage == &ws_slice_stage && below->header.nchan == below->input->header.nchan;
-         below = below->input)
-        offset += ((const ws_slice_settings *)below->settings)->first;
+    const ws_stream *below = ws_peel(input, &offset, NULL);
     if (below->stage != &coherent_stage) return start_convolution(what, input, err);
     const ws_convolver *convolver = &((const convolved *)below->settings)->bank->convolver;
     *what = convolver->what;
@@ -299,7 +294,7 @@ bool ws_stream_detect(ws_stream **detected, ws_stream *const *inputs, int count,
 }
 
 /* The same stage, with a header that asks for all that it detects. */
-static ws_stream *widen(ws_stream *stream, ws_error *err) {
+static ws_stream *widen(const ws_stream *stream, ws_error *err) {
     const convolved *own = stream->settings;
     ws_stream *wide = derive(&detect_stage, stream->input, own->bank, own->dm, own->parts, err);
     if (!wide) return NULL;
@@ -309,12 +304,8 @@ static ws_stream *widen(ws_stream *stream, ws_error *err) {
 }
 
 ws_stream *ws_stream_with_stokes(ws_stream *stream, ws_error *err) {
-    ws_stream *below = stream;
-    ws_slice_settings start = {0};
-    for (; below->stage == &ws_slice_stage; below = below->input) {
-        start.first += ((const ws_slice_settings *)below->settings)->first;
-        start.first_channel += ((const ws_slice_settings *)below->settings)->first_channel;
-    }
+    ws_slice_settings start;
+    const ws_stream *below = ws_peel_slices(stream, &start);
     if (below->stage != &detect_stage || below->header.npol != 4) return ws_stream_retain(stream);
     ws_stream *wide = widen(below, err);
     const ws_header *kept = &stream->header;

@@ -8,7 +8,7 @@
 #include "common/shared.h"
 #include "core/carve.h"
 #include "core/list.h"
-#include "stages/delays.h"
+#include "stages/physics.h"
 
 #define INPUT_BYTES ((size_t)32 << 20)
 #define SUMS_BYTES ((size_t)256 << 20)
@@ -160,7 +160,8 @@ const ws_stage ws_dedisperse_stage = {.name = "dedisperse",
                                       .close = close_dedisperse,
                                       .free = free_dedisperse};
 
-bool ws_stream_holds_trials(const ws_stream *stream) {
+/* Whether the stream's "channels" come from several DM trials. */
+static bool holds_trials(const ws_stream *stream) {
     for (; stream; stream = stream->input)
         if (stream->stage == &ws_dedisperse_stage) return stream->header.nchan > 1;
     return false;
@@ -168,7 +169,7 @@ bool ws_stream_holds_trials(const ws_stream *stream) {
 
 static bool check_input(const ws_stream *input, const ws_plan *plan, ws_error *err) {
     const double own_dm = input->header.dm;
-    if (ws_stream_holds_trials(input)) return ws_fail(err, "the stream is dedispersed already");
+    if (holds_trials(input)) return ws_fail(err, "the stream is dedispersed already");
     if (!isnan(own_dm) && (plan->ntrials != 1 || plan->dms[0] != own_dm))
         return ws_fail(err, "a time series has only its own DM, %g", own_dm);
     return true;

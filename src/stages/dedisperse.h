@@ -10,6 +10,3 @@ extern const ws_stage ws_dedisperse_stage; /* settings: ws_plan */
  * the data, the sum is of the channels that exist. With one trial it is a time series, and header.dm is set.
  * The plan is copied. */
 ws_stream *ws_stream_dedisperse(ws_stream *input, const ws_plan *plan, ws_error *err);
-
-/* Whether the stream's "channels" come from several DM trials. */
-bool ws_stream_holds_trials(const ws_stream *stream);

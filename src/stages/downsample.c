@@ -5,6 +5,11 @@
 #include "core/cloned.h"
 #include "stages/stream.h"
 
+typedef struct {
+    int time, channels;
+    double freqs_mhz[];
+} downsample_settings;
+
 /* Each input channel is summed over time in order, so the result does not depend on the blocks. */
 typedef struct {
     int64_t length; /* of `spectra` */
@@ -59,7 +64,7 @@ static void write_group_means(const sums *state, int nchan, int channels, float 
 }
 
 static bool read_downsample(ws_cursor *cursor, int64_t first, int64_t count, float *dst, ws_error *err) {
-    const ws_downsample_settings *factor = cursor->stream->settings;
+    const downsample_settings *factor = cursor->stream->settings;
     const sums *state = cursor->state;
     int nchan = cursor->stream->header.nchan, input_nchan = cursor->stream->input->header.nchan, added = 0;
     for (int64_t at = first * factor->time, end = at + count * factor->time; at < end; at += state->length) {
@@ -92,7 +97,7 @@ static void close_downsample(ws_cursor *cursor) {
     free(state);
 }
 
-const ws_stage ws_downsample_stage = {
+static const ws_stage downsample_stage = {
     .name = "downsample", .open = open_downsample, .read = read_downsample, .close = close_downsample};
 
 static bool check_factor(const char *unit, int factor, int64_t available, ws_error *err) {
@@ -105,10 +110,10 @@ ws_stream *ws_stream_downsample(ws_stream *input, int time, int channels, ws_err
         !check_factor("channels", channels, input->header.nchan, err))
         return NULL;
     int nchan = input->header.nchan / channels;
-    ws_stream *stream = ws_stream_derive(&ws_downsample_stage, input,
-                                         sizeof(ws_downsample_settings) + nchan * sizeof(double), err);
+    ws_stream *stream =
+        ws_stream_derive(&downsample_stage, input, sizeof(downsample_settings) + nchan * sizeof(double), err);
     if (!stream) return NULL;
-    ws_downsample_settings *settings = stream->settings;
+    downsample_settings *settings = stream->settings;
     settings->time = time;
     settings->channels = channels;
     for (int c = 0; c < nchan * channels; c++)

@@ -1,6 +1,8 @@
 /* Time is cut into tiles of whole columns. A tile owns the cells that start in it, and reads on until they
  * end, so that threads share no sums and the result does not depend on how many there are. */
 #include "stages/dynspec_read.h"
+#include "common/shared.h"
+#include "core/team.h"
 
 #include <float.h>
 #include <math.h>
@@ -39,10 +41,6 @@ typedef struct {
     int64_t time, end; /* the next sample to add, and the end of what the tile needs */
 } reader;
 
-static int64_t least(int64_t a, int64_t b) {
-    return a < b ? a : b;
-}
-
 static void add_spectrum(const float *restrict spectrum, int first, int end, double *restrict sum,
                          float *restrict count) {
 #pragma omp simd
@@ -54,11 +52,11 @@ static void add_spectrum(const float *restrict spectrum, int first, int end, dou
 }
 
 static bool add_until(reader *r, int64_t until, ws_error *err) {
-    for (until = least(until, r->end); r->time < until; r->time++) {
+    for (until = WS_MIN(until, r->end); r->time < until; r->time++) {
         if (r->time < r->block_first || r->time >= r->block_end) {
             if (ws_run_interrupted(r->work->run)) return ws_fail(err, "interrupted");
             r->block_first = r->time;
-            r->block_end = least(r->time + r->work->block_samples, r->end);
+            r->block_end = WS_MIN(r->time + r->work->block_samples, r->end);
             if (!ws_cursor_read(r->cursor, r->time, r->block_end - r->time, r->block, err)) return false;
         }
         add_spectrum(r->block + (r->time - r->block_first) * r->work->cut->rows, r->first_row, r->end_row,
@@ -90,9 +88,9 @@ static bool read_tile(reader *r, int64_t tile, ws_error *err) {
     int64_t start = request->first + first_column * request->bin;
     if (request->stretch > 1) start -= first_column % request->stretch * (request->bin - request->take);
     r->time = start > 0 ? start : 0;
-    r->end = least(start + (work->tile_columns - 1) * request->bin + r->active[r->nactive - 1].phase +
-                       request->take,
-                   work->stream->header.nsamp);
+    r->end = WS_MIN(start + (work->tile_columns - 1) * request->bin + r->active[r->nactive - 1].phase +
+                        request->take,
+                    work->stream->header.nsamp);
     /* Step -1 throws away what belongs to the tile before. */
     for (int64_t step = -1; step < work->tile_columns; step++)
         for (const row_shift *shift = r->active; shift < r->active + r->nactive; shift++) {
@@ -145,19 +143,13 @@ static bool run_pass(const pass *work, ws_error *err) {
     _Atomic int64_t next = 0;
     /* A serial stage starts threads of its own, which it could not do from within a parallel region. */
     if (ws_stream_is_serial(work->stream)) return read_tiles(work, &next, err);
-    bool ok = true;
-#pragma omp parallel num_threads((int)least(work->run->threads, work->tiles))
+    ws_team team = {.err = err};
+#pragma omp parallel num_threads((int)WS_MIN(work->run->threads, work->tiles))
     {
         ws_error own;
-        if (!read_tiles(work, &next, &own)) {
-#pragma omp critical
-            {
-                ok = false;
-                *err = own;
-            }
-        }
+        ws_team_check(&team, read_tiles(work, &next, &own), &own);
     }
-    return ok;
+    return !team.failed;
 }
 
 static int by_phase(const void *a, const void *b) {
@@ -174,11 +166,11 @@ static void lay_tiles(pass *work) {
     const ws_dynspec_request *request = work->request;
     int64_t first = INT64_MAX, end = INT64_MIN;
     for (const row_shift *shift = work->shifts; shift < work->shifts + work->cut->rows; shift++) {
-        first = least(first, shift->delay);
+        first = WS_MIN(first, shift->delay);
         if (shift->delay + request->columns > end) end = shift->delay + request->columns;
     }
     int64_t stream_first = floor_divide(-request->first, request->bin) - 1;
-    end = least(end, floor_divide(work->stream->header.nsamp - request->first, request->bin) + 1);
+    end = WS_MIN(end, floor_divide(work->stream->header.nsamp - request->first, request->bin) + 1);
     work->first_column = first > stream_first ? first : stream_first;
     work->tile_columns = request->take < request->bin ? 1 : TILE_SAMPLES / request->bin + 1;
     if (work->shifts[work->cut->rows - 1].phase > 0 && work->tile_columns < STAGGERED_TILE_COLUMNS)

@@ -17,7 +17,7 @@
 
 typedef struct {
     ws_emitter emitter;
-    ws_reach reach;
+    ws_stretch reach;
     double snr;
 } planned;
 

@@ -2,7 +2,7 @@
 
 #include "backend/search_kernels.h"
 #include "common/shared.h"
-#include "stages/delays.h"
+#include "stages/physics.h"
 
 #define BYTES_LOSS 0.005 /* to keeping sums in bytes */
 #define STORE_COST 6     /* of a partial sum's bin, in additions */

@@ -39,9 +39,7 @@ const ws_stage ws_interval_mask_stage = {.name = "mask", .read = read_masked, .f
 
 /* PRESTO may take the width from two float32 frequencies, whose error adds up to whole channels. */
 static void adopt_file_band(ws_rfifind *file, const ws_stream *stream) {
-    while (stream->input)
-        stream = stream->input;
-    const ws_header *header = &stream->header;
+    const ws_header *header = &ws_stream_root(stream)->header;
     const double lowest_mhz = fmin(header->freqs_mhz[0], header->freqs_mhz[header->nchan - 1]);
     if (header->nchan == file->nchan && fabs(lowest_mhz - file->lowest_mhz) < file->width_mhz &&
         fabs(header->chan_width_mhz / file->width_mhz - 1) < 0.05)

@@ -8,25 +8,26 @@
 
 #define HIGHEST_LEVEL 12
 
-static bool check_dm(const char *name, double dm, ws_error *err) {
+bool ws_check_dm(const char *name, double dm, ws_error *err) {
     return (dm >= 0 && dm <= WS_MAX_DM) ||
            ws_fail(err, "%s must be from 0 to %.0f, not %g", name, WS_MAX_DM, dm);
 }
 
-static bool check_constant(double constant, ws_error *err) {
+bool ws_check_constant(double constant, ws_error *err) {
     return (constant >= 4000 && constant <= 4300) ||
            ws_fail(err, "dispersion_constant is in s MHz^2 cm^3 / pc, near 4149; %g is not", constant);
 }
 
 static bool check_options(const ws_plan_options *options, ws_error *err) {
-    if (!check_dm("min_dm", options->min_dm, err) || !check_dm("max_dm", options->max_dm, err)) return false;
+    if (!ws_check_dm("min_dm", options->min_dm, err) || !ws_check_dm("max_dm", options->max_dm, err))
+        return false;
     if (options->min_dm > options->max_dm)
         return ws_fail(err, "min_dm (%g) is above max_dm (%g)", options->min_dm, options->max_dm);
     if (!(options->loss >= WS_LEAST_LOSS && options->loss <= WS_MOST_LOSS))
         return ws_fail(err, "loss must be from %g to %g, not %g", WS_LEAST_LOSS, WS_MOST_LOSS, options->loss);
     if (!(options->min_width_s >= 0 && isfinite(options->min_width_s)))
         return ws_fail(err, "min_width_s must not be negative");
-    return check_constant(options->dispersion_constant, err);
+    return ws_check_constant(options->dispersion_constant, err);
 }
 
 static void add_to_segments(ws_plan *plan, ws_resolution resolution) {
@@ -65,11 +66,11 @@ bool ws_plan_make(ws_plan *plan, const ws_header *header, const ws_plan_options 
 bool ws_plan_list(ws_plan *plan, const double *dms, int count, double dispersion_constant, ws_error *err) {
     *plan = (ws_plan){.options = {INFINITY, 0, WS_DEFAULT_LOSS, 0, dispersion_constant}, .listed = true};
     if (count < 1 || count > WS_MAX_TRIALS) return ws_fail(err, "give from 1 to %d DMs", WS_MAX_TRIALS);
-    if (!check_constant(dispersion_constant, err)) return false;
+    if (!ws_check_constant(dispersion_constant, err)) return false;
     plan->dms = malloc(count * sizeof *dms);
     if (!plan->dms) return ws_fail_memory(err);
     for (int i = 0; i < count; i++) {
-        if (!check_dm("a DM", dms[i], err)) return false;
+        if (!ws_check_dm("a DM", dms[i], err)) return false;
         plan->dms[i] = dms[i];
         plan->options.min_dm = fmin(plan->options.min_dm, dms[i]);
         plan->options.max_dm = fmax(plan->options.max_dm, dms[i]);

@@ -34,6 +34,10 @@ typedef struct {
     ws_plan_segment segments[WS_MAX_SEGMENTS];
 } ws_plan;
 
+/* `name` is what the message calls it. */
+bool ws_check_dm(const char *name, double dm, ws_error *err);
+bool ws_check_constant(double dispersion_constant, ws_error *err);
+
 /* A time series gets one trial, at its own DM. Free with ws_plan_free, which a failed call also allows. */
 bool ws_plan_make(ws_plan *plan, const ws_header *header, const ws_plan_options *options, ws_error *err);
 /* Exactly these DMs, at full resolution. */

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "stages/delays.h"
+#include "stages/physics.h"
 #include "stages/search/cluster.h"
 #include "stages/search/scan.h"
 #include "stages/search/target.h"

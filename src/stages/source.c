@@ -100,8 +100,7 @@ ws_stream *ws_stream_open(const char *const *paths, int npaths, const ws_open_op
 }
 
 const ws_source *ws_stream_source(const ws_stream *stream) {
-    while (stream->input)
-        stream = stream->input;
+    stream = ws_stream_root(stream);
     return stream->stage == &ws_source_stage || stream->stage == &ws_voltages_stage ? source_of(stream)
                                                                                     : NULL;
 }

@@ -46,6 +46,35 @@ void ws_stream_release(ws_stream *stream) {
     }
 }
 
+const ws_stream *ws_stream_root(const ws_stream *stream) {
+    while (stream->input)
+        stream = stream->input;
+    return stream;
+}
+
+const ws_stream *ws_peel_slices(const ws_stream *stream, ws_slice_settings *start) {
+    *start = (ws_slice_settings){0};
+    for (; stream->stage == &ws_slice_stage; stream = stream->input) {
+        const ws_slice_settings *slice = stream->settings;
+        start->first += slice->first;
+        start->first_channel += slice->first_channel;
+    }
+    return stream;
+}
+
+const ws_stream *ws_peel(const ws_stream *stream, int64_t *offset, uint8_t *masked) {
+    for (;; stream = stream->input) {
+        if (stream->stage == &ws_slice_stage && stream->header.nchan == stream->input->header.nchan) {
+            *offset += ((const ws_slice_settings *)stream->settings)->first;
+        } else if (stream->stage == &ws_mask_stage && masked) {
+            for (int c = 0; c < stream->header.nchan; c++)
+                masked[c] |= ((const uint8_t *)stream->settings)[c];
+        } else {
+            return stream;
+        }
+    }
+}
+
 bool ws_stream_is_serial(const ws_stream *stream) {
     while (stream && !stream->stage->serial)
         stream = stream->input;

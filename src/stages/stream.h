@@ -39,11 +39,10 @@ struct ws_cursor {
     void *state;
 };
 
-extern const ws_stage ws_source_stage;     /* settings: ws_source_settings */
-extern const ws_stage ws_voltages_stage;   /* the same, for a source of voltages */
-extern const ws_stage ws_slice_stage;      /* settings: ws_slice_settings */
-extern const ws_stage ws_mask_stage;       /* settings: uint8_t[nchan], non-zero where masked */
-extern const ws_stage ws_downsample_stage; /* settings: ws_downsample_settings */
+extern const ws_stage ws_source_stage;   /* settings: ws_source_settings */
+extern const ws_stage ws_voltages_stage; /* the same, for a source of voltages */
+extern const ws_stage ws_slice_stage;    /* settings: ws_slice_settings */
+extern const ws_stage ws_mask_stage;     /* settings: uint8_t[nchan], non-zero where masked */
 
 typedef struct {
     ws_source *source;
@@ -53,11 +52,6 @@ typedef struct {
     int64_t first; /* sample of the input */
     int first_channel;
 } ws_slice_settings;
-
-typedef struct {
-    int time, channels;
-    double freqs_mhz[];
-} ws_downsample_settings;
 
 /* For stages: a stream that retains `input` and starts from its header, with zeroed settings. */
 ws_stream *ws_stream_derive(const ws_stage *stage, ws_stream *input, size_t settings_bytes, ws_error *err);
@@ -74,6 +68,14 @@ ws_stream *ws_stream_mask(ws_stream *input, const uint8_t *masked, ws_error *err
 ws_stream *ws_stream_downsample(ws_stream *input, int time, int channels, ws_error *err);
 
 void ws_blank_masked(float *spectrum, const uint8_t *masked, int nchan, float absent);
+
+/* Its first stage. */
+const ws_stream *ws_stream_root(const ws_stream *stream);
+/* Steps down through slices, and returns the stream below them, with where the given one starts in it. */
+const ws_stream *ws_peel_slices(const ws_stream *stream, ws_slice_settings *start);
+/* Steps down through time slices and masks, adding them to `offset` and `masked` (which may be NULL, to stop
+ * at a mask), and returns the stream below them. */
+const ws_stream *ws_peel(const ws_stream *stream, int64_t *offset, uint8_t *masked);
 
 /* The observation that the stream starts from, or NULL if its first stage reads no files. */
 const ws_source *ws_stream_source(const ws_stream *stream);

@@ -1,6 +1,6 @@
 #include "stages/summary.h"
+#include "common/shared.h"
 
-#include <float.h>
 #include <math.h>
 #include <omp.h>
 #include <pthread.h>
@@ -40,15 +40,9 @@ typedef struct {
     void *state;
 } reader;
 
-static int64_t smaller(int64_t a, int64_t b) {
-    return a < b ? a : b;
-}
-
 /* Counted in the source's samples, so that a downsampled stream is still shared among threads. */
 static int64_t window_length(const ws_stream *stream) {
-    const ws_stream *root = stream;
-    while (root->input)
-        root = root->input;
+    const ws_stream *root = ws_stream_root(stream);
     double cost = root->header.nchan * (stream->header.tsamp_s / root->header.tsamp_s);
     return (int64_t)fmax(SHORTEST_WINDOW, WINDOW_SAMPLES / fmax(1, cost));
 }
@@ -57,8 +51,8 @@ static bool open_reader(reader *own, const pass *job, ws_error *err) {
     int nchan = job->stream->header.nchan;
     own->block_length = ws_stream_block_length(job->stream, job->run);
     if (!ws_stream_is_serial(job->stream))
-        own->block_length = smaller(own->block_length, 1 + (CACHED_SAMPLES - 1) / nchan);
-    own->block_length = smaller(own->block_length, job->window);
+        own->block_length = WS_MIN(own->block_length, 1 + (CACHED_SAMPLES - 1) / nchan);
+    own->block_length = WS_MIN(own->block_length, job->window);
     own->block = malloc((size_t)(own->block_length * nchan) * sizeof(float));
     own->state = malloc(job->state_bytes);
     if (!own->block || !own->state) return ws_fail_memory(err);
@@ -73,10 +67,10 @@ static bool report(const pass *job, int64_t time, ws_error *err) {
 }
 
 static bool read_window(pass *job, const reader *own, int64_t first, bool reports, ws_error *err) {
-    int64_t end = smaller(first + job->window, job->end);
+    int64_t end = WS_MIN(first + job->window, job->end);
     memset(own->state, 0, job->state_bytes);
     for (; first < end && !job->failed; first += own->block_length) {
-        int64_t count = smaller(own->block_length, end - first);
+        int64_t count = WS_MIN(own->block_length, end - first);
         if (ws_run_interrupted(job->run)) return ws_fail(err, "interrupted");
         if (reports && !report(job, first, err)) return false;
         if (!ws_cursor_read(own->cursor, first, count, own->block, err)) return false;
@@ -124,7 +118,7 @@ static bool run_pass(pass *job, ws_error *err) {
     job->next = job->merged = job->first;
     job->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     job->turn = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-    int threads = (int)smaller(job->run->threads, 1 + (job->end - job->first - 1) / job->window);
+    int threads = (int)WS_MIN(job->run->threads, 1 + (job->end - job->first - 1) / job->window);
     if (threads <= 1 || ws_stream_is_serial(job->stream)) {
         work(job, true, err); /* outside a parallel region, so that the stages can start their own */
     } else {
@@ -132,10 +126,6 @@ static bool run_pass(pass *job, ws_error *err) {
         work(job, omp_get_thread_num() == 0, err);
     }
     return !job->failed && report(job, job->end, err);
-}
-
-static inline bool is_present(float x) {
-    return fabsf(x) <= FLT_MAX;
 }
 
 /* Each channel's distances from its first value in the window, so that a large offset does not swamp its
@@ -160,7 +150,7 @@ static void take_moments(const pass *job, void *state, int64_t time, const float
 #pragma omp simd
     for (size_t c = 0; c < nchan; c++) {
         float x = spectrum[c], origin = m.origin[c];
-        int32_t present = is_present(x), count = m.count[c];
+        int32_t present = ws_finite(x), count = m.count[c];
         origin = count < present ? x : origin;
         double distance = (double)(present ? x : origin) - origin;
         m.origin[c] = origin;
@@ -227,8 +217,8 @@ static void add_band(bin *total, const float *spectrum, int nchan) {
 #pragma omp simd
             for (int lane = 0; lane < LANES; lane++) {
                 float x = spectrum[c + lane];
-                sums[lane] += is_present(x) ? x : 0.0f;
-                counts[lane] += is_present(x);
+                sums[lane] += ws_finite(x) ? x : 0.0f;
+                counts[lane] += ws_finite(x);
             }
         }
         for (int lane = 0; lane < LANES; lane++) {
@@ -237,8 +227,8 @@ static void add_band(bin *total, const float *spectrum, int nchan) {
         }
     }
     for (int c = whole; c < nchan; c++) {
-        total->sum += is_present(spectrum[c]) ? spectrum[c] : 0.0f;
-        total->count += is_present(spectrum[c]);
+        total->sum += ws_finite(spectrum[c]) ? spectrum[c] : 0.0f;
+        total->count += ws_finite(spectrum[c]);
     }
 }
 

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "common/shared.h"
-#include "stages/delays.h"
 #include "stages/dynspec.h"
+#include "stages/physics.h"
 
 enum { SIDE = WS_THUMBNAIL, BURST_COLUMNS = 4, PIECE_CELLS = 1 << 24 };
 

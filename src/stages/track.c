@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "common/shared.h"
-#include "stages/delays.h"
+#include "stages/physics.h"
 
 #define FWHM_PER_SIGMA 2.35482
 #define WIDTH_STEP 1.25

@@ -60,11 +60,6 @@ const ws_stage ws_voltages_stage = {.name = "open",
                                     .free = free_voltages};
 
 const ws_source *ws_stream_recording(const ws_stream *stream, ws_slice_settings *start) {
-    *start = (ws_slice_settings){0};
-    for (; stream->stage == &ws_slice_stage; stream = stream->input) {
-        const ws_slice_settings *slice = stream->settings;
-        start->first += slice->first;
-        start->first_channel += slice->first_channel;
-    }
+    stream = ws_peel_slices(stream, start);
     return stream->stage == &ws_voltages_stage ? ws_stream_source(stream) : NULL;
 }

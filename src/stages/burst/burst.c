@@ -8,8 +8,8 @@
 #include "stages/burst/locate.h"
 #include "stages/burst/model.h"
 #include "stages/burst/structure.h"
+#include "stages/physics.h"
 
-#define FWHM_PER_SIGMA 2.3548200450309493
 #define FIT_SUBBANDS 32
 #define POWER_A_GROUP 100   /* S/N squared that each free amplitude must have behind it */
 #define SCATTERING_POWER 12 /* chi squared by which scattering must beat a plain Gaussian */
@@ -141,7 +141,7 @@ static double misfit_of(const analysis *a, const ws_burst_model *model) {
 }
 
 static bool fit_both(analysis *a, ws_error *err) {
-    double sigma = a->place.width / FWHM_PER_SIGMA;
+    double sigma = a->place.width / WS_FWHM_PER_SIGMA;
     ws_burst_model plain = {.value = {a->place.time, a->place.dm, 0.7 * sigma * sigma, 0}};
     if (!ws_burst_fit(&a->data, false, &plain, err)) return false;
     ws_burst_model tailed = a->scattered ? a->model : ws_burst_with_tail(plain, sigma);
@@ -201,7 +201,7 @@ static ws_measure fitted(const analysis *a, ws_parameter parameter, double unit)
 /* The error is the upward one, which is the larger, because noise that sharpens a pulse also hides its wings.
  */
 static bool report_width(const analysis *a, ws_burst *burst, ws_error *err) {
-    double unit = FWHM_PER_SIGMA * a->cut.step_s;
+    double unit = WS_FWHM_PER_SIGMA * a->cut.step_s;
     ws_measure variance = fitted(a, WS_VARIANCE, 1);
     double step = 2 * variance.error;
     bool resolved = variance.value > step;

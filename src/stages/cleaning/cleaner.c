@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "stages/cleaning/masks.h"
-#include "stages/delays.h"
+#include "stages/physics.h"
 
 void ws_cleaner_carve(ws_cleaner *cleaner, ws_carver *device_memory) {
     const size_t nchan = cleaner->feed.input->format.nchan, length = cleaner->feed.windows.length;

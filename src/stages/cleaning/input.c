@@ -8,19 +8,6 @@
 #include "cpu/cpu.h"
 #include "stages/simulate.h"
 
-const ws_stream *ws_peel(const ws_stream *stream, int64_t *offset, uint8_t *masked) {
-    for (;; stream = stream->input) {
-        if (stream->stage == &ws_slice_stage && stream->header.nchan == stream->input->header.nchan) {
-            *offset += ((const ws_slice_settings *)stream->settings)->first;
-        } else if (stream->stage == &ws_mask_stage && masked) {
-            for (int c = 0; c < stream->header.nchan; c++)
-                masked[c] |= ((const uint8_t *)stream->settings)[c];
-        } else {
-            return stream;
-        }
-    }
-}
-
 /* An input takes one mask of intervals, on a file. */
 static bool is_first_interval_mask(const ws_stream *stream) {
     for (const ws_stream *below = stream->input; below; below = below->input)

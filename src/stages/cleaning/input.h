@@ -27,10 +27,6 @@ typedef struct {
     ws_cursor *cursors[WS_MAX_READERS];
 } ws_input;
 
-/* Steps down through time slices and masks, adding them to `offset` and `masked` (which may be NULL, to stop
- * at a mask), and returns the stream below them. */
-const ws_stream *ws_peel(const ws_stream *stream, int64_t *offset, uint8_t *masked);
-
 /* Whether the stream keeps packed bytes. */
 bool ws_keeps_bytes(const ws_stream *stream);
 

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "stages/delays.h"
+#include "stages/physics.h"
 
 /* A margin is the smearing and this much more, for the ringing at a sweep's ends and a channel's edges. */
 #define MARGIN_SHARE 1.1

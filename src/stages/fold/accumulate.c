@@ -5,7 +5,7 @@
 
 #include "core/list.h"
 #include "stages/cleaning/cleaner.h"
-#include "stages/delays.h"
+#include "stages/physics.h"
 
 #define MANY_CHANNELS 16 /* with fewer, a bright pulsar takes single samples past the usual limits */
 #define WIDE_LIMIT 2047

@@ -4,10 +4,8 @@
 #include <string.h>
 
 #include "common/simulate.h"
-#include "stages/delays.h"
+#include "stages/physics.h"
 
-#define FWHM_PER_SIGMA 2.3548200450309493
-#define LIGHT_M_S 299792458.0
 #define MOST_REACH 1e7     /* samples, which a float counts exactly */
 #define MOST_SPEED 0.1     /* of light */
 #define BROADEST_TRAIN 0.4 /* sigma over period */
@@ -52,19 +50,19 @@ static ws_pulse_shape shape_at_end(const ws_emitter *emitter, const ws_sky *sky,
     return ws_shape_in(emitter, (one->freq_mhz > other->freq_mhz) == highest ? one : other);
 }
 
-ws_reach ws_emitter_reach(const ws_emitter *emitter, const ws_sky *sky) {
-    if (emitter->period > 0) return (ws_reach){-INFINITY, INFINITY};
+ws_stretch ws_emitter_reach(const ws_emitter *emitter, const ws_sky *sky) {
+    if (emitter->period > 0) return (ws_stretch){-INFINITY, INFINITY};
     double least = INFINITY, most = -INFINITY;
     for (int c = emitter->first_channel; c < emitter->end_channel; c++) {
         const double delay = ws_delay_in(emitter, sky->channels + c);
         least = WS_MIN(least, delay), most = WS_MAX(most, delay);
     }
-    return (ws_reach){emitter->time + least - emitter->before, emitter->time + most + emitter->after};
+    return (ws_stretch){emitter->time + least - emitter->before, emitter->time + most + emitter->after};
 }
 
 static bool check_burst(const ws_emitter *emitter, const ws_sky *sky, ws_error *err) {
     const ws_header *header = sky->header;
-    const ws_reach reach = ws_emitter_reach(emitter, sky);
+    const ws_stretch reach = ws_emitter_reach(emitter, sky);
     return (reach.to > 0 && reach.from < (double)header->nsamp) ||
            ws_fail(err, "it lies outside the stream, which runs from %.9g to %.9g s", header->start_s,
                    header->start_s + (double)header->nsamp * header->tsamp_s);
@@ -76,7 +74,7 @@ static bool check_train(const ws_emitter *emitter, const ws_sky *sky, ws_error *
         return ws_fail(err, "sampling, smearing or scattering makes its pulses wider than its period");
     ws_emitter one = *emitter;
     one.period = one.time = 0;
-    const ws_reach reach = ws_emitter_reach(&one, sky);
+    const ws_stretch reach = ws_emitter_reach(&one, sky);
     const double span = emitter->middle + fmax(reach.to, -reach.from) + emitter->period;
     if (!(span < WS_MAX_SAMPLES)) return ws_fail(err, "its period, sweep or drift is too long");
     return 2 * fabs(emitter->curve) * span < MOST_SPEED ||
@@ -89,12 +87,12 @@ bool ws_emitter_make(ws_emitter *emitter, const ws_sky *sky, const ws_sky_signal
     *emitter = (ws_emitter){.time = (signal->time_s - header->start_s) / tsamp_s - 0.5,
                             .period = signal->period_s / tsamp_s,
                             .middle = (double)header->nsamp / 2 - 0.5,
-                            .curve = signal->accel_m_s2 * tsamp_s / (2 * LIGHT_M_S),
+                            .curve = signal->accel_m_s2 * tsamp_s / (2 * WS_LIGHT_M_S),
                             .dm = signal->dm,
                             .drift = signal->drift_mhz_s != 0 ? 1 / (signal->drift_mhz_s * tsamp_s) : 0,
                             .smeared_dm =
                                 (float)(signal->dm - (isnan(header->dm) ? header->coherent_dm : header->dm)),
-                            .sigma = (float)(signal->width_s / FWHM_PER_SIGMA / tsamp_s),
+                            .sigma = (float)(signal->width_s / WS_FWHM_PER_SIGMA / tsamp_s),
                             .tail = (float)(signal->scattering_s / tsamp_s),
                             .area = 1};
     choose_channels(emitter, header, signal);
@@ -131,7 +129,7 @@ static profile profile_for(const ws_emitter *emitter, const ws_sky *sky) {
     }
     ws_emitter undispersed = *emitter;
     undispersed.dm = 0;
-    const ws_reach reach = ws_emitter_reach(&undispersed, sky);
+    const ws_stretch reach = ws_emitter_reach(&undispersed, sky);
     const double step = fmax(floor(fine), ceil((reach.to - reach.from) / MOST_POINTS));
     return (profile){
         .start = floor(reach.from), .step = step, .count = (int)((reach.to - reach.from) / step) + 2};

@@ -5,8 +5,7 @@
 double ws_log_powers_tail(int count, double sum);
 double ws_powers_with_tail(int count, double log_p);
 
-/* That a Gaussian variable is `sigma` or more above its mean. */
-double ws_log_gaussian_tail(double sigma);
+/* How far above its mean a Gaussian variable is with that chance. */
 double ws_sigma_with_tail(double log_p);
 
 /* The significance of the best of `chances` independent ones, and its inverse. */

@@ -4,8 +4,7 @@
 #include "core/carve.h"
 #include "core/list.h"
 #include "core/run.h"
-
-#define WS_LIGHT_M_S 299792458.0
+#include "stages/physics.h"
 
 typedef struct {
     double from_hz, to_hz;

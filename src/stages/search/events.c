@@ -1,6 +1,6 @@
 #include "stages/search/events.h"
 
-#include "stages/delays.h"
+#include "stages/physics.h"
 
 #define MOST_SWEEP 2e8 /* samples */
 

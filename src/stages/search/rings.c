@@ -24,7 +24,7 @@ static void place(size_t *used, int64_t bins, ws_ring *ring) {
 }
 
 /* Records the rings only if there are `levels` to record them in. */
-static size_t lay_out(const ws_passes *passes, int nchan, int chunk, const ws_levels *levels) {
+static size_t lay_out(const ws_passes *passes, int nchan, int chunk, const ws_level_rings *levels) {
     const ws_pass *end = passes->items + passes->count;
     size_t used = 0;
     for (int level = 0; level < ws_count_levels(passes); level++)
@@ -51,9 +51,9 @@ static void point_links(ws_link *links, size_t count, const ws_ring *rings) {
         if (links[i].ring.length) links[i].ring = rings[links[i].ring.offset];
 }
 
-bool ws_place_rings(ws_passes *passes, int nchan, int chunk, int threads, ws_levels *levels) {
+bool ws_place_rings(ws_passes *passes, int nchan, int chunk, int threads, ws_level_rings *levels) {
     ws_pass *end = passes->items + passes->count;
-    *levels = (ws_levels){.count = ws_count_levels(passes)};
+    *levels = (ws_level_rings){.count = ws_count_levels(passes)};
     for (ws_pass *pass = passes->items; pass < end; pass++) {
         ws_ring **channels = levels->channels + pass->resolution.level;
         if (!*channels) *channels = malloc(nchan * sizeof(ws_ring));

@@ -6,7 +6,7 @@
 typedef struct {
     int count;
     ws_ring *channels[WS_MAX_LEVELS]; /* NULL where no pass reads the level */
-} ws_levels;
+} ws_level_rings;
 
 int ws_count_levels(const ws_passes *passes);
 
@@ -16,4 +16,4 @@ int ws_pass_step(int level, int chunk);
 size_t ws_arena_bytes(const ws_passes *passes, int nchan, int chunk);
 
 /* Also points the links at their rings. False if memory runs out; free the levels' rings either way. */
-bool ws_place_rings(ws_passes *passes, int nchan, int chunk, int threads, ws_levels *levels);
+bool ws_place_rings(ws_passes *passes, int nchan, int chunk, int threads, ws_level_rings *levels);

@@ -19,7 +19,7 @@ typedef struct {
     ws_passes *passes;
     int nchan, chunk;
 
-    ws_levels levels;
+    ws_level_rings levels;
     ws_transpose_job transpose;
     size_t arena_bytes;
     ws_pass_sums jobs[WS_MAX_PASSES];

@@ -1,8 +1,8 @@
-#include "stages/array_fft.h"
+#include "backend/array_fft.h"
 
 #include <math.h>
 
-#include "stages/array_math.h"
+#include "backend/array_math.h"
 
 static void zero(const ws_array *array) {
     ws_operand nothing = ws_constant(0);

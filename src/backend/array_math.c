@@ -1,4 +1,4 @@
-#include "stages/array_math.h"
+#include "backend/array_math.h"
 
 typedef enum {
     RESULT_SAME,

@@ -1,6 +1,6 @@
-#include "stages/array_reduce.h"
+#include "backend/array_reduce.h"
 
-#include "stages/array_math.h"
+#include "backend/array_math.h"
 
 #define FAN_IN 128  /* elements that one pass combines into each output */
 #define FULL_ROW 32 /* neighbouring outputs that fill a warp, or a few vectors */

@@ -1,4 +1,4 @@
-#include "stages/sink_levels.h"
+#include "stages/save/levels.h"
 
 #include <math.h>
 #include <stdlib.h>

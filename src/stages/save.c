@@ -1,4 +1,6 @@
-/* Saves a stream: chooses how its samples are stored, and writes its blocks from many threads. */
+/* Chooses how samples are stored, and writes blocks from many threads. */
+#include "stages/save.h"
+
 #include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -8,11 +10,10 @@
 #include "core/outfile.h"
 #include "formats/presto.h"
 #include "formats/writer.h"
-#include "stages/cleaning/input.h"
+#include "stages/save/levels.h"
+#include "stages/save/presto.h"
+#include "stages/save/voltages.h"
 #include "stages/sink.h"
-#include "stages/sink_levels.h"
-#include "stages/sink_presto.h"
-#include "stages/sink_voltages.h"
 
 typedef struct {
     const ws_stream *stream;
@@ -198,16 +199,13 @@ static bool choose_writer(saving *job, ws_error *err) {
 
 /* Whether values fit integers exactly depends on a file's scales, products and every stage, so it is tried.
  * Values that do not fit nearly always show it in the first block. */
-bool ws_stream_save(const ws_stream *stream, const char *path, const ws_save_options *options,
-                    const ws_run *run, ws_error *err) {
+bool ws_stream_save(const ws_stream *stream, const char *path, int asked, const ws_run *run, ws_error *err) {
     const ws_header *header = &stream->header;
-    if (header->sampling != WS_INTENSITIES)
-        return ws_save_voltages(stream, path, options ? options->nbits : 0, run, err);
-    if (ws_has_extension(path, ".dat"))
-        return ws_save_presto(stream, path, options ? options->nbits : 0, run, err);
+    if (header->sampling != WS_INTENSITIES) return ws_save_voltages(stream, path, asked, run, err);
+    if (ws_has_extension(path, ".dat")) return ws_save_presto(stream, path, asked, run, err);
     saving job = {.stream = stream, .run = run, .path = path};
     if (!choose_writer(&job, err)) return false;
-    int asked = options ? options->nbits : 0, nbits = asked ? asked : default_nbits(&job);
+    const int nbits = asked ? asked : default_nbits(&job);
     if (!check_nbits(&job, nbits, err)) return false;
     if (write_file(&job, nbits, keeps_sign(stream, nbits), err)) return true;
     if (!job.misfits) return false;

@@ -1,5 +1,8 @@
-/* The cold-plasma dispersion law. */
+/* The cold-plasma dispersion law, and constants of physics. */
 #pragma once
+
+#define WS_LIGHT_M_S 299792458.0
+#define WS_FWHM_PER_SIGMA 2.3548200450309493
 
 /* How long after `ref_mhz` a pulse reaches `freq_mhz`; `constant_dm` is the dispersion constant times the DM.
  */

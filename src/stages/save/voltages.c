@@ -1,5 +1,5 @@
 /* Saves voltages as PSRDADA or as a NumPy array. */
-#include "stages/sink_voltages.h"
+#include "stages/save/voltages.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "stages/sink_presto.h"
+#include "stages/save/presto.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -8,7 +8,7 @@
 #include "core/outfile.h"
 #include "core/place.h"
 #include "formats/presto.h"
-#include "stages/sink_levels.h"
+#include "stages/save/levels.h"
 
 typedef struct {
     const ws_stream *stream;
