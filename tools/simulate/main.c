@@ -195,7 +195,7 @@ static off_t write_rows(const observation *obs, const format *f, int fd, off_t s
             f->row(obs, first, count, row);
             ssize_t written = pwrite(fd, row, bytes, at);
             if (written != (ssize_t)bytes) failure = written < 0 ? errno : ENOSPC;
-            end = at + (off_t)bytes;
+            if (at + (off_t)bytes > end) end = at + (off_t)bytes;
         }
         free(row);
     }
