@@ -19,20 +19,29 @@ test:
 	@$(call SETUP,test)
 	@$(MAKE) $(SECOND_MAKE) check
 
+# Only gcc defines the macro by itself; with it, whistler frees everything before it exits.
+SANITIZERS := -O1 -Wno-pass-failed -gline-tables-only -fsanitize=address,undefined -D__SANITIZE_ADDRESS__
+SANITIZED_MAKE = $(MAKE) $(SECOND_MAKE) CC=clang NVCC=
+# Sanitized kernels are ten times slower and take minutes to compile. Takes instruction sets, and further flags.
+unsanitized = $(foreach isa,$(1),ISA_FLAGS_$(isa)='$(ISA_FLAGS_$(isa)) -fno-sanitize=all $(2)')
+
+# The C tests run each kernel's portable version too, which stays sanitized.
+sanitize:
+	@WHISTLER_SANITIZED=1 $(SANITIZED_MAKE) BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZERS)' ISA_FLAGS_portable=-O1 \
+		$(call unsanitized,$(filter-out portable,$(ISAS))) MPICC= check
+
 SECONDS ?= 600
-FUZZ_CFLAGS := -O1 -Wno-pass-failed -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
-# The vectorised kernels parse nothing, and take minutes to compile with sanitizers.
-FUZZ_ISAS := $(foreach isa,$(ISAS),ISA_FLAGS_$(isa)='$(ISA_FLAGS_$(isa)) -O0 -fno-sanitize=all')
 
 $(BUILD)/bin/fuzz: $(BUILD)/obj/tests/fuzz/driver.o $(filter-out %/shell/main.o,$(SHELL_OBJECTS)) $(BUILD)/libwhistler.a
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -fsanitize=fuzzer $(LDFLAGS) $^ $(LIBS) -o $@
 
 fuzz:
-	@$(MAKE) --silent BUILD=$(BUILD)/fuzz CC=clang NVCC= CFLAGS='$(FUZZ_CFLAGS)' $(FUZZ_ISAS) $(BUILD)/fuzz/bin/fuzz
+	@$(SANITIZED_MAKE) BUILD=$(BUILD)/fuzz CFLAGS='$(SANITIZERS) -fno-sanitize-recover=all -fsanitize=fuzzer-no-link' \
+		$(call unsanitized,$(ISAS),-O0) $(BUILD)/fuzz/bin/fuzz
 	@tests/fuzz/run.sh $(BUILD)/fuzz $(SECONDS) $(TARGET)
 
 lint format:
 	@CFLAGS='$(ALL_CFLAGS) $(shell pkg-config --cflags mpi-c 2>/dev/null) $(HDF5_CFLAGS) $(TEST_CFLAGS)' CC='$(CC)' scripts/lint.sh $(if $(filter format,$@),--fix) $(FILES)
 
-.PHONY: test-programs check test fuzz lint format
+.PHONY: test-programs check test sanitize fuzz lint format

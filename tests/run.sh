@@ -18,6 +18,9 @@ trap 'rm -rf "$scratch"' EXIT
 export build scratch WHISTLER_CACHE=$scratch/cache
 # On a busy machine, threads that spin while they wait make small searches many times slower.
 export OMP_WAIT_POLICY=${OMP_WAIT_POLICY:-passive}
+# Tests ask for too much memory, and crash workers, on purpose.
+export ASAN_OPTIONS=allocator_may_return_null=1:handle_segv=0:malloc_context_size=2:${ASAN_OPTIONS:-}
+export LSAN_OPTIONS=suppressions=$PWD/tests/support/leaks.txt:print_suppressions=0
 
 run_oracle() {
     if "${PYTHON:-python3}" -c 'import pytest' 2>/dev/null; then
@@ -45,8 +48,15 @@ report_file() {
     read -ra wrap <<<"${WRAP:-}"
     TMPDIR=$(mktemp -d -p "$scratch")
     export TMPDIR
+    # Reports go to files, because a test may expect a program to fail and never read why it did.
+    local -x ASAN_OPTIONS=$ASAN_OPTIONS:log_path=$TMPDIR.sanitizer
     run_file "$1" >"$TMPDIR.tap" 2>&1 </dev/null
-    awk -v status=$? -v seconds=$((SECONDS - start)) -v file="$1" -v verbose="${VERBOSE:-}" \
+    local status=$?
+    grep -lE 'ERROR|runtime error' -s "$TMPDIR".sanitizer.* | head -2 | while read -r report; do
+        echo "not ok - a sanitizer's report"
+        head -40 "$report"
+    done >>"$TMPDIR.tap"
+    awk -v status=$status -v seconds=$((SECONDS - start)) -v file="$1" -v verbose="${VERBOSE:-}" \
         -v totals="$scratch/totals" -f tests/support/report.awk "$TMPDIR.tap" >"$TMPDIR.report"
     flock "$scratch" cat "$TMPDIR.report"
     rm -rf "$TMPDIR"
