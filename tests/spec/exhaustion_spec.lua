@@ -1,5 +1,7 @@
 -- Running out of disk or memory, storms of interference, and outputs that are named like inputs.
+local formats = require "support.formats"
 local lfs = require "lfs"
+local search = require "support.search"
 local support = require "support"
 
 local SKY = support.tmpfile "sky.fil"
@@ -62,4 +64,213 @@ describe("memory that arrays have filled", function()
     local said = check(support.run { "--device", "gpu", table.unpack(CROWDED) })
     assert.matches("memory", said.process.none)
   end)
+end)
+
+-- Every file in a folder and below it, by name, with its contents.
+local function contents(folder)
+  local files = {}
+  for name in support.exec({ "find", ".", "!", "-type", "d", cwd = folder }).stdout:gmatch "%./([^\n]+)" do
+    files[name] = support.read(folder .. "/" .. name)
+  end
+  return files
+end
+
+describe("a full disk", function()
+  -- Writes every kind of output, and prints what became of each.
+  local RECIPE = support.write(support.tmpfile "outputs.lua", ([[
+    local obs, volts = ws.open %q, ws.open %q
+    local found = obs:dedisperse(300):pulses()
+    local fold = obs:fold { period_s = 0.1, dm = 20 }
+    local function try(name, write)
+      print(name, select(2, pcall(write, name)) or "")
+    end
+    local function save(value, ...)
+      for _, name in ipairs { ... } do
+        try(name, function() value:save(name) end)
+      end
+    end
+    save(obs, "obs.fil", "obs.fits", "obs.npy")
+    save(obs:dedisperse(20), "series.tim", "series.dat")
+    save(volts, "volts.dada")
+    save(found, "found.csv", "found.fits", "found.npy", "found.cand", "found.h5")
+    save(fold, "fold.ar")
+    save(ws.zeros(9), "array.npy")
+    for _, name in ipairs { "fold.png", "fold.pdf", "fold.svg" } do
+      try(name, function() fold:plot(name, { dpi = 30 }) end)
+    end
+    try("fold.html", function(name) fold:report(name) end)
+    try("line.sgy", function(name) ws.save_segy({ samples = ws.zeros { 3, 50 } }, name, { tsamp_s = 0.004 }) end)
+  ]]):format(SKY, VOLTS))
+
+  local MOUNT = "mount -t tmpfs -o size=16m none disk"
+  -- Each runs the arguments in `disk`, a copy of `before` that takes no more, and leaves the result in `after`.
+  local WAYS = {
+    ["No space left on device"] = {
+      "unshare", "-rm", "sh", "-c",
+      MOUNT .. [[ && cp -r before/. disk && cd disk && ! cat /dev/zero >ballast 2>/dev/null || exit 99
+      "$@" 2>&1; status=$?; rm ballast && cp -r . ../after && exit $status]],
+    },
+    ["File too large"] = {
+      "sh", "-c",
+      'cp -r before after && cd after && ulimit -f 0 && exec "$@" 2>&1',
+    },
+  }
+
+  local earlier = support.tmpdir()
+  setup(function()
+    local result = support.run { RECIPE, "--device", "cpu", "--no-record", cwd = earlier }
+    assert.equal(0, result.status, result.stderr)
+    support.write(earlier .. "/found.run.json", "an earlier record")
+  end)
+
+  for cause, way in pairs(WAYS) do
+    -- Runs whistler among the earlier outputs, which must come through unchanged and alone.
+    local function run(...)
+      local folder = support.tmpdir()
+      assert(lfs.mkdir(folder .. "/disk") and os.execute(("cp -r '%s' '%s/before'"):format(earlier, folder)))
+      if way[1] == "unshare" and support.exec({ "unshare", "-rm", "sh", "-c", MOUNT, cwd = folder }).status ~= 0 then
+        support.skip "cannot mount a tmpfs"
+      end
+      local command = { cwd = folder, env = { WHISTLER_CACHE = "cache" }, table.unpack(way) }
+      for _, word in ipairs { "sh", support.whistler, "--device", "cpu", "--quiet", ... } do
+        command[#command + 1] = word
+      end
+      local result = support.exec(command)
+      local after = contents(folder .. "/after")
+      for name, bytes in pairs(contents(earlier)) do
+        assert(after[name] == bytes, name .. " has changed")
+        after[name] = nil
+      end
+      assert.is_nil((next(after)))
+      return result
+    end
+
+    describe("that says " .. cause, function()
+      it("fails every kind of output by its name", function()
+        local failed = 0
+        for name, outcome in run(RECIPE).stdout:gmatch "(%S+)\t([^\n]*)" do
+          if support.exists(earlier .. "/" .. name) or not outcome:find "without its hdf5 plugin" then
+            assert.is_true(support.exists(earlier .. "/" .. name), name)
+            assert.equal(("%s: cannot write: %s"):format(name, cause), outcome)
+          end
+          failed = failed + 1
+        end
+        assert.equal(18, failed)
+      end)
+
+      it("fails a command", function()
+        local result = run("search", SKY, "--max-dm", 400, "--out", "found")
+        assert.equal(1, result.status)
+        assert.matches("found.csv: cannot write: " .. cause, result.stdout, 1, true)
+      end)
+
+      it("fails a journal", function()
+        local result = run("--journal", "tasks.db", "-e", "ws.map({ 1, 2 }, math.abs)")
+        assert.equal(1, result.status)
+        local said = result.stdout:match "tasks.db: cannot keep a journal: ([^\n]*)"
+        assert.is_true(said == cause or said == "database or disk is full", result.stdout)
+      end)
+
+      if way[1] == "unshare" then -- the compiler needs room somewhere
+        it("costs a kernel only its place in the cache", function()
+          local kernel = 'ws.kernel { args = "const double x[n], double y[n]", over = "i < n", body = "y[i] = 2 * x[i];" }'
+          assert.equal("6.0\n", run("-e", ("print(%s { x = { 1, 2 } }:sum())"):format(kernel)).stdout)
+        end)
+      end
+    end)
+  end
+
+  it("fails a run whose results fit but whose record does not", function()
+    local folder = support.tmpdir()
+    local words = { support.whistler, "search", SKY, "--max-dm", 400, "--out", "found", "--device", "cpu" }
+    local result = support.exec { "sh", "-c", 'ulimit -f 2 && exec "$@" 2>&1', "sh", cwd = folder, table.unpack(words) }
+    assert.equal(1, result.status)
+    assert.matches("found.run.json: cannot write: File too large", result.stdout, 1, true)
+    assert.same({ "found.csv" }, require("ws.lists").sorted_names(contents(folder)))
+    assert.near(300, support.read_csv(folder .. "/found.csv")[1].dm, 3)
+  end)
+
+  it("fails a search whose candidates go to standard output", function()
+    local words = { support.whistler, "search", SKY, "--max-dm", 400, "--device", "cpu" }
+    local result = support.exec { "sh", "-c", '"$@" >/dev/full', "sh", table.unpack(words) }
+    assert.equal(1, result.status)
+    assert.matches("cannot write the output: No space left on device", result.stderr, 1, true)
+  end)
+end)
+
+describe("a storm", function()
+  it("of pulses is reported, and bursts within and after it are still found", function()
+    local pulses = { { time_s = 6, dm = 200, snr = 20 }, { time_s = 1.5, dm = 250, snr = 60 } }
+    math.randomseed(1)
+    for i = 3, 300 do
+      pulses[i] = { time_s = 3 * math.random(), dm = 20 * math.random(), snr = 20 + 80 * math.random(), width_s = 2e-3 }
+    end
+    local obs = ws.simulate { length_s = 8, nchan = 64, nbits = 8, pulses = pulses }
+    local found = formats.warns({ "fainter pulses there are missed" }, search.run, obs, { max_dm = 300 })
+    assert.near(20, search.match(found, pulses[1]).snr, 3)
+    search.match(found, pulses[2])
+    assert.is_true(#found <= #pulses)
+  end)
+
+  it("of tones gives rows that are among them", function()
+    local path = support.tmpfile "tones.dat"
+    local noise = ws.simulate { length_s = 64, dm = 5 }
+    noise:save(path)
+    -- 3,000 lines from 90 to 1800 Hz, each of 100 times the noise's power.
+    local nsamp = noise.header.nsamp
+    local spectrum, is_tone = ws.zeros(nsamp // 2 + 1), {}
+    for i = 1, 3000 do
+      local bin = math.floor(64 * 90 * 1.001 ^ i)
+      spectrum[bin + 1], is_tone[bin] = 10 * math.sqrt(nsamp), true
+    end
+    local samples = (noise:read():reshape { nsamp } + ws.irfft(spectrum)):totable()
+    for i, sample in ipairs(samples) do
+      samples[i] = ("<f"):pack(sample)
+    end
+    local obs = ws.open(support.write(path, table.concat(samples)))
+    local found = obs:periodic { min_period_s = 5.2e-4, harmonics = 1, folds = 0 }
+    assert.is_true(#found > 100)
+    for _, row in ipairs(found) do
+      assert.is_true(is_tone[math.floor(64 / row.period_s + 0.5)], row.period_s)
+    end
+  end)
+end)
+
+describe("an input is not replaced", function()
+  local MASK, PAR = "1200-1210\n", "F0 10\nDM 20\nPEPOCH 60000\nRAJ 00:00:00\nDECJ 00:00:00\n"
+  local SEARCH = "search sky.fil --max-dm 20 "
+
+  -- Each is a shell command that makes the input, and whistler's arguments.
+  for _, case in ipairs {
+    { "ln -s sky.fil out.csv", SEARCH .. "--out out" },
+    { "ln sky.fil out.csv", SEARCH .. "--out out" },
+    { "mkdir x && cp mask out.csv", SEARCH .. "--mask out.csv --out ./x/../out" },
+    { "ln -s mask out.csv", SEARCH .. "--mask mask --out out --no-record" },
+    { "ln mask out.csv", SEARCH .. "--mask mask --out out" },
+    { "cp mask out.png", SEARCH .. "--mask out.png --timeline out.png" },
+    { "echo 50 0.1 >out.csv", "periodic sky.fil --max-dm 5 --folds 0 --zaplist out.csv --out out" },
+    { "ln par out.ar", "fold sky.fil --par par --site gbt --out out" },
+    { "ln volts.dada out.fil", "coherent volts.dada --dm 5 --tsamp-s 16e-6 --out out" },
+    { "mkdir out && ln mask out/candidates.csv", "batch sky.fil --max-dm 20 --mask mask --out out" },
+    { "cp mask out.csv", "completeness sky.fil --max-dm 20 --mask out.csv --out out" },
+    { "cp mask out.run.json", SEARCH .. "--mask out.run.json --out out" },
+    { [[echo 'ws.table { a = { 1 } }:save "out.csv"' >r.lua && ln -s r.lua out.csv]], "r.lua --no-record" },
+    { [[ln mask out.npy && echo 'ws.open "sky.fil":mask "mask":read():save "out.npy"' >r.lua]], "r.lua" },
+  } do
+    it(("after %s, by %s"):format(case[1], case[2]), function()
+      local folder = support.tmpdir()
+      for name, text in pairs { ["sky.fil"] = support.read(SKY), ["volts.dada"] = support.read(VOLTS), mask = MASK, par = PAR } do
+        support.write(folder .. "/" .. name, text)
+      end
+      assert.equal(0, support.exec({ "sh", "-c", case[1], cwd = folder }).status)
+      local before = contents(folder)
+      local result = support.exec { "sh", "-c", 'exec "$0" --device cpu ' .. case[2], support.whistler, cwd = folder }
+      assert.equal(1, result.status, result.stderr)
+      assert.matches("an input .*will not be replaced", result.stderr)
+      local after = contents(folder)
+      for name, bytes in pairs(before) do
+        assert(after[name] == bytes, name .. " has changed")
+      end
+    end)
+  end
 end)
