@@ -43,8 +43,9 @@ static bool upload_delays(const ws_cursor *cursor, dedisperse_state *state) {
     const ws_plan *plan = cursor->stream->settings;
     ws_device *device = cursor->run->device;
     const size_t bytes = input->nchan * sizeof(int32_t);
-    int32_t *order = malloc(2 * bytes), *delays = order + input->nchan;
+    int32_t *order = malloc(2 * bytes);
     if (!order) return false;
+    int32_t *delays = order + input->nchan;
     for (int c = 0; c < input->nchan; c++)
         order[c] = c;
     qsort_r(order, input->nchan, sizeof *order, by_falling_frequency, (void *)input->freqs_mhz);

@@ -39,7 +39,7 @@ typedef struct {
     int nsubint, nband, nbin;
     int npieces;
     double dm, dispersion_constant;
-    bool refine;
+    int64_t refine;   /* true or false. A bool would leave padding, and these bytes are hashed */
     ws_offsets doubt; /* how far refinement must at least reach */
 
     /* Laid out by ws_fold_carve: */

@@ -179,7 +179,8 @@ static bool settle_epoch(search *s, ws_error *err) {
     tally_epoch(s, end);
     const size_t count = gather_peaks(&s->peaks, from - margin, to + margin);
     bool ok = ws_cluster(&s->clusterer, s->peaks.items, count, &pulses, err);
-    for (const ws_pulse *pulse = pulses.items; ok && pulse < pulses.items + pulses.count; pulse++) {
+    for (size_t i = 0; ok && i < pulses.count; i++) {
+        const ws_pulse *pulse = pulses.items + i;
         if (pulse->event.time < from || pulse->event.time >= to) continue;
         note_noise(s, &pulse->event);
         ok = WS_APPEND(&s->candidates, candidate_of(s, pulse)) || ws_fail_memory(err);

@@ -289,6 +289,14 @@ static void red_noise_hides_no_narrow_pulsar_and_makes_none(void **state) {
     end_test();
 }
 
+static void assert_same_lines(const ws_line *a, const ws_line *b, int count) {
+    for (int i = 0; i < count; i++) {
+        assert_true(a[i].freq_hz == b[i].freq_hz && a[i].dm == b[i].dm && a[i].accel_m_s2 == b[i].accel_m_s2);
+        assert_true(a[i].score == b[i].score && a[i].log_p == b[i].log_p && a[i].duty == b[i].duty);
+        assert_true(a[i].harmonics == b[i].harmonics && a[i].series == b[i].series);
+    }
+}
+
 static void results_do_not_depend_on_device_memory_or_group(void **state) {
     enum { LENGTH = 20000, SERIES = 3 };
     begin_case("three series");
@@ -299,13 +307,13 @@ static void results_do_not_depend_on_device_memory_or_group(void **state) {
     assert_true(last.count > 0);
     for (int i = 0; i < last.count; i++)
         last.lines[i].series = SERIES - 1;
-    assert_memory_equal(last.lines, first.lines + first.count - last.count, last.count * sizeof(ws_line));
+    assert_same_lines(last.lines, first.lines + first.count - last.count, last.count);
     suite.current = suite.back_ends;
     FOR_EACH_BACK_END {
         const result found = search_with((ws_run){0}, ws_ffa_least_memory(&options, LENGTH, 1e-3), samples,
                                          SERIES, LENGTH, options);
         assert_int_equal(found.count, first.count);
-        assert_memory_equal(found.lines, first.lines, first.count * sizeof(ws_line));
+        assert_same_lines(found.lines, first.lines, first.count);
     }
 }
 

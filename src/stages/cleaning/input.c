@@ -85,8 +85,10 @@ bool ws_input_finish(const ws_input *input, int64_t first, int count, const ws_r
 }
 
 bool ws_input_prepare(const ws_input *input, int64_t first, int count, ws_error *err) {
-    for (const ws_layer *layer = input->layers; layer < input->layers + input->nlayers; layer++)
-        if (!ws_inject_into(layer->stream, NULL, layer->offset + first, count, NULL, NULL, err)) return false;
+    for (int i = 0; i < input->nlayers; i++)
+        if (!ws_inject_into(input->layers[i].stream, NULL, input->layers[i].offset + first, count, NULL, NULL,
+                            err))
+            return false;
     return true;
 }
 

@@ -34,9 +34,9 @@ static bool choose_windows(ws_spectrum *s, int32_t nbins) {
 
 static bool choose_zapped(ws_spectrum *s, const ws_zap *zaps, int nzaps, int32_t nbins) {
     const double span_s = (double)s->length * s->tsamp_s;
-    for (const ws_zap *zap = zaps; zap < zaps + nzaps; zap++) {
-        const double first = fmax(floor(zap->from_hz * span_s), 0),
-                     last = fmin(ceil(zap->to_hz * span_s), nbins - 1);
+    for (int i = 0; i < nzaps; i++) {
+        const double first = fmax(floor(zaps[i].from_hz * span_s), 0),
+                     last = fmin(ceil(zaps[i].to_hz * span_s), nbins - 1);
         if (first <= last && !WS_APPEND(&s->zapped, ((ws_bins){(int32_t)first, (int32_t)(last - first) + 1})))
             return false;
     }

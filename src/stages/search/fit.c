@@ -225,7 +225,8 @@ static void blank_earlier(fitter *f, bool crossing) {
     const ws_cutout *cutout = f->profile.cutout;
     const ws_sweep *sweep = f->options->sweep;
     const ws_pulse_list *earlier = f->options->earlier;
-    for (const ws_pulse *other = earlier->items; other < earlier->items + earlier->count; other++) {
+    for (size_t i = 0; i < earlier->count; i++) {
+        const ws_pulse *other = earlier->items + i;
         const double reach =
             fabs(other->event.dm - cutout->event.dm) * sweep->longest + other->before + other->after;
         if (fabs(other->event.time - cutout->event.time) < reach + cutout->nbins * cutout->bin &&
