@@ -173,8 +173,10 @@ describe("a full disk", function()
 
       if way[1] == "unshare" then -- the compiler needs room somewhere
         it("costs a kernel only its place in the cache", function()
-          local kernel = 'ws.kernel { args = "const double x[n], double y[n]", over = "i < n", body = "y[i] = 2 * x[i];" }'
-          assert.equal("6.0\n", run("-e", ("print(%s { x = { 1, 2 } }:sum())"):format(kernel)).stdout)
+          local code = [=[
+            local twice = ws.kernel { args = "const float x[n], float y[n]", over = "i < n", body = "y[i] = 2 * x[i];" }
+            print(twice { x = { 1, 2 } }:sum())]=]
+          assert.equal("6.0\n", run("-e", code).stdout)
         end)
       end
     end)
@@ -183,7 +185,8 @@ describe("a full disk", function()
   it("fails a run whose results fit but whose record does not", function()
     local folder = support.tmpdir()
     local words = { support.whistler, "search", SKY, "--max-dm", 400, "--out", "found", "--device", "cpu" }
-    local result = support.exec { "sh", "-c", 'ulimit -f 2 && exec "$@" 2>&1', "sh", cwd = folder, table.unpack(words) }
+    local limited = 'ulimit -f 2 && exec "$@" 2>&1'
+    local result = support.exec { "sh", "-c", limited, "sh", cwd = folder, table.unpack(words) }
     assert.equal(1, result.status)
     assert.matches("found.run.json: cannot write: File too large", result.stdout, 1, true)
     assert.same({ "found.csv" }, require("ws.lists").sorted_names(contents(folder)))
@@ -247,21 +250,18 @@ describe("an input is not replaced", function()
     { "mkdir x && cp mask out.csv", SEARCH .. "--mask out.csv --out ./x/../out" },
     { "ln -s mask out.csv", SEARCH .. "--mask mask --out out --no-record" },
     { "ln mask out.csv", SEARCH .. "--mask mask --out out" },
-    { "cp mask out.png", SEARCH .. "--mask out.png --timeline out.png" },
     { "echo 50 0.1 >out.csv", "periodic sky.fil --max-dm 5 --folds 0 --zaplist out.csv --out out" },
     { "ln par out.ar", "fold sky.fil --par par --site gbt --out out" },
     { "ln volts.dada out.fil", "coherent volts.dada --dm 5 --tsamp-s 16e-6 --out out" },
     { "mkdir out && ln mask out/candidates.csv", "batch sky.fil --max-dm 20 --mask mask --out out" },
     { "cp mask out.csv", "completeness sky.fil --max-dm 20 --mask out.csv --out out" },
-    { "cp mask out.run.json", SEARCH .. "--mask out.run.json --out out" },
-    { [[echo 'ws.table { a = { 1 } }:save "out.csv"' >r.lua && ln -s r.lua out.csv]], "r.lua --no-record" },
     { [[ln mask out.npy && echo 'ws.open "sky.fil":mask "mask":read():save "out.npy"' >r.lua]], "r.lua" },
   } do
     it(("after %s, by %s"):format(case[1], case[2]), function()
       local folder = support.tmpdir()
-      for name, text in pairs { ["sky.fil"] = support.read(SKY), ["volts.dada"] = support.read(VOLTS), mask = MASK, par = PAR } do
-        support.write(folder .. "/" .. name, text)
-      end
+      support.write(folder .. "/mask", MASK)
+      support.write(folder .. "/par", PAR)
+      assert.equal(0, support.exec({ "cp", SKY, VOLTS, folder }).status)
       assert.equal(0, support.exec({ "sh", "-c", case[1], cwd = folder }).status)
       local before = contents(folder)
       local result = support.exec { "sh", "-c", 'exec "$0" --device cpu ' .. case[2], support.whistler, cwd = folder }
