@@ -7,6 +7,7 @@
 
 #include "core/outfile.h"
 #include "formats/fits.h"
+#include "formats/labels.h"
 
 enum { TSUBINT = 1, OFFS_SUB, PERIOD, DAT_FREQ, DAT_WTS, DAT_OFFS, DAT_SCL, DATA };
 
@@ -30,15 +31,6 @@ static void put_number(fits_writer *out, const char *key, double value) {
 
 static void put_integer(fits_writer *out, const char *key, int64_t value) {
     fits_write_key_lng(out->fits, key, value, NULL, &out->status);
-}
-
-static void put_angle(fits_writer *out, const char *key, double angle, const char *plus) {
-    char sign, text[FLEN_VALUE];
-    int parts[4];
-    eraA2af(4, isnan(angle) ? 0 : angle * ERFA_DD2R, &sign, parts);
-    snprintf(text, sizeof text, "%s%02d:%02d:%02d.%04d", sign == '-' ? "-" : plus, parts[0], parts[1],
-             parts[2], parts[3]);
-    put_text(out, key, text);
 }
 
 static void put_start(fits_writer *out, const ws_header *header) {
@@ -83,10 +75,11 @@ static void write_primary(fits_writer *out, const ws_archive *archive) {
     put_number(out, "CHAN_DM", header->coherent_dm);
     put_text(out, "COORD_MD", "J2000");
     put_number(out, "EQUINOX", 2000);
-    put_angle(out, "RA", archive->ra_deg / 15, "");
-    put_angle(out, "DEC", archive->dec_deg, "+");
-    put_angle(out, "STT_CRD1", archive->ra_deg / 15, "");
-    put_angle(out, "STT_CRD2", archive->dec_deg, "+");
+    char ra[WS_ANGLE_BYTES], dec[WS_ANGLE_BYTES];
+    put_text(out, "RA", ws_format_angle(ra, archive->ra_deg / 15, ""));
+    put_text(out, "DEC", ws_format_angle(dec, archive->dec_deg, "+"));
+    put_text(out, "STT_CRD1", ra);
+    put_text(out, "STT_CRD2", dec);
     put_start(out, header);
 }
 

@@ -6,7 +6,9 @@
 #include <string.h>
 #include <strings.h>
 
-#include "formats/reader.h"
+#include "formats/labels.h"
+
+enum { CARD = FLEN_CARD - 1, MAX_HEADER_BYTES = 4 << 20 };
 
 bool ws_fits_fail(const char *path, const char *doing, int status, ws_error *err) {
     char cause[FLEN_STATUS];
@@ -55,19 +57,32 @@ static bool is_safe_card(const char *card) {
     return strchr("'/", value[1 + strspn(value + 1, " ")]) != NULL;
 }
 
-static bool is_safe_header(const ws_infile *file, int64_t offset) {
+/* Fails if the header at `offset` is too long. One that the file's end cuts short is not safe. */
+static bool scan_header(const ws_infile *file, int64_t offset, bool *is_safe, ws_error *err) {
     char card[FLEN_CARD] = {0};
-    ws_error ended;
-    for (; ws_infile_read(file, offset, card, FLEN_CARD - 1, &ended) && is_safe_card(card);
-         offset += FLEN_CARD - 1)
-        if (strncmp(card, "END     ", 8) == 0) return true;
-    return false;
+    *is_safe = true;
+    for (int64_t at = offset; strncmp(card, "END     ", 8) != 0; at += CARD) {
+        if (at + CARD > ws_infile_size(file)) return *is_safe = false, true;
+        if (at - offset > MAX_HEADER_BYTES)
+            return ws_fail(err, "%s: a FITS header does not end within %d MiB", ws_infile_path(file),
+                           MAX_HEADER_BYTES >> 20);
+        if (!ws_infile_read(file, at, card, CARD, err)) return false;
+        *is_safe = *is_safe && is_safe_card(card);
+    }
+    return true;
+}
+
+bool ws_fits_check_primary(const ws_infile *file, ws_error *err) {
+    return scan_header(file, 0, &(bool){0}, err);
 }
 
 bool ws_fits_find_table(fitsfile *fits, const ws_infile *file, const char *name, ws_error *err) {
     int status = 0, type;
-    for (LONGLONG next; !fits_get_hduaddrll(fits, NULL, NULL, &next, &status) && is_safe_header(file, next) &&
-                        !fits_movrel_hdu(fits, 1, &type, &status);) {
+    for (LONGLONG next;
+         !fits_get_hduaddrll(fits, NULL, NULL, &next, &status) && next >= 0 && next < ws_infile_size(file);) {
+        bool is_safe;
+        if (!scan_header(file, next, &is_safe, err)) return false;
+        if (!is_safe || fits_movrel_hdu(fits, 1, &type, &status)) break;
         char found[FLEN_VALUE];
         ws_fits_text(fits, "EXTNAME", found, sizeof found);
         if (name ? type == BINARY_TBL && strcasecmp(found, name) == 0 : type != IMAGE_HDU)

@@ -20,6 +20,9 @@ bool ws_fits_fail(const char *path, const char *doing, int status, ws_error *err
 double ws_fits_number(fitsfile *fits, const char *key);
 void ws_fits_text(fitsfile *fits, const char *key, char *text, size_t size);
 
+/* Call it before cfitsio opens the file, which would look for the header's end through all of it. */
+bool ws_fits_check_primary(const ws_infile *file, ws_error *err);
+
 /* Moves on to the binary table of that name, or for NULL to any table. `file` is the one that `fits` has
  * open. */
 bool ws_fits_find_table(fitsfile *fits, const ws_infile *file, const char *name, ws_error *err);

@@ -85,8 +85,9 @@ static bool read_text(const ws_infile *file, ws_npy *npy, char text[MAX_TEXT + 1
     if (version < 1 || version > 3) return ws_fail(err, "%s: .npy version %d is unknown", path, version);
     int64_t length = (int64_t)load_bits(start + MAGIC_BYTES + 2, length_bytes, false);
     npy->first_byte = MAGIC_BYTES + 2 + length_bytes + length;
-    if (length > MAX_TEXT || npy->first_byte > ws_infile_size(file))
+    if (npy->first_byte > ws_infile_size(file))
         return ws_fail(err, "%s: the header is cut short or corrupt", path);
+    if (length > MAX_TEXT) return ws_fail(err, "%s: the header is over %d bytes long", path, MAX_TEXT);
     text[length] = '\0';
     return ws_infile_read(file, npy->first_byte - length, text, (size_t)length, err);
 }
@@ -96,6 +97,9 @@ bool ws_npy_describe(const ws_infile *file, ws_npy *npy, ws_error *err) {
     char text[MAX_TEXT + 1];
     *npy = (ws_npy){0};
     if (!read_text(file, npy, text, err)) return false;
+    if (*value_of(text, "descr") == '[')
+        return ws_fail(err, "%s: holds named fields, not plain numbers; a table is read from .csv or .fits",
+                       path);
     if (!parse_type(value_of(text, "descr"), npy))
         return ws_fail(
             err, "%s: its elements are not plain numbers (booleans, integers, or floats of up to 64 bits)",

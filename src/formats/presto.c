@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "core/place.h"
+#include "formats/labels.h"
 
 enum { EXTENSION_BYTES = 4, LONGEST_NAME = 99 }; /* PRESTO refuses longer values */
 
@@ -36,12 +37,6 @@ double ws_presto_epoch_lag_s(const ws_header *header) {
 
 /* PRESTO and riptide go by the order of the lines, and expect `=` in column 41. */
 #define PUT(out, key, format, ...) fprintf(out, " %-39s=  " format "\n", key, __VA_ARGS__)
-
-static void put_angle(FILE *out, const char *key, double angle) {
-    const long long steps = isnan(angle) ? 0 : llround(fabs(angle) * 3600e4);
-    PUT(out, key, "%s%02lld:%02lld:%02lld.%04lld", angle < 0 ? "-" : "", steps / 36000000,
-        steps / 600000 % 60, steps / 10000 % 60, steps % 10000);
-}
 
 static void put_name(FILE *out, const char *path) {
     const char *slash = strrchr(path, '/'), *start = slash ? slash + 1 : path;
@@ -88,12 +83,13 @@ static void put_band(FILE *out, const ws_header *header) {
 
 void ws_presto_write_inf(FILE *out, const char *path, const ws_header *header, const ws_gap *gaps,
                          size_t ngaps) {
+    char angle[WS_ANGLE_BYTES];
     put_name(out, path);
     PUT(out, "Telescope used", "%s", header->telescope[0] ? header->telescope : "Unknown");
     PUT(out, "Instrument used", "%s", "Unknown");
     PUT(out, "Object being observed", "%s", header->source[0] ? header->source : "Unknown");
-    put_angle(out, "J2000 Right Ascension (hh:mm:ss.ssss)", header->ra_deg / 15);
-    put_angle(out, "J2000 Declination     (dd:mm:ss.ssss)", header->dec_deg);
+    PUT(out, "J2000 Right Ascension (hh:mm:ss.ssss)", "%s", ws_format_angle(angle, header->ra_deg / 15, ""));
+    PUT(out, "J2000 Declination     (dd:mm:ss.ssss)", "%s", ws_format_angle(angle, header->dec_deg, ""));
     PUT(out, "Data observed by", "%s", "Unknown");
     put_epoch(out, header);
     PUT(out, "Barycentered?           (1 yes, 0 no)", "%d", header->barycentric);

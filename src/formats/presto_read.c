@@ -144,6 +144,7 @@ static bool load(inf *file, ws_error *err) {
 static bool describe_band(const inf *file, const ws_open_options *options, const ws_run *run, ws_error *err) {
     const double *n = file->numbers;
     ws_part *part = file->part;
+    if (n[NCHAN] >= 1 && !ws_part_check_channels(part, n[NCHAN], err)) return false;
     double step = fabs(n[STEP] != 0 && !isnan(n[STEP]) ? n[STEP] : n[TOTAL] / n[NCHAN]);
     const double nchan = n[NCHAN] >= 1 ? n[NCHAN] : fabs(n[TOTAL]) / step;
     double width = nchan * step;

@@ -207,6 +207,7 @@ static bool describe_opened(ws_part *part, fitsfile *fits, const ws_open_options
 static bool describe(ws_part *part, const ws_open_options *options, const ws_run *run, ws_error *err) {
     fitsfile *fits = NULL;
     int status = 0;
+    if (!ws_fits_check_primary(part->file, err)) return false;
     if (fits_open_diskfile(&fits, ws_infile_real_path(part->file), READONLY, &status))
         return ws_fits_fail(part->path, "read its FITS header", status, err);
     bool ok = describe_opened(part, fits, options, run, err);

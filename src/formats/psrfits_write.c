@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "formats/fits.h"
+#include "formats/labels.h"
 #include "formats/writer.h"
 
 enum { CARD = 80, MOST_ROW_SPECTRA = 1024, MOST_ROW_SAMPLES = 1 << 24, UNIX_EPOCH_MJD = 40587 };
@@ -69,13 +70,6 @@ static void put_end(FILE *out) {
     fprintf(out, "%*s", (int)(WS_FITS_BLOCK - ftell(out) % WS_FITS_BLOCK), "");
 }
 
-/* Other readers fail without a position, so an unknown one is zero. */
-static void put_angle(FILE *out, const char *key, double angle, const char *plus) {
-    const long long steps = isnan(angle) ? 0 : llround(fabs(angle) * 3600e4);
-    put_text(out, key, "%s%02lld:%02lld:%02lld.%04lld", angle < 0 ? "-" : plus, steps / 36000000,
-             steps / 600000 % 60, steps / 10000 % 60, steps % 10000);
-}
-
 static void put_start(FILE *out, const ws_header *header) {
     const double seconds = header->mjd_s + header->start_s, days = floor(seconds / 86400);
     const int64_t day = header->mjd_day + (int64_t)days, whole = (int64_t)(seconds - 86400 * days);
@@ -110,8 +104,9 @@ static void put_primary(FILE *out, const ws_header *header) {
     put_text(out, "SRC_NAME", "%s", header->source[0] ? header->source : "unknown");
     if (header->beam >= 0) put_integer(out, "IBEAM", header->beam);
     put_real(out, "EQUINOX", 2000);
-    put_angle(out, "RA", header->ra_deg / 15, "");
-    put_angle(out, "DEC", header->dec_deg, "+");
+    char angle[WS_ANGLE_BYTES]; /* other readers fail without a position, so an unknown one is zero */
+    put_text(out, "RA", "%s", ws_format_angle(angle, header->ra_deg / 15, ""));
+    put_text(out, "DEC", "%s", ws_format_angle(angle, header->dec_deg, "+"));
     for (size_t i = 0; i < sizeof unknown / sizeof unknown[0]; i++)
         put_real(out, unknown[i], 0);
     put_integer(out, "NRCVR", 2);

@@ -1,6 +1,7 @@
 /* The interface of a format's reader. A reader describes one file; source.c joins files and reads them. */
 #pragma once
 #include "core/infile.h"
+#include "formats/labels.h"
 #include "formats/source.h"
 
 /* Where a file's spectra lie. Each holds header.npol products, those of total intensity first. */
@@ -47,14 +48,6 @@ typedef struct {
     bool (*read_scales)(const ws_part *part, int64_t row, float *scale, float *offset, ws_error *err);
 } ws_reader;
 
-extern const ws_reader ws_sigproc_reader;
-extern const ws_reader ws_psrfits_reader;
-extern const ws_reader ws_presto_reader;
-extern const ws_reader ws_dada_reader;
-extern const ws_reader ws_guppi_reader;
-extern const ws_reader ws_mark5b_reader;
-extern const ws_reader ws_vdif_reader;
-
 /* Opens a file with the reader that its first bytes call for, which is returned. NULL on failure. */
 const ws_reader *ws_part_open(ws_part *part, const char *path, const ws_open_options *options,
                               const ws_run *run, ws_error *err);
@@ -76,14 +69,11 @@ bool ws_part_set_band(ws_part *part, const char *key, double step_mhz, const ws_
 bool ws_part_set_start(ws_part *part, const char *key, double mjd, double plus_s, ws_error *err);
 void ws_part_warn_barycentric(const ws_part *part, const ws_run *run);
 
+/* For a reader that needs the number before it can set the shape. */
+bool ws_part_check_channels(const ws_part *part, double nchan, ws_error *err);
+
 /* The signed channel width of an uneven band, which may skip frequencies. Needs two channels. */
 double ws_narrowest_step(const double *freqs_mhz, int nchan);
 
 /* How many leading products add up to total intensity; 0 if the name is unknown. */
 int ws_intensity_products(const char *pol_type);
-
-/* Copies a header's text without padding and with control characters replaced. */
-void ws_copy_label(char *dst, size_t size, const char *text);
-
-/* "dd:mm:ss.s", or its first fields; otherwise NAN. */
-double ws_parse_angle(const char *text);

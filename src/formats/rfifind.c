@@ -17,7 +17,7 @@ typedef struct __attribute__((packed)) {
 typedef struct {
     const ws_infile *file;
     int64_t at;
-    int32_t *numbers; /* room for the longest list */
+    int32_t *numbers; /* the list last read */
 } reader;
 
 static bool read_header(const ws_infile *file, stored_header *header) {
@@ -38,44 +38,45 @@ bool ws_is_rfifind(const char *path) {
 }
 
 /* `count` numbers, each from 0 to `most`. */
-static bool read_numbers(reader *in, int32_t *numbers, int count, int most, ws_error *err) {
-    const int64_t bytes = (int64_t)count * (int64_t)sizeof *numbers;
+static bool read_numbers(reader *in, int64_t count, int most, ws_error *err) {
+    const int64_t bytes = count * (int64_t)sizeof *in->numbers;
     const char *path = ws_infile_path(in->file);
     if (in->at + bytes > ws_infile_size(in->file))
         return ws_fail(err, "%s: this rfifind mask is cut short; is it still being copied?", path);
-    if (!ws_infile_read(in->file, in->at, numbers, (size_t)bytes, err)) return false;
-    for (int i = 0; i < count; i++)
-        if (numbers[i] < 0 || numbers[i] > most)
+    free(in->numbers);
+    if (!(in->numbers = calloc((size_t)count + 1, sizeof *in->numbers))) return ws_fail_memory(err);
+    if (!ws_infile_read(in->file, in->at, in->numbers, (size_t)bytes, err)) return false;
+    for (int64_t i = 0; i < count; i++)
+        if (in->numbers[i] < 0 || in->numbers[i] > most)
             return ws_fail(err, "%s: this rfifind mask is corrupt: it has %d where at most %d may stand",
-                           path, numbers[i], most);
+                           path, in->numbers[i], most);
     in->at += bytes;
     return true;
 }
 
-static bool read_channels(reader *in, int count, int nchan, uint8_t *masked, ws_error *err) {
-    if (!read_numbers(in, in->numbers, count, nchan - 1, err)) return false;
+/* A count, and then that many places among the flags. */
+static bool read_flags(reader *in, uint8_t *flags, int nflags, ws_error *err) {
+    if (!read_numbers(in, 1, nflags, err)) return false;
+    const int count = in->numbers[0];
+    if (!read_numbers(in, count, nflags - 1, err)) return false;
     for (int i = 0; i < count; i++)
-        masked[in->numbers[i]] = 1;
+        flags[in->numbers[i]] = 1;
     return true;
 }
 
-static bool read_lists(reader *in, ws_rfifind *mask, int32_t *counts, ws_error *err) {
-    const int nchan = mask->nchan, nintervals = mask->nintervals;
-    int32_t count = 0;
-    if (!read_numbers(in, &count, 1, nchan, err) || !read_channels(in, count, nchan, mask->always, err) ||
-        !read_numbers(in, &count, 1, nintervals, err) ||
-        !read_numbers(in, in->numbers, count, nintervals - 1, err))
+static bool read_lists(reader *in, ws_rfifind *mask, ws_error *err) {
+    if (!read_flags(in, mask->always, mask->nchan, err) ||
+        !read_flags(in, mask->whole, mask->nintervals, err) ||
+        !read_numbers(in, mask->nintervals, mask->nchan, err))
         return false;
-    for (int i = 0; i < count; i++)
-        memset(mask->masked + (size_t)in->numbers[i] * nchan, 1, nchan);
-    if (!read_numbers(in, counts, nintervals, nchan, err)) return false;
-    for (int k = 0; k < nintervals; k++) {
-        uint8_t *masked = mask->masked + (size_t)k * nchan;
-        if (counts[k] == nchan) /* and then no list is stored */
-            memset(masked, 1, nchan);
-        else if (!read_channels(in, counts[k], nchan, masked, err))
-            return false;
+    for (int k = 0; k < mask->nintervals; k++) {
+        const bool all = in->numbers[k] == mask->nchan; /* and then no list is stored */
+        mask->whole[k] |= all;
+        mask->starts[k + 1] = mask->starts[k] + (all ? 0 : in->numbers[k]);
     }
+    if (!read_numbers(in, mask->starts[mask->nintervals], mask->nchan - 1, err)) return false;
+    mask->listed = in->numbers;
+    in->numbers = NULL;
     return true;
 }
 
@@ -86,13 +87,20 @@ static bool read_mask(ws_rfifind *mask, const ws_infile *file, ws_error *err) {
     if (nchan * nintervals > MAX_CELLS || 4 * (int64_t)nintervals > ws_infile_size(file))
         return ws_fail(err, "%s: this rfifind mask of %zu intervals is cut short, or has over 2^30 cells",
                        ws_infile_path(file), nintervals);
-    *mask = (ws_rfifind){header.mjd,   header.interval_s, header.lowest_mhz, fabs(header.width_mhz),
-                         header.nchan, header.nintervals, calloc(nchan, 1),  calloc(nintervals, nchan)};
-    int32_t *counts = calloc(2 * nintervals + nchan, sizeof *counts);
-    const bool ok = counts && mask->always && mask->masked
-                        ? read_lists(&(reader){file, sizeof header, counts + nintervals}, mask, counts, err)
-                        : ws_fail_memory(err);
-    free(counts);
+    *mask = (ws_rfifind){.mjd = header.mjd,
+                         .interval_s = header.interval_s,
+                         .lowest_mhz = header.lowest_mhz,
+                         .width_mhz = fabs(header.width_mhz),
+                         .nchan = header.nchan,
+                         .nintervals = header.nintervals,
+                         .always = calloc(nchan, 1),
+                         .whole = calloc(nintervals, 1),
+                         .starts = calloc(nintervals + 1, sizeof *mask->starts),
+                         .row = malloc(nchan)};
+    if (!mask->always || !mask->whole || !mask->starts || !mask->row) return ws_fail_memory(err);
+    reader in = {file, sizeof header, NULL};
+    const bool ok = read_lists(&in, mask, err);
+    free(in.numbers);
     return ok;
 }
 
@@ -104,7 +112,17 @@ bool ws_rfifind_read(ws_rfifind *mask, const char *path, ws_error *err) {
     return ok;
 }
 
+const uint8_t *ws_rfifind_interval(const ws_rfifind *mask, int interval) {
+    memset(mask->row, mask->whole[interval], (size_t)mask->nchan);
+    for (int i = mask->starts[interval]; i < mask->starts[interval + 1]; i++)
+        mask->row[mask->listed[i]] = 1;
+    return mask->row;
+}
+
 void ws_rfifind_free(ws_rfifind *mask) {
     free(mask->always);
-    free(mask->masked);
+    free(mask->whole);
+    free(mask->starts);
+    free(mask->listed);
+    free(mask->row);
 }

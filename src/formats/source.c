@@ -113,18 +113,6 @@ const char *ws_source_companion(const ws_source *source, int part) {
     return source->parts[part].companion ? ws_infile_path(source->parts[part].companion) : NULL;
 }
 
-int64_t ws_source_file_bytes(const ws_source *source) {
-    int64_t bytes = 0;
-    for (int i = 0; i < source->nparts; i++)
-        bytes += ws_infile_size(source->parts[i].file);
-    return bytes;
-}
-
-const ws_gap *ws_source_gaps(const ws_source *source, int64_t *count) {
-    *count = source->timeline.ngaps;
-    return source->timeline.gaps;
-}
-
 /* The longest stretch from `first`, short of `end`, that lies in one span or in one gap (with no part). */
 static ws_span stretch_at(const ws_source *source, int64_t first, int64_t end) {
     const ws_timeline *timeline = &source->timeline;

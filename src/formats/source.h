@@ -44,12 +44,10 @@ const ws_header *ws_source_header(const ws_source *source);
 const ws_sample_format *ws_source_format(const ws_source *source);
 const char *ws_source_format_name(const ws_source *source);
 
-/* Parts and gaps are in order of time. */
+/* Parts are in order of time. */
 int ws_source_nparts(const ws_source *source);
 const char *ws_source_path(const ws_source *source, int part);
 const char *ws_source_companion(const ws_source *source, int part); /* its header's own file, or NULL */
-int64_t ws_source_file_bytes(const ws_source *source);              /* of all parts */
-const ws_gap *ws_source_gaps(const ws_source *source, int64_t *count);
 
 /* Spectra [first, first + count) in ws_source_format's layout, straight from the file. Gaps are zeros. */
 bool ws_source_read_bytes(const ws_source *source, int64_t first, int64_t count, uint8_t *bytes,

@@ -67,11 +67,6 @@ void ws_compare_sources(const ws_part *before, const ws_part *part, const ws_run
                     part->header.source, before->path, before->header.source);
 }
 
-static void add_gap(ws_timeline *timeline, int64_t count) {
-    timeline->gaps[timeline->ngaps++] = (ws_gap){timeline->nsamp, count};
-    timeline->nsamp += count;
-}
-
 /* `count` is a double so that it can be checked before it is an integer. */
 static bool report_gap(ws_timeline *timeline, double count, const ws_part *before, const ws_part *after,
                        const ws_run *run, ws_error *err) {
@@ -85,7 +80,8 @@ static bool report_gap(ws_timeline *timeline, double count, const ws_part *befor
     if (timeline->ngaps < GAPS_NAMED)
         ws_run_warn(run, "%s: a gap of %.6g s (%.0f samples) at %.6f s, %s %s; later times are unaffected",
                     after->path, gap_s, count, (double)timeline->nsamp * tsamp_s, where, other);
-    add_gap(timeline, (int64_t)count);
+    timeline->ngaps++;
+    timeline->nsamp += (int64_t)count;
     return true;
 }
 
@@ -116,9 +112,9 @@ static bool add_part(ws_timeline *timeline, const ws_part *part, const ws_run *r
 }
 
 static void warn_of_all_gaps(const ws_timeline *timeline, const ws_part *first, const ws_run *run) {
-    int64_t missing = 0;
-    for (int64_t i = 0; i < timeline->ngaps; i++)
-        missing += timeline->gaps[i].count;
+    int64_t missing = timeline->nsamp;
+    for (int64_t i = 0; i < timeline->nspans; i++)
+        missing -= timeline->spans[i].count;
     ws_run_warn(run, "%s: %lld gaps in all leave out %.6g s of the observation", first->path,
                 (long long)timeline->ngaps, (double)missing * first->header.tsamp_s);
 }
@@ -128,21 +124,20 @@ bool ws_timeline_build(ws_timeline *timeline, ws_part *parts, int nparts, const 
     size_t most = (size_t)nparts;
     for (int i = 0; i < nparts; i++)
         most += (size_t)parts[i].ndrops;
-    *timeline = (ws_timeline){.spans = calloc(most, sizeof(ws_span)), .gaps = calloc(most, sizeof(ws_gap))};
-    if (!timeline->spans || !timeline->gaps) return ws_fail_memory(err);
+    *timeline = (ws_timeline){.spans = calloc(most, sizeof(ws_span))};
+    if (!timeline->spans) return ws_fail_memory(err);
     for (int i = 0; i < nparts; i++) {
         if (i > 0 && !advance_to(timeline, parts, &parts[i], run, err)) return false;
         if (!add_part(timeline, &parts[i], run, err)) return false;
         if (i > 0) ws_compare_sources(&parts[i - 1], &parts[i], run);
     }
     if (timeline->ngaps > GAPS_NAMED) warn_of_all_gaps(timeline, parts, run);
-    if (parts[nparts - 1].padding) add_gap(timeline, parts[nparts - 1].padding);
+    timeline->nsamp += parts[nparts - 1].padding;
     return true;
 }
 
 void ws_timeline_free(ws_timeline *timeline) {
     free(timeline->spans);
-    free(timeline->gaps);
 }
 
 int64_t ws_timeline_find(const ws_timeline *timeline, int64_t sample) {

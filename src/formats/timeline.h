@@ -10,8 +10,7 @@ typedef struct {
 } ws_span;
 
 typedef struct {
-    ws_span *spans; /* these and the gaps are in order, and together cover [0, nsamp) */
-    ws_gap *gaps;
+    ws_span *spans; /* in order; what they leave of [0, nsamp) is gaps */
     int64_t nspans, ngaps, nsamp;
 } ws_timeline;
 

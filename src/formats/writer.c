@@ -9,6 +9,8 @@
 
 enum { TILE = 1024 };
 
+extern const ws_writer ws_filterbank_writer, ws_series_writer, ws_npy_writer, ws_psrfits_writer;
+
 static const ws_writer *const writers[] = {&ws_filterbank_writer, &ws_series_writer, &ws_npy_writer,
                                            &ws_psrfits_writer};
 

@@ -34,11 +34,6 @@ typedef struct {
                        const uint8_t *masked, int64_t row);
 } ws_writer;
 
-extern const ws_writer ws_filterbank_writer;
-extern const ws_writer ws_series_writer;
-extern const ws_writer ws_npy_writer;
-extern const ws_writer ws_psrfits_writer;
-
 /* The writer for the path's extension, if it can hold the stream. NULL on failure. */
 const ws_writer *ws_writer_for(const char *path, const ws_header *header, ws_error *err);
 

@@ -75,7 +75,7 @@ static void map_intervals(ws_interval_mask *mask, const ws_rfifind *file, const 
             k < file->nintervals ? (lead + (k + 1) * file->interval_s) / header->tsamp_s : nsamp;
         if (end < 0.5) continue;
         if (k >= 0 && k < file->nintervals)
-            map_channels(file, file->masked + (size_t)k * file->nchan, header,
+            map_channels(file, ws_rfifind_interval(file, k), header,
                          mask->masked + (size_t)mask->nintervals * header->nchan);
         const int64_t edge = llround(fmin(end, nsamp));
         if (edge > mask->edges[mask->nintervals]) mask->edges[++mask->nintervals] = edge;

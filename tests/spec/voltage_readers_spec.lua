@@ -249,7 +249,7 @@ describe("VDIF", function()
   it("leaves out a frame with a wild time or thread", function()
     local list = frames(0, 20)
     list[9], list[10] = fixtures.vdif_frame(TWO, 4, 900, 1), fixtures.vdif_frame(TWO, 250e4 // 1 | 0, 3, 0)
-    local obs = warns({ "thread 900", "2 gaps" }, ws.open, file(table.concat(list)), BAND)
+    local obs = warns({ "thread 900", "1 gap from 0.016 s" }, ws.open, file(table.concat(list)), BAND)
     holds(obs, { 640, 2, 1 }, TWO, outside(128, 160, pol_fastest), fixtures.OFFSET[2])
   end)
 

@@ -18,12 +18,6 @@ static void put_label(FILE *out, const char *key, const char *label) {
     fputc('\n', out);
 }
 
-static void put_angle(FILE *out, const char *key, double angle) {
-    long long ticks = llround(fabs(angle) * 3600e4);
-    fprintf(out, "%s %s%02lld:%02lld:%02lld.%04lld\n", key, angle < 0 ? "-" : "", ticks / 36000000,
-            ticks / 600000 % 60, ticks / 10000 % 60, ticks % 10000);
-}
-
 static void put_start(FILE *out, const ws_header *header) {
     long double seconds = (long double)header->mjd_s + header->start_s;
     long long whole = (long long)floorl(seconds + 0.5e-12L);
@@ -52,8 +46,9 @@ bool ws_dada_header(const ws_header *header, int nbits, const char *path,
     put_label(out, "TELESCOPE", header->telescope);
     put_label(out, "SOURCE", header->source);
     if (isfinite(header->ra_deg + header->dec_deg)) {
-        put_angle(out, "RA", header->ra_deg / 15);
-        put_angle(out, "DEC", header->dec_deg);
+        char angle[WS_ANGLE_BYTES];
+        put_label(out, "RA", ws_format_angle(angle, header->ra_deg / 15, ""));
+        put_label(out, "DEC", ws_format_angle(angle, header->dec_deg, ""));
     }
     put_start(out, header);
     fprintf(out, "FREQ %.16g\nBW %.16g\nTSAMP %.16g\n", (freqs[0] + freqs[nchan - 1]) / 2, step * nchan,

@@ -219,7 +219,9 @@ static bool read_file(ws_part *part, scan *s, const ws_open_options *options, co
                       ws_error *err) {
     int64_t start;
     if (!read_header(part, 0, s->first, &start, err)) return false;
-    if (!start) return ws_fail(err, "%s: starts like GUPPI raw, but its header has no END", part->path);
+    if (!start)
+        return ws_fail(err, "%s: starts like GUPPI raw, but its header has no END within %d cards",
+                       part->path, MAX_CARDS);
     ws_key_labels(s->first, "SRC_NAME", "TELESCOP", "RA_STR", "DEC_STR", &part->header);
     return set_shape(part, s, options, err) &&
            ws_part_set_tsamp(part, "TBIN", ws_key_number(s->first, "TBIN", NAN), options, err) &&

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "formats/reader.h"
+#include "formats/labels.h"
 
 const char *ws_key_text(const char *text, const char *key, char value[static WS_VALUE_BYTES]) {
     size_t length = strlen(key);

@@ -15,7 +15,7 @@ void ws_load_words(uint32_t words[static WS_STAMP_WORDS], const uint8_t *bytes) 
 bool ws_stamps_find(ws_stamps *stamps, const ws_infile *file,
                     bool (*starts_frame)(const uint8_t *bytes, int64_t size)) {
     int64_t size = ws_infile_size(file) < WINDOW_BYTES ? ws_infile_size(file) : WINDOW_BYTES, at = 0;
-    uint8_t *window = malloc(WINDOW_BYTES);
+    uint8_t *window = malloc((size_t)size);
     ws_error ignored;
     if (!window || !ws_infile_read(file, 0, window, size, &ignored)) size = 0;
     while (at + STAMP_BYTES <= size && !starts_frame(window + at, size - at))

@@ -84,13 +84,24 @@ static bool drop_repeats(ws_stretches *stretches, ws_error *err) {
     return true;
 }
 
+/* Counts those of earlier tracks too. */
+static int64_t present_before(const ws_tracks *tracks, int track, int64_t sample) {
+    size_t i = ws_tracks_find(tracks, track, sample);
+    const ws_stretch *stretch = i < tracks->stretches.count ? &tracks->stretches.items[i] : NULL;
+    bool inside = stretch && stretch->track == track && stretch->first < sample;
+    return tracks->present_before[i] + (inside ? sample - stretch->first : 0);
+}
+
+/* A hole that the track before has too is not counted again. */
 static void warn_of_gaps(const ws_tracks *tracks, const ws_part *part, const ws_run *run) {
     const ws_stretch *at = tracks->stretches.items, *end = at + tracks->stretches.count;
     int64_t ngaps = 0, earliest = tracks->nsamp;
     for (int track = 0; track < tracks->frames->ntracks; track++)
         for (int64_t reached = 0;; reached = end_of(at++)) {
             bool more = at < end && at->track == track;
-            if ((more ? at->first : tracks->nsamp) > reached)
+            int64_t resumed = more ? at->first : tracks->nsamp;
+            if (resumed > reached && (track == 0 || present_before(tracks, track - 1, resumed) >
+                                                        present_before(tracks, track - 1, reached)))
                 ngaps++, earliest = reached < earliest ? reached : earliest;
             if (!more) break;
         }
@@ -138,14 +149,6 @@ size_t ws_tracks_find(const ws_tracks *tracks, int track, int64_t sample) {
             low = middle + 1;
     }
     return low;
-}
-
-/* Counts those of earlier tracks too. */
-static int64_t present_before(const ws_tracks *tracks, int track, int64_t sample) {
-    size_t i = ws_tracks_find(tracks, track, sample);
-    const ws_stretch *stretch = i < tracks->stretches.count ? &tracks->stretches.items[i] : NULL;
-    bool inside = stretch && stretch->track == track && stretch->first < sample;
-    return tracks->present_before[i] + (inside ? sample - stretch->first : 0);
 }
 
 bool ws_tracks_lack(const ws_tracks *tracks, int track, int64_t first, int64_t count) {

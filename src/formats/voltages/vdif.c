@@ -29,17 +29,15 @@ static bool starts_frame(const uint8_t *bytes, int64_t size) {
     ws_stamp own, other;
     ws_load_words(words, bytes);
     int64_t length = frame_bytes(words);
-    if (!read_stamp(words, words, &own) || length < 40 || field(words[2], 29, 3) > 1 ||
-        field(words[2], 24, 5) > 20)
-        return false;
+    if (!read_stamp(words, words, &own) || length < 40 || field(words[2], 29, 3) > 1) return false;
     for (int64_t at = length; at + 32 <= size && at <= 16 * length; at += length) {
         ws_load_words(next, bytes + at);
         if (read_stamp(words, next, &other) && llabs(other.second - own.second) <= 1 &&
             (other.thread != own.thread || other.number != own.number || other.second != own.second))
             return true;
     }
-    return length == size && field(words[1], 30, 2) == 0 && field(words[1], 24, 6) + own.second > 0 &&
-           size >= 256;
+    return length == size && field(words[2], 24, 5) <= 20 && field(words[1], 30, 2) == 0 &&
+           field(words[1], 24, 6) + own.second > 0 && size >= 256;
 }
 
 static bool recognise(const ws_infile *file) {
@@ -78,7 +76,9 @@ static bool read_file(ws_part *part, ws_stamps *stamps, const ws_open_options *o
     const uint32_t *words = stamps->model;
     stamps->frame_bytes = frame_bytes(words);
     stamps->header_bytes = header_bytes(words);
-    if (!ws_stamps_scan(stamps, part, run, err)) return false;
+    if (!ws_part_check_channels(part, ldexp(1, (int)field(words[2], 24, 5)), err) ||
+        !ws_stamps_scan(stamps, part, run, err))
+        return false;
     int nchan = 1 << field(words[2], 24, 5), nsignals = nchan * stamps->nthreads,
         epoch = (int)field(words[1], 24, 6);
     int ndim = 1 + (int)field(words[3], 31, 1), nbits = 1 + (int)field(words[3], 26, 5);
