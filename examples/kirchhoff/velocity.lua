@@ -80,7 +80,7 @@ end
 ---@return table<string, table> columns by meaning: {name, factor}
 ---@return string[] places the meanings that give a place
 local function understand(path, rows)
-  local columns, places = {}, {}
+  local columns, places, first = {}, {}, rows[1]
   for _, name in ipairs(rows.columns) do
     local known = COLUMNS[name:gsub("%W+", "_"):match "^_?(.-)_?$"]
     if known and columns[known[1]] then
@@ -88,7 +88,7 @@ local function understand(path, rows)
     elseif known then
       columns[known[1]] = { name, known[2] }
       places[#places + 1] = known[1] ~= "time" and known[1] ~= "velocity" and known[1] or nil
-    elseif type(rows[name][1]) == "number" then
+    elseif #rows > 0 and type(first[name]) == "number" then
       refuse(path, "the column '%s' is not known, or lacks its unit; use time_s or time_ms; velocity_m_s, "
         .. "velocity_km_s or velocity_ft_s; and cdp, inline and crossline, or x_m and y_m", name)
     end

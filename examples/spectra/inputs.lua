@@ -10,7 +10,7 @@ end
 ---@param name any a symbol or an atomic number
 ---@return integer?
 local function atomic_number(name)
-  local z = NUMBERS[tostring(name):lower():match "^%s*(.-)%s*$"] or math.tointeger(tonumber(name))
+  local z = NUMBERS[tostring(name):lower():gsub("%s", "")] or math.tointeger(tonumber(name))
   return SYMBOLS[z] and z
 end
 
@@ -69,7 +69,7 @@ local function read_curves(path)
     end
     for name, none in pairs { ionisation = z, recombination = 0 } do
       local rate, key = row[name .. "_cm3_s"], ("%d %d %s"):format(z, charge, name)
-      local blank = rate == nil or rate ~= rate or charge == none and rate == 0
+      local blank = rate == nil or rate == "" or rate ~= rate or charge == none and rate == 0
       if not blank then
         local curve = by_key[key] or { z = z, charge = charge, name = name, kt_ev = {}, rate = {} }
         if not is_rate(rate) or charge == none then

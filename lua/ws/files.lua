@@ -11,6 +11,13 @@ function files.extension(path)
   return (path:match "%.([^./]+)$" or ""):lower()
 end
 
+---The name without its folder.
+---@param path string
+---@return string
+function files.base_name(path)
+  return path:match "^.*/(.*)$" or path
+end
+
 ---@class ws.FileIdentity
 ---@field path string absolute
 ---@field bytes integer
@@ -61,6 +68,25 @@ function files.read_text(path, max_bytes)
     check.fail("%s is not a UTF-8 text file", path)
   end
   return (text:gsub("^\239\187\191", ""):gsub("\r\n?", "\n"))
+end
+
+---Iterates over the lines of such a text, each after its number.
+---@param text string
+---@return fun(): integer?, string
+function files.lines(text)
+  local next_line, number = text:gmatch "([^\n]*)\n?", 0
+  return function()
+    local line = next_line()
+    number = number + 1
+    return line and number, line
+  end
+end
+
+---Without blanks at either end. The usual pattern for this takes the square of a run of blanks' length.
+---@param text string
+---@return string
+function files.trimmed(text)
+  return text:match("^.*%S", text:find "%S" or #text + 1) or ""
 end
 
 ---@param path string

@@ -17,6 +17,7 @@
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size);
 
 static lua_State *fuzzer;
+static size_t usual_bytes; /* longer inputs are tried for hangs, but are too slow to build on */
 
 /* Lua's coverage, which libFuzzer reads as it does C's: a counter for each step from one line to another. */
 __attribute__((section("__libfuzzer_extra_counters"))) static uint8_t steps[1 << 15];
@@ -54,13 +55,15 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
     ws_embedded_install(fuzzer);
     if (luaL_dofile(fuzzer, "tests/fuzz/init.lua")) lua_error(fuzzer);
     lua_settop(fuzzer, 1);
+    lua_getfield(fuzzer, 1, "usual_bytes");
+    usual_bytes = (size_t)lua_tointeger(fuzzer, -1);
     signal(SIGPROF, report_hang);
     return 0;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     limit_cpu_time(HANG_S);
-    lua_sethook(fuzzer, count_step, LUA_MASKLINE, 0);
+    if (size <= usual_bytes) lua_sethook(fuzzer, count_step, LUA_MASKLINE, 0);
     call("try", data, size);
     lua_sethook(fuzzer, NULL, 0, 0);
     limit_cpu_time(0);
@@ -72,7 +75,10 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsi
     call("mutate", data, size);
     size_t length = 0;
     const char *changed = lua_tolstring(fuzzer, -1, &length);
-    if (!changed || length == 0 || length > max_size) return LLVMFuzzerMutate(data, size, max_size);
+    if (!changed || length == 0 || length > max_size) {
+        if (max_size > usual_bytes) max_size = usual_bytes;
+        return LLVMFuzzerMutate(data, size < max_size ? size : max_size, max_size);
+    }
     memcpy(data, changed, length);
     return length;
 }

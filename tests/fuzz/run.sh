@@ -23,8 +23,10 @@ for FUZZ_TARGET; do
     log=$FUZZ_FOLDER/log
     mkdir -p "$FUZZ_FOLDER/corpus"
     TIMEFORMAT='%U + %S'
+    # libFuzzer's own limits are of wall time, which a busy machine would exceed; driver.c has one of CPU time.
     cpu_s=$({ time "$build/bin/fuzz" -max_len=65536 -len_control=0 -malloc_limit_mb=256 -detect_leaks=0 \
-        -print_final_stats=1 -artifact_prefix="$FUZZ_FOLDER/" "$FUZZ_FOLDER/corpus" >"$log" 2>&1; } 2>&1) || status=1
+        -entropic_scale_per_exec_time=1 -print_final_stats=1 -timeout=0 -report_slow_units=100000 \
+        -artifact_prefix="$FUZZ_FOLDER/" "$FUZZ_FOLDER/corpus" >"$log" 2>&1; } 2>&1) || status=1
     echo "$FUZZ_TARGET: $(sed -n 's/^stat::number_of_executed_units: *//p' "$log") inputs in $cpu_s s of CPU"
     grep -aE '^(FOUND|SUMMARY|PANIC)|runtime error|Test unit written' "$log" && status=1
 done

@@ -20,7 +20,10 @@ local function saved(value, name)
 end
 
 local function exported(to)
-  local found = ws.table { { time_s = 0.02, dm = 30, snr = 9.5, width_s = 0.002 }, { time_s = 0.07, dm = 3, snr = 7, width_s = 0.004 } }
+  local found = ws.table {
+    { time_s = 0.02, dm = 30, snr = 9.5, width_s = 0.002 },
+    { time_s = 0.07, dm = 3, snr = 7, width_s = 0.004 },
+  }
   return support.read(found:export("seed", { to = { to }, obs = ws.open "beam.fil" })[1])
 end
 
@@ -51,12 +54,20 @@ function seeds.dada()
   local more = { NCHAN = 2, OBS_OFFSET = 0, FILE_SIZE = 256, MJD_START = 60000.5, PICOSECONDS = 5, RESOLUTION = 4 }
   more.HDR_SIZE, more.RA, more.DEC, more.SOURCE = 512, "05:34:31.9", "-00:30:00", "x"
   local real = { HDR_SIZE = 256, NDIM = 1, NBIT = 16, NPOL = 1, TSAMP = 0.03125 }
-  return { voltages.dada_header { HDR_SIZE = 256 } .. NOISE, voltages.dada_header(more) .. NOISE, voltages.dada_header(real) .. NOISE }
+  return {
+    voltages.dada_header { HDR_SIZE = 256 } .. NOISE,
+    voltages.dada_header(more) .. NOISE,
+    voltages.dada_header(real) .. NOISE,
+  }
 end
 
 function seeds.guppi()
   local list = {}
-  for i, keys in ipairs { { NBITS = 8 }, { NBITS = 4, DIRECTIO = 1, NANTS = 2, STT_OFFS = 0.5 }, { NBITS = 2, OVERLAP = 4, PKTSIZE = 64 } } do
+  for i, keys in ipairs {
+    { NBITS = 8 },
+    { NBITS = 4, DIRECTIO = 1, NANTS = 2, STT_OFFS = 0.5 },
+    { NBITS = 2, OVERLAP = 4, PKTSIZE = 64 },
+  } do
     list[i] = ""
     for _, packet in ipairs { 0, 4, 12 } do
       keys.BLOCSIZE, keys.PKTIDX = keys.DIRECTIO and 512 or 256, packet
@@ -68,7 +79,11 @@ end
 
 function seeds.vdif()
   local list = {}
-  for i, o in ipairs { { nbits = 2, ndim = 1, nchan = 2 }, { nbits = 8, ndim = 2, nchan = 1, legacy = true }, { nbits = 4, ndim = 2, nchan = 1, word4 = 3 << 24 | 1 << 23 | 1 } } do
+  for i, o in ipairs {
+    { nbits = 2, ndim = 1, nchan = 2 },
+    { nbits = 8, ndim = 2, nchan = 1, legacy = true },
+    { nbits = 4, ndim = 2, nchan = 1, word4 = 3 << 24 | 1 << 23 | 1 },
+  } do
     o.samples, o.per_second, list[i] = 16, 4, ""
     for frame = 0, 19 do
       list[i] = list[i] .. voltages.vdif_frame(o, frame // 2, frame % 2, 0)
@@ -106,10 +121,27 @@ function seeds.npy()
   return list
 end
 
-local ROWS = { { name = 'a, "b"', dm = 1.5, count = 3, good = true }, { name = "=c", dm = -2e-9, count = 4, good = false } }
+local function padded(text)
+  return text .. (" "):rep(- #text % 2880)
+end
+
+local ROWS = {
+  { name = 'a, "b"', dm = 1.5, count = 3, good = true },
+  { name = "=c", dm = -2e-9, count = 4, good = false },
+}
+
+local function fits_header(cards)
+  return padded(cards:gsub("(%w+)=(%S+) ", function(key, value)
+    return ("%-80s"):format((value:find "^'" and "%-8s= %s" or "%-8s= %20s"):format(key, value))
+  end) .. "END")
+end
 
 function seeds.fits_table()
-  return { saved(ws.table(ROWS), "seed.fits"), (seeds.psrfits()[1]:gsub("OBS_MODE", "OBSERVER"):gsub("PSRFITS", "UNKNOWN")) }
+  local ascii = fits_header "SIMPLE=T BITPIX=8 NAXIS=0 "
+    .. fits_header("XTENSION='TABLE' BITPIX=8 NAXIS=2 NAXIS1=12 NAXIS2=2 PCOUNT=0 GCOUNT=1 TFIELDS=3 "
+      .. "TTYPE1='a' TBCOL1=1 TFORM1='A3' TBCOL2=4 TFORM2='I3' TNULL2='-' TBCOL3=7 TFORM3='E6.1' TSCAL3=2 ")
+    .. padded "abc 12   1.5de   - 2.0E3"
+  return { saved(ws.table(ROWS), "seed.fits"), (seeds.psrfits()[1]:gsub("PSRFITS", "UNKNOWN")), ascii }
 end
 
 function seeds.csv()
@@ -117,6 +149,9 @@ function seeds.csv()
     saved(ws.table(ROWS), "seed.csv"),
     "sep=;\r\nA title\r\nDM;Time (s);Cost\r\n1,5;1.000,25;5 %\r\n2;;NaN\r\nTotal;3;4\r\n",
     '\u{feff}a\tb\tdate\n"x\ny"\t$1,200.50\t2024-01-02\nz\t(3)\t2024-01-03\n',
+    "Picks\n# CDP  TWT (ms)  Vrms [km/s]\n5  250  1.8\n5  1000  2.4\n",
+    "inline,crossline,time_s,velocity_m_s\n1,2,0.5,1800\n,,1.5,2400\n",
+    "Element;Charge;kT_eV;Ionisation_cm3_s;Recombination_cm3_s\nhe;0;100;1e-8;\nHe;0;1;1e-10;\n2;2;1;0;4e-12\n",
   }
 end
 
@@ -125,31 +160,45 @@ function seeds.rfifind()
   return { ("=dddddd" .. ("i4"):rep(#counts)):pack(10, 4, 60000.25, 0.02, 1477, 1, table.unpack(counts)) }
 end
 
-for target, program in pairs { singlepulse = "presto", heimdall = "heimdall", your = "your" } do
-  seeds[target] = function()
-    return { (exported(program):gsub("[^,\n]*/beam.fil", "beam.fil")) }
-  end
+function seeds.candidates()
+  local transientx = "cfbf00000\t1\t60000.2500005\t30.5\t2.0\t9.5\t1500\t1477\ta.png\t1\tbeam.fil\n"
+  return { exported "presto", exported "heimdall", transientx, "9.5 20 0.02 1 3 30 5 19 21 2 3 1 9.5 1\n" }
+end
+
+function seeds.your()
+  return { (exported "your":gsub("[^,\n]*/beam.fil", "beam.fil")) }
 end
 
 function seeds.file_list()
   assert(require("lfs").mkdir "data")
   formats.small { path = "data/a 1.fil" }
-  return { 'Files\n# tonight\nbeam.fil\n"data/a 1.fil"\ndata/*.fil\ndata\n', "n,file\n1,beam.fil\n2;b[a-e]a?.{fil,sf}\n" }
+  return {
+    'Files\n# tonight\nbeam.fil\n"data/a 1.fil"\ndata/*.fil\ndata\n',
+    "n,file\n1,beam.fil\n2;b[a-e]a?.{fil,sf}\n",
+  }
 end
 
 function seeds.record()
   return { support.read(os.getenv "PWD" .. "/tests/data/search-0.1.0.run.json") }
 end
 
-seeds.mask = texts("From,To\n1480-1482 # radar\n1490 to 1491 MHz, 1495\n1485,5;1486,5\n1499 (GPS)\n", "-zap_chans 1 3\n")
+seeds.mask = texts(
+  "From,To\n1480-1482 # radar\n1490 to 1491 MHz, 1495\n1485,5;1486,5\n1499 (GPS)\n",
+  "-zap_chans 1 3\n"
+)
 seeds.channels = texts("1:10:2,15\n20-22\n", "Bad\n-ignorechan 1:3,5\n", ("1\n0\n"):rep(12) .. "  ")
-seeds.transientx = texts "cfbf00000\t1\t60000.2500005\t30.5\t2.0\t9.5\t1500\t1477\ta.png\t1\tbeam.fil\n"
-seeds.zaplist = texts("# Freq Width\n50 0.05\nB 29.6 0.1 3 1 0\nP J0534+2200 4\n", "60,5;0,1\n100 Hz mains\n", "freq_hz,width_hz,harmonics,growing\n50,0.1,3,true\n")
+seeds.zaplist = texts(
+  "# Freq Width\n50 0.05\nB 29.6 0.1 3 1 0\nP J0534+2200 4\n",
+  "60,5;0,1\n100 Hz mains\n",
+  "freq_hz,width_hz,harmonics,growing\n50,0.1,3,true\n"
+)
 
 local PAR = "PSRJ J0534+2200\nDM 60\nPEPOCH 60000.5\n"
 seeds.par = texts(
-  PAR .. "RAJ 05:34:30 1 0.1\nDECJ +22:00:00\nF0 29.9(3)\nF1 -3.7D-10\nPMRA 1\nPX 2\nTZRMJD 60000.1\nTZRFRQ 1400\nTZRSITE pks\n",
-  PAR .. "ELONG 84\nELAT -1\nP0 0.033\nP1 420\nUNITS TCB\nDM1 0.1\nDMEPOCH 59000\nDMX_1 0.1\nDMXR1_1 59999\nDMXR2_1 60001\n",
+  PAR .. "RAJ 05:34:30 1 0.1\nDECJ +22:00:00\nF0 29.9(3)\nF1 -3.7D-10\nPMRA 1\nPX 2\n"
+  .. "TZRMJD 60000.1\nTZRFRQ 1400\nTZRSITE pks\n",
+  PAR .. "ELONG 84\nELAT -1\nP0 0.033\nP1 420\nUNITS TCB\nDM1 0.1\nDMEPOCH 59000\n"
+  .. "DMX_1 0.1\nDMXR1_1 59999\nDMXR2_1 60001\n",
   PAR .. "RAJD 84\nDECJD 22\nF0 11\nGLEP_1 59000\nGLPH_1 0.1\nGLF0_1 1e-6\nGLF1_1 0\nGLF0D_1 1e-7\nGLTD_1 20\n"
 )
 
@@ -162,9 +211,11 @@ seeds.polyco = texts [[
 seeds.catalogue = texts(
   "Name,Period (ms),DM,RA,Dec\nB0100-00,500.000001,30,01:00:00,-00:30:00\nJ0200+10,123.4,,,\n",
   "# name p0 dm raj decj\nB0100-00 0.5 30 01:00 -00:30\nJ0200+10 0.12 * * *\n",
-  "#  NAME       P0         DM\n   (s)\n1  B01  ab+01  0.5  3  ab+01  30.0  2  ab+01\n2  J02  cd02  0.1  1  cd02  *  0  *\n",
+  "#  NAME       P0         DM\n   (s)\n1  B01  ab+01  0.5  3  ab+01  30.0  2  ab+01\n"
+  .. "2  J02  cd02  0.1  1  cd02  *  0  *\n",
   "#;NAME;;F0;;;DM;;;\n;;;(Hz);;;(cm^-3pc);;;\n1;B0100-00;ab+01;2.0;1e-7;ab+01;30;1;ab+01;\n",
-  "PSRJ J01\nELONG 10\nELAT 5\nP0 0.5\nP1 1e-15\nPEPOCH 50000\nPB 1.5\nA1 2\nECC 0.1\nDM 30\n@---\nPSRJ J02\nF0 8.1D0\nF1 -1e-15\n"
+  "PSRJ J01\nELONG 10\nELAT 5\nP0 0.5\nP1 1e-15\nPEPOCH 50000\nPB 1.5\nA1 2\nECC 0.1\nDM 30\n@---\n"
+  .. "PSRJ J02\nF0 8.1D0\nF1 -1e-15\n"
 )
 
 return seeds

@@ -1,4 +1,4 @@
--- For each parser: the name of its file, and what a user would do with it.
+-- For each parser: the name of its file, and each thing that a user would do with it.
 local formats = require "support.formats"
 local support = require "support"
 local with = require("support.fixtures").with
@@ -23,40 +23,53 @@ local function observation(file, options)
   local function read(path)
     read_ends(ws.open(path, options))
   end
-  return { file = file, read = read }
+  return { file = file, read }
 end
 
-local function loaded(file)
-  local function read(path)
-    ws.load(path)
-    ws.load(path, { obs = obs })
+-- A use for each of the choices.
+local function each(file, choices, read)
+  local target = { file = file }
+  for i, choice in ipairs(choices) do
+    target[i] = function(path)
+      read(path, choice)
+    end
   end
-  return { file = file, read = read }
+  return target
 end
 
-local function mask(file, prefixes)
-  local function read(path, bytes)
-    obs:mask(prefixes[#bytes % #prefixes + 1] .. path):read()
+local function load_both_ways(path, format)
+  ws.load(path, { format = format })
+  ws.load(path, { format = format, obs = obs })
+end
+
+local function mask(path, prefix)
+  obs:mask(prefix .. path):read()
+end
+
+-- The examples' tables are plain text to the same parser. With `stime` it would be the target `your`.
+local function read_example_table(path, bytes)
+  if bytes:find "Element" then
+    require("spectra.inputs").add_rates({}, path, 1, 10)
+  elseif not bytes:lower():gsub('"', ""):find "stime" then
+    require("velocity").load(path)
   end
-  return { file = file, read = read }
 end
 
 -- These parsers open the files that their input names, so it must name none outside the scratch folder.
 local function confined(target)
   local function read(path, bytes)
     if not (bytes:gsub("data/", "data"):find "[/\\~$]" or bytes:gsub('"', ""):find "%.[.*?[]") then
-      target.read(path)
+      target[1](path)
     end
   end
-  return { file = target.file, read = read }
+  return { file = target.file, read }
 end
 
-local function calling(file, module, name, ...)
-  local parser, arguments = require(module), { ... }
-  local function read(path)
-    (name and parser[name] or parser)(path, table.unpack(arguments))
+local function calling(parser, ...)
+  local arguments = { ... }
+  return function(path)
+    parser(path, table.unpack(arguments))
   end
-  return { file = file, read = read }
 end
 
 return {
@@ -68,45 +81,54 @@ return {
   mark5b = observation("input.m5b", with(BAND, { nchan = 4, nbits = 2, mjd = 60000, tsamp_s = 1e-6 })),
   inf = {
     file = "input.inf",
-    read = function(path)
+    function(path)
       support.write("input.dat", ("\0"):rep(400))
       read_ends(ws.open(path))
     end,
   },
   segy = {
     file = "input.sgy",
-    read = function(path)
+    function(path)
       local segy = ws.open_segy(path)
       segy:read { to = math.min(segy.ntraces, 3) }
     end,
   },
-  npy = loaded "input.npy",
-  fits_table = loaded "input.fits",
-  rfifind = mask("input.mask", { "" }),
-  csv = calling("input.csv", "ws.table.csv", "load"),
-  mask = mask("input.txt", { "" }),
-  channels = mask("input.txt", { "presto:", "channels1:", "killfile:" }),
-  singlepulse = loaded "input.singlepulse",
-  heimdall = loaded "input.cand",
-  transientx = loaded "input_60000.25_cfbf00000.cands",
-  your = confined(loaded "input.csv"),
-  par = calling("input.par", "ws.fold.spin", nil, h),
-  polyco = calling("input.dat", "ws.fold.polyco", nil, h),
-  zaplist = calling("input.txt", "ws.periodic.zaplist", "read", h),
+  npy = { file = "input.npy", calling(ws.load) },
+  fits_table = { file = "input.fits", calling(ws.load), calling(require("ws.c.fits_table").read_archive) },
+  rfifind = each("input.mask", { "" }, mask),
+  csv = { file = "input.csv", calling(require("ws.table.csv").load), read_example_table },
+  mask = each("input.txt", { "" }, mask),
+  channels = each("input.txt", { "presto:", "channels1:", "killfile:" }, mask),
+  candidates = each("input_60000.25_cfbf00000.cands", { "singlepulse", "cand", "cands" }, load_both_ways),
+  your = confined(each("input.csv", { "csv" }, load_both_ways)),
+  par = { file = "input.par", calling(require "ws.fold.spin", h) },
+  polyco = { file = "input.dat", calling(require "ws.fold.polyco", h) },
+  zaplist = {
+    file = "input.txt",
+    function(path)
+      local harmonics = 0.0
+      for _, birdie in ipairs(require("ws.periodic.birdies").read(path)) do
+        harmonics = harmonics + birdie.harmonics
+      end
+      if harmonics < 1e4 then -- the million that are allowed would pass for a hang under the sanitizers
+        require("ws.periodic.zaplist").read(path, h)
+      end
+    end,
+  },
   catalogue = {
     file = "input.txt",
-    read = function(path)
+    function(path)
       local catalogue = require "ws.periodic.catalogue"
       catalogue.match(catalogue.read(path), { period_s = 0.5, dm = 30, dm_error = 0.5 }, h)
     end,
   },
   file_list = confined {
     file = "input.txt",
-    read = function(path)
+    function(path)
       for _, named in ipairs(require("ws.batch.names").expand { "@" .. path }) do
-        assert(not (named.error or ""):find "^[%w_/]+%.lua:%d+:", named.error)
+        assert(not (named.error or ""):find "^%S+%.lua:%d+:", named.error)
       end
     end,
   },
-  record = calling("input.run.json", "ws.record.stored", "read"),
+  record = { file = "input.run.json", calling(require("ws.record.stored").read) },
 }

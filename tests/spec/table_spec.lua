@@ -153,6 +153,8 @@ describe("CSV", function()
     local path = support.tmpfile "t.csv"
     ws.table({ ["=name"] = { "=1+1", "@x", "-2+3" }, x = { -1, 2.0, 0 / 0 } }):save(path)
     assert.equal("'=name,x\n'=1+1,-1\n'@x,2.0\n'-2+3,nan\n", support.read(path))
+    ws.table({ name = { "a;=1\t+2\n@3" } }):save(path)
+    assert.equal('name\n"a;\'=1\t\'+2\n\'@3"\n', support.read(path))
   end)
 
   for how, text in pairs {

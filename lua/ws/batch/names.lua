@@ -9,6 +9,7 @@ local system = require "ws.c.system"
 local names = {}
 
 local MAX_LIST_BYTES = 64 << 20
+local MAX_PATH_BYTES = 4096
 local MAX_DEPTH = 32 -- of folders
 
 ---@param words string
@@ -27,6 +28,12 @@ local LISTS = set_of "txt lst list csv tsv"
 ---@class ws.Named
 ---@field file string as typed, or as found
 ---@field error? string
+
+---@param word string
+---@return boolean
+local function is_pattern(word)
+  return #word <= MAX_PATH_BYTES and word:find "[*?[~]" ~= nil
+end
 
 ---@param path string
 ---@return string
@@ -74,7 +81,7 @@ end
 ---@return string[]
 local function expand(word)
   local status = system.stat(word)
-  local matches = not status and word:find "[*?[~]" and folders.glob(word) or {}
+  local matches = not status and is_pattern(word) and folders.glob(word) or {}
   local found = {}
   for _, path in ipairs(matches[1] and matches or { word }) do
     local more = (status and status.is_folder or matches[1] and path:find "/$") and in_folder(path) or { path }
@@ -97,7 +104,7 @@ local function locate(name, list)
   if beside or here then
     return beside and folder .. name or name, true
   end
-  for _, pattern in ipairs(name:find "[*?[~]" and { as_pattern(folder) .. name, name } or {}) do
+  for _, pattern in ipairs(is_pattern(name) and { as_pattern(folder) .. name, name } or {}) do
     if folders.glob(pattern)[1] then
       return pattern, true
     end
@@ -108,7 +115,7 @@ end
 ---@param cell string
 ---@return string
 local function trimmed(cell)
-  cell = cell:gsub("\u{a0}", " "):match "^%s*(.*%S)" or ""
+  cell = files.trimmed((cell:gsub("\u{a0}", " ")))
   return cell:match "^'(.*)'$" or cell:match '^"(.*)"$' or cell:match "^\u{201c}(.*)\u{201d}$" or cell
 end
 
@@ -142,7 +149,7 @@ end
 ---@return string[]
 local function in_list(list)
   local words = {}
-  for line in files.read_text(list, MAX_LIST_BYTES):gmatch "[^\n]+" do
+  for _, line in files.lines(files.read_text(list, MAX_LIST_BYTES)) do
     if trimmed(line):find "[^%s,;\"]" and not line:find "^%s*#" then
       local found = on_line(line, list)
       if not found[1] and not words[1] and not line:find "/" then

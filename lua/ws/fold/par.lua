@@ -4,7 +4,7 @@ local check = require "ws.check"
 local files = require "ws.files"
 local format = require "ws.format"
 
-local par = {}
+local par = { OBLIQUITY_ARCSEC = 84381.406 }
 
 ---@class ws.Epoch
 ---@field day integer
@@ -16,7 +16,7 @@ local par = {}
 ---@field epochs table<string, ws.Epoch>
 ---@field texts table<string, string>
 
-local MAX_BYTES = 16 << 20
+local MAX_BYTES, MAX_KEY = 16 << 20, 40
 
 local ALIASES = {
   PSR = "PSRJ",
@@ -89,6 +89,14 @@ function par.epoch(text)
   return { day = day, seconds = fraction * 86400 }
 end
 
+---TEMPO counts P1 in units of 1e-15, and catalogues do not. No pulsar is in doubt between the two.
+---@param p1 number
+---@param freq_hz number
+---@return number
+function par.f1_from_p1(p1, freq_hz)
+  return -p1 * (math.abs(p1) > 1e-8 and 1e-15 or 1) * freq_hz ^ 2
+end
+
 local PARSERS = { numbers = par.number, epochs = par.epoch, texts = tostring }
 
 ---@param read ws.Par
@@ -111,7 +119,7 @@ local function read_line(read, line, number)
   if not key or key == "C" or key:find "^@" then
     return nil
   end
-  local kind = kind_of(key)
+  local kind = #key <= MAX_KEY and kind_of(key)
   if not kind then
     return not (par.number(text) == 0 and (par.number(more) or 0) == 0) and key:sub(1, 20) or nil
   elseif kind == "ignored" then
@@ -129,9 +137,8 @@ end
 ---@param path string
 ---@return ws.Par
 function par.read(path)
-  local read, unmodelled, number = { path = path, numbers = {}, epochs = {}, texts = {} }, {}, 0
-  for line in files.read_text(path, MAX_BYTES):gmatch "([^\n]*)\n?" do
-    number = number + 1
+  local read, unmodelled = { path = path, numbers = {}, epochs = {}, texts = {} }, {}
+  for number, line in files.lines(files.read_text(path, MAX_BYTES)) do
     unmodelled[#unmodelled + 1] = read_line(read, line, number)
   end
   local given = read.numbers
@@ -142,8 +149,7 @@ function par.read(path)
   end
   given.F0 = given.F0 or (1 / given.P0)
   if given.P1 and not given.F1 then
-    -- TEMPO counts P1 in units of 1e-15, and catalogues do not. No pulsar is in doubt between the two.
-    given.F1 = -given.P1 * (math.abs(given.P1) > 1e-8 and 1e-15 or 1) * given.F0 ^ 2
+    given.F1 = par.f1_from_p1(given.P1, given.F0)
   end
   return read
 end
@@ -188,10 +194,14 @@ function par.position(read, mjd)
   local ra_deg, dec_deg = hours and 15 * hours or given.RAJD, angle(read, "DECJ", 90) or given.DECJD
   if given.ELONG and given.ELAT and not (ra_deg and dec_deg) then
     local lon_deg, lat_deg = moved(given.ELONG, given.ELAT, given.PMELONG, given.PMELAT)
-    ra_deg, dec_deg = c.from_ecliptic(lon_deg, lat_deg, OBLIQUITIES[read.texts.ECL] or 84381.406)
+    local obliquity = OBLIQUITIES[(read.texts.ECL or ""):upper()] or par.OBLIQUITY_ARCSEC
+    ra_deg, dec_deg = c.from_ecliptic(lon_deg, lat_deg, obliquity)
   end
   if ra_deg and dec_deg then
     ra_deg, dec_deg = moved(ra_deg, dec_deg, given.PMRA, given.PMDEC)
+    if not (check.is(ra_deg, "number") and math.abs(dec_deg) <= 90) then
+      check.fail("%s: its position, with any proper motion, is not on the sky", read.path)
+    end
     return { ra_deg = ra_deg % 360, dec_deg = dec_deg, parallax_mas = given.PX }
   end
 end

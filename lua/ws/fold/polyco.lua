@@ -1,6 +1,7 @@
 -- The phase that a file of TEMPO's polycos predicts.
 local c = require "ws.c.fold"
 local check = require "ws.check"
+local dispersion = require "ws.dispersion"
 local files = require "ws.files"
 local format = require "ws.format"
 local par = require "ws.fold.par"
@@ -18,7 +19,7 @@ local sites = require "ws.fold.sites"
 ---@field freq_mhz number
 ---@field [integer] number coefficients, for time in minutes
 
-local MAX_BYTES, MAX_LINE = 64 << 20, 400
+local MAX_BYTES, MAX_LINE = 64 << 20, 160 -- twice the format's, and short enough for the patterns below
 local SLACK = 0.01 -- of a span, by which the data may overhang it
 local SAME_SITE_M = 1e5
 
@@ -34,7 +35,7 @@ local function start_set(first, second)
   local name, mjd, dm = first:match(FIRST_LINE)
   local phase, freq_hz, site, span, count, freq_mhz = second:match(SECOND_LINE)
   local set = name and phase and { name = name, epoch = par.epoch(mjd), dm = tonumber(dm), site = site }
-  if set and set.epoch and tonumber(span) and tonumber(count) <= c.MAX_TERMS then
+  if set and set.epoch and tonumber(span) and tonumber(freq_hz) > 0 and tonumber(count) <= c.MAX_TERMS then
     set.phase, set.freq_hz, set.span_s = tonumber(phase) % 1, tonumber(freq_hz), 60 * tonumber(span)
     set.count, set.freq_mhz = tonumber(count), tonumber(freq_mhz) or 0
     return set
@@ -45,13 +46,13 @@ end
 ---@return ws.Polyco[]
 local function read(path)
   local lines, sets, at = {}, {}, 1
-  for line in files.read_text(path, MAX_BYTES):gmatch "[^\n]+" do
-    lines[#lines + 1] = line:find "%S" and not line:find "^%s*#" and line:sub(1, MAX_LINE) or nil
+  for _, line in files.lines(files.read_text(path, MAX_BYTES)) do
+    lines[#lines + 1] = line:find "^%s*[^%s#]" and line:gsub("%s+", " "):sub(1, MAX_LINE) or nil
   end
   repeat
     local set = start_set(lines[at] or "", lines[at + 1] or "")
     if not set then
-      check.fail("%s is not in TEMPO's polyco format, at %s", path, check.describe(lines[at] or ""))
+      check.fail("%s is not in TEMPO's polyco format, at %s", path, format.printable(check.describe(lines[at] or "")))
     end
     ---@cast set -?
     for i = 1, (set.count + 2) // 3 do
@@ -107,7 +108,7 @@ end
 ---@param h table
 ---@return table
 local function piece_of(set, h)
-  local later_s = c.DISPERSION_CONSTANT * set.dm * ((set.freq_mhz > 0 and set.freq_mhz ^ -2 or 0) - h.ref_freq_mhz ^ -2)
+  local later_s = set.dm * dispersion.sweep_s(set.freq_mhz > 0 and set.freq_mhz or math.huge, h.ref_freq_mhz)
   local piece = { set.phase, set.freq_hz, reach_s = set.span_s * (0.5 + SLACK), set = set }
   piece.middle_s = (set.epoch.day - h.mjd_day) * 86400 + (set.epoch.seconds - h.mjd_s) - later_s
   for i = 1, set.count do

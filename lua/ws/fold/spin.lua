@@ -1,7 +1,7 @@
 -- The phase that a .par file predicts at the telescope.
 local barycentre = require "ws.fold.barycentre"
-local c = require "ws.c.fold"
 local check = require "ws.check"
+local dispersion = require "ws.dispersion"
 local par = require "ws.fold.par"
 local sites = require "ws.fold.sites"
 
@@ -140,7 +140,7 @@ local function zero_phase(read)
   end
   local delay = barycentre.delay(h, nil, par.position(read, epoch.day))
   local dm = freq_mhz > 0 and (dm_at(read, epoch.day, epoch.seconds) or 0) / freq_mhz ^ 2 or 0
-  return delay and phase_at_site(read, h, delay, c.DISPERSION_CONSTANT * dm)(0) or 0
+  return delay and phase_at_site(read, h, delay, dispersion.CONSTANT * dm)(0) or 0
 end
 
 ---Parabolas through the ends and middles of short stretches.
@@ -178,8 +178,13 @@ return function(path, h, site)
   end
   ---@cast delay -?
   local dm = dm_at(read, h.mjd_day, h.mjd_s + middle_s)
-  local dispersion_s = c.DISPERSION_CONSTANT * (h.barycentric and h.dm or dm or 0) / h.ref_freq_mhz ^ 2
+  local dispersion_s = dispersion.CONSTANT * (h.barycentric and h.dm or dm or 0) / h.ref_freq_mhz ^ 2
   local pieces = pieces_of(phase_at_site(read, h, delay, dispersion_s), zero_phase(read), h)
+  for _, piece in ipairs(pieces) do
+    if not (check.is(piece[1] + piece[2] + piece[3], "number") and piece[2] > 0) then
+      check.fail("%s predicts no spin above 0 Hz at MJD %.5f; check its derivatives and epochs", path, h.mjd)
+    end
+  end
   return {
     pieces = pieces,
     period_s = 1 / pieces[#pieces // 2 + 1][2],

@@ -67,15 +67,15 @@ end
 ---@param texts? table<string, boolean> those that are not numbers; between tabs, they may hold spaces
 ---@return table[]
 function common.records(path, what, names, least, texts)
-  local records, number = {}, 0
-  for line in (files.read_text(path, MAX_BYTES) .. "\n"):gmatch "([^\n]*)\n" do
-    number = number + 1
+  local records = {}
+  for number, line in files.lines(files.read_text(path, MAX_BYTES)) do
     local record, count = {}, 0
-    local pattern = texts and line:find "\t" and "[^\t]*[^%s]" or "[^%s,;]+"
+    local pattern = texts and line:find "\t" and "%S[^\t]*" or "[^%s,;]+"
     for word in (line:find "^%s*#" and "" or line):gmatch(pattern) do
       count = count + 1
       local name = names[count] or ""
-      record[name] = texts and texts[name] and word or check.is(tonumber(word), "number") and tonumber(word) or nil
+      record[name] = texts and texts[name] and files.trimmed(word)
+        or check.is(tonumber(word), "number") and tonumber(word) or nil
       if record[name] == nil and count <= #names then
         local found = format.printable(check.describe(word))
         check.fail("%s, line %d: expected %s's %s, not %s", path, number, what, name, found)

@@ -3,6 +3,7 @@ local c = require "ws.c.peers"
 local check = require "ws.check"
 local common = require "ws.peers.common"
 local dispersion = require "ws.dispersion"
+local files = require "ws.files"
 local streams = require "ws.stream"
 
 local fetch = {}
@@ -24,7 +25,7 @@ local function describe(stream, row, bin)
     { "width", row.samples },
     { "label", 0 },
     { "source_name", h.source },
-    { "basename", file and file.path:match "[^/]*$":gsub("%.%w*$", "") or "" },
+    { "basename", file and files.base_name(file.path):gsub("%.%w*$", "") or "" },
     { "tstart", h.mjd },
     { "tsamp", h.tsamp_s },
     { "nchans", own.nchan },

@@ -27,7 +27,7 @@ end
 ---@param path string
 local function warn_if_barycentred(path)
   local inf = path:gsub("%.[^.]*$", ".inf")
-  if system.stat(inf) and files.read_text(inf, 1 << 20):find "Barycentered%?[^=\n]*=%s*1" then
+  if system.stat(inf) and files.read_text(inf, 1 << 20):lower():find "\n[ \t]*barycent[^\n]*=%s*1%f[^%w=]" then
     session.warn(path .. ": its times are barycentric, so they drift from the observation's by up to 0.1 ms a second")
   end
 end

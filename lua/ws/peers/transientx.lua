@@ -26,7 +26,7 @@ function transientx.load(path, opt)
       freq_lo_mhz = math.min(r.edge, r.other_edge) + 0.0,
       freq_hi_mhz = math.max(r.edge, r.other_edge) + 0.0,
       mjd = r.mjd,
-      beam = tonumber(r.beam:match "%d+$" or ""),
+      beam = tonumber(r.beam:match "%f[%d]%d+$" or ""),
       file = r.file,
       image = r.image,
     }

@@ -2,6 +2,8 @@
 local check = require "ws.check"
 local common = require "ws.peers.common"
 local dispersion = require "ws.dispersion"
+local files = require "ws.files"
+local format = require "ws.format"
 local lists = require "ws.lists"
 local session = require "ws.c.session"
 local streams = require "ws.stream"
@@ -85,6 +87,17 @@ function your.recognises(t)
   return not columns.time_s
 end
 
+---@param file string
+---@param list string that names it
+---@return table
+local function header_in(file, list)
+  local opened, stream = pcall(ws.open, file)
+  if not opened then
+    check.fail("%s names an observation that cannot be opened: %s", list, stream)
+  end
+  return streams.values(stream)
+end
+
 ---Makes the function that gives the header of a file that the list names, or false if it is not there.
 ---@param path string
 ---@return fun(file: string): table|false
@@ -92,10 +105,11 @@ local function header_finder(path)
   local known = {}
   return function(file)
     if known[file] == nil then
-      local found = system.stat(file) and file or (path:match "^.*/" or "") .. file:match "[^/]*$"
-      known[file] = system.stat(found) ~= nil and streams.values(ws.open(found))
+      local found = system.stat(file) and file or (path:match "^.*/" or "") .. files.base_name(file)
+      known[file] = system.stat(found) ~= nil and header_in(found, path)
       if not known[file] then
-        session.warn(("%s: cannot find %s, whose header places its candidates and gives width_s"):format(path, file))
+        local message = "%s: cannot find %s, whose header places its candidates and gives width_s"
+        session.warn(message:format(path, format.printable(file)))
       end
     end
     return known[file]

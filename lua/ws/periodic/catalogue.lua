@@ -1,4 +1,5 @@
 -- Names candidates after known pulsars.
+local dispersion = require "ws.dispersion"
 local known = require "ws.periodic.known"
 
 ---@class ws.Catalogue
@@ -21,7 +22,6 @@ local LEAST_SLACK = 1e-5 -- glitches, and spin-down that is not listed
 local SPIN_DOWN_DOUBT = 0.05
 local FIRST_PULSAR_MJD = 39708
 local MEASURED_BINS = 0.3
-local DISPERSION_CONSTANT = 1 / 2.41e-4
 -- The expected number of such matches by chance, above which one is not believed.
 local MOST_CHANCE = { near = 0.02, far = 0.001 }
 
@@ -94,7 +94,7 @@ local function dm_reach(candidate, h)
   if error and error > 0 and error < math.huge and not h.dm then
     return 3 * error + floor
   end
-  return candidate.period_s / 2 / (DISPERSION_CONSTANT * (h.freq_lo_mhz ^ -2 - h.freq_hi_mhz ^ -2)) + floor
+  return candidate.period_s / 2 / dispersion.sweep_s(h.freq_lo_mhz, h.freq_hi_mhz) + floor
 end
 
 ---How many pulsars chance would put as close to one ratio, among those that are known about as well.

@@ -21,7 +21,6 @@ local MOST_ROUNDING = 5e-3
 local UNKNOWN_ORBIT = 1e-3 -- v/c, of all but the tightest binaries
 local POSSIBLE_ORBIT = 3e-4
 local RECYCLED_HZ = 10 -- faster pulsars are often in binaries
-local OBLIQUITY_ARCSEC = 84381.406
 
 -- The keys for each quantity, by precedence, without case, spaces or punctuation.
 local KEYS = {
@@ -89,7 +88,7 @@ end
 ---@return number
 local function rounding_of(value)
   local text = type(value) == "string" and value or ("%.15g"):format(value)
-  local digits = tonumber((text:match "^[+-]?([%d.]+)":gsub("%.", "")))
+  local digits = tonumber(text:gsub("%.", ""):match "%d+")
   return math.min(0.5 / digits, MOST_ROUNDING)
 end
 
@@ -129,7 +128,7 @@ local function position_of(values, number, where)
     end
     return ra_deg, dec_deg
   elseif values.lon_deg and values.lat_deg then
-    return c.from_ecliptic(number "lon_deg", number "lat_deg", OBLIQUITY_ARCSEC)
+    return c.from_ecliptic(number "lon_deg", number "lat_deg", par.OBLIQUITY_ARCSEC)
   end
 end
 
@@ -169,7 +168,7 @@ local function pulsar_of(row)
     name = tostring(values.name),
     freq_hz = freq_hz,
     slack = rounding_of(values[spin]) + (orbital_speed(values, number) or may_orbit and POSSIBLE_ORBIT or 0),
-    rate_hz_s = number "f1" or p1 and -p1 * (math.abs(p1) > 1e-8 and 1e-15 or 1) * freq_hz ^ 2, -- TEMPO's unit
+    rate_hz_s = number "f1" or p1 and par.f1_from_p1(p1, freq_hz),
     epoch_mjd = number "epoch",
     dm = number "dm",
     ra_deg = ra_deg,

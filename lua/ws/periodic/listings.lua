@@ -13,17 +13,7 @@ local tables = require "ws.table"
 local listings = {}
 
 local MAX_BYTES = 64 << 20
-
----@param text string
----@return fun(): integer?, string
-local function lines_of(text)
-  local next_line, number = text:gmatch "([^\n]*)\n?", 0
-  return function()
-    local line = next_line()
-    number = number + 1
-    return line and number, line
-  end
-end
+local MAX_SPACED_COLUMNS = 200 -- each may be looked for along the whole of a row
 
 ---A key and its value on each line. psrcat ends each pulsar with @; where files were just joined, a name repeats.
 ---@param path string
@@ -31,7 +21,7 @@ end
 ---@return ws.Listed[]
 local function ephemerides(path, text)
   local rows, row = {}, nil
-  for number, line in lines_of(text) do
+  for number, line in files.lines(text) do
     local key, value = line:match "^%s*([^%s=#]+)[%s=]*([^%s#]*)"
     key = key and key:lower()
     if key and key:find "^@" then
@@ -45,7 +35,7 @@ local function ephemerides(path, text)
     end
   end
   if #rows == 1 then
-    rows[1].values.pulsar = path:match "([^/]*)$":gsub("%.%w+$", "") -- the last of the names in precedence
+    rows[1].values.pulsar = files.base_name(path):gsub("%.%w+$", "") -- the last of the names in precedence
   end
   return rows
 end
@@ -56,12 +46,12 @@ end
 ---@return ws.Listed[]
 local function psrcat_csv(path, text)
   local rows, records = {}, records_of(text .. "\n", ";")
-  local names = records() --[[@as ws.CsvRecord]]
+  local names = records() or {}
   records()
   for record in records do
     local values = {}
-    for i, name in ipairs(names) do
-      values[name:lower()] = record[i]
+    for i = 1, math.min(#names, #record) do
+      values[names[i]:lower()] = record[i]
     end
     rows[#rows + 1] = { where = ("%s, line %d"):format(path, record.line), values = values }
   end
@@ -111,7 +101,7 @@ end
 ---@return table[] rows of words, each with its `line`
 local function words_below(text, header_line)
   local names, rows = {}, {}
-  for number, line in lines_of(text) do
+  for number, line in files.lines(text) do
     if number == header_line then
       names = words_of(line)
     elseif number > header_line and line:find "%w" and not line:find "^%s*[#(]" then
@@ -132,6 +122,9 @@ end
 ---@return ws.Listed[]
 local function spaced_columns(path, text, header_line)
   local names, rows = words_below(text, header_line)
+  if #names > MAX_SPACED_COLUMNS then
+    check.fail("%s, line %d: over %d columns must be set apart by commas", path, header_line, MAX_SPACED_COLUMNS)
+  end
   local width, places, listed = math.max(#names, rows[1] and #rows[1] or 0), {}, {}
   for i, name in ipairs(names) do
     places[name] = width == #names and i or place_under(name, rows)
@@ -142,8 +135,8 @@ local function spaced_columns(path, text, header_line)
       check.fail("%s: expected %d values, not %d; write * for one that is unknown", listed[i].where, #names, #words)
     end
     for _, name in ipairs(names) do
-      local place = #words == width and places[name] or place_under(name, { words })
-      listed[i].values[name.text:lower()] = words[place].text
+      local word = #words == width and words[places[name]] or words[place_under(name, { words })]
+      listed[i].values[name.text:lower()] = word.text
     end
   end
   return listed
@@ -169,18 +162,18 @@ function listings.read(path, is_spin)
     return listings.of_table(require("ws.table.fits").load(path, {}), path)
   end
   local text = files.read_text(path, MAX_BYTES):gsub("\u{a0}", " ")
-  local names, units = text:match "^%s*([^\n]*)\n([^\n]*)"
+  local names, units = text:match("^([^\n]*)\n([^\n]*)", text:find "%S" or 1)
   if names and names:find ";%s*$" and units:find ";%([%a^]" then
     return psrcat_csv(path, text)
   end
-  for number, line in lines_of(text) do
+  for number, line in files.lines(text) do
     local key, value = line:match "^%s*([%w_]+)[%s=]+(%S+)"
     if key and is_spin(key) and value:find "^[%d.]" then
       return ephemerides(path, text)
     end
-    local words = line:find "[,;|\t]" and {} or words_of(line)
+    local words = not line:find "[,;|\t]" and line:lower():find "%f[%w]dm%f[%W]" and words_of(line) or {}
     for _, word in ipairs(words) do
-      if #words > 2 and is_spin(word.text) and line:lower():find "%f[%w]dm%f[%W]" then
+      if #words > 2 and is_spin(word.text) then
         return spaced_columns(path, text, number)
       end
     end

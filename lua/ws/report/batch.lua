@@ -1,6 +1,7 @@
 -- A batch's report: what failed, the overview, the list, every group's coverage, and the best candidates' figures.
 local batch = require "ws.batch.result"
 local figure = require "ws.plot.figure"
+local files = require "ws.files"
 local format = require "ws.format"
 local groups = require "ws.batch.groups"
 local page = require "ws.report.page"
@@ -23,7 +24,7 @@ end
 ---@param row table
 ---@return string
 local function base_name(row)
-  return row.file:match "[^/]*$"
+  return files.base_name(row.file)
 end
 
 ---@param found table

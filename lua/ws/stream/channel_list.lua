@@ -23,7 +23,7 @@ channel_list.HINT = "for channel numbers, start with presto: (0 is the lowest), 
 ---@param text string
 ---@return string?
 local function flagged(text)
-  return PEER_FLAGS[("\n" .. text):gsub("#[^\n]*", ""):match "%s(%-[%a_]+)%s+%d" or ""]
+  return PEER_FLAGS[("\n" .. text:lower()):gsub("#[^\n]*", ""):match "%s(%-[%a_]+)%s+%d" or ""]
 end
 
 ---@class ws.ChannelList
@@ -53,15 +53,14 @@ end
 ---@param list ws.ChannelList
 ---@return number[][]
 local function read_spans(list)
-  local spans, number = {}, 0
-  for line in (list.text .. "\n"):gmatch "([^\n]*)\n" do
-    number = number + 1
+  local spans = {}
+  for number, line in files.lines(list.text:lower()) do
     local text = line:match "^[^#]*":gsub("%-zap_chans%s+(%d+)%s+(%d+)", " %1:%2 "):gsub("%-ignorechan", " ")
     text = text:gsub("%-zapchan", " "):gsub("[\"'\\]", " "):gsub("\u{2013}", "-"):gsub("%s+", " ")
     text = text:gsub("(%d) ?[-:] ?", "%1:")
     local is_title = not spans[1] and list.file and text:find "^ ?%a" and not text:find "%f[%w]%d"
     for word in (is_title and "" or text):gmatch "[^ ,;]+" do
-      local from, to, step = word:match "^([^:]+):?([^:]*):?([^:]*)$"
+      local from, to, step = (word .. "::"):match "^([^:]+):([^:]*):([^:]*):?:?$"
       local span = { tonumber(from or ""), tonumber(to == "" and from or to or ""), tonumber(step ~= "" and step or 1) }
       if not (span[1] and span[2] and span[3] and check.is(span, "integer[]") and span[3] > 0) then
         local where = list.file and ("%s, line %d"):format(list.where, number) or list.where

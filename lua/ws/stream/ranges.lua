@@ -30,21 +30,20 @@ end
 ---@return number?
 local function frequency(text)
   local value = text:find "^%+?[%d.][%d.e+]*$" and tonumber(text) or nil
-  return value and value < math.huge and value or nil
+  return value and value < math.huge and value + 0.0 or nil
 end
 
 ---@param text string tidied
 ---@param where string
 ---@return ws.Range[]? ranges nil if a word is neither a range nor a number
 local function parse_words(text, where)
-  local list = {}
+  local list, by_comma = {}, text:find "%d,%d" ~= nil
   for word in text:gmatch "[^ ,;]+" do
     local from, to = word:match "^([^-]+)%-([^-]+)$"
-    local range = { frequency(from or word), to and frequency(to), where = where }
+    local range = { frequency(from or word), to and frequency(to), where = where, by_comma = by_comma }
     if not range[1] or to and not range[2] then
       return nil
     end
-    range.by_comma = text:find "%d,%d" ~= nil
     list[#list + 1] = range
   end
   return list
@@ -85,9 +84,8 @@ end
 ---@param path string
 ---@return ws.Range[]
 function ranges.read(path)
-  local all, number = {}, 0
-  for line in (files.read_text(path, ranges.MAX_FILE_BYTES) .. "\n"):gmatch "([^\n]*)\n" do
-    number = number + 1
+  local all = {}
+  for number, line in files.lines(files.read_text(path, ranges.MAX_FILE_BYTES)) do
     local where, content = ("%s, line %d"):format(path, number), line:match "^[^#]*"
     local list = parse_line(content, where)
     if list then

@@ -139,15 +139,15 @@ function cells_of.decimal_mark(columns)
   return point ~= comma and (point and "." or ",") or nil
 end
 
----"1,234.5 s" as "1234.5", if the column's name ends in that unit.
+---"1,234.5 s" as "1234.5", if that is the column's unit.
 ---@param cell string
----@param name string
+---@param own_unit string?
 ---@param decimal_mark string?
 ---@return string
-local function bare(cell, name, decimal_mark)
+local function bare(cell, own_unit, decimal_mark)
   local text = cell:gsub("\u{a0}", " "):gsub("\u{202f}", " ")
   local number, unit = text:match "^(.*%d) ?(%a+)$"
-  text = unit and name:match "_(%a+)$" == unit:lower() and number or text
+  text = unit and own_unit == unit:lower() and number or text
   local marks = "[ '" .. (decimal_mark == "." and "," or decimal_mark == "," and "." or "") .. "]"
   local lead, groups = text:match("^(-?[1-9]%d?%d?)(" .. marks .. ".*)$")
   local rest = groups and groups:gsub(marks .. "%d%d%d%f[%D]", "")
@@ -164,9 +164,9 @@ function cells_of.undecorated(cells, name, decimal_mark, where)
   if decimal_mark ~= "," and parse_all(cells, number_in) then
     return cells
   end
-  local plain, doubtful = {}, nil
+  local plain, doubtful, unit = {}, nil, name:match "_(%a+)$"
   for row, cell in ipairs(cells) do
-    plain[row] = bare(cell, name, decimal_mark)
+    plain[row] = bare(cell, unit, decimal_mark)
     doubtful = doubtful or plain[row] ~= cell and number_in(cell) and row
   end
   if doubtful and parse_all(cells, number_in) then

@@ -3,23 +3,20 @@ local cells_of = require "ws.table.cells"
 local check = require "ws.check"
 local files = require "ws.files"
 local format = require "ws.format"
+local layouts = require "ws.table.csv_layout"
 local records_of = require "ws.table.records"
 local session = require "ws.c.session"
 local tables = require "ws.table"
 
----@class ws.CsvLayout
----@field text string
----@field separator string
----@field line integer of the header
----@field votes integer sampled records that are as wide as the header
----@field rows integer those of them that are rows with numbers
----@field unnamed? boolean the header is itself a row of numbers
-
 local csv = {}
 
 local MAX_BYTES = 1 << 30
-local SAMPLE_RECORDS = 50
-local FORMULA = "'*[=+%-@\t\r]" -- text that a spreadsheet would run; it is written after an apostrophe
+local MOST_LEFT_OUT = 100 -- unnamed columns at a row's end; without a bound, a small file could be a vast table
+
+-- Text that a spreadsheet would run is written after an apostrophe. One that splits at semicolons or tabs ignores
+-- our quotes, and so starts cells within ours.
+local FORMULA = "'*[=+%-@\t\r]"
+local CELL_END, INNER_FORMULA = "([;\t\r\n])", "(['\"]*[=+%-@])"
 
 ---@param value any
 ---@return string
@@ -27,7 +24,7 @@ local function encode_cell(value)
   if type(value) ~= "string" then
     return type(value) == "number" and format.exact(value) or tostring(value)
   end
-  local text = value:find("^" .. FORMULA) and "'" .. value or value
+  local text = (value:find("^" .. FORMULA) and "'" or "") .. value:gsub(CELL_END .. INNER_FORMULA, "%1'%2")
   local needs_quotes = text:find '[",;|\t\r\n]' or text:find "^[%s#]" or text:find "%s$" or text == ""
   return needs_quotes and '"' .. text:gsub('"', '""') .. '"' or text
 end
@@ -35,6 +32,7 @@ end
 ---@param cell string
 ---@return string
 local function unprotect(cell)
+  cell = cell:gsub(CELL_END .. "'" .. INNER_FORMULA, "%1%2")
   return cell:find("^'" .. FORMULA) and cell:sub(2) or cell
 end
 
@@ -51,124 +49,30 @@ function csv.encode(state)
   return table.concat(lines, "\n") .. "\n"
 end
 
----@param record ws.CsvRecord
----@return integer
-local function count_numbers(record)
-  local count = 0
-  for _, cell in ipairs(record) do
-    count = count + (cells_of.number_in(cell) and 1 or 0)
-  end
-  return count
-end
-
----The first records of several cells, and how many there are of each width.
----@param text string
----@param separator string
----@return ws.CsvRecord[]
----@return table<integer, integer>
-local function sample_records(text, separator)
-  local sample, votes, seen = {}, {}, 0
-  for record in records_of(text, separator) do
-    seen = seen + 1
-    if #record > 1 then
-      sample[#sample + 1], votes[#record] = record, (votes[#record] or 0) + 1
-    end
-    if seen == SAMPLE_RECORDS then
-      break
-    end
-  end
-  return sample, votes
-end
-
----The header is the first record with two filled cells, unless a later one clearly is: the last without
----numbers before the first with some, and as wide as that one.
----@param text string
----@param separator string
----@param titles_split? boolean a title's words are cells too, so its width says nothing
----@return ws.CsvLayout?
-local function find_header(text, separator, titles_split)
-  local sample, votes = sample_records(text, separator)
-  local header
-  for i, record in ipairs(sample) do
-    local below = sample[i + 1]
-    if below and #below == #record and count_numbers(record) == 0 and count_numbers(below) > 0 then
-      local may_be_row = not titles_split or cells_of.any_missing(record)
-      header = may_be_row and header and #header == #record and count_numbers(header) == 0 and header or record
-      break
-    end
-    header = header or record.filled > 1 and record or nil
-  end
-  header = header or sample[1]
-  if not header then
-    return nil
-  end
-  local layout = { text = text, separator = separator, line = header.line, votes = votes[#header], rows = 0 }
-  layout.unnamed = count_numbers(header) * 2 > header.filled
-  for _, record in ipairs(sample) do
-    local is_row = record.line >= header.line + (layout.unnamed and 0 or 1) and #record == #header
-    layout.rows = layout.rows + (is_row and count_numbers(record) > 0 and 1 or 0)
-  end
-  return layout
-end
-
----Puts a tab for each run of blanks between cells, and drops ruled lines. A unit in brackets stays with its name.
----@param text string
+---@param place integer
 ---@return string
-local function blanks_to_tabs(text)
-  local function separate(bare, quoted)
-    return bare:gsub("[ \t]+", "\t"):gsub("\t([(%[])", " %1") .. quoted
-  end
-  return (text:gsub("[^\n]+", function(line)
-    local trimmed = (line:match "%S.*" or ""):match "^.*%S" or ""
-    return trimmed:find "^[-=][-=][-=][-=%s]*$" and "" or (trimmed:gsub('([^"]*)("?[^"]*"?)', separate))
-  end))
-end
-
----@param text string
----@param plain boolean blanks may separate cells, if more rows fit that way
----@return ws.CsvLayout
-local function find_separator(text, plain)
-  local best = { text = text, line = 1, votes = -1, rows = 0, separator = "," }
-  for _, separator in ipairs { "\t", ";", "|", "," } do
-    local header = find_header(text, separator)
-    best = header and header.votes > best.votes and header or best
-  end
-  local by_blanks = plain and find_header(blanks_to_tabs(text), "\t", true)
-  return by_blanks and by_blanks.rows > best.rows and by_blanks or best
-end
-
----In plain text the names may be in the comment just above the numbers, where NumPy and gnuplot put them.
----@param text string
----@param plain boolean
----@return ws.CsvLayout
-local function find_layout(text, plain)
-  local layout, number, comment = find_separator(text, plain), 0, nil
-  for at, line in (plain and layout.unnamed and text or ""):gmatch "()([^\n]*)\n" do
-    number = number + 1
-    if number == layout.line then
-      break
-    end
-    comment = line:find "^%s*#.*%a" and at or comment
-  end
-  return comment and find_separator(text:sub(1, comment - 1) .. text:sub(comment):gsub("#", "", 1), plain) or layout
+local function unnamed(place)
+  return "column_" .. place
 end
 
 ---@param path string
 ---@param header ws.CsvRecord
 ---@return string[] names empty for a column without one
+---@return integer least how many cells a row must have
 local function column_names(path, header)
-  local names, seen = {}, {}
+  local names, seen, least = {}, {}, #header - MOST_LEFT_OUT
   for i, cell in ipairs(header) do
     names[i] = unprotect(cell):lower():gsub(" +", "_")
-    if seen[names[i]] and cell ~= "" then
-      check.fail("%s, line %d: two columns are named '%s'", path, header.line, names[i])
+    local name = cell == "" and unnamed(i) or names[i]
+    if seen[name] then
+      check.fail("%s, line %d: two columns are named '%s'", path, header.line, format.printable(name))
     end
-    seen[names[i]] = true
+    seen[name], least = true, math.max(least, cell == "" and 0 or i)
   end
-  if count_numbers(header) * 2 > header.filled then
+  if layouts.is_unnamed(header) then
     check.fail("%s, line %d: expected a row of column names, but found numbers", path, header.line)
   end
-  return names
+  return names, least
 end
 
 ---@param path string
@@ -177,12 +81,12 @@ end
 ---@return string[][] cells by column
 ---@return integer[] lines by row
 local function read_cells(path, layout)
-  local names, cells, lines = nil, {}, {}
+  local names, least, cells, lines = nil, 0, {}, {}
   for record in records_of(layout.text, layout.separator) do
     if record.unclosed then
       check.fail("%s, line %d: a quote is never closed", path, record.line)
     elseif names then
-      if #record < #names and names[#record + 1] ~= "" or table.concat(record, "", #names + 1) ~= "" then
+      if #record < least or table.concat(record, "", #names + 1) ~= "" then
         check.fail("%s, line %d: %s, but the header has %d", path, record.line, format.count(#record, "value"), #names)
       end
       lines[#lines + 1] = record.line
@@ -190,7 +94,7 @@ local function read_cells(path, layout)
         cells[i][#lines] = record[i] or ""
       end
     elseif record.line >= layout.line then
-      names = column_names(path, record)
+      names, least = column_names(path, record)
       for i = 1, #names do
         cells[i] = {}
       end
@@ -222,7 +126,7 @@ end
 function csv.load(path, opt)
   local text = files.read_text(path, MAX_BYTES):gsub("^sep=.\n", "\n")
   local plain = opt ~= nil and opt.format == "txt"
-  local layout = find_layout((plain and text:gsub("%f[^\n%z][ \t]*#+", "# ") or text) .. "\n", plain)
+  local layout = layouts.find((plain and text:gsub("%f[^\n%z][ \t]*#+", "# ") or text) .. "\n", plain)
   local names, cells, lines = read_cells(path, layout)
   local separator = layout.separator
   if not names then
@@ -233,7 +137,7 @@ function csv.load(path, opt)
   local columns, order, decimal_mark = {}, {}, cells_of.decimal_mark(cells)
   for i, name in ipairs(names) do
     if name ~= "" or table.concat(cells[i]) ~= "" then
-      name = name == "" and "column_" .. i or name
+      name = name == "" and unnamed(i) or name
       order[#order + 1] = name
       local function where(row)
         return ("%s, line %d, column '%s'"):format(path, lines[row], name)

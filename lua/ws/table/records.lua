@@ -1,4 +1,5 @@
 -- Splits CSV text into records of cells.
+local files = require "ws.files"
 
 ---@class ws.CsvRecord
 ---@field [integer] string
@@ -38,7 +39,7 @@ local function records_of(text, separator)
       end
       local cell, ending, following = text:match(plain, at)
       at = following
-      record[#record + 1] = (quoted or "") .. (cell:match "^.*%S" or ""):gsub("^%s+", "")
+      record[#record + 1] = (quoted or "") .. files.trimmed(cell)
       record.filled = record.filled + ((quoted or record[#record] ~= "") and 1 or 0)
     until ending == "\n"
     return record
