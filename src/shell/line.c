@@ -34,6 +34,12 @@ static struct {
     size_t next, count;
 } early;
 
+/* The editor needs the user's characters. Typed code must not see them: they change what :lower and %a mean.
+ */
+static void use_locale(bool users) {
+    setlocale(LC_CTYPE, users ? "" : "C");
+}
+
 static void on_line(char *line) {
     reading.line = line;
     reading.done = true;
@@ -77,6 +83,7 @@ static int read_line(lua_State *L) {
     reading.L = L;
     reading.line = NULL;
     reading.done = false;
+    use_locale(true);
     rl_reset_screen_size();
     rl_callback_handler_install(prompt, on_line);
     while (!reading.done && !ws_session_interrupted) {
@@ -84,8 +91,9 @@ static int read_line(lua_State *L) {
         bool waiting = early.next < early.count && rl_stuff_char((unsigned char)early.keys[early.next++]);
         if ((waiting || poll(&input, 1, POLL_MS) > 0) && !ws_session_interrupted) rl_callback_read_char();
     }
+    if (!reading.done) abandon_line();
+    use_locale(false);
     if (!reading.done) {
-        abandon_line();
         lua_pushboolean(L, false);
         lua_pushinteger(L, ws_guard_take_signal());
         return 2;
@@ -97,14 +105,15 @@ static int read_line(lua_State *L) {
 
 /* start(history_path or nil) */
 static int start(lua_State *L) {
-    setlocale(LC_CTYPE, ""); /* only this: numbers and sorting must not follow the locale */
     rl_readline_name = "whistler";
     rl_catch_signals = 0;
     rl_change_environment = 0;
     rl_attempted_completion_function = complete;
     rl_completer_word_break_characters = " \t\n\"'.:,;=(){}[]<>+-*/%^#&|~?";
     rl_completer_quote_characters = "\"'";
+    use_locale(true);
     rl_initialize();
+    use_locale(false);
     /* Time stamps are what keeps an entry of several lines together in the file. */
     history_comment_char = '#';
     history_write_timestamps = 1;

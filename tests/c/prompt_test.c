@@ -56,6 +56,7 @@ static void start_shell(void) {
         signal(SIGINT, SIG_DFL); /* a shell ignores it for what it runs in the background */
         setenv("HOME", folder, 1);
         setenv("TERM", "xterm", 1);
+        setenv("LC_ALL", "C.UTF-8", 1);
         setenv("INPUTRC", "/dev/null", 1);
         unsetenv("WHISTLER_HISTORY");
         const char *program = getenv("WHISTLER");
@@ -105,6 +106,12 @@ static void values_print_and_the_last_is_kept(void **state) {
     open_simulation();
     enter("obs", "256 channels");
     enter("_.header.nsamp", "4096\r\n");
+}
+
+static void the_editor_follows_the_locale_and_code_does_not(void **state) {
+    enter("1000 + #'脉冲\x7f'", "1003\r\n");
+    enter("'in ' .. os.setlocale(nil, 'ctype') .. '!'", "in C!");
+    enter("2000 + #'脉冲\x7f'", "2003\r\n");
 }
 
 static void a_statement_may_span_lines(void **state) {
@@ -251,6 +258,7 @@ int main(void) {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
     const struct CMUnitTest tests[] = {
         TEST(values_print_and_the_last_is_kept),
+        TEST(the_editor_follows_the_locale_and_code_does_not),
         TEST(a_statement_may_span_lines),
         TEST(a_paste_runs_statement_by_statement_until_an_error),
         TEST(errors_leave_the_prompt_running),
