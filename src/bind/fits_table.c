@@ -111,6 +111,7 @@ static void open_table(lua_State *L, memory_file *memory, const char *path, cons
     if (!(memory->bytes = calloc(memory->size + WS_FITS_BLOCK, 1))) ws_raisef(L, "%s: out of memory", path);
     if (!ws_infile_read(memory->file, 0, memory->bytes, memory->size, &err)) ws_raise(L, &err);
     if (strncmp(memory->bytes, "SIMPLE  =", 9) != 0) ws_raisef(L, "%s is not a FITS file", path);
+    if (!ws_fits_check_primary(memory->file, &err)) ws_raise(L, &err);
     fits_open_memfile(&memory->fits, "table", READONLY, &memory->bytes, &memory->size, 0, NULL,
                       &memory->status);
     check_status(L, memory, path, "read its FITS header");
@@ -199,7 +200,7 @@ static void push_column(lua_State *L, memory_file *memory, int number, LONGLONG 
         column.repeat > (is_text ? MAX_BYTES : MAX_SPREAD) || column.width > MAX_BYTES)
         return;
     find_ascii_null(memory, &column);
-    column.text = lua_newuserdatauv(L, (size_t)(column.repeat + column.width) + FLEN_VALUE, 0);
+    column.text = lua_newuserdatauv(L, (size_t)(rows ? column.repeat + column.width : 0) + FLEN_VALUE, 0);
     for (LONGLONG element = 1; element <= column.repeat && (element == 1 || !is_text); element++) {
         lua_createtable(L, (int)rows, 0);
         for (LONGLONG row = 1; row <= rows && !memory->status; row++) {

@@ -242,6 +242,5 @@ int ws_bind_fold(lua_State *L) {
     luaL_newlib(L, functions);
     ws_set_integer(L, "MAX_BINS", WS_FOLD_MAX_BINS);
     ws_set_integer(L, "MAX_TERMS", WS_FOLD_MAX_TERMS);
-    ws_set_number(L, "DISPERSION_CONSTANT", WS_DISPERSION_CONSTANT);
     return 1;
 }
