@@ -32,17 +32,17 @@ local opt, files = ws.params {
 
 ws.device() -- a GPU starts while the rest is prepared
 
-local obs = ws.open(files, opt.open)
-
 local name = opt.out and opt.out:gsub("%.csv$", "")
 local endings = { name and ".csv", opt.report and ".html" or nil }
+local EXPORTED = { presto = ".singlepulse", heimdall = ".cand", your = ".your.csv", fits = ".fits" }
 for _, program in ipairs(opt.export or {}) do
-  endings[#endings + 1] = ({ presto = ".singlepulse", heimdall = ".cand", your = ".your.csv", fits = ".fits" })[program]
+  endings[#endings + 1] = EXPORTED[program]
 end
 for _, ending in ipairs(endings) do
-  ws.check_output(name .. ending, { inputs = { opt.mask } })
+  ws.check_output(name .. ending, { inputs = { opt.mask, table.unpack(files) } })
 end
 
+local obs = ws.open(files, opt.open)
 local found
 if obs.header.voltages then
   found = obs:coherent_pulses {

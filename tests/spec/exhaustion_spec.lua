@@ -256,6 +256,9 @@ describe("an input is not replaced", function()
     { "mkdir out && ln mask out/candidates.csv", "batch sky.fil --max-dm 20 --mask mask --out out" },
     { "cp mask out.csv", "completeness sky.fil --max-dm 20 --mask out.csv --out out" },
     { [[ln mask out.npy && echo 'ws.open "sky.fil":mask "mask":read():save "out.npy"' >r.lua]], "r.lua" },
+    { "cp mask out.png", SEARCH .. "--mask out.png --timeline out.png" },
+    { "cp mask out.run.json", SEARCH .. "--mask out.run.json --out out" },
+    { [[echo 'ws.table { a = { 1 } }:save "out.csv"' >r.lua && ln -s r.lua out.csv]], "r.lua --no-record" },
   } do
     it(("after %s, by %s"):format(case[1], case[2]), function()
       local folder = support.tmpdir()

@@ -175,6 +175,7 @@ end
 local function write(name, outputs, status, message)
   ---@cast run -?
   local path, inputs = run.path or name .. SUFFIX, ledger.inputs()
+  system.check_writable(path) -- once paused, the ledger protects no input
   local _ <close> = ledger.pause()
   local record = describe(path, inputs, outputs)
   record.status, record.error = status, message

@@ -1,6 +1,7 @@
 -- The files that a run has read and written, and the devices that it used, in this process and in its tasks.
 local c = require "ws.c.ledger"
 local facts = require "ws.record.facts"
+local lists = require "ws.lists"
 local riders = require "ws.riders"
 local sandbox = require "ws.c.sandbox"
 local session = require "ws.c.session"
@@ -23,12 +24,23 @@ local inputs, input_at = {}, {} ---@type table[], table<string, table>
 local outputs, output_at = {}, {} ---@type table[], table<string, table>
 local unhashed = {} ---@type table the places that Lua's io is writing, as a list and as a set
 local waiting = {} ---@type ws.FileEvent[] older than those that C holds
+local protected = {} ---@type string[] real paths
 local writes, devices_noted = 0, 0
 
 ---@param new "noting"|"hashing" only a record needs hashes
 function ledger.start(new)
   level = new
   c.switch(level)
+end
+
+---Keeps outputs from replacing a file that the run uses, though it is none of the record's inputs.
+---@param path string
+function ledger.protect(path)
+  local status = system.stat(path)
+  if status then
+    c.mark(status.path, false)
+    protected[#protected + 1] = status.path
+  end
 end
 
 ---Until the result is closed, files are no part of the run.
@@ -186,7 +198,7 @@ riders.register {
   module = "ws.record.ledger",
   send = function()
     settle()
-    return { level = level, read = paths_of(inputs), written = paths_of(outputs) }
+    return { level = level, read = lists.append(paths_of(inputs), protected), written = paths_of(outputs) }
   end,
   receive = function(state)
     if state.level then

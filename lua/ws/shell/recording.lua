@@ -3,6 +3,7 @@ local c = require "ws.c.sandbox"
 local errors = require "ws.errors"
 local flags = require "ws.flags"
 local folders = require "ws.c.folders"
+local ledger = require "ws.record.ledger"
 local recorder = require "ws.record"
 local sandbox = require "ws.record.sandbox"
 local system = require "ws.c.system"
@@ -109,6 +110,9 @@ function recording.start(recipe, has_prompt)
     recorder.start(recipe)
   else
     require("ws.record.watch").start "noting"
+  end
+  if recipe.text and not recipe.built_in then
+    ledger.protect(recipe.name)
   end
 end
 
