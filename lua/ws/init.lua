@@ -1,5 +1,6 @@
 -- The `ws` table. Its functions come from the modules below, loaded in turn until a wanted name appears.
 local declare = require "ws.declare"
+require "ws.locale"
 
 return declare.library {
   "ws.settings",

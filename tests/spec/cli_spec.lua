@@ -89,6 +89,11 @@ describe("the command line", function()
     assert.equal("ok\n", support.run({ script "\239\187\191x = 'ok'\r\nprint(x)\r\n" }).stdout)
   end)
 
+  it("reads a script whose lines end in CR, and names one in UTF-16", function()
+    assert.equal("7\n", support.run({ script "#!/usr/bin/env whistler\rprint(7)\r" }).stdout)
+    assert_ends(support.run { script "\255\254p\0r\0" }, 1, "is encoded as UTF-16")
+  end)
+
   it("accounts for a run's time", function()
     local result = support.run { "--profile", "-e", ("for _ = 1, 50 do ws.open(%q):read() end"):format(small_file()) }
     assert.matches("\n  start%-up +%d", result.stderr)

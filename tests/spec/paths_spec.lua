@@ -86,7 +86,7 @@ describe("every reader and writer takes an odd path,", function()
     plain = plain or round_trip { LC_ALL = "C" }
     assert.same(plain, round_trip { LC_ALL = "C.UTF-8" })
     assert.same(plain, round_trip(turkish()))
-    local adopt = 'require "ws.locale" assert(os.setlocale "" == "tr_TR" and os.date("!%B", 0) == "Ocak")'
+    local adopt = 'assert(os.setlocale "" == "tr_TR" and os.date("!%B", 0) == "Ocak")'
     assert.same(plain, round_trip(turkish(), adopt))
   end)
 end)

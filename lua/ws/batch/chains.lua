@@ -1,4 +1,5 @@
 -- Decides from headers which files are consecutive parts of one beam's observation.
+local files = require "ws.files"
 local format = require "ws.format"
 local session = require "ws.c.session"
 
@@ -27,7 +28,7 @@ local SKY_DEG_S = 360 / 86164 -- how fast the sky drifts past a fixed telescope
 ---@param file string
 ---@return integer?
 local function beam_in_name(file)
-  local name = file:match("[^/]*$"):lower()
+  local name = files.base_name(file):lower()
   local digits = name:match "beam[ _-]?(%d%d?%d?%d?%d?)%f[%D]" or name:match "[_-]m(%d%d)[_.]"
   return digits and math.tointeger(tonumber(digits))
 end

@@ -68,7 +68,7 @@ end
 function words.title(header, inputs)
   local parts = {}
   for _, path in ipairs(inputs) do
-    parts[#parts + 1] = files.extension(path) == files.extension(inputs[#inputs]) and path:match "[^/]*$" or nil
+    parts[#parts + 1] = files.extension(path) == files.extension(inputs[#inputs]) and files.base_name(path) or nil
   end
   local file = parts[2] and ("%s and %d more"):format(parts[1], #parts - 1) or parts[1] or ""
   return header.source == "" and file or file == "" and header.source or ("%s · %s"):format(header.source, file)

@@ -120,8 +120,11 @@ end
 ---@return function?
 ---@return string? fault
 function sandbox.load_file_text(text, path, ...)
+  if text:find "^\255\254" or text:find "^\254\255" then
+    return nil, path .. " is encoded as UTF-16; save it as UTF-8"
+  end
   require("ws.errors").remember_source(path, text)
-  return sandbox.load(text:gsub("^\239\187\191", ""):gsub("^#[^\n]*", ""), "@" .. path, "t", ...)
+  return sandbox.load(text:gsub("^\239\187\191", ""):gsub("^#[^\r\n]*", ""), "@" .. path, "t", ...)
 end
 
 ---@param key "name"|"path"
