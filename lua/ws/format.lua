@@ -136,8 +136,9 @@ end
 
 ---Plain data as Lua source: the same text for equal values, whatever order their keys were set in.
 ---@param value any numbers, strings, booleans, and lists or records of them
+---@param depth? integer
 ---@return string
-function format.literal(value)
+function format.literal(value, depth)
   if type(value) == "number" then
     return format.exact(value)
   elseif type(value) == "string" then
@@ -145,12 +146,12 @@ function format.literal(value)
   elseif type(value) ~= "table" then
     return tostring(value)
   end
-  local parts, named = {}, {}
+  local parts, named, inner = {}, {}, lists.deeper(depth)
   for i, item in ipairs(value) do
-    parts[i] = format.literal(item)
+    parts[i] = format.literal(item, inner)
   end
   for key, item in pairs(value) do
-    named[#named + 1] = type(key) == "string" and key .. " = " .. format.literal(item) or nil
+    named[#named + 1] = type(key) == "string" and key .. " = " .. format.literal(item, inner) or nil
   end
   table.sort(named)
   return "{" .. table.concat(lists.append(parts, named), ", ") .. "}"

@@ -1,17 +1,30 @@
 -- Plain Lua tables: copying, joining, ordering and searching them.
 local lists = {}
 
+local MAX_DEPTH = 200
+
+---Counts one level further into nested tables.
+---@param depth? integer
+---@return integer
+function lists.deeper(depth)
+  if depth == MAX_DEPTH then
+    error(("a table holds itself, or others over %d deep"):format(MAX_DEPTH), 0)
+  end
+  return (depth or 0) + 1
+end
+
 ---A deep copy of plain data.
 ---@generic T
 ---@param value T
+---@param depth? integer
 ---@return T
-function lists.copy(value)
+function lists.copy(value, depth)
   if type(value) ~= "table" then
     return value
   end
-  local copy = {}
+  local copy, inner = {}, lists.deeper(depth)
   for key, item in pairs(value) do
-    copy[key] = lists.copy(item)
+    copy[key] = lists.copy(item, inner)
   end
   return copy
 end

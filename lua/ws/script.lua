@@ -19,7 +19,7 @@ declare.define {
   name = "warn",
   help = "Give a warning on standard error. Quiet does not hide it.",
   args = { { "message", "string", help = "what is amiss" } },
-  example = 'if #found == 0 then ws.warn "no candidates" end',
+  example = 'ws.warn "beam 3 has no candidates"',
   run = session.warn,
 }
 

@@ -1,5 +1,6 @@
 -- Sorts a night's files into groups, each of which is one beam's observation.
 local chains = require "ws.batch.chains"
+local files = require "ws.files"
 local format = require "ws.format"
 local lists = require "ws.lists"
 local names = require "ws.batch.names"
@@ -39,14 +40,15 @@ local Groups = tables.class {
     },
   },
 }
-Groups.__derived_keep_class = true
+Groups.__derived_keep_class, Groups.__key_column = true, "group_id"
 
 ---@param group ws.Group
 ---@return string
 function groups.files_text(group)
   local first, last = group.parts[1].file, group.parts[#group.parts].file
   local beside = first:match "^.*/" == last:match "^.*/"
-  return format.printable(first == last and first or ("%s to %s"):format(first, beside and last:match "[^/]*$" or last))
+  local last_shown = beside and files.base_name(last) or last
+  return format.printable(first == last and first or ("%s to %s"):format(first, last_shown))
 end
 
 function Groups.__tostring(t)

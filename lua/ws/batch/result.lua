@@ -1,5 +1,6 @@
 -- What a batch found: every group's candidates in one table, matched between beams.
 local chains = require "ws.batch.chains"
+local files = require "ws.files"
 local format = require "ws.format"
 local groups = require "ws.batch.groups"
 local lists = require "ws.lists"
@@ -81,7 +82,7 @@ local Batch = tables.class {
     },
   },
 }
-Batch.__derived_keep_class = true
+Batch.__derived_keep_class, Batch.__key_column = true, "group_id"
 
 ---@param t table
 ---@return string
@@ -234,7 +235,7 @@ end
 function batch.save_each(t, folder, export)
   local numbers = extra(t).groups.group_id
   for i, result in ipairs(extra(t).results) do
-    local stem = extra(t).list[i].parts[1].file:match("[^/]*$"):gsub("%.%w+$", "")
+    local stem = files.base_name(extra(t).list[i].parts[1].file):gsub("%.%w+$", "")
     stem = #stem > MAX_STEM_BYTES and stem:sub(1, MAX_STEM_BYTES):gsub("[\192-\255][\128-\191]*$", "") or stem
     if result.columns then
       local own, name = own_table(result, tables.state(t).inputs), ("%s/%03d_%s"):format(folder, numbers[i], stem)

@@ -35,13 +35,21 @@ local function data_range(layers, key, log)
   return math.max(low, log and SMALLEST or -LARGEST), math.min(high, LARGEST)
 end
 
+---An end that was worked out from the data may be NaN or infinite, and no ticks could be found for it.
+---@param value? number
+---@param log? boolean
+---@return number?
+local function usable(value, log)
+  return value and value >= (log and SMALLEST or -2 * LARGEST) and value <= 2 * LARGEST and value or nil
+end
+
 ---A copy of the axis with both its ends, which differ.
 ---@param axis ws.Axis
 ---@param layers table[]
 ---@param key "x"|"y"
 ---@return ws.Axis
 function axes.with_range(axis, layers, key)
-  local from, to = axis.from, axis.to ---@type any, any
+  local from, to = usable(axis.from, axis.log), usable(axis.to, axis.log) ---@type any, any
   if not (from and to) then
     local low, high = data_range(layers, key, axis.log)
     low, high = from or low, math.max(to or high, from or low)

@@ -39,14 +39,14 @@ declare.define {
 local function lanes_of(t)
   local keys, labels, several_ranks = {}, {}, false
   for i, row in ipairs(t) do
-    keys[i] = ("%06d %s"):format(row.rank, row.worker:gsub("%d+", function(n) return ("%06d"):format(n) end))
+    keys[i] = ("%06.0f %s"):format(row.rank, row.worker:gsub("%d+", function(n) return ("%06d"):format(n) end))
     labels[keys[i]], several_ranks = row, several_ranks or row.rank > 0
   end
   local names, places, lanes = {}, {}, {}
   for place, key in ipairs(lists.sorted_names(labels)) do
     local row = labels[key]
     places[key] = place
-    names[place] = several_ranks and ("%s (%d) %s"):format(row.node, row.rank, row.worker) or row.worker
+    names[place] = several_ranks and ("%s (%s) %s"):format(row.node, row.rank, row.worker) or row.worker
   end
   for i, key in ipairs(keys) do
     lanes[i] = places[key]

@@ -77,7 +77,8 @@ function tables.extra_field(name, kind, help)
   return { name, kind, help = help, get = get }
 end
 
----Declares a kind of table and returns its metatable.
+---Declares a kind of table and returns its metatable. With `__derived_keep_class` set there, filtering and the
+---like keep the kind, unless they replace the `__key_column`, by which rows find their `extra` values.
 ---@param declaration ws.ClassDeclaration
 ---@return table
 function tables.class(declaration)

@@ -219,18 +219,20 @@ end
 
 declare.define {
   name = "table:with",
-  help = "Add or replace columns.",
+  help = "Add or replace columns. A search's result becomes a plain table if a column changes its type.",
   args = { { "columns", "record", help = "by name: a list or array, a function of a row, or one value for all rows" } },
   returns = "table",
   example = "found:with{beam = 28, width_ms = function(row) return 1000 * row.width_s end}",
   run = function(t, added)
     local copy = take(t, first_rows(#t))
-    local state = tables.state(copy)
+    local state, keeps_kind = tables.state(copy), true
     for name, source in pairs(added) do
-      state.columns[name] = new_column(t, name, source)
+      local old, new = state.columns[name], new_column(t, name, source)
+      keeps_kind = keeps_kind and not (old and (type(old[1]) ~= type(new[1]) or name == getmetatable(t).__key_column))
+      state.columns[name] = new
     end
     state.names = lists.ordered_names(state.names, added)
-    return copy
+    return keeps_kind and copy or tables.new(state)
   end,
 }
 
