@@ -2,11 +2,12 @@
 -- them in, but they repeat exactly. This filter takes from each sample what its channel held whole periods before
 -- and after. Without a file it searches a simulated radar with one burst, at 3.21 s and DM 250.
 --
---   whistler examples/radar_filter.lua --file beam.fil --period-s 0.1024 --out found
-local opt = ws.params {
+--   whistler examples/radar_filter.lua beam.fil --period-s 0.1024 --out found
+local opt, files = ws.params {
   help = "Search for bursts after subtracting interference that repeats with a known period.",
+  files = "one observation; a simulated one if none is given",
+  min_files = 0,
   options = {
-    { "file", "path", help = "the observation; a simulated one if not given" },
     { "period_s", "number", default = 0.1024, above = 0, help = "the time from one chirp to the next" },
     { "turns", "integer", default = 8, min = 3, max = 100, help = "periods to look back and ahead" },
     { "max_dm", "number", default = 500, min = 0, help = "the highest DM to search" },
@@ -32,7 +33,7 @@ local subtract_repeats = ws.kernel {
   ]],
 }
 
-local obs = opt.file and ws.open(opt.file) or ws.simulate {
+local obs = files[1] and ws.open(files) or ws.simulate {
   length_s = 6,
   nchan = 64,
   pulsars = { { period_s = opt.period_s, dm = 80, duty_cycle = 0.02, snr = 200 } },

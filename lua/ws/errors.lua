@@ -111,6 +111,7 @@ local HINTS = {
   { "'then' expected near '='", "to compare, write ==" },
   { "'then' expected", "write: if ... then ... end" },
   { "'do' expected", "write: for i, row in ipairs(t) do ... end" },
+  { "malformed number near '%w+%.%a", "a file's name goes in quotes" },
   { "unfinished string", "a closing quote is missing" },
   { "near '<\\226>'", "retype any curly quote or long dash on this line" },
   { "function arguments expected", "a method needs brackets, as in obs:clean(); a field takes a dot: obs.header" },

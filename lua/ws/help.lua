@@ -6,6 +6,8 @@ local lists = require "ws.lists"
 local manual = require "ws.manual"
 local suggest = require "ws.suggest"
 
+local MOST_IN_FULL = 2 -- functions of one name
+
 local FIRST_STEPS = [[
 A first search:
   obs = ws.open "beam28.fil"
@@ -94,6 +96,18 @@ local function option_help(name)
   return parts[1] and table.concat(parts, "\n\n")
 end
 
+---A method that many classes have: a stream's in full, or else the first, and a line on each of the others.
+---@param titles string[]
+---@return string
+local function help_on_many(titles)
+  local by_title, others = declare.all(), {}
+  local main = by_title["stream:" .. titles[1]:match "[^.:]*$"] or by_title[titles[1]]
+  for _, title in ipairs(titles) do
+    others[#others + 1] = title ~= main.title and { "?" .. title, manual.first_sentence(by_title[title].help) } or nil
+  end
+  return function_help(main) .. "\n\n" .. format.glossary("See also:", others)
+end
+
 ---@param name string
 ---@return string
 local function help_on_name(name)
@@ -105,11 +119,17 @@ local function help_on_name(name)
   if exact then
     return exact
   end
-  local word, texts, known = (path or name):match "[^.:]*$", {}, {}
+  local word, texts, known, titles = (path or name):match "[^.:]*$", {}, {}, {}
   texts[1] = classes[word] and class_help(classes[word])
   for _, title in ipairs(lists.sorted_names(by_title)) do
     known[#known + 1] = title:match "[^.:]*$"
-    texts[#texts + 1] = known[#known] == word and function_help(by_title[title]) or nil
+    titles[#titles + 1] = known[#known] == word and title or nil
+  end
+  if #titles > MOST_IN_FULL then
+    return help_on_many(titles)
+  end
+  for _, title in ipairs(titles) do
+    texts[#texts + 1] = function_help(by_title[title])
   end
   texts[1] = texts[1] or option_help(word)
   if #texts == 0 then

@@ -5,6 +5,7 @@ local setlocale = os.setlocale
 ---@param locale? string
 ---@param category? string
 ---@return string? name nil if the request cannot be honoured, as in Lua's own
+---@diagnostic disable-next-line: duplicate-set-field
 function os.setlocale(locale, category) -- luacheck: ignore 122
   if locale == nil or locale == "C" then
     return setlocale(locale, category)

@@ -250,6 +250,20 @@ describe("whistler batch", function()
     assert.matches("b.fil has changed since", batch(folder, "a.fil", "b.fil", "--out", "out", "--resume").stderr)
   end)
 
+  it("matches beams with the options of ws.coincide", function()
+    local folder = support.tmpdir()
+    write(folder, "a.fil", { header = { ibeam = 1 } })
+    write(folder, "b.fil", { header = { ibeam = 2 }, bursts = { { time_s = 1.7 } } })
+    local function best(options)
+      return ws.group(folder):search(function(obs)
+        return obs:clean():dedisperse(300)
+      end, options)[1]
+    end
+    assert.equal(1, best().nbeams)
+    assert.equal(2, best({ slack_s = 0.3 }).nbeams_similar)
+    assert.equal(1, best({ slack_s = 0.3, snr_share = 1 }).nbeams_similar)
+  end)
+
   it("writes empty tables when nothing can be read, and nothing in a dry run", function()
     local folder = support.tmpdir()
     assert.equal(1, batch(folder, "missing.fil", "--out", "out", "--report").status)

@@ -28,6 +28,12 @@ describe("the command line", function()
     assert.matches("Option of stream:pulses:\n  min_snr = 7", support.run({ "-e", "help 'min_snr'" }).stdout)
   end)
 
+  it("explains one of many methods of a name, and lists the others", function()
+    local text = support.run({ "-e", "help 'plot'" }).stdout
+    assert.matches("^stream:plot.*\nSee also:\n.*  %?burst:plot +Draw the burst", text)
+    assert.equal(1, select(2, text:gsub("Options:", "")))
+  end)
+
   it("takes the common flags before or after, the later winning", function()
     local show = "local s = ws.settings() print(s.threads, s.memory, s.workers, s.quiet, s.device, ...)"
     local expected = "3\t1610612736\t4\ttrue\tcpu\tword\n"
@@ -158,6 +164,7 @@ describe("an error", function()
     ["found = {}\nprint(fuond[1])"] = ":2: 'fuond' is not defined; did you mean 'found'?",
     ["open 'x.fil'"] = "did you mean 'ws.open'?",
     ["ws.open(beam28.fil)"] = 'goes in quotes, as in "beam28.fil"',
+    ["ws.open(28.fil)"] = "; a file's name goes in quotes",
     ["x = 1 + 'a'"] = "joined with ..",
     ["x = sqrt(2)"] = "did you mean 'math.sqrt'?",
     ["if 1 != 2 then end"] = "~=",

@@ -226,8 +226,14 @@ local function misuse(declaration, code)
 end
 
 local OPERATORS = {
-  __index = "return a[b]", __newindex = "a[b] = b", __call = "return a(b)", __len = "return #a",
-  __pairs = "for _ in pairs(a) do end", __tostring = "return tostring(a)", __unm = "return -a", __bnot = "return ~a",
+  __index = "return a[b]",
+  __newindex = "a[b] = b",
+  __call = "return a(b)",
+  __len = "return #a",
+  __pairs = "for _ in pairs(a) do end",
+  __tostring = "return tostring(a)",
+  __unm = "return -a",
+  __bnot = "return ~a",
 }
 local BINARY = "add + sub - mul * div / pow ^ mod % idiv // band & bor | bxor ~ lt < le <= concat .. eq =="
 for event, mark in BINARY:gmatch "(%S+) (%S+)" do

@@ -241,7 +241,8 @@ end
 ---@param fault string that names a file of that row's group
 ---@return table? groups nil if the other files cannot be joined
 function groups.without_faulty(t, row, fault)
-  local old, number = tables.state(t).extra, tables.column(t, "group_id")[row]
+  local old = tables.state(t).extra --[[@as ws.GroupsExtra]]
+  local number = tables.column(t, "group_id")[row]
   local parts, failures = lists.copy(old.list[number].parts), lists.copy(old.failures)
   local ok, joined = false, fault ---@type boolean, any
   while not ok do
