@@ -1,4 +1,4 @@
--- Changes that libFuzzer's own seldom make: a number becomes an extreme one, or a character a long run.
+-- Changes that libFuzzer's own seldom make: a number becomes an extreme one, or a few characters a long run.
 local WORDS = {}
 for word in ([[0 -1 1 2 3 7 64 0.5 -0.0 . 1e-30 1e-320 1e9 1e18 1e30 1e308 -1e308 1e999 nan inf -inf 65536 1048576
   2147483647 2147483648 4294967296 9223372036854775807 -9223372036854775808 99999999999999999999 0x10 * "" true null
@@ -46,7 +46,10 @@ end
 
 -- Shows up a pattern whose time grows as the square of a line's length.
 local function stretch(bytes, at)
-  return bytes:sub(1, at) .. bytes:sub(at, at):rep(40000) .. any { "", "x", "!" } .. bytes:sub(at + 1)
+  local length = any { 1, 1, 2, math.random(30) }
+  local piece = bytes:sub(at, at + length - 1)
+  local run = piece:rep(piece:find "\n" and 1000 or 40000 // length) -- many lines are slow, and rightly
+  return bytes:sub(1, at - 1) .. run .. any { "", "x", "!" } .. bytes:sub(at)
 end
 
 -- Nil leaves the change to libFuzzer.
