@@ -46,10 +46,16 @@ static bool is_count(const char *card, long long most) {
            value <= most;
 }
 
-/* cfitsio 4.2 overruns a buffer on a column name that is long and not in quotes. It also fills memory for any
- * number of columns, which it leaves unset if a size before it is no integer. */
+/* cfitsio 4.2 fills memory for any number of columns, which it leaves unset if a card before it is faulty. */
+static bool suits_table(const char *card, int64_t place) {
+    static const char *const keys[] = {"XTENSION", "BITPIX  ", "NAXIS   ", "NAXIS1  ",
+                                       "NAXIS2  ", "PCOUNT  ", "GCOUNT  ", "TFIELDS "};
+    return place < 1 || place > 7 ||
+           (strncmp(card, keys[place], 8) == 0 && is_count(card, place == 7 ? 999 : 1LL << 53));
+}
+
+/* It also overruns a buffer on a column name that is long and not in quotes. */
 static bool is_safe_card(const char *card) {
-    if (strncmp(card, "TFIELDS", 7) == 0) return is_count(card, 999);
     if (strncmp(card, "NAXIS", 5) == 0 || strncmp(card + 1, "COUNT ", 6) == 0)
         return is_count(card, 1LL << 53);
     const char *value = strchr(card, '=');
@@ -60,6 +66,7 @@ static bool is_safe_card(const char *card) {
 /* Fails if the header at `offset` is too long. One that the file's end cuts short is not safe. */
 static bool scan_header(const ws_infile *file, int64_t offset, bool *is_safe, ws_error *err) {
     char card[FLEN_CARD] = {0};
+    bool is_table = false;
     *is_safe = true;
     for (int64_t at = offset; strncmp(card, "END     ", 8) != 0; at += CARD) {
         if (at + CARD > ws_infile_size(file)) return *is_safe = false, true;
@@ -67,7 +74,8 @@ static bool scan_header(const ws_infile *file, int64_t offset, bool *is_safe, ws
             return ws_fail(err, "%s: a FITS header does not end within %d MiB", ws_infile_path(file),
                            MAX_HEADER_BYTES >> 20);
         if (!ws_infile_read(file, at, card, CARD, err)) return false;
-        *is_safe = *is_safe && is_safe_card(card);
+        if (at == offset) is_table = strstr(card, "TABLE");
+        *is_safe = *is_safe && is_safe_card(card) && (!is_table || suits_table(card, (at - offset) / CARD));
     }
     return true;
 }

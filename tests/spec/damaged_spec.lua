@@ -78,6 +78,27 @@ describe("a small file cannot ask for vast memory as", function()
     assert.same({ 2, 4 }, ws.load(file("a.csv", "a,b,,\n1,2\n3,4,\n")).b)
   end)
 
+  it("a FITS table", function()
+    local path = folder .. "/table.fits"
+    ws.table { name = { "x" } }:save(path)
+    local bytes = support.read(path)
+    local function edited(...)
+      local head, tail = bytes:sub(1, 2880), bytes:sub(2881)
+      for _, edit in ipairs { ... } do
+        local at = assert(tail:find(edit[1], 1, true))
+        tail = tail:sub(1, at - 1) .. ("%-80s"):format(edit[2]) .. tail:sub(at + 80)
+      end
+      return head .. tail
+    end
+    for _, card in ipairs { "BITPIX  =( 8", "OTHER   = 'open", "BITPIX  = 8x" } do
+      refuses({ "no readable table" }, load, "a.fits", edited { "BITPIX", card })
+    end
+    local wide = { "NAXIS1", "NAXIS1  = 999999999" }
+    file("a.fits", edited(wide, { "NAXIS2", "NAXIS2  = 0" }, { "TFORM1", "TFORM1  = '999999999A'" }))
+    local result = support.run_capped(1 << 20, { "-e", "print(ws.load('a.fits').columns[1])", cwd = folder })
+    assert.equal("name\n", result.stdout, result.stderr)
+  end)
+
   it("an rfifind mask", function()
     local header = ("=ddddddi4i4i4"):pack(10, 4, 60000.25, 0.05, 1477, 1, 1 << 20, 1024, 50)
     local lists = ("=i4i4i4i4"):pack(0, 0, 0, 1) .. ("\0"):rep(4 * 1022) .. ("=i4"):pack(23)
