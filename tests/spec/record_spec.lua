@@ -273,6 +273,12 @@ describe("verify", function()
     says(records.read("tests/data/search-0.1.0.run.json").outputs[1].text, "\n1%.9998%d*,101%.")
   end)
 
+  it("verifies on the CPU a record of examples/publish.lua that version 0.1.0 made on an H100", function()
+    local printed = run(".", { "verify", "tests/data/gpu-0.1.0.run.json", "--device", "cpu" })
+    assert.is_nil(printed:find "different")
+    says(printed, "H100")
+  end)
+
   it("verifies what each command writes", function()
     support.slow()
     local folder, tried = records.folder(), { info = true, devices = true, recipes = true, verify = true, diff = true }
