@@ -86,6 +86,8 @@ describe("a clone of the last commit", function()
     needs "git"
     if not support.exists ".git" then
       support.skip "this is not a git checkout"
+    elseif support.exec({ "make", "prerequisites", env = { MAKEFLAGS = "" } }).status ~= 0 then
+      support.skip "the libraries to build with are not installed"
     end
     local top = support.tmpdir()
     succeeds { "git", "clone", "--quiet", "--depth=1", "file://" .. lfs.currentdir(), top .. "/clone" }
