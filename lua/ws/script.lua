@@ -32,10 +32,14 @@ declare.define {
   },
   example = 'ws.check_output "candidates.csv"',
   run = function(path, opt)
+    local files = require "ws.files"
+    if files.base_name(path):find "^%-?%.+%w+$" then -- as from --out results/ or --out -
+      check.fail("%s: has no name before its ending; give one, as in results/NAME", path)
+    end
     for _, input in pairs(opt.inputs or {}) do
       input = check.value("ws.check_output", { "each input", "path" }, input)
       local status = system.stat(input) or system.stat((input:gsub("^%w+:", ""))) -- as in presto:FILE
-      require("ws.files").refuse_input(path, { status and status.path })
+      files.refuse_input(path, { status and status.path })
     end
     system.check_writable(path)
   end,
@@ -56,7 +60,7 @@ declare.define {
   returns = "string",
   example = "print(ws.version())",
   run = function()
-    return require "ws.version"
+    return (require "ws.version")
   end,
 }
 

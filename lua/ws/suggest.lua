@@ -44,7 +44,9 @@ function suggest.nearest(typed, names)
   for _, name in ipairs(names) do
     local known = name:lower()
     local cost = sorted_words(word) == sorted_words(known) and 0 or distance(word, known) + 0.0
-    if #word > 1 and #known > 2 and (known:find(word, 1, true) or word:find(known, 1, true)) then
+    if known:sub(1, #word + 1) == word .. "_" then
+      cost = math.min(cost, 0.5 + #known / 1000)
+    elseif #word > 1 and #known > 2 and (known:find(word, 1, true) or word:find(known, 1, true)) then
       cost = math.min(cost, 1.5 + math.abs(#known - #word) / 1000)
     end
     if cost < least then

@@ -220,6 +220,7 @@ static void a_search_can_be_stopped_and_another_run(void **state) {
     expect("interrupted\r\n");
     expect(PROMPT);
     enter("obs:dedisperse(100):pulses()", "0 candidates");
+    enter("psr = obs:dedisperse(100):periodic()", "0 periodic sources");
 }
 
 static void assert_written(const char *name) {

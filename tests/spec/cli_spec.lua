@@ -24,6 +24,20 @@ describe("the command line", function()
     assert.matches("\n  info +Print", support.run({ "--help" }).stdout)
   end)
 
+  it("gives the version alone in Lua, and a command's usage after `help`", function()
+    assert.equal(ws.version() .. "\n", support.run({ "-e", "print(ws.version())" }).stdout)
+    assert.matches("^usage: whistler fold FILE", support.run({ "help", "fold" }).stdout)
+  end)
+
+  it("names the devices that it chose for workers, once", function()
+    local twice = "for _ = 1, 2 do ws.map({1, 2}, math.abs) end"
+    local function notes(...)
+      return support.run({ "--workers", 2, "--journal", "none", "-e", twice, ... }).stderr
+    end
+    assert.matches("^%d+ workers on [cg]pu[^\n]*\n$", notes())
+    assert.equal("", notes("--device", "cpu"))
+  end)
+
   it("explains an option by its name", function()
     assert.matches("Option of stream:pulses:\n  min_snr = 7", support.run({ "-e", "help 'min_snr'" }).stdout)
   end)
@@ -243,6 +257,13 @@ describe("the built-in recipes", function()
       support.write(folder .. "/" .. input, "reading this would be another error")
       words[#words + 1], words.cwd = file, folder
       assert_ends(support.run(words), 1, input .. ": is an input")
+    end
+  end)
+
+  it("refuse an --out that would hide the results", function()
+    local folder, file = support.tmpdir(), small_file()
+    for _, out in ipairs { "./", ".", "-" } do
+      assert_ends(support.run { "search", file, "--out", out, cwd = folder }, 1, "has no name before its ending")
     end
   end)
 

@@ -100,6 +100,9 @@ describe("an unknown name", function()
     fails("did you mean 'filter'?", function()
       return ws.table({}).fliter
     end)
+    fails("did you mean 'tsamp_s'?", function()
+      return ws.simulate({}).header.tsamp
+    end)
   end)
 end)
 

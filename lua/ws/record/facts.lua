@@ -29,7 +29,7 @@ end
 
 ---Equal values are kept once.
 ---@param kind string a plural noun
----@param value any numbers, strings, booleans, and by_kind or records of them
+---@param value any numbers, strings, booleans, and lists or records of them
 function facts.add(kind, value)
   local key = kind .. format.literal(value)
   if not known[key] and facts.has_room(kind) then

@@ -92,6 +92,22 @@ local function most_on_a_node(places)
   return most
 end
 
+local announced = false
+
+---Workers are told their devices, so none of them says what `auto` chose.
+---@param places ws.Place[]
+local function announce_devices(places)
+  if announced or settings.change().device ~= "auto" then
+    return
+  end
+  local devices = {}
+  for _, place in ipairs(places) do
+    devices[place.device] = true
+  end
+  announced = true
+  session.note(("%s on %s"):format(format.count(#places, "worker"), table.concat(lists.sorted_names(devices), ", ")))
+end
+
 ---Tasks that lack memory are run again by half as many workers, down to one a node.
 ---@param job ws.Job
 ---@param plan ws.Plan
@@ -101,6 +117,7 @@ local function run_on_workers(job, plan, places)
   plan.parcel = plans.parcel(job)
   plan.budget_bytes = math.min(MOST_WAITING_BYTES, (memory > 0 and memory or c.node().memory_bytes) // WAITING_SHARE)
   io.stdout:flush()
+  announce_devices(places)
   while true do
     plan.can_narrow = plan.demand.most ~= 1
     local crowded = require "ws.sched.dispatch" (job, plan, places, show)

@@ -42,6 +42,9 @@ local function take_word(command, argv, at)
     return at + 2
   elseif word == "--version" then
     print_and_exit("whistler " .. require "ws.version")
+  elseif word == "help" and scripts.built_in(argv[at + 1] or "") then
+    command.script, command.args = argv[at + 1], { "--help" }
+    return at + 2
   elseif word == "--help" or word == "-h" or word == "help" then
     print_and_exit(usage.text())
   elseif word:find "^%-" then

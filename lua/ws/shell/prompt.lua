@@ -13,7 +13,7 @@ local system = require "ws.c.system"
 local prompt = {}
 
 -- What a search will cost, and what it covered, should be seen without asking.
-local SHOWN_WHEN_ASSIGNED = "plan|candidates"
+local SHOWN_WHEN_ASSIGNED = "plan|candidates|pulsars|batch"
 
 local on_terminal = system.terminal_size(0) ~= nil
 local history_path = os.getenv "WHISTLER_HISTORY" or os.getenv "HOME" and os.getenv "HOME" .. "/.whistler_history"
