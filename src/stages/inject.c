@@ -17,7 +17,7 @@
 
 typedef struct {
     ws_emitter emitter;
-    ws_stretch reach;
+    ws_lifespan reach;
     double snr;
 } planned;
 

@@ -50,19 +50,19 @@ static ws_pulse_shape shape_at_end(const ws_emitter *emitter, const ws_sky *sky,
     return ws_shape_in(emitter, (one->freq_mhz > other->freq_mhz) == highest ? one : other);
 }
 
-ws_stretch ws_emitter_reach(const ws_emitter *emitter, const ws_sky *sky) {
-    if (emitter->period > 0) return (ws_stretch){-INFINITY, INFINITY};
+ws_lifespan ws_emitter_reach(const ws_emitter *emitter, const ws_sky *sky) {
+    if (emitter->period > 0) return (ws_lifespan){-INFINITY, INFINITY};
     double least = INFINITY, most = -INFINITY;
     for (int c = emitter->first_channel; c < emitter->end_channel; c++) {
         const double delay = ws_delay_in(emitter, sky->channels + c);
         least = WS_MIN(least, delay), most = WS_MAX(most, delay);
     }
-    return (ws_stretch){emitter->time + least - emitter->before, emitter->time + most + emitter->after};
+    return (ws_lifespan){emitter->time + least - emitter->before, emitter->time + most + emitter->after};
 }
 
 static bool check_burst(const ws_emitter *emitter, const ws_sky *sky, ws_error *err) {
     const ws_header *header = sky->header;
-    const ws_stretch reach = ws_emitter_reach(emitter, sky);
+    const ws_lifespan reach = ws_emitter_reach(emitter, sky);
     return (reach.to > 0 && reach.from < (double)header->nsamp) ||
            ws_fail(err, "it lies outside the stream, which runs from %.9g to %.9g s", header->start_s,
                    header->start_s + (double)header->nsamp * header->tsamp_s);
@@ -74,7 +74,7 @@ static bool check_train(const ws_emitter *emitter, const ws_sky *sky, ws_error *
         return ws_fail(err, "sampling, smearing or scattering makes its pulses wider than its period");
     ws_emitter one = *emitter;
     one.period = one.time = 0;
-    const ws_stretch reach = ws_emitter_reach(&one, sky);
+    const ws_lifespan reach = ws_emitter_reach(&one, sky);
     const double span = emitter->middle + fmax(reach.to, -reach.from) + emitter->period;
     if (!(span < WS_MAX_SAMPLES)) return ws_fail(err, "its period, sweep or drift is too long");
     return 2 * fabs(emitter->curve) * span < MOST_SPEED ||
@@ -129,7 +129,7 @@ static profile profile_for(const ws_emitter *emitter, const ws_sky *sky) {
     }
     ws_emitter undispersed = *emitter;
     undispersed.dm = 0;
-    const ws_stretch reach = ws_emitter_reach(&undispersed, sky);
+    const ws_lifespan reach = ws_emitter_reach(&undispersed, sky);
     const double step = fmax(floor(fine), ceil((reach.to - reach.from) / MOST_POINTS));
     return (profile){
         .start = floor(reach.from), .step = step, .count = (int)((reach.to - reach.from) / step) + 2};

@@ -16,9 +16,9 @@ bool ws_emitter_make(ws_emitter *emitter, const ws_sky *sky, const ws_sky_signal
 /* The times between which it adds anything. */
 typedef struct {
     double from, to;
-} ws_stretch;
+} ws_lifespan;
 
-ws_stretch ws_emitter_reach(const ws_emitter *emitter, const ws_sky *sky);
+ws_lifespan ws_emitter_reach(const ws_emitter *emitter, const ws_sky *sky);
 
 /* Sets the area that gives this S/N in these levels, and fills `outcome` unless it is NULL. False if there is
  * no memory. */
