@@ -12,6 +12,7 @@
 #define SURE_SNR 8
 #define LOCKED_DUTY 0.03
 #define POLISH_ROUNDS 7
+#define NEARLY_AS_GOOD 0.9
 #define RED_NOISE 1.3     /* sigma for wide pulses over that for narrow, from which the search is repeated */
 #define CLEAR_SAG_GAIN 12 /* in S/N squared, for a derivative beyond the doubt to be believed */
 
@@ -168,8 +169,11 @@ bool ws_fold_refine(ws_fold *fold, const ws_run *run, ws_error *err) {
     set_limits(&s, fold);
     bool ok = ws_trials_open(&s.trials, fold) && find_fit(&s, &fold->fit, &noise);
     if (ok && ws_fold_noise_at(&noise, FIRST_DUTY) > RED_NOISE * fold->fit.white) {
+        const ws_fold_fit plain = fold->fit;
         s.noise = &noise;
         ok = find_fit(&s, &fold->fit, &noise);
+        /* Red noise favours a filter that is narrower than the pulse, whose own width is the one to give. */
+        if (plain.snr > fmax(SURE_SNR, NEARLY_AS_GOOD * fold->fit.snr)) fold->fit = plain;
     }
     if (ok) set_errors(&s, &fold->fit);
     ws_fold_noise_free(&noise);
