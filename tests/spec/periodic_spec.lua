@@ -45,7 +45,7 @@ describe("the periodicity search", function()
         assert.near(0.1637115, found[1].period_s, 1e-6)
         assert.equal(0, found[1].accel_m_s2)
         assert.near(112.38, found[1].dm, 0.01)
-        assert.near(0.0417, found[1].duty_cycle, 0.002) -- SciPy's fit of a Gaussian to a plain fold
+        assert.near(0.0414, found[1].duty_cycle, 0.002) -- SciPy's fit of a Gaussian to a plain fold
       end)
 
       it("finds the 2-bit pulsar alone by " .. method, function()
