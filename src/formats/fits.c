@@ -91,6 +91,7 @@ bool ws_fits_find_table(fitsfile *fits, const ws_infile *file, const char *name,
         bool is_safe;
         if (!scan_header(file, next, &is_safe, err)) return false;
         if (!is_safe || fits_movrel_hdu(fits, 1, &type, &status)) break;
+        if (type == ASCII_TBL && fits->Fptr->rowlength == 0) continue; /* which cfitsio would divide by */
         char found[FLEN_VALUE];
         ws_fits_text(fits, "EXTNAME", found, sizeof found);
         if (name ? type == BINARY_TBL && strcasecmp(found, name) == 0 : type != IMAGE_HDU)

@@ -130,6 +130,22 @@ describe("a damaged file is named, with its fault:", function()
     refuses({ "polyco format" }, polyco, "a.dat", "0534+2200 25-Feb-23 0.00 60000.25 60.0\n1.5 0.0 7 60 0 1400.0\n")
   end)
 
+  it("a FITS table of text whose rows have no width", function()
+    local function header(cards)
+      local text = cards:gsub("(%w+)=(%S+) ", function(key, value)
+        return ("%-8s= %-70s"):format(key, value)
+      end) .. "END"
+      return text .. (" "):rep(2880 - #text)
+    end
+    local function of_width(bytes)
+      local cards = "XTENSION='TABLE' BITPIX=8 NAXIS=2 NAXIS1=%d NAXIS2=1 PCOUNT=0 GCOUNT=1 TFIELDS=1 "
+        .. "TTYPE1='a' TBCOL1=1 TFORM1='I3' TNULL1='-' "
+      return header "SIMPLE=T BITPIX=8 NAXIS=0 " .. header(cards:format(bytes)) .. " 12" .. (" "):rep(2877)
+    end
+    assert.same({ 12 }, load(file("a.fits", of_width(3))).a)
+    refuses({ "no readable table" }, load, "a.fits", of_width(0))
+  end)
+
   it("a table saved for NumPy", function()
     ws.table { dm = { 1, 2 } }:save(folder .. "/a.npy")
     formats.fails({ "a.npy", "named fields" }, ws.load, folder .. "/a.npy")
