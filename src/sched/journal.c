@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "core/run.h"
 
@@ -22,18 +23,18 @@
 enum { PUT, REMOVE, NEXT, SIZE, GET, STATEMENTS };
 
 static const char *const SQL[STATEMENTS] = {
-    [PUT] = "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?)",
+    [PUT] = "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?)",
     [REMOVE] = "DELETE FROM entries WHERE map BETWEEN ? AND ? AND task BETWEEN ? AND ?",
     [NEXT] = "SELECT min(task) FROM entries WHERE map = ? AND task > ?",
     [SIZE] = "SELECT sum(length(data)) FROM entries WHERE map = ? AND task = ? AND part = ?",
-    [GET] = "SELECT data FROM entries WHERE map = ? AND task = ? AND part = ? ORDER BY offset",
+    [GET] = "SELECT hash, data FROM entries WHERE map = ? AND task = ? AND part = ? ORDER BY offset",
 };
 
 /* With an exclusive lock the write-ahead log needs no shared memory, so it works on network file systems. */
 static const char PREPARE[] =
     "PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; BEGIN EXCLUSIVE;"
-    "CREATE TABLE IF NOT EXISTS entries (map, task, part, offset, data, PRIMARY KEY (map, task, part, "
-    "offset));"
+    "CREATE TABLE IF NOT EXISTS entries (map, task, part, offset, hash, data, "
+    "PRIMARY KEY (map, task, part, offset));"
     "PRAGMA application_id = " TEXT(APPLICATION_ID) "; PRAGMA user_version = " TEXT(
         VERSION) ";"
                  "COMMIT; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 16384";
@@ -151,12 +152,20 @@ static bool ask(const ws_journal *journal, sqlite3_stmt *statement, int64_t *val
     return sqlite3_reset(statement) == SQLITE_OK || fail(journal, err);
 }
 
+/* SQLite does not notice damage inside a value, and values may be compiled Lua. */
+static int64_t hash_piece(ws_journal_key key, size_t offset, const void *piece, size_t bytes) {
+    const int64_t place[] = {key.map, key.task, key.part, (int64_t)offset};
+    return (int64_t)XXH3_64bits_withSeed(piece, bytes, XXH3_64bits(place, sizeof place));
+}
+
 bool ws_journal_put(ws_journal *journal, ws_journal_key key, const void *data, size_t bytes, ws_error *err) {
     size_t offset = 0;
     do {
         const size_t piece = bytes - offset < PIECE_BYTES ? bytes - offset : PIECE_BYTES;
         sqlite3_stmt *put = bound(journal, PUT, 4, (int64_t[]){key.map, key.task, key.part, (int64_t)offset});
-        sqlite3_bind_blob(put, 5, piece ? (const char *)data + offset : "", (int)piece, SQLITE_STATIC);
+        const char *start = piece ? (const char *)data + offset : "";
+        sqlite3_bind_int64(put, 5, hash_piece(key, offset, start, piece));
+        sqlite3_bind_blob(put, 6, start, (int)piece, SQLITE_STATIC);
         if (!change(journal, put, err)) return false;
         offset += piece;
     } while (offset < bytes);
@@ -189,12 +198,15 @@ bool ws_journal_size(ws_journal *journal, ws_journal_key key, int64_t *bytes, ws
 bool ws_journal_get(ws_journal *journal, ws_journal_key key, void *data, size_t bytes, ws_error *err) {
     sqlite3_stmt *get = bound(journal, GET, 3, (int64_t[]){key.map, key.task, key.part});
     size_t offset = 0;
+    bool intact = true;
     while (sqlite3_step(get) == SQLITE_ROW) {
-        const void *blob = sqlite3_column_blob(get, 0);
-        const size_t piece = (size_t)sqlite3_column_bytes(get, 0);
+        const void *blob = sqlite3_column_blob(get, 1);
+        const size_t piece = (size_t)sqlite3_column_bytes(get, 1);
+        intact &= sqlite3_column_int64(get, 0) == hash_piece(key, offset, blob, piece);
         if (piece && offset + piece <= bytes) memcpy((char *)data + offset, blob, piece);
         offset += piece;
     }
     if (sqlite3_reset(get) != SQLITE_OK) return fail(journal, err);
-    return offset == bytes || ws_fail(err, "%s: the journal is damaged; run without --resume", journal->name);
+    return (intact && offset == bytes) ||
+           ws_fail(err, "%s: the journal is damaged; run without --resume", journal->name);
 }

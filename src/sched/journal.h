@@ -29,5 +29,5 @@ bool ws_journal_remove(ws_journal *journal, const int64_t maps[2], const int64_t
 bool ws_journal_next(ws_journal *journal, int64_t map, int64_t *task, ws_error *err);
 /* Sets `*bytes` to a part's size, or to -1 if there is none. */
 bool ws_journal_size(ws_journal *journal, ws_journal_key key, int64_t *bytes, ws_error *err);
-/* Fails unless the part has that size. */
+/* Fails unless the part has that size, and the contents that were put. */
 bool ws_journal_get(ws_journal *journal, ws_journal_key key, void *data, size_t bytes, ws_error *err);

@@ -90,6 +90,16 @@ describe("--resume", function()
     assert_refused "the recipe or whistler has changed"
   end)
 
+  it("refuses a journal in which a result is damaged", function()
+    local folder = after_a_failure("return 'result ' .. i", { "--journal", "kept" })
+    local bytes, count = support.read(folder .. "/kept"):gsub("result 3", "result 4")
+    assert.equal(1, count)
+    support.write(folder .. "/kept", bytes)
+    local result = sched.run(folder, { "--resume", "--journal", "kept" })
+    assert.same({ 1, "" }, { result.status, result.stdout })
+    assert.matches("kept: the journal is damaged", result.stderr)
+  end)
+
   it("refuses a newer journal, and never overwrites another kind of file", function()
     local folder = after_a_failure("return i", { "--journal", "my journal" })
     local bytes = support.read(folder .. "/my journal")
