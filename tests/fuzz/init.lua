@@ -23,9 +23,9 @@ local path = scratch .. "/" .. target.file
 local fuzz = { mutate = require "fuzz.mutate", usual_bytes = 0 }
 local seen, started = {}, os.clock()
 
--- Lua's own errors start with a place in the source, and ours name the file.
+-- Lua's own errors start with a place in the source, and ours name the file, if the text comes from one.
 local function is_fault(message)
-  return message:find "^%S+%.lua:%d+:" or not message:find(target.file:match "^[^.]*", 1, true)
+  return message:find "^%S+%.lua:%d+:" or not (target.typed or message:find(target.file:match "^[^.]*", 1, true))
 end
 
 local function report(message, bytes)

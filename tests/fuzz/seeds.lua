@@ -182,6 +182,8 @@ function seeds.record()
   return { support.read(os.getenv "PWD" .. "/tests/data/search-0.1.0.run.json") }
 end
 
+seeds.flags = texts "a.fil\n--max-dm=5\n--method\nffa\n--snrs\n6,8\n--no-clean\n--open\nnchan=8,freqs_mhz=1,2\n--\nb"
+seeds.signature = texts "const float x[n][K], double y[(n + 1) / 2], int width\ni < n, j < K * 2"
 seeds.mask = texts(
   "From,To\n1480-1482 # radar\n1490 to 1491 MHz, 1495\n1485,5;1486,5\n1499 (GPS)\n",
   "-zap_chans 1 3\n"

@@ -4,6 +4,18 @@ local support = require "support"
 local with = require("support.fixtures").with
 
 local BAND = { npol = 1, fch1_mhz = 1400, foff_mhz = 16, sideband = "upper" }
+local COMMAND = {
+  files = "any",
+  options = {
+    { "max_dm", from = "ws.dm_plan" },
+    { "method", from = "stream:periodic" },
+    { "snrs", from = "ws.completeness" },
+    { "count", from = "ws.completeness" },
+    { "open", options_of = "ws.open" },
+    { "clean", "boolean", default = true },
+    { "out", "path" },
+  },
+}
 
 local obs = ws.open(formats.small { path = os.getenv "TMPDIR" .. "/beam.fil" })
 local h = obs.header
@@ -128,6 +140,25 @@ return {
       for _, named in ipairs(require("ws.batch.names").expand { "@" .. path }) do
         assert(not (named.error or ""):find "^%S+%.lua:%d+:", named.error)
       end
+    end,
+  },
+  flags = {
+    file = "input.txt",
+    typed = true,
+    function(_, bytes)
+      arg = {} -- luacheck: globals arg
+      for word in bytes:gmatch "[^\n\0]+" do
+        arg[#arg + 1] = word ~= "-h" and word ~= "--help" and word or nil
+      end
+      ws.params(COMMAND)
+    end,
+  },
+  signature = {
+    file = "input.txt",
+    typed = true,
+    function(_, bytes)
+      local args, over = bytes:match "([^\n]*)\n?(.*)"
+      require("ws.kernel.signature").parse("kernel", { args = args, over = over, constants = { K = 4 } })
     end,
   },
   record = { file = "input.run.json", calling(require("ws.record.stored").read) },
