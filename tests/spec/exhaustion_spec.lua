@@ -130,6 +130,8 @@ describe("a full disk", function()
       assert(lfs.mkdir(folder .. "/disk") and os.execute(("cp -r '%s' '%s/before'"):format(earlier, folder)))
       if way[1] == "unshare" and support.exec({ "unshare", "-rm", "sh", "-c", MOUNT, cwd = folder }).status ~= 0 then
         support.skip "cannot mount a tmpfs"
+      elseif way[1] == "sh" and os.getenv "WHISTLER_SANITIZED" then
+        support.skip "clang's OpenMP cannot start under ulimit -f"
       end
       local command = { cwd = folder, env = { WHISTLER_CACHE = "cache" }, table.unpack(way) }
       for _, word in ipairs { "sh", support.whistler, "--device", "cpu", "--quiet", ... } do
