@@ -146,10 +146,11 @@ return {
     file = "input.txt",
     typed = true,
     function(_, bytes)
-      arg = {} -- luacheck: globals arg
+      local words = {}
       for word in bytes:gmatch "[^\n\0]+" do
-        arg[#arg + 1] = word ~= "-h" and word ~= "--help" and word or nil
+        words[#words + 1] = word ~= "-h" and word ~= "--help" and word or nil
       end
+      arg = words -- luacheck: globals arg
       ws.params(COMMAND)
     end,
   },
