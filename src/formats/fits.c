@@ -39,8 +39,10 @@ void ws_fits_text(fitsfile *fits, const char *key, char *text, size_t size) {
     fits_clear_errmsg();
 }
 
+/* Unlike cfitsio, strtoll skips control characters that count as white space. */
 static bool is_count(const char *card, long long most) {
     char *end;
+    if (isspace((unsigned char)card[10 + strspn(card + 10, " ")])) return false;
     long long value = strtoll(card + 10, &end, 10);
     return strncmp(card + 8, "= ", 2) == 0 && end > card + 10 && strchr(" /", *end) && value >= 0 &&
            value <= most;

@@ -90,7 +90,7 @@ describe("a small file cannot ask for vast memory as", function()
       end
       return head .. tail
     end
-    for _, card in ipairs { "BITPIX  =( 8", "OTHER   = 'open", "BITPIX  = 8x" } do
+    for _, card in ipairs { "BITPIX  =( 8", "OTHER   = 'open", "BITPIX  = 8x", "BITPIX  = \v 8", "BITPIX  = \t8" } do
       refuses({ "no readable table" }, load, "a.fits", edited { "BITPIX", card })
     end
     local wide = { "NAXIS1", "NAXIS1  = 999999999" }
