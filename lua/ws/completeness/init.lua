@@ -46,7 +46,7 @@ end
 ---@return table
 local function new_burst(h, cell, id, opt)
   local band_mhz = h.freq_hi_mhz - h.freq_lo_mhz
-  local own_mhz = math.max(opt.band_share * band_mhz, 1.01 * h.chan_width_mhz)
+  local own_mhz = math.max(opt.band_fill * band_mhz, 1.01 * h.chan_width_mhz)
   local low_mhz = h.freq_lo_mhz + math.max(band_mhz - own_mhz, 0) * c.uniform(opt.seed, id, passes.DRAWS.band)
   local burst = { id = id, dm = cell.dm, width_s = cell.width_s, snr = cell.snr, scattering_s = opt.scattering_s }
   burst.freq_lo_mhz, burst.freq_hi_mhz = low_mhz, math.min(low_mhz + own_mhz, h.freq_hi_mhz)
@@ -139,7 +139,7 @@ declare.define {
     { "widths_s", "number[]", default = { 0.0005, 0.002, 0.008 }, help = "the FWHMs, before smearing and sampling" },
     { "count", "integer", default = 20, min = 1, max = MAX_BURSTS, help = "bursts at each S/N, DM and width" },
     { "scattering_s", "number", default = 0, min = 0, help = "every burst's scattering, at the middle of the band" },
-    { "band_share", "number", default = 1, above = 0, max = 1, help = "of the band, somewhere, that one fills" },
+    { "band_fill", "number", default = 1, above = 0, max = 1, help = "the share of the band that each fills" },
     { "spacing_s", "number", above = 0, help = "least time between bursts; 256 widths, and at least 1024 samples" },
     { "seed", "integer", default = 0, help = "another gives other times" },
     { "min_dm", "number", default = 0, min = 0, help = "of the default search and the default `dms`" },
