@@ -59,6 +59,7 @@ report_file() {
     awk -v status=$status -v seconds=$((SECONDS - start)) -v file="$1" -v verbose="${VERBOSE:-}" \
         -v totals="$scratch/totals" -f tests/support/report.awk "$TMPDIR.tap" >"$TMPDIR.report"
     flock "$scratch" cat "$TMPDIR.report"
+    grep -q '^FAIL' "$TMPDIR.report" && mv "$TMPDIR.report" "$TMPDIR.failed"
     rm -rf "$TMPDIR"
 }
 export -f run_oracle run_file report_file
@@ -66,5 +67,11 @@ export -f run_oracle run_file report_file
 (($#)) || set -- tests/spec/*_spec.lua tests/oracle/test_*.py tests/c/*_test.c
 # shellcheck disable=SC2016 # the inner shell expands it
 printf '%s\0' "$@" | xargs -0 -n 1 -P "${JOBS:-$(($(nproc) < 8 ? $(nproc) : 8))}" bash -c 'report_file "$1"' _ || exit
+# Failures are repeated, because the end of a long log is the part that gets read.
+failures=("$scratch"/*.failed)
+if ((${#failures[@]} && $# > 1)); then
+    echo "Failures:"
+    cat "${failures[@]}"
+fi
 awk '{ passed += $1; failed += $2; skipped += $3 }
      END { printf "%d passed, %d failed, %d skipped\n", passed, failed, skipped; exit failed > 0 }' "$scratch/totals"
