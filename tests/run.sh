@@ -20,6 +20,8 @@ export build scratch WHISTLER_CACHE=$scratch/cache
 export OMP_WAIT_POLICY=${OMP_WAIT_POLICY:-passive}
 # Tests ask for too much memory, and crash workers, on purpose.
 export ASAN_OPTIONS=allocator_may_return_null=1:handle_segv=0:malloc_context_size=2:${ASAN_OPTIONS:-}
+# Before LLVM 17, the leak check crashes if a plugin's thread-local block happens to start 16 bytes into a page.
+ASAN_OPTIONS=intercept_tls_get_addr=0:$ASAN_OPTIONS
 export LSAN_OPTIONS=suppressions=$PWD/tests/support/leaks.txt:print_suppressions=0
 
 run_oracle() {
@@ -52,7 +54,7 @@ report_file() {
     local -x ASAN_OPTIONS=$ASAN_OPTIONS:log_path=$TMPDIR.sanitizer
     run_file "$1" >"$TMPDIR.tap" 2>&1 </dev/null
     local status=$?
-    grep -lE 'ERROR|runtime error' -s "$TMPDIR".sanitizer.* | head -2 | while read -r report; do
+    grep -lE 'ERROR|(runtime|fatal) error' -s "$TMPDIR".sanitizer.* | head -2 | while read -r report; do
         echo "not ok - a sanitizer's report"
         head -40 "$report"
     done >>"$TMPDIR.tap"
