@@ -101,15 +101,27 @@ static int encode(lua_State *L) {
     return 1;
 }
 
+/* Only the padding of the last block may be missing. `lasthdu` means that it reaches the memory's end. */
+static void check_table_is_whole(memory_file *memory) {
+    const FITSfile *table = memory->fits->Fptr;
+    const double row_bytes = fmax(1, (double)table->rowlength);
+    const double end =
+        (double)table->datastart + (double)table->numrows * row_bytes + (double)table->heapsize;
+    if (end > (double)ws_infile_size(memory->file) || table->lasthdu) memory->status = END_OF_FILE;
+}
+
 static void open_table(lua_State *L, memory_file *memory, const char *path, const char *extension) {
     ws_error err;
     char kind[FLEN_VALUE];
     if (!(memory->file = ws_infile_open(path, &err))) ws_raise(L, &err);
-    memory->size = (size_t)ws_infile_size(memory->file);
-    if (memory->size > MAX_BYTES)
+    const size_t size = (size_t)ws_infile_size(memory->file);
+    if (size > MAX_BYTES)
         ws_raisef(L, "%s is over 1 GiB, the limit for a table; for an observation, use ws.open", path);
-    if (!(memory->bytes = calloc(memory->size + WS_FITS_BLOCK, 1))) ws_raisef(L, "%s: out of memory", path);
-    if (!ws_infile_read(memory->file, 0, memory->bytes, memory->size, &err)) ws_raise(L, &err);
+    /* cfitsio forgets the faults of a table that reaches the end of the memory, and believes its length.
+     * No whole table gets this far, though cfitsio counts a gap before the heap twice. */
+    memory->size = 2 * size + WS_FITS_BLOCK;
+    if (!(memory->bytes = calloc(memory->size, 1))) ws_raisef(L, "%s: out of memory", path);
+    if (!ws_infile_read(memory->file, 0, memory->bytes, size, &err)) ws_raise(L, &err);
     if (strncmp(memory->bytes, "SIMPLE  =", 9) != 0) ws_raisef(L, "%s is not a FITS file", path);
     if (!ws_fits_check_primary(memory->file, &err)) ws_raise(L, &err);
     fits_open_memfile(&memory->fits, "table", READONLY, &memory->bytes, &memory->size, 0, NULL,
@@ -119,6 +131,8 @@ static void open_table(lua_State *L, memory_file *memory, const char *path, cons
     if (!extension && strcmp(kind, "PSRFITS") == 0)
         ws_raisef(L, "%s is PSRFITS: use ws.open, or name one of its tables with `extension`", path);
     if (!ws_fits_find_table(memory->fits, memory->file, extension, &err)) ws_raise(L, &err);
+    check_table_is_whole(memory);
+    check_status(L, memory, path, "read its table");
 }
 
 typedef struct {
@@ -215,15 +229,12 @@ static void push_column(lua_State *L, memory_file *memory, int number, LONGLONG 
 /* read(path, extension or nil): columns, rows */
 static int read_table(lua_State *L) {
     const char *path = luaL_checkstring(L, 1), *extension = luaL_optstring(L, 2, NULL);
-    LONGLONG rows = 0, first_byte = 0;
+    LONGLONG rows = 0;
     int ncolumns = 0;
     memory_file *memory = push_memory(L);
     open_table(L, memory, path, extension);
     fits_get_num_rowsll(memory->fits, &rows, &memory->status);
     fits_get_num_cols(memory->fits, &ncolumns, &memory->status);
-    fits_get_hduaddrll(memory->fits, NULL, &first_byte, NULL, &memory->status);
-    const double bytes = (double)rows * fmax(1, ws_fits_number(memory->fits, "NAXIS1"));
-    if ((double)first_byte + bytes > (double)ws_infile_size(memory->file)) memory->status = END_OF_FILE;
     lua_newtable(L);
     for (int number = 1; number <= ncolumns && !memory->status; number++) {
         push_column(L, memory, number, rows);

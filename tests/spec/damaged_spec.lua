@@ -72,6 +72,21 @@ describe("a very long line", function()
   end)
 end)
 
+-- Gives a function that takes pairs of a key and a new card, and returns the table's FITS file with those cards.
+local function editor_of(rows)
+  local path = folder .. "/table.fits"
+  rows:save(path)
+  local bytes = support.read(path)
+  return function(...)
+    local head, tail = bytes:sub(1, 2880), bytes:sub(2881)
+    for _, edit in ipairs { ... } do
+      local at = assert(tail:find(edit[1], 1, true))
+      tail = tail:sub(1, at - 1) .. ("%-80s"):format(edit[2]) .. tail:sub(at + 80)
+    end
+    return head .. tail
+  end
+end
+
 describe("a small file cannot ask for vast memory as", function()
   it("a CSV of unnamed columns", function()
     refuses({ "line 2", "2 values" }, load, "a.csv", "a,b" .. (","):rep(30000) .. "\n" .. ("1,2\n"):rep(30000))
@@ -79,17 +94,7 @@ describe("a small file cannot ask for vast memory as", function()
   end)
 
   it("a FITS table", function()
-    local path = folder .. "/table.fits"
-    ws.table { name = { "x" } }:save(path)
-    local bytes = support.read(path)
-    local function edited(...)
-      local head, tail = bytes:sub(1, 2880), bytes:sub(2881)
-      for _, edit in ipairs { ... } do
-        local at = assert(tail:find(edit[1], 1, true))
-        tail = tail:sub(1, at - 1) .. ("%-80s"):format(edit[2]) .. tail:sub(at + 80)
-      end
-      return head .. tail
-    end
+    local edited = editor_of(ws.table { name = { "x" } })
     for _, card in ipairs { "BITPIX  =( 8", "OTHER   = 'open", "BITPIX  = 8x", "BITPIX  = \v 8", "BITPIX  = \t8" } do
       refuses({ "no readable table" }, load, "a.fits", edited { "BITPIX", card })
     end
@@ -116,6 +121,27 @@ describe("a damaged file is named, with its fault:", function()
     refuses({ "column_2" }, load, "a.csv", "a,,column_2\n1,2,3\n")
     local list = file("a.csv", "file,snr,stime,width,dm\n" .. file("b.fil", "") .. ",9,1,1,0")
     formats.fails({ "a.csv", "b.fil: is empty" }, ws.load, list)
+  end)
+
+  it("a FITS table whose sizes disagree", function()
+    local edited = editor_of(ws.table { a = { 1.5, 2.5 }, b = { 3.5, 4.5 } })
+    local far_column, vast_heap = { "TFORM1", "TFORM1  = '4000000000B'" }, { "PCOUNT", "PCOUNT  = 5000000000" }
+    refuses({ "no readable table" }, load, "a.fits", edited { "TFORM1", "TFORM1  = 'E'" })
+    refuses({ "no readable table" }, load, "a.fits", edited(far_column))
+    refuses({ "ends too soon" }, load, "a.fits", edited(far_column, vast_heap))
+    refuses({ "ends too soon" }, load, "a.fits", edited(far_column, { "EXTNAME", "THEAP   = 5000000000" }))
+    local gap = edited({ "PCOUNT", "PCOUNT  = 28800" }, { "EXTNAME", "THEAP   = 28832" }) .. ("\0"):rep(28800)
+    assert.same({ 3.5, 4.5 }, ws.load(file("a.fits", gap)).b)
+    refuses({ "ends too soon" }, load, "a.fits", edited():sub(1, 2 * 2880 + 31))
+    assert.same({ 3.5, 4.5 }, ws.load(file("a.fits", edited():sub(1, 2 * 2880 + 32))).b) -- only padding is missing
+  end)
+
+  it("an archive whose rows run past its end", function()
+    local edited = editor_of(ws.table { DATA = { 1.5, 2.5 }, DAT_OFFS = { 0.5, 0.5 }, DAT_SCL = { 1.5, 1.5 } })
+    local named, wide = { "EXTNAME", "EXTNAME = 'SUBINT'" }, { "NAXIS1", "NAXIS1  = 4294967296" }
+    local read_archive = require("ws.c.fits_table").read_archive
+    assert.same({ { 1.5 }, { 2.5 } }, read_archive(file("a.ar", edited(named))):totable())
+    refuses({ "ends too soon" }, read_archive, "a.ar", edited(named, wide))
   end)
 
   it("a zaplist", function()
