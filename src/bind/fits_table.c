@@ -252,7 +252,7 @@ static void push_vectors(lua_State *L, memory_file *memory, const char *path, ch
     fits_get_num_rowsll(memory->fits, &rows, &memory->status);
     fits_get_colnum(memory->fits, CASEINSEN, name, &number, &memory->status);
     if (!memory->status) fits_get_coltypell(memory->fits, number, NULL, &repeat, NULL, &memory->status);
-    if ((double)rows * (double)repeat > (double)memory->size) memory->status = END_OF_FILE;
+    if ((double)rows * (double)repeat > (double)ws_infile_size(memory->file)) memory->status = END_OF_FILE;
     check_status(L, memory, path, "read its profiles");
     const ws_array *array = ws_push_array(L, WS_FLOAT32, 2, (int64_t[]){rows, repeat});
     fits_read_col_flt(memory->fits, number, 1, 1, rows * repeat, 0, array->data, &(int){0}, &memory->status);

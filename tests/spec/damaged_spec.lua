@@ -144,6 +144,13 @@ describe("a damaged file is named, with its fault:", function()
     refuses({ "ends too soon" }, read_archive, "a.ar", edited(named, wide))
   end)
 
+  it("an archive with more values than it has bytes", function()
+    local edited = editor_of(ws.table { DATA = { 1.5 }, DAT_OFFS = { 0.5 }, DAT_SCL = { 1.5 } })
+    local bits, wide = { "TFORM1", "TFORM1  = '16000X'" }, { "NAXIS1", "NAXIS1  = 2016" }
+    local archive = edited(bits, wide, { "EXTNAME", "EXTNAME = 'SUBINT'" })
+    refuses({ "ends too soon" }, require("ws.c.fits_table").read_archive, "a.ar", archive)
+  end)
+
   it("a zaplist", function()
     refuses({ "entry 1", "at least 0" }, zaplist.read, "a.csv", "freq_hz,width_hz\n-1,1\n")
     refuses({ "line 1" }, zaplist.read, "a.birds", "1e308 1e308 9 1\n")
