@@ -20,7 +20,10 @@
 #define HUGE_PAGE ((size_t)2 << 20)
 
 ws_cpu_device ws_cpu_here(void) {
-    return (ws_cpu_device){.base = {&ws_cpu_backend, 0, 1}, .isa = ws_cpu_isa(), .timer = {-1, -1}};
+    ws_cpu_device cpu = {.base = {&ws_cpu_backend, 0, 1}, .isa = ws_cpu_isa()};
+    for (int lane = 0; lane < WS_LANES; lane++)
+        cpu.timer[lane] = -1;
+    return cpu;
 }
 
 static int count(ws_error *why_none) {

@@ -2,9 +2,11 @@
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <future>
 #include <mutex>
 #include <new>
+#include <thread>
 #include <vector>
 
 #include "cuda/array.cuh"
@@ -21,6 +23,7 @@ extern "C" const ws_backend ws_cuda_backend;
 namespace {
 
 constexpr int BUFFERS_PER_READER = 2;
+constexpr int READERS_BUFFERS = WS_MAX_READERS * BUFFERS_PER_READER; /* then one a lane, for downloads */
 /* Freed memory up to this much stays ours, so that the next search or temporary need not map it again. */
 constexpr uint64_t POOL_KEEPS = uint64_t{4} << 30;
 
@@ -36,13 +39,14 @@ struct Charge {
 
 struct Gpu : ws_device {
     std::shared_future<void> started;
+    std::thread::id owner = std::this_thread::get_id();
     bool has_context{};
     std::atomic<cudaError_t> failure{cudaSuccess};
     cudaMemPool_t pool{};
     cudaStream_t lanes[WS_LANES]{}, bulk{};
     cudaEvent_t sent{};
-    std::mutex staging_lock;
-    char *staging{};
+    std::mutex staging_lock, download_locks[WS_LANES];
+    std::atomic<char *> staging{};
     Reader readers[WS_MAX_READERS]{};
     std::vector<Charge> charges[WS_LANES];
 };
@@ -56,7 +60,7 @@ void start(Gpu *gpu) {
     ws_gpu_check(gpu, cudaDeviceGetStreamPriorityRange(&lowest, &highest));
     for (int lane = 0; lane < WS_LANES; lane++)
         ws_gpu_check(gpu, cudaStreamCreateWithPriority(&gpu->lanes[lane], cudaStreamNonBlocking,
-                                                       lane == WS_LANE_AHEAD ? highest : lowest));
+                                                       lane == WS_LANE_MAIN ? lowest : highest));
     ws_gpu_check(gpu, cudaStreamCreateWithFlags(&gpu->bulk, cudaStreamNonBlocking));
     ws_gpu_check(gpu, cudaEventCreateWithFlags(&gpu->sent, cudaEventDisableTiming));
     ws_gpu_check(gpu, cudaDeviceGetDefaultMemPool(&gpu->pool, gpu->index));
@@ -72,8 +76,9 @@ Gpu *ready(ws_device *device) {
 }
 
 int count(ws_error *why_none) {
-    /* Enough for our streams. A context makes 8 otherwise, and each takes time to make and to free. */
-    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "4", 0);
+    /* A context makes 8 otherwise. Each takes time to make and to free, and a search is no faster for them.
+     */
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "1", 0);
     int devices = 0;
     cudaError_t status = cudaGetDeviceCount(&devices);
     if (status == cudaSuccess) return devices;
@@ -118,12 +123,14 @@ void close_device(ws_device *device) {
     if (gpu->bulk) cudaStreamDestroy(gpu->bulk);
     if (gpu->sent) cudaEventDestroy(gpu->sent);
     if (gpu->pool) cudaMemPoolTrimTo(gpu->pool, 0);
-    cudaFreeHost(gpu->staging);
+    cudaFreeHost(gpu->staging.load());
     delete gpu;
 }
 
+/* A thread that works ahead must not clear what may be the failure of a search. */
 bool report(Gpu *gpu, ws_error *err) {
-    cudaError_t failure = gpu->failure.exchange(cudaSuccess);
+    const bool clears = std::this_thread::get_id() == gpu->owner;
+    cudaError_t failure = clears ? gpu->failure.exchange(cudaSuccess) : gpu->failure.load();
     return failure == cudaSuccess || ws_fail(err, "gpu:%d: %s", gpu->index, cudaGetErrorString(failure));
 }
 
@@ -156,7 +163,8 @@ void release(ws_device *device, void *memory) {
     if (!memory) return;
     Gpu *gpu = ready(device);
     ws_gpu_check(gpu, cudaStreamSynchronize(gpu->bulk));
-    ws_gpu_check(gpu, cudaStreamSynchronize(gpu->lanes[WS_LANE_AHEAD]));
+    for (int lane = WS_LANE_MAIN + 1; lane < WS_LANES; lane++)
+        ws_gpu_check(gpu, cudaStreamSynchronize(gpu->lanes[lane]));
     ws_gpu_check(gpu, cudaFreeAsync(memory, gpu->lanes[WS_LANE_MAIN]));
 }
 
@@ -174,12 +182,21 @@ bool wait_for_lane(ws_device *device, ws_lane lane, ws_error *err) {
     return report(static_cast<Gpu *>(device), err);
 }
 
+bool copy_to_host(Gpu *gpu, ws_lane lane, void *dst, const void *src, size_t bytes, ws_error *err) {
+    ws_gpu_check(gpu, cudaMemcpyAsync(dst, src, bytes, cudaMemcpyDeviceToHost, gpu->lanes[lane]));
+    return wait_for_lane(gpu, lane, err);
+}
+
+/* A copy to pageable memory holds a lock that the readers need, even while it waits for its lane. */
 bool download(ws_device *device, ws_lane lane, void *dst, const void *src, size_t bytes, ws_error *err) {
-    /* A copy to pageable memory that has to wait does so holding a lock that the readers need. */
-    if (!wait_for_lane(device, lane, err)) return false;
-    ws_gpu_check(device,
-                 cudaMemcpyAsync(dst, src, bytes, cudaMemcpyDeviceToHost, ws_gpu_stream(device, lane)));
-    return wait_for_lane(device, lane, err);
+    Gpu *gpu = ready(device);
+    if (!gpu->staging || bytes > WS_STAGING_BYTES)
+        return wait_for_lane(gpu, lane, err) && copy_to_host(gpu, lane, dst, src, bytes, err);
+    const std::lock_guard<std::mutex> lock(gpu->download_locks[lane]);
+    char *pinned = gpu->staging + (READERS_BUFFERS + lane) * WS_STAGING_BYTES;
+    if (!copy_to_host(gpu, lane, pinned, src, bytes, err)) return false;
+    memcpy(dst, pinned, bytes);
+    return true;
 }
 
 char *staging_buffer(Gpu *gpu, int reader) {
@@ -197,7 +214,7 @@ bool make_staging(Gpu *gpu) {
                 status = cudaEventCreateWithFlags(&copied, cudaEventDisableTiming);
     char *memory = nullptr;
     if (status == cudaSuccess)
-        status = cudaMallocHost(&memory, WS_MAX_READERS * BUFFERS_PER_READER * WS_STAGING_BYTES);
+        status = cudaMallocHost(&memory, (READERS_BUFFERS + WS_LANES) * WS_STAGING_BYTES);
     if (status == cudaSuccess)
         gpu->staging = memory;
     else

@@ -1,7 +1,9 @@
 /* The table of functions that a kind of device provides. The CPU's is linked in; CUDA's is a plugin.
  *
- * Work is queued on a lane and runs in order within it. A failure sticks to the device and is reported by
- * the next `wait` or `download`. Pointers in a kernel's job are device pointers. */
+ * Work is queued on a lane and runs in order within it. A failure sticks to the device, and every `wait` or
+ * `download` reports it until the thread that opened the device has heard. Other threads may queue work on
+ * the lanes ahead, where one at a time keeps a lane's timers. Pointers in a kernel's job are device pointers.
+ */
 #pragma once
 #include <stddef.h>
 

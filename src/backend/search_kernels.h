@@ -5,8 +5,15 @@
 
 typedef struct ws_device ws_device;
 
-/* The next window is examined on WS_LANE_AHEAD while this one is searched on WS_LANE_MAIN. */
-typedef enum { WS_LANE_MAIN, WS_LANE_AHEAD, WS_LANES } ws_lane;
+/* While a window is searched on WS_LANE_MAIN, the next few are examined on the lanes from WS_LANE_AHEAD.
+ * WS_LANE_ASIDE is for brief work that should wait for neither. */
+#define WS_LANES_AHEAD 3
+typedef enum {
+    WS_LANE_MAIN,
+    WS_LANE_ASIDE,
+    WS_LANE_AHEAD,
+    WS_LANES = WS_LANE_AHEAD + WS_LANES_AHEAD
+} ws_lane;
 #define WS_MAX_TIMERS 8
 
 /* ---- Statistics of a window of spectra, which is cut into cells of 2^cell_shift (16 or more) ---- */

@@ -21,9 +21,7 @@ static bool open_clean(ws_cursor *cursor, ws_error *err) {
     ws_cursor_set_absent(cursor->input, NAN);
     if (!ws_input_open(&state->input, cursor->stream->input, run->threads, run, err)) return false;
     state->cleaner =
-        (ws_cleaner){.options = *options,
-                     .visible_to = INT64_MAX,
-                     .timer = -1,
+        (ws_cleaner){.rules = {*options, .visible_to = INT64_MAX},
                      .feed = {&state->input, run, ws_windows_for(&cursor->stream->header, options->window_s),
                               .nslots = 1}};
     ws_carver sizes = {0};
@@ -34,14 +32,12 @@ static bool open_clean(ws_cursor *cursor, ws_error *err) {
     return true;
 }
 
-static bool find_model(const ws_run *run, clean_state *state, int64_t window, ws_error *err) {
+static bool find_model(clean_state *state, int64_t window, ws_error *err) {
     if (state->model && state->window == window) return true;
     ws_clean_window unused;
-    double untimed[WS_MAX_TIMERS] = {0};
     ws_model_free(state->model);
-    state->model = ws_cleaner_examine(&state->cleaner, window, &unused, err);
+    state->model = ws_cleaner_take(&state->cleaner, window, &unused, err);
     state->window = window;
-    run->device->backend->collect_time(run->device, WS_LANE_AHEAD, untimed);
     return state->model;
 }
 
@@ -50,7 +46,7 @@ static bool read_clean(ws_cursor *cursor, int64_t first, int64_t count, float *d
     const int nchan = cursor->stream->header.nchan, length = state->cleaner.feed.windows.length;
     for (int64_t from = first, to; from < first + count; from = to) {
         to = WS_MIN((from / length + 1) * length, first + count);
-        if (!find_model(cursor->run, state, from / length, err) ||
+        if (!find_model(state, from / length, err) ||
             !ws_cursor_read(cursor->input, from, to - from, dst + (from - first) * nchan, err))
             return false;
 #pragma omp parallel for num_threads(cursor->run->threads)

@@ -81,9 +81,7 @@ static bool open_search(search *s, ws_error *err) {
     for (int c = 0; c < s->header->nchan; c++)
         s->scanned.masked[c] |= target->masked[c];
     s->scan.floor_snr = s->options.floor_snr;
-    s->scan.cleaner.options = target->cleaning;
-    s->scan.cleaner.visible_from = target->visible_from;
-    s->scan.cleaner.visible_to = target->visible_to;
+    s->scan.cleaner.rules = (ws_clean_rules){target->cleaning, target->visible_from, target->visible_to};
     s->clusterer =
         (ws_clusterer){.cutter = {{&s->cut, &s->models, &s->sweep, run}, .resident = &s->scan.resident},
                        .fit = {.sweep = &s->sweep,
@@ -264,16 +262,17 @@ static int by_falling_snr(const void *a, const void *b) {
 
 static void report_steps(search *s, ws_pulses *found) {
     const ws_scan *scan = &s->scan;
-    const double read = scan->cleaner.feed.bytes_read;
+    const ws_cleaning_costs cleaning = ws_cleaner_pause(&s->scan.cleaner);
+    const double read = cleaning.bytes;
     const double samples = read / (double)ws_spectrum_bytes(&s->scanned.format) * s->header->nchan;
     const double measuring_s = s->clusterer.cutting_s + s->clusterer.fitting_s;
     const ws_step_time steps[] = {
         {"plan", s->planning_s, 0, 0},
         {"set up", s->opening_s, 0, 0},
-        {"read", scan->cleaner.feed.reading_s, read, 0},
-        {"wait for data", scan->cleaner.waiting_s, 0, 0},
-        {"statistics", scan->seconds[WS_TIME_EXAMINE], 2 * read, 0},
-        {"choose masks", scan->cleaner.deciding_s, 0, 0},
+        {"read", cleaning.reading_s, read, 0},
+        {"wait for data", cleaning.waiting_s, 0, 0},
+        {"statistics", cleaning.device_s, 2 * read, 0},
+        {"choose masks", cleaning.deciding_s, 0, 0},
         {"transpose", scan->seconds[WS_TIME_TRANSPOSE], read + 2 * samples, 0},
         {"dedisperse", scan->seconds[WS_TIME_SUMS], scan->sums.bytes, scan->sums.additions},
         {"width search", scan->seconds[WS_TIME_SEARCH], scan->bins_searched,

@@ -1,4 +1,4 @@
-/* Bulk input to a device. */
+/* Bulk input to a device, and copies from it. */
 #include "conformance.h"
 
 /* Pieces are of uneven sizes, and each reader sends more of them than it can have buffers in flight. */
@@ -45,9 +45,37 @@ static void delivers_what_several_threads_send(void **state) {
     end_test();
 }
 
+/* Two threads share each lane. The sizes lie on both sides of a staging buffer's. */
+static void returns_to_each_thread_its_own_bytes(void **state) {
+    enum { THREADS = 2 * WS_LANES, ROUNDS = 20 };
+    const size_t most = WS_STAGING_BYTES + 1;
+    begin_case("%d threads downloading at once", THREADS);
+    uint8_t *sent = host_array(most + THREADS, 1), *got = host_array(most * THREADS, 1);
+    for (size_t i = 0; i < most + THREADS; i++)
+        sent[i] = (uint8_t)below(256);
+    FOR_EACH_BACK_END {
+        ws_device *device = suite.current->device;
+        const uint8_t *src = to_device(sent, most + THREADS);
+        ws_error err;
+        int wrong = 0;
+        if (!device->backend->wait(device, WS_LANE_MAIN, &err)) fault("%s", err.message);
+#pragma omp parallel for num_threads(THREADS) reduction(+ : wrong) private(err)
+        for (int thread = 0; thread < THREADS; thread++)
+            for (int round = 0; round < ROUNDS; round++) {
+                const size_t bytes = most >> round;
+                uint8_t *own = memset(got + thread * most, 0, bytes);
+                wrong += !device->backend->download(device, thread / 2, own, src + thread, bytes, &err) ||
+                         memcmp(own, sent + thread, bytes) != 0;
+            }
+        expect_near(wrong, 0, 0, "the number of wrong downloads");
+    }
+    end_test();
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(delivers_what_several_threads_send),
+        cmocka_unit_test(returns_to_each_thread_its_own_bytes),
         cmocka_unit_test(the_gpu_took_part),
     };
     return cmocka_run_group_tests(tests, open_back_ends, close_back_ends);

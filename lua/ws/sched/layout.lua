@@ -1,7 +1,7 @@
 -- Which workers a map gets, and their shares of each node's threads and memory.
 local layout = {}
 
-local WORKERS_A_GPU = 3 -- one reads or measures on the host while another has the device
+local WORKERS_A_GPU = 2 -- one plans or measures on the host while the other has the device
 local LEAST_MEMORY = 1 << 20
 -- What each worker must be left with, when their number is not given.
 local ENOUGH = { host_bytes = 256 << 20, gpu_bytes = 3 << 30, gpu_threads = 2 }

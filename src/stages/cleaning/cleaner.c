@@ -1,126 +1,99 @@
 #include "stages/cleaning/cleaner.h"
 
-#include <stdlib.h>
+_Static_assert(WS_MAX_SLOTS <= WS_CONVEYOR_DEPTH, "the conveyor must cover every slot");
 
-#include "stages/cleaning/masks.h"
-#include "stages/physics.h"
+/* Examining is mostly waiting for a GPU and deciding on one core. On the CPU, it takes every core. */
+static bool readers_examine(const ws_feed *feed) {
+    return feed->nslots > 1 && !feed->input->serial && !feed->run->device->backend->host_memory;
+}
 
 void ws_cleaner_carve(ws_cleaner *cleaner, ws_carver *device_memory) {
-    const size_t nchan = cleaner->feed.input->format.nchan, length = cleaner->feed.windows.length;
-    ws_feed_carve(&cleaner->feed, device_memory);
-    cleaner->moments = ws_carve(device_memory, WS_WINDOW_CELLS * nchan * sizeof(ws_moments));
-    cleaner->band_sums = ws_carve(device_memory, length * WS_COMMON_BANDS * sizeof(int32_t));
-    for (int slot = 0; slot < cleaner->feed.nslots; slot++) {
-        cleaner->slots[slot].channels = ws_carve(device_memory, nchan * sizeof(ws_channel));
-        cleaner->slots[slot].alive = ws_carve(device_memory, WS_WINDOW_CELLS * nchan);
-        cleaner->slots[slot].common = ws_carve(device_memory, length * sizeof(float));
+    ws_feed *feed = &cleaner->feed;
+    const size_t nchan = feed->input->format.nchan;
+    ws_feed_carve(feed, device_memory);
+    for (ws_clean_slot *slot = cleaner->slots; slot < cleaner->slots + feed->nslots; slot++) {
+        slot->buffers.channels = ws_carve(device_memory, nchan * sizeof(ws_channel));
+        slot->buffers.alive = ws_carve(device_memory, WS_WINDOW_CELLS * nchan);
+        slot->buffers.common = ws_carve(device_memory, feed->windows.length * sizeof(float));
+    }
+    cleaner->nexaminers = readers_examine(feed) ? WS_MIN(feed->nslots - 1, WS_LANES_AHEAD) : 1;
+    for (int i = 0; i < cleaner->nexaminers; i++) {
+        cleaner->examiners[i] = (ws_examiner){&cleaner->rules, feed, .lane = WS_LANE_AHEAD + i};
+        ws_examiner_carve(cleaner->examiners + i, device_memory);
     }
 }
 
-static bool prepare_series(ws_cleaner *cleaner) {
-    ws_band_series *series = &cleaner->series;
-    if (series->sums) return series->scratch;
-    const ws_header *header = cleaner->feed.input->header;
-    const size_t length = cleaner->feed.windows.length;
-    for (int band = 0; band < WS_COMMON_BANDS; band++) {
-        const int middle = ws_band_start(header->nchan, 2 * band + 1, 2 * WS_COMMON_BANDS);
-        series->delay_per_dm[band] =
-            ws_delay_s(WS_DISPERSION_CONSTANT, header->freqs_mhz[middle], header->ref_freq_mhz) /
-            header->tsamp_s;
-    }
-    series->sums = malloc(length * WS_COMMON_BANDS * sizeof *series->sums);
-    series->scratch = malloc(length * WS_UNDISPERSED_SCRATCH * sizeof *series->scratch);
-    return series->sums && series->scratch;
+static int count_pieces(void *cleaner, int64_t k) {
+    return ws_feed_count_pieces(&((ws_cleaner *)cleaner)->feed, k);
 }
 
-/* Blanks the spectra that are missing, and counts the samples that a file of floats got wrong. */
-static void note_absences(ws_cleaner *cleaner, int64_t k, ws_model *model) {
-    const ws_input *input = cleaner->feed.input;
-    const int32_t *rows = ws_feed_rows(&cleaner->feed, k);
-    int present = 0;
-    for (int t = 0; t < model->span.count; t++) {
-        if (rows[t] == WS_ROW_ABSENT) model->common[t] = NAN;
-        present += rows[t] != WS_ROW_ABSENT && t >= model->span.first_owned;
-    }
-    if (!input->source || input->intervals || input->format.kind != WS_SAMPLE_FLOAT) return;
-    for (int c = 0; c < model->nchan; c++) {
-        const bool flagged = input->format.scaled && !model->channels[c].finite;
-        if (!flagged) model->bad_samples += present - model->channels[c].finite;
-    }
+static bool read_piece(void *cleaner, int reader, int64_t k, int piece, ws_error *err) {
+    return ws_feed_read_piece(&((ws_cleaner *)cleaner)->feed, reader, k, piece, err);
 }
 
-static bool mask_channels(ws_cleaner *cleaner, int64_t k, ws_model *model, const ws_examine_job *job,
-                          ws_error *err) {
-    ws_device *device = cleaner->feed.run->device;
-    const ws_backend *backend = device->backend;
-    const size_t cells = (size_t)model->ncells * model->nchan;
-    backend->charge(device, WS_LANE_AHEAD, cleaner->timer);
-    backend->search->examine(device, WS_LANE_AHEAD, job);
-    backend->charge(device, WS_LANE_AHEAD, -1);
-    if (!backend->download(device, WS_LANE_AHEAD, model->channels, job->channels,
-                           model->nchan * sizeof(ws_channel), err) ||
-        !backend->download(device, WS_LANE_AHEAD, model->alive, job->scores, cells, err))
-        return false;
+static bool examine(void *user, int examiner, int64_t k, ws_error *err) {
+    ws_cleaner *cleaner = user;
+    ws_clean_slot *slot = cleaner->slots + k % cleaner->feed.nslots;
+    slot->model = ws_examine(cleaner->examiners + examiner, k, &slot->buffers, &slot->ready, err);
+    return slot->model;
+}
+
+void ws_cleaner_work_ahead(ws_cleaner *cleaner, int64_t first, int64_t end) {
+    const ws_feed *feed = &cleaner->feed;
+    if (feed->input->serial || feed->nslots == 1) return;
+    cleaner->conveyor = (ws_conveyor){cleaner,
+                                      count_pieces,
+                                      read_piece,
+                                      examine,
+                                      .threads = feed->input->readers,
+                                      .benches = readers_examine(feed) ? cleaner->nexaminers : 0,
+                                      .depth = feed->nslots};
+    ws_conveyor_start(&cleaner->conveyor, first, end);
+}
+
+ws_model *ws_cleaner_take(ws_cleaner *cleaner, int64_t k, ws_clean_window *ready, ws_error *err) {
+    ws_feed *feed = &cleaner->feed;
+    ws_conveyor *conveyor = &cleaner->conveyor;
     const double started_s = ws_now_s();
-    note_absences(cleaner, k, model);
-    if (!ws_choose_masks(model, cleaner->feed.input->masked, &cleaner->options)) return ws_fail_memory(err);
-    cleaner->deciding_s += ws_now_s() - started_s;
-    backend->upload(device, WS_LANE_AHEAD, job->scores, model->alive, cells);
-    return true;
+    if (!(conveyor->running ? ws_conveyor_await(conveyor, k, err) : ws_feed_read(feed, k, err))) return NULL;
+    const double waited_s = ws_now_s() - started_s;
+    cleaner->waiting_s += waited_s;
+    if (!conveyor->running) cleaner->reading_s += waited_s;
+    cleaner->bytes_read +=
+        (double)ws_window_at(&feed->windows, k).count * (double)ws_spectrum_bytes(&feed->input->format);
+    if (!(conveyor->running && conveyor->benches) && !examine(cleaner, 0, k, err)) return NULL;
+    ws_clean_slot *slot = cleaner->slots + k % feed->nslots;
+    ws_model *model = slot->model;
+    slot->model = NULL;
+    *ready = slot->ready;
+    return model;
 }
 
-static bool remove_undispersed(ws_cleaner *cleaner, ws_model *model, const ws_clean_window *ready,
-                               ws_error *err) {
-    ws_device *device = cleaner->feed.run->device;
-    const ws_backend *backend = device->backend;
-    if (!prepare_series(cleaner)) return ws_fail_memory(err);
-    const ws_bands_job job = {ready->window, ready->scaling, cleaner->band_sums};
-    backend->charge(device, WS_LANE_AHEAD, cleaner->timer);
-    backend->search->sum_bands(device, WS_LANE_AHEAD, &job);
-    backend->charge(device, WS_LANE_AHEAD, -1);
-    if (!backend->download(device, WS_LANE_AHEAD, cleaner->series.sums, job.sums,
-                           (size_t)model->span.count * WS_COMMON_BANDS * sizeof(int32_t), err))
-        return false;
-    const double started_s = ws_now_s();
-    ws_find_undispersed(model, &cleaner->series, cleaner->options.spare_common);
-    cleaner->deciding_s += ws_now_s() - started_s;
-    return true;
+void ws_cleaner_release(ws_cleaner *cleaner, int64_t k) {
+    if (cleaner->conveyor.running) ws_conveyor_release(&cleaner->conveyor, k);
 }
 
-static bool examine(ws_cleaner *cleaner, int64_t k, ws_model *model, ws_clean_window *ready, ws_error *err) {
-    ws_device *device = cleaner->feed.run->device;
-    const int slot = (int)(k % cleaner->feed.nslots);
-    const double started_s = ws_now_s();
-    if (!ws_feed_take(&cleaner->feed, k, &ready->window, err)) return false;
-    cleaner->waiting_s += ws_now_s() - started_s;
-    const ws_examine_job job = {.window = ready->window,
-                                .first_counted = model->span.first_owned >> model->cell_shift,
-                                .moments = cleaner->moments,
-                                .channels = cleaner->slots[slot].channels,
-                                .scores = cleaner->slots[slot].alive};
-    ready->scaling = (ws_scaling){job.channels, job.scores, cleaner->slots[slot].common};
-    if (!mask_channels(cleaner, k, model, &job, err)) return false;
-    if (cleaner->options.undispersed && model->nchan >= WS_COMMON_BANDS &&
-        !remove_undispersed(cleaner, model, ready, err))
-        return false;
-    for (int t = 0; t < model->span.count; t++) {
-        const int64_t time = model->span.origin + t;
-        if (time < cleaner->visible_from || time >= cleaner->visible_to) model->common[t] = NAN;
+ws_cleaning_costs ws_cleaner_pause(ws_cleaner *cleaner) {
+    if (cleaner->conveyor.running) ws_conveyor_await_idle(&cleaner->conveyor);
+    ws_cleaning_costs costs = {cleaner->bytes_read, cleaner->reading_s + cleaner->conveyor.making_s,
+                               .waiting_s = cleaner->waiting_s};
+    for (int i = 0; i < cleaner->nexaminers; i++) {
+        costs.device_s += cleaner->examiners[i].device_s[WS_EXAMINER_TIMER];
+        costs.deciding_s += cleaner->examiners[i].deciding_s;
     }
-    device->backend->upload(device, WS_LANE_AHEAD, cleaner->slots[slot].common, model->common,
-                            cleaner->feed.windows.length * sizeof(float));
-    return device->backend->wait(device, WS_LANE_AHEAD, err);
-}
-
-ws_model *ws_cleaner_examine(ws_cleaner *cleaner, int64_t k, ws_clean_window *ready, ws_error *err) {
-    ws_model *model = ws_model_new(cleaner->feed.input->format.nchan, &cleaner->feed.windows, k);
-    if (model ? examine(cleaner, k, model, ready, err) : ws_fail_memory(err)) return model;
-    ws_model_free(model);
-    return NULL;
+    return costs;
 }
 
 void ws_cleaner_close(ws_cleaner *cleaner) {
+    if (cleaner->conveyor.running) {
+        ws_device *device = cleaner->feed.run->device;
+        ws_error unheard; /* which would otherwise be blamed on the device's next work */
+        ws_conveyor_stop(&cleaner->conveyor);
+        if (cleaner->conveyor.failed) device->backend->wait(device, WS_LANE_AHEAD, &unheard);
+    }
+    for (int slot = 0; slot < cleaner->feed.nslots; slot++)
+        ws_model_free(cleaner->slots[slot].model);
+    for (int i = 0; i < cleaner->nexaminers; i++)
+        ws_examiner_close(cleaner->examiners + i);
     ws_feed_close(&cleaner->feed);
-    free(cleaner->series.sums);
-    free(cleaner->series.scratch);
 }

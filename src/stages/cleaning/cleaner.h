@@ -1,32 +1,45 @@
-/* Examines windows on the device and decides, on the host, how to clean them. */
+/* Gives windows, each with how to clean it. It reads ahead, and with a GPU also examines ahead. */
 #pragma once
 #include "backend/budget.h"
-#include "stages/clean.h"
-#include "stages/cleaning/feed.h"
-#include "stages/cleaning/undispersed.h"
+#include "core/conveyor.h"
+#include "stages/cleaning/examiner.h"
+
+typedef struct {
+    ws_clean_buffers buffers;
+    ws_clean_window ready;
+    ws_model *model; /* until it is given away */
+} ws_clean_slot;
 
 typedef struct {
     /* Set by the owner, with the feed's own: */
-    ws_clean_options options;
-    int64_t visible_from, visible_to; /* samples outside are blanked, after they have served in statistics */
-    int timer;                        /* that the device's work is charged to, or -1 */
+    ws_clean_rules rules;
     ws_feed feed;
 
-    ws_moments *moments;
-    int32_t *band_sums;
-    struct {
-        ws_channel *channels;
-        uint8_t *alive;
-        float *common;
-    } slots[WS_MAX_SLOTS];
-    ws_band_series series; /* on the host */
-    double deciding_s, waiting_s;
+    ws_clean_slot slots[WS_MAX_SLOTS];
+    ws_examiner examiners[WS_LANES_AHEAD];
+    int nexaminers;
+    ws_conveyor conveyor;
+    double reading_s, bytes_read, waiting_s;
 } ws_cleaner;
 
 void ws_cleaner_carve(ws_cleaner *cleaner, ws_carver *device_memory);
 
-/* Takes window k from the feed. `ready` suits kernels on any lane. The caller owns the model; NULL on
- * failure. */
-ws_model *ws_cleaner_examine(ws_cleaner *cleaner, int64_t k, ws_clean_window *ready, ws_error *err);
+/* Windows [first, end) will be taken in order, each within `nslots` of those released. Without this call, any
+ * may be taken, and each is read then. */
+void ws_cleaner_work_ahead(ws_cleaner *cleaner, int64_t first, int64_t end);
+
+/* Window k. `ready` suits kernels on any lane. The caller owns the model; NULL on failure. */
+ws_model *ws_cleaner_take(ws_cleaner *cleaner, int64_t k, ws_clean_window *ready, ws_error *err);
+
+/* The device has finished with windows before `k`. */
+void ws_cleaner_release(ws_cleaner *cleaner, int64_t k);
+
+typedef struct {
+    double bytes, reading_s, waiting_s, device_s, deciding_s;
+} ws_cleaning_costs;
+
+/* Lets the work ahead come to rest, so that other work may use the device until the next release. Returns the
+ * costs so far. */
+ws_cleaning_costs ws_cleaner_pause(ws_cleaner *cleaner);
 
 void ws_cleaner_close(ws_cleaner *cleaner);

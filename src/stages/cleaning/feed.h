@@ -1,7 +1,5 @@
-/* Brings windows of raw spectra to the device, through parallel readers, ahead of their use. */
+/* Brings windows of raw spectra into slots on the device, in pieces that readers take in parallel. */
 #pragma once
-#include <pthread.h>
-
 #include "core/carve.h"
 #include "stages/cleaning/input.h"
 #include "stages/cleaning/windows.h"
@@ -17,39 +15,30 @@ typedef struct {
     const ws_input *input;
     const ws_run *run;
     ws_windows windows;
-    int nslots;
+    int nslots; /* window k is in slot k mod nslots */
     ws_slot slots[WS_MAX_SLOTS];
-    void *scratch; /* on the device, for injection */
-    double reading_s, bytes_read;
-
-    bool ahead; /* a thread is reading ahead; the rest is its state, under the lock */
-    pthread_t thread;
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
-    int64_t loaded, released, end; /* windows */
-    bool stop, failed;
-    ws_error failure;
 } ws_feed;
 
-/* With a GPU, the run's own thread and the driver's need a core each to keep it busy. */
+/* With a GPU, the run's own thread needs a core to keep it busy. */
 static inline int ws_feed_readers(const ws_run *run) {
-    return run->device->backend->host_memory ? run->threads : run->threads - 2;
+    return run->threads - (!run->device->backend->host_memory && run->threads > 2);
 }
 
 /* With `input`, `run`, `windows` and `nslots` set. */
 void ws_feed_carve(ws_feed *feed, ws_carver *device_memory);
 
-/* Windows [first, end) will be taken in order, each before `nslots` later ones. Without this call, any may be
- * taken, and each is read then. */
-void ws_feed_read_ahead(ws_feed *feed, int64_t first, int64_t end);
+int ws_feed_count_pieces(const ws_feed *feed, int64_t k);
+bool ws_feed_read_piece(ws_feed *feed, int reader, int64_t k, int piece, ws_error *err);
 
-/* Window k, for work on WS_LANE_AHEAD, and on others once that has been waited for. */
-bool ws_feed_take(ws_feed *feed, int64_t k, ws_window *window, ws_error *err);
+/* Reads all of window k's pieces. */
+bool ws_feed_read(ws_feed *feed, int64_t k, ws_error *err);
 
-/* Which spectra of a taken window exist. */
+/* A window that has been read, for work on the workplace's lane, and on others once that has been waited for.
+ */
+bool ws_feed_take(const ws_feed *feed, int64_t k, const ws_workplace *place, ws_window *window,
+                  ws_error *err);
+
+/* Which spectra of a window that has been read exist. */
 const int32_t *ws_feed_rows(const ws_feed *feed, int64_t k);
-
-/* The device has finished with windows before `k`. */
-void ws_feed_release(ws_feed *feed, int64_t k);
 
 void ws_feed_close(ws_feed *feed);

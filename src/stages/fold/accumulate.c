@@ -305,10 +305,8 @@ static bool fold_window(fold_pass *pass, const ws_clean_window *ready, const ws_
 /* Waits for the windows before `k`, which frees their slots. */
 static bool finish_before(fold_pass *pass, int64_t k, ws_error *err) {
     ws_device *device = pass->run->device;
-    double untimed[WS_MAX_TIMERS] = {0};
     if (!device->backend->wait(device, WS_LANE_MAIN, err)) return false;
-    device->backend->collect_time(device, WS_LANE_AHEAD, untimed);
-    ws_feed_release(&pass->cleaner.feed, k);
+    ws_cleaner_release(&pass->cleaner, k);
     return true;
 }
 
@@ -321,11 +319,11 @@ static bool run_pass(fold_pass *pass, ws_error *err) {
     const bool overlap = pass->cleaner.feed.nslots > 2;
     upload_tables(pass);
     clear_tallies(pass);
-    ws_feed_read_ahead(&pass->cleaner.feed, first, end);
+    ws_cleaner_work_ahead(&pass->cleaner, first, end);
     for (int64_t k = first; k < end; k++) {
         ws_clean_window ready;
         if (!overlap && !finish_before(pass, k, err)) return false;
-        ws_model *model = ws_cleaner_examine(&pass->cleaner, k, &ready, err);
+        ws_model *model = ws_cleaner_take(&pass->cleaner, k, &ready, err);
         const bool ok = model && (!overlap || finish_before(pass, k, err)) &&
                         fold_window(pass, &ready, model, err) &&
                         ws_run_step(pass->run, "folding", (double)(pass->next - source->from) * tsamp_s,
@@ -342,9 +340,7 @@ static int fold_some(ws_fold *const *folds, int count, const fold_source *source
     fold_pass pass = {.source = source,
                       .run = run,
                       .folds = folds,
-                      .cleaner = {.options = source->options,
-                                  .visible_to = INT64_MAX,
-                                  .timer = -1,
+                      .cleaner = {.rules = {source->options, .visible_to = INT64_MAX},
                                   .feed = {&source->input, run, source->windows, .nslots = 1}},
                       .gather = {.tallies.nchan = source->input.format.nchan, .nband = folds[0]->nband},
                       .next = source->from};

@@ -150,7 +150,7 @@ static bool sum_window(ws_series *s, int64_t k, bool has_data, ws_error *err) {
     ws_clean_window ready = {.window = {.raw.format = s->input.format, .cell_shift = s->windows.cell_shift}};
     int first = 0;
     if (has_data) {
-        ws_model *model = ws_cleaner_examine(&s->cleaner, k, &ready, err);
+        ws_model *model = ws_cleaner_take(&s->cleaner, k, &ready, err);
         if (!model) return false;
         first = model->span.first_owned;
         if (!s->first) s->live_samples += ws_model_count_samples(model, s->target.from, s->target.to);
@@ -166,7 +166,7 @@ static bool sum_window(ws_series *s, int64_t k, bool has_data, ws_error *err) {
         ws_sums_advance(&s->sums, k * s->windows.length + at + s->sums.chunk, device);
     }
     if (!device->backend->wait(device, WS_LANE_MAIN, err)) return false;
-    ws_feed_release(&s->cleaner.feed, k + 1);
+    ws_cleaner_release(&s->cleaner, k + 1);
     return true;
 }
 
@@ -176,7 +176,7 @@ static bool sum_group(ws_series *s, ws_error *err) {
                                 ((int64_t)WS_TILE << ws_count_levels(&s->group));
     const int64_t end = (WS_MIN(last_needed, s->target.visible_to) + length - 1) / length;
     const double window_s = (double)length * s->header->tsamp_s;
-    ws_feed_read_ahead(&s->cleaner.feed, first, end);
+    ws_cleaner_work_ahead(&s->cleaner, first, end);
     if (!ws_sums_start(&s->sums, first * length, s->run->device)) return ws_fail_memory(err);
     for (int64_t k = first; !finish_passes(s); k++)
         if (!ws_run_step(s->run, "dedispersing", (double)(WS_MIN(k, end - 1) - first) * window_s,
@@ -190,7 +190,7 @@ bool ws_series_advance(ws_series *s, size_t memory, size_t others, ws_error *err
     if (!isnan(s->header->dm)) return read_own(s, err);
     release_group(s);
     s->first = s->end;
-    s->cleaner = (ws_cleaner){s->target.cleaning, s->target.visible_from, s->target.visible_to, .timer = -1,
+    s->cleaner = (ws_cleaner){{s->target.cleaning, s->target.visible_from, s->target.visible_to},
                               .feed = {&s->input, s->run, s->windows, .nslots = 2}};
     /* Unless told otherwise, aim at half of what is free: reading again costs less than crowding out the page
      * cache. */

@@ -35,7 +35,7 @@ bool ws_resident_fill(const ws_resident *resident, ws_cutout *cutout, ws_error *
         job.windows[i] = resident->held[(resident->first + i) % WS_MAX_HELD];
         job.origins[i] = ws_window_at(&resident->windows, resident->first + i).origin;
     }
-    device->backend->fill(device, WS_LANE_AHEAD, job.sums, 0, bytes);
-    device->backend->search->cut_out(device, WS_LANE_AHEAD, &job);
-    return device->backend->download(device, WS_LANE_AHEAD, cutout->sums, job.sums, bytes, err);
+    device->backend->fill(device, WS_LANE_ASIDE, job.sums, 0, bytes);
+    device->backend->search->cut_out(device, WS_LANE_ASIDE, &job);
+    return device->backend->download(device, WS_LANE_ASIDE, cutout->sums, job.sums, bytes, err);
 }

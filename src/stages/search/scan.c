@@ -8,8 +8,10 @@
 #define LEAST_PEAKS (1 << 18)
 #define MOST_PEAKS (1 << 21)
 #define LEAST_LIVE_SHARE (1.0 / 32)
-#define PIPELINE_SLOTS 3 /* being read, examined and searched */
-#define LAG_SLACK 64     /* bins, far more than rounding adds to a pass's reach */
+#define PIPELINE_SLOTS 3                 /* being read, examined and searched */
+#define DEEPER_BYTES ((size_t)128 << 20) /* for more slots, so that several windows are examined at once */
+#define MOST_DEEPER 5
+#define LAG_SLACK 64 /* bins, far more than rounding adds to a pass's reach */
 #define MOST_WITH_HELD ((size_t)3 << 30)
 
 int64_t ws_scan_latency(const ws_passes *passes) {
@@ -89,12 +91,19 @@ static void hold_windows(ws_scan *scan, int64_t nwindows, size_t budget) {
     feed->nslots = (int)WS_CLAMP(wanted, pipeline, WS_MAX_HELD);
     while (feed->nslots >= pipeline && carve(scan, NULL) > WS_MIN(budget, MOST_WITH_HELD))
         feed->nslots--;
-    scan->held = feed->nslots >= nwindows ? feed->nslots : WS_MAX(feed->nslots - PIPELINE_SLOTS, 0);
+    scan->held =
+        feed->nslots >= nwindows ? feed->nslots : WS_MAX(feed->nslots - WS_MAX(pipeline, PIPELINE_SLOTS), 0);
     feed->nslots = WS_MAX(feed->nslots, pipeline);
     scan->device_bytes = carve(scan, NULL);
 }
 
-/* Gives up the third slot, then long chunks, then reading ahead. */
+static int pipeline_slots(const ws_feed *feed) {
+    if (feed->run->device->backend->host_memory) return 2;
+    const size_t window_bytes = feed->windows.length * ws_spectrum_bytes(&feed->input->format);
+    return PIPELINE_SLOTS + (int)WS_MIN(DEEPER_BYTES / window_bytes, MOST_DEEPER);
+}
+
+/* Gives up all slots but two, then long chunks, then reading ahead. */
 static bool take_memory(ws_scan *scan, int64_t nwindows, ws_error *err) {
     ws_feed *feed = &scan->cleaner.feed;
     ws_device *device = feed->run->device;
@@ -103,7 +112,7 @@ static bool take_memory(ws_scan *scan, int64_t nwindows, ws_error *err) {
                  allowed = WS_MIN(ws_device_budget(feed->run), WS_MOST_ARENA);
     const size_t budget = allowed - WS_MIN(others, allowed);
     scan->sums.chunk = WS_CLAMP(WS_LONGEST_CHUNK, ws_shortest_chunk(scan->passes), feed->windows.length);
-    feed->nslots = (int)WS_CLAMP(nwindows, 1, on_host ? 2 : PIPELINE_SLOTS);
+    feed->nslots = (int)WS_CLAMP(nwindows, 1, pipeline_slots(feed));
     while ((scan->device_bytes = carve(scan, NULL)) > budget) {
         if (feed->nslots <= 2 && scan->sums.chunk > ws_shortest_chunk(scan->passes))
             scan->sums.chunk /= 2;
@@ -188,25 +197,24 @@ bool ws_scan_open(ws_scan *scan, int64_t examine_from, int64_t from, int64_t to,
     ws_cleaner *cleaner = &scan->cleaner;
     ws_device *device = cleaner->feed.run->device;
     const int length = cleaner->feed.windows.length;
-    to = WS_MIN(to, cleaner->visible_to);
+    to = WS_MIN(to, cleaner->rules.visible_to);
     for (int p = 0; p < scan->passes->count; p++)
         examine_from = WS_MIN(examine_from, first_needed(scan->passes->items + p, from));
-    scan->next = WS_MAX(examine_from, cleaner->visible_from) / length;
+    scan->next = WS_MAX(examine_from, cleaner->rules.visible_from) / length;
     scan->end_window =
-        (WS_MIN(to + ws_scan_latency(scan->passes), cleaner->visible_to) + length - 1) / length;
-    cleaner->timer = WS_TIME_EXAMINE;
+        (WS_MIN(to + ws_scan_latency(scan->passes), cleaner->rules.visible_to) + length - 1) / length;
     scan->resident =
         (ws_resident){device,     scan->sweep, cleaner->feed.windows,
-                      scan->next, scan->next,  .last_with_data = (cleaner->visible_to - 1) / length};
+                      scan->next, scan->next,  .last_with_data = (cleaner->rules.visible_to - 1) / length};
     if (!take_memory(scan, scan->end_window - scan->next, err)) return false;
-    ws_feed_read_ahead(&cleaner->feed, scan->next, scan->end_window);
+    ws_cleaner_work_ahead(cleaner, scan->next, scan->end_window);
     if (!ws_sums_start(&scan->sums, scan->next * length, device)) return ws_fail_memory(err);
     prepare_passes(scan, from, to);
     if (scan->held)
-        device->backend->upload(device, WS_LANE_AHEAD, scan->resident.delays, scan->sweep->channel,
+        device->backend->upload(device, WS_LANE_ASIDE, scan->resident.delays, scan->sweep->channel,
                                 scan->sweep->nchan * sizeof(double));
     device->backend->fill(device, WS_LANE_MAIN, scan->npeaks, 0, 2 * sizeof *scan->npeaks);
-    device->backend->fill(device, WS_LANE_AHEAD, scan->live, 0,
+    device->backend->fill(device, WS_LANE_MAIN, scan->live, 0,
                           (size_t)scan->live_cells * WS_BANDS * sizeof(int32_t));
     return true;
 }
@@ -219,10 +227,8 @@ void ws_scan_close(ws_scan *scan) {
     ws_device *device = scan->cleaner.feed.run->device;
     device->backend->release(device, scan->device_memory);
     ws_error unheard; /* whatever stopped the search has been reported */
-    for (ws_lane lane = 0; lane < WS_LANES; lane++) {
-        device->backend->wait(device, lane, &unheard);
-        device->backend->collect_time(device, lane, scan->seconds);
-    }
+    device->backend->wait(device, WS_LANE_MAIN, &unheard);
+    device->backend->collect_time(device, WS_LANE_MAIN, scan->seconds);
 }
 
 /* ---- Running ---- */
@@ -278,9 +284,7 @@ static void run_chunk(ws_scan *scan, const ws_clean_window *ready, int first, in
     device->backend->charge(device, WS_LANE_MAIN, -1);
 }
 
-static bool upload_live(ws_scan *scan, const ws_model *model, ws_error *err) {
-    ws_device *device = scan->cleaner.feed.run->device;
-    int32_t live[WS_WINDOW_CELLS][WS_BANDS] = {0};
+static void count_live(const ws_scan *scan, const ws_model *model, int32_t (*live)[WS_BANDS]) {
     const int shift = scan->cleaner.feed.windows.cell_shift,
               owned = model ? model->span.first_owned >> shift : 0;
     for (int cell = owned; model && cell < model->ncells; cell++) {
@@ -290,9 +294,6 @@ static bool upload_live(ws_scan *scan, const ws_model *model, ws_error *err) {
             live[cell - owned][band] =
                 (int32_t)((live[cell - owned][band] * present + (1 << shift) - 1) >> shift);
     }
-    int32_t *place = scan->live + scan->next * WS_WINDOW_CELLS % scan->live_cells * WS_BANDS;
-    device->backend->upload(device, WS_LANE_AHEAD, place, live, sizeof live);
-    return device->backend->wait(device, WS_LANE_AHEAD, err);
 }
 
 /* Waits for the window in work, which frees its slot, and brings its peaks to the host. */
@@ -302,7 +303,7 @@ static bool fetch_peaks(ws_scan *scan, bool *swamped, ws_error *err) {
     uint32_t counts[2];
     if (!backend->download(device, WS_LANE_MAIN, counts, scan->npeaks, sizeof counts, err)) return false;
     scan->resident.first = first_kept(scan);
-    ws_feed_release(&scan->cleaner.feed, scan->resident.first);
+    ws_cleaner_release(&scan->cleaner, scan->resident.first);
     scan->fetched.count = 0;
     for (size_t list = 0; list < 2; list++) {
         const size_t count = counts[list];
@@ -321,8 +322,7 @@ static bool fetch_peaks(ws_scan *scan, bool *swamped, ws_error *err) {
 
 static bool hand_over(ws_scan *scan, ws_events *peaks, ws_error *err) {
     ws_device *device = scan->cleaner.feed.run->device;
-    for (ws_lane lane = 0; lane < WS_LANES; lane++)
-        device->backend->collect_time(device, lane, scan->seconds);
+    device->backend->collect_time(device, WS_LANE_MAIN, scan->seconds);
     return ws_add_peaks(peaks, scan->fetched.items, scan->fetched.count, scan->passes, scan->sweep->nsub) ||
            ws_fail_memory(err);
 }
@@ -333,19 +333,22 @@ bool ws_scan_collect(ws_scan *scan, ws_events *peaks, bool *swamped, ws_error *e
 
 bool ws_scan_advance(ws_scan *scan, ws_model **model, ws_events *peaks, bool *swamped, ws_error *err) {
     const ws_feed *feed = &scan->cleaner.feed;
-    /* Waiting for the last window is put off where that lets a device work while the host examines. */
+    /* Waiting for the last window is put off where that lets a device work while the host gets the next. */
     const bool overlap = feed->nslots > 1 && !feed->run->device->backend->host_memory;
     ws_clean_window ready = {
         .window = {.raw.format = feed->input->format, .cell_shift = feed->windows.cell_shift}};
     *model = NULL;
     if (!overlap && !fetch_peaks(scan, swamped, err)) return false;
     if (scan->next < scan->end_window) {
-        *model = ws_cleaner_examine(&scan->cleaner, scan->next, &ready, err);
+        *model = ws_cleaner_take(&scan->cleaner, scan->next, &ready, err);
         if (!*model) return false;
         scan->resident.held[scan->next % WS_MAX_HELD] = ready;
         if (scan->held) scan->resident.end = scan->next + 1;
     }
-    if (!upload_live(scan, *model, err) || (overlap && !fetch_peaks(scan, swamped, err))) return false;
+    int32_t live[WS_WINDOW_CELLS][WS_BANDS] = {0};
+    count_live(scan, *model, live);
+    if (overlap && !fetch_peaks(scan, swamped, err)) return false;
+    upload(scan, scan->live + scan->next * WS_WINDOW_CELLS % scan->live_cells * WS_BANDS, live, sizeof live);
     for (int at = 0; at < feed->windows.length; at += scan->sums.chunk) {
         if (ws_run_interrupted(feed->run)) return ws_fail(err, "interrupted");
         run_chunk(scan, &ready, (*model ? (*model)->span.first_owned : 0) + at,

@@ -1,5 +1,5 @@
-/* Runs the fast search forward, a window at a time. While the device searches one window, the host examines
- * the next and the readers fetch the one after. */
+/* Runs the fast search forward, a window at a time. While the device searches one window, the cleaner reads
+ * and examines the next few. */
 #pragma once
 #include "stages/cleaning/cleaner.h"
 #include "stages/search/resident.h"
@@ -8,7 +8,7 @@
 /* In a flood of peaks, those this many times the floor are still kept. */
 #define WS_STRONG_FLOORS 4
 
-enum { WS_TIME_EXAMINE, WS_TIME_TRANSPOSE, WS_TIME_SUMS, WS_TIME_SEARCH };
+enum { WS_TIME_TRANSPOSE, WS_TIME_SUMS, WS_TIME_SEARCH };
 
 /* A pass's search, which keeps its place. */
 typedef struct {
@@ -56,7 +56,7 @@ bool ws_scan_will_evict(const ws_scan *scan);
 
 bool ws_scan_finished(const ws_scan *scan);
 
-/* Examines the next window, giving its model to the caller (NULL past the data), collects the window before
+/* Takes the next window, giving its model to the caller (NULL past the data), collects the window before
  * it and starts on this one. */
 bool ws_scan_advance(ws_scan *scan, ws_model **model, ws_events *peaks, bool *swamped, ws_error *err);
 
