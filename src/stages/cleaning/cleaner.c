@@ -51,11 +51,21 @@ void ws_cleaner_work_ahead(ws_cleaner *cleaner, int64_t first, int64_t end) {
     ws_conveyor_start(&cleaner->conveyor, first, end);
 }
 
+/* A failure that a reader met on the device would otherwise be blamed on its next work too. */
+static void clear_failure(const ws_cleaner *cleaner) {
+    ws_device *device = cleaner->feed.run->device;
+    ws_error unheard;
+    device->backend->wait(device, WS_LANE_AHEAD, &unheard);
+}
+
 ws_model *ws_cleaner_take(ws_cleaner *cleaner, int64_t k, ws_clean_window *ready, ws_error *err) {
     ws_feed *feed = &cleaner->feed;
     ws_conveyor *conveyor = &cleaner->conveyor;
     const double started_s = ws_now_s();
-    if (!(conveyor->running ? ws_conveyor_await(conveyor, k, err) : ws_feed_read(feed, k, err))) return NULL;
+    if (!(conveyor->running ? ws_conveyor_await(conveyor, k, err) : ws_feed_read(feed, k, err))) {
+        clear_failure(cleaner);
+        return NULL;
+    }
     const double waited_s = ws_now_s() - started_s;
     cleaner->waiting_s += waited_s;
     if (!conveyor->running) cleaner->reading_s += waited_s;
@@ -85,12 +95,8 @@ ws_cleaning_costs ws_cleaner_pause(ws_cleaner *cleaner) {
 }
 
 void ws_cleaner_close(ws_cleaner *cleaner) {
-    if (cleaner->conveyor.running) {
-        ws_device *device = cleaner->feed.run->device;
-        ws_error unheard; /* which would otherwise be blamed on the device's next work */
-        ws_conveyor_stop(&cleaner->conveyor);
-        if (cleaner->conveyor.failed) device->backend->wait(device, WS_LANE_AHEAD, &unheard);
-    }
+    if (cleaner->conveyor.running) ws_conveyor_stop(&cleaner->conveyor);
+    if (cleaner->conveyor.failed) clear_failure(cleaner);
     for (int slot = 0; slot < cleaner->feed.nslots; slot++)
         ws_model_free(cleaner->slots[slot].model);
     for (int i = 0; i < cleaner->nexaminers; i++)

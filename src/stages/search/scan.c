@@ -8,8 +8,8 @@
 #define LEAST_PEAKS (1 << 18)
 #define MOST_PEAKS (1 << 21)
 #define LEAST_LIVE_SHARE (1.0 / 32)
-#define PIPELINE_SLOTS 3                 /* being read, examined and searched */
-#define DEEPER_BYTES ((size_t)128 << 20) /* for more slots, so that several windows are examined at once */
+#define PIPELINE_SLOTS 3 /* being read, examined and searched */
+#define DEEPER_BYTES ((size_t)160 << 20)
 #define MOST_DEEPER 5
 #define LAG_SLACK 64 /* bins, far more than rounding adds to a pass's reach */
 #define MOST_WITH_HELD ((size_t)3 << 30)
@@ -91,19 +91,22 @@ static void hold_windows(ws_scan *scan, int64_t nwindows, size_t budget) {
     feed->nslots = (int)WS_CLAMP(wanted, pipeline, WS_MAX_HELD);
     while (feed->nslots >= pipeline && carve(scan, NULL) > WS_MIN(budget, MOST_WITH_HELD))
         feed->nslots--;
-    scan->held =
-        feed->nslots >= nwindows ? feed->nslots : WS_MAX(feed->nslots - WS_MAX(pipeline, PIPELINE_SLOTS), 0);
+    scan->held = feed->nslots >= nwindows ? feed->nslots : WS_MAX(feed->nslots - PIPELINE_SLOTS, 0);
     feed->nslots = WS_MAX(feed->nslots, pipeline);
     scan->device_bytes = carve(scan, NULL);
 }
 
-static int pipeline_slots(const ws_feed *feed) {
-    if (feed->run->device->backend->host_memory) return 2;
-    const size_t window_bytes = feed->windows.length * ws_spectrum_bytes(&feed->input->format);
-    return PIPELINE_SLOTS + (int)WS_MIN(DEEPER_BYTES / window_bytes, MOST_DEEPER);
+/* What is spare after that lets several windows be examined at once. */
+static void deepen_pipeline(ws_scan *scan, int64_t nwindows, size_t budget) {
+    ws_feed *feed = &scan->cleaner.feed;
+    const int least = feed->nslots;
+    const size_t most_bytes = WS_MIN(budget, scan->device_bytes + DEEPER_BYTES);
+    feed->nslots = (int)WS_CLAMP(nwindows, least, WS_MIN(least + MOST_DEEPER, WS_MAX_SLOTS));
+    while ((scan->device_bytes = carve(scan, NULL)) > most_bytes && feed->nslots > least)
+        feed->nslots--;
 }
 
-/* Gives up all slots but two, then long chunks, then reading ahead. */
+/* Gives up the third slot, then long chunks, then reading ahead. */
 static bool take_memory(ws_scan *scan, int64_t nwindows, ws_error *err) {
     ws_feed *feed = &scan->cleaner.feed;
     ws_device *device = feed->run->device;
@@ -112,7 +115,7 @@ static bool take_memory(ws_scan *scan, int64_t nwindows, ws_error *err) {
                  allowed = WS_MIN(ws_device_budget(feed->run), WS_MOST_ARENA);
     const size_t budget = allowed - WS_MIN(others, allowed);
     scan->sums.chunk = WS_CLAMP(WS_LONGEST_CHUNK, ws_shortest_chunk(scan->passes), feed->windows.length);
-    feed->nslots = (int)WS_CLAMP(nwindows, 1, pipeline_slots(feed));
+    feed->nslots = (int)WS_CLAMP(nwindows, 1, on_host ? 2 : PIPELINE_SLOTS);
     while ((scan->device_bytes = carve(scan, NULL)) > budget) {
         if (feed->nslots <= 2 && scan->sums.chunk > ws_shortest_chunk(scan->passes))
             scan->sums.chunk /= 2;
@@ -122,6 +125,7 @@ static bool take_memory(ws_scan *scan, int64_t nwindows, ws_error *err) {
             break;
     }
     if (device->backend->search->cut_out) hold_windows(scan, nwindows, budget);
+    if (!on_host && !feed->input->serial) deepen_pipeline(scan, nwindows, budget);
     scan->device_memory = ws_sums_alloc(feed->run, scan->device_bytes, budget, others, err);
     if (!scan->device_memory) return false;
     carve(scan, scan->device_memory);
