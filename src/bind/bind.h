@@ -37,7 +37,7 @@
     X(periodic)                                                                                              \
     X(journal)                                                                                               \
     X(mpi)                                                                                                   \
-    X(parcel)                                                                                                \
+    X(serialised)                                                                                            \
     X(workers)                                                                                               \
     X(session)                                                                                               \
     X(stream)                                                                                                \

@@ -1,7 +1,7 @@
 /* Journals of finished tasks. */
 #include "sched/journal.h"
 
-#include "bind/parcel.h"
+#include "bind/serialised.h"
 
 #define TYPE "ws.journal"
 

@@ -1,5 +1,5 @@
 /* Messages between MPI's ranks. */
-#include "bind/parcel.h"
+#include "bind/serialised.h"
 #include "core/plugin.h"
 #include "sched/transport.h"
 

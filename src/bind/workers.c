@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "bind/parcel.h"
+#include "bind/serialised.h"
 #include "bind/report.h"
 #include "core/limits.h"
 #include "sched/process.h"

@@ -3,7 +3,7 @@ local check = require "ws.check"
 local declare = require "ws.declare"
 local format = require "ws.format"
 local lists = require "ws.lists"
-local parcels = require "ws.sched.parcel"
+local serialised = require "ws.sched.serialised"
 local pieces = require "ws.search.pieces"
 local split = require "ws.search.split"
 local streams = require "ws.stream"
@@ -162,7 +162,7 @@ function search.all(list, prepare, journal)
   local tasks, opt = list_tasks(list, prepare)
   local descriptions, hashes, results, done, fault = {}, {}, {}, {}, nil
   for i, group in ipairs(list) do
-    descriptions[i], hashes[i] = group.description, parcels.hash { format.literal(group.description) }
+    descriptions[i], hashes[i] = group.description, serialised.hash { format.literal(group.description) }
   end
   -- Tasks are known by their files, so that a run can resume after others were repaired or added.
   local keys = {}

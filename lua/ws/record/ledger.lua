@@ -2,7 +2,7 @@
 local c = require "ws.c.ledger"
 local facts = require "ws.record.facts"
 local lists = require "ws.lists"
-local riders = require "ws.riders"
+local task_hooks = require "ws.task_hooks"
 local sandbox = require "ws.c.sandbox"
 local session = require "ws.c.session"
 local system = require "ws.c.system"
@@ -194,7 +194,7 @@ local function paths_of(files)
   return paths
 end
 
-riders.register {
+task_hooks.register {
   module = "ws.record.ledger",
   send = function()
     settle()
@@ -223,11 +223,11 @@ riders.register {
     fresh = level == "hashing" and fresh or nil
     return (events[1] or fresh) and { events, fresh or {} } or nil
   end,
-  merge = function(luggage)
-    for _, event in ipairs(luggage[1]) do
+  merge = function(hook_data)
+    for _, event in ipairs(hook_data[1]) do
       apply(event)
     end
-    for _, fact in ipairs(luggage[2]) do
+    for _, fact in ipairs(hook_data[2]) do
       facts.add(fact[1], fact[2])
     end
   end,

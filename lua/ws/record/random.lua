@@ -3,7 +3,7 @@
 -- luacheck: ignore 122
 local c = require "ws.c.random"
 local facts = require "ws.record.facts"
-local riders = require "ws.riders"
+local task_hooks = require "ws.task_hooks"
 
 -- Only maps that drew are counted, because the library runs others or not as the number of workers suggests.
 local seed, maps = 0, 0
@@ -30,7 +30,7 @@ function math.randomseed(first, second)
   return first, second
 end
 
-riders.register {
+task_hooks.register {
   module = "ws.record.random",
   send = function()
     return { seed, maps }

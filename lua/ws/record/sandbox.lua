@@ -8,7 +8,7 @@ local facts = require "ws.record.facts"
 local forward = require "ws.record.forward"
 local ledger = require "ws.record.ledger"
 local paths = require "ws.record.paths"
-local riders = require "ws.riders"
+local task_hooks = require "ws.task_hooks"
 local system = require "ws.c.system"
 local watch = require "ws.record.watch"
 
@@ -343,7 +343,7 @@ function sandbox.enter(given)
   rules, globals = given, make_globals(given)
 end
 
-riders.register {
+task_hooks.register {
   module = "ws.record.sandbox",
   send = function()
     local written = {}

@@ -4,7 +4,7 @@ local facts = require "ws.record.facts"
 local files = require "ws.files"
 local forward = require "ws.record.forward"
 local ledger = require "ws.record.ledger"
-local riders = require "ws.riders"
+local task_hooks = require "ws.task_hooks"
 local sandbox = require "ws.c.sandbox"
 local system = require "ws.c.system"
 
@@ -120,7 +120,7 @@ function watch.start(level)
   watch_lua()
 end
 
-riders.register {
+task_hooks.register {
   module = "ws.record.watch",
   send = function()
     return started

@@ -24,9 +24,9 @@ local set_aside = {} ---@type ws.Message[] heard while waiting for others
 ---@param to integer
 ---@param message ws.Message
 local function post(to, message)
-  local parcel = message.parcel or {}
-  for i = 1, math.max(1, #parcel) do
-    local part = i == 1 and messages.encode(message) or parcel[i]
+  local payload = message.payload or {}
+  for i = 1, math.max(1, #payload) do
+    local part = i == 1 and messages.encode(message) or payload[i]
     sending[mpi.send(to, part)] = part
   end
   last_news_s = system.now()
@@ -50,8 +50,8 @@ local function collect(heard)
       break
     end
     local message = messages.decode(text)
-    for i = 2, #(message.parcel or {}) do
-      mpi.fill(from, message.parcel[i])
+    for i = 2, #(message.payload or {}) do
+      mpi.fill(from, message.payload[i])
     end
     heard[#heard + 1], message.rank, last_news_s = message, from, system.now()
   end
@@ -127,10 +127,10 @@ end
 ---@param device string the setting
 ---@return ws.Node[]
 function cluster.survey(device)
-  cluster.send_to_all { kind = "survey", parcel = pack(device) }
+  cluster.send_to_all { kind = "survey", payload = pack(device) }
   local nodes = {}
   for from, answer in pairs(gather("surveyed", cluster.size)) do
-    local node = unpack(answer.parcel)
+    local node = unpack(answer.payload)
     nodes[from + 1], node.rank, node.clock_s = node, from, from == 0 and 0 or node.clock_s - answer.from_s
   end
   return nodes
@@ -157,7 +157,7 @@ end
 ---@return boolean
 local function all_agree(command)
   if rank > 0 then
-    post(0, { kind = "command", parcel = pack(command) })
+    post(0, { kind = "command", payload = pack(command) })
     local heard = collect {}
     while not heard[1] do
       c.wait({}, nap_s())
@@ -168,7 +168,7 @@ local function all_agree(command)
   end
   local agree = true
   for _, answer in pairs(gather("command", cluster.size - 1)) do
-    agree = agree and unpack(answer.parcel) == command
+    agree = agree and unpack(answer.payload) == command
   end
   for to = 1, cluster.size - 1 do
     post(to, { kind = "verdict", number = agree and 1 or 0 })

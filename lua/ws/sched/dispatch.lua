@@ -4,7 +4,7 @@ local Sharing = require "ws.sched.sharing"
 local check = require "ws.check"
 local cluster = require "ws.sched.cluster"
 local pack = require "ws.sched.pack"
-local parcels = require "ws.sched.parcel"
+local serialised = require "ws.sched.serialised"
 local session = require "ws.c.session"
 local system = require "ws.c.system"
 local timeline = require "ws.sched.spans"
@@ -41,13 +41,13 @@ end
 function Dispatch:start(taker)
   if not self.has_job[taker.rank] then
     self.has_job[taker.rank] = true
-    cluster.send(taker.rank, { kind = "job", parcel = self.plan.parcel })
+    cluster.send(taker.rank, { kind = "job", payload = self.plan.payload })
   end
   starts = starts + 1
   taker.pass, taker.ticket, taker.tickets, taker.ready_s, self.by_pass[starts] = starts, starts << 32, {}, nil, taker
   local place = { device = taker.device, threads = taker.threads, memory_bytes = taker.memory_bytes }
   place.yields = taker.yields
-  tell(taker, { kind = "start", parcel = pack(place) })
+  tell(taker, { kind = "start", payload = pack(place) })
 end
 
 ---Each item is packed alone, so that one that cannot arrive fails only its own task.
@@ -58,8 +58,8 @@ function Dispatch:item(index)
   if type(item) == "number" or type(item) == "string" or type(item) == "boolean" then
     return item
   end
-  local ok, parcel = pcall(pack, item)
-  return ok and parcel or check.fail("%s: the item of %s: %s", self.job.title, self.job:name(index), parcel)
+  local ok, payload = pcall(pack, item)
+  return ok and payload or check.fail("%s: the item of %s: %s", self.job.title, self.job:name(index), payload)
 end
 
 ---@param taker ws.Taker
@@ -74,9 +74,10 @@ function Dispatch:give(taker, tasks)
   end
   local spread = taker.class_threads * #policy.takers // (#taker.classmates * policy:breadth())
   chunk.threads = math.max(taker.threads, math.min(taker.class_threads, spread))
-  local parcel = pack(chunk)
-  policy.most_in_a_chunk = math.max(1, math.min(Policy.MOST_IN_A_CHUNK, CHUNK_BYTES * #tasks // parcels.bytes(parcel)))
-  tell(taker, { kind = "chunk", number = first, parcel = parcel })
+  local payload = pack(chunk)
+  local fit = CHUNK_BYTES * #tasks // serialised.bytes(payload)
+  policy.most_in_a_chunk = math.max(1, math.min(Policy.MOST_IN_A_CHUNK, fit))
+  tell(taker, { kind = "chunk", number = first, payload = payload })
 end
 
 ---@param taker ws.Taker
@@ -107,7 +108,7 @@ end
 ---@param message ws.Message
 ---@return boolean
 function Dispatch:needs_more_room(taker, message)
-  local text = self.plan.can_narrow and taker.has_neighbours and unpack(message.parcel).failure.value or ""
+  local text = self.plan.can_narrow and taker.has_neighbours and unpack(message.payload).failure.value or ""
   for _, pattern in ipairs(SHORT_OF_MEMORY) do
     if text:find(pattern) then
       return true
@@ -129,20 +130,20 @@ function HANDLERS.done(run, taker, message)
   run.policy:finish(taker, message.seconds, system.now())
   if message.kind == "failed" and run:needs_more_room(taker, message) then
     run.crowded = run.crowded + 1
-    job.replay({ luggage = unpack(message.parcel).luggage }, index)
+    job.replay({ hook_data = unpack(message.payload).hook_data }, index)
     return
   elseif message.kind == "done" and job.book then
-    job.book:put(index, message.parcel, message.seconds)
+    job.book:put(index, message.payload, message.seconds)
   end
-  job:settle(index, { parcel = message.parcel })
-  message.parcel = nil -- or a large one would outlast its delivery
+  job:settle(index, { payload = message.payload })
+  message.payload = nil -- or a large one would outlast its delivery
 end
 
 HANDLERS.failed = HANDLERS.done
 
 function HANDLERS.read(run, _, message)
   if run.job.book then
-    run.job.book:put_inputs(message.number, message.parcel)
+    run.job.book:put_inputs(message.number, message.payload)
   end
 end
 
@@ -151,7 +152,7 @@ function HANDLERS.ready(_, taker)
 end
 
 function HANDLERS.broken(run, taker, message)
-  check.fail("%s: a worker on %s cannot take the tasks: %s", run.job.title, taker.node, unpack(message.parcel))
+  check.fail("%s: a worker on %s cannot take the tasks: %s", run.job.title, taker.node, unpack(message.payload))
 end
 
 function HANDLERS.changed(run)
@@ -163,18 +164,18 @@ function HANDLERS.changed(run)
 end
 
 function HANDLERS.note(_, _, message)
-  session.note(unpack(message.parcel))
+  session.note(unpack(message.payload))
 end
 
 function HANDLERS.claim(run, taker, message)
-  run.sharing:claim(taker, unpack(message.parcel), system.now())
+  run.sharing:claim(taker, unpack(message.payload), system.now())
   if taker.claimed and run.job.regroup then
     run.policy:unload(taker) -- a search queued behind this one would leave others waiting for both
   end
 end
 
 function HANDLERS.publish(run, taker, message)
-  run.sharing:publish(taker, message.parcel, system.now())
+  run.sharing:publish(taker, message.payload, system.now())
 end
 
 function HANDLERS.revoked(run, taker, message)
@@ -187,7 +188,7 @@ function HANDLERS.revoked(run, taker, message)
 end
 
 function HANDLERS.died(run, taker, message)
-  local job, how, index = run.job, unpack(message.parcel), taker.held[taker.held.first]
+  local job, how, index = run.job, unpack(message.payload), taker.held[taker.held.first]
   if not index or taker.tickets[index] > message.number or run.policy.rival[index] then
     taker.false_starts = taker.false_starts + 1
     if taker.false_starts > MOST_FALSE_STARTS then

@@ -39,13 +39,13 @@ end
 local HANDLERS = {} ---@type table<string, fun(message: ws.Message, worker: table?)>
 
 function HANDLERS.survey(message)
-  local node = host.describe(unpack(message.parcel))
+  local node = host.describe(unpack(message.payload))
   node.clock_s = system.now()
-  news[#news + 1] = { kind = "surveyed", pass = message.pass, parcel = pack(node) }
+  news[#news + 1] = { kind = "surveyed", pass = message.pass, payload = pack(node) }
 end
 
 function HANDLERS.job(message)
-  job = message.parcel and message or nil
+  job = message.payload and message or nil
 end
 
 function HANDLERS.start(message, worker)
@@ -99,7 +99,7 @@ local function hear(worker, alive)
   end
   local taken = c.revoke(worker.link.channel, math.maxinteger)
   local how = pack(c.bury(worker.link.channel))
-  news[#news + 1] = { kind = "died", slot = worker.slot, pass = worker.pass, number = taken, parcel = how }
+  news[#news + 1] = { kind = "died", slot = worker.slot, pass = worker.pass, number = taken, payload = how }
   workers[worker.slot] = nil
 end
 

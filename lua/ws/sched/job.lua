@@ -1,8 +1,8 @@
 -- One map's tasks. Their outcomes come in any order, from workers or the journal, and are handed on in order.
 local check = require "ws.check"
 local errors = require "ws.errors"
-local parcels = require "ws.sched.parcel"
-local riders = require "ws.riders"
+local serialised = require "ws.sched.serialised"
+local task_hooks = require "ws.task_hooks"
 local session = require "ws.c.session"
 local unpack = require "ws.sched.unpack"
 
@@ -12,7 +12,7 @@ local unpack = require "ws.sched.unpack"
 ---@field error string
 
 ---@class ws.Held: ws.Outcome an outcome, or where to find it
----@field parcel? ws.Parcel
+---@field payload? ws.Serialised
 ---@field bytes? integer
 ---@field resumed? boolean
 
@@ -107,21 +107,19 @@ function Job.replay(outcome, index)
   for i = 1, outcome.warnings and #outcome.warnings or 0 do
     session.warn(outcome.warnings[i])
   end
-  if outcome.luggage then
-    riders.merge(outcome.luggage, index)
-  end
+  task_hooks.deliver("merge", outcome.hook_data or outcome["luggage"], index) -- its name in journals of 0.1.0
 end
 
 ---@param index integer
 ---@return ws.Outcome
 function Job:open(index)
   local held = self.held[index]
-  local parcel = held.resumed and self.book:outcome(index) or held.parcel
-  if not parcel then
-    Job.replay({ luggage = held.luggage }, index) -- it ran here, and has given its warnings
+  local payload = held.resumed and self.book:outcome(index) or held.payload
+  if not payload then
+    Job.replay({ hook_data = held.hook_data }, index) -- it ran here, and has given its warnings
     return held
   end
-  local ok, outcome = pcall(unpack, parcel)
+  local ok, outcome = pcall(unpack, payload)
   outcome = ok and outcome or { failure = { value = "its result cannot be used: " .. tostring(outcome) } }
   Job.replay(outcome, index)
   return outcome
@@ -156,8 +154,8 @@ end
 ---@param held ws.Held
 function Job:settle(index, held)
   self.held[index], self.settled = held, self.settled + 1
-  if held.parcel then
-    held.bytes = parcels.bytes(held.parcel)
+  if held.payload then
+    held.bytes = serialised.bytes(held.payload)
     self.result_bytes, self.results = self.result_bytes + held.bytes, self.results + 1
   end
 end

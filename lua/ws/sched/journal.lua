@@ -1,5 +1,5 @@
 -- What a run keeps so that --resume need not repeat it. A journal holds a run's maps by number, from 1. A map's
--- entries are parcels: each finished task's outcome under its number, and under other numbers what is named below.
+-- entries are serialised: each finished task's outcome under its number, and under other numbers what is named below.
 -- A task's number is its index, or the hash of its key if the job has `identity`.
 local Job = require "ws.sched.job"
 local c = require "ws.c.journal"
@@ -7,7 +7,7 @@ local check = require "ws.check"
 local files = require "ws.files"
 local format = require "ws.format"
 local pack = require "ws.sched.pack"
-local parcels = require "ws.sched.parcel"
+local serialised = require "ws.sched.serialised"
 local sandbox = require "ws.c.sandbox"
 local script = require "ws.sched.script"
 local session = require "ws.c.session"
@@ -51,14 +51,14 @@ Book.__index = Book
 ---@param journal ws.Journal
 ---@param map integer
 ---@param task integer
----@return ws.Parcel?
+---@return ws.Serialised?
 local function get(journal, map, task)
   local text = c.text(journal.handle, map, task, 1)
-  local parcel = text and parcels.awaiting(text)
-  for part = 2, parcel and #parcel or 0 do
-    c.fill(journal.handle, map, task, part, parcel[part])
+  local payload = text and serialised.awaiting(text)
+  for part = 2, payload and #payload or 0 do
+    c.fill(journal.handle, map, task, part, payload[part])
   end
-  return parcel
+  return payload
 end
 
 ---Each command has its own journal, and so has each of Slurm's copies of one.
@@ -66,12 +66,12 @@ end
 local function hidden_path()
   local command = script.command()
   local copy = ("%s %s"):format(os.getenv "SLURM_ARRAY_TASK_ID" or "", os.getenv "SLURM_PROCID" or "0")
-  return command and (".whistler-%s.journal"):format(parcels.hash { command, copy })
+  return command and (".whistler-%s.journal"):format(serialised.hash { command, copy })
 end
 
 ---@param journal ws.Journal
 local function check_recipe(journal)
-  local hash, kept = parcels.hash { script.versioned_text() }, get(journal, RECIPE_MAP, FINGERPRINT)
+  local hash, kept = serialised.hash { script.versioned_text() }, get(journal, RECIPE_MAP, FINGERPRINT)
   if journal.resuming and kept and unpack(kept) ~= hash then
     c.close(journal.handle)
     check.fail("cannot resume from %s: the recipe or whistler has changed since; %s", journal.path, START_AFRESH)
@@ -175,13 +175,13 @@ function Book:begin(fingerprint)
 end
 
 ---@param task integer
----@return ws.Parcel
+---@return ws.Serialised
 function Book:get(task)
-  return get(self.journal, self.map, task) --[[@as ws.Parcel]]
+  return get(self.journal, self.map, task) --[[@as ws.Serialised]]
 end
 
 ---@param index integer
----@return ws.Parcel
+---@return ws.Serialised
 function Book:outcome(index)
   return self:get(self.numbers[index] or index)
 end
@@ -198,17 +198,17 @@ function Book:write(write, ...)
 end
 
 ---@param index integer
----@param inputs ws.Parcel
+---@param inputs ws.Serialised
 function Book:put_inputs(index, inputs)
   self:write(c.put, self.map, TOTAL - (self.numbers[index] or index), inputs)
 end
 
 ---Leaves out a large result that goes into a total, or that is hardly slower to compute than to keep.
 ---@param index integer
----@param outcome ws.Parcel
+---@param outcome ws.Serialised
 ---@param seconds number
 function Book:put(index, outcome, seconds)
-  local bytes = parcels.bytes(outcome)
+  local bytes = serialised.bytes(outcome)
   self.journal.has_news = true
   if bytes > LARGE_BYTES and self.job.total then
     self.total_bytes = bytes
@@ -223,14 +223,14 @@ end
 ---@param index integer
 function Book:delivered(outcome, index)
   self.trail = not outcome.failure and self.trail or nil
-  if self.trail and (outcome.luggage or outcome.warnings) then
-    table.insert(self.trail, { index = index, luggage = outcome.luggage, warnings = outcome.warnings })
+  if self.trail and (outcome.hook_data or outcome.warnings) then
+    table.insert(self.trail, { index = index, hook_data = outcome.hook_data, warnings = outcome.warnings })
   end
   local due_s = self.total_saved_s + WORK_A_WRITE * self.total_bytes / BYTES_A_SECOND
   if self.trail and self.total_bytes > 0 and system.now() > due_s and index < self.job.count then
-    local packed, parcel = pcall(pack, { value = self.job.total.value, through = index, trail = self.trail })
+    local packed, payload = pcall(pack, { value = self.job.total.value, through = index, trail = self.trail })
     if packed then
-      self:write(c.put, self.map, TOTAL, parcel)
+      self:write(c.put, self.map, TOTAL, payload)
       self.journal.tasks = self.journal.tasks + 1
     end
     self.total_saved_s = system.now()
@@ -265,10 +265,10 @@ function journals.book_for(job)
   local book = { journal = journal, job = job, map = journal.maps, next_commit_s = 0, trail = job.total and {} }
   book.total_bytes, book.total_saved_s, book.numbers = 0, system.now(), {}
   for index, key in ipairs(job.identity and job.identity.keys or {}) do
-    book.numbers[index] = 1 + (tonumber(parcels.hash { key }, 16) >> 2)
+    book.numbers[index] = 1 + (tonumber(serialised.hash { key }, 16) >> 2)
   end
   journal.tasks = journal.tasks + 1 -- so that a refusal keeps the file
-  setmetatable(book, Book):begin(parcels.hash(whole))
+  setmetatable(book, Book):begin(serialised.hash(whole))
   journal.tasks = journal.tasks - 1
   return book
 end

@@ -38,10 +38,10 @@ end
 ---@param message ws.Message
 ---@return boolean empty
 function Link:send(message)
-  local out, parcel = self.outgoing, message.parcel or NO_PARTS
+  local out, payload = self.outgoing, message.payload or NO_PARTS
   out[out.last + 1] = string.pack("<s8", messages.encode(message))
-  table.move(parcel, 2, #parcel, out.last + 2, out)
-  out.last = out.last + math.max(1, #parcel)
+  table.move(payload, 2, #payload, out.last + 2, out)
+  out.last = out.last + math.max(1, #payload)
   return self:flush()
 end
 
@@ -64,9 +64,9 @@ function Link:receive()
     incoming[#incoming + 1], incoming.missing = text, incoming.missing - #text
   end
   incoming.message = incoming.message or messages.decode(incoming[2] and table.concat(incoming) or incoming[1])
-  local parcel = incoming.message.parcel or NO_PARTS
-  while parcel[incoming.part] do
-    incoming.offset = c.fill(channel, parcel[incoming.part], incoming.offset)
+  local payload = incoming.message.payload or NO_PARTS
+  while payload[incoming.part] do
+    incoming.offset = c.fill(channel, payload[incoming.part], incoming.offset)
     if incoming.offset then
       return nil
     end

@@ -1,11 +1,11 @@
--- Turns a value into a parcel, with all that it refers to.
-local c = require "ws.c.parcel"
+-- Serialises a value, with all that it refers to.
+local c = require "ws.c.serialised"
 local check = require "ws.check"
 local declare = require "ws.declare"
 local find_globals = require "ws.sched.globals"
 local library = require "ws.sched.library"
 local lists = require "ws.lists"
-local parcels = require "ws.sched.parcel"
+local serialised = require "ws.sched.serialised"
 
 local FLOATS_AT_ONCE = 64
 local FLOATS = "<" .. ("d"):rep(FLOATS_AT_ONCE)
@@ -239,10 +239,10 @@ end
 
 ---Raises if part of the value cannot travel.
 ---@param value any
----@param to_compare? boolean gives equal parcels for equal values in any run, but not one to unpack
----@return ws.Parcel
+---@param to_compare? boolean gives equal bytes for equal values in any run, but they cannot be unpacked
+---@return ws.Serialised
 return function(value, to_compare)
   local out = { arrays = {}, numbers = {}, count = 0, to_compare = to_compare }
   put(out, value)
-  return parcels.new(out.arrays, table.concat(out))
+  return serialised.new(out.arrays, table.concat(out))
 end

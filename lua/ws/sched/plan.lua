@@ -1,9 +1,9 @@
--- What the workers and the policy must know of a job: its options task by task, and the parcel that every worker gets.
+-- What the workers and the policy must know of a job: its options task by task, and the payload that every worker gets.
 local c = require "ws.c.workers"
 local check = require "ws.check"
 local declare = require "ws.declare"
 local pack = require "ws.sched.pack"
-local riders = require "ws.riders"
+local task_hooks = require "ws.task_hooks"
 local settings = require "ws.settings"
 
 ---@class ws.Plan
@@ -14,7 +14,7 @@ local settings = require "ws.settings"
 ---@field demand ws.Demand
 ---@field reissue boolean
 ---@field crashes table<integer, integer>
----@field parcel? ws.Parcel
+---@field payload? ws.Serialised
 ---@field budget_bytes? integer for results that wait their turn
 ---@field can_narrow? boolean
 ---@field warned? boolean that tasks change their copies of variables
@@ -77,19 +77,19 @@ function plans.update(plan, job)
 end
 
 ---What ws.define has added. One that cannot travel is an error only where a task calls it.
----@return ws.Parcel[]
+---@return ws.Serialised[]
 local function definitions()
   local list = {}
   for _, d in ipairs(declare.by_user) do
-    local ok, parcel = pcall(pack, { name = d.name, help = d.help, args = d.args, options = d.options, run = d.run })
-    list[#list + 1] = ok and parcel or nil
+    local ok, payload = pcall(pack, { name = d.name, help = d.help, args = d.args, options = d.options, run = d.run })
+    list[#list + 1] = ok and payload or nil
   end
   return list
 end
 
 ---@param job ws.Job
----@return ws.Parcel
-function plans.parcel(job)
+---@return ws.Serialised
+function plans.payload(job)
   local ok, f = pcall(pack, job.f)
   if not ok then
     check.fail("%s: the function cannot go to workers: %s. With --workers 1 it runs here", job.title, f)
@@ -99,7 +99,7 @@ function plans.parcel(job)
     path = package.path,
     cpath = package.cpath,
     quiet = settings.change().quiet,
-    riders = pack(riders.send()),
+    hooks = pack(task_hooks.call "send"),
     definitions = definitions(),
     f = f,
     serial = job.serial,

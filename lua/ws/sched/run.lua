@@ -10,7 +10,7 @@ local lists = require "ws.lists"
 local pack = require "ws.sched.pack"
 local plans = require "ws.sched.plan"
 local progress = require "ws.sched.progress"
-local riders = require "ws.riders"
+local task_hooks = require "ws.task_hooks"
 local scope = require "ws.sched.scope"
 local script = require "ws.sched.script"
 local session = require "ws.c.session"
@@ -68,12 +68,12 @@ local function run_here(job, plan, place)
     local outcome, inputs = task.run(job, job.list[index], index)
     local to_s = system.now()
     spans.add(place, job.serial, index, from_s, to_s, outcome.failure and "failed" or "done")
-    local packed, parcel = pcall(pack, book and not outcome.failure and outcome)
+    local packed, payload = pcall(pack, book and not outcome.failure and outcome)
     if book and packed and not outcome.failure then
       if inputs then
         book:put_inputs(index, pack(inputs))
       end
-      book:put(index, parcel, to_s - from_s)
+      book:put(index, payload, to_s - from_s)
       book:commit()
     end
     job:settle(index, outcome --[[@as ws.Held]])
@@ -114,7 +114,7 @@ end
 ---@param places ws.Place[]
 local function run_on_workers(job, plan, places)
   local show, memory = progress(job), settings.change().memory
-  plan.parcel = plans.parcel(job)
+  plan.payload = plans.payload(job)
   plan.budget_bytes = math.min(MOST_WAITING_BYTES, (memory > 0 and memory or c.node().memory_bytes) // WAITING_SHARE)
   io.stdout:flush()
   announce_devices(places)
@@ -204,7 +204,7 @@ local function run_outermost(job)
   end
   local held <close> = scope.enter()
   run_job(job, held)
-  riders.call "finish"
+  task_hooks.call "finish"
   unfinished = unfinished or #job.failures > 0 and job.opt.on_failure ~= "return"
   if at_prompt then
     journals.close(true)

@@ -31,7 +31,7 @@ function Sharing:claim(taker, key, now_s)
   self:release(taker)
   local entry, claim = cache.entry(key), self.claims[key] or {}
   if entry then
-    return self.tell(taker, { kind = "shared", parcel = pack(entry) })
+    return self.tell(taker, { kind = "shared", payload = pack(entry) })
   end
   self.claims[key], claim[#claim + 1], taker.claimed, taker.claimed_s = claim, taker, key, now_s
   if claim[1] == taker then
@@ -43,16 +43,16 @@ function Sharing:claim(taker, key, now_s)
 end
 
 ---@param taker ws.Taker
----@param parcel ws.Parcel
+---@param payload ws.Serialised
 ---@param now_s number
-function Sharing:publish(taker, parcel, now_s)
-  local entry = unpack(parcel)
+function Sharing:publish(taker, payload, now_s)
+  local entry = unpack(payload)
   cache.add(entry)
   taker.search_s = now_s - taker.claimed_s
   for _, other in ipairs(self.claims[entry.key] or {}) do
     other.claimed = nil
     if other ~= taker then
-      self.tell(other, { kind = "shared", parcel = parcel })
+      self.tell(other, { kind = "shared", payload = payload })
     end
   end
   self.claims[entry.key] = nil

@@ -1,13 +1,13 @@
 -- Runs one task, in whichever process this is.
 local files = require "ws.files"
 local guard = require "ws.c.guard"
-local riders = require "ws.riders"
+local task_hooks = require "ws.task_hooks"
 local session = require "ws.c.session"
 
 ---@class ws.Outcome
 ---@field value? any
 ---@field failure? ws.Failure
----@field luggage? any[] from riders
+---@field hook_data? any[] from task hooks
 ---@field warnings? string[]
 
 local task = {}
@@ -57,14 +57,14 @@ function task.run(job, item, index)
   if type(item) == "string" then -- it may name a file that the task reads by other means
     pcall(files.identity, item)
   end
-  riders.call("before", index, job.serial)
+  task_hooks.call("before", index, job.serial)
   local kept <close> = exit
   kept.real = os.exit
   rawset(os, "exit", refuse_exit)
   local ok, value = guard.call(job.f, item, index)
   files.watch(nil)
   local outcome = ok and { value = value } or { failure = as_text(value) }
-  outcome.luggage = riders.after()
+  outcome.hook_data = task_hooks.call "after"
   outcome.warnings = session.count_warnings() > mark and session.warnings_since(mark) or nil
   return outcome, ok and new_inputs(seen, job.inputs) or nil
 end

@@ -1,7 +1,7 @@
--- Turns a parcel back into a value. The value takes over the parcel's arrays.
+-- Rebuilds a serialised value, which takes over the arrays in it.
 local check = require "ws.check"
 local declare = require "ws.declare"
-local parcels = require "ws.sched.parcel"
+local serialised = require "ws.sched.serialised"
 
 local FLOATS_AT_ONCE = 64
 local FLOATS = "<" .. ("d"):rep(FLOATS_AT_ONCE)
@@ -10,7 +10,7 @@ local unpack = string.unpack
 
 ---@class ws.Unpacker
 ---@field [integer] any tables and functions, by number
----@field parcel ws.Parcel
+---@field payload ws.Serialised
 ---@field text string
 ---@field at integer
 ---@field to_device? boolean
@@ -86,7 +86,7 @@ function READERS.L(from)
 end
 
 function READERS.A(from)
-  local array = from.parcel[1 + read(from, "<I4")]
+  local array = from.payload[1 + read(from, "<I4")]
   return remember(from, read(from, "B") == 1 and from.to_device and array:to() or array)
 end
 
@@ -142,9 +142,9 @@ function READERS.F(from)
   return f
 end
 
----@param parcel ws.Parcel
+---@param payload ws.Serialised
 ---@param to_device? boolean arrays that were on a GPU go to this process's device, and not to the host
 ---@return any
-return function(parcel, to_device)
-  return get { parcel = parcel, text = parcel[1], at = parcels.body_start(parcel), to_device = to_device }
+return function(payload, to_device)
+  return get { payload = payload, text = payload[1], at = serialised.body_start(payload), to_device = to_device }
 end

@@ -5,7 +5,7 @@ local cache = require "ws.sched.cache"
 local declare = require "ws.declare"
 local library = require "ws.sched.library"
 local pack = require "ws.sched.pack"
-local riders = require "ws.riders"
+local task_hooks = require "ws.task_hooks"
 local scope = require "ws.sched.scope"
 local session = require "ws.c.session"
 local settings = require "ws.settings"
@@ -62,27 +62,27 @@ end
 ---@return table? entry nil if this worker is to compute it
 local function claim(key)
   local asked_s = system.now()
-  tell { kind = "claim", parcel = pack(key) }
+  tell { kind = "claim", payload = pack(key) }
   local answer = listen()
   while answer.kind ~= "granted" and answer.kind ~= "shared" do
     backlog[#backlog + 1], answer = answer, listen()
   end
   waited_s = waited_s + system.now() - asked_s
   if answer.kind == "shared" then
-    return unpack(answer.parcel)
+    return unpack(answer.payload)
   end
   use_threads(answer.number)
 end
 
 ---@param entry table
 local function publish(entry)
-  tell { kind = "publish", parcel = pack(entry) }
+  tell { kind = "publish", payload = pack(entry) }
 end
 
 local HANDLERS = {} ---@type table<string, fun(message: ws.Message)>
 
 function HANDLERS.start(message)
-  local place = unpack(message.parcel)
+  local place = unpack(message.payload)
   pass, threads = message.pass, place.threads
   settings.change { device = place.device, threads = threads, memory = place.memory_bytes, workers = 1 }
   if place.yields then
@@ -98,7 +98,7 @@ local function take_job(sent)
     package.loaded[name] = library.is_shared(name) and package.loaded[name] or nil -- the file may have been edited
   end
   settings.change { quiet = sent.quiet }
-  riders.receive(unpack(sent.riders))
+  task_hooks.deliver("receive", unpack(sent.hooks))
   for _, definition in ipairs(sent.definitions) do
     declare.all()
     declare.define(unpack(definition, true))
@@ -108,8 +108,8 @@ end
 
 function HANDLERS.job(message)
   job = nil
-  local ok, why = pcall(take_job, unpack(message.parcel))
-  tell { kind = ok and "ready" or "broken", parcel = pack(not ok and tostring(why)) }
+  local ok, why = pcall(take_job, unpack(message.payload))
+  tell { kind = ok and "ready" or "broken", payload = pack(not ok and tostring(why)) }
 end
 
 ---A function that returns nothing may have been meant to fill in an outside variable.
@@ -121,10 +121,10 @@ local function look_for_changes()
   end
 end
 
----@param item any a parcel, unless it is a simple value
+---@param item any a payload, unless it is a simple value
 ---@param index integer
 ---@return string kind
----@return ws.Parcel outcome
+---@return ws.Serialised outcome
 local function attempt(item, index)
   local arrived = true
   if type(item) == "table" then
@@ -137,27 +137,27 @@ local function attempt(item, index)
   if job.as_sent and outcome.value == nil and not outcome.failure then
     pcall(look_for_changes)
   end
-  local packed, parcel = pcall(pack, outcome)
+  local packed, payload = pcall(pack, outcome)
   if not packed then
-    outcome.value, outcome.failure = nil, { value = "its result cannot be returned: " .. tostring(parcel) }
-    parcel = pack(outcome)
+    outcome.value, outcome.failure = nil, { value = "its result cannot be returned: " .. tostring(payload) }
+    payload = pack(outcome)
   elseif inputs then
-    tell { kind = "read", number = index, parcel = pack(inputs) }
+    tell { kind = "read", number = index, payload = pack(inputs) }
   end
-  return outcome.failure and "failed" or "done", parcel
+  return outcome.failure and "failed" or "done", payload
 end
 
 function HANDLERS.chunk(message)
-  local chunk = unpack(message.parcel)
+  local chunk = unpack(message.payload)
   for i, index in ipairs(job and chunk.tasks or {}) do
     if c.take(link.channel, message.number + i - 1) then
       local from_s = system.now()
       waited_s = 0
       use_threads(chunk.threads)
-      local kind, parcel = attempt(chunk.items[i], index)
+      local kind, payload = attempt(chunk.items[i], index)
       io.stdout:flush()
       local seconds = system.now() - from_s - waited_s
-      tell { kind = kind, number = index, from_s = from_s + waited_s, seconds = seconds, parcel = parcel }
+      tell { kind = kind, number = index, from_s = from_s + waited_s, seconds = seconds, payload = payload }
     end
   end
 end
@@ -174,7 +174,7 @@ return function(parent)
   scope.enter()
   cache.others = { claim = claim, publish = publish }
   function session.note(text)
-    tell { kind = "note", parcel = pack(text) }
+    tell { kind = "note", payload = pack(text) }
   end
 
   while true do

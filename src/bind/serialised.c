@@ -1,4 +1,4 @@
-#include "bind/parcel.h"
+#include "bind/serialised.h"
 
 #include <stdio.h>
 #include <xxhash.h>
@@ -59,7 +59,7 @@ static int hash(lua_State *L) {
     return 1;
 }
 
-int ws_bind_parcel(lua_State *L) {
+int ws_bind_serialised(lua_State *L) {
     static const luaL_Reg functions[] = {
         {"packed", packed}, {"empty", empty}, {"size", size}, {"hash", hash}, {NULL, NULL}};
     luaL_newlib(L, functions);

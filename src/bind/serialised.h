@@ -1,4 +1,4 @@
-/* The parts of a parcel (lua/ws/sched/parcel.lua) are strings, and arrays that are packed on the host. */
+/* The parts of a value in lua/ws/sched/serialised.lua: strings, and arrays that are packed on the host. */
 #pragma once
 #include "bind/bind.h"
 

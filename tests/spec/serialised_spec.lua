@@ -1,5 +1,5 @@
 local pack = require "ws.sched.pack"
-local parcels = require "ws.sched.parcel"
+local serialised = require "ws.sched.serialised"
 local support = require "support"
 local unpack = require "ws.sched.unpack"
 
@@ -20,7 +20,7 @@ local function random_value(depth)
   return t
 end
 
-describe("a parcel", function()
+describe("a payload", function()
   it("carries plain data exactly", function()
     math.randomseed(1)
     for _ = 1, 200 do
@@ -93,7 +93,7 @@ describe("a parcel", function()
       forward["k" .. i], backward["k" .. 51 - i] = i, 51 - i
     end
     local function hash(value)
-      return parcels.hash(pack(value, true))
+      return serialised.hash(pack(value, true))
     end
     assert.equal(hash(forward), hash(backward))
     assert.not_equal(hash { ws.array { 1, 2 } }, hash { ws.array { 1, 3 } })
