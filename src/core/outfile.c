@@ -1,21 +1,27 @@
 #include "core/outfile.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 #include <xxhash.h>
 
 #include "core/infile.h"
 #include "core/ledger.h"
+#include "core/paths.h"
 
 #define MAX_BYTES (1LL << 46)
+#define DAY_S 86400
+#define HEX4 "[0-9a-f][0-9a-f][0-9a-f][0-9a-f]"
 
 struct ws_outfile {
     int fd;
@@ -52,14 +58,57 @@ static bool may_replace(const ws_outfile *out, const struct stat *status, ws_err
     return access(out->place.actual, W_OK) == 0 || fail_writing(path, err);
 }
 
-/* Not mkstemp, whose private mode would ignore the umask and a shared folder's default permissions. */
+/* Removes the files beside `path` that are named `start` and then `pattern`, unless a writer has locked them.
+ * Where a lock might not show, they must also have lain unchanged for a day. */
+static void remove_abandoned(const char *path, const char *start, const char *pattern, bool elsewhere) {
+    char name[PATH_MAX + 1];
+    snprintf(name, sizeof name, "%.*s.", folder_length(path), path);
+    DIR *folder = opendir(name);
+    if (!folder) return;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        if (strncmp(entry->d_name, start, strlen(start)) != 0 ||
+            fnmatch(pattern, entry->d_name + strlen(start), 0) != 0)
+            continue;
+        const int fd = openat(dirfd(folder), entry->d_name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+        if (fd < 0) continue;
+        const bool locked = flock(fd, LOCK_EX | LOCK_NB) == 0;
+        struct stat status;
+        if ((locked || errno != EWOULDBLOCK) && fstat(fd, &status) == 0 &&
+            ((locked && !elsewhere) || time(NULL) - status.st_mtime >= DAY_S))
+            unlinkat(dirfd(folder), entry->d_name, 0);
+        close(fd);
+    }
+    closedir(folder);
+}
+
+/* The lock lasts until the writer closes the file or dies. Another run may remove the file just before that.
+ */
+static void open_locked(ws_outfile *out, int flags) {
+    struct stat status;
+    while ((out->fd = open(out->temporary, O_RDWR | O_CREAT | O_CLOEXEC | flags, 0666)) >= 0 &&
+           flock(out->fd, LOCK_SH) == 0 && fstat(out->fd, &status) == 0 && status.st_nlink == 0)
+        close(out->fd);
+}
+
+/* Not mkstemp, whose private mode would ignore the umask and a shared folder's default permissions. The name
+ * starts with the node's, since some file systems show a lock only on the node that took it. */
 static bool create_temporary(ws_outfile *out, ws_error *err) {
+    static ws_paths cleared;
+    char host[HOST_NAME_MAX + 1] = "", start[32];
+    gethostname(host, HOST_NAME_MAX);
+    snprintf(start, sizeof start, ".whistler-%08x", XXH32(host, strlen(host), 0));
+    const int length =
+        snprintf(out->temporary, PATH_MAX, "%.*s", folder_length(out->place.actual), out->place.actual);
+    if (!ws_paths_have(&cleared, out->temporary) && ws_paths_add(&cleared, out->temporary)) {
+        remove_abandoned(out->temporary, start, HEX4 HEX4 HEX4 HEX4 ".part", false);
+        remove_abandoned(out->temporary, ".whistler-", HEX4 HEX4 "*.part", true);
+    }
     unsigned long long tag;
-    if (getrandom(&tag, sizeof tag, 0) != sizeof tag) return fail_writing(out->path, err);
     errno = ENAMETOOLONG;
-    if (snprintf(out->temporary, PATH_MAX, "%.*s.whistler-%016llx.part", folder_length(out->place.actual),
-                 out->place.actual, tag) < PATH_MAX)
-        out->fd = open(out->temporary, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (getrandom(&tag, sizeof tag, 0) == sizeof tag &&
+        snprintf(out->temporary + length, PATH_MAX - length, "%s%016llx.part", start, tag) <
+            PATH_MAX - length)
+        open_locked(out, O_EXCL);
     if (out->fd >= 0) return true;
     out->temporary[0] = '\0';
     return fail_writing(out->path, err);
@@ -70,7 +119,7 @@ static bool open_draft(ws_outfile *out, ws_error *err) {
     errno = ENAMETOOLONG;
     if (snprintf(out->temporary, PATH_MAX, "%s.%08x.part", out->place.actual,
                  XXH32(out->draft, strlen(out->draft), 0)) < PATH_MAX)
-        out->fd = open(out->temporary, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
+        open_locked(out, O_NOFOLLOW);
     return out->fd >= 0 || fail_writing(out->path, err);
 }
 
@@ -176,10 +225,13 @@ bool ws_outfile_commit(ws_outfile *out, ws_error *err) {
     int64_t size = 0;
     if (out->digest && !complete_digest(out, &size, err)) return false;
     if (!ws_outfile_flush(out, err)) return false;
-    int closed = close(out->fd);
+    if (rename(out->temporary, out->place.actual) != 0) return fail_writing(out->path, err);
+    close(out->fd); /* only now, for its lock */
     out->fd = -1;
-    if (closed != 0 || rename(out->temporary, out->place.actual) != 0) return fail_writing(out->path, err);
     out->temporary[0] = '\0';
+    if (out->kept) /* drafts that runs with other options left */
+        remove_abandoned(out->place.actual, out->place.actual + folder_length(out->place.actual),
+                         "." HEX4 HEX4 ".part", false);
     sync_folder(out->place.actual);
     const ws_hash hash = out->digest ? ws_digest_total(out->digest) : (ws_hash){0};
     if (ws_ledger_level_now() != WS_LEDGER_OFF && !ws_ledger_note(&out->place, NULL, size, hash))

@@ -1,5 +1,6 @@
 /* Output that appears whole or not at all: it is written under a temporary name beside its destination.
- * It is hashed on the way, for the run's record.
+ * It is hashed on the way, for the run's record. A process's first output in a folder clears what killed
+ * runs left there.
  *
  *     ws_outfile *out = ws_outfile_open(path, err);
  *     bool ok = out && ws_outfile_write(out, data, bytes, err) && ws_outfile_commit(out, err);
