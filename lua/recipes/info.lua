@@ -25,6 +25,6 @@ if #files > 1 then
   if joined then
     print("\nAs one observation: " .. tostring(result))
   else
-    ws.note("\nThese are not parts of one observation: " .. result)
+    print("\nThese are not parts of one observation: " .. result)
   end
 end

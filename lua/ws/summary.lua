@@ -132,7 +132,7 @@ declare.define {
     local stream, remark = require "ws.stream.ramp" (given)
     local header = series_header(stream, "stream:spectrum")
     if remark then
-      session.note("spectrum: " .. remark)
+      session.warn("spectrum: " .. remark)
     end
     if header.nsamp < 2 then
       check.fail "stream:spectrum needs at least 2 samples"

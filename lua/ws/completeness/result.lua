@@ -31,15 +31,18 @@ local Completeness = tables.class {
   },
 }
 
+function Completeness.__set_aside(t)
+  local confused = tables.state(t).extra.confused
+  return confused > 0 and ("not counted: %s on the data's own candidates"):format(format.count(confused, "burst")) or nil
+end
+
 function Completeness.__tostring(t)
   local extra, lines = tables.state(t).extra --[[@as table]], {}
   local passes = extra.passes == 1 and "1 pass" or extra.passes .. " passes"
   local title = ("completeness from %s in %s"):format(format.count(#extra.bursts, "burst"), passes)
   lines[1] = require("ws.table.show").rows(title, tables.state(extra.limits))
   lines[#lines + 1] = extra.unbounded and "nan: the S/N that were tried do not enclose the limit" or nil
-  lines[#lines + 1] = extra.confused > 0
-    and ("not counted: %s on the data's own candidates"):format(format.count(extra.confused, "burst"))
-    or nil
+  lines[#lines + 1] = Completeness.__set_aside(t)
   lines[#lines + 1] = extra.bright_missed > 0
     and ("missed: %d of %s with over twice snr_50"):format(extra.bright_missed, format.count(extra.bright, "burst"))
     or nil

@@ -84,14 +84,28 @@ local function coverage_text(c, opt)
   return text:format(c.from_s, c.to_s, opt.method:upper(), periods, dms, accel, trials, 100 * c.masked_share)
 end
 
+---@param found table
+---@return string?
+local function interference_text(found)
+  local apart = tables.state(found).extra.interference
+  local text = "%s set apart as interference, the brightest at %.7g Hz"
+  return #apart > 0 and text:format(format.count(#apart, "undispersed source"), 1 / apart[1].period_s) or nil
+end
+
+function Pulsars.__set_aside(found)
+  local c = tables.state(found).extra.coverage
+  local parts = { interference_text(found) }
+  parts[#parts + 1] = c.bad_samples > 0 and format.count(c.bad_samples, "bad sample") .. " left out" or nil
+  if c.min_period_at_max_dm_s > c.min_period_s then
+    parts[#parts + 1] = "searched periods of " .. pulsars.periods_text(c, format.duration)
+  end
+  return parts[1] and table.concat(parts, "; ")
+end
+
 function Pulsars.__tostring(found)
   local extra = tables.state(found).extra --[[@as table]]
   local title = ("%s of %g sigma or more"):format(format.count(#found, "periodic source"), extra.options.min_sigma)
-  title = title .. "\n  " .. coverage_text(extra.coverage, extra.options)
-  if #extra.interference > 0 then
-    local count, hz = format.count(#extra.interference, "undispersed source"), 1 / extra.interference[1].period_s
-    title = ("%s\n  %s set apart as interference, the brightest at %.7g Hz"):format(title, count, hz)
-  end
+  title = table.concat({ title, coverage_text(extra.coverage, extra.options), interference_text(found) }, "\n  ")
   return #found == 0 and title or require("ws.table.show").rows(title, tables.state(found))
 end
 

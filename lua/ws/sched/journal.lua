@@ -80,7 +80,7 @@ local function check_recipe(journal)
     c.put(journal.handle, RECIPE_MAP, FINGERPRINT, pack(hash))
   end
   if journal.resuming and not kept then
-    session.note "there is no earlier run to resume, so this one starts at the beginning"
+    session.warn "there is no earlier run to resume, so this one starts at the beginning"
   end
 end
 
@@ -95,7 +95,7 @@ local function start(path, hidden)
   elseif not handle and not hidden then
     check.fail("%s", why)
   elseif not handle then
-    session.note(("this run cannot be resumed: %s; --journal names another place"):format(why))
+    session.warn(("this run cannot be resumed: %s; --journal names another place"):format(why))
     return false
   end
   local journal = { handle = handle, path = path, hidden = hidden, maps = 0, tasks = 0 }
@@ -259,7 +259,7 @@ function journals.book_for(job)
   local comparable, whole = pcall(pack, basis, true)
   if not comparable then
     journal.has_news = true
-    session.note(("%s cannot be resumed: %s"):format(job.title, whole))
+    session.warn(("%s cannot be resumed: %s"):format(job.title, whole))
     return nil
   end
   local book = { journal = journal, job = job, map = journal.maps, next_commit_s = 0, trail = job.total and {} }

@@ -63,6 +63,11 @@ local function coverage_text(c)
   return table.concat(lines, "\n  ")
 end
 
+function Candidates.__set_aside(found)
+  local bad = extra(found).coverage.bad_samples
+  return bad > 0 and format.count(bad, "bad sample") .. " left out" or nil
+end
+
 function Candidates.__tostring(found)
   local title = ("%s with S/N %g or more"):format(format.count(#found, "candidate"), extra(found).options.min_snr)
   title = title .. "\n  " .. coverage_text(extra(found).coverage)
