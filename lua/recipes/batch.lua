@@ -49,9 +49,11 @@ end
 
 if not opt.dry_run then
   ws.claim_folder(opt.out)
-  for _, name in ipairs { "candidates.csv", "groups.csv", "files.csv" } do
-    ws.check_output(opt.out .. "/" .. name, { inputs = { opt.mask, table.unpack(files) } })
-  end
+  ws.claim_outputs(opt.out .. "/", {
+    writes = { "candidates.csv", "groups.csv", "files.csv" },
+    clears = { "report.html", "groups/*" },
+    inputs = { opt.mask, table.unpack(files) },
+  })
 end
 
 local groups = ws.group(files, { open = opt.open, max_gap_s = opt.max_gap_s })

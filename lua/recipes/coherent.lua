@@ -15,11 +15,11 @@ local opt, files = ws.params {
 
 ws.device() -- a GPU starts while the rest is prepared
 
-local path = opt.out:gsub("%.fil$", "") .. ".fil"
-ws.check_output(path, { inputs = files })
+local name = opt.out:gsub("%.fil$", "")
+ws.claim_outputs(name, { writes = { ".fil" }, inputs = files })
 
 local detected = ws.open(files, opt.open)
   :coherent { dm = opt.dm, nchan = opt.nchan, zero_copy = opt.zero_copy }
   :detect { tsamp_s = opt.tsamp_s }
-detected:save(path, { nbits = opt.nbits })
+detected:save(name .. ".fil", { nbits = opt.nbits })
 ws.note(detected)

@@ -32,8 +32,9 @@ local opt, files = ws.params {
 }
 
 local name = opt.out and opt.out:gsub("%.csv$", "")
-for _, ending in ipairs(name and { ".csv", ".limits.csv", ".bursts.csv", ".png" } or {}) do
-  ws.check_output(name .. ending, { inputs = { opt.mask, opt.recipe } })
+if name then
+  local endings = { ".csv", ".limits.csv", ".bursts.csv", ".png" }
+  ws.claim_outputs(name, { writes = endings, inputs = { opt.mask, opt.recipe } })
 end
 
 ---@param obs table

@@ -33,8 +33,9 @@ local opt, files = ws.params {
 ws.device() -- a GPU starts while the rest is prepared
 
 local name = opt.out and opt.out:gsub("%.ar$", ""):gsub("%.png$", "")
-for _, ending in ipairs(name and { ".ar", ".png", opt.report and ".html" or nil } or {}) do
-  ws.check_output(name .. ending, { inputs = { opt.mask, opt.par, opt.polyco } })
+if name then
+  local endings = { ".ar", ".png", opt.report and ".html" or nil }
+  ws.claim_outputs(name, { writes = endings, clears = { ".html" }, inputs = { opt.mask, opt.par, opt.polyco } })
 end
 
 local data = ws.open(files, opt.open)

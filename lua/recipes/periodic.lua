@@ -36,8 +36,9 @@ local opt, files = ws.params {
 ws.device() -- a GPU starts while the rest is prepared
 
 local name = opt.out and opt.out:gsub("%.csv$", "")
-for _, ending in ipairs { name and ".csv", opt.report and ".html" or nil } do
-  ws.check_output(name .. ending, { inputs = { opt.mask, opt.zaplist, opt.catalogue } })
+if name then
+  local endings, inputs = { ".csv", opt.report and ".html" or nil }, { opt.mask, opt.zaplist, opt.catalogue }
+  ws.claim_outputs(name, { writes = endings, clears = { ".html" }, inputs = inputs })
 end
 
 local obs = ws.open(files, opt.open)

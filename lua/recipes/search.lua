@@ -38,8 +38,9 @@ local EXPORTED = { presto = ".singlepulse", heimdall = ".cand", your = ".your.cs
 for _, program in ipairs(opt.export or {}) do
   endings[#endings + 1] = EXPORTED[program]
 end
-for _, ending in ipairs(endings) do
-  ws.check_output(name .. ending, { inputs = { opt.mask, table.unpack(files) } })
+if name then
+  local optional = { ".html", ".singlepulse", ".inf", ".cand", ".your.csv", ".fits", "_*.h5" }
+  ws.claim_outputs(name, { writes = endings, clears = optional, inputs = { opt.mask, table.unpack(files) } })
 end
 
 local obs = ws.open(files, opt.open)

@@ -202,7 +202,7 @@ declare.define {
     if require("ws.files").extension(path) ~= "npy" then
       check.fail("%s: an array is saved as .npy; for CSV, make a table with ws.table{x = a:totable()}", path)
     end
-    require("ws.c.array_files").save(self, path)
+    require("ws.files").replace(path, nil, require("ws.c.array_files").save, self, path)
   end,
 }
 

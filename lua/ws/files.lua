@@ -18,6 +18,13 @@ function files.base_name(path)
   return path:match "^.*/(.*)$" or path
 end
 
+---A pattern for `glob` that matches only this path.
+---@param path string
+---@return string
+function files.as_pattern(path)
+  return (path:gsub("[][*?\\]", "\\%0"))
+end
+
 ---@class ws.FileIdentity
 ---@field path string absolute
 ---@field bytes integer
@@ -100,13 +107,33 @@ function files.refuse_input(path, inputs)
   end
 end
 
+local guard ---@type (fun(path: string): function?)?
+
+---@param make_room (fun(path: string): function?)? runs before each result is written; what it returns runs after
+function files.guard(make_room)
+  guard = make_room
+end
+
+---Every result is written through this, which spares `inputs` and the files that --out must not replace.
+---@param path string
+---@param inputs? string[]
+---@param write function
+---@param ... any for `write`
+function files.replace(path, inputs, write, ...)
+  files.refuse_input(path, inputs or {})
+  local after = guard and guard(path)
+  write(...)
+  if after then
+    after()
+  end
+end
+
 ---Writes the whole file or none of it, and never over one of `inputs`.
 ---@param path string
 ---@param text string
 ---@param inputs? string[]
 function files.write(path, text, inputs)
-  files.refuse_input(path, inputs or {})
-  system.write_file(path, text)
+  files.replace(path, inputs, system.write_file, path, text)
 end
 
 return files

@@ -147,6 +147,7 @@ declare.define {
       flags.wrong_use("%s", fault)
     end
     require("ws.record").note_options(values)
+    require("ws.record.out_files").start_script(values.out)
     return values, files
   end,
 }

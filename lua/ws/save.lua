@@ -6,6 +6,15 @@ local files = require "ws.files"
 local streams = require "ws.stream"
 local tables = require "ws.table"
 
+---@param stream userdata
+---@param path string
+---@param nbits? integer
+local function save_stream(stream, path, nbits)
+  if not (streams.is_convolved(stream) and require("ws.coherent.save").in_pieces(stream, path, nbits)) then
+    c.save(require("ws.c.coherent").with_stokes(stream), path, nbits or 0)
+  end
+end
+
 declare.define {
   name = "stream:save",
   help = "Write the samples as a filterbank (`.fil`), search-mode PSRFITS (`.fits` or `.sf`), "
@@ -17,9 +26,11 @@ declare.define {
   },
   example = 'obs:slice{to_s = 1}:save "first_second.fil"',
   run = function(stream, path, opt)
-    files.refuse_input(path, streams.state(stream).inputs)
-    if not (streams.is_convolved(stream) and require("ws.coherent.save").in_pieces(stream, path, opt.nbits)) then
-      c.save(require("ws.c.coherent").with_stokes(stream), path, opt.nbits or 0)
+    local inputs = streams.state(stream).inputs
+    if files.extension(path) == "dat" then
+      files.replace(path, inputs, files.replace, path:sub(1, -4) .. "inf", nil, save_stream, stream, path, opt.nbits)
+    else
+      files.replace(path, inputs, save_stream, stream, path, opt.nbits)
     end
   end,
 }

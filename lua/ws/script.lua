@@ -7,11 +7,17 @@ local system = require "ws.c.system"
 
 declare.define {
   name = "note",
-  help = "Tell the user something on standard error, unless they asked for quiet.",
+  help = "Tell the user something on standard error, unless they asked for quiet. Then a result gives only "
+    .. "a warning of what it set aside.",
   args = { { "message", "any", help = "text, or a value that prints" } },
   example = 'ws.note "starting the second pass"',
   run = function(message)
     session.note(tostring(message))
+    local class = require("ws.settings").change().quiet and debug.getmetatable(message)
+    local set_aside = class and class.__set_aside and class.__set_aside(message)
+    if set_aside then
+      session.warn(set_aside)
+    end
   end,
 }
 
@@ -23,25 +29,57 @@ declare.define {
   run = session.warn,
 }
 
+local INPUTS = {
+  "inputs",
+  "record",
+  help = "files yet to be read that it must not replace, by position or name; masks too",
+}
+
+---@param path string
+---@param opt {inputs: table?}
+local function check_output(path, opt)
+  local files = require "ws.files"
+  if files.base_name(path):find "^%-?%.+%w+$" then -- as from --out results/ or --out -
+    check.fail("%s: has no name before its ending; give one, as in results/NAME", path)
+  end
+  for _, input in pairs(opt.inputs or {}) do
+    input = check.value("ws.check_output", { "each input", "path" }, input)
+    local status = system.stat(input) or system.stat((input:gsub("^%w+:", ""))) -- as in presto:FILE
+    files.refuse_input(path, { status and status.path })
+  end
+  system.check_writable(path)
+  require("ws.record.out_files").check(path)
+end
+
 declare.define {
   name = "check_output",
   help = "Fail now, and not after hours of work, if a file could not be written. It creates nothing.",
   args = { { "path", "path", help = "the file to be written later" } },
-  options = {
-    { "inputs", "record", help = "files yet to be read that it must not replace, by position or name; masks too" },
-  },
+  options = { INPUTS },
   example = 'ws.check_output "candidates.csv"',
-  run = function(path, opt)
-    local files = require "ws.files"
-    if files.base_name(path):find "^%-?%.+%w+$" then -- as from --out results/ or --out -
-      check.fail("%s: has no name before its ending; give one, as in results/NAME", path)
+  run = check_output,
+}
+
+declare.define {
+  name = "claim_outputs",
+  help = "Say that this script's results are called NAME and an ending, and check them as `ws.check_output` does. "
+    .. "Under such names it then replaces only its own earlier results, and keeps other files.",
+  args = { { "name", "path", help = "NAME, or a folder with a slash at its end" } },
+  options = {
+    { "writes", "string[]", help = "the endings to check now" },
+    {
+      "clears",
+      "string[]",
+      help = "endings, with `*` or `?`, of the script's earlier results to remove when a run has not written them",
+    },
+    INPUTS,
+  },
+  example = 'ws.claim_outputs("found", {writes = {".csv"}, clears = {"_burst*.png"}})',
+  run = function(name, opt)
+    require("ws.record.out_files").start(name, opt.clears)
+    for _, ending in ipairs(opt.writes or {}) do
+      check_output(name .. ending, opt)
     end
-    for _, input in pairs(opt.inputs or {}) do
-      input = check.value("ws.check_output", { "each input", "path" }, input)
-      local status = system.stat(input) or system.stat((input:gsub("^%w+:", ""))) -- as in presto:FILE
-      files.refuse_input(path, { status and status.path })
-    end
-    system.check_writable(path)
   end,
 }
 

@@ -198,6 +198,6 @@ declare.define {
       c.write(writer, text, interval_us, written, block.samples, fields)
       written, nsamp = written + #block.samples, block.samples.shape[2]
     end
-    c.commit(writer)
+    files.replace(path, nil, c.commit, writer)
   end,
 }

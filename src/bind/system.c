@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "bind/bind.h"
@@ -10,6 +11,8 @@
 #include "core/limits.h"
 #include "core/outfile.h"
 #include "core/place.h"
+
+#define MARK "user.whistler"
 
 static int now(lua_State *L) {
     lua_pushnumber(L, ws_now_s());
@@ -84,6 +87,25 @@ static int check_writable(lua_State *L) {
     return 0;
 }
 
+/* Marks are outside the sandbox's rules. */
+static const char *check_free_path(lua_State *L) {
+    if (ws_sandboxed()) ws_raisef(L, "the sandbox cannot mark files");
+    return luaL_checkstring(L, 1);
+}
+
+/* set_mark(path, text): whether the file system took it, as an extended attribute. */
+static int set_mark(lua_State *L) {
+    const char *path = check_free_path(L), *text = luaL_checkstring(L, 2);
+    lua_pushboolean(L, setxattr(path, MARK, text, lua_rawlen(L, 2), 0) == 0);
+    return 1;
+}
+
+static int get_mark(lua_State *L) {
+    char text[PATH_MAX];
+    const ssize_t bytes = getxattr(check_free_path(L), MARK, text, sizeof text);
+    return bytes > 0 && lua_pushlstring(L, text, (size_t)bytes);
+}
+
 int ws_bind_system(lua_State *L) {
     static const luaL_Reg functions[] = {
         {"now", now},
@@ -93,6 +115,8 @@ int ws_bind_system(lua_State *L) {
         {"read_file", read_file},
         {"write_file", write_file},
         {"check_writable", check_writable},
+        {"set_mark", set_mark},
+        {"get_mark", get_mark},
         {NULL, NULL},
     };
     luaL_newlib(L, functions);

@@ -10,6 +10,7 @@ local names = {}
 
 local MAX_LIST_BYTES = 64 << 20
 local MAX_PATH_BYTES = 4096
+local FITS_BLOCK = 2880
 local MAX_DEPTH = 32 -- of folders
 
 ---@param words string
@@ -35,10 +36,16 @@ local function is_pattern(word)
   return #word <= MAX_PATH_BYTES and word:find "[*?[~]" ~= nil
 end
 
+---Whether this is a table from `--export fits` or `:save`, which is named like an observation and is none.
 ---@param path string
----@return string
-local function as_pattern(path)
-  return (path:gsub("[][*?\\]", "\\%0"))
+---@return boolean
+local function is_saved_table(path)
+  if files.extension(path) ~= "fits" then
+    return false
+  end
+  local _ <close> = require("ws.record.ledger").pause()
+  local read, head = pcall(system.read_file, path, 2 * FITS_BLOCK)
+  return read and not head:find "FITSTYPE" and head:find("EXTNAME = 'TABLE   '", FITS_BLOCK, true) ~= nil
 end
 
 ---@param found string[]
@@ -54,10 +61,10 @@ local function walk(found, others, folder, visited, depth)
     error(("%s: is more than %d folders deep"):format(folder, MAX_DEPTH), 0)
   end
   visited[real] = true
-  for _, path in ipairs(folders.glob(as_pattern(folder) .. "*")) do
+  for _, path in ipairs(folders.glob(files.as_pattern(folder) .. "*")) do
     if path:find "/$" then
       walk(found, others, path, visited, depth + 1)
-    else
+    elseif not is_saved_table(path) then
       table.insert(OBSERVATIONS[files.extension(path)] and found or others, path)
     end
   end
@@ -104,7 +111,7 @@ local function locate(name, list)
   if beside or here then
     return beside and folder .. name or name, true
   end
-  for _, pattern in ipairs(is_pattern(name) and { as_pattern(folder) .. name, name } or {}) do
+  for _, pattern in ipairs(is_pattern(name) and { files.as_pattern(folder) .. name, name } or {}) do
     if folders.glob(pattern)[1] then
       return pattern, true
     end
@@ -187,8 +194,11 @@ function names.expand(words)
         local real = (system.stat(path) or {}).path or path
         if seen[real] then
           session.warn(format.printable(path .. " is named twice, and is searched once"))
+        elseif (words[2] or path ~= word) and is_saved_table(path) then
+          session.warn(format.printable(path .. " is a table of results, and is passed over"))
+        else
+          named[#named + 1], seen[real] = { file = path }, true
         end
-        named[#named + 1], seen[real] = not seen[real] and { file = path } or nil, true
       end
     end
   end

@@ -34,9 +34,8 @@ declare.define {
   run = function(fold, path)
     local state, extension = results.state(fold), files.extension(path)
     if ARCHIVES[extension] then
-      files.refuse_input(path, results.inputs(fold))
       local position = state.target.position or streams.values(state.stream)
-      c.save(state.cube, state.stream, path, results.source(fold), position)
+      files.replace(path, results.inputs(fold), c.save, state.cube, state.stream, path, results.source(fold), position)
     elseif extension == "csv" or extension == "npy" or path == "-" then
       tables.from_rows({ results.row(fold) }, results.COLUMNS, results.inputs(fold)):save(path)
     else

@@ -8,6 +8,7 @@ local files = require "ws.files"
 local forward = require "ws.record.forward"
 local ledger = require "ws.record.ledger"
 local lists = require "ws.lists"
+local out_files = require "ws.record.out_files"
 local sandbox = require "ws.c.sandbox"
 local session = require "ws.c.session"
 local system = require "ws.c.system"
@@ -157,14 +158,15 @@ local function keep_earlier_record(path, outputs)
   local kept
   for _, output in ipairs(read and earlier.outputs or {}) do
     local now = paths.moved(output.path, earlier, path)
+    now = out_files.kept[now] or now
     if replaced[now] then
       return
     end
     kept = kept or system.stat(now) and paths.folder(path) .. "/" .. paths.name(now) .. SUFFIX
   end
   if kept and kept ~= path then
-    system.write_file(kept, system.read_file(path, system.stat(path).bytes))
-    session.note(("the earlier %s is now %s"):format(paths.name(path), paths.name(kept)))
+    out_files.write_record(kept, system.read_file(path, system.stat(path).bytes))
+    session.warn(("the earlier %s is now %s"):format(paths.name(path), paths.name(kept)))
   end
 end
 
@@ -179,10 +181,9 @@ local function write(name, outputs, status, message)
   local _ <close> = ledger.pause()
   local record = describe(path, inputs, outputs)
   record.status, record.error = status, message
-  if not run.path and system.stat(path) then
-    keep_earlier_record(path, outputs)
-  end
-  system.write_file(path, require("ws.record.stored").encode(record))
+  out_files.write_record(path, require("ws.record.stored").encode(record), function()
+    return not run.path and keep_earlier_record(path, outputs)
+  end)
 end
 
 ---The outputs written since the last record, and all of them.
@@ -210,6 +211,7 @@ end
 ---After a line at the prompt. Its record holds the session so far, and the files that share its NAME.
 ---@param script fun(): string
 function recorder.after_line(script)
+  ledger.warn_of_growth()
   if not run then
     return
   end

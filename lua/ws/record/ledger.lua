@@ -174,6 +174,19 @@ function ledger.outputs()
   return list
 end
 
+---A recorder or a copy may still be writing an input, and a stream ends where its file did when it was opened.
+function ledger.warn_of_growth()
+  settle()
+  for _, input in ipairs(inputs) do
+    local now = not (input.grew or output_at[input.path]) and system.stat(input.path)
+    if now and now.bytes > input.bytes then
+      input.grew, input.changed = true, true
+      local message = "%s grew from %d to %d bytes during the run, so its end may not have been read"
+      session.warn(require("ws.format").printable(message:format(input.path, input.bytes, now.bytes)))
+    end
+  end
+end
+
 ---@return ws.RecordedInput[]
 function ledger.inputs()
   settle()

@@ -4,6 +4,7 @@ local errors = require "ws.errors"
 local flags = require "ws.flags"
 local folders = require "ws.c.folders"
 local ledger = require "ws.record.ledger"
+local out_files = require "ws.record.out_files"
 local recorder = require "ws.record"
 local sandbox = require "ws.record.sandbox"
 local system = require "ws.c.system"
@@ -120,7 +121,10 @@ end
 ---@param failure? ws.Failure
 function recording.finish(status, failure)
   local value = failure and failure.value
+  ledger.warn_of_growth()
+  out_files.clear_stale()
   recorder.finish(status, failure and (flags.is_exit(value) and tostring(value) or errors.explain(failure)))
+  out_files.stop()
 end
 
 return recording
