@@ -66,10 +66,19 @@ static const double *get_numbers(lua_State *L, int index, const char *key, int *
     return values;
 }
 
+/* 1 for true, -1 for false, 0 if it is not given. */
+static int get_choice(lua_State *L, int index, const char *key) {
+    return lua_getfield(L, index, key) == LUA_TNIL ? 0 : lua_toboolean(L, -1) ? 1 : -1;
+}
+
 /* open(paths, options) */
 static int open_files(lua_State *L) {
     int count;
+    const double coherent_dm = ws_get_number(L, 2, "coherent_dm", NAN);
     ws_open_options options = {
+        .is_signed = get_choice(L, 2, "signed"),
+        .big_endian = get_choice(L, 2, "big_endian"),
+        .coherent_dm = isnan(coherent_dm) ? NULL : &coherent_dm,
         .nchan = (int)ws_get_number(L, 2, "nchan", 0),
         .tsamp_s = ws_get_number(L, 2, "tsamp_s", 0),
         .fch1_mhz = ws_get_number(L, 2, "fch1_mhz", 0),
@@ -79,7 +88,6 @@ static int open_files(lua_State *L) {
         .antenna = (int)ws_get_number(L, 2, "antenna", 0),
         .mjd = ws_get_number(L, 2, "mjd", 0),
     };
-    if (lua_getfield(L, 2, "signed") != LUA_TNIL) options.is_signed = lua_toboolean(L, -1) ? 1 : -1;
     options.pol_type = get_string(L, 2, "pol_type");
     options.sideband = get_string(L, 2, "sideband");
     options.pol_order = get_string(L, 2, "pol_order");

@@ -64,6 +64,25 @@ static bool read_in_row(const ws_part *part, int64_t row, int64_t first, int64_t
     return ws_infile_read(part->file, offset, bytes, count * kept, err);
 }
 
+/* Only SIGPROC has such channels, so packed samples start in a byte's lowest bits. */
+static bool sort_channels(const ws_part *part, int64_t count, uint8_t *bytes, ws_error *err) {
+    const int nbits = part->format.nbits, width = nbits / 8, size = part->format.product_bytes;
+    uint8_t *stored = malloc(size);
+    if (!stored) return ws_fail_memory(err);
+    for (int64_t i = 0; i < count * part->format.nproducts; i++, bytes += size) {
+        memcpy(stored, bytes, size);
+        memset(bytes, 0, size);
+        for (int c = 0; c < part->format.nchan; c++) {
+            const int from = part->channel_order[c] * nbits, to = c * nbits;
+            if (!width) bytes[to / 8] |= (stored[from / 8] >> from % 8 & ((1 << nbits) - 1)) << to % 8;
+            for (int k = 0; k < width; k++)
+                bytes[to / 8 + k] = stored[from / 8 + k];
+        }
+    }
+    free(stored);
+    return true;
+}
+
 bool ws_part_read(const ws_part *part, int64_t first, int64_t count, uint8_t *bytes, ws_error *err) {
     int64_t row_spectra = part->layout.row_spectra;
     for (int64_t t = first, n; t < first + count; t += n) {
@@ -71,5 +90,5 @@ bool ws_part_read(const ws_part *part, int64_t first, int64_t count, uint8_t *by
         uint8_t *dst = bytes + (t - first) * ws_spectrum_bytes(&part->format);
         if (!read_in_row(part, t / row_spectra, t % row_spectra, n, dst, err)) return false;
     }
-    return true;
+    return !part->channel_order || sort_channels(part, count, bytes, err);
 }

@@ -63,9 +63,11 @@ bool ws_part_set_tsamp(ws_part *part, const char *key, double tsamp_s, const ws_
 }
 
 double ws_narrowest_step(const double *freqs_mhz, int nchan) {
-    double step = freqs_mhz[1] - freqs_mhz[0];
-    for (int c = 2; c < nchan; c++)
-        if (fabs(freqs_mhz[c] - freqs_mhz[c - 1]) < fabs(step)) step = freqs_mhz[c] - freqs_mhz[c - 1];
+    double step = 0;
+    for (int c = 1; c < nchan; c++) {
+        double next = freqs_mhz[c] - freqs_mhz[c - 1];
+        if (next != 0 && (step == 0 || fabs(next) < fabs(step))) step = next;
+    }
     return step;
 }
 
@@ -80,7 +82,7 @@ static bool check_band(const ws_part *part, const char *key, double step_mhz, ws
         if (!(freqs[c] >= 1e-3 && freqs[c] <= 1e7))
             return ws_fail(err, "%s: channel %d is at %g MHz (%s), outside 0.001 to 1e7; %s", part->path,
                            c + 1, freqs[c], key, remedy);
-        if (c > 0 && !((freqs[c] - freqs[c - 1]) / step_mhz > 0))
+        if (c > 0 && !((freqs[c] - freqs[c - 1]) / step_mhz >= 0))
             return ws_fail(err, "%s: channel %d, at %.9g MHz, is out of order (%s); %s", part->path, c + 1,
                            freqs[c], key, remedy);
     }
@@ -111,6 +113,12 @@ bool ws_part_set_start(ws_part *part, const char *key, double mjd, double plus_s
     part->header.mjd_day = (int64_t)(floor(mjd) + days);
     part->header.mjd_s = seconds - days * 86400;
     return true;
+}
+
+void ws_part_set_position(ws_part *part, double ra_h, double dec_deg) {
+    if (!(ra_h >= 0 && ra_h <= 24 && fabs(dec_deg) <= 90) || (ra_h == 0 && dec_deg == 0)) return;
+    part->header.ra_deg = 15 * ra_h;
+    part->header.dec_deg = dec_deg;
 }
 
 void ws_part_warn_barycentric(const ws_part *part, const ws_run *run) {

@@ -220,12 +220,11 @@ static bool describe_breaks(const inf *file, ws_error *err) {
     return true;
 }
 
-static void describe_pointing(const inf *file, ws_header *header) {
+static void describe_pointing(const inf *file, ws_part *part) {
+    ws_header *header = &part->header;
     ws_copy_label(header->source, sizeof header->source, file->texts[OBJECT]);
     ws_copy_label(header->telescope, sizeof header->telescope, file->texts[TELESCOPE]);
-    const double hours = ws_parse_angle(file->texts[RA]), degrees = ws_parse_angle(file->texts[DEC]);
-    if (hours >= 0 && hours <= 24 && fabs(degrees) <= 90 && (hours != 0 || degrees != 0))
-        header->ra_deg = 15 * hours, header->dec_deg = degrees;
+    ws_part_set_position(part, ws_parse_angle(file->texts[RA]), ws_parse_angle(file->texts[DEC]));
 }
 
 static bool interpret(const inf *file, const ws_open_options *options, const ws_run *run, ws_error *err) {
@@ -233,7 +232,7 @@ static bool interpret(const inf *file, const ws_open_options *options, const ws_
     part->format.kind = WS_SAMPLE_FLOAT;
     part->header.dm = fmax(file->numbers[DM], 0);
     part->header.barycentric = file->numbers[BARYCENTRED] > 0;
-    describe_pointing(file, &part->header);
+    describe_pointing(file, part);
     if (part->header.barycentric) ws_part_warn_barycentric(part, run);
     return ws_part_set_shape(part, 1, 1, 32, NULL, err) &&
            ws_part_set_tsamp(part, "the .inf's width of a bin", file->numbers[TSAMP], options, err) &&
@@ -264,4 +263,4 @@ static bool describe(ws_part *part, const ws_open_options *options, const ws_run
     return ok;
 }
 
-const ws_reader ws_presto_reader = {.name = "PRESTO", .options = "", .describe = describe};
+const ws_reader ws_presto_reader = {.name = "PRESTO", .options = "big_endian", .describe = describe};

@@ -6,10 +6,18 @@
 #include <string.h>
 #include <strings.h>
 
+enum { FAST_BEAMS = 19, BAND_PROBES = 8 };
+#define SAME_BAND_CHANNELS 0.1 /* allows for Doppler tracking */
+
 typedef struct {
     double start_mjd, start_s, centre_mhz, bandwidth_mhz;
     bool low_bits_first;
 } primary;
+
+static double number_or_zero(fitsfile *fits, const char *key) {
+    const double value = ws_fits_number(fits, key);
+    return isnan(value) ? 0 : value;
+}
 
 static double read_angle(fitsfile *fits, const char *key) {
     char text[FLEN_VALUE];
@@ -17,25 +25,24 @@ static double read_angle(fitsfile *fits, const char *key) {
     return ws_parse_angle(text);
 }
 
-/* FAST leaves out IBEAM, and names its files like source_tracking-M01_0001.fits. */
+/* FAST leaves out IBEAM, and names its files like source_tracking-M01_0001.fits or
+ * field_snapshot-M01-P1-c2048b1.fits. The last match counts, since the source may be a Messier object. */
 static int beam_in_name(const char *path) {
     const char *slash = strrchr(path, '/');
     char digits[3], after[2];
+    int beam = -1;
     for (const char *at = slash ? slash : path; (at = strstr(at, "-M")); at++)
-        if (sscanf(at, "-M%2[0-9]%1[_.]", digits, after) == 2) return (int)strtol(digits, NULL, 10);
-    return -1;
+        if (sscanf(at, "-M%2[0-9]%1[_.-]", digits, after) == 2 && digits[1])
+            beam = (int)strtol(digits, NULL, 10);
+    return beam <= FAST_BEAMS ? beam : -1;
 }
 
 static void describe_pointing(ws_part *part, fitsfile *fits) {
     ws_header *header = &part->header;
     ws_fits_text(fits, "SRC_NAME", header->source, sizeof header->source);
     ws_fits_text(fits, "TELESCOP", header->telescope, sizeof header->telescope);
-    double ra_h = read_angle(fits, "RA"), dec_deg = read_angle(fits, "DEC"),
-           beam = ws_fits_number(fits, "IBEAM");
-    if (ra_h >= 0 && ra_h <= 24 && fabs(dec_deg) <= 90 && (ra_h != 0 || dec_deg != 0)) { /* 0, 0 is unset */
-        header->ra_deg = 15 * ra_h;
-        header->dec_deg = dec_deg;
-    }
+    ws_part_set_position(part, read_angle(fits, "RA"), read_angle(fits, "DEC"));
+    const double beam = ws_fits_number(fits, "IBEAM");
     if (strcasecmp(header->telescope, "FAST") == 0) header->beam = beam_in_name(part->path);
     if (header->beam < 0 && beam >= 0 && beam <= INT32_MAX) header->beam = (int)beam;
     header->coherent_dm = fmax(0, ws_fits_number(fits, "CHAN_DM"));
@@ -49,9 +56,10 @@ static bool read_primary(ws_part *part, fitsfile *fits, primary *keys, ws_error 
     if (strncasecmp(mode, "SEARCH", 6) != 0 && strcasecmp(mode, "SRCH") != 0)
         return ws_fail(err, "%s: is a fold-mode archive (OBS_MODE is %s), not search-mode data", part->path,
                        mode);
-    double fraction_s = ws_fits_number(fits, "STT_OFFS");
+    /* PRESTO and PSRCHIVE both add BE_DELAY: it is how early the time stamp is. */
+    const double later_s = number_or_zero(fits, "STT_OFFS") + number_or_zero(fits, "BE_DELAY");
     *keys = (primary){.start_mjd = ws_fits_number(fits, "STT_IMJD"),
-                      .start_s = ws_fits_number(fits, "STT_SMJD") + (isnan(fraction_s) ? 0 : fraction_s),
+                      .start_s = ws_fits_number(fits, "STT_SMJD") + later_s,
                       .centre_mhz = ws_fits_number(fits, "OBSFREQ"),
                       .bandwidth_mhz = ws_fits_number(fits, "OBSBW"),
                       .low_bits_first = strcasecmp(backend, "FB_1BIT") == 0};
@@ -123,27 +131,26 @@ static bool describe_samples(ws_part *part, fitsfile *fits, const primary *keys,
         return ws_fail(
             err, "%s: NSBLK, NPOL, NCHAN and NBITS call for %lld bytes a row but the column DATA holds %lld",
             part->path, (long long)bytes, (long long)data->bytes);
-    if (data->type != TBYTE && data->type != TBIT && data->type != TSBYTE &&
-        data->type != (nbits == 32   ? TFLOAT
-                       : nbits == 16 ? TSHORT
-                                     : TBYTE))
+    const bool in_bytes = data->type == TBYTE || data->type == TBIT || data->type == TSBYTE;
+    if (!in_bytes && !(nbits > 8 && data->type == (nbits == 32 ? TFLOAT : TSHORT)))
         return ws_fail(err, "%s: the type of the column DATA does not suit NBITS = %d", part->path, nbits);
     part->layout.first_byte = data->first_byte + data->offset;
     part->layout.row_bytes = data->row_bytes;
     bool flagged = nbits == 16 || (ws_fits_number(fits, "SIGNINT") == 1 && data->zero == 0);
     bool is_signed = options->is_signed ? options->is_signed > 0 : flagged;
     part->format.kind = nbits == 32 ? WS_SAMPLE_FLOAT : is_signed ? WS_SAMPLE_SIGNED : WS_SAMPLE_UNSIGNED;
-    part->format.high_first = !(nbits < 8 && keys->low_bits_first);
+    /* cfitsio does not swap a column of bytes, so wider samples in one keep their recorder's order. */
+    part->format.high_first = nbits > 8 ? !in_bytes : nbits == 8 || !keys->low_bits_first;
     part->format.scaled = true;
-    table->zero_off = fmax(0, fabs(ws_fits_number(fits, "ZERO_OFF")));
+    table->zero_off = fabs(number_or_zero(fits, "ZERO_OFF"));
     return true;
 }
 
-static bool read_freqs(ws_part *part, ws_error *err) {
+static bool read_freqs(ws_part *part, int64_t row, ws_error *err) {
     const ws_subint *table = part->details;
     for (int c = 0, count; table->freqs.count && c < part->header.nchan; c += count) {
         count = part->header.nchan - c < WS_FITS_MAX_READ ? part->header.nchan - c : WS_FITS_MAX_READ;
-        if (!ws_fits_read(part->file, &table->freqs, 0, c, count, part->freqs_mhz + c, err)) return false;
+        if (!ws_fits_read(part->file, &table->freqs, row, c, count, part->freqs_mhz + c, err)) return false;
     }
     return true;
 }
@@ -176,12 +183,53 @@ static void warn_of_band(const ws_part *part, const primary *keys, double chan_b
                     keys->centre_mhz, first, last, remedy);
 }
 
-static bool describe_band(ws_part *part, fitsfile *fits, const primary *keys, const ws_open_options *options,
-                          const ws_run *run, ws_error *err) {
+static bool read_ends(const ws_part *part, int64_t row, double ends_mhz[2], ws_error *err) {
+    const ws_fits_column *freqs = &((const ws_subint *)part->details)->freqs;
+    return ws_fits_read(part->file, freqs, row, 0, 1, ends_mhz, err) &&
+           ws_fits_read(part->file, freqs, row, part->header.nchan - 1, 1, ends_mhz + 1, err);
+}
+
+/* Some writers fill in only the first row's DAT_FREQ. */
+static bool is_retuned(const ws_part *part, const double ends_mhz[2]) {
+    const double *kept = ((const ws_subint *)part->details)->ends_mhz;
+    return ends_mhz[0] > 0 && fmax(fabs(ends_mhz[0] - kept[0]), fabs(ends_mhz[1] - kept[1])) >
+                                  SAME_BAND_CHANNELS * part->header.chan_width_mhz;
+}
+
+/* A stream has one band: the first row's, or the one that starts at fch1_mhz. To keep opening quick, only a
+ * few rows are compared here; read_scales checks every row. */
+static bool choose_band(ws_part *part, int64_t *chosen, const ws_open_options *options, const ws_run *run,
+                        ws_error *err) {
+    ws_subint *table = part->details;
+    if (!table->freqs.count) return true;
+    if (!read_ends(part, 0, table->ends_mhz, err)) return false;
+    const double slack_mhz = SAME_BAND_CHANNELS * part->header.chan_width_mhz;
+    for (int probe = 0; probe <= BAND_PROBES && table->ends_mhz[0] > 0 && !table->skip_retuned; probe++) {
+        const int64_t row = (table->nrows - 1) * probe / BAND_PROBES;
+        double ends_mhz[2];
+        if (!read_ends(part, row, ends_mhz, err)) return false;
+        if (fabs(ends_mhz[0] - options->fch1_mhz) <= slack_mhz && ends_mhz[0] > 0) {
+            memcpy(table->ends_mhz, ends_mhz, sizeof ends_mhz);
+            *chosen = row;
+            table->skip_retuned = true;
+        } else if (options->fch1_mhz == 0 && is_retuned(part, ends_mhz)) {
+            ws_run_warn(run,
+                        "%s: DAT_FREQ changes from %.9g-%.9g MHz to %.9g-%.9g by row %lld; rows outside the "
+                        "first band count as missing; the option fch1_mhz = %.9g of ws.open reads the other",
+                        part->path, table->ends_mhz[0], table->ends_mhz[1], ends_mhz[0], ends_mhz[1],
+                        (long long)row + 1, ends_mhz[0]);
+            table->skip_retuned = true;
+        }
+    }
+    return true;
+}
+
+static bool describe_band(ws_part *part, fitsfile *fits, int64_t row, const primary *keys,
+                          const ws_open_options *options, const ws_run *run, ws_error *err) {
     double *freqs = part->freqs_mhz, chan_bw = ws_fits_number(fits, "CHAN_BW");
     int nchan = part->header.nchan;
     double step = fabs(chan_bw) > 0 ? chan_bw : keys->bandwidth_mhz / nchan;
-    if (!read_freqs(part, err)) return false;
+    if (!read_freqs(part, row, err)) return false;
     if (freqs[0] == 0 && freqs[nchan - 1] == 0) {
         for (int c = 0; c < nchan; c++)
             freqs[c] = keys->centre_mhz + (c - (nchan - 1) / 2.0) * step;
@@ -196,12 +244,15 @@ static bool describe_band(ws_part *part, fitsfile *fits, const primary *keys, co
 static bool describe_opened(ws_part *part, fitsfile *fits, const ws_open_options *options, const ws_run *run,
                             ws_error *err) {
     primary keys = {0};
+    int64_t row = 0;
     return read_primary(part, fits, &keys, err) && ws_fits_find_table(fits, part->file, "SUBINT", err) &&
            describe_shape(part, fits, options, run, err) && find_columns(part, fits, err) &&
            describe_samples(part, fits, &keys, options, err) &&
            ws_part_set_tsamp(part, "TBIN", ws_fits_number(fits, "TBIN"), options, err) &&
            ws_psrfits_place_rows(part, fits, keys.start_mjd, keys.start_s, options, run, err) &&
-           describe_band(part, fits, &keys, options, run, err);
+           describe_band(part, fits, 0, &keys, options, run, err) &&
+           choose_band(part, &row, options, run, err) &&
+           (row == 0 || describe_band(part, fits, row, &keys, options, run, err));
 }
 
 static bool describe(ws_part *part, const ws_open_options *options, const ws_run *run, ws_error *err) {
@@ -227,8 +278,8 @@ static bool read_vector(const ws_part *part, const ws_fits_column *column, int64
 }
 
 /* Folds ((raw - ZERO_OFF) * DAT_SCL + DAT_OFFS) * DAT_WTS into one scale a product and one offset. */
-static bool read_tile(const ws_part *part, int64_t row, int first, int count, float *scale, float *offset,
-                      ws_error *err) {
+static bool read_tile(const ws_part *part, int64_t row, int first, int count, bool flagged, float *scale,
+                      float *offset, ws_error *err) {
     const ws_subint *table = part->details;
     double weights[WS_FITS_MAX_READ], scales[WS_FITS_MAX_READ], offsets[WS_FITS_MAX_READ];
     if (!read_vector(part, &table->weights, row, 0, first, count, 1, weights, err)) return false;
@@ -241,7 +292,7 @@ static bool read_tile(const ws_part *part, int64_t row, int first, int count, fl
             float gain = (float)(table->data.scale * scales[c] * weights[c]);
             float sum = (float)(offset[c] +
                                 ((table->data.zero - table->zero_off) * scales[c] + offsets[c]) * weights[c]);
-            bool usable = weights[c] != 0 && isfinite(gain) && isfinite(sum);
+            bool usable = !flagged && weights[c] != 0 && isfinite(gain) && isfinite(sum);
             scale[c] = usable ? gain : 0;
             offset[c] = usable ? sum : NAN;
         }
@@ -249,10 +300,22 @@ static bool read_tile(const ws_part *part, int64_t row, int first, int count, fl
     return true;
 }
 
+/* A row in another band has all its channels flagged. */
 static bool read_scales(const ws_part *part, int64_t row, float *scale, float *offset, ws_error *err) {
-    for (int c = 0, count; c < part->header.nchan; c += count) {
-        count = part->header.nchan - c < WS_FITS_MAX_READ ? part->header.nchan - c : WS_FITS_MAX_READ;
-        if (!read_tile(part, row, c, count, scale + c, offset + c, err)) return false;
+    const ws_subint *table = part->details;
+    const int nchan = part->header.nchan;
+    double ends_mhz[2] = {0};
+    if (table->ends_mhz[0] > 0 && !read_ends(part, row, ends_mhz, err)) return false;
+    const bool retuned = is_retuned(part, ends_mhz);
+    if (retuned && !table->skip_retuned)
+        return ws_fail(
+            err,
+            "%s: DAT_FREQ changes to %.9g-%.9g MHz in row %lld; the option fch1_mhz = %.9g of ws.open "
+            "leaves such rows out",
+            part->path, ends_mhz[0], ends_mhz[1], (long long)row + 1, table->ends_mhz[0]);
+    for (int c = 0, count; c < nchan; c += count) {
+        count = nchan - c < WS_FITS_MAX_READ ? nchan - c : WS_FITS_MAX_READ;
+        if (!read_tile(part, row, c, count, retuned, scale + c, offset + c, err)) return false;
     }
     return true;
 }
@@ -260,6 +323,6 @@ static bool read_scales(const ws_part *part, int64_t row, float *scale, float *o
 const ws_reader ws_psrfits_reader = {.name = "PSRFITS",
                                      .magic = "SIMPLE  =",
                                      .magic_bytes = 9,
-                                     .options = "signed nchan pol_type",
+                                     .options = "signed big_endian nchan pol_type",
                                      .describe = describe,
                                      .read_scales = read_scales};

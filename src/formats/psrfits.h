@@ -7,6 +7,9 @@
 typedef struct {
     ws_fits_column data, freqs, weights, scales, offsets, durations, centres, indices;
     double zero_off;
+    int64_t nrows;
+    double ends_mhz[2]; /* DAT_FREQ's first and last in the rows that are read; 0 if rows are not compared */
+    bool skip_retuned;  /* the user knows that other rows are left out */
 } ws_subint;
 
 /* Sets the part's start, length, dropped rows and padding. `fits` is at SUBINT, and the part has its shape

@@ -174,10 +174,10 @@ static bool time_rows(ws_part *part, fitsfile *fits, int64_t nrows, const ws_ope
 
 bool ws_psrfits_place_rows(ws_part *part, fitsfile *fits, double start_mjd, double start_s,
                            const ws_open_options *options, const ws_run *run, ws_error *err) {
-    int64_t nrows;
+    int64_t *nrows = &((ws_subint *)part->details)->nrows;
     double rows_before, row_s = (double)part->layout.row_spectra * part->header.tsamp_s;
-    return count_rows(part, fits, &nrows, run, err) && count_spectra(part, fits, nrows, run, err) &&
-           time_rows(part, fits, nrows, options, &rows_before, run, err) &&
+    return count_rows(part, fits, nrows, run, err) && count_spectra(part, fits, *nrows, run, err) &&
+           time_rows(part, fits, *nrows, options, &rows_before, run, err) &&
            ws_part_set_start(part, "STT_IMJD, STT_SMJD and OFFS_SUB", start_mjd,
                              start_s + rows_before * row_s, err);
 }

@@ -62,11 +62,11 @@ static bool check_options(const ws_part *part, const ws_reader *reader, const ws
     const struct {
         const char *name;
         bool given;
-    } all[] = {{"signed", options->is_signed},    {"nchan", options->nchan},
-               {"pol_type", options->pol_type},   {"npol", options->npol},
-               {"nbits", options->nbits},         {"antenna", options->antenna},
-               {"mjd", options->mjd != 0},        {"sideband", options->sideband},
-               {"pol_order", options->pol_order}, {"freqs_mhz", options->nfreqs}};
+    } all[] = {
+        {"signed", options->is_signed}, {"nchan", options->nchan},          {"pol_type", options->pol_type},
+        {"npol", options->npol},        {"nbits", options->nbits},          {"antenna", options->antenna},
+        {"mjd", options->mjd != 0},     {"sideband", options->sideband},    {"pol_order", options->pol_order},
+        {"freqs_mhz", options->nfreqs}, {"big_endian", options->big_endian}};
     for (size_t i = 0; i < sizeof all / sizeof all[0]; i++)
         if (all[i].given && !strstr(reader->options, all[i].name))
             return ws_fail(err, "%s: is %s, for which ws.open has no option %s", part->path, reader->name,
@@ -81,15 +81,18 @@ const ws_reader *ws_part_open(ws_part *part, const char *path, const ws_open_opt
     if (!part->file) return NULL;
     part->path = ws_infile_path(part->file);
     const ws_reader *reader = recognise(part, err);
-    return reader && check_options(part, reader, options, err) && reader->describe(part, options, run, err)
-               ? reader
-               : NULL;
+    if (!reader || !check_options(part, reader, options, err) || !reader->describe(part, options, run, err))
+        return NULL;
+    if (options->coherent_dm) part->header.coherent_dm = *options->coherent_dm;
+    if (options->big_endian && part->format.nbits > 8) part->format.high_first = options->big_endian > 0;
+    return reader;
 }
 
 void ws_part_close(ws_part *part) {
     ws_infile_close(part->file);
     ws_infile_close(part->companion);
     free(part->freqs_mhz);
+    free(part->channel_order);
     free(part->drops);
     free(part->details);
     ws_frames_free(part->frames);

@@ -28,7 +28,8 @@ typedef struct {
     ws_sample_format format;
     ws_layout layout;
     double *freqs_mhz;
-    ws_drop *drops; /* in order */
+    int *channel_order; /* where the file stores each channel, if they had to be sorted; else NULL */
+    ws_drop *drops;     /* in order */
     int64_t ndrops;
     bool drops_filled; /* the file holds filler for each drop, from `before` on, which nsamp counts */
     int64_t padding;   /* spectra of filler that follow the stored ones */
@@ -41,7 +42,7 @@ typedef struct {
     const char *magic; /* what such a file starts with */
     size_t magic_bytes;
     bool (*recognise)(const ws_infile *file); /* for a format without magic */
-    const char *options; /* those that it takes, besides tsamp_s, fch1_mhz and foff_mhz */
+    const char *options; /* those that it takes, besides tsamp_s, fch1_mhz, foff_mhz and coherent_dm */
     /* Fills in a part that has its file and path, and a header of unknowns. */
     bool (*describe)(ws_part *part, const ws_open_options *options, const ws_run *run, ws_error *err);
     /* For scaled formats: one row of a ws_raw's scale and offset. */
@@ -67,12 +68,14 @@ bool ws_part_set_tsamp(ws_part *part, const char *key, double tsamp_s, const ws_
 bool ws_part_set_band(ws_part *part, const char *key, double step_mhz, const ws_open_options *options,
                       ws_error *err);
 bool ws_part_set_start(ws_part *part, const char *key, double mjd, double plus_s, ws_error *err);
+/* Leaves it unknown if it is off the sky, or 0, 0, which recorders write when they have none. */
+void ws_part_set_position(ws_part *part, double ra_h, double dec_deg);
 void ws_part_warn_barycentric(const ws_part *part, const ws_run *run);
 
 /* For a reader that needs the number before it can set the shape. */
 bool ws_part_check_channels(const ws_part *part, double nchan, ws_error *err);
 
-/* The signed channel width of an uneven band, which may skip frequencies. Needs two channels. */
+/* The signed channel width of an uneven band, which may skip or repeat frequencies. Needs two channels. */
 double ws_narrowest_step(const double *freqs_mhz, int nchan);
 
 /* How many leading products add up to total intensity; 0 if the name is unknown. */

@@ -5,10 +5,11 @@
 #include <string.h>
 #include <strings.h>
 
-#include "formats/reader.h"
+#include "core/list.h"
+#include "formats/coding.h"
 #include "formats/sigproc.h"
 
-enum { MAX_TEXT = 4096, MAX_HEADER_BYTES = 24 * WS_MAX_CHANNELS };
+enum { MAX_KEY = 15, MAX_TEXT = 4096, MAX_SKIPPED = 1 << 16, MAX_HEADER_BYTES = 24 * WS_MAX_CHANNELS };
 
 /* Numbers that the header lacks are NAN. */
 typedef struct {
@@ -26,6 +27,7 @@ static const struct keyword {
 } keywords[] = {
     {"fchannel", FLOAT64, AT(fchannel)},
     {"HEADER_START", NOTHING, 0},
+    {"HEADER_END", NOTHING, 0},
     {"FREQUENCY_START", NOTHING, 0},
     {"FREQUENCY_END", NOTHING, 0},
     {"source_name", TEXT, 0},
@@ -56,6 +58,7 @@ static const struct keyword {
     {"period", FLOAT64, AT(unused)},
     {"npuls", FLOAT64, AT(unused)}, /* an integer of the same size */
 };
+enum { NKEYWORDS = sizeof keywords / sizeof keywords[0] };
 
 typedef struct {
     ws_part *part;
@@ -63,8 +66,7 @@ typedef struct {
     int64_t window_start, window_end;
     uint8_t window[2 * MAX_TEXT];
     numbers values;
-    double *table; /* of fchannel values */
-    int ntable;
+    WS_LIST(double) table; /* of fchannel values */
     ws_band summed;
 } parser;
 
@@ -73,7 +75,7 @@ static bool take(parser *in, void *dst, size_t bytes, ws_error *err) {
     if (end > size)
         return ws_fail(err, "%s: the file ends at byte %lld, inside its header; is it still being copied?",
                        in->part->path, (long long)size);
-    if (end > in->window_end) {
+    if (end > in->window_end || in->position < in->window_start) {
         in->window_start = in->position;
         in->window_end = in->position + (int64_t)sizeof in->window;
         if (in->window_end > size) in->window_end = size;
@@ -109,16 +111,6 @@ static bool take_text(parser *in, char *label, size_t size, ws_error *err) {
     return true;
 }
 
-static bool add_channel(parser *in, ws_error *err) {
-    if ((in->ntable & (in->ntable - 1)) == 0) {
-        double *grown = realloc(in->table, (2 * (size_t)in->ntable + 1) * sizeof *grown);
-        if (!grown) return ws_fail_memory(err);
-        in->table = grown;
-    }
-    in->table[in->ntable++] = in->values.fchannel;
-    return true;
-}
-
 static bool take_rawdatafile(parser *in, ws_error *err) {
     char text[WS_SIGPROC_MAX_TEXT];
     const size_t prefix = strlen(WS_SIGPROC_COHERENT_DM);
@@ -136,30 +128,52 @@ static bool take_rawdatafile(parser *in, ws_error *err) {
 
 static bool take_value(parser *in, const struct keyword *key, ws_error *err) {
     ws_header *header = &in->part->header;
+    if (strcmp(key->name, "FREQUENCY_START") == 0) in->table.count = 0;
     if (key->type == NOTHING) return true;
     if (strcmp(key->name, "source_name") == 0)
         return take_text(in, header->source, sizeof header->source, err);
     if (key->type == TEXT) return take_rawdatafile(in, err);
     if (!take_number(in, key->type, (double *)((char *)&in->values + key->offset), err)) return false;
-    return key->offset != AT(fchannel) || add_channel(in, err);
+    return key->offset != AT(fchannel) || WS_APPEND(&in->table, in->values.fchannel) || ws_fail_memory(err);
 }
 
-static bool parse(parser *in, ws_error *err) {
-    const struct keyword *end = keywords + sizeof keywords / sizeof keywords[0];
-    for (const struct keyword *key = keywords; key < end; key++)
+/* If no known key is next, `key` is NULL and nothing is taken. */
+static bool take_key(parser *in, const struct keyword **key, ws_error *err) {
+    const int64_t start = in->position;
+    char name[MAX_KEY + 2] = ""; /* some writers count a terminating NUL */
+    double length;
+    if (!take_number(in, INT32, &length, err) ||
+        (length > 0 && length <= MAX_KEY + 1 && !take(in, name, (size_t)length, err)))
+        return false;
+    for (*key = keywords; *key < keywords + NKEYWORDS; ++*key)
+        if (strcmp((*key)->name, name) == 0) return true;
+    *key = NULL;
+    in->position = start;
+    return true;
+}
+
+/* A value does not say how long it is, so this looks for the next key that is known. */
+static bool skip_unknown(parser *in, const struct keyword **key, const ws_run *run, ws_error *err) {
+    const int64_t start = in->position;
+    char name[WS_SIGPROC_MAX_TEXT];
+    if (!take_text(in, name, sizeof name, err)) return false;
+    for (; in->position < start + MAX_SKIPPED && take_key(in, key, err); in->position++) {
+        if (!*key) continue;
+        ws_run_warn(run, "%s: skipped the unknown header key \"%s\", and what follows up to %s",
+                    in->part->path, name, (*key)->name);
+        return true;
+    }
+    return ws_fail(err, "%s: the header is corrupt or cut short: no known key follows \"%s\" at byte %lld",
+                   in->part->path, name, (long long)start);
+}
+
+static bool parse(parser *in, const ws_run *run, ws_error *err) {
+    const struct keyword *key;
+    for (key = keywords; key < keywords + NKEYWORDS; key++)
         *(double *)((char *)&in->values + key->offset) = NAN;
     while (in->position < MAX_HEADER_BYTES) {
-        char name[WS_SIGPROC_MAX_TEXT];
-        int64_t start = in->position;
-        if (!take_text(in, name, sizeof name, err)) return false;
-        if (strcmp(name, "HEADER_END") == 0) return true;
-        const struct keyword *key = keywords;
-        while (key < end && strcmp(key->name, name) != 0)
-            key++;
-        if (key == end)
-            return ws_fail(
-                err, "%s: unknown header key \"%s\" at byte %lld; SIGPROC gives no way to skip its value",
-                in->part->path, name, (long long)start);
+        if (!take_key(in, &key, err) || (!key && !skip_unknown(in, &key, run, err))) return false;
+        if (strcmp(key->name, "HEADER_END") == 0) return true;
         if (!take_value(in, key, err)) return false;
     }
     return ws_fail(err, "%s: the header does not end within %d bytes", in->part->path, MAX_HEADER_BYTES);
@@ -174,7 +188,7 @@ static double or_else(double value, double fallback) {
 static double count_channels(const parser *in, const ws_open_options *options, const ws_run *run) {
     const numbers *values = &in->values;
     if (options->nchan) return options->nchan;
-    if (values->data_type != WS_SIGPROC_SERIES) return or_else(values->nchans, in->ntable);
+    if (values->data_type != WS_SIGPROC_SERIES) return or_else(values->nchans, (double)in->table.count);
     if (!(values->nchans > 1)) return 1;
     const char *extension = strrchr(in->part->path, '.');
     double nchan = extension && strcasecmp(extension, ".tim") == 0 ? 1 : values->nchans;
@@ -201,47 +215,90 @@ static bool describe_samples(const parser *in, const ws_open_options *options, c
             "%s: nifs is 4, and the first two are taken as AA and BB; for Stokes parameters give ws.open "
             "the option pol_type = \"IQUV\"",
             part->path);
-    bool flagged = values->nbits == 8 && or_else(values->is_signed, 0) != 0;
-    if (flagged && values->is_signed > 0 && !options->is_signed)
-        ws_run_warn(
-            run,
-            "%s: with nbits 8, signed = 1 means unsigned to SIGPROC but signed to PRESTO; reading signed "
-            "samples; the option signed of ws.open settles it",
-            part->path);
-    bool is_signed = options->is_signed ? options->is_signed > 0 : flagged;
-    part->format.kind = values->nbits == 32 ? WS_SAMPLE_FLOAT
-                        : is_signed         ? WS_SAMPLE_SIGNED
-                                            : WS_SAMPLE_UNSIGNED;
     return true;
+}
+
+/* A flag of -1 means signed. So does +1 to PRESTO, which heeds it only at 8 bits, but to SIGPROC it means
+ * unsigned; the samples then decide, if they can. */
+static bool describe_sign(const parser *in, const ws_open_options *options, const ws_run *run,
+                          ws_error *err) {
+    ws_part *part = in->part;
+    const double flag = in->values.is_signed;
+    const int nbits = part->format.nbits;
+    bool is_signed = options->is_signed ? options->is_signed > 0 : flag < 0 || (flag > 0 && nbits == 8);
+    part->format.kind = nbits == 32 ? WS_SAMPLE_FLOAT : is_signed ? WS_SAMPLE_SIGNED : WS_SAMPLE_UNSIGNED;
+    if (nbits == 32 || options->is_signed || !(flag > 0)) return true;
+    int faults;
+    if (!ws_part_find_miscoding(part, &faults, err)) return false;
+    is_signed ^= faults == WS_WRONG_SIGN;
+    part->format.kind = is_signed ? WS_SAMPLE_SIGNED : WS_SAMPLE_UNSIGNED;
+    ws_run_warn(
+        run,
+        "%s: signed = 1 means unsigned to SIGPROC but signed to PRESTO; reading %ssigned samples; the "
+        "option signed of ws.open settles it",
+        part->path, is_signed ? "" : "un");
+    return true;
+}
+
+static int compare_channels(const void *a, const void *b, void *table) {
+    const int i = *(const int *)a, j = *(const int *)b;
+    const double *freqs = table;
+    return freqs[i] != freqs[j] ? WS_ORDER(freqs[j], freqs[i]) : i - j;
+}
+
+/* SIGPROC's splice joins bands that may rise or overlap, and dice lists channels in any order. */
+static bool sort_table(const parser *in, double *step_mhz, const ws_run *run, ws_error *err) {
+    ws_part *part = in->part;
+    const int nchan = part->header.nchan;
+    double *table = in->table.items;
+    bool in_order = true;
+    for (int c = 1; c < nchan; c++)
+        in_order &= !((table[c] - table[c - 1]) * *step_mhz < 0);
+    if (in_order) return true;
+    int *order = part->channel_order = malloc(nchan * sizeof *order);
+    if (!order) return ws_fail_memory(err);
+    for (int c = 0; c < nchan; c++)
+        order[c] = c;
+    qsort_r(order, nchan, sizeof *order, compare_channels, table);
+    for (int c = 0; c < nchan; c++)
+        part->freqs_mhz[c] = table[order[c]];
+    *step_mhz = -fabs(*step_mhz);
+    ws_run_warn(run, "%s: its channels are out of order; they are read, and numbered, from the highest down",
+                part->path);
+    return true;
+}
+
+/* A lone channel seldom records its width. */
+static double stated_step(const parser *in) {
+    return in->part->header.nchan == 1 && or_else(in->values.foff, 0) == 0 ? -1 : in->values.foff;
 }
 
 static bool describe_table(const parser *in, const ws_open_options *options, const ws_run *run,
                            ws_error *err) {
     ws_part *part = in->part;
-    const double *table = in->table;
-    if (in->ntable != part->header.nchan)
+    const double *table = in->table.items;
+    const int count = (int)in->table.count;
+    if (count != part->header.nchan)
         return ws_fail(
             err, "%s: nchans is %d but there are %d fchannel values; the option nchan of ws.open settles it",
-            part->path, part->header.nchan, in->ntable);
-    memcpy(part->freqs_mhz, table, (size_t)in->ntable * sizeof *table);
-    double step = in->ntable > 1 ? ws_narrowest_step(table, in->ntable) : or_else(in->values.foff, -1);
+            part->path, part->header.nchan, count);
+    memcpy(part->freqs_mhz, table, count * sizeof *table);
+    double step = count > 1 ? ws_narrowest_step(table, count) : stated_step(in);
     if (in->values.fch1 > 0 && fabs(in->values.fch1 - table[0]) > fabs(step) && options->fch1_mhz == 0)
         ws_run_warn(
             run,
             "%s: fch1 is %.9g MHz but the first fchannel is %.9g; using fchannel; the options fch1_mhz and "
             "foff_mhz of ws.open settle it",
             part->path, in->values.fch1, table[0]);
-    return ws_part_set_band(part, "fchannel", step, options, err);
+    return sort_table(in, &step, run, err) && ws_part_set_band(part, "fchannel", step, options, err);
 }
 
 static bool describe_band(const parser *in, const ws_open_options *options, const ws_run *run,
                           ws_error *err) {
-    if (in->ntable && (options->fch1_mhz == 0 || options->foff_mhz == 0))
+    if (in->table.count && (options->fch1_mhz == 0 || options->foff_mhz == 0))
         return describe_table(in, options, run, err);
     ws_part *part = in->part;
-    double step = in->values.foff;
-    if (part->header.nchan == 1 && or_else(step, 0) == 0)
-        step = -1; /* a series seldom records its bandwidth */
+    const double step = stated_step(in);
     part->freqs_mhz[0] = in->values.fch1;
     for (int c = 1; c < part->header.nchan; c++)
         part->freqs_mhz[c] = in->values.fch1 + c * step;
@@ -267,11 +324,10 @@ static bool describe_length(const parser *in, const ws_run *run, ws_error *err) 
     return true;
 }
 
-static void describe_pointing(const numbers *values, ws_header *header) {
-    if (fabs(values->src_raj) <= 240000 && fabs(values->src_dej) <= 900000) {
-        header->ra_deg = 15 * ws_sigproc_unpack_angle(values->src_raj);
-        header->dec_deg = ws_sigproc_unpack_angle(values->src_dej);
-    }
+static void describe_pointing(const numbers *values, ws_part *part) {
+    ws_header *header = &part->header;
+    ws_part_set_position(part, ws_sigproc_unpack_angle(values->src_raj),
+                         ws_sigproc_unpack_angle(values->src_dej));
     if (values->ibeam >= 0) header->beam = (int)values->ibeam;
     ws_copy_label(header->telescope, sizeof header->telescope,
                   ws_sigproc_telescope_name((int)or_else(values->telescope_id, 0)));
@@ -296,9 +352,9 @@ static bool interpret(const parser *in, const ws_open_options *options, const ws
         !ws_part_set_tsamp(part, "tsamp", values->tsamp, options, err) ||
         !describe_band(in, options, run, err) ||
         !ws_part_set_start(part, "tstart", or_else(values->tstart, 0), 0, err) ||
-        !describe_length(in, run, err))
+        !describe_length(in, run, err) || !describe_sign(in, options, run, err))
         return false;
-    describe_pointing(values, &part->header);
+    describe_pointing(values, part);
     double dm = values->refdm > 0 && isfinite(values->refdm) ? values->refdm : 0;
     if (values->data_type == WS_SIGPROC_SERIES && part->header.nchan == 1)
         part->header.dm = dm;
@@ -312,13 +368,13 @@ static bool interpret(const parser *in, const ws_open_options *options, const ws
 
 static bool describe(ws_part *part, const ws_open_options *options, const ws_run *run, ws_error *err) {
     parser in = {.part = part};
-    bool ok = parse(&in, err) && interpret(&in, options, run, err);
-    free(in.table);
+    bool ok = parse(&in, run, err) && interpret(&in, options, run, err);
+    free(in.table.items);
     return ok;
 }
 
 const ws_reader ws_sigproc_reader = {.name = "SIGPROC",
                                      .magic = "\x0c\0\0\0HEADER_START",
                                      .magic_bytes = 16,
-                                     .options = "signed nchan pol_type",
+                                     .options = "signed big_endian nchan pol_type",
                                      .describe = describe};

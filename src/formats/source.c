@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "formats/coding.h"
 #include "formats/timeline.h"
 #include "formats/voltage_source.h"
 #include "formats/voltages/tracks.h"
@@ -56,7 +57,7 @@ static bool open_parts(ws_source *source, const char *const *paths, int npaths,
         return false;
     source->header = source->parts[0].header;
     source->header.nsamp = voltages ? source->tracks.nsamp : source->timeline.nsamp;
-    return true;
+    return ws_source_check_coding(source, source->parts, run, err);
 }
 
 static bool check_request(int npaths, const ws_open_options *options, ws_error *err) {

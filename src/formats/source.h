@@ -9,12 +9,14 @@ typedef struct ws_source ws_source;
 
 /* Values that a file does not record, or that settle a wrong header. Zero leaves the header's. */
 typedef struct {
-    int is_signed; /* 1 signed, -1 unsigned */
-    int nchan;     /* SIGPROC and Mark 5B */
+    int is_signed;  /* 1 signed, -1 unsigned */
+    int big_endian; /* 1 or -1; intensities of 16 or 32 bits */
+    int nchan;      /* SIGPROC and Mark 5B */
     double tsamp_s;
-    double fch1_mhz;      /* centre of the first stored channel */
-    double foff_mhz;      /* signed step to the next */
-    const char *pol_type; /* what the products are: "AABB", "AABBCRCI", "IQUV" or "AA+BB" */
+    double fch1_mhz;           /* centre of the first stored channel */
+    double foff_mhz;           /* signed step to the next */
+    const char *pol_type;      /* what the products are: "AABB", "AABBCRCI", "IQUV" or "AA+BB" */
+    const double *coherent_dm; /* a pointer, since 0 overrules a header too */
     /* For voltages. A signal is one polarisation of one channel. */
     int npol, nbits;
     int antenna; /* from 1 */
@@ -34,8 +36,8 @@ typedef struct {
 #define WS_MAX_GAP_S 3600.0
 #define WS_MAX_SAMPLES ((int64_t)1 << 42)
 
-/* Reads only headers. Warns through `run` of gaps, cut files and contradictions. `options` may be NULL.
- * NULL on failure. */
+/* Reads headers and a few samples. Warns through `run` of gaps, cut files and contradictions. `options` may
+ * be NULL. NULL on failure. */
 ws_source *ws_source_open(const char *const *paths, int npaths, const ws_open_options *options,
                           const ws_run *run, ws_error *err);
 void ws_source_close(ws_source *source); /* accepts NULL */

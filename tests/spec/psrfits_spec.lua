@@ -45,6 +45,13 @@ describe("PSRFITS samples", function()
     holds(open(path), 100, 24, every_eighth(1))
   end)
 
+  it("of 16 or 32 bits are little-endian in a column of bytes", function()
+    for _, nbits in ipairs { 16, 32 } do
+      holds(open(small { nbits = nbits, forms = { DATA = "B" }, byte_order = "<" }), 100, 24, value)
+      holds(open(small { nbits = nbits, forms = { DATA = "B" } }, { big_endian = true }), 100, 24, value)
+    end
+  end)
+
   it("are signed with SIGNINT, and shifted by TZERO", function()
     local function negative(t, c)
       return value(t, c) - 128
@@ -146,6 +153,45 @@ describe("PSRFITS rows", function()
     end)
   end
 
+  local function retuned(from, to)
+    return small {
+      nsblk = 2,
+      retune = function(row, freq_mhz)
+        return row >= from and row < to and freq_mhz / 2
+      end,
+    }
+  end
+
+  local function within(from, to, wanted)
+    return function(t, c)
+      return (t >= from and t < to) == wanted and value(t, c) or 0
+    end
+  end
+
+  it("in another band are missing, unless that band is chosen", function()
+    local path = retuned(20, 50)
+    holds(warns({ path, "DAT_FREQ changes", "fch1_mhz = 750" }, ws.open, path), 100, 24, within(40, 100, false))
+    local other = open(path, { fch1_mhz = 750 })
+    assert.same({ 750, 738.5 }, { other.header.freqs_mhz[1], other.header.freqs_mhz[24] })
+    holds(other, 100, 24, within(40, 100, true))
+  end)
+
+  it("are never read in the wrong band, however briefly it changes", function()
+    local path = retuned(2, 3)
+    local obs = open(path)
+    fails({ path, "row 3", "fch1_mhz = 1500" }, obs.read, obs)
+    holds(open(path, { fch1_mhz = 1500 }), 100, 24, within(4, 6, false))
+  end)
+
+  it("may follow a Doppler shift, or leave DAT_FREQ to the first", function()
+    for _, factor in ipairs { 1 + 2e-6, 0 } do
+      local function retune(row, freq_mhz)
+        return row > 0 and freq_mhz * factor
+      end
+      holds(open(small { retune = retune }), 100, 24, value)
+    end
+  end)
+
   it("are consecutive if OFFS_SUB is unset or disordered", function()
     holds(open(small { parts = { 50, 50 }, offs_sub = constant(0) }), 100, 24, value)
     holds(warns({ "OFFS_SUB", "TBIN" }, ws.open, small { offs_sub = constant(0.005) }), 100, 24, value)
@@ -167,6 +213,22 @@ describe("a PSRFITS header", function()
     assert.near(86399.75, h.mjd_s, 1e-9)
     assert.is_nil(h.beam)
     assert.equal(56.5, open(small { header = { CHAN_DM = 56.5 } }).header.coherent_dm)
+  end)
+
+  it("starts later by BE_DELAY", function()
+    assert.near(21600.0125, open(small { header = { BE_DELAY = 0.0125 } }).header.mjd_s, 1e-9)
+  end)
+
+  it("from FAST leaves the beam to the file's name", function()
+    for name, beam in pairs {
+      ["G57.1-0.2_snapshot-M07-P2-c2048b1"] = 7,
+      ["NGC6205-M13_tracking-M01_0001"] = 1,
+      ["Dec+2654_arcdrift-M19_W_0123"] = 19,
+      ["field-M31_0001"] = false,
+    } do
+      local path = small { path = support.tmpfile(name .. ".fits"), header = { TELESCOP = "FAST" } }
+      assert.equal(beam, open(path).header.beam or false, name)
+    end
   end)
 
   it("in FAST's layout gives the beam, an even band, and each file's own start", function()

@@ -27,13 +27,26 @@ describe("SIGPROC samples", function()
     end)
   end)
 
-  it("are signed when the header or the user says so", function()
-    local function negative(t, c)
-      return formats.pattern(256)(t, c) - 128
+  for _, nbits in ipairs { 2, 4, 8, 16 } do
+    it(("of %d bits are signed when the header or the user says so"):format(nbits), function()
+      local function negative(t, c)
+        return formats.pattern(1 << nbits)(t, c) - (1 << nbits - 1)
+      end
+      holds(open(small { nbits = nbits, signed = true, value = negative }), 100, 24, negative)
+      local undeclared = small { nbits = nbits, signed = true, value = negative, header = { signed = false } }
+      holds(open(undeclared, { signed = true }), 100, 24, negative)
+    end)
+  end
+
+  it("settle what signed = 1 means, if one reading wraps", function()
+    for _, nbits in ipairs { 4, 8, 16 } do
+      for mean, signed in pairs { [0] = true, [1 << nbits - 1] = false } do
+        local noise = { nbits = nbits, nchan = 24, nsamp = 200, mean = mean, signed = signed, bursts = {} }
+        local path = fixtures.observation(fixtures.with(noise, { header = { signed = 1 } }))
+        local obs = warns({ signed and "reading signed" or "reading unsigned" }, ws.open, path)
+        formats.equal(open(fixtures.observation(noise)), obs)
+      end
     end
-    holds(open(small { signed = true, value = negative }), 100, 24, negative)
-    local undeclared = small { signed = true, value = negative, header = { signed = false } }
-    holds(open(undeclared, { signed = true }), 100, 24, negative)
   end)
 
   it("add two IFs, and of four the first two or the first", function()
@@ -97,7 +110,53 @@ describe("a SIGPROC header", function()
     assert.same(freqs, h.freqs_mhz)
     assert.equal(2, h.chan_width_mhz)
     fails({ "nchans is 6", "5 fchannel" }, ws.open, small { nchan = 6, freqs_mhz = freqs })
-    fails({ "channel 3", "out of order" }, ws.open, small { nchan = 3, freqs_mhz = { 1500, 1499, 1510 } })
+    assert.same({ 1400 }, open(small { nchan = 1, freqs_mhz = { 1400 }, header = { foff = 0 } }).header.freqs_mhz)
+    local shared = { 1500, 1499, 1499, 1498 }
+    assert.same(shared, open(small { nchan = 4, freqs_mhz = shared }).header.freqs_mhz)
+  end)
+
+  for _, nbits in ipairs { 1, 2, 4, 8, 16, 32 } do
+    it(("may list rising and overlapping bands, as splice does, at %d bits"):format(nbits), function()
+      local stored, pattern = { 1497, 1498, 1499, 1500, 1495, 1496, 1497 }, formats.pattern(1 << math.min(nbits, 16))
+      local path = small { nchan = 7, npol = 2, nbits = nbits, freqs_mhz = stored, value = pattern }
+      local obs = warns({ path, "out of order" }, ws.open, path)
+      assert.same({ 1500, 1499, 1498, 1497, 1497, 1496, 1495 }, obs.header.freqs_mhz)
+      assert.equal(1, obs.header.chan_width_mhz)
+      holds(obs, 100, 7, function(t, c)
+        local from = ({ 4, 3, 2, 1, 7, 6, 5 })[c]
+        return pattern(t, from, 1) + pattern(t, from, 2)
+      end)
+    end)
+  end
+
+  it("may have unknown keys, with values of any type", function()
+    local plain = support.read(small())
+    for _, extra in ipairs {
+      ("<s4i4"):pack("MJD_hour", 5),
+      ("<s4d"):pack("accel", 1.5),
+      ("<s4s4"):pack("obs_date", "2023-02-25"),
+      ("<s4i4s4bs4"):pack("start_sample", 5, "flag", 1, "NO_VALUE"),
+    } do
+      for _, before in ipairs { "\6\0\0\0nchans", "\10\0\0\0HEADER_END" } do
+        local at = plain:find(before, 1, true)
+        local path = support.write(support.tmpfile "more.fil", plain:sub(1, at - 1) .. extra .. plain:sub(at))
+        holds(warns({ path, (("<s4"):unpack(extra)) }, ws.open, path), 100, 24, value)
+      end
+    end
+    local endless = support.write(support.tmpfile "endless.fil", (plain:gsub("HEADER_END", "HEADER_OUT")))
+    fails({ endless, "corrupt", "HEADER_OUT" }, ws.open, endless)
+  end)
+
+  it("has no position if both angles are 0", function()
+    assert.is_nil(open(small { header = { src_raj = 0, src_dej = 0 } }).header.dec_deg)
+    assert.equal(0, open(small { header = { src_raj = 0, src_dej = 100 } }).header.ra_deg)
+  end)
+
+  it("gives the coherent DM, unless the user does", function()
+    local path = small { header = { refdm = 30 } }
+    assert.equal(30, open(path).header.coherent_dm)
+    assert.equal(0, open(path, { coherent_dm = 0 }).header.coherent_dm)
+    assert.matches("dedispersed at DM 56.77", support.run({ "info", path, "--open", "coherent_dm=56.77" }).stdout)
   end)
 
   it("gives a time series its DM", function()
@@ -146,7 +205,6 @@ describe("a SIGPROC header", function()
     ["channel 16 is at 0 MHz"] = { foff = -100 },
     ["tstart"] = { tstart = 1e300 },
     ["folded profiles"] = { data_type = 3 },
-    ['unknown header key "colour"'] = { colour = 1 },
   } do
     it("is refused for " .. cause, function()
       local path = small { header = header }

@@ -18,11 +18,13 @@
 --   value          function(t, c, product): gives every sample, in place of noise and bursts
 --   parts          a list of lengths in samples; the result is then a list of paths
 --   header         keys to change, in the format's own names; false leaves one out
+--   byte_order     "<" or ">", in place of the format's own
 --   freqs_mhz      a list in stored order, for an uneven band
 -- For PSRFITS, where rows count from 0 through all the parts:
 --   nsblk          spectra a row (500)               dropped    a set of rows to leave out: {[3] = true}
 --   scale, offset  function(row, c, product)         weight     function(row, c)
 --   offs_sub       function(row), in seconds         forms      a column's TFORM letter, or false for no column
+--   retune         function(row, freq_mhz): what DAT_FREQ holds in its place
 --   shared_scales  store one scale and offset a channel, for all products
 --
 -- Noise is cached, so only the first file with a given seed, depth and shape takes about half a second.
@@ -151,7 +153,7 @@ local function encode(spectrum, opt)
   if opt.nbits <= 8 then
     return string.char(table.unpack(spectrum, 1, opt.nchan))
   end
-  local layout = (opt.format == "fits" and ">" or "<") .. (opt.nbits == 16 and "H" or "f"):rep(opt.nchan)
+  local layout = (opt.byte_order or opt.format == "fits" and ">" or "<") .. (opt.nbits == 16 and "H" or "f"):rep(opt.nchan)
   return layout:pack(table.unpack(spectrum, 1, opt.nchan))
 end
 
@@ -177,7 +179,7 @@ local caches = {}
 
 local function noise_cache(opt)
   local key = {}
-  for name in ("seed nchan nbits mean sigma ascending is_signed round format"):gmatch "%S+" do
+  for name in ("seed nchan nbits mean sigma ascending is_signed round format byte_order"):gmatch "%S+" do
     key[#key + 1] = tostring(opt[name] or false)
   end
   key = table.concat(key, " ")

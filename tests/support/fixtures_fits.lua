@@ -41,8 +41,9 @@ local function number_columns(opt)
   local function centre_s(row)
     return (row + 0.5) * row_s
   end
-  local function freq_mhz(_, i)
-    return opt.freqs_mhz and opt.freqs_mhz[i + 1] or opt.first_mhz + i * opt.step_mhz
+  local function freq_mhz(row, i)
+    local freq = opt.freqs_mhz and opt.freqs_mhz[i + 1] or opt.first_mhz + i * opt.step_mhz
+    return opt.retune and opt.retune(row, freq) or freq
   end
   local columns = {}
   for _, column in ipairs {
@@ -90,6 +91,7 @@ return function(opt, first, count, spectra)
     "TELESCOP", "Parkes", "BACKEND", "fixture", "SRC_NAME", "fixture", "RA", "05:34:31.9", "DEC", "-00:30:00",
     "IBEAM", "*", "OBSFREQ", opt.top_mhz - (opt.nchan - 1) / 2 * opt.width_mhz, "OBSBW", opt.nchan * opt.step_mhz,
     "CHAN_DM", "*", "STT_IMJD", opt.mjd, "STT_SMJD", opt.start_s // 1, "STT_OFFS", opt.start_s % 1,
+    "BE_DELAY", "*",
   }
   -- stylua: ignore
   local subint = {

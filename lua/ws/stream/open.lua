@@ -42,11 +42,13 @@ declare.define {
   args = { { "path", "path|path[]", help = "a file, or a list of consecutive parts in any order" } },
   options = {
     { "signed", "boolean", help = "whether samples are signed. Options overrule a header, or fill its gaps" },
+    { "big_endian", "boolean", help = "the byte order of 16- and 32-bit intensities" },
     { "nchan", "integer", min = 1, max = 1 << 20, help = "channels; SIGPROC and Mark 5B" },
     { "tsamp_s", "number", above = 0, help = "time from one sample to the next" },
     { "fch1_mhz", "number", above = 0, help = "centre of the first stored channel" },
     { "foff_mhz", "number", help = "signed step to the next channel" },
     { "pol_type", { "AABB", "AABBCRCI", "IQUV", "AA+BB" }, help = "what the polarisation products are" },
+    { "coherent_dm", "number", min = 0, help = "the DM at which channels are already dedispersed within themselves" },
     { "sideband", "string", help = "of voltages: `upper`, `lower`, or `U` or `L` for each recorded signal" },
     { "npol", "integer", min = 1, max = 2, help = "polarisations; VDIF and Mark 5B" },
     { "pol_order", { "fastest", "slowest" }, help = "how polarisation varies among the recorded signals" },
