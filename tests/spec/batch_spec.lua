@@ -65,6 +65,18 @@ describe("grouping", function()
     end
   end)
 
+  it("numbers the beams of FAST's snapshots, and keeps their pointings apart", function()
+    for _, format in ipairs { "fits", "fil" } do
+      local files = {}
+      for i, name in ipairs { "G-M07-P1-c32b1", "G-M12-P1-c32b1", "G-M07-P2-c32b1", "G-M12-P2-c32b1" } do
+        local header = format == "fits" and { TELESCOP = "FAST" } or {}
+        local options = { format = format, nsamp = 1000, bursts = {}, start_s = i > 2 and 21 or 0, header = header }
+        files[i] = write(folder, name .. "." .. format, options)
+      end
+      assert.same({ 7, 12, 7, 12 }, select(3, grouping(files)).beam)
+    end
+  end)
+
   it("follows a drift scan, and bridges a missing file unless told not to", function()
     at("a", 1, { src_raj = 120000.0, src_dej = 0.0 })
     at("b", 31, { src_raj = 120030.08, src_dej = 0.0 })

@@ -29,7 +29,7 @@ local SKY_DEG_S = 360 / 86164 -- how fast the sky drifts past a fixed telescope
 ---@return integer?
 local function beam_in_name(file)
   local name = files.base_name(file):lower()
-  local digits = name:match "beam[ _-]?(%d%d?%d?%d?%d?)%f[%D]" or name:match "[_-]m(%d%d)[_.]"
+  local digits = name:match "beam[ _-]?(%d%d?%d?%d?%d?)%f[%D]" or name:match "^.*[_-]m(%d%d)[_.-]"
   return digits and math.tointeger(tonumber(digits))
 end
 
@@ -48,6 +48,8 @@ function chains.part(file, order, h)
   local sampling = ("%.7g %.7g %.7g"):format(h.tsamp_s, h.freqs_mhz[1], h.freqs_mhz[h.nchan])
   local kind = { h.format, h.telescope, h.source, sampling, h.nchan, h.npol, h.nbits, h.coherent_dm }
   kind.beam, kind.dm, kind.voltages = h.beam, h.dm, h.voltages
+  -- FAST's snapshots are four pointings in a row, whose headers may not differ.
+  kind.pointing = files.base_name(file):match "%-M%d%d%-P(%d+)[_.-]"
   part.kind = format.literal(kind)
   return part
 end
