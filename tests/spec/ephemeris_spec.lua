@@ -60,9 +60,48 @@ describe("a .par file", function()
       (clean:gsub("F0.*", ("P %.18f\nP1 %.12f"):format(BARY_S, -1e15 * f1 / f0 ^ 2))),
       "# fitted today\nC PB 1.5\n" .. clean .. "EPHVER 2\nUNITS TDB\nCLK TT(BIPM2019)\nJUMP -fe L-wide 0.1 1\nW50 3\n"
       .. "T2EFAC -f a 1.1\nECORR -f a 1\nTNRedAmp -13\nRM -42.3\nS1400 14\nFD1 1e-5\nPBDOT 0\nTZRFRQ inf\n@-----------",
+      clean .. "PMEPOCH 55000\nASSOCIATION GRS:x\nBINCOMP MS\nDIALATEFREQ Y\nCOORD J2000\nEDOT 4e38\nK96 N\nTZRMJD 0",
+      (clean:gsub("PEPOCH 59990", "PEPOCH 2459990.5")),
+      (clean:gsub("PEPOCH 59990", "PEPOCH 2.4599905D6"):gsub("DM 60", "DM0 60")),
     } do
       assert.near(expected, predicted("spin", text).period_s, 1e-13, text)
     end
+  end)
+
+  local function phase(more, text)
+    return predicted("spin", (text or par()) .. more).pieces[1][1]
+  end
+
+  it("has one phase under every name of its reference site and date", function()
+    local seen = {}
+    for _, names in ipairs {
+      "jb 8 jbdfb JBOAFB jbroach jodrell_pre_2021",
+      "pks PK 7 parkes",
+      "gbt GB 1",
+      "ao aoutc 3 arecibo_pre_2021",
+      "eff EF g effix leap effelsberg_asterix",
+      "ncy NC ncyobs nuppi",
+      "gb140 GB43m G1 a",
+      "de601 DE601HBA EFlfrlba",
+      "jb_mkii jbmk2roach jb_mkii_rch h",
+      "@ ssb bat -1",
+    } do
+      local first
+      for name in names:gmatch "%S+" do
+        local got = phase("TZRMJD 59990.25\nTZRSITE " .. name)
+        first = first or got
+        assert.equal(first, got, name)
+        assert.equal(first, phase("TZRMJD 2459990.75\nTZRSITE " .. name), name)
+      end
+      assert.is_nil(seen[first], names)
+      seen[first] = true
+    end
+    assert.equal(phase "TZRMJD 59990.75\nTZRSITE @", phase "TZRMJD 2459991.25")
+  end)
+
+  it("places its reference arrival by the header's position if it has none", function()
+    local arrival = "TZRMJD 59990.25\nTZRSITE gbt"
+    assert.near(phase(arrival), phase(arrival, (par():gsub("RAJ.-DM", "DM"))), 1e-6)
   end)
 
   it("follows its time scale, glitches and changes of DM", function()
@@ -87,6 +126,9 @@ describe("a .par file", function()
     fails("does not model %(BINARY, PB, A1%).*polycos", { par = saved(par "BINARY ELL1\nPB 1.5\nA1 2") })
     fails("does not model %(WAVE_OM, WAVE1%)", { par = saved(par "WAVE_OM 0.1\nWAVE1 0 3") })
     fails("psr.txt, line 7: F1 must be a number", { par = saved(par "F1 fast") })
+    fails("does not model %(COORD%)", { par = saved(par "COORD B1950") })
+    fails("psr.txt: phase 0.*the site.*Atlantis", { par = saved(par "TZRMJD 59990\nTZRSITE Atlantis") })
+    fails("phase 0.*the date", { par = saved(par "TZRMJD 5999\nTZRSITE pks") })
     fails("given twice", { par = saved(par "F0 12") })
     fails("no F0 or P0", { par = saved "Dear colleague,\n" })
     fails("no PEPOCH", { par = saved "F0 30\nF1 -1e-12" })
@@ -124,10 +166,19 @@ describe("polycos", function()
     assert.equal(DM, fold.dm)
   end)
 
+  it("for TEMPO's site -1 suit barycentred data", function()
+    local h = { mjd_day = MJD, mjd_s = 0, mjd = MJD, start_s = 0, length_s = 16, ref_freq_mhz = TOP_MHZ, source = "" }
+    h.barycentric = true
+    assert.near(PERIOD_S, predicted("polyco", polyco(8, "-1"), h).period_s, 1e-12)
+  end)
+
   it("are refused if they are for another time, place or pulsar, or damaged", function()
     fails("does not cover MJD 60000.00000", { polyco = saved(polyco(150)) })
     fails("is for GBT, and the data are from Parkes", { polyco = saved(polyco(8, "1")) })
     fails("is for the barycentre", { polyco = saved(polyco(8, "@")) })
+    fails("is for the barycentre", { polyco = saved(polyco(8, "-1")) })
+    fails("is for Effelsberg", { polyco = saved(polyco(8, "16")) })
+    fails("unknown site.*xyz", { polyco = saved(polyco(8, "xyz")) })
     fails("several pulsars", { polyco = saved(polyco(8, "7", "1") .. polyco(8, "7", "2")) })
     fails("has 3 of its 4 coefficients", { polyco = saved((polyco(8):gsub("[^\n]*\n$", ""))) })
     fails("not in TEMPO's polyco format", { polyco = saved(par()) })

@@ -4,7 +4,7 @@ local check = require "ws.check"
 local files = require "ws.files"
 local format = require "ws.format"
 
-local par = { OBLIQUITY_ARCSEC = 84381.406 }
+local par = { OBLIQUITY_ARCSEC = 84381.406, JD_OF_MJD_0 = 2400000.5 }
 
 ---@class ws.Epoch
 ---@field day integer
@@ -17,6 +17,7 @@ local par = { OBLIQUITY_ARCSEC = 84381.406 }
 ---@field texts table<string, string>
 
 local MAX_BYTES, MAX_KEY = 16 << 20, 40
+local SWITCHED_OFF = { N = true, J2000 = true } -- as in COORD J2000
 
 local ALIASES = {
   PSR = "PSRJ",
@@ -27,6 +28,7 @@ local ALIASES = {
   BETA = "ELAT",
   PMLAMBDA = "PMELONG",
   PMBETA = "PMELAT",
+  DM0 = "DM",
   F = "F0",
   P = "P0",
   PDOT = "P1",
@@ -44,14 +46,16 @@ local KINDS = {
     -- how the solution was fitted
     "START FINISH NTOA TRES CHI2R? CHI2_R DMDATA DMRES MODE WEIGHT NITS NPRNT TRACK NOTRACK INFO RES IBOOT ROBUST",
     "REFPHS NSPAN TSPAN PHOFF CONSTRAIN DMX DMXEP_%d+ DMXF[12]_%d+ AVERAGERES",
+    "CONSTRAINT_EFACTOR DMXFIX DMVAR[12] NDDM GAIN PHIMIN DCOVFILE MEAN HEAD TOAS? WHITE_NOISE_MODEL",
     -- clocks, planets and the solar wind
-    "CLK CLOCK CLK_CORR_CHAIN EPHEM TIMEEPH T2CMETHOD DILATEFREQ PLANET_SHAPIRO CORRECT_TROPOSPHERE NO_SS_SHAPIRO",
-    "NE_SW NE1AU SOLARN0 SWM SWP IPM PMRV EOP_FILE",
+    "CLK CLOCK CLK_CORR_CHAIN EPHEM TIMEEPH T2CMETHOD DIA?LATEFREQ PLANET_SHAPIRO2? CORRECT_TROPOSPHERE NO_SS_SHAPIRO",
+    "NE_SW[%w_]* NE1AU SOLARN0 SWM SWP SWEPOCH SWX[%w_]+ IPM PMRV EOP_FILE EPH_FILE EPHEM_FILE",
     -- instruments' offsets, the profile's change with frequency, and noise
     "%u*JUMP[%w_]* FD%d+ T?[2N]?E[FQ][%u]* T?N?ECORR DMEFAC DMEQUAD TN[%w_]+ RNAMP RNIDX",
     -- what catalogues add
-    "RM RM_%u+ W[15]0 S%d+G? SPINDX SI414 TAU_SC DIST[%w_]* ASSOC SURVEY TYPE OSURVEY DATE NGLT G[LB] PMTOT VTRANS",
+    "RM RM_%u+ W[15]0 S%d+G? SPINDX SI414 TAU_SC DIST[%w_]* ASSOC%u* SURVEY TYPE OSURVEY DATE NGLT G[LB] PMTOT VTRANS",
     "AGE[%w_]* BSURF[%w_]* B_LC EDOTD2 EDOT_I P1_I R_LUM%d* DMSINB [XYZ][XYZ]",
+    "[BJ]NAME PMEPOCH PM[LB] EDOT BINCOMP MASSFN M[IE][ND]MASS UPRMASS", -- an orbit is refused by its own terms
   }, " "),
 }
 
@@ -76,7 +80,7 @@ function par.number(text)
   return value and value - value == 0 and value + 0.0 or nil
 end
 
----An MJD, without rounding it to one number.
+---An MJD or a Julian date, without rounding it to one number.
 ---@param text string
 ---@return ws.Epoch?
 function par.epoch(text)
@@ -86,6 +90,9 @@ function par.epoch(text)
   end
   local day, fraction = text:match "^(%d+)(%.%d+)$"
   day, fraction = tonumber(day) or math.floor(mjd), tonumber(fraction) or mjd % 1
+  if mjd > par.JD_OF_MJD_0 then
+    day, fraction = day - 2400001 + math.floor(fraction + 0.5), (fraction + 0.5) % 1
+  end
   return { day = day, seconds = fraction * 86400 }
 end
 
@@ -121,7 +128,8 @@ local function read_line(read, line, number)
   end
   local kind = #key <= MAX_KEY and kind_of(key)
   if not kind then
-    return not (par.number(text) == 0 and (par.number(more) or 0) == 0) and key:sub(1, 20) or nil
+    local is_off = SWITCHED_OFF[text:upper()] or par.number(text) == 0 and (par.number(more) or 0) == 0
+    return not is_off and key:sub(1, 20) or nil
   elseif kind == "ignored" then
     return nil
   end

@@ -101,6 +101,9 @@ local function check_site(set, path, h, site)
   elseif ours and theirs and apart_m > SAME_SITE_M then
     local message = "%s is for %s, and the data are from %s; if they are not, give site, or --site"
     check.fail(message, path, theirs.name, ours.name)
+  elseif ours and not theirs and not site then
+    local message = "%s is for an unknown site, %s, and the data are from %s; if those are the same, give site, or --site"
+    check.fail(message, path, format.printable(check.describe(set.site)), ours.name)
   end
 end
 

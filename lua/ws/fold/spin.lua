@@ -2,6 +2,7 @@
 local barycentre = require "ws.fold.barycentre"
 local check = require "ws.check"
 local dispersion = require "ws.dispersion"
+local format = require "ws.format"
 local par = require "ws.fold.par"
 local sites = require "ws.fold.sites"
 
@@ -125,22 +126,31 @@ local function phase_at_site(read, h, delay, dispersion_s)
   end
 end
 
----The phase of the file's reference arrival, which is to be phase 0; 0 if it has none that we can place.
+---The phase of the file's reference arrival, which is to be phase 0; 0 if it has none. One without a site is at the
+---barycentre, as in PINT.
 ---@param read ws.Par
+---@param data table the header, whose position serves if the file has none
 ---@return number
-local function zero_phase(read)
-  local epoch, code, freq_mhz = read.epochs.TZRMJD, read.texts.TZRSITE or "", read.numbers.TZRFRQ or 0
-  if not epoch then
+local function zero_phase(read, data)
+  local epoch, code, freq_mhz = read.epochs.TZRMJD, read.texts.TZRSITE or "@", read.numbers.TZRFRQ or 0
+  if not epoch or epoch.day == 0 then
     return 0
   end
   local h = { mjd_day = epoch.day, mjd_s = epoch.seconds, start_s = 0, length_s = 0, telescope = code }
+  h.ra_deg, h.dec_deg = data.ra_deg, data.dec_deg
   h.barycentric = sites.is_barycentre(code)
   if h.barycentric and par.is_tcb(read) then
     h.mjd_s = h.mjd_s + TDB_START_S - TCB_GAIN / (1 + TCB_GAIN) * since(TCB_START, epoch.day, epoch.seconds)
   end
-  local delay = barycentre.delay(h, nil, par.position(read, epoch.day))
+  local delay, unknown = barycentre.delay(h, nil, par.position(read, epoch.day))
+  if not delay then
+    local message = "%s: phase 0 cannot be placed, since %s of its reference arrival (TZRSITE %s, TZRMJD %d) is not "
+      .. "known; correct that, or remove TZRMJD to count phase from PEPOCH"
+    check.fail(message, read.path, unknown, format.printable(check.describe(code)), epoch.day)
+  end
+  ---@cast delay -?
   local dm = freq_mhz > 0 and (dm_at(read, epoch.day, epoch.seconds) or 0) / freq_mhz ^ 2 or 0
-  return delay and phase_at_site(read, h, delay, dispersion.CONSTANT * dm)(0) or 0
+  return phase_at_site(read, h, delay, dispersion.CONSTANT * dm)(0)
 end
 
 ---Parabolas through the ends and middles of short stretches.
@@ -179,7 +189,7 @@ return function(path, h, site)
   ---@cast delay -?
   local dm = dm_at(read, h.mjd_day, h.mjd_s + middle_s)
   local dispersion_s = dispersion.CONSTANT * (h.barycentric and h.dm or dm or 0) / h.ref_freq_mhz ^ 2
-  local pieces = pieces_of(phase_at_site(read, h, delay, dispersion_s), zero_phase(read), h)
+  local pieces = pieces_of(phase_at_site(read, h, delay, dispersion_s), zero_phase(read, h), h)
   for _, piece in ipairs(pieces) do
     if not (check.is(piece[1] + piece[2] + piece[3], "number") and piece[2] > 0) then
       check.fail("%s predicts no spin above 0 Hz at MJD %.5f; check its derivatives and epochs", path, h.mjd)

@@ -169,7 +169,7 @@ local function pulsar_of(row)
     freq_hz = freq_hz,
     slack = rounding_of(values[spin]) + (orbital_speed(values, number) or may_orbit and POSSIBLE_ORBIT or 0),
     rate_hz_s = number "f1" or p1 and par.f1_from_p1(p1, freq_hz),
-    epoch_mjd = number "epoch",
+    epoch_mjd = number "epoch" and number "epoch" % par.JD_OF_MJD_0,
     dm = number "dm",
     ra_deg = ra_deg,
     dec_deg = dec_deg,
