@@ -369,6 +369,20 @@ describe("diff", function()
     end
   end)
 
+  it("judges each number by its own size, however large its neighbours", function()
+    for _, code in ipairs {
+      "ws.table{fraction = {1.0, x}}:save(name .. '.csv')",
+      "ws.table{mjd_error = {x}}:save(name .. '.csv')",
+      "ws.table{time_s = {1, 5}, dm = {9, 9}, snr = {9, 9}, width_s = {1, 1}, chance = {1, x}}:save(name .. '.csv')",
+      "ws.array{1, x}:save(name .. '.npy')",
+    } do
+      assert.same({ "different", "equivalent" }, { judge(code, 1e-30, 1e-12), (judge(code, 1e-30, 1.00001e-30)) })
+    end
+    assert.equal("different", judge("ws.array{1, x}:save(name .. '.npy')", 1e-30, 1e-7, "a.npy"))
+    assert.equal("different moved", changes("{period_s = 1000.0, dm = 30.0, snr = 20.0}", "{{period_s = 1500.0}}"))
+    assert.equal("different moved", changes("{time_s = 2.0, dm = 9.0, snr = 20.0, width_s = 1.0}", "{{dm = 18.0}}"))
+  end)
+
   it("holds other tables and samples to it, with or without the first file", function()
     support.slow()
     local cells = "ws.table{n = {3}, mean = {x}}:save(name .. '.csv')"

@@ -8,6 +8,7 @@ local lists = require "ws.lists"
 local samples = {}
 
 local PEAK_SHARE = 1e-4 -- of the largest value in a block
+local OWN_SHARE = 0.01 -- of an array's element: unlike a stream, an array has no noise that makes small values moot
 local ARCHIVE_SHARE = 0.01 -- a fold magnifies the least change in its samples
 local ROUNDED_SHARE = 0.01 -- of integer samples may be one level off
 local BLOCK_VALUES, SPOT_PLACES, SPOT_VALUES, MAX_SPOTTED_ARRAY_BYTES = 1 << 22, 16, 16, 64 << 20
@@ -119,13 +120,18 @@ end
 local function are_close(a, b, header)
   local same = a:eq(b) | a:isnan() & b:isnan()
   local apart = ws.where(same, 0, (a + 0 - b):abs())
-  if apart:isfinite():sum() < apart.size then
+  local sizes = ws.where(a:isfinite(), (a + 0):abs(), 0)
+  local is_array = header.shape and not header.folded
+  if apart:isfinite():sum() < apart.size or is_array and apart:gt(OWN_SHARE * sizes):sum() > 0 then
     return false
-  elseif (header.nbits or 32) < 32 and apart:max() <= 1.001 and same:sum() >= (1 - ROUNDED_SHARE) * a.size - 1 then
-    return true
+  elseif (header.nbits or 32) < 32 and same:sum() >= (1 - ROUNDED_SHARE) * a.size - 1 then
+    -- PSRFITS scales its levels, so one may be far less than 1.
+    local level = math.min(1, (a:max() - a:min()) / math.min(2 ^ header.nbits - 1, 8))
+    if apart:max() <= 1.001 * level then
+      return true
+    end
   end
-  local share = header.folded and ARCHIVE_SHARE or PEAK_SHARE
-  return apart:max() <= share * ws.where(a:isfinite(), (a + 0):abs(), 0):max()
+  return apart:max() <= (header.folded and ARCHIVE_SHARE or PEAK_SHARE) * sizes:max()
 end
 
 ---@param a ws.Samples

@@ -14,7 +14,6 @@ local SAME_BURST_WIDTHS, SAME_BURST_S, MOVED_WIDTHS = 2, 0.002, 0.1
 local SAME_PULSAR_BINS, MOVED_BINS, USUAL_LENGTH_S = 2, 0.1, 100
 local MAX_LISTED = 10
 
-
 ---@class ws.SearchContext
 ---@field thresholds table<string, number> by the column that each limits
 ---@field length_s? number
@@ -26,20 +25,6 @@ local function is_numeric(state, name)
   return state.columns[name] ~= nil and type(state.columns[name][1] or 0) == "number"
 end
 
----Each column's largest size, by which its small values are judged.
----@param state ws.TableState
----@return table<string, number>
-local function scales_of(state)
-  local scales = {}
-  for name, column in pairs(state.columns) do
-    scales[name] = 0
-    for _, value in ipairs(is_numeric(state, name) and column or {}) do
-      scales[name] = value - value == 0 and math.max(scales[name], math.abs(value)) or scales[name]
-    end
-  end
-  return scales
-end
-
 ---Two runs may have found one file in different folders.
 ---@param a any
 ---@param b any
@@ -48,21 +33,20 @@ local function is_same_file(a, b)
   return a == b or type(a) == "string" and type(b) == "string" and paths.name(a) == paths.name(b)
 end
 
+---A number is judged by its own size, since nothing says what is negligible in its column.
 ---@param name string
 ---@param a any
 ---@param b any
 ---@param share number
----@param scale number
 ---@return boolean
-local function is_close(name, a, b, share, scale)
+local function is_close(name, a, b, share)
   if a == b or a ~= a and b ~= b or name == "file" and is_same_file(a, b) then
     return true
   elseif math.type(a) ~= "float" and math.type(b) ~= "float" or type(a) ~= type(b) then
     return false
   end
-  local limit = name:find "^mjd" and MJD_DAYS
-    or (name:find "snr" and SNR_SHARE or share) * math.max(math.abs(a), math.abs(b), 0.01 * scale)
-  return math.abs(a - b) <= limit and math.abs(a - b) < math.huge
+  local limit = (name:find "snr" and SNR_SHARE or share) * math.min(math.abs(a), math.abs(b))
+  return math.abs(a - b) <= math.min(limit, name:find "^mjd" and MJD_DAYS or limit) and math.abs(a - b) < math.huge
 end
 
 ---@class ws.CandidateKind
@@ -82,7 +66,8 @@ local BURSTS = {
   end,
   distance = function(a, b)
     local width_s, per_dm_s = math.max(a.width_s, b.width_s), 0.002
-    if type(a.freq_lo_mhz) == "number" and type(a.freq_hi_mhz) == "number" then
+    local has_band = type(a.freq_lo_mhz) == "number" and type(a.freq_hi_mhz) == "number"
+    if has_band then
       per_dm_s = math.abs(dispersion.sweep_s(a.freq_lo_mhz, a.freq_hi_mhz))
     end
     local start_s = b.time_s - a.time_s
@@ -95,6 +80,7 @@ local BURSTS = {
     end
     return apart_s / (2 * (SAME_BURST_WIDTHS * width_s + SAME_BURST_S)),
       math.max(apart_s, drift_s) > MOVED_WIDTHS * width_s
+      or not (has_band or is_close("dm", a.dm, b.dm, CANDIDATE_NUMBER_SHARE))
   end,
 }
 
@@ -108,7 +94,7 @@ end
 ---@type ws.CandidateKind
 local PULSARS = {
   place = "period_s",
-  own = { period_s = true },
+  own = {},
   shown = { "period_s", "dm", "snr" },
   reach = function(row, context)
     return SAME_PULSAR_BINS * bin_in_period_s(row, context)
@@ -205,13 +191,12 @@ end
 ---@param b table
 ---@param kind ws.CandidateKind
 ---@param context ws.SearchContext
----@param scales table<string, number>
 ---@return string[]? names the columns to show, if it moved
-local function movement(a, b, kind, context, scales)
+local function movement(a, b, kind, context)
   local names, moved = {}, select(2, kind.distance(a, b, context))
   for name, value in pairs(a) do
     local is_judged = b[name] ~= nil and not kind.own[name]
-    if is_judged and not is_close(name, value, b[name], CANDIDATE_NUMBER_SHARE, scales[name]) then
+    if is_judged and not is_close(name, value, b[name], CANDIDATE_NUMBER_SHARE) then
       names[name], moved = true, true
     end
   end
@@ -235,11 +220,11 @@ end
 local function candidate_changes(a, b, kind, context)
   local _, rows_a = rows_by_place(a, kind.place)
   local placed_b, rows_b = rows_by_place(b, kind.place)
-  local partners, scales = pair(rows_a, placed_b, kind, context), scales_of(tables.state(a))
+  local partners = pair(rows_a, placed_b, kind, context)
   local changes, excused = { gained = {}, lost = {}, moved = {} }, 0
   for change, rows in pairs { lost = rows_a, gained = rows_b } do
     for _, row in ipairs(rows) do
-      local names = change == "lost" and partners[row] and movement(row, partners[row], kind, context, scales)
+      local names = change == "lost" and partners[row] and movement(row, partners[row], kind, context)
       if names then
         table.insert(changes.moved, { row = partners[row], text = describe(row, names, partners[row]) })
       elseif not partners[row] and is_marginal(row, context) then
@@ -288,11 +273,11 @@ local function compare_cells(findings, name, a, b)
   if a.count ~= b.count then
     return comparison.add(findings, comparison.DIFFERENT, "%s: %d rows, then %d", name, a.count, b.count)
   end
-  local scales, count, first = scales_of(a), 0, nil
+  local count, first = 0, nil
   for row = 1, a.count do
     for _, column in ipairs(a.names) do
       local x, y = a.columns[column][row], (b.columns[column] or a.columns[column])[row]
-      if not is_close(column, x, y, NUMBER_SHARE, scales[column]) then
+      if not is_close(column, x, y, NUMBER_SHARE) then
         count, first = count + 1, first or ("row %d, %s: %s, then %s"):format(row, column, x, y)
       end
     end
