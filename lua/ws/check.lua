@@ -45,7 +45,7 @@ local function is_list(value)
     return false
   end
   local count = 0
-  for _ in next, value do
+  for _ in pairs(value) do
     count = count + 1
   end
   return count == rawlen(value)
@@ -147,7 +147,7 @@ local function describe_table(t)
   if is_list(t) then
     return "this list"
   end
-  for key in next, t do
+  for key in pairs(t) do
     if math.type(key) ~= "integer" or key < 1 then
       return "a Lua table"
     end
@@ -278,13 +278,14 @@ function check.options(owner, declared, given)
   for _, parameter in ipairs(declared) do
     known[parameter[1]] = true
   end
-  for name in pairs(given) do
+  for name, value in pairs(given) do
+    options[name] = value
     if not known[name] then
       check.fail("%s has no option '%s'%s", owner, tostring(name), suggest.hint(name, check.names(declared)))
     end
   end
   for _, parameter in ipairs(declared) do
-    options[parameter[1]] = check.value(owner, parameter, rawget(given, parameter[1]), parameter.required)
+    options[parameter[1]] = check.value(owner, parameter, options[parameter[1]], parameter.required)
   end
   return options
 end

@@ -21,7 +21,8 @@ describe("a table", function()
     local t = sample()
     assert.equal(4, #t)
     assert.same({ "name", "beam", "dm" }, t.columns)
-    assert.same({ name = "b", dm = 10.25, beam = 2 }, t[2])
+    assert.same({ name = "b", dm = 10.25, beam = 2 }, t:totable()[2])
+    assert.same({ "b", 10.25, 2 }, { t[2].name, t[2].dm, t[2].beam })
     assert.same({ 1, 2, 1, 3 }, t.beam)
     assert.is_nil(t[0])
     assert.is_nil(t[5])
@@ -49,6 +50,55 @@ describe("a table", function()
     assert.error_matches(function()
       sample().snr = {}
     end, "t:with")
+  end)
+
+  it("keeps its rows whole whatever is done to a column's list", function()
+    local t = ws.table { dm = { 100, 200, 300 }, snr = { 30, 20, 10 } }
+    local sorted = t.snr
+    table.sort(sorted)
+    table.remove(t.dm)
+    assert.same({ 10, 20, 30 }, sorted)
+    assert.same({ { 100, 200, 300 }, { 30, 20, 10 } }, { t.dm, t.snr })
+    assert.same({ dm = 100, snr = 30 }, t:totable()[1])
+  end)
+
+  it("does not copy a long column for every row of a loop", function()
+    local t, lists, count = ws.table { x = ws.range(50000, 1, { step = -1 }) }, setmetatable({}, { __mode = "k" }), 0
+    for i = 1, #t do
+      local list = t.x
+      count, lists[list] = count + (lists[list] and 0 or 1), true
+      assert(list[i] == 50001 - i)
+    end
+    assert.is_true(count < 1000)
+    table.sort(t.x)
+    assert.same({ 50000, 50000 }, { t.x[1], t[1].x })
+  end)
+
+  it("refuses a write to a row, wherever the row came from", function()
+    local t = sample()
+    local function spoil(row)
+      row.dm = 5
+    end
+    for _, attempt in ipairs {
+      function() spoil(t[1]) end,
+      function() t[1].new = 5 end,
+      function() for _, row in pairs(t) do spoil(row) end end,
+      function() t:filter(spoil) end,
+      function() t:with { x = spoil } end,
+      function() ws.map(t, spoil, { workers = 2, on_failure = "raise" }) end,
+    } do
+      assert.error_matches(attempt, "a row cannot be changed")
+    end
+    local rows = t:totable()
+    spoil(rows[1])
+    assert.same({ 5, 30.5 }, { ws.table(rows)[1].dm, t[1].dm })
+  end)
+
+  it("gives rows that serve as records, here and in workers", function()
+    local t = ws.table({ to = { 2, 3 }, from = { 1, 2 } }, { columns = { "to" } })
+    assert.same({ 2, 3 }, ws.range(1, 4):slice(t[2]):totable())
+    assert.same(t, ws.table(ws.map(t, function(row) return row end, { workers = 2 })))
+    assert.equal("{to = 2, from = 1}", require("ws.show").text(t[1]))
   end)
 
   it("filters by function, value and limits", function()
@@ -149,6 +199,29 @@ describe("CSV", function()
     assert.same(ws.table(rows), ws.load(path))
   end)
 
+  it("gives back text that looks like something else, in any company and without a warning", function()
+    local texts = { "0531", "NA", "1e5", "true", "", " a", " 7 ", "nan", "inf", "-", "-5", "+1", "1,5", "1,234", "'1,5",
+      ".5", "1 234", "2 s", "\u{2212}3", "Total", "=1", "'", "a,1", "1;2", "1|2", "# a", "null", "1,234.5", "1e3,5" }
+    local session, path = require "ws.c.session", support.tmpfile "t.csv"
+    local mark, csv = session.count_warnings(), require "ws.table.csv"
+    local _ <close> = require("ws.record.ledger").pause() -- so that one file can be read and replaced
+    for _, first in ipairs(texts) do
+      for _, second in ipairs(texts) do
+        for _, others in ipairs { {}, { n = { 1.125, 1.125 } }, { word = { "a", "b" } } } do
+          local t = ws.table { time_s = { first, second } }:with(others)
+          assert.same(t, csv.load(support.write(path, csv.encode(require("ws.table").state(t)))))
+        end
+      end
+    end
+    assert.equal(mark, session.count_warnings())
+  end)
+
+  it("marks text only by quotes, which other programs remove", function()
+    local path = support.tmpfile "t.csv"
+    ws.table { name = { "0531", "crab" }, note = { "a", "b" } }:save(path)
+    assert.equal('name,note\n"0531",a\n"crab",b\n', support.read(path))
+  end)
+
   it("keeps text from becoming a formula", function()
     local path = support.tmpfile "t.csv"
     ws.table({ ["=name"] = { "=1+1", "@x", "-2+3" }, x = { -1, 2.0, 0 / 0 } }):save(path)
@@ -164,6 +237,7 @@ describe("CSV", function()
     ["a padded title and empty rows"] = "My bursts,\n,\ndm,name\n1.5,a\n,\n20,b\n\n",
     ["a title with a comma"] = "Bursts, by DM, 2024\ndm,name\n1.5,a\n20,b\n",
     ["comments, spaces and quotes"] = '# made by hand, today\n dm , "name"\n"1.5", a \n20,"b"\n',
+    ["quotes around everything"] = '"dm","name"\n"1.5","a"\n"20","b"\n',
     ["a separator at the end of each row"] = "dm,name,\n1.5,a,\n20,b,\n",
     ["a separator at the end of data rows only"] = "dm,name\n1.5,a,\n20,b,\n",
   } do

@@ -258,11 +258,8 @@ function groups.without_faulty(t, row, fault)
     ws.warn("not searched: " .. failures[i].error)
   end
   warnings.give_once(joined.warnings)
-  local extra, rows = { list = lists.append({}, old.list), failures = failures }, {}
+  local extra, rows = { list = lists.append({}, old.list), failures = failures }, t:totable()
   joined.beam, extra.list[number], extra.options = old.list[number].beam, joined, old.options
-  for i = 1, #t do
-    rows[i] = t[i]
-  end
   for name, value in pairs(row_of(joined, number)) do
     rows[row][name] = rows[row][name] and value
   end

@@ -30,7 +30,7 @@ end
 local function outcomes(t)
   local rows = {}
   for i, result in ipairs(extra(t).results) do
-    local row, covered = extra(t).groups[i], result.coverage or { swamped = {} }
+    local row, covered = tables.row(extra(t).groups, i) or {}, result.coverage or { swamped = {} }
     row.candidates, row.masked_share, row.swamped_s = result.count or 0, covered.masked_share, 0.0
     for _, lost in ipairs(covered.swamped) do
       row.swamped_s = row.swamped_s + lost.to_s - lost.from_s

@@ -63,7 +63,7 @@ local function search_trial(detected, trial, plan, first, opt)
     local options = { min_snr = opt.min_snr, max_width_s = opt.max_width_s, subbands = opt.subbands }
     return pulses.find(dedispersed(detected, trial, opt):slice(times), options, false)
   end)
-  local part = { rows = lists.append({}, found), steps = lists.append({}, found.profile) }
+  local part = { rows = found:totable(), steps = found.profile:totable() }
   part.coverage, part.warnings = found.coverage, caught
   part.names, part.device, part.peaks, part.memory_bytes = found.columns, found.device, found.peaks, found.memory_bytes
   for _, row in ipairs(part.rows) do

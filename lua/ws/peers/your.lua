@@ -124,7 +124,7 @@ end
 function your.convert(t, path, opt)
   local given, header_of, rows = common.header(opt), header_finder(path), {}
   local in_parts = opt.obs and #streams.state(opt.obs).steps[1].files > 1
-  for i, row in ipairs(t) do
+  for i, row in ipairs(t:totable()) do
     local own = (in_parts or not given) and header_of(row.file)
     local h = given or own
     row.time_s = row.stime

@@ -22,7 +22,7 @@ function calls.plain(value, max_items, depth)
     return ("a list of %d"):format(rawlen(value))
   end
   local copy = {}
-  for key, item in next, value do
+  for key, item in pairs(value) do
     if type(key) == "string" or math.type(key) == "integer" then
       copy[key] = calls.plain(item, max_items, depth + 1)
     end

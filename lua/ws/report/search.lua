@@ -78,7 +78,7 @@ end
 function report.add_figures(html, found, count, stream_of)
   html[#html + 1] = ('<h2>Figures of the first %d</h2>\n<div class="figures">'):format(count)
   for i = 1, count do
-    local row = found[i]
+    local row = tables.row(found, i) --[[@as table]]
     local stream, constant = data_for(stream_of(row))
     row.dispersion_constant = constant
     local fig = burst_figure(stream, row, {}, TALL)

@@ -32,6 +32,15 @@ function cells_of.any_missing(cells)
   return false
 end
 
+---Whether text could be taken for a number, a missing one, true, false or the label of a row of totals.
+---@param text string
+---@return boolean
+function cells_of.is_ambiguous(text)
+  local word = text:lower():gsub(":$", "")
+  local is_special = MISSING[word] or INFINITE[word] or TRUTH[word] ~= nil or SUMMARIES[word]
+  return text ~= "" and is_special or text:gsub("^\u{2212}", ""):find "^[%s.]*%d" ~= nil or tonumber(text) ~= nil
+end
+
 ---Reads every cell with `parse`. Gives no values if one is refused, or if none holds anything.
 ---@param cells string[]
 ---@param parse fun(cell: string): any
@@ -218,7 +227,7 @@ end
 ---@param columns string[][]
 ---@return string?
 function cells_of.summary_label(columns)
-  local last, label, confirmed = #columns[1], nil, false
+  local last, label, confirmed = #(columns[1] or {}), nil, false
   for _, cells in ipairs(last > 1 and columns or {}) do
     if not label and SUMMARIES[cells[last]:lower():gsub(":$", "")] then
       label, confirmed = cells[last], sum_without(cells, last) ~= nil

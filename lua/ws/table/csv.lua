@@ -13,36 +13,58 @@ local csv = {}
 local MAX_BYTES = 1 << 30
 local MOST_LEFT_OUT = 100 -- unnamed columns at a row's end; without a bound, a small file could be a vast table
 
--- Text that a spreadsheet would run is written after an apostrophe. One that splits at semicolons or tabs ignores
--- our quotes, and so starts cells within ours.
-local FORMULA = "'*[=+%-@\t\r]"
+-- A spreadsheet that splits at semicolons or tabs ignores our quotes, and so starts cells within ours.
 local CELL_END, INNER_FORMULA = "([;\t\r\n])", "(['\"]*[=+%-@])"
 
+---Whether text goes after an apostrophe: a spreadsheet would run it, or it looks like a number with a comma,
+---which is in quotes whether or not it is text.
+---@param text string
+---@return boolean
+local function needs_apostrophe(text)
+  return (text:find "^'*[=+%-@\t\r]" or text:find "^['%s%d.+%-\u{2212}\u{a0}\u{202f}]*,") ~= nil
+end
+
 ---@param value any
+---@param quoted? boolean
 ---@return string
-local function encode_cell(value)
+local function encode_cell(value, quoted)
   if type(value) ~= "string" then
     return type(value) == "number" and format.exact(value) or tostring(value)
   end
-  local text = (value:find("^" .. FORMULA) and "'" or "") .. value:gsub(CELL_END .. INNER_FORMULA, "%1'%2")
+  local text = (needs_apostrophe(value) and "'" or "") .. value:gsub(CELL_END .. INNER_FORMULA, "%1'%2")
   local needs_quotes = text:find '[",;|\t\r\n]' or text:find "^[%s#]" or text:find "%s$" or text == ""
-  return needs_quotes and '"' .. text:gsub('"', '""') .. '"' or text
+  return (quoted or needs_quotes) and '"' .. text:gsub('"', '""') .. '"' or text
 end
 
 ---@param cell string
 ---@return string
 local function unprotect(cell)
   cell = cell:gsub(CELL_END .. "'" .. INNER_FORMULA, "%1%2")
-  return cell:find("^'" .. FORMULA) and cell:sub(2) or cell
+  return cell:find "^'" and needs_apostrophe(cell:sub(2)) and cell:sub(2) or cell
+end
+
+---Quotes around every cell mark a column as text, where it might be read as something else.
+---@param column any[]
+---@return boolean
+local function needs_marking(column)
+  for _, value in ipairs(type(column[1]) == "string" and column or {}) do
+    if cells_of.is_ambiguous(value) then
+      return true
+    end
+  end
+  return false
 end
 
 ---@param state ws.TableState
 ---@return string
 function csv.encode(state)
-  local lines, cells = {}, {}
+  local lines, cells, marked = {}, {}, {}
+  for i, name in ipairs(state.names) do
+    marked[i] = needs_marking(state.columns[name])
+  end
   for row = 0, state.count do
     for i, name in ipairs(state.names) do
-      cells[i] = encode_cell(row == 0 and name or state.columns[name][row])
+      cells[i] = encode_cell(row == 0 and name or state.columns[name][row], row > 0 and marked[i])
     end
     lines[row + 1] = table.concat(cells, ",")
   end
@@ -75,13 +97,17 @@ local function column_names(path, header)
   return names, least
 end
 
+---A column is text if all its cells are in quotes, unless its name is too, as from programs that quote
+---everything, or each of them holds the separator and so had to be.
 ---@param path string
 ---@param layout ws.CsvLayout
 ---@return string[]? names
 ---@return string[][] cells by column
 ---@return integer[] lines by row
+---@return boolean[] is_text by column
 local function read_cells(path, layout)
   local names, least, cells, lines = nil, 0, {}, {}
+  local is_text, has_bare = {}, {}
   for record in records_of(layout.text, layout.separator) do
     if record.unclosed then
       check.fail("%s, line %d: a quote is never closed", path, record.line)
@@ -91,30 +117,32 @@ local function read_cells(path, layout)
       end
       lines[#lines + 1] = record.line
       for i = 1, #names do
-        cells[i][#lines] = record[i] or ""
+        cells[i][#lines], has_bare[i] = record[i] or "", has_bare[i] or not record.quoted[i]
+        is_text[i] = not has_bare[i] and (is_text[i] or not record[i]:find(layout.separator, 1, true))
       end
     elseif record.line >= layout.line then
       names, least = column_names(path, record)
       for i = 1, #names do
-        cells[i] = {}
+        cells[i], has_bare[i] = {}, record.quoted[i]
       end
     end
   end
-  return names, cells, lines
+  return names, cells, lines, is_text
 end
 
 ---@param path string
 ---@param cells string[][] by column
+---@param untyped string[][] those columns that are not marked as text
 ---@param lines integer[]
-local function keep_data_rows(path, cells, lines)
-  local label = cells_of.summary_label(cells)
+local function keep_data_rows(path, cells, untyped, lines)
+  local label = cells_of.summary_label(untyped)
   if label then
     session.warn(("%s, line %d: left out the '%s' row"):format(path, table.remove(lines), label))
     for _, column in ipairs(cells) do
       table.remove(column)
     end
   end
-  if cells_of.starts_with_header(cells) then
+  if cells_of.starts_with_header(untyped) then
     local message = "%s, line %d: this looks like a second row of names or units; keep one row of names, such as time_s"
     check.fail(message, path, lines[1])
   end
@@ -127,22 +155,26 @@ function csv.load(path, opt)
   local text = files.read_text(path, MAX_BYTES):gsub("^sep=.\n", "\n")
   local plain = opt ~= nil and opt.format == "txt"
   local layout = layouts.find((plain and text:gsub("%f[^\n%z][ \t]*#+", "# ") or text) .. "\n", plain)
-  local names, cells, lines = read_cells(path, layout)
-  local separator = layout.separator
+  local names, cells, lines, is_text = read_cells(path, layout)
+  local separator, untyped = layout.separator, {}
   if not names then
     check.fail("%s is empty: a table needs a row of column names", path)
   end
   ---@cast names -?
-  keep_data_rows(path, cells, lines)
-  local columns, order, decimal_mark = {}, {}, cells_of.decimal_mark(cells)
+  for i, column in ipairs(cells) do
+    untyped[#untyped + 1] = not is_text[i] and column or nil
+  end
+  keep_data_rows(path, cells, untyped, lines)
+  local columns, order, decimal_mark = {}, {}, cells_of.decimal_mark(untyped)
   for i, name in ipairs(names) do
     if name ~= "" or table.concat(cells[i]) ~= "" then
       name = name == "" and unnamed(i) or name
       order[#order + 1] = name
       local function where(row)
-        return ("%s, line %d, column '%s'"):format(path, lines[row], name)
+        return ("%s, line %d, column '%s'"):format(path, lines[row], format.printable(name))
       end
-      columns[name] = cells_of.column(cells_of.undecorated(cells[i], name, decimal_mark, where), separator, where)
+      columns[name] = is_text[i] and cells[i]
+        or cells_of.column(cells_of.undecorated(cells[i], name, decimal_mark, where), separator, where)
       for row, value in ipairs(type(columns[name][1]) == "string" and columns[name] or {}) do
         columns[name][row] = unprotect(value)
       end

@@ -114,7 +114,7 @@ declare.define {
     local conditions, rows = {}, {}
     if type(test) == "function" then
       conditions[1] = function(row)
-        return test(tables.row(t, row))
+        return test(t[row])
       end
     else
       for name, wanted in pairs(test) do
@@ -197,6 +197,20 @@ declare.define {
   end,
 }
 
+declare.define {
+  name = "table:totable",
+  help = "Copy the rows into a Lua list of plain tables, which may be changed. `ws.table` takes such a list.",
+  returns = "list",
+  example = "rows = found:totable()\nrows[1].dm = 475",
+  run = function(t)
+    local rows = {}
+    for i = 1, #t do
+      rows[i] = tables.row(t, i)
+    end
+    return rows
+  end,
+}
+
 ---@param t table
 ---@param name string
 ---@param source any
@@ -209,7 +223,7 @@ local function new_column(t, name, source)
   local values = type(source) == "table" and source or {}
   for row = 1, values ~= source and #t or 0 do
     if type(source) == "function" then
-      values[row] = source(tables.row(t, row))
+      values[row] = source(t[row])
     else
       values[row] = source
     end

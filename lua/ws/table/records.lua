@@ -5,6 +5,7 @@ local files = require "ws.files"
 ---@field [integer] string
 ---@field line integer
 ---@field filled integer how many cells hold something
+---@field quoted table<integer, boolean> which cells were in quotes
 ---@field unclosed? boolean a quote has no end
 
 ---Returns a quoted cell's text and the position after it; no position if the quote never closes.
@@ -28,13 +29,14 @@ local function records_of(text, separator)
   local at, line = 1, 1
   local plain = "^ *([^" .. separator .. "\n]*)(.)()"
   local function read_record()
-    local record = { line = line, filled = 0 }
+    local record = { line = line, filled = 0, quoted = {} }
     repeat
       local inside = text:match('^ *"()', at)
       local quoted, after
       if inside then
         quoted, after = read_quoted(text, inside --[[@as integer]])
         at, record.unclosed = after or #text, not after
+        record.quoted[#record + 1] = true
         line = line + select(2, quoted:gsub("\n", ""))
       end
       local cell, ending, following = text:match(plain, at)
