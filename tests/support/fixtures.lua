@@ -153,7 +153,8 @@ local function encode(spectrum, opt)
   if opt.nbits <= 8 then
     return string.char(table.unpack(spectrum, 1, opt.nchan))
   end
-  local layout = (opt.byte_order or opt.format == "fits" and ">" or "<") .. (opt.nbits == 16 and "H" or "f"):rep(opt.nchan)
+  local order = opt.byte_order or opt.format == "fits" and ">" or "<"
+  local layout = order .. (opt.nbits == 16 and "H" or "f"):rep(opt.nchan)
   return layout:pack(table.unpack(spectrum, 1, opt.nchan))
 end
 

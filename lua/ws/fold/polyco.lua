@@ -102,7 +102,7 @@ local function check_site(set, path, h, site)
     local message = "%s is for %s, and the data are from %s; if they are not, give site, or --site"
     check.fail(message, path, theirs.name, ours.name)
   elseif ours and not theirs and not site then
-    local message = "%s is for an unknown site, %s, and the data are from %s; if those are the same, give site, or --site"
+    local message = "%s is for an unknown site, %s, and the data are from %s; if they agree, give site, or --site"
     check.fail(message, path, format.printable(check.describe(set.site)), ours.name)
   end
 end
