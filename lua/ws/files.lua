@@ -109,7 +109,7 @@ end
 
 local guard ---@type (fun(path: string): function?)?
 
----@param make_room (fun(path: string): function?)? runs before each result is written; what it returns runs after
+---@param make_room fun(path: string): function? runs before each result is written; what it returns runs after
 function files.guard(make_room)
   guard = make_room
 end

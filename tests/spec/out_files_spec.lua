@@ -155,6 +155,21 @@ describe("a second run", function()
     end)
   end
 
+  it("of a script removes only what it claims, under each name that it wrote to", function()
+    local folder = support.tmpdir()
+    support.write(folder .. "/mine.lua", [[
+      local opt = ws.params{options = {{"out", "path"}, {"n", "integer"}}}
+      for beam = 1, 3 do
+        ws.claim_outputs(opt.out .. beam, {clears = {"_*.csv"}})
+      end
+      for _, name in ipairs{"1_%d.csv", "2_%d.csv", "2_%d.npy", opt.n == 1 and "3_%d.csv" or nil} do
+        ws.table{x = {1}}:save(opt.out .. name:format(opt.n))
+      end]])
+    run(folder, "mine.lua --no-record --out b --n 1")
+    run(folder, "mine.lua --no-record --out b --n 2")
+    assert.equal("b1_2.csv b2_1.npy b2_2.csv b2_2.npy b3_1.csv mine.lua", listing(folder))
+  end)
+
   it("knows results that were copied elsewhere by their record", function()
     local folder, copy = new_folder(), support.tmpdir()
     run(folder, SEARCH .. ALL)

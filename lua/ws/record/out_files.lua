@@ -16,8 +16,13 @@ local out_files = {}
 
 local MAX_HASHED_BYTES = 16 << 20 -- a larger file is known by its size and time
 
-local run ---@type {command: string, prefix: string, clears: string[]}?
-local recorded ---@type table<string, {bytes: integer, hash: string}>?
+---@class ws.Claim
+---@field command string
+---@field prefix string absolute; the names that start with it are the command's
+---@field clears string[] patterns of the endings that only some runs write
+
+local claims = {} ---@type ws.Claim[]
+local recorded = {} ---@type table<string, table<string, ws.RecordedOutput>> by prefix, and then by path
 
 ---The files that this run has moved out of its way: new paths by old.
 out_files.kept = {} ---@type table<string, string>
@@ -27,6 +32,23 @@ out_files.kept = {} ---@type table<string, string>
 local function absolute(path)
   local place = sandbox.find(path, "write")
   return place and place.name
+end
+
+---@param path string absolute
+---@return string
+local function shown(path)
+  local relative = paths.relative(path, absolute "." or "/")
+  return format.printable(relative:find "^%.%./" and path or relative)
+end
+
+---@param path string absolute
+---@return ws.Claim? claim the latest that covers it
+local function claim_of(path)
+  for i = #claims, 1, -1 do
+    if path:sub(1, #claims[i].prefix) == claims[i].prefix then
+      return claims[i]
+    end
+  end
 end
 
 ---Holds the mark where the file system has no extended attributes.
@@ -47,9 +69,8 @@ end
 ---@return string maker the command, and the names that it gave
 ---@return string state
 local function describe(path)
-  ---@cast run -?
-  local status = assert(system.stat(path))
-  local maker = ("%s %q %q"):format(run.command, paths.name(path), path:sub(#run.prefix + 1))
+  local claim, status = assert(claim_of(path)), assert(system.stat(path))
+  local maker = ("%s %q %q"):format(claim.command, paths.name(path), path:sub(#claim.prefix + 1))
   return maker, ("%d %s"):format(status.bytes, status.bytes <= MAX_HASHED_BYTES and hash_of(path) or status.modified_ns)
 end
 
@@ -73,22 +94,23 @@ end
 
 ---Marks are lost when files are copied, and hashes are not.
 ---@param path string
----@return {bytes: integer, hash: string}?
+---@return ws.RecordedOutput?
 local function find_in_record(path)
-  ---@cast run -?
-  if not recorded then
-    recorded = {}
+  local claim = assert(claim_of(path))
+  local prefix = claim.prefix
+  if not recorded[prefix] then
+    recorded[prefix] = {}
     local _ <close> = ledger.pause()
     for _, name in ipairs { ".run.json", "candidates.run.json", "/candidates.run.json" } do
-      local read, record = pcall(require("ws.record.stored").read, run.prefix .. name)
-      local is_ours = read and files.base_name(record.recipe.name) == run.command
-        and paths.name(record.path) == paths.name(run.prefix .. name)
+      local read, record = pcall(require("ws.record.stored").read, prefix .. name)
+      local is_ours = read and files.base_name(record.recipe.name) == claim.command
+        and paths.name(record.path) == paths.name(prefix .. name)
       for _, output in ipairs(is_ours and record.outputs or {}) do
-        recorded[paths.moved(output.path, record, run.prefix .. name)] = output
+        recorded[prefix][paths.moved(output.path, record, prefix .. name)] = output
       end
     end
   end
-  return recorded[path]
+  return recorded[prefix][path]
 end
 
 ---@param path string of a file that exists
@@ -129,8 +151,7 @@ local function keep(path, why)
     check.fail("%s: %s, and cannot be kept under another name: %s", path, why, fault)
   end
   out_files.kept[path] = kept
-  local shown = paths.relative(path, absolute "." or "/")
-  session.warn(format.printable(("%s %s, so it is kept as %s"):format(shown, why, paths.name(kept))))
+  session.warn(("%s %s, so it is kept as %s"):format(shown(path), why, shown(kept)))
 end
 
 local EDITED = "has been changed since it was written"
@@ -140,8 +161,8 @@ local EDITED = "has been changed since it was written"
 ---@return string? path absolute, if it comes from --out
 ---@return string? why the file there must be kept
 function out_files.check(given)
-  local path = run and absolute(given)
-  if not (run and path and path:sub(1, #run.prefix) == run.prefix) then
+  local path = claims[1] and absolute(given)
+  if not (path and claim_of(path)) then
     return nil
   end
   local status = system.stat(path)
@@ -176,7 +197,7 @@ end
 ---@param before? function called if an earlier record is about to be replaced
 function out_files.write_record(path, text, before)
   local exists = not sandbox.is_on() and system.stat(path)
-  local marked_state = exists and run and select(2, get_mark(path))
+  local marked_state = exists and claim_of(path) and select(2, get_mark(path))
   if exists and not pcall(require("ws.record.stored").read, path) then
     keep(path, "is not a run record")
   elseif marked_state and marked_state ~= select(2, describe(path)) then
@@ -185,74 +206,72 @@ function out_files.write_record(path, text, before)
     before()
   end
   system.write_file(path, text)
-  if run then
+  if claim_of(path) then
     set_mark(path)
   end
 end
 
----@param new? table
-local function begin(new)
-  run, recorded = new, nil
-  files.guard(new and make_room)
-end
-
 ---From now on, names that start with `name` come from --out. A sandbox has stricter rules of its own.
 ---@param name string
----@param clears? string[] patterns of the endings that only some runs write
+---@param clears? string[]
 function out_files.start(name, clears)
   local prefix = not sandbox.is_on() and absolute(name)
   if prefix then
     prefix = name:find "/$" and prefix:gsub("/?$", "/", 1) or prefix
-    begin { command = files.base_name(arg and arg[0] or ""), prefix = prefix, clears = clears or {} }
+    table.insert(claims, { command = files.base_name(arg and arg[0] or ""), prefix = prefix, clears = clears or {} })
   end
 end
 
 ---@param out any a script's --out, to which it may add endings, or whose own ending it may change
 function out_files.start_script(out)
-  if type(out) == "string" and not run then -- a recipe may run another
+  if type(out) == "string" and not claims[1] then -- a recipe may run another
     out_files.start((out:gsub("([^/])/+$", "%1"):gsub("([^/.])%.%a%w*$", "%1")))
   end
 end
 
----@param path string
-local function remove_if_own(path)
-  local origin = origin_of(path)
-  if origin == "edited" then
-    session.warn(format.printable(path .. " is from an earlier run, and is left because it has been changed"))
-  elseif origin == "own" and pcall(system.check_writable, path) and not is_recording(path) then
-    os.remove(path)
-    os.remove(mark_file(path))
+---@param pattern string
+---@param written table<string, boolean> real paths
+local function remove_stale(pattern, written)
+  local listed, found = pcall(folders.glob, pattern)
+  for _, path in ipairs(listed and found or {}) do
+    local status = system.stat(path)
+    local origin = status and not written[status.path] and origin_of(path)
+    if origin == "edited" then
+      session.warn(shown(path) .. " is from an earlier run, and is left because it has been changed")
+    elseif origin == "own" and pcall(system.check_writable, path) and not is_recording(path) then
+      os.remove(path)
+      os.remove(mark_file(path))
+    end
   end
 end
 
----Removes what an earlier run of the command wrote and this one did not, unless this one wrote nothing.
+---Removes what an earlier run of the command wrote and this one did not, unless this one wrote nothing there.
 function out_files.clear_stale()
-  local written = {}
-  for _, output in ipairs(run and run.clears[1] and ledger.outputs() or {}) do
-    written[output.path] = true
+  local written, used = {}, {}
+  for _, output in ipairs(claims[1] and ledger.outputs() or {}) do
+    written[output.path], used[claim_of(output.name) or false] = true, true
   end
-  for _, ending in ipairs(run and next(written) and run.clears or {}) do
-    ---@cast run -?
-    local listed, found = pcall(folders.glob, files.as_pattern(run.prefix) .. ending)
-    for _, path in ipairs(listed and found or {}) do
-      local status = system.stat(path)
-      if status and not written[status.path] then
-        remove_if_own(path)
-      end
+  for _, claim in ipairs(claims) do
+    for _, ending in ipairs(used[claim] and claim.clears or {}) do
+      remove_stale(files.as_pattern(claim.prefix) .. ending, written)
     end
   end
 end
 
 function out_files.stop()
-  begin(nil)
+  claims = {}
 end
 
 task_hooks.register {
   module = "ws.record.out_files",
   send = function()
-    return run
+    return claims
   end,
-  receive = begin,
+  receive = function(sent)
+    claims = sent
+  end,
 }
+
+files.guard(make_room)
 
 return out_files
