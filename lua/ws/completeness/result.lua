@@ -32,8 +32,8 @@ local Completeness = tables.class {
 }
 
 function Completeness.__set_aside(t)
-  local confused = tables.state(t).extra.confused
-  return confused > 0 and ("not counted: %s on the data's own candidates"):format(format.count(confused, "burst")) or nil
+  local count = tables.state(t).extra.confused
+  return count > 0 and ("not counted: %s on the data's own candidates"):format(format.count(count, "burst")) or nil
 end
 
 function Completeness.__tostring(t)

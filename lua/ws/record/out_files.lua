@@ -132,7 +132,7 @@ end
 ---@return boolean
 local function is_recording(path)
   local _ <close> = ledger.pause()
-  return require("ws.warnings").catch(pcall, require("ws.c.stream").open, { path }, {})
+  return (require("ws.warnings").catch(pcall, require("ws.c.stream").open, { path }, {}))
 end
 
 ---@param path string
