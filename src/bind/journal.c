@@ -43,7 +43,6 @@ static int put(lua_State *L) {
     ws_journal *journal = check_journal(L);
     ws_journal_key key = {luaL_checkinteger(L, 2), luaL_checkinteger(L, 3), 1};
     bool ok =
-        key.task > 0 || /* a task is done once, but other entries change */
         ws_journal_remove(journal, (int64_t[]){key.map, key.map}, (int64_t[]){key.task, key.task}, &err);
     for (; ok && lua_geti(L, 4, key.part) != LUA_TNIL; key.part++, lua_pop(L, 1)) {
         size_t bytes;

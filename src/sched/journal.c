@@ -1,6 +1,7 @@
 #include "sched/journal.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
 #include <sqlite3.h>
@@ -76,6 +77,17 @@ static bool check_stamp(const ws_journal *journal, ws_error *err) {
            ws_fail(err, "%s: this journal is of version %ld, from a newer whistler", journal->name, stamp[1]);
 }
 
+/* Lustre without its flock option, and NFS without its lock service, refuse every lock. SQLite would then
+ * fail, or blame another run. */
+static bool has_locks(const char *path) {
+    const int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0644);
+    if (fd < 0) return true; /* SQLite says what is wrong */
+    const bool works = fcntl(fd, F_SETLK, &(struct flock){.l_type = F_RDLCK, .l_len = 1}) == 0 ||
+                       errno == EAGAIN || errno == EACCES;
+    close(fd);
+    return works;
+}
+
 static bool start(ws_journal *journal, const char *path, ws_error *err) {
     struct stat status;
     if (stat(path, &status) == 0 &&
@@ -85,7 +97,9 @@ static bool start(ws_journal *journal, const char *path, ws_error *err) {
     snprintf(folder, sizeof folder, "%s", path);
     if (access(dirname(folder), W_OK) != 0)
         return ws_fail(err, "%s: cannot keep a journal: %s", journal->name, strerror(errno));
-    if (sqlite3_open(path, &journal->db) != SQLITE_OK) return fail(journal, err);
+    if (sqlite3_open_v2(path, &journal->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE,
+                        has_locks(path) ? NULL : "unix-none") != SQLITE_OK)
+        return fail(journal, err);
     if (!execute(journal, "PRAGMA locking_mode = EXCLUSIVE", err) || !check_stamp(journal, err) ||
         !execute(journal, PREPARE, err))
         return false;

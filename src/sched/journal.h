@@ -1,6 +1,6 @@
 /* A journal: an SQLite file of entries, each a list of byte strings under a map's number and a task's. What
  * is committed survives the death of the process; a crash of the machine may lose the latest commits, but
- * nothing else. One process holds it at a time. */
+ * nothing else. One process holds it at a time, if the file system has locks. */
 #pragma once
 #include <stddef.h>
 #include <stdint.h>

@@ -76,6 +76,53 @@ describe("--resume", function()
     assert.same({ 2, 1, 2 }, run_counts(folder))
   end)
 
+  it("still has the finished tasks after a run that forgot it", function()
+    for _, result in ipairs { "i", "ws.zeros(300000, { dtype = 'float32' }) + i" } do -- large ones go in a total
+      local folder = sched.folder(([[
+        local total = ws.reduce(upto(8), function(i)
+          if i == tonumber(os.getenv "STOP") then os.execute("kill -KILL " .. pid()) end
+          nap(0.08) log(i)
+          return %s
+        end)
+        print(type(total) == "number" and total + 0.0 or total:mean())
+      ]]):format(result))
+      assert.equal(137, sched.run(folder, { "--workers", 1, env = { STOP = 7 } }).status)
+      local forgetful = sched.run(folder, { "--workers", 1, env = { STOP = 3 } })
+      assert.matches("an earlier run did %d of 8 tasks; to use those, stop and add %-%-resume", forgetful.stderr)
+      assert.equal("36.0\n", sched.run(folder, { "--resume", env = { STOP = 0 } }).stdout)
+      assert.same({ 2, 2, 1 }, { table.unpack(run_counts(folder), 1, 3) })
+    end
+  end)
+
+  it("has nothing of an earlier run once a fresh one has seen another value or input", function()
+    for gain, expected in ipairs { "66\t66\t66\n", "10\t10\t10\n" } do
+      local folder = after_a_failure "assert(not os.getenv 'BREAK') return gain * ws.load('input.csv').x[1]"
+      if gain == 1 then
+        support.write(folder .. "/input.csv", "x\n66\n")
+      end
+      assert.equal(1, sched.run(folder, { env = { GAIN = gain, BREAK = 1 } }).status)
+      assert.equal(expected, sched.run(folder, { "--resume", env = { GAIN = gain } }).stdout)
+    end
+  end)
+
+  it("works on a file system that refuses locks", function()
+    for _, code in ipairs { "ENOLCK", "ENOSYS" } do
+      local folder = sched.folder(DIES_ONCE .. "print(ws.reduce(upto(8), function(i) nap(0.02) step(i) return i end))")
+      local env = { LD_PRELOAD = folder .. "/no_locks.so" }
+      local words = { "cc", "-shared", "-fPIC", "-DREFUSAL=" .. code, "tests/support/no_locks.c", "-o", env.LD_PRELOAD }
+      assert.equal(0, support.exec(words).status)
+      assert.equal(137, sched.run(folder, { "--workers", 1, env = env }).status)
+      assert.equal("36\n", sched.run(folder, { "--resume", env = env }).stdout)
+      assert.equal(1, run_counts(folder)[1])
+    end
+  end)
+
+  it("warns under --quiet of a run that cannot be resumed", function()
+    local folder = sched.folder "local file = io.open 'job.lua' ws.map({ 1 }, function() return io.type(file) end)"
+    local result = sched.run(folder, { "--quiet", "--workers", 1 })
+    assert.matches("ws.map cannot be resumed: 'file' is or holds an open file", result.stderr)
+  end)
+
   it("refuses a changed recipe, value or input, and keeps the journal", function()
     local folder = after_a_failure "return gain * ws.load('input.csv').x[1]"
     local function assert_refused(why, env)

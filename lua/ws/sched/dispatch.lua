@@ -132,8 +132,8 @@ function HANDLERS.done(run, taker, message)
     run.crowded = run.crowded + 1
     job.replay({ hook_data = unpack(message.payload).hook_data }, index)
     return
-  elseif message.kind == "done" and job.book then
-    job.book:put(index, message.payload, message.seconds)
+  elseif message.kind == "done" and job.journal then
+    job.journal:put(index, message.payload, message.seconds)
   end
   job:settle(index, { payload = message.payload })
   message.payload = nil -- or a large one would outlast its delivery
@@ -142,8 +142,8 @@ end
 HANDLERS.failed = HANDLERS.done
 
 function HANDLERS.read(run, _, message)
-  if run.job.book then
-    run.job.book:put_inputs(message.number, message.payload)
+  if run.job.journal then
+    run.job.journal:put_inputs(message.number, message.payload)
   end
 end
 
@@ -259,8 +259,8 @@ function Dispatch:listen(seconds)
   for taker in pairs(not self.unbalanced and heard_from or {}) do
     local _ = self.policy:feed(taker, system.now()) and self.policy:feed(taker, system.now())
   end
-  if self.job.book then
-    self.job.book:commit()
+  if self.job.journal then
+    self.job.journal:commit()
   end
   self.job:advance()
   self:set_horizon()

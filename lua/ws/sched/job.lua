@@ -37,7 +37,7 @@ local unpack = require "ws.sched.unpack"
 ---@field failures ws.TaskFailure[]
 ---@field result_bytes number of those that came from workers
 ---@field results integer
----@field book? ws.Book
+---@field journal? ws.MapJournal
 local Job = {}
 Job.__index = Job
 
@@ -107,14 +107,15 @@ function Job.replay(outcome, index)
   for i = 1, outcome.warnings and #outcome.warnings or 0 do
     session.warn(outcome.warnings[i])
   end
-  task_hooks.deliver("merge", outcome.hook_data or outcome["luggage"], index) -- its name in journals of 0.1.0
+  outcome.hook_data = outcome.hook_data or outcome["luggage"] -- its name in journals of 0.1.0
+  task_hooks.deliver("merge", outcome.hook_data, index)
 end
 
 ---@param index integer
 ---@return ws.Outcome
 function Job:open(index)
   local held = self.held[index]
-  local payload = held.resumed and self.book:outcome(index) or held.payload
+  local payload = held.resumed and self.journal:outcome(index) or held.payload
   if not payload then
     Job.replay({ hook_data = held.hook_data }, index) -- it ran here, and has given its warnings
     return held
@@ -134,8 +135,8 @@ function Job:deliver_next()
   else
     self.deliver(outcome.value, index)
   end
-  if self.book then
-    self.book:delivered(outcome, index)
+  if self.journal then
+    self.journal:delivered(outcome, index)
   end
 end
 

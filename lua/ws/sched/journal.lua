@@ -1,6 +1,8 @@
--- What a run keeps so that --resume need not repeat it. A journal holds a run's maps by number, from 1. A map's
--- entries are serialised: each finished task's outcome under its number, and under other numbers what is named below.
--- A task's number is its index, or the hash of its key if the job has `identity`.
+-- What a run keeps so that --resume need not repeat it. A journal holds a run's maps by number, from 1. Under a map,
+-- each finished task's outcome has the task's index, or the hash of its key if the job has `identity`.
+--
+-- A run without --resume computes everything again, but replaces entries only one by one if they are of the same
+-- work. So forgetting the flag loses nothing.
 local Job = require "ws.sched.job"
 local c = require "ws.c.journal"
 local check = require "ws.check"
@@ -29,24 +31,25 @@ local START_AFRESH = "run without --resume to start afresh"
 ---@field path string
 ---@field hidden boolean
 ---@field maps integer
----@field tasks integer that it holds
 ---@field resuming boolean
+---@field is_useful boolean it may hold finished tasks
 ---@field broken? boolean a write has failed
 ---@field has_news? boolean a task has run, so later maps may rightly differ from those in it
 
 local open = {} ---@type table<string, ws.Journal|false>
 
----@class ws.Book the part of a journal that belongs to one map
+---@class ws.MapJournal the part of a journal that belongs to one map
 ---@field journal ws.Journal
 ---@field job ws.Job
 ---@field map integer
 ---@field numbers integer[] by index; empty if they are the same
 ---@field next_commit_s number
----@field trail? table[] what else the tasks in the total gave, while none has failed
+---@field trail? table[] the warnings and hook data of the tasks in the total, while none has failed
 ---@field total_bytes integer
+---@field total_through integer the last task in the stored total
 ---@field total_saved_s number
-local Book = {}
-Book.__index = Book
+local MapJournal = {}
+MapJournal.__index = MapJournal
 
 ---@param journal ws.Journal
 ---@param map integer
@@ -69,18 +72,36 @@ local function hidden_path()
   return command and (".whistler-%s.journal"):format(serialised.hash { command, copy })
 end
 
+---@param value ws.Serialised
+---@return string
+local function fingerprint_of(value)
+  return require "ws.version" .. " " .. serialised.hash(value)
+end
+
+---@param fingerprint string
+---@return boolean
+local function is_of_first_release(fingerprint)
+  return not fingerprint:find " "
+end
+
 ---@param journal ws.Journal
 local function check_recipe(journal)
-  local hash, kept = serialised.hash { script.versioned_text() }, get(journal, RECIPE_MAP, FINGERPRINT)
-  if journal.resuming and kept and unpack(kept) ~= hash then
-    c.close(journal.handle)
-    check.fail("cannot resume from %s: the recipe or whistler has changed since; %s", journal.path, START_AFRESH)
-  elseif not (journal.resuming and kept) then
-    c.clear(journal.handle, RECIPE_MAP, math.maxinteger)
-    c.put(journal.handle, RECIPE_MAP, FINGERPRINT, pack(hash))
+  local recipe, stored = script.running or {}, get(journal, RECIPE_MAP, FINGERPRINT)
+  local fingerprint, kept = fingerprint_of { recipe.text or "" }, stored and unpack(stored)
+  if kept and is_of_first_release(kept) then -- built-in recipes have changed with whistler
+    journal.is_useful = recipe.built_in or kept == serialised.hash { "0.1.0\0" .. (recipe.text or "") }
+  else
+    journal.is_useful = kept == fingerprint
   end
   if journal.resuming and not kept then
     session.warn "there is no earlier run to resume, so this one starts at the beginning"
+  elseif journal.resuming and not journal.is_useful then
+    c.close(journal.handle)
+    check.fail("cannot resume from %s: the recipe or whistler has changed since; %s", journal.path, START_AFRESH)
+  end
+  if not journal.is_useful then
+    c.clear(journal.handle, RECIPE_MAP, math.maxinteger)
+    c.put(journal.handle, RECIPE_MAP, FINGERPRINT, pack(fingerprint))
   end
 end
 
@@ -98,8 +119,7 @@ local function start(path, hidden)
     session.warn(("this run cannot be resumed: %s; --journal names another place"):format(why))
     return false
   end
-  local journal = { handle = handle, path = path, hidden = hidden, maps = 0, tasks = 0 }
-  journal.resuming = settings.change().resume
+  local journal = { handle = handle, path = path, hidden = hidden, maps = 0, resuming = settings.change().resume }
   check_recipe(journal)
   return journal
 end
@@ -121,75 +141,105 @@ local function journal_for(job)
   return open[key] or nil
 end
 
----@param inputs ws.FileIdentity[]
-function Book:check_inputs(inputs)
-  for _, file in ipairs(inputs) do
-    if not files.is_unchanged(file) then
-      check.fail("cannot resume from %s: %s has changed since; %s", self.journal.path, file.path, START_AFRESH)
-    end
-  end
-end
-
----@param saved {value: any, through: integer, trail: table[]}
-function Book:restore_total(saved)
-  local job = self.job
-  for _, outcome in ipairs(saved.trail) do
-    Job.replay(outcome, outcome.index)
-  end
-  job.total.value, job.next, job.settled, self.trail = saved.value, saved.through + 1, saved.through, saved.trail
-end
-
-function Book:resume()
-  local job, handle = self.job, self.journal.handle
-  local index_of = {}
+---@return integer[] done the indexes of the job's tasks that the journal holds
+---@return {value: any, through: integer, trail: table[]}? total
+---@return string? changed a file that is no longer as they read it
+function MapJournal:contents()
+  local index_of, done, total, changed = {}, {}, nil, nil
   for index, number in ipairs(self.numbers) do
     index_of[number] = index
   end
-  local task = c.next(handle, self.map, math.mininteger)
-  while task do
-    if task < TOTAL then
-      self:check_inputs(unpack(self:get(task)))
-    elseif task == TOTAL and job.total then
-      self:restore_total(unpack(self:get(task)))
-    elseif index_of[task] or not job.identity and task >= job.next then
-      job:settle(index_of[task] or task, { resumed = true })
-    end
-    task = c.next(handle, self.map, task)
+  local function next_task(_, task)
+    return c.next(self.journal.handle, self.map, task)
   end
-  self.journal.tasks = self.journal.tasks + job.settled
+  for task in next_task, nil, math.mininteger do
+    for _, file in ipairs(task < TOTAL and unpack(self:get(task)) or {}) do
+      changed = changed or not files.is_unchanged(file) and file.path or nil
+    end
+    if task == TOTAL then
+      total = unpack(self:get(task))
+    elseif task > (total and total.through or 0) then
+      done[#done + 1] = index_of[task] or not self.job.identity and task <= self.job.count and task or nil
+    end
+  end
+  return done, total, changed
+end
+
+---Settles the tasks that an earlier run of the same work finished.
+function MapJournal:resume()
+  local job, done, total, changed = self.job, self:contents()
+  if changed then
+    check.fail("cannot resume from %s: %s has changed since; %s", self.journal.path, changed, START_AFRESH)
+  elseif total then
+    for _, outcome in ipairs(total.trail) do
+      Job.replay(outcome, outcome.index)
+    end
+    job.total.value, job.next, job.settled, self.trail = total.value, total.through + 1, total.through, total.trail
+  end
+  for _, index in ipairs(done) do
+    job:settle(index, { resumed = true })
+  end
   session.note(("resuming: %d of %s already done"):format(job.settled, format.count(job.count, "task")))
 end
 
----@param fingerprint string
-function Book:begin(fingerprint)
-  local journal, kept = self.journal, self:get(FINGERPRINT)
-  if kept and unpack(kept) == fingerprint then
-    return self:resume()
-  elseif kept and not journal.has_news then
+---Without --resume: whether an earlier run of the same work left tasks that --resume could still use.
+---@return boolean
+function MapJournal:keep_earlier()
+  local intact, done, total, changed = pcall(self.contents, self)
+  if not intact or changed or not (done[1] or total) then
+    return false
+  end
+  self.total_through = total and total.through or 0
+  local count = self.total_through + #done
+  if count < self.job.count then
+    local message = "starting afresh, though an earlier run did %d of %s; to use those, stop and add --resume"
+    session.note(message:format(count, format.count(self.job.count, "task")))
+  end
+  return true
+end
+
+---@param work ws.Serialised all that the results depend on
+function MapJournal:begin(work)
+  local journal, job, stored = self.journal, self.job, self:get(FINGERPRINT)
+  local fingerprint, kept = fingerprint_of(work), stored and unpack(stored)
+  local is_same = kept == fingerprint or kept == serialised.hash(work)
+  -- A fingerprint of 0.1.0 that covers whistler's own code or objects cannot be computed again. The same work is
+  -- then assumed, except in whistler's own maps, whose tasks may now be others.
+  local is_own = job.title == "ws.map" and debug.getinfo(job.f, "S").source:find "^=whistler/"
+  local is_assumed = kept and not is_same and is_of_first_release(kept) and work.varies_by_version and not is_own
+    and (journal.resuming or journal.hidden) and not journal.has_news
+  if journal.resuming and (is_same or is_assumed) then
+    self:resume()
+    if is_assumed then
+      session.warn(("%s is from whistler 0.1.0, so the options and values of %s are taken to be unchanged")
+        :format(journal.path, job.title))
+    end
+  elseif journal.resuming and kept and not journal.has_news then
     local message = "cannot resume from %s: the tasks of %s, or the options, values or files that they use, have "
       .. "changed since; %s"
-    check.fail(message, journal.path, self.job.title, START_AFRESH)
+    check.fail(message, journal.path, job.title, START_AFRESH)
+  elseif not ((is_same or is_assumed) and self:keep_earlier()) then
+    c.clear(journal.handle, self.map, self.map)
   end
-  c.clear(journal.handle, self.map, self.map)
   c.put(journal.handle, self.map, FINGERPRINT, pack(fingerprint))
 end
 
 ---@param task integer
 ---@return ws.Serialised
-function Book:get(task)
+function MapJournal:get(task)
   return get(self.journal, self.map, task) --[[@as ws.Serialised]]
 end
 
 ---@param index integer
 ---@return ws.Serialised
-function Book:outcome(index)
+function MapJournal:outcome(index)
   return self:get(self.numbers[index] or index)
 end
 
 ---A full disk costs the journal, not the run.
 ---@param write function
 ---@param ... any
-function Book:write(write, ...)
+function MapJournal:write(write, ...)
   local ok, why = pcall(write, self.journal.handle, ...)
   if not ok and not self.journal.broken then
     self.journal.broken = true
@@ -199,7 +249,7 @@ end
 
 ---@param index integer
 ---@param inputs ws.Serialised
-function Book:put_inputs(index, inputs)
+function MapJournal:put_inputs(index, inputs)
   self:write(c.put, self.map, TOTAL - (self.numbers[index] or index), inputs)
 end
 
@@ -207,38 +257,39 @@ end
 ---@param index integer
 ---@param outcome ws.Serialised
 ---@param seconds number
-function Book:put(index, outcome, seconds)
+function MapJournal:put(index, outcome, seconds)
   local bytes = serialised.bytes(outcome)
   self.journal.has_news = true
   if bytes > LARGE_BYTES and self.job.total then
     self.total_bytes = bytes
   elseif not self.journal.broken and (bytes <= LARGE_BYTES or seconds * BYTES_A_SECOND > WORK_A_WRITE * bytes) then
     self:write(c.put, self.map, self.numbers[index] or index, outcome)
-    self.journal.tasks = self.journal.tasks + 1
+    self.journal.is_useful = true
   end
 end
 
 ---Keeps a total of large results now and then.
 ---@param outcome ws.Outcome
 ---@param index integer
-function Book:delivered(outcome, index)
+function MapJournal:delivered(outcome, index)
   self.trail = not outcome.failure and self.trail or nil
   if self.trail and (outcome.hook_data or outcome.warnings) then
     table.insert(self.trail, { index = index, hook_data = outcome.hook_data, warnings = outcome.warnings })
   end
   local due_s = self.total_saved_s + WORK_A_WRITE * self.total_bytes / BYTES_A_SECOND
-  if self.trail and self.total_bytes > 0 and system.now() > due_s and index < self.job.count then
+  local is_further = index > self.total_through and index < self.job.count
+  if self.trail and self.total_bytes > 0 and system.now() > due_s and is_further then
     local packed, payload = pcall(pack, { value = self.job.total.value, through = index, trail = self.trail })
     if packed then
       self:write(c.put, self.map, TOTAL, payload)
-      self.journal.tasks = self.journal.tasks + 1
+      self.journal.is_useful = true
     end
     self.total_saved_s = system.now()
   end
 end
 
 ---@param always? boolean even if the latest commit was a moment ago
-function Book:commit(always)
+function MapJournal:commit(always)
   local from_s = system.now()
   if always or from_s >= self.next_commit_s then
     self:write(c.commit)
@@ -248,8 +299,8 @@ end
 
 ---Settles the tasks that an earlier run finished. Raises if that run was another.
 ---@param job ws.Job
----@return ws.Book?
-function journals.book_for(job)
+---@return ws.MapJournal?
+function journals.for_map(job)
   local journal = journal_for(job)
   if not journal then
     return nil
@@ -262,15 +313,14 @@ function journals.book_for(job)
     session.warn(("%s cannot be resumed: %s"):format(job.title, whole))
     return nil
   end
-  local book = { journal = journal, job = job, map = journal.maps, next_commit_s = 0, trail = job.total and {} }
-  book.total_bytes, book.total_saved_s, book.numbers = 0, system.now(), {}
+  local entries = { journal = journal, job = job, map = journal.maps, numbers = {}, next_commit_s = 0 }
+  entries.trail, entries.total_bytes, entries.total_through = job.total and {}, 0, 0
+  entries.total_saved_s = system.now()
   for index, key in ipairs(job.identity and job.identity.keys or {}) do
-    book.numbers[index] = 1 + (tonumber(serialised.hash { key }, 16) >> 2)
+    entries.numbers[index] = 1 + (tonumber(serialised.hash { key }, 16) >> 2)
   end
-  journal.tasks = journal.tasks + 1 -- so that a refusal keeps the file
-  setmetatable(book, Book):begin(serialised.hash(whole))
-  journal.tasks = journal.tasks - 1
-  return book
+  setmetatable(entries, MapJournal):begin(whole)
+  return entries
 end
 
 ---@param finished boolean nothing is left to resume
@@ -278,7 +328,7 @@ function journals.close(finished)
   for key, journal in pairs(open) do
     open[key] = nil
     if journal then
-      local useful = not finished and journal.tasks > 0
+      local useful = not finished and journal.is_useful
       c.close(journal.handle, journal.hidden and not useful)
       if useful and journal.has_news then
         local message = "finished tasks are kept in %s; the same command with --resume does the rest"

@@ -17,6 +17,7 @@ local pack, math_type, names = string.pack, math.type, library.names
 ---@field numbers table<any, integer|false> of what is already in; false while an object's own data go in
 ---@field count integer
 ---@field to_compare? boolean
+---@field varies_by_version? boolean it holds whistler's own code or objects
 ---@field variable? string the outermost that is being packed, for messages
 ---@field code? {upvalues: table, count: integer, environments: table, globals: table}
 
@@ -141,6 +142,8 @@ local function put_closure(out, f)
     refuse(out, "a function made in C, such as an iterator")
   end
   local dump, code = string.dump(f), out.code --[[@as table]]
+  local is_own = info.source:find "^=whistler/" ~= nil
+  out.varies_by_version = out.varies_by_version or is_own
   remember(out, f)
   out[#out + 1] = pack("<c1s4", "F", dump)
   for i = 1, info.nups do
@@ -154,7 +157,7 @@ local function put_closure(out, f)
       code.count = code.count + 1
       code.upvalues[identity], out[#out + 1] = code.count, pack("<c1I4", "U", code.count)
       -- The library's own variables mean nothing to a user.
-      put_variable(out, not info.source:find "^=whistler/" and name or nil --[[@as string]], value)
+      put_variable(out, not is_own and name or nil --[[@as string]], value)
     end
   end
 end
@@ -164,6 +167,7 @@ end
 ---@param metatable table
 local function put_object(out, value, metatable)
   out.numbers[value], out[#out + 1] = false, pack("<c1s1", "O", metatable.__class.name)
+  out.varies_by_version = true
   put(out, metatable.__pack(value, out.to_compare))
   remember(out, value)
 end
@@ -244,5 +248,7 @@ end
 return function(value, to_compare)
   local out = { arrays = {}, numbers = {}, count = 0, to_compare = to_compare }
   put(out, value)
-  return serialised.new(out.arrays, table.concat(out))
+  local result = serialised.new(out.arrays, table.concat(out))
+  result.varies_by_version = to_compare and out.varies_by_version
+  return result
 end

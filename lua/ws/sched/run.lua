@@ -61,20 +61,20 @@ end
 ---@param plan ws.Plan
 ---@param place table where the timeline puts them
 local function run_here(job, plan, place)
-  local show, book = progress(job), job.book
+  local show, journal = progress(job), job.journal
   for _, index in ipairs(plan.tasks) do
     job:advance()
     local from_s = system.now()
     local outcome, inputs = task.run(job, job.list[index], index)
     local to_s = system.now()
     spans.add(place, job.serial, index, from_s, to_s, outcome.failure and "failed" or "done")
-    local packed, payload = pcall(pack, book and not outcome.failure and outcome)
-    if book and packed and not outcome.failure then
+    local packed, payload = pcall(pack, journal and not outcome.failure and outcome)
+    if journal and packed and not outcome.failure then
       if inputs then
-        book:put_inputs(index, pack(inputs))
+        journal:put_inputs(index, pack(inputs))
       end
-      book:put(index, payload, to_s - from_s)
-      book:commit()
+      journal:put(index, payload, to_s - from_s)
+      journal:commit()
     end
     job:settle(index, outcome --[[@as ws.Held]])
     show(1)
@@ -150,7 +150,7 @@ local function run_job(job, held)
     cluster.send_to_all { kind = "dismiss" }
   end
   held.workers = nil
-  job.book = journals.book_for(job)
+  job.journal = journals.for_map(job)
   job:advance()
   local places, nodes = run.places(plan.demand)
   local here = fits_here(places, nodes)
@@ -165,8 +165,8 @@ local function run_job(job, held)
     held.workers = nil
   end
   job:advance()
-  if job.book then
-    job.book:commit(true)
+  if job.journal then
+    job.journal:commit(true)
   end
   c.status ""
 end

@@ -13,9 +13,4 @@ function script.command()
   return running and format.literal { running.name, running.code, running.arguments }
 end
 
----@return string
-function script.versioned_text()
-  return require "ws.version" .. "\0" .. (script.running and script.running.text or "")
-end
-
 return script

@@ -8,7 +8,7 @@
 --   F  a function, whose upvalues are each U (a value), J (joined to an earlier one) or E (an environment)
 local c = require "ws.c.serialised"
 
----@alias ws.Serialised {[1]: string, [integer]: any}
+---@alias ws.Serialised {[1]: string, [integer]: any, varies_by_version: boolean?}
 
 local serialised = {}
 
