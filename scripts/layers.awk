@@ -2,7 +2,8 @@
 BEGIN {
     rank["core"] = 1
     rank["formats"] = rank["backend"] = rank["kernels"] = 2
-    rank["stages"] = rank["sched"] = rank["plot"] = 3
+    rank["pipeline"] = rank["stages"] = rank["rfi"] = rank["dedisperse"] = rank["sinks"] = rank["sched"] = rank["plot"] = 3
+    rank["single_pulse"] = rank["periodic"] = rank["timing"] = 3
     rank["bind"] = 4
     rank["shell"] = 5
 }

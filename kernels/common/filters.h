@@ -75,22 +75,22 @@ WS_SHARED float ws_noise_error(int scale) {
     return scale == 0 ? 0.08f : scale == 1 ? 0.18f : 0.32f;
 }
 
-WS_SHARED ws_noise *ws_noise_at(const ws_search_job *job, int survey, int64_t tile) {
-    return job->noise + (size_t)((uint32_t)tile % (uint32_t)job->noise_tiles) * job->nsurveys + survey;
+WS_SHARED ws_noise *ws_noise_at(const ws_search_job *job, int probe, int64_t tile) {
+    return job->noise + (size_t)((uint32_t)tile % (uint32_t)job->noise_tiles) * job->nprobes + probe;
 }
 
-/* White, unless the survey clearly found more. */
-WS_SHARED ws_noise ws_surveyed_noise(const ws_search_job *job, const ws_trial *trial, int64_t tile) {
-    const ws_survey *survey = job->surveys + trial->survey;
-    int tiles = (int)WS_MIN((int64_t)survey->history, tile - job->earliest_tile + 1);
+/* White, unless the probe clearly found more. */
+WS_SHARED ws_noise ws_estimated_noise(const ws_search_job *job, const ws_trial *trial, int64_t tile) {
+    const ws_noise_probe *probe = job->probes + trial->probe;
+    int tiles = (int)WS_MIN((int64_t)probe->history, tile - job->earliest_tile + 1);
     ws_noise noise = {{0, 0, 0}};
     for (int back = 0; back < tiles; back++) {
-        const ws_noise *one = ws_noise_at(job, trial->survey, tile - back);
+        const ws_noise *one = ws_noise_at(job, trial->probe, tile - back);
         for (int scale = 0; scale < WS_NOISE_SCALES; scale++)
             noise.ratio[scale] += one->ratio[scale];
     }
     /* The median over rows is a quarter noisier than their mean. */
-    float errors = 1.25f * WS_SIGNIFICANT / sqrtf(survey->independent * (float)tiles);
+    float errors = 1.25f * WS_SIGNIFICANT / sqrtf(probe->independent * (float)tiles);
     for (int scale = 0; scale < WS_NOISE_SCALES; scale++) {
         float ratio = noise.ratio[scale] / (float)tiles;
         noise.ratio[scale] = ratio > 1 + errors * ws_noise_error(scale) ? ratio : 1;
@@ -145,9 +145,9 @@ WS_SHARED int ws_next_cell(int cell) {
     return cell + 1 < WS_TILE_CELLS ? cell + 1 : cell - 2;
 }
 
-/* Near DM 0, interference can make a trial far noisier than those that were surveyed around it. */
-WS_SHARED float ws_worse_noise(int scale, float surveyed, float own) {
-    return WS_MAX(surveyed, own / (1 + WS_SIGNIFICANT * ws_noise_error(scale)));
+/* Near DM 0, interference can make a trial far noisier than those that were probed around it. */
+WS_SHARED float ws_worse_noise(int scale, float probed, float own) {
+    return WS_MAX(probed, own / (1 + WS_SIGNIFICANT * ws_noise_error(scale)));
 }
 
 /* The baseline of a cell's sum: the tile's median, unless the cells around clearly lie elsewhere. */
@@ -193,14 +193,14 @@ WS_SHARED ws_peak ws_best_in_cell(const ws_search_job *job, const uint16_t *tile
             top = WS_MAX(top, ranked);
         }
         int response = top / WS_PEAK_CELL;
-        float inflation = ws_filter_inflation(f, noise);
+        float variance_ratio = ws_filter_inflation(f, noise);
         float snr = ((float)response - baseline * (float)ws_filter_sum(filter)) /
-                    sqrtf(white_variance * job->norm[f] * inflation);
+                    sqrtf(white_variance * job->norm[f] * variance_ratio);
         if (snr <= best.snr) continue;
         best.bin = cell * WS_PEAK_CELL + WS_PEAK_CELL - 1 - top % WS_PEAK_CELL;
         best.filter = (int16_t)f;
         best.snr = snr;
-        best.inflation = inflation;
+        best.variance_ratio = variance_ratio;
     }
     return best;
 }

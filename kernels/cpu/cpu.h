@@ -6,9 +6,9 @@
 typedef struct {
     ws_device base;
     ws_isa isa;
-    int timer[WS_LANES];
-    double timer_started_s[WS_LANES];
-    double charged_s[WS_LANES][WS_MAX_TIMERS];
+    int timer[WS_QUEUES];
+    double timer_started_s[WS_QUEUES];
+    double charged_s[WS_QUEUES][WS_MAX_TIMERS];
 } ws_cpu_device;
 
 /* The calling thread as a device, for readers, which have none. It needs no closing. */

@@ -21,8 +21,8 @@
 
 ws_cpu_device ws_cpu_here(void) {
     ws_cpu_device cpu = {.base = {&ws_cpu_backend, 0, 1}, .isa = ws_cpu_isa()};
-    for (int lane = 0; lane < WS_LANES; lane++)
-        cpu.timer[lane] = -1;
+    for (int queue = 0; queue < WS_QUEUES; queue++)
+        cpu.timer[queue] = -1;
     return cpu;
 }
 
@@ -67,23 +67,23 @@ static void release(ws_device *device, void *memory) {
     free(memory);
 }
 
-static void fill(ws_device *device, ws_lane lane, void *dst, int byte, size_t bytes) {
+static void fill(ws_device *device, ws_queue queue, void *dst, int byte, size_t bytes) {
 #pragma omp parallel for num_threads(device->threads) if (bytes > HUGE_PAGE)
     for (size_t at = 0; at < bytes; at += HUGE_PAGE)
         memset((char *)dst + at, byte, bytes - at < HUGE_PAGE ? bytes - at : HUGE_PAGE);
 }
 
-static void upload(ws_device *device, ws_lane lane, void *dst, const void *src, size_t bytes) {
+static void upload(ws_device *device, ws_queue queue, void *dst, const void *src, size_t bytes) {
     if (bytes) memcpy(dst, src, bytes);
 }
 
-static bool download(ws_device *device, ws_lane lane, void *dst, const void *src, size_t bytes,
+static bool download(ws_device *device, ws_queue queue, void *dst, const void *src, size_t bytes,
                      ws_error *err) {
-    upload(device, lane, dst, src, bytes);
+    upload(device, queue, dst, src, bytes);
     return true;
 }
 
-static bool wait_for_lane(ws_device *device, ws_lane lane, ws_error *err) {
+static bool wait_for_queue(ws_device *device, ws_queue queue, ws_error *err) {
     return true;
 }
 
@@ -93,21 +93,21 @@ static void *stage(ws_device *device, int reader, void *dst) {
 
 static void send(ws_device *device, int reader, void *dst, size_t bytes) {}
 
-static void await_sent(ws_device *device, ws_lane lane) {}
+static void await_sent(ws_device *device, ws_queue queue) {}
 
-static void charge(ws_device *device, ws_lane lane, int timer) {
+static void charge(ws_device *device, ws_queue queue, int timer) {
     ws_cpu_device *cpu = (ws_cpu_device *)device;
     double now = ws_now_s();
-    if (cpu->timer[lane] >= 0) cpu->charged_s[lane][cpu->timer[lane]] += now - cpu->timer_started_s[lane];
-    cpu->timer[lane] = timer;
-    cpu->timer_started_s[lane] = now;
+    if (cpu->timer[queue] >= 0) cpu->charged_s[queue][cpu->timer[queue]] += now - cpu->timer_started_s[queue];
+    cpu->timer[queue] = timer;
+    cpu->timer_started_s[queue] = now;
 }
 
-static void collect_time(ws_device *device, ws_lane lane, double *seconds) {
+static void collect_time(ws_device *device, ws_queue queue, double *seconds) {
     ws_cpu_device *cpu = (ws_cpu_device *)device;
     for (int timer = 0; timer < WS_MAX_TIMERS; timer++) {
-        seconds[timer] += cpu->charged_s[lane][timer];
-        cpu->charged_s[lane][timer] = 0;
+        seconds[timer] += cpu->charged_s[queue][timer];
+        cpu->charged_s[queue][timer] = 0;
     }
 }
 
@@ -125,7 +125,7 @@ const ws_backend ws_cpu_backend = {
     .fill = fill,
     .upload = upload,
     .download = download,
-    .wait = wait_for_lane,
+    .wait = wait_for_queue,
     .stage = stage,
     .send = send,
     .await_sent = await_sent,

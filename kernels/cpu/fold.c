@@ -4,7 +4,7 @@
 
 #include "common/fold.h"
 
-static void add(ws_device *device, ws_lane lane, const ws_tally_job *job) {
+static void add(ws_device *device, ws_queue queue, const ws_tally_job *job) {
     WS_PICK_SIMD(device, ws_cpu_tally)(device->threads, job);
 }
 
@@ -28,7 +28,7 @@ static void gather_band(const ws_gather_job *job, int fold, int band) {
     }
 }
 
-static void gather(ws_device *device, ws_lane lane, const ws_gather_job *job) {
+static void gather(ws_device *device, ws_queue queue, const ws_gather_job *job) {
 #pragma omp parallel for num_threads(device->threads) collapse(2) schedule(dynamic, 4)
     for (int fold = 0; fold < job->tallies.nfolds; fold++)
         for (int band = 0; band < job->nband; band++)

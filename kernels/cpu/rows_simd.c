@@ -211,11 +211,11 @@ static void measure_cells(const ws_search_job *job, const ws_trial *trial, int64
         cells->noise.ratio[scale] = median_of_cells(ratios[scale]);
 }
 
-static void survey_tile(const ws_search_job *job, int s, int64_t tile) {
-    const ws_survey *survey = job->surveys + s;
-    float ratios[WS_NOISE_SCALES][WS_SURVEY_ROWS];
-    for (int i = 0; i < survey->nrows; i++) {
-        const int trial = survey->first_trial + i * survey->step;
+static void probe_tile(const ws_search_job *job, int s, int64_t tile) {
+    const ws_noise_probe *probe = job->probes + s;
+    float ratios[WS_NOISE_SCALES][WS_PROBE_ROWS];
+    for (int i = 0; i < probe->nrows; i++) {
+        const int trial = probe->first_trial + i * probe->step;
         uint16_t x[WS_TILE] ALIGNED;
         terms row;
         tile_cells cells;
@@ -227,16 +227,16 @@ static void survey_tile(const ws_search_job *job, int s, int64_t tile) {
             ratios[scale][i] = cells.noise.ratio[scale];
     }
     for (int scale = 0; scale < WS_NOISE_SCALES; scale++)
-        ws_noise_at(job, s, tile)->ratio[scale] = ws_median(ratios[scale], survey->nrows);
+        ws_noise_at(job, s, tile)->ratio[scale] = ws_median(ratios[scale], probe->nrows);
 }
 
-void WS_SIMD(ws_cpu_survey)(int threads, const ws_search_job *jobs, int count) {
+void WS_SIMD(ws_cpu_estimate_noise)(int threads, const ws_search_job *jobs, int count) {
 #pragma omp parallel num_threads(threads)
     for (const ws_search_job *job = jobs; job < jobs + count; job++) {
 #pragma omp for collapse(2) schedule(dynamic) nowait
-        for (int s = 0; s < job->nsurveys; s++)
+        for (int s = 0; s < job->nprobes; s++)
             for (int tile = 0; tile < job->ntiles; tile++)
-                survey_tile(job, s, job->first_tile + tile);
+                probe_tile(job, s, job->first_tile + tile);
     }
 }
 
@@ -382,7 +382,7 @@ static void search_neighbours(const ws_search_job *job, int first) {
                 live[r] = live_channels(job, trials + r, leads[r], ws_screen_place(tile, place));
                 fewest = WS_MIN(fewest, live[r]);
             }
-            const ws_noise noise = ws_surveyed_noise(job, trials + r, tile);
+            const ws_noise noise = ws_estimated_noise(job, trials + r, tile);
             if (tile + 1 == end_tile) group.unread[r].count = 0;
             if (!screen(job, trials + r, group.rows + r, group.unread + r, fewest, &noise)) continue;
             uint16_t x[WS_TILE] ALIGNED;

@@ -2,34 +2,34 @@
 
 #include "common/shared.h"
 
-static void examine(ws_device *device, ws_lane lane, const ws_examine_job *job) {
+static void examine(ws_device *device, ws_queue queue, const ws_examine_job *job) {
     WS_PICK_SIMD(device, ws_cpu_examine)(device->threads, job);
 }
 
-static void sum_bands(ws_device *device, ws_lane lane, const ws_bands_job *job) {
+static void sum_bands(ws_device *device, ws_queue queue, const ws_bands_job *job) {
     WS_PICK_SIMD(device, ws_cpu_sum_bands)(device->threads, job);
 }
 
-static void transpose(ws_device *device, ws_lane lane, const ws_transpose_job *job) {
+static void transpose(ws_device *device, ws_queue queue, const ws_transpose_job *job) {
     WS_PICK_SIMD(device, ws_cpu_transpose)(device->threads, job);
 }
 
-static void sum_rows(ws_device *device, ws_lane lane, const ws_sum_job *jobs, int count) {
+static void sum_rows(ws_device *device, ws_queue queue, const ws_sum_job *jobs, int count) {
     WS_PICK_SIMD(device, ws_cpu_sum_rows)(device->threads, jobs, count);
 }
 
-static void survey(ws_device *device, ws_lane lane, const ws_search_job *jobs, int count) {
-    WS_PICK_SIMD(device, ws_cpu_survey)(device->threads, jobs, count);
+static void estimate_noise(ws_device *device, ws_queue queue, const ws_search_job *jobs, int count) {
+    WS_PICK_SIMD(device, ws_cpu_estimate_noise)(device->threads, jobs, count);
 }
 
-static void search(ws_device *device, ws_lane lane, const ws_search_job *jobs, int count) {
+static void search(ws_device *device, ws_queue queue, const ws_search_job *jobs, int count) {
     WS_PICK_SIMD(device, ws_cpu_search)(device->threads, jobs, count);
 }
 
 /* Short runs of times keep the spectra that they touch in the cache from one channel to the next. */
 #define DIRECT_RUN 16
 
-static void direct_sum(ws_device *device, ws_lane lane, const ws_direct_job *job) {
+static void direct_sum(ws_device *device, ws_queue queue, const ws_direct_job *job) {
 #pragma omp parallel for num_threads(device->threads) collapse(2) schedule(dynamic, 16)
     for (int start = 0; start < job->nsums; start += DIRECT_RUN)
         for (int dm = 0; dm < job->ndms; dm++) {
@@ -57,7 +57,7 @@ const ws_search_kernels ws_cpu_search_kernels = {
     .sum_bands = sum_bands,
     .transpose = transpose,
     .sum_rows = sum_rows,
-    .survey = survey,
+    .estimate_noise = estimate_noise,
     .search = search,
     .direct_sum = direct_sum,
 };

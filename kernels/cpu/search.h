@@ -14,5 +14,5 @@ WS_DECLARE_SIMD(ws_examine_fn, ws_cpu_examine);
 WS_DECLARE_SIMD(ws_bands_fn, ws_cpu_sum_bands);
 WS_DECLARE_SIMD(ws_transpose_fn, ws_cpu_transpose);
 WS_DECLARE_SIMD(ws_sum_fn, ws_cpu_sum_rows);
-WS_DECLARE_SIMD(ws_search_fn, ws_cpu_survey);
+WS_DECLARE_SIMD(ws_search_fn, ws_cpu_estimate_noise);
 WS_DECLARE_SIMD(ws_search_fn, ws_cpu_search);

@@ -1,10 +1,10 @@
 #include "cpu/simulate.h"
 
-static void noise(ws_device *device, ws_lane lane, const ws_noise_job *job) {
+static void noise(ws_device *device, ws_queue queue, const ws_noise_job *job) {
     WS_PICK_SIMD(device, ws_cpu_noise)(job);
 }
 
-static void inject(ws_device *device, ws_lane lane, const ws_inject_job *job) {
+static void inject(ws_device *device, ws_queue queue, const ws_inject_job *job) {
     WS_PICK_SIMD(device, ws_cpu_inject)(job);
 }
 

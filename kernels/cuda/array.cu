@@ -128,7 +128,7 @@ __global__ void __launch_bounds__(1024) median_kernel(const __grid_constant__ ws
 }
 
 void map(ws_device *device, const ws_map_job *job) {
-    cudaStream_t stream = ws_gpu_stream(device, WS_LANE_MAIN);
+    cudaStream_t stream = ws_gpu_stream(device, WS_QUEUE_MAIN);
     if (job->is_complex)
         map_kernel<true><<<grid_for(job->size, THREADS), THREADS, 0, stream>>>(*job);
     else
@@ -137,13 +137,13 @@ void map(ws_device *device, const ws_map_job *job) {
 }
 
 void fold(ws_device *device, const ws_fold_job *job) {
-    cudaStream_t stream = ws_gpu_stream(device, WS_LANE_MAIN);
+    cudaStream_t stream = ws_gpu_stream(device, WS_QUEUE_MAIN);
     fold_kernel<<<grid_for(job->outer * job->parts * job->inner, THREADS), THREADS, 0, stream>>>(*job);
     ws_gpu_check(device, cudaGetLastError());
 }
 
 void median(ws_device *device, const ws_median_job *job) {
-    cudaStream_t stream = ws_gpu_stream(device, WS_LANE_MAIN);
+    cudaStream_t stream = ws_gpu_stream(device, WS_QUEUE_MAIN);
     int threads = job->length > 1 << 15 ? 1024 : job->length > 1 << 10 ? THREADS : 32;
     median_kernel<<<grid_for(job->rows, 1), threads, 0, stream>>>(*job);
     ws_gpu_check(device, cudaGetLastError());

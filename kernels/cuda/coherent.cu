@@ -130,13 +130,13 @@ template <bool IQUV> __global__ void detect_kernel(const ws_collect_job job, int
 
 template <typename... Arguments>
 void launch(ws_device *device, void (*kernel)(Arguments...), dim3 blocks, Arguments... arguments) {
-    kernel<<<blocks, THREADS, 0, ws_gpu_stream(device, WS_LANE_MAIN)>>>(arguments...);
+    kernel<<<blocks, THREADS, 0, ws_gpu_stream(device, WS_QUEUE_MAIN)>>>(arguments...);
     ws_gpu_check(device, cudaGetLastError());
 }
 
 void *map(ws_device *device, size_t bytes) {
     void *memory = nullptr;
-    ws_gpu_stream(device, WS_LANE_MAIN);
+    ws_gpu_stream(device, WS_QUEUE_MAIN);
     if (cudaHostAlloc(&memory, bytes, cudaHostAllocMapped) == cudaSuccess) return memory;
     cudaGetLastError();
     return nullptr;
@@ -144,7 +144,7 @@ void *map(ws_device *device, size_t bytes) {
 
 void unmap(ws_device *device, void *memory) {
     if (!memory) return;
-    ws_gpu_check(device, cudaStreamSynchronize(ws_gpu_stream(device, WS_LANE_MAIN)));
+    ws_gpu_check(device, cudaStreamSynchronize(ws_gpu_stream(device, WS_QUEUE_MAIN)));
     ws_gpu_check(device, cudaFreeHost(memory));
 }
 

@@ -1,4 +1,4 @@
-/* A GPU as a device: start-up, memory, lanes and transfers. */
+/* A GPU as a device: start-up, memory, queues and transfers. */
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
@@ -23,7 +23,7 @@ extern "C" const ws_backend ws_cuda_backend;
 namespace {
 
 constexpr int BUFFERS_PER_READER = 2;
-constexpr int READERS_BUFFERS = WS_MAX_READERS * BUFFERS_PER_READER; /* then one a lane, for downloads */
+constexpr int READERS_BUFFERS = WS_MAX_READERS * BUFFERS_PER_READER; /* then one a queue, for downloads */
 /* Freed memory up to this much stays ours, so that the next search or temporary need not map it again. */
 constexpr uint64_t POOL_KEEPS = uint64_t{4} << 30;
 
@@ -43,12 +43,12 @@ struct Gpu : ws_device {
     bool has_context{};
     std::atomic<cudaError_t> failure{cudaSuccess};
     cudaMemPool_t pool{};
-    cudaStream_t lanes[WS_LANES]{}, bulk{};
+    cudaStream_t queues[WS_QUEUES]{}, bulk{};
     cudaEvent_t sent{};
-    std::mutex staging_lock, download_locks[WS_LANES];
+    std::mutex staging_lock, download_locks[WS_QUEUES];
     std::atomic<char *> staging{};
     Reader readers[WS_MAX_READERS]{};
-    std::vector<Charge> charges[WS_LANES];
+    std::vector<Charge> charges[WS_QUEUES];
 };
 
 void start(Gpu *gpu) {
@@ -58,9 +58,9 @@ void start(Gpu *gpu) {
     if (!ws_gpu_check(gpu, cudaSetDevice(gpu->index))) return;
     gpu->has_context = true;
     ws_gpu_check(gpu, cudaDeviceGetStreamPriorityRange(&lowest, &highest));
-    for (int lane = 0; lane < WS_LANES; lane++)
-        ws_gpu_check(gpu, cudaStreamCreateWithPriority(&gpu->lanes[lane], cudaStreamNonBlocking,
-                                                       lane == WS_LANE_MAIN ? lowest : highest));
+    for (int queue = 0; queue < WS_QUEUES; queue++)
+        ws_gpu_check(gpu, cudaStreamCreateWithPriority(&gpu->queues[queue], cudaStreamNonBlocking,
+                                                       queue == WS_QUEUE_MAIN ? lowest : highest));
     ws_gpu_check(gpu, cudaStreamCreateWithFlags(&gpu->bulk, cudaStreamNonBlocking));
     ws_gpu_check(gpu, cudaEventCreateWithFlags(&gpu->sent, cudaEventDisableTiming));
     ws_gpu_check(gpu, cudaDeviceGetDefaultMemPool(&gpu->pool, gpu->index));
@@ -112,10 +112,10 @@ ws_device *open_device(int index, ws_error *err) {
 void close_device(ws_device *device) {
     Gpu *gpu = ready(device);
     cudaDeviceSynchronize();
-    for (int lane = 0; lane < WS_LANES; lane++) {
-        for (Charge charge : gpu->charges[lane])
+    for (int queue = 0; queue < WS_QUEUES; queue++) {
+        for (Charge charge : gpu->charges[queue])
             cudaEventDestroy(charge.from);
-        if (gpu->lanes[lane]) cudaStreamDestroy(gpu->lanes[lane]);
+        if (gpu->queues[queue]) cudaStreamDestroy(gpu->queues[queue]);
     }
     for (Reader &reader : gpu->readers)
         for (cudaEvent_t copied : reader.copied)
@@ -148,14 +148,14 @@ size_t free_memory(ws_device *device) {
 void *alloc(ws_device *device, size_t bytes) {
     Gpu *gpu = ready(device);
     void *memory = nullptr;
-    cudaError_t status = cudaMallocAsync(&memory, bytes ? bytes : 1, gpu->lanes[WS_LANE_MAIN]);
+    cudaError_t status = cudaMallocAsync(&memory, bytes ? bytes : 1, gpu->queues[WS_QUEUE_MAIN]);
     if (status == cudaErrorMemoryAllocation) {
         cudaGetLastError();
         return nullptr;
     }
-    /* Other lanes may use it only once the main one has come this far. */
+    /* Other queues may use it only once the main one has come this far. */
     ws_gpu_check(gpu, status);
-    ws_gpu_check(gpu, cudaStreamSynchronize(gpu->lanes[WS_LANE_MAIN]));
+    ws_gpu_check(gpu, cudaStreamSynchronize(gpu->queues[WS_QUEUE_MAIN]));
     return memory;
 }
 
@@ -163,38 +163,38 @@ void release(ws_device *device, void *memory) {
     if (!memory) return;
     Gpu *gpu = ready(device);
     ws_gpu_check(gpu, cudaStreamSynchronize(gpu->bulk));
-    for (int lane = WS_LANE_MAIN + 1; lane < WS_LANES; lane++)
-        ws_gpu_check(gpu, cudaStreamSynchronize(gpu->lanes[lane]));
-    ws_gpu_check(gpu, cudaFreeAsync(memory, gpu->lanes[WS_LANE_MAIN]));
+    for (int queue = WS_QUEUE_MAIN + 1; queue < WS_QUEUES; queue++)
+        ws_gpu_check(gpu, cudaStreamSynchronize(gpu->queues[queue]));
+    ws_gpu_check(gpu, cudaFreeAsync(memory, gpu->queues[WS_QUEUE_MAIN]));
 }
 
-void fill(ws_device *device, ws_lane lane, void *dst, int byte, size_t bytes) {
-    ws_gpu_check(device, cudaMemsetAsync(dst, byte, bytes, ws_gpu_stream(device, lane)));
+void fill(ws_device *device, ws_queue queue, void *dst, int byte, size_t bytes) {
+    ws_gpu_check(device, cudaMemsetAsync(dst, byte, bytes, ws_gpu_stream(device, queue)));
 }
 
-void upload(ws_device *device, ws_lane lane, void *dst, const void *src, size_t bytes) {
+void upload(ws_device *device, ws_queue queue, void *dst, const void *src, size_t bytes) {
     ws_gpu_check(device,
-                 cudaMemcpyAsync(dst, src, bytes, cudaMemcpyHostToDevice, ws_gpu_stream(device, lane)));
+                 cudaMemcpyAsync(dst, src, bytes, cudaMemcpyHostToDevice, ws_gpu_stream(device, queue)));
 }
 
-bool wait_for_lane(ws_device *device, ws_lane lane, ws_error *err) {
-    ws_gpu_check(device, cudaStreamSynchronize(ws_gpu_stream(device, lane)));
+bool wait_for_queue(ws_device *device, ws_queue queue, ws_error *err) {
+    ws_gpu_check(device, cudaStreamSynchronize(ws_gpu_stream(device, queue)));
     return report(static_cast<Gpu *>(device), err);
 }
 
-bool copy_to_host(Gpu *gpu, ws_lane lane, void *dst, const void *src, size_t bytes, ws_error *err) {
-    ws_gpu_check(gpu, cudaMemcpyAsync(dst, src, bytes, cudaMemcpyDeviceToHost, gpu->lanes[lane]));
-    return wait_for_lane(gpu, lane, err);
+bool copy_to_host(Gpu *gpu, ws_queue queue, void *dst, const void *src, size_t bytes, ws_error *err) {
+    ws_gpu_check(gpu, cudaMemcpyAsync(dst, src, bytes, cudaMemcpyDeviceToHost, gpu->queues[queue]));
+    return wait_for_queue(gpu, queue, err);
 }
 
-/* A copy to pageable memory holds a lock that the readers need, even while it waits for its lane. */
-bool download(ws_device *device, ws_lane lane, void *dst, const void *src, size_t bytes, ws_error *err) {
+/* A copy to pageable memory holds a lock that the readers need, even while it waits for its queue. */
+bool download(ws_device *device, ws_queue queue, void *dst, const void *src, size_t bytes, ws_error *err) {
     Gpu *gpu = ready(device);
     if (!gpu->staging || bytes > WS_STAGING_BYTES)
-        return wait_for_lane(gpu, lane, err) && copy_to_host(gpu, lane, dst, src, bytes, err);
-    const std::lock_guard<std::mutex> lock(gpu->download_locks[lane]);
-    char *pinned = gpu->staging + (READERS_BUFFERS + lane) * WS_STAGING_BYTES;
-    if (!copy_to_host(gpu, lane, pinned, src, bytes, err)) return false;
+        return wait_for_queue(gpu, queue, err) && copy_to_host(gpu, queue, dst, src, bytes, err);
+    const std::lock_guard<std::mutex> lock(gpu->download_locks[queue]);
+    char *pinned = gpu->staging + (READERS_BUFFERS + queue) * WS_STAGING_BYTES;
+    if (!copy_to_host(gpu, queue, pinned, src, bytes, err)) return false;
     memcpy(dst, pinned, bytes);
     return true;
 }
@@ -214,7 +214,7 @@ bool make_staging(Gpu *gpu) {
                 status = cudaEventCreateWithFlags(&copied, cudaEventDisableTiming);
     char *memory = nullptr;
     if (status == cudaSuccess)
-        status = cudaMallocHost(&memory, (READERS_BUFFERS + WS_LANES) * WS_STAGING_BYTES);
+        status = cudaMallocHost(&memory, (READERS_BUFFERS + WS_QUEUES) * WS_STAGING_BYTES);
     if (status == cudaSuccess)
         gpu->staging = memory;
     else
@@ -238,22 +238,22 @@ void send(ws_device *device, int reader, void *dst, size_t bytes) {
     own.next = (own.next + 1) % BUFFERS_PER_READER;
 }
 
-void await_sent(ws_device *device, ws_lane lane) {
+void await_sent(ws_device *device, ws_queue queue) {
     Gpu *gpu = ready(device);
     ws_gpu_check(gpu, cudaEventRecord(gpu->sent, gpu->bulk));
-    ws_gpu_check(gpu, cudaStreamWaitEvent(gpu->lanes[lane], gpu->sent));
+    ws_gpu_check(gpu, cudaStreamWaitEvent(gpu->queues[queue], gpu->sent));
 }
 
-void charge(ws_device *device, ws_lane lane, int timer) {
+void charge(ws_device *device, ws_queue queue, int timer) {
     Gpu *gpu = ready(device);
     cudaEvent_t from;
     if (!ws_gpu_check(gpu, cudaEventCreate(&from))) return;
-    ws_gpu_check(gpu, cudaEventRecord(from, gpu->lanes[lane]));
-    gpu->charges[lane].push_back({from, timer});
+    ws_gpu_check(gpu, cudaEventRecord(from, gpu->queues[queue]));
+    gpu->charges[queue].push_back({from, timer});
 }
 
-void collect_time(ws_device *device, ws_lane lane, double *seconds) {
-    std::vector<Charge> &charges = ready(device)->charges[lane];
+void collect_time(ws_device *device, ws_queue queue, double *seconds) {
+    std::vector<Charge> &charges = ready(device)->charges[queue];
     size_t done = 0;
     for (; done + 1 < charges.size() && cudaEventQuery(charges[done + 1].from) == cudaSuccess; done++) {
         float ms = 0;
@@ -267,8 +267,8 @@ void collect_time(ws_device *device, ws_lane lane, double *seconds) {
 
 } // namespace
 
-cudaStream_t ws_gpu_stream(ws_device *device, ws_lane lane) {
-    return ready(device)->lanes[lane];
+cudaStream_t ws_gpu_stream(ws_device *device, ws_queue queue) {
+    return ready(device)->queues[queue];
 }
 
 bool ws_gpu_check(ws_device *device, cudaError_t status) {
@@ -293,7 +293,7 @@ extern "C" const ws_backend ws_cuda_backend = {
     .fill = fill,
     .upload = upload,
     .download = download,
-    .wait = wait_for_lane,
+    .wait = wait_for_queue,
     .stage = stage,
     .send = send,
     .await_sent = await_sent,

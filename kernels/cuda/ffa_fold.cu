@@ -176,7 +176,7 @@ struct Set {
 };
 
 template <int COLUMNS> void run_passes(ws_device *device, Pass pass, const Set &set, int nseries) {
-    const cudaStream_t stream = ws_gpu_stream(device, WS_LANE_MAIN);
+    const cudaStream_t stream = ws_gpu_stream(device, WS_QUEUE_MAIN);
     constexpr int LEAF_BYTES = LEAVES * 2 * COLUMNS * WARP * sizeof(uint32_t);
     if (LEAF_BYTES > 48 << 10)
         ws_gpu_check(device, cudaFuncSetAttribute(leaves_kernel<COLUMNS>,

@@ -95,7 +95,7 @@ __global__ void edges_kernel(const __grid_constant__ ws_ffa_job job) {
 }
 
 void detrend(ws_device *device, const ws_ffa_job *job) {
-    const cudaStream_t stream = ws_gpu_stream(device, WS_LANE_MAIN);
+    const cudaStream_t stream = ws_gpu_stream(device, WS_QUEUE_MAIN);
     means_kernel<<<dim3(ws_blocks(job->nblocks, WARPS), job->nseries), THREADS, 0, stream>>>(*job);
     medians_kernel<<<dim3(ws_blocks(job->nblocks, THREADS), job->nseries), THREADS, 0, stream>>>(*job);
     histogram_kernel<<<dim3(ws_blocks(job->length / job->counted + 1, THREADS), job->nseries), THREADS, 0,
@@ -104,7 +104,7 @@ void detrend(ws_device *device, const ws_ffa_job *job) {
 }
 
 void integrate(ws_device *device, const ws_ffa_job *job) {
-    const cudaStream_t stream = ws_gpu_stream(device, WS_LANE_MAIN);
+    const cudaStream_t stream = ws_gpu_stream(device, WS_QUEUE_MAIN);
     const int nchunks = (int)(job->length / WS_FFA_CHUNK) + 1;
     totals_kernel<<<dim3(nchunks, job->nseries), THREADS, 0, stream>>>(*job);
     scan_totals_kernel<<<dim3(1, job->nseries), THREADS, 0, stream>>>(job->totals, nchunks);

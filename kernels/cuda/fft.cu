@@ -62,9 +62,9 @@ void ws_gpu_fft_load() {
 ws_fft_plan *ws_gpu_fft_plan(ws_device *device, const ws_fft_shape *shape, size_t *work_bytes,
                              ws_error *err) {
     if (!cufft().usable("cuFFT", err)) return nullptr;
-    /* cuFFT plans for the current device, and can use freed memory only once the lane has reached the frees.
+    /* cuFFT plans for the current device, and can use freed memory only once the queue has reached the frees.
      */
-    if (!device->backend->wait(device, WS_LANE_MAIN, err)) return nullptr;
+    if (!device->backend->wait(device, WS_QUEUE_MAIN, err)) return nullptr;
     bool forward = shape->kind == WS_FFT_FORWARD || shape->kind == WS_FFT_REAL_FORWARD;
     ws_fft_plan made = {0, forward ? CUFFT_FORWARD : CUFFT_INVERSE};
     if (!check(cufft().cufftCreate(&made.handle), "plan", err)) return nullptr;
@@ -77,14 +77,14 @@ ws_fft_plan *ws_gpu_fft_plan(ws_device *device, const ws_fft_shape *shape, size_
 }
 
 bool ws_gpu_fft_run(ws_device *device, ws_fft_plan *plan, void *in, void *out, void *work, ws_error *err) {
-    cudaStream_t stream = ws_gpu_stream(device, WS_LANE_MAIN);
+    cudaStream_t stream = ws_gpu_stream(device, WS_QUEUE_MAIN);
     return check(cufft().cufftSetStream(plan->handle, stream), "run", err) &&
            check(cufft().cufftSetWorkArea(plan->handle, work), "run", err) &&
            check(cufft().cufftXtExec(plan->handle, in, out, plan->direction), "run", err);
 }
 
 void ws_gpu_fft_free(ws_device *device, ws_fft_plan *plan) {
-    ws_gpu_check(device, cudaStreamSynchronize(ws_gpu_stream(device, WS_LANE_MAIN)));
+    ws_gpu_check(device, cudaStreamSynchronize(ws_gpu_stream(device, WS_QUEUE_MAIN)));
     cufft().cufftDestroy(plan->handle);
     delete plan;
 }

@@ -92,16 +92,16 @@ __global__ void gather_bands(const __grid_constant__ ws_gather_job job) {
     }
 }
 
-void add(ws_device *device, ws_lane lane, const ws_tally_job *job) {
+void add(ws_device *device, ws_queue queue, const ws_tally_job *job) {
     const int nruns = ws_blocks(job->to, RUN) - job->from / RUN;
     const dim3 grid(ws_blocks((int64_t)nruns * (job->tallies.nchan + 1), THREADS),
                     ws_blocks(job->tallies.nfolds, FOLDS_A_THREAD));
-    FOR_LAYOUT(add_runs, job->window)<<<grid, THREADS, 0, ws_gpu_stream(device, lane)>>>(*job, nruns);
+    FOR_LAYOUT(add_runs, job->window)<<<grid, THREADS, 0, ws_gpu_stream(device, queue)>>>(*job, nruns);
     ws_gpu_check(device, cudaGetLastError());
 }
 
-void gather(ws_device *device, ws_lane lane, const ws_gather_job *job) {
-    gather_bands<<<dim3(job->nband, job->tallies.nfolds), THREADS / 2, 0, ws_gpu_stream(device, lane)>>>(
+void gather(ws_device *device, ws_queue queue, const ws_gather_job *job) {
+    gather_bands<<<dim3(job->nband, job->tallies.nfolds), THREADS / 2, 0, ws_gpu_stream(device, queue)>>>(
         *job);
     ws_gpu_check(device, cudaGetLastError());
 }

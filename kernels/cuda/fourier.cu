@@ -13,7 +13,7 @@ constexpr unsigned ALL_LANES = ~0u;
 static_assert(THREADS * RADIX == WS_SUBBAND && THREADS * RADIX == WS_NOISE_BINS && WARP == WS_CELL);
 
 template <typename... Jobs> void launch(ws_device *device, void (*kernel)(Jobs...), dim3 grid, Jobs... jobs) {
-    kernel<<<grid, THREADS, 0, ws_gpu_stream(device, WS_LANE_MAIN)>>>(jobs...);
+    kernel<<<grid, THREADS, 0, ws_gpu_stream(device, WS_QUEUE_MAIN)>>>(jobs...);
     ws_gpu_check(device, cudaGetLastError());
 }
 

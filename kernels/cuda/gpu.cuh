@@ -4,8 +4,8 @@
 
 #include "backend/backend.h"
 
-/* Makes the device current on this thread, once it has started, and returns the lane's stream. */
-cudaStream_t ws_gpu_stream(ws_device *device, ws_lane lane);
+/* Makes the device current on this thread, once it has started, and returns the queue's stream. */
+cudaStream_t ws_gpu_stream(ws_device *device, ws_queue queue);
 
 /* Keeps the first failure for the next `wait` to report. Returns whether `status` is success. */
 bool ws_gpu_check(ws_device *device, cudaError_t status);

@@ -205,12 +205,13 @@ __device__ __forceinline__ ws_noise measure_cells(const ws_search_job &job, cons
     return noise;
 }
 
-__global__ void __launch_bounds__(WARP *WARPS) survey(const __grid_constant__ Batch<ws_search_job> batch) {
+__global__ void __launch_bounds__(WARP *WARPS)
+    estimate_noise(const __grid_constant__ Batch<ws_search_job> batch) {
     __shared__ Tile tiles[WARPS];
-    __shared__ ws_noise rows[WS_SURVEY_ROWS];
+    __shared__ ws_noise rows[WS_PROBE_ROWS];
     int block, tile;
     const ws_search_job &job = batch.find(block, tile);
-    const ws_survey sample = job.surveys[block];
+    const ws_noise_probe sample = job.probes[block];
     const int64_t index = job.first_tile + tile;
     for (int row = threadIdx.y; row < sample.nrows; row += WARPS) {
         const int trial = sample.first_trial + row * sample.step;
@@ -327,7 +328,7 @@ __global__ void __launch_bounds__(WARP *WARPS, 3) search(const __grid_constant__
     if (row >= job.ntrials) return;
     const int64_t index = job.first_tile + tile;
     const ws_trial trial = job.trials[row];
-    const ws_noise noise = ws_surveyed_noise(&job, &trial, index);
+    const ws_noise noise = ws_estimated_noise(&job, &trial, index);
     const int live = fewest_live(job, trial, index);
     uint32_t pairs[WS_PEAK_CELL];
     sum_trial(job, row, index, pairs);
@@ -337,7 +338,7 @@ __global__ void __launch_bounds__(WARP *WARPS, 3) search(const __grid_constant__
 }
 
 template <typename Job, typename Across>
-void launch(void (*kernel)(Batch<Job>), ws_device *device, ws_lane lane, const Job *jobs, int count,
+void launch(void (*kernel)(Batch<Job>), ws_device *device, ws_queue queue, const Job *jobs, int count,
             Across across) {
     for (int first = 0; first < count; first += Batch<Job>::MOST) {
         Batch<Job> batch = {};
@@ -347,22 +348,22 @@ void launch(void (*kernel)(Batch<Job>), ws_device *device, ws_lane lane, const J
             batch.across[j] = across(batch.jobs[j]);
             batch.end[j] = blocks += batch.across[j] * batch.jobs[j].ntiles;
         }
-        if (blocks) kernel<<<blocks, dim3(WARP, WARPS), 0, ws_gpu_stream(device, lane)>>>(batch);
+        if (blocks) kernel<<<blocks, dim3(WARP, WARPS), 0, ws_gpu_stream(device, queue)>>>(batch);
     }
     ws_gpu_check(device, cudaGetLastError());
 }
 
-void launch_sum_rows(ws_device *device, ws_lane lane, const ws_sum_job *jobs, int count) {
-    launch(sum_rows, device, lane, jobs, count,
+void launch_sum_rows(ws_device *device, ws_queue queue, const ws_sum_job *jobs, int count) {
+    launch(sum_rows, device, queue, jobs, count,
            [](const ws_sum_job &job) { return ws_blocks(job.nrows, WARPS); });
 }
 
-void launch_survey(ws_device *device, ws_lane lane, const ws_search_job *jobs, int count) {
-    launch(survey, device, lane, jobs, count, [](const ws_search_job &job) { return job.nsurveys; });
+void launch_estimate_noise(ws_device *device, ws_queue queue, const ws_search_job *jobs, int count) {
+    launch(estimate_noise, device, queue, jobs, count, [](const ws_search_job &job) { return job.nprobes; });
 }
 
-void launch_search(ws_device *device, ws_lane lane, const ws_search_job *jobs, int count) {
-    launch(search, device, lane, jobs, count,
+void launch_search(ws_device *device, ws_queue queue, const ws_search_job *jobs, int count) {
+    launch(search, device, queue, jobs, count,
            [](const ws_search_job &job) { return ws_blocks(job.ntrials, WARPS); });
 }
 
@@ -373,7 +374,7 @@ const ws_search_kernels ws_gpu_search_kernels = {
     .sum_bands = ws_gpu_sum_bands,
     .transpose = ws_gpu_transpose,
     .sum_rows = launch_sum_rows,
-    .survey = launch_survey,
+    .estimate_noise = launch_estimate_noise,
     .search = launch_search,
     .direct_sum = ws_gpu_direct_sum,
     .cut_out = ws_gpu_cut_out,

@@ -34,11 +34,11 @@ template <int NBITS> __global__ void make_noise(const __grid_constant__ ws_noise
         if (at + i >= 0 && at + i < end) job.bytes[at + i] = (uint8_t)(words[i / 4] >> i % 4 * 8);
 }
 
-void noise(ws_device *device, ws_lane lane, const ws_noise_job *job) {
+void noise(ws_device *device, ws_queue queue, const ws_noise_job *job) {
     void (*const kernels[])(ws_noise_job) = {make_noise<1>, make_noise<2>,  make_noise<4>,
                                              make_noise<8>, make_noise<16>, make_noise<32>};
     const unsigned blocks = ws_blocks(job->count + EACH, EACH * THREADS);
-    kernels[__builtin_ctz(job->nbits)]<<<blocks, THREADS, 0, ws_gpu_stream(device, lane)>>>(*job);
+    kernels[__builtin_ctz(job->nbits)]<<<blocks, THREADS, 0, ws_gpu_stream(device, queue)>>>(*job);
     ws_gpu_check(device, cudaGetLastError());
 }
 
@@ -51,11 +51,11 @@ __global__ void add_signals(const __grid_constant__ ws_inject_job job, int toget
         ws_inject_run(&job, (int)start, c);
 }
 
-void inject(ws_device *device, ws_lane lane, const ws_inject_job *job) {
+void inject(ws_device *device, ws_queue queue, const ws_inject_job *job) {
     const int together = WS_MAX(8 / job->raw.format.nbits, 1);
     const int columns = (int)ws_blocks(job->raw.format.nchan, together);
     const unsigned blocks = ws_blocks((int64_t)columns * ws_blocks(job->count, WS_INJECT_RUN), THREADS);
-    add_signals<<<blocks, THREADS, 0, ws_gpu_stream(device, lane)>>>(*job, together, columns);
+    add_signals<<<blocks, THREADS, 0, ws_gpu_stream(device, queue)>>>(*job, together, columns);
     ws_gpu_check(device, cudaGetLastError());
 }
 

@@ -247,9 +247,9 @@ __global__ void direct_sum(const __grid_constant__ ws_direct_job job) {
 
 } // namespace
 
-void ws_gpu_examine(ws_device *device, ws_lane lane, const ws_examine_job *job) {
+void ws_gpu_examine(ws_device *device, ws_queue queue, const ws_examine_job *job) {
     const int nchan = job->window.raw.format.nchan;
-    const cudaStream_t stream = ws_gpu_stream(device, lane);
+    const cudaStream_t stream = ws_gpu_stream(device, queue);
     const dim3 grid(ws_blocks(nchan, THREADS), ws_blocks(job->window.count, 1 << job->window.cell_shift));
     FOR_LAYOUT(measure_cells, job->window)<<<grid, THREADS, 0, stream>>>(*job);
     /* Each channel's sorting goes its own way, so few share a warp. */
@@ -258,30 +258,30 @@ void ws_gpu_examine(ws_device *device, ws_lane lane, const ws_examine_job *job) 
     ws_gpu_check(device, cudaGetLastError());
 }
 
-void ws_gpu_sum_bands(ws_device *device, ws_lane lane, const ws_bands_job *job) {
+void ws_gpu_sum_bands(ws_device *device, ws_queue queue, const ws_bands_job *job) {
     const unsigned grid = ws_blocks(job->window.count, RUN);
     const dim3 block(WARP, WS_COMMON_BANDS);
-    FOR_LAYOUT(sum_bands, job->window)<<<grid, block, 0, ws_gpu_stream(device, lane)>>>(*job);
+    FOR_LAYOUT(sum_bands, job->window)<<<grid, block, 0, ws_gpu_stream(device, queue)>>>(*job);
     ws_gpu_check(device, cudaGetLastError());
 }
 
-void ws_gpu_transpose(ws_device *device, ws_lane lane, const ws_transpose_job *job) {
+void ws_gpu_transpose(ws_device *device, ws_queue queue, const ws_transpose_job *job) {
     const int length = WS_MAX(SPAN, 1 << (job->nlevels - 1));
     const dim3 grid(ws_blocks(job->window.raw.format.nchan, WARP), job->count / length),
         block(WARP, SPAN_WARPS);
-    FOR_LAYOUT(transpose, job->window)<<<grid, block, 0, ws_gpu_stream(device, lane)>>>(*job, length);
+    FOR_LAYOUT(transpose, job->window)<<<grid, block, 0, ws_gpu_stream(device, queue)>>>(*job, length);
     ws_gpu_check(device, cudaGetLastError());
 }
 
-void ws_gpu_cut_out(ws_device *device, ws_lane lane, const ws_cut_job *job) {
+void ws_gpu_cut_out(ws_device *device, ws_queue queue, const ws_cut_job *job) {
     const ws_window &window = job->windows[0].window;
     const dim3 grid(ws_blocks(window.raw.format.nchan, WARP), CUT_BLOCKS), block(WARP, CUT_WARPS);
-    FOR_LAYOUT(cut_out, window)<<<grid, block, 0, ws_gpu_stream(device, lane)>>>(*job);
+    FOR_LAYOUT(cut_out, window)<<<grid, block, 0, ws_gpu_stream(device, queue)>>>(*job);
     ws_gpu_check(device, cudaGetLastError());
 }
 
-void ws_gpu_direct_sum(ws_device *device, ws_lane lane, const ws_direct_job *job) {
+void ws_gpu_direct_sum(ws_device *device, ws_queue queue, const ws_direct_job *job) {
     const unsigned grid = ws_blocks((int64_t)job->nsums * job->ndms, THREADS);
-    direct_sum<<<grid, THREADS, 0, ws_gpu_stream(device, lane)>>>(*job);
+    direct_sum<<<grid, THREADS, 0, ws_gpu_stream(device, queue)>>>(*job);
     ws_gpu_check(device, cudaGetLastError());
 }

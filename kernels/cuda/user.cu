@@ -93,14 +93,14 @@ bool compile(const char *target, const char *source, bool fast, ws_bytes *binary
 }
 
 void unload(ws_device *device, ws_code *code) {
-    ws_gpu_check(device, cudaStreamSynchronize(ws_gpu_stream(device, WS_LANE_MAIN)));
+    ws_gpu_check(device, cudaStreamSynchronize(ws_gpu_stream(device, WS_QUEUE_MAIN)));
     if (code->module) driver().cuModuleUnload(code->module);
     delete code;
 }
 
 ws_code *load(ws_device *device, const ws_bytes *binary, ws_error *err) {
     if (!driver().usable("the NVIDIA driver", err)) return nullptr;
-    ws_gpu_stream(device, WS_LANE_MAIN);
+    ws_gpu_stream(device, WS_QUEUE_MAIN);
     auto *code = new ws_code{};
     if (check(device, driver().cuModuleLoadData(&code->module, binary->bytes), err) &&
         check(device, driver().cuModuleGetFunction(&code->entry, code->module, "ws_entry"), err))
@@ -111,7 +111,7 @@ ws_code *load(ws_device *device, const ws_bytes *binary, ws_error *err) {
 
 bool launch(ws_device *device, const ws_code *code, const ws_launch *job, const ws_run *, ws_error *err) {
     void *arguments[] = {const_cast<ws_value *>(job->slots)};
-    cudaStream_t stream = ws_gpu_stream(device, WS_LANE_MAIN);
+    cudaStream_t stream = ws_gpu_stream(device, WS_QUEUE_MAIN);
     return check(device,
                  driver().cuLaunchKernel(code->entry, ws_blocks(ws_launch_items(job), BLOCK), 1, 1, BLOCK, 1,
                                          1, 0, stream, arguments, nullptr),

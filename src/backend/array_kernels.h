@@ -1,4 +1,4 @@
-/* The kernels behind arrays. All are queued on WS_LANE_MAIN, and none is given an empty job.
+/* The kernels behind arrays. All are queued on WS_QUEUE_MAIN, and none is given an empty job.
  *
  * Elements are widened to double, combined, and rounded once to the output's type. That keeps each back end
  * to one loop for real numbers and one for complex, and rounds + - * / and sqrt as single precision would. */

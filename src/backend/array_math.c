@@ -107,10 +107,10 @@ static bool transfer(const ws_array *dst, const ws_array *src, ws_error *err) {
     size_t bytes = (size_t)ws_array_size(src) * ws_type_bytes(src->type);
     if (bytes == 0) return true;
     if (ws_array_on_host(dst))
-        return from->backend->download(from, WS_LANE_MAIN, dst->data, src->data, bytes, err);
+        return from->backend->download(from, WS_QUEUE_MAIN, dst->data, src->data, bytes, err);
     if (!ws_array_on_host(src))
         return ws_fail(err, "the arrays are on different GPUs: move one with :to \"cpu\"");
-    to->backend->upload(to, WS_LANE_MAIN, dst->data, src->data, bytes);
+    to->backend->upload(to, WS_QUEUE_MAIN, dst->data, src->data, bytes);
     return true;
 }
 

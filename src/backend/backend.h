@@ -1,8 +1,9 @@
 /* The table of functions that a kind of device provides. The CPU's is linked in; CUDA's is a plugin.
  *
- * Work is queued on a lane and runs in order within it. A failure sticks to the device, and every `wait` or
+ * Work runs in order within a queue (a CUDA stream). A failure sticks to the device, and every `wait` or
  * `download` reports it until the thread that opened the device has heard. Other threads may queue work on
- * the lanes ahead, where one at a time keeps a lane's timers. Pointers in a kernel's job are device pointers.
+ * the queues ahead, where one at a time keeps a queue's timers. Pointers in a kernel's job are device
+ * pointers.
  */
 #pragma once
 #include <stddef.h>
@@ -53,24 +54,24 @@ struct ws_backend {
     size_t (*free_memory)(ws_device *device);
     void *(*alloc)(ws_device *device, size_t bytes);  /* 64-byte aligned; NULL if there is no room */
     void (*release)(ws_device *device, void *memory); /* accepts NULL; waits for work that uses it */
-    void (*fill)(ws_device *device, ws_lane lane, void *dst, int byte, size_t bytes);
+    void (*fill)(ws_device *device, ws_queue queue, void *dst, int byte, size_t bytes);
     /* `src` may be reused as soon as this returns. */
-    void (*upload)(ws_device *device, ws_lane lane, void *dst, const void *src, size_t bytes);
-    bool (*download)(ws_device *device, ws_lane lane, void *dst, const void *src, size_t bytes,
+    void (*upload)(ws_device *device, ws_queue queue, void *dst, const void *src, size_t bytes);
+    bool (*download)(ws_device *device, ws_queue queue, void *dst, const void *src, size_t bytes,
                      ws_error *err);
-    bool (*wait)(ws_device *device, ws_lane lane, ws_error *err);
+    bool (*wait)(ws_device *device, ws_queue queue, ws_error *err);
 
     /* Bulk input, from up to WS_MAX_READERS threads at once, each with its own number. `stage` gives a host
      * buffer to fill with up to WS_STAGING_BYTES bound for `dst` (NULL on failure), and `send` starts the
-     * copy. `await_sent` makes later work on a lane wait for all copies started so far. */
+     * copy. `await_sent` makes later work on a queue wait for all copies started so far. */
     void *(*stage)(ws_device *device, int reader, void *dst);
     void (*send)(ws_device *device, int reader, void *dst, size_t bytes);
-    void (*await_sent)(ws_device *device, ws_lane lane);
+    void (*await_sent)(ws_device *device, ws_queue queue);
 
-    /* Work queued on the lane from now on is charged to `timer` (0 to WS_MAX_TIMERS - 1, or -1 for none).
+    /* Work put on the queue from now on is charged to `timer` (0 to WS_MAX_TIMERS - 1, or -1 for none).
      * `collect_time` adds what finished work was charged to seconds[timer]. */
-    void (*charge)(ws_device *device, ws_lane lane, int timer);
-    void (*collect_time)(ws_device *device, ws_lane lane, double *seconds);
+    void (*charge)(ws_device *device, ws_queue queue, int timer);
+    void (*collect_time)(ws_device *device, ws_queue queue, double *seconds);
 
     const ws_search_kernels *search;
     const ws_fold_kernels *fold;

@@ -1,4 +1,4 @@
-/* The steps of coherent dedispersion that lie around its FFTs. They run on WS_LANE_MAIN, on a batch of
+/* The steps of coherent dedispersion that lie around its FFTs. They run on WS_QUEUE_MAIN, on a batch of
  * overlapping blocks. Complex values are pairs of floats. docs/coherent.md explains the method. */
 #pragma once
 #include "core/voltages.h"

@@ -1,4 +1,4 @@
-/* The steps of the fast folding algorithm, for a batch of series. They run on WS_LANE_MAIN, in this order,
+/* The steps of the fast folding algorithm, for a batch of series. They run on WS_QUEUE_MAIN, in this order,
  * and share one job. docs/ffa.md explains the method. */
 #pragma once
 #include <signal.h>

@@ -53,8 +53,8 @@ typedef struct {
 } ws_gather_job;
 
 typedef struct {
-    void (*add)(ws_device *device, ws_lane lane, const ws_tally_job *job);
-    void (*gather)(ws_device *device, ws_lane lane, const ws_gather_job *job);
+    void (*add)(ws_device *device, ws_queue queue, const ws_tally_job *job);
+    void (*gather)(ws_device *device, ws_queue queue, const ws_gather_job *job);
 } ws_fold_kernels;
 
 #ifndef __cplusplus

@@ -1,4 +1,4 @@
-/* The steps of the FFT search that lie around its long transforms. They run on WS_LANE_MAIN, on a batch of
+/* The steps of the FFT search that lie around its long transforms. They run on WS_QUEUE_MAIN, on a batch of
  * series. Complex values are pairs of floats. docs/periodic.md explains the method. */
 #pragma once
 #include <stdint.h>

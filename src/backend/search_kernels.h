@@ -5,15 +5,15 @@
 
 typedef struct ws_device ws_device;
 
-/* While a window is searched on WS_LANE_MAIN, the next few are examined on the lanes from WS_LANE_AHEAD.
- * WS_LANE_ASIDE is for brief work that should wait for neither. */
-#define WS_LANES_AHEAD 3
+/* While a window is searched on WS_QUEUE_MAIN, the next few are examined on the queues from WS_QUEUE_AHEAD.
+ * WS_QUEUE_ASIDE is for brief work that should wait for neither. */
+#define WS_QUEUES_AHEAD 3
 typedef enum {
-    WS_LANE_MAIN,
-    WS_LANE_ASIDE,
-    WS_LANE_AHEAD,
-    WS_LANES = WS_LANE_AHEAD + WS_LANES_AHEAD
-} ws_lane;
+    WS_QUEUE_MAIN,
+    WS_QUEUE_ASIDE,
+    WS_QUEUE_AHEAD,
+    WS_QUEUES = WS_QUEUE_AHEAD + WS_QUEUES_AHEAD
+} ws_queue;
 #define WS_MAX_TIMERS 8
 
 /* ---- Statistics of a window of spectra, which is cut into cells of 2^cell_shift (16 or more) ---- */
@@ -130,14 +130,14 @@ typedef struct {
 #define WS_PEAK_CELL 16 /* bins that yield at most one peak; also the longest filter */
 #define WS_SEARCH_STRIDE (WS_TILE - WS_PEAK_CELL)
 #define WS_NOISE_SCALES 3
-#define WS_SURVEY_ROWS 32
-#define WS_SURVEY_HISTORY 16
+#define WS_PROBE_ROWS 32
+#define WS_PROBE_HISTORY 16
 
 typedef struct {
     float dm;
     float lead; /* bin t sums band b around bin t + lead + dm * band_delay[b] */
     int16_t first_band, nbands;
-    int32_t survey;
+    int32_t probe;
 } ws_trial;
 
 /* Neighbouring trials, a few of which are sampled to learn how far their noise is from white. */
@@ -145,7 +145,7 @@ typedef struct {
     int32_t first_trial, step, nrows;
     int32_t history;   /* tiles to average over, where one has too few independent rows */
     float independent; /* rows */
-} ws_survey;
+} ws_noise_probe;
 
 /* Variance over that of white noise, of the differences between neighbouring blocks of 1, 4 and 16 bins. */
 typedef struct {
@@ -157,7 +157,7 @@ typedef struct {
     int32_t trial;
     int16_t pass, filter;
     float snr;
-    float inflation; /* the variance used, over that of white noise */
+    float variance_ratio; /* the variance used, over that of white noise */
 } ws_peak;
 
 typedef struct {
@@ -165,11 +165,11 @@ typedef struct {
     const ws_trial *trials;
     const ws_link *links; /* [trial][WS_BANDS] */
     int ntrials;
-    const ws_survey *surveys;
-    int nsurveys;
-    ws_noise *noise; /* ring, [tile mod noise_tiles][survey]; `survey` writes it for `search` */
+    const ws_noise_probe *probes;
+    int nprobes;
+    ws_noise *noise; /* ring, [tile mod noise_tiles][probe]; `estimate_noise` writes it for `search` */
     int noise_tiles;
-    int64_t earliest_tile; /* the first that was surveyed */
+    int64_t earliest_tile; /* the first that was probed */
     int64_t first_tile;    /* in steps of WS_SEARCH_STRIDE */
     int ntiles;
 
@@ -226,15 +226,15 @@ typedef struct {
 } ws_direct_job;
 
 typedef struct {
-    void (*examine)(ws_device *device, ws_lane lane, const ws_examine_job *job);
-    void (*sum_bands)(ws_device *device, ws_lane lane, const ws_bands_job *job);
-    void (*transpose)(ws_device *device, ws_lane lane, const ws_transpose_job *job);
+    void (*examine)(ws_device *device, ws_queue queue, const ws_examine_job *job);
+    void (*sum_bands)(ws_device *device, ws_queue queue, const ws_bands_job *job);
+    void (*transpose)(ws_device *device, ws_queue queue, const ws_transpose_job *job);
     /* These take several jobs, which do not depend on each other: one alone is often too small for a device.
      */
-    void (*sum_rows)(ws_device *device, ws_lane lane, const ws_sum_job *jobs, int count);
-    void (*survey)(ws_device *device, ws_lane lane, const ws_search_job *jobs, int count);
-    void (*search)(ws_device *device, ws_lane lane, const ws_search_job *jobs, int count);
-    void (*direct_sum)(ws_device *device, ws_lane lane, const ws_direct_job *job);
+    void (*sum_rows)(ws_device *device, ws_queue queue, const ws_sum_job *jobs, int count);
+    void (*estimate_noise)(ws_device *device, ws_queue queue, const ws_search_job *jobs, int count);
+    void (*search)(ws_device *device, ws_queue queue, const ws_search_job *jobs, int count);
+    void (*direct_sum)(ws_device *device, ws_queue queue, const ws_direct_job *job);
     /* Optional: the CPU gains nothing from holding windows, for it reads the page cache as fast. */
-    void (*cut_out)(ws_device *device, ws_lane lane, const ws_cut_job *job);
+    void (*cut_out)(ws_device *device, ws_queue queue, const ws_cut_job *job);
 } ws_search_kernels;

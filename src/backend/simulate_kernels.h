@@ -57,6 +57,6 @@ typedef struct {
 } ws_inject_job;
 
 typedef struct {
-    void (*noise)(ws_device *device, ws_lane lane, const ws_noise_job *job);
-    void (*inject)(ws_device *device, ws_lane lane, const ws_inject_job *job);
+    void (*noise)(ws_device *device, ws_queue queue, const ws_noise_job *job);
+    void (*inject)(ws_device *device, ws_queue queue, const ws_inject_job *job);
 } ws_simulate_kernels;

@@ -38,7 +38,7 @@ typedef struct {
                     ws_error *err);
     ws_code *(*load)(ws_device *device, const ws_bytes *binary, ws_error *err); /* NULL on failure */
     void (*unload)(ws_device *device, ws_code *code);                           /* waits for its work */
-    /* Queued on WS_LANE_MAIN. */
+    /* Queued on WS_QUEUE_MAIN. */
     bool (*launch)(ws_device *device, const ws_code *code, const ws_launch *launch, const ws_run *run,
                    ws_error *err);
 } ws_user_kernels;

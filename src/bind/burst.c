@@ -1,4 +1,4 @@
-#include "stages/burst.h"
+#include "single_pulse/burst.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* Coherent dedispersion and detection. */
-#include "stages/coherent.h"
+#include "dedisperse/coherent.h"
 
 #include "bind/stream.h"
 

@@ -1,6 +1,6 @@
 /* Saving a stream in pieces. */
 #include "bind/stream.h"
-#include "stages/save.h"
+#include "sinks/save.h"
 
 #define DRAFT "ws.draft_handle"
 

@@ -4,7 +4,7 @@
 #include "bind/array.h"
 #include "bind/stream.h"
 #include "core/robust.h"
-#include "stages/dm_time.h"
+#include "sinks/dm_time.h"
 
 #define DYNSPEC "ws.dynspec"
 

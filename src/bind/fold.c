@@ -1,5 +1,5 @@
 /* Folds, which live in memory that Lua owns, and barycentring. */
-#include "stages/fold.h"
+#include "timing/fold.h"
 
 #include <math.h>
 #include <string.h>
@@ -7,8 +7,8 @@
 #include "bind/array.h"
 #include "bind/stream.h"
 #include "formats/reader.h"
-#include "stages/barycentre.h"
-#include "stages/fold/views.h"
+#include "timing/barycentre.h"
+#include "timing/views.h"
 
 #define FOLD "ws.folded"
 
@@ -39,24 +39,24 @@ static void read_piece(lua_State *L, ws_phase_piece *piece) {
 }
 
 /* Lays the fold's arrays out after it, and returns the size of both. Without a base, they become NULL. */
-static size_t carve(ws_fold *fold, void *base) {
-    ws_carver memory = {base, 0};
-    ws_carve(&memory, sizeof *fold);
-    ws_fold_carve(fold, &memory);
+static size_t lay_out(ws_fold *fold, void *base) {
+    ws_arena memory = {base, 0};
+    ws_arena_take(&memory, sizeof *fold);
+    ws_fold_lay_out(fold, &memory);
     return memory.used;
 }
 
 static ws_fold *push_fold(lua_State *L, ws_fold *plan) {
-    ws_fold *fold = ws_new_object(L, FOLD, carve(plan, NULL));
+    ws_fold *fold = ws_new_object(L, FOLD, lay_out(plan, NULL));
     *fold = *plan;
-    carve(fold, fold);
+    lay_out(fold, fold);
     return fold;
 }
 
 /* dump(fold) returns its bytes, for `undump` in another process of this program */
 static int dump(lua_State *L) {
     ws_fold *fold = check_fold(L, 1), plain = *fold;
-    const size_t bytes = carve(&plain, NULL);
+    const size_t bytes = lay_out(&plain, NULL);
     luaL_Buffer buffer;
     memcpy(memcpy(luaL_buffinitsize(L, &buffer, bytes), fold, bytes), &plain, sizeof plain);
     luaL_pushresultsize(&buffer, bytes);
@@ -70,7 +70,7 @@ static int undump(lua_State *L) {
     if (bytes >= sizeof plan) memcpy(&plan, dumped, sizeof plan);
     luaL_argcheck(L,
                   plan.nsubint > 0 && plan.nband > 0 && plan.nbin > 0 && plan.npieces > 0 &&
-                      carve(&plan, NULL) == bytes,
+                      lay_out(&plan, NULL) == bytes,
                   1, "not a fold");
     memcpy(push_fold(L, &plan) + 1, dumped + sizeof plan, bytes - sizeof plan);
     return 1;

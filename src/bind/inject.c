@@ -6,8 +6,8 @@
 
 #include "bind/stream.h"
 #include "common/random.h"
+#include "single_pulse/track.h"
 #include "stages/simulate.h"
-#include "stages/track.h"
 
 #define FIELD(name) .name = ws_get_number(L, index, #name, 0)
 

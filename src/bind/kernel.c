@@ -154,7 +154,7 @@ static int run(lua_State *L) {
 static int wait_for_device(lua_State *L) {
     ws_device *device = ws_session_device(L, luaL_checkstring(L, 1));
     ws_error err;
-    return device->backend->wait(device, WS_LANE_MAIN, &err) ? 0 : ws_raise(L, &err);
+    return device->backend->wait(device, WS_QUEUE_MAIN, &err) ? 0 : ws_raise(L, &err);
 }
 
 /* block_length(stream, halo) */

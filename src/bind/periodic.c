@@ -1,5 +1,5 @@
 /* The periodicity search. */
-#include "stages/periodic.h"
+#include "periodic/periodic.h"
 
 #include "bind/stream.h"
 

@@ -1,7 +1,7 @@
 /* Cleaning, DM plans, dedispersion and the single-pulse search. */
 #include "bind/stream.h"
-#include "stages/clean.h"
-#include "stages/pulses.h"
+#include "rfi/clean.h"
+#include "single_pulse/pulses.h"
 
 #define PLAN "ws.plan_handle"
 #define SEARCH "ws.search_handle"
@@ -169,7 +169,7 @@ static void set_tally(lua_State *L, const ws_pulse_tally *tally) {
     ws_set_integer(L, "peaks", tally->peaks);
     lua_setfield(L, -2, "tally");
     lua_newtable(L);
-    ws_set_number(L, "inflation", tally->noisiest.inflation);
+    ws_set_number(L, "variance_ratio", tally->noisiest.variance_ratio);
     ws_set_number(L, "time_s", tally->noisiest.time_s);
     ws_set_number(L, "dm", tally->noisiest.dm);
     lua_setfield(L, -2, "noisiest");
@@ -188,7 +188,7 @@ static ws_pulse_search *check_search(lua_State *L) {
     return *search;
 }
 
-/* plan_search(stream, {floor_snr, max_width_s, subbands}): a handle, and its number of epochs */
+/* plan_search(stream, {floor_snr, max_width_s, subbands}): a handle, and its number of segments */
 static int plan_search(lua_State *L) {
     ws_pulse_options options = {
         .floor_snr = ws_get_number(L, 2, "floor_snr", 0),
@@ -202,11 +202,11 @@ static int plan_search(lua_State *L) {
     ws_error err;
     *search = ws_pulses_plan(stream, &options, &err);
     if (!*search) return ws_raise(L, &err);
-    lua_pushinteger(L, ws_pulses_epochs(*search));
+    lua_pushinteger(L, ws_pulses_segments(*search));
     return 2;
 }
 
-/* start_search(handle, epoch) */
+/* start_search(handle, segment) */
 static int start_search(lua_State *L) {
     ws_collect_arrays(L);
     ws_error err;
@@ -214,8 +214,8 @@ static int start_search(lua_State *L) {
     return ok ? 0 : ws_raise(L, &err);
 }
 
-/* search_epochs(handle, count): {columns, coverage, tally, noisiest, steps, ...} */
-static int search_epochs(lua_State *L) {
+/* search_segments(handle, count): {columns, coverage, tally, noisiest, steps, ...} */
+static int search_segments(lua_State *L) {
     ws_pulse_search *search = check_search(L);
     const int64_t count = luaL_checkinteger(L, 2);
     ws_pulses *found = ws_new_object(L, PULSES, sizeof *found);
@@ -246,7 +246,7 @@ int ws_bind_search(lua_State *L) {
         {"dedisperse", dedisperse},
         {"plan_search", plan_search},
         {"start_search", start_search},
-        {"search_epochs", search_epochs},
+        {"search_segments", search_segments},
         {"close_search", close_search},
         {NULL, NULL},
     };

@@ -5,8 +5,8 @@
 
 #include "bind/array.h"
 #include "core/infile.h"
-#include "stages/save.h"
-#include "stages/sink.h"
+#include "pipeline/sink.h"
+#include "sinks/save.h"
 
 #define STREAM "ws.stream"
 /* The collector cannot see open files, so each counts as this much garbage. */

@@ -1,7 +1,7 @@
 /* Streams in Lua: a userdata that holds one reference. lua/ws/stream/init.lua keeps its description. */
 #pragma once
 #include "bind/bind.h"
-#include "stages/stream.h"
+#include "pipeline/stream.h"
 
 /* Borrowed: valid while the Lua value is. The first raises if the stream holds voltages, and both do if it
  * holds no samples. */

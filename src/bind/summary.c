@@ -1,5 +1,5 @@
 /* A stream reduced along time or frequency, as arrays. */
-#include "stages/summary.h"
+#include "sinks/summary.h"
 
 #include "bind/array.h"
 #include "bind/stream.h"

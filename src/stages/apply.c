@@ -72,7 +72,7 @@ static bool open_apply(ws_cursor *cursor, ws_error *err) {
         const ws_bytes *table = &settings->tables[slot];
         if (!table->bytes) continue;
         if (!own_slot(state, slot, table->size, err)) return false;
-        device->backend->upload(device, WS_LANE_MAIN, state->owned[slot], table->bytes, table->size);
+        device->backend->upload(device, WS_QUEUE_MAIN, state->owned[slot], table->bytes, table->size);
     }
     size_t bytes = block_bytes(cursor);
     state->spectra = malloc(bytes);
@@ -104,11 +104,11 @@ static bool compute_block(ws_cursor *cursor, int64_t start, ws_error *err) {
     if (!read_block(state, start, cursor->stream->header.nchan, backend->host_memory ? x : state->spectra,
                     err))
         return false;
-    if (!backend->host_memory) backend->upload(device, WS_LANE_MAIN, x, state->spectra, bytes);
-    backend->fill(device, WS_LANE_MAIN, y, 0, bytes);
+    if (!backend->host_memory) backend->upload(device, WS_QUEUE_MAIN, x, state->spectra, bytes);
+    backend->fill(device, WS_QUEUE_MAIN, y, 0, bytes);
     if (settings->first_slot) state->launch.slots[settings->first_slot].integer = start;
     return ws_program_run(&state->program, &state->launch, cursor->run, err) &&
-           (backend->host_memory || backend->download(device, WS_LANE_MAIN, state->spectra, y, bytes, err));
+           (backend->host_memory || backend->download(device, WS_QUEUE_MAIN, state->spectra, y, bytes, err));
 }
 
 static void copy_present(const ws_cursor *cursor, const float *src, int64_t floats, float *dst) {

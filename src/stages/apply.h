@@ -4,7 +4,7 @@
  * outputs are dropped. So no result depends on how the stream is read, even if the halo is too small. */
 #pragma once
 #include "backend/program.h"
-#include "stages/stream.h"
+#include "pipeline/stream.h"
 
 #define WS_MAX_BLOCK_FLOATS ((int64_t)1 << 28)
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "core/cloned.h"
-#include "stages/stream.h"
+#include "pipeline/stream.h"
 
 typedef struct {
     int time, channels;

@@ -5,11 +5,11 @@
 #include <pthread.h>
 
 #include "common/shared.h"
-#include "core/carve.h"
+#include "core/arena.h"
 #include "core/list.h"
 #include "cpu/cpu.h"
-#include "stages/inject/bytes.h"
-#include "stages/inject/emitters.h"
+#include "stages/inject_bytes.h"
+#include "stages/inject_emitters.h"
 
 #define ERA_S 8.0
 #define SHORTEST_ERA 16384
@@ -121,16 +121,16 @@ bool ws_inject_outcomes(const ws_stream *stream, const ws_run *run, ws_injected 
 /* ---- Adding the signals ---- */
 
 /* With no workplace, only counts the bytes. */
-static const void *place_table(const ws_workplace *place, ws_carver *scratch, const void *table,
+static const void *place_table(const ws_workplace *place, ws_arena *scratch, const void *table,
                                size_t bytes) {
-    void *copy = ws_carve(scratch, bytes);
-    if (place && table) place->device->backend->upload(place->device, place->lane, copy, table, bytes);
+    void *copy = ws_arena_take(scratch, bytes);
+    if (place && table) place->device->backend->upload(place->device, place->queue, copy, table, bytes);
     return table ? copy : NULL;
 }
 
 static size_t place_tables(ws_inject_job *job, const ws_workplace *place) {
     const size_t nchan = job->raw.format.nchan;
-    ws_carver scratch = {place ? place->scratch : NULL, 0};
+    ws_arena scratch = {place ? place->scratch : NULL, 0};
     job->channels = place_table(place, &scratch, job->channels, nchan * sizeof *job->channels);
     job->sigmas = place_table(place, &scratch, job->sigmas, nchan * sizeof(float));
     job->room = place_table(place, &scratch, job->room, nchan * WS_FEW_LEVELS * sizeof(float));
@@ -155,7 +155,7 @@ static bool inject_in_era(const era *part, ws_inject_job job, const ws_workplace
     job.sigmas = part->levels.sigmas, job.room = part->levels.room;
     if (ok && near.count) {
         if (!place->device->backend->host_memory) place_tables(&job, place);
-        place->device->backend->simulate->inject(place->device, place->lane, &job);
+        place->device->backend->simulate->inject(place->device, place->queue, &job);
     }
     free(near.items);
     return ok;

@@ -1,7 +1,7 @@
 /* Adds bursts and pulsars to a stream, at a stated S/N. docs/completeness.md defines them. */
 #pragma once
 #include "backend/backend.h"
-#include "stages/stream.h"
+#include "pipeline/stream.h"
 
 #define WS_MAX_INJECTED 100000
 
@@ -43,7 +43,7 @@ bool ws_injects_bytes(const ws_stream *stream);
 
 typedef struct {
     ws_device *device;
-    ws_lane lane;
+    ws_queue queue;
     void *scratch; /* of ws_inject_scratch_bytes, unless the device's memory is the host's */
 } ws_workplace;
 

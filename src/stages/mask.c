@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "stages/stream.h"
+#include "pipeline/stream.h"
 
 void ws_blank_masked(float *spectrum, const uint8_t *masked, int nchan, float absent) {
 #pragma omp simd

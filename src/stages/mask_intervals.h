@@ -1,6 +1,6 @@
 /* A mask that changes with time, as rfifind's do. */
 #pragma once
-#include "stages/stream.h"
+#include "pipeline/stream.h"
 
 typedef struct {
     int nintervals;

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "stages/inject/bytes.h"
+#include "stages/inject_bytes.h"
 
 typedef struct {
     uint64_t seed;

@@ -1,7 +1,7 @@
 /* A source of white Gaussian noise, stored as a telescope would store it. */
 #pragma once
 #include "backend/backend.h"
-#include "stages/stream.h"
+#include "pipeline/stream.h"
 
 extern const ws_stage ws_noise_stage;
 

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "stages/stream.h"
+#include "pipeline/stream.h"
 
 /* A block of the input, needed only when channels are left out. */
 typedef struct {

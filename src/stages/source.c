@@ -1,7 +1,7 @@
 /* The first stage: reads an observation's bytes and decodes them. */
 #include <stdlib.h>
 
-#include "stages/stream.h"
+#include "pipeline/stream.h"
 
 typedef struct {
     int64_t length; /* spectra that `bytes` holds */

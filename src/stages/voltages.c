@@ -3,7 +3,7 @@
 
 #include "common/unpack.h"
 #include "formats/voltage_source.h"
-#include "stages/stream.h"
+#include "pipeline/stream.h"
 
 typedef struct {
     int64_t length;

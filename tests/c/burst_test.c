@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "stages/burst.h"
+#include "single_pulse/burst.h"
 
 enum { NCHAN = 64, NSAMP = 1800, SUBSAMPLES = 8, SUBCHANNELS = 8, FINE = 400 * SUBSAMPLES };
 #define TSAMP_S 2.5e-4

@@ -105,9 +105,9 @@ static inline void *to_device(const void *src, size_t bytes) {
     void *memory = suite.on_device[suite.device_blocks++] = device->backend->alloc(device, bytes);
     if (!memory) fail_msg("%s; %s: no room for %zu bytes", suite.current->name, suite.case_name, bytes);
     if (src)
-        device->backend->upload(device, WS_LANE_MAIN, memory, src, bytes);
+        device->backend->upload(device, WS_QUEUE_MAIN, memory, src, bytes);
     else
-        device->backend->fill(device, WS_LANE_MAIN, memory, UNWRITTEN, bytes);
+        device->backend->fill(device, WS_QUEUE_MAIN, memory, UNWRITTEN, bytes);
     return memory;
 }
 
@@ -115,12 +115,12 @@ static inline void *from_device(const void *src, size_t bytes) {
     ws_device *device = suite.current->device;
     void *copy = host_array(bytes, 1);
     ws_error err;
-    if (!device->backend->download(device, WS_LANE_MAIN, copy, src, bytes, &err)) fault("%s", err.message);
+    if (!device->backend->download(device, WS_QUEUE_MAIN, copy, src, bytes, &err)) fault("%s", err.message);
     return copy;
 }
 
 #define run_kernel(kernel, job)                                                                              \
-    suite.current->device->backend->search->kernel(suite.current->device, WS_LANE_MAIN, job)
+    suite.current->device->backend->search->kernel(suite.current->device, WS_QUEUE_MAIN, job)
 
 /* For kernels that take several jobs: cuts one into runs of one and two tiles. */
 #define run_in_parts(kernel, job)                                                                            \
@@ -132,7 +132,7 @@ static inline void *from_device(const void *src, size_t bytes) {
             parts[nparts].first_tile += done;                                                                \
             parts[nparts].ntiles = nparts % 2 && done + 1 < (job)->ntiles ? 2 : 1;                           \
         }                                                                                                    \
-        suite.current->device->backend->search->kernel(suite.current->device, WS_LANE_MAIN, parts, nparts);  \
+        suite.current->device->backend->search->kernel(suite.current->device, WS_QUEUE_MAIN, parts, nparts); \
     } while (0)
 
 /* Releases this back end's memory and moves on. After the last, it returns to the first and says false. */
@@ -240,5 +240,5 @@ static inline void the_gpu_took_part(void **state) {
     ws_device *last = suite.back_ends[suite.count - 1].device;
     ws_error err;
     if (last->backend == &ws_cpu_backend) skip_because(suite.why_no_gpu.message);
-    if (!last->backend->wait(last, WS_LANE_MAIN, &err)) fail_msg("%s", err.message);
+    if (!last->backend->wait(last, WS_QUEUE_MAIN, &err)) fail_msg("%s", err.message);
 }

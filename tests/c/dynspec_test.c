@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "core/robust.h"
-#include "stages/dm_time.h"
-#include "stages/dynspec_read.h"
+#include "sinks/dm_time.h"
+#include "sinks/dynspec_read.h"
 
 enum { NCHAN = 100, NSAMP = 3000 };
 #define TSAMP_S 1e-3

@@ -129,9 +129,9 @@ static void check_folds(int format, int nchan) {
                                       to_device(expected.delays, nchan * sizeof(double)),
                                       to_device(NULL, bytes)};
         first.to = second.from = 200 + below(1000);
-        device->backend->fold->add(device, WS_LANE_MAIN, &first);
-        device->backend->fold->add(device, WS_LANE_MAIN, &second);
-        device->backend->fold->gather(device, WS_LANE_MAIN, &gather);
+        device->backend->fold->add(device, WS_QUEUE_MAIN, &first);
+        device->backend->fold->add(device, WS_QUEUE_MAIN, &second);
+        device->backend->fold->gather(device, WS_QUEUE_MAIN, &gather);
         const ws_band_bin *bins = from_device(gather.bins, bytes);
         for (int i = 0; i < nband * nrows; i++) {
             expect_near(bins[i].sum, expected.bins[i].sum, 0, "the sum of band %d, row %d", i / nrows,

@@ -45,14 +45,14 @@ static scene new_search(int64_t first_tile) {
 
 /* ---- The reference ---- */
 
-/* The mean of the survey's history, which these scenes keep the same at every scale. */
-static double inflation_at(const scene *s, int trial, int bin) {
-    const int survey = s->trials[trial].survey;
+/* The mean of the probe's history, which these scenes keep the same at every scale. */
+static double variance_ratio_at(const scene *s, int trial, int bin) {
+    const int probe = s->trials[trial].probe;
     const int64_t tile = s->job.first_tile + bin / WS_SEARCH_STRIDE;
     double sum = 0;
     int n = 0;
-    for (; n < s->surveys[survey].history && tile - n >= s->job.earliest_tile; n++)
-        sum += noise_of(s, s->job.noise, tile - n, survey)->ratio[0];
+    for (; n < s->probes[probe].history && tile - n >= s->job.earliest_tile; n++)
+        sum += noise_of(s, s->job.noise, tile - n, probe)->ratio[0];
     return sum / n;
 }
 
@@ -66,7 +66,7 @@ static double variance_at(const scene *s, int index, int bin) {
         live += s->live[(there << s->job.level >> s->job.cell_shift) % LIVE_CELLS][band];
     }
     if (live < s->job.band_least_live * trial->nbands) return INFINITY;
-    return (double)live * s->job.channel_variance * inflation_at(s, index, bin);
+    return (double)live * s->job.channel_variance * variance_ratio_at(s, index, bin);
 }
 
 static void sum_trial(const scene *s, int trial, double *x) {
@@ -113,21 +113,21 @@ static int by_trial_then_bin(const void *left, const void *right) {
 
 static bool same_peak(const ws_peak *a, const ws_peak *b) {
     return !by_trial_then_bin(a, b) && a->pass == b->pass && a->filter == b->filter && a->snr == b->snr &&
-           a->inflation == b->inflation;
+           a->variance_ratio == b->variance_ratio;
 }
 
 static const char *describe(const scene *s, const peaks *found, uint32_t i, char text[static 128]) {
     if (i >= found->count) return "missing";
     const ws_peak *peak = found->items + i;
-    snprintf(text, 128, "trial %d, bin %lld, filter %d, S/N %.9g, inflation %.9g", peak->trial,
-             (long long)(peak->bin - s->first_bin), peak->filter, peak->snr, peak->inflation);
+    snprintf(text, 128, "trial %d, bin %lld, filter %d, S/N %.9g, variance_ratio %.9g", peak->trial,
+             (long long)(peak->bin - s->first_bin), peak->filter, peak->snr, peak->variance_ratio);
     return text;
 }
 
 /* The stored peaks, sorted; *counted includes those past the capacity. */
-static peaks search_here(const scene *s, bool surveyed, uint32_t *counted) {
+static peaks search_here(const scene *s, bool probed, uint32_t *counted) {
     const ws_search_job job = job_on_device(s);
-    if (surveyed) run_in_parts(survey, &job);
+    if (probed) run_in_parts(estimate_noise, &job);
     run_in_parts(search, &job);
     *counted = *(uint32_t *)from_device(job.npeaks, sizeof *job.npeaks);
     const peaks found = {from_device(job.peaks, job.capacity * sizeof(ws_peak)),
@@ -136,11 +136,11 @@ static peaks search_here(const scene *s, bool surveyed, uint32_t *counted) {
     return found;
 }
 
-static peaks search_everywhere(const scene *s, bool surveyed) {
+static peaks search_everywhere(const scene *s, bool probed) {
     peaks first = {0};
     FOR_EACH_BACK_END {
         uint32_t counted, i = 0;
-        const peaks found = search_here(s, surveyed, &counted);
+        const peaks found = search_here(s, probed, &counted);
         char ours[128], theirs[128];
         if (!first.items) first = found;
         expect_near(counted, first.count, 0, "the number of peaks");
@@ -157,7 +157,7 @@ static peaks search_everywhere(const scene *s, bool surveyed) {
 static void check_cell(const scene *s, int trial, int cell, const double *x, const ws_peak *peak,
                        bool noisy) {
     const int start = cell * WS_PEAK_CELL;
-    const double variance = variance_at(s, trial, start), inflation = inflation_at(s, trial, start);
+    const double variance = variance_at(s, trial, start), variance_ratio = variance_ratio_at(s, trial, start);
     double best = 0;
     for (int f = 0; f < WS_FILTERS; f++)
         for (int bin = start; bin < start + WS_PEAK_CELL; bin++) {
@@ -174,12 +174,13 @@ static void check_cell(const scene *s, int trial, int cell, const double *x, con
     const int bin = (int)(peak->bin - s->first_bin), f = peak->filter;
     assert_in_range(f, 0, WS_FILTERS - 1);
     const double own = filtered(s, x + bin, f, variance);
-    expect_near(peak->snr * sqrt(peak->inflation / inflation), own, tolerance,
+    expect_near(peak->snr * sqrt(peak->variance_ratio / variance_ratio), own, tolerance,
                 "trial %d, bin %d, filter %d: S/N", trial, bin, f);
     /* A tile's own noise now and then seems high, which favours the other scales. */
     expect_near(own, best, noisy ? 0.15 * best : tolerance, "trial %d, bin %d, filter %d: true S/N", trial,
                 bin, f);
-    expect_near(peak->inflation, inflation, noisy ? 0.3 : 1e-5, "trial %d, bin %d: inflation", trial, bin);
+    expect_near(peak->variance_ratio, variance_ratio, noisy ? 0.3 : 1e-5, "trial %d, bin %d: variance_ratio",
+                trial, bin);
     expect_near(peak->pass, s->job.pass, 0, "trial %d, bin %d: pass", trial, bin);
     if (peak->snr < s->job.floor_snr)
         fault("trial %d, bin %d: S/N %g is under the floor", trial, bin, peak->snr);
@@ -278,15 +279,15 @@ static void scales_by_the_live_channels(void **state) {
     end_test();
 }
 
-static void scales_by_the_surveyed_noise(void **state) {
-    begin_case("surveys with a history");
+static void scales_by_the_probed_noise(void **state) {
+    begin_case("probes with a history");
     scene s = new_search(12);
     s.job.earliest_tile = 11;
-    s.surveys[1].history = 3;
+    s.probes[1].history = 3;
     for (int tile = 10; tile < 10 + NOISE_TILES; tile++)
-        for (int survey = 0; survey < s.job.nsurveys; survey++) {
-            const float ratio = tile < 11 ? 100 : (float)(2 + (tile + survey) % 4);
-            *noise_of(&s, s.job.noise, tile, survey) = (ws_noise){{ratio, ratio, ratio}};
+        for (int probe = 0; probe < s.job.nprobes; probe++) {
+            const float ratio = tile < 11 ? 100 : (float)(2 + (tile + probe) % 4);
+            *noise_of(&s, s.job.noise, tile, probe) = (ws_noise){{ratio, ratio, ratio}};
         }
     check_faint_pulses(&s);
     end_test();
@@ -321,7 +322,7 @@ int main(void) {
         cmocka_unit_test(finds_pulses_in_noise_and_nothing_in_noise_alone),
         cmocka_unit_test(leaves_out_filters_without_a_norm),
         cmocka_unit_test(scales_by_the_live_channels),
-        cmocka_unit_test(scales_by_the_surveyed_noise),
+        cmocka_unit_test(scales_by_the_probed_noise),
         cmocka_unit_test(counts_peaks_past_the_capacity),
         cmocka_unit_test(the_gpu_took_part),
     };

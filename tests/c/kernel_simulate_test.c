@@ -12,7 +12,7 @@ static void check_noise(int nbits, int64_t first, int count) {
     uint8_t *got = NULL;
     FOR_EACH_BACK_END {
         job.bytes = to_device(NULL, bytes);
-        suite.current->device->backend->simulate->noise(suite.current->device, WS_LANE_MAIN, &job);
+        suite.current->device->backend->simulate->noise(suite.current->device, WS_QUEUE_MAIN, &job);
         same_bits(&got, job.bytes, 1, bytes);
     }
     const ws_sample_format format = {count, 1, (int)bytes, nbits,
@@ -117,7 +117,7 @@ static const uint8_t *inject_everywhere(const ws_inject_job *on_host) {
         for (int from = 0, to = split; from < NSAMP; from = to, to = NSAMP) {
             job.raw.bytes = bytes + from * spectrum, job.raw.row = row + from;
             job.first = START + from, job.count = to - from;
-            suite.current->device->backend->simulate->inject(suite.current->device, WS_LANE_MAIN, &job);
+            suite.current->device->backend->simulate->inject(suite.current->device, WS_QUEUE_MAIN, &job);
         }
         same_bits(&got, bytes, NSAMP, spectrum);
     }

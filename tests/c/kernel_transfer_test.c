@@ -2,9 +2,9 @@
 #include "conformance.h"
 
 /* Pieces are of uneven sizes, and each reader sends more of them than it can have buffers in flight. */
-static void check_transfer(int readers, size_t largest, ws_lane lane) {
+static void check_transfer(int readers, size_t largest, ws_queue queue) {
     enum { EACH = 5 };
-    begin_case("%d readers sending up to %zu bytes for lane %d", readers, largest, lane);
+    begin_case("%d readers sending up to %zu bytes for queue %d", readers, largest, queue);
     size_t starts[WS_MAX_READERS * EACH + 1] = {0};
     const int pieces = readers * EACH;
     for (int i = 0; i < pieces; i++)
@@ -19,7 +19,7 @@ static void check_transfer(int readers, size_t largest, ws_lane lane) {
         uint8_t *dst = to_device(NULL, bytes);
         ws_error err;
         int refused = 0;
-        if (!backend->wait(device, WS_LANE_MAIN, &err)) fault("%s", err.message);
+        if (!backend->wait(device, WS_QUEUE_MAIN, &err)) fault("%s", err.message);
 #pragma omp parallel for num_threads(readers) reduction(+ : refused)
         for (int reader = 0; reader < readers; reader++)
             for (int i = reader; i < pieces; i += readers) {
@@ -29,8 +29,8 @@ static void check_transfer(int readers, size_t largest, ws_lane lane) {
                 memcpy(buffer, sent + starts[i], starts[i + 1] - starts[i]);
                 backend->send(device, reader, dst + starts[i], starts[i + 1] - starts[i]);
             }
-        backend->await_sent(device, lane);
-        if (!backend->download(device, lane, got, dst, bytes, &err)) fault("%s", err.message);
+        backend->await_sent(device, queue);
+        if (!backend->download(device, queue, got, dst, bytes, &err)) fault("%s", err.message);
         expect_near(refused, 0, 0, "the number of buffers refused");
         for (int i = 0; i < pieces; i++)
             if (memcmp(got + starts[i], sent + starts[i], starts[i + 1] - starts[i]) != 0)
@@ -39,15 +39,15 @@ static void check_transfer(int readers, size_t largest, ws_lane lane) {
 }
 
 static void delivers_what_several_threads_send(void **state) {
-    check_transfer(1, 1000, WS_LANE_MAIN);
-    check_transfer(3, WS_STAGING_BYTES, WS_LANE_AHEAD);
-    check_transfer(WS_MAX_READERS, 100001, WS_LANE_MAIN);
+    check_transfer(1, 1000, WS_QUEUE_MAIN);
+    check_transfer(3, WS_STAGING_BYTES, WS_QUEUE_AHEAD);
+    check_transfer(WS_MAX_READERS, 100001, WS_QUEUE_MAIN);
     end_test();
 }
 
-/* Two threads share each lane. The sizes lie on both sides of a staging buffer's. */
+/* Two threads share each queue. The sizes lie on both sides of a staging buffer's. */
 static void returns_to_each_thread_its_own_bytes(void **state) {
-    enum { THREADS = 2 * WS_LANES, ROUNDS = 20 };
+    enum { THREADS = 2 * WS_QUEUES, ROUNDS = 20 };
     const size_t most = WS_STAGING_BYTES + 1;
     begin_case("%d threads downloading at once", THREADS);
     uint8_t *sent = host_array(most + THREADS, 1), *got = host_array(most * THREADS, 1);
@@ -58,7 +58,7 @@ static void returns_to_each_thread_its_own_bytes(void **state) {
         const uint8_t *src = to_device(sent, most + THREADS);
         ws_error err;
         int wrong = 0;
-        if (!device->backend->wait(device, WS_LANE_MAIN, &err)) fault("%s", err.message);
+        if (!device->backend->wait(device, WS_QUEUE_MAIN, &err)) fault("%s", err.message);
 #pragma omp parallel for num_threads(THREADS) reduction(+ : wrong) private(err)
         for (int thread = 0; thread < THREADS; thread++)
             for (int round = 0; round < ROUNDS; round++) {

@@ -1,7 +1,7 @@
 /* Sifting a storm of lines: its limit, and stopping it. */
 #include "support.h"
 
-#include "stages/periodic/sift.h"
+#include "periodic/sift.h"
 
 #include <math.h>
 

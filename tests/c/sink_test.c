@@ -3,7 +3,7 @@
 #include <math.h>
 #include <pthread.h>
 
-#include "stages/sink.h"
+#include "pipeline/sink.h"
 
 enum { NCHAN = 64, NSAMP = 50000 };
 

@@ -1,4 +1,4 @@
--- A pulse search in pieces of time. A piece is a run of whole epochs, so the joined result is the same however
+-- A pulse search in pieces of time. A piece is a run of whole segments, so the joined result is the same however
 -- many pieces there are and whichever processes search them.
 local c = require "ws.c.search"
 local dispersion = require "ws.dispersion"
@@ -41,8 +41,8 @@ end
 ---@class ws.PausedSearch
 ---@field handle userdata
 ---@field key string
----@field epochs integer
----@field next? integer the epoch at which it stands, once started
+---@field segments integer
+---@field next? integer the segment at which it stands, once started
 
 ---At most one, by its stream: a worker's goes when the map that brought the stream does.
 local paused = setmetatable({}, { __mode = "k" }) ---@type table<userdata, ws.PausedSearch>
@@ -62,8 +62,8 @@ local function plan(stream, opt)
   local key = ("%a %a %s"):format(opt.floor_snr, opt.max_width_s, opt.subbands)
   if not (paused[stream] and paused[stream].key == key) then
     pieces.rest()
-    local handle, epochs = c.plan_search(stream, opt)
-    paused[stream] = { handle = handle, key = key, epochs = epochs }
+    local handle, segments = c.plan_search(stream, opt)
+    paused[stream] = { handle = handle, key = key, segments = segments }
   end
   return paused[stream]
 end
@@ -74,7 +74,7 @@ end
 function pieces.count(stream, opt)
   local spectra = streams.with_channels(stream)
   local samples = streams.values(stream).nsamp * streams.values(spectra).nchan
-  return math.max(1, math.min(plan(stream, opt).epochs, samples // LEAST_SAMPLES))
+  return math.max(1, math.min(plan(stream, opt).segments, samples // LEAST_SAMPLES))
 end
 
 ---Searches piece `index` of `count`, and returns plain data. After the piece before, it just carries on.
@@ -84,8 +84,8 @@ end
 ---@param count integer
 ---@return table
 function pieces.search(stream, opt, index, count)
-  local epochs = plan(stream, opt).epochs
-  local first, last = epochs * (index - 1) // count, epochs * index // count
+  local segments = plan(stream, opt).segments
+  local first, last = segments * (index - 1) // count, segments * index // count
   if (paused[stream].next or first) ~= first then
     pieces.rest()
   end
@@ -98,8 +98,8 @@ function pieces.search(stream, opt, index, count)
   if not search.next then
     c.start_search(search.handle, first)
   end
-  local part = c.search_epochs(search.handle, last - first)
-  search.next, carries_on = last, last < epochs
+  local part = c.search_segments(search.handle, last - first)
+  search.next, carries_on = last, last < segments
   finish_columns(stream, part.columns)
   part.max_width_s, part.device = opt.max_width_s, session.open_device()
   return part
@@ -160,7 +160,7 @@ local function append(whole, part)
   whole.coverage.to_s = part.coverage.to_s
   append_intervals(whole.coverage.swamped, part.coverage.swamped)
   pieces.add_steps(whole.steps, part.steps)
-  whole.noisiest = part.noisiest.inflation > whole.noisiest.inflation and part.noisiest or whole.noisiest
+  whole.noisiest = part.noisiest.variance_ratio > whole.noisiest.variance_ratio and part.noisiest or whole.noisiest
   whole.memory_bytes = math.max(whole.memory_bytes, part.memory_bytes)
 end
 
@@ -178,7 +178,7 @@ local function give_warnings(whole)
   warn_if(whole.max_width_s > whole.widest_s, wide, whole.widest_s)
   local noisy = "near %.1f s and DM %.0f, interference or a dense train of pulses makes the noise %.1f times "
     .. "white noise, so fainter pulses there are missed"
-  warn_if(noisiest.inflation > VERY_NOISY, noisy, noisiest.time_s, noisiest.dm, math.sqrt(noisiest.inflation))
+  warn_if(noisiest.variance_ratio > VERY_NOISY, noisy, noisiest.time_s, noisiest.dm, math.sqrt(noisiest.variance_ratio))
   for _, lost in ipairs(covered.swamped) do
     local storm = "%.1f to %.1f s was NOT fully searched: a storm of interference or very bright pulses made too "
       .. "many peaks. Mask it, or raise floor_snr"

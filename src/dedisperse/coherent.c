@@ -1,0 +1,333 @@
+#include "dedisperse/coherent.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/shared.h"
+#include "dedisperse/coherent_bank.h"
+#include "dedisperse/plan.h"
+
+/* A block holds whole detected samples. Ones longer than this, over all channels, are summed in parts. */
+#define LONGEST_PART (1 << 19)
+#define BUFFER_FLOATS (1 << 20)
+
+typedef struct {
+    ws_bank *bank;
+    int dm;        /* which of the bank's */
+    int64_t parts; /* the bank's times in one of ours */
+    double *freqs_mhz;
+    int8_t *sidebands;
+} convolved;
+
+static const ws_stage coherent_stage, detect_stage;
+
+static const ws_convolution *convolution_of(const convolved *own) {
+    return &own->bank->convolver.what;
+}
+
+/* ---- Reading ---- */
+
+/* Whether times [first, end) of a recorded channel need samples that the recording lacks. */
+static bool incomplete(const convolved *own, int recorded, int64_t first, int64_t end) {
+    const ws_convolution *what = convolution_of(own);
+    const ws_reach reach = ws_filter_reach(what, recorded, own->bank->constant_dms[own->dm]);
+    const int64_t factor = what->factor * own->parts, decimation = ws_decimation(what);
+    const int64_t from = what->first + (first * factor - (int64_t)ceil(reach.before)) * decimation;
+    const int64_t to = what->first + (end * factor + (int64_t)ceil(reach.after)) * decimation;
+    return from < 0 || to > ws_source_header(what->source)->nsamp ||
+           ws_source_lacks_voltages(what->source, what->first_channel + recorded, from, to - from);
+}
+
+/* `dst` is at time `first`. */
+static void flag(const ws_cursor *cursor, int recorded, int64_t first, int64_t count, float *dst) {
+    const convolved *own = cursor->stream->settings;
+    const ws_header *header = &cursor->stream->header;
+    const int64_t floats = ws_floats_per_time(header), half = count / 2;
+    if (!incomplete(own, recorded, first, first + count)) return;
+    if (count > 1) {
+        flag(cursor, recorded, first, half, dst);
+        flag(cursor, recorded, first + half, count - half, dst + half * floats);
+        return;
+    }
+    const int64_t parts = header->sampling == WS_INTENSITIES ? 1 : 2,
+                  width = parts * convolution_of(own)->split;
+    for (int64_t row = recorded * width; row < floats; row += parts * header->nchan)
+        for (int64_t i = 0; i < width; i++)
+            dst[row + i] = cursor->absent;
+}
+
+/* Averages the bank's times into ours, and keeps as many of each one's floats as the stream has. */
+static bool read_in_parts(const ws_cursor *cursor, int64_t first, int64_t count, float *dst, ws_error *err) {
+    const convolved *own = cursor->stream->settings;
+    const int64_t given = ws_output_floats(convolution_of(own)), total = count * own->parts;
+    const int64_t kept = ws_floats_per_time(&cursor->stream->header);
+    const int64_t length = WS_CLAMP(BUFFER_FLOATS / given, 1, total);
+    float *buffer = malloc(length * given * sizeof *buffer);
+    double *sums = calloc(kept, sizeof *sums);
+    bool ok = (buffer && sums) || ws_fail_memory(err);
+    for (int64_t at = 0; buffer && sums && at < total; at++) {
+        if (at % length == 0)
+            ok = ws_bank_read(own->bank, own->dm, first * own->parts + at, WS_MIN(length, total - at), buffer,
+                              cursor->run, err);
+        if (!ok) break;
+        for (int64_t i = 0; i < kept; i++)
+            sums[i] += buffer[at % length * given + i];
+        if ((at + 1) % own->parts) continue;
+        for (int64_t i = 0; i < kept; i++)
+            *dst++ = (float)(sums[i] / (double)own->parts);
+        memset(sums, 0, kept * sizeof *sums);
+    }
+    free(buffer);
+    free(sums);
+    return ok;
+}
+
+static bool read_convolved(ws_cursor *cursor, int64_t first, int64_t count, float *dst, ws_error *err) {
+    const convolved *own = cursor->stream->settings;
+    const ws_convolution *what = convolution_of(own);
+    const bool direct =
+        own->parts == 1 && ws_output_floats(what) == ws_floats_per_time(&cursor->stream->header);
+    if (!(direct ? ws_bank_read(own->bank, own->dm, first, count, dst, cursor->run, err)
+                 : read_in_parts(cursor, first, count, dst, err)))
+        return false;
+    for (int recorded = 0; recorded < what->header->nchan; recorded++)
+        flag(cursor, recorded, first, count, dst);
+    return true;
+}
+
+static bool open_convolved(ws_cursor *cursor, ws_error *err) {
+    ((const convolved *)cursor->stream->settings)->bank->cursors++;
+    return true;
+}
+
+static void close_convolved(ws_cursor *cursor) {
+    ws_bank *bank = ((const convolved *)cursor->stream->settings)->bank;
+    if (--bank->cursors == 0) ws_bank_rest(bank);
+}
+
+static void free_convolved(ws_stream *stream) {
+    convolved *own = stream->settings;
+    ws_bank_release(own->bank);
+    free(own->freqs_mhz);
+    free(own->sidebands);
+}
+
+#define CONVOLVING_STAGE(label)                                                                              \
+    {                                                                                                        \
+        .name = (label), .serial = true, .takes_voltages = true, .open = open_convolved,                     \
+        .read = read_convolved, .close = close_convolved, .free = free_convolved                             \
+    }
+
+static const ws_stage coherent_stage = CONVOLVING_STAGE("coherent"),
+                      detect_stage = CONVOLVING_STAGE("detect");
+
+/* Shares the bank. NULL on failure. */
+static ws_stream *derive(const ws_stage *stage, ws_stream *input, ws_bank *bank, int dm, int64_t parts,
+                         ws_error *err) {
+    ws_stream *stream = ws_stream_derive(stage, input, sizeof(convolved), err);
+    if (!stream) return NULL;
+    bank->references++;
+    *(convolved *)stream->settings = (convolved){.bank = bank, .dm = dm, .parts = parts};
+    stream->header.nbits = 32;
+    return stream;
+}
+
+/* ---- Dedispersion ---- */
+
+static bool start_convolution(ws_convolution *what, const ws_stream *input, ws_error *err) {
+    ws_slice_settings start = {0};
+    if (input->header.sampling == WS_INTENSITIES)
+        return ws_fail(err, "this needs voltages, and the stream holds intensities, which have lost their "
+                            "phases: :dedisperse is for those");
+    const ws_source *source = ws_stream_recording(input, &start);
+    *what = (ws_convolution){.source = source,
+                             .header = &input->header,
+                             .first = start.first,
+                             .first_channel = start.first_channel,
+                             .split = 1,
+                             .factor = 1};
+    what->count = input->header.nsamp / ws_decimation(what);
+    return source || ws_fail(err, "the voltages must be as recorded: dedisperse them once, and slice them in "
+                                  "MHz before :coherent or after :detect");
+}
+
+static bool check_options(const ws_header *input, const ws_coherent_options *options, ws_error *err) {
+    if (!ws_check_dm("dm", options->dm, err) || !ws_check_constant(options->dispersion_constant, err))
+        return false;
+    if (options->nchan < 1 || options->nchan > WS_MAX_CHANNELS || options->nchan % input->nchan)
+        return ws_fail(err, "nchan must be a multiple of the %d recorded channels, not %d", input->nchan,
+                       options->nchan);
+    if (input->coherent_dm != 0 && options->nchan != input->nchan)
+        return ws_fail(err,
+                       "these channels were dedispersed at DM %g, so parts of them would have the wrong "
+                       "delays: leave out nchan, or start from the original recording",
+                       input->coherent_dm);
+    for (int c = 0; c < input->nchan; c++)
+        if (!(input->freqs_mhz[c] > input->chan_width_mhz / 2))
+            return ws_fail(err, "a channel reaches down to %g MHz: give ws.open its frequency on the sky",
+                           input->freqs_mhz[c] - input->chan_width_mhz / 2);
+    return true;
+}
+
+static bool describe_channels(ws_stream *stream, double dm, ws_error *err) {
+    convolved *own = stream->settings;
+    const ws_convolution *what = convolution_of(own);
+    ws_header *header = &stream->header;
+    header->sampling = WS_COMPLEX_VOLTAGES;
+    header->nchan *= what->split;
+    header->nsamp = what->count;
+    header->tsamp_s *= (double)ws_decimation(what);
+    header->chan_width_mhz /= what->split;
+    header->ref_freq_mhz += (what->header->chan_width_mhz - header->chan_width_mhz) / 2;
+    header->coherent_dm = dm;
+    header->freqs_mhz = own->freqs_mhz = malloc(header->nchan * sizeof *own->freqs_mhz);
+    header->sidebands = own->sidebands = malloc(header->nchan);
+    if (!own->freqs_mhz || !own->sidebands) return ws_fail_memory(err);
+    double highest = 0;
+    for (int c = 0; c < header->nchan; c++) {
+        const ws_subchannel channel = ws_subchannel_at(what, c, 0);
+        own->freqs_mhz[c] = channel.centre_mhz;
+        own->sidebands[c] = (int8_t)channel.sideband;
+        highest = fmax(highest, channel.centre_mhz);
+    }
+    if (fabs(highest - header->ref_freq_mhz) < header->chan_width_mhz / 4) header->ref_freq_mhz = highest;
+    return true;
+}
+
+ws_stream *ws_stream_coherent(ws_stream *input, const ws_coherent_options *options, ws_error *err) {
+    ws_convolution what;
+    if (!start_convolution(&what, input, err) || !check_options(&input->header, options, err)) return NULL;
+    what.split = options->nchan / input->header.nchan;
+    what.count /= what.split;
+    what.constant_dm = options->dispersion_constant * (options->dm - input->header.coherent_dm);
+    if (what.count == 0) {
+        ws_fail(err, "%lld samples are too few for %d channels", (long long)input->header.nsamp,
+                options->nchan);
+        return NULL;
+    }
+    ws_bank *bank = ws_bank_new(&what, 1, options->zero_copy, err);
+    if (!bank) return NULL;
+    bank->constant_dms[0] = what.constant_dm;
+    ws_stream *stream = derive(&coherent_stage, input, bank, 0, 1, err);
+    ws_bank_release(bank);
+    if (!stream || describe_channels(stream, options->dm, err)) return stream;
+    ws_stream_release(stream);
+    return NULL;
+}
+
+/* ---- Detection, which takes over the dedispersion before it ---- */
+
+static bool find_convolution(ws_convolution *what, bool *zero_copy, const ws_stream *input, ws_error *err) {
+    int64_t offset = 0;
+    const ws_stream *below = ws_peel(input, &offset, NULL);
+    if (below->stage != &coherent_stage) return start_convolution(what, input, err);
+    const ws_convolver *convolver = &((const convolved *)below->settings)->bank->convolver;
+    *what = convolver->what;
+    what->first += offset * ws_decimation(what);
+    what->count = input->header.nsamp;
+    *zero_copy = convolver->zero_copy;
+    return true;
+}
+
+static bool add_detection(ws_convolution *what, const ws_detect_options *options, ws_error *err) {
+    if (options->all_stokes && what->header->npol != 2)
+        return ws_fail(err, "IQUV needs two polarisations, and these voltages have %d", what->header->npol);
+    if (options->factor < 1 || options->factor > what->count)
+        return ws_fail(err, "tsamp_s is longer than the voltages, which last %g s",
+                       (double)(what->count * ws_decimation(what)) * what->header->tsamp_s);
+    what->detection = options->all_stokes ? WS_STOKES_IQUV : WS_STOKES_I;
+    what->count -= what->count % options->factor;
+    what->factor =
+        (int)WS_MIN(options->factor, WS_MAX(LONGEST_PART / (what->header->nchan * what->split), 512));
+    while (options->factor % what->factor)
+        what->factor--;
+    return true;
+}
+
+static void describe_detected(ws_header *header, const ws_convolution *what, int64_t factor) {
+    header->sampling = WS_INTENSITIES;
+    header->sidebands = NULL;
+    header->npol = what->detection == WS_STOKES_IQUV ? 4 : 1;
+    header->nsamp = what->count / factor;
+    header->tsamp_s = what->header->tsamp_s * (double)(ws_decimation(what) * factor);
+}
+
+/* The bank borrows the header of inputs[0]'s recording, which every input must keep alive. */
+static ws_bank *bank_for(ws_stream *const *inputs, int count, const ws_detect_options *options,
+                         ws_error *err) {
+    ws_convolution what, other;
+    bool zero_copy = false;
+    double constant_dms[WS_MAX_SHARED_DMS];
+    if (!find_convolution(&what, &zero_copy, inputs[0], err)) return NULL;
+    for (int i = 0; i < count + (options->beside != NULL); i++) {
+        if (!find_convolution(&other, &zero_copy, i < count ? inputs[i] : options->beside, err)) return NULL;
+        if (other.header != what.header || other.first != what.first || other.count != what.count ||
+            other.split != what.split) {
+            ws_fail(err, "streams that are detected together must differ in DM alone");
+            return NULL;
+        }
+        if (i < count) constant_dms[i] = other.constant_dm;
+        if (fabs(other.constant_dm) > fabs(what.constant_dm)) what.constant_dm = other.constant_dm;
+    }
+    ws_bank *bank = add_detection(&what, options, err) ? ws_bank_new(&what, count, zero_copy, err) : NULL;
+    if (bank) memcpy(bank->constant_dms, constant_dms, count * sizeof *constant_dms);
+    return bank;
+}
+
+bool ws_stream_detect(ws_stream **detected, ws_stream *const *inputs, int count,
+                      const ws_detect_options *options, ws_error *err) {
+    if (count < 1 || count > WS_MAX_SHARED_DMS)
+        return ws_fail(err, "give from 1 to %d DMs", WS_MAX_SHARED_DMS);
+    ws_bank *bank = bank_for(inputs, count, options, err);
+    if (!bank) return false;
+    const ws_convolution *what = &bank->convolver.what;
+    int made = 0;
+    for (; made < count; made++) {
+        detected[made] = derive(&detect_stage, inputs[made], bank, made, options->factor / what->factor, err);
+        if (!detected[made]) break;
+        describe_detected(&detected[made]->header, what, options->factor);
+    }
+    for (int i = 0; made < count && i < made; i++)
+        ws_stream_release(detected[i]);
+    ws_bank_release(bank);
+    return made == count;
+}
+
+/* The same stage, with a header that asks for all that it detects. */
+static ws_stream *widen(const ws_stream *stream, ws_error *err) {
+    const convolved *own = stream->settings;
+    ws_stream *wide = derive(&detect_stage, stream->input, own->bank, own->dm, own->parts, err);
+    if (!wide) return NULL;
+    wide->header = stream->header;
+    wide->header.all_stokes = true;
+    return wide;
+}
+
+ws_stream *ws_stream_with_stokes(ws_stream *stream, ws_error *err) {
+    ws_slice_settings start;
+    const ws_stream *below = ws_peel_slices(stream, &start);
+    if (below->stage != &detect_stage || below->header.npol != 4) return ws_stream_retain(stream);
+    ws_stream *wide = widen(below, err);
+    const ws_header *kept = &stream->header;
+    ws_stream *sliced =
+        wide ? ws_stream_slice(wide, start.first, kept->nsamp, start.first_channel, kept->nchan, err) : NULL;
+    ws_stream_release(wide);
+    return sliced;
+}
+
+bool ws_stream_convolution(const ws_stream *stream, ws_coherent_summary *summary) {
+    while (stream && stream->stage != &coherent_stage && stream->stage != &detect_stage)
+        stream = stream->input;
+    if (!stream) return false;
+    const convolved *own = stream->settings;
+    const ws_convolution *what = convolution_of(own);
+    const ws_reach reach = ws_widest_reach(what, own->bank->constant_dms[own->dm]);
+    const double tsamp_s = what->header->tsamp_s * (double)ws_decimation(what);
+    *summary = (ws_coherent_summary){own->bank->convolver.shape, ceil(reach.before) * tsamp_s,
+                                     ceil(reach.after) * tsamp_s};
+    return true;
+}
+
+size_t ws_shared_output_bytes(const ws_run *run) {
+    return ws_bank_capacity(run);
+}

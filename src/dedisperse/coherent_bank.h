@@ -1,0 +1,29 @@
+/* What the streams of one convolution share: the convolver, and its latest output for all their DMs, kept on
+ * the device a batch at a time. Reading one stream thus computes the others. A bank belongs to one thread. */
+#pragma once
+#include "dedisperse/convolver.h"
+
+typedef struct {
+    ws_convolver convolver;
+    int references, cursors;
+    float *outputs; /* [slot][DM][time][ws_output_floats] */
+    int64_t *held;  /* [slot][DM]: which batch, or -1 */
+    bool *seen; /* [batch]: computed before. If it is wanted again, sharing has failed, and is not retried */
+    int64_t nslots, nbatches;
+    int64_t latest; /* the last batch computed */
+    double constant_dms[];
+} ws_bank;
+
+/* The caller fills in constant_dms, and keeps the convolution's source and header alive. NULL on failure. */
+ws_bank *ws_bank_new(const ws_convolution *what, int ndms, bool zero_copy, ws_error *err);
+void ws_bank_release(ws_bank *bank); /* accepts NULL */
+
+/* The most that a bank of many DMs keeps of its output. */
+size_t ws_bank_capacity(const ws_run *run);
+
+/* Times [first, first + count) at one DM, unflagged. Memory is taken on first use, or the DM refused. */
+bool ws_bank_read(ws_bank *bank, int dm, int64_t first, int64_t count, float *dst, const ws_run *run,
+                  ws_error *err);
+
+/* Frees what is of no use until a cursor is opened again. */
+void ws_bank_rest(ws_bank *bank);

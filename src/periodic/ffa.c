@@ -1,0 +1,205 @@
+/* Runs the fast folding algorithm's kernels on batches of series. */
+#include "periodic/ffa.h"
+
+#include "backend/backend.h"
+#include "backend/budget.h"
+#include "common/ffa.h"
+#include "core/arena.h"
+#include "periodic/ffa_level.h"
+#include "periodic/ffa_peaks.h"
+
+#define MOST_LENGTH ((int64_t)2000000000)
+#define LEAST_MEDIAN_S 4.0
+#define MEDIAN_PER_PERIOD 0.4 /* twice the widest boxcar */
+#define MOST_COUNTED (1 << 18)
+/* More than these would not go faster. */
+#define CPU_BATCH_BYTES ((size_t)16 << 20)
+#define GPU_BATCH_BYTES ((size_t)1 << 30)
+#define GPU_WORK_BYTES ((size_t)512 << 20)
+#define MOST_BATCH 256
+
+struct ws_ffa {
+    const ws_run *run;
+    double floor_snr;
+    ws_ffa_plan plan;
+    ws_ffa_job job; /* for the largest batch */
+    void *device_memory;
+    /* On the host */
+    float *white_medians;
+    uint32_t *histogram;
+    uint64_t *cells;
+};
+
+static ws_ffa_job describe_job(const ws_ffa_plan *plan) {
+    const double median_s = fmax(LEAST_MEDIAN_S, MEDIAN_PER_PERIOD * plan->max_period_s);
+    const double block = median_s / plan->tsamp_s / (2 * WS_FFA_MEDIAN_REACH + 1);
+    ws_ffa_job job = {.nseries = 1,
+                      .length = plan->length,
+                      .block = (int)fmax(fmin(block, (double)plan->length), 1),
+                      .counted = plan->length / MOST_COUNTED | 1,
+                      .nscales = (int)plan->scales.count,
+                      .nedges = plan->nedges,
+                      .host_folds = plan->folds.items,
+                      .nfolds = (int)plan->folds.count,
+                      .ncells = plan->ncells,
+                      .nslots = 1,
+                      .slot_bytes =
+                          ((size_t)plan->largest_fold * 8 + 255) / 256 * 256 + WS_FFA_SCRATCH_BYTES};
+    job.nblocks = plan->length / job.block;
+    return job;
+}
+
+static size_t lay_out(ws_ffa_job *job, void *base) {
+    ws_arena memory = {base, 0};
+    const size_t n = (size_t)job->nseries;
+    job->means = ws_arena_take(&memory, n * job->nblocks * sizeof *job->means);
+    job->baseline = ws_arena_take(&memory, n * job->nblocks * sizeof *job->baseline);
+    job->histogram = ws_arena_take(&memory, n * WS_FFA_LEVELS * sizeof *job->histogram);
+    job->gains = ws_arena_take(&memory, n * sizeof *job->gains);
+    job->totals = ws_arena_take(&memory, n * (job->length / WS_FFA_CHUNK + 1) * sizeof *job->totals);
+    job->scales = ws_arena_take(&memory, job->nscales * sizeof *job->scales);
+    job->edges =
+        ws_arena_take(&memory, n * job->nedges * sizeof *job->edges + 256); /* vectors read past a row */
+    job->folds = ws_arena_take(&memory, job->nfolds * sizeof *job->folds);
+    job->cells = ws_arena_take(&memory, n * job->ncells * sizeof *job->cells);
+    job->work = ws_arena_take(&memory, job->nslots * job->slot_bytes);
+    return memory.used;
+}
+
+size_t ws_ffa_least_memory(const ws_ffa_options *options, int64_t length, double tsamp_s) {
+    ws_ffa_plan plan;
+    ws_ffa_plan_make(&plan, options, WS_MIN(length, MOST_LENGTH), tsamp_s);
+    ws_ffa_job job = describe_job(&plan);
+    ws_ffa_plan_free(&plan);
+    return lay_out(&job, NULL);
+}
+
+/* Spends what there is on slots for the threads first, and then on more series at once. */
+static void widen(ws_ffa_job *job, size_t memory, const ws_device *device) {
+    const bool on_cpu = device->backend->host_memory;
+    const size_t least = lay_out(job, NULL), per_series = least - job->slot_bytes, spare = memory - least;
+    const size_t more_slots = on_cpu ? (size_t)device->threads - 1 : GPU_WORK_BYTES / job->slot_bytes;
+    job->nslots += (int)WS_MIN(more_slots, (on_cpu ? spare : spare / 2) / job->slot_bytes);
+    const size_t room = WS_MIN(memory - lay_out(job, NULL), on_cpu ? CPU_BATCH_BYTES : GPU_BATCH_BYTES);
+    job->nseries += (int)WS_MIN(room / per_series, MOST_BATCH - 1);
+}
+
+static bool prepare(ws_ffa *ffa, size_t memory, ws_error *err) {
+    ws_device *device = ffa->run->device;
+    const ws_backend *backend = device->backend;
+    ws_ffa_job *job = &ffa->job;
+    *job = describe_job(&ffa->plan);
+    job->interrupted = ffa->run->interrupted;
+    if (!job->nfolds) return true;
+    if (lay_out(job, NULL) > memory)
+        return ws_fail(
+            err,
+            "fast folding needs %zu MiB of %s memory, which is not there: raise --memory or min_period_s",
+            (lay_out(job, NULL) >> 20) + 1, ws_memory_name(device));
+    widen(job, memory, device);
+    ffa->device_memory = ws_device_alloc(device, "fast folding", lay_out(job, NULL), err);
+    if (!ffa->device_memory) return false;
+    lay_out(job, ffa->device_memory);
+    backend->upload(device, WS_QUEUE_MAIN, (void *)job->scales, ffa->plan.scales.items,
+                    job->nscales * sizeof *job->scales);
+    backend->upload(device, WS_QUEUE_MAIN, (void *)job->folds, job->host_folds,
+                    job->nfolds * sizeof *job->folds);
+    ffa->white_medians = ws_ffa_white_medians(&ffa->plan);
+    ffa->histogram = calloc((size_t)job->nseries * WS_FFA_LEVELS, sizeof *ffa->histogram);
+    ffa->cells = calloc((size_t)job->nseries * job->ncells, sizeof *ffa->cells);
+    return (ffa->white_medians && ffa->histogram && ffa->cells) || ws_fail_memory(err);
+}
+
+ws_ffa *ws_ffa_open(const ws_ffa_options *options, int64_t length, double tsamp_s, size_t memory,
+                    const ws_run *run, ws_error *err) {
+    if (length > MOST_LENGTH) {
+        ws_fail(err, "fast folding takes up to %lld samples, not %lld: use :downsample or :slice",
+                (long long)MOST_LENGTH, (long long)length);
+        return NULL;
+    }
+    ws_ffa *ffa = malloc(sizeof *ffa);
+    if (ffa) *ffa = (ws_ffa){.run = run, .floor_snr = options->floor_snr};
+    if (ffa && ws_ffa_plan_make(&ffa->plan, options, length, tsamp_s) ? prepare(ffa, memory, err)
+                                                                      : ws_fail_memory(err))
+        return ffa;
+    ws_ffa_close(ffa);
+    return NULL;
+}
+
+void ws_ffa_close(ws_ffa *ffa) {
+    if (!ffa) return;
+    ffa->run->device->backend->release(ffa->run->device, ffa->device_memory);
+    ws_ffa_plan_free(&ffa->plan);
+    free(ffa->white_medians);
+    free(ffa->histogram);
+    free(ffa->cells);
+    free(ffa);
+}
+
+void ws_ffa_periods(const ws_ffa *ffa, double *min_s, double *max_s) {
+    *min_s = ffa->plan.min_period_s;
+    *max_s = ffa->plan.max_period_s;
+}
+
+double ws_ffa_chances(const ws_ffa *ffa) {
+    return ffa->plan.chances;
+}
+
+static bool choose_units(const ws_ffa *ffa, const ws_ffa_job *job, float *sigmas, ws_error *err) {
+    ws_device *device = ffa->run->device;
+    const ws_backend *backend = device->backend;
+    const size_t bytes = (size_t)job->nseries * WS_FFA_LEVELS * sizeof *job->histogram;
+    backend->fill(device, WS_QUEUE_MAIN, job->histogram, 0, bytes);
+    backend->ffa->detrend(device, job);
+    if (!backend->download(device, WS_QUEUE_MAIN, ffa->histogram, job->histogram, bytes, err)) return false;
+    float gains[MOST_BATCH];
+    for (int i = 0; i < job->nseries; i++) {
+        const ws_ffa_units units =
+            ws_ffa_choose_units(ffa->histogram + (size_t)i * WS_FFA_LEVELS, job->counted);
+        gains[i] = units.gain;
+        sigmas[i] = units.sigma;
+    }
+    backend->upload(device, WS_QUEUE_MAIN, (void *)job->gains, gains, job->nseries * sizeof *gains);
+    return true;
+}
+
+static bool fold(const ws_ffa *ffa, const ws_ffa_job *job, ws_error *err) {
+    ws_device *device = ffa->run->device;
+    const ws_backend *backend = device->backend;
+    const size_t bytes = (size_t)job->nseries * job->ncells * sizeof *job->cells;
+    backend->fill(device, WS_QUEUE_MAIN, job->cells, 0, bytes);
+    backend->ffa->integrate(device, job);
+    backend->ffa->fold(device, job);
+    return backend->download(device, WS_QUEUE_MAIN, ffa->cells, job->cells, bytes, err) &&
+           (!ws_run_interrupted(ffa->run) || ws_fail(err, "interrupted"));
+}
+
+static bool append_peaks(const ws_ffa *ffa, int first, int count, const float *sigmas, ws_lines *lines) {
+    ws_lines found[MOST_BATCH] = {{0}};
+    bool ok = true;
+#pragma omp parallel for num_threads(ffa->run->threads) schedule(dynamic) reduction(&& : ok) if (count > 1)
+    for (int i = 0; i < count; i++) {
+        const ws_ffa_periodogram gram = {&ffa->plan, ffa->white_medians, ffa->cells + i * ffa->plan.ncells,
+                                         sigmas[i],  ffa->floor_snr,     first + i};
+        ok = ws_ffa_find_peaks(&gram, found + i) && ok;
+    }
+    for (int i = 0; i < count; i++) {
+        for (size_t j = 0; ok && j < found[i].count; j++)
+            ok = WS_APPEND(lines, found[i].items[j]);
+        free(found[i].items);
+    }
+    return ok;
+}
+
+bool ws_ffa_search(ws_ffa *ffa, const ws_series_group *group, ws_lines *lines, ws_error *err) {
+    ws_ffa_job job = ffa->job;
+    job.stride = group->stride;
+    for (int first = 0; job.nfolds && first < group->count; first += job.nseries) {
+        job.nseries = WS_MIN(job.nseries, group->count - first);
+        job.samples = group->samples + first * group->stride;
+        float sigmas[MOST_BATCH];
+        if (!choose_units(ffa, &job, sigmas, err) || !fold(ffa, &job, err)) return false;
+        if (!append_peaks(ffa, first, job.nseries, sigmas, lines)) return ws_fail_memory(err);
+    }
+    return true;
+}

@@ -1,0 +1,28 @@
+/* The fast folding algorithm, on either back end. */
+#pragma once
+#include "core/run.h"
+#include "periodic/lines.h"
+
+typedef struct {
+    double min_period_s, max_period_s; /* narrowed to what the series' length and resolution allow */
+    double floor_snr;                  /* fainter peaks are dropped */
+} ws_ffa_options;
+
+typedef struct ws_ffa ws_ffa;
+
+/* The least device memory with which ws_ffa_open succeeds. */
+size_t ws_ffa_least_memory(const ws_ffa_options *options, int64_t length, double tsamp_s);
+
+/* For series of one length and resolution, within `memory` bytes of the run's device. NULL on failure. */
+ws_ffa *ws_ffa_open(const ws_ffa_options *options, int64_t length, double tsamp_s, size_t memory,
+                    const ws_run *run, ws_error *err);
+void ws_ffa_close(ws_ffa *ffa); /* accepts NULL */
+
+/* The periods that it covers, which are none if *min_s > *max_s, and how many independent chances noise has
+ * in one series. */
+void ws_ffa_periods(const ws_ffa *ffa, double *min_s, double *max_s);
+double ws_ffa_chances(const ws_ffa *ffa);
+
+/* Detrends and searches each series, of any offset and scale, and appends its peaks, leaving `dm` and
+ * `accel_m_s2` at 0. A peak is the best within a Fourier bin either side. The order is fixed. */
+bool ws_ffa_search(ws_ffa *ffa, const ws_series_group *group, ws_lines *lines, ws_error *err);

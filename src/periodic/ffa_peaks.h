@@ -1,0 +1,18 @@
+/* From a series' cells to its peaks, judged against the noise at their own period and width. */
+#pragma once
+#include "periodic/ffa_plan.h"
+
+/* For each cell, the median S/N of white noise. NULL if memory runs out; the caller frees it. */
+float *ws_ffa_white_medians(const ws_ffa_plan *plan);
+
+typedef struct {
+    const ws_ffa_plan *plan;
+    const float *white_medians;
+    const uint64_t *cells;
+    float sigma; /* of a sample, in the cells' units */
+    double floor_snr;
+    int series;
+} ws_ffa_periodogram;
+
+/* Appends them by rising period. False if memory runs out. */
+bool ws_ffa_find_peaks(const ws_ffa_periodogram *gram, ws_lines *lines);

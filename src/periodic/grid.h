@@ -1,0 +1,26 @@
+/* The frequencies and accelerations at which series of one length and resolution are searched. */
+#pragma once
+#include "periodic/periodic.h"
+
+/* Accelerations come in segments. The series is resampled for a segment's middle one, and the FFT search
+ * reaches `fine` steps either side of that within its sub-bands. */
+typedef struct {
+    int64_t count; /* samples */
+    double tsamp_s;
+    double lowest_hz, highest_hz; /* fundamentals; there are none if the lowest is not lower */
+    double top_hz;                /* harmonics */
+    double step_m_s2;
+    double needed; /* accelerations that cover the range; the segments may hold a few more */
+    int fine;
+    double nsegments;
+} ws_grid;
+
+ws_grid ws_grid_for(const ws_periodic_options *options, int64_t count, double tsamp_s);
+
+/* Segments and their trials both run 0, 1, -1, 2, -2... steps from the middle. */
+double ws_grid_accel(const ws_grid *grid, int segment, int trial);
+
+/* How far a line at this frequency drifts, in Fourier bins. */
+static inline double ws_drift_bins(double accel_m_s2, double freq_hz, double span_s) {
+    return accel_m_s2 * freq_hz * span_s * span_s / WS_LIGHT_M_S;
+}

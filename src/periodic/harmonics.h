@@ -1,0 +1,23 @@
+/* The FFT search of a batch of whitened spectra: powers at each acceleration, and sums of their harmonics. */
+#pragma once
+#include "periodic/grid.h"
+#include "periodic/lines.h"
+
+typedef struct {
+    const ws_grid *grid;
+    const ws_spectrum *spectrum;
+    ws_powers_job powers;
+    ws_harvest_job harvest;
+    int trials_at_once;
+} ws_harmonics;
+
+/* The places at which noise could pass for a pulsar, in one series at one acceleration. */
+double ws_harmonics_chances(const ws_grid *grid, int harmonics);
+
+/* Sums whose chance in noise is above `log_p` are dropped. */
+ws_harmonics ws_harmonics_plan(const ws_grid *grid, const ws_spectrum *spectrum, int harmonics, double log_p);
+void ws_harmonics_lay_out(ws_harmonics *search, ws_arena *device_memory);
+
+/* Searches the spectra at the accelerations of a segment, and appends its lines, in no order and with no DM.
+ */
+bool ws_harmonics_search(ws_harmonics *search, int nseries, int segment, ws_lines *lines, ws_error *err);

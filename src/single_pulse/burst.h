@@ -1,0 +1,38 @@
+/* Measures one burst. Errors are one standard deviation; what could not be measured is NAN. */
+#pragma once
+#include "pipeline/stream.h"
+
+#define WS_BURST_CURVE_POINTS 400
+
+typedef struct {
+    double time_s, dm;
+    double width_s; /* observed FWHM; 0 if unknown, which widens the search around the guess */
+    double freq_lo_mhz, freq_hi_mhz; /* the band in which to look for it first */
+    double dispersion_constant;
+} ws_burst_guess;
+
+typedef struct {
+    double value, error;
+} ws_measure;
+
+typedef struct {
+    ws_measure time_s; /* centre before scattering, at ref_freq_mhz, from the start of the observation */
+    ws_measure dm;     /* of the highest matched-filter S/N */
+    ws_measure structure_dm;
+    ws_measure fwhm_s;       /* of the Gaussian, without smearing, sampling or scattering */
+    double fwhm_limit_s;     /* if the burst is unresolved */
+    ws_measure scattering_s; /* at centre_mhz, if it beats a plain Gaussian */
+    double scattering_limit_s;
+    double width_s; /* observed FWHM */
+    double snr;
+    double freq_lo_mhz, freq_hi_mhz, centre_mhz;
+    ws_measure fluence; /* mean over that band, in seconds times the SEFD, for one polarisation */
+    double misfit;      /* factor by which red noise and a poor fit have widened the errors */
+
+    /* The fitted profile over the band, in noise sigma per square root of a second of averaging. */
+    double curve_first_s, curve_step_s;
+    double curve[WS_BURST_CURVE_POINTS];
+} ws_burst;
+
+bool ws_burst_measure(ws_burst *burst, ws_stream *stream, const ws_burst_guess *guess, const ws_run *run,
+                      ws_error *err);

@@ -1,0 +1,103 @@
+#include "single_pulse/burst_locate.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "sinks/dm_time.h"
+
+#define COLUMNS_A_WIDTH 20
+#define CELLS (1 << 23)
+#define BLIND_STEP_S 2.5e-4 /* the resolution of the search when the width is unknown */
+#define BLIND_REACH_S 0.05
+#define BLIND_MAX_WIDTH_S 0.1
+
+/* In columns: how far the burst may be from the guess in time and in sweep, and how wide it may be. */
+typedef struct {
+    int time, sweep, min_width, max_width;
+} reach;
+
+ws_range ws_burst_columns(const ws_dynspec *cut, const ws_burst_place *place, double before, double after) {
+    return (ws_range){(int)fmin(fmax(floor(place->time - before * place->width), 0), cut->columns - 1),
+                      (int)fmin(fmax(ceil(place->time + after * place->width), 1), cut->columns)};
+}
+
+static reach reach_for(double width, double step_s) {
+    if (width > 0)
+        return (reach){(int)ceil(2 * width) + 1, (int)ceil(3 * width) + 1, (int)ceil(width / 6),
+                       (int)ceil(2 * width)};
+    int columns = (int)fmax(BLIND_REACH_S / step_s, 8);
+    return (reach){columns, columns, 1, (int)fmax(BLIND_MAX_WIDTH_S / step_s, 8)};
+}
+
+static ws_range rows_within(const ws_dynspec *cut, double lo_mhz, double hi_mhz) {
+    ws_range rows = {cut->rows, 0};
+    for (int r = 0; r < cut->rows; r++)
+        if (cut->row[r].freq_mhz >= lo_mhz && cut->row[r].freq_mhz <= hi_mhz) {
+            if (r < rows.first) rows.first = r;
+            rows.end = r + 1;
+        }
+    return rows.first < rows.end ? rows : (ws_range){0, cut->rows};
+}
+
+/* Moves `place` to the highest boxcar S/N within reach of it. */
+static bool climb(const ws_dynspec *cut, ws_range rows, reach within, ws_burst_place *place,
+                  const ws_run *run, ws_error *err) {
+    double sweep = fabs(cut->row[rows.end - 1].sweep - cut->row[rows.first].sweep),
+           step = sweep > 0 ? 1 / sweep : 0;
+    int steps = sweep > 0 ? within.sweep : 0;
+    ws_dm_time_request request = {
+        cut->dm - steps * step, step,     2 * steps + 1, rows.first, rows.end, (int)place->time - within.time,
+        2 * within.time + 1,    .pool = 1};
+    float *plane = malloc(sizeof(float) * (size_t)request.trials * (size_t)request.columns);
+    if (!plane) return ws_fail_memory(err);
+    bool ok = true;
+    float highest = -INFINITY;
+    for (int width = within.min_width; ok && width <= within.max_width; width += (width + 1) / 2) {
+        request.min_width = request.max_width = width;
+        ok = ws_dm_time(cut, &request, run, plane, err);
+        for (int i = 0; ok && i < request.trials * request.columns; i++) {
+            if (!(plane[i] > highest)) continue;
+            int trial = i / request.columns, column = request.first_column + i % request.columns;
+            highest = plane[i];
+            *place = (ws_burst_place){column + (width % 2 ? 0.5 : 0), width, request.first_dm + trial * step};
+        }
+    }
+    free(plane);
+    return ok && (highest > -INFINITY || ws_fail(err, "there are no data at that time and DM"));
+}
+
+bool ws_burst_locate(ws_dynspec *cut, ws_burst_place *place, ws_stream *stream, const ws_burst_guess *guess,
+                     const ws_run *run, ws_error *err) {
+    const ws_header *header = &stream->header;
+    double wanted_s = guess->width_s > 0 ? guess->width_s / COLUMNS_A_WIDTH : BLIND_STEP_S;
+    double bin = fmax(1, round(wanted_s / header->tsamp_s)), step_s = bin * header->tsamp_s;
+    double sample = (guess->time_s - header->start_s) / header->tsamp_s;
+    *cut = (ws_dynspec){0};
+    if (!(fabs(sample) < 1e15 && bin < (double)header->nsamp))
+        return ws_fail(err, "there are no data at that time and width");
+
+    int columns = (int)fmin(fmax((double)CELLS / header->nchan, 1500), 4000), middle = columns / 2;
+    /* A smaller cut-out would change the result, which must not depend on the memory allowed. */
+    size_t bytes = sizeof(float) * (size_t)columns * (size_t)fmin(header->nchan, WS_DYNSPEC_MAX_ROWS);
+    if (run->memory && bytes > run->memory)
+        return ws_fail(
+            err,
+            "measuring a burst needs %zu MiB, and %zu MiB is allowed: raise --memory, or :downsample "
+            "the channels",
+            (bytes >> 20) + 1, run->memory >> 20);
+    reach within = reach_for(guess->width_s / step_s, step_s);
+    int busy = within.time + within.max_width;
+    ws_dynspec_request request = {.first = (int64_t)(floor(sample) - middle * bin),
+                                  .bin = (int64_t)bin,
+                                  .take = (int64_t)bin,
+                                  .columns = columns,
+                                  .dm = guess->dm,
+                                  .dispersion_constant = guess->dispersion_constant,
+                                  .skip_first = busy < middle / 2 ? middle - busy : middle / 2,
+                                  .skip_end = 3 * busy < middle / 2 ? middle + 3 * busy : 3 * middle / 2};
+    *place = (ws_burst_place){middle, 1, guess->dm};
+    return ws_dynspec_read(cut, stream, &request, run, err) &&
+           ws_dynspec_drop_unsteady(cut, (int)fmax(guess->width_s / step_s, 8), request.skip_first,
+                                    request.skip_end, err) &&
+           climb(cut, rows_within(cut, guess->freq_lo_mhz, guess->freq_hi_mhz), within, place, run, err);
+}

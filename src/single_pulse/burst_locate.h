@@ -1,0 +1,16 @@
+/* Finds a burst near a guess, in a cut-out whose resolution suits its width. */
+#pragma once
+#include "single_pulse/burst.h"
+#include "single_pulse/burst_subbands.h"
+
+typedef struct {
+    double time, width; /* in columns */
+    double dm;
+} ws_burst_place;
+
+/* Free `cut` with ws_dynspec_free, which a failed call also allows. */
+bool ws_burst_locate(ws_dynspec *cut, ws_burst_place *place, ws_stream *stream, const ws_burst_guess *guess,
+                     const ws_run *run, ws_error *err);
+
+/* The columns of the cut-out from `before` widths before the burst to `after` widths after it. */
+ws_range ws_burst_columns(const ws_dynspec *cut, const ws_burst_place *place, double before, double after);

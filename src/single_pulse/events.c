@@ -1,0 +1,96 @@
+#include "single_pulse/events.h"
+
+#include "core/physics.h"
+
+#define MOST_SWEEP 2e8 /* samples */
+
+bool ws_sweep_make(ws_sweep *sweep, const ws_header *header, double dispersion_constant) {
+    const int nchan = header->nchan;
+    *sweep = (ws_sweep){nchan, WS_MIN(nchan, WS_SUBBANDS), .channel = calloc(nchan, sizeof(double))};
+    if (!sweep->channel) return false;
+    for (int c = 0; c < nchan; c++)
+        sweep->top_mhz = fmax(sweep->top_mhz, header->freqs_mhz[c]);
+    for (int c = 0; c < nchan && nchan > 1; c++)
+        sweep->channel[c] =
+            ws_delay_s(dispersion_constant, header->freqs_mhz[c], sweep->top_mhz) / header->tsamp_s;
+    for (int s = 0; s < sweep->nsub; s++) {
+        const int first = ws_band_start(nchan, s, sweep->nsub),
+                  end = ws_band_start(nchan, s + 1, sweep->nsub);
+        sweep->sub[s].least = INFINITY;
+        for (int c = first; c < end; c++) {
+            sweep->sub[s].least = fmin(sweep->sub[s].least, sweep->channel[c]);
+            sweep->sub[s].most = fmax(sweep->sub[s].most, sweep->channel[c]);
+            sweep->sub[s].mean += sweep->channel[c] / (end - first);
+        }
+        sweep->longest = fmax(sweep->longest, sweep->sub[s].most);
+    }
+    return true;
+}
+
+bool ws_check_sweep(const ws_sweep *sweep, double dm, ws_error *err) {
+    return sweep->longest * dm <= MOST_SWEEP ||
+           ws_fail(err, "DM %g sweeps over more than %.0f samples: lower max_dm, or :downsample", dm,
+                   MOST_SWEEP);
+}
+
+void ws_sweep_range(const ws_sweep *sweep, int first, int end, double *least, double *most) {
+    *least = WS_MIN(sweep->sub[first].least, sweep->sub[end - 1].least);
+    *most = WS_MAX(sweep->sub[first].most, sweep->sub[end - 1].most);
+}
+
+#define ECHO_PARTS 4
+
+/* The mean of exp(-x^2) between two points. */
+static double mean_gaussian(double one, double other) {
+    if (fabs(one - other) < 0.1) return exp(-(one + other) * (one + other) / 4);
+    return (erf(one) - erf(other)) / (M_2_SQRTPI * (one - other));
+}
+
+/* How far apart the two tracks are at the edges of sub-bands [first, end), in `unit`s. False if it is too far
+ * for one pulse to show in the other's filter. */
+static bool tracks_meet(const ws_sweep *sweep, const ws_event *source, const ws_event *probe, int first,
+                        int end, double unit, double apart[2]) {
+    double edges[2];
+    ws_sweep_range(sweep, first, end, edges, edges + 1);
+    for (int i = 0; i < 2; i++)
+        apart[i] = (probe->time - source->time + (probe->dm - source->dm) * edges[i]) / unit;
+    return apart[0] * apart[1] < 0 || WS_MIN(fabs(apart[0]), fabs(apart[1])) < 3.5;
+}
+
+/* Each channel adds the overlap of two Gaussians, as far apart as the two tracks are there. */
+double ws_echo(const ws_sweep *sweep, const ws_event *source, const ws_event *probe) {
+    const int first = WS_MAX(source->first_sub, probe->first_sub),
+              count = WS_MIN(source->end_sub, probe->end_sub) - first;
+    const double own = source->fwhm, filter = probe->fwhm, together = own * own + filter * filter;
+    const double unit = sqrt(together / (4 * M_LN2));
+    double apart[2], overlap = 0;
+    if (count <= 0 || !tracks_meet(sweep, source, probe, first, first + count, unit, apart)) return 0;
+    /* However steeply the tracks cross, they can share a whole channel. */
+    const double closest = apart[0] * apart[1] < 0 ? 0 : WS_MIN(fabs(apart[0]), fabs(apart[1]));
+    const double least = exp(-closest * closest) * sweep->nsub / sweep->nchan;
+    for (int part = 0; part < ECHO_PARTS; part++) {
+        const int from = first + count * part / ECHO_PARTS, to = first + count * (part + 1) / ECHO_PARTS;
+        if (from < to && tracks_meet(sweep, source, probe, from, to, unit, apart))
+            overlap += (to - from) * mean_gaussian(apart[0], apart[1]);
+    }
+    const double bands = (source->end_sub - source->first_sub) * (probe->end_sub - probe->first_sub);
+    return source->snr * fmax(overlap, least) * sqrt(2 * own * filter / (together * bands));
+}
+
+double ws_spread(const ws_sweep *sweep, const ws_event *source, const ws_event *probe) {
+    const int first = WS_MAX(source->first_sub, probe->first_sub),
+              end = WS_MIN(source->end_sub, probe->end_sub);
+    double least = 0, most = 0;
+    if (first < end) ws_sweep_range(sweep, first, end, &least, &most);
+    return fabs(probe->dm - source->dm) * (most - least);
+}
+
+int ws_brightest_first(const void *a, const void *b) {
+    const ws_event *x = a, *y = b;
+    if (x->snr != y->snr) return WS_ORDER(y->snr, x->snr);
+    if (x->time != y->time) return WS_ORDER(x->time, y->time);
+    if (x->dm != y->dm) return WS_ORDER(x->dm, y->dm);
+    if (x->fwhm != y->fwhm) return WS_ORDER(x->fwhm, y->fwhm);
+    return WS_ORDER(x->first_sub << 16 | x->end_sub << 8 | x->level,
+                    y->first_sub << 16 | y->end_sub << 8 | y->level);
+}

@@ -1,0 +1,58 @@
+/* Pulses as the search sees them. Times and widths are in samples; a time is that at the highest channel. */
+#pragma once
+#include "core/error.h"
+#include "core/list.h"
+#include "pipeline/windows.h"
+
+#define WS_SUBBANDS 64
+
+/* Delays in samples per unit DM, after the highest channel. */
+typedef struct {
+    int nchan, nsub;
+    double *channel;
+    double longest;
+    double top_mhz;
+    struct {
+        double least, mean, most;
+    } sub[WS_SUBBANDS];
+} ws_sweep;
+
+/* False if memory runs out. Free `channel`. */
+bool ws_sweep_make(ws_sweep *sweep, const ws_header *header, double dispersion_constant);
+
+/* Fails if the sweep at that DM is too long to search. */
+bool ws_check_sweep(const ws_sweep *sweep, double dm, ws_error *err);
+
+/* The least and most delay in sub-bands [first, end). */
+void ws_sweep_range(const ws_sweep *sweep, int first, int end, double *least, double *most);
+
+/* A peak of the fast search, or a measured pulse. */
+typedef struct {
+    double time, dm;
+    float fwhm, snr;
+    float variance_ratio;       /* variance over that of white noise */
+    uint8_t first_sub, end_sub; /* its band */
+    uint8_t level;              /* of the pass that found it */
+} ws_event;
+
+typedef WS_LIST(ws_event) ws_events;
+
+typedef struct {
+    ws_event event;
+    float before, after; /* how far its signal reaches from `time` */
+    float widest;        /* the FWHM beyond which it would take in a neighbour */
+    float band_share, search_snr;
+    int seed;   /* which cut-out it came from */
+    bool rough; /* that cut-out did not suit it: measure it again in its own */
+} ws_pulse;
+
+typedef WS_LIST(ws_pulse) ws_pulse_list;
+
+/* About the S/N that `source` alone gives a filter with the time, DM, width and band of `probe`. */
+double ws_echo(const ws_sweep *sweep, const ws_event *source, const ws_event *probe);
+
+/* The time that `source` is spread over at the DM of `probe`, in the band that they share. */
+double ws_spread(const ws_sweep *sweep, const ws_event *source, const ws_event *probe);
+
+/* For qsort: by falling S/N, with ties broken so that the order is one whatever it was before. */
+int ws_brightest_first(const void *a, const void *b);

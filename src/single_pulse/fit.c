@@ -1,0 +1,282 @@
+#include "single_pulse/fit.h"
+
+#include "single_pulse/profile.h"
+
+#define MOST_PULSES 16    /* in one cut-out */
+#define NARROWEST 0.7     /* samples */
+#define LEAST_DIP 4.5     /* in S/N, between two pulses */
+#define BAND_GAIN 12.0    /* in S/N squared, that noise seldom gives the best of all bands */
+#define BRIGHT 15.0       /* S/N from which a pulse is surely one, and its echoes can add to the noise */
+#define LEAST_SUBBANDS 16 /* a band is at least this share of the whole */
+
+/* In bins, at the profile's pivot; `dm` is from the cut-out's. */
+typedef struct {
+    double centre, fwhm, dm, snr;
+} shape;
+
+typedef struct {
+    ws_profile profile;
+    const ws_fit_options *options;
+    double earliest, latest, narrowest, widest; /* limits on a shape */
+} fitter;
+
+static double samples_per_bin(const fitter *f) {
+    return f->profile.cutout->bin;
+}
+
+/* The change of DM that smears the band over one bin; 0 if the DM is not to change. */
+static double dm_per_bin(const fitter *f) {
+    double least, most;
+    ws_sweep_range(f->options->sweep, f->profile.first_sub, f->profile.end_sub, &least, &most);
+    return f->options->fixed_dm || most <= least ? 0 : samples_per_bin(f) / (most - least);
+}
+
+static double allowed_dm(const fitter *f, double dm) {
+    const double own = f->profile.cutout->event.dm;
+    return WS_CLAMP(dm, f->options->min_dm - own, f->options->max_dm - own);
+}
+
+static void free_limits(fitter *f) {
+    const int nbins = f->profile.cutout->nbins;
+    f->earliest = nbins / 8.0;
+    f->latest = nbins - f->earliest;
+    f->narrowest = fmax(NARROWEST / samples_per_bin(f), 1.4);
+    f->widest = nbins / 6.0;
+}
+
+static bool try_shape(const fitter *f, shape *best, double centre, double fwhm) {
+    centre = WS_CLAMP(centre, f->earliest, f->latest);
+    fwhm = WS_CLAMP(fwhm, f->narrowest, f->widest);
+    const double snr = ws_profile_snr(&f->profile, centre, fwhm);
+    if (snr <= best->snr) return false;
+    *best = (shape){centre, fwhm, f->profile.dm, snr};
+    return true;
+}
+
+/* Uphill in time and width, on the profile as it is. */
+static shape climb(const fitter *f, shape from) {
+    shape best = {.snr = -INFINITY};
+    try_shape(f, &best, from.centre, from.fwhm);
+    double step = 0.2;
+    for (int tries = 0; step > 0.01 && tries < 100; tries++) {
+        const bool moved = try_shape(f, &best, best.centre + step * best.fwhm, best.fwhm) ||
+                           try_shape(f, &best, best.centre - step * best.fwhm, best.fwhm);
+        const bool resized = try_shape(f, &best, best.centre, best.fwhm * (1 + step)) ||
+                             try_shape(f, &best, best.centre, best.fwhm / (1 + step));
+        if (!moved && !resized) step /= 2.5;
+    }
+    return best;
+}
+
+/* Uphill in DM too. Leaves the profile at the best. */
+static shape refine(fitter *f, shape from) {
+    ws_profile_set_dm(&f->profile, from.dm);
+    shape best = climb(f, from);
+    double step = dm_per_bin(f) > 0 ? 0.4 : 0;
+    for (int tries = 0; step > 0.04 && tries < 40; tries++) {
+        const shape before = best;
+        for (int sign = -1; sign <= 1; sign += 2) {
+            ws_profile_set_dm(&f->profile,
+                              allowed_dm(f, before.dm + sign * step * before.fwhm * dm_per_bin(f)));
+            const shape tried = climb(f, before);
+            if (tried.snr > best.snr) best = tried;
+        }
+        if (best.dm == before.dm) step /= 2;
+    }
+    ws_profile_set_dm(&f->profile, best.dm);
+    return best;
+}
+
+/* A coarse look at everything that the event's peak could stand for. */
+static shape try_shapes(fitter *f) {
+    const ws_cutout *cutout = f->profile.cutout;
+    const double fwhm = cutout->event.fwhm / cutout->bin, middle = cutout->nbins / 2.0;
+    const double reach = fmax(2 * fwhm, ((WS_PEAK_CELL + 1) << cutout->event.level) / cutout->bin);
+    const int dm_steps = dm_per_bin(f) > 0 ? 3 : 0;
+    shape best = {middle, fwhm, 0, 0};
+    for (int step = -dm_steps; step <= dm_steps; step++) {
+        ws_profile_set_dm(&f->profile, allowed_dm(f, step * 0.6 * fwhm * dm_per_bin(f)));
+        for (int octave = -2; octave <= 1; octave++) {
+            const double width = fmax(ldexp(fwhm, octave), f->narrowest);
+            const int places = (int)(reach / (0.4 * width));
+            for (int place = -places; place <= places; place++)
+                try_shape(f, &best, middle + place * 0.4 * width, width);
+        }
+    }
+    return best;
+}
+
+/* Walks from `peak` towards `end`. Returns the bottom of a clear dip before another pulse, or NAN. */
+static double dip_towards(const fitter *f, shape peak, double end) {
+    const double step = copysign(peak.fwhm / 3, end - peak.centre);
+    double lowest = peak.snr, where = NAN;
+    for (int i = 1; i <= (int)((end - peak.centre) / step); i++) {
+        const double at = peak.centre + i * step, snr = ws_profile_snr(&f->profile, at, peak.fwhm);
+        if (snr >= f->options->floor_snr && snr - lowest >= LEAST_DIP && lowest < snr / 2) return where;
+        if (snr < lowest) lowest = snr, where = at;
+    }
+    return NAN;
+}
+
+/* One wide filter can outscore each of a pair. If narrower ones show a pair, confines `whole` to the
+ * brighter. */
+static bool split(fitter *f, shape *whole) {
+    const double from = fmax(whole->centre - 1.2 * whole->fwhm, f->earliest);
+    const double to = fmin(whole->centre + 1.2 * whole->fwhm, f->latest);
+    for (int octave = 1; octave <= 3 && ldexp(whole->fwhm, -octave) >= f->narrowest; octave++) {
+        const double width = ldexp(whole->fwhm, -octave);
+        shape peak = {0};
+        for (int place = 0; place <= (int)(3 * (to - from) / width); place++)
+            try_shape(f, &peak, from + place * width / 3, width);
+        if (peak.snr < f->options->floor_snr) continue;
+        const double before = dip_towards(f, peak, from), after = dip_towards(f, peak, to);
+        if (isnan(before) && isnan(after)) continue;
+        const double room = fmin(peak.centre - before, after - peak.centre);
+        f->earliest = fmax(f->earliest, peak.centre - room);
+        f->latest = fmin(f->latest, peak.centre + room);
+        f->widest = fmax(1.2 * room, f->narrowest);
+        *whole = peak;
+        return true;
+    }
+    return false;
+}
+
+/* Moves to the band of highest S/N, which must clearly beat the whole. Returns whether that changed it. */
+static bool choose_band(fitter *f, shape *fit) {
+    const int nsub = f->options->sweep->nsub, least = WS_MAX(nsub / LEAST_SUBBANDS, 1);
+    ws_response running[WS_SUBBANDS + 1] = {{0, 0}};
+    for (int sub = 0; sub < nsub; sub++) {
+        const ws_response own = ws_profile_subband(&f->profile, sub, fit->centre, fit->fwhm);
+        running[sub + 1] =
+            (ws_response){running[sub].signal + own.signal, running[sub].variance + own.variance};
+    }
+    int best_first = 0, best_end = nsub;
+    double best = -INFINITY;
+    for (int first = 0; first + least <= nsub; first++)
+        for (int end = first + least; end <= nsub; end++) {
+            const double signal = running[end].signal - running[first].signal;
+            const double variance = running[end].variance - running[first].variance;
+            if (signal <= 0 || variance < 0.25) continue;
+            const double score = signal * signal / variance / f->profile.cutout->event.variance_ratio +
+                                 (end - first == nsub ? BAND_GAIN : 0);
+            if (score > best) best = score, best_first = first, best_end = end;
+        }
+    if (best_first == f->profile.first_sub && best_end == f->profile.end_sub) return false;
+    fit->centre += fit->dm * ws_profile_set_band(&f->profile, best_first, best_end) / samples_per_bin(f);
+    return true;
+}
+
+static shape settle(fitter *f, shape fit) {
+    fit = refine(f, fit);
+    for (int round = 0; round < 3 && f->options->fit_band && choose_band(f, &fit); round++)
+        fit = refine(f, fit);
+    for (int round = 0; round < 3 && split(f, &fit); round++)
+        fit = refine(f, fit);
+    return fit;
+}
+
+/* How far the pulse's signal goes to one side: until it is lost in noise, or another pulse begins. */
+static double extent(const fitter *f, shape fit, int side) {
+    const double width = fmax(fit.fwhm / 2, f->narrowest), step = width / 2;
+    double lowest = INFINITY, reach = fit.fwhm;
+    for (int i = 0; fit.fwhm / 2 + i * step < f->profile.cutout->nbins / 2.0; i++) {
+        const double away = fit.fwhm / 2 + i * step;
+        const double snr = ws_profile_snr(&f->profile, fit.centre + side * away, width);
+        if (snr - lowest >= LEAST_DIP && lowest < snr / 2) return reach;
+        if (snr < lowest) lowest = snr, reach = away;
+        if (snr < 1) break;
+    }
+    return fmax(reach + step, fmin(fit.fwhm, f->widest));
+}
+
+static ws_pulse describe(const fitter *f, shape fit) {
+    const ws_profile *profile = &f->profile;
+    const ws_cutout *cutout = profile->cutout;
+    const double bin = cutout->bin, free_widest = cutout->nbins / 6.0;
+    ws_pulse pulse = {.event = cutout->event,
+                      .before = (float)(extent(f, fit, -1) * bin),
+                      .after = (float)(extent(f, fit, 1) * bin),
+                      .widest = f->widest < free_widest ? (float)(f->widest * bin) : INFINITY,
+                      .band_share = (float)ws_profile_share(profile, fit.centre, fit.fwhm),
+                      .search_snr = cutout->event.snr};
+    pulse.event.time = cutout->start + fit.centre * bin - fit.dm * profile->pivot;
+    pulse.event.dm += fit.dm;
+    pulse.event.fwhm = (float)(fit.fwhm * bin);
+    /* The noise estimate counts a bright pulse's echoes as noise. The data on either side of it do not hold
+     * them. */
+    if (fit.snr >= BRIGHT && pulse.event.variance_ratio > 1)
+        pulse.event.variance_ratio =
+            (float)fmin(pulse.event.variance_ratio, ws_profile_noise(profile, fit.centre, fit.fwhm));
+    pulse.event.snr =
+        (float)(fit.snr * sqrt((double)cutout->event.variance_ratio / pulse.event.variance_ratio));
+    pulse.event.first_sub = (uint8_t)profile->first_sub;
+    pulse.event.end_sub = (uint8_t)profile->end_sub;
+    pulse.rough = (fit.fwhm < 0.6 * ws_bins_per_width(&pulse.event) && bin > 0.5) ||
+                  fit.fwhm > cutout->nbins / 9.0 || fabs(fit.dm) > 6 * fit.fwhm * dm_per_bin(f) ||
+                  fabs(fit.centre / cutout->nbins - 0.5) > 0.35;
+    return pulse;
+}
+
+/* Where a track only crosses a bright event's, leaving it out would cost the event more than it adds. */
+static bool merely_crosses(const ws_sweep *sweep, const ws_event *other, const ws_event *event) {
+    return event->snr >= BRIGHT && ws_spread(sweep, other, event) > 8 * (other->fwhm + event->fwhm) &&
+           ws_echo(sweep, other, event) < 0.04 * event->snr;
+}
+
+static void blank_earlier(fitter *f, bool crossing) {
+    const ws_cutout *cutout = f->profile.cutout;
+    const ws_sweep *sweep = f->options->sweep;
+    const ws_pulse_list *earlier = f->options->earlier;
+    for (size_t i = 0; i < earlier->count; i++) {
+        const ws_pulse *other = earlier->items + i;
+        const double reach =
+            fabs(other->event.dm - cutout->event.dm) * sweep->longest + other->before + other->after;
+        if (fabs(other->event.time - cutout->event.time) < reach + cutout->nbins * cutout->bin &&
+            merely_crosses(sweep, &other->event, &cutout->event) == crossing)
+            ws_profile_blank(&f->profile, other);
+    }
+}
+
+static bool open_fitter(fitter *f, const ws_cutout *cutout, const ws_fit_options *options) {
+    f->options = options;
+    if (!ws_profile_open(&f->profile, cutout, options->sweep, options->window)) return false;
+    blank_earlier(f, false);
+    ws_profile_set_dm(&f->profile, 0);
+    ws_profile_level(&f->profile);
+    free_limits(f);
+    return true;
+}
+
+bool ws_fit_pulses(const ws_cutout *cutout, const ws_fit_options *options, ws_pulse_list *pulses) {
+    fitter f;
+    bool ok = open_fitter(&f, cutout, options);
+    for (int count = 0; ok && count < MOST_PULSES; count++) {
+        shape fit = try_shapes(&f);
+        if (fit.snr < 0.75 * options->floor_snr) break;
+        fit = settle(&f, fit);
+        if (fit.snr < options->floor_snr) break;
+        const ws_pulse pulse = describe(&f, fit);
+        ok = WS_APPEND(pulses, pulse);
+        ws_profile_blank(&f.profile, &pulse);
+        if (count == 0) blank_earlier(&f, true);
+        ws_profile_set_band(&f.profile, cutout->event.first_sub, cutout->event.end_sub);
+        free_limits(&f);
+    }
+    ws_profile_free(&f.profile);
+    return ok;
+}
+
+bool ws_fit_again(const ws_cutout *cutout, const ws_fit_options *options, ws_pulse *pulse) {
+    fitter f;
+    const bool ok = open_fitter(&f, cutout, options);
+    if (ok) {
+        const ws_pulse before = *pulse;
+        const shape from = {.centre = cutout->nbins / 2.0, .fwhm = before.event.fwhm / cutout->bin};
+        f.widest = WS_CLAMP(before.widest / cutout->bin, f.narrowest, f.widest);
+        *pulse = describe(&f, settle(&f, from));
+        pulse->search_snr = before.search_snr;
+        pulse->seed = before.seed;
+    }
+    ws_profile_free(&f.profile);
+    return ok;
+}

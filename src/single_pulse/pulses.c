@@ -1,0 +1,415 @@
+/* Joins the fast search to the measuring of its peaks. That is done a segment at a time, so that memory does
+ * not grow with the file; segments are fixed to sample numbers, so that results do not depend on where work
+ * began. */
+#include "single_pulse/pulses.h"
+
+#include <string.h>
+
+#include "core/physics.h"
+#include "pipeline/target.h"
+#include "single_pulse/cluster.h"
+#include "single_pulse/scan.h"
+
+#define WINDOW_WIDTHS 15 /* a window holds at least this many of the widest pulse */
+#define SEGMENT_WINDOWS 64
+#define SEGMENT_MARGINS 8
+#define MOST_PENDING_PEAKS (4 << 20)
+
+typedef struct ws_pulse_search {
+    ws_run run; /* a copy, since the caller's may change between segments */
+    ws_pulse_options options;
+    const ws_header *header;
+    ws_target target;
+    ws_sweep sweep;
+    ws_passes passes;
+    ws_input scanned, cut; /* each has its own readers */
+    ws_scan scan;
+    ws_models models;
+    ws_clusterer clusterer;
+
+    int64_t margin;                  /* within which pulses bear on each other */
+    int64_t latency;                 /* of the scan */
+    int64_t segment_length, settled; /* candidates before `settled` are final */
+    bool scanned_all;
+    ws_events peaks;
+    WS_LIST(ws_interval) swamped;
+
+    WS_LIST(ws_candidate) candidates; /* since the last report, as is the tally */
+    ws_pulse_tally tally;
+    double planning_s, opening_s, clustering_s;
+    ws_step_time reported[WS_MAX_STEPS];
+} search;
+
+static double seconds(const search *s, double sample) {
+    return s->header->start_s + sample * s->header->tsamp_s;
+}
+
+static bool plan_segments(search *s, const ws_plan *plan, double window_s, ws_error *err) {
+    const double max_width_s = s->options.max_width_s;
+    const ws_windows windows = ws_windows_for(s->header, fmax(window_s, WINDOW_WIDTHS * max_width_s));
+    s->models.windows = windows;
+    if (!ws_sweep_make(&s->sweep, s->header, plan->options.dispersion_constant)) return ws_fail_memory(err);
+    if (!ws_check_sweep(&s->sweep, plan->options.max_dm, err)) return false;
+    if (!ws_passes_choose(&s->passes, s->header, plan, max_width_s, windows.length))
+        return ws_fail_memory(err);
+    s->scan.longest_sweep = (int64_t)(s->sweep.longest * plan->options.max_dm);
+    s->margin = s->scan.longest_sweep + (256L << ws_count_levels(&s->passes));
+    s->segment_length = WS_MAX(SEGMENT_MARGINS * s->margin, (int64_t)SEGMENT_WINDOWS * windows.length);
+    return true;
+}
+
+static bool link_passes(search *s, const ws_plan *plan, int threads, ws_error *err) {
+    const ws_windows *windows = &s->models.windows;
+    const bool ok = ws_passes_link(&s->passes, &s->sweep, s->options.subbands, plan->listed, threads);
+    s->latency = ws_scan_latency(&s->passes);
+    const int64_t modelled = WS_MIN(s->segment_length + 3 * s->margin + s->latency, windows->nsamp);
+    s->scan.host_bytes =
+        (size_t)(modelled / windows->length + 2) * ws_model_bytes(s->header->nchan, windows) +
+        ws_passes_bytes(&s->passes) + (size_t)WS_LEAST_BATCH * WS_CUTOUT_BYTES;
+    s->scan.passes = &s->passes;
+    s->scan.sweep = &s->sweep;
+    s->scan.cleaner.feed = (ws_feed){&s->scanned, &s->run, .windows = *windows};
+    return ok || ws_fail_memory(err);
+}
+
+static bool open_search(search *s, ws_error *err) {
+    const ws_target *target = &s->target;
+    const ws_run *run = &s->run;
+    if (!ws_input_open(&s->scanned, target->spectra, ws_feed_readers(run), run, err) ||
+        !ws_input_open(&s->cut, target->spectra, run->threads, run, err))
+        return false;
+    for (int c = 0; c < s->header->nchan; c++)
+        s->scanned.masked[c] |= target->masked[c];
+    s->scan.floor_snr = s->options.floor_snr;
+    s->scan.cleaner.rules = (ws_clean_rules){target->cleaning, target->visible_from, target->visible_to};
+    s->clusterer =
+        (ws_clusterer){.cache = {{&s->cut, &s->models, &s->sweep, run}, .history = &s->scan.history},
+                       .fit = {.sweep = &s->sweep,
+                               .floor_snr = s->options.floor_snr,
+                               .min_dm = target->plan.options.min_dm,
+                               .max_dm = target->plan.options.max_dm,
+                               .fixed_dm = target->plan.listed,
+                               .fit_band = s->options.subbands,
+                               .window = s->models.windows.length}};
+    /* From a window's start, since a window's peaks are thinned and limited together. */
+    const int64_t length = s->models.windows.length, from = (s->settled - s->margin) / length * length;
+    const bool ok = ws_scan_open(&s->scan, from - s->margin, from, target->to + s->margin, err);
+    s->models.first = s->scan.next;
+    const size_t taken = s->scan.host_bytes + (run->device->backend->host_memory ? s->scan.device_bytes : 0);
+    const size_t allowed = ws_run_host_memory(run), spare = allowed - WS_MIN(taken, allowed);
+    s->clusterer.batch = (int)WS_MIN(WS_LEAST_BATCH + spare / 2 / WS_CUTOUT_BYTES, WS_MOST_BATCH);
+    s->clusterer.cache.most_prefetched = WS_MIN(spare / 2 / WS_CUTOUT_BYTES, (size_t)3 * WS_MOST_BATCH);
+    return ok;
+}
+
+static ws_candidate candidate_of(const search *s, const ws_pulse *pulse) {
+    const ws_header *header = s->header;
+    const ws_event *event = &pulse->event;
+    const double one = header->freqs_mhz[ws_band_start(header->nchan, event->first_sub, s->sweep.nsub)];
+    const double other = header->freqs_mhz[ws_band_start(header->nchan, event->end_sub, s->sweep.nsub) - 1];
+    const double constant_dm = isnan(header->dm) ? s->target.plan.options.dispersion_constant * event->dm : 0;
+    const double delay_s =
+        constant_dm > 0 ? ws_delay_s(constant_dm, s->sweep.top_mhz, header->ref_freq_mhz) : 0;
+    const double half = header->chan_width_mhz / 2;
+    const ws_band band = isnan(header->dm) ? (ws_band){fmin(one, other) - half, fmax(one, other) + half, 0}
+                                           : ws_header_band(header);
+    return (ws_candidate){.time_s = seconds(s, event->time) - delay_s,
+                          .dm = event->dm,
+                          .snr = event->snr,
+                          .width_s = event->fwhm * header->tsamp_s,
+                          .freq_lo_mhz = band.lo_mhz,
+                          .freq_hi_mhz = band.hi_mhz,
+                          .band_share = pulse->band_share,
+                          .search_snr = pulse->search_snr};
+}
+
+static int64_t segment_end(const search *s) {
+    return WS_MIN((s->settled / s->segment_length + 1) * s->segment_length, s->target.to);
+}
+
+/* Moves the peaks with times in [from, to) to the front, and counts them. */
+static size_t gather_peaks(ws_events *peaks, double from, double to) {
+    size_t count = 0;
+    for (size_t i = 0; i < peaks->count; i++) {
+        const ws_event peak = peaks->items[i];
+        if (peak.time < from || peak.time >= to) continue;
+        peaks->items[i] = peaks->items[count];
+        peaks->items[count++] = peak;
+    }
+    return count;
+}
+
+static void forget_models(ws_models *models, int64_t before) {
+    const size_t gone =
+        WS_CLAMP(before / models->windows.length - models->first, 0, (int64_t)models->list.count);
+    if (!gone) return;
+    for (size_t i = 0; i < gone; i++)
+        ws_model_free(models->list.items[i]);
+    models->list.count -= gone;
+    models->first += (int64_t)gone;
+    memmove(models->list.items, models->list.items + gone, models->list.count * sizeof(ws_model *));
+}
+
+static void tally_segment(search *s, int64_t end) {
+    s->tally.samples += (end - s->settled) * s->header->nchan;
+    for (size_t i = 0; i < s->models.list.count; i++) {
+        const ws_model *model = s->models.list.items[i];
+        const int64_t last = WS_MIN(model->span.origin + model->span.count, s->target.to) - 1;
+        if (model->span.origin + model->span.first_owned >= end || last < s->settled) continue;
+        s->tally.live_samples += ws_model_count_samples(model, s->settled, end);
+        if (last < end) s->tally.bad_samples += model->bad_samples;
+    }
+}
+
+static void note_noise(search *s, const ws_event *event) {
+    if (event->variance_ratio <= s->tally.noisiest.variance_ratio) return;
+    s->tally.noisiest = (ws_noisy_place){event->variance_ratio, seconds(s, event->time), event->dm};
+}
+
+/* The data's first and last segments also own the pulses that began before it or end after it. */
+static bool settle_segment(search *s, ws_error *err) {
+    const double started_s = ws_now_s(), margin = (double)s->margin;
+    const int64_t end = segment_end(s);
+    const double from = s->settled > s->target.visible_from ? (double)s->settled : -INFINITY;
+    const double to = end < s->target.visible_to ? (double)end : INFINITY;
+    ws_pulse_list pulses = {0};
+    s->tally.peaks += (int64_t)gather_peaks(&s->peaks, from, to);
+    tally_segment(s, end);
+    const size_t count = gather_peaks(&s->peaks, from - margin, to + margin);
+    bool ok = ws_cluster(&s->clusterer, s->peaks.items, count, &pulses, err);
+    for (size_t i = 0; ok && i < pulses.count; i++) {
+        const ws_pulse *pulse = pulses.items + i;
+        if (pulse->event.time < from || pulse->event.time >= to) continue;
+        note_noise(s, &pulse->event);
+        ok = WS_APPEND(&s->candidates, candidate_of(s, pulse)) || ws_fail_memory(err);
+    }
+    free(pulses.items);
+    s->settled = end;
+    s->peaks.count = gather_peaks(&s->peaks, to - margin, INFINITY);
+    forget_models(&s->models, end - 2 * s->margin);
+    ws_cutout_cache_forget(&s->clusterer.cache, to - margin);
+    s->clustering_s += ws_now_s() - started_s;
+    return ok;
+}
+
+/* Notes the peaks since `before`, which are those of window k. */
+static bool note_peaks(search *s, size_t before, bool swamped, int64_t k) {
+    if (s->peaks.count > MOST_PENDING_PEAKS) s->peaks.count = before, swamped = true;
+    if (!swamped) return true;
+    const int64_t length = s->models.windows.length;
+    const ws_interval lost = {seconds(s, (double)WS_MAX(k * length - s->latency, s->target.from)),
+                              seconds(s, (double)WS_MIN((k + 1) * length, s->target.to))};
+    if (lost.from_s >= lost.to_s) return true;
+    if (!s->swamped.count || s->swamped.items[s->swamped.count - 1].to_s < lost.from_s)
+        return WS_APPEND(&s->swamped, lost);
+    s->swamped.items[s->swamped.count - 1].to_s = lost.to_s;
+    return true;
+}
+
+/* Before a GPU gives up a window, cuts out of it what the peaks so far say will be wanted. */
+static bool prefetch(search *s, ws_error *err) {
+    if (!ws_scan_will_evict(&s->scan)) return true;
+    const double started_s = ws_now_s(), length = s->models.windows.length,
+                 start = (double)s->scan.history.first * length;
+    const size_t count = gather_peaks(&s->peaks, start - length / 2, start + 2 * length);
+    const bool ok = ws_cluster_prefetch(&s->clusterer, s->peaks.items, count, err);
+    s->clustering_s += ws_now_s() - started_s;
+    return ok;
+}
+
+static bool scan_window(search *s, ws_error *err) {
+    const size_t before = s->peaks.count;
+    ws_model *model = NULL;
+    bool swamped = false;
+    if (!WS_RESERVE(&s->models.list, 1)) return ws_fail_memory(err);
+    const bool ok = ws_scan_advance(&s->scan, &model, &s->peaks, &swamped, err);
+    if (model) s->models.list.items[s->models.list.count++] = model;
+    return ok && (note_peaks(s, before, swamped, s->scan.next - 2) || ws_fail_memory(err));
+}
+
+static bool collect_last(search *s, ws_error *err) {
+    const size_t before = s->peaks.count;
+    bool swamped = false;
+    s->scanned_all = true;
+    return ws_scan_collect(&s->scan, &s->peaks, &swamped, err) &&
+           (note_peaks(s, before, swamped, s->scan.next - 1) || ws_fail_memory(err));
+}
+
+static bool can_settle(const search *s) {
+    const int64_t collected = (s->scan.next - 1) * s->models.windows.length - s->latency;
+    return s->scanned_all || (segment_end(s) < s->target.to && segment_end(s) + s->margin <= collected);
+}
+
+static bool show_progress(const search *s, double most_share, ws_error *err) {
+    const double tsamp_s = s->header->tsamp_s, total_s = (double)(s->target.to - s->target.from) * tsamp_s;
+    const double done_s = (double)(s->scan.next * s->models.windows.length - s->target.from) * tsamp_s;
+    return ws_run_step(&s->run, "searching", WS_CLAMP(done_s, 0, most_share * total_s), total_s, err);
+}
+
+static bool search_segment(search *s, ws_error *err) {
+    while (!can_settle(s))
+        if (!(ws_scan_finished(&s->scan)
+                  ? collect_last(s, err)
+                  : show_progress(s, 0.99, err) && prefetch(s, err) && scan_window(s, err)))
+            return false;
+    return settle_segment(s, err) && (s->settled < s->target.to || show_progress(s, 1, err));
+}
+
+static int by_falling_snr(const void *a, const void *b) {
+    const ws_candidate *x = a, *y = b;
+    return x->snr != y->snr ? WS_ORDER(y->snr, x->snr) : WS_ORDER(x->time_s, y->time_s);
+}
+
+static void report_steps(search *s, ws_pulses *found) {
+    const ws_scan *scan = &s->scan;
+    const ws_cleaning_costs cleaning = ws_cleaner_pause(&s->scan.cleaner);
+    const double read = cleaning.bytes;
+    const double samples = read / (double)ws_spectrum_bytes(&s->scanned.format) * s->header->nchan;
+    const double measuring_s = s->clusterer.cutting_s + s->clusterer.fitting_s;
+    const ws_step_time steps[] = {
+        {"plan", s->planning_s, 0, 0},
+        {"set up", s->opening_s, 0, 0},
+        {"read", cleaning.reading_s, read, 0},
+        {"wait for data", cleaning.waiting_s, 0, 0},
+        {"statistics", cleaning.device_s, 2 * read, 0},
+        {"choose masks", cleaning.deciding_s, 0, 0},
+        {"transpose", scan->seconds[WS_TIME_TRANSPOSE], read + 2 * samples, 0},
+        {"dedisperse", scan->seconds[WS_TIME_SUMS], scan->sums.bytes, scan->sums.additions},
+        {"width search", scan->seconds[WS_TIME_SEARCH], scan->bins_searched,
+         scan->bins_searched * (WS_BANDS + 2 * WS_FILTERS)},
+        {"cluster", s->clustering_s - measuring_s, 0, 0},
+        {"cut out", s->clusterer.cutting_s, 0, 0},
+        {"measure", s->clusterer.fitting_s, 0, 0},
+    };
+    found->nsteps = sizeof steps / sizeof *steps;
+    for (int i = 0; i < found->nsteps; i++) {
+        const ws_step_time *now = steps + i, *before = s->reported + i;
+        found->steps[i] = (ws_step_time){now->name, now->seconds - before->seconds,
+                                         now->bytes - before->bytes, now->operations - before->operations};
+    }
+    memcpy(s->reported, steps, sizeof steps);
+}
+
+static bool report_swamped(const search *s, ws_pulses *found) {
+    found->swamped = calloc(s->swamped.count + 1, sizeof *found->swamped);
+    for (size_t i = 0; found->swamped && i < s->swamped.count; i++) {
+        const ws_interval *lost = s->swamped.items + i;
+        const ws_interval part = {fmax(lost->from_s, found->from_s), fmin(lost->to_s, found->to_s)};
+        if (part.from_s < part.to_s) found->swamped[found->nswamped++] = part;
+    }
+    return found->swamped;
+}
+
+static bool report(search *s, int64_t from, ws_pulses *found) {
+    const ws_target *target = &s->target;
+    if (s->candidates.count)
+        qsort(s->candidates.items, s->candidates.count, sizeof(ws_candidate), by_falling_snr);
+    *found =
+        (ws_pulses){.candidates = s->candidates.items,
+                    .ncandidates = (int64_t)s->candidates.count,
+                    .from_s = seconds(s, (double)from),
+                    .to_s = seconds(s, (double)s->settled),
+                    .min_dm = target->plan.options.min_dm,
+                    .max_dm = target->plan.options.max_dm,
+                    .whole_sweep_dm = (double)(target->visible_to - target->visible_from) / s->sweep.longest,
+                    .widest_s = s->models.windows.length * s->header->tsamp_s / 4,
+                    .too_sparse = s->passes.too_sparse,
+                    .tally = s->tally,
+                    .trials = target->plan.ntrials,
+                    .device_bytes = s->scan.device_bytes};
+    memset(&s->candidates, 0, sizeof s->candidates);
+    s->tally = (ws_pulse_tally){0};
+    report_steps(s, found);
+    return report_swamped(s, found);
+}
+
+void ws_pulses_close(search *s) {
+    if (!s) return;
+    ws_scan_close(&s->scan);
+    forget_models(&s->models, INT64_MAX);
+    ws_cutout_cache_forget(&s->clusterer.cache, INFINITY);
+    free(s->clusterer.cache.prefetched.items);
+    ws_input_close(&s->scanned);
+    ws_input_close(&s->cut);
+    ws_passes_free(&s->passes);
+    ws_target_free(&s->target);
+    free(s->models.list.items);
+    free(s->sweep.channel);
+    free(s->peaks.items);
+    free(s->candidates.items);
+    free(s->swamped.items);
+    free(s);
+}
+
+static bool plan_search(search *s, ws_stream *stream, ws_error *err) {
+    if (!(s->options.floor_snr >= WS_LOWEST_FLOOR_SNR))
+        return ws_fail(err, "floor_snr must be at least %g: below that, noise is everywhere",
+                       WS_LOWEST_FLOOR_SNR);
+    if (!(s->options.max_width_s > 0 && isfinite(s->options.max_width_s)))
+        return ws_fail(err, "max_width_s must be above 0");
+    if (!ws_target_find(&s->target, stream, err)) return false;
+    s->header = &s->target.spectra->header;
+    return plan_segments(s, &s->target.plan, s->target.cleaning.window_s, err);
+}
+
+static search *new_search(const ws_pulse_options *options) {
+    search *s = calloc(1, sizeof *s);
+    if (s) s->options = *options, s->models.windows.length = 1;
+    return s;
+}
+
+search *ws_pulses_plan(ws_stream *stream, const ws_pulse_options *options, ws_error *err) {
+    const double started_s = ws_now_s();
+    search *s = new_search(options);
+    if (!s) ws_fail_memory(err);
+    if (!s || !plan_search(s, stream, err)) {
+        ws_pulses_close(s);
+        return NULL;
+    }
+    s->planning_s = ws_now_s() - started_s;
+    return s;
+}
+
+int64_t ws_pulses_segments(const search *s) {
+    return (s->target.to - 1) / s->segment_length - s->target.from / s->segment_length + 1;
+}
+
+bool ws_pulses_start(search *s, int64_t segment, const ws_run *run, ws_error *err) {
+    const double started_s = ws_now_s();
+    s->run = *run;
+    s->settled = WS_MAX((s->target.from / s->segment_length + segment) * s->segment_length, s->target.from);
+    if (!link_passes(s, &s->target.plan, run->threads, err)) return false;
+    const double linked_s = ws_now_s();
+    s->planning_s += linked_s - started_s;
+    if (!open_search(s, err)) return false;
+    s->opening_s = ws_now_s() - linked_s;
+    return true;
+}
+
+bool ws_pulses_next(search *s, int64_t segments, ws_pulses *found, ws_error *err) {
+    const int64_t from = s->settled;
+    *found = (ws_pulses){0};
+    for (; segments > 0 && s->settled < s->target.to; segments--)
+        if (!search_segment(s, err)) return false;
+    return report(s, from, found) || ws_fail_memory(err);
+}
+
+void ws_pulses_free(ws_pulses *found) {
+    free(found->candidates);
+    free(found->swamped);
+    *found = (ws_pulses){0};
+}
+
+bool ws_pulses_memory(const ws_header *header, const ws_plan *plan, size_t *bytes, ws_error *err) {
+    const ws_pulse_options options = {WS_FLOOR_SNR, WS_MAX_WIDTH_S, false};
+    search *s = new_search(&options);
+    if (!s) return ws_fail_memory(err);
+    s->header = header;
+    s->scanned.format = (ws_sample_format){.nchan = header->nchan,
+                                           .nproducts = WS_MIN(header->npol, 2),
+                                           .product_bytes = (header->nchan * header->nbits + 7) / 8};
+    const bool ok = plan_segments(s, plan, WS_CLEAN_WINDOW_S, err) && link_passes(s, plan, 1, err);
+    if (ok) *bytes = ws_scan_least_memory(&s->scan);
+    ws_pulses_close(s);
+    return ok;
+}

@@ -1,0 +1,363 @@
+#include "single_pulse/scan.h"
+
+#include "common/filters.h"
+#include "single_pulse/peaks.h"
+
+/* Room for a window's peaks is this share of its cells, within limits. */
+#define PEAK_SHARE (1.0 / 16)
+#define LEAST_PEAKS (1 << 18)
+#define MOST_PEAKS (1 << 21)
+#define LEAST_LIVE_SHARE (1.0 / 32)
+#define PIPELINE_SLOTS 3 /* being read, examined and searched */
+#define DEEPER_BYTES ((size_t)160 << 20)
+#define MOST_DEEPER 5
+#define LAG_SLACK 64 /* bins, far more than rounding adds to a pass's reach */
+#define MOST_WITH_HELD ((size_t)3 << 30)
+
+int64_t ws_scan_latency(const ws_passes *passes) {
+    int64_t latency = 0;
+    for (const ws_pass *pass = passes->items; pass < passes->items + passes->count; pass++)
+        latency =
+            WS_MAX(latency, ((int64_t)pass->reach + 2L * WS_TILE + WS_PEAK_CELL) << pass->resolution.level);
+    return latency;
+}
+
+/* How many of the search's tiles lie within the sums' first `summed`. */
+static int64_t tiles_ready(int64_t summed) {
+    return summed > 0 ? (summed - 1) * WS_TILE / WS_SEARCH_STRIDE + 1 : 0;
+}
+
+/* The first sample that bears on the tiles which a pass searches once it has taken `from` samples, by their
+ * sweeps or by the probes that they use. */
+static int64_t first_needed(const ws_pass *pass, int64_t from) {
+    const int level = pass->resolution.level;
+    int history = 1;
+    for (size_t s = 0; s < pass->probes.count; s++)
+        history = WS_MAX(history, pass->probes.items[s].history);
+    const int64_t tile = tiles_ready((from >> level) / WS_TILE) - (history - 1);
+    return WS_MAX(tile * WS_SEARCH_STRIDE - (int64_t)pass->reach - LAG_SLACK, 0) << level;
+}
+
+/* ---- Memory ---- */
+
+static void lay_out_pass(const ws_pass *pass, ws_pass_jobs *jobs, int chunk, ws_arena *memory) {
+    ws_search_job *search = &jobs->search;
+    search->noise_tiles =
+        ws_pass_step(pass->resolution.level, chunk) / WS_SEARCH_STRIDE + 2 + WS_PROBE_HISTORY;
+    search->trials = ws_arena_take(memory, pass->trials.count * sizeof(ws_trial));
+    search->links = ws_arena_take(memory, pass->links.count * sizeof(ws_link));
+    search->probes = ws_arena_take(memory, pass->probes.count * sizeof(ws_noise_probe));
+    search->noise = ws_arena_take(memory, pass->probes.count * search->noise_tiles * sizeof(ws_noise));
+}
+
+static uint32_t peak_capacity(const ws_passes *passes, int window) {
+    double cells = 0;
+    for (const ws_pass *pass = passes->items; pass < passes->items + passes->count; pass++)
+        cells += (double)pass->trials.count * (window >> pass->resolution.level) / WS_PEAK_CELL;
+    return (uint32_t)WS_CLAMP(PEAK_SHARE * cells, LEAST_PEAKS, MOST_PEAKS);
+}
+
+static size_t lay_out(ws_scan *scan, void *base) {
+    const ws_windows *windows = &scan->cleaner.feed.windows;
+    ws_arena memory = {base, 0};
+    ws_cleaner_lay_out(&scan->cleaner, &memory);
+    if (scan->held) ws_history_lay_out(&scan->history, &memory);
+    const int64_t cells = (ws_scan_latency(scan->passes) >> windows->cell_shift) + 3L * WS_WINDOW_CELLS;
+    scan->live_cells = 2 << ilogb((double)cells);
+    scan->live = ws_arena_take(&memory, (size_t)scan->live_cells * WS_BANDS * sizeof(int32_t));
+    scan->capacity = peak_capacity(scan->passes, windows->length);
+    scan->npeaks = ws_arena_take(&memory, 2 * sizeof *scan->npeaks);
+    scan->peaks = ws_arena_take(&memory, 2 * sizeof(ws_peak) * scan->capacity);
+    for (int p = 0; p < scan->passes->count; p++)
+        lay_out_pass(scan->passes->items + p, scan->jobs + p, scan->sums.chunk, &memory);
+    scan->sums.passes = scan->passes;
+    scan->sums.nchan = scan->sweep->nchan;
+    ws_sums_lay_out(&scan->sums, &memory);
+    return memory.used;
+}
+
+size_t ws_scan_least_memory(ws_scan *scan) {
+    scan->sums.chunk = ws_shortest_chunk(scan->passes);
+    scan->cleaner.feed.nslots = 1;
+    return lay_out(scan, NULL) + scan->host_bytes;
+}
+
+/* Spare memory on a GPU holds windows until the longest sweep from them has been searched. */
+static void hold_windows(ws_scan *scan, int64_t nwindows, size_t budget) {
+    ws_feed *feed = &scan->cleaner.feed;
+    const int pipeline = feed->nslots;
+    const int64_t wanted = WS_MIN(pipeline + scan->longest_sweep / feed->windows.length + 3, nwindows);
+    scan->held = 1;
+    feed->nslots = (int)WS_CLAMP(wanted, pipeline, WS_MAX_HELD);
+    while (feed->nslots >= pipeline && lay_out(scan, NULL) > WS_MIN(budget, MOST_WITH_HELD))
+        feed->nslots--;
+    scan->held = feed->nslots >= nwindows ? feed->nslots : WS_MAX(feed->nslots - PIPELINE_SLOTS, 0);
+    feed->nslots = WS_MAX(feed->nslots, pipeline);
+    scan->device_bytes = lay_out(scan, NULL);
+}
+
+/* What is spare after that lets several windows be examined at once. */
+static void deepen_pipeline(ws_scan *scan, int64_t nwindows, size_t budget) {
+    ws_feed *feed = &scan->cleaner.feed;
+    const int least = feed->nslots;
+    const size_t most_bytes = WS_MIN(budget, scan->device_bytes + DEEPER_BYTES);
+    feed->nslots = (int)WS_CLAMP(nwindows, least, WS_MIN(least + MOST_DEEPER, WS_MAX_SLOTS));
+    while ((scan->device_bytes = lay_out(scan, NULL)) > most_bytes && feed->nslots > least)
+        feed->nslots--;
+}
+
+/* Gives up the third slot, then long chunks, then reading ahead. */
+static bool take_memory(ws_scan *scan, int64_t nwindows, ws_error *err) {
+    ws_feed *feed = &scan->cleaner.feed;
+    ws_device *device = feed->run->device;
+    const bool on_host = device->backend->host_memory;
+    const size_t others = on_host ? scan->host_bytes : 0,
+                 allowed = WS_MIN(ws_device_budget(feed->run), WS_MOST_ARENA);
+    const size_t budget = allowed - WS_MIN(others, allowed);
+    scan->sums.chunk = WS_CLAMP(WS_LONGEST_CHUNK, ws_shortest_chunk(scan->passes), feed->windows.length);
+    feed->nslots = (int)WS_CLAMP(nwindows, 1, on_host ? 2 : PIPELINE_SLOTS);
+    while ((scan->device_bytes = lay_out(scan, NULL)) > budget) {
+        if (feed->nslots <= 2 && scan->sums.chunk > ws_shortest_chunk(scan->passes))
+            scan->sums.chunk /= 2;
+        else if (feed->nslots > 1)
+            feed->nslots--;
+        else
+            break;
+    }
+    if (device->backend->search->cut_out) hold_windows(scan, nwindows, budget);
+    if (!on_host && !feed->input->serial) deepen_pipeline(scan, nwindows, budget);
+    scan->device_memory = ws_sums_alloc(feed->run, scan->device_bytes, budget, others, err);
+    if (!scan->device_memory) return false;
+    lay_out(scan, scan->device_memory);
+    return true;
+}
+
+/* ---- Jobs ---- */
+
+static void upload(const ws_scan *scan, const void *dst, const void *src, size_t bytes) {
+    ws_device *device = scan->cleaner.feed.run->device;
+    device->backend->upload(device, WS_QUEUE_MAIN, (void *)dst, src, bytes);
+}
+
+static void prepare_filters(const ws_scan *scan, const ws_pass *pass, ws_search_job *job) {
+    const ws_feed *feed = &scan->cleaner.feed;
+    const double gain = ws_sum_gain(pass->model.radix) / 32768.0, rounding = (pass->model.nstages + 1) / 12.0;
+    job->channel_variance =
+        (float)((WS_BYTE_SIGMA * WS_BYTE_SIGMA + rounding) * pow(gain, 2 * pass->model.nstages));
+    int unmasked = 0;
+    for (int c = 0; c < scan->sweep->nchan; c++)
+        unmasked += !feed->input->masked[c];
+    job->band_least_live = (int)(LEAST_LIVE_SHARE * unmasked / pass->model.nbands);
+    for (int f = 0; f < WS_FILTERS; f++) {
+        const ws_filter filter = ws_filter_at(f);
+        const double sum = ws_filter_sum(filter), fwhm = ws_filter_fwhm(filter);
+        /* Taking out each window's mean takes a little of a wide filter's noise with it. */
+        const double variance =
+            ws_filter_squares(filter) - sum * sum * (1 << job->level) / feed->windows.length;
+        job->norm[f] = fwhm >= pass->narrowest && (f == 0 || fwhm <= pass->widest) ? (float)variance : 0;
+    }
+}
+
+static void prepare_search(const ws_scan *scan, int p, ws_search_job *job) {
+    const ws_pass *pass = scan->passes->items + p;
+    job->arena = scan->sums.transpose.arena;
+    job->ntrials = (int)pass->trials.count;
+    job->nprobes = (int)pass->probes.count;
+    job->live = scan->live;
+    job->live_mask = scan->live_cells - 1;
+    job->cell_shift = scan->cleaner.feed.windows.cell_shift;
+    job->level = pass->resolution.level;
+    job->floor_snr = (float)scan->floor_snr;
+    job->pass = p;
+    job->peaks = scan->peaks;
+    job->npeaks = scan->npeaks;
+    job->capacity = scan->capacity;
+    job->strong_snr = WS_STRONG_FLOORS * job->floor_snr;
+    for (int band = 0; band < WS_BANDS; band++)
+        job->band_delay[band] = (float)pass->band_delay[band];
+    prepare_filters(scan, pass, job);
+    upload(scan, job->trials, pass->trials.items, pass->trials.count * sizeof(ws_trial));
+    upload(scan, job->links, pass->links.items, pass->links.count * sizeof(ws_link));
+    upload(scan, job->probes, pass->probes.items, pass->probes.count * sizeof(ws_noise_probe));
+}
+
+/* Fine passes do most of the work and need little of the past, so they start long after the coarse ones. */
+static void prepare_passes(ws_scan *scan, int64_t from, int64_t to) {
+    for (int p = 0; p < scan->passes->count; p++) {
+        const ws_pass *pass = scan->passes->items + p;
+        ws_pass_jobs *jobs = scan->jobs + p;
+        ws_pass_sums *sums = scan->sums.jobs + p;
+        const int level = pass->resolution.level;
+        prepare_search(scan, p, &jobs->search);
+        sums->summed = WS_MAX(sums->summed, (first_needed(pass, from) >> level) / WS_TILE);
+        jobs->search.earliest_tile = (sums->summed * WS_TILE + WS_SEARCH_STRIDE - 1) / WS_SEARCH_STRIDE;
+        jobs->search.first_tile = jobs->search.earliest_tile;
+        jobs->end_tile = ((to >> level) + (int64_t)pass->reach + 1) / WS_SEARCH_STRIDE + 1;
+        sums->finished = jobs->search.first_tile >= jobs->end_tile;
+    }
+}
+
+bool ws_scan_open(ws_scan *scan, int64_t examine_from, int64_t from, int64_t to, ws_error *err) {
+    ws_cleaner *cleaner = &scan->cleaner;
+    ws_device *device = cleaner->feed.run->device;
+    const int length = cleaner->feed.windows.length;
+    to = WS_MIN(to, cleaner->rules.visible_to);
+    for (int p = 0; p < scan->passes->count; p++)
+        examine_from = WS_MIN(examine_from, first_needed(scan->passes->items + p, from));
+    scan->next = WS_MAX(examine_from, cleaner->rules.visible_from) / length;
+    scan->end_window =
+        (WS_MIN(to + ws_scan_latency(scan->passes), cleaner->rules.visible_to) + length - 1) / length;
+    scan->history =
+        (ws_history){device,     scan->sweep, cleaner->feed.windows,
+                     scan->next, scan->next,  .last_with_data = (cleaner->rules.visible_to - 1) / length};
+    if (!take_memory(scan, scan->end_window - scan->next, err)) return false;
+    ws_cleaner_work_ahead(cleaner, scan->next, scan->end_window);
+    if (!ws_sums_start(&scan->sums, scan->next * length, device)) return ws_fail_memory(err);
+    prepare_passes(scan, from, to);
+    if (scan->held)
+        device->backend->upload(device, WS_QUEUE_ASIDE, scan->history.delays, scan->sweep->channel,
+                                scan->sweep->nchan * sizeof(double));
+    device->backend->fill(device, WS_QUEUE_MAIN, scan->npeaks, 0, 2 * sizeof *scan->npeaks);
+    device->backend->fill(device, WS_QUEUE_MAIN, scan->live, 0,
+                          (size_t)scan->live_cells * WS_BANDS * sizeof(int32_t));
+    return true;
+}
+
+void ws_scan_close(ws_scan *scan) {
+    ws_cleaner_close(&scan->cleaner);
+    free(scan->fetched.items);
+    ws_sums_close(&scan->sums);
+    if (!scan->device_memory) return;
+    ws_device *device = scan->cleaner.feed.run->device;
+    device->backend->release(device, scan->device_memory);
+    ws_error unheard; /* whatever stopped the search has been reported */
+    device->backend->wait(device, WS_QUEUE_MAIN, &unheard);
+    device->backend->collect_time(device, WS_QUEUE_MAIN, scan->seconds);
+}
+
+/* ---- Running ---- */
+
+static bool is_finished(const ws_pass_jobs *jobs) {
+    return jobs->search.first_tile >= jobs->end_tile;
+}
+
+bool ws_scan_finished(const ws_scan *scan) {
+    for (int p = 0; p < scan->passes->count; p++)
+        if (!is_finished(scan->jobs + p)) return false;
+    return scan->next >= scan->end_window;
+}
+
+/* The windows before this may be overwritten once the one in work is done. The last never are. */
+static int64_t first_kept(const ws_scan *scan) {
+    if (!scan->held) return scan->next;
+    return WS_MAX(WS_MIN(scan->next - scan->held, scan->end_window - scan->cleaner.feed.nslots),
+                  scan->history.first);
+}
+
+bool ws_scan_will_evict(const ws_scan *scan) {
+    return scan->held && first_kept(scan) > scan->history.first;
+}
+
+static void run_searches(ws_scan *scan) {
+    ws_device *device = scan->cleaner.feed.run->device;
+    ws_search_job due[WS_MAX_PASSES];
+    int count = 0;
+    for (ws_pass_jobs *jobs = scan->jobs; jobs < scan->jobs + scan->passes->count; jobs++) {
+        ws_search_job *job = &jobs->search;
+        ws_pass_sums *sums = scan->sums.jobs + (jobs - scan->jobs);
+        job->ntiles = (int)(WS_MIN(tiles_ready(sums->summed), jobs->end_tile) - job->first_tile);
+        if (job->ntiles <= 0) continue;
+        due[count++] = *job;
+        scan->bins_searched += (double)job->ntrials * job->ntiles * WS_TILE;
+        job->first_tile += job->ntiles;
+        sums->finished = is_finished(jobs);
+    }
+    if (!count) return;
+    device->backend->search->estimate_noise(device, WS_QUEUE_MAIN, due, count);
+    device->backend->search->search(device, WS_QUEUE_MAIN, due, count);
+}
+
+static void run_chunk(ws_scan *scan, const ws_clean_window *ready, int first, int64_t time) {
+    ws_device *device = scan->cleaner.feed.run->device;
+    device->backend->charge(device, WS_QUEUE_MAIN, WS_TIME_TRANSPOSE);
+    ws_sums_take(&scan->sums, ready, first, time, device);
+    device->backend->charge(device, WS_QUEUE_MAIN, WS_TIME_SUMS);
+    ws_sums_advance(&scan->sums, time + scan->sums.chunk, device);
+    device->backend->charge(device, WS_QUEUE_MAIN, WS_TIME_SEARCH);
+    run_searches(scan);
+    device->backend->charge(device, WS_QUEUE_MAIN, -1);
+}
+
+static void count_live(const ws_scan *scan, const ws_model *model, int32_t (*live)[WS_BANDS]) {
+    const int shift = scan->cleaner.feed.windows.cell_shift,
+              owned = model ? model->span.first_owned >> shift : 0;
+    for (int cell = owned; model && cell < model->ncells; cell++) {
+        const int64_t present = ws_model_count_present(model, cell << shift, (cell + 1) << shift);
+        ws_model_count_live(model, cell, WS_MIN(model->nchan, WS_BANDS), live[cell - owned]);
+        for (int band = 0; band < WS_BANDS; band++)
+            live[cell - owned][band] =
+                (int32_t)((live[cell - owned][band] * present + (1 << shift) - 1) >> shift);
+    }
+}
+
+/* Waits for the window in work, which frees its slot, and brings its peaks to the host. */
+static bool fetch_peaks(ws_scan *scan, bool *swamped, ws_error *err) {
+    ws_device *device = scan->cleaner.feed.run->device;
+    const ws_backend *backend = device->backend;
+    uint32_t counts[2];
+    if (!backend->download(device, WS_QUEUE_MAIN, counts, scan->npeaks, sizeof counts, err)) return false;
+    scan->history.first = first_kept(scan);
+    ws_cleaner_release(&scan->cleaner, scan->history.first);
+    scan->fetched.count = 0;
+    for (size_t list = 0; list < 2; list++) {
+        const size_t count = counts[list];
+        /* Which of too many were stored is a matter of timing, so none of that list are kept. */
+        *swamped |= count > scan->capacity;
+        if (!count || count > scan->capacity) continue;
+        if (!WS_RESERVE(&scan->fetched, count)) return ws_fail_memory(err);
+        if (!backend->download(device, WS_QUEUE_MAIN, scan->fetched.items + scan->fetched.count,
+                               scan->peaks + list * scan->capacity, count * sizeof(ws_peak), err))
+            return false;
+        scan->fetched.count += count;
+    }
+    if (counts[0] || counts[1]) backend->fill(device, WS_QUEUE_MAIN, scan->npeaks, 0, sizeof counts);
+    return true;
+}
+
+static bool hand_over(ws_scan *scan, ws_events *peaks, ws_error *err) {
+    ws_device *device = scan->cleaner.feed.run->device;
+    device->backend->collect_time(device, WS_QUEUE_MAIN, scan->seconds);
+    return ws_add_peaks(peaks, scan->fetched.items, scan->fetched.count, scan->passes, scan->sweep->nsub) ||
+           ws_fail_memory(err);
+}
+
+bool ws_scan_collect(ws_scan *scan, ws_events *peaks, bool *swamped, ws_error *err) {
+    return fetch_peaks(scan, swamped, err) && hand_over(scan, peaks, err);
+}
+
+bool ws_scan_advance(ws_scan *scan, ws_model **model, ws_events *peaks, bool *swamped, ws_error *err) {
+    const ws_feed *feed = &scan->cleaner.feed;
+    /* Waiting for the last window is put off where that lets a device work while the host gets the next. */
+    const bool overlap = feed->nslots > 1 && !feed->run->device->backend->host_memory;
+    ws_clean_window ready = {
+        .window = {.raw.format = feed->input->format, .cell_shift = feed->windows.cell_shift}};
+    *model = NULL;
+    if (!overlap && !fetch_peaks(scan, swamped, err)) return false;
+    if (scan->next < scan->end_window) {
+        *model = ws_cleaner_take(&scan->cleaner, scan->next, &ready, err);
+        if (!*model) return false;
+        scan->history.held[scan->next % WS_MAX_HELD] = ready;
+        if (scan->held) scan->history.end = scan->next + 1;
+    }
+    int32_t live[WS_WINDOW_CELLS][WS_BANDS] = {0};
+    count_live(scan, *model, live);
+    if (overlap && !fetch_peaks(scan, swamped, err)) return false;
+    upload(scan, scan->live + scan->next * WS_WINDOW_CELLS % scan->live_cells * WS_BANDS, live, sizeof live);
+    for (int at = 0; at < feed->windows.length; at += scan->sums.chunk) {
+        if (ws_run_interrupted(feed->run)) return ws_fail(err, "interrupted");
+        run_chunk(scan, &ready, (*model ? (*model)->span.first_owned : 0) + at,
+                  scan->next * feed->windows.length + at);
+    }
+    scan->next++;
+    return hand_over(scan, peaks, err);
+}

@@ -1,0 +1,174 @@
+#include "sinks/dynspec.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/robust.h"
+#include "sinks/dynspec_read.h"
+
+#define MAX_SAMPLE 0x1p52      /* sample numbers beyond this are not whole in a double */
+#define LEAST_NOISE_COLUMNS 32 /* with fewer outside the burst, its columns count as noise too */
+#define UNSTEADY_SIGMA 6
+
+static bool describe_rows(ws_dynspec *cut, const ws_header *header, const ws_dynspec_request *request,
+                          int64_t *shifts, ws_error *err) {
+    double bin = (double)request->bin, unit = request->take < request->bin ? bin : 1;
+    for (int r = 0; r < cut->rows; r++) {
+        double freq = header->freqs_mhz[r];
+        /* A time series is already dedispersed, to the reference frequency. */
+        double sweep = isnan(header->dm) && freq > 0 ? request->dispersion_constant / header->tsamp_s *
+                                                           (pow(freq, -2) - pow(header->ref_freq_mhz, -2))
+                                                     : 0;
+        double delay = request->dm * sweep;
+        if (!(fabs(delay) < MAX_SAMPLE)) return ws_fail(err, "DM %g is too large for this band", request->dm);
+        shifts[r] = (int64_t)(round(delay / unit) * unit);
+        cut->row[r] = (ws_dynspec_row){
+            .freq_mhz = freq, .sweep = sweep / bin, .lag = (delay - (double)shifts[r]) / bin};
+    }
+    return true;
+}
+
+static void blank(float *values, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        values[i] = NAN;
+}
+
+/* `scratch` has room for a row. */
+static void normalise_row(ws_dynspec *cut, int r, int skip_first, int skip_end, float *scratch) {
+    float *values = ws_dynspec_values(cut, r);
+    memcpy(scratch, values, sizeof(float) * (size_t)cut->columns);
+    blank(scratch + skip_first, skip_end - skip_first);
+    ws_robust noise = ws_robust_moments(scratch, cut->columns);
+    if (skip_end > skip_first && (noise.count < LEAST_NOISE_COLUMNS || noise.sigma == 0))
+        noise = ws_robust_moments(values, cut->columns);
+
+    double mean = noise.mean, scale = noise.sigma > 0 ? 1 / noise.sigma : NAN;
+    int absent = 0;
+#pragma omp simd reduction(+ : absent)
+    for (int i = 0; i < cut->columns; i++) {
+        values[i] = (float)((values[i] - mean) * scale);
+        absent += values[i] != values[i];
+    }
+    cut->row[r].level = noise.count > 0 ? mean : NAN;
+    cut->row[r].absent_share = (double)absent / cut->columns;
+}
+
+static bool normalise(ws_dynspec *cut, const ws_dynspec_request *request, int threads, ws_error *err) {
+    bool ok = true;
+#pragma omp parallel num_threads(threads) reduction(&& : ok)
+    {
+        float *scratch = malloc(sizeof(float) * (size_t)cut->columns);
+        ok = scratch != NULL;
+#pragma omp for schedule(dynamic, 16)
+        for (int r = 0; r < cut->rows; r++)
+            if (scratch) normalise_row(cut, r, request->skip_first, request->skip_end, scratch);
+        free(scratch);
+    }
+    return ok || ws_fail_memory(err);
+}
+
+static bool is_sound(const ws_dynspec_request *request, int rows) {
+    return request->columns >= 1 && (int64_t)request->columns * rows <= WS_DYNSPEC_MAX_CELLS &&
+           request->take >= 1 && request->take <= request->bin && request->skip_first >= 0 &&
+           request->skip_first <= request->skip_end && request->skip_end <= request->columns &&
+           fabs((double)request->first) + (double)request->bin * request->columns < MAX_SAMPLE;
+}
+
+static bool read_rows(ws_dynspec *cut, ws_stream *stream, const ws_dynspec_request *request,
+                      const ws_run *run, ws_error *err) {
+    const ws_header *header = &stream->header;
+    if (!is_sound(request, header->nchan))
+        return ws_fail(err, "cannot cut out %d columns of %d channels", request->columns, header->nchan);
+    size_t rows = (size_t)header->nchan, cells = rows * (size_t)request->columns;
+    *cut = (ws_dynspec){.rows = header->nchan,
+                        .columns = request->columns,
+                        .first_s = header->start_s + (double)request->first * header->tsamp_s,
+                        .step_s = (double)request->bin * header->tsamp_s,
+                        .dm = request->dm,
+                        .row_width_mhz = header->chan_width_mhz,
+                        .row = malloc(rows * sizeof(ws_dynspec_row)),
+                        .values = malloc(cells * sizeof(float))};
+    int64_t *shifts = malloc(rows * sizeof *shifts);
+    if (!cut->row || !cut->values || !shifts) {
+        free(shifts);
+        return ws_fail_memory(err);
+    }
+    blank(cut->values, (int64_t)cells);
+    bool ok = describe_rows(cut, header, request, shifts, err) &&
+              ws_dynspec_fill(cut, stream, request, shifts, run, err) &&
+              normalise(cut, request, run->threads, err);
+    free(shifts);
+    return ok;
+}
+
+bool ws_dynspec_read(ws_dynspec *cut, ws_stream *stream, const ws_dynspec_request *request, const ws_run *run,
+                     ws_error *err) {
+    *cut = (ws_dynspec){0};
+    int group = (stream->header.nchan + WS_DYNSPEC_MAX_ROWS - 1) / WS_DYNSPEC_MAX_ROWS;
+    ws_stream *rows = group > 1 ? ws_stream_downsample(stream, 1, group, err) : ws_stream_retain(stream);
+    bool ok = rows && read_rows(cut, rows, request, run, err);
+    ws_stream_release(rows);
+    return ok;
+}
+
+void ws_dynspec_free(ws_dynspec *cut) {
+    free(cut->row);
+    free(cut->values);
+    *cut = (ws_dynspec){0};
+}
+
+/* The logarithm of the variance of sums of `width` columns; NAN if there are too few. */
+static float unsteadiness(const ws_dynspec *cut, int row, int width, int skip_first, int skip_end) {
+    const float *values = ws_dynspec_values(cut, row);
+    double squares = 0, blocks = 0;
+    for (int first = 0; first + width <= cut->columns; first += width) {
+        float sum = 0;
+#pragma omp simd reduction(+ : sum)
+        for (int i = first; i < first + width; i++)
+            sum += values[i];
+        if (isnan(sum) || (first < skip_end && first + width > skip_first)) continue;
+        squares += (double)sum * sum;
+        blocks++;
+    }
+    return blocks >= 8 ? (float)log(squares / blocks) : NAN;
+}
+
+bool ws_dynspec_drop_unsteady(ws_dynspec *cut, int width, int skip_first, int skip_end, ws_error *err) {
+    float *scores = calloc((size_t)cut->rows, sizeof(float));
+    if (!scores) return ws_fail_memory(err);
+    for (int r = 0; r < cut->rows; r++)
+        scores[r] = unsteadiness(cut, r, width, skip_first, skip_end);
+    ws_robust usual = ws_robust_moments(scores, cut->rows);
+    for (int r = 0; r < cut->rows; r++)
+        if (scores[r] > usual.mean + fmax(UNSTEADY_SIGMA * usual.sigma, M_LN2)) {
+            blank(ws_dynspec_values(cut, r), cut->columns);
+            cut->row[r].absent_share = 1;
+        }
+    free(scores);
+    return true;
+}
+
+void ws_dynspec_add_row(const ws_dynspec *cut, int row, int64_t first, int count, float *sum, float *live) {
+    int64_t from = first < 0 ? -first : 0, to = first + count > cut->columns ? cut->columns - first : count;
+    const float *values = ws_dynspec_values(cut, row);
+#pragma omp simd
+    for (int64_t i = from; i < to; i++)
+        sum[i] += values[first + i] == values[first + i] ? values[first + i] : 0;
+    if (!live) return;
+#pragma omp simd
+    for (int64_t i = from; i < to; i++)
+        live[i] += values[first + i] == values[first + i] ? 1.0f : 0.0f;
+}
+
+bool ws_dynspec_sum(const ws_dynspec *cut, int first, int end, float *dst, ws_error *err) {
+    float *live = calloc((size_t)cut->columns, sizeof(float));
+    if (!live) return ws_fail_memory(err);
+    memset(dst, 0, sizeof(float) * (size_t)cut->columns);
+    for (int r = first; r < end; r++)
+        ws_dynspec_add_row(cut, r, 0, cut->columns, dst, live);
+    for (int i = 0; i < cut->columns; i++)
+        dst[i] = live[i] > 0 ? dst[i] / sqrtf(live[i]) : NAN;
+    free(live);
+    return true;
+}

@@ -1,0 +1,293 @@
+/* Chooses how samples are stored, and writes blocks from many threads. */
+#include "sinks/save.h"
+
+#include <math.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/shared.h"
+#include "core/outfile.h"
+#include "formats/presto.h"
+#include "formats/writer.h"
+#include "pipeline/sink.h"
+#include "sinks/save_levels.h"
+#include "sinks/save_presto.h"
+#include "sinks/save_voltages.h"
+
+typedef struct {
+    const ws_stream *stream;
+    const ws_run *run;
+    const ws_writer *writer;
+    const char *path;
+    ws_encoding encoding;
+    ws_outfile *out;
+    size_t header_bytes;
+    ws_row_layout rows;
+    int64_t time_bytes; /* of all products */
+    int64_t origin;     /* the file's time at which the blocks' times begin */
+    _Atomic int64_t misfits;
+} saving;
+
+static bool write_header(saving *job, ws_error *err) {
+    char *bytes = NULL;
+    FILE *memory = open_memstream(&bytes, &job->header_bytes);
+    if (!memory) return ws_fail_memory(err);
+    job->writer->write_header(memory, &job->stream->header, &job->encoding.format);
+    bool whole = !ferror(memory);
+    bool ok = fclose(memory) == 0 && whole ? ws_outfile_write(job->out, bytes, job->header_bytes, err)
+                                           : ws_fail_memory(err);
+    free(bytes);
+    return ok;
+}
+
+static int64_t place_of(const saving *job, int64_t time) {
+    return (int64_t)job->header_bytes + (time / job->rows.spectra + 1) * job->rows.lead_bytes +
+           time * job->time_bytes;
+}
+
+static bool write_block(void *user, int64_t first, int64_t count, float *block, ws_error *err) {
+    saving *job = user;
+    first += job->origin;
+    int64_t misfits =
+        ws_encode_in_place(&job->encoding, block, job->stream->header.all_stokes ? 4 * count : count);
+    job->misfits += misfits;
+    if (misfits && !job->encoding.centre) return ws_fail(err, "%s: the samples do not fit", job->path);
+    for (int64_t done = 0, length; done < count; done += length) {
+        length = WS_MIN(count - done, job->rows.spectra - (first + done) % job->rows.spectra);
+        if (!ws_outfile_write_at(job->out, place_of(job, first + done),
+                                 (char *)block + done * job->time_bytes, length * job->time_bytes, err))
+            return false;
+    }
+    return true;
+}
+
+static bool write_leads(const saving *job, int64_t nrows, ws_error *err) {
+    const ws_header *header = &job->stream->header;
+    uint8_t *lead = calloc(job->rows.lead_bytes + header->nchan, 1);
+    if (!lead) return ws_fail_memory(err);
+    uint8_t *masked = lead + job->rows.lead_bytes;
+    ws_peel(job->stream, &(int64_t){0}, masked);
+    bool ok = true;
+    for (int64_t row = 0; ok && row < nrows; row++) {
+        job->writer->write_lead(lead, header, &job->encoding, masked, row);
+        ok = ws_outfile_write_at(job->out, place_of(job, row * job->rows.spectra) - job->rows.lead_bytes,
+                                 lead, job->rows.lead_bytes, err);
+    }
+    free(lead);
+    return ok;
+}
+
+/* Fills the last row with the channels' means: most readers take it all for data, and would search a step. */
+static bool pad_row(const saving *job, int64_t end, ws_error *err) {
+    const ws_header *header = &job->stream->header;
+    float *spectrum = calloc((size_t)4 * header->nchan, sizeof *spectrum);
+    if (!spectrum) return ws_fail_memory(err);
+    bool ok = true;
+    if (job->encoding.centre)
+        memcpy(spectrum, job->encoding.centre, header->nchan * sizeof *spectrum);
+    else if (!header->all_stokes)
+        ok = ws_choose_levels(job->stream, job->run, 8, spectrum, spectrum + header->nchan, err);
+    ws_encode_in_place(&job->encoding, spectrum, 1);
+    for (int64_t time = header->nsamp; ok && time < end; time++)
+        ok = ws_outfile_write_at(job->out, place_of(job, time), spectrum, job->time_bytes, err);
+    free(spectrum);
+    return ok;
+}
+
+static bool finish_rows(const saving *job, ws_error *err) {
+    const int64_t nsamp = job->stream->header.nsamp,
+                  nrows = (nsamp + job->rows.spectra - 1) / job->rows.spectra;
+    const int64_t end = nrows * job->rows.spectra, bytes = place_of(job, end) - job->rows.lead_bytes;
+    const int64_t block = job->rows.block_bytes;
+    return write_leads(job, nrows, err) && (end == nsamp || pad_row(job, end, err)) &&
+           (bytes % block == 0 || ws_outfile_write_at(job->out, (bytes / block + 1) * block - 1, "", 1, err));
+}
+
+static void choose_format(saving *job, int nbits, bool is_signed) {
+    int nchan = job->stream->header.nchan;
+    if (job->writer->high_first) is_signed = nbits == 16;
+    job->encoding.format = (ws_sample_format){.nchan = nchan,
+                                              .nproducts = 1,
+                                              .product_bytes = nchan * nbits / 8,
+                                              .nbits = nbits,
+                                              .kind = nbits == 32 ? WS_SAMPLE_FLOAT
+                                                      : is_signed ? WS_SAMPLE_SIGNED
+                                                                  : WS_SAMPLE_UNSIGNED,
+                                              .high_first = job->writer->high_first};
+    job->time_bytes = ws_floats_per_time(&job->stream->header) * nbits / 8;
+}
+
+/* Without the encoding's centre, this stops at the first value that is not stored exactly. */
+static bool write_file(saving *job, int nbits, bool is_signed, ws_error *err) {
+    choose_format(job, nbits, is_signed);
+    job->misfits = 0;
+    job->out = ws_outfile_open(job->path, err);
+    bool ok = job->out && write_header(job, err) &&
+              ws_stream_visit(job->stream, job->run, "save", job->encoding.centre ? NAN : 0, write_block, job,
+                              err) &&
+              (!job->writer->lay_out || finish_rows(job, err)) && ws_outfile_commit(job->out, err);
+    ws_outfile_close(job->out);
+    return ok;
+}
+
+/* Returns the memory of the encoding's levels, or NULL on failure. */
+static float *choose_levels(saving *job, int nbits, ws_error *err) {
+    const size_t nchan = job->stream->header.nchan;
+    float *levels = malloc(2 * nchan * sizeof *levels);
+    if (levels ? ws_choose_levels(job->stream, job->run, nbits, levels, levels + nchan, err)
+               : ws_fail_memory(err)) {
+        job->encoding.centre = levels;
+        job->encoding.gain = levels + nchan;
+        return levels;
+    }
+    free(levels);
+    return NULL;
+}
+
+static void warn_of_clipping(const saving *job, int64_t clipped) {
+    const ws_header *header = &job->stream->header;
+    const int nbits = job->encoding.format.nbits;
+    if (clipped && nbits >= 8) /* fewer bits clip noise by design */
+        ws_run_warn(job->run, "%s: %lld of %lld samples were clipped to fit %d bits", job->path,
+                    (long long)clipped, (long long)header->nsamp * header->nchan, nbits);
+}
+
+static bool write_scaled(saving *job, int nbits, ws_error *err) {
+    float *levels = choose_levels(job, nbits, err);
+    const bool ok = levels && write_file(job, nbits, false, err);
+    free(levels);
+    if (ok) warn_of_clipping(job, job->misfits);
+    return ok;
+}
+
+static bool check_nbits(const saving *job, int nbits, ws_error *err) {
+    int nchan = job->stream->header.nchan;
+    if (nbits < 1 || nbits > 32 || (nbits & (nbits - 1)))
+        return ws_fail(err, "%s: nbits must be 1, 2, 4, 8, 16 or 32, not %d", job->path, nbits);
+    if (nbits < 32 && job->stream->header.all_stokes)
+        return ws_fail(err, "%s: Stokes IQUV is saved as 32-bit floats; leave out nbits", job->path);
+    if (nbits < 32 && !job->writer->integers)
+        return ws_fail(err, "%s: %s files are saved as 32-bit floats; leave out nbits", job->path,
+                       job->writer->extension);
+    return nchan * nbits % 8 == 0 ||
+           ws_fail(err, "%s: a spectrum of %d samples of %d bits does not fill whole bytes; use nbits = 8",
+                   job->path, nchan, nbits);
+}
+
+static int default_nbits(const saving *job) {
+    const ws_header *header = &job->stream->header;
+    if (!job->writer->integers) return 32;
+    return header->nchan * header->nbits % 8 ? 8 : header->nbits;
+}
+
+/* SIGPROC has signed samples only at 8 bits. */
+static bool keeps_sign(const ws_stream *stream, int nbits) {
+    const ws_source *source = ws_stream_source(stream);
+    return nbits == 8 && source && ws_source_format(source)->kind == WS_SAMPLE_SIGNED;
+}
+
+static bool choose_writer(saving *job, ws_error *err) {
+    const ws_header *header = &job->stream->header;
+    job->writer = ws_writer_for(job->path, header, err);
+    if (!job->writer) return false;
+    job->rows = job->writer->lay_out ? job->writer->lay_out(header) : (ws_row_layout){.spectra = INT64_MAX};
+    job->encoding.reverse =
+        job->writer->descending && header->freqs_mhz[0] < header->freqs_mhz[header->nchan - 1];
+    return true;
+}
+
+/* Whether values fit integers exactly depends on a file's scales, products and every stage, so it is tried.
+ * Values that do not fit nearly always show it in the first block. */
+bool ws_stream_save(const ws_stream *stream, const char *path, int asked, const ws_run *run, ws_error *err) {
+    const ws_header *header = &stream->header;
+    if (header->sampling != WS_INTENSITIES) return ws_save_voltages(stream, path, asked, run, err);
+    if (ws_has_extension(path, ".dat")) return ws_save_presto(stream, path, asked, run, err);
+    saving job = {.stream = stream, .run = run, .path = path};
+    if (!choose_writer(&job, err)) return false;
+    const int nbits = asked ? asked : default_nbits(&job);
+    if (!check_nbits(&job, nbits, err)) return false;
+    if (write_file(&job, nbits, keeps_sign(stream, nbits), err)) return true;
+    if (!job.misfits) return false;
+    return asked ? write_scaled(&job, nbits, err) : write_file(&job, 32, false, err);
+}
+
+/* ---- In pieces ---- */
+
+struct ws_draft {
+    saving job;
+    ws_stream *stream;
+    ws_run run;
+    ws_cursor *idle; /* keeps the stages' buffers and read-ahead from one piece to the next */
+    float *levels;
+    char path[];
+};
+
+static bool start_draft(ws_draft *draft, int nbits, const char *tag, ws_error *err) {
+    saving *job = &draft->job;
+    if (!choose_writer(job, err) || !check_nbits(job, nbits, err)) return false;
+    choose_format(job, nbits, false);
+    job->out = ws_outfile_open_draft(job->path, tag, err);
+    return job->out && write_header(job, err);
+}
+
+ws_draft *ws_draft_open(ws_stream *stream, const char *path, int nbits, const char *tag, const ws_run *run,
+                        ws_error *err) {
+    const size_t path_bytes = strlen(path) + 1;
+    ws_draft *draft = calloc(1, sizeof *draft + path_bytes);
+    if (!draft) {
+        ws_fail_memory(err);
+        return NULL;
+    }
+    draft->stream = ws_stream_retain(stream);
+    draft->run = *run;
+    draft->job =
+        (saving){.stream = stream, .run = &draft->run, .path = memcpy(draft->path, path, path_bytes)};
+    if (start_draft(draft, nbits, tag, err)) return draft;
+    ws_draft_close(draft);
+    return NULL;
+}
+
+static bool prepare_to_compute(ws_draft *draft, ws_error *err) {
+    const int nbits = draft->job.encoding.format.nbits;
+    if (!draft->idle) draft->idle = ws_cursor_open(draft->stream, &draft->run, 0, err);
+    if (draft->idle && nbits < 32 && !draft->levels) draft->levels = choose_levels(&draft->job, nbits, err);
+    return draft->idle && (nbits == 32 || draft->levels);
+}
+
+bool ws_draft_write(ws_draft *draft, int64_t first, int64_t count, int64_t *clipped, ws_error *err) {
+    saving *job = &draft->job;
+    if (!prepare_to_compute(draft, err)) return false;
+    ws_stream *piece = ws_stream_slice(draft->stream, first, count, 0, draft->stream->header.nchan, err);
+    job->origin = first;
+    job->misfits = 0;
+    const bool ok =
+        piece && ws_stream_visit(piece, job->run, "save", draft->levels ? NAN : 0, write_block, job, err) &&
+        ws_outfile_flush(job->out, err);
+    ws_stream_release(piece);
+    *clipped = job->misfits;
+    return ok;
+}
+
+bool ws_draft_hash(const ws_draft *draft, int64_t first, int64_t count, uint64_t *hash, ws_error *err) {
+    const saving *job = &draft->job;
+    const int64_t start = place_of(job, first), end = place_of(job, first + count - 1) + job->time_bytes;
+    return ws_outfile_hash(job->out, start, end - start, hash, err);
+}
+
+bool ws_draft_commit(ws_draft *draft, int64_t clipped, ws_error *err) {
+    if (draft->job.writer->lay_out && !(prepare_to_compute(draft, err) && finish_rows(&draft->job, err)))
+        return false;
+    if (!ws_outfile_commit(draft->job.out, err)) return false;
+    warn_of_clipping(&draft->job, clipped);
+    return true;
+}
+
+void ws_draft_close(ws_draft *draft) {
+    if (!draft) return;
+    ws_cursor_close(draft->idle);
+    ws_outfile_close(draft->job.out);
+    ws_stream_release(draft->stream);
+    free(draft->levels);
+    free(draft);
+}

@@ -1,7 +1,0 @@
-/* Reads a stream through the cleaner's feed, and sums it into folds. */
-#pragma once
-#include "stages/fold.h"
-
-/* Sets all of each fold but its fit. */
-bool ws_fold_accumulate(ws_fold *const *folds, int count, const ws_stream *stream, const ws_run *run,
-                        ws_error *err);

@@ -1,6 +1,0 @@
-/* Finds the offsets, phase and width at which a Gaussian pulse has the highest S/N. */
-#pragma once
-#include "stages/fold.h"
-
-/* Sets the fold's fit. Safe on any thread. */
-bool ws_fold_refine(ws_fold *fold, const ws_run *run, ws_error *err);

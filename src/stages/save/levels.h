@@ -1,7 +1,0 @@
-/* Scales for storing a stream in few bits. */
-#pragma once
-#include "stages/stream.h"
-
-/* Each channel's mean, and the levels per unit that suit its noise, from stretches spread over the stream. */
-bool ws_choose_levels(const ws_stream *stream, const ws_run *run, int nbits, float *centre, float *gain,
-                      ws_error *err);

@@ -1,5 +1,0 @@
-#pragma once
-#include "stages/sink.h"
-
-/* ws_stream_save for a stream of voltages. */
-bool ws_save_voltages(const ws_stream *stream, const char *path, int nbits, const ws_run *run, ws_error *err);

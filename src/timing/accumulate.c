@@ -1,0 +1,385 @@
+#include "timing/accumulate.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/list.h"
+#include "core/physics.h"
+#include "rfi/cleaner.h"
+
+#define MANY_CHANNELS 16 /* with fewer, a bright pulsar takes single samples past the usual limits */
+#define WIDE_LIMIT 2047
+#define WIDE_DROPOUT (-12)
+#define MOST_WINDOW_BYTES (32 << 20)
+#define CLEANER_BYTES 40 /* that it keeps for each spectrum */
+#define MOST_AT_ONCE 1024
+
+typedef struct {
+    ws_input input;
+    ws_clean_options options;
+    ws_windows windows;
+    int64_t from, to; /* the samples to fold, of the stream that is cleaned */
+    float dropout, limit;
+    int nslices;    /* every fold's sub-integrations are made of these */
+    double *delays; /* [channel]: after its sub-band's middle, for a unit of DM */
+} fold_source;
+
+/* Buffers that exist on both the device and the host. */
+typedef struct {
+    ws_fold_rows *rows;
+    ws_phase_line *lines;
+    double *rates;
+    ws_band_bin *bins;
+} exchange;
+
+typedef struct {
+    const fold_source *source;
+    const ws_run *run;
+    ws_fold *const *folds;
+    ws_cleaner cleaner;
+    ws_gather_job gather;
+    exchange on_device, on_host;
+    size_t tally_bytes;
+    void *device_memory, *host_memory;
+    int slice;
+    int64_t next;         /* sample */
+    int tallied, spectra; /* since the tallies were cleared: all, and those not blank */
+} fold_pass;
+
+/* ---- The input ---- */
+
+static double period_of(const ws_fold *fold, const ws_header *header) {
+    return 1 / ws_fold_phase(fold, header->start_s, 1);
+}
+
+/* Several turns, so that taking out a window's mean leaves a slow pulsar's profile alone; and more where a
+ * bright one would sway the statistics. */
+static double window_s_for(const ws_fold *fold, const fold_source *source) {
+    const ws_input *input = &source->input;
+    const ws_header *header = input->header;
+    const double most_s =
+        header->tsamp_s * MOST_WINDOW_BYTES / (double)(ws_spectrum_bytes(&input->format) + CLEANER_BYTES);
+    const double turns = header->nchan < MANY_CHANNELS ? 16 : 4;
+    return fmax(source->options.window_s, fmin(turns * period_of(fold, header), most_s));
+}
+
+static bool open_input(fold_source *source, const ws_stream *stream, const ws_run *run, ws_error *err) {
+    const int nchan = stream->header.nchan;
+    uint8_t *masked = calloc(nchan, 1);
+    if (!masked) return ws_fail_memory(err);
+    int64_t offset = 0;
+    const ws_stream *below = ws_peel(stream, &offset, masked);
+    const bool cleaned = below->stage == &ws_clean_stage;
+    source->options = cleaned ? *(const ws_clean_options *)below->settings
+                              : (ws_clean_options){.window_s = WS_CLEAN_WINDOW_S};
+    source->from = cleaned ? offset : 0;
+    source->to = source->from + stream->header.nsamp;
+    source->dropout = nchan < MANY_CHANNELS ? WIDE_DROPOUT : WS_DROPOUT_SIGMA;
+    source->limit = nchan < MANY_CHANNELS ? WIDE_LIMIT : WS_FIXED_LIMIT;
+    const bool ok = ws_input_open(&source->input, cleaned ? below->input : stream, run->threads, run, err);
+    for (int c = 0; ok && c < nchan; c++)
+        source->input.masked[c] |= masked[c];
+    free(masked);
+    return ok;
+}
+
+static int64_t slice_start(const fold_source *source, int64_t slice) {
+    return source->from + (source->to - source->from) * slice / source->nslices;
+}
+
+static double time_of(const fold_source *source, double sample) {
+    return source->input.header->start_s + sample * source->input.header->tsamp_s;
+}
+
+static int subint_of(const fold_source *source, const ws_fold *fold, int slice) {
+    return (int)((int64_t)slice * fold->nsubint / source->nslices);
+}
+
+/* Sets a fold's times and sub-bands, and the source's delays, which are the same for all. */
+static void describe(ws_fold *fold, fold_source *source) {
+    const ws_header *header = source->input.header;
+    const double constant = isnan(header->dm) ? fold->dispersion_constant : 0;
+    fold->tsamp_s = header->tsamp_s;
+    for (int slice = source->nslices; slice >= 0; slice--)
+        fold->times_s[subint_of(source, fold, slice)] = time_of(source, (double)slice_start(source, slice));
+    for (int band = 0; band < fold->nband; band++) {
+        const int first = ws_band_start(header->nchan, band, fold->nband),
+                  end = ws_band_start(header->nchan, band + 1, fold->nband);
+        const double middle_mhz = (header->freqs_mhz[first] + header->freqs_mhz[end - 1]) / 2;
+        fold->freqs_mhz[band] = middle_mhz;
+        fold->delays_s[band] = constant ? ws_delay_s(constant, middle_mhz, header->ref_freq_mhz) : 0;
+        for (int c = first; c < end; c++)
+            source->delays[c] = constant ? ws_delay_s(constant, header->freqs_mhz[c], middle_mhz) : 0;
+    }
+}
+
+/* Serves the first fold, which is the slowest, and leaves in `count` how many have the same windows. Longer
+ * ones would leave a fold the drifts that its own take out. */
+static bool open_source(fold_source *source, ws_fold *const *folds, int *count, const ws_stream *stream,
+                        const ws_run *run, ws_error *err) {
+    if (!open_input(source, stream, run, err)) return false;
+    ws_spare_pulsars(&source->options);
+    const ws_header *header = source->input.header;
+    source->windows = ws_windows_for(header, window_s_for(folds[0], source));
+    while (ws_windows_for(header, window_s_for(folds[*count - 1], source)).length != source->windows.length)
+        --*count;
+    source->delays = malloc(stream->header.nchan * sizeof(double));
+    if (!source->delays) return ws_fail_memory(err);
+    for (int i = 0; i < *count; i++)
+        source->nslices = WS_MAX(source->nslices, folds[i]->nsubint);
+    for (int i = 0; i < *count; i++)
+        describe(folds[i], source);
+    return true;
+}
+
+/* ---- Memory ---- */
+
+static size_t line_bytes(const fold_pass *pass) {
+    return (size_t)pass->source->windows.length / WS_FOLD_CHUNK * pass->gather.tallies.nfolds *
+           sizeof(ws_phase_line);
+}
+
+static size_t bin_bytes(const fold_pass *pass) {
+    return (size_t)pass->gather.nband * pass->gather.tallies.nrows * sizeof(ws_band_bin);
+}
+
+static size_t lay_out_exchange(const fold_pass *pass, exchange *buffers, ws_arena *memory) {
+    const size_t nfolds = pass->gather.tallies.nfolds;
+    buffers->rows = ws_arena_take(memory, nfolds * sizeof(ws_fold_rows));
+    buffers->lines = ws_arena_take(memory, line_bytes(pass));
+    buffers->rates = ws_arena_take(memory, nfolds * sizeof(double));
+    buffers->bins = ws_arena_take(memory, bin_bytes(pass));
+    return memory->used;
+}
+
+static size_t lay_out(fold_pass *pass, void *base) {
+    ws_arena memory = {base, 0};
+    ws_tallies *tallies = &pass->gather.tallies;
+    tallies->sums = ws_arena_take(&memory, ws_tally_count(tallies->nchan, tallies->nrows) * sizeof(int32_t));
+    tallies->hits = ws_arena_take(&memory, tallies->nrows * sizeof(int32_t));
+    tallies->present = ws_arena_take(&memory, tallies->nchan * sizeof(int32_t));
+    pass->tally_bytes = memory.used;
+    pass->gather.delays = ws_arena_take(&memory, tallies->nchan * sizeof(double));
+    ws_cleaner_lay_out(&pass->cleaner, &memory);
+    lay_out_exchange(pass, &pass->on_device, &memory);
+    tallies->folds = pass->on_device.rows;
+    pass->gather.rates = pass->on_device.rates;
+    pass->gather.bins = pass->on_device.bins;
+    return memory.used;
+}
+
+/* Takes as many of the folds as fit, and then reads as far ahead as fits. */
+static bool take_memory(fold_pass *pass, int count, ws_error *err) {
+    ws_device *device = pass->run->device;
+    ws_tallies *tallies = &pass->gather.tallies;
+    ws_feed *feed = &pass->cleaner.feed;
+    const size_t budget = ws_device_budget(pass->run);
+    while (tallies->nfolds < WS_MIN(count, MOST_AT_ONCE) &&
+           (!tallies->nfolds || lay_out(pass, NULL) <= budget))
+        tallies->nrows += pass->folds[tallies->nfolds++]->nbin;
+    if (tallies->nfolds > 1 && lay_out(pass, NULL) > budget)
+        tallies->nrows -= pass->folds[--tallies->nfolds]->nbin;
+    const int64_t nwindows =
+        (pass->source->to - 1) / feed->windows.length - pass->source->from / feed->windows.length + 1;
+    feed->nslots = (int)WS_MIN(nwindows, device->backend->host_memory ? 2 : 4);
+    while (feed->nslots > 1 && lay_out(pass, NULL) > budget)
+        feed->nslots--;
+    const size_t bytes = lay_out(pass, NULL);
+    if (bytes > budget) return ws_fail_budget(pass->run, "folding", bytes, err);
+    pass->device_memory = ws_device_alloc(device, "folding", bytes, err);
+    if (!pass->device_memory) return false;
+    lay_out(pass, pass->device_memory);
+    pass->host_memory = malloc(lay_out_exchange(pass, &pass->on_host, &(ws_arena){0}));
+    if (!pass->host_memory) return ws_fail_memory(err);
+    lay_out_exchange(pass, &pass->on_host, &(ws_arena){pass->host_memory, 0});
+    return true;
+}
+
+/* ---- Running ---- */
+
+static void upload(const fold_pass *pass, const void *dst, const void *src, size_t bytes) {
+    ws_device *device = pass->run->device;
+    device->backend->upload(device, WS_QUEUE_MAIN, (void *)dst, src, bytes);
+}
+
+static void clear_tallies(fold_pass *pass) {
+    ws_device *device = pass->run->device;
+    device->backend->fill(device, WS_QUEUE_MAIN, pass->gather.tallies.sums, 0, pass->tally_bytes);
+    pass->tallied = pass->spectra = 0;
+}
+
+static void upload_tables(fold_pass *pass) {
+    const ws_tallies *tallies = &pass->gather.tallies;
+    for (int i = 0, row = 0; i < tallies->nfolds; row += pass->folds[i++]->nbin)
+        pass->on_host.rows[i] = (ws_fold_rows){row, pass->folds[i]->nbin};
+    upload(pass, tallies->folds, pass->on_host.rows, tallies->nfolds * sizeof(ws_fold_rows));
+    upload(pass, pass->gather.delays, pass->source->delays, tallies->nchan * sizeof(double));
+}
+
+static uint32_t fixed_turns(double turns) {
+    return (uint32_t)llrint((turns - floor(turns)) * 0x1p32);
+}
+
+/* A chunk's line is the tangent at the middle of what is folded of it, where the phase is sure to be known.
+ */
+static void upload_lines(fold_pass *pass, int64_t origin) {
+    const fold_source *source = pass->source;
+    ws_phase_line *line = pass->on_host.lines;
+    for (int64_t first = origin; first < origin + source->windows.length; first += WS_FOLD_CHUNK) {
+        const double middle = 0.5 * (double)(WS_CLAMP(first, source->from, source->to) +
+                                             WS_CLAMP(first + WS_FOLD_CHUNK, source->from, source->to));
+        const double time_s = time_of(source, middle);
+        for (int i = 0; i < pass->gather.tallies.nfolds; i++) {
+            const ws_fold *fold = pass->folds[i];
+            const double step = ws_fold_phase(fold, time_s, 1) * fold->tsamp_s;
+            const double phase = ws_fold_phase(fold, time_s, 0) + step * ((double)first + 0.5 - middle);
+            *line++ = (ws_phase_line){fixed_turns(phase), fixed_turns(step)};
+        }
+    }
+    upload(pass, pass->on_device.lines, pass->on_host.lines, line_bytes(pass));
+}
+
+static void add_to_fold(const fold_pass *pass, int i) {
+    ws_fold *fold = pass->folds[i];
+    int64_t exposure = 0;
+    size_t cell = (size_t)subint_of(pass->source, fold, pass->slice) * fold->nband * fold->nbin;
+    const float per_spectrum = 1 / (float)pass->spectra;
+    for (size_t band = 0; band < (size_t)fold->nband; band++) {
+        const ws_band_bin *bins =
+            pass->on_host.bins + band * pass->gather.tallies.nrows + pass->on_host.rows[i].first_row;
+        for (int bin = 0; bin < fold->nbin; bin++, cell++) {
+            fold->sums[cell] += (float)bins[bin].sum / WS_FIXED_ONE;
+            fold->weights[cell] += (float)bins[bin].exposure * per_spectrum;
+            exposure += bins[bin].exposure;
+        }
+    }
+    fold->weight += (double)exposure / pass->spectra;
+}
+
+static bool empty_tallies(fold_pass *pass, ws_error *err) {
+    ws_device *device = pass->run->device;
+    const int nfolds = pass->gather.tallies.nfolds;
+    const double time_s = time_of(pass->source, (double)pass->next - pass->tallied / 2.0);
+    for (int i = 0; i < nfolds; i++) {
+        const ws_fold *fold = pass->folds[i];
+        pass->on_host.rates[i] = fold->dm * ws_fold_phase(fold, time_s, 1) * fold->nbin;
+    }
+    upload(pass, pass->gather.rates, pass->on_host.rates, nfolds * sizeof(double));
+    device->backend->fold->gather(device, WS_QUEUE_MAIN, &pass->gather);
+    if (!device->backend->download(device, WS_QUEUE_MAIN, pass->on_host.bins, pass->gather.bins,
+                                   bin_bytes(pass), err))
+        return false;
+#pragma omp parallel for num_threads(pass->run->threads) schedule(dynamic)
+    for (int i = 0; i < nfolds; i++)
+        if (pass->spectra) add_to_fold(pass, i);
+    clear_tallies(pass);
+    return true;
+}
+
+static bool fold_window(fold_pass *pass, const ws_clean_window *ready, const ws_model *model, ws_error *err) {
+    const fold_source *source = pass->source;
+    ws_device *device = pass->run->device;
+    const int64_t origin = model->span.origin, end = WS_MIN(origin + model->span.count, source->to);
+    const int most_tallied = INT32_MAX / (((int)source->limit + 1) * WS_FIXED_ONE) + 1;
+    ws_tally_job job = {ready->window,
+                        ready->scaling,
+                        .dropout = source->dropout,
+                        .limit = source->limit,
+                        .lines = pass->on_device.lines,
+                        .tallies = pass->gather.tallies};
+    upload_lines(pass, origin);
+    while (pass->next < end) {
+        const int64_t slice_end = slice_start(source, pass->slice + 1);
+        const int count = (int)WS_MIN(WS_MIN(end, slice_end) - pass->next, most_tallied - pass->tallied);
+        job.from = (int)(pass->next - origin), job.to = job.from + count;
+        device->backend->fold->add(device, WS_QUEUE_MAIN, &job);
+        pass->next += count, pass->tallied += count;
+        pass->spectra += ws_model_count_present(model, job.from, job.to);
+        if ((pass->next == slice_end || pass->tallied == most_tallied) && !empty_tallies(pass, err))
+            return false;
+        pass->slice += pass->next == slice_end;
+        if (ws_run_interrupted(pass->run)) return ws_fail(err, "interrupted");
+    }
+    return true;
+}
+
+/* Waits for the windows before `k`, which frees their slots. */
+static bool finish_before(fold_pass *pass, int64_t k, ws_error *err) {
+    ws_device *device = pass->run->device;
+    if (!device->backend->wait(device, WS_QUEUE_MAIN, err)) return false;
+    ws_cleaner_release(&pass->cleaner, k);
+    return true;
+}
+
+static bool run_pass(fold_pass *pass, ws_error *err) {
+    const fold_source *source = pass->source;
+    const double tsamp_s = source->input.header->tsamp_s;
+    const int64_t first = source->from / source->windows.length,
+                  end = (source->to - 1) / source->windows.length + 1;
+    /* Waiting is put off where that lets a device fold one window while the next is examined. */
+    const bool overlap = pass->cleaner.feed.nslots > 2;
+    upload_tables(pass);
+    clear_tallies(pass);
+    ws_cleaner_work_ahead(&pass->cleaner, first, end);
+    for (int64_t k = first; k < end; k++) {
+        ws_clean_window ready;
+        if (!overlap && !finish_before(pass, k, err)) return false;
+        ws_model *model = ws_cleaner_take(&pass->cleaner, k, &ready, err);
+        const bool ok = model && (!overlap || finish_before(pass, k, err)) &&
+                        fold_window(pass, &ready, model, err) &&
+                        ws_run_step(pass->run, "folding", (double)(pass->next - source->from) * tsamp_s,
+                                    (double)(source->to - source->from) * tsamp_s, err);
+        ws_model_free(model);
+        if (!ok) return false;
+    }
+    return true;
+}
+
+/* Returns how many of the folds it made, or 0 on failure. */
+static int fold_some(ws_fold *const *folds, int count, const fold_source *source, const ws_run *run,
+                     ws_error *err) {
+    fold_pass pass = {.source = source,
+                      .run = run,
+                      .folds = folds,
+                      .cleaner = {.rules = {source->options, .visible_to = INT64_MAX},
+                                  .feed = {&source->input, run, source->windows, .nslots = 1}},
+                      .gather = {.tallies.nchan = source->input.format.nchan, .nband = folds[0]->nband},
+                      .next = source->from};
+    const bool ok = take_memory(&pass, count, err) && run_pass(&pass, err);
+    ws_cleaner_close(&pass.cleaner);
+    run->device->backend->release(run->device, pass.device_memory);
+    free(pass.host_memory);
+    return ok ? pass.gather.tallies.nfolds : 0;
+}
+
+/* Returns how many of the folds it made, or 0 on failure. */
+static int fold_slowest(ws_fold *const *folds, int count, const ws_stream *stream, const ws_run *run,
+                        ws_error *err) {
+    fold_source source = {0};
+    bool ok = open_source(&source, folds, &count, stream, run, err);
+    for (int done = 0, made = 0; ok && done < count; done += made) {
+        made = fold_some(folds + done, count - done, &source, run, err);
+        ok = made > 0;
+    }
+    ws_input_close(&source.input);
+    free(source.delays);
+    return ok ? count : 0;
+}
+
+static int slowest_first(const void *a, const void *b, void *header) {
+    return WS_ORDER(period_of(*(ws_fold *const *)b, header), period_of(*(ws_fold *const *)a, header));
+}
+
+bool ws_fold_accumulate(ws_fold *const *folds, int count, const ws_stream *stream, const ws_run *run,
+                        ws_error *err) {
+    if (!count) return true;
+    ws_fold **sorted = malloc(count * sizeof *sorted);
+    if (!sorted) return ws_fail_memory(err);
+    memcpy(sorted, folds, count * sizeof *sorted);
+    qsort_r(sorted, count, sizeof *sorted, slowest_first, (void *)&stream->header);
+    int made = 1;
+    for (int done = 0; made && done < count; done += made)
+        made = fold_slowest(sorted + done, count - done, stream, run, err);
+    free(sorted);
+    return made > 0;
+}

@@ -1,0 +1,71 @@
+#include "timing/fold.h"
+
+#include <math.h>
+
+#include "core/team.h"
+#include "timing/accumulate.h"
+#include "timing/refine.h"
+
+void ws_fold_lay_out(ws_fold *fold, ws_arena *memory) {
+    const size_t cells = (size_t)fold->nsubint * fold->nband * fold->nbin;
+    fold->pieces = ws_arena_take(memory, fold->npieces * sizeof *fold->pieces);
+    fold->times_s = ws_arena_take(memory, (fold->nsubint + 1) * sizeof(double));
+    fold->freqs_mhz = ws_arena_take(memory, fold->nband * sizeof(double));
+    fold->delays_s = ws_arena_take(memory, fold->nband * sizeof(double));
+    fold->sums = ws_arena_take(memory, cells * sizeof(float));
+    fold->weights = ws_arena_take(memory, cells * sizeof(float));
+}
+
+static const ws_phase_piece *piece_at(const ws_fold *fold, double time_s) {
+    int low = 0, high = fold->npieces - 1;
+    while (low < high) {
+        const int middle = (low + high + 1) / 2;
+        if (fold->pieces[middle].from_s <= time_s)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return fold->pieces + low;
+}
+
+double ws_fold_phase(const ws_fold *fold, double time_s, int order) {
+    const ws_phase_piece *piece = piece_at(fold, time_s);
+    double sum = 0;
+    for (int i = piece->nterms - 1; i >= order; i--) {
+        double term = piece->terms[i];
+        for (int j = 0; j < order; j++)
+            term *= i - j;
+        sum = sum * (time_s - piece->middle_s) + term;
+    }
+    return sum;
+}
+
+ws_offsets ws_fold_units(const ws_fold *fold) {
+    const double length_s = fold->times_s[fold->nsubint] - fold->times_s[0];
+    const double sweep = fabs(fold->delays_s[fold->nband - 1] - fold->delays_s[0]) *
+                         ws_fold_phase(fold, fold->times_s[0] + length_s / 2, 1);
+    return (ws_offsets){{1 / length_s, 8 / (length_s * length_s), sweep > 0 ? 1 / sweep : 0}};
+}
+
+/* What was fitted is the sweep in turns, which is a product of the DM and the frequency. */
+double ws_fold_dm(const ws_fold *fold) {
+    const double *turns = fold->fit.offsets.turns;
+    const ws_offsets units = ws_fold_units(fold);
+    if (!fold->refine || !units.turns[WS_SWEEP]) return fold->dm;
+    const double freq_hz = ws_fold_phase(fold, (fold->times_s[0] + fold->times_s[fold->nsubint]) / 2, 1);
+    const double dm = (fold->dm + turns[WS_SWEEP] * units.turns[WS_SWEEP]) /
+                      (1 + turns[WS_DRIFT] * units.turns[WS_DRIFT] / freq_hz);
+    return fold->dm < 0 ? dm : fmax(dm, 0);
+}
+
+bool ws_fold_stream(ws_fold *const *folds, int count, const ws_stream *stream, const ws_run *run,
+                    ws_error *err) {
+    if (!ws_fold_accumulate(folds, count, stream, run, err)) return false;
+    ws_team team = {.err = err};
+#pragma omp parallel for num_threads(run->threads) schedule(dynamic)
+    for (int i = 0; i < count; i++) {
+        ws_error own;
+        if (!team.failed) ws_team_check(&team, ws_fold_refine(folds[i], run, &own), &own);
+    }
+    return !team.failed;
+}

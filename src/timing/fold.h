@@ -1,0 +1,72 @@
+/* Folding: samples summed by the phase of a rotation, and the period, derivative and DM that fit them best.
+ * Times are seconds from the observation's start, at its reference frequency. docs/folding.md has the method.
+ */
+#pragma once
+#include "core/arena.h"
+#include "pipeline/stream.h"
+
+#define WS_FOLD_MAX_BINS 8192
+#define WS_FOLD_MAX_TERMS 32
+
+/* From `from_s` to the next piece's, phase in turns is the sum of terms[i] * (t - middle_s)^i. */
+typedef struct {
+    double from_s, middle_s;
+    int nterms;
+    double terms[WS_FOLD_MAX_TERMS];
+} ws_phase_piece;
+
+/* Turns that are added to the phase that was folded with: in proportion to time, across the whole stream; to
+ * its square, at the ends over the middle; and to dispersion, from the first sub-band to the last. */
+enum { WS_DRIFT, WS_SAG, WS_SWEEP, WS_OFFSETS };
+
+typedef struct {
+    double turns[WS_OFFSETS];
+} ws_offsets;
+
+typedef struct {
+    ws_offsets offsets, errors;
+    double phase; /* of the pulse's peak, from 0 to 1 */
+    double duty;  /* its FWHM, in turns */
+    double snr;
+    /* Standard deviations, where normalised samples that are white would give 1: */
+    double white;  /* from bin to bin */
+    double noise;  /* at the pulse's width */
+    double jitter; /* of what shifts the pulse, which its own changes of shape add to */
+} ws_fold_fit;
+
+typedef struct {
+    /* Set by the caller: */
+    int nsubint, nband, nbin;
+    int npieces;
+    double dm, dispersion_constant;
+    int64_t refine;   /* true or false. A bool would leave padding, and these bytes are hashed */
+    ws_offsets doubt; /* how far refinement must at least reach */
+
+    /* Laid out by ws_fold_lay_out: */
+    ws_phase_piece *pieces; /* filled by the caller, in order */
+    double *times_s;        /* [subint + 1]: the edges */
+    double *freqs_mhz;      /* [band]: the middles */
+    double *delays_s;       /* [band]: for a unit of DM */
+    float *sums, *weights;  /* [subint][band][bin]: of samples in sigma, and their number; still dispersed */
+
+    /* Set by ws_fold_stream: */
+    double tsamp_s;
+    double weight; /* of all the bins */
+    ws_fold_fit fit;
+} ws_fold;
+
+void ws_fold_lay_out(ws_fold *fold, ws_arena *memory);
+
+/* The phase in turns that the pieces give, or its derivative of that order. */
+double ws_fold_phase(const ws_fold *fold, double time_s, int order);
+
+/* Fills the folds, which must have the same `nband` and zeroed memory, in as few passes as memory allows, and
+ * fits them. */
+bool ws_fold_stream(ws_fold *const *folds, int count, const ws_stream *stream, const ws_run *run,
+                    ws_error *err);
+
+/* What one turn of each offset adds to the frequency, to its derivative and to the DM. */
+ws_offsets ws_fold_units(const ws_fold *fold);
+
+/* The DM at the fit. */
+double ws_fold_dm(const ws_fold *fold);

@@ -1,0 +1,158 @@
+#include "timing/harmonics.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/shared.h"
+#include "core/cloned.h"
+
+#define RAMP_STRIDE 8
+#define FAINT_HARMONIC 1.2 /* k * duty, beyond which a Gaussian pulse has no power to speak of */
+
+void ws_ramp(double turns, int count, ws_phasor *ramp) {
+    const double angle = -2 * M_PI * (turns - rint(turns)), cosine = cos(angle), sine = sin(angle);
+    double re = 1, im = 0;
+    for (int k = 0; k < WS_MIN(count, RAMP_STRIDE); k++) {
+        ramp[k] = (ws_phasor){(float)re, (float)im};
+        const double next = re * cosine - im * sine;
+        im = re * sine + im * cosine, re = next;
+    }
+    const ws_phasor stride = {(float)re, (float)im};
+#pragma omp simd safelen(RAMP_STRIDE)
+    for (int k = RAMP_STRIDE; k < count; k++)
+        ramp[k] = ws_times(ramp[k - RAMP_STRIDE], stride);
+}
+
+WS_CLONED static void add_turned(ws_phasor *restrict sum, const ws_phasor *x, const ws_phasor *ramp,
+                                 int count) {
+#pragma omp simd
+    for (int k = 0; k < count; k++) {
+        sum[k].re += x[k].re * ramp[k].re - x[k].im * ramp[k].im;
+        sum[k].im += x[k].re * ramp[k].im + x[k].im * ramp[k].re;
+    }
+}
+
+void ws_add_turned(ws_phasor *sum, const ws_phasor *x, const ws_phasor *ramp, int count) {
+    add_turned(sum, x, ramp, count);
+}
+
+bool ws_transform_open(ws_transform *transform, int nbin) {
+    const int nharm = nbin / 2 + 1;
+    *transform = (ws_transform){nbin, nharm, .profile = fftwf_malloc(nbin * sizeof(float)),
+                                .harmonics = fftwf_malloc(2 * sizeof(ws_phasor) * nharm)}; /* and a ramp */
+    if (!transform->profile || !transform->harmonics) return false;
+    fftwf_complex *harmonics = (fftwf_complex *)transform->harmonics;
+#pragma omp critical(fold_planner)
+    {
+        transform->forward = fftwf_plan_dft_r2c_1d(nbin, transform->profile, harmonics, FFTW_ESTIMATE);
+        transform->backward = fftwf_plan_dft_c2r_1d(nbin, harmonics, transform->profile, FFTW_ESTIMATE);
+    }
+    return transform->forward && transform->backward;
+}
+
+void ws_transform_close(ws_transform *transform) {
+#pragma omp critical(fold_planner)
+    {
+        fftwf_destroy_plan(transform->forward);
+        fftwf_destroy_plan(transform->backward);
+    }
+    fftwf_free(transform->profile);
+    fftwf_free(transform->harmonics);
+}
+
+double ws_pulse_harmonic(double duty, int k) {
+    return k ? exp(-M_PI * M_PI / (4 * M_LN2) * duty * duty * k * k) : 0;
+}
+
+int ws_pulse_harmonics(double duty, int nbin) {
+    return (int)fmin(FAINT_HARMONIC / duty + 1, (nbin + 1) >> 1);
+}
+
+double ws_drift_lever(const ws_fold *fold, double time_s) {
+    return (time_s - fold->times_s[0]) / (fold->times_s[fold->nsubint] - fold->times_s[0]) - 0.5;
+}
+
+double ws_sag_lever(const ws_fold *fold, double time_s) {
+    const double lever = ws_drift_lever(fold, time_s);
+    return 4 * lever * lever - 1.0 / 3;
+}
+
+double ws_sweep_lever(const ws_fold *fold, double delay_s) {
+    const double span_s = fabs(fold->delays_s[fold->nband - 1] - fold->delays_s[0]);
+    const double middle_s = (fold->delays_s[fold->nband / 2] + fold->delays_s[(fold->nband - 1) / 2]) / 2;
+    return span_s > 0 ? (middle_s - delay_s) / span_s : 0;
+}
+
+double ws_sum_floats(const float *values, size_t count) {
+    double sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += values[i];
+    return sum;
+}
+
+double ws_cell_weight(const ws_fold *fold, size_t cell) {
+    return ws_sum_floats(fold->weights + cell * fold->nbin, fold->nbin);
+}
+
+/* A bin that no sample fell in is interpolated between its neighbours. */
+static void even_out(const float *sums, const float *weights, int nbin, float *evened) {
+    const float weight = (float)(ws_sum_floats(weights, nbin) / nbin);
+    int last = -1;
+    for (int bin = 0; bin < nbin; bin++) {
+        evened[bin] = weights[bin] > 0 ? sums[bin] / weights[bin] * weight : 0;
+        if (weights[bin] > 0) last = bin - nbin;
+    }
+    for (int bin = 0; bin < nbin; bin++) {
+        if (!(weights[bin] > 0)) continue;
+        const float before = evened[last < 0 ? last + nbin : last];
+        for (int gap = last + 1; gap < bin; gap++)
+            evened[gap < 0 ? gap + nbin : gap] =
+                before + (evened[bin] - before) * (float)(gap - last) / (float)(bin - last);
+        last = bin;
+    }
+}
+
+void ws_add_cell(const ws_fold *fold, ws_transform *transform, ws_fold_values values, size_t cell,
+                 const ws_offsets *offsets, double turns, ws_phasor *sum) {
+    const int band = (int)(cell % fold->nband);
+    const float *sums = fold->sums + cell * fold->nbin, *weights = fold->weights + cell * fold->nbin;
+    if (values == WS_EVENED)
+        even_out(sums, weights, fold->nbin, transform->profile);
+    else
+        memcpy(transform->profile, values == WS_SUMS ? sums : weights, fold->nbin * sizeof(float));
+    fftwf_execute(transform->forward);
+    const double time_s = ws_subint_middle_s(fold, (int)(cell / fold->nband));
+    const double delay_s = fold->dm * fold->delays_s[band];
+    turns += offsets->turns[WS_DRIFT] * ws_drift_lever(fold, time_s) +
+             offsets->turns[WS_SAG] * ws_sag_lever(fold, time_s) +
+             offsets->turns[WS_SWEEP] * ws_sweep_lever(fold, fold->delays_s[band]) -
+             delay_s * (ws_fold_phase(fold, time_s, 1) - delay_s / 2 * ws_fold_phase(fold, time_s, 2));
+    ws_phasor *ramp = transform->harmonics + transform->nharm;
+    ws_ramp(turns, transform->nharm, ramp);
+    add_turned(sum, transform->harmonics, ramp, transform->nharm);
+}
+
+void ws_to_profile(ws_transform *transform, const ws_phasor *harmonics, float *profile) {
+    memcpy(transform->harmonics, harmonics, transform->nharm * sizeof *harmonics);
+    fftwf_execute(transform->backward);
+    for (int bin = 0; bin < transform->nbin; bin++)
+        profile[bin] = transform->profile[bin] / (float)transform->nbin;
+}
+
+bool ws_fold_align(const ws_fold *fold, ws_fold_values values, ws_fold_rows_by by, const ws_offsets *offsets,
+                   float *rows) {
+    const size_t nrows = ws_fold_count_rows(fold, by);
+    ws_transform transform;
+    ws_phasor *sums =
+        ws_transform_open(&transform, fold->nbin) ? calloc(nrows * transform.nharm, sizeof *sums) : NULL;
+    for (size_t cell = 0; sums && cell < (size_t)fold->nsubint * fold->nband; cell++) {
+        const size_t row = ws_fold_row_of(fold, by, cell);
+        ws_add_cell(fold, &transform, values, cell, offsets, 0, sums + row * transform.nharm);
+    }
+    for (size_t row = 0; sums && row < nrows; row++)
+        ws_to_profile(&transform, sums + row * transform.nharm, rows + row * fold->nbin);
+    const bool ok = sums;
+    free(sums);
+    ws_transform_close(&transform);
+    return ok;
+}

@@ -1,0 +1,182 @@
+/* Grids are scanned for ever narrower pulses, each about the start and about the best so far. The best of all
+ * is then polished. */
+#include "timing/refine.h"
+
+#include "common/shared.h"
+#include "timing/noise.h"
+#include "timing/trials.h"
+
+#define WIDEST_DUTY 0.5
+#define FIRST_DUTY 0.3
+#define NARROWEST_SAMPLES 0.6
+#define SURE_SNR 8
+#define LOCKED_DUTY 0.03
+#define POLISH_ROUNDS 7
+#define NEARLY_AS_GOOD 0.9
+#define RED_NOISE 1.3     /* sigma for wide pulses over that for narrow, from which the search is repeated */
+#define CLEAR_SAG_GAIN 12 /* in S/N squared, for a derivative beyond the doubt to be believed */
+
+/* For each offset: the usual reach in turns, the step in pulse widths, and the steps either side that are
+ * taken freely, and at most for the sake of a doubt. */
+static const struct {
+    double reach, step;
+    int usual, most;
+} axes[WS_OFFSETS] = {{1.5, 1.0, 10, 48}, {0.5, 0.7, 3, 16}, {0.75, 1.2, 2, 12}};
+
+typedef struct {
+    ws_trials trials;
+    const ws_run *run;
+    const ws_fold_noise *noise; /* NULL while it is taken for white */
+    ws_offsets low, high;
+    double narrowest;
+} search;
+
+static void set_limits(search *s, const ws_fold *fold) {
+    const int cells[WS_OFFSETS] = {fold->nsubint - 1, fold->nsubint - 2, fold->nband - 1};
+    const ws_offsets units = ws_fold_units(fold);
+    for (int axis = 0; axis < WS_OFFSETS; axis++) {
+        const bool free = fold->refine && cells[axis] > 0 && units.turns[axis] > 0;
+        /* Beyond half a turn from one cell to the next, offsets are aliases. */
+        const double most = cells[axis] / (axis == WS_SAG ? 8.0 : 2.0);
+        s->high.turns[axis] = free ? fmin(axes[axis].reach + fold->doubt.turns[axis], most) : 0;
+        s->low.turns[axis] = -s->high.turns[axis];
+    }
+    const double nturns = ws_fold_phase(fold, fold->times_s[0], 1) / units.turns[WS_DRIFT];
+    s->low.turns[WS_DRIFT] = fmax(s->low.turns[WS_DRIFT], -nturns / 2); /* the period stays finite */
+    if (fold->dm >= 0 && s->low.turns[WS_SWEEP] < 0)
+        s->low.turns[WS_SWEEP] = fmax(s->low.turns[WS_SWEEP], -fold->dm / units.turns[WS_SWEEP]);
+    const double sample_turns = fold->tsamp_s * ws_fold_phase(fold, fold->times_s[0], 1);
+    s->narrowest = fmin(fmax(1.0 / fold->nbin, NARROWEST_SAMPLES * sample_turns), WIDEST_DUTY);
+}
+
+static double noise_at(const search *s, double duty) {
+    return s->noise ? ws_fold_noise_at(s->noise, duty) : 1;
+}
+
+/* A grid about the start, or a small one about `near`. Its points are whole steps from that. */
+static ws_trial_grid grid_for(const search *s, double duty, const ws_offsets *near) {
+    ws_trial_grid grid = {.duty = duty};
+    for (int axis = 0; axis < WS_OFFSETS; axis++) {
+        const double doubt = s->trials.fold->doubt.turns[axis], from = near ? near->turns[axis] : 0;
+        const double step = fmax(axes[axis].step * duty, near ? 0 : doubt / axes[axis].most);
+        const double steps = near ? 2 : fmax(axes[axis].usual, ceil(doubt / step));
+        const double below = fmin(steps, floor((from - s->low.turns[axis]) / step + 1e-9)),
+                     above = fmin(steps, floor((s->high.turns[axis] - from) / step + 1e-9));
+        grid.step.turns[axis] = step;
+        grid.count[axis] = (int)(below + above) + 1;
+        grid.centre.turns[axis] = from + (above - below) / 2 * step;
+    }
+    return grid;
+}
+
+static bool scan_widths(search *s, ws_fold_fit *best) {
+    *best = (ws_fold_fit){.duty = fmax(FIRST_DUTY, s->narrowest)};
+    ws_fold_fit found = *best;
+    for (int level = 0; found.duty > s->narrowest * M_SQRT2 || level == 0; level++) {
+        const double duty = fmax(ldexp(FIRST_DUTY, -level), s->narrowest), noise = noise_at(s, duty);
+        /* Once a pulse is surely found, narrower ones are sought only near it. */
+        for (int again = best->snr > SURE_SNR && duty < LOCKED_DUTY; again <= (level > 0); again++) {
+            const ws_trial_grid grid = grid_for(s, duty, again ? &best->offsets : NULL);
+            if (ws_run_interrupted(s->run) || !ws_trials_scan(&s->trials, &grid, &found, NULL)) return false;
+            found.snr /= noise;
+            if (found.snr > best->snr) *best = found;
+        }
+    }
+    return true;
+}
+
+/* Moves one of the fit's values up to two steps uphill, by a parabola. */
+static void climb(search *s, ws_fold_fit *fit, double *value, double step, double low, double high) {
+    const double start = *value;
+    double snr[3], best = start;
+    if (!(high > low)) return;
+    for (int i = 0; i < 3; i++) {
+        *value = start + (i - 1) * step;
+        snr[i] = i == 1 ? fit->snr : ws_trial_snr(&s->trials, fit);
+    }
+    const double bend = 2 * snr[1] - snr[0] - snr[2], rise = snr[2] - snr[0];
+    const double steps = bend > 0 ? WS_CLAMP(rise / (2 * bend), -2, 2) : rise ? copysign(1, rise) : 0;
+    *value = WS_CLAMP(start + steps * step, low, high);
+    const double tried = ws_trial_snr(&s->trials, fit);
+    if (tried > fit->snr) best = *value, fit->snr = tried;
+    *value = best;
+}
+
+/* Leaves the S/N as in white noise. In red noise, a wider pulse would seem better than it is. */
+static void polish(search *s, ws_fold_fit *fit) {
+    const double widest = s->noise ? fmin(fit->duty * M_SQRT2, WIDEST_DUTY) : WIDEST_DUTY;
+    fit->snr = ws_trial_snr(&s->trials, fit);
+    for (int round = 0; round < POLISH_ROUNDS; round++) {
+        const double share = 0.4 / (1 + round);
+        climb(s, fit, &fit->phase, share * fit->duty / 2, -INFINITY, INFINITY);
+        for (int axis = 0; axis < WS_OFFSETS; axis++)
+            climb(s, fit, fit->offsets.turns + axis, share * fit->duty, s->low.turns[axis],
+                  s->high.turns[axis]);
+        climb(s, fit, &fit->duty, share * fit->duty, s->narrowest, widest);
+    }
+    fit->phase -= floor(fit->phase);
+}
+
+/* In short data, noise or jitter alone would lead the derivative to absurd values. So the search is repeated
+ * with it held within its doubt, and `fit` takes that result unless it is clearly worse. */
+static bool doubt_sag(search *s, ws_fold_fit *fit) {
+    const double doubt = s->trials.fold->doubt.turns[WS_SAG], reach = s->high.turns[WS_SAG];
+    ws_fold_fit modest;
+    s->low.turns[WS_SAG] = -doubt, s->high.turns[WS_SAG] = doubt;
+    if (!scan_widths(s, &modest)) return false;
+    polish(s, &modest);
+    s->low.turns[WS_SAG] = -reach, s->high.turns[WS_SAG] = reach;
+    const double gain = pow(ws_trial_snr(&s->trials, fit) / fit->noise, 2) -
+                        pow(modest.snr / (s->noise ? noise_at(s, modest.duty) : fit->noise), 2);
+    if (gain < CLEAR_SAG_GAIN * pow(fmax(1, fit->jitter / fit->noise), 2)) *fit = modest;
+    return true;
+}
+
+/* From how sharply a Gaussian pulse fixes the phase, and from the levers' spread. */
+static void set_errors(const search *s, ws_fold_fit *fit) {
+    const double spread[WS_OFFSETS] = {sqrt(1 / 12.0), sqrt(4 / 45.0), sqrt(1 / 12.0)};
+    double power = 0, slope = 0;
+    for (int k = 1; k < ws_pulse_harmonics(fit->duty, s->trials.fold->nbin); k++) {
+        const double own = pow(ws_pulse_harmonic(fit->duty, k), 2);
+        power += own, slope += own * k * k;
+    }
+    const double phase_error =
+        sqrt(power / slope) / (2 * M_PI * fit->snr) * fmax(1, fit->jitter / fit->noise);
+    for (int axis = 0; axis < WS_OFFSETS; axis++)
+        fit->errors.turns[axis] = s->high.turns[axis] > 0 && fit->snr > 0 ? phase_error / spread[axis] : NAN;
+}
+
+static bool measure(const ws_fold *fold, ws_fold_fit *fit, ws_fold_noise *noise) {
+    ws_fold_noise_free(noise);
+    if (!ws_fold_noise_measure(noise, fold, fit)) return false;
+    ws_fold_noise_apply(noise, fit);
+    return true;
+}
+
+/* The search may be using `noise`, which is then replaced. */
+static bool find_fit(search *s, ws_fold_fit *fit, ws_fold_noise *noise) {
+    const ws_fold *fold = s->trials.fold;
+    if (!scan_widths(s, fit)) return false;
+    polish(s, fit);
+    if (!measure(fold, fit, noise)) return false;
+    if (fabs(fit->offsets.turns[WS_SAG]) <= fold->doubt.turns[WS_SAG]) return true;
+    return doubt_sag(s, fit) && measure(fold, fit, noise);
+}
+
+bool ws_fold_refine(ws_fold *fold, const ws_run *run, ws_error *err) {
+    search s = {.run = run};
+    ws_fold_noise noise = {0};
+    set_limits(&s, fold);
+    bool ok = ws_trials_open(&s.trials, fold) && find_fit(&s, &fold->fit, &noise);
+    if (ok && ws_fold_noise_at(&noise, FIRST_DUTY) > RED_NOISE * fold->fit.white) {
+        const ws_fold_fit plain = fold->fit;
+        s.noise = &noise;
+        ok = find_fit(&s, &fold->fit, &noise);
+        /* Red noise favours a filter that is narrower than the pulse, whose own width is the one to give. */
+        if (plain.snr > fmax(SURE_SNR, NEARLY_AS_GOOD * fold->fit.snr)) fold->fit = plain;
+    }
+    if (ok) set_errors(&s, &fold->fit);
+    ws_fold_noise_free(&noise);
+    ws_trials_close(&s.trials);
+    return ok || (ws_run_interrupted(run) ? ws_fail(err, "interrupted") : ws_fail_memory(err));
+}

@@ -1,0 +1,162 @@
+#include "timing/trials.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/shared.h"
+#include "core/cloned.h"
+
+#define SCANNED_HARMONIC 0.7 /* k * duty: a scan does without the last 1% of the power */
+#define PHASES_A_WIDTH 4
+
+bool ws_trials_open(ws_trials *trials, const ws_fold *fold) {
+    const size_t nharm = fold->nbin / 2 + 1, ncells = (size_t)fold->nsubint * fold->nband,
+                 plane = fold->nsubint * nharm;
+    *trials =
+        (ws_trials){fold, (int)nharm, .cells = calloc((ncells + 3) * nharm + 3 * plane, sizeof(ws_phasor))};
+    if (!trials->cells) return false;
+    trials->subints = trials->cells + ncells * nharm;
+    trials->turned = trials->subints + plane;
+    trials->steps = trials->turned + plane;
+    trials->ramp = trials->steps + plane;
+    trials->total = trials->ramp + nharm;
+    trials->filter = (float *)(trials->total + nharm);
+    ws_transform transform;
+    const bool ok = ws_transform_open(&transform, fold->nbin);
+    for (size_t cell = 0; ok && cell < ncells; cell++)
+        ws_add_cell(fold, &transform, WS_SUMS, cell, &(ws_offsets){0}, 0, trials->cells + cell * nharm);
+    ws_transform_close(&transform);
+    return ok;
+}
+
+void ws_trials_close(ws_trials *trials) {
+    free(trials->cells);
+}
+
+static void sum_bands(ws_trials *trials, double sweep, int count) {
+    const ws_fold *fold = trials->fold;
+    const size_t nharm = trials->nharm;
+    if (trials->summed >= count && trials->sweep == sweep) return;
+    memset(trials->subints, 0, fold->nsubint * nharm * sizeof(ws_phasor));
+    for (int band = 0; band < fold->nband; band++) {
+        ws_ramp(sweep * ws_sweep_lever(fold, fold->delays_s[band]), count, trials->ramp);
+        for (size_t s = 0; s < (size_t)fold->nsubint; s++)
+            ws_add_turned(trials->subints + s * nharm, trials->cells + (s * fold->nband + band) * nharm,
+                          trials->ramp, count);
+    }
+    trials->sweep = sweep, trials->summed = count;
+}
+
+/* Sets the ramp for a sub-integration. */
+static void ramp_at(ws_trials *trials, int subint, double drift, double sag, int count) {
+    const double time_s = ws_subint_middle_s(trials->fold, subint);
+    ws_ramp(drift * ws_drift_lever(trials->fold, time_s) + sag * ws_sag_lever(trials->fold, time_s), count,
+            trials->ramp);
+}
+
+static void make_filter(ws_trials *trials, double duty) {
+    if (trials->filter_duty == duty) return;
+    const int count = ws_pulse_harmonics(duty, trials->fold->nbin);
+    double squares = 0;
+    for (int k = 0; k < count; k++) {
+        trials->filter[k] = (float)ws_pulse_harmonic(duty, k);
+        squares += trials->filter[k] * trials->filter[k];
+    }
+    const float scale = trials->fold->weight > 0 ? (float)sqrt(2 / (trials->fold->weight * squares)) : 0;
+    for (int k = 0; k < count; k++)
+        trials->filter[k] *= scale;
+    trials->filter_duty = duty;
+}
+
+double ws_trial_snr(ws_trials *trials, const ws_fold_fit *fit) {
+    const int count = ws_pulse_harmonics(fit->duty, trials->fold->nbin);
+    const double *turns = fit->offsets.turns;
+    make_filter(trials, fit->duty);
+    sum_bands(trials, turns[WS_SWEEP], count);
+    memset(trials->total, 0, count * sizeof(ws_phasor));
+    for (int s = 0; s < trials->fold->nsubint; s++) {
+        ramp_at(trials, s, turns[WS_DRIFT], turns[WS_SAG], count);
+        ws_add_turned(trials->total, trials->subints + (size_t)s * trials->nharm, trials->ramp, count);
+    }
+    ws_ramp(0.5 / trials->fold->nbin - fit->phase, count, trials->ramp); /* a bin stands for its middle */
+    double snr = 0;
+    for (int k = 1; k < count; k++)
+        snr += trials->filter[k] * ws_times(trials->total[k], trials->ramp[k]).re;
+    return snr;
+}
+
+/* Adds the sub-integrations up, and turns each on to the next drift. */
+WS_CLONED static void sum_and_step(ws_phasor *restrict total, ws_phasor *restrict turned,
+                                   const ws_phasor *steps, int nsubint, int count) {
+    for (int s = 0; s < nsubint; s++, turned += count, steps += count) {
+#pragma omp simd
+        for (int k = 0; k < count; k++) {
+            const float re = turned[k].re, im = turned[k].im;
+            total[k].re += re, total[k].im += im;
+            turned[k].re = re * steps[k].re - im * steps[k].im;
+            turned[k].im = re * steps[k].im + im * steps[k].re;
+        }
+    }
+}
+
+/* The highest value, and through `place` where it lies, both between samples. */
+static float find_peak(const float *values, int count, double *place) {
+    int top = 0;
+    for (int i = 1; i < count; i++)
+        if (values[i] > values[top]) top = i;
+    const float before = values[(top + count - 1) % count], after = values[(top + 1) % count];
+    const float bend = 2 * values[top] - before - after, shift = bend > 0 ? (after - before) / (2 * bend) : 0;
+    *place = (top + (double)shift) / count;
+    return values[top] + (after - before) * shift / 4;
+}
+
+static double grid_value(const ws_trial_grid *grid, int axis, int i) {
+    return grid->centre.turns[axis] + (i - (grid->count[axis] - 1) / 2.0) * grid->step.turns[axis];
+}
+
+/* Tries every drift at the sweep and sag of `trial`, with `count` harmonics. */
+static void scan_drifts(ws_trials *trials, const ws_trial_grid *grid, ws_transform *transform, int count,
+                        ws_fold_fit trial, ws_fold_fit *best, float *snrs) {
+    const int nsubint = trials->fold->nsubint;
+    for (int s = 0; s < nsubint; s++) {
+        ramp_at(trials, s, grid_value(grid, WS_DRIFT, 0), trial.offsets.turns[WS_SAG], count);
+        for (int k = 0; k < count; k++) {
+            const ws_phasor x = ws_times(trials->subints[(size_t)s * trials->nharm + k], trials->ramp[k]);
+            const float gain = trials->filter[k] / 2; /* the transform adds the conjugates */
+            trials->turned[(size_t)s * count + k] = (ws_phasor){x.re * gain, x.im * gain};
+        }
+    }
+    for (int i = 0; i < grid->count[WS_DRIFT]; i++) {
+        memset(transform->harmonics, 0, transform->nharm * sizeof(ws_phasor));
+        sum_and_step(transform->harmonics, trials->turned, trials->steps, nsubint, count);
+        fftwf_execute(transform->backward);
+        trial.offsets.turns[WS_DRIFT] = grid_value(grid, WS_DRIFT, i);
+        trial.snr = find_peak(transform->profile, transform->nbin, &trial.phase);
+        trial.phase += 0.5 / trials->fold->nbin;
+        if (trial.snr > best->snr) *best = trial;
+        if (snrs) snrs[i] = (float)trial.snr;
+    }
+}
+
+bool ws_trials_scan(ws_trials *trials, const ws_trial_grid *grid, ws_fold_fit *best, float *snrs) {
+    const int all = ws_pulse_harmonics(grid->duty, trials->fold->nbin);
+    const int count = snrs ? all : WS_MIN(all, (int)(SCANNED_HARMONIC / grid->duty) + 2);
+    ws_fold_fit trial = {.offsets = grid->centre, .duty = grid->duty};
+    ws_transform transform;
+    const bool ok = ws_transform_open(&transform, 2 << ilogb(PHASES_A_WIDTH / grid->duty));
+    *best = trial;
+    make_filter(trials, grid->duty);
+    for (int s = 0; s < trials->fold->nsubint; s++) {
+        ramp_at(trials, s, grid->step.turns[WS_DRIFT], 0, count);
+        memcpy(trials->steps + (size_t)s * count, trials->ramp, count * sizeof(ws_phasor));
+    }
+    for (int row = 0; ok && row < grid->count[WS_SWEEP] * grid->count[WS_SAG]; row++) {
+        trial.offsets.turns[WS_SWEEP] = grid_value(grid, WS_SWEEP, row / grid->count[WS_SAG]);
+        trial.offsets.turns[WS_SAG] = grid_value(grid, WS_SAG, row % grid->count[WS_SAG]);
+        sum_bands(trials, trial.offsets.turns[WS_SWEEP], count);
+        scan_drifts(trials, grid, &transform, count, trial, best,
+                    snrs ? snrs + (size_t)row * grid->count[WS_DRIFT] : NULL);
+    }
+    ws_transform_close(&transform);
+    return ok;
+}

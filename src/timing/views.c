@@ -1,0 +1,99 @@
+#include "timing/views.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "timing/trials.h"
+
+bool ws_fold_profiles(const ws_fold *fold, ws_fold_rows_by by, float *profiles, double *weights,
+                      ws_error *err) {
+    const int nrows = ws_fold_count_rows(fold, by), nbin = fold->nbin;
+    if (!ws_fold_align(fold, WS_EVENED, by, &fold->fit.offsets, profiles)) return ws_fail_memory(err);
+    memset(weights, 0, nrows * sizeof *weights);
+    for (size_t cell = 0; cell < (size_t)fold->nsubint * fold->nband; cell++)
+        weights[ws_fold_row_of(fold, by, cell)] += ws_cell_weight(fold, cell);
+    for (int row = 0; row < nrows; row++, profiles += nbin) {
+        const double mean = ws_sum_floats(profiles, nbin) / nbin,
+                     sigma = fold->fit.white * sqrt(weights[row] / nbin);
+        for (int bin = 0; bin < nbin; bin++)
+            profiles[bin] = sigma > 0 ? (float)((profiles[bin] - mean) / sigma) : 0;
+    }
+    return true;
+}
+
+bool ws_fold_map(const ws_fold *fold, const int count[WS_OFFSETS], const ws_offsets *step, float *snrs,
+                 ws_error *err) {
+    const ws_trial_grid grid = {fold->fit.offsets, *step, {count[0], count[1], count[2]}, fold->fit.duty};
+    ws_trials trials;
+    const bool ok = ws_trials_open(&trials, fold) && ws_trials_scan(&trials, &grid, &(ws_fold_fit){0}, snrs);
+    for (int i = 0; ok && i < count[0] * count[1] * count[2]; i++)
+        snrs[i] /= (float)fold->fit.noise;
+    ws_trials_close(&trials);
+    return ok || ws_fail_memory(err);
+}
+
+/* The phase in the fitted profile of what arrives then at the reference frequency. */
+static double fitted_phase(const ws_fold *fold, double time_s) {
+    const double *turns = fold->fit.offsets.turns;
+    return ws_fold_phase(fold, time_s, 0) + turns[WS_DRIFT] * ws_drift_lever(fold, time_s) +
+           turns[WS_SAG] * ws_sag_lever(fold, time_s) + turns[WS_SWEEP] * ws_sweep_lever(fold, 0);
+}
+
+static double fitted_freq_hz(const ws_fold *fold, double time_s) {
+    const double *turns = fold->fit.offsets.turns;
+    return ws_fold_phase(fold, time_s, 1) +
+           (turns[WS_DRIFT] + 8 * turns[WS_SAG] * ws_drift_lever(fold, time_s)) *
+               ws_fold_units(fold).turns[WS_DRIFT];
+}
+
+static ws_archive_row describe_row(const ws_fold *fold, int subint) {
+    const double middle_s = ws_subint_middle_s(fold, subint), period_s = 1 / fitted_freq_hz(fold, middle_s);
+    return (ws_archive_row){middle_s - remainder(fitted_phase(fold, middle_s), 1) * period_s,
+                            fold->times_s[subint + 1] - fold->times_s[subint], period_s};
+}
+
+/* A cell's mean sample in each bin, at the fitted period but dispersed again. Returns its weight. */
+static float make_cell(const ws_fold *fold, ws_transform *transform, size_t cell, double turns,
+                       ws_phasor *harmonics, float *profile) {
+    const double weight = ws_cell_weight(fold, cell);
+    memset(harmonics, 0, transform->nharm * sizeof *harmonics);
+    ws_add_cell(fold, transform, WS_EVENED, cell, &fold->fit.offsets, turns, harmonics);
+    ws_to_profile(transform, harmonics, profile);
+    for (int bin = 0; weight > 0 && bin < fold->nbin; bin++)
+        profile[bin] *= (float)(fold->nbin / weight);
+    return (float)(weight * fold->nsubint * fold->nband / fmax(fold->weight, 1));
+}
+
+bool ws_fold_save(const ws_fold *fold, ws_archive labels, const char *path, ws_error *err) {
+    const size_t ncells = (size_t)fold->nsubint * fold->nband, nbin = fold->nbin;
+    const double dm = ws_fold_dm(fold);
+    ws_archive_row *rows = malloc(fold->nsubint * sizeof *rows);
+    float *profiles = malloc(ncells * nbin * sizeof(float)), *weights = malloc(ncells * sizeof(float));
+    ws_phasor *harmonics = malloc((nbin / 2 + 1) * sizeof *harmonics);
+    ws_transform transform;
+    bool ok = (ws_transform_open(&transform, fold->nbin) && rows && profiles && weights && harmonics) ||
+              ws_fail_memory(err);
+    for (size_t cell = 0; ok && cell < ncells; cell++) {
+        const size_t subint = cell / fold->nband, band = cell % fold->nband;
+        if (band == 0) rows[subint] = describe_row(fold, (int)subint);
+        weights[cell] = make_cell(fold, &transform, cell, dm * fold->delays_s[band] / rows[subint].period_s,
+                                  harmonics, profiles + cell * nbin);
+    }
+    const ws_archive archive = {labels.header,
+                                labels.source,
+                                labels.ra_deg,
+                                labels.dec_deg,
+                                dm * fold->dispersion_constant / WS_DISPERSION_CONSTANT, /* PSRCHIVE's */
+                                fold->nsubint,
+                                fold->nband,
+                                fold->nbin,
+                                fold->freqs_mhz,
+                                rows,
+                                weights,
+                                profiles};
+    ok = ok && ws_archive_write(&archive, path, err);
+    ws_transform_close(&transform);
+    free(rows), free(profiles), free(weights), free(harmonics);
+    return ok;
+}
