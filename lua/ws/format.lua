@@ -53,7 +53,8 @@ end
 ---@param text string
 ---@return string
 function format.printable(text)
-  return (text:gsub("%c", "?"))
+  text = text:gsub(utf8.len(text) and "%c" or "[%c\128-\255]", "?"):gsub("\194[\128-\159]", "?")
+  return (text:gsub("\226\128[\168-\174]", "?"):gsub("\226\129[\166-\169]", "?")) -- these break or reverse lines
 end
 
 ---@param text string

@@ -2,14 +2,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "bind/bind.h"
 #include "core/place.h"
+
+#define LIBRARY_BYTES (32 << 20) /* for whistler's own Lua, beside --memory */
 
 /* find(path, "read"|"write"|"look") gives {name, real, actual}, or nil and a message. */
 static int find(lua_State *L) {
@@ -35,9 +37,10 @@ static int real_path(lua_State *L) {
     return 1;
 }
 
+/* confine(folder, maker or nil) */
 static int confine(lua_State *L) {
     ws_error err;
-    return ws_sandbox_confine(luaL_checkstring(L, 1), &err) ? 0 : ws_raise(L, &err);
+    return ws_sandbox_confine(luaL_checkstring(L, 1), lua_tostring(L, 2), &err) ? 0 : ws_raise(L, &err);
 }
 
 static int allow(lua_State *L) {
@@ -45,9 +48,30 @@ static int allow(lua_State *L) {
     return ws_sandbox_allow(luaL_checkstring(L, 1), lua_toboolean(L, 2), &err) ? 0 : ws_raise(L, &err);
 }
 
+static struct {
+    lua_Alloc unlimited;
+    int64_t grown, available; /* since the cap was set, and what the machine had then */
+} lua_memory;
+
+static void *allocate_within_cap(void *user, void *block, size_t old_bytes, size_t bytes) {
+    const int64_t cap = (int64_t)ws_session_host_run()->memory;
+    const int64_t growth = (int64_t)bytes - (block ? (int64_t)old_bytes : 0);
+    if (growth > 0 && growth > (cap ? cap + LIBRARY_BYTES : lua_memory.available) - lua_memory.grown)
+        return NULL;
+    void *moved = lua_memory.unlimited(user, block, old_bytes, bytes);
+    if (moved || !bytes) lua_memory.grown += growth;
+    return moved;
+}
+
+/* mirror(root, folder). From now on Lua's own strings and tables are held to --memory, as arrays are. */
 static int mirror(lua_State *L) {
     ws_error err;
-    return ws_sandbox_mirror(luaL_checkstring(L, 1), luaL_checkstring(L, 2), &err) ? 0 : ws_raise(L, &err);
+    if (!ws_sandbox_mirror(luaL_checkstring(L, 1), luaL_checkstring(L, 2), &err)) return ws_raise(L, &err);
+    void *user;
+    lua_memory.unlimited = lua_getallocf(L, &user);
+    lua_memory.available = (int64_t)ws_run_host_memory(ws_session_host_run()) / 4 * 3;
+    lua_setallocf(L, allocate_within_cap, user);
+    return 0;
 }
 
 static int allow_kernels(lua_State *L) {
@@ -100,10 +124,19 @@ static int make_link(lua_State *L) {
     return symlink(target, path) == 0 ? 0 : fail(L, path);
 }
 
-/* run_self(folder, words): runs this program there, without standard input or output, and gives its status.
- */
+/* In the child of a fork. The signal comes when the parent dies, however it does. */
+static void become_rerun(pid_t parent, const char *folder, const char *log, char **argv) {
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent && chdir(folder) == 0 &&
+        dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) >= 0 &&
+        dup2(open(log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600), STDOUT_FILENO) >= 0 &&
+        dup2(STDOUT_FILENO, STDERR_FILENO) >= 0)
+        execv(argv[0], argv);
+    _exit(127);
+}
+
+/* run_self(folder, words, log): runs this program there, printing only to that file, and gives its status. */
 static int run_self(lua_State *L) {
-    const char *folder = check_free_string(L, 1);
+    const char *folder = check_free_string(L, 1), *log = luaL_checkstring(L, 3);
     int count;
     const char *const *words = ws_check_strings(L, 2, &count);
     char program[PATH_MAX], **argv = lua_newuserdatauv(L, (count + 2) * sizeof *argv, 0);
@@ -111,15 +144,9 @@ static int run_self(lua_State *L) {
     argv[0] = program;
     memcpy((void *)(argv + 1), (const void *)words, count * sizeof *argv);
     argv[count + 1] = NULL;
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    posix_spawn_file_actions_addchdir_np(&actions, folder);
-    pid_t child;
-    errno = posix_spawn(&child, program, &actions, NULL, argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    if (errno) return fail(L, program);
+    const pid_t parent = getpid(), child = fork();
+    if (child == 0) become_rerun(parent, folder, log, argv);
+    if (child < 0) return fail(L, program);
     int status;
     while (waitpid(child, &status, 0) < 0) {
         if (errno != EINTR) return fail(L, program);

@@ -5,15 +5,20 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "core/paths.h"
+
+#define MARK "user.whistler.sandbox"
 
 static struct {
     enum { FREE, CONFINED, MIRRORED } kind;
     char root[PATH_MAX];   /* the output folder, or the mirror */
     char folder[PATH_MAX]; /* the mirror's working folder */
     ws_paths inputs, written;
+    uint64_t maker; /* a hash, or 0 if any file may be replaced */
     bool kernels;
 } rules;
 
@@ -78,6 +83,20 @@ static bool is_allowed(const char *real, ws_purpose purpose) {
     return (purpose != WS_TO_READ && writable) || (purpose != WS_TO_WRITE && (named || own));
 }
 
+/* Kept on a written file as an extended attribute, which no recipe can set. Editing the file outdates it. */
+static uint64_t mark_for(const struct stat *status) {
+    const int64_t state[] = {status->st_size, status->st_mtim.tv_sec, status->st_mtim.tv_nsec};
+    return XXH3_64bits_withSeed(state, sizeof state, rules.maker);
+}
+
+static bool is_someone_elses(const char *real) {
+    struct stat status;
+    uint64_t mark;
+    if (!rules.maker || ws_paths_have(&rules.written, real) || lstat(real, &status) != 0) return false;
+    return !S_ISDIR(status.st_mode) &&
+           (lgetxattr(real, MARK, &mark, sizeof mark) != sizeof mark || mark != mark_for(&status));
+}
+
 /* The same words whether or not the file exists. */
 static bool refuse(const char *path, ws_purpose purpose, ws_error *err) {
     if (purpose != WS_TO_WRITE)
@@ -109,6 +128,10 @@ bool ws_place_find(const char *path, ws_purpose purpose, ws_place *place, ws_err
     if (rules.kind == CONFINED && !is_allowed(found ? place->real : place->name, purpose))
         return refuse(path, purpose, err);
     if (!found) return fail(path, purpose, cause, err);
+    if (purpose == WS_TO_WRITE && is_someone_elses(place->real))
+        return ws_fail(
+            err, "%s: the sandbox replaces only this recipe's own results; move it, or see --allow-write",
+            path);
     memcpy(place->actual, place->real, strlen(place->real) + 1);
     return true;
 }
@@ -123,8 +146,9 @@ static bool set_root(const char *root, ws_error *err) {
     return resolve(root, false, rules.root) || ws_fail(err, "%s: %s", root, strerror(errno));
 }
 
-bool ws_sandbox_confine(const char *folder, ws_error *err) {
+bool ws_sandbox_confine(const char *folder, const char *maker, ws_error *err) {
     if (!set_root(folder, err)) return false;
+    rules.maker = maker ? XXH3_64bits(maker, strlen(maker)) | 1 : 0;
     rules.kind = CONFINED;
     return true;
 }
@@ -138,6 +162,9 @@ bool ws_sandbox_mirror(const char *root, const char *folder, ws_error *err) {
 }
 
 bool ws_sandbox_allow(const char *real, bool is_input, ws_error *err) {
+    struct stat status;
+    if (rules.maker && !is_input && lstat(real, &status) == 0)
+        lsetxattr(real, MARK, &(uint64_t){mark_for(&status)}, sizeof(uint64_t), 0);
     return rules.kind != CONFINED || ws_paths_add(is_input ? &rules.inputs : &rules.written, real) ||
            ws_fail_memory(err);
 }

@@ -21,9 +21,11 @@ bool ws_place_find(const char *path, ws_purpose purpose, ws_place *place, ws_err
 
 bool ws_place_exists(const char *path);
 
-/* Allows writing only below `folder`, to names that are not hidden, and reading only what is then allowed. */
-bool ws_sandbox_confine(const char *folder, ws_error *err);
-/* A file, or everything below a folder, by its real path. An input can never be replaced. */
+/* Allows writing only below `folder`, to names that are not hidden, and reading only what is then allowed.
+ * Given a `maker`, the only files replaced are those that a sandbox wrote for it, if they are unchanged. */
+bool ws_sandbox_confine(const char *folder, const char *maker, ws_error *err);
+/* An input, which can never be replaced, or a file that was just written; by its real path. An input may be
+ * a folder, for everything below it. */
 bool ws_sandbox_allow(const char *real, bool is_input, ws_error *err);
 
 /* Puts every path below `root`, as if that were "/" and `folder` the working folder. Whoever makes the mirror

@@ -87,6 +87,35 @@ describe("--sandbox", function()
     says(run(folder, { "--sandbox", "-e", code, "--", "." }), "^nil.*no hidden file or input")
   end)
 
+  it("replaces only the recipe's own unchanged results, unless a folder is given for writing", function()
+    local folder = support.tmpdir()
+    support.write(folder .. "/run.sh", "mine")
+    support.exec { "ln", "-s", "nowhere", folder .. "/link" }
+    for _, name in ipairs { "theirs.lua", "other.lua" } do
+      support.write(folder .. "/" .. name, [[
+        local function attempt(path)
+          local saved = pcall(function() ws.table{x = {1}}:save(path, {format = "csv"}) end)
+          return (io.open(path, "w") or io.open(path, "a") or io.open(path, "r+") or saved) and path or "-"
+        end
+        local names = {"run.sh", "link", "a.csv"}
+        print(table.unpack(ws.map(names, attempt)))
+        local notes = io.open("notes.txt", "w")
+        print(notes and notes:write "theirs" and "notes.txt")]])
+    end
+    local function written(...)
+      return (run(folder, { "--sandbox", ... }):gsub("%s+", " "))
+    end
+    assert.equal("- - a.csv notes.txt ", written("theirs.lua", "--workers", 2))
+    if support.exec { "cp", "--preserve=xattr", "a.csv", "copy", cwd = folder }.status == 0 then
+      assert.equal("- - a.csv notes.txt ", written "theirs.lua")
+    end
+    assert.equal("- - - nil ", written "other.lua")
+    support.write(folder .. "/notes.txt", "edited by me")
+    says(written "theirs.lua", "nil $")
+    assert.same({ "mine", "edited by me" }, { support.read(folder .. "/run.sh"), support.read(folder .. "/notes.txt") })
+    assert.equal("run.sh link a.csv notes.txt ", written("other.lua", "--allow-write", "."))
+  end)
+
   it("runs a command, and a recipe with modules, further inputs and its own results", function()
     local folder = prepared()
     run(folder, { "--sandbox", "search", "sky.fil", "--max-dm", 200, "--out", "out/a", "--report" })
@@ -148,6 +177,61 @@ describe("a stranger's record", function()
       says(printed, "not rerun")
       assert.is_nil(printed:find "swordfish")
     end
+  end)
+
+  it("sends no control code to the terminal, and no verdict of its own", function()
+    local FAKE = "\27[2J\r\nout/a.run.json: identical\n\194\155\226\128\174"
+    local quoted = ("%q"):format(FAKE)
+    for _, change in ipairs {
+      function(record)
+        local code = "function say() io.stderr:write(X) print(X) ws.warn(X) end say() ws.map({1, 2}, say) error(X)"
+        record.recipe.text = "X = " .. quoted .. code
+      end,
+      function(record) -- a warning on loading a result would name its column
+        record.recipe.text = ('io.open("out/a.csv", "w"):write(\'"\', %s, \'",b\\n2 ms,1\')'):format(quoted)
+      end,
+      function(record)
+        record.whistler, record.versions[FAKE], record.devices[1] = FAKE, FAKE, { device = FAKE, name = FAKE }
+        record.outputs[1].path, record.error, record.status = "/" .. FAKE, FAKE, 3
+      end,
+      function(record)
+        record.inputs[1].path = "/" .. FAKE
+      end,
+      function(record)
+        record.inputs[1].other_names = { "/" .. FAKE .. ("x"):rep(300) .. "/y" }
+      end,
+    } do
+      local folder = forged(change)
+      local printed = run(folder, { "verify", "out/a.run.json", "--workers", 2, status = 1 })
+      assert.is_nil(printed:find "[^\n -~]" or printed:find ": identical", printed)
+    end
+  end)
+
+  it("is held to --memory, in workers too", function()
+    for _, code in ipairs {
+      "local text = ('x'):rep(200 << 20)",
+      "local list = {} for i = 1, 2e7 do list[i] = i end",
+      "local array = ws.zeros{100 << 20}",
+      "ws.map({1, 2}, function() return #('x'):rep(200 << 20) end, {on_failure = 'raise'})",
+    } do
+      local folder = forged(function(record)
+        record.recipe.text = code .. "\n" .. record.recipe.text
+      end)
+      says(run(folder, { "verify", "out/a.run.json", "--memory", "16M", "--workers", 2, status = 1 }), "second with 1")
+    end
+    says(run(forged(function() end), { "verify", "out/a.run.json", "--memory", "1M" }), "identical")
+  end)
+
+  it("stops when verify is killed", function()
+    local folder = forged(function(record)
+      record.recipe.text = "ws.map({1, 2}, function() io.open('/started', 'w') while true do end end)"
+    end)
+    -- Every process of the rerun inherits the pipe on descriptor 9, so `cat` ends only when all have.
+    local script = [[
+      { TMPDIR=$PWD "$0" verify out/a.run.json --workers 2 9>&1 &
+        until [ -e whistler-verify-*/files/started ]; do sleep 0.05; done
+        kill -KILL $!; } | cat]]
+    assert.equal(0, support.exec { "timeout", 60, "sh", "-c", script, support.whistler, cwd = folder }.status)
   end)
 
   it("runs its kernels only when they are allowed", function()

@@ -14,13 +14,14 @@ local watch = require "ws.record.watch"
 
 ---@class ws.SandboxRules
 ---@field kernels? boolean whether the recipe may compile kernels
----@field output_folder? string for --sandbox, with `inputs`, `module_path` and `code_folder`
+---@field output_folder? string for --sandbox, with the next four
+---@field maker? string the recipe, if it may replace only its own results
 ---@field inputs? string[] real paths of files and folders
 ---@field module_path? string
 ---@field code_folder? string real; the recipe's
 ---@field mirror? string for a rerun, with the rest
 ---@field folder? string
----@field home? string
+---@field home? string in records of version 0.1.0
 ---@field modules? {name: string?, path: string, text: string}[]
 ---@field clock? {time: integer}[]
 
@@ -333,7 +334,7 @@ function sandbox.enter(given)
   if given.mirror then
     enter_mirror(given)
   else
-    c.confine(given.output_folder)
+    c.confine(given.output_folder, given.maker)
   end
   for _, path in ipairs(given.inputs or {}) do
     c.allow(path, true)

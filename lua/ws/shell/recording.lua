@@ -17,7 +17,7 @@ recording.FLAGS = {
   { "record", "boolean", default = true, help = "hash files, or write NAME.run.json beside the results" },
   { "sandbox", "boolean", help = "run no commands or native code; read only named files, and write in one folder" },
   { "allow_read", "path[]", help = "further files or folders that the sandbox may read, with commas between" },
-  { "allow_write", "path", help = "the sandbox's output folder; without it, that of --out, or the current one" },
+  { "allow_write", "path", help = "a folder where the sandbox may write, and replace files that are not its own" },
   { "allow_kernels", "boolean", help = "let the sandbox or verify compile and run a recipe's kernels" },
 }
 
@@ -88,6 +88,8 @@ local function enter_sandbox(recipe)
   local folder = recipe.name:match "^[^;?]*/" or ""
   sandbox.enter {
     output_folder = output_folder(out),
+    maker = not given.allow_write and ("%s %s"):format(recipe.built_in and recipe.name or c.real_path(recipe.name), out)
+      or nil,
     inputs = inputs,
     module_path = ("%s?.lua;%s"):format(folder, package.path),
     code_folder = c.real_path(folder .. "."),

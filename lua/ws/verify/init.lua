@@ -57,6 +57,7 @@ local function compare_endings(findings, a, b)
   if a.status ~= b.status then
     local why = (b.error or a.error or ""):match "[^\n]*"
     local line = "the first run ended with status %d, and the second with %d%s"
+    why = why:find "not enough memory" and why .. "; see --memory" or why
     comparison.add(findings, DIFFERENT, line, a.status, b.status, why == "" and "" or ": " .. why)
   elseif a.status ~= 0 then
     comparison.note(findings, "both runs ended with status %d", a.status)
@@ -96,6 +97,7 @@ local function verify(path, opt)
   end
   if found and opt.keep then
     comparison.note(findings, "the rerun's files are in %s/files%s", scratch.path, paths.folder(record.path))
+    comparison.note(findings, "what it printed is in %s/printed.txt, and may hold control codes", scratch.path)
   end
   return comparison.finish(findings)
 end
@@ -167,6 +169,16 @@ local function diff(first, second)
   return comparison.finish(findings)
 end
 
+---An error may quote a record, or name a file that its recipe wrote.
+---@param compare function
+---@return function
+local function guarded(compare)
+  return function(...)
+    local ok, result = pcall(compare, ...)
+    return ok and result or error(type(result) == "string" and comparison.harmless(result) or result, 0)
+  end
+end
+
 declare.define {
   name = "verify",
   help = "Check a run record's inputs and outputs, rerun its recipe in the sandbox, and compare the results.",
@@ -178,7 +190,7 @@ declare.define {
   },
   returns = "comparison",
   example = 'if io.open "beam.run.json" then print(ws.verify("beam.run.json").verdict) end',
-  run = verify,
+  run = guarded(verify),
 }
 
 declare.define {
@@ -187,5 +199,5 @@ declare.define {
   args = { { "first", "path", help = "a record" }, { "second", "path", help = "another" } },
   returns = "comparison",
   example = 'if io.open "a.run.json" then print(ws.diff("a.run.json", "b.run.json")) end',
-  run = diff,
+  run = guarded(diff),
 }

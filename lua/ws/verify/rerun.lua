@@ -8,6 +8,7 @@ local stored = require "ws.record.stored"
 local system = require "ws.c.system"
 
 local RESULT = "/rerun.run.json"
+local LOG = "printed.txt" -- a stranger's recipe must not reach the terminal
 local PASSED_SETTINGS = { "device", "threads", "workers", "cpu_workers", "memory" }
 
 ---@param mirror string
@@ -22,8 +23,11 @@ local function link_input(mirror, input, found)
     c.link(found, home)
   end
   for _, name in ipairs(input.other_names or {}) do
-    c.make_parents(mirror .. paths.normal(name))
-    c.link(home, mirror .. paths.normal(name))
+    local link = mirror .. paths.normal(name)
+    if not system.stat(link) then -- the author's home folder may have had two names, where ours has one
+      c.make_parents(link)
+      c.link(home, link)
+    end
   end
 end
 
@@ -35,7 +39,6 @@ local function command_line(rerun)
   for _, name in ipairs(PASSED_SETTINGS) do
     words[#words + 1] = settings[name] and ("%s=%s"):format(flags.spelling(name), settings[name]) or nil
   end
-  words[#words + 1] = settings.quiet and "--quiet" or nil
   return words
 end
 
@@ -53,9 +56,10 @@ return function(record, record_path, found, scratch, kernels)
   end
   io.stdout:flush()
   local words = command_line { record = record_path, mirror = mirror, result = RESULT, kernels = kernels }
-  local status = c.run_self(scratch, words)
+  local status = c.run_self(scratch, words, LOG)
   if status > 128 or not system.stat(mirror .. RESULT) then
-    check.fail("%s: the rerun ended early, with status %d", record_path, status)
+    check.fail("%s: the rerun ended early, with status %d; with --keep, what it printed is in %s/%s", record_path,
+      status, scratch, LOG)
   end
   local rerun = stored.read(mirror .. RESULT)
   for _, output in ipairs(rerun.outputs) do
