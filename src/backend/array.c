@@ -8,6 +8,7 @@ struct ws_storage {
     void *memory;
     size_t bytes;
     int references;
+    ws_array_version version;
 };
 
 const char *const ws_type_names[] = {"bool", "int64", "float32", "float64", "complex64", "complex128", NULL};
@@ -42,6 +43,7 @@ static bool check_shape(int ndim, const int64_t *shape, ws_error *err) {
 }
 
 bool ws_array_new(ws_array *out, ws_heap *heap, ws_type type, int ndim, const int64_t *shape, ws_error *err) {
+    static _Atomic int64_t made;
     *out = (ws_array){0};
     if (!check_shape(ndim, shape, err)) return false;
     ws_array array = {.heap = heap, .type = type};
@@ -54,9 +56,13 @@ bool ws_array_new(ws_array *out, ws_heap *heap, ws_type type, int ndim, const in
         free(array.storage);
         return false;
     }
-    *array.storage = (ws_storage){array.data, bytes, 1};
+    *array.storage = (ws_storage){array.data, bytes, 1, {.serial = ++made}};
     *out = array;
     return true;
+}
+
+ws_array_version *ws_array_version_of(const ws_array *array) {
+    return &array->storage->version;
 }
 
 ws_array ws_array_retain(const ws_array *array) {

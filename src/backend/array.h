@@ -32,6 +32,13 @@ bool ws_array_new(ws_array *out, ws_heap *heap, ws_type type, int ndim, const in
 ws_array ws_array_retain(const ws_array *array);
 void ws_array_release(ws_array *array); /* and zeroes it */
 
+/* Tells one storage from all others, and counts the user's writes to it in place, through any view. */
+typedef struct {
+    int64_t serial, writes;
+} ws_array_version;
+
+ws_array_version *ws_array_version_of(const ws_array *array);
+
 int64_t ws_array_size(const ws_array *array);
 bool ws_array_is_packed(const ws_array *array);
 bool ws_array_on_host(const ws_array *array);

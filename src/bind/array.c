@@ -269,12 +269,20 @@ static int move(lua_State *L) {
     return ws_array_pack(ws_push_result(L), array, array->type, heap, &err) ? 1 : ws_raise(L, &err);
 }
 
+/* version(array): its storage's serial number, and how often that has been written in place */
+static int version(lua_State *L) {
+    const ws_array_version *now = ws_array_version_of(ws_check_array(L, 1));
+    lua_pushinteger(L, now->serial);
+    lua_pushinteger(L, now->writes);
+    return 2;
+}
+
 int ws_bind_array(lua_State *L) {
     static const luaL_Reg functions[] = {
         {"new", new_array},       {"length", length},   {"size", size}, {"shape", shape},
         {"dtype", dtype},         {"device", device},   {"pick", pick}, {"slice", slice},
         {"transpose", transpose}, {"reshape", reshape}, {"part", part}, {"copy", copy},
-        {"move", move},           {NULL, NULL},
+        {"move", move},           {"version", version}, {NULL, NULL},
     };
     ws_define_type(L, TYPE, release, WS_WHEN_COLLECTED);
     luaL_newlib(L, functions);

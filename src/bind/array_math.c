@@ -46,6 +46,7 @@ static int assign(lua_State *L) {
     const ws_array *array = ws_check_array(L, 1);
     ws_operand value = check_operand(L, 2, "=");
     ws_device_heap(L, array->heap->device);
+    ws_array_version_of(array)->writes++;
     return ws_array_assign(array, &value, &err) ? 0 : ws_raise(L, &err);
 }
 

@@ -139,6 +139,7 @@ static int run(lua_State *L) {
     for (int slot = 1; slot < WS_LAUNCH_SLOTS; slot++) {
         if (!job.given[slot]) continue;
         job.written[slot] = lua_geti(L, 3, slot) != LUA_TNIL;
+        ws_array_version_of(job.given[slot])->writes += job.written[slot];
         lua_pop(L, 1);
     }
     ws_heap *heap = ws_device_heap(L, program->device);

@@ -103,6 +103,78 @@ describe("a run's record", function()
     says(run(folder, { "verify", "a.run.json", "b.run.json" }), "^a.run.json: identical\nb.run.json: identical\n$")
   end)
 
+  it("holds, at the prompt, the lines that its result depends on and no others", function()
+    local folder = records.folder()
+    support.write(folder .. "/swordfish.csv", "x\n1\n")
+    support.write(folder .. "/swordfish.lua", "return 1")
+    support.write(folder .. "/helper.lua", "return {scaled = function(x) return x * factor end}")
+    support.write(folder .. "/more.lua", "more = base + 1")
+    -- Every line that must be left out says swordfish.
+    local session = [[
+      password = "swordfish"
+      dm = "swordfish"
+      dm = 100
+      ws.warn(ws.load "swordfish.csv".columns[1] .. require "swordfish" .. "swordfish")
+      obs = ws.open "sky.fil"
+      print(obs:slice{to_s = 0.1}:read():sum(), "swordfish", os.time())
+      config = {inner = {n = 1}}
+      alias = config.inner
+      alias.n = 2
+      print(config.inner.n, "swordfish")
+      a = ws.zeros{4}
+      view = a:slice{from = 2}
+      copy = a * 2; copy[1] = #"swordfish"
+      view[1] = 7
+      print(a:sum(), "swordfish")
+      do local n = 0; function bump() n = n + 1 end; function count() return n end end
+      bump()
+      count(), "swordfish"
+      function late() return offset end
+      offset = 3
+      math.random()
+      factor, base = 5, 6
+      first = require "helper"
+      dofile "more.lua"
+      list = {}
+      for i = 1, 3 do list[i] = assert(i < 3 and i) end
+      error "swordfish"
+      ws.table{x = {11}}:save "between.csv"
+      ws.table{swordfish = {1}}:save "other.csv"
+      ws.define{name = "stream:length", run = function(stream) return stream.header.nsamp end}
+      word = ("a b"):gmatch "%a"
+      word()
+      6 * 7
+      row = {dm = dm, n = config.inner.n, sum = a:sum(), count = count(), late = late(), last = _, more = more,
+        scaled = require "helper".scaled(2), listed = #list, x = ws.load "between.csv"[1].x,
+        length = obs:length(), word = word(), draw = math.random()}
+      ws.table{row}:save "t.csv"
+    ]]
+    run(folder, { stdin = session, status = 1 })
+    says(support.read(folder .. "/t.csv"), "\n1,100,0%.%d+,42,3,4096,2,7,2,10,7.0,b,11\n")
+    local text = support.read(folder .. "/t.run.json")
+    assert.is_nil(text:find "swordfish", text)
+    for _, name in ipairs { "swordfish.csv", "between.csv", "helper.lua", "more.lua" } do
+      os.remove(folder .. "/" .. name)
+    end
+    assert.equal("t.run.json: identical\n", run(folder, { "verify", "t.run.json" }))
+  end)
+
+  it("holds no home folder, under either of its names, and verifies from another", function()
+    local real, link, other = records.folder(), support.tmpdir() .. "/alice", support.tmpdir()
+    support.exec { "ln", "-s", real, link }
+    local code = [[
+      obs = ws.open "~/sky.fil"
+      ws.warn(arg[1])
+      ws.table{file = {obs.description[1].files[1].path}, named = {arg[1]}, n = {obs.header.nsamp}}:save "~/a.csv"]]
+    run(real, { "-e", code, "--", link .. "/sky.fil", env = { HOME = link } })
+    local text = support.read(real .. "/a.run.json")
+    assert.is_nil(text:find(real, 1, true) or text:find(link, 1, true), text)
+    says(run("/", { "verify", real .. "/a.run.json", env = { HOME = link } }), ": identical")
+    says(run("/", { "verify", real .. "/a.run.json", env = { HOME = other } }), ": equivalent")
+    support.write(real .. "/a.run.json", (text:gsub(",4096", ",4097")))
+    says(run("/", { "verify", real .. "/a.run.json", status = 1 }), "copy of a.csv has changed")
+  end)
+
   it("keeps an earlier record of the same name whose results remain", function()
     local folder = records.folder()
     run(folder, { "-e", 'ws.open "sky.fil":save "crab.fil"' })
@@ -294,9 +366,12 @@ describe("verify", function()
     for _, words in ipairs(commands) do
       local name = words[1]
       tried[name] = true
+      words.env = { HOME = folder }
       run(folder, table.move({ "--out", "by_" .. name }, 1, 2, #words + 1, words))
       local path = ("%s/by_%s%s.run.json"):format(folder, name, name == "batch" and "/candidates" or "")
-      says(run("/", { "verify", path, "--workers", 2 }), "json: identical")
+      assert.is_nil(support.read(path):find(folder, 1, true))
+      says(run("/", { "verify", path, "--workers", 2, env = words.env }), "json: identical")
+      run("/", { "verify", path, env = { HOME = "/home/another" } })
     end
     for _, recipe in ipairs(ws.recipe()) do
       assert.is_true(tried[recipe.name] or recipe.name == "submit", recipe.name)

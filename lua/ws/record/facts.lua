@@ -13,7 +13,8 @@ local facts = {}
 local LIMITS = { calls = 100, searches = 1000, seeds = 1000 }
 
 local by_kind = {} ---@type table<string, any[]>
-local known = {} ---@type table<string, boolean>
+local known = {} ---@type table<string, any>
+local used = {} ---@type table<any, true>
 local fresh = {} ---@type {[1]: string, [2]: any}[]
 
 ---Whether there is room for another of a kind. If not, the record says that the list is cut short.
@@ -34,9 +35,18 @@ function facts.add(kind, value)
   local key = kind .. format.literal(value)
   if not known[key] and facts.has_room(kind) then
     local list = by_kind[kind] or {}
-    by_kind[kind], known[key], list[#list + 1] = list, true, lists.copy(value)
-    fresh[#fresh + 1] = { kind, list[#list] }
+    known[key] = lists.copy(value)
+    by_kind[kind], list[#list + 1], fresh[#fresh + 1] = list, known[key], { kind, known[key] }
   end
+  used[known[key] or key] = known[key] and true
+end
+
+---The facts that were added, or added again, since the last call.
+---@return table<any, true>
+function facts.take_used()
+  local taken = used
+  used = {}
+  return taken
 end
 
 ---@return table<string, any[]>

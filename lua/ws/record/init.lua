@@ -14,6 +14,12 @@ local session = require "ws.c.session"
 local system = require "ws.c.system"
 local watch = require "ws.record.watch"
 
+---@class ws.Usage what some lines at the prompt used
+---@field facts table<any, true>
+---@field read table<string, true> by path
+---@field written table<string, true>
+---@field warnings string[]
+
 local recorder = {}
 
 local SUFFIX = ".run.json"
@@ -109,10 +115,18 @@ end
 ---@param path string
 ---@param inputs ws.RecordedInput[]
 ---@param outputs table[]
+---@param usage? ws.Usage
 ---@return table
-local function describe(path, inputs, outputs)
+local function describe(path, inputs, outputs, usage)
   ---@cast run -?
-  local stored, others = require "ws.record.stored", lists.copy(facts.all())
+  local stored, others = require "ws.record.stored", {}
+  for kind, list in pairs(facts.all()) do
+    for _, fact in ipairs(list) do
+      if not usage or usage.facts[fact] or kind == "devices" then
+        others[kind] = lists.append(others[kind] or {}, { fact })
+      end
+    end
+  end
   local function take(kind)
     local list = others[kind] or {}
     others[kind] = nil
@@ -127,7 +141,6 @@ local function describe(path, inputs, outputs)
     seconds = math.floor(1000 * (system.now() - run.started_s)) / 1000,
     path = path,
     folder = sandbox.real_path "." or "/",
-    home = os.getenv "HOME",
     recipe = run.recipe,
     options = run.options and next(run.options) and run.options,
     seeds = take "seeds",
@@ -135,7 +148,7 @@ local function describe(path, inputs, outputs)
     outputs = describe_outputs(outputs),
     searches = take "searches",
     calls = take "calls",
-    warnings = session.warnings_since(0),
+    warnings = usage and usage.warnings or session.warnings_since(0),
     versions = c.versions(),
     devices = take "devices",
     settings = require("ws.settings").change(),
@@ -174,12 +187,13 @@ end
 ---@param outputs table[]
 ---@param status integer
 ---@param message? string
-local function write(name, outputs, status, message)
+---@param usage? ws.Usage
+local function write(name, outputs, status, message, usage)
   ---@cast run -?
-  local path, inputs = run.path or name .. SUFFIX, ledger.inputs()
+  local path, inputs = run.path or name .. SUFFIX, ledger.inputs(usage and usage.read)
   system.check_writable(path) -- once paused, the ledger protects no input
   local _ <close> = ledger.pause()
-  local record = describe(path, inputs, outputs)
+  local record = describe(path, inputs, outputs, usage)
   record.status, record.error = status, message
   out_files.write_record(path, require("ws.record.stored").encode(record), function()
     return not run.path and keep_earlier_record(path, outputs)
@@ -208,8 +222,8 @@ function recorder.finish(status, message)
   end
 end
 
----After a line at the prompt. Its record holds the session so far, and the files that share its NAME.
----@param script fun(): string
+---After a line at the prompt. Its record holds the files that share its NAME, and the lines that those depend on.
+---@param script fun(outputs: table[]): string, ws.Usage
 function recorder.after_line(script)
   ledger.warn_of_growth()
   if not run then
@@ -222,12 +236,13 @@ function recorder.after_line(script)
     for _, output in ipairs(all) do
       outputs[#outputs + 1] = output.serial <= before and stem(output.name) == name and output or nil
     end
-    run.recipe.prompt = script()
-    write(name, outputs, 0)
+    local text, usage = script(outputs)
+    run.recipe.prompt = text
+    write(name, outputs, 0, nil, usage)
   end
 end
 
----A line that failed is not in the session's script, so no record can answer for what it wrote.
+---What a line wrote before it failed gets no record.
 function recorder.skip_line()
   take_outputs()
 end

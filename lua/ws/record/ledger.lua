@@ -25,6 +25,7 @@ local outputs, output_at = {}, {} ---@type table[], table<string, table>
 local unhashed = {} ---@type table the places that Lua's io is writing, as a list and as a set
 local waiting = {} ---@type ws.FileEvent[] older than those that C holds
 local protected = {} ---@type string[] real paths
+local used = { read = {}, written = {} } ---@type table<string, table<string, true>>
 local writes, devices_noted = 0, 0
 
 ---@param new "noting"|"hashing" only a record needs hashes
@@ -93,6 +94,7 @@ end
 local function apply(event)
   local path = event.path
   c.mark(path, event.hash ~= nil)
+  used[event.hash and "written" or "read"][path] = true
   if event.hash then
     if input_at[path] and not output_at[path] and level == "hashing" then
       session.warn(path .. " was read and then replaced, so this run's record will not verify")
@@ -187,14 +189,25 @@ function ledger.warn_of_growth()
   end
 end
 
+---@param only? table<string, true> by path
 ---@return ws.RecordedInput[]
-function ledger.inputs()
+function ledger.inputs(only)
   settle()
   local list = {}
-  for i, input in ipairs(inputs) do
-    list[i] = describe(input)
+  for _, input in ipairs(inputs) do
+    list[#list + 1] = (not only or only[input.path]) and describe(input) or nil
   end
   return list
+end
+
+---The paths that were read, and those that were written, since the last call.
+---@return table<string, true> read
+---@return table<string, true> written
+function ledger.take_used()
+  settle()
+  local taken = used
+  used = { read = {}, written = {} }
+  return taken.read, taken.written
 end
 
 ---@param files {path: string}[]

@@ -54,3 +54,13 @@ task_hooks.register {
     maps, map_drew = maps + (map_drew and 1 or 0), false
   end,
 }
+
+return {
+  ---Changes with every draw, here or in a task.
+  ---@return string
+  state = function()
+    local key, drawn = c.swap(0, 0)
+    c.swap(key, drawn)
+    return table.concat({ key, drawn, maps }, " ")
+  end,
+}

@@ -1,9 +1,11 @@
 -- A record as a file: JSON, with its names in a fixed order and numbers that keep every digit.
+local c = require "ws.c.ledger"
 local check = require "ws.check"
 local files = require "ws.files"
 local format = require "ws.format"
 local json = require "ws.packaged.dkjson"
 local lists = require "ws.lists"
+local real_path = require("ws.c.sandbox").real_path
 
 ---@class ws.RecordedInput
 ---@field path string absolute
@@ -19,6 +21,8 @@ local lists = require "ws.lists"
 ---@field bytes integer
 ---@field hash string
 ---@field text? string of a small table
+---@field text_hash? string of that text as it is stored, if it names the home folder
+---@field text_changed? boolean the text no longer has its hash; set on reading
 ---@field spots? {header: table, values: number[]} of a file of samples
 
 ---@class ws.Recipe
@@ -33,11 +37,40 @@ local lists = require "ws.lists"
 local stored = { FORMAT = "whistler run record", VERSION = 1 }
 
 local MAX_BYTES = 512 << 20
-local FIRST = "format version whistler status error started seconds path folder home name call device recipe options "
+local FIRST = "format version whistler status error started seconds path folder name call device recipe options "
   .. "seeds inputs outputs searches calls facts warnings versions devices settings"
 local RANK = {}
 for name in FIRST:gmatch "%S+" do
   RANK[name] = FIRST:find("%f[%w]" .. name .. "%f[%W]")
+end
+
+-- A record has these marks in place of the home folder, and its reader puts their own there.
+local HOME = (os.getenv "HOME" or ""):match "^(/.*[^/])/*$" or "/nonexistent"
+local HOMES = { ["<home>"] = HOME, ["<real home>"] = real_path(HOME) or HOME }
+local MARKS = #HOMES["<real home>"] > #HOME and { "<real home>", "<home>" } or { "<home>", "<real home>" }
+
+---@param text string
+---@return string
+local function without_home(text)
+  for _, mark in ipairs(MARKS) do
+    text = text:gsub("()" .. HOMES[mark]:gsub("%p", "%%%0") .. "()", function(at, after)
+      return not (at > 1 and text:find("^[%w_.>-]", at - 1) or text:find("^[%w_-]", after)) and mark
+    end)
+  end
+  return text
+end
+
+---@param value any
+---@return any
+local function with_home(value)
+  if type(value) ~= "table" then
+    return type(value) == "string" and value:gsub("<[%l ]*home>", HOMES) or value
+  end
+  local copy = {}
+  for key, item in pairs(value) do
+    copy[with_home(key)] = with_home(item)
+  end
+  return copy
 end
 
 local Verbatim = {
@@ -58,6 +91,7 @@ end
 ---@param value any
 ---@return any
 local function encodable(value)
+  value = type(value) == "string" and without_home(value) or value
   if type(value) == "number" then
     return value - value == 0 and setmetatable({ format.exact(value) }, Verbatim) or format.exact(value)
   elseif type(value) == "string" and not utf8.len(value) then
@@ -67,7 +101,7 @@ local function encodable(value)
   end
   local copy, is_list = {}, check.is(value, "list")
   for key, item in pairs(value) do
-    copy[is_list and key or tostring(key)] = encodable(item)
+    copy[is_list and key or without_home(tostring(key))] = encodable(item)
   end
   local order = lists.sorted_names(copy)
   table.sort(order, comes_first)
@@ -77,6 +111,10 @@ end
 ---@param record table
 ---@return string
 function stored.encode(record)
+  for _, output in ipairs(record.outputs) do
+    local text = output.text and without_home(output.text)
+    output.text_hash = text ~= output.text and c.hash_text(text) or nil
+  end
   return json.encode(encodable(record), { indent = true }) .. "\n"
 end
 
@@ -163,7 +201,10 @@ function stored.read(path)
   if part then
     check.fail("%s is damaged: its %s is missing or of the wrong kind", path, part:sub(2))
   end
-  return record
+  for _, output in ipairs(record.outputs) do
+    output.text_changed = output.text and c.hash_text(output.text) ~= (output.text_hash or output.hash)
+  end
+  return with_home(record)
 end
 
 return stored

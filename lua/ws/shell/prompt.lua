@@ -1,6 +1,7 @@
 -- The prompt: reads statements, runs them and prints what they give.
 local check = require "ws.check"
 local complete = require "ws.shell.complete"
+local dependencies = require "ws.shell.dependencies"
 local errors = require "ws.errors"
 local flags = require "ws.flags"
 local guard = require "ws.c.guard"
@@ -110,6 +111,7 @@ end
 
 ---@param code string
 ---@param chunk function
+---@return boolean printed
 local function evaluate(code, chunk)
   local results = table.pack(chunk())
   local name = code:match "^%s*([%a_][%w_]*)%s*$"
@@ -119,12 +121,31 @@ local function evaluate(code, chunk)
     _G._ = results[1]
     show.print(table.unpack(results, 1, results.n))
   end
-  history.record(code, results.n > 0)
-  recorder.after_line(history.script)
   local assigned = on_terminal and rawget(_G, code:match "^%s*([%a_][%w_]*)%s*=[^=]" or "")
   if check.is(assigned, SHOWN_WHEN_ASSIGNED) then
     show.print(assigned)
   end
+  return results.n > 0
+end
+
+---@param code string
+---@param chunk function
+---@return boolean ok
+---@return ws.Failure failure
+local function run_and_record(code, chunk)
+  local watching, finish = guard.call(dependencies.watch, chunk)
+  if not watching then
+    return false, finish
+  end
+  local ok, outcome = guard.call(evaluate, code, chunk)
+  local recorded, failure = guard.call(function()
+    local entry = { code = code, line = finish(), printed = outcome == true, failed = not ok }
+    if ok or not outcome.signal then
+      history.record(entry)
+    end
+    return ok and recorder.after_line(history.script_for)
+  end)
+  return ok and recorded, ok and failure or outcome
 end
 
 ---@param typed string
@@ -136,7 +157,7 @@ local function execute(typed)
   local chunk, fault = compile(code, name)
   local ok, failure = false, errors.syntax_failure(fault, name)
   if chunk then
-    ok, failure = guard.call(evaluate, code, chunk)
+    ok, failure = run_and_record(code, chunk)
   end
   if ok then
     return nil

@@ -111,7 +111,8 @@ local PULSARS = {
 ---@return ws.CandidateKind?
 local function kind_of(a, b)
   for _, kind in ipairs { BURSTS, PULSARS } do
-    local fits = true
+    local width_s = (a.columns.width_s or {})[1]
+    local fits = kind ~= BURSTS or width_s == width_s -- another program's list has none without its observation
     for _, name in ipairs(kind.shown) do
       fits = fits and is_numeric(a, name) and is_numeric(b, name)
     end

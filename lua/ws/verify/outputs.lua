@@ -1,5 +1,4 @@
 -- Compares what two runs wrote.
-local c = require "ws.c.ledger"
 local check = require "ws.check"
 local compare = require "ws.verify.compare_tables"
 local comparison = require "ws.verify.comparison"
@@ -8,6 +7,7 @@ local files = require "ws.files"
 local paths = require "ws.record.paths"
 local samples = require "ws.record.samples"
 local system = require "ws.c.system"
+local warnings = require "ws.warnings"
 
 ---@class ws.FoundOutput: ws.RecordedOutput
 ---@field name string for messages
@@ -34,9 +34,9 @@ function outputs.find(findings, record, record_path, scratch)
     if change then
       comparison.add(findings, DIFFERENT, "output %s has changed since it was written: %s", output.name, change)
     end
-    if output.text and c.hash_text(output.text) ~= output.hash then
+    if output.text_changed then
       comparison.add(findings, DIFFERENT, "the record's copy of %s has changed since it was written", output.name)
-    elseif output.text and not output.file then
+    elseif output.text and (output.text_hash or not output.file) then -- the file names its author's home, not ours
       output.file = ("%s/%p-%d.%s"):format(scratch, record, i, files.extension(output.key))
       system.write_file(output.file, output.text)
     end
@@ -142,7 +142,7 @@ function outputs.compare(findings, record, later, other_machinery)
       local level = other_machinery and has_numbers and EQUIVALENT or DIFFERENT
       comparison.add(findings, level, "%s is not drawn the same, byte for byte", a.name)
     elseif a.hash ~= b.hash or a.bytes ~= b.bytes then
-      compare_contents(findings, a, b, context)
+      warnings.catch(compare_contents, findings, a, b, context) -- they would quote a stranger's files
     end
   end
   for _, b in ipairs(record.recipe.prompt and {} or later) do
