@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#define HIGH_LEVEL 3.316505f /* of 2-bit samples, whose low level is 1 */
+
 void ws_frames_free(ws_frames *frames) {
     if (!frames) return;
     free(frames->stretches.items);
@@ -23,7 +25,7 @@ bool ws_frames_set_shape(ws_part *part, double nchan, double npol, double ndim, 
     if (!frames) return ws_fail_memory(err);
     frames->format = (ws_voltage_format){.ndim = (int)ndim, .nbits = header->nbits, .levels = {-1, 1}};
     if (nbits == 2)
-        memcpy(frames->format.levels, (float[]){-WS_HIGH_LEVEL, -1, 1, WS_HIGH_LEVEL}, sizeof(float[4]));
+        memcpy(frames->format.levels, (float[]){-HIGH_LEVEL, -1, 1, HIGH_LEVEL}, sizeof(float[4]));
     frames->ntracks = 1;
     frames->signals = calloc((size_t)header->nchan * header->npol, sizeof *frames->signals);
     header->sidebands = frames->sidebands = malloc((size_t)header->nchan);
@@ -31,6 +33,16 @@ bool ws_frames_set_shape(ws_part *part, double nchan, double npol, double ndim, 
     header->sampling = ndim == 1 ? WS_REAL_VOLTAGES : WS_COMPLEX_VOLTAGES;
     ws_frames_set_lanes(part, 1, false);
     return true;
+}
+
+void ws_set_offset_binary(ws_voltage_format *format, bool by_default, const ws_open_options *options) {
+    format->offset = options->is_signed ? options->is_signed < 0 : by_default;
+    format->bias = format->offset && format->nbits == 8 ? 0.5f : 0;
+}
+
+void ws_use_mark5b_levels(ws_voltage_format *format) {
+    static const float levels[2][4] = {{1, -1}, {-HIGH_LEVEL, 1, -1, HIGH_LEVEL}};
+    memcpy(format->levels, levels[format->nbits == 2], sizeof format->levels);
 }
 
 static ws_signal signal_at(const ws_voltage_format *format, int recorded) {

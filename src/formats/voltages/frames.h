@@ -4,7 +4,6 @@
 #include "core/voltages.h"
 #include "formats/reader.h"
 
-#define WS_HIGH_LEVEL 3.316505f /* of 2-bit samples, whose low level is 1 */
 #define WS_UNIX_EPOCH_MJD 40587
 
 /* Consecutive samples in evenly spaced frames. A track is a set of lanes that share their frames. */
@@ -53,6 +52,11 @@ bool ws_frames_set_from_options(ws_part *part, int nsignals, int nlanes, int ndi
                                 const ws_open_options *options, ws_error *err);
 /* Adds samples, unless there are none, and lengthens the part to hold them. */
 bool ws_frames_add(ws_part *part, ws_stretch stretch, ws_error *err);
+
+/* Sets the coding of 4 to 16 bits, unless the option `signed` overrules `by_default`. */
+void ws_set_offset_binary(ws_voltage_format *format, bool by_default, const ws_open_options *options);
+/* Mark 5B's coding of 1 and 2 bits, in place of offset binary. */
+void ws_use_mark5b_levels(ws_voltage_format *format);
 
 bool ws_pol_slowest(const ws_open_options *options, bool by_default);
 

@@ -1,7 +1,6 @@
 /* Mark 5B: frames of 10,000 bytes that record their time and nothing else. */
 #include <math.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "formats/voltages/stamps.h"
 
@@ -29,13 +28,17 @@ static bool read_stamp(const uint32_t *model, const uint32_t *words, ws_stamp *s
 }
 
 static bool starts_frame(const uint8_t *bytes, int64_t size) {
-    uint32_t words[WS_STAMP_WORDS];
-    ws_stamp stamp;
+    uint32_t words[WS_STAMP_WORDS], next[WS_STAMP_WORDS];
+    ws_stamp own;
     ws_load_words(words, bytes);
-    if (!read_stamp(words, words, &stamp)) return false;
-    for (int64_t at = FRAME_BYTES; at + 4 <= size; at += FRAME_BYTES)
-        if (memcmp(bytes + at, bytes, 4) == 0) return true;
-    return size >= FRAME_BYTES && size < FRAME_BYTES + 4;
+    if (!read_stamp(words, words, &own)) return false;
+    for (int64_t at = FRAME_BYTES; at + (int64_t)sizeof next <= size; at += FRAME_BYTES) {
+        ws_stamp other = {.second = -DAY_S};
+        ws_load_words(next, bytes + at);
+        read_stamp(words, next, &other); /* a frame of fill has a time too */
+        if (llabs(other.second - own.second) <= 1) return true;
+    }
+    return size >= FRAME_BYTES && size < FRAME_BYTES + (int64_t)sizeof next;
 }
 
 static bool recognise(const ws_infile *file) {
@@ -85,11 +88,10 @@ static bool read_file(ws_part *part, ws_stamps *stamps, const ws_open_options *o
         !ws_frames_set_from_options(part, nsignals, 1, 1, options->nbits, options, err) ||
         !ws_stamps_scan(stamps, part, run, err))
         return false;
-    const float levels[2][4] = {{1, -1}, {-WS_HIGH_LEVEL, 1, -1, WS_HIGH_LEVEL}};
-    memcpy(part->frames->format.levels, levels[options->nbits - 1], sizeof levels[0]);
-    double day = floor((double)stamps->first_second / DAY_S);
+    ws_use_mark5b_levels(&part->frames->format);
+    double day = floor((double)stamps->second / DAY_S);
     double mjd = day + DAYS_KEPT * round((options->mjd - day) / DAYS_KEPT);
-    return ws_stamps_place(stamps, part, mjd, (double)(stamps->first_second % DAY_S), err) &&
+    return ws_stamps_place(stamps, part, mjd, (double)(stamps->second % DAY_S), run, err) &&
            check_rate(part, stamps, run, err);
 }
 

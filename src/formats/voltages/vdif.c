@@ -5,6 +5,8 @@
 
 #include "formats/voltages/stamps.h"
 
+enum { MARK5B_EXTENSION = 0xab }; /* a Mark 5B frame inside a VDIF one */
+
 static uint32_t field(uint32_t word, int lowest, int nbits) {
     return word >> lowest & ((1u << nbits) - 1);
 }
@@ -59,16 +61,32 @@ static double utc_seconds(int epoch, double seconds) {
     return seconds;
 }
 
-/* From an extended header that has it, or else from the frames in a second. NAN if neither tells. */
-static double recorded_tsamp_s(const ws_stamps *stamps, int ndim, double frame_samples, bool *counted) {
-    const uint32_t *words = stamps->model;
-    uint32_t extension = header_bytes(words) == 32 ? field(words[4], 24, 8) : 0,
-             rate = field(words[4], 0, 23);
-    *counted = !((extension == 1 || extension == 3) && rate);
-    if (!*counted) return ndim / (2 * rate * (field(words[4], 23, 1) ? 1e6 : 1e3));
-    return stamps->last_second > stamps->first_second
-               ? 1 / ((double)(stamps->highest_number + 1) * frame_samples)
-               : NAN;
+static uint32_t extension(const uint32_t *words) {
+    return header_bytes(words) == 32 ? field(words[4], 24, 8) : 0;
+}
+
+/* Extended headers 1 and 3 give a channel's bandwidth, but some writers of the first put the rate of real
+ * samples there, which is twice that. So the frame numbers overrule it where they can. NAN if neither tells. */
+static double frames_per_second(const ws_part *part, const ws_stamps *stamps, int ndim, double frame_samples,
+                                const ws_run *run) {
+    static const char remedy[] = "the option tsamp_s of ws.open settles it";
+    const uint32_t *words = stamps->model, version = extension(words);
+    const double hz = version == 1 || version == 3 ? field(words[4], 0, 23) * (field(words[4], 23, 1) ? 1e6 : 1e3) : 0;
+    const double stated = hz * 2 / ndim / frame_samples, counted = (double)stamps->per_second;
+    if (stated == 0 && stamps->seconds_counted == 1)
+        ws_run_warn(run, "%s: the sample time, %.9g s, rests on the last frame of a single second; %s", part->path,
+                    1 / (counted * frame_samples), remedy);
+    if (stated == 0) return stamps->seconds_counted ? counted : NAN;
+    /* Fewer than stated may only mean that the end of a second was lost. */
+    const bool overruled = stamps->seconds_counted && (counted > stated || 2 * counted == stated ||
+                                                       (stamps->seconds_counted > 1 && 2 * counted < stated));
+    if (overruled)
+        ws_run_warn(run, "%s: its header implies %.9g frames a second, but the frame numbers show %.0f, which is used; %s",
+                    part->path, stated, counted, remedy);
+    else if (version == 1 && ndim == 1 && 2 * counted <= stated)
+        ws_run_warn(run, "%s: the %.9g MHz in its header is taken as a bandwidth, but may be the sample rate; %s",
+                    part->path, hz / 1e6, remedy);
+    return overruled ? counted : stated;
 }
 
 static bool read_file(ws_part *part, ws_stamps *stamps, const ws_open_options *options, const ws_run *run,
@@ -85,34 +103,28 @@ static bool read_file(ws_part *part, ws_stamps *stamps, const ws_open_options *o
     if (nbits > 16 || (nbits & (nbits - 1)))
         return ws_fail(err, "%s: has samples of %d bits; VDIF is read with 1, 2, 4, 8 or 16", part->path,
                        nbits);
-    bool counted;
     double frame_samples = 8.0 * (double)(stamps->frame_bytes - stamps->header_bytes) / nchan / ndim / nbits;
-    double tsamp_s = recorded_tsamp_s(stamps, ndim, frame_samples, &counted);
+    double tsamp_s = options->tsamp_s != 0 ? options->tsamp_s : 1 / (frames_per_second(part, stamps, ndim, frame_samples, run) * frame_samples);
     char holds[128], missing[128];
     snprintf(holds, sizeof holds, "VDIF with %d thread%s of %d channel%s, %d-bit %s", stamps->nthreads,
              stamps->nthreads == 1 ? "" : "s", nchan, nchan == 1 ? "" : "s", nbits,
              ndim == 1 ? "real" : "complex");
-    snprintf(missing, sizeof missing, "%s", isnan(tsamp_s) && options->tsamp_s == 0 ? ", tsamp_s" : "");
+    snprintf(missing, sizeof missing, "%s", isnan(tsamp_s) ? ", tsamp_s" : "");
     ws_name_missing_options(options, nsignals, missing);
     if (!ws_need_options(part, holds, missing, err) ||
         !ws_part_set_tsamp(part, "the sample time", tsamp_s, options, err) ||
         !ws_frames_set_from_options(part, nsignals, stamps->nthreads, ndim, nbits, options, err))
         return false;
-    if (counted && options->tsamp_s == 0 && stamps->last_second < stamps->first_second + 2)
-        ws_run_warn(run,
-                    "%s: the sample time, %.9g s, rests on the last frame of a single second; the option "
-                    "tsamp_s of ws.open settles it",
-                    part->path, tsamp_s);
     ws_voltage_format *format = &part->frames->format;
-    format->offset = options->is_signed <= 0;
-    format->bias = format->offset && nbits == 8 ? 0.5f : 0;
-    double seconds = utc_seconds(epoch, (double)stamps->first_second);
-    return ws_stamps_place(stamps, part, epoch_mjd(epoch) + floor(seconds / 86400), fmod(seconds, 86400),
+    ws_set_offset_binary(format, true, options);
+    if (extension(words) == MARK5B_EXTENSION) ws_use_mark5b_levels(format);
+    double seconds = utc_seconds(epoch, (double)stamps->second);
+    return ws_stamps_place(stamps, part, epoch_mjd(epoch) + floor(seconds / 86400), fmod(seconds, 86400), run,
                            err);
 }
 
 static bool describe(ws_part *part, const ws_open_options *options, const ws_run *run, ws_error *err) {
-    ws_stamps stamps = {.stamp = read_stamp};
+    ws_stamps stamps = {.sync_word = 2, .stamp = read_stamp};
     bool ok = ws_stamps_find(&stamps, part->file, starts_frame)
                   ? read_file(part, &stamps, options, run, err)
                   : ws_fail(err, "%s: has no VDIF frame", part->path);
