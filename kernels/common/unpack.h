@@ -7,6 +7,14 @@ typedef struct {
     float re, im;
 } ws_voltage;
 
+/* Exact. Infinities and NANs become 0. */
+WS_SHARED float ws_unpack_half(uint16_t code) {
+    const int exponent = code >> 10 & 31, fraction = code & 1023;
+    if (exponent == 31) return 0;
+    const float size = (float)(exponent ? 1024 + fraction : 2 * fraction) * (float)(1 << exponent) / (1 << 25);
+    return code >> 15 ? -size : size;
+}
+
 WS_SHARED float ws_unpack_code(const ws_voltage_format *format, const uint8_t *lane, int64_t index) {
     const int nbits = format->nbits;
     if (nbits == 8) return (float)(int8_t)(lane[index] ^ (format->offset ? 0x80 : 0)) + format->bias;
@@ -16,6 +24,7 @@ WS_SHARED float ws_unpack_code(const ws_voltage_format *format, const uint8_t *l
     }
     if (nbits == 16) {
         uint16_t code = ((const uint16_t *)lane)[index];
+        if (format->half) return ws_unpack_half(code);
         return (float)(int16_t)(format->offset && code ? code ^ 0x8000 : code);
     }
     int64_t bit = index * nbits;

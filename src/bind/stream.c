@@ -91,6 +91,7 @@ static int open_files(lua_State *L) {
     options.pol_type = get_string(L, 2, "pol_type");
     options.sideband = get_string(L, 2, "sideband");
     options.pol_order = get_string(L, 2, "pol_order");
+    options.bit_order = get_string(L, 2, "bit_order");
     options.freqs_mhz = get_numbers(L, 2, "freqs_mhz", &options.nfreqs);
     const char *const *paths = ws_check_strings(L, 1, &count);
     lua_gc(L, LUA_GCSTEP, KIB_PER_FILE * count);

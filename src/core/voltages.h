@@ -14,6 +14,7 @@ typedef struct {
     bool high_first; /* packed codes start in a byte's highest bits */
     float levels[4]; /* 1 and 2 bits: each code's value */
     bool offset;     /* 4 to 16 bits: offset binary, not two's complement; a 16-bit code of 0 still means 0 */
+    bool half;       /* 16 bits: IEEE half-precision floats */
     float bias;      /* added to 4 and 8 bits */
     int nlanes, lane_signals;
 } ws_voltage_format;

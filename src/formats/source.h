@@ -23,6 +23,7 @@ typedef struct {
     double mjd;
     const char *sideband;    /* "upper", "lower", or U or L for each recorded signal */
     const char *pol_order;   /* "fastest" or "slowest" among the recorded signals */
+    const char *bit_order;   /* "low" or "high": where in a byte packed samples start */
     const double *freqs_mhz; /* of each recorded signal */
     int nfreqs;
 } ws_open_options;

@@ -16,6 +16,30 @@ local function outside(from, to, signal)
   end
 end
 
+local function mark5b_level(code)
+  return fixtures.OFFSET[2](code >> 1 | code << 1 & 2)
+end
+
+-- Damages each of 12 frames in turn. They start at 100 s, and 4 make a second.
+local function survives_each(o, damage, options, level, frame)
+  local good = {}
+  for slot = 0, 11 do
+    good[slot + 1] = frame(slot)
+  end
+  for bad = 0, 11 do
+    local path = file(table.concat(good, "", 1, bad), damage(good[bad + 1]), table.concat(good, "", bad + 2))
+    local obs = ws.open(path, options)
+    local h = obs.header
+    local first, count = math.tointeger((h.mjd_s - 100) * 4), h.nsamp // o.samples
+    assert.equal(0.25 / o.samples, h.tsamp_s)
+    assert(first == 0 or first == 1 and bad == 0, "the start has moved")
+    assert(first + count == 12 or first + count == 11 and bad == 11, "the end has moved")
+    local lost = (bad - first) * o.samples
+    local shape = { h.nsamp, h.npol, h.nchan }
+    holds(obs, shape, with(o, { from = first * o.samples }), outside(lost, lost + o.samples, pol_fastest), level)
+  end
+end
+
 describe("PSRDADA", function()
   local function part(from, count, keys)
     return file(fixtures.dada_header(with({ OBS_OFFSET = 4 * from }, keys or {})), pack(BYTES, from, count, { 0, 1 }))
@@ -156,7 +180,8 @@ describe("GUPPI raw", function()
 
   it("decodes 2, 4 and 16 bits", function()
     for _, case in ipairs {
-      { nbits = 2, high_first = true, level = fixtures.OFFSET[2] },
+      { nbits = 2, high_first = true, level = fixtures.OFFSET[2], options = { bit_order = "high" } },
+      { nbits = 2, level = fixtures.OFFSET[2], options = { bit_order = "low" } },
       { nbits = 4, high_first = true, level = fixtures.signed },
       { nbits = 4, level = fixtures.OFFSET[4], options = { signed = false } },
       { nbits = 16, level = fixtures.signed },
@@ -166,7 +191,54 @@ describe("GUPPI raw", function()
     end
   end)
 
-  it("reads one channel as real, and one antenna of several", function()
+  it("asks for the order of 2 bits, unless an 8-bit first block tells it", function()
+    local o = with(BYTES, { nbits = 2 })
+    fails({ "bit_order=low", "bit_order=high" }, ws.open, file(blocks({ 0, 1 }, {}, o)))
+    local obs = warns({ "first is left out" }, ws.open, file(blocks({ 0 }, {}), blocks({ 1, 2 }, {}, o)))
+    assert.near(10 + 48e-6, obs.header.mjd_s, 1e-12)
+    holds(obs, { 96, 2, 4 }, with(o, { from = 48 }), pol_fastest, fixtures.OFFSET[2])
+  end)
+
+  it("decodes floats of 16 and 32 bits", function()
+    local function values(nbits, samples)
+      local keys = { OBSNCHAN = 1, OBSBW = 1, NBITS = nbits, DATATYPE = "FLOAT", BLOCSIZE = #samples }
+      local array = open(file(fixtures.guppi_header(keys), samples)):read()
+      return { array:real():reshape { array.size }:totable(), array:imag():reshape { array.size }:totable() }
+    end
+    local halves = ("<" .. ("I2"):rep(8)):pack(0x3c00, 0xc100, 0x7bff, 0x0001, 0x0400, 0x7c00, 0xfe00, 0x3555)
+    assert.same({ { 1, 65504, 2 ^ -14, 0 }, { -2.5, 2 ^ -24, 0, 1365 / 4096 } }, values(16, halves))
+    assert.same({ { 1.5, 3 }, { -2, 0.25 } }, values(32, ("<ffff"):pack(1.5, -2, 3, 0.25)))
+    fails({ "DATATYPE FLOAT", "NBITS 8" }, ws.open, file(blocks({ 0 }, { DATATYPE = "FLOAT" })))
+  end)
+
+  it("starts at STT_* from PKTSTART, or from SYNCTIME if the recorder started late", function()
+    -- As MeerKAT and the ATA count: packet 0 was at 23:00:10 on the day before, and a block is 48 packets.
+    local function part(n, keys)
+      local cards = { PKTSIZE = false, PIPERBLK = 48, PKTSTART = 3600000000, PKTIDX = 3600000000 + 48 * n }
+      return file(blocks({ n }, with(cards, keys or {})))
+    end
+    local function start(obs)
+      return (obs.header.mjd_day - 60000) * 86400 + obs.header.mjd_s
+    end
+    local synced = { SYNCTIME = 1677283200 + 10 - 3600 }
+    assert.near(10, start(open(part(0))), 1e-9)
+    assert.near(10 + 96e-6, start(open(part(2, synced))), 1e-9)
+    holds(open { part(1), part(0) }, { 96, 2, 4 }, BYTES, pol_fastest, fixtures.signed)
+    local late = part(2, with(synced, { STT_OFFS = 96e-6 }))
+    assert.near(10 + 96e-6, start(warns({ "SYNCTIME" }, ws.open, late)), 1e-9)
+  end)
+
+  it("reads Parkes UWL: one complex channel of two's complement, in packets counted from 1970", function()
+    local o, packet = with(BYTES, { nbits = 16 }), 62500 * (1677283200 + 10)
+    local keys = { PKTFMT = "VDIF", OBSNCHAN = 1, OBSBW = 128, TBIN = 1 / 128e6, NBITS = 16, BLOCSIZE = 8 * 2048 }
+    local header = fixtures.guppi_header(with(keys, { PKTSTART = packet, PKTIDX = packet + 3 }))
+    local obs = open(file(header, pack(o, 0, 2048, { 0, 1 })))
+    assert.equal(60000, obs.header.mjd_day)
+    assert.near(10 + 3 / 62500, obs.header.mjd_s, 1e-12)
+    holds(obs, { 2048, 2, 1 }, o, pol_fastest, fixtures.signed)
+  end)
+
+  it("reads one channel as real if TBIN says so, and one antenna of several", function()
     local real = { ndim = 1, nbits = 8 }
     local header = fixtures.guppi_header { OBSNCHAN = 1, OBSBW = -0.5, BLOCSIZE = 40 }
     holds(open(file(header, pack(real, 0, 20, { 0, 1 }))), { 20, 2, 1 }, real, pol_fastest, fixtures.signed)
@@ -262,6 +334,58 @@ describe("VDIF", function()
     warns({ "single second" }, ws.open, file(table.concat(frames(248, 4))), band)
   end)
 
+  describe("with one frame of twelve damaged", function()
+    local o = { ndim = 1, nbits = 2, nchan = 1, samples = 256, per_second = 4 }
+    for name, damage in pairs {
+      ["by losing its end"] = function(frame)
+        return frame:sub(1, 61)
+      end,
+      ["by losing its start"] = function(frame)
+        return frame:sub(8)
+      end,
+      ["in its number"] = function(frame)
+        return frame:sub(1, 4) .. "\x04" .. frame:sub(6)
+      end,
+      ["in its second"] = function(frame)
+        return frame:sub(1, 1) .. "\x01" .. frame:sub(3)
+      end,
+      ["in its thread"] = function(frame)
+        return frame:sub(1, 14) .. "\x02" .. frame:sub(16)
+      end,
+    } do
+      it(name .. ", keeps the rate and the other frames' times and values", function()
+        survives_each(o, damage, { fch1_mhz = 1400, sideband = "upper" }, fixtures.OFFSET[2], function(slot)
+          return fixtures.vdif_frame(o, slot, 0, 0)
+        end)
+      end)
+    end
+  end)
+
+  it("skips bytes between frames", function()
+    local list = frames(0, 10)
+    list[7] = list[7] .. "abc"
+    holds(open(file(table.concat(list)), BAND), { 320, 2, 1 }, TWO, pol_fastest, fixtures.OFFSET[2])
+  end)
+
+  it("lets the frame numbers overrule an extension's rate, but not the lost end of a second", function()
+    local band = { npol = 2, fch1_mhz = 1400, sideband = "lower" }
+    local function tsamp_s(words, khz, list)
+      local o = with(TWO, { word4 = 1 << 24 | khz })
+      local path = file(table.concat(frames(list[1], list[2], o)), table.concat(frames(list[3], list[4], o)))
+      return warns(words, ws.open, path, band).header.tsamp_s
+    end
+    assert.equal(1 / 8000, tsamp_s({}, 4, { 240, 10, 250, 10 }))
+    assert.equal(1 / 8000, tsamp_s({ "500 frames a second", "show 250" }, 8, { 240, 10, 250, 10 }))
+    assert.equal(1 / 8000, tsamp_s({ "125 frames a second" }, 2, { 240, 10, 250, 10 }))
+    assert.equal(1 / 8000, tsamp_s({ "gap" }, 4, { 200, 10, 250, 10 }))
+    assert.equal(1 / 8000, tsamp_s({ "may be the sample rate" }, 4, { 0, 10, 10, 10 }))
+  end)
+
+  it("keeps Mark 5B's coding under extension 0xab", function()
+    local path = file(table.concat(frames(0, 2, with(TWO, { word4 = 0xab << 24 }))))
+    holds(open(path, BAND), { 64, 2, 1 }, TWO, pol_fastest, mark5b_level)
+  end)
+
   it("sorts listed frequencies, pairs polarisations and keeps each channel's sideband", function()
     local o = with(TWO, { nchan = 4 })
     local path = file(fixtures.vdif_frame(o, 0, 0, 0), fixtures.vdif_frame(o, 1, 0, 0))
@@ -301,11 +425,22 @@ describe("Mark 5B", function()
     )
     local obs = warns({ "33.3%" }, ws.open, path, OPTIONS)
     assert.same({ 59999, 86399.75 }, { obs.header.mjd_day, obs.header.mjd_s })
-    holds(obs, { 7500, 2, 8 }, o, outside(2500, 5000, pol_fastest), function(code)
-      return fixtures.OFFSET[2](code >> 1 | code << 1 & 2)
-    end)
+    holds(obs, { 7500, 2, 8 }, o, outside(2500, 5000, pol_fastest), mark5b_level)
     fails({ "Mark 5B", "record nchan, nbits, tsamp_s, mjd" }, ws.open, path)
     fails({ "not 6 signals" }, ws.open, path, with(OPTIONS, { nchan = 3 }))
+  end)
+
+  it("loses only the frame that is short or misdated", function()
+    local o = { ndim = 1, nbits = 2, samples = 2500 }
+    local good = {}
+    for slot = 0, 3 do
+      good[slot + 1] = fixtures.mark5b_frame("00000100", slot, pack(o, 2500 * slot, 2500, range(0, 16)))
+    end
+    local obs = warns({ "25%" }, ws.open, file(good[1], good[2]:sub(1, 4001), good[3], good[4]), OPTIONS)
+    holds(obs, { 10000, 2, 8 }, o, outside(2500, 5000, pol_fastest), mark5b_level)
+    local misdated = fixtures.mark5b_frame("00050100", 0, good[1]:sub(17))
+    obs = warns({ "25%" }, ws.open, file(misdated, good[2], good[3], good[4]), OPTIONS)
+    assert.same({ 60000, 100, 10000 }, { obs.header.mjd_day, obs.header.mjd_s, obs.header.nsamp })
   end)
 
   it("reads a clear bit as +1", function()

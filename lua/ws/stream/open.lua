@@ -55,6 +55,7 @@ declare.define {
     { "freqs_mhz", "number[]", help = "each recorded signal's centre; VDIF and Mark 5B. Equal ones are polarisations" },
     { "nbits", "integer", min = 1, max = 2, help = "bits a sample; Mark 5B" },
     { "mjd", "number", above = 0, help = "the start of PSRDADA or GUPPI raw; for Mark 5B, any date within 500 days" },
+    { "bit_order", { "low", "high" }, help = "the end of a byte at which 2- and 4-bit GUPPI raw samples start" },
     { "antenna", "integer", min = 1, max = 1 << 20, help = "which to read, if GUPPI raw has several" },
   },
   returns = "stream",

@@ -2,10 +2,12 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #include "formats/voltages/frames.h"
 #include "formats/voltages/keys.h"
 
+enum { UWL_PACKET_SAMPLES = 2048 };
 enum { CARD = 80, MAX_CARDS = 2560, CARDS_AT_ONCE = 128, DIRECT_IO_BYTES = 512 };
 
 typedef struct {
@@ -15,7 +17,9 @@ typedef struct {
 
 typedef struct {
     char first[MAX_CARDS * CARD + 1], later[MAX_CARDS * CARD + 1]; /* headers, as keys.h reads them */
+    int64_t first_byte;    /* of the first block that is read */
     int64_t block_bytes, skipped_bytes;                            /* the latter of other antennas */
+    bool from_uwl;
     WS_LIST(block) blocks;
 } scan;
 
@@ -62,10 +66,39 @@ static bool read_header(const ws_part *part, int64_t offset, char *text, int64_t
     return true;
 }
 
-static void set_coding(ws_voltage_format *format, bool from_vdif, const ws_open_options *options) {
-    format->offset = options->is_signed ? options->is_signed < 0 : from_vdif;
-    format->bias = format->offset && format->nbits == 8 ? 0.5f : 0;
-    format->high_first = format->nbits == 4 ? !format->offset : !from_vdif;
+static bool has_value(const char *text, const char *key, const char *wanted) {
+    char value[WS_VALUE_BYTES];
+    return strcasecmp(ws_key_text(text, key, value), wanted) == 0;
+}
+
+static bool set_coding(ws_part *part, const scan *s, bool from_vdif, const ws_open_options *options,
+                       ws_error *err) {
+    ws_voltage_format *format = &part->frames->format;
+    char type[WS_VALUE_BYTES];
+    const bool floats = *ws_key_text(s->first, "DATATYPE", type) ? strcasecmp(type, "FLOAT") == 0 : format->nbits == 32;
+    if (floats ? format->nbits < 16 : format->nbits == 32 || (*type && strcasecmp(type, "INTEGER") != 0))
+        return ws_fail(err, "%s: DATATYPE %s cannot be read with NBITS %d", part->path, type, format->nbits);
+    format->half = floats && format->nbits == 16;
+    ws_set_offset_binary(format, from_vdif, options);
+    /* Nothing records the order of 2-bit samples, and the wrong one mirrors every channel. An 8-bit first block
+     * marks the SETI recordings from Green Bank, which start in a byte's lowest bits. */
+    const bool low_first = from_vdif || s->first_byte > 0;
+    format->high_first = options->bit_order ? strcmp(options->bit_order, "high") == 0
+                         : format->nbits == 4 ? !format->offset : !low_first;
+    return format->nbits != 2 || low_first || options->bit_order ||
+           ws_fail(err,
+                   "%s: is 2-bit GUPPI raw, which does not record its bit order. Give ws.open, or a command's --open, "
+                   "bit_order=low if DSPSR or gpuspec reads such files, or bit_order=high if they follow "
+                   "Breakthrough Listen's description of the format",
+                   part->path);
+}
+
+/* One channel, or VDIF packets, may be either: complex samples are as far apart as 1 / width, real ones half. */
+static int parts_of_sample(const ws_part *part, const char *text, double nchan, const ws_open_options *options) {
+    if (nchan != 1 && !has_value(text, "PKTFMT", "VDIF")) return 2;
+    double width_mhz = options->foff_mhz != 0 ? options->foff_mhz : ws_key_number(text, "CHAN_BW", 0);
+    if (width_mhz == 0) width_mhz = ws_key_number(text, "OBSBW", NAN) / nchan;
+    return fabs(width_mhz) * 1e6 * part->header.tsamp_s > 0.75 ? 2 : 1;
 }
 
 /* Of several antennas one is read: its channels are consecutive lanes. */
@@ -100,21 +133,20 @@ static bool set_blocks(ws_part *part, scan *s, int antennas, int antenna, ws_err
 }
 
 static bool set_shape(ws_part *part, scan *s, const ws_open_options *options, ws_error *err) {
-    char packets[WS_VALUE_BYTES];
-    bool from_vdif = strcmp(ws_key_text(s->first, "PKTFMT", packets), "VDIF") == 0;
-    bool time_slowest = strcmp(packets, "SIMPLE") == 0;
+    const bool from_vdif = has_value(s->first, "PKTFMT", "VDIF"), time_slowest = has_value(s->first, "PKTFMT", "SIMPLE");
     double nchan = ws_key_number(s->first, "OBSNCHAN", NAN), npol = ws_key_number(s->first, "NPOL", NAN);
     if (isnan(nchan) || isnan(npol))
         return ws_fail(err, "%s: the header has no number for %s", part->path,
                        isnan(nchan) ? "OBSNCHAN" : "NPOL");
     int antennas = 1;
     if (!count_antennas(part, s->first, time_slowest, options, &antennas, err) ||
-        !ws_frames_set_shape(part, nchan / antennas, npol == 4 ? 2 : npol, from_vdif || nchan == 1 ? 1 : 2,
+        !ws_frames_set_shape(part, nchan / antennas, npol == 4 ? 2 : npol, parts_of_sample(part, s->first, nchan, options),
                              ws_key_number(s->first, "NBITS", 8), err))
         return false;
     ws_frames_set_lanes(part, time_slowest ? 1 : part->header.nchan, false);
-    set_coding(&part->frames->format, from_vdif, options);
-    return set_blocks(part, s, antennas, options->antenna, err);
+    /* The recorder of Parkes UWL labels its packets VDIF, but has made their samples two's complement. */
+    s->from_uwl = from_vdif && part->frames->format.ndim == 2 && part->header.nbits == 16;
+    return set_coding(part, s, from_vdif && !s->from_uwl, options, err) && set_blocks(part, s, antennas, options->antenna, err);
 }
 
 static bool set_band(ws_part *part, const char *text, const ws_open_options *options, const ws_run *run,
@@ -141,7 +173,7 @@ static const char *changed_key(const scan *s) {
 }
 
 static bool find_blocks(const ws_part *part, scan *s, const ws_run *run, ws_error *err) {
-    int64_t size = ws_infile_size(part->file), offset = 0;
+    int64_t size = ws_infile_size(part->file), offset = s->first_byte;
     for (int64_t start; offset < size; offset = start + s->block_bytes) {
         if (ws_run_interrupted(run)) return ws_fail(err, "interrupted");
         if (!read_header(part, offset, s->later, &start, err)) return false;
@@ -168,13 +200,14 @@ static bool find_blocks(const ws_part *part, scan *s, const ws_run *run, ws_erro
 
 /* PKTIDX's step from block to block; 0 if it does not count. Recorders differ in what a packet is. */
 static double packets_per_block(const ws_part *part, const scan *s, const ws_run *run) {
-    char packets[WS_VALUE_BYTES];
     const ws_frames *frames = part->frames;
+    const double hop = (double)(frames->frame_samples - frames->overlap);
     double packet_bytes = ws_key_number(s->first, "PKTSIZE", NAN), least = INFINITY;
-    if (part->header.nbits == 2 && strcmp(ws_key_text(s->first, "PKTFMT", packets), "1SFA") == 0)
-        packet_bytes /= 4;
-    double step = (double)s->block_bytes * (double)(frames->frame_samples - frames->overlap) /
-                  (double)frames->frame_samples / packet_bytes;
+    if (part->header.nbits == 2 && has_value(s->first, "PKTFMT", "1SFA")) packet_bytes /= 4;
+    double step = ws_key_number(s->first, "PIPERBLK", 0);
+    if (step == 0)
+        step = s->from_uwl ? hop / UWL_PACKET_SAMPLES
+                           : (double)s->block_bytes * hop / (double)frames->frame_samples / packet_bytes;
     bool fits = step > 0 && isfinite(step);
     for (size_t i = 1; i < s->blocks.count; i++) {
         double packets_on = s->blocks.items[i].packet - s->blocks.items[i - 1].packet;
@@ -184,10 +217,31 @@ static double packets_per_block(const ws_part *part, const scan *s, const ws_run
     if (fits) return step;
     step = least > 0 && isfinite(least) ? least : 0;
     if (step != 0 || ws_key_number(s->first, "PKTIDX", 0) != 0)
-        ws_run_warn(run, "%s: PKTIDX does not step as PKTSIZE implies, so %s", part->path,
+        ws_run_warn(run, "%s: PKTIDX does not step as PIPERBLK or PKTSIZE implies, so %s", part->path,
                     step != 0 ? "its smallest step is taken as one block"
                               : "blocks are taken as consecutive from STT_SMJD");
     return step;
+}
+
+/* STT_* is the time of PKTSTART, or of packet 0 without it. But a MeerKAT recorder that starts late puts its first
+ * block's time there, so SYNCTIME, the Unix time of packet 0, overrules it. */
+static bool set_start(ws_part *part, const char *text, double block_s, double packet_s,
+                      const ws_open_options *options, const ws_run *run, ws_error *err) {
+    const double packet = ws_key_number(text, "PKTIDX", 0), sync_s = ws_key_number(text, "SYNCTIME", 0);
+    double mjd = options->mjd, seconds = (packet - ws_key_number(text, "PKTSTART", 0)) * packet_s;
+    if (mjd == 0) {
+        mjd = ws_key_number(text, "STT_IMJD", NAN);
+        seconds += ws_key_number(text, "STT_SMJD", 0) + ws_key_number(text, "STT_OFFS", 0);
+        const double sync_mjd = WS_UNIX_EPOCH_MJD + floor(sync_s / 86400), since_s = fmod(sync_s, 86400) + packet * packet_s;
+        const double late_s = (sync_mjd - mjd) * 86400 + since_s - seconds;
+        if (sync_s > 0 && packet_s > 0 && !(fabs(late_s) < block_s / 2)) {
+            if (!isnan(late_s))
+                ws_run_warn(run, "%s: SYNCTIME puts the start %.9g s after STT_SMJD does, and is used; the option mjd of ws.open settles it", part->path, late_s);
+            mjd = sync_mjd, seconds = since_s;
+        }
+    }
+    return ws_need_options(part, "GUPPI raw without STT_IMJD", isnan(mjd) ? ", mjd" : "", err) &&
+           ws_part_set_start(part, "STT_IMJD, STT_SMJD, STT_OFFS and PKTIDX", mjd, seconds, err);
 }
 
 static bool place_blocks(ws_part *part, const scan *s, const ws_open_options *options, const ws_run *run,
@@ -206,13 +260,22 @@ static bool place_blocks(ws_part *part, const scan *s, const ws_open_options *op
                               .step = s->block_bytes};
         if (!ws_frames_add(part, stretch, err)) return false;
     }
-    double mjd = options->mjd, seconds = step != 0 ? first / step * hop * part->header.tsamp_s : 0;
-    if (mjd == 0) {
-        mjd = ws_key_number(s->first, "STT_IMJD", NAN);
-        seconds += ws_key_number(s->first, "STT_SMJD", 0) + ws_key_number(s->first, "STT_OFFS", 0);
-    }
-    return ws_need_options(part, "GUPPI raw without STT_IMJD", isnan(mjd) ? ", mjd" : "", err) &&
-           ws_part_set_start(part, "STT_IMJD, STT_SMJD, STT_OFFS and PKTIDX", mjd, seconds, err);
+    const double block_s = hop * part->header.tsamp_s;
+    return set_start(part, s->first, block_s, step != 0 ? block_s / step : 0, options, run, err);
+}
+
+/* Some 2-bit recordings start with one block of 8 bits. The next header then describes the file. */
+static bool skip_8_bit_block(const ws_part *part, scan *s, int64_t start, const ws_run *run, ws_error *err) {
+    const double bytes = ws_key_number(s->first, "BLOCSIZE", 0);
+    if (ws_key_number(s->first, "NBITS", 8) != 8 || !(bytes > 0 && bytes < (double)ws_infile_size(part->file)))
+        return true;
+    int64_t next = start + (int64_t)bytes, end;
+    if (!read_header(part, next, s->later, &end, err)) return false;
+    if (!end || ws_key_number(s->later, "NBITS", 8) != 2) return true;
+    ws_run_warn(run, "%s: its first block has 8 bits a sample and the next 2, so the first is left out", part->path);
+    s->first_byte = next;
+    memcpy(s->first, s->later, sizeof s->first);
+    return true;
 }
 
 static bool read_file(ws_part *part, scan *s, const ws_open_options *options, const ws_run *run,
@@ -222,9 +285,10 @@ static bool read_file(ws_part *part, scan *s, const ws_open_options *options, co
     if (!start)
         return ws_fail(err, "%s: starts like GUPPI raw, but its header has no END within %d cards",
                        part->path, MAX_CARDS);
+    if (!skip_8_bit_block(part, s, start, run, err)) return false;
     ws_key_labels(s->first, "SRC_NAME", "TELESCOP", "RA_STR", "DEC_STR", &part->header);
-    return set_shape(part, s, options, err) &&
-           ws_part_set_tsamp(part, "TBIN", ws_key_number(s->first, "TBIN", NAN), options, err) &&
+    return ws_part_set_tsamp(part, "TBIN", ws_key_number(s->first, "TBIN", NAN), options, err) &&
+           set_shape(part, s, options, err) &&
            set_band(part, s->first, options, run, err) && find_blocks(part, s, run, err) &&
            place_blocks(part, s, options, run, err);
 }
@@ -240,5 +304,5 @@ static bool describe(ws_part *part, const ws_open_options *options, const ws_run
 
 const ws_reader ws_guppi_reader = {.name = "GUPPI raw",
                                    .recognise = recognise,
-                                   .options = "signed sideband antenna mjd",
+                                   .options = "signed sideband antenna mjd bit_order",
                                    .describe = describe};

@@ -17,7 +17,8 @@ static bool check_match(const ws_part *first, const ws_part *part, ws_error *err
         : memcmp(a->sidebands, b->sidebands, nchan) != 0 ? "sideband"
         : a->identity != b->identity                     ? "threads"
         : a->format.nlanes != b->format.nlanes || a->format.offset != b->format.offset ||
-                a->format.high_first != b->format.high_first ||
+                a->format.high_first != b->format.high_first || a->format.half != b->format.half ||
+ memcmp(a->format.levels, b->format.levels, sizeof a->format.levels) != 0 ||
                 memcmp(a->signals, b->signals, nchan * first->header.npol * sizeof *a->signals) != 0
             ? "layout"
             : NULL;
