@@ -95,6 +95,7 @@ static bool find_in_voltages(const ws_source *source, int *faults, ws_error *err
 bool ws_source_check_coding(const ws_source *source, const ws_part *first, const ws_run *run, ws_error *err) {
     int faults = 0;
     if (first->header.nbits < 4 || first->header.nsamp == 0) return true;
+    if (first->frames && ws_source_voltage_format(source)->half) return true;
     if (!(first->frames ? find_in_voltages(source, &faults, err)
                         : ws_part_find_miscoding(first, &faults, err)))
         return false;

@@ -10,18 +10,30 @@ static int64_t smaller(int64_t a, int64_t b) {
     return a < b ? a : b;
 }
 
+static void separate_products(const ws_part *part, const uint8_t *stored, uint8_t *bytes) {
+    const int width = part->format.nbits / 8, nchan = part->format.nchan, npol = part->header.npol;
+    for (int p = 0; p < part->format.nproducts; p++)
+        for (int c = 0; c < nchan; c++)
+            for (int k = 0; k < width; k++)
+                *bytes++ = stored[(c * npol + p) * width + k];
+}
+
 /* Reading unwanted products into the cache costs less than a system call for each spectrum, until they are
  * large. */
 static bool read_dropping(const ws_part *part, int64_t offset, int64_t count, int64_t kept, int64_t stored,
                           uint8_t *bytes, ws_error *err) {
+    const bool interleaved = part->layout.interleaved;
     int64_t batch = stored - kept <= SCRATCH_BYTES ? smaller(count, 1 + BATCH_BYTES / stored) : 1;
     uint8_t *scratch = malloc(batch * stored);
     bool ok = scratch || ws_fail_memory(err);
     for (int64_t done = 0; scratch && ok && done < count; done += batch) {
         int64_t n = smaller(batch, count - done);
-        ok = ws_infile_read(part->file, offset + done * stored, scratch, (n - 1) * stored + kept, err);
+        ok = ws_infile_read(part->file, offset + done * stored, scratch, (n - 1) * stored + (interleaved ? stored : kept), err);
         for (int64_t t = 0; ok && t < n; t++)
-            memcpy(bytes + (done + t) * kept, scratch + t * stored, kept);
+            if (interleaved)
+ separate_products(part, scratch + t * stored, bytes + (done + t) * kept);
+ else
+ memcpy(bytes + (done + t) * kept, scratch + t * stored, kept);
     }
     free(scratch);
     return ok;
@@ -60,7 +72,7 @@ static bool read_in_row(const ws_part *part, int64_t row, int64_t first, int64_t
     if (format->nchan * format->nbits % 8) return read_realigning(part, offset, first, count, bytes, err);
     size_t kept = ws_spectrum_bytes(format), stored = (size_t)part->header.npol * format->product_bytes;
     offset += first * (int64_t)stored;
-    if (kept < stored) return read_dropping(part, offset, count, (int64_t)kept, (int64_t)stored, bytes, err);
+    if (kept < stored || part->layout.interleaved) return read_dropping(part, offset, count, (int64_t)kept, (int64_t)stored, bytes, err);
     return ws_infile_read(part->file, offset, bytes, count * kept, err);
 }
 

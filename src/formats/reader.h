@@ -9,6 +9,7 @@ typedef struct {
     int64_t first_byte;
     int64_t row_spectra; /* that lie back to back and share their scales */
     int64_t row_bytes;   /* from one row to the next */
+    bool interleaved;    /* a spectrum is [channel][product], of 8 bits or more; else [product][channel] */
 } ws_layout;
 
 /* Rows that the recorder dropped. */

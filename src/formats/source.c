@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "formats/coding.h"
+#include "formats/presto.h"
 #include "formats/timeline.h"
 #include "formats/voltage_source.h"
 #include "formats/voltages/tracks.h"
@@ -42,13 +43,15 @@ static bool open_parts(ws_source *source, const char *const *paths, int npaths,
                        const ws_open_options *options, const ws_run *run, ws_error *err) {
     for (int i = 0; i < npaths; i++) {
         if (ws_run_interrupted(run)) return ws_fail(err, "interrupted");
+        /* A PSRDADA header is opened through the samples beside it. */
+        if (ws_has_extension(paths[i], ".hdr") && (source->nparts || i + 1 < npaths)) continue;
         ws_part *part = &source->parts[source->nparts++];
         const ws_reader *reader = ws_part_open(part, paths[i], options, run, err);
         if (!reader) return false;
-        if (i == 0) source->reader = reader;
+        if (source->nparts == 1) source->reader = reader;
         if (is_open_already(source, part))
             ws_part_close(&source->parts[--source->nparts]);
-        else if (i > 0 && !join_part(source, part, reader, err))
+        else if (source->nparts > 1 && !join_part(source, part, reader, err))
             return false;
     }
     bool voltages = source->parts[0].frames;

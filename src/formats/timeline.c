@@ -16,6 +16,8 @@ bool ws_part_check_match(const ws_part *first, const ws_part *part, ws_error *er
         double a, b, tolerance;
     } fields[] = {
         {"number of channels", a->nchan, b->nchan, 0},
+        {"sampling (0 detected, 1 real, 2 complex)", a->sampling, b->sampling, 0},
+        {"number of separate header files", !!first->companion, !!part->companion, 0},
         {"bits a sample", a->nbits, b->nbits, 0},
         {"number of polarisations", a->npol, b->npol, 0},
         {"number of products in total intensity", first->format.nproducts, part->format.nproducts, 0},

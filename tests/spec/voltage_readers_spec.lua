@@ -1,5 +1,6 @@
 local fixtures = require "support.fixtures_voltages"
 local formats = require "support.formats"
+local support = require "support"
 local with = require("support.fixtures").with
 
 local file, holds, pack, range = fixtures.file, fixtures.holds, fixtures.pack, fixtures.range
@@ -62,21 +63,24 @@ describe("PSRDADA", function()
   for _, o in ipairs {
     { name = "MKBF", ndim = 2, nbits = 8, frame = 256, nchan = 3 },
     { name = "MKBFRo", ndim = 2, nbits = 8, frame = 256, nchan = 3, swapped = true },
+    { name = "MeerKAT", ndim = 2, nbits = 8, frame = 256, nchan = 2 },
+    { name = "KPSR", ndim = 2, nbits = 8, frame = 128, nchan = 3, npol = 1 },
     { name = "CASPSR", ndim = 1, nbits = 8, frame = 4, nchan = 1 },
     { name = "Medusa", ndim = 2, nbits = 16, frame = 2048, nchan = 1, level = fixtures.OFFSET[16] },
   } do
     it("reads the layout of " .. o.name .. ", whole and from an odd sample", function()
       local keys = { INSTRUMENT = o.name, NDIM = o.ndim, NBIT = o.nbits, NCHAN = o.nchan, BW = 8 * o.ndim * o.nchan }
+      keys.NPOL = o.npol or 2
       local pieces, nsamp = { fixtures.dada_header(keys) }, math.max(2 * o.frame, 100)
       for from = 0, nsamp - 1, o.frame do
-        for signal = 0, 2 * o.nchan - 1 do
+        for signal = 0, keys.NPOL * o.nchan - 1 do
           pieces[#pieces + 1] = pack(o, from, o.frame, { signal })
         end
       end
       local obs = open(file(table.concat(pieces)))
       for _, from in ipairs { 0, 11 } do
         local slice = obs:slice { from_s = from * 62.5e-9 }
-        holds(slice, { nsamp - from, 2, o.nchan }, with(o, { from = from }), function(_, p, c)
+        holds(slice, { nsamp - from, keys.NPOL, o.nchan }, with(o, { from = from }), function(_, p, c)
           return p * o.nchan + c
         end, o.level or fixtures.signed)
       end
@@ -110,6 +114,68 @@ describe("PSRDADA", function()
     fails({ "too much" }, ws.open, { a, part(0, 5, { UTC_START = "2023-02-25-03:00:00" }) })
   end)
 
+  it("takes a header from the .hdr beside the samples, on workers too", function()
+    local samples = pack(BYTES, 0, 20, { 0, 1 })
+    for _, names in ipairs { { "a.dada", "a.hdr" }, { "a.dada", "a.dada.hdr" }, { "a.raw", "a.hdr" } } do
+      local folder = support.tmpfile "":gsub("/$", "")
+      local path = support.write(folder .. "/" .. names[1], samples)
+      local header = support.write(folder .. "/" .. names[2], (fixtures.dada_header():gsub("%z", "")))
+      local obs = open(path)
+      holds(obs, { 20, 2, 1 }, BYTES, pol_fastest, fixtures.signed)
+      local lengths = ws.map({ 1, 2 }, function()
+        return obs:read().size
+      end, { workers = 2 })
+      assert.same({ 40, 40 }, { lengths[1], lengths[2] })
+      fails({ "only a PSRDADA header" }, ws.open, header)
+      fails({ "separate header" }, ws.open, { path, part(20, 5) })
+    end
+  end)
+
+  it("reads detected data as total intensity, with products in either order", function()
+    local DETECTED = { NDIM = 1, NPOL = 4, NCHAN = 3, BW = -3, TSAMP = 64 }
+    local function reads(keys, total, pol_slowest, words, options)
+      keys = with(DETECTED, keys)
+      local o, count = { ndim = 1, nbits = keys.NBIT or 8 }, keys.NPOL * keys.NDIM
+      local path = file(fixtures.dada_header(keys), pack(o, 0, 5, range(0, 3 * count)))
+      local obs = warns(words or {}, ws.open, path, options)
+      assert.same({ 1401, 1400, 1399 }, obs.header.freqs_mhz)
+      formats.holds(obs, 5, 3, function(t, c)
+        local sum = 0
+        for p = 0, total - 1 do
+          sum = sum + fixtures.code(o.nbits, t, pol_slowest and 3 * p + c - 1 or count * (c - 1) + p, 0)
+        end
+        return sum
+      end)
+      return path
+    end
+    local path = reads({ STATE = "Intensity", NPOL = 1 }, 1)
+    reads({ STATE = "PPQQ", NPOL = 2, NBIT = 16 }, 2)
+    reads({ STATE = "Coherence", NPOL = 1, NDIM = 4 }, 2)
+    reads({ STATE = "Coherence", ORDER = "TSPF" }, 2, true)
+    reads({ STATE = "Stokes" }, 1)
+    reads({}, 1, true, { "no STATE", "IQUV" })
+    reads({ NPOL = 2 }, 2, false, {}, { pol_type = "AABB", pol_order = "fastest" })
+    local next_part = fixtures.dada_header(with(DETECTED, { STATE = "Intensity", NPOL = 1, OBS_OFFSET = 15 }))
+    assert.equal(7, open { file(next_part, "abcdef"), path }.header.nsamp)
+    local voltages = fixtures.dada_header(with(DETECTED, { STATE = "Nyquist", NPOL = 1, OBS_OFFSET = 15 }))
+    fails({ "sampling" }, ws.open, { path, file(voltages, "abcdef") })
+  end)
+
+  it("warns of voltages that wrap around or are byte-swapped", function()
+    local function noise(code, keys, offset, sigma)
+      local list = {}
+      for i = 1, 4096 do
+        list[i] = code:pack(offset + math.floor(sigma * (math.random() + math.random() + math.random() - 1.5)))
+      end
+      return file(fixtures.dada_header(keys), table.concat(list))
+    end
+    math.randomseed(1)
+    warns({ "signed = false" }, ws.open, noise("B", {}, 128, 30))
+    open(noise("B", { ENCODING = "OFFSETBINARY" }, 128, 30))
+    warns({ "byte-swapped" }, ws.open, noise(">i2", { NBIT = 16 }, 0, 2000))
+    open(noise("<i2", { NBIT = 16 }, 0, 2000))
+  end)
+
   it("names what is wrong with a header", function()
     for words, keys in pairs {
       tsamp_s = { TSAMP = false },
@@ -120,7 +186,14 @@ describe("PSRDADA", function()
       ["4 polarisations"] = { NPOL = 4 },
       ["0 channels"] = { NCHAN = 0 },
       ["2-bit"] = { NBIT = 2, INSTRUMENT = "CPSR2" },
-      STATE = { STATE = "Intensity" },
+      STATE = { STATE = "Invariant" },
+      LuMP = { INSTRUMENT = "LuMP" },
+      ["1 for NPOL"] = { INSTRUMENT = "KPSR" },
+      BPSR = { INSTRUMENT = "BPSR", STATE = "PPQQ", NDIM = 1 },
+      ENDIAN = { ENDIAN = "BIG", NBIT = 16 },
+      FPT = { ORDER = "FPT" },
+      TAFTP = { ORDER = "TAFTP", NCHAN = 2 },
+      TSP = { ORDER = "TSP", NANT = 2 },
       ORDER = { ORDER = "FT", NCHAN = 2 },
       CASPSR = { INSTRUMENT = "CASPSR" },
       HDR_SIZE = { HDR_SIZE = 0.5 },

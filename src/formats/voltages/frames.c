@@ -97,6 +97,7 @@ bool ws_frames_set_band(ws_part *part, const char *key, double centre_mhz, doubl
         part->freqs_mhz[c] =
             header->nchan == 1 ? centre_mhz : centre_mhz + (c - (header->nchan - 1) / 2.0) * step_mhz;
     if (!ws_part_set_band(part, key, step_mhz, options, err)) return false;
+    if (!part->frames) return true;
     memset(part->frames->sidebands, (options->foff_mhz != 0 ? options->foff_mhz : step_mhz) > 0 ? 1 : -1,
            (size_t)header->nchan);
     bool settled = options->tsamp_s != 0 || options->foff_mhz != 0;

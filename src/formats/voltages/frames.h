@@ -44,7 +44,8 @@ void ws_frames_free(ws_frames *frames); /* accepts NULL */
 bool ws_frames_set_shape(ws_part *part, double nchan, double npol, double ndim, double nbits, ws_error *err);
 /* Divides the signals, in their recorded order, among lanes. */
 void ws_frames_set_lanes(ws_part *part, int nlanes, bool pol_slowest);
-/* A band of even channels from its centre and signed width, or from the options if they give it. */
+/* A band of even channels from its centre and signed width, or from the options if they give it. The part may
+ * hold intensities. */
 bool ws_frames_set_band(ws_part *part, const char *key, double centre_mhz, double width_mhz,
                         const ws_open_options *options, const ws_run *run, ws_error *err);
 /* All of the above from the options alone, for a file that records only how many signals it has. */

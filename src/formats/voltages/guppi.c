@@ -2,7 +2,6 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 
 #include "formats/voltages/frames.h"
 #include "formats/voltages/keys.h"
@@ -66,17 +65,12 @@ static bool read_header(const ws_part *part, int64_t offset, char *text, int64_t
     return true;
 }
 
-static bool has_value(const char *text, const char *key, const char *wanted) {
-    char value[WS_VALUE_BYTES];
-    return strcasecmp(ws_key_text(text, key, value), wanted) == 0;
-}
-
 static bool set_coding(ws_part *part, const scan *s, bool from_vdif, const ws_open_options *options,
                        ws_error *err) {
     ws_voltage_format *format = &part->frames->format;
     char type[WS_VALUE_BYTES];
-    const bool floats = *ws_key_text(s->first, "DATATYPE", type) ? strcasecmp(type, "FLOAT") == 0 : format->nbits == 32;
-    if (floats ? format->nbits < 16 : format->nbits == 32 || (*type && strcasecmp(type, "INTEGER") != 0))
+    const bool floats = *ws_key_text(s->first, "DATATYPE", type) ? ws_key_is(s->first, "DATATYPE", "FLOAT") : format->nbits == 32;
+    if (floats ? format->nbits < 16 : format->nbits == 32 || (*type && !ws_key_is(s->first, "DATATYPE", "INTEGER")))
         return ws_fail(err, "%s: DATATYPE %s cannot be read with NBITS %d", part->path, type, format->nbits);
     format->half = floats && format->nbits == 16;
     ws_set_offset_binary(format, from_vdif, options);
@@ -95,7 +89,7 @@ static bool set_coding(ws_part *part, const scan *s, bool from_vdif, const ws_op
 
 /* One channel, or VDIF packets, may be either: complex samples are as far apart as 1 / width, real ones half. */
 static int parts_of_sample(const ws_part *part, const char *text, double nchan, const ws_open_options *options) {
-    if (nchan != 1 && !has_value(text, "PKTFMT", "VDIF")) return 2;
+    if (nchan != 1 && !ws_key_is(text, "PKTFMT", "VDIF")) return 2;
     double width_mhz = options->foff_mhz != 0 ? options->foff_mhz : ws_key_number(text, "CHAN_BW", 0);
     if (width_mhz == 0) width_mhz = ws_key_number(text, "OBSBW", NAN) / nchan;
     return fabs(width_mhz) * 1e6 * part->header.tsamp_s > 0.75 ? 2 : 1;
@@ -133,7 +127,7 @@ static bool set_blocks(ws_part *part, scan *s, int antennas, int antenna, ws_err
 }
 
 static bool set_shape(ws_part *part, scan *s, const ws_open_options *options, ws_error *err) {
-    const bool from_vdif = has_value(s->first, "PKTFMT", "VDIF"), time_slowest = has_value(s->first, "PKTFMT", "SIMPLE");
+    const bool from_vdif = ws_key_is(s->first, "PKTFMT", "VDIF"), time_slowest = ws_key_is(s->first, "PKTFMT", "SIMPLE");
     double nchan = ws_key_number(s->first, "OBSNCHAN", NAN), npol = ws_key_number(s->first, "NPOL", NAN);
     if (isnan(nchan) || isnan(npol))
         return ws_fail(err, "%s: the header has no number for %s", part->path,
@@ -203,7 +197,7 @@ static double packets_per_block(const ws_part *part, const scan *s, const ws_run
     const ws_frames *frames = part->frames;
     const double hop = (double)(frames->frame_samples - frames->overlap);
     double packet_bytes = ws_key_number(s->first, "PKTSIZE", NAN), least = INFINITY;
-    if (part->header.nbits == 2 && has_value(s->first, "PKTFMT", "1SFA")) packet_bytes /= 4;
+    if (part->header.nbits == 2 && ws_key_is(s->first, "PKTFMT", "1SFA")) packet_bytes /= 4;
     double step = ws_key_number(s->first, "PIPERBLK", 0);
     if (step == 0)
         step = s->from_uwl ? hop / UWL_PACKET_SAMPLES

@@ -21,6 +21,14 @@ const char *ws_key_text(const char *text, const char *key, char value[static WS_
     return value;
 }
 
+bool ws_key_is(const char *text, const char *key, const char *words) {
+    char value[WS_VALUE_BYTES];
+    const size_t length = strlen(ws_key_text(text, key, value));
+    for (; *(words += strspn(words, " ")); words += strcspn(words, " "))
+        if (strcspn(words, " ") == length && strncasecmp(words, value, length) == 0) return true;
+    return false;
+}
+
 double ws_key_number(const char *text, const char *key, double fallback) {
     char value[WS_VALUE_BYTES], *end;
     if (!*ws_key_text(text, key, value)) return fallback;

@@ -13,8 +13,7 @@ static bool check_match(const ws_part *first, const ws_part *part, ws_error *err
     const ws_frames *a = first->frames, *b = part->frames;
     size_t nchan = (size_t)first->header.nchan;
     const char *what =
-        a->format.ndim != b->format.ndim                 ? "real or complex sampling"
-        : memcmp(a->sidebands, b->sidebands, nchan) != 0 ? "sideband"
+        memcmp(a->sidebands, b->sidebands, nchan) != 0 ? "sideband"
         : a->identity != b->identity                     ? "threads"
         : a->format.nlanes != b->format.nlanes || a->format.offset != b->format.offset ||
                 a->format.high_first != b->format.high_first || a->format.half != b->format.half ||
