@@ -11,7 +11,8 @@ typedef struct {
 WS_SHARED float ws_unpack_half(uint16_t code) {
     const int exponent = code >> 10 & 31, fraction = code & 1023;
     if (exponent == 31) return 0;
-    const float size = (float)(exponent ? 1024 + fraction : 2 * fraction) * (float)(1 << exponent) / (1 << 25);
+    const float size =
+        (float)(exponent ? 1024 + fraction : 2 * fraction) * (float)(1 << exponent) / (1 << 25);
     return code >> 15 ? -size : size;
 }
 

@@ -28,12 +28,13 @@ static bool read_dropping(const ws_part *part, int64_t offset, int64_t count, in
     bool ok = scratch || ws_fail_memory(err);
     for (int64_t done = 0; scratch && ok && done < count; done += batch) {
         int64_t n = smaller(batch, count - done);
-        ok = ws_infile_read(part->file, offset + done * stored, scratch, (n - 1) * stored + (interleaved ? stored : kept), err);
+        ok = ws_infile_read(part->file, offset + done * stored, scratch,
+                            (n - 1) * stored + (interleaved ? stored : kept), err);
         for (int64_t t = 0; ok && t < n; t++)
             if (interleaved)
- separate_products(part, scratch + t * stored, bytes + (done + t) * kept);
- else
- memcpy(bytes + (done + t) * kept, scratch + t * stored, kept);
+                separate_products(part, scratch + t * stored, bytes + (done + t) * kept);
+            else
+                memcpy(bytes + (done + t) * kept, scratch + t * stored, kept);
     }
     free(scratch);
     return ok;
@@ -72,7 +73,8 @@ static bool read_in_row(const ws_part *part, int64_t row, int64_t first, int64_t
     if (format->nchan * format->nbits % 8) return read_realigning(part, offset, first, count, bytes, err);
     size_t kept = ws_spectrum_bytes(format), stored = (size_t)part->header.npol * format->product_bytes;
     offset += first * (int64_t)stored;
-    if (kept < stored || part->layout.interleaved) return read_dropping(part, offset, count, (int64_t)kept, (int64_t)stored, bytes, err);
+    if (kept < stored || part->layout.interleaved)
+        return read_dropping(part, offset, count, (int64_t)kept, (int64_t)stored, bytes, err);
     return ws_infile_read(part->file, offset, bytes, count * kept, err);
 }
 

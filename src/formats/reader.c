@@ -62,11 +62,12 @@ static bool check_options(const ws_part *part, const ws_reader *reader, const ws
     const struct {
         const char *name;
         bool given;
-    } all[] = {
-        {"signed", options->is_signed}, {"nchan", options->nchan},          {"pol_type", options->pol_type},
-        {"npol", options->npol},        {"nbits", options->nbits},          {"antenna", options->antenna},
-        {"mjd", options->mjd != 0},     {"sideband", options->sideband},    {"pol_order", options->pol_order},
-        {"freqs_mhz", options->nfreqs}, {"big_endian", options->big_endian}, {"bit_order", options->bit_order}};
+    } all[] = {{"signed", options->is_signed},      {"nchan", options->nchan},
+               {"pol_type", options->pol_type},     {"npol", options->npol},
+               {"nbits", options->nbits},           {"antenna", options->antenna},
+               {"mjd", options->mjd != 0},          {"sideband", options->sideband},
+               {"pol_order", options->pol_order},   {"freqs_mhz", options->nfreqs},
+               {"big_endian", options->big_endian}, {"bit_order", options->bit_order}};
     for (size_t i = 0; i < sizeof all / sizeof all[0]; i++)
         if (all[i].given && !strstr(reader->options, all[i].name))
             return ws_fail(err, "%s: is %s, for which ws.open has no option %s", part->path, reader->name,

@@ -108,3 +108,29 @@ def test_baseband_reads_saved_dada(tmp_path):
         assert saved.sample_rate == original.sample_rate
         assert (saved.header0["FREQ"], saved.header0["BW"]) == (320, 16)
         np.testing.assert_array_equal(saved.read(), original.read())
+
+
+def test_detected_dada_matches_baseband(tmp_path):
+    baseband = pytest.importorskip("baseband")
+    path = real_file("baseband/effelsberg_stokes.dada")
+    whistler(f"ws.open '{path}':save '{tmp_path}/i.npy'")
+    with baseband.open(str(path), "rs", squeeze=False) as file:
+        stokes_i = file.read()[:, 0] % 256  # baseband takes every product as signed
+    np.testing.assert_array_equal(np.load(tmp_path / "i.npy"), stokes_i)
+
+
+def test_mark5b_inside_vdif_matches_mark5b(tmp_path):
+    baseband = pytest.importorskip("baseband")
+    from astropy import time
+
+    name, wrapped = "wsrt_b1957_2bit.m5b", tmp_path / "wrapped.vdif"
+    source, date = real_file(f"baseband/{name}"), time.Time(57000, format="mjd")
+    with baseband.mark5b.open(str(source), "rb", nchan=8, bps=2, ref_time=date) as file:
+        frames = [baseband.vdif.VDIFFrame.from_mark5b_frame(file.read_frame()) for _ in range(4)]
+    with wrapped.open("wb") as out:
+        for frame in frames:
+            frame.tofile(out)
+    header, samples = read(wrapped, f"{BAND}, tsamp_s = 1 / 32e6", tmp_path)
+    expected_header, expected = read(source, OPTIONS[name], tmp_path)
+    assert header == expected_header
+    np.testing.assert_array_equal(samples, expected)

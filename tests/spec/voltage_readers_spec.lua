@@ -117,7 +117,7 @@ describe("PSRDADA", function()
   it("takes a header from the .hdr beside the samples, on workers too", function()
     local samples = pack(BYTES, 0, 20, { 0, 1 })
     for _, names in ipairs { { "a.dada", "a.hdr" }, { "a.dada", "a.dada.hdr" }, { "a.raw", "a.hdr" } } do
-      local folder = support.tmpfile "":gsub("/$", "")
+      local folder = support.tmpdir()
       local path = support.write(folder .. "/" .. names[1], samples)
       local header = support.write(folder .. "/" .. names[2], (fixtures.dada_header():gsub("%z", "")))
       local obs = open(path)

@@ -1,4 +1,5 @@
-/* PSRDADA: a header of text, then voltages or detected spectra in an order that the instrument's name selects. */
+/* PSRDADA: a header of text, then voltages or detected spectra in an order that the instrument's name
+ * selects. */
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -18,10 +19,8 @@ static const struct instrument {
     const char *single; /* a key that must be 1 */
     bool offset, swapped_pairs;
 } instruments[] = {
-    {"MKBF MeerKAT", 256, 2, 8, NULL, false, false},
-    {"MKBFRo", 256, 2, 8, NULL, false, true},
-    {"KPSR", 128, 2, 8, "NPOL", false, false},
-    {"CASPSR", 4, 1, 8, "NCHAN", false, false},
+    {"MKBF MeerKAT", 256, 2, 8, NULL, false, false},   {"MKBFRo", 256, 2, 8, NULL, false, true},
+    {"KPSR", 128, 2, 8, "NPOL", false, false},         {"CASPSR", 4, 1, 8, "NCHAN", false, false},
     {"UWB Medusa", 2048, 2, 16, "NCHAN", true, false},
 };
 
@@ -40,7 +39,8 @@ static bool has_header_at(const ws_infile *file, int64_t offset, char text[stati
 /* As in DSPSR, the header of NAME.dada may be NAME.hdr or NAME.dada.hdr. */
 static bool find_header_file(const ws_infile *file, char found[static PATH_MAX]) {
     const char *path = ws_infile_path(file), *dot = strrchr(path, '.');
-    snprintf(found, PATH_MAX, "%.*s.hdr", (int)(dot && !strchr(dot, '/') ? (size_t)(dot - path) : strlen(path)), path);
+    snprintf(found, PATH_MAX, "%.*s.hdr",
+             (int)(dot && !strchr(dot, '/') ? (size_t)(dot - path) : strlen(path)), path);
     if (!ws_place_exists(found)) snprintf(found, PATH_MAX, "%s.hdr", path);
     return ws_place_exists(found);
 }
@@ -54,7 +54,8 @@ static bool recognise(const ws_infile *file) {
         return false;
     ws_error ignored;
     ws_infile *beside = ws_infile_open_unrecorded(path, &ignored);
-    const bool found = beside && has_header_at(beside, 0, text) && !ws_key_is(text, "INSTRUMENT", "VDIF Mark5b");
+    const bool found =
+        beside && has_header_at(beside, 0, text) && !ws_key_is(text, "INSTRUMENT", "VDIF Mark5b");
     ws_infile_close(beside);
     return found;
 }
@@ -70,7 +71,8 @@ static bool read_header(ws_part *part, int64_t *first_byte, ws_error *err) {
     const double size = (double)ws_infile_size(file),
                  bytes = part->companion ? size : ws_key_number(start, "HDR_SIZE", USUAL_HEADER_BYTES);
     if (!(bytes >= 1 && bytes <= MAX_HEADER_BYTES && bytes == floor(bytes)))
-        return ws_fail(err, "%s: HDR_SIZE is %.15g; it must be 1 to %d", ws_infile_path(file), bytes, MAX_HEADER_BYTES);
+        return ws_fail(err, "%s: HDR_SIZE is %.15g; it must be 1 to %d", ws_infile_path(file), bytes,
+                       MAX_HEADER_BYTES);
     if (bytes >= size && !part->companion && ws_has_extension(part->path, ".hdr"))
         return ws_fail(err, "%s: is only a PSRDADA header; open the file of samples beside it", part->path);
     if (bytes > size) return ws_fail(err, "%s: ends inside its header of %.0f bytes", part->path, bytes);
@@ -85,9 +87,10 @@ static bool set_instrument(ws_part *part, const char *text, const struct instrum
     char name[WS_VALUE_BYTES];
     if (!frames || frames->format.ndim != known->ndim || header->nbits != known->nbits ||
         (known->single && ws_key_number(text, known->single, 1) != 1))
-        return ws_fail(err, "%s: the layout of INSTRUMENT %s is known only for voltages of NDIM %d and NBIT %d%s%s",
-                       part->path, ws_key_text(text, "INSTRUMENT", name), known->ndim, known->nbits,
-                       known->single ? ", with 1 for " : "", known->single ? known->single : "");
+        return ws_fail(
+            err, "%s: the layout of INSTRUMENT %s is known only for voltages of NDIM %d and NBIT %d%s%s",
+            part->path, ws_key_text(text, "INSTRUMENT", name), known->ndim, known->nbits,
+            known->single ? ", with 1 for " : "", known->single ? known->single : "");
     ws_frames_set_lanes(part, header->nchan * header->npol, true);
     frames->frame_samples = known->frame_samples;
     frames->format.offset = known->offset;
@@ -95,27 +98,34 @@ static bool set_instrument(ws_part *part, const char *text, const struct instrum
     return true;
 }
 
-/* ORDER names axes, slowest first: time, frequency, polarisation, and signal, which is a beam or an antenna. */
+/* ORDER names axes, slowest first: time, frequency, polarisation, and signal, which is a beam or an antenna.
+ */
 static bool read_order(const ws_part *part, const char *text, bool *pol_slowest, ws_error *err) {
     char value[WS_VALUE_BYTES], axes[WS_VALUE_BYTES] = "", *end = axes;
     const bool one_signal = ws_key_number(text, "NANT", 1) == 1 && ws_key_number(text, "NBEAM", 1) == 1;
     for (const char *axis = ws_key_text(text, "ORDER", value); *axis; axis++)
-        if (*axis == 'F' ? part->header.nchan > 1 : *axis == 'P' ? part->header.npol > 1 : *axis != 'S' || !one_signal)
+        if (*axis == 'F'   ? part->header.nchan > 1
+            : *axis == 'P' ? part->header.npol > 1
+                           : *axis != 'S' || !one_signal)
             *end++ = *axis;
     if (strlen(axes) == 3) *pol_slowest = strcmp(axes, "TPF") == 0;
     return strncmp(axes, "TFP", strlen(axes)) == 0 || strncmp(axes, "TPF", strlen(axes)) == 0 ||
-           ws_fail(err, "%s: ORDER is %s; only one beam or antenna, with time slowest, can be read", part->path, value);
+           ws_fail(err, "%s: ORDER is %s; only one beam or antenna, with time slowest, can be read",
+                   part->path, value);
 }
 
 /* Intensities are unsigned, and voltages signed, unless ENCODING says otherwise. */
 static bool set_layout(ws_part *part, const char *text, const ws_open_options *options, ws_error *err) {
     for (size_t i = 0; i < sizeof instruments / sizeof instruments[0]; i++)
-        if (ws_key_is(text, "INSTRUMENT", instruments[i].names)) return set_instrument(part, text, &instruments[i], err);
+        if (ws_key_is(text, "INSTRUMENT", instruments[i].names))
+            return set_instrument(part, text, &instruments[i], err);
     char name[WS_VALUE_BYTES], state[WS_VALUE_BYTES];
     const int nbits = part->header.nbits;
     if (nbits < 8 || ws_key_is(text, "INSTRUMENT", other_layouts))
-        return ws_fail(err, "%s: the layout of %d-bit samples from INSTRUMENT \"%s\" is not known; convert them with DSPSR",
-                       part->path, nbits, ws_key_text(text, "INSTRUMENT", name));
+        return ws_fail(
+            err,
+            "%s: the layout of %d-bit samples from INSTRUMENT \"%s\" is not known; convert them with DSPSR",
+            part->path, nbits, ws_key_text(text, "INSTRUMENT", name));
     const bool big_endian = nbits > 8 && ws_key_is(text, "ENDIAN", "BIG");
     /* STATE is DSPSR's key. Detected data without it are in the order of Effelsberg's spectrometers. */
     const bool one_dimension = ws_key_number(text, "NDIM", 1) == 1;
@@ -126,38 +136,47 @@ static bool set_layout(ws_part *part, const char *text, const ws_open_options *o
         ws_frames_set_lanes(part, 1, pol_slowest);
         part->frames->frame_samples = WS_MAX_SAMPLES;
         part->frames->format.offset = ws_key_is(text, "ENCODING", "OFFSETBINARY");
-        return !big_endian || ws_fail(err, "%s: ENDIAN is BIG; only little-endian voltages can be read", part->path);
+        return !big_endian ||
+               ws_fail(err, "%s: ENDIAN is BIG; only little-endian voltages can be read", part->path);
     }
-    const bool is_signed = options->is_signed ? options->is_signed > 0 : ws_key_is(text, "ENCODING", "TWOSCOMPLEMENT");
+    const bool is_signed =
+        options->is_signed ? options->is_signed > 0 : ws_key_is(text, "ENCODING", "TWOSCOMPLEMENT");
     part->format.kind = nbits == 32 ? WS_SAMPLE_FLOAT : is_signed ? WS_SAMPLE_SIGNED : WS_SAMPLE_UNSIGNED;
     part->format.high_first = big_endian;
     part->layout.interleaved = part->header.npol > 1 && !pol_slowest;
     return true;
 }
 
-/* Sets *pol_type to the products of detected data, and leaves it NULL for voltages. Without STATE, real voltages
- * would be two at most, and 1 / (2 * a channel's width) apart. */
-static bool find_products(const ws_part *part, const char *text, double products, const ws_open_options *options,
-                          const char **pol_type, const ws_run *run, ws_error *err) {
+/* Sets *pol_type to the products of detected data, and leaves it NULL for voltages. Without STATE, real
+ * voltages would be two at most, and 1 / (2 * a channel's width) apart. */
+static bool find_products(const ws_part *part, const char *text, double products,
+                          const ws_open_options *options, const char **pol_type, const ws_run *run,
+                          ws_error *err) {
     char state[WS_VALUE_BYTES];
     const double ndim = ws_key_number(text, "NDIM", 1),
-                 width_mhz = options->foff_mhz != 0 ? options->foff_mhz
-                                                    : ws_key_number(text, "BW", NAN) / ws_key_number(text, "NCHAN", 1);
+                 width_mhz = options->foff_mhz != 0
+                                 ? options->foff_mhz
+                                 : ws_key_number(text, "BW", NAN) / ws_key_number(text, "NCHAN", 1);
     if (ws_key_is(text, "STATE", "Intensity PP QQ Stokes"))
         *pol_type = products == 2 ? "AABB" : "IQUV";
     else if (ws_key_is(text, "STATE", "PPQQ Coherence") || (!*ws_key_text(text, "STATE", state) && ndim == 4))
         *pol_type = "AABB";
     else if (*state && !ws_key_is(text, "STATE", "Nyquist Analytic"))
-        return ws_fail(err, "%s: STATE is %s, which is neither voltages nor holds total intensity", part->path, state);
+        return ws_fail(err, "%s: STATE is %s, which is neither voltages nor holds total intensity",
+                       part->path, state);
     else if (!*state && ndim == 1 && (products == 4 || fabs(width_mhz) * 1e6 * part->header.tsamp_s > 1.5)) {
         *pol_type = products == 4 ? "IQUV" : "AABB";
         if (!options->pol_type)
-            ws_run_warn(run, "%s: has no STATE, and is read as detected %s; the option pol_type of ws.open settles it",
-                        part->path, products == 1 ? "power" : *pol_type);
+            ws_run_warn(
+                run,
+                "%s: has no STATE, and is read as detected %s; the option pol_type of ws.open settles it",
+                part->path, products == 1 ? "power" : *pol_type);
     }
     if (*pol_type && options->pol_type) *pol_type = options->pol_type;
-    const char *unfit = *pol_type ? options->sideband ? "sideband" : NULL
-                        : options->pol_type ? "pol_type" : options->big_endian ? "big_endian" : NULL;
+    const char *unfit = *pol_type             ? options->sideband ? "sideband" : NULL
+                        : options->pol_type   ? "pol_type"
+                        : options->big_endian ? "big_endian"
+                                              : NULL;
     return !unfit || ws_fail(err, "%s: holds %s, for which ws.open has no option %s", part->path,
                              *pol_type ? "detected data" : "voltages", unfit);
 }
@@ -245,7 +264,8 @@ static bool describe(ws_part *part, const ws_open_options *options, const ws_run
     const char *text = part->details;
     ws_header *header = &part->header;
     if (!ws_part_set_tsamp(part, "TSAMP", 1e-6 * ws_key_number(text, "TSAMP", NAN), options, err) ||
-        !set_shape(part, text, options, run, err)) return false;
+        !set_shape(part, text, options, run, err))
+        return false;
     ws_key_labels(text, "SOURCE", "TELESCOPE", "RA", "DEC", header);
     header->coherent_dm = ws_key_number(text, "COHERENT_DM", 0);
     if (isnan(header->coherent_dm)) return ws_fail(err, "%s: COHERENT_DM is not a number", part->path);

@@ -16,7 +16,7 @@ typedef struct {
 
 typedef struct {
     char first[MAX_CARDS * CARD + 1], later[MAX_CARDS * CARD + 1]; /* headers, as keys.h reads them */
-    int64_t first_byte;    /* of the first block that is read */
+    int64_t first_byte;                                            /* of the first block that is read */
     int64_t block_bytes, skipped_bytes;                            /* the latter of other antennas */
     bool from_uwl;
     WS_LIST(block) blocks;
@@ -69,26 +69,32 @@ static bool set_coding(ws_part *part, const scan *s, bool from_vdif, const ws_op
                        ws_error *err) {
     ws_voltage_format *format = &part->frames->format;
     char type[WS_VALUE_BYTES];
-    const bool floats = *ws_key_text(s->first, "DATATYPE", type) ? ws_key_is(s->first, "DATATYPE", "FLOAT") : format->nbits == 32;
-    if (floats ? format->nbits < 16 : format->nbits == 32 || (*type && !ws_key_is(s->first, "DATATYPE", "INTEGER")))
+    const bool floats = *ws_key_text(s->first, "DATATYPE", type) ? ws_key_is(s->first, "DATATYPE", "FLOAT")
+                                                                 : format->nbits == 32;
+    if (floats ? format->nbits < 16
+               : format->nbits == 32 || (*type && !ws_key_is(s->first, "DATATYPE", "INTEGER")))
         return ws_fail(err, "%s: DATATYPE %s cannot be read with NBITS %d", part->path, type, format->nbits);
     format->half = floats && format->nbits == 16;
     ws_set_offset_binary(format, from_vdif, options);
-    /* Nothing records the order of 2-bit samples, and the wrong one mirrors every channel. An 8-bit first block
-     * marks the SETI recordings from Green Bank, which start in a byte's lowest bits. */
+    /* Nothing records the order of 2-bit samples, and the wrong one mirrors every channel. An 8-bit first
+     * block marks the SETI recordings from Green Bank, which start in a byte's lowest bits. */
     const bool low_first = from_vdif || s->first_byte > 0;
-    format->high_first = options->bit_order ? strcmp(options->bit_order, "high") == 0
-                         : format->nbits == 4 ? !format->offset : !low_first;
+    format->high_first = options->bit_order   ? strcmp(options->bit_order, "high") == 0
+                         : format->nbits == 4 ? !format->offset
+                                              : !low_first;
     return format->nbits != 2 || low_first || options->bit_order ||
            ws_fail(err,
-                   "%s: is 2-bit GUPPI raw, which does not record its bit order. Give ws.open, or a command's --open, "
+                   "%s: is 2-bit GUPPI raw, which does not record its bit order. Give ws.open, or a "
+                   "command's --open, "
                    "bit_order=low if DSPSR or gpuspec reads such files, or bit_order=high if they follow "
                    "Breakthrough Listen's description of the format",
                    part->path);
 }
 
-/* One channel, or VDIF packets, may be either: complex samples are as far apart as 1 / width, real ones half. */
-static int parts_of_sample(const ws_part *part, const char *text, double nchan, const ws_open_options *options) {
+/* One channel, or VDIF packets, may be either: complex samples are as far apart as 1 / width, real ones half.
+ */
+static int parts_of_sample(const ws_part *part, const char *text, double nchan,
+                           const ws_open_options *options) {
     if (nchan != 1 && !ws_key_is(text, "PKTFMT", "VDIF")) return 2;
     double width_mhz = options->foff_mhz != 0 ? options->foff_mhz : ws_key_number(text, "CHAN_BW", 0);
     if (width_mhz == 0) width_mhz = ws_key_number(text, "OBSBW", NAN) / nchan;
@@ -127,20 +133,23 @@ static bool set_blocks(ws_part *part, scan *s, int antennas, int antenna, ws_err
 }
 
 static bool set_shape(ws_part *part, scan *s, const ws_open_options *options, ws_error *err) {
-    const bool from_vdif = ws_key_is(s->first, "PKTFMT", "VDIF"), time_slowest = ws_key_is(s->first, "PKTFMT", "SIMPLE");
+    const bool from_vdif = ws_key_is(s->first, "PKTFMT", "VDIF"),
+               time_slowest = ws_key_is(s->first, "PKTFMT", "SIMPLE");
     double nchan = ws_key_number(s->first, "OBSNCHAN", NAN), npol = ws_key_number(s->first, "NPOL", NAN);
     if (isnan(nchan) || isnan(npol))
         return ws_fail(err, "%s: the header has no number for %s", part->path,
                        isnan(nchan) ? "OBSNCHAN" : "NPOL");
     int antennas = 1;
     if (!count_antennas(part, s->first, time_slowest, options, &antennas, err) ||
-        !ws_frames_set_shape(part, nchan / antennas, npol == 4 ? 2 : npol, parts_of_sample(part, s->first, nchan, options),
+        !ws_frames_set_shape(part, nchan / antennas, npol == 4 ? 2 : npol,
+                             parts_of_sample(part, s->first, nchan, options),
                              ws_key_number(s->first, "NBITS", 8), err))
         return false;
     ws_frames_set_lanes(part, time_slowest ? 1 : part->header.nchan, false);
     /* The recorder of Parkes UWL labels its packets VDIF, but has made their samples two's complement. */
     s->from_uwl = from_vdif && part->frames->format.ndim == 2 && part->header.nbits == 16;
-    return set_coding(part, s, from_vdif && !s->from_uwl, options, err) && set_blocks(part, s, antennas, options->antenna, err);
+    return set_coding(part, s, from_vdif && !s->from_uwl, options, err) &&
+           set_blocks(part, s, antennas, options->antenna, err);
 }
 
 static bool set_band(ws_part *part, const char *text, const ws_open_options *options, const ws_run *run,
@@ -217,8 +226,8 @@ static double packets_per_block(const ws_part *part, const scan *s, const ws_run
     return step;
 }
 
-/* STT_* is the time of PKTSTART, or of packet 0 without it. But a MeerKAT recorder that starts late puts its first
- * block's time there, so SYNCTIME, the Unix time of packet 0, overrules it. */
+/* STT_* is the time of PKTSTART, or of packet 0 without it. But a MeerKAT recorder that starts late puts its
+ * first block's time there, so SYNCTIME, the Unix time of packet 0, overrules it. */
 static bool set_start(ws_part *part, const char *text, double block_s, double packet_s,
                       const ws_open_options *options, const ws_run *run, ws_error *err) {
     const double packet = ws_key_number(text, "PKTIDX", 0), sync_s = ws_key_number(text, "SYNCTIME", 0);
@@ -226,11 +235,15 @@ static bool set_start(ws_part *part, const char *text, double block_s, double pa
     if (mjd == 0) {
         mjd = ws_key_number(text, "STT_IMJD", NAN);
         seconds += ws_key_number(text, "STT_SMJD", 0) + ws_key_number(text, "STT_OFFS", 0);
-        const double sync_mjd = WS_UNIX_EPOCH_MJD + floor(sync_s / 86400), since_s = fmod(sync_s, 86400) + packet * packet_s;
+        const double sync_mjd = WS_UNIX_EPOCH_MJD + floor(sync_s / 86400),
+                     since_s = fmod(sync_s, 86400) + packet * packet_s;
         const double late_s = (sync_mjd - mjd) * 86400 + since_s - seconds;
         if (sync_s > 0 && packet_s > 0 && !(fabs(late_s) < block_s / 2)) {
             if (!isnan(late_s))
-                ws_run_warn(run, "%s: SYNCTIME puts the start %.9g s after STT_SMJD does, and is used; the option mjd of ws.open settles it", part->path, late_s);
+                ws_run_warn(run,
+                            "%s: SYNCTIME puts the start %.9g s after STT_SMJD does, and is used; the option "
+                            "mjd of ws.open settles it",
+                            part->path, late_s);
             mjd = sync_mjd, seconds = since_s;
         }
     }
@@ -261,12 +274,14 @@ static bool place_blocks(ws_part *part, const scan *s, const ws_open_options *op
 /* Some 2-bit recordings start with one block of 8 bits. The next header then describes the file. */
 static bool skip_8_bit_block(const ws_part *part, scan *s, int64_t start, const ws_run *run, ws_error *err) {
     const double bytes = ws_key_number(s->first, "BLOCSIZE", 0);
-    if (ws_key_number(s->first, "NBITS", 8) != 8 || !(bytes > 0 && bytes < (double)ws_infile_size(part->file)))
+    if (ws_key_number(s->first, "NBITS", 8) != 8 ||
+        !(bytes > 0 && bytes < (double)ws_infile_size(part->file)))
         return true;
     int64_t next = start + (int64_t)bytes, end;
     if (!read_header(part, next, s->later, &end, err)) return false;
     if (!end || ws_key_number(s->later, "NBITS", 8) != 2) return true;
-    ws_run_warn(run, "%s: its first block has 8 bits a sample and the next 2, so the first is left out", part->path);
+    ws_run_warn(run, "%s: its first block has 8 bits a sample and the next 2, so the first is left out",
+                part->path);
     s->first_byte = next;
     memcpy(s->first, s->later, sizeof s->first);
     return true;
@@ -282,9 +297,8 @@ static bool read_file(ws_part *part, scan *s, const ws_open_options *options, co
     if (!skip_8_bit_block(part, s, start, run, err)) return false;
     ws_key_labels(s->first, "SRC_NAME", "TELESCOP", "RA_STR", "DEC_STR", &part->header);
     return ws_part_set_tsamp(part, "TBIN", ws_key_number(s->first, "TBIN", NAN), options, err) &&
-           set_shape(part, s, options, err) &&
-           set_band(part, s->first, options, run, err) && find_blocks(part, s, run, err) &&
-           place_blocks(part, s, options, run, err);
+           set_shape(part, s, options, err) && set_band(part, s->first, options, run, err) &&
+           find_blocks(part, s, run, err) && place_blocks(part, s, options, run, err);
 }
 
 static bool describe(ws_part *part, const ws_open_options *options, const ws_run *run, ws_error *err) {

@@ -27,7 +27,7 @@ static bool read_stamp(const uint32_t *model, const uint32_t *words, ws_stamp *s
     return words[4] != FILL || words[5] != FILL || words[6] != FILL || words[7] != FILL;
 }
 
-static bool starts_frame(const uint8_t *bytes, int64_t size) {
+static bool starts_frame(const uint8_t *bytes, int64_t size, bool at_start) {
     uint32_t words[WS_STAMP_WORDS], next[WS_STAMP_WORDS];
     ws_stamp own;
     ws_load_words(words, bytes);
@@ -38,7 +38,8 @@ static bool starts_frame(const uint8_t *bytes, int64_t size) {
         read_stamp(words, next, &other); /* a frame of fill has a time too */
         if (llabs(other.second - own.second) <= 1) return true;
     }
-    return size >= FRAME_BYTES && size < FRAME_BYTES + (int64_t)sizeof next;
+    /* A lone frame further in may be the last of a VDIF file that wraps Mark 5B. */
+    return at_start && size >= FRAME_BYTES && size < FRAME_BYTES + (int64_t)sizeof next;
 }
 
 static bool recognise(const ws_infile *file) {

@@ -18,12 +18,12 @@ void ws_load_words(uint32_t words[static WS_STAMP_WORDS], const uint8_t *bytes) 
 }
 
 bool ws_stamps_find(ws_stamps *stamps, const ws_infile *file,
-                    bool (*starts_frame)(const uint8_t *bytes, int64_t size)) {
+                    bool (*starts_frame)(const uint8_t *bytes, int64_t size, bool at_start)) {
     int64_t size = ws_infile_size(file) < WINDOW_BYTES ? ws_infile_size(file) : WINDOW_BYTES, at = 0;
     uint8_t *window = malloc((size_t)size);
     ws_error ignored;
     if (!window || !ws_infile_read(file, 0, window, size, &ignored)) size = 0;
-    while (at + STAMP_BYTES <= size && !starts_frame(window + at, size - at))
+    while (at + STAMP_BYTES <= size && !starts_frame(window + at, size - at, at == 0))
         at++;
     bool found = at + STAMP_BYTES <= size;
     if (found) ws_load_words(stamps->model, window + at);
@@ -83,7 +83,8 @@ static void count_frames(ws_stamps *stamps) {
 static bool is_valid(const ws_stamps *stamps, const uint8_t *bytes, int64_t second, ws_stamp *stamp) {
     uint32_t words[WS_STAMP_WORDS];
     ws_load_words(words, bytes);
-    return stamps->stamp(stamps->model, words, stamp) && (double)llabs(stamp->second - second) <= WS_MAX_GAP_S;
+    return stamps->stamp(stamps->model, words, stamp) &&
+           (double)llabs(stamp->second - second) <= WS_MAX_GAP_S;
 }
 
 /* Sets *found to the first byte in [from, to) at which a valid header starts, if there is one. */
@@ -97,7 +98,8 @@ static bool find_header(const ws_stamps *stamps, const ws_infile *file, int64_t 
     const uint32_t sync = htole32(stamps->model[stamps->sync_word]);
     const uint8_t *first_sync = bytes + sizeof sync * stamps->sync_word;
     for (int64_t at = 0; ok && at + STAMP_BYTES <= size; at++) {
-        const uint8_t *match = memmem(first_sync + at, size - STAMP_BYTES + sizeof sync - at, &sync, sizeof sync);
+        const uint8_t *match =
+            memmem(first_sync + at, size - STAMP_BYTES + sizeof sync - at, &sync, sizeof sync);
         if (!match) break;
         at = match - first_sync;
         ws_stamp stamp;
@@ -135,7 +137,8 @@ bool ws_stamps_scan(ws_stamps *stamps, const ws_part *part, const ws_run *run, w
         pending = valid ? byte : -1;
         if (valid) previous = stamp;
         if (next == byte && !whole) break;
-        if (next == byte && !valid) ++*(stamps->series.count ? &stamps->invalid_after : &stamps->invalid_before);
+        if (next == byte && !valid)
+            ++*(stamps->series.count ? &stamps->invalid_after : &stamps->invalid_before);
         byte = next == byte ? byte + length : next;
     }
     if (!stamps->series.count) return ws_fail(err, "%s: has no whole, valid frame", part->path);
@@ -203,8 +206,8 @@ static void remove_strays(ws_stamps *stamps, const ws_part *part, const ws_run *
         if (is_possible(stamps, s) && (first > last || (slot >= first - 1 && slot <= last + 1))) *kept++ = *s;
     }
     if (kept < end)
-        ws_run_warn(run, "%s: damaged headers put %td of its frames out of place; they are left out", part->path,
-                    end - kept);
+        ws_run_warn(run, "%s: damaged headers put %td of its frames out of place; they are left out",
+                    part->path, end - kept);
     stamps->series.count = (size_t)(kept - all);
 }
 
@@ -233,5 +236,6 @@ bool ws_stamps_place(ws_stamps *stamps, ws_part *part, double mjd, double second
         if (!ws_frames_add(part, stretch, err)) return false;
     }
     part->header.nsamp += stamps->invalid_after / stamps->nthreads * frames->frame_samples;
-    return ws_part_set_start(part, "the first frame's", mjd, seconds + origin / (double)stamps->per_second, err);
+    return ws_part_set_start(part, "the first frame's", mjd, seconds + origin / (double)stamps->per_second,
+                             err);
 }

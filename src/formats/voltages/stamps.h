@@ -27,17 +27,17 @@ typedef struct {
 
     WS_LIST(ws_series) series;
     int nthreads;
-    int track[WS_MAX_THREADS]; /* of each thread, by rising id; -1 if it has none */
-    int64_t second;            /* the model's */
-    int64_t per_second;        /* the fewest frames a second that the frame numbers allow */
-    int64_t seconds_counted;   /* how many seconds are seen to end after that many frames */
+    int track[WS_MAX_THREADS];             /* of each thread, by rising id; -1 if it has none */
+    int64_t second;                        /* the model's */
+    int64_t per_second;                    /* the fewest frames a second that the frame numbers allow */
+    int64_t seconds_counted;               /* how many seconds are seen to end after that many frames */
     int64_t invalid_before, invalid_after; /* frames, around all the valid ones */
 } ws_stamps;
 
 /* Sets `model` from the first place in the file's first MiB where `starts_frame` holds.
  * It gets the bytes from there on. */
 bool ws_stamps_find(ws_stamps *stamps, const ws_infile *file,
-                    bool (*starts_frame)(const uint8_t *bytes, int64_t size));
+                    bool (*starts_frame)(const uint8_t *bytes, int64_t size, bool at_start));
 void ws_load_words(uint32_t words[static WS_STAMP_WORDS], const uint8_t *bytes);
 
 /* Reads every frame's header. */

@@ -14,10 +14,10 @@ static bool check_match(const ws_part *first, const ws_part *part, ws_error *err
     size_t nchan = (size_t)first->header.nchan;
     const char *what =
         memcmp(a->sidebands, b->sidebands, nchan) != 0 ? "sideband"
-        : a->identity != b->identity                     ? "threads"
+        : a->identity != b->identity                   ? "threads"
         : a->format.nlanes != b->format.nlanes || a->format.offset != b->format.offset ||
                 a->format.high_first != b->format.high_first || a->format.half != b->format.half ||
- memcmp(a->format.levels, b->format.levels, sizeof a->format.levels) != 0 ||
+                a->format.levels[1] != b->format.levels[1] ||
                 memcmp(a->signals, b->signals, nchan * first->header.npol * sizeof *a->signals) != 0
             ? "layout"
             : NULL;

@@ -26,7 +26,7 @@ static bool read_stamp(const uint32_t *model, const uint32_t *words, ws_stamp *s
 }
 
 /* The format has no signature: a frame is known by the ones that follow it, or by filling its file. */
-static bool starts_frame(const uint8_t *bytes, int64_t size) {
+static bool starts_frame(const uint8_t *bytes, int64_t size, bool at_start) {
     uint32_t words[WS_STAMP_WORDS], next[WS_STAMP_WORDS];
     ws_stamp own, other;
     ws_load_words(words, bytes);
@@ -38,7 +38,7 @@ static bool starts_frame(const uint8_t *bytes, int64_t size) {
             (other.thread != own.thread || other.number != own.number || other.second != own.second))
             return true;
     }
-    return length == size && field(words[2], 24, 5) <= 20 && field(words[1], 30, 2) == 0 &&
+    return at_start && length == size && field(words[2], 24, 5) <= 20 && field(words[1], 30, 2) == 0 &&
            field(words[1], 24, 6) + own.second > 0 && size >= 256;
 }
 
@@ -66,25 +66,30 @@ static uint32_t extension(const uint32_t *words) {
 }
 
 /* Extended headers 1 and 3 give a channel's bandwidth, but some writers of the first put the rate of real
- * samples there, which is twice that. So the frame numbers overrule it where they can. NAN if neither tells. */
+ * samples there, which is twice that. So the frame numbers overrule it where they can. NAN if neither tells.
+ */
 static double frames_per_second(const ws_part *part, const ws_stamps *stamps, int ndim, double frame_samples,
                                 const ws_run *run) {
     static const char remedy[] = "the option tsamp_s of ws.open settles it";
     const uint32_t *words = stamps->model, version = extension(words);
-    const double hz = version == 1 || version == 3 ? field(words[4], 0, 23) * (field(words[4], 23, 1) ? 1e6 : 1e3) : 0;
+    const double hz =
+        version == 1 || version == 3 ? field(words[4], 0, 23) * (field(words[4], 23, 1) ? 1e6 : 1e3) : 0;
     const double stated = hz * 2 / ndim / frame_samples, counted = (double)stamps->per_second;
     if (stated == 0 && stamps->seconds_counted == 1)
-        ws_run_warn(run, "%s: the sample time, %.9g s, rests on the last frame of a single second; %s", part->path,
-                    1 / (counted * frame_samples), remedy);
+        ws_run_warn(run, "%s: the sample time, %.9g s, rests on the last frame of a single second; %s",
+                    part->path, 1 / (counted * frame_samples), remedy);
     if (stated == 0) return stamps->seconds_counted ? counted : NAN;
     /* Fewer than stated may only mean that the end of a second was lost. */
     const bool overruled = stamps->seconds_counted && (counted > stated || 2 * counted == stated ||
                                                        (stamps->seconds_counted > 1 && 2 * counted < stated));
     if (overruled)
-        ws_run_warn(run, "%s: its header implies %.9g frames a second, but the frame numbers show %.0f, which is used; %s",
-                    part->path, stated, counted, remedy);
+        ws_run_warn(
+            run,
+            "%s: its header implies %.9g frames a second, but the frame numbers show %.0f, which is used; %s",
+            part->path, stated, counted, remedy);
     else if (version == 1 && ndim == 1 && 2 * counted <= stated)
-        ws_run_warn(run, "%s: the %.9g MHz in its header is taken as a bandwidth, but may be the sample rate; %s",
+        ws_run_warn(run,
+                    "%s: the %.9g MHz in its header is taken as a bandwidth, but may be the sample rate; %s",
                     part->path, hz / 1e6, remedy);
     return overruled ? counted : stated;
 }
@@ -104,7 +109,9 @@ static bool read_file(ws_part *part, ws_stamps *stamps, const ws_open_options *o
         return ws_fail(err, "%s: has samples of %d bits; VDIF is read with 1, 2, 4, 8 or 16", part->path,
                        nbits);
     double frame_samples = 8.0 * (double)(stamps->frame_bytes - stamps->header_bytes) / nchan / ndim / nbits;
-    double tsamp_s = options->tsamp_s != 0 ? options->tsamp_s : 1 / (frames_per_second(part, stamps, ndim, frame_samples, run) * frame_samples);
+    double tsamp_s = options->tsamp_s != 0
+                         ? options->tsamp_s
+                         : 1 / (frames_per_second(part, stamps, ndim, frame_samples, run) * frame_samples);
     char holds[128], missing[128];
     snprintf(holds, sizeof holds, "VDIF with %d thread%s of %d channel%s, %d-bit %s", stamps->nthreads,
              stamps->nthreads == 1 ? "" : "s", nchan, nchan == 1 ? "" : "s", nbits,
