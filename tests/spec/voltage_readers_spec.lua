@@ -422,6 +422,9 @@ describe("VDIF", function()
       ["in its second"] = function(frame)
         return frame:sub(1, 1) .. "\x01" .. frame:sub(3)
       end,
+      ["in its epoch"] = function(frame)
+        return frame:sub(1, 7) .. "\x2f" .. frame:sub(9)
+      end,
       ["in its thread"] = function(frame)
         return frame:sub(1, 14) .. "\x02" .. frame:sub(16)
       end,

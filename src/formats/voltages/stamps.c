@@ -9,7 +9,7 @@
 
 enum { WINDOW_BYTES = 1 << 20, STAMP_BYTES = 4 * WS_STAMP_WORDS, REPORT_EVERY = 4096 };
 /* How many frames may be lost between two whose times still vouch for each other. */
-enum { MOST_LOST = 64 };
+enum { MOST_LOST = 8 };
 
 void ws_load_words(uint32_t words[static WS_STAMP_WORDS], const uint8_t *bytes) {
     memcpy(words, bytes, STAMP_BYTES);
@@ -183,7 +183,7 @@ static bool is_possible(const ws_stamps *stamps, const ws_series *s) {
 static bool is_vouched_for(const ws_stamps *stamps, const ws_series *s) {
     const ws_series *all = stamps->series.items;
     const ptrdiff_t index = s - all, end = WS_MIN(index + 3, (ptrdiff_t)stamps->series.count);
-    const int64_t reach = WS_MAX(1, WS_MIN(stamps->per_second - 1, MOST_LOST));
+    const int64_t reach = WS_MAX(1, WS_MIN(stamps->per_second - 2, MOST_LOST));
     for (const ws_series *other = all + WS_MAX(0, index - 2); other < all + end; other++) {
         const ws_series *earlier = other < s ? other : s, *later = other < s ? s : other;
         const double lead = slot_of(stamps, later) - slot_of(stamps, earlier);

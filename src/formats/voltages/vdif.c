@@ -25,21 +25,27 @@ static bool read_stamp(const uint32_t *model, const uint32_t *words, ws_stamp *s
            field(words[1], 24, 6) == field(model[1], 24, 6) && words[3] >> 26 == model[3] >> 26;
 }
 
-/* The format has no signature: a frame is known by the ones that follow it, or by filling its file. */
+/* The format has no signature: a frame is known by two that follow it, one in a short file, or by
+ * filling its file. */
 static bool starts_frame(const uint8_t *bytes, int64_t size, bool at_start) {
     uint32_t words[WS_STAMP_WORDS], next[WS_STAMP_WORDS];
-    ws_stamp own, other;
+    ws_stamp latest, other;
     ws_load_words(words, bytes);
     int64_t length = frame_bytes(words);
-    if (!read_stamp(words, words, &own) || length < 40 || field(words[2], 29, 3) > 1) return false;
-    for (int64_t at = length; at + 32 <= size && at <= 16 * length; at += length) {
+    if (!read_stamp(words, words, &latest) || length < 40 || field(words[2], 29, 3) > 1) return false;
+    int followers = 0;
+    int64_t at = length;
+    for (; at + 32 <= size && at <= 16 * length; at += length) {
         ws_load_words(next, bytes + at);
-        if (read_stamp(words, next, &other) && llabs(other.second - own.second) <= 1 &&
-            (other.thread != own.thread || other.number != own.number || other.second != own.second))
-            return true;
+        if (!read_stamp(words, next, &other) || llabs(other.second - latest.second) > 1 ||
+            (other.thread == latest.thread && other.number == latest.number && other.second == latest.second))
+            continue;
+        if (++followers == 2) return true;
+        latest = other;
     }
+    if (followers) return at + 32 > size;
     return at_start && length == size && field(words[2], 24, 5) <= 20 && field(words[1], 30, 2) == 0 &&
-           field(words[1], 24, 6) + own.second > 0 && size >= 256;
+           field(words[1], 24, 6) + latest.second > 0 && size >= 256;
 }
 
 static bool recognise(const ws_infile *file) {
