@@ -159,6 +159,18 @@ describe("a run's record", function()
     assert.equal("t.run.json: identical\n", run(folder, { "verify", "t.run.json" }))
   end)
 
+  it("follows a file that is written over several lines at the prompt", function()
+    local folder = support.tmpdir()
+    local typed = [[
+      f = io.open("x.txt", "w")
+      f:write "a,b\n"
+      f:write "1,2\n"
+      f:close()
+      ws.load "x.txt":save "y.csv"]]
+    run(folder, { stdin = typed })
+    says(run(folder, { "verify", "x.run.json", "y.run.json" }), "^x.run.json: identical\ny.run.json: identical\n$")
+  end)
+
   it("holds no home folder, under either of its names, and verifies from another", function()
     local real, link, other = records.folder(), support.tmpdir() .. "/alice", support.tmpdir()
     support.exec { "ln", "-s", real, link }

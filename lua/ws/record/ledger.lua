@@ -23,6 +23,7 @@ local level ---@type "noting"|"hashing"|nil
 local inputs, input_at = {}, {} ---@type table[], table<string, table>
 local outputs, output_at = {}, {} ---@type table[], table<string, table>
 local unhashed = {} ---@type table the places that Lua's io is writing, as a list and as a set
+local opened = {} ---@type table<string, string> all that it has written: names by real path
 local waiting = {} ---@type ws.FileEvent[] older than those that C holds
 local protected = {} ---@type string[] real paths
 local used = { read = {}, written = {} } ---@type table<string, table<string, true>>
@@ -66,9 +67,19 @@ function ledger.note_written(path)
   local place = level and sandbox.find(path, "write")
   if place and not unhashed[place.real] then
     c.mark(place.real, true)
-    unhashed[#unhashed + 1], unhashed[place.real] = place, true
+    unhashed[#unhashed + 1], unhashed[place.real], opened[place.real] = place, true, place.name
     waiting = take_events()
     waiting[#waiting + 1] = { name = place.name, path = place.real, bytes = 0, hash = "" }
+  end
+end
+
+---At the prompt, a file may be opened on one line and written on others.
+function ledger.note_later_writes()
+  for path, name in pairs(level == "hashing" and opened or {}) do
+    local hashed, hash = pcall(c.hash_file, path, { 0, math.maxinteger })
+    if hashed and hash ~= (output_at[path] or {}).hash then
+      ledger.note_written(name)
+    end
   end
 end
 

@@ -168,6 +168,9 @@ function dependencies.watch(chunk)
     states[thing] = state_of ~= true and state_of() or nil
   end
   return function()
+    if reach.things[OPEN_FILES] then
+      ledger.note_later_writes()
+    end
     local line, changes, loaded = take_usage(), {}, {}
     for _, module in ipairs(facts.all().modules or {}) do
       loaded[#loaded + 1] = line.facts[module] and sandbox.load_file_text(module.text, module.path) or nil
@@ -186,7 +189,7 @@ function dependencies.watch(chunk)
       used.random, changes[#changes + 1] = true, "random"
     end
     for path in pairs(line.read) do
-      used["file " .. path], used[OPEN_FILES] = true, used[OPEN_FILES] or changed_by["file " .. path] and true
+      used["file " .. path] = true
     end
     for path in pairs(line.written) do
       changes[#changes + 1] = "file " .. path
