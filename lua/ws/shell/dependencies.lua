@@ -189,7 +189,7 @@ function dependencies.watch(chunk)
       used.random, changes[#changes + 1] = true, "random"
     end
     for path in pairs(line.read) do
-      used["file " .. path] = true
+      used["file " .. path], used[OPEN_FILES] = true, used[OPEN_FILES] or changed_by["file " .. path] and true
     end
     for path in pairs(line.written) do
       changes[#changes + 1] = "file " .. path
