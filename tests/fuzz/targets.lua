@@ -88,7 +88,7 @@ return {
   sigproc = observation "input.fil",
   psrfits = observation "input.fits",
   dada = observation "input.dada",
-  guppi = observation("input.raw", { antenna = 1 }),
+  guppi = observation("input.raw", { antenna = 1, bit_order = "low" }),
   vdif = observation("input.vdif", BAND),
   mark5b = observation("input.m5b", with(BAND, { nchan = 4, nbits = 2, mjd = 60000, tsamp_s = 1e-6 })),
   inf = {
