@@ -42,8 +42,7 @@ static int put(lua_State *L) {
     ws_error err;
     ws_journal *journal = check_journal(L);
     ws_journal_key key = {luaL_checkinteger(L, 2), luaL_checkinteger(L, 3), 1};
-    bool ok =
-        ws_journal_remove(journal, (int64_t[]){key.map, key.map}, (int64_t[]){key.task, key.task}, &err);
+    bool ok = true;
     for (; ok && lua_geti(L, 4, key.part) != LUA_TNIL; key.part++, lua_pop(L, 1)) {
         size_t bytes;
         const char *data = ws_check_part(L, -1, &bytes);
@@ -60,10 +59,8 @@ static int commit(lua_State *L) {
 /* clear(journal, first_map, last_map) */
 static int clear(lua_State *L) {
     ws_error err;
-    const int64_t maps[] = {luaL_checkinteger(L, 2), luaL_checkinteger(L, 3)};
-    return ws_journal_remove(check_journal(L), maps, (int64_t[]){INT64_MIN, INT64_MAX}, &err)
-               ? 0
-               : ws_raise(L, &err);
+    const int64_t first = luaL_checkinteger(L, 2), last = luaL_checkinteger(L, 3);
+    return ws_journal_clear(check_journal(L), first, last, &err) ? 0 : ws_raise(L, &err);
 }
 
 /* next(journal, map, task) */

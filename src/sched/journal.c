@@ -21,11 +21,12 @@
 #define TEXT_OF(x) #x
 #define TEXT(x) TEXT_OF(x)
 
-enum { PUT, REMOVE, NEXT, SIZE, GET, STATEMENTS };
+enum { PUT, REMOVE, CLEAR, NEXT, SIZE, GET, STATEMENTS };
 
 static const char *const SQL[STATEMENTS] = {
     [PUT] = "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?)",
-    [REMOVE] = "DELETE FROM entries WHERE map BETWEEN ? AND ? AND task BETWEEN ? AND ?",
+    [REMOVE] = "DELETE FROM entries WHERE map = ? AND task = ?",
+    [CLEAR] = "DELETE FROM entries WHERE map BETWEEN ? AND ?",
     [NEXT] = "SELECT min(task) FROM entries WHERE map = ? AND task > ?",
     [SIZE] = "SELECT sum(length(data)) FROM entries WHERE map = ? AND task = ? AND part = ?",
     [GET] = "SELECT hash, data FROM entries WHERE map = ? AND task = ? AND part = ? ORDER BY offset",
@@ -173,6 +174,8 @@ static int64_t hash_piece(ws_journal_key key, size_t offset, const void *piece, 
 }
 
 bool ws_journal_put(ws_journal *journal, ws_journal_key key, const void *data, size_t bytes, ws_error *err) {
+    if (key.part == 1 && !change(journal, bound(journal, REMOVE, 2, (int64_t[]){key.map, key.task}), err))
+        return false;
     size_t offset = 0;
     do {
         const size_t piece = bytes - offset < PIECE_BYTES ? bytes - offset : PIECE_BYTES;
@@ -194,8 +197,8 @@ bool ws_journal_commit(ws_journal *journal, ws_error *err) {
     return execute(journal, "PRAGMA wal_checkpoint", err); /* for a node that is lost with its caches */
 }
 
-bool ws_journal_remove(ws_journal *journal, const int64_t maps[2], const int64_t tasks[2], ws_error *err) {
-    return change(journal, bound(journal, REMOVE, 4, (int64_t[]){maps[0], maps[1], tasks[0], tasks[1]}), err);
+bool ws_journal_clear(ws_journal *journal, int64_t first_map, int64_t last_map, ws_error *err) {
+    return change(journal, bound(journal, CLEAR, 2, (int64_t[]){first_map, last_map}), err);
 }
 
 bool ws_journal_next(ws_journal *journal, int64_t map, int64_t *task, ws_error *err) {

@@ -20,10 +20,10 @@ ws_journal *ws_journal_open(const char *path, bool *busy, ws_error *err);
 /* Commits, or else removes the file. Accepts NULL. */
 void ws_journal_close(ws_journal *journal, bool keep);
 
+/* Part 1 starts an entry, and removes any earlier one of that task. */
 bool ws_journal_put(ws_journal *journal, ws_journal_key key, const void *data, size_t bytes, ws_error *err);
 bool ws_journal_commit(ws_journal *journal, ws_error *err);
-/* Removes the entries of maps first_map to last_map whose tasks are first_task to last_task. */
-bool ws_journal_remove(ws_journal *journal, const int64_t maps[2], const int64_t tasks[2], ws_error *err);
+bool ws_journal_clear(ws_journal *journal, int64_t first_map, int64_t last_map, ws_error *err);
 
 /* Sets `*task` to the map's next entry after it, or to INT64_MAX. */
 bool ws_journal_next(ws_journal *journal, int64_t map, int64_t *task, ws_error *err);

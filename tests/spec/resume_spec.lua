@@ -105,6 +105,13 @@ describe("--resume", function()
     end
   end)
 
+  it("keeps 100,000 tasks, which it could not if each cost more than the last", function()
+    support.slow()
+    local folder = sched.folder "print(ws.reduce(upto(100000), function(i) return i end))"
+    assert.equal("5000050000\n", sched.run(folder, { "--journal", "kept" }).stdout)
+    assert.matches("resuming: 100000 of", sched.run(folder, { "--journal", "kept", "--resume" }).stderr)
+  end)
+
   it("works on a file system that refuses locks", function()
     for _, code in ipairs { "ENOLCK", "ENOSYS" } do
       local folder = sched.folder(DIES_ONCE .. "print(ws.reduce(upto(8), function(i) nap(0.02) step(i) return i end))")
