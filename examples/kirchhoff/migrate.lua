@@ -120,7 +120,7 @@ return function(tasks, grid, picks, opt)
   -- One worker fills a device, and holds one partial image.
   local total = ws.reduce(useful, function(task)
     return migrate_task(task, grid, model, settings)
-  end, add, { initial = empty, workers = 1, name = survey.name, cost = survey.size })
+  end, add, { initial = empty, workers = 1, reissue = true, name = survey.name, cost = survey.size })
   if total.damaged > 0 then
     ws.warn(("traces left out for samples that are not finite: %d"):format(total.damaged))
   end

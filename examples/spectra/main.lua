@@ -101,7 +101,7 @@ local function in_blocks(what, most, block_of, compute)
       whole[i]:slice(ranges[index]):assign(part)
     end
   end
-  ws.map(blocks, task, { each = keep, on_failure = "raise" })
+  ws.map(blocks, task, { each = keep, reissue = true, on_failure = "raise" })
   ws.note(("blocks of %s: %d on GPUs, %d on CPUs"):format(what, on_gpus, #blocks - on_gpus))
   return whole
 end

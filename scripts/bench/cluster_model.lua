@@ -4,13 +4,14 @@ local Policy = require "ws.sched.policy"
 local LATENCY_S, HANDLING_S, REBALANCE_EVERY_S = 0.001, 30e-6, 0.1
 
 ---@class ws.Model
----@field takers table[] each with `speed`, `kind` and `class`, and perhaps `start_s`
+---@field workers table[] each with `speed`, `kind` and `class`, and perhaps `start_s`
 ---@field work number[] what each task really takes at speed 1
 ---@field cost? number[] what the policy is told; equal costs without it
 ---@field only? table<integer, string>
 ---@field affinity? any[]
 ---@field window? integer tasks may start only this far past the first unfinished one
 ---@field crash_chance? number for each task that is run
+---@field contention? number how many times longer a GPU's task takes while a CPU worker is busy
 ---@field reissue? boolean
 ---@field [string] any
 local Model = {}
@@ -48,106 +49,65 @@ function Model:step()
 end
 
 ---The main process takes messages one at a time, and ignores those of a worker that has been replaced.
----@param taker table
+---@param worker table
 ---@param handle function
-function Model:report(taker, handle)
-  local process = taker.process
+function Model:report(worker, handle)
+  local process = worker.process
   self.main_free_s = math.max(self.main_free_s, self.now_s + LATENCY_S) + HANDLING_S
   self:at(self.main_free_s, function()
-    return taker.process == process and handle()
+    if worker.process == process then
+      handle()
+      self.policy:feed(worker, self.now_s)
+    end
   end)
 end
 
----@param taker table
----@param action fun(process: table)
-function Model:tell(taker, action)
-  local process = taker.process
-  self:at(self.now_s + LATENCY_S, function()
-    return taker.process == process and not process.dead and action(process)
-  end)
+---@param worker table
+function Model:replace(worker)
+  worker.process = { ready_s = self.now_s + (worker.start_s or 0) }
+  self.policy:lose(worker, false, self.now_s)
 end
 
----@param taker table
----@param forget_first boolean
-function Model:replace(taker, forget_first)
-  taker.process = { queue = {}, ready_s = self.now_s + (taker.start_s or 0) }
-  self.policy:lose(taker, forget_first, self.now_s)
-end
-
----@param taker table
+---@param worker table
 ---@param task integer
 ---@param seconds number
-function Model:finish(taker, task, seconds)
-  assert(taker.held[taker.held.first] == task and not self.ran_on[task], "a task finished twice")
-  self.ran_on[task], self.left = taker, self.left - 1
+function Model:finish(worker, task, seconds)
+  assert(Policy.running(worker) == task and not self.ran_on[task], "a task finished twice")
+  self.ran_on[task], self.left = worker, self.left - 1
   while self.ran_on[self.first_unfinished] do
     self.first_unfinished = self.first_unfinished + 1
   end
-  self.policy.queue.horizon = self.window and math.min(#self.work, self.first_unfinished + self.window)
-  self.policy:finish(taker, seconds, self.now_s)
-  local _ = self.policy:feed(taker, self.now_s) and self.policy:feed(taker, self.now_s)
+  if self.window then
+    self.policy.queue:set_horizon(self.first_unfinished + self.window)
+  end
+  self.policy:finish(worker, seconds, self.now_s)
 end
 
----@param taker table
----@param process table
-function Model:run_next(taker, process)
-  local task = not process.running and table.remove(process.queue, 1)
-  if not task then
-    return
-  end
-  local seconds = self.work[task] / taker.speed
-  process.running = true
-  self:at(math.max(self.now_s, process.ready_s) + seconds, function()
-    if taker.process ~= process then
+---Runs a chunk from its nth task.
+---@param worker table
+---@param chunk {process: table, tasks: integer[], until_s: number}
+---@param n integer
+function Model:run(worker, chunk, n)
+  local task, last = chunk.tasks[n], self.workers[#self.workers]
+  local is_slowed = self.contention and worker.kind == "gpu" and last.kind == "cpu" and Policy.running(last)
+  local seconds = self.work[task] / worker.speed * (is_slowed and self.contention or 1)
+  self:at(math.max(self.now_s, chunk.process.ready_s) + seconds, function()
+    if worker.process ~= chunk.process then
       return
     elseif math.random() < (self.crash_chance or 0) then
-      process.dead = true
-      return self:report(taker, function()
-        self:replace(taker, false)
-      end)
+      return self:report(worker, function() self:replace(worker) end)
     end
-    process.running = false
-    self:report(taker, function()
-      self:finish(taker, task, seconds)
-    end)
-    self:run_next(taker, process)
+    self:report(worker, function() self:finish(worker, task, seconds) end)
+    if chunk.tasks[n + 1] and self.now_s > chunk.until_s then
+      self:report(worker, function() self.policy:take_back(worker) end)
+    elseif chunk.tasks[n + 1] then
+      self:run(worker, chunk, n + 1)
+    end
   end)
 end
 
----@return ws.PolicyActions
-function Model:actions()
-  local actions = {}
-  function actions.give(taker, tasks)
-    self.chunks = self.chunks + 1
-    self:tell(taker, function(process)
-      table.move(tasks, 1, #tasks, #process.queue + 1, process.queue)
-      self:run_next(taker, process)
-    end)
-  end
-
-  function actions.revoke(taker)
-    self:tell(taker, function(process)
-      local count = #process.queue
-      process.queue = {}
-      self:report(taker, function()
-        self.policy:take_back(taker, count)
-      end)
-    end)
-  end
-
-  function actions.cancel(taker)
-    self:replace(taker, true)
-  end
-
-  function actions.evict(taker)
-    self:replace(taker, false)
-  end
-
-  return actions
-end
-
 function Model:keep_rebalancing()
-  if self.policy.busy < #self.takers then
+  if self.policy.busy < #self.workers then
     self.policy:rebalance(self.now_s)
   end
   assert(self.policy.busy > 0, "tasks are left, and nobody takes them")
@@ -157,29 +117,36 @@ function Model:keep_rebalancing()
 end
 
 ---@param self ws.Model
----@return {seconds: number, efficiency: number, static_efficiency: number, chunks: integer, ran_on: table[]}
+---@return {seconds: number, efficiency: number, static_efficiency: number, chunks: integer, given: integer,
+---  ran_on: table[]}
 return function(self)
   setmetatable(self, Model)
-  self.events, self.scheduled, self.now_s, self.main_free_s, self.chunks = {}, 0, 0, 0, 0
+  self.events, self.scheduled, self.now_s, self.main_free_s = {}, 0, 0, 0
   self.ran_on, self.left, self.first_unfinished = {}, #self.work, 1
-  local plan = { tasks = {}, cost = {}, only = self.only or {}, affinity = self.affinity }
-  plan.reissue = self.reissue ~= false
-  local total, speed, static_s, shares = 0, 0, 0, {}
+  local plan = { tasks = {}, cost = {}, only = self.only or {}, affinity = self.affinity, reissue = self.reissue }
+  local result, total, speed, static_s, shares = { chunks = 0, given = 0, ran_on = self.ran_on }, 0, 0, 0, {}
   for task, work in ipairs(self.work) do
-    local turn = (task - 1) % #self.takers + 1
+    local turn = (task - 1) % #self.workers + 1
     plan.tasks[task], plan.cost[task] = task, self.cost and self.cost[task] or 1
     total, shares[turn] = total + work, (shares[turn] or 0) + work
   end
-  for i, taker in ipairs(self.takers) do
-    taker.process = { queue = {}, ready_s = taker.start_s or 0 }
-    speed, static_s = speed + taker.speed, math.max(static_s, (taker.start_s or 0) + (shares[i] or 0) / taker.speed)
+  for i, worker in ipairs(self.workers) do
+    worker.process = { ready_s = worker.start_s or 0 }
+    speed, static_s = speed + worker.speed, math.max(static_s, worker.process.ready_s + (shares[i] or 0) / worker.speed)
   end
-  self.policy = Policy.new(self.takers, plan, self:actions())
+  self.policy = Policy.new(self.workers, plan, {
+    give = function(worker, tasks, allowed_s)
+      local chunk = { process = worker.process, tasks = tasks, until_s = self.now_s + LATENCY_S + allowed_s }
+      result.chunks, result.given = result.chunks + 1, result.given + #tasks
+      self:at(self.now_s + LATENCY_S, function() self:run(worker, chunk, 1) end)
+    end,
+    stop = function(worker) self:replace(worker) end,
+  })
   self:keep_rebalancing()
   while self.left > 0 do
     self:step()
   end
-  local result = { seconds = self.now_s, chunks = self.chunks, ran_on = self.ran_on }
+  result.seconds = self.now_s
   result.efficiency, result.static_efficiency = total / speed / self.now_s, total / speed / static_s
   return result
 end

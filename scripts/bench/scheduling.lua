@@ -46,7 +46,7 @@ function benchmarks.slow()
       factor = factor or os.remove(token) and slowness or 1
       require("ws.c.workers").wait({}, share * task_s * factor)
       return factor
-    end, { reissue = #shares > 4 })
+    end)
   end
   local ideal_s = count * task_s / (3 + 1 / slowness)
   local dynamic_s = run((ws.zeros(count) + 1):totable())
@@ -88,9 +88,9 @@ function benchmarks.nodes()
   local simulate = dofile((arg[0]:gsub("[^/]*$", "cluster_model.lua")))
   for _, told in ipairs { true, false } do
     math.randomseed(1)
-    local model = { takers = {}, work = {}, cost = told and {} or nil }
+    local model = { workers = {}, work = {}, cost = told and {} or nil }
     for i = 1, 1000 do
-      model.takers[i] = { kind = "gpu", class = i, speed = 8 ^ math.random(), start_s = 2 * math.random() }
+      model.workers[i] = { kind = "gpu", class = i, speed = 8 ^ math.random(), start_s = 2 * math.random() }
     end
     for i = 1, 100000 do
       local cost = 2 * 10 ^ math.random();

@@ -19,17 +19,17 @@
 typedef struct {
     ws_channel channel;
     pid_t worker;
-} link_end;
+} worker_link;
 
 static ws_channel *check_channel(lua_State *L, int index) {
-    link_end *end = luaL_checkudata(L, index, TYPE);
+    worker_link *end = luaL_checkudata(L, index, TYPE);
     luaL_argcheck(L, end->channel.queues, index, "closed");
     return &end->channel;
 }
 
 static int start(lua_State *L) {
     ws_error err;
-    link_end *end = ws_new_object(L, TYPE, sizeof *end);
+    worker_link *end = ws_new_object(L, TYPE, sizeof *end);
     end->worker = ws_worker_start(&end->channel, &err);
     return end->worker > 0 ? 1 : ws_raise(L, &err);
 }
@@ -38,7 +38,7 @@ static int start(lua_State *L) {
 static int attach(lua_State *L) {
     ws_error err;
     const pid_t parent = (pid_t)luaL_checkinteger(L, 1);
-    link_end *end = ws_new_object(L, TYPE, sizeof *end);
+    worker_link *end = ws_new_object(L, TYPE, sizeof *end);
     if (!ws_worker_attach(&end->channel, parent, &err)) return ws_raise(L, &err);
     ws_report_mute();
     return 1;
@@ -104,30 +104,20 @@ static int wait_for_news(lua_State *L) {
     return 1;
 }
 
-static int take(lua_State *L) {
-    lua_pushboolean(L, ws_channel_take(check_channel(L, 1), luaL_checkinteger(L, 2)));
-    return 1;
-}
-
-static int revoke_tickets(lua_State *L) {
-    lua_pushinteger(L, ws_channel_revoke(check_channel(L, 1), luaL_checkinteger(L, 2)));
-    return 1;
-}
-
 static int dismiss(lua_State *L) {
-    ws_worker_dismiss(((link_end *)luaL_checkudata(L, 1, TYPE))->worker);
+    ws_worker_dismiss(((worker_link *)luaL_checkudata(L, 1, TYPE))->worker);
     return 0;
 }
 
 static int close_channel(lua_State *L) {
-    ws_channel_close(&((link_end *)luaL_checkudata(L, 1, TYPE))->channel);
+    ws_channel_close(&((worker_link *)luaL_checkudata(L, 1, TYPE))->channel);
     return 0;
 }
 
-/* bury(channel): closes it, and says how its worker ended */
-static int bury(lua_State *L) {
-    link_end *end = luaL_checkudata(L, 1, TYPE);
-    const int status = ws_worker_bury(end->worker);
+/* reap(channel): closes it, and says how its worker ended */
+static int reap(lua_State *L) {
+    worker_link *end = luaL_checkudata(L, 1, TYPE);
+    const int status = ws_worker_reap(end->worker);
     ws_channel_close(&end->channel);
     if (WIFSIGNALED(status))
         lua_pushfstring(L, "signal %d (%s)", WTERMSIG(status), strsignal(WTERMSIG(status)));
@@ -151,7 +141,7 @@ static int close_scope(lua_State *L) {
 }
 
 /* Makes this process, and threads that it starts later, give way to all others. */
-static int yield_cores(lua_State *L) {
+static int lower_priority(lua_State *L) {
     setpriority(PRIO_PROCESS, 0, PRIO_MAX);
     sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0}); /* which others pre-empt at once */
     return 0;
@@ -200,13 +190,11 @@ int ws_bind_workers(lua_State *L) {
         {"read", read_text},
         {"ring", ring},
         {"wait", wait_for_news},
-        {"take", take},
-        {"revoke", revoke_tickets},
         {"dismiss", dismiss},
-        {"bury", bury},
+        {"reap", reap},
         {"stop_all", stop_all},
         {"close_scope", close_scope},
-        {"yield_cores", yield_cores},
+        {"lower_priority", lower_priority},
         {"node", describe_node},
         {"folder", folder},
         {"set_variable", set_variable},

@@ -20,9 +20,6 @@ typedef struct {
 } queue;
 
 struct ws_queues {
-    /* One word decides between taking and revoking: a ticket that was taken, or minus the last void one. */
-    _Atomic int64_t ticket;
-    _Atomic int64_t taken; /* the parent's note of what `ticket` was before it was made negative */
     queue to[2];
 };
 
@@ -108,17 +105,4 @@ bool ws_channel_answer(ws_channel *channel) {
     const ssize_t got = recv(channel->bell, rings, sizeof rings, 0);
     channel->queues->to[channel->side].rung = false;
     return got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR));
-}
-
-bool ws_channel_take(ws_channel *channel, int64_t ticket) {
-    int64_t seen = channel->queues->ticket;
-    while (ticket > -seen)
-        if (atomic_compare_exchange_weak(&channel->queues->ticket, &seen, ticket)) return true;
-    return false;
-}
-
-int64_t ws_channel_revoke(ws_channel *channel, int64_t last) {
-    const int64_t seen = atomic_exchange(&channel->queues->ticket, -last);
-    if (seen > 0) channel->queues->taken = seen;
-    return channel->queues->taken;
 }

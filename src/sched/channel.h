@@ -1,17 +1,14 @@
 /* What joins a process to one of its workers: a queue of bytes each way in shared memory, and a socket that
  * wakes the other side and closes when it dies. The memory has no name, so it goes with the last process.
- *
- * Tasks in the queue carry rising tickets. A task may start only if its ticket can still be taken, which lets
- * the parent take back queued tasks from a worker that is busy. No call blocks. */
+ * No call blocks. */
 #pragma once
 #include <stddef.h>
-#include <stdint.h>
 
 #include "core/error.h"
 
 typedef struct {
     struct ws_queues *queues; /* NULL once closed */
-    int bell;                 /* readable when the other side has written, made room or gone */
+    int bell;                 /* the doorbell: readable when the other side has written, made room or gone */
     int side;
 } ws_channel;
 
@@ -30,7 +27,3 @@ size_t ws_channel_readable(const ws_channel *channel);
 void ws_channel_ring(ws_channel *channel);
 /* To call when the bell is readable, before looking at the queues. False if the other side has gone. */
 bool ws_channel_answer(ws_channel *channel);
-
-bool ws_channel_take(ws_channel *channel, int64_t ticket);
-/* Makes every ticket up to `last` void, and returns the latest that was taken; 0 if none was. */
-int64_t ws_channel_revoke(ws_channel *channel, int64_t last);

@@ -97,7 +97,7 @@ void ws_worker_dismiss(pid_t worker) {
         if (workers[i] == worker) kill(worker, SIGTERM);
 }
 
-int ws_worker_bury(pid_t worker) {
+int ws_worker_reap(pid_t worker) {
     int status = 0;
     for (int i = 0; i < nworkers; i++) {
         if (workers[i] != worker) continue;
@@ -116,5 +116,5 @@ void ws_workers_stop(void) {
     for (int i = 0; i < nworkers; i++)
         kill(workers[i], SIGKILL);
     while (nworkers)
-        ws_worker_bury(workers[0]);
+        ws_worker_reap(workers[0]);
 }

@@ -16,7 +16,7 @@ bool ws_worker_attach(ws_channel *channel, pid_t parent, ws_error *err);
 void ws_worker_dismiss(pid_t worker);
 
 /* For a worker whose channel has closed: ends it, and returns its status as waitpid gives it. */
-int ws_worker_bury(pid_t worker);
+int ws_worker_reap(pid_t worker);
 
 /* Dismisses every worker, gives them a moment to remove unfinished files, and kills those that remain. */
 void ws_workers_stop(void);

@@ -247,10 +247,23 @@ describe("a script", function()
         while ws.settings().device == "cpu" do touch "helping" nap(1) end
         await "helping"
         return i
-      end))
+      end, nil, { reissue = true }))
       print(#ws.timeline():filter(function(row) return row.outcome == "overtaken" end) > 0)
     ]], { "--workers", 1, "--cpu-workers", 2 })
     assert.equal("55\ntrue\n", output)
+  end)
+
+  it("runs no task twice unless told that it may", function()
+    support.slow()
+    local folder = sched.folder(sched.FAKE_GPUS .. [[
+      ws.map(upto(200), function(i)
+        log(i)
+        if ws.settings().device == "cpu" then touch "helping" nap(1) end
+        await "helping"
+      end)
+    ]])
+    assert.equal(0, sched.run(folder, { "--workers", 1, "--cpu-workers", 1 }).status)
+    assert.equal(200, #sched.logged(folder))
   end)
 
   it("keeps within what Slurm granted", function()

@@ -8,7 +8,7 @@ describe("under mpirun with four ranks", function()
     local path = support.simulate("a.fil", { "--preset", "small", "--nsamples", 8192, "--burst", 0.5, 30, 2, 11 })
     local script = RANK .. ("local obs = ws.open %q\n"):format(path) .. [[
       print "once"
-      log(table.concat(ws.map(upto(4), function() return rank() or 0 end, { reissue = false }), " "))
+      log(table.concat(ws.map(upto(4), function() return rank() or 0 end), " "))
       local big = ws.range(1, 1 << 20)
       print(ws.reduce(upto(9), function(i) return big / i end):sum(), ws.reduce(upto(2000), math.sqrt))
       local searches = 0
@@ -16,7 +16,7 @@ describe("under mpirun with four ranks", function()
         local found = obs:clean { threshold = p.threshold }:dedisperse(30):pulses { min_snr = p.min_snr }
         if not found.cached then log "searched" end
         return { count = #found }
-      end, { reissue = false }):save "-"
+      end):save "-"
     ]]
     local folder = sched.folder(script)
     local result = sched.run(folder, { "--workers", 1, launcher = sched.mpirun() })
@@ -33,7 +33,7 @@ describe("under mpirun with four ranks", function()
         while rank() == 2 do nap(1) end
         if rank() == 1 and not os.rename("crashed", "crashed") then touch "crashed" os.execute("kill -9 " .. pid()) end
         return assert(i ~= 40, "bad") and i
-      end))) do sum = sum + (value or 0) end
+      end, { reissue = true }))) do sum = sum + (value or 0) end
       print(sum)
     ]]), { "--workers", 1, launcher = sched.mpirun() })
     assert.same({ 1, "780\n" }, { result.status, result.stdout })
@@ -49,7 +49,7 @@ describe("under mpirun with four ranks", function()
         end
         log(i) nap(0.03)
         return i
-      end, nil, { reissue = false }))
+      end))
     ]])
     assert.not_equal(0, sched.run(folder, { "--workers", 1, launcher = sched.mpirun() }).status)
     local resumed = sched.run(folder, { "--workers", 1, "--resume", launcher = sched.mpirun() })

@@ -10,7 +10,7 @@ local function filled(count, value)
   return list
 end
 
-local function takers(kind, speeds, list)
+local function workers(kind, speeds, list)
   list = list or {}
   for _, speed in ipairs(speeds) do
     list[#list + 1] = { kind = kind, class = kind, speed = speed }
@@ -22,7 +22,7 @@ local function unequal_nodes(count, told)
   math.randomseed(2)
   local cost = filled(100 * count, function() return 2 * 10 ^ math.random() end)
   return simulate {
-    takers = filled(count, function(i)
+    workers = filled(count, function(i)
       return { kind = "gpu", class = i, speed = 8 ^ math.random(), start_s = 2 * math.random() }
     end),
     work = filled(#cost, function(i) return cost[i] * (0.8 + 0.4 * math.random()) end),
@@ -33,7 +33,7 @@ end
 describe("the policy, in simulated time,", function()
   it("ends within 10% of the ideal with one of four workers four times slower", function()
     for count = 40, 130, 9 do
-      local result = simulate { takers = takers("cpu", { 0.25, 1, 1, 1 }), work = filled(count, 1) }
+      local result = simulate { workers = workers("cpu", { 0.25, 1, 1, 1 }), work = filled(count, 1) }
       assert.is_true(result.efficiency > 1 / 1.1 and result.static_efficiency < 0.35, count)
     end
   end)
@@ -49,16 +49,17 @@ describe("the policy, in simulated time,", function()
   end)
 
   it("hands out tiny tasks in chunks", function()
-    local result = simulate { takers = takers("cpu", { 1, 1 }), work = filled(10000, 1e-4) }
+    local result = simulate { workers = workers("cpu", { 1, 1 }), work = filled(10000, 1e-4) }
     assert.is_true(result.chunks < 100)
   end)
 
   it("never ends later for having CPU workers, and ends sooner if they are any good", function()
     for _, count in ipairs { 1, 3, 7, 19, 60 } do
       local work = filled(count, 2)
-      local alone = simulate { takers = takers("gpu", { 1, 1 }), work = work }.seconds
+      local alone = simulate { workers = workers("gpu", { 1, 1 }), work = work }.seconds
       for _, speed in ipairs { 0.003, 0.03, 0.3 } do
-        local both = simulate { takers = takers("cpu", filled(3, speed), takers("gpu", { 1, 1 })), work = work }
+        local mixed = workers("cpu", filled(3, speed), workers("gpu", { 1, 1 }))
+        local both = simulate { workers = mixed, work = work, reissue = true }
         assert.is_true(both.seconds <= alone + 0.25, count .. " tasks, speed " .. speed)
         assert.is_true(count < 60 or speed < 0.3 or both.seconds < 0.8 * alone)
       end
@@ -67,12 +68,38 @@ describe("the policy, in simulated time,", function()
 
   it("copies the task of a node that hangs", function()
     local nodes = filled(4, function(i) return { kind = "cpu", class = i, speed = i == 2 and 1e-9 or 1 } end)
-    assert.is_true(simulate { takers = nodes, work = filled(30, 1) }.seconds < 13)
+    assert.is_true(simulate { workers = nodes, work = filled(30, 1), reissue = true }.seconds < 13)
+  end)
+
+  it("starts each task only once unless it may be reissued", function()
+    for _, reissue in ipairs { false, true } do
+      local mixed = workers("cpu", { 0.05 }, workers("gpu", { 1 }))
+      local result = simulate { workers = mixed, work = filled(70, 4), reissue = reissue }
+      local nodes = filled(3, function(i) return { kind = "cpu", class = i, speed = i == 2 and 0.01 or 1 } end)
+      local given = result.given + simulate { workers = nodes, work = filled(9, 4), reissue = reissue }.given
+      assert.equal(reissue, given > 79)
+    end
+  end)
+
+  it("shares out the rest of a chunk whose tasks turn slow", function()
+    local work = filled(2000, function(i) return i > 1000 and i <= 1100 and 1 or 1e-3 end)
+    assert.is_true(simulate { workers = workers("cpu", filled(8, 1)), work = work }.efficiency > 0.85)
+  end)
+
+  it("keeps CPU workers out of a short run, uses them in a long one, and drops them if they slow the GPU", function()
+    local function relative_time(count, contention)
+      local mixed = workers("cpu", { 0.25 }, workers("gpu", { 1, 1 }))
+      local result = simulate { workers = mixed, work = filled(count, 0.1), contention = contention }
+      return result.seconds / simulate { workers = workers("gpu", { 1, 1 }), work = filled(count, 0.1) }.seconds
+    end
+    assert.near(1, relative_time(40, 1.5), 0.01)
+    assert.near(2 / 2.25, relative_time(1000, 1), 0.02)
+    assert.near(1, relative_time(1000, 1.5), 0.02)
   end)
 
   it("keeps tasks of one affinity together", function()
     local result = simulate {
-      takers = takers("cpu", { 1, 1, 1 }),
+      workers = workers("cpu", { 1, 1, 1 }),
       work = filled(36, function(i) return i <= 6 and 5 or 0.01 end),
       affinity = filled(36, function(i) return i % 6 end),
     }
@@ -91,8 +118,8 @@ describe("the policy, in simulated time,", function()
         return 10 ^ (1 - 2 * math.random())
       end
       local count = math.random(60)
-      local gpus = takers("gpu", filled(math.random(3), speed))
-      local model = { takers = takers("cpu", filled(math.random(3), speed), gpus) }
+      local gpus = workers("gpu", filled(math.random(3), speed))
+      local model = { workers = workers("cpu", filled(math.random(3), speed), gpus) }
       model.work, model.cost, model.reissue = filled(count, speed), maybe(filled(count, speed)), math.random() < 0.7
       model.affinity, model.window = maybe(filled(count, function() return math.random(6) end)), maybe(math.random(8))
       model.crash_chance, model.only = maybe(0.15), {}
@@ -145,7 +172,7 @@ describe("the layout of workers", function()
   it("puts --workers on each GPU, within its memory, and --cpu-workers beside them", function()
     local sums, places = choose({ node(0, "a", 3) }, { workers = 2, cpu_workers = 1 })
     assert.same({ 2, 2, 2, 1 }, { sums["gpu:0"], sums["gpu:1"], sums["gpu:2"], sums.cpu })
-    assert.is_true(places[1].memory_bytes < 8 * GIB and places[7].yields)
+    assert.is_true(places[1].memory_bytes < 8 * GIB and places[7].low_priority)
     assert.equal(select(2, choose({ node(0, "a", 3) }, { workers = 2 }))[1].threads, places[1].threads)
     assert.equal(12, choose({ node(0, "a", 3) }, { workers = 2, cpu_workers = 2, threads = 12 }).threads)
   end)

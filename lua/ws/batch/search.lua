@@ -107,7 +107,7 @@ end
 ---@return table[] tasks
 ---@return table options for ws.map
 local function list_tasks(list, prepare)
-  local tasks, opt = {}, { name = {}, cost = {}, device = {}, on_failure = "return" }
+  local tasks, opt = {}, { name = {}, cost = {}, device = {}, reissue = true, on_failure = "return" }
   for number, group in ipairs(list) do
     local count, bytes = count_pieces(group, prepare), 1
     for _, file in ipairs(group.description[1].files) do

@@ -111,6 +111,7 @@ local function search_passes(obs, planned, opt, each)
   local caught = {} -- most warnings are the same in every pass
   ws.map(tasks, search, {
     on_failure = "raise",
+    reissue = not (opt.pipeline or opt.recipe), -- the user's own may have side effects
     name = function(_, index)
       return index > 1 and "pass " .. index - 1 or "the search without bursts"
     end,

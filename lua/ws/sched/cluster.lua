@@ -126,10 +126,10 @@ end
 ---What each node has, by rank.
 ---@param device string the setting
 ---@return ws.Node[]
-function cluster.survey(device)
-  cluster.send_to_all { kind = "survey", payload = pack(device) }
+function cluster.describe(device)
+  cluster.send_to_all { kind = "describe", payload = pack(device) }
   local nodes = {}
-  for from, answer in pairs(gather("surveyed", cluster.size)) do
+  for from, answer in pairs(gather("described", cluster.size)) do
     local node = unpack(answer.payload)
     nodes[from + 1], node.rank, node.clock_s = node, from, from == 0 and 0 or node.clock_s - answer.from_s
   end

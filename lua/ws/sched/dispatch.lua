@@ -6,48 +6,48 @@ local cluster = require "ws.sched.cluster"
 local pack = require "ws.sched.pack"
 local serialised = require "ws.sched.serialised"
 local session = require "ws.c.session"
+local spans = require "ws.sched.spans"
 local system = require "ws.c.system"
-local timeline = require "ws.sched.spans"
 local unpack = require "ws.sched.unpack"
 
 local CHUNK_BYTES = 32 << 20
 local MOST_FALSE_STARTS = 3
 local SHORTEST_WAIT_S, LONGEST_WAIT_S, WAIT_SHARE = 0.002, 0.1, 0.005
-local WORK_A_REBALANCE = 10
+local REBALANCING_SHARE = 0.1 -- of the main process's time, at most
 local SHORT_OF_MEMORY = { "out of memory", "not enough memory", "raise %-%-memory", "memory, and %d+ MiB" }
 
-local starts = 0
+local running = Policy.running
+local generations = 0
 
 ---@class ws.Dispatch
 ---@field job ws.Job
 ---@field plan ws.Plan
 ---@field policy ws.Policy
 ---@field sharing ws.Sharing
----@field by_pass table<integer, ws.Taker> those whose processes have this job
+---@field by_generation table<integer, ws.Worker> those whose processes have this job
 ---@field has_job table<integer, boolean> by rank
----@field crowded integer tasks left for a pass with fewer workers
----@field unbalanced? boolean
+---@field short_of_memory integer tasks left for another attempt, with fewer workers
 local Dispatch = {}
 Dispatch.__index = Dispatch
 
----@param taker ws.Taker
+---@param worker ws.Worker
 ---@param message ws.Message
-local function tell(taker, message)
-  message.slot, message.pass = taker.slot, taker.pass
-  cluster.send(taker.rank, message)
+local function tell(worker, message)
+  message.slot, message.generation = worker.slot, worker.generation
+  cluster.send(worker.rank, message)
 end
 
----@param taker ws.Taker
-function Dispatch:start(taker)
-  if not self.has_job[taker.rank] then
-    self.has_job[taker.rank] = true
-    cluster.send(taker.rank, { kind = "job", payload = self.plan.payload })
+---@param worker ws.Worker
+function Dispatch:start(worker)
+  if not self.has_job[worker.rank] then
+    self.has_job[worker.rank] = true
+    cluster.send(worker.rank, { kind = "job", payload = self.plan.payload })
   end
-  starts = starts + 1
-  taker.pass, taker.ticket, taker.tickets, taker.ready_s, self.by_pass[starts] = starts, starts << 32, {}, nil, taker
-  local place = { device = taker.device, threads = taker.threads, memory_bytes = taker.memory_bytes }
-  place.yields = taker.yields
-  tell(taker, { kind = "start", payload = pack(place) })
+  generations = generations + 1
+  worker.generation, worker.ready_s, self.by_generation[generations] = generations, nil, worker
+  local place = { device = worker.device, threads = worker.threads, memory_bytes = worker.memory_bytes }
+  place.low_priority = worker.low_priority
+  tell(worker, { kind = "start", payload = pack(place) })
 end
 
 ---Each item is packed alone, so that one that cannot arrive fails only its own task.
@@ -62,53 +62,44 @@ function Dispatch:item(index)
   return ok and payload or check.fail("%s: the item of %s: %s", self.job.title, self.job:name(index), payload)
 end
 
----@param taker ws.Taker
+---@param worker ws.Worker
 ---@param tasks integer[]
-function Dispatch:give(taker, tasks)
-  if not taker.pass then
-    self:start(taker)
+---@param allowed_s number
+function Dispatch:give(worker, tasks, allowed_s)
+  if not worker.generation then
+    self:start(worker)
   end
-  local chunk, first, policy = { tasks = tasks, items = {} }, taker.ticket + 1, self.policy
+  local chunk, policy = { tasks = tasks, items = {} }, self.policy
   for i, index in ipairs(tasks) do
-    chunk.items[i], taker.tickets[index], taker.ticket = self:item(index), taker.ticket + 1, taker.ticket + 1
+    chunk.items[i] = self:item(index)
   end
-  local spread = taker.class_threads * #policy.takers // (#taker.classmates * policy:breadth())
-  chunk.threads = math.max(taker.threads, math.min(taker.class_threads, spread))
+  -- The last tasks get the threads of workers that will stay idle.
+  local at_once = (policy.busy + policy.queue:count_free()) * #worker.peers / #policy.workers
+  chunk.threads = math.max(worker.threads, math.min(worker.class_threads, math.floor(worker.class_threads / at_once)))
   local payload = pack(chunk)
   local fit = CHUNK_BYTES * #tasks // serialised.bytes(payload)
   policy.most_in_a_chunk = math.max(1, math.min(Policy.MOST_IN_A_CHUNK, fit))
-  tell(taker, { kind = "chunk", number = first, payload = payload })
+  tell(worker, { kind = "chunk", seconds = allowed_s, payload = payload })
 end
 
----@param taker ws.Taker
+---@param worker ws.Worker
 ---@param how string for the timeline
----@param forget_first boolean
-function Dispatch:lose(taker, how, forget_first)
-  local now_s, running = system.now(), taker.held[taker.held.first]
-  if running then
-    timeline.add(taker, self.job.serial, running, taker.since_s, now_s, how)
+---@param give_up boolean its running task is not to be run again
+function Dispatch:lose(worker, how, give_up)
+  local now_s = system.now()
+  if running(worker) then
+    spans.add(worker, self.job.serial, running(worker), worker.since_s, now_s, how)
   end
-  self.by_pass[taker.pass], taker.pass, self.unbalanced = nil, nil, true
-  self.sharing:release(taker)
-  self.policy:lose(taker, forget_first, now_s)
+  self.by_generation[worker.generation], worker.generation = nil, nil
+  self.sharing:release(worker)
+  self.policy:lose(worker, give_up, now_s)
 end
 
----@param a ws.Taker
----@param b ws.Taker
-function Dispatch:met(a, b)
-  local first, second = a.held[a.held.first], b.held[b.held.first]
-  local learn = first ~= second and not next(self.plan.only) and self.job.regroup
-  local affinity = learn and learn(first, second, #self.policy.takers)
-  if affinity then
-    self.policy:regroup(affinity)
-  end
-end
-
----@param taker ws.Taker
+---@param worker ws.Worker
 ---@param message ws.Message
 ---@return boolean
-function Dispatch:needs_more_room(taker, message)
-  local text = self.plan.can_narrow and taker.has_neighbours and unpack(message.payload).failure.value or ""
+function Dispatch:needs_more_memory(worker, message)
+  local text = self.plan.demand.most ~= 1 and worker.shares_node and unpack(message.payload).failure.value or ""
   for _, pattern in ipairs(SHORT_OF_MEMORY) do
     if text:find(pattern) then
       return true
@@ -117,19 +108,19 @@ function Dispatch:needs_more_room(taker, message)
   return false
 end
 
-local HANDLERS = {} ---@type table<string, fun(run: ws.Dispatch, taker: ws.Taker, message: ws.Message)>
+local HANDLERS = {} ---@type table<string, fun(run: ws.Dispatch, worker: ws.Worker, message: ws.Message)>
 
-function HANDLERS.done(run, taker, message)
-  local job, from_s = run.job, message.from_s - taker.clock_s
+function HANDLERS.done(run, worker, message)
+  local job, from_s = run.job, message.from_s - worker.clock_s
   local index = message.number --[[@as integer]]
-  taker.tickets[index], taker.false_starts = nil, 0
-  if taker.claimed then
-    run.sharing:release(taker)
+  worker.false_starts = 0
+  if worker.claimed then
+    run.sharing:release(worker)
   end
-  timeline.add(taker, job.serial, index, from_s, from_s + message.seconds, message.kind)
-  run.policy:finish(taker, message.seconds, system.now())
-  if message.kind == "failed" and run:needs_more_room(taker, message) then
-    run.crowded = run.crowded + 1
+  spans.add(worker, job.serial, index, from_s, from_s + message.seconds, message.kind)
+  run.policy:finish(worker, message.seconds, system.now())
+  if message.kind == "failed" and run:needs_more_memory(worker, message) then
+    run.short_of_memory = run.short_of_memory + 1
     job.replay({ hook_data = unpack(message.payload).hook_data }, index)
     return
   elseif message.kind == "done" and job.journal then
@@ -147,12 +138,12 @@ function HANDLERS.read(run, _, message)
   end
 end
 
-function HANDLERS.ready(_, taker)
-  taker.ready_s = system.now()
+function HANDLERS.ready(_, worker)
+  worker.ready_s = system.now()
 end
 
-function HANDLERS.broken(run, taker, message)
-  check.fail("%s: a worker on %s cannot take the tasks: %s", run.job.title, taker.node, unpack(message.payload))
+function HANDLERS.broken(run, worker, message)
+  check.fail("%s: a worker on %s cannot take the tasks: %s", run.job.title, worker.node, unpack(message.payload))
 end
 
 function HANDLERS.changed(run)
@@ -167,34 +158,32 @@ function HANDLERS.note(_, _, message)
   session.note(unpack(message.payload))
 end
 
-function HANDLERS.claim(run, taker, message)
-  run.sharing:claim(taker, unpack(message.payload), system.now())
-  if taker.claimed and run.job.regroup then
-    run.policy:unload(taker) -- a search queued behind this one would leave others waiting for both
+---Two tasks that need one search tell a sweep which of its points belong together.
+function HANDLERS.claim(run, worker, message)
+  local owner = run.sharing:claim(worker, unpack(message.payload), system.now())
+  local regroup = owner and not owner.rival and not next(run.plan.only) and run.job.regroup
+  local affinity = regroup and regroup(running(owner), running(worker), #run.policy.workers)
+  if affinity and not run.policy.queue.horizon then
+    run.policy.queue:sort(affinity)
   end
 end
 
-function HANDLERS.publish(run, taker, message)
-  run.sharing:publish(taker, message.payload, system.now())
+function HANDLERS.publish(run, worker, message)
+  run.sharing:publish(worker, message.payload, system.now())
 end
 
-function HANDLERS.revoked(run, taker, message)
-  local held, count = taker.held, 0
-  while held[held.last - count] and taker.tickets[held[held.last - count]] > message.number do
-    count = count + 1
-  end
-  run.policy:take_back(taker, count)
-  run.unbalanced = true
+function HANDLERS.overran(run, worker)
+  run.policy:take_back(worker)
 end
 
-function HANDLERS.died(run, taker, message)
-  local job, how, index = run.job, unpack(message.payload), taker.held[taker.held.first]
-  if not index or taker.tickets[index] > message.number or run.policy.rival[index] then
-    taker.false_starts = taker.false_starts + 1
-    if taker.false_starts > MOST_FALSE_STARTS then
-      check.fail("%s: workers on %s die before they begin a task, with %s", job.title, taker.node, how)
+function HANDLERS.died(run, worker, message)
+  local job, how, index = run.job, unpack(message.payload), running(worker)
+  if not (index and worker.ready_s) or worker.rival then
+    worker.false_starts = worker.false_starts + 1
+    if worker.false_starts > MOST_FALSE_STARTS then
+      check.fail("%s: workers on %s die before they begin a task, with %s", job.title, worker.node, how)
     end
-    return run:lose(taker, "crashed", false)
+    return run:lose(worker, "crashed", false)
   end
   local crashes = (run.plan.crashes[index] or 0) + 1
   local gives_up = crashes > job.opt.retries
@@ -203,45 +192,44 @@ function HANDLERS.died(run, taker, message)
     local cause = ("its worker crashed%s, with %s"):format(crashes > 1 and (" %d times"):format(crashes) or "", how)
     job:settle(index, { failure = { value = cause } })
   else
-    session.warn(("a worker on %s crashed with %s; trying %s again"):format(taker.node, how, job:name(index)))
+    session.warn(("a worker on %s crashed with %s; trying %s again"):format(worker.node, how, job:name(index)))
   end
-  run:lose(taker, "crashed", gives_up)
+  run:lose(worker, "crashed", gives_up)
 end
 
 ---@param job ws.Job
 ---@param plan ws.Plan
----@param takers ws.Taker[]
+---@param workers ws.Worker[]
 ---@return ws.Dispatch
-local function new(job, plan, takers)
-  local self = setmetatable({ job = job, plan = plan, by_pass = {}, has_job = {}, crowded = 0 }, Dispatch)
+local function new(job, plan, workers)
+  local self = setmetatable({ job = job, plan = plan, by_generation = {}, has_job = {}, short_of_memory = 0 }, Dispatch)
   local classes, on_rank = {}, {}
-  for _, taker in ipairs(takers) do
-    classes[taker.class], on_rank[taker.rank] = classes[taker.class] or {}, (on_rank[taker.rank] or 0) + 1
-    table.insert(classes[taker.class], taker)
+  for _, worker in ipairs(workers) do
+    classes[worker.class], on_rank[worker.rank] = classes[worker.class] or {}, (on_rank[worker.rank] or 0) + 1
+    table.insert(classes[worker.class], worker)
   end
-  for _, taker in ipairs(takers) do
-    taker.classmates, taker.has_neighbours, taker.false_starts = classes[taker.class], on_rank[taker.rank] > 1, 0
+  for _, worker in ipairs(workers) do
+    worker.peers, worker.shares_node, worker.false_starts = classes[worker.class], on_rank[worker.rank] > 1, 0
   end
-  self.policy = Policy.new(takers, plan, {
-    give = function(taker, tasks)
-      self:give(taker, tasks)
+  self.policy = Policy.new(workers, plan, {
+    give = function(...)
+      self:give(...)
     end,
-    revoke = function(taker)
-      tell(taker, { kind = "revoke", number = taker.ticket })
-    end,
-    cancel = function(taker)
-      tell(taker, { kind = "dismiss" })
-      self:lose(taker, "overtaken", true)
-    end,
-    evict = function(taker)
-      tell(taker, { kind = "dismiss" })
-      self:lose(taker, "overtaken", false)
+    stop = function(worker)
+      tell(worker, { kind = "dismiss" })
+      self:lose(worker, "overtaken", true)
     end,
   })
-  self.sharing = Sharing.new(takers, tell, function(a, b)
-    self:met(a, b)
-  end)
+  self.sharing = Sharing.new(tell)
   return self
+end
+
+function Dispatch:set_horizon()
+  local queue = self.policy.queue
+  local last = self.job:horizon(self.plan.budget_bytes, #self.policy.workers)
+  if last or queue.horizon then
+    queue:set_horizon(last or self.job.count)
+  end
 end
 
 ---Takes in what the workers have said, and gives them more before the results are used, which may take long.
@@ -249,15 +237,15 @@ end
 function Dispatch:listen(seconds)
   local heard_from = {}
   for _, message in ipairs(cluster.poll(seconds)) do
-    local taker = self.by_pass[message.pass]
-    if taker then
-      HANDLERS[message.kind](self, taker, message)
-      heard_from[taker] = true
+    local worker = self.by_generation[message.generation]
+    if worker then
+      HANDLERS[message.kind](self, worker, message)
+      heard_from[worker] = true
     end
   end
   self:set_horizon()
-  for taker in pairs(not self.unbalanced and heard_from or {}) do
-    local _ = self.policy:feed(taker, system.now()) and self.policy:feed(taker, system.now())
+  for worker in pairs(heard_from) do
+    self.policy:feed(worker, system.now())
   end
   if self.job.journal then
     self.job.journal:commit()
@@ -266,27 +254,21 @@ function Dispatch:listen(seconds)
   self:set_horizon()
 end
 
-function Dispatch:set_horizon()
-  local queue = self.policy.queue
-  queue.horizon = self.job:horizon(self.plan.budget_bytes, #self.policy.takers) or queue.horizon and self.job.count
-end
-
 ---@param show fun(busy: integer) progress
 function Dispatch:run(show)
   local policy, began_s, next_rebalance_s = self.policy, system.now(), 0
   while true do
     local now_s = system.now()
-    if policy.busy < #policy.takers and (self.unbalanced or policy.busy == 0 or now_s >= next_rebalance_s) then
+    if policy.busy < #policy.workers and (policy.busy == 0 or now_s >= next_rebalance_s) then
       policy:rebalance(now_s)
-      next_rebalance_s = now_s + WORK_A_REBALANCE * (system.now() - now_s)
+      next_rebalance_s = now_s + (system.now() - now_s) / REBALANCING_SHARE
     end
-    self.unbalanced = false
     if policy.busy == 0 then
       return
     end
-    local granting = self.sharing:grant(now_s, policy:breadth() == policy.busy)
+    local undecided = self.sharing:grant(now_s, policy.queue:count_free() == 0)
     local idle_wait_s = math.max(SHORTEST_WAIT_S, math.min(LONGEST_WAIT_S, WAIT_SHARE * (now_s - began_s)))
-    self:listen(granting and SHORTEST_WAIT_S or idle_wait_s)
+    self:listen(undecided and SHORTEST_WAIT_S or idle_wait_s)
     show(policy.busy)
   end
 end
@@ -294,18 +276,18 @@ end
 ---Returns when no worker has or can be given anything more.
 ---@param job ws.Job
 ---@param plan ws.Plan
----@param takers ws.Place[]
+---@param workers ws.Place[]
 ---@param show fun(busy: integer)
----@return integer crowded how many tasks are left because they need a larger share of memory
-return function(job, plan, takers, show)
-  local self = new(job, plan, takers)
+---@return integer left how many tasks are left because they need a larger share of memory
+return function(job, plan, workers, show)
+  local self = new(job, plan, workers)
   self:run(show)
-  for _, taker in pairs(self.by_pass) do
-    tell(taker, { kind = "rest" })
+  for _, worker in pairs(self.by_generation) do
+    tell(worker, { kind = "end_job" })
   end
   for rank in pairs(self.has_job) do
     cluster.send(rank, { kind = "job" })
   end
   cluster.flush()
-  return self.crowded
+  return self.short_of_memory
 end

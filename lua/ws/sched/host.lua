@@ -20,7 +20,7 @@ local host = {}
 
 local MOST_AT_ONCE = 2000 -- messages from one worker, before the others get a turn
 
-local workers = {} ---@type table<string, {link: ws.Link, slot: string, pass: integer, unread: boolean?}>
+local workers = {} ---@type table<string, {link: ws.Link, slot: string, generation: integer, unread: boolean?}>
 local news = {} ---@type ws.Message[]
 local job ---@type ws.Message?
 
@@ -38,10 +38,10 @@ end
 
 local HANDLERS = {} ---@type table<string, fun(message: ws.Message, worker: table?)>
 
-function HANDLERS.survey(message)
+function HANDLERS.describe(message)
   local node = host.describe(unpack(message.payload))
   node.clock_s = system.now()
-  news[#news + 1] = { kind = "surveyed", pass = message.pass, payload = pack(node) }
+  news[#news + 1] = { kind = "described", payload = pack(node) }
 end
 
 function HANDLERS.job(message)
@@ -50,14 +50,9 @@ end
 
 function HANDLERS.start(message, worker)
   worker = worker or { link = Link.new(c.start()), slot = message.slot }
-  workers[message.slot], worker.pass = worker, message.pass
+  workers[message.slot], worker.generation = worker, message.generation
   worker.link:send(message)
   worker.link:send(job)
-end
-
-function HANDLERS.revoke(message, worker)
-  local taken = worker and c.revoke(worker.link.channel, message.number)
-  news[#news + 1] = taken and { kind = "revoked", slot = message.slot, pass = message.pass, number = taken }
 end
 
 ---Without a slot, it is for all.
@@ -97,9 +92,8 @@ local function hear(worker, alive)
     worker.link:flush()
     return
   end
-  local taken = c.revoke(worker.link.channel, math.maxinteger)
-  local how = pack(c.bury(worker.link.channel))
-  news[#news + 1] = { kind = "died", slot = worker.slot, pass = worker.pass, number = taken, payload = how }
+  local how = pack(c.reap(worker.link.channel))
+  news[#news + 1] = { kind = "died", slot = worker.slot, generation = worker.generation, payload = how }
   workers[worker.slot] = nil
 end
 

@@ -26,7 +26,7 @@ local function options(on_failure, ...)
     { "workers", "integer", min = 1, max = 4096, help = "for each GPU, or for the CPU, unless `--workers` says" },
     { "journal", "path", help = "where finished tasks are kept for `--resume`, in place of a hidden file" },
     { "retries", "integer", default = 2, min = 0, max = 100, help = "further tries of a task whose worker crashed" },
-    { "reissue", "boolean", default = true, help = "let a faster node or a GPU race a slow worker's last task" },
+    { "reissue", "boolean", default = false, help = "tasks are safe to run twice at once, so race a slow worker's" },
     {
       "on_failure",
       { "report", "raise", "return" },

@@ -18,7 +18,7 @@ local GPU_CONTEXT_BYTES = 600 << 20
 ---@field class_threads integer what its class has in all
 ---@field memory_bytes integer
 ---@field clock_s? number how far its node's clock is ahead
----@field yields? boolean it runs only on cores that others leave idle
+---@field low_priority? boolean it runs only on cores that others leave idle
 
 ---@class ws.Demand
 ---@field tasks integer
@@ -128,18 +128,18 @@ local function place(worker, demand)
     memory = math.min(memory, worker.gpu.cap // sharers, worker.gpu.memory // sharers - GPU_CONTEXT_BYTES)
   end
   local threads, count = class_threads(share, kind), share.count[kind]
-  local yields = kind == "cpu" and share.count.gpu and demand.cpu_only == 0 or nil
+  local low_priority = kind == "cpu" and share.count.gpu and demand.cpu_only == 0 or nil
   return {
     rank = node.rank,
     node = node.name,
-    slot = ("%s/%d"):format(yields and "spare cpu" or worker.device, worker.number),
+    slot = ("%s/%d"):format(low_priority and "spare cpu" or worker.device, worker.number),
     device = worker.device,
     kind = kind,
     class = node.rank .. kind,
     threads = math.max(1, (threads + count - worker.position) // count),
     class_threads = threads,
     memory_bytes = math.max(LEAST_MEMORY, memory),
-    yields = yields,
+    low_priority = low_priority,
   }
 end
 

@@ -1,17 +1,17 @@
 -- What the main process and a worker tell each other. Within a node and between nodes it has the same form.
 --
---   to a node    survey (payload: the device setting), job (payload: for each worker that starts), stop
---   from a node  surveyed (payload: ws.Node), stopped
---   to a worker  start (payload: its settings), chunk (number: first ticket), granted (number: threads),
---                shared (payload: a result), revoke (number: last ticket), rest, dismiss
---   from it      ready, broken, note, changed, read (payload: files), done and failed (number: the task), claim,
---                publish, revoked and died (number: the last ticket taken)
+--   to a node    describe (the device setting), job (what each worker needs before its first task), stop
+--   from a node  described (a ws.Node), died (how a worker ended), stopped
+--   to a worker  start (its settings), chunk (tasks, and the `seconds` allowed), granted (a `number` of threads for
+--                the search that it claimed), shared (that search's result), end_job, dismiss
+--   from it      ready, broken (why), note, changed, read (a task's input files), done and failed (the task's `number`
+--                and outcome), overran, claim (a search's key), publish (its result)
 local serialised = require "ws.sched.serialised"
 
 ---@class ws.Message
 ---@field kind string
 ---@field slot? string which of a node's workers
----@field pass? integer tells messages of an abandoned map from those of this one
+---@field generation? integer new for each job and process in a slot, so that stale messages can be dropped
 ---@field number? integer
 ---@field from_s? number when a task began, by its node's clock
 ---@field seconds? number how long it worked
@@ -27,16 +27,17 @@ local NOTHING = { "" }
 ---@return string text which the payload's arrays follow
 function messages.encode(message)
   local m = message
-  local header = HEADER:pack(m.kind, m.slot or "", m.pass or 0, m.number or 0, m.from_s or 0, m.seconds or 0)
+  local header = HEADER:pack(m.kind, m.slot or "", m.generation or 0, m.number or 0, m.from_s or 0, m.seconds or 0)
   return header .. (m.payload or NOTHING)[1]
 end
 
 ---@param text string
 ---@return ws.Message message whose payload's arrays have yet to be filled
 function messages.decode(text)
-  local kind, slot, pass, number, from_s, seconds, at = HEADER:unpack(text)
-  local payload = at <= #text and serialised.awaiting(text:sub(at)) or nil
-  return { kind = kind, slot = slot, pass = pass, number = number, from_s = from_s, seconds = seconds, payload = payload }
+  local m, at = {}, nil
+  m.kind, m.slot, m.generation, m.number, m.from_s, m.seconds, at = HEADER:unpack(text)
+  m.payload = at <= #text and serialised.awaiting(text:sub(at)) or nil
+  return m
 end
 
 return messages

@@ -16,7 +16,6 @@ local settings = require "ws.settings"
 ---@field crashes table<integer, integer>
 ---@field payload? ws.Serialised
 ---@field budget_bytes? integer for results that wait their turn
----@field can_narrow? boolean
 ---@field warned? boolean that tasks change their copies of variables
 
 local plans = {}

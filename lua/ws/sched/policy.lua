@@ -1,414 +1,288 @@
--- Who runs what. The policy knows no processes and reads no clock, so a simulation can drive it too.
+-- Which worker runs which task. The policy knows no processes and reads no clock, so a simulation can drive it too.
 --
--- A taker holds the chunk in work and at most the next. A chunk is a part of the taker's share of the remaining
--- work, by measured rates (factoring: Hummel, Schonberg & Flynn 1992). Near the end, a taker is refused what the
--- others would finish sooner, and an idle one gets what a slower one has not started, or a copy of what it has.
-local Helpers = require "ws.sched.helpers"
+-- An idle worker gets a chunk of tasks: a fraction of its share of the remaining work, by measured rates (weighted
+-- factoring: Hummel, Schmidt, Uma & Wein 1996). It hands back the rest of a chunk that overruns. Near the end, a slow
+-- worker is refused what the others would finish sooner, and with `reissue` an idle one races a straggler.
 local Queue = require "ws.sched.queue"
 
-local SHARE_A_CHUNK = 0.25 -- so the two that it holds are half of its share, which forgives a wrong rate
-local LONGEST_CHUNK_S, SHORTEST_CHUNK_S = 2, 0.002
+local SHARE_A_CHUNK, LONGEST_CHUNK_S, OVERRUN = 0.25, 2, 2
 local RATE_MEMORY_S, RATE_MEMORY_TASKS = 1, 5
-local WORTHWHILE = 0.95 -- of the time, at most, for another's finishing to count as sooner
-local MOST_CONSULTED = 100 -- of more takers, a sample stands for all
-local LEAST_TO_COPY_S = 1
-local GOOD_SHARE = 0.9 -- of the mean rate
-local UNKNOWN_HELPER = 20 -- times slower than a GPU's worker, when no copy could make up for trying it
+local LEAST_TO_RACE_S = 1
+-- CPU workers beside GPUs are "spare". They compete with the threads that feed the GPUs, and on an H100 have cost
+-- more than they added. So they join only a long run, and leave if a trial lowers the total rate.
+local LONG_RUN_S, TRIAL_S, NO_WORSE = 3, 1, 0.97
+local UNTRIED_SLOWNESS = 20 -- how much slower than a GPU's worker a spare one is feared to be
 
----@class ws.Taker
----@field kind "cpu"|"gpu"
----@field class string
----@field helper? boolean a CPU worker among GPUs
----@field held table its tasks, from `first`, which is running, to `last`
+---@class ws.Worker: ws.Place
+---@field spare boolean
+---@field tasks integer[] its chunk, with the running task last
 ---@field backlog number their cost
----@field since_s number when the running one began
----@field latest integer tasks in its latest chunk
----@field samples integer
----@field rate? number cost a second
----@field work number the rate's numerator
+---@field since_s number when the running task began
+---@field samples integer tasks that it has finished
+---@field rate? number cost a second: `work` over `seconds`, both decaying sums
+---@field work number
 ---@field seconds number
----@field group? ws.TaskGroup
----@field revoking? boolean
----@field sated? boolean it was refused a next chunk
+---@field cold_s? number what the first task of its present affinity took
+---@field warm_s? number and the latest after that
+---@field rival? ws.Worker runs the same task
 ---@field [string] any
 
 ---@class ws.PolicyActions
----@field give fun(taker: ws.Taker, tasks: integer[])
----@field revoke fun(taker: ws.Taker) to be answered by take_back
----@field cancel fun(taker: ws.Taker) its task was finished by another; to be answered by lose
----@field evict? fun(taker: ws.Taker) its task is for another; likewise
+---@field give fun(worker: ws.Worker, tasks: integer[], allowed_s: number)
+---@field stop fun(worker: ws.Worker) its rival has won; to be answered by `lose`
 
 ---@class ws.Policy
----@field takers ws.Taker[]
+---@field workers ws.Worker[]
 ---@field queue ws.Queue
----@field helpers ws.Helpers
 ---@field actions ws.PolicyActions
 ---@field reissue boolean
----@field class_rate table<string, number>
+---@field kind_rate table<string, number> the latest measured, which stands for workers that have none
 ---@field rates number the sum of those measured
 ---@field measured integer
+---@field scatter number the usual error of a predicted time, as a fraction of it
 ---@field busy integer
----@field rival table<integer, ws.Taker[]> the two takers of a task that was copied
+---@field spares {state: "waiting"|"tried"|"kept"|"dropped", since_s: number?, rate_before: number?}
 ---@field most_in_a_chunk integer
 local Policy = { MOST_IN_A_CHUNK = 4096 }
 Policy.__index = Policy
 
----@param takers table[] with `kind` and `class`, GPUs first
----@param work {tasks: integer[], cost: table, only: table, affinity: table?, reissue: boolean}
+---@param workers table[] with `kind` and `class`, GPUs first
+---@param plan ws.Plan
 ---@param actions ws.PolicyActions
 ---@return ws.Policy
-function Policy.new(takers, work, actions)
-  local self = { takers = takers, actions = actions, reissue = work.reissue }
-  self.queue, self.most_in_a_chunk = Queue.new(work.tasks, work.cost, work.only, work.affinity), Policy.MOST_IN_A_CHUNK
-  self.helpers = Helpers.new(takers)
-  self.class_rate, self.rates, self.measured, self.busy, self.rival = {}, 0.0, 0, 0, {}
-  for _, taker in ipairs(takers) do
-    taker.held, taker.backlog, taker.since_s, taker.latest, taker.samples = { first = 1, last = 0 }, 0.0, 0, 0, 0
-    taker.helper = taker.kind == "cpu" and takers[1].kind == "gpu"
+function Policy.new(workers, plan, actions)
+  local self = { workers = workers, queue = Queue.new(plan), actions = actions, reissue = plan.reissue }
+  self.kind_rate, self.rates, self.measured, self.scatter, self.busy = {}, 0, 0, 0, 0
+  self.spares, self.most_in_a_chunk = { state = "waiting" }, Policy.MOST_IN_A_CHUNK
+  for _, worker in ipairs(workers) do
+    worker.tasks, worker.backlog, worker.since_s, worker.samples, worker.work, worker.seconds = {}, 0, 0, 0, 0, 0
+    worker.spare = worker.kind == "cpu" and workers[1].kind == "gpu"
   end
   return setmetatable(self, Policy)
 end
 
----@param taker ws.Taker
----@return integer
-function Policy.holding(taker)
-  return taker.held.last - taker.held.first + 1
+---@param worker ws.Worker
+---@return integer? task
+function Policy.running(worker)
+  return worker.tasks[#worker.tasks]
 end
 
-local holding = Policy.holding
+local running = Policy.running
 
 ---The first sample includes warming up, so the second replaces it.
----@param taker ws.Taker
+---@param worker ws.Worker
 ---@param cost number
 ---@param seconds number
-function Policy:measure(taker, cost, seconds)
-  local kept = taker.samples < 2 and 0 or 1 - math.min(seconds / RATE_MEMORY_S, 1 / RATE_MEMORY_TASKS)
-  taker.work, taker.seconds = kept * (taker.work or 0) + cost, kept * (taker.seconds or 0) + math.max(seconds, 1e-6)
-  local rate = taker.work / taker.seconds
-  self.rates, self.measured = self.rates + rate - (taker.rate or 0), self.measured + (taker.rate and 0 or 1)
-  taker.rate, taker.samples = rate, taker.samples + 1
-  self.class_rate[taker.class], self.class_rate[taker.kind] = rate, rate
-end
-
----Until it is measured, a taker is thought as fast as another of its node and kind, or else of its kind.
----@param taker ws.Taker
----@return number?
-function Policy:rate_of(taker)
-  return taker.rate or self.class_rate[taker.class] or self.class_rate[taker.kind]
-end
-
----A taker's rate as it seems now, and how long until it has finished what it holds. Costs may be wrong or not
----given, so the rate falls fast while a task overruns. Nothing if there is no measure of it.
----@param taker ws.Taker
----@param now_s number
----@return number? rate
----@return number busy_s
-function Policy:outlook(taker, now_s)
-  local rate, running = self:rate_of(taker), taker.held[taker.held.first]
-  if not (rate and running) then
-    return rate, running and math.huge or 0
+function Policy:measure(worker, cost, seconds)
+  if worker.samples >= 2 then
+    self.scatter = 0.95 * self.scatter + 0.05 * math.min(1, math.abs(seconds * worker.rate / cost - 1))
   end
-  local elapsed_s = now_s - taker.since_s
-  rate = rate / math.max(1, elapsed_s * rate / self.queue.cost[running]) ^ 2
-  return rate, math.max(0, taker.backlog / rate - elapsed_s)
+  local kept = worker.samples < 2 and 0 or 1 - math.min(seconds / RATE_MEMORY_S, 1 / RATE_MEMORY_TASKS)
+  worker.work, worker.seconds = kept * worker.work + cost, kept * worker.seconds + math.max(seconds, 1e-6)
+  local rate = worker.work / worker.seconds
+  self.rates, self.measured = self.rates + rate - (worker.rate or 0), self.measured + (worker.rate and 0 or 1)
+  worker.rate, worker.samples, self.kind_rate[worker.kind] = rate, worker.samples + 1, rate
 end
 
----@return number
-function Policy:total_rate()
-  return self.rates * #self.takers / self.measured
+---Costs may be wrong or not given, so a worker's rate is marked down fast while its task overruns.
+---@param worker ws.Worker
+---@param now_s number
+---@return number? rate nil if no worker of its kind has been measured
+---@return number busy_s until it has finished its chunk
+function Policy:forecast(worker, now_s)
+  local rate, task = worker.rate or self.kind_rate[worker.kind], running(worker)
+  if not (rate and task) then
+    return rate, task and math.huge or 0
+  end
+  local elapsed_s = now_s - worker.since_s
+  rate = rate / math.max(1, elapsed_s * rate / self.queue.cost[task]) ^ 2
+  return rate, math.max(0, worker.backlog / rate - elapsed_s)
 end
 
----Whether a taker should have a piece of work: not if the others could finish everything before it would.
----@param taker ws.Taker
+---Lets spare workers in once the GPUs' own rate is known, or has been waited for long enough.
+---@param now_s number
+function Policy:consider_spares(now_s)
+  local rate, known = 0, true
+  for _, worker in ipairs(self.workers) do
+    rate, known = rate + (not worker.spare and worker.rate or 0), known and (worker.spare or worker.samples >= 2)
+  end
+  self.spares.since_s = self.spares.since_s or now_s
+  if known and self.queue:open_work() > LONG_RUN_S * rate then
+    self.spares = { state = "tried", since_s = now_s, rate_before = rate }
+  elseif not known and now_s > self.spares.since_s + LONG_RUN_S then
+    self.spares.state = "kept"
+  end
+end
+
+---@param worker ws.Worker
+---@return boolean
+function Policy:may_work(worker)
+  return not worker.spare or self.spares.state == "tried" or self.spares.state == "kept"
+end
+
+---Whether an idle worker should take a task: not if the others could finish everything before it would.
+---@param worker ws.Worker
 ---@param cost number
 ---@param now_s number
 ---@return boolean
-function Policy:admits(taker, cost, now_s)
-  local rate, busy_s = self:outlook(taker, now_s)
+function Policy:admits(worker, cost, now_s)
   local left = math.max(cost, self.queue:open_work())
-  if taker.helper and not self.helpers:may_work(left, now_s) then
+  local rate = worker.rate or worker.spare and self.kind_rate.cpu
+  if not self:may_work(worker) then
     return false
   elseif not rate then
-    return self.reissue or not taker.helper or left >= UNKNOWN_HELPER * cost * #self.takers
-  elseif not (taker.rate or taker.helper) then
-    return true
+    return self.reissue or not worker.spare or left >= UNTRIED_SLOWNESS * cost * #self.workers
   end
-  local deadline_s = WORTHWHILE * (busy_s + cost / rate)
-  if left > deadline_s * self.rates + cost * #self.takers then
-    return true
-  end
-  local stride = 1 + #self.takers // MOST_CONSULTED
-  for i = 1, #self.takers, stride do
-    local other = self.takers[i]
-    local other_rate, other_busy_s = self:outlook(other, now_s)
-    if other_rate and other ~= taker and other_busy_s < deadline_s and self.helpers:lets_work(other) then
-      left = left - (deadline_s - other_busy_s) * other_rate // cost * cost * stride
+  -- A tie is no reason to refuse, but a slow worker needs a margin where costs have proved a poor guide.
+  local margin = self.busy > 0 and math.min(1 + 2 * self.scatter, self.rates / self.measured / rate) or 1
+  local deadline_s = 0.95 * math.max(1, margin) * cost / rate
+  for _, other in ipairs(left <= deadline_s * self.rates + cost * #self.workers and self.workers or {}) do
+    local other_rate, busy_s = self:forecast(other, now_s)
+    if other_rate and busy_s < deadline_s and self:may_work(other) then
+      left = left - (deadline_s - busy_s) * other_rate // cost * cost
     end
   end
   return left > 1e-6 * cost
 end
 
----@param taker ws.Taker
+---@param worker ws.Worker
 ---@param tasks integer[]
 ---@param now_s number
-function Policy:give(taker, tasks, now_s)
-  local held = taker.held
-  if holding(taker) == 0 then
-    taker.since_s, taker.backlog, self.busy = now_s, 0.0, self.busy + 1
+function Policy:give(worker, tasks, now_s)
+  worker.since_s, worker.backlog, self.busy = now_s, 0, self.busy + 1
+  for i, task in ipairs(tasks) do
+    worker.tasks[#tasks + 1 - i], worker.backlog = task, worker.backlog + self.queue.cost[task]
   end
-  for _, task in ipairs(tasks) do
-    held.last = held.last + 1
-    held[held.last], taker.backlog = task, taker.backlog + self.queue.cost[task]
-  end
-  taker.latest, taker.sated = #tasks, false
-  self.actions.give(taker, tasks)
+  self.actions.give(worker, tasks, OVERRUN * worker.backlog / (worker.rate or 0.0))
 end
 
----Takes a chunk from the queue. It grows only as the taker proves its rate.
----@param taker ws.Taker
----@param task integer
----@param group? ws.TaskGroup
----@return integer[]
-function Policy:draw(taker, task, group)
-  local queue, tasks = self.queue, {}
-  local share_s = taker.rate and SHARE_A_CHUNK * queue:open_work() / self:total_rate() or 0
-  local room = (taker.rate or 0) * math.max(SHORTEST_CHUNK_S, math.min(LONGEST_CHUNK_S, share_s))
-  local most = math.min(self.most_in_a_chunk, 2 * taker.samples)
-  repeat
-    queue:take(task, taker)
-    tasks[#tasks + 1], room = task, room - queue.cost[task]
-    local following, its_group = queue:peek(taker)
-    task = following or task
-  until not following or its_group ~= group or #tasks >= most or queue.cost[task] > room
-  return tasks
-end
-
----Gives a taker a chunk if it has room for one and should have it.
----@param taker ws.Taker
+---Gives an idle worker a chunk, if it should have one. Chunks grow only as it proves its rate.
+---@param worker ws.Worker
 ---@param now_s number
 ---@return boolean given
-function Policy:feed(taker, now_s)
-  local count = holding(taker)
-  if taker.revoking or count > 0 and (count > taker.latest or taker.sated or taker.samples == 0) then
+function Policy:feed(worker, now_s)
+  local queue = self.queue
+  local list = not running(worker) and queue:list_for(worker)
+  if not list or list == queue.free.any and not self:admits(worker, queue.cost[list[#list]], now_s) then
     return false
+  elseif list ~= queue.reserved[worker] then
+    worker.cold_s, worker.warm_s = nil, nil
   end
-  local task, group = self.queue:peek(taker)
-  if not task or count > 0 and (group and group.owner ~= taker or self.rival[taker.held[taker.held.first]]) then
-    return false
-  end
-  local has_rivals = not (self.queue.only[task] or group and group.owner)
-  if has_rivals and not self:admits(taker, group and group.work or self.queue.cost[task], now_s) then
-    taker.sated = true
-    return false
-  end
-  self:give(taker, self:draw(taker, task, group), now_s)
+  local left_s = worker.rate and queue:open_work() / (self.rates * #self.workers / self.measured) or 0
+  local room = (worker.rate or 0) * math.min(LONGEST_CHUNK_S, SHARE_A_CHUNK * left_s)
+  self:give(worker, queue:take(worker, list, math.min(self.most_in_a_chunk, 2 * worker.samples), room), now_s)
   return true
 end
 
----@param taker ws.Taker
----@param side "first"|"last"
+---@param worker ws.Worker
 ---@return integer task
-function Policy:drop(taker, side)
-  local held = taker.held
-  local task = held[held[side]]
-  held[held[side]], held[side] = nil, held[side] + (side == "first" and 1 or -1)
-  taker.backlog, self.busy = taker.backlog - self.queue.cost[task], self.busy - (holding(taker) == 0 and 1 or 0)
+function Policy:pop(worker)
+  local task = table.remove(worker.tasks)
+  worker.backlog, self.busy = worker.backlog - self.queue.cost[task], self.busy - (running(worker) and 0 or 1)
   return task
 end
 
----The taker's running task has ended. Call `feed` afterwards.
----@param taker ws.Taker
+---The worker's running task has ended. Call `feed` afterwards.
+---@param worker ws.Worker
 ---@param seconds number
 ---@param now_s number
-function Policy:finish(taker, seconds, now_s)
-  local task = self:drop(taker, "first")
-  local group, rivals = self.queue.group[task], self.rival[task]
-  self:measure(taker, self.queue.cost[task], seconds)
-  taker.since_s = now_s
-  if group then
-    group.warm_s, group.cold_s = group.cold_s and seconds, group.cold_s or seconds
+function Policy:finish(worker, seconds, now_s)
+  self:measure(worker, self.queue.cost[self:pop(worker)], seconds)
+  worker.since_s, worker.warm_s, worker.cold_s = now_s, worker.cold_s and seconds, worker.cold_s or seconds
+  if worker.rival then
+    self.actions.stop(worker.rival)
   end
-  if rivals then
-    self.actions.cancel(rivals[1] == taker and rivals[2] or rivals[1])
-  end
-  if self.helpers:judge(taker, self.queue.cost[task], seconds, now_s) then
-    self:drop_helpers()
+  local spares = self.spares
+  if worker.spare and spares.state == "tried" and now_s > spares.since_s + TRIAL_S then
+    spares.state = self.rates < NO_WORSE * spares.rate_before and "dropped" or "kept"
   end
 end
 
-function Policy:drop_helpers()
-  for _, taker in ipairs(self.reissue and self.actions.evict and self.takers or {}) do
-    if taker.helper and holding(taker) > 0 and not self.queue.only[taker.held[taker.held.first]] then
-      self.actions.evict(taker)
-    end
+---The worker will not start the rest of its chunk. Call `feed` afterwards.
+---@param worker ws.Worker
+function Policy:take_back(worker)
+  if worker.rival then -- which now has that task to itself
+    self:pop(worker)
+    worker.rival.rival, worker.rival = nil, nil
+  end
+  while running(worker) do
+    self.queue:put_back(self:pop(worker), self.queue.reserved[worker])
   end
 end
 
----The last tasks that a taker held will not be started there.
----@param taker ws.Taker
----@param count integer
-function Policy:take_back(taker, count)
-  local tasks = {}
-  for i = count, 1, -1 do
-    tasks[i] = self:drop(taker, "last")
-  end
-  for i = count, 1, -1 do
-    if self.rival[tasks[i]] then
-      self.rival[table.remove(tasks, i)] = nil
-    end
-  end
-  taker.revoking, taker.latest, taker.sated = false, holding(taker), true
-  self.queue:put_back(tasks)
-end
-
----A taker's process has gone, and a new one will take its place.
----@param taker ws.Taker
----@param forget_first boolean its running task is not to be run again
+---The worker's process has gone, and a new one will take its place.
+---@param worker ws.Worker
+---@param give_up boolean its running task is not to be run again
 ---@param now_s number
-function Policy:lose(taker, forget_first, now_s)
-  local running = taker.held[taker.held.first]
-  if self.rival[running or 0] and now_s > taker.since_s then -- all that is known of a taker that lost a race
-    self:measure(taker, self.queue.cost[running], 2 * (now_s - taker.since_s))
+function Policy:lose(worker, give_up, now_s)
+  if worker.rival then -- it was slow, and twice the time so far is the only estimate of how slow
+    self:measure(worker, self.queue.cost[running(worker)], 2 * (now_s - worker.since_s))
+  elseif give_up then
+    self:pop(worker)
   end
-  if forget_first then
-    self.rival[self:drop(taker, "first")] = nil
-  end
-  self:take_back(taker, holding(taker))
+  self:take_back(worker)
+  self.queue:release(worker, 1)
 end
 
----Shares a group out when the owner would need longer for it than another to repeat the stages in common.
----@param idle ws.Taker
----@return boolean
-function Policy:split_a_group(idle)
-  for _, owner in ipairs(self.takers) do
-    local queue, group = self.queue, owner.group
-    if group and group.waiting > 0 and owner ~= idle and queue:allows(queue:first_in(group), idle) then
-      local rescue = owner.helper and not idle.helper
-      local fair = owner.helper == idle.helper and group.warm_s and group.waiting * group.warm_s > 2 * group.cold_s
-      if rescue or fair then
-        queue:split(group, rescue and group.waiting or (group.waiting + 1) // 2)
-        return true
-      end
-    end
-  end
-  return false
-end
-
----Whether an idle taker would finish a running task far sooner. A task is copied only once, so by a good taker.
----@param idle ws.Taker
----@param slow ws.Taker
----@param now_s number
----@return boolean
-function Policy:outruns(idle, slow, now_s)
-  local rate, cost = self:rate_of(idle), self.queue.cost[slow.held[slow.held.first]]
-  if not (rate and self:rate_of(slow)) or rate < GOOD_SHARE * self.rates / self.measured then
-    return false
-  end
-  local is_long = math.max(now_s - slow.since_s, cost / self:rate_of(slow)) > LEAST_TO_COPY_S
-  return is_long and slow.busy_s > 2 * cost / rate
-end
-
----What an idle taker should do about a busy one's last task.
----@param idle ws.Taker
----@param slow ws.Taker
----@param now_s number
----@return "steal"|"copy"|nil
-function Policy:remedy(idle, slow, now_s)
-  local task, rate = slow.held[slow.held.last], self:rate_of(idle)
-  local gain_s = WORTHWHILE * slow.busy_s - (rate and self.queue.cost[task] / rate or 0)
-  local rescue, group = slow.helper and not idle.helper, self.queue.group[task]
-  if idle.helper and not (rate or slow.helper) then
-    return nil
-  elseif gain_s <= SHORTEST_CHUNK_S or not self.helpers:lets_work(idle) or not self.queue:allows(task, idle) then
-    return nil
-  elseif holding(slow) > 1 then
-    return (rescue or not group or slow.busy_s > 2 * (group.cold_s or math.huge)) and "steal" or nil
-  end
-  local may_copy = self.reissue and idle.class ~= slow.class
-  return may_copy and (rescue or idle.helper == slow.helper and self:outruns(idle, slow, now_s)) and "copy" or nil
-end
-
----@param now_s number
----@return ws.Taker[] idle fastest first
----@return ws.Taker[] busy latest first
-function Policy:line_up(now_s)
-  local idle, busy = {}, {}
-  for i, taker in ipairs(self.takers) do
-    local rate, busy_s = self:outlook(taker, now_s)
-    taker.position, taker.busy_s = i, busy_s
-    taker.merit = holding(taker) > 0 and busy_s or rate or taker.helper and 0 or math.huge
-    if not (taker.revoking or self.rival[taker.held[taker.held.last] or 0]) then
-      table.insert(holding(taker) == 0 and idle or busy, taker)
-    end
-  end
-  for _, list in ipairs { idle, busy } do
-    table.sort(list, function(a, b)
-      return a.merit > b.merit or a.merit == b.merit and a.position < b.position
-    end)
-  end
-  return idle, busy
-end
-
----@param idle ws.Taker
----@param busy ws.Taker[]
----@param now_s number
----@return boolean found
-function Policy:find_work(idle, busy, now_s)
-  if self:feed(idle, now_s) or self.queue.free_groups and self:split_a_group(idle) and self:feed(idle, now_s) then
-    return true
-  end
-  for i, slow in ipairs(busy) do
-    local remedy, task = self:remedy(idle, slow, now_s), slow.held[slow.held.last]
-    if remedy == "steal" then
-      slow.revoking = true
-      self.actions.revoke(slow)
-    elseif remedy == "copy" then
-      self.rival[task] = { slow, idle }
-      self:give(idle, { task }, now_s)
-    end
-    if remedy then
-      table.remove(busy, i)
+---Frees reserved tasks where their owner is spare, or would need longer for them than another to start afresh.
+---@param idle ws.Worker
+---@return boolean freed
+function Policy:share_out(idle)
+  for _, owner in ipairs(self.queue.affinity and self.workers or {}) do
+    local list, rescue = self.queue.reserved[owner] or {}, owner.spare and not idle.spare
+    local pays = owner.spare == idle.spare and owner.warm_s and #list * owner.warm_s > 2 * owner.cold_s
+    if list[1] and (rescue or pays) and (self.queue.only[list[1]] or idle.kind) == idle.kind then
+      self.queue:release(owner, rescue and 1 or 0.5)
       return true
     end
   end
   return false
 end
 
----Finds work for idle takers. Call it at the start, after take_back and lose, and now and then while any is idle.
+---Starts a copy of the task that is furthest from its end, if a GPU can take it from a spare worker, or a worker of
+---above the mean rate can finish a long one in half the time.
+---@param idle ws.Worker
 ---@param now_s number
-function Policy:rebalance(now_s)
-  local idle, busy = self:line_up(now_s)
-  local none_for = {} -- what the fastest of a kind cannot have, slower ones cannot
-  for _, taker in ipairs(idle) do
-    local has_own = taker.group and taker.group.waiting > 0
-    if has_own or not none_for[taker.kind] then
-      none_for[taker.kind] = not self:find_work(taker, busy, now_s) or none_for[taker.kind]
+---@return boolean started
+function Policy:race(idle, now_s)
+  local is_fast = idle.rate and idle.rate > 0.9 * self.rates / self.measured
+  local latest, latest_s = nil, 0
+  for _, slow in ipairs(self.workers) do
+    local task = not slow.rival and slow.class ~= idle.class and running(slow)
+    if task and (self.queue.only[task] or idle.kind) == idle.kind then
+      local cost, rate, busy_s = self.queue.cost[task], self:forecast(slow, now_s)
+      local outruns = is_fast and rate and cost / rate > LEAST_TO_RACE_S and busy_s > 2 * cost / idle.rate
+      if busy_s > latest_s and (slow.spare and not idle.spare or slow.spare == idle.spare and outruns) then
+        latest, latest_s = slow, busy_s
+      end
     end
   end
-end
-
----Takes back what a taker has not started, and gives it no more until it is idle. Groups stay where they are.
----@param taker ws.Taker
-function Policy:unload(taker)
-  taker.sated = taker.sated or not self.queue.free_groups
-  if holding(taker) > 1 and not (taker.revoking or self.queue.free_groups) then
-    taker.revoking = true
-    self.actions.revoke(taker)
+  if latest then
+    idle.rival, latest.rival = latest, idle
+    self:give(idle, { running(latest) }, now_s)
   end
+  return latest ~= nil
 end
 
----How many tasks could run side by side.
----@return integer
-function Policy:breadth()
-  return self.busy + (not self.queue.horizon and self.queue.free_groups or self.queue.count)
-end
-
----@param affinity table<integer, any>
-function Policy:regroup(affinity)
-  for _, taker in ipairs(self.takers) do
-    taker.group = nil
+---Finds work for idle workers. Call it at the start, after `lose`, and now and then while any is idle.
+---@param now_s number
+function Policy:rebalance(now_s)
+  if self.spares.state == "waiting" then
+    self:consider_spares(now_s)
   end
-  self.queue:regroup(affinity)
+  local idle, refused = {}, {}
+  for i, worker in ipairs(self.workers) do
+    worker.position, worker.merit = i, worker.rate or worker.spare and 0 or math.huge
+    idle[#idle + 1] = not running(worker) and worker or nil
+  end
+  table.sort(idle, function(a, b)
+    return a.merit > b.merit or a.merit == b.merit and a.position < b.position
+  end)
+  for _, worker in ipairs(idle) do -- what the fastest of a kind is refused, slower ones would be too
+    refused[worker.kind] = refused[worker.kind] or not (self:feed(worker, now_s)
+      or self:may_work(worker) and self:share_out(worker) and self:feed(worker, now_s)
+      or self:may_work(worker) and self.reissue and self:race(worker, now_s))
+  end
 end
 
 return Policy

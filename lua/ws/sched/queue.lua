@@ -1,219 +1,141 @@
--- The tasks that nobody holds, dearest first. Those with one affinity form a group, which belongs to its first taker.
-
----@class ws.TaskGroup
----@field [integer] integer its tasks
----@field at integer none before this one is waiting
----@field work number of those that are waiting
----@field waiting integer
----@field owner? ws.Taker
----@field cold_s? number what its first task took
----@field warm_s? number what a later one took
+-- The tasks that wait for a worker, dearest first. The first worker to take a task with an affinity reserves the
+-- others that have it. Every list here has its next task last.
+local lists = require "ws.lists"
 
 ---@class ws.Queue
+---@field tasks integer[] all of them, waiting or not
 ---@field cost table<integer, number>
----@field only table<integer, string> the kind of taker that a task needs
----@field waiting table<integer, boolean>
----@field count integer
----@field work number
----@field lanes table<string, table> by the kind needed, or "any"; they may hold tasks that are no longer waiting
----@field group table<integer, ws.TaskGroup>
----@field free_groups? integer
----@field lowest integer no task before it is waiting
----@field horizon? integer tasks after it must wait, and the rest go in order
+---@field only table<integer, string> the kind of worker that a task needs
+---@field affinity? table<integer, any>
+---@field free table<string, integer[]> by the kind needed, or "any"
+---@field reserved table<ws.Worker, integer[]>
+---@field goes_later fun(a: integer, b: integer): boolean
+---@field work number the cost of all that wait
+---@field horizon? integer tasks after this one must not start yet
 local Queue = {}
 Queue.__index = Queue
 
----@param tasks integer[] in order
----@param cost table<integer, number>
----@param only table<integer, string>
----@param affinity? table<integer, any>
+---@param plan ws.Plan
 ---@return ws.Queue
-function Queue.new(tasks, cost, only, affinity)
-  local self = setmetatable({ cost = cost, only = only, waiting = {}, count = #tasks, work = 0.0, lowest = 1 }, Queue)
-  for _, task in ipairs(tasks) do
-    self.waiting[task], self.work = true, self.work + cost[task]
+function Queue.new(plan)
+  local self = setmetatable({ tasks = plan.tasks, cost = plan.cost, only = plan.only, reserved = {}, work = 0 }, Queue)
+  self.free = { any = {}, cpu = {}, gpu = {} }
+  for i = #plan.tasks, 1, -1 do
+    local task = plan.tasks[i]
+    table.insert(self.free[plan.only[task] or "any"], task)
+    self.work = self.work + plan.cost[task]
   end
-  self:arrange(tasks, affinity)
+  self:sort(plan.affinity)
   return self
 end
 
----@param tasks integer[]
----@param affinity table<integer, any>
-function Queue:form_groups(tasks, affinity)
-  local by_key = { any = {}, cpu = {}, gpu = {} }
-  self.free_groups = 0
-  for _, task in ipairs(tasks) do
-    local groups, key = by_key[self.only[task] or "any"], affinity[task] or {}
-    if not groups[key] then
-      groups[key], self.free_groups = { at = 1, work = 0.0, waiting = 0 }, self.free_groups + 1
-    end
-    local group = groups[key]
-    group[#group + 1], group.waiting, group.work = task, group.waiting + 1, group.work + self.cost[task]
-    self.group[task] = group
-  end
-end
-
----@param tasks integer[] all that are waiting, in order
+---Cancels all reservations. Tasks of one affinity end up side by side, placed by the sum of their costs.
 ---@param affinity? table<integer, any>
-function Queue:arrange(tasks, affinity)
-  self.group, self.lanes = {}, { any = {}, cpu = {}, gpu = {} }
-  if affinity then
-    self:form_groups(tasks, affinity)
-  end
-  local weight, all_alike = {}, true
-  for _, task in ipairs(tasks) do
-    local lane = self.lanes[self.only[task] or "any"]
-    lane[#lane + 1], weight[task] = task, affinity and self.group[task].work or self.cost[task]
-    all_alike = all_alike and weight[task] == weight[tasks[1]]
-  end
-  for _, lane in pairs(self.lanes) do
-    table.sort(all_alike and {} or lane, function(a, b)
-      return weight[a] > weight[b] or weight[a] == weight[b] and a < b
-    end)
-    lane.first, lane.last = 1, #lane
-  end
-end
-
----@param task integer
----@param taker ws.Taker
----@return boolean
-function Queue:allows(task, taker)
-  return (self.only[task] or taker.kind) == taker.kind
-end
-
----@param lane table
----@param from_cheap_end boolean?
----@return integer?
-function Queue:end_of(lane, from_cheap_end)
-  local side, step = from_cheap_end and "last" or "first", from_cheap_end and -1 or 1
-  while lane.first <= lane.last do
-    local task = lane[lane[side]]
-    if self.waiting[task] and not (self.group[task] and self.group[task].owner) then
-      return task
+function Queue:sort(affinity)
+  local leader, weight, first_with = {}, {}, {}
+  for _, task in ipairs(self.tasks) do
+    local key = affinity and affinity[task]
+    leader[task] = key and first_with[key] or task
+    if key then
+      first_with[key] = leader[task]
     end
-    lane[side] = lane[side] + step
+    weight[leader[task]] = (weight[leader[task]] or 0) + (self.horizon and 0 or self.cost[task])
   end
-end
-
----A slow taker starts far from the task that the rest wait for.
----@param taker ws.Taker
----@return integer?
-function Queue:within_horizon(taker)
-  while self.lowest < self.horizon and not self.waiting[self.lowest] do
-    self.lowest = self.lowest + 1
+  local function goes_later(a, b)
+    local p, q = leader[a], leader[b]
+    return weight[p] < weight[q] or weight[p] == weight[q] and (p > q or p == q and a > b)
   end
-  local from, to, step = self.lowest, self.horizon or 0, 1
-  if taker.helper then
-    from, to, step = to, from, -1
+  for _, list in pairs(self.reserved) do
+    lists.append(self.free[self.only[list[1] or 0] or "any"], list)
   end
-  for task = from, to, step do
-    if self.waiting[task] and self:allows(task, taker) then
-      return task
+  self.affinity, self.reserved, self.goes_later = affinity, {}, goes_later
+  for _, list in pairs(self.free) do
+    for i = 2, #list do
+      if goes_later(list[i], list[i - 1]) then -- most long lists are in order already
+        table.sort(list, goes_later)
+        break
+      end
     end
   end
 end
 
----@param group ws.TaskGroup
----@return integer
-function Queue:first_in(group)
-  while not (self.waiting[group[group.at]] and self.group[group[group.at]] == group) do
-    group.at = group.at + 1
-  end
-  return group[group.at]
-end
-
----The task that a taker should have next.
----@param taker ws.Taker
----@return integer? task
----@return ws.TaskGroup? group that it would come to own, or owns
-function Queue:peek(taker)
-  if self.count == 0 then
-    return nil
-  elseif self.horizon then
-    return self:within_horizon(taker)
-  elseif taker.group and taker.group.waiting > 0 then
-    return self:first_in(taker.group), taker.group
-  end
-  local task = self:end_of(self.lanes[taker.kind]) or self:end_of(self.lanes.any, taker.helper)
-  local group = self.group[task or 0]
-  return group and self:first_in(group) or task, group
-end
-
----@param task integer
----@param sign integer
-function Queue:tally(task, sign)
-  local group, cost = self.group[task], sign * self.cost[task]
-  self.waiting[task], self.count = sign > 0 or nil, self.count + sign
-  self.work = self.count > 0 and math.max(0, self.work + cost) or 0.0
-  if group then
-    group.waiting, group.work = group.waiting + sign, group.work + cost
+---From the first call on, tasks start in their own order.
+---@param last integer
+function Queue:set_horizon(last)
+  local is_first = not self.horizon
+  self.horizon = last
+  if is_first then
+    self:sort()
   end
 end
 
----@param task integer
----@param taker ws.Taker
-function Queue:take(task, taker)
-  local group = self.group[task]
-  self:tally(task, -1)
-  if group and not group.owner and not self.horizon then
-    group.owner, taker.group, self.free_groups = taker, group, self.free_groups - 1
-  end
-end
-
----@param task integer
-function Queue:offer(task)
-  local lane = self.lanes[self.only[task] or "any"]
-  lane.first = lane.first - 1
-  lane[lane.first] = task
-end
-
----Returns tasks to the queue, or moves waiting ones. Where there are groups, they become a new one.
----@param tasks integer[]
----@return ws.TaskGroup?
-function Queue:put_back(tasks)
-  local group = self.free_groups and tasks[1] and table.move(tasks, 1, #tasks, 1, { at = 1, work = 0.0, waiting = 0 })
-  for i = #tasks, 1, -1 do
-    local task = tasks[i]
-    if self.waiting[task] then
-      self:tally(task, -1)
+---The list from whose end a worker should take next.
+---@param worker ws.Worker
+---@return integer[]?
+function Queue:list_for(worker)
+  for _, list in ipairs { self.reserved[worker] or {}, self.free[worker.kind], self.free.any } do
+    if list[1] and list[#list] <= (self.horizon or math.huge) then
+      return list
     end
-    self.group[task], self.lowest = group or nil, math.min(self.lowest, task)
-    self:tally(task, 1)
-    self:offer(task)
   end
-  self.free_groups = group and self.free_groups + 1 or self.free_groups
-  return group or nil
 end
 
----Takes the last of a group's waiting tasks out of it.
----@param group ws.TaskGroup
----@param count integer
-function Queue:split(group, count)
-  local moved = {}
-  while #moved < count do
-    local task = table.remove(group)
-    moved[#moved + 1] = self.waiting[task] and self.group[task] == group and task or nil
+---Takes a list's next task, and more while they fit.
+---@param worker ws.Worker
+---@param list integer[]
+---@param most integer tasks
+---@param room number their cost
+---@return integer[]
+function Queue:take(worker, list, most, room)
+  local key = self.affinity and self.affinity[list[#list]]
+  if self.affinity and list ~= self.reserved[worker] then
+    local first, own = #list, {}
+    while key and self.affinity[list[first - 1] or 0] == key do
+      first = first - 1
+    end
+    for i = #list, first, -1 do
+      own[i - first + 1], list[i] = list[i], nil
+    end
+    list, self.reserved[worker] = own, own
   end
-  table.sort(moved)
-  local part = self:put_back(moved) --[[@as ws.TaskGroup]]
-  part.cold_s, part.warm_s = group.cold_s, group.warm_s
-end
-
----@param affinity table<integer, any>
-function Queue:regroup(affinity)
   local tasks = {}
-  for task in pairs(self.waiting) do
-    tasks[#tasks + 1] = task
-  end
-  table.sort(tasks)
-  self:arrange(tasks, affinity)
+  repeat
+    local task = table.remove(list)
+    tasks[#tasks + 1], room, self.work = task, room - self.cost[task], self.work - self.cost[task]
+  until not list[1] or #tasks >= most or self.cost[list[#list]] > room or list[#list] > (self.horizon or math.huge)
+  return tasks
 end
 
----The work that could be handed out now.
+---@param task integer
+---@param list? integer[] a worker's reserved tasks, if it is to join them
+function Queue:put_back(task, list)
+  list = list or self.free[self.only[task] or "any"]
+  table.insert(list, 1 + lists.count_leading(list, function(other) return self.goes_later(other, task) end), task)
+  self.work = self.work + self.cost[task]
+end
+
+---Lets any worker have the last tasks that one has reserved.
+---@param worker ws.Worker
+---@param share number of them
+function Queue:release(worker, share)
+  local list = self.reserved[worker] or {}
+  for _ = 1, math.ceil(share * #list) do
+    self.work = self.work - self.cost[list[1]]
+    self:put_back(table.remove(list, 1))
+  end
+end
+
+---@return integer count of the tasks that no worker has reserved
+function Queue:count_free()
+  return #self.free.any + #self.free.cpu + #self.free.gpu
+end
+
+---The cost of the tasks that could start now.
 ---@return number
 function Queue:open_work()
-  local within = self.horizon and math.max(0, self.horizon - self.lowest + 1) or self.count
-  return within < self.count and self.work * within / self.count or self.work
+  local any = self.free.any
+  local within = self.horizon and any[1] and (self.horizon - any[#any] + 1) / self:count_free() or 1
+  return self.work * math.max(0, math.min(1, within))
 end
 
 return Queue

@@ -33,7 +33,7 @@ local unfinished = false
 ---@return ws.Node[] nodes
 function run.places(demand)
   local chosen = settings.change()
-  local nodes = cluster.survey(chosen.device)
+  local nodes = cluster.describe(chosen.device)
   local places = layout.choose(nodes, chosen, demand)
   if #places == 0 then
     session.open_device()
@@ -119,15 +119,14 @@ local function run_on_workers(job, plan, places)
   io.stdout:flush()
   announce_devices(places)
   while true do
-    plan.can_narrow = plan.demand.most ~= 1
-    local crowded = require "ws.sched.dispatch" (job, plan, places, show)
+    local left = require "ws.sched.dispatch" (job, plan, places, show)
     plans.update(plan, job)
     if #plan.tasks == 0 then
       return
     end
-    assert(crowded > 0, "no worker takes the tasks that are left")
+    assert(left > 0, "no worker takes the tasks that are left")
     plan.demand.most = math.max(1, math.min(plan.demand.most or math.huge, most_on_a_node(places)) // 2)
-    session.note(("going on with fewer workers, for %s short of memory"):format(format.count(crowded, "task")))
+    session.note(("going on with fewer workers, for %s short of memory"):format(format.count(left, "task")))
     places = run.places(plan.demand)
   end
 end

@@ -1,4 +1,4 @@
--- The life of a worker process.
+-- A worker process: takes chunks of tasks from the main process, and sends back each outcome.
 local Link = require "ws.sched.link"
 local c = require "ws.c.workers"
 local cache = require "ws.sched.cache"
@@ -13,24 +13,23 @@ local system = require "ws.c.system"
 local task = require "ws.sched.task"
 local unpack = require "ws.sched.unpack"
 
-local PATIENCE_S = 3600
+local LONGEST_WAIT_S = 3600
 
 local exit = os.exit -- tasks are denied it
 
 local link ---@type ws.Link
 local job ---@type any
-local pass, threads, waited_s = 0, 0, 0
-local backlog = {} ---@type ws.Message[] what came while a task waited for an answer
+local generation, threads, waited_s = 0, 0, 0
 
 local function wait()
-  if c.wait({ link.channel }, PATIENCE_S)[1] == false then
+  if c.wait({ link.channel }, LONGEST_WAIT_S)[1] == false then
     exit(0)
   end
 end
 
 ---@param message ws.Message
 local function tell(message)
-  message.pass = pass
+  message.generation = generation
   local gone = link:send(message)
   while not gone do
     wait()
@@ -64,9 +63,6 @@ local function claim(key)
   local asked_s = system.now()
   tell { kind = "claim", payload = pack(key) }
   local answer = listen()
-  while answer.kind ~= "granted" and answer.kind ~= "shared" do
-    backlog[#backlog + 1], answer = answer, listen()
-  end
   waited_s = waited_s + system.now() - asked_s
   if answer.kind == "shared" then
     return unpack(answer.payload)
@@ -83,10 +79,10 @@ local HANDLERS = {} ---@type table<string, fun(message: ws.Message)>
 
 function HANDLERS.start(message)
   local place = unpack(message.payload)
-  pass, threads = message.pass, place.threads
+  generation, threads = message.generation, place.threads
   settings.change { device = place.device, threads = threads, memory = place.memory_bytes, workers = 1 }
-  if place.yields then
-    c.yield_cores()
+  if place.low_priority then
+    c.lower_priority()
   end
 end
 
@@ -113,7 +109,7 @@ function HANDLERS.job(message)
 end
 
 ---A function that returns nothing may have been meant to fill in an outside variable.
-local function look_for_changes()
+local function report_changed_upvalues()
   local as_sent = job.as_sent
   job.as_sent = nil
   if as_sent and pack(unpack(as_sent), true)[1] ~= pack(job.f, true)[1] then
@@ -121,7 +117,7 @@ local function look_for_changes()
   end
 end
 
----@param item any a payload, unless it is a simple value
+---@param item any serialised, unless it is a simple value
 ---@param index integer
 ---@return string kind
 ---@return ws.Serialised outcome
@@ -135,7 +131,7 @@ local function attempt(item, index)
   end
   local outcome, inputs = task.run(job, item, index)
   if job.as_sent and outcome.value == nil and not outcome.failure then
-    pcall(look_for_changes)
+    pcall(report_changed_upvalues)
   end
   local packed, payload = pcall(pack, outcome)
   if not packed then
@@ -147,22 +143,24 @@ local function attempt(item, index)
   return outcome.failure and "failed" or "done", payload
 end
 
+---Tasks that are slower than expected are handed back, so that idle workers can share them.
 function HANDLERS.chunk(message)
-  local chunk = unpack(message.payload)
+  local chunk, until_s = unpack(message.payload), system.now() + message.seconds
   for i, index in ipairs(job and chunk.tasks or {}) do
-    if c.take(link.channel, message.number + i - 1) then
-      local from_s = system.now()
-      waited_s = 0
-      use_threads(chunk.threads)
-      local kind, payload = attempt(chunk.items[i], index)
-      io.stdout:flush()
-      local seconds = system.now() - from_s - waited_s
-      tell { kind = kind, number = index, from_s = from_s + waited_s, seconds = seconds, payload = payload }
+    local from_s = system.now()
+    if i > 1 and from_s > until_s then
+      return tell { kind = "overran" }
     end
+    waited_s = 0
+    use_threads(chunk.threads)
+    local kind, payload = attempt(chunk.items[i], index)
+    io.stdout:flush()
+    local seconds = system.now() - from_s - waited_s
+    tell { kind = kind, number = index, from_s = from_s + waited_s, seconds = seconds, payload = payload }
   end
 end
 
-function HANDLERS.rest()
+function HANDLERS.end_job()
   job = nil
   collectgarbage()
 end
@@ -178,7 +176,7 @@ return function(parent)
   end
 
   while true do
-    local message = table.remove(backlog, 1) or listen()
+    local message = listen()
     HANDLERS[message.kind](message)
   end
 end

@@ -51,7 +51,7 @@ function split.map(stream, count, work)
   for i = 1, count do
     indexes[i], names[i], runs[i] = i, ("piece %d of %d"):format(i, count), (i - 1) // length
   end
-  local opt = { name = names, affinity = runs, device = device, workers = 1, on_failure = "return" }
+  local opt = { name = names, affinity = runs, device = device, workers = 1, reissue = true, on_failure = "return" }
   local results, failures = ws.map(indexes, work, opt)
   if failures[1] then
     local others = #failures > 1 and (" and %d more"):format(#failures - 1) or ""
