@@ -12,7 +12,7 @@
 
 #define FOLD "ws.folded"
 
-static const char *const offset_names[WS_OFFSETS] = {"drift", "sag", "sweep"};
+static const char *const offset_names[WS_OFFSETS] = {"freq", "fdot", "sweep"};
 
 static ws_fold *check_fold(lua_State *L, int index) {
     return luaL_checkudata(L, index, FOLD);
@@ -76,7 +76,8 @@ static int undump(lua_State *L) {
     return 1;
 }
 
-/* new({the fields that a ws_fold's caller sets, and the doubts by name}, pieces) returns an empty fold */
+/* new({the fields that a ws_fold's caller sets, and the uncertainties by name}, pieces) returns an empty fold
+ */
 static int new_fold(lua_State *L) {
     luaL_checktype(L, 2, LUA_TTABLE);
     ws_fold plan = {.nsubint = get_count(L, "nsubint", 1, 1 << 20),
@@ -88,7 +89,7 @@ static int new_fold(lua_State *L) {
                     .refine = ws_get_boolean(L, 1, "refine")};
     luaL_argcheck(L, plan.npieces > 0, 2, "no pieces");
     for (int axis = 0; axis < WS_OFFSETS; axis++)
-        plan.doubt.turns[axis] = ws_get_number(L, 1, offset_names[axis], 0);
+        plan.uncertainty.turns[axis] = ws_get_number(L, 1, offset_names[axis], 0);
     ws_fold *fold = push_fold(L, &plan);
     for (int i = 0; i < fold->npieces; i++) {
         lua_rawgeti(L, 2, i + 1);
@@ -160,7 +161,7 @@ static int profiles(lua_State *L) {
     return ws_fold_profiles(fold, by, values, weights, &err) ? 2 : ws_raise(L, &err);
 }
 
-/* map(fold, counts, steps), each by the offsets' names, returns [sweep][sag][drift] */
+/* map(fold, counts, steps), each by the offsets' names, returns [sweep][fdot][freq] */
 static int map(lua_State *L) {
     const ws_fold *fold = check_fold(L, 1);
     int count[WS_OFFSETS];
@@ -169,7 +170,7 @@ static int map(lua_State *L) {
         count[axis] = (int)fmin(fmax(ws_get_number(L, 2, offset_names[axis], 1), 1), 1000);
         step.turns[axis] = ws_get_number(L, 3, offset_names[axis], 0);
     }
-    const int64_t shape[] = {count[WS_SWEEP], count[WS_SAG], count[WS_DRIFT]};
+    const int64_t shape[] = {count[WS_SWEEP], count[WS_FDOT], count[WS_FREQ]};
     ws_error err;
     return ws_fold_map(fold, count, &step, ws_push_array(L, WS_FLOAT32, 3, shape)->data, &err)
                ? 1

@@ -74,7 +74,7 @@ size_t ws_ffa_least_memory(const ws_ffa_options *options, int64_t length, double
     return lay_out(&job, NULL);
 }
 
-/* Spends what there is on slots for the threads first, and then on more series at once. */
+/* Spare memory goes first to a work buffer for each thread, and then to more series at once. */
 static void widen(ws_ffa_job *job, size_t memory, const ws_device *device) {
     const bool on_cpu = device->backend->host_memory;
     const size_t least = lay_out(job, NULL), per_series = least - job->slot_bytes, spare = memory - least;

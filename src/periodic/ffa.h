@@ -1,4 +1,5 @@
-/* The fast folding algorithm, on either back end. */
+/* The fast folding algorithm (Staelin 1969, Proc. IEEE 57, 724), on either back end, with the running-median
+ * detrending, downsampling and boxcar filters of Morello et al. (2020, MNRAS 497, 4654). */
 #pragma once
 #include "core/run.h"
 #include "periodic/lines.h"
@@ -18,8 +19,8 @@ ws_ffa *ws_ffa_open(const ws_ffa_options *options, int64_t length, double tsamp_
                     const ws_run *run, ws_error *err);
 void ws_ffa_close(ws_ffa *ffa); /* accepts NULL */
 
-/* The periods that it covers, which are none if *min_s > *max_s, and how many independent chances noise has
- * in one series. */
+/* The periods that it covers, which are none if *min_s > *max_s, and the number of independent trials in
+ * one series. */
 void ws_ffa_periods(const ws_ffa *ffa, double *min_s, double *max_s);
 double ws_ffa_chances(const ws_ffa *ffa);
 

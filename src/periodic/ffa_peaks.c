@@ -7,8 +7,8 @@
 #define MOST_REACH 48.0
 #define OWN_REACH 1.5
 #define LEAST_SPAN 3.0
-/* Past this S/N, excess noise takes off no more, so that a pulsar that is its own noise keeps its harmonics
- * in order. */
+/* The correction for excess noise stops growing at this S/N: a bright pulsar raises its own local noise,
+ * which would reorder its harmonics. */
 #define CERTAIN_SNR 10.0
 
 #define CLEARLY_HIGHER 1.1
@@ -77,11 +77,11 @@ static double measure_excess(const ws_ffa_periodogram *gram, const ws_ffa_run *o
     const double per_bin = fmax(1 / (4 * duty), 1);
     const double typical = gram->white_medians[own->first_cell + own_w];
     const double error = 0.01 + 1.75 / (1 + typical * typical) / sqrt(fmin(count, span * per_bin));
-    const double ratio = ws_median(ratios, count), sureness = ((ratio - 1) / error - 1.5) / 1.5;
-    return 1 + (ratio * (1 + 2 * error) - 1) * WS_CLAMP(sureness, 0, 1);
+    const double ratio = ws_median(ratios, count), confidence = ((ratio - 1) / error - 1.5) / 1.5;
+    return 1 + (ratio * (1 + 2 * error) - 1) * WS_CLAMP(confidence, 0, 1);
 }
 
-/* The latest measurement for each width, which serves the runs close after it. */
+/* Each width's latest excess, reused for nearby runs. */
 typedef struct {
     double excess, valid_above;
     int bins;
@@ -96,8 +96,8 @@ static double excess_at(const ws_ffa_periodogram *gram, const ws_ffa_run *run, i
     return memos[w].excess;
 }
 
-/* Red noise is smooth, so the best of it over a cell is no more sigmas for a narrow boxcar than for the
- * widest. The excess of medians then understates the excess of sigma, which is returned. */
+/* Local sigma over white noise's. Red noise is smooth, so it gives a narrow boxcar no more independent trials
+ * than the widest, and the ratio of medians then understates the ratio of sigmas. */
 static double noise_at(const ws_ffa_periodogram *gram, const ws_ffa_run *run, int w, memo *memos) {
     const int widest = gram->plan->folds.items[run->fold].nwidths - 1;
     const double excess = excess_at(gram, run, w, memos);
@@ -116,19 +116,19 @@ static double log_gaussian_tail(double z) {
 static bool best_of_run(const ws_ffa_periodogram *gram, const ws_ffa_run *run, memo *memos, ws_line *line) {
     const ws_ffa_plan *plan = gram->plan;
     const ws_ffa_fold *fold = plan->folds.items + run->fold;
-    double best = 0, sureness[WS_FFA_WIDTHS] = {0};
+    double best = 0, corrected[WS_FFA_WIDTHS] = {0};
     for (int w = 0; w < fold->nwidths; w++) {
         const double snr = snr_of(gram, run, w);
         if (snr < gram->floor_snr) continue;
         const double excess = noise_at(gram, run, w, memos);
-        sureness[w] = fmax(snr / excess, snr - (excess - 1) * CERTAIN_SNR);
-        best = fmax(best, sureness[w]);
+        corrected[w] = fmax(snr / excess, snr - (excess - 1) * CERTAIN_SNR);
+        best = fmax(best, corrected[w]);
     }
     if (best == 0 || best < gram->floor_snr) return false;
-    /* A pulsar raises its own neighbours, more at some widths, and that is not to change its S/N. */
+    /* A pulsar raises the local noise more at some widths. Among near ties, the highest raw S/N wins. */
     int best_w = -1;
     for (int w = 0; w < fold->nwidths; w++)
-        if (sureness[w] * CLEARLY_HIGHER > best &&
+        if (corrected[w] * CLEARLY_HIGHER > best &&
             (best_w < 0 || snr_of(gram, run, w) > snr_of(gram, run, best_w)))
             best_w = w;
     const uint32_t trial = (uint32_t)gram->cells[run->first_cell + best_w];
@@ -150,8 +150,8 @@ static bool is_peak(const ws_lines *all, size_t at, double bin_hz) {
     return true;
 }
 
-/* Red noise can leave a narrow pulsar surer at a half or a third of its period than at the whole, where its
- * S/N is clearly higher. The whole period then takes on that certainty, so as to come first. */
+/* Red noise can make a narrow pulsar more significant at a half or a third of its period than at the whole,
+ * where its S/N is clearly higher. The fundamental then inherits that significance, so it is sifted first. */
 static void promote_fundamentals(ws_line *peaks, size_t count, double bin_hz) {
     for (int k = 2; k <= MOST_HARMONIC; k++)
         for (size_t low = 0, high = 0; low < count; low++) {

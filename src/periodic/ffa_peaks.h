@@ -1,8 +1,9 @@
-/* From a series' cells to its peaks, judged against the noise at their own period and width. */
+/* Peaks of an FFA periodogram, judged against the local noise at their own period and width. */
 #pragma once
 #include "periodic/ffa_plan.h"
 
-/* For each cell, the median S/N of white noise. NULL if memory runs out; the caller frees it. */
+/* For each cell (a run's best at one width), the median S/N of white noise. NULL if memory runs out; the
+ * caller frees it. */
 float *ws_ffa_white_medians(const ws_ffa_plan *plan);
 
 typedef struct {

@@ -2,8 +2,9 @@
 #pragma once
 #include "periodic/periodic.h"
 
-/* Accelerations come in segments. The series is resampled for a segment's middle one, and the FFT search
- * reaches `fine` steps either side of that within its sub-bands. */
+/* Accelerations come in segments. The series is resampled in time for a segment's middle one (Johnston &
+ * Kulkarni 1991, ApJ 368, 504), and the FFT search reaches `fine` steps either side of that by removing the
+ * remaining drift in short sub-bands of the spectrum. */
 typedef struct {
     int64_t count; /* samples */
     double tsamp_s;

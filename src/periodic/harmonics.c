@@ -6,7 +6,7 @@
 #define LEAST_MARGIN 32         /* bins: a line between two bins keeps all but 1% of its power within these */
 #define POWERS_AT_ONCE 0x1p25   /* of one series: what a cache can hope to hold */
 #define MOST_HITS (1 << 16)     /* fetched at a time */
-#define STRICTEST_LOG_P (-40.0) /* beyond this, the screen would need powers that bytes hold only roughly */
+#define STRICTEST_LOG_P (-40.0) /* a stricter threshold would need powers that bytes hold only roughly */
 
 static double first_place(const ws_grid *grid, int stage) {
     return floor(2 * grid->lowest_hz * (double)ws_padded_length(grid->count) * grid->tsamp_s * (1 << stage)) -

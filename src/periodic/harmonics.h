@@ -1,4 +1,5 @@
-/* The FFT search of a batch of whitened spectra: powers at each acceleration, and sums of their harmonics. */
+/* The FFT search of a batch of whitened spectra: powers at each acceleration, every half of a Fourier bin,
+ * and their incoherent harmonic sums (Ransom, Eikenberry & Middleditch 2002, AJ 124, 1788). */
 #pragma once
 #include "periodic/grid.h"
 #include "periodic/lines.h"
@@ -11,7 +12,7 @@ typedef struct {
     int trials_at_once;
 } ws_harmonics;
 
-/* The places at which noise could pass for a pulsar, in one series at one acceleration. */
+/* The number of trials in one series at one acceleration. */
 double ws_harmonics_chances(const ws_grid *grid, int harmonics);
 
 /* Sums whose chance in noise is above `log_p` are dropped. */

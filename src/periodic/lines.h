@@ -17,7 +17,7 @@ typedef struct {
     double freq_hz; /* at the series' middle */
     double dm, accel_m_s2;
     double score;  /* the FFA's S/N, or the sum of normalised powers */
-    double log_p;  /* the natural log of the chance that noise scores as much at one given place */
+    double log_p;  /* the natural log of the single-trial false-alarm probability */
     double duty;   /* FFA: the boxcar's share of the period */
     int harmonics; /* FFT: how many were summed */
     int series;    /* within its group */

@@ -53,7 +53,8 @@ static double count_accelerations(const ws_grid *grid) {
     return grid->nsegments * (2 * grid->fine + 1);
 }
 
-/* The FFA's chances are known only as it goes, so its floor counts no more than one for each Fourier bin. */
+/* The FFA's trials factor is known only afterwards, so its threshold assumes one trial for each Fourier bin.
+ */
 static void plan_search(search *s) {
     const ws_series_trial *trials = s->series.trials.items;
     double chances = 0, each = 0;

@@ -27,7 +27,7 @@ typedef struct {
     double snr; /* the FFA's, or what the summed powers imply */
     double sigma;
     double harmonics, duty_cycle;                     /* by FFT and by FFA; 0 by the other */
-    double freq_error_hz, dm_error, accel_error_m_s2; /* how far the best values may lie */
+    double freq_error_hz, dm_error, accel_error_m_s2; /* uncertainties, which folding searches */
 } ws_periodic_candidate;
 
 typedef struct {
@@ -40,7 +40,7 @@ typedef struct {
     bool too_sparse; /* the plan was made for other data */
     int dms, groups;
     double trials;  /* of one DM at one acceleration */
-    double chances; /* of noise, that `sigma` allows for */
+    double chances; /* the trials factor that `sigma` allows for */
     size_t device_bytes;
     double dedispersing_s, searching_s, sifting_s;
 } ws_periodic;

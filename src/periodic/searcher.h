@@ -12,7 +12,7 @@ typedef struct {
     ws_ffa *ffa;
     void *device_memory;
     size_t device_bytes;
-    double chances;                    /* of noise, in one series at one acceleration */
+    double chances;                    /* independent trials in one series at one acceleration */
     double min_period_s, max_period_s; /* that are covered */
 } ws_searcher;
 

@@ -1,14 +1,14 @@
-/* From the lines of every trial to one for each source, at its fundamental. */
+/* Sifting: from the lines of every DM and acceleration to one for each source, at its fundamental. */
 #pragma once
 #include "core/run.h"
 #include "periodic/lines.h"
 
 typedef struct {
     double span_s;
-    double sweep_s;   /* across the band, per unit DM */
-    bool accelerated; /* accelerations were tried */
-    double log_p; /* what is left of a line, once brighter sources are accounted for, must be this unlikely */
-    size_t most;  /* sources */
+    double sweep_s;    /* across the band, per unit DM */
+    bool accelerated;  /* accelerations were tried */
+    double log_p;      /* the threshold for a line, without the power that brighter sources account for */
+    size_t most;       /* sources */
     double highest_hz; /* that was searched */
 } ws_sieve;
 

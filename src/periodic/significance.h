@@ -1,13 +1,14 @@
-/* Chances of noise, in natural logs, since they reach far below what a double holds. */
+/* False-alarm probabilities, in natural logs, since they reach far below what a double holds. */
 #pragma once
 
-/* That `count` normalised powers add up to `sum` or more. */
+/* That `count` normalised powers add up to `sum` or more: chi-squared with 2 `count` degrees of freedom
+ * (Groth 1975, ApJS 29, 285). Then its inverse. */
 double ws_log_powers_tail(int count, double sum);
 double ws_powers_with_tail(int count, double log_p);
 
 /* How far above its mean a Gaussian variable is with that chance. */
 double ws_sigma_with_tail(double log_p);
 
-/* The significance of the best of `chances` independent ones, and its inverse. */
+/* The Gaussian-equivalent significance of the best of `chances` independent trials, and its inverse. */
 double ws_corrected_sigma(double log_p, double chances);
 double ws_log_p_needed(double sigma, double chances);

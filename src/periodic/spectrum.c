@@ -87,7 +87,7 @@ static double sinc(double x) {
 void ws_spectrum_start(const ws_spectrum *s) {
     if (!s->transforms) return;
     enum { REACH = WS_RESAMPLING_TAPS / 2 };
-    float taps[WS_RESAMPLING_PHASES][WS_RESAMPLING_TAPS]; /* Lanczos's */
+    float taps[WS_RESAMPLING_PHASES][WS_RESAMPLING_TAPS]; /* a Lanczos interpolation kernel */
     for (int phase = 0; phase < WS_RESAMPLING_PHASES; phase++)
         for (int tap = 0; tap < WS_RESAMPLING_TAPS; tap++) {
             const double x = tap - (REACH - 1) - (double)phase / WS_RESAMPLING_PHASES;

@@ -1,4 +1,5 @@
-/* A batch of series on its way to and from whitened spectra, and resampled for an acceleration. */
+/* A batch of series' spectra: red noise is whitened by local medians of the power (Ransom, Eikenberry &
+ * Middleditch 2002, AJ 124, 1788), birdies are zapped, and series are resampled for an acceleration. */
 #pragma once
 #include "backend/backend.h"
 #include "core/arena.h"
@@ -16,7 +17,7 @@ typedef struct {
     int64_t count; /* samples with data */
     double tsamp_s;
     bool transforms, resamples; /* whether ws_spectrum_whiten, and the functions after it, will be called */
-    int batch;                  /* before carving */
+    int batch;                  /* before ws_spectrum_lay_out */
 
     int64_t length;        /* with padding */
     float *series, *white; /* [batch][length] */
@@ -35,7 +36,7 @@ int64_t ws_padded_length(int64_t count);
 /* Close it even if this fails. */
 bool ws_spectrum_plan(ws_spectrum *spectrum, const ws_zap *zaps, int nzaps, ws_error *err);
 void ws_spectrum_lay_out(ws_spectrum *spectrum, ws_arena *device_memory);
-void ws_spectrum_start(const ws_spectrum *spectrum); /* once carved in place */
+void ws_spectrum_start(const ws_spectrum *spectrum); /* once laid out in device memory */
 void ws_spectrum_close(ws_spectrum *spectrum);
 
 /* Each takes the batch's first `nseries`. From `series` to spectra, as they are: */

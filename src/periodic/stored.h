@@ -1,4 +1,4 @@
-/* Passes whose last sum is kept. */
+/* Dedispersion passes that keep whole time series, for a periodicity search. */
 #pragma once
 #include "dedisperse/passes.h"
 

@@ -4,7 +4,7 @@
 #include <erfam.h>
 #include <math.h>
 
-#define SUN_S (ERFA_SRS * ERFA_AULT) /* twice its mass, as a time */
+#define SUN_S (ERFA_SRS * ERFA_AULT) /* 2 G M / c^3 of the Sun */
 
 /* The site from the Earth's centre in the celestial frame, in au. UT1 is taken for UTC. */
 static void site_in_space(const ws_sighting *sighting, double day, double tt, double ut, double site[3]) {

@@ -1,5 +1,6 @@
-/* From a telescope's clock to the solar system's barycentre, through ERFA. docs/folding.md has the accuracy.
- */
+/* From a telescope's clock to the solar system's barycentre, through ERFA: the Roemer, parallax, Einstein and
+ * solar Shapiro delays of Edwards, Hobbs & Manchester (2006, MNRAS 372, 1549). docs/folding.md has the
+ * accuracy. */
 #pragma once
 #include <stdint.h>
 

@@ -47,14 +47,14 @@ ws_offsets ws_fold_units(const ws_fold *fold) {
     return (ws_offsets){{1 / length_s, 8 / (length_s * length_s), sweep > 0 ? 1 / sweep : 0}};
 }
 
-/* What was fitted is the sweep in turns, which is a product of the DM and the frequency. */
+/* The fit measures the sweep in turns, which is proportional to the DM times the spin frequency. */
 double ws_fold_dm(const ws_fold *fold) {
     const double *turns = fold->fit.offsets.turns;
     const ws_offsets units = ws_fold_units(fold);
     if (!fold->refine || !units.turns[WS_SWEEP]) return fold->dm;
     const double freq_hz = ws_fold_phase(fold, (fold->times_s[0] + fold->times_s[fold->nsubint]) / 2, 1);
     const double dm = (fold->dm + turns[WS_SWEEP] * units.turns[WS_SWEEP]) /
-                      (1 + turns[WS_DRIFT] * units.turns[WS_DRIFT] / freq_hz);
+                      (1 + turns[WS_FREQ] * units.turns[WS_FREQ] / freq_hz);
     return fold->dm < 0 ? dm : fmax(dm, 0);
 }
 

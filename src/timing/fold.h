@@ -15,9 +15,9 @@ typedef struct {
     double terms[WS_FOLD_MAX_TERMS];
 } ws_phase_piece;
 
-/* Turns that are added to the phase that was folded with: in proportion to time, across the whole stream; to
- * its square, at the ends over the middle; and to dispersion, from the first sub-band to the last. */
-enum { WS_DRIFT, WS_SAG, WS_SWEEP, WS_OFFSETS };
+/* Offsets from the phase model, each as the turns of phase that it adds: a frequency offset, over the whole
+ * stream; an f-dot, at the ends relative to the middle; and a DM offset, as a sweep across the band. */
+enum { WS_FREQ, WS_FDOT, WS_SWEEP, WS_OFFSETS };
 
 typedef struct {
     double turns[WS_OFFSETS];
@@ -31,7 +31,7 @@ typedef struct {
     /* Standard deviations, where normalised samples that are white would give 1: */
     double white;  /* from bin to bin */
     double noise;  /* at the pulse's width */
-    double jitter; /* of what shifts the pulse, which its own changes of shape add to */
+    double jitter; /* along the pulse's slope, so including pulse jitter; it scales the errors */
 } ws_fold_fit;
 
 typedef struct {
@@ -39,8 +39,8 @@ typedef struct {
     int nsubint, nband, nbin;
     int npieces;
     double dm, dispersion_constant;
-    int64_t refine;   /* true or false. A bool would leave padding, and these bytes are hashed */
-    ws_offsets doubt; /* how far refinement must at least reach */
+    int64_t refine;         /* true or false. A bool would leave padding, and these bytes are hashed */
+    ws_offsets uncertainty; /* of the model: refinement reaches at least this far */
 
     /* Laid out by ws_fold_lay_out: */
     ws_phase_piece *pieces; /* filled by the caller, in order */

@@ -7,7 +7,7 @@
 #include "core/cloned.h"
 
 #define RAMP_STRIDE 8
-#define FAINT_HARMONIC 1.2 /* k * duty, beyond which a Gaussian pulse has no power to speak of */
+#define FAINT_HARMONIC 1.2 /* k * duty, beyond which a Gaussian pulse has negligible power */
 
 void ws_ramp(double turns, int count, ws_phasor *ramp) {
     const double angle = -2 * M_PI * (turns - rint(turns)), cosine = cos(angle), sine = sin(angle);
@@ -23,8 +23,8 @@ void ws_ramp(double turns, int count, ws_phasor *ramp) {
         ramp[k] = ws_times(ramp[k - RAMP_STRIDE], stride);
 }
 
-WS_CLONED static void add_turned(ws_phasor *restrict sum, const ws_phasor *x, const ws_phasor *ramp,
-                                 int count) {
+WS_CLONED static void add_rotated(ws_phasor *restrict sum, const ws_phasor *x, const ws_phasor *ramp,
+                                  int count) {
 #pragma omp simd
     for (int k = 0; k < count; k++) {
         sum[k].re += x[k].re * ramp[k].re - x[k].im * ramp[k].im;
@@ -32,8 +32,8 @@ WS_CLONED static void add_turned(ws_phasor *restrict sum, const ws_phasor *x, co
     }
 }
 
-void ws_add_turned(ws_phasor *sum, const ws_phasor *x, const ws_phasor *ramp, int count) {
-    add_turned(sum, x, ramp, count);
+void ws_add_rotated(ws_phasor *sum, const ws_phasor *x, const ws_phasor *ramp, int count) {
+    add_rotated(sum, x, ramp, count);
 }
 
 bool ws_transform_open(ws_transform *transform, int nbin) {
@@ -68,16 +68,16 @@ int ws_pulse_harmonics(double duty, int nbin) {
     return (int)fmin(FAINT_HARMONIC / duty + 1, (nbin + 1) >> 1);
 }
 
-double ws_drift_lever(const ws_fold *fold, double time_s) {
+double ws_freq_basis(const ws_fold *fold, double time_s) {
     return (time_s - fold->times_s[0]) / (fold->times_s[fold->nsubint] - fold->times_s[0]) - 0.5;
 }
 
-double ws_sag_lever(const ws_fold *fold, double time_s) {
-    const double lever = ws_drift_lever(fold, time_s);
-    return 4 * lever * lever - 1.0 / 3;
+double ws_fdot_basis(const ws_fold *fold, double time_s) {
+    const double x = ws_freq_basis(fold, time_s);
+    return 4 * x * x - 1.0 / 3;
 }
 
-double ws_sweep_lever(const ws_fold *fold, double delay_s) {
+double ws_sweep_basis(const ws_fold *fold, double delay_s) {
     const double span_s = fabs(fold->delays_s[fold->nband - 1] - fold->delays_s[0]);
     const double middle_s = (fold->delays_s[fold->nband / 2] + fold->delays_s[(fold->nband - 1) / 2]) / 2;
     return span_s > 0 ? (middle_s - delay_s) / span_s : 0;
@@ -123,13 +123,13 @@ void ws_add_cell(const ws_fold *fold, ws_transform *transform, ws_fold_values va
     fftwf_execute(transform->forward);
     const double time_s = ws_subint_middle_s(fold, (int)(cell / fold->nband));
     const double delay_s = fold->dm * fold->delays_s[band];
-    turns += offsets->turns[WS_DRIFT] * ws_drift_lever(fold, time_s) +
-             offsets->turns[WS_SAG] * ws_sag_lever(fold, time_s) +
-             offsets->turns[WS_SWEEP] * ws_sweep_lever(fold, fold->delays_s[band]) -
+    turns += offsets->turns[WS_FREQ] * ws_freq_basis(fold, time_s) +
+             offsets->turns[WS_FDOT] * ws_fdot_basis(fold, time_s) +
+             offsets->turns[WS_SWEEP] * ws_sweep_basis(fold, fold->delays_s[band]) -
              delay_s * (ws_fold_phase(fold, time_s, 1) - delay_s / 2 * ws_fold_phase(fold, time_s, 2));
     ws_phasor *ramp = transform->harmonics + transform->nharm;
     ws_ramp(turns, transform->nharm, ramp);
-    add_turned(sum, transform->harmonics, ramp, transform->nharm);
+    add_rotated(sum, transform->harmonics, ramp, transform->nharm);
 }
 
 void ws_to_profile(ws_transform *transform, const ws_phasor *harmonics, float *profile) {

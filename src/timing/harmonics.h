@@ -1,4 +1,5 @@
-/* A fold's profiles as Fourier harmonics, in which they turn by any fraction of a bin without loss. */
+/* A fold's profiles as Fourier harmonics, where the shift theorem rotates them by any fraction of a bin
+ * without loss. */
 #pragma once
 #include <fftw3.h>
 
@@ -16,9 +17,9 @@ static inline ws_phasor ws_times(ws_phasor a, ws_phasor b) {
 void ws_ramp(double turns, int count, ws_phasor *ramp);
 
 /* sum[k] += x[k] * ramp[k] */
-void ws_add_turned(ws_phasor *sum, const ws_phasor *x, const ws_phasor *ramp, int count);
+void ws_add_rotated(ws_phasor *sum, const ws_phasor *x, const ws_phasor *ramp, int count);
 
-/* Between a profile and its harmonics, unnormalised. Going back spoils the harmonics. */
+/* Between a profile and its harmonics, unnormalised. The backward plan overwrites the harmonics. */
 typedef struct {
     int nbin, nharm; /* harmonics count from the mean */
     float *profile;
@@ -35,11 +36,11 @@ double ws_pulse_harmonic(double duty, int k);
 /* The harmonics of such a pulse that matter and that `nbin` bins hold, the mean included. */
 int ws_pulse_harmonics(double duty, int nbin);
 
-/* What one turn of an offset adds to the phase at a time, or at a delay for a unit of DM. Each averages about
- * 0 over the fold. */
-double ws_drift_lever(const ws_fold *fold, double time_s);
-double ws_sag_lever(const ws_fold *fold, double time_s);
-double ws_sweep_lever(const ws_fold *fold, double delay_s);
+/* The phase that one turn of each offset adds at a time, or at a sub-band's delay for a unit of DM. Each has
+ * a mean near 0 over the fold, so that it does not move the pulse. */
+double ws_freq_basis(const ws_fold *fold, double time_s);
+double ws_fdot_basis(const ws_fold *fold, double time_s);
+double ws_sweep_basis(const ws_fold *fold, double delay_s);
 
 static inline double ws_subint_middle_s(const ws_fold *fold, int subint) {
     return (fold->times_s[subint] + fold->times_s[subint + 1]) / 2;

@@ -9,15 +9,15 @@
 #define MOST_ON_SHARE 0.35 /* with more left out, the rest would not show red noise */
 #define CLEAR_SIGMA 2      /* by which a measured variance must differ from the expected to count for half */
 
-/* Pulses vary, so what is left out of each sub-integration is the bins that are not `off`, and any multiple
- * of `shape` in the rest: a constant, or for a pulse that leaves too few bins, the profile itself. */
+/* Pulses vary, and that is not noise. So residuals keep only the `off` bins, less their projection on
+ * `shape`: a constant, or the mean profile if the pulse is too wide to leave enough off-pulse bins. */
 typedef struct {
     float *sums, *weights; /* [subint][bin] */
     float *mean, *off, *shape, *slope;
     ws_transform transform;
 } workspace;
 
-/* The filter at `away` turns from its peak. */
+/* The matched filter at `away` turns from its peak. */
 static double pulse_at(double duty, int nbin, double away) {
     const double twice_cosine = 2 * cos(2 * M_PI * away), ratio = ws_pulse_harmonic(duty, 1);
     double sum = 0, gain = ratio, step = ratio, last = 1, wave = twice_cosine / 2;
@@ -64,7 +64,7 @@ static int mark_off_pulse(workspace *work, int nbin, const ws_fold_fit *fit) {
     return count;
 }
 
-static void choose_what_varies(workspace *work, int nbin, const ws_fold_fit *fit) {
+static void choose_pulse_terms(workspace *work, int nbin, const ws_fold_fit *fit) {
     const bool narrow = mark_off_pulse(work, nbin, fit) >= (1 - MOST_ON_SHARE) * nbin;
     const float level = (float)(ws_sum_floats(work->mean, nbin) / nbin);
     for (int bin = 0; bin < nbin; bin++) {
@@ -78,7 +78,7 @@ static double power_of(ws_phasor x) {
     return (double)x.re * x.re + (double)x.im * x.im;
 }
 
-static void add_differences(ws_fold_noise *noise, workspace *work, size_t subint, double total_weight) {
+static void add_residuals(ws_fold_noise *noise, workspace *work, size_t subint, double total_weight) {
     const int nbin = noise->fold->nbin;
     const float *sums = work->sums + subint * nbin, *weights = work->weights + subint * nbin;
     float *x = work->transform.profile;
@@ -110,8 +110,9 @@ static void find_shares(ws_fold_noise *noise, workspace *work) {
         noise->share[k] = fmax(off - power_of(work->transform.harmonics[k]), 0) / nbin;
 }
 
-/* A variance measured with that many degrees of freedom counts as far as it clearly is not the expected. */
-static double believed(double measured, double freedom, double expected) {
+/* Shrinks a variance with that many degrees of freedom toward the expected one, unless they clearly differ.
+ */
+static double shrunk_variance(double measured, double freedom, double expected) {
     if (!(measured > 0 && freedom > 1)) return expected;
     const double excess = log(measured / expected), clarity = pow(excess * excess * freedom / 2, 2);
     return expected * exp(excess * clarity / (clarity + pow(CLEAR_SIGMA, 4)));
@@ -125,7 +126,8 @@ static double variance_at(const ws_fold_noise *noise, double duty, double expect
         share += gain * noise->share[k];
         squares += gain * gain * noise->share[k];
     }
-    return believed(power / (share * noise->weight), 2 * noise->repeats * share * share / squares, expected);
+    return shrunk_variance(power / (share * noise->weight), 2 * noise->repeats * share * share / squares,
+                           expected);
 }
 
 static bool measure(ws_fold_noise *noise, workspace *work, const ws_fold_fit *fit) {
@@ -141,11 +143,11 @@ static bool measure(ws_fold_noise *noise, workspace *work, const ws_fold_fit *fi
         noise->sums[i % nbin] += work->sums[i], noise->weights[i % nbin] += work->weights[i];
     for (int bin = 0; bin < nbin; bin++)
         work->mean[bin] *= (float)(nbin / weight);
-    choose_what_varies(work, nbin, fit);
+    choose_pulse_terms(work, nbin, fit);
     make_slope(work->slope, nbin, fit);
     find_shares(noise, work);
     for (int subint = 0; subint < fold->nsubint; subint++)
-        add_differences(noise, work, subint, weight);
+        add_residuals(noise, work, subint, weight);
     noise->repeats = weight * weight / noise->repeats - 1;
     noise->white = variance_at(noise, 0, 1);
     return true;
@@ -190,10 +192,11 @@ void ws_fold_noise_apply(const ws_fold_noise *noise, ws_fold_fit *fit) {
     }
     fit->noise = ws_fold_noise_at(noise, fit->duty);
     fit->white = sqrt(noise->white);
-    fit->jitter = sqrt(believed(noise->shifts / noise->weight, noise->repeats, fit->noise * fit->noise));
+    fit->jitter =
+        sqrt(shrunk_variance(noise->shifts / noise->weight, noise->repeats, fit->noise * fit->noise));
     fit->snr = 0;
     if (!(weight > 0)) return;
-    /* Where the pulse falls between the samples, rounding must not make much of little. */
+    /* If few samples fall on the pulse, a variance near 0 would inflate the S/N. */
     const double variance = fmax(squares - level * level / weight, even_squares / 4);
     fit->snr = (signal - level / weight * ws_sum_floats(noise->sums, nbin)) / (sqrt(variance) * fit->noise);
 }

@@ -1,4 +1,5 @@
-/* A fold's noise, from how its sub-integrations differ from their mean profile away from the pulse. */
+/* A fold's off-pulse noise, from the power spectrum of its sub-integrations' residuals about the mean
+ * profile. That measures red noise at the pulse's own width, which one profile has too few bins to show. */
 #pragma once
 #include "timing/harmonics.h"
 
@@ -6,11 +7,11 @@ typedef struct {
     const ws_fold *fold;
     int nharm;
     float *sums, *weights; /* [bin] */
-    double *power;         /* [harmonic]: of the differences */
-    double *share;         /* [harmonic]: of white noise's power that they keep */
+    double *power;         /* [harmonic]: of the residuals */
+    double *share;         /* [harmonic]: of white noise's power that survives removing the pulse */
     double weight;         /* the samples whose noise they hold */
     double repeats;        /* how many independent profiles that is */
-    double shifts;         /* power of the differences along the pulse's slope, which has unit norm */
+    double shifts;         /* power of the residuals along the pulse's slope, which has unit norm */
     double white;          /* variance of one sample */
 } ws_fold_noise;
 

@@ -1,5 +1,6 @@
-/* Grids are scanned for ever narrower pulses, each about the start and about the best so far. The best of all
- * is then polished. */
+/* A grid search in frequency, f-dot and DM, as in PRESTO's prepfold and PSRCHIVE's pdmp, but coarse to fine:
+ * each halving of the pulse width scans about the starting model and about the best so far. Parabolic steps
+ * along each parameter then polish the best. */
 #include "timing/refine.h"
 
 #include "common/shared.h"
@@ -13,11 +14,11 @@
 #define LOCKED_DUTY 0.03
 #define POLISH_ROUNDS 7
 #define NEARLY_AS_GOOD 0.9
-#define RED_NOISE 1.3     /* sigma for wide pulses over that for narrow, from which the search is repeated */
-#define CLEAR_SAG_GAIN 12 /* in S/N squared, for a derivative beyond the doubt to be believed */
+#define RED_NOISE 1.3      /* sigma for wide pulses over that for narrow, from which the search is repeated */
+#define CLEAR_FDOT_GAIN 12 /* in S/N squared, to accept an f-dot beyond its uncertainty */
 
-/* For each offset: the usual reach in turns, the step in pulse widths, and the steps either side that are
- * taken freely, and at most for the sake of a doubt. */
+/* For each offset: the range in turns, to which its uncertainty is added; the grid's step in pulse widths;
+ * and the steps on each side, usually and at most. */
 static const struct {
     double reach, step;
     int usual, most;
@@ -37,12 +38,12 @@ static void set_limits(search *s, const ws_fold *fold) {
     for (int axis = 0; axis < WS_OFFSETS; axis++) {
         const bool free = fold->refine && cells[axis] > 0 && units.turns[axis] > 0;
         /* Beyond half a turn from one cell to the next, offsets are aliases. */
-        const double most = cells[axis] / (axis == WS_SAG ? 8.0 : 2.0);
-        s->high.turns[axis] = free ? fmin(axes[axis].reach + fold->doubt.turns[axis], most) : 0;
+        const double most = cells[axis] / (axis == WS_FDOT ? 8.0 : 2.0);
+        s->high.turns[axis] = free ? fmin(axes[axis].reach + fold->uncertainty.turns[axis], most) : 0;
         s->low.turns[axis] = -s->high.turns[axis];
     }
-    const double nturns = ws_fold_phase(fold, fold->times_s[0], 1) / units.turns[WS_DRIFT];
-    s->low.turns[WS_DRIFT] = fmax(s->low.turns[WS_DRIFT], -nturns / 2); /* the period stays finite */
+    const double nturns = ws_fold_phase(fold, fold->times_s[0], 1) / units.turns[WS_FREQ];
+    s->low.turns[WS_FREQ] = fmax(s->low.turns[WS_FREQ], -nturns / 2); /* the period stays finite */
     if (fold->dm >= 0 && s->low.turns[WS_SWEEP] < 0)
         s->low.turns[WS_SWEEP] = fmax(s->low.turns[WS_SWEEP], -fold->dm / units.turns[WS_SWEEP]);
     const double sample_turns = fold->tsamp_s * ws_fold_phase(fold, fold->times_s[0], 1);
@@ -57,9 +58,10 @@ static double noise_at(const search *s, double duty) {
 static ws_trial_grid grid_for(const search *s, double duty, const ws_offsets *near) {
     ws_trial_grid grid = {.duty = duty};
     for (int axis = 0; axis < WS_OFFSETS; axis++) {
-        const double doubt = s->trials.fold->doubt.turns[axis], from = near ? near->turns[axis] : 0;
-        const double step = fmax(axes[axis].step * duty, near ? 0 : doubt / axes[axis].most);
-        const double steps = near ? 2 : fmax(axes[axis].usual, ceil(doubt / step));
+        const double uncertainty = s->trials.fold->uncertainty.turns[axis],
+                     from = near ? near->turns[axis] : 0;
+        const double step = fmax(axes[axis].step * duty, near ? 0 : uncertainty / axes[axis].most);
+        const double steps = near ? 2 : fmax(axes[axis].usual, ceil(uncertainty / step));
         const double below = fmin(steps, floor((from - s->low.turns[axis]) / step + 1e-9)),
                      above = fmin(steps, floor((s->high.turns[axis] - from) / step + 1e-9));
         grid.step.turns[axis] = step;
@@ -117,22 +119,23 @@ static void polish(search *s, ws_fold_fit *fit) {
     fit->phase -= floor(fit->phase);
 }
 
-/* In short data, noise or jitter alone would lead the derivative to absurd values. So the search is repeated
- * with it held within its doubt, and `fit` takes that result unless it is clearly worse. */
-static bool doubt_sag(search *s, ws_fold_fit *fit) {
-    const double doubt = s->trials.fold->doubt.turns[WS_SAG], reach = s->high.turns[WS_SAG];
-    ws_fold_fit modest;
-    s->low.turns[WS_SAG] = -doubt, s->high.turns[WS_SAG] = doubt;
-    if (!scan_widths(s, &modest)) return false;
-    polish(s, &modest);
-    s->low.turns[WS_SAG] = -reach, s->high.turns[WS_SAG] = reach;
+/* In short data, noise or jitter alone would fit an absurd f-dot. So the search is repeated with f-dot held
+ * within its uncertainty, and `fit` takes that result unless it is clearly worse. */
+static bool restrain_fdot(search *s, ws_fold_fit *fit) {
+    const double uncertainty = s->trials.fold->uncertainty.turns[WS_FDOT], reach = s->high.turns[WS_FDOT];
+    ws_fold_fit restrained;
+    s->low.turns[WS_FDOT] = -uncertainty, s->high.turns[WS_FDOT] = uncertainty;
+    if (!scan_widths(s, &restrained)) return false;
+    polish(s, &restrained);
+    s->low.turns[WS_FDOT] = -reach, s->high.turns[WS_FDOT] = reach;
     const double gain = pow(ws_trial_snr(&s->trials, fit) / fit->noise, 2) -
-                        pow(modest.snr / (s->noise ? noise_at(s, modest.duty) : fit->noise), 2);
-    if (gain < CLEAR_SAG_GAIN * pow(fmax(1, fit->jitter / fit->noise), 2)) *fit = modest;
+                        pow(restrained.snr / (s->noise ? noise_at(s, restrained.duty) : fit->noise), 2);
+    if (gain < CLEAR_FDOT_GAIN * pow(fmax(1, fit->jitter / fit->noise), 2)) *fit = restrained;
     return true;
 }
 
-/* From how sharply a Gaussian pulse fixes the phase, and from the levers' spread. */
+/* The phase error of Fourier-domain template matching (Taylor 1992, Phil. Trans. R. Soc. A 341, 117), over
+ * the standard deviation of each offset's basis function. */
 static void set_errors(const search *s, ws_fold_fit *fit) {
     const double spread[WS_OFFSETS] = {sqrt(1 / 12.0), sqrt(4 / 45.0), sqrt(1 / 12.0)};
     double power = 0, slope = 0;
@@ -159,8 +162,8 @@ static bool find_fit(search *s, ws_fold_fit *fit, ws_fold_noise *noise) {
     if (!scan_widths(s, fit)) return false;
     polish(s, fit);
     if (!measure(fold, fit, noise)) return false;
-    if (fabs(fit->offsets.turns[WS_SAG]) <= fold->doubt.turns[WS_SAG]) return true;
-    return doubt_sag(s, fit) && measure(fold, fit, noise);
+    if (fabs(fit->offsets.turns[WS_FDOT]) <= fold->uncertainty.turns[WS_FDOT]) return true;
+    return restrain_fdot(s, fit) && measure(fold, fit, noise);
 }
 
 bool ws_fold_refine(ws_fold *fold, const ws_run *run, ws_error *err) {

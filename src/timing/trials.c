@@ -16,8 +16,8 @@ bool ws_trials_open(ws_trials *trials, const ws_fold *fold) {
         (ws_trials){fold, (int)nharm, .cells = calloc((ncells + 3) * nharm + 3 * plane, sizeof(ws_phasor))};
     if (!trials->cells) return false;
     trials->subints = trials->cells + ncells * nharm;
-    trials->turned = trials->subints + plane;
-    trials->steps = trials->turned + plane;
+    trials->rotated = trials->subints + plane;
+    trials->steps = trials->rotated + plane;
     trials->ramp = trials->steps + plane;
     trials->total = trials->ramp + nharm;
     trials->filter = (float *)(trials->total + nharm);
@@ -39,18 +39,18 @@ static void sum_bands(ws_trials *trials, double sweep, int count) {
     if (trials->summed >= count && trials->sweep == sweep) return;
     memset(trials->subints, 0, fold->nsubint * nharm * sizeof(ws_phasor));
     for (int band = 0; band < fold->nband; band++) {
-        ws_ramp(sweep * ws_sweep_lever(fold, fold->delays_s[band]), count, trials->ramp);
+        ws_ramp(sweep * ws_sweep_basis(fold, fold->delays_s[band]), count, trials->ramp);
         for (size_t s = 0; s < (size_t)fold->nsubint; s++)
-            ws_add_turned(trials->subints + s * nharm, trials->cells + (s * fold->nband + band) * nharm,
-                          trials->ramp, count);
+            ws_add_rotated(trials->subints + s * nharm, trials->cells + (s * fold->nband + band) * nharm,
+                           trials->ramp, count);
     }
     trials->sweep = sweep, trials->summed = count;
 }
 
 /* Sets the ramp for a sub-integration. */
-static void ramp_at(ws_trials *trials, int subint, double drift, double sag, int count) {
+static void ramp_at(ws_trials *trials, int subint, double freq, double fdot, int count) {
     const double time_s = ws_subint_middle_s(trials->fold, subint);
-    ws_ramp(drift * ws_drift_lever(trials->fold, time_s) + sag * ws_sag_lever(trials->fold, time_s), count,
+    ws_ramp(freq * ws_freq_basis(trials->fold, time_s) + fdot * ws_fdot_basis(trials->fold, time_s), count,
             trials->ramp);
 }
 
@@ -75,8 +75,8 @@ double ws_trial_snr(ws_trials *trials, const ws_fold_fit *fit) {
     sum_bands(trials, turns[WS_SWEEP], count);
     memset(trials->total, 0, count * sizeof(ws_phasor));
     for (int s = 0; s < trials->fold->nsubint; s++) {
-        ramp_at(trials, s, turns[WS_DRIFT], turns[WS_SAG], count);
-        ws_add_turned(trials->total, trials->subints + (size_t)s * trials->nharm, trials->ramp, count);
+        ramp_at(trials, s, turns[WS_FREQ], turns[WS_FDOT], count);
+        ws_add_rotated(trials->total, trials->subints + (size_t)s * trials->nharm, trials->ramp, count);
     }
     ws_ramp(0.5 / trials->fold->nbin - fit->phase, count, trials->ramp); /* a bin stands for its middle */
     double snr = 0;
@@ -85,21 +85,21 @@ double ws_trial_snr(ws_trials *trials, const ws_fold_fit *fit) {
     return snr;
 }
 
-/* Adds the sub-integrations up, and turns each on to the next drift. */
-WS_CLONED static void sum_and_step(ws_phasor *restrict total, ws_phasor *restrict turned,
+/* Adds the sub-integrations up, and rotates each on to the next frequency offset. */
+WS_CLONED static void sum_and_step(ws_phasor *restrict total, ws_phasor *restrict rotated,
                                    const ws_phasor *steps, int nsubint, int count) {
-    for (int s = 0; s < nsubint; s++, turned += count, steps += count) {
+    for (int s = 0; s < nsubint; s++, rotated += count, steps += count) {
 #pragma omp simd
         for (int k = 0; k < count; k++) {
-            const float re = turned[k].re, im = turned[k].im;
+            const float re = rotated[k].re, im = rotated[k].im;
             total[k].re += re, total[k].im += im;
-            turned[k].re = re * steps[k].re - im * steps[k].im;
-            turned[k].im = re * steps[k].im + im * steps[k].re;
+            rotated[k].re = re * steps[k].re - im * steps[k].im;
+            rotated[k].im = re * steps[k].im + im * steps[k].re;
         }
     }
 }
 
-/* The highest value, and through `place` where it lies, both between samples. */
+/* The peak's height, and its phase in `place`, by parabolic interpolation. */
 static float find_peak(const float *values, int count, double *place) {
     int top = 0;
     for (int i = 1; i < count; i++)
@@ -114,23 +114,23 @@ static double grid_value(const ws_trial_grid *grid, int axis, int i) {
     return grid->centre.turns[axis] + (i - (grid->count[axis] - 1) / 2.0) * grid->step.turns[axis];
 }
 
-/* Tries every drift at the sweep and sag of `trial`, with `count` harmonics. */
-static void scan_drifts(ws_trials *trials, const ws_trial_grid *grid, ws_transform *transform, int count,
-                        ws_fold_fit trial, ws_fold_fit *best, float *snrs) {
+/* Tries every frequency offset at the sweep and f-dot of `trial`, with `count` harmonics. */
+static void scan_freqs(ws_trials *trials, const ws_trial_grid *grid, ws_transform *transform, int count,
+                       ws_fold_fit trial, ws_fold_fit *best, float *snrs) {
     const int nsubint = trials->fold->nsubint;
     for (int s = 0; s < nsubint; s++) {
-        ramp_at(trials, s, grid_value(grid, WS_DRIFT, 0), trial.offsets.turns[WS_SAG], count);
+        ramp_at(trials, s, grid_value(grid, WS_FREQ, 0), trial.offsets.turns[WS_FDOT], count);
         for (int k = 0; k < count; k++) {
             const ws_phasor x = ws_times(trials->subints[(size_t)s * trials->nharm + k], trials->ramp[k]);
             const float gain = trials->filter[k] / 2; /* the transform adds the conjugates */
-            trials->turned[(size_t)s * count + k] = (ws_phasor){x.re * gain, x.im * gain};
+            trials->rotated[(size_t)s * count + k] = (ws_phasor){x.re * gain, x.im * gain};
         }
     }
-    for (int i = 0; i < grid->count[WS_DRIFT]; i++) {
+    for (int i = 0; i < grid->count[WS_FREQ]; i++) {
         memset(transform->harmonics, 0, transform->nharm * sizeof(ws_phasor));
-        sum_and_step(transform->harmonics, trials->turned, trials->steps, nsubint, count);
+        sum_and_step(transform->harmonics, trials->rotated, trials->steps, nsubint, count);
         fftwf_execute(transform->backward);
-        trial.offsets.turns[WS_DRIFT] = grid_value(grid, WS_DRIFT, i);
+        trial.offsets.turns[WS_FREQ] = grid_value(grid, WS_FREQ, i);
         trial.snr = find_peak(transform->profile, transform->nbin, &trial.phase);
         trial.phase += 0.5 / trials->fold->nbin;
         if (trial.snr > best->snr) *best = trial;
@@ -147,15 +147,15 @@ bool ws_trials_scan(ws_trials *trials, const ws_trial_grid *grid, ws_fold_fit *b
     *best = trial;
     make_filter(trials, grid->duty);
     for (int s = 0; s < trials->fold->nsubint; s++) {
-        ramp_at(trials, s, grid->step.turns[WS_DRIFT], 0, count);
+        ramp_at(trials, s, grid->step.turns[WS_FREQ], 0, count);
         memcpy(trials->steps + (size_t)s * count, trials->ramp, count * sizeof(ws_phasor));
     }
-    for (int row = 0; ok && row < grid->count[WS_SWEEP] * grid->count[WS_SAG]; row++) {
-        trial.offsets.turns[WS_SWEEP] = grid_value(grid, WS_SWEEP, row / grid->count[WS_SAG]);
-        trial.offsets.turns[WS_SAG] = grid_value(grid, WS_SAG, row % grid->count[WS_SAG]);
+    for (int row = 0; ok && row < grid->count[WS_SWEEP] * grid->count[WS_FDOT]; row++) {
+        trial.offsets.turns[WS_SWEEP] = grid_value(grid, WS_SWEEP, row / grid->count[WS_FDOT]);
+        trial.offsets.turns[WS_FDOT] = grid_value(grid, WS_FDOT, row % grid->count[WS_FDOT]);
         sum_bands(trials, trial.offsets.turns[WS_SWEEP], count);
-        scan_drifts(trials, grid, &transform, count, trial, best,
-                    snrs ? snrs + (size_t)row * grid->count[WS_DRIFT] : NULL);
+        scan_freqs(trials, grid, &transform, count, trial, best,
+                   snrs ? snrs + (size_t)row * grid->count[WS_FREQ] : NULL);
     }
     ws_transform_close(&transform);
     return ok;

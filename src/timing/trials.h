@@ -1,4 +1,5 @@
-/* The S/N of a fold at trial offsets, for a Gaussian pulse in noise that is white and evenly spread. */
+/* A fold's matched-filter S/N at trial offsets, for a Gaussian pulse in white noise and equally filled bins.
+ */
 #pragma once
 #include "timing/harmonics.h"
 
@@ -6,12 +7,12 @@ typedef struct {
     const ws_fold *fold;
     int nharm;
     ws_phasor *cells;   /* [subint][band][harmonic] */
-    ws_phasor *subints; /* [subint][harmonic], at the sweep and to the harmonic below */
+    ws_phasor *subints; /* [subint][harmonic], summed at `sweep`, up to harmonic `summed` */
     double sweep;
     int summed;
-    ws_phasor *turned, *steps; /* [subint][harmonic] */
-    ws_phasor *ramp, *total;   /* [harmonic] */
-    float *filter;             /* [harmonic]: scaled to give S/N */
+    ws_phasor *rotated, *steps; /* [subint][harmonic] */
+    ws_phasor *ramp, *total;    /* [harmonic] */
+    float *filter;              /* [harmonic]: scaled to give S/N */
     double filter_duty;
 } ws_trials;
 
@@ -29,5 +30,5 @@ typedef struct {
 } ws_trial_grid;
 
 /* Sets `best` to the best trial at any phase, and `snrs`, unless NULL, to each one's S/N, as
- * [sweep][sag][drift]. False if out of memory. */
+ * [sweep][fdot][freq]. False if out of memory. */
 bool ws_trials_scan(ws_trials *trials, const ws_trial_grid *grid, ws_fold_fit *best, float *snrs);

@@ -36,15 +36,15 @@ bool ws_fold_map(const ws_fold *fold, const int count[WS_OFFSETS], const ws_offs
 /* The phase in the fitted profile of what arrives then at the reference frequency. */
 static double fitted_phase(const ws_fold *fold, double time_s) {
     const double *turns = fold->fit.offsets.turns;
-    return ws_fold_phase(fold, time_s, 0) + turns[WS_DRIFT] * ws_drift_lever(fold, time_s) +
-           turns[WS_SAG] * ws_sag_lever(fold, time_s) + turns[WS_SWEEP] * ws_sweep_lever(fold, 0);
+    return ws_fold_phase(fold, time_s, 0) + turns[WS_FREQ] * ws_freq_basis(fold, time_s) +
+           turns[WS_FDOT] * ws_fdot_basis(fold, time_s) + turns[WS_SWEEP] * ws_sweep_basis(fold, 0);
 }
 
 static double fitted_freq_hz(const ws_fold *fold, double time_s) {
     const double *turns = fold->fit.offsets.turns;
     return ws_fold_phase(fold, time_s, 1) +
-           (turns[WS_DRIFT] + 8 * turns[WS_SAG] * ws_drift_lever(fold, time_s)) *
-               ws_fold_units(fold).turns[WS_DRIFT];
+           (turns[WS_FREQ] + 8 * turns[WS_FDOT] * ws_freq_basis(fold, time_s)) *
+               ws_fold_units(fold).turns[WS_FREQ];
 }
 
 static ws_archive_row describe_row(const ws_fold *fold, int subint) {

@@ -8,7 +8,7 @@
 bool ws_fold_profiles(const ws_fold *fold, ws_fold_rows_by by, float *profiles, double *weights,
                       ws_error *err);
 
-/* The S/N of the fitted pulse at any phase, as [sweep][sag][drift]: `count` values of each, `step` apart and
+/* The S/N of the fitted pulse at any phase, as [sweep][fdot][freq]: `count` values of each, `step` apart and
  * centred on the fit. */
 bool ws_fold_map(const ws_fold *fold, const int count[WS_OFFSETS], const ws_offsets *step, float *snrs,
                  ws_error *err);

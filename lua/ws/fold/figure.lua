@@ -89,7 +89,7 @@ end
 
 ---An offset's trials, and the quantity that they stand for.
 ---@class ws.FoldAxis
----@field name "drift"|"sag"|"sweep"
+---@field name "freq"|"fdot"|"sweep"
 ---@field reach number turns either side of the fit
 ---@field label string
 ---@field centre number
@@ -112,15 +112,15 @@ end
 ---@return ws.FoldAxis derivative
 ---@return ws.FoldAxis dm
 local function trial_axes(state)
-  local f, units = state.values, state.fit.units
+  local f, units = state.values, c.fit(state.cube).units
   local reach = math.min(12 * f.duty_cycle, 2)
-  local period_s, period_dot = units.drift * f.period_s ^ 2, units.sag * f.period_s ^ 2
+  local period_s, period_dot = units.freq * f.period_s ^ 2, units.fdot * f.period_s ^ 2
   local unit, unit_s = unit_for(reach * period_s)
   local exponent = math.floor(math.log(reach / 2 * period_dot, 10))
   local dot_label = ("Ṗ offset (%s s/s)"):format(words.power_of_ten(exponent))
   local label = ("Period offset (%s)"):format(unit)
-  return { name = "drift", reach = reach, label = label, centre = 0, per_turn = -period_s / unit_s },
-    { name = "sag", reach = reach / 2, label = dot_label, centre = 0, per_turn = -period_dot / 10 ^ exponent },
+  return { name = "freq", reach = reach, label = label, centre = 0, per_turn = -period_s / unit_s },
+    { name = "fdot", reach = reach / 2, label = dot_label, centre = 0, per_turn = -period_dot / 10 ^ exponent },
     { name = "sweep", reach = reach, label = words.DM, centre = f.dm, per_turn = units.sweep }
 end
 
@@ -150,8 +150,8 @@ end
 ---@param up ws.FoldAxis
 ---@return ws.Panel
 local function plane_panel(state, across, up)
-  local steps = { drift = 2 * across.reach / PLANE_TRIALS, sag = 2 * up.reach / PLANE_TRIALS }
-  local values = c.map(state.cube, { drift = PLANE_TRIALS, sag = PLANE_TRIALS }, steps)[1]
+  local steps = { freq = 2 * across.reach / PLANE_TRIALS, fdot = 2 * up.reach / PLANE_TRIALS }
+  local values = c.map(state.cube, { freq = PLANE_TRIALS, fdot = PLANE_TRIALS }, steps)[1]
   local image = { kind = "image", values = values, x1 = across.reach * across.per_turn, y1 = up.reach * up.per_turn }
   image.x0, image.y0, image.low, image.high = -image.x1, -image.y1, canvas.extent(values)
   image.high = math.max(image.high, image.low + 1)

@@ -22,7 +22,7 @@ local MOST_DM = 1e6
 ---@field pieces table[] phase in turns: each {from_s =, middle_s =, terms of a polynomial in time from the middle}
 ---@field period_s number near enough to choose bins by
 ---@field dm? number
----@field doubt? {drift: number, sag: number, sweep: number} in turns
+---@field uncertainty? {freq: number, fdot: number, sweep: number} in turns
 ---@field refine? boolean
 ---@field width_s? number
 ---@field name? string
@@ -84,9 +84,9 @@ local function completed(target, candidate, h, opt)
   target.dm = h.dm or target.dm or h.coherent_dm ~= 0 and h.coherent_dm or h.nchan == 1 and 0
     or check.fail "folding needs dm, since the stream has channels"
   local sweep_s = dispersion.sweep_s(h.freqs_mhz[1], h.freqs_mhz[h.nchan], opt.dispersion_constant)
-  target.doubt = {
-    drift = (candidate.period_error_s or 0) / target.period_s ^ 2 * h.length_s,
-    sag = (candidate.accel_error_m_s2 or 0) / results.LIGHT_M_S / target.period_s * h.length_s ^ 2 / 8,
+  target.uncertainty = {
+    freq = (candidate.period_error_s or 0) / target.period_s ^ 2 * h.length_s,
+    fdot = (candidate.accel_error_m_s2 or 0) / results.LIGHT_M_S / target.period_s * h.length_s ^ 2 / 8,
     sweep = (candidate.dm_error or 0) * math.abs(sweep_s) / target.period_s,
   }
   if opt.refine ~= nil then
@@ -121,7 +121,7 @@ local function fold_targets(stream, targets, opt)
   local chosen, cubes, made = shapes.choose(targets, streams.values(stream), opt), {}, {}
   for i, target in ipairs(targets) do
     local plan = { dm = target.dm, dispersion_constant = opt.dispersion_constant, refine = target.refine }
-    for _, part in ipairs { chosen[i], target.doubt } do
+    for _, part in ipairs { chosen[i], target.uncertainty } do
       for name, value in pairs(part) do
         plan[name] = value
       end

@@ -96,7 +96,7 @@ function par.epoch(text)
   return { day = day, seconds = fraction * 86400 }
 end
 
----TEMPO counts P1 in units of 1e-15, and catalogues do not. No pulsar is in doubt between the two.
+---TEMPO counts P1 in units of 1e-15, and catalogues do not. No real pulsar's value could be either.
 ---@param p1 number
 ---@param freq_hz number
 ---@return number

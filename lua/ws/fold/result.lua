@@ -153,15 +153,15 @@ end
 ---@param fit table
 ---@return table<string, number>
 local function measurements(fit)
-  local period_s = 1 / (fit.freq_hz + fit.offsets.drift * fit.units.drift)
-  local period_dot = 0 - (fit.freq_dot + fit.offsets.sag * fit.units.sag) * period_s ^ 2
+  local period_s = 1 / (fit.freq_hz + fit.offsets.freq * fit.units.freq)
+  local period_dot = 0 - (fit.freq_dot + fit.offsets.fdot * fit.units.fdot) * period_s ^ 2
   return {
     period_s = period_s,
-    period_error_s = error_of(fit, "drift", period_s ^ 2),
+    period_error_s = error_of(fit, "freq", period_s ^ 2),
     period_dot = period_dot,
-    period_dot_error = error_of(fit, "sag", period_s ^ 2),
+    period_dot_error = error_of(fit, "fdot", period_s ^ 2),
     accel_m_s2 = results.LIGHT_M_S * period_dot / period_s,
-    accel_error_m_s2 = error_of(fit, "sag", results.LIGHT_M_S * period_s),
+    accel_error_m_s2 = error_of(fit, "fdot", results.LIGHT_M_S * period_s),
     dm = fit.dm,
     dm_error = error_of(fit, "sweep", 1),
     snr = fit.snr,

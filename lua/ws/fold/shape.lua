@@ -22,7 +22,7 @@ local function power_of_two(wanted, least, most)
   return least
 end
 
----Bins finer than samples keep a sample's place in the turn, which a pulse of a few samples needs.
+---Bins finer than samples preserve each sample's phase, which matters for a pulse only a few samples wide.
 ---@param target ws.FoldTarget
 ---@param h table
 ---@return integer
@@ -45,21 +45,21 @@ local function bands_for(nchan, wanted)
   return math.min(nchan, wanted)
 end
 
----A shape for each target, with the same sub-bands, and fine enough for refinement to reach its doubts.
+---A shape for each target, with the same sub-bands, and fine enough for refinement to reach its uncertainties.
 ---@param targets ws.FoldTarget[]
 ---@param h table
 ---@param opt {nbin: integer?, nsubint: integer?, nchan: integer?}
 ---@return ws.FoldShape[]
 function shapes.choose(targets, h, opt)
-  local drift, sweep = 0, 0
+  local freq, sweep = 0, 0
   for _, target in ipairs(targets) do
-    drift = math.max(drift, target.doubt.drift + 4 * target.doubt.sag)
-    sweep = math.max(sweep, target.doubt.sweep)
+    freq = math.max(freq, target.uncertainty.freq + 4 * target.uncertainty.fdot)
+    sweep = math.max(sweep, target.uncertainty.sweep)
   end
   local nband = opt.nchan and math.min(opt.nchan, h.nchan) or bands_for(h.nchan, power_of_two(32 * sweep, 32, 128))
   local chosen = {}
   for i, target in ipairs(targets) do
-    local nsubint = opt.nsubint and math.min(opt.nsubint, h.nsamp) or power_of_two(32 * drift, 64, 256)
+    local nsubint = opt.nsubint and math.min(opt.nsubint, h.nsamp) or power_of_two(32 * freq, 64, 256)
     while not opt.nsubint and nsubint > 1 and nsubint * target.period_s > h.length_s do
       nsubint = nsubint // 2
     end

@@ -1,4 +1,5 @@
--- The phase that a .par file predicts at the telescope.
+-- The phase that a .par file predicts at the telescope: the spin's Taylor series and the glitch terms of Edwards,
+-- Hobbs & Manchester (2006, MNRAS 372, 1549).
 local barycentre = require "ws.fold.barycentre"
 local check = require "ws.check"
 local dispersion = require "ws.dispersion"

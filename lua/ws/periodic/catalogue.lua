@@ -12,14 +12,14 @@ local known = require "ws.periodic.known"
 ---@field name string
 ---@field dm? number
 ---@field freq_hz number barycentric
----@field slack number
----@field near boolean to the beam, for all that is known
+---@field tolerance number as a share of the frequency
+---@field near boolean to the beam, or of unknown position
 
 local catalogue = {}
 
 local MOST_DOPPLER = 1.05e-4
-local LEAST_SLACK = 1e-5 -- glitches, and spin-down that is not listed
-local SPIN_DOWN_DOUBT = 0.05
+local LEAST_TOLERANCE = 1e-5 -- glitches, and spin-down that is not listed
+local SPIN_DOWN_ERROR = 0.05
 local FIRST_PULSAR_MJD = 39708
 local MEASURED_BINS = 0.3
 -- The expected number of such matches by chance, above which one is not believed.
@@ -72,12 +72,12 @@ local function sightings_in(list, h)
     for i, pulsar in ipairs(list.pulsars) do
       local elapsed_s = pulsar.epoch_mjd and h.mjd > FIRST_PULSAR_MJD and (h.mjd - pulsar.epoch_mjd) * 86400
       local change_hz = (pulsar.rate_hz_s or 0) * (elapsed_s or 1e9)
-      local doubt_hz = (elapsed_s and SPIN_DOWN_DOUBT or 1) * math.abs(change_hz)
+      local uncertainty_hz = (elapsed_s and SPIN_DOWN_ERROR or 1) * math.abs(change_hz)
       list.sightings[i] = {
         name = pulsar.name,
         dm = pulsar.dm,
         freq_hz = pulsar.freq_hz + (elapsed_s and change_hz or 0),
-        slack = pulsar.slack + LEAST_SLACK + doubt_hz / pulsar.freq_hz,
+        tolerance = pulsar.tolerance + LEAST_TOLERANCE + uncertainty_hz / pulsar.freq_hz,
         near = is_near(pulsar, h),
       }
     end
@@ -100,14 +100,14 @@ end
 ---How many pulsars chance would put as close to one ratio, among those that are known about as well.
 ---@param sightings ws.Sighting[]
 ---@param like ws.Sighting
----@param own_slack number the candidate's
+---@param own_tolerance number the candidate's
 ---@return number
-local function chance_of(sightings, like, own_slack)
+local function chance_of(sightings, like, own_tolerance)
   local chance = 0
   for _, pulsar in ipairs(sightings) do
-    local ratio, slack = pulsar.freq_hz / like.freq_hz, own_slack + pulsar.slack
-    if ratio > 0.5 and ratio < 2 and slack <= 2 * (own_slack + like.slack) then
-      chance = chance + slack / math.log(2)
+    local ratio, tolerance = pulsar.freq_hz / like.freq_hz, own_tolerance + pulsar.tolerance
+    if ratio > 0.5 and ratio < 2 and tolerance <= 2 * (own_tolerance + like.tolerance) then
+      chance = chance + tolerance / math.log(2)
     end
   end
   return chance
@@ -121,14 +121,14 @@ end
 ---@return string? name
 ---@return string? harmonic
 local function best_match(sightings, low_hz, high_hz, most_chance)
-  local middle_hz, own_slack = (low_hz + high_hz) / 2, (high_hz - low_hz) / (high_hz + low_hz)
+  local middle_hz, own_tolerance = (low_hz + high_hz) / 2, (high_hz - low_hz) / (high_hz + low_hz)
   local least, name, harmonic = math.huge, nil, nil
   for _, pulsar in ipairs(sightings) do
-    local ratio, slack = middle_hz / pulsar.freq_hz, own_slack + pulsar.slack
+    local ratio, tolerance = middle_hz / pulsar.freq_hz, own_tolerance + pulsar.tolerance
     for below = 1, ratio < MOST_ABOVE + 1 and MOST_BELOW or 0 do
       local above = (ratio * below + 0.5) // 1
-      local rank, miss = RANKS[below][above], math.abs(ratio * below / above - 1) / slack
-      local chance = rank and miss <= 1 and rank * chance_of(sightings, pulsar, own_slack)
+      local rank, miss = RANKS[below][above], math.abs(ratio * below / above - 1) / tolerance
+      local chance = rank and miss <= 1 and rank * chance_of(sightings, pulsar, own_tolerance)
       local closeness = rank == 1 and math.max(miss, 0.1) or 1 -- among many ratios, close ones come by chance
       if chance and chance * closeness < most_chance and chance * (1 + miss) < least then
         least, name = chance * (1 + miss), pulsar.name
@@ -147,11 +147,11 @@ end
 ---@return number
 local function frequency_range(candidate, h)
   local topocentric, barycentric = 1 / candidate.period_s, 1 / (candidate.period_bary_s or (0 / 0))
-  local doubt_hz = MEASURED_BINS / h.length_s
+  local uncertainty_hz = MEASURED_BINS / h.length_s
   if barycentric ~= barycentric then
-    barycentric, doubt_hz = topocentric, doubt_hz + (h.barycentric and 0 or MOST_DOPPLER * topocentric)
+    barycentric, uncertainty_hz = topocentric, uncertainty_hz + (h.barycentric and 0 or MOST_DOPPLER * topocentric)
   end
-  return math.min(topocentric, barycentric) - doubt_hz, math.max(topocentric, barycentric) + doubt_hz
+  return math.min(topocentric, barycentric) - uncertainty_hz, math.max(topocentric, barycentric) + uncertainty_hz
 end
 
 ---The pulsar's name, and the candidate's frequency over the pulsar's, such as "1", "2" or "1/3"; or nothing.

@@ -13,7 +13,7 @@ local FAINT_SIGMA = 12 -- above it, a pulsar shows at several harmonics
 
 ---@param fold table
 ---@return number turns by which its phase may be wrong at the end of the data
-local function slack(fold)
+local function phase_error(fold)
   return fold.duty_cycle * (1 + 8 / math.max(fold.snr, 1))
 end
 
@@ -33,7 +33,7 @@ end
 ---@param length_s number
 ---@return boolean
 local function in_step(a, k, b, m, length_s)
-  return math.abs(m / a.period_s - k / b.period_s) * length_s < m * slack(a) + k * slack(b)
+  return math.abs(m / a.period_s - k / b.period_s) * length_s < m * phase_error(a) + k * phase_error(b)
 end
 
 ---The least k and m for which two folds are in step, if their pulses look alike.

@@ -8,7 +8,7 @@ local par = require "ws.fold.par"
 ---@class ws.KnownPulsar
 ---@field name string
 ---@field freq_hz number
----@field slack number the share by which rounding and its orbit may move that
+---@field tolerance number the share by which rounding and its orbit may move that
 ---@field rate_hz_s? number
 ---@field epoch_mjd? number
 ---@field dm? number
@@ -167,7 +167,7 @@ local function pulsar_of(row)
   return {
     name = tostring(values.name),
     freq_hz = freq_hz,
-    slack = rounding_of(values[spin]) + (orbital_speed(values, number) or may_orbit and POSSIBLE_ORBIT or 0),
+    tolerance = rounding_of(values[spin]) + (orbital_speed(values, number) or may_orbit and POSSIBLE_ORBIT or 0),
     rate_hz_s = number "f1" or p1 and par.f1_from_p1(p1, freq_hz),
     epoch_mjd = number "epoch" and number "epoch" % par.JD_OF_MJD_0,
     dm = number "dm",

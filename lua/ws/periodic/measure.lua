@@ -34,8 +34,8 @@ end
 ---@return boolean
 local function is_steady(fold, h, sought)
   local accel = math.abs(fold.accel_m_s2)
-  local sag_s = accel / results.LIGHT_M_S * h.length_s ^ 2 / 8
-  return accel < MEASURED * (fold.accel_error_m_s2 or 0) or not sought and sag_s < fold.width_s / 4
+  local curvature_s = accel / results.LIGHT_M_S * h.length_s ^ 2 / 8
+  return accel < MEASURED * (fold.accel_error_m_s2 or 0) or not sought and curvature_s < fold.width_s / 4
 end
 
 ---@param source table
