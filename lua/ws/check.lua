@@ -1,4 +1,5 @@
 -- Checks values against declared parameters. declare.lua lists the types.
+local lists = require "ws.lists"
 local suggest = require "ws.suggest"
 
 ---@class ws.Parameter
@@ -196,12 +197,7 @@ function check.has_type(parameter, value)
   if type(kind) == "string" then
     return check.is(value, kind)
   end
-  for _, word in ipairs(kind) do
-    if word == value then
-      return true
-    end
-  end
-  return false
+  return lists.places(kind)[value] ~= nil
 end
 
 ---@param words string[]
@@ -257,11 +253,7 @@ end
 ---@param parameters ws.Parameter[]
 ---@return string[]
 function check.names(parameters)
-  local names = {}
-  for i, parameter in ipairs(parameters) do
-    names[i] = parameter[1]
-  end
-  return names
+  return lists.map(parameters, 1)
 end
 
 ---Returns a new table of the options, with defaults filled in.
@@ -274,10 +266,7 @@ function check.options(owner, declared, given)
     check.fail("%s takes named options, as in {%s = ...}, not %s", owner, declared[1][1], check.describe(given))
   end
   given = given or {}
-  local known, options = {}, {}
-  for _, parameter in ipairs(declared) do
-    known[parameter[1]] = true
-  end
+  local known, options = lists.places(check.names(declared)), {}
   for name, value in pairs(given) do
     options[name] = value
     if not known[name] then

@@ -230,17 +230,10 @@ function declare.members(value, class)
   if not class then
     return {}, lists.sorted_names(library)
   end
-  local methods, fields = {}, {}
-  for _, name in ipairs(value and class.keys and class.keys(value) or {}) do
-    fields[name] = true
-  end
+  local methods, fields = {}, lists.places(value and class.keys and class.keys(value) or {})
   while class do
-    for name in pairs(class.methods) do
-      methods[name] = true
-    end
-    for name in pairs(class.field_named) do
-      fields[name] = true
-    end
+    lists.merge(methods, class.methods)
+    lists.merge(fields, class.field_named)
     class = class.parent
   end
   return lists.sorted_names(methods), lists.sorted_names(fields)

@@ -43,13 +43,8 @@ end
 ---@param frame ws.Frame
 ---@return string?
 local function source_line(frame)
-  local number = 0
-  for line in (errors.source_of(frame.file) .. "\n"):gmatch "([^\n]*)\n" do
-    number = number + 1
-    if number == frame.line then
-      return line:gsub("\t", " "):match "^%s*(.*%S)"
-    end
-  end
+  local line = lists.split(errors.source_of(frame.file) .. "\n", "([^\n]*)\n")[frame.line]
+  return line and line:gsub("\t", " "):match "^%s*(.*%S)"
 end
 
 ---@param fault? string the message from `load`

@@ -1,6 +1,7 @@
 -- Declared options as command-line flags: max_dm is --max-dm.
 local check = require "ws.check"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local suggest = require "ws.suggest"
 
 local flags = {}
@@ -36,17 +37,13 @@ function flags.spelling(name)
   return "--" .. name:gsub("_", "-")
 end
 
----@param kind string|string[]
 ---@param text string
+---@param kind string|string[]
 ---@return any
-local function convert(kind, text)
+local function convert(text, kind)
   local element = type(kind) == "string" and kind:match "^(%w+)%[%]$"
   if element then
-    local list = {}
-    for item in text:gmatch "[^,]+" do
-      list[#list + 1] = convert(element, item)
-    end
-    return list
+    return lists.map(lists.split(text, "[^,]+"), convert, element)
   elseif kind == "boolean" and (text == "true" or text == "false") then
     return text == "true"
   elseif type(kind) == "string" and (kind:find "number" or kind:find "integer") then
@@ -62,22 +59,20 @@ end
 ---@param text string
 ---@return table<string, any>
 local function convert_record(flag, fields, text)
-  local record, named = {}, {}
-  for _, field in ipairs(fields) do
-    named[field[1]] = field
-  end
+  local record, places = {}, lists.places(check.names(fields))
   for item in text:gsub(",%s*([%w_-]+%s*=)", "\n%1"):gmatch "[^\n]+" do
     local typed, value = item:match "^%s*([%w_-]+)%s*=%s*(.-)%s*$"
     local name = typed and typed:gsub("%-", "_")
+    local field = fields[places[name]]
     if not name then
       flags.wrong_use("%s takes NAME=VALUE,..., not %s", flag, check.describe(item))
-    elseif not named[name] then
+    elseif not field then
       flags.wrong_use("%s has no option '%s'%s", flag, name, suggest.hint(name, check.names(fields)))
     elseif record[name] ~= nil then
       flags.wrong_use("%s is given %s twice", flag, name)
     end
-    record[name] = convert(named[name][2], value)
-    local fault = check.fault(named[name], record[name])
+    record[name] = convert(value, field[2])
+    local fault = check.fault(field, record[name])
     if fault then
       flags.wrong_use("%s: %s %s", flag, name, fault)
     end
@@ -106,7 +101,7 @@ function flags.take(options, words, at, values)
       if not text or equals == "" and text:find "^%-%-" then
         flags.wrong_use("%s needs a value", flag)
       end
-      local value = option.fields and convert_record(flag, option.fields, text) or convert(option[2], text)
+      local value = option.fields and convert_record(flag, option.fields, text) or convert(text, option[2])
       local fault = check.fault(option, value)
       if fault then
         flags.wrong_use("%s %s", flag, fault)
@@ -144,11 +139,7 @@ end
 ---@param options ws.Parameter[]
 ---@return string
 function flags.describe(title, options)
-  local rows = {}
-  for i, option in ipairs(options) do
-    rows[i] = flags.describe_option(option)
-  end
-  return format.glossary(title, rows)
+  return format.glossary(title, lists.map(options, flags.describe_option))
 end
 
 return flags

@@ -65,10 +65,7 @@ end
 local function overview()
   local rows = {}
   for _, class in ipairs { false, table.unpack(manual.classes()) } do
-    local names = {}
-    for i, declaration in ipairs(manual.declarations(class or nil)) do
-      names[i] = declaration.name:match "[^:]*$"
-    end
+    local names = lists.map(lists.map(manual.declarations(class or nil), "name"), string.match, "[^:]*$")
     rows[#rows + 1] = names[1] and { class and class.name .. ":" or "ws.", table.concat(names, " ") }
   end
   return FIRST_STEPS .. "\n\n" .. format.glossary("Functions and methods:", rows)

@@ -37,6 +37,114 @@ function lists.append(list, more)
   return table.move(more, 1, #more, #list + 1, list)
 end
 
+---Sets the fields of `more` in `record`, and returns that.
+---@param record table
+---@param more table
+---@return table
+function lists.merge(record, more)
+  for key, value in pairs(more) do
+    record[key] = value
+  end
+  return record
+end
+
+---A new record with only the named fields. A name may be a declared parameter.
+---@param record table
+---@param names (string|table)[]
+---@return table
+function lists.pick(record, names)
+  local picked = {}
+  for _, name in ipairs(names) do
+    name = type(name) == "table" and name[1] or name
+    picked[name] = record[name]
+  end
+  return picked
+end
+
+---What a function gives for each item, or each item's field of that name.
+---@param list table
+---@param how function|string|integer
+---@param ... any for the function, after the item
+---@return any[]
+function lists.map(list, how, ...)
+  local results, is_function = {}, type(how) == "function"
+  for i, item in ipairs(list) do
+    if is_function then
+      results[i] = how(item, ...)
+    else
+      results[i] = item[how]
+    end
+  end
+  return results
+end
+
+---@param text string
+---@param pattern? string of an item; anything but blanks if not given
+---@return string[]
+function lists.split(text, pattern)
+  local items = {}
+  for item in text:gmatch(pattern or "%S+") do
+    items[#items + 1] = item
+  end
+  return items
+end
+
+---@param list any[]
+---@return table<any, integer> places each item's last, which also serves as a set
+function lists.places(list)
+  local places = {}
+  for i, item in ipairs(list) do
+    places[item] = i
+  end
+  return places
+end
+
+---The list without repeats.
+---@param list any[]
+---@return any[]
+function lists.distinct(list)
+  local items, seen = {}, {}
+  for _, item in ipairs(list) do
+    items[#items + 1], seen[item] = not seen[item] and item or nil, true
+  end
+  return items
+end
+
+---Lists of the items that have the same `key(item)`, in the order of their first.
+---@param list any[]
+---@param key fun(item: any): any
+---@return any[][]
+function lists.group(list, key)
+  local groups, by_key = {}, {}
+  for _, item in ipairs(list) do
+    local name = key(item)
+    if not by_key[name] then
+      by_key[name] = {}
+      groups[#groups + 1] = by_key[name]
+    end
+    table.insert(by_key[name], item)
+  end
+  return groups
+end
+
+---Sorts records by a field, and ties by the next, and returns the list. "-snr" is by falling `snr`.
+---@param list table[]
+---@param ... string
+---@return table[]
+function lists.sort_by(list, ...)
+  local given = { ... }
+  local keys = lists.map(given, string.match, "[^-]+")
+  table.sort(list, function(a, b)
+    for i, key in ipairs(keys) do
+      if a[key] ~= b[key] then
+        return key == given[i] and a[key] < b[key] or key ~= given[i] and a[key] > b[key]
+      end
+    end
+    return false
+  end)
+  return list
+end
+
 ---The keys that are strings.
 ---@param set table<any, any>
 ---@return string[]
@@ -54,14 +162,7 @@ end
 ---@param set table<string, any>
 ---@return string[]
 function lists.ordered_names(first, set)
-  local names, listed = {}, {}
-  for _, list in ipairs { first, lists.sorted_names(set) } do
-    for _, name in ipairs(list) do
-      names[#names + 1] = not listed[name] and name or nil
-      listed[name] = true
-    end
-  end
-  return names
+  return lists.distinct(lists.append(lists.append({}, first), lists.sorted_names(set)))
 end
 
 ---How many items pass a test, in a list that has all of those first.

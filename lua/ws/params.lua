@@ -20,16 +20,12 @@ local function resolve(option)
     merged[2], merged.fields = "record", whole.options
     merged.help = ("options of %s: %s"):format(whole.title, table.concat(check.names(whole.options), ", "))
   end
-  for key, value in pairs(option) do
-    merged[key] = value
-  end
+  lists.merge(merged, option)
   if type(name) ~= "string" or not (type(merged[2]) == "string" or check.is(merged[2], "string[]")) then
     check.fail('ws.params: option %s needs a name and a type, as in {"max_dm", "number"}', check.describe(name))
   end
-  for _, common in ipairs(usage.COMMON) do
-    if name == common[1] then
-      check.fail("ws.params: every script already has --%s; read it from ws.settings()", name)
-    end
+  if lists.places(check.names(usage.COMMON))[name] then
+    check.fail("ws.params: every script already has --%s; read it from ws.settings()", name)
   end
   return merged
 end
@@ -37,11 +33,7 @@ end
 ---@param spec table what ws.params takes
 ---@return ws.Parameter[]
 function params.options(spec)
-  local options = {}
-  for i, option in ipairs(spec.options or {}) do
-    options[i] = resolve(option)
-  end
-  return options
+  return lists.map(spec.options or {}, resolve)
 end
 
 ---What follows the script's name on a command line.

@@ -44,28 +44,20 @@ end
 
 local states = setmetatable({}, { __mode = "k" }) ---@type table<table, table>
 
----@param name string
----@param kind string
----@param help string
----@return ws.Field
-local function field(name, kind, help)
-  local function get(segy)
-    return states[segy][name]
-  end
-  return { name, kind, help = help, get = get }
-end
-
 local Segy = declare.class {
   name = "segy",
   help = "An open SEG-Y file of seismic traces. It can go to the workers of `ws.map`.",
   fields = {
-    field("path", "string", "the file"),
-    field("ntraces", "integer", "how many traces it has"),
-    field("nsamp", "integer", "samples in each"),
-    field("tsamp_s", "number", "the sample interval"),
-    field("format", "string", "how samples are stored, such as `ibm32`, `float32` or `int16`"),
-    field("text", "string", "the 40 lines of its text header"),
+    { "path", "string", help = "the file" },
+    { "ntraces", "integer", help = "how many traces it has" },
+    { "nsamp", "integer", help = "samples in each" },
+    { "tsamp_s", "number", help = "the sample interval" },
+    { "format", "string", help = "how samples are stored, such as `ibm32`, `float32` or `int16`" },
+    { "text", "string", help = "the 40 lines of its text header" },
   },
+  values = function(segy)
+    return states[segy]
+  end,
 }
 
 ---@param path string
@@ -148,17 +140,17 @@ local function fields_of(traces, nsamp)
   elseif shape[2] < 1 or shape[2] > MAX_SHORT or shape[2] ~= (nsamp or shape[2]) then
     check.fail("ws.save_segy: traces must be of one length, of 1 to %d samples, and one has %d", MAX_SHORT, shape[2])
   end
-  local fields, known = {}, { samples = true }
+  local fields = {}
   for _, name in ipairs(c.FIELDS) do
     local value = traces[name] == nil and (name == "trace_id" and 1 or 0) or traces[name] ---@type any
     value = check.is(value, "number[]") and ws.array(value) or value
     if not (type(value) == "number" or check.is(value, "array") and #value == shape[1] and #value.shape == 1) then
       check.fail("ws.save_segy: %s must be a number, or one for each of the %d traces", name, shape[1])
     end
-    fields[name], known[name] = ws.zeros(shape[1]):assign(value), true
+    fields[name] = ws.zeros(shape[1]):assign(value)
   end
   for name in pairs(traces) do
-    if not known[name] then
+    if name ~= "samples" and not fields[name] then
       check.fail("ws.save_segy: there is no field %s%s", check.describe(name), suggest.hint(tostring(name), c.FIELDS))
     end
   end

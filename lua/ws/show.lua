@@ -2,16 +2,15 @@
 local check = require "ws.check"
 local declare = require "ws.declare"
 local format = require "ws.format"
+local lists = require "ws.lists"
 
 local MAX_DEPTH, MAX_FIELDS, MAX_ITEMS, ONE_LINE = 3, 40, 12, 76
 
 ---@param value table
 ---@return any[] keys those outside its list, in the order that its metatable asks for
 local function field_keys(value)
-  local metatable, keys, rank = getmetatable(value), {}, {}
-  for i, name in ipairs(type(metatable) == "table" and metatable.__order or {}) do
-    rank[name] = i
-  end
+  local metatable, keys = getmetatable(value), {}
+  local rank = lists.places(type(metatable) == "table" and metatable.__order or {})
   for key in pairs(value) do
     if math.type(key) ~= "integer" or key < 1 or key > rawlen(value) then
       keys[#keys + 1] = key

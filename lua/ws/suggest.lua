@@ -1,4 +1,6 @@
 -- Finds the name that someone meant to type.
+local lists = require "ws.lists"
+
 local suggest = {}
 
 ---Edits between two words, with a swap of neighbours counted as one.
@@ -26,10 +28,7 @@ end
 ---@param name string
 ---@return string
 local function sorted_words(name)
-  local words = {}
-  for word in name:gmatch "%w+" do
-    words[#words + 1] = word
-  end
+  local words = lists.split(name, "%w+")
   table.sort(words)
   return table.concat(words, "_")
 end

@@ -14,7 +14,7 @@ local obs = ws.simulate {
   pulsars = { { period_s = PERIOD_S, dm = DM, snr = 60, duty_cycle = 0.06, phase = 0.25 } },
 }
 local TOP_MHZ = obs.header.ref_freq_mhz
-local BARY_S = require("ws.fold").period_bary_s(obs.header, PERIOD_S)
+local BARY_S = PERIOD_S * require("ws.fold").doppler(obs.header)
 
 local function saved(text)
   return support.write(support.tmpfile "psr.txt", text)

@@ -1,6 +1,7 @@
 -- Decides from headers which files are consecutive parts of one beam's observation.
 local files = require "ws.files"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local session = require "ws.c.session"
 
 local chains = {}
@@ -40,9 +41,7 @@ end
 ---@return ws.Part
 function chains.part(file, order, h)
   local part = { file = file, order = order, named_beam = beam_in_name(file) }
-  for _, name in ipairs { "source", "beam", "ra_deg", "dec_deg", "mjd_day", "mjd_s", "length_s" } do
-    part[name] = h[name]
-  end
+  lists.merge(part, lists.pick(h, { "source", "beam", "ra_deg", "dec_deg", "mjd_day", "mjd_s", "length_s" }))
   -- GUPPI raw repeats the end of one file at the start of the next.
   part.slack_s = h.format:find "GUPPI" and h.length_s / 2 or math.max(h.tsamp_s / 2, START_PRECISION_S)
   local sampling = ("%.7g %.7g %.7g"):format(h.tsamp_s, h.freqs_mhz[1], h.freqs_mhz[h.nchan])
@@ -168,14 +167,9 @@ end
 ---@param max_gap_s number
 ---@return ws.Part[][] chains each in order of time
 function chains.find(parts, max_gap_s)
-  local kinds, by_kind, all = {}, {}, {}
-  for _, part in ipairs(parts) do
-    if not by_kind[part.kind] then
-      by_kind[part.kind] = {}
-      kinds[#kinds + 1] = by_kind[part.kind]
-    end
-    table.insert(by_kind[part.kind], part)
-  end
+  local all, kinds = {}, lists.group(parts, function(part)
+    return part.kind
+  end)
   for _, kind in ipairs(kinds) do
     link(all, kind, max_gap_s)
   end

@@ -217,17 +217,12 @@ function groups.new(words, opt)
   for _, chain in ipairs(chains.find(parts, opt.max_gap_s)) do
     add_chain(extra, chain)
   end
-  table.sort(extra.list, function(a, b)
-    return a.order < b.order
-  end)
-  number_beams(extra.list)
+  number_beams(lists.sort_by(extra.list, "order"))
   local rows, inputs = {}, {}
   for number, group in ipairs(extra.list) do
     rows[number] = row_of(group, number)
     warnings.give_once(group.warnings)
-    for _, file in ipairs(group.description[1].files) do
-      inputs[#inputs + 1] = file.path
-    end
+    lists.append(inputs, lists.map(group.description[1].files, "path"))
   end
   for _, failure in ipairs(extra.failures) do
     ws.warn("not searched: " .. failure.error)

@@ -2,6 +2,7 @@
 local files = require "ws.files"
 local folders = require "ws.c.folders"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local records_of = require "ws.table.records"
 local session = require "ws.c.session"
 local system = require "ws.c.system"
@@ -13,18 +14,8 @@ local MAX_PATH_BYTES = 4096
 local FITS_BLOCK = 2880
 local MAX_DEPTH = 32 -- of folders
 
----@param words string
----@return table<string, boolean>
-local function set_of(words)
-  local set = {}
-  for word in words:gmatch "%S+" do
-    set[word] = true
-  end
-  return set
-end
-
-local OBSERVATIONS = set_of "fil fits sf tim dat dada raw vdif m5b"
-local LISTS = set_of "txt lst list csv tsv"
+local OBSERVATIONS = lists.places(lists.split "fil fits sf tim dat dada raw vdif m5b")
+local LISTS = lists.places(lists.split "txt lst list csv tsv")
 
 ---@class ws.Named
 ---@field file string as typed, or as found
@@ -92,7 +83,7 @@ local function expand(word)
   local found = {}
   for _, path in ipairs(matches[1] and matches or { word }) do
     local more = (status and status.is_folder or matches[1] and path:find "/$") and in_folder(path) or { path }
-    table.move(more, 1, #more, #found + 1, found)
+    lists.append(found, more)
   end
   return found
 end
@@ -162,7 +153,7 @@ local function in_list(list)
       if not found[1] and not words[1] and not line:find "/" then
         session.warn(format.printable(("%s: skipped '%s' as a title"):format(list, trimmed(line))))
       else
-        table.move(found[1] and found or { (locate(trimmed(line), list)) }, 1, math.max(#found, 1), #words + 1, words)
+        lists.append(words, found[1] and found or { (locate(trimmed(line), list)) })
       end
     end
   end

@@ -116,10 +116,7 @@ local function job_script(words, opt)
     check.fail "a recipe in the sandbox cannot make a Slurm job"
   end
   check_job(words, opt)
-  local quoted = {}
-  for i, word in ipairs(words) do
-    quoted[i] = quote(word)
-  end
+  local quoted = lists.map(words, quote)
   local program = opt.program or quote(system.stat("/proc/self/exe").path)
   local folder = quote(system.stat(".").path)
   return SCRIPT:format(directives(opt), folder, opt.requeues, srun_flags(opt), program, table.concat(quoted, " "))

@@ -1,5 +1,6 @@
 -- Joins the candidates of several coherent trials. A burst also shows, smeared, in the trials beside its own.
 local dispersion = require "ws.dispersion"
+local lists = require "ws.lists"
 
 local merge = {}
 
@@ -28,9 +29,7 @@ end
 ---@param opt table the search's options
 ---@return table[]
 function merge.distinct(rows, h, opt)
-  table.sort(rows, function(a, b)
-    return a.snr > b.snr or a.snr == b.snr and (a.time_s < b.time_s or a.time_s == b.time_s and a.dm < b.dm)
-  end)
+  lists.sort_by(rows, "-snr", "time_s", "dm")
   local sweep_s, widest_s = dispersion.sweep_s(h.freq_lo_mhz, h.ref_freq_mhz), h.tsamp_s
   for _, row in ipairs(rows) do
     widest_s = math.max(widest_s, row.width_s)

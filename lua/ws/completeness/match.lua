@@ -34,10 +34,7 @@ local function rows_by_time(columns)
       rows[#rows + 1], least, most = row, math.min(least, row.dm), math.max(most, row.dm)
     end
   end
-  table.sort(rows, function(a, b)
-    return a.time_s < b.time_s
-  end)
-  return rows, least, most
+  return lists.sort_by(rows, "time_s"), least, most
 end
 
 ---@param rows table[] in order of time

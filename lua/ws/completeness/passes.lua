@@ -2,6 +2,7 @@
 local c = require "ws.c.inject"
 local check = require "ws.check"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local tracks = require "ws.completeness.tracks"
 
 local passes = {}
@@ -21,11 +22,11 @@ passes.DRAWS = { order = 0, time = 1, band = 2 }
 ---@field sweep_s number
 ---@field spacing_s number
 
----@param h table
 ---@param burst table
+---@param h table
 ---@param opt table
 ---@return ws.Placing
-local function placing(h, burst, opt)
+local function placing(burst, h, opt)
   local width_s, sweep_s = tracks.observed_width_s(h, burst), tracks.sweep_s(h, burst.dm)
   local margin_s = MARGIN_WIDTHS * width_s
   if sweep_s + 2 * margin_s > h.length_s then
@@ -85,30 +86,16 @@ end
 ---@param opt {seed: integer, spacing_s: number?}
 ---@return table[][]
 function passes.plan(h, bursts, opt)
-  local all, by_dm, groups = {}, {}, {}
-  for i, burst in ipairs(bursts) do
-    all[i] = placing(h, burst, opt)
-  end
-  table.sort(all, function(a, b)
-    return a.order < b.order
+  local all = lists.sort_by(lists.map(bursts, placing, h, opt), "order")
+  local groups = lists.group(all, function(this)
+    return this.burst.dm
   end)
-  for _, this in ipairs(all) do
-    if not by_dm[this.burst.dm] then
-      by_dm[this.burst.dm] = {}
-      groups[#groups + 1] = by_dm[this.burst.dm]
-    end
-    table.insert(by_dm[this.burst.dm], this)
-  end
   local mixed, apart = {}, {}
   pack(all, c.MAX_INJECTED, mixed)
   for _, group in ipairs(groups) do
     pack(group, c.MAX_INJECTED, apart)
   end
-  local chosen = #apart < #mixed and apart or mixed
-  for i, pass in ipairs(chosen) do
-    chosen[i] = spread(pass, opt.seed)
-  end
-  return chosen
+  return lists.map(#apart < #mixed and apart or mixed, spread, opt.seed)
 end
 
 return passes

@@ -1,6 +1,7 @@
 -- Runs a user's recipe on an injected stream, as far as its candidates.
 local check = require "ws.check"
 local declare = require "ws.declare"
+local lists = require "ws.lists"
 local sandbox = require "ws.record.sandbox"
 local streams = require "ws.stream"
 local tables = require "ws.table"
@@ -74,9 +75,7 @@ function recipe.run(path, words, stream)
     watch.keep_code(path)
   end
   local args, saved = { [0] = path, table.unpack(words) }, nil
-  for _, file in ipairs(streams.state(stream).steps[1].files) do
-    args[#args + 1] = file.path
-  end
+  lists.append(args, lists.map(streams.state(stream).steps[1].files, "path"))
   local _ <close> = override(changes_for(stream, args, function(found)
     saved = saved or found
     error(saved)

@@ -72,9 +72,8 @@ function result.new(curves, extra, inputs)
   local rows, limits, bursts = {}, {}, {}
   extra.confused, extra.bright, extra.bright_missed = 0, 0, 0
   for i, cells in ipairs(curves) do
-    local counted = {}
+    local counted = lists.map(cells, count_cell)
     for j, cell in ipairs(cells) do
-      counted[j] = count_cell(cell)
       lists.append(bursts, cell.bursts)
       extra.confused = extra.confused + #cell.bursts - counted[j].injected
     end

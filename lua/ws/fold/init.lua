@@ -121,12 +121,7 @@ local function fold_targets(stream, targets, opt)
   local chosen, cubes, made = shapes.choose(targets, streams.values(stream), opt), {}, {}
   for i, target in ipairs(targets) do
     local plan = { dm = target.dm, dispersion_constant = opt.dispersion_constant, refine = target.refine }
-    for _, part in ipairs { chosen[i], target.uncertainty } do
-      for name, value in pairs(part) do
-        plan[name] = value
-      end
-    end
-    cubes[i] = c.new(plan, target.pieces)
+    cubes[i] = c.new(lists.merge(lists.merge(plan, chosen[i]), target.uncertainty), target.pieces)
   end
   c.fill(stream, cubes)
   for i, target in ipairs(targets) do
@@ -157,15 +152,6 @@ end
 function folds.doppler(h, site)
   local delay = barycentre.delay(h, site and sites.given(site))
   return delay and (barycentre.rate(delay, h.start_s + h.length_s / 2))
-end
-
----@param h table a header or its values
----@param period_s number topocentric, at the stream's middle
----@param site? string|table
----@return number?
-function folds.period_bary_s(h, period_s, site)
-  local doppler = folds.doppler(h, site)
-  return doppler and period_s * doppler
 end
 
 ---@type ws.Parameter[]
@@ -219,10 +205,7 @@ local function merged(row, stream, opt)
   if opt.accel_m_s2 or opt.period_dot then
     candidate.accel_m_s2, candidate.period_dot = nil, nil
   end
-  for _, field in ipairs(CANDIDATE) do
-    candidate[field[1]] = opt[field[1]] or candidate[field[1]]
-  end
-  return candidate
+  return lists.merge(candidate, lists.pick(opt, CANDIDATE))
 end
 
 ---A row of results may have any other columns. Any other table holds options, and so a slip in it is caught.
@@ -234,12 +217,7 @@ local function sort_arguments(first, opt)
   if not first or check.is(first, "fold") or first.snr or first.sigma or first.name or getmetatable(first) then
     return first, opt
   end
-  for name, value in pairs(check.options("stream:fold", OPTIONS, first)) do
-    if opt[name] == nil then
-      opt[name] = value
-    end
-  end
-  return nil, opt
+  return nil, lists.merge(check.options("stream:fold", OPTIONS, first), opt)
 end
 
 ---The stream before it was dedispersed, over the same times.

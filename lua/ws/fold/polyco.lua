@@ -4,6 +4,7 @@ local check = require "ws.check"
 local dispersion = require "ws.dispersion"
 local files = require "ws.files"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local par = require "ws.fold.par"
 local sites = require "ws.fold.sites"
 
@@ -126,9 +127,7 @@ end
 ---@param h table
 ---@return table[]
 local function covering(all, path, h)
-  table.sort(all, function(a, b)
-    return a.middle_s < b.middle_s
-  end)
+  lists.sort_by(all, "middle_s")
   local pieces, covered_s, end_s = {}, h.start_s, h.start_s + h.length_s
   for _, piece in ipairs(all) do
     local from_s, to_s, last = piece.middle_s - piece.reach_s, piece.middle_s + piece.reach_s, pieces[#pieces]
@@ -153,10 +152,7 @@ end
 ---@param site ws.Site?
 ---@return ws.FoldTarget
 return function(path, h, site)
-  local all = {}
-  for i, set in ipairs(of_one_pulsar(read(path), path, h.source)) do
-    all[i] = piece_of(set, h)
-  end
+  local all = lists.map(of_one_pulsar(read(path), path, h.source), piece_of, h)
   local pieces = covering(all, path, h)
   for _, piece in ipairs(pieces) do
     check_site(piece.set, path, h, site)

@@ -4,6 +4,7 @@ local barycentre = require "ws.fold.barycentre"
 local check = require "ws.check"
 local dispersion = require "ws.dispersion"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local par = require "ws.fold.par"
 local sites = require "ws.fold.sites"
 
@@ -52,10 +53,7 @@ local function glitches_of(read)
     end
     glitches[#glitches + 1] = label and { epoch = epoch, get = get, label = label }
   end
-  table.sort(glitches, function(a, b)
-    return a.label < b.label
-  end)
-  return glitches
+  return lists.sort_by(glitches, "label")
 end
 
 ---@param get fun(name: string): number

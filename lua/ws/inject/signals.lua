@@ -1,38 +1,32 @@
 -- What describes a burst or a pulsar to be injected.
 local c = require "ws.c.inject"
 local check = require "ws.check"
+local lists = require "ws.lists"
 
 local signals = {}
 
 local MAX_PULSARS = 100
 
----@param own ws.Parameter[]
----@return ws.Parameter[]
-local function with_shared(own)
-  for _, parameter in ipairs {
-    { "dm", "number", min = -1e6, max = 1e6 },
-    { "snr", "number", required = true, min = 0, max = 1e9 },
-    { "freq_lo_mhz", "number" },
-    { "freq_hi_mhz", "number" },
-    { "scattering_s", "number", default = 0, min = 0 },
-  } do
-    own[#own + 1] = parameter
-  end
-  return own
-end
+local SHARED = {
+  { "dm", "number", min = -1e6, max = 1e6 },
+  { "snr", "number", required = true, min = 0, max = 1e9 },
+  { "freq_lo_mhz", "number" },
+  { "freq_hi_mhz", "number" },
+  { "scattering_s", "number", default = 0, min = 0 },
+}
 
 local FIELDS = {
-  pulses = with_shared {
+  pulses = lists.append({
     { "time_s", "number", required = true },
     { "width_s", "number", default = 1e-3, min = 0 },
     { "drift_mhz_s", "number", default = 0 },
-  },
-  pulsars = with_shared {
+  }, SHARED),
+  pulsars = lists.append({
     { "period_s", "number", required = true, min = 1e-9 },
     { "duty_cycle", "number", default = 0.05, min = 0, max = 0.5 },
     { "phase", "number", default = 0.5, min = 0, max = 1 },
     { "accel_m_s2", "number", default = 0 },
-  },
+  }, SHARED),
 }
 
 ---@type ws.Parameter

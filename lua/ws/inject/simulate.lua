@@ -3,6 +3,7 @@ local c = require "ws.c.inject"
 local check = require "ws.check"
 local declare = require "ws.declare"
 local inject = require "ws.inject"
+local lists = require "ws.lists"
 local signals = require "ws.inject.signals"
 local streams = require "ws.stream"
 
@@ -51,9 +52,7 @@ local function noise_step(opt)
   local width = (opt.freq_hi_mhz - opt.freq_lo_mhz) / opt.nchan
   local step = { stage = "simulate", files = {}, nsamp = math.floor(nsamp), foff_mhz = -width }
   step.fch1_mhz = opt.freq_hi_mhz - (opt.dm and 0.0 or width / 2)
-  for _, name in ipairs { "nchan", "nbits", "seed", "source", "telescope", "beam" } do
-    step[name] = opt[name]
-  end
+  lists.merge(step, lists.pick(opt, { "nchan", "nbits", "seed", "source", "telescope", "beam" }))
   for _, name in ipairs { "tsamp_s", "dm", "mjd", "ra_deg", "dec_deg" } do
     step[name] = opt[name] and opt[name] + 0.0
   end
@@ -93,9 +92,7 @@ declare.define {
   run = function(opt)
     opt.dm = opt.dm or opt.nchan == 1 and 0 or nil
     opt.nchan = opt.nchan or opt.dm and 1
-    for name, value in pairs(PRESETS[opt.preset]) do
-      opt[name] = opt[name] or value
-    end
+    opt = lists.merge(lists.copy(PRESETS[opt.preset]), opt)
     local step = noise_step(opt)
     opt.pulses = signals.checked("ws.simulate", "pulses", opt.pulses, opt)
     opt.pulsars = signals.checked("ws.simulate", "pulsars", opt.pulsars, opt)

@@ -1,6 +1,8 @@
 -- Traces a line of a kernel's C back to the recipe that holds it.
 local errors = require "ws.errors"
+local files = require "ws.files"
 local format = require "ws.format"
+local lists = require "ws.lists"
 
 ---@alias ws.Callers {file: string, line: integer}[] the user's frames where a kernel was defined
 
@@ -47,13 +49,7 @@ end
 ---@param number integer
 ---@return string
 local function line_of(text, number)
-  for line in (text .. "\n"):gmatch "([^\n]*)\n" do
-    number = number - 1
-    if number == 0 then
-      return line:match "^%s*(.-)%s*$"
-    end
-  end
-  return ""
+  return files.trimmed(lists.split(text .. "\n", "([^\n]*)\n")[number] or "")
 end
 
 ---Such as "recipe.lua:12". Text that was joined from pieces is found by its one line.

@@ -65,7 +65,7 @@ __attribute__((visibility("default"))) void ws_entry(const ws_value *ws_at, long
 ---Comments become spaces, and every line keeps its number.
 ---@param text string
 ---@return string
-local function without_comments(text)
+function source.without_comments(text)
   local pieces, at = {}, 1
   while at <= #text do
     local comment = text:match("^//[^\n]*", at) or text:match("^/%*.-%*/", at)
@@ -74,8 +74,6 @@ local function without_comments(text)
   end
   return table.concat(pieces)
 end
-
-source.without_comments = without_comments
 
 ---Another file would be in neither the cache's key nor the run's record, and NVRTC has none.
 ---@param title string
@@ -220,9 +218,7 @@ end
 function source.generate(sig, definition, template, callers, checked)
   template = template or PLAIN
   local parameters, arrays = parameters_of(sig)
-  for name, array in pairs(template.arrays or {}) do
-    arrays[name] = array
-  end
+  lists.merge(arrays, template.arrays or {})
   local sites = {}
   local function paste(part)
     local function guard(index, name, axis, line)
@@ -234,7 +230,7 @@ function source.generate(sig, definition, template, callers, checked)
       sites[#sites + 1] = ("at %s, %s of %s"):format(place, which, name)
       return ("ws_checked((%s) | 0, %s, %d, ws_report)"):format(index, arrays[name].lengths[axis], #sites - 1)
     end
-    local text = without_includes(sig.title, without_comments(definition[part] or ""))
+    local text = without_includes(sig.title, source.without_comments(definition[part] or ""))
     return ('\n#line 1 "%s"\n%s\n'):format(part, part == "helpers" and text or flatten(text, arrays, 1, guard))
   end
   local words = entry_words(sig, parameters)

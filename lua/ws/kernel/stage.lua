@@ -5,6 +5,7 @@ local check = require "ws.check"
 local compile = require "ws.kernel.compile"
 local declare = require "ws.declare"
 local kernels = require "ws.kernel"
+local lists = require "ws.lists"
 local session = require "ws.c.session"
 local streams = require "ws.stream"
 
@@ -39,9 +40,7 @@ local function with_offered(sig, input, step)
   for name, value in pairs(offered) do
     values[name] = sig.named[name] and value
   end
-  for name, value in pairs(step.args) do
-    values[name] = value
-  end
+  lists.merge(values, step.args)
   if sig.named.first_sample and (step.args.first_sample or sig.named.first_sample.type ~= "long") then
     check.fail "stream:apply gives the kernel first_sample itself; declare it as a long"
   end

@@ -50,15 +50,6 @@ function common.rows(state, h, path)
   return rows
 end
 
----@param rows table[] from common.rows
----@return table[]
-function common.by_time(rows)
-  table.sort(rows, function(a, b)
-    return a.sample < b.sample or a.sample == b.sample and a.rank < b.rank
-  end)
-  return rows
-end
-
 ---Each line of a file as a record, less comments and empty lines.
 ---@param path string
 ---@param what string the format, for messages

@@ -69,8 +69,7 @@ declare.define {
   run = function(t, name, opt)
     local written = {}
     for _, target in ipairs(type(opt.to) == "string" and { opt.to } or opt.to) do
-      local paths = EXPORTS[target](t, name, { obs = opt.obs })
-      table.move(paths, 1, #paths, #written + 1, written)
+      lists.append(written, EXPORTS[target](t, name, { obs = opt.obs }))
     end
     return written
   end,

@@ -1,31 +1,23 @@
 -- Heimdall's .cand, as it or its coincidencer writes it.
 local common = require "ws.peers.common"
+local lists = require "ws.lists"
 local streams = require "ws.stream"
 
 local heimdall = {}
 
 local OWN_FIELDS = 9
 local MEMBERS = 3 -- we count none, and Heimdall's scripts discard a candidate with fewer as noise
-local FIELDS = {}
-for name in ("snr sample time filter trial dm members first last nbeams mask primary max_snr beam"):gmatch "%S+" do
-  FIELDS[#FIELDS + 1] = name
-end
+local FIELDS = lists.split "snr sample time filter trial dm members first last nbeams mask primary max_snr beam"
 
 ---The number, from 0, of the trial nearest to a DM.
 ---@param dms number[]
 ---@param dm number
 ---@return integer
 local function nearest_trial(dms, dm)
-  local low, high = 1, #dms
-  while low < high do
-    local middle = (low + high) // 2
-    if dm <= (dms[middle] + dms[middle + 1]) / 2 then
-      high = middle
-    else
-      low = middle + 1
-    end
-  end
-  return low - 1
+  local below = lists.count_leading(dms, function(trial)
+    return trial < dm
+  end)
+  return below > 0 and (below == #dms or dm <= (dms[below] + dms[below + 1]) / 2) and below - 1 or below
 end
 
 ---@param state ws.TableState
@@ -35,7 +27,7 @@ end
 function heimdall.encode(state, opt, path)
   local stream = common.searched(state, opt, path)
   local h, dms, lines = streams.values(streams.recorded(stream)), streams.values(stream).dms or {}, {}
-  for i, row in ipairs(common.by_time(common.rows(state, h, path))) do
+  for i, row in ipairs(lists.sort_by(common.rows(state, h, path), "sample", "rank")) do
     local first, members = math.max(0, row.sample - row.samples // 2), math.tointeger(row.members or MEMBERS) or MEMBERS
     local when = ("%.6g\t%d\t%.10g\t%d"):format(row.snr, row.sample, row.sample * h.tsamp_s, row.log2_samples)
     local line = "%s\t%d\t%.7g\t%d\t%d\t%d\n"

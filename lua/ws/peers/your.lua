@@ -43,10 +43,7 @@ local function parts_of(recorded, path)
     local own = #steps[1].files > 1 and streams.values(streams.rebuild { step }) or h
     parts[i] = { path = file.path, start_s = start_within(own, h) }
   end
-  table.sort(parts, function(a, b)
-    return a.start_s < b.start_s
-  end)
-  return parts
+  return lists.sort_by(parts, "start_s")
 end
 
 ---@param state ws.TableState

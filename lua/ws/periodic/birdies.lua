@@ -2,6 +2,7 @@
 local check = require "ws.check"
 local files = require "ws.files"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local session = require "ws.c.session"
 
 ---@class ws.Birdie
@@ -114,11 +115,7 @@ function birdies.read(given)
   for i = 1, #given do
     local entry, owner = given[i], ("%s entry %d"):format(name, i)
     if is_table then
-      local row = entry
-      entry = {}
-      for _, field in ipairs(FIELDS) do
-        entry[field[1]] = row[field[1]]
-      end
+      entry = lists.pick(entry, FIELDS)
     elseif not check.is(entry, "number|record") then
       check.fail("%s must be a frequency in Hz or a table such as {freq_hz = 50}, not %s", owner, check.describe(entry))
     end

@@ -1,6 +1,7 @@
 -- Folds measure periods well enough to show which sources are harmonics of one pulsar. That happens when a pulse
 -- has more harmonics than were summed, or a period longer than was searched.
 local folds = require "ws.fold"
+local lists = require "ws.lists"
 local streams = require "ws.stream"
 
 local families = {}
@@ -64,14 +65,11 @@ end
 ---@param fold_of table<table, table>
 ---@return table[] sources that were folded, the brightest first
 local function by_snr(fold_of)
-  local sources = {}
-  for source in pairs(fold_of) do
-    sources[#sources + 1] = source
+  local ranked = {}
+  for source, fold in pairs(fold_of) do
+    ranked[#ranked + 1] = { source, snr = fold.snr, period_s = source.period_s }
   end
-  table.sort(sources, function(a, b)
-    return fold_of[a].snr > fold_of[b].snr or fold_of[a].snr == fold_of[b].snr and a.period_s > b.period_s
-  end)
-  return sources
+  return lists.map(lists.sort_by(ranked, "-snr", "-period_s"), 1)
 end
 
 ---@param source table

@@ -2,6 +2,7 @@
 local families = require "ws.periodic.families"
 local folds = require "ws.fold"
 local headers = require "ws.stream.header"
+local lists = require "ws.lists"
 local results = require "ws.fold.result"
 local streams = require "ws.stream"
 
@@ -111,10 +112,7 @@ function measure.rows(spectra, sources, opt, doppler, known)
     end
     rows[i], by_period[row.period_s] = row, fold_of[source]
   end
-  table.sort(rows, function(a, b)
-    return a.snr > b.snr or a.snr == b.snr and a.period_s > b.period_s
-  end)
-  return rows, by_period
+  return lists.sort_by(rows, "-snr", "-period_s"), by_period
 end
 
 ---Sets interference apart, if DMs high enough to tell it by were searched.

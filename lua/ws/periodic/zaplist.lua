@@ -2,6 +2,7 @@
 local barycentre = require "ws.fold.barycentre"
 local birdies = require "ws.periodic.birdies"
 local check = require "ws.check"
+local lists = require "ws.lists"
 local sites = require "ws.fold.sites"
 
 local zaplist = {}
@@ -29,11 +30,8 @@ end
 ---@param ranges {from_hz: number, to_hz: number}[]
 ---@return {from_hz: number, to_hz: number}[]
 local function merged(ranges)
-  table.sort(ranges, function(a, b)
-    return a.from_hz < b.from_hz
-  end)
   local apart = {}
-  for _, range in ipairs(ranges) do
+  for _, range in ipairs(lists.sort_by(ranges, "from_hz")) do
     local last = apart[#apart]
     if last and range.from_hz <= last.to_hz then
       last.to_hz = math.max(last.to_hz, range.to_hz)

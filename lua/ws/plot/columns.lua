@@ -2,6 +2,7 @@
 local c = require "ws.c.canvas"
 local check = require "ws.check"
 local figure = require "ws.plot.figure"
+local lists = require "ws.lists"
 local tables = require "ws.table"
 local words = require "ws.plot.words"
 
@@ -39,13 +40,10 @@ end
 ---@return string[] y
 local function chosen_columns(t, opt)
   local state, ys = tables.state(t), type(opt.y) == "string" and { opt.y } or opt.y or {}
-  local spare, taken = {}, { [opt.x or false] = true }
-  for _, name in ipairs(ys) do
-    taken[name] = true
-  end
+  local spare, taken = {}, lists.places(ys)
   for _, name in ipairs(state.names) do
     local first = state.columns[name][1]
-    spare[#spare + 1] = not taken[name] and (first == nil or type(first) == "number") and name or nil
+    spare[#spare + 1] = not taken[name] and name ~= opt.x and (first == nil or type(first) == "number") and name or nil
   end
   local x = opt.x or (ys[1] or spare[2]) and table.remove(spare, 1) or nil
   if not (ys[1] or spare[1]) then

@@ -1,5 +1,6 @@
 -- Declares a :plot method, with the options that all of them share.
 local declare = require "ws.declare"
+local lists = require "ws.lists"
 
 ---@class ws.PlotMethod
 ---@field class string
@@ -13,17 +14,14 @@ local declare = require "ws.declare"
 ---@param method ws.PlotMethod
 return function(method)
   local size = method.size or { 7, 4.5 }
-  local options = { table.unpack(method.options or {}) }
-  for _, shared in ipairs {
+  local options = lists.append({ table.unpack(method.options or {}) }, {
     { "title", "string", help = 'the heading; "" for none' },
     { "notes", "boolean", default = true, help = "show the small print under the heading" },
     { "colormap", { "viridis", "grey" }, default = "viridis", help = "colours of values" },
     { "width_in", "number", default = size[1], min = 3, max = 40, help = "width in inches; text stays 9 points" },
     { "height_in", "number", default = size[2], min = 2, max = 40, help = "height in inches" },
     { "dpi", "number", min = 30, max = 1200, help = "pixels an inch: 150 in a PNG, 300 for images in a PDF or SVG" },
-  } do
-    options[#options + 1] = shared
-  end
+  })
   declare.define {
     name = method.class .. ":plot",
     help = method.help,
