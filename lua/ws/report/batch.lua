@@ -6,8 +6,8 @@ local format = require "ws.format"
 local groups = require "ws.batch.groups"
 local page = require "ws.report.page"
 local plots = require "ws.plot.search"
-local report = require "ws.report.search"
 local search = require "ws.batch.search"
+local sections = require "ws.report.sections"
 local tables = require "ws.table"
 local words = require "ws.plot.words"
 
@@ -15,26 +15,20 @@ local DAY_S = 86400
 local GREY = 0xaaaaaa
 local LISTED = { "time_s", "dm", "snr", "width_s", "beam", "nbeams", "multibeam", "mjd", "group_id", "file" }
 
----@param found table
----@return ws.BatchExtra
-local function extra(found)
-  return tables.state(found).extra --[[@as ws.BatchExtra]]
-end
-
 ---@param row table
 ---@return string
 local function base_name(row)
   return files.base_name(row.file)
 end
 
----@param found table
+---@param more ws.BatchExtra
 ---@return number from_mjd
 ---@return number span_s
 ---@return number max_dm
-local function covered(found)
+local function covered(more)
   local from_mjd, to_mjd, max_dm = math.huge, 0, 1
-  for i, group in ipairs(extra(found).list) do
-    local h, coverage = group.header, extra(found).results[i].coverage
+  for i, group in ipairs(more.list) do
+    local h, coverage = group.header, more.results[i].coverage
     from_mjd, to_mjd = math.min(from_mjd, h.mjd), math.max(to_mjd, h.mjd + h.length_s / DAY_S)
     max_dm = math.max(max_dm, coverage and coverage.max_dm or 0)
   end
@@ -43,9 +37,10 @@ end
 
 ---Beams and DMs against time. Events in too many beams are grey.
 ---@param found table
+---@param more ws.BatchExtra
 ---@return ws.Figure
-local function overview(found)
-  local from_mjd, span_s, max_dm = covered(found)
+local function overview(found, more)
+  local from_mjd, span_s, max_dm = covered(more)
   local one_night = span_s < DAY_S
   local all = found:with {
     since_s = function(row)
@@ -53,8 +48,8 @@ local function overview(found)
     end,
   }
   local label = one_night and ("Time from MJD %.6f (s)"):format(from_mjd) or "Time in its group (s)"
-  span_s = one_night and span_s or extra(found).groups:sort("length_s", { descending = true })[1].length_s
-  local beams = extra(found).groups:sort("beam").beam
+  span_s = one_night and span_s or more.groups:sort("length_s", { descending = true })[1].length_s
+  local beams = more.groups:sort("beam").beam
   local upper = { x = plots.covering(0, span_s, all.since_s) }
   upper.y = plots.covering(beams[1] - 1, beams[#beams] + 1, beams, "Beam")
   local lower = { row = 2, x = plots.covering(0, span_s, all.since_s, label) }
@@ -109,7 +104,8 @@ end
 ---@param figures integer
 ---@return string html
 return function(found, figures)
-  local more, html = extra(found), { page.element("p", batch.summary(found) .. ".") }
+  local more = tables.state(found).extra --[[@as ws.BatchExtra]]
+  local html = { page.element("p", batch.summary(found) .. ".") }
   for _, failure in ipairs(more.failures) do
     html[#html + 1] = page.element("p", "Not searched: " .. failure.error, 'class="warning"')
   end
@@ -117,12 +113,12 @@ return function(found, figures)
   local listed = found:filter { multibeam = false }:append(found:filter { multibeam = true })
   figures = math.min(figures, #listed)
   if #found > 0 then
-    html[#html + 1] = page.image(figure.render(overview(found), report.WIDE), "Candidates in time, beam and DM")
-    report.add_list(html, listed:with { file = base_name }:select(LISTED), figures)
+    html[#html + 1] = page.image(figure.render(overview(found, more), sections.WIDE), "Candidates in time, beam and DM")
+    html[#html + 1] = sections.pulses(listed:with { file = base_name }:select(LISTED), figures)
   end
   add_groups(html, more)
   if figures > 0 then
-    report.add_figures(html, listed, figures, function(row)
+    sections.add_figures(html, listed, figures, function(row)
       return search.stream_of(tables.state(more.groups).extra.list[row.group_id], more.prepare, row)
     end)
   end

@@ -1,7 +1,5 @@
 -- The frame of a report: one HTML file that needs nothing else.
 local c = require "ws.c.canvas"
-local check = require "ws.check"
-local files = require "ws.files"
 
 local page = {}
 
@@ -64,13 +62,6 @@ function page.image(png, description)
   local width, height = (">I4I4"):unpack(png, 17)
   local tag = '<img alt="%s" width="%d" height="%d" src="data:image/png;base64,%s">'
   return tag:format(description, width, height, c.base64(png))
-end
-
----@param path string
-function page.check_path(path)
-  if files.extension(path) ~= "html" then
-    check.fail("%s: a report is written as .html", path)
-  end
 end
 
 ---@param title string

@@ -1,7 +1,6 @@
 -- A periodicity search's report: the overview, the list, the folds' figures, what was covered, and the mask.
 local figure = require "ws.plot.figure"
 local fold_figure = require "ws.fold.figure"
-local format = require "ws.format"
 local output = require "ws.plot.output"
 local page = require "ws.report.page"
 local pulsars = require "ws.periodic.pulsars"
@@ -37,21 +36,17 @@ local function overview(found)
 end
 
 ---@param found table
----@return string[][]
+---@return string
 local function coverage(found)
-  local covered, opt, rows = found.coverage, found.options, sections.observation(found.stream)
+  local covered, opt = found.coverage, found.options
   local periods = pulsars.periods_text(covered, words.duration)
   local method = opt.method == "ffa" and "fast folding" or ("FFT, with up to %d harmonics"):format(opt.harmonics)
-  local dms = ("%.6g to %.6g, in %s"):format(covered.min_dm, covered.max_dm, format.count(covered.dm_trials, "trial"))
-  local bad = format.count(covered.bad_samples, "bad sample")
-  return table.move({
+  return sections.coverage(found, {
     { "times searched", ("%.6g to %.6g s"):format(covered.from_s, covered.to_s) },
     { "periods searched", ("%s, by %s"):format(periods, method) },
-    { "DMs searched", dms },
+    sections.dms(covered, covered.dm_trials),
     { "accelerations searched", opt.max_accel_m_s2 > 0 and ("within %g m/s²"):format(opt.max_accel_m_s2) or "none" },
-    { "masked", ("%.3g%% of samples; %s"):format(100 * covered.masked_share, bad) },
-    sections.run(found.device),
-  }, 1, 6, #rows + 1, rows)
+  })
 end
 
 ---@param row table
@@ -89,14 +84,12 @@ return function(found, figures)
   local html = { page.element("p", tostring(found):match "[^\n]*" .. ".") }
   if #found > 0 then
     html[#html + 1] = page.image(figure.render(overview(found), OVERVIEW), "Candidates in period and DM")
-    html[#html + 1] = sections.list(found, PATTERNS, LEFT_OUT, function(i)
-      return by_row[i] ~= nil
-    end)
+    html[#html + 1] = sections.list(found, PATTERNS, LEFT_OUT, by_row)
   end
   if in_order[1] then
     html[#html + 1] = ('<h2>Folds</h2>\n<div class="figures wide">\n%s\n</div>'):format(table.concat(in_order, "\n"))
   end
-  html[#html + 1] = sections.facts("Coverage", coverage(found))
+  html[#html + 1] = coverage(found)
   html[#html + 1] = sections.mask(searched, "The data as searched, and the mask")
   return page.document(words.title(streams.values(searched), streams.state(searched).inputs), html)
 end

@@ -1,15 +1,21 @@
 -- The parts that reports share, as HTML.
+local burst_figure = require "ws.burst.figure"
 local figure = require "ws.plot.figure"
+local format = require "ws.format"
 local headers = require "ws.stream.header"
+local lists = require "ws.lists"
 local output = require "ws.plot.output"
 local page = require "ws.report.page"
 local streams = require "ws.stream"
 local tables = require "ws.table"
 local waterfall = require "ws.plot.waterfall"
+local words = require "ws.plot.words"
 
-local sections = { MAX_ROWS = 2000 }
+local sections = { MAX_ROWS = 2000, WIDE = output.page("png", { 7.3, 4 }, 150) }
 
-local LARGE = output.page("png", { 7.3, 6.5 }, 150)
+local LARGE, TALL = output.page("png", { 7.3, 6.5 }, 150), output.page("png", { 4.6, 5.4 }, 120)
+local PULSE_PATTERNS = { time_s = "%.6f", dm = "%.2f", snr = "%.1f", mjd = "%.11f" }
+local PULSE_LEFT_OUT = { ref_freq_mhz = true, mjd_inf = true, search_snr = true }
 
 ---@param heading string
 ---@param rows string[][] labels and texts
@@ -43,13 +49,33 @@ function sections.run(device)
   return { "run", ("whistler %s, on %s"):format(require "ws.version", device) }
 end
 
+---@param covered table
+---@param trials integer
+---@return string[] fact
+function sections.dms(covered, trials)
+  local count = format.count(trials, "trial")
+  return { "DMs searched", ("%.6g to %.6g, in %s"):format(covered.min_dm, covered.max_dm, count) }
+end
+
+---The observation, a search's own facts, and what was masked.
+---@param found table
+---@param searched string[][]
+---@return string
+function sections.coverage(found, searched)
+  local rows, covered = lists.append(sections.observation(found.stream), searched), found.coverage
+  local bad = format.count(covered.bad_samples, "bad sample")
+  rows[#rows + 1] = { "masked", ("%.3g%% of samples; %s"):format(100 * covered.masked_share, bad) }
+  rows[#rows + 1] = sections.run(found.device)
+  return sections.facts("Coverage", rows)
+end
+
 ---A sortable list of the table's rows.
 ---@param found table
 ---@param patterns table<string, string> formats of the columns that need their own
 ---@param left_out table<string, boolean>
----@param has_figure fun(row: integer): boolean
+---@param figures integer|table<integer, any> how many of the first rows have one, or which
 ---@return string
-function sections.list(found, patterns, left_out, has_figure)
+function sections.list(found, patterns, left_out, figures)
   local state, names, html = tables.state(found), {}, { "<h2>Candidates</h2>" }
   html[#html + 1] = '<div class="list"><table>\n<thead><tr><th aria-sort="ascending"><button>#</button></th>'
   for _, name in ipairs(state.names) do
@@ -58,7 +84,8 @@ function sections.list(found, patterns, left_out, has_figure)
   end
   html[#html + 1] = "</tr></thead>\n<tbody>"
   for i = 1, math.min(#found, sections.MAX_ROWS) do
-    local cells = { "<td>", has_figure(i) and ('<a href="#candidate-%d">%d</a>'):format(i, i) or i, "</td>" }
+    local has_figure = type(figures) == "number" and i <= figures or type(figures) == "table" and figures[i]
+    local cells = { "<td>", has_figure and ('<a href="#candidate-%d">%d</a>'):format(i, i) or i, "</td>" }
     for _, name in ipairs(names) do
       local value = state.columns[name][i]
       local pattern = math.type(value) == "float" and (patterns[name] or "%.5g") or "%s"
@@ -72,6 +99,13 @@ function sections.list(found, patterns, left_out, has_figure)
     html[#html + 1] = page.element("p", note, 'class="note"')
   end
   return table.concat(html, "\n")
+end
+
+---@param found table
+---@param figures integer
+---@return string
+function sections.pulses(found, figures)
+  return sections.list(found, PULSE_PATTERNS, PULSE_LEFT_OUT, figures)
 end
 
 ---The figure that the list's row links to.
@@ -92,6 +126,38 @@ function sections.mask(stream, heading)
     local png = figure.render(waterfall.figure(stream, { mask = true }, LARGE), LARGE)
     return page.element("h2", heading) .. "\n" .. page.image(png, "Waterfall and mask")
   end
+end
+
+---@param searched userdata
+---@return userdata stream
+---@return number? dispersion_constant
+local function data_for(searched)
+  local stream, constant = streams.with_channels(searched)
+  -- Cleaning may clip a bright burst, and would hide the interference that a false one came from.
+  while streams.state(stream).steps[#streams.state(stream).steps].stage == "clean" do
+    stream = streams.state(stream).input --[[@as userdata]]
+  end
+  return stream, constant
+end
+
+---@param html string[]
+---@param found table
+---@param count integer
+---@param stream_of fun(row: table): userdata what was searched
+function sections.add_figures(html, found, count, stream_of)
+  html[#html + 1] = ('<h2>Figures of the first %d</h2>\n<div class="figures">'):format(count)
+  for i = 1, count do
+    local row = tables.row(found, i) --[[@as table]]
+    local stream, constant = data_for(stream_of(row))
+    row.dispersion_constant = constant
+    local fig = burst_figure(stream, row, {}, TALL)
+    fig.title = ("#%d · S/N %.1f · DM %.2f"):format(i, row.snr, row.dm)
+    fig.title = row.group_id and ("%s · beam %s"):format(fig.title, row.beam) or fig.title
+    fig.notes = { ("time 0 is %.5f s"):format(row.time_s), "width " .. words.duration(row.width_s) }
+    fig.notes[3] = streams.values(stream).nchan > 1 and "before cleaning" or nil
+    html[#html + 1] = sections.candidate(i, figure.render(fig, TALL))
+  end
+  html[#html + 1] = "</div>"
 end
 
 return sections
