@@ -16,9 +16,8 @@ local ECHO_FACTOR, ECHO_NOISE = 3, 4
 local function explains(bright, faint, sweep_s, channel_s)
   local smear_s = (faint.dm - bright.dm) * sweep_s
   local reach_s = bright.width_s + faint.width_s + math.abs(faint.coherent_dm - bright.dm) * channel_s
-  local at_top = faint.time_s - bright.time_s
-  local at_bottom = at_top + smear_s
-  local touch = at_top * at_bottom <= 0 or math.min(math.abs(at_top), math.abs(at_bottom)) <= reach_s
+  local late_s = faint.time_s - bright.time_s
+  local touch = dispersion.apart_s(late_s + smear_s, late_s) <= reach_s
   local smeared_snr = bright.snr * math.sqrt(bright.width_s / (bright.width_s + math.abs(smear_s)))
   return touch and faint.coherent_dm ~= bright.coherent_dm and faint.snr <= ECHO_FACTOR * smeared_snr + ECHO_NOISE
 end

@@ -27,9 +27,7 @@ end
 ---@return number nearest_s
 ---@return number farthest_s
 function tracks.apart_s(...)
-  local low_s, high_s = tracks.lag_s(...)
-  local nearest_s = low_s * high_s <= 0 and 0 or math.min(math.abs(low_s), math.abs(high_s))
-  return nearest_s, math.max(math.abs(low_s), math.abs(high_s))
+  return dispersion.apart_s(tracks.lag_s(...))
 end
 
 ---Whether a candidate is the burst. Most of the band may be masked, and there their tracks are free to part.

@@ -83,17 +83,6 @@ local function common_times(all)
   return times
 end
 
----@param list number[]
----@param pick fun(a: number, b: number): number
----@return number
-local function extreme(list, pick)
-  local found = list[1] or 0
-  for _, value in ipairs(list) do
-    found = pick(found, value)
-  end
-  return found
-end
-
 ---A frequency in or near [lo, hi], from so few that each can have its own index.
 ---@param band_lo number
 ---@param band_hi number
@@ -119,8 +108,12 @@ end
 ---@return fun(row: integer): integer[]
 local function matcher(all, slack_s)
   local c, times, indexes = tables.state(all).columns, common_times(all), {}
-  local band_lo, band_hi = extreme(c.freq_lo_mhz, math.min), extreme(c.freq_hi_mhz, math.max)
-  local bucket_s = math.max((2 * extreme(c.width_s, math.max) + slack_s) / MAX_BUCKETS, 1e-6)
+  local band_lo, band_hi, widest_s = math.huge, -math.huge, 0
+  for row, width_s in ipairs(c.width_s) do
+    band_lo, band_hi = math.min(band_lo, c.freq_lo_mhz[row]), math.max(band_hi, c.freq_hi_mhz[row])
+    widest_s = math.max(widest_s, width_s)
+  end
+  local bucket_s = math.max((2 * widest_s + slack_s) / MAX_BUCKETS, 1e-6)
   local function arrival(row, freq)
     return times[row] + c.dm[row] * dispersion.sweep_s(freq, c.ref_freq_mhz[row])
   end
@@ -143,9 +136,8 @@ local function matcher(all, slack_s)
       for _, other in ipairs(indexes[probe][bucket + step] or {}) do
         -- By the narrower, or a sharp burst would match whatever broad interference lies around it.
         local reach_s = 2 * math.min(c.width_s[row], c.width_s[other]) + slack_s
-        if math.abs(arrival(other, lo) - at_lo) <= reach_s and math.abs(arrival(other, hi) - at_hi) <= reach_s then
-          matches[#matches + 1] = other
-        end
+        local _, apart_s = dispersion.apart_s(arrival(other, lo) - at_lo, arrival(other, hi) - at_hi)
+        matches[#matches + 1] = apart_s <= reach_s and other or nil
       end
     end
     return matches

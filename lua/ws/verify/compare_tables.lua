@@ -70,8 +70,8 @@ local BURSTS = {
     if has_band then
       per_dm_s = math.abs(dispersion.sweep_s(a.freq_lo_mhz, a.freq_hi_mhz))
     end
-    local start_s = b.time_s - a.time_s
-    local apart_s = math.max(math.abs(start_s), math.abs(start_s + (b.dm - a.dm) * per_dm_s))
+    local late_s = b.time_s - a.time_s
+    local _, apart_s = dispersion.apart_s(late_s + (b.dm - a.dm) * per_dm_s, late_s)
     local drift_s = 0
     for _, name in ipairs { "mjd", "mjd_inf" } do
       local numbers = type(a[name]) == "number" and type(b[name]) == "number"
@@ -132,10 +132,7 @@ local function rows_by_place(t, place)
     rows[i] = tables.row(t, i)
     placed[#placed + 1] = rows[i][place] == rows[i][place] and rows[i] or nil
   end
-  table.sort(placed, function(x, y)
-    return x[place] < y[place]
-  end)
-  return placed, rows
+  return lists.sort_by(placed, place), rows
 end
 
 ---Pairs rows of the same beam, the nearest first.
