@@ -278,13 +278,9 @@ static int version(lua_State *L) {
 }
 
 int ws_bind_array(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"new", new_array},       {"length", length},   {"size", size}, {"shape", shape},
-        {"dtype", dtype},         {"device", device},   {"pick", pick}, {"slice", slice},
-        {"transpose", transpose}, {"reshape", reshape}, {"part", part}, {"copy", copy},
-        {"move", move},           {"version", version}, {NULL, NULL},
-    };
     ws_define_type(L, TYPE, release, WS_WHEN_COLLECTED);
-    luaL_newlib(L, functions);
-    return 1;
+    return WS_LIBRARY(L, {"new", new_array}, {"length", length}, {"size", size}, {"shape", shape},
+                      {"dtype", dtype}, {"device", device}, {"pick", pick}, {"slice", slice},
+                      {"transpose", transpose}, {"reshape", reshape}, {"part", part}, {"copy", copy},
+                      {"move", move}, {"version", version});
 }

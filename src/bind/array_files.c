@@ -71,7 +71,5 @@ static int save(lua_State *L) {
 }
 
 int ws_bind_array_files(lua_State *L) {
-    static const luaL_Reg functions[] = {{"load", load}, {"save", save}, {NULL, NULL}};
-    luaL_newlib(L, functions);
-    return 1;
+    return WS_LIBRARY(L, {"load", load}, {"save", save});
 }

@@ -81,8 +81,5 @@ static int fft(lua_State *L) {
 }
 
 int ws_bind_array_math(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"operation", operation}, {"assign", assign}, {"reduce", reduce}, {"fft", fft}, {NULL, NULL}};
-    luaL_newlib(L, functions);
-    return 1;
+    return WS_LIBRARY(L, {"operation", operation}, {"assign", assign}, {"reduce", reduce}, {"fft", fft});
 }

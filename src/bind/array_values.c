@@ -187,8 +187,5 @@ static int count(lua_State *L) {
 }
 
 int ws_bind_array_values(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"from_lists", from_lists}, {"to_lists", to_lists}, {"count", count}, {NULL, NULL}};
-    luaL_newlib(L, functions);
-    return 1;
+    return WS_LIBRARY(L, {"from_lists", from_lists}, {"to_lists", to_lists}, {"count", count});
 }

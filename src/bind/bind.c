@@ -12,6 +12,12 @@ void ws_bind_preload(lua_State *L) {
     lua_pop(L, 1);
 }
 
+int ws_push_library(lua_State *L, const luaL_Reg *functions) {
+    lua_newtable(L);
+    luaL_setfuncs(L, functions, 0);
+    return 1;
+}
+
 int ws_raise(lua_State *L, const ws_error *err) {
     ws_report_clear();
     lua_pushstring(L, err->message);

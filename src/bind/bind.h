@@ -47,6 +47,10 @@
 #define WS_DECLARE_BINDING(name) int ws_bind_##name(lua_State *L);
 WS_BINDINGS(WS_DECLARE_BINDING)
 
+/* Pushes a binding's table of functions, each given as {"name", function}. Its value is 1. */
+#define WS_LIBRARY(L, ...) ws_push_library(L, (const luaL_Reg[]){__VA_ARGS__, {NULL, NULL}})
+int ws_push_library(lua_State *L, const luaL_Reg *functions);
+
 /* Makes every binding available to `require`. */
 void ws_bind_preload(lua_State *L);
 

@@ -48,7 +48,5 @@ static int measure(lua_State *L) {
 }
 
 int ws_bind_burst(lua_State *L) {
-    static const luaL_Reg functions[] = {{"measure", measure}, {NULL, NULL}};
-    luaL_newlib(L, functions);
-    return 1;
+    return WS_LIBRARY(L, {"measure", measure});
 }

@@ -95,12 +95,11 @@ static ws_view get_view(lua_State *L, int index) {
 
 /* An array, a list, or {first, step, count}. What holds the values stays on the stack. */
 static ws_values to_values(lua_State *L, int index) {
-    if (lua_isnil(L, index) || (lua_istable(L, index) && lua_rawlen(L, index) == 0)) {
-        if (lua_isnil(L, index)) return (ws_values){0};
+    if (lua_isnil(L, index)) return (ws_values){0};
+    if (lua_istable(L, index) && lua_rawlen(L, index) == 0)
         return (ws_values){.count = (int64_t)ws_get_number(L, index, "count", 0),
                            .first = ws_get_number(L, index, "first", 0),
                            .step = ws_get_number(L, index, "step", 0)};
-    }
     const ws_array *given = ws_test_array(L, index);
     bool single = given && given->type == WS_FLOAT32;
     const ws_array *packed = ws_check_packed(L, index, single ? WS_FLOAT32 : WS_FLOAT64);
@@ -260,25 +259,9 @@ static int ask_terminal(lua_State *L) {
 
 int ws_bind_canvas(lua_State *L) {
     ws_define_type(L, CANVAS, release, WS_WHEN_COLLECTED | WS_AT_SCOPE_END);
-    static const luaL_Reg functions[] = {
-        {"page", new_page},
-        {"cells", new_cells},
-        {"finish", finish},
-        {"clip", clip},
-        {"fill", fill},
-        {"frame", frame},
-        {"tick", tick},
-        {"text", text},
-        {"text_width", text_width},
-        {"line", line},
-        {"dots", dots},
-        {"image", image},
-        {"extent", extent},
-        {"printable", printable},
-        {"base64", base64},
-        {"ask_terminal", ask_terminal},
-        {NULL, NULL},
-    };
-    luaL_newlib(L, functions);
-    return 1;
+    return WS_LIBRARY(L, {"page", new_page}, {"cells", new_cells}, {"finish", finish}, {"clip", clip},
+                      {"fill", fill}, {"frame", frame}, {"tick", tick}, {"text", text},
+                      {"text_width", text_width}, {"line", line}, {"dots", dots}, {"image", image},
+                      {"extent", extent}, {"printable", printable}, {"base64", base64},
+                      {"ask_terminal", ask_terminal});
 }

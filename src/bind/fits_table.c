@@ -271,9 +271,6 @@ static int read_archive(lua_State *L) {
 }
 
 int ws_bind_fits_table(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"encode", encode}, {"read", read_table}, {"read_archive", read_archive}, {NULL, NULL}};
     ws_define_type(L, "ws.fits_memory", close_memory, WS_WHEN_COLLECTED | WS_AT_SCOPE_END);
-    luaL_newlib(L, functions);
-    return 1;
+    return WS_LIBRARY(L, {"encode", encode}, {"read", read_table}, {"read_archive", read_archive});
 }

@@ -224,23 +224,11 @@ static int from_ecliptic(lua_State *L) {
 }
 
 int ws_bind_fold(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"new", new_fold},
-        {"dump", dump},
-        {"undump", undump},
-        {"fill", fill},
-        {"fit", fit},
-        {"profiles", profiles},
-        {"map", map},
-        {"save", save},
-        {"parse_angle", parse_angle},
-        {"barycentric_delay", barycentric_delay},
-        {"from_geodetic", from_geodetic},
-        {"from_ecliptic", from_ecliptic},
-        {NULL, NULL},
-    };
     luaL_newmetatable(L, FOLD);
-    luaL_newlib(L, functions);
+    WS_LIBRARY(L, {"new", new_fold}, {"dump", dump}, {"undump", undump}, {"fill", fill}, {"fit", fit},
+               {"profiles", profiles}, {"map", map}, {"save", save}, {"parse_angle", parse_angle},
+               {"barycentric_delay", barycentric_delay}, {"from_geodetic", from_geodetic},
+               {"from_ecliptic", from_ecliptic});
     ws_set_integer(L, "MAX_BINS", WS_FOLD_MAX_BINS);
     ws_set_integer(L, "MAX_TERMS", WS_FOLD_MAX_TERMS);
     return 1;

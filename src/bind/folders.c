@@ -105,8 +105,5 @@ static int make(lua_State *L) {
 int ws_bind_folders(lua_State *L) {
     ws_define_type(L, MATCHES, free_matches, WS_AT_SCOPE_END);
     ws_define_type(L, CLAIM, release, WS_WHEN_COLLECTED);
-    static const luaL_Reg functions[] = {
-        {"glob", list_matches}, {"lock", lock}, {"make", make}, {NULL, NULL}};
-    luaL_newlib(L, functions);
-    return 1;
+    return WS_LIBRARY(L, {"glob", list_matches}, {"lock", lock}, {"make", make});
 }

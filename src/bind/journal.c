@@ -96,12 +96,7 @@ static int fill(lua_State *L) {
 }
 
 int ws_bind_journal(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"open", open_journal}, {"close", close_journal}, {"put", put},
-        {"commit", commit},     {"clear", clear},         {"next", next_task},
-        {"text", text},         {"fill", fill},           {NULL, NULL},
-    };
     ws_define_type(L, TYPE, close_journal, WS_WHEN_COLLECTED);
-    luaL_newlib(L, functions);
-    return 1;
+    return WS_LIBRARY(L, {"open", open_journal}, {"close", close_journal}, {"put", put}, {"commit", commit},
+                      {"clear", clear}, {"next", next_task}, {"text", text}, {"fill", fill});
 }

@@ -217,13 +217,9 @@ static int versions(lua_State *L) {
 }
 
 int ws_bind_ledger(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"switch", switch_ledger},  {"restore", restore},     {"mark", mark},
-        {"take_event", take_event}, {"take_news", take_news}, {"merge", merge},
-        {"summary", summary},       {"read_all", read_all},   {"hash_file", hash_file},
-        {"hash_text", hash_text},   {"versions", versions},   {NULL, NULL},
-    };
-    luaL_newlib(L, functions);
+    WS_LIBRARY(L, {"switch", switch_ledger}, {"restore", restore}, {"mark", mark}, {"take_event", take_event},
+               {"take_news", take_news}, {"merge", merge}, {"summary", summary}, {"read_all", read_all},
+               {"hash_file", hash_file}, {"hash_text", hash_text}, {"versions", versions});
     ws_set_integer(L, "CHUNK_BYTES", WS_CHUNK_BYTES);
     return 1;
 }

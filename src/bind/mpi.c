@@ -69,10 +69,6 @@ static int finish(lua_State *L) {
 }
 
 int ws_bind_mpi(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"start", start}, {"send", send_part}, {"sent", sent}, {"receive", receive},
-        {"fill", fill},   {"finish", finish},  {NULL, NULL},
-    };
-    luaL_newlib(L, functions);
-    return 1;
+    return WS_LIBRARY(L, {"start", start}, {"send", send_part}, {"sent", sent}, {"receive", receive},
+                      {"fill", fill}, {"finish", finish});
 }

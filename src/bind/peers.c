@@ -82,9 +82,5 @@ static int cutout(lua_State *L) {
 }
 
 int ws_bind_peers(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"is_rfifind", is_rfifind}, {"rfifind", rfifind}, {"inf", inf}, {"cutout", cutout}, {NULL, NULL},
-    };
-    luaL_newlib(L, functions);
-    return 1;
+    return WS_LIBRARY(L, {"is_rfifind", is_rfifind}, {"rfifind", rfifind}, {"inf", inf}, {"cutout", cutout});
 }

@@ -77,7 +77,5 @@ static int search(lua_State *L) {
 
 int ws_bind_periodic(lua_State *L) {
     ws_define_type(L, FOUND, free_found, WS_AT_SCOPE_END);
-    static const luaL_Reg functions[] = {{"search", search}, {NULL, NULL}};
-    luaL_newlib(L, functions);
-    return 1;
+    return WS_LIBRARY(L, {"search", search});
 }

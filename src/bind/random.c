@@ -54,8 +54,5 @@ static int derive(lua_State *L) {
 }
 
 int ws_bind_random(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"random", math_random}, {"swap", swap}, {"derive", derive}, {NULL, NULL}};
-    luaL_newlib(L, functions);
-    return 1;
+    return WS_LIBRARY(L, {"random", math_random}, {"swap", swap}, {"derive", derive});
 }

@@ -157,21 +157,8 @@ static int run_self(lua_State *L) {
 }
 
 int ws_bind_sandbox(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"find", find},
-        {"real_path", real_path},
-        {"confine", confine},
-        {"allow", allow},
-        {"mirror", mirror},
-        {"allow_kernels", allow_kernels},
-        {"is_on", is_on},
-        {"make_scratch", make_scratch},
-        {"remove_scratch", remove_scratch},
-        {"make_parents", make_parents},
-        {"link", make_link},
-        {"run_self", run_self},
-        {NULL, NULL},
-    };
-    luaL_newlib(L, functions);
-    return 1;
+    return WS_LIBRARY(L, {"find", find}, {"real_path", real_path}, {"confine", confine}, {"allow", allow},
+                      {"mirror", mirror}, {"allow_kernels", allow_kernels}, {"is_on", is_on},
+                      {"make_scratch", make_scratch}, {"remove_scratch", remove_scratch},
+                      {"make_parents", make_parents}, {"link", make_link}, {"run_self", run_self});
 }

@@ -94,11 +94,10 @@ static int commit(lua_State *L) {
 }
 
 int ws_bind_segy(lua_State *L) {
-    static const luaL_Reg functions[] = {{"open", open_reader},   {"read", read_traces}, {"create", create},
-                                         {"write", write_traces}, {"commit", commit},    {NULL, NULL}};
     ws_define_type(L, READER, close_reader, WS_WHEN_COLLECTED);
     ws_define_type(L, WRITER, close_writer, WS_WHEN_COLLECTED | WS_AT_SCOPE_END);
-    luaL_newlib(L, functions);
+    WS_LIBRARY(L, {"open", open_reader}, {"read", read_traces}, {"create", create}, {"write", write_traces},
+               {"commit", commit});
     lua_newtable(L);
     for (int k = 0; k < WS_SEGY_FIELDS; k++) {
         lua_pushstring(L, ws_segy_fields[k].name);

@@ -60,8 +60,5 @@ static int hash(lua_State *L) {
 }
 
 int ws_bind_serialised(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"packed", packed}, {"empty", empty}, {"size", size}, {"hash", hash}, {NULL, NULL}};
-    luaL_newlib(L, functions);
-    return 1;
+    return WS_LIBRARY(L, {"packed", packed}, {"empty", empty}, {"size", size}, {"hash", hash});
 }

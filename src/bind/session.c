@@ -225,19 +225,9 @@ static int warnings_since(lua_State *L) {
 }
 
 int ws_bind_session(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"configure", configure},
-        {"open_device", open_device},
-        {"list_devices", list_devices},
-        {"opened_device", opened_device},
-        {"note", note},
-        {"warn", warn},
-        {"hold_warnings", hold_warnings},
-        {"release_warnings", release_warnings},
-        {"count_warnings", count_warnings},
-        {"warnings_since", warnings_since},
-        {NULL, NULL},
-    };
-    luaL_newlib(L, functions);
-    return 1;
+    return WS_LIBRARY(L, {"configure", configure}, {"open_device", open_device},
+                      {"list_devices", list_devices}, {"opened_device", opened_device}, {"note", note},
+                      {"warn", warn}, {"hold_warnings", hold_warnings},
+                      {"release_warnings", release_warnings}, {"count_warnings", count_warnings},
+                      {"warnings_since", warnings_since});
 }

@@ -107,18 +107,7 @@ static int get_mark(lua_State *L) {
 }
 
 int ws_bind_system(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"now", now},
-        {"cores", cores},
-        {"terminal_size", terminal_size},
-        {"stat", file_status},
-        {"read_file", read_file},
-        {"write_file", write_file},
-        {"check_writable", check_writable},
-        {"set_mark", set_mark},
-        {"get_mark", get_mark},
-        {NULL, NULL},
-    };
-    luaL_newlib(L, functions);
-    return 1;
+    return WS_LIBRARY(L, {"now", now}, {"cores", cores}, {"terminal_size", terminal_size},
+                      {"stat", file_status}, {"read_file", read_file}, {"write_file", write_file},
+                      {"check_writable", check_writable}, {"set_mark", set_mark}, {"get_mark", get_mark});
 }

@@ -8,15 +8,11 @@
 
 const void *ws_plugin_table(const char *name, const char *symbol, int version, ws_error *err) {
     char program[PATH_MAX] = "", path[PATH_MAX + 64];
-    if (readlink("/proc/self/exe", program, sizeof program - 1) < 0) {
-        ws_fail(err, "cannot find this program's folder: %m");
-        return NULL;
-    }
+    if (readlink("/proc/self/exe", program, sizeof program - 1) < 0)
+        return ws_fail_null(err, "cannot find this program's folder: %m");
     snprintf(path, sizeof path, "%s/../lib/whistler/%s.so", dirname(program), name);
-    if (access(path, F_OK) != 0) {
-        ws_fail(err, "this whistler was built without its %s plugin", name);
-        return NULL;
-    }
+    if (access(path, F_OK) != 0)
+        return ws_fail_null(err, "this whistler was built without its %s plugin", name);
     void *plugin = dlopen(path, RTLD_NOW);
     const int *table = plugin ? dlsym(plugin, symbol) : NULL;
     if (!table) {

@@ -112,11 +112,9 @@ static bool prepare(ws_ffa *ffa, size_t memory, ws_error *err) {
 
 ws_ffa *ws_ffa_open(const ws_ffa_options *options, int64_t length, double tsamp_s, size_t memory,
                     const ws_run *run, ws_error *err) {
-    if (length > MOST_LENGTH) {
-        ws_fail(err, "fast folding takes up to %lld samples, not %lld: use :downsample or :slice",
-                (long long)MOST_LENGTH, (long long)length);
-        return NULL;
-    }
+    if (length > MOST_LENGTH)
+        return ws_fail_null(err, "fast folding takes up to %lld samples, not %lld: use :downsample or :slice",
+                            (long long)MOST_LENGTH, (long long)length);
     ws_ffa *ffa = malloc(sizeof *ffa);
     if (ffa) *ffa = (ws_ffa){.run = run, .floor_snr = options->floor_snr};
     if (ffa && ws_ffa_plan_make(&ffa->plan, options, length, tsamp_s) ? prepare(ffa, memory, err)

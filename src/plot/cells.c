@@ -186,15 +186,10 @@ static const ws_painter painter = {clip, fill, line,       dot,    image,     fr
                                    tick, text, text_width, finish, free_cells};
 
 ws_canvas *ws_cell_canvas(int columns, int rows, bool true_colour, FILE *out, ws_error *err) {
-    if (columns < 1 || columns > WS_MAX_CELLS || rows < 1 || rows > WS_MAX_CELLS) {
-        ws_fail(err, "a figure in the terminal has 1 to %d columns and rows", WS_MAX_CELLS);
-        return NULL;
-    }
+    if (columns < 1 || columns > WS_MAX_CELLS || rows < 1 || rows > WS_MAX_CELLS)
+        return ws_fail_null(err, "a figure in the terminal has 1 to %d columns and rows", WS_MAX_CELLS);
     cell_canvas *grid = malloc(sizeof *grid + sizeof(cell) * columns * rows);
-    if (!grid) {
-        ws_fail_memory(err);
-        return NULL;
-    }
+    if (!grid) return ws_fail_null(err, "out of memory");
     *grid = (cell_canvas){{&painter, {1, 2}}, columns, rows, true_colour, {0, 0, columns, rows}, out};
     for (int i = 0; i < columns * rows; i++)
         grid->cells[i] = (cell){.upper = BLANK, .lower = BLANK};

@@ -113,8 +113,7 @@ static int guarded_call(lua_State *L) {
 }
 
 static int open_guard(lua_State *L) {
-    static const luaL_Reg functions[] = {{"call", guarded_call}, {NULL, NULL}};
-    luaL_newlib(L, functions);
+    WS_LIBRARY(L, {"call", guarded_call});
     ws_set_integer(L, "SIGINT", SIGINT);
     return 1;
 }

@@ -65,7 +65,7 @@ static float make_cell(const ws_fold *fold, ws_transform *transform, size_t cell
     return (float)(weight * fold->nsubint * fold->nband / fmax(fold->weight, 1));
 }
 
-bool ws_fold_save(const ws_fold *fold, ws_archive labels, const char *path, ws_error *err) {
+bool ws_fold_save(const ws_fold *fold, ws_archive archive, const char *path, ws_error *err) {
     const size_t ncells = (size_t)fold->nsubint * fold->nband, nbin = fold->nbin;
     const double dm = ws_fold_dm(fold);
     ws_archive_row *rows = malloc(fold->nsubint * sizeof *rows);
@@ -80,18 +80,10 @@ bool ws_fold_save(const ws_fold *fold, ws_archive labels, const char *path, ws_e
         weights[cell] = make_cell(fold, &transform, cell, dm * fold->delays_s[band] / rows[subint].period_s,
                                   harmonics, profiles + cell * nbin);
     }
-    const ws_archive archive = {labels.header,
-                                labels.source,
-                                labels.ra_deg,
-                                labels.dec_deg,
-                                dm * fold->dispersion_constant / WS_DISPERSION_CONSTANT, /* PSRCHIVE's */
-                                fold->nsubint,
-                                fold->nband,
-                                fold->nbin,
-                                fold->freqs_mhz,
-                                rows,
-                                weights,
-                                profiles};
+    archive.dm = dm * fold->dispersion_constant / WS_DISPERSION_CONSTANT; /* PSRCHIVE's */
+    archive.nsubint = fold->nsubint, archive.nchan = fold->nband, archive.nbin = fold->nbin;
+    archive.freqs_mhz = fold->freqs_mhz, archive.rows = rows;
+    archive.weights = weights, archive.profiles = profiles;
     ok = ok && ws_archive_write(&archive, path, err);
     ws_transform_close(&transform);
     free(rows), free(profiles), free(weights), free(harmonics);

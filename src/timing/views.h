@@ -13,5 +13,5 @@ bool ws_fold_profiles(const ws_fold *fold, ws_fold_rows_by by, float *profiles, 
 bool ws_fold_map(const ws_fold *fold, const int count[WS_OFFSETS], const ws_offsets *step, float *snrs,
                  ws_error *err);
 
-/* `labels` needs only its header, source and position. */
-bool ws_fold_save(const ws_fold *fold, ws_archive labels, const char *path, ws_error *err);
+/* `archive` needs only its header, source and position. */
+bool ws_fold_save(const ws_fold *fold, ws_archive archive, const char *path, ws_error *err);

@@ -165,10 +165,7 @@ static cairo_surface_t *new_surface(const ws_page *page, FILE *out) {
 
 static ws_canvas *open_page(const ws_page *wanted, FILE *out, ws_error *err) {
     page_canvas *page = malloc(sizeof *page);
-    if (!page) {
-        ws_fail_memory(err);
-        return NULL;
-    }
+    if (!page) return ws_fail_null(err, "out of memory");
     cairo_surface_t *surface = new_surface(wanted, out);
     *page = (page_canvas){
         {&painter, {wanted->pixels, wanted->pixels}}, wanted->format, surface, cairo_create(surface), out};
