@@ -102,7 +102,7 @@ local function probe_mhz(band_lo, band_hi, lo, hi)
   return middle
 end
 
----Makes the function that lists the rows whose sweeps follow a row's across its band.
+---Makes the function that lists the later rows whose sweeps follow a row's across its band.
 ---@param all table
 ---@param slack_s number
 ---@return fun(row: integer): integer[]
@@ -134,10 +134,12 @@ local function matcher(all, slack_s)
     local steps = math.min((2 * c.width_s[row] + slack_s) // bucket_s + 1, MAX_BUCKETS + 1)
     for step = -steps, steps do
       for _, other in ipairs(indexes[probe][bucket + step] or {}) do
-        -- By the narrower, or a sharp burst would match whatever broad interference lies around it.
-        local reach_s = 2 * math.min(c.width_s[row], c.width_s[other]) + slack_s
-        local _, apart_s = dispersion.apart_s(arrival(other, lo) - at_lo, arrival(other, hi) - at_hi)
-        matches[#matches + 1] = apart_s <= reach_s and other or nil
+        if other > row then
+          -- By the narrower, or a sharp burst would match whatever broad interference lies around it.
+          local reach_s = 2 * math.min(c.width_s[row], c.width_s[other]) + slack_s
+          local _, apart_s = dispersion.apart_s(arrival(other, lo) - at_lo, arrival(other, hi) - at_hi)
+          matches[#matches + 1] = apart_s <= reach_s and other or nil
+        end
       end
     end
     return matches
@@ -155,7 +157,7 @@ local function find_events(all, slack_s)
       local members, seen, matches = { row }, { [beams[row]] = true }, matches_of(row)
       table.sort(matches)
       for _, other in ipairs(matches) do
-        if other > row and not taken[other] and not seen[beams[other]] then
+        if not taken[other] and not seen[beams[other]] then
           members[#members + 1], seen[beams[other]], taken[other] = other, true, true
         end
       end
