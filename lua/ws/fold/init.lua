@@ -217,7 +217,8 @@ local function sort_arguments(first, opt)
   if not first or check.is(first, "fold") or first.snr or first.sigma or first.name or getmetatable(first) then
     return first, opt
   end
-  return nil, lists.merge(check.options("stream:fold", OPTIONS, first), opt)
+  local merged_options = lists.merge(check.options("stream:fold", OPTIONS, first), opt)
+  return nil, lists.merge(opt, merged_options) -- in place, since the run's record notes `opt`
 end
 
 ---The stream before it was dedispersed, over the same times.
