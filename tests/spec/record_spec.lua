@@ -470,6 +470,26 @@ describe("diff", function()
     assert.equal("different moved", changes("{time_s = 2.0, dm = 9.0, snr = 20.0, width_s = 1.0}", "{{dm = 18.0}}"))
   end)
 
+  it("allows for the rounding of single-precision FFTs, which swamps the values nearest to zero", function()
+    local signal = "s = ws.array(ws.simulate{length_s = 20, nchan = 1, nbits = 32, tsamp_s = 0.001}:read(), "
+      .. "{dtype = 'float32'}):reshape{-1}; s = s - s:mean(); "
+      .. "tone = (ws.range(0, 4095) * (math.pi / 8)):sin():copy{dtype = 'float32'}; "
+      .. "function trip(a) return ws.ifft(ws.fft(a * x)):real() / x end; "
+    for _, code in ipairs {
+      "trip(s):save(name .. '.npy')",
+      "trip(s):copy{dtype = 'float64'}:save(name .. '.npy')",
+      "ws.fft(trip(s)):save(name .. '.npy')",
+      "ws.fft(trip(tone)):abs():save(name .. '.npy')",
+      "ws.table{signal = trip(s), power = ws.fft(trip(s + 1)):abs2()}:save(name .. '.csv')",
+    } do
+      assert.equal("equivalent", (judge(signal .. code, 1.0, 1.1)), code)
+    end
+    for _, saving in ipairs { "s:save(name .. '.npy')", "ws.table{s = s}:save(name .. '.csv')" } do
+      assert.equal("different", (judge(signal .. "s[7] = x; " .. saving, 1e-30, 1e-7)))
+    end
+    assert.equal("different", (judge("ws.array{29.9, -x}:save(name .. '.npy')", 3e-10, 4e-10)))
+  end)
+
   it("holds other tables and samples to it, with or without the first file", function()
     support.slow()
     local cells = "ws.table{n = {3}, mean = {x}}:save(name .. '.csv')"

@@ -8,7 +8,8 @@ local lists = require "ws.lists"
 local samples = {}
 
 local PEAK_SHARE = 1e-4 -- of the largest value in a block
-local OWN_SHARE = 0.01 -- of an array's element: unlike a stream, an array has no noise that makes small values moot
+local OWN_SHARE = 0.01 -- of an array's element, unless it may be rounding error
+local MAX_ROUNDING_RATIO, MIN_SIGNAL_VALUES = 1e12, 64
 local ARCHIVE_SHARE = 0.01 -- a fold magnifies the least change in its samples
 local ROUNDED_SHARE = 0.01 -- of integer samples may be one level off
 local BLOCK_VALUES, SPOT_PLACES, SPOT_VALUES, MAX_SPOTTED_ARRAY_BYTES = 1 << 22, 16, 16, 64 << 20
@@ -113,6 +114,23 @@ local function compare_headers(a, b)
   end
 end
 
+---Whether each of an array's small values is right in its own terms, as a probability must be. In single precision,
+---and in a signal that crosses zero, they are what is left of larger ones, so only a vast ratio is more than rounding.
+---@param a any
+---@param b any
+---@param apart any
+---@param header table
+---@return boolean
+local function small_values_agree(a, b, apart, header)
+  local size, least = 1, ws.where((a + 0):abs():lt((b + 0):abs()), a + 0, b + 0):abs()
+  for _, length in ipairs(header.shape) do
+    size = size * length
+  end
+  local is_signal = header.dtype == "float32" or header.dtype:find "complex"
+    or header.dtype == "float64" and size >= MIN_SIGNAL_VALUES and a:lt(0):sum() > 0 and a:gt(0):sum() > 0
+  return (is_signal and apart:gt(MAX_ROUNDING_RATIO * least) & least:gt(0) or apart:gt(OWN_SHARE * least)):sum() == 0
+end
+
 ---@param a any
 ---@param b any
 ---@param header table
@@ -122,7 +140,7 @@ local function are_close(a, b, header)
   local apart = ws.where(same, 0, (a + 0 - b):abs())
   local sizes = ws.where(a:isfinite(), (a + 0):abs(), 0)
   local is_array = header.shape and not header.folded
-  if apart:isfinite():sum() < apart.size or is_array and apart:gt(OWN_SHARE * sizes):sum() > 0 then
+  if apart:isfinite():sum() < apart.size or is_array and not small_values_agree(a, b, apart, header) then
     return false
   elseif (header.nbits or 32) < 32 and same:sum() >= (1 - ROUNDED_SHARE) * a.size - 1 then
     -- PSRFITS scales its levels, so one may be far less than 1.

@@ -9,6 +9,7 @@ local compare = {}
 
 local SNR_SHARE = 0.01
 local NUMBER_SHARE, CANDIDATE_NUMBER_SHARE = 1e-4, 0.01
+local SMALL_NUMBER_SHARE, MAX_ROUNDING_RATIO = 0.01, 1e12
 local MJD_DAYS = 1e-6 / 86400
 local SAME_BURST_WIDTHS, SAME_BURST_S, MOVED_WIDTHS = 2, 0.002, 0.1
 local SAME_PULSAR_BINS, MOVED_BINS, USUAL_LENGTH_S = 2, 0.1, 100
@@ -33,19 +34,45 @@ local function is_same_file(a, b)
   return a == b or type(a) == "string" and type(b) == "string" and paths.name(a) == paths.name(b)
 end
 
----A number is judged by its own size, since nothing says what is negligible in its column.
+---@alias ws.Rounding {size: number, crosses_zero: boolean}
+
+---By column, the error that rounding may leave in a small value that was computed from typical ones.
+---@param state ws.TableState
+---@return table<string, ws.Rounding>
+local function rounding_of(state)
+  local rounding = {}
+  for name, column in pairs(state.columns) do
+    local sizes, signs = {}, {}
+    for _, value in ipairs(is_numeric(state, name) and column or {}) do
+      if value ~= 0 and value - value == 0 then
+        sizes[#sizes + 1], signs[value > 0] = math.abs(value + 0.0), true
+      end
+    end
+    table.sort(sizes)
+    rounding[name] = { size = NUMBER_SHARE * (sizes[(#sizes + 1) // 2] or 0), crosses_zero = signs[true] and signs[false] }
+  end
+  return rounding
+end
+
+---A number is judged by its own size, as a probability must be, unless its column crosses zero.
 ---@param name string
 ---@param a any
 ---@param b any
 ---@param share number
+---@param rounding? ws.Rounding
 ---@return boolean
-local function is_close(name, a, b, share)
+local function is_close(name, a, b, share, rounding)
   if a == b or a ~= a and b ~= b or name == "file" and is_same_file(a, b) then
     return true
   elseif math.type(a) ~= "float" and math.type(b) ~= "float" or type(a) ~= type(b) then
     return false
   end
-  local limit = (name:find "snr" and SNR_SHARE or share) * math.min(math.abs(a), math.abs(b))
+  local least = math.min(math.abs(a), math.abs(b))
+  local limit = (name:find "snr" and SNR_SHARE or share) * least
+  if rounding then
+    local most = not rounding.crosses_zero and SMALL_NUMBER_SHARE * least or least > 0 and MAX_ROUNDING_RATIO * least
+    limit = math.max(limit, math.min(rounding.size, most or math.huge))
+  end
   return math.abs(a - b) <= math.min(limit, name:find "^mjd" and MJD_DAYS or limit) and math.abs(a - b) < math.huge
 end
 
@@ -189,12 +216,13 @@ end
 ---@param b table
 ---@param kind ws.CandidateKind
 ---@param context ws.SearchContext
+---@param rounding table<string, ws.Rounding>
 ---@return string[]? names the columns to show, if it moved
-local function movement(a, b, kind, context)
+local function movement(a, b, kind, context, rounding)
   local names, moved = {}, select(2, kind.distance(a, b, context))
   for name, value in pairs(a) do
     local is_judged = b[name] ~= nil and not kind.own[name]
-    if is_judged and not is_close(name, value, b[name], CANDIDATE_NUMBER_SHARE) then
+    if is_judged and not is_close(name, value, b[name], CANDIDATE_NUMBER_SHARE, rounding[name]) then
       names[name], moved = true, true
     end
   end
@@ -218,11 +246,11 @@ end
 local function candidate_changes(a, b, kind, context)
   local _, rows_a = rows_by_place(a, kind.place)
   local placed_b, rows_b = rows_by_place(b, kind.place)
-  local partners = pair(rows_a, placed_b, kind, context)
+  local partners, rounding = pair(rows_a, placed_b, kind, context), rounding_of(tables.state(a))
   local changes, excused = { gained = {}, lost = {}, moved = {} }, 0
   for change, rows in pairs { lost = rows_a, gained = rows_b } do
     for _, row in ipairs(rows) do
-      local names = change == "lost" and partners[row] and movement(row, partners[row], kind, context)
+      local names = change == "lost" and partners[row] and movement(row, partners[row], kind, context, rounding)
       if names then
         table.insert(changes.moved, { row = partners[row], text = describe(row, names, partners[row]) })
       elseif not partners[row] and is_marginal(row, context) then
@@ -271,11 +299,11 @@ local function compare_cells(findings, name, a, b)
   if a.count ~= b.count then
     return comparison.add(findings, comparison.DIFFERENT, "%s: %d rows, then %d", name, a.count, b.count)
   end
-  local count, first = 0, nil
+  local rounding, count, first = rounding_of(a), 0, nil
   for row = 1, a.count do
     for _, column in ipairs(a.names) do
       local x, y = a.columns[column][row], (b.columns[column] or a.columns[column])[row]
-      if not is_close(column, x, y, NUMBER_SHARE) then
+      if not is_close(column, x, y, NUMBER_SHARE, rounding[column]) then
         count, first = count + 1, first or ("row %d, %s: %s, then %s"):format(row, column, x, y)
       end
     end
