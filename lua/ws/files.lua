@@ -62,8 +62,9 @@ end
 ---A text file's contents, without a byte-order mark and with "\n" for every kind of line end.
 ---@param path string
 ---@param max_bytes integer
+---@param prepare? fun(text: string): string is given it before its line ends are changed
 ---@return string
-function files.read_text(path, max_bytes)
+function files.read_text(path, max_bytes, prepare)
   local bytes = files.identity(path).bytes
   if bytes > max_bytes then
     check.fail("%s is over %d MiB, the limit for this kind of text file", path, max_bytes >> 20)
@@ -74,7 +75,7 @@ function files.read_text(path, max_bytes)
   elseif text:find("\0", 1, true) then
     check.fail("%s is not a UTF-8 text file", path)
   end
-  return (text:gsub("^\239\187\191", ""):gsub("\r\n?", "\n"))
+  return ((prepare and prepare(text) or text):gsub("^\239\187\191", ""):gsub("\r\n?", "\n"))
 end
 
 ---Iterates over the lines of such a text, each after its number.

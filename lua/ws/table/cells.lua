@@ -38,7 +38,7 @@ end
 function cells_of.is_ambiguous(text)
   local word = text:lower():gsub(":$", "")
   local is_special = MISSING[word] or INFINITE[word] or TRUTH[word] ~= nil or SUMMARIES[word]
-  return text ~= "" and is_special or text:gsub("^\u{2212}", ""):find "^[%s.]*%d" ~= nil or tonumber(text) ~= nil
+  return text ~= "" and is_special or text:find "^[%s.\u{2212}\u{a0}\u{202f}]*%d" ~= nil or tonumber(text) ~= nil
 end
 
 ---Reads every cell with `parse`. Gives no values if one is refused, or if none holds anything.

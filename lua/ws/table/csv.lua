@@ -36,10 +36,19 @@ local function encode_cell(value, quoted)
   return (quoted or needs_quotes) and '"' .. text:gsub('"', '""') .. '"' or text
 end
 
+---Where lines end as ours do, a carriage return in quotes is text. NUL, which no text file holds, stands in for it.
+---@param text string
+---@return string
+local function protect_returns(text)
+  return text:find "^[^\r\n]*\n" and text:find("\r", 1, true) and text:gsub('%b""', function(quoted)
+    return (quoted:gsub("\r", "\0"))
+  end) or text
+end
+
 ---@param cell string
 ---@return string
 local function unprotect(cell)
-  cell = cell:gsub(CELL_END .. "'" .. INNER_FORMULA, "%1%2")
+  cell = cell:gsub("\0", "\r"):gsub(CELL_END .. "'" .. INNER_FORMULA, "%1%2")
   return cell:find "^'" and needs_apostrophe(cell:sub(2)) and cell:sub(2) or cell
 end
 
@@ -152,7 +161,7 @@ end
 ---@param opt? {format: string}
 ---@return table
 function csv.load(path, opt)
-  local text = files.read_text(path, MAX_BYTES):gsub("^sep=.\n", "\n")
+  local text = files.read_text(path, MAX_BYTES, protect_returns):gsub("^sep=.\n", "\n")
   local plain = opt ~= nil and opt.format == "txt"
   local layout = layouts.find((plain and text:gsub("%f[^\n%z][ \t]*#+", "# ") or text) .. "\n", plain)
   local names, cells, lines, is_text = read_cells(path, layout)
