@@ -261,6 +261,14 @@ describe("--quiet does not hide", function()
     assert.equal(1, select(2, typed.stderr:gsub("grew from", "")))
   end)
 
+  it("that workers cannot read an input that grew", function()
+    local code = 'obs = ws.open "obs.fil" os.execute "truncate --size=+3200 obs.fil" '
+      .. "ws.map({1, 2}, function() return obs.header.nsamp end, {workers = 2, on_failure = 'raise'})"
+    local result = support.run { "--quiet", "-e", code, cwd = new_folder() }
+    assert.equal(1, result.status)
+    assert.matches("obs.fil has changed since it was opened: it has grown", result.stderr)
+  end)
+
   it("sources that were set apart as interference", function()
     local folder, hum = support.tmpdir(), { period_s = 0.02, dm = 0, snr = 100 }
     ws.simulate { length_s = 8, nchan = 32, tsamp_s = 2.5e-4, pulsars = { hum } }:save(folder .. "/hum.fil")

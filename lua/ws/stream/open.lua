@@ -26,8 +26,9 @@ end
 streams.stage("open", function(_, step)
   local paths = {}
   for i, file in ipairs(step.files) do
-    files.identity(file.path)
-    if not files.is_unchanged(file) then
+    if files.identity(file.path).bytes > file.bytes then
+      check.fail("%s has changed since it was opened: it has grown; try again once it is complete", file.path)
+    elseif not files.is_unchanged(file) then
       check.fail("%s has changed since it was opened; open it again", file.path)
     end
     paths[i] = file.path
