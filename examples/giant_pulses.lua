@@ -32,12 +32,13 @@ local function around(pulse)
   return sharp:slice { from_s = time_s - reach_s, to_s = time_s + reach_s }
 end
 
-local rows = found:totable()
-for _, row in ipairs(rows) do
-  local power = around(row):read()
+local rows = {}
+for i = 1, #found do
+  local power = around(found[i]):read()
   local noise, peak = power:median(), power:max()
   local above_half = power:ge((noise + peak) / 2):sum()
-  row.peak_over_noise, row.sharp_width_s = peak / noise, above_half * sharp.header.tsamp_s
+  rows[i] = found[i]
+  rows[i].peak_over_noise, rows[i].sharp_width_s = peak / noise, above_half * sharp.header.tsamp_s
 end
 
 local pulses = ws.table(rows)

@@ -31,6 +31,7 @@ local render
 ---@param depth integer
 ---@return string[]
 local function parts_of(value, depth)
+  local keys = field_keys(value)
   local parts, count = {}, rawlen(value)
   for i = 1, count <= MAX_ITEMS and count or 3 do
     parts[i] = render(value[i], depth + 1)
@@ -39,7 +40,6 @@ local function parts_of(value, depth)
     parts[4] = ("... %d more ..."):format(count - 4)
     parts[5] = render(value[count], depth + 1)
   end
-  local keys = field_keys(value)
   for i = 1, math.min(#keys, MAX_FIELDS) do
     local name = type(keys[i]) == "string" and keys[i]:match "^[%a_][%w_]*$" or "[" .. render(keys[i], MAX_DEPTH) .. "]"
     parts[#parts + 1] = name .. " = " .. render(value[keys[i]], depth + 1, name:find "^mjd" ~= nil)

@@ -76,6 +76,12 @@ static void take_element(lua_State *L, filling *f) {
         ws_store(f->array->data, f->array->type, f->filled++, value.re, value.im);
 }
 
+/* A table's column may be an empty list until it is asked for its values. */
+static lua_Integer filled_length(lua_State *L) {
+    if (luaL_callmeta(L, -1, "__plain")) lua_pop(L, 1);
+    return (lua_Integer)lua_rawlen(L, -1);
+}
+
 /* Takes the value on top of the stack, which lies `axis` lists deep. */
 static void take(lua_State *L, filling *f, int axis) { // NOLINT(misc-no-recursion): at most WS_MAX_DIMS deep
     if (axis == f->array->ndim) {
@@ -83,7 +89,7 @@ static void take(lua_State *L, filling *f, int axis) { // NOLINT(misc-no-recursi
         return;
     }
     lua_Integer length = f->array->shape[axis];
-    if (!lua_istable(L, -1) || (lua_Integer)lua_rawlen(L, -1) != length)
+    if (!lua_istable(L, -1) || filled_length(L) != length)
         fail_at(L, f, axis, lua_pushfstring(L, "is not a list of %I", length));
     for (f->position[axis] = 1; f->position[axis] <= length; f->position[axis]++) {
         lua_rawgeti(L, -1, f->position[axis]);
@@ -99,7 +105,7 @@ static int first_shape(lua_State *L, int index, int64_t *shape, ws_type *type) {
     lua_pushvalue(L, index);
     for (; (*type = ws_to_element(L, -1, &value)) == WS_TYPES && lua_istable(L, -1); ndim++) {
         if (ndim == WS_MAX_DIMS) ws_raisef(L, "an array has at most %d axes", WS_MAX_DIMS);
-        shape[ndim] = (int64_t)lua_rawlen(L, -1);
+        shape[ndim] = filled_length(L);
         lua_pushnil(L);
         if (lua_next(L, -2) && (lua_pop(L, 2), shape[ndim] == 0))
             ws_raisef(L, "an array is made from a list such as {1, 2, 3}, not from named values");

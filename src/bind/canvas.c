@@ -96,7 +96,7 @@ static ws_view get_view(lua_State *L, int index) {
 /* An array, a list, or {first, step, count}. What holds the values stays on the stack. */
 static ws_values to_values(lua_State *L, int index) {
     if (lua_isnil(L, index)) return (ws_values){0};
-    if (lua_istable(L, index) && lua_rawlen(L, index) == 0)
+    if (lua_istable(L, index) && luaL_len(L, index) == 0)
         return (ws_values){.count = (int64_t)ws_get_number(L, index, "count", 0),
                            .first = ws_get_number(L, index, "first", 0),
                            .step = ws_get_number(L, index, "step", 0)};

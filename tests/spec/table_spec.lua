@@ -21,8 +21,8 @@ describe("a table", function()
     local t = sample()
     assert.equal(4, #t)
     assert.same({ "name", "beam", "dm" }, t.columns)
-    assert.same({ name = "b", dm = 10.25, beam = 2 }, t:totable()[2])
-    assert.same({ "b", 10.25, 2 }, { t[2].name, t[2].dm, t[2].beam })
+    assert.same({ name = "b", dm = 10.25, beam = 2 }, t[2])
+    assert.are_not.same(t[1], t[2])
     assert.same({ 1, 2, 1, 3 }, t.beam)
     assert.is_nil(t[0])
     assert.is_nil(t[5])
@@ -62,36 +62,53 @@ describe("a table", function()
     assert.same({ dm = 100, snr = 30 }, t:totable()[1])
   end)
 
-  it("does not copy a long column for every row of a loop", function()
-    local t, lists, count = ws.table { x = ws.range(50000, 1, { step = -1 }) }, setmetatable({}, { __mode = "k" }), 0
+  it("does not copy a long column for every row of a loop, and still gives each reader its own list", function()
+    local t, filled = ws.table { x = ws.range(50000, 1, { step = -1 }) }, 0
     for i = 1, #t do
       local list = t.x
-      count, lists[list] = count + (lists[list] and 0 or 1), true
-      assert(list[i] == 50001 - i)
+      filled = filled + (next(list) and 1 or 0)
+      assert(list[i] == 50001 - i and #list == 50000)
     end
-    assert.is_true(count < 1000)
-    table.sort(t.x)
-    assert.same({ 50000, 50000 }, { t.x[1], t[1].x })
+    assert.is_true(filled < 1000)
+    local sorted, other = t.x, t.x
+    table.sort(sorted)
+    assert.error_matches(function() t.x[2] = 5 end, "this change would be lost")
+    assert.same({ 1, 50000, 49999, 50000 }, { sorted[1], other[1], t.x[2], t[1].x })
+    assert.same({ 2, 50000 }, ws.array({ t.x, t.x }).shape)
+    assert.same({ 50000, 49999 }, { ws.table({ y = t.x })[1].y, t:with({ y = t.x })[2].y })
+    assert.same({ 50000, 50000 }, ws.map({ t.x, t.x }, rawlen, { workers = 2 }))
   end)
 
-  it("refuses a write to a row, wherever the row came from", function()
-    local t = sample()
-    local function spoil(row)
-      row.dm = 5
+  it("gives rows that can be kept, changed and made into a table", function()
+    local found, rows = sample(), {}
+    for i = 1, #found do
+      rows[i] = found[i]
+      rows[i].twice, rows[i].dm = 2 * found[i].dm, 0
     end
-    for _, attempt in ipairs {
-      function() spoil(t[1]) end,
-      function() t[1].new = 5 end,
-      function() for _, row in pairs(t) do spoil(row) end end,
-      function() t:filter(spoil) end,
-      function() t:with { x = spoil } end,
-      function() ws.map(t, spoil, { workers = 2, on_failure = "raise" }) end,
+    assert.same({ { "name", "beam", "dm", "twice" }, 61, 0 }, { ws.table(rows).columns, rows[1].twice, rows[1].dm })
+    assert.same({ sample().columns, 30.5 }, { found.columns, found[1].dm })
+    assert.error_matches(function() found[1].dm = 5 end, "this change would be lost")
+    assert.error_matches(function() found[1].a, found[2].a = 5, 6 end, "this change would be lost")
+  end)
+
+  it("warns of a changed row or column that is thrown away, and of no other", function()
+    for code, warns in pairs {
+      ["for _, row in ipairs(t) do row.dm = 2 * row.dm end"] = true,
+      ["row = t[1] row.dm = 5"] = true,
+      ["t:filter(function(row) row.dm = 5 end)"] = true,
+      ["t.dm[2] = 5 assert(t.dm[2] == 1)"] = true,
+      ["for i = 1, #t do t.dm[i] = t.n[i] end"] = true,
+      ["local row = t[1] row.dm = 5 assert(row.dm == 5 and t[1].dm == 3)"] = false,
+      ["ws.table(ws.map(t, function(row) row.dm = 5 return row end, {workers = 1}))"] = false,
+      ["local list = t.dm table.sort(list) list = t.n table.insert(list, 4)"] = false,
+      ["local list = t.dm list[2] = 5 t = t:with{dm = list}"] = false,
     } do
-      assert.error_matches(attempt, "a row cannot be changed")
+      local result = support.run { "--sandbox", "-e", "t = ws.table{dm = {3, 1, 2}, n = {7, 0/0, 9}} " .. code }
+      assert.same({ code, 0, warns }, { code, result.status, result.stderr:find "it is a copy" ~= nil })
     end
-    local rows = t:totable()
-    spoil(rows[1])
-    assert.same({ 5, 30.5 }, { ws.table(rows)[1].dm, t[1].dm })
+    local typed = "t = ws.table{dm = {1}}\nrow = t[1]\nrow.dm = 5\n"
+    assert.equal("", support.run({ stdin = typed .. "row.dm\n" }).stderr)
+    assert.matches("it is a copy.*later", support.run({ stdin = typed .. "t.dm[1] = 5\nerror 'later'\n" }).stderr)
   end)
 
   it("gives rows that serve as records, here and in workers", function()
@@ -201,7 +218,8 @@ describe("CSV", function()
 
   it("gives back text that looks like something else, in any company and without a warning", function()
     local texts = { "0531", "NA", "1e5", "true", "", " a", " 7 ", "nan", "inf", "-", "-5", "+1", "1,5", "1,234", "'1,5",
-      ".5", "1 234", "2 s", "\u{2212}3", "Total", "=1", "'", "a,1", "1;2", "1|2", "# a", "null", "1,234.5", "1e3,5" }
+      ".5", "1 234", "2 s", "\u{2212}3", "Total", "=1", "'", "a,1", "1;2", "1|2", "# a", "null", "1,234.5", "1e3,5",
+      "\u{a0}1", "a\r\nb", "\r=1" }
     local session, path = require "ws.c.session", support.tmpfile "t.csv"
     local mark, csv = session.count_warnings(), require "ws.table.csv"
     local _ <close> = require("ws.record.ledger").pause() -- so that one file can be read and replaced

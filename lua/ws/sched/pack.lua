@@ -201,7 +201,8 @@ local function put_compound(out, value)
   elseif is_class(value) then
     out[#out + 1] = pack("<c1s1", "M", value.__class.name)
   else
-    put_table(out, value, metatable)
+    value = metatable and metatable.__plain and metatable.__plain(value) or value -- a table's row or column
+    put_table(out, value, debug.getmetatable(value))
   end
 end
 

@@ -139,6 +139,7 @@ local function run_and_record(code, chunk)
   end
   local ok, outcome = guard.call(evaluate, code, chunk)
   local recorded, failure = guard.call(function()
+    require("ws.table.copies").report()
     local entry = { code = code, line = finish(), printed = outcome == true, failed = not ok }
     if ok or not outcome.signal then
       history.record(entry)
@@ -191,7 +192,7 @@ function prompt.run(forgiving)
   while true do
     local typed, signal = read_statement()
     if typed == nil or typed and asks_to_leave(typed) then
-      io.write(on_terminal and not typed and "\n" or "")
+      io.stdout:write(on_terminal and not typed and "\n" or "")
       return status
     elseif typed and typed:find "%S" then
       if on_terminal then

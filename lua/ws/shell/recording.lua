@@ -1,5 +1,6 @@
 -- The flags for a run's record and for the sandbox.
 local c = require "ws.c.sandbox"
+local copies = require "ws.table.copies"
 local errors = require "ws.errors"
 local flags = require "ws.flags"
 local folders = require "ws.c.folders"
@@ -124,6 +125,7 @@ end
 function recording.finish(status, failure)
   local value = failure and failure.value
   ledger.warn_of_growth()
+  copies.report(true)
   out_files.clear_stale()
   recorder.finish(status, failure and (flags.is_exit(value) and tostring(value) or errors.explain(failure)))
   out_files.stop()

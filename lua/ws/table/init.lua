@@ -1,6 +1,7 @@
 -- Tables: named columns of numbers, strings or booleans. Other kinds of table (candidates, plans) are classes
 -- made by tables.class, whose objects carry `extra` values.
 local check = require "ws.check"
+local copies = require "ws.table.copies"
 local declare = require "ws.declare"
 local format = require "ws.format"
 local lists = require "ws.lists"
@@ -14,14 +15,12 @@ local suggest = require "ws.suggest"
 ---@field extra? table
 ---@field units? table<string, string> by column, as a FITS file gave them
 ---@field row_metatable? table tells the prompt the order of a row's names
----@field lent? table<string, {list: any[], copies: integer}> the last copy of each column that was handed out
 
 local tables = {}
 
 local states = setmetatable({}, { __mode = "k" }) ---@type table<table, ws.TableState>
 local RAW_COLUMNS = {}
 local MISSING = { number = 0 / 0, string = "", boolean = false }
-local MIN_COPIES, MIN_COPIED_VALUES, SPOT_CHECKS = 64, 1 << 24, 16
 
 ---@param t table
 ---@return ws.TableState
@@ -58,49 +57,13 @@ function tables.row(t, i)
   return row
 end
 
--- These two are members of the module so that a row can go to a worker.
-function tables.refuse_row_write()
-  check.fail "a row cannot be changed; t:with{name = values} gives a changed table, and t:totable() rows that can be"
-end
-
----@param row table
-function tables.row_pairs(row)
-  return next, getmetatable(row).__index
-end
-
----A row for the user. It refuses writes, which the table would never see.
----@param t table
----@param i integer
----@return table?
-function tables.fixed_row(t, i)
-  local row, names = tables.row(t, i), states[t].names
-  return row and setmetatable({}, {
-    __index = row, __newindex = tables.refuse_row_write, __pairs = tables.row_pairs, __order = names })
-end
-
----A copy of a column. `t.dm[i]` in a loop would copy it for every row, so after much copying the last copy is
----handed out again for as long as it looks unchanged.
----@param state ws.TableState
----@param name string
----@return any[]
-local function lend_column(state, name)
-  state.lent = state.lent or {}
-  local column, count, lent = state.columns[name], state.count, state.lent[name] or { copies = 0 }
-  local reuse = lent.copies > MIN_COPIES and lent.copies * count > MIN_COPIED_VALUES and #lent.list == count
-  for spot = 0, reuse and SPOT_CHECKS or -1 do
-    local row = 1 + (count - 1) * spot // SPOT_CHECKS
-    reuse = reuse and (lent.list[row] == column[row] or column[row] ~= column[row])
-  end
-  state.lent[name] = reuse and lent or { list = table.move(column, 1, count, 1, {}), copies = lent.copies + 1 }
-  return state.lent[name].list
-end
-
 ---@param t table
 ---@param key any
 ---@return any
 local function index(t, key)
   local i = type(key) == "number" and math.tointeger(key)
-  return i and tables.fixed_row(t, i) or states[t].columns[key] and lend_column(states[t], key)
+  local row, column = i and tables.row(t, i), states[t].columns[key]
+  return row and copies.row(row) or column and copies.column(column, key)
 end
 
 ---Declares a field that is one of a table's `extra` values. A record is copied.
@@ -159,7 +122,7 @@ end
 
 local Table = tables.class {
   name = "table",
-  help = "Named columns. `#t` counts the rows, `t[i]` is a read-only row, `t.dm` is a copy of a column as a list, "
+  help = "Named columns. `#t` counts the rows, `t[i]` is a copy of a row, `t.dm` is a copy of a column as a list, "
     .. "and `ipairs(t)` visits the rows. Methods return new tables.",
   fields = {
     {
@@ -221,6 +184,7 @@ function tables.checked_column(name, values, count)
     check.fail("a column's name must be a string, not %s", check.describe(name))
   end
   local column, kind = {}, nil
+  copies.used(values)
   for i = 1, count do
     local value = values[i]
     kind = kind or value ~= nil and type(value) or nil
