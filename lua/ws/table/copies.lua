@@ -24,7 +24,9 @@ end
 ---Its changes have been put to use.
 ---@param copy table
 function copies.used(copy)
-  (watches[copy] or {}).fault = nil
+  if watches[copy] then
+    watches[copy].fault = nil
+  end
 end
 
 ---Warns of changes to copies that were thrown away unused.
@@ -43,7 +45,7 @@ function copies.report(at_end)
 end
 
 ---Whether anything but the assignment under way holds a copy: `rows[1].dm = 5` keeps it, and `t[1].dm = 5` does not.
----The collector decides, once the assignment's own references are hidden from it. That is slow, so a line is asked once.
+---The collector decides, once the assignment's own references are hidden from it. That is slow: once for a line.
 ---@param weak table<table, true> the copy, as a weak key
 ---@return boolean
 local function is_kept(weak)
@@ -115,7 +117,7 @@ function copies.row(values)
     __plain = use_row,
     __index = values,
     __newindex = write,
-    __pairs = row_pairs
+    __pairs = row_pairs,
   })
 end
 

@@ -49,7 +49,8 @@ local function rounding_of(state)
       end
     end
     table.sort(sizes)
-    rounding[name] = { size = NUMBER_SHARE * (sizes[(#sizes + 1) // 2] or 0), crosses_zero = signs[true] and signs[false] }
+    local median = sizes[(#sizes + 1) // 2] or 0
+    rounding[name] = { size = NUMBER_SHARE * median, crosses_zero = signs[true] and signs[false] }
   end
   return rounding
 end
