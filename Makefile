@@ -1,7 +1,7 @@
 # `make` builds $(BUILD)/bin/whistler and installs nothing. docs/install.md lists the other targets.
 BUILD ?= build
 NVCC ?= $(shell command -v nvcc)
-# Turing and later, as far as this nvcc knows them. Newer cards compile the last one's PTX.
+# Turing and later, as far as this nvcc knows them. Other cards compile the last one's PTX, or else the first's.
 CUDA_ARCHS ?= $(filter $(if $(NVCC),$(subst sm_,,$(shell $(NVCC) --list-gpu-code))),75 80 86 90 100 120)
 
 # Debian's name for Lua, or else Lua's own.
@@ -67,8 +67,9 @@ $(BUILD)/obj/%.$(1).o: %.c
 endef
 $(foreach isa,$(ISAS),$(eval $(call SIMD_RULE,$(isa))))
 
+PTX_ARCHS := $(sort $(firstword $(CUDA_ARCHS)) $(lastword $(CUDA_ARCHS)))
 GENCODE := $(foreach arch,$(CUDA_ARCHS),-gencode=arch=compute_$(arch),code=sm_$(arch)) \
-	-gencode=arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS))
+	$(foreach arch,$(PTX_ARCHS),-gencode=arch=compute_$(arch),code=compute_$(arch))
 
 $(BUILD)/obj/%.cu.o: %.cu
 	@mkdir -p $(@D)

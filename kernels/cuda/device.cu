@@ -7,6 +7,7 @@
 #include <mutex>
 #include <new>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "cuda/array.cuh"
@@ -41,6 +42,7 @@ struct Gpu : ws_device {
     std::shared_future<void> started;
     std::thread::id owner = std::this_thread::get_id();
     bool has_context{};
+    std::atomic<int> handles{}; /* modules and FFT plans, which a context takes with it */
     std::atomic<cudaError_t> failure{cudaSuccess};
     cudaMemPool_t pool{};
     cudaStream_t queues[WS_QUEUES]{}, bulk{};
@@ -94,6 +96,11 @@ bool describe(int index, ws_device_info *info, ws_error *err) {
     if (status != cudaSuccess) return ws_fail(err, "gpu:%d: %s", index, cudaGetErrorString(status));
     snprintf(info->name, sizeof info->name, "%.100s", properties.name);
     info->memory = properties.totalGlobalMem;
+    for (int i = 0; i < 16; i++)
+        snprintf(info->uuid + 2 * i, 3, "%02x", (unsigned char)properties.uuid.bytes[i]);
+    int mode = cudaComputeModeDefault;
+    cudaDeviceGetAttribute(&mode, cudaDevAttrComputeMode, index);
+    info->exclusive = mode == cudaComputeModeExclusiveProcess;
     return true;
 }
 
@@ -109,22 +116,45 @@ ws_device *open_device(int index, ws_error *err) {
     return gpu;
 }
 
-void close_device(ws_device *device) {
-    Gpu *gpu = ready(device);
-    cudaDeviceSynchronize();
+/* Makes the device current and idle, if this process has a context on it. */
+bool finish_work(Gpu *gpu) {
+    gpu->started.wait();
+    if (gpu->has_context) ws_gpu_check(ready(gpu), cudaDeviceSynchronize());
+    return gpu->has_context;
+}
+
+/* Undoes `start`, and what later work added. */
+void stop(Gpu *gpu) {
     for (int queue = 0; queue < WS_QUEUES; queue++) {
         for (Charge charge : gpu->charges[queue])
             cudaEventDestroy(charge.from);
-        if (gpu->queues[queue]) cudaStreamDestroy(gpu->queues[queue]);
+        gpu->charges[queue].clear();
+        if (gpu->queues[queue]) cudaStreamDestroy(std::exchange(gpu->queues[queue], nullptr));
     }
     for (Reader &reader : gpu->readers)
-        for (cudaEvent_t copied : reader.copied)
-            if (copied) cudaEventDestroy(copied);
-    if (gpu->bulk) cudaStreamDestroy(gpu->bulk);
-    if (gpu->sent) cudaEventDestroy(gpu->sent);
-    if (gpu->pool) cudaMemPoolTrimTo(gpu->pool, 0);
-    cudaFreeHost(gpu->staging.load());
+        for (cudaEvent_t &copied : reader.copied)
+            if (copied) cudaEventDestroy(std::exchange(copied, nullptr));
+    if (gpu->bulk) cudaStreamDestroy(std::exchange(gpu->bulk, nullptr));
+    if (gpu->sent) cudaEventDestroy(std::exchange(gpu->sent, nullptr));
+    if (gpu->pool) cudaMemPoolTrimTo(std::exchange(gpu->pool, nullptr), 0);
+    cudaFreeHost(gpu->staging.exchange(nullptr));
+    gpu->has_context = false;
+}
+
+void close_device(ws_device *device) {
+    auto *gpu = static_cast<Gpu *>(device);
+    if (finish_work(gpu)) stop(gpu);
     delete gpu;
+}
+
+bool drop_context(ws_device *device) {
+    auto *gpu = static_cast<Gpu *>(device);
+    if (!finish_work(gpu)) return true;
+    uint64_t used = 0;
+    ws_gpu_check(gpu, cudaMemPoolGetAttribute(gpu->pool, cudaMemPoolAttrUsedMemCurrent, &used));
+    if (used || gpu->handles) return false;
+    stop(gpu);
+    return ws_gpu_check(gpu, cudaDeviceReset());
 }
 
 /* A thread that works ahead must not clear what may be the failure of a search. */
@@ -271,6 +301,10 @@ cudaStream_t ws_gpu_stream(ws_device *device, ws_queue queue) {
     return ready(device)->queues[queue];
 }
 
+void ws_gpu_count_handles(ws_device *device, int change) {
+    static_cast<Gpu *>(device)->handles += change;
+}
+
 bool ws_gpu_check(ws_device *device, cudaError_t status) {
     if (status == cudaSuccess) return true;
     cudaError_t none = cudaSuccess;
@@ -287,6 +321,7 @@ extern "C" const ws_backend ws_cuda_backend = {
     .describe = describe,
     .open = open_device,
     .close = close_device,
+    .drop_context = drop_context,
     .free_memory = free_memory,
     .alloc = alloc,
     .release = release,

@@ -69,7 +69,10 @@ ws_fft_plan *ws_gpu_fft_plan(ws_device *device, const ws_fft_shape *shape, size_
     ws_fft_plan made = {0, forward ? CUFFT_FORWARD : CUFFT_INVERSE};
     if (!check(cufft().cufftCreate(&made.handle), "plan", err)) return nullptr;
     if (make(made.handle, shape, work_bytes, err)) {
-        if (auto *plan = new (std::nothrow) ws_fft_plan(made)) return plan;
+        if (auto *plan = new (std::nothrow) ws_fft_plan(made)) {
+            ws_gpu_count_handles(device, 1);
+            return plan;
+        }
         ws_fail_memory(err);
     }
     cufft().cufftDestroy(made.handle);
@@ -86,5 +89,6 @@ bool ws_gpu_fft_run(ws_device *device, ws_fft_plan *plan, void *in, void *out, v
 void ws_gpu_fft_free(ws_device *device, ws_fft_plan *plan) {
     ws_gpu_check(device, cudaStreamSynchronize(ws_gpu_stream(device, WS_QUEUE_MAIN)));
     cufft().cufftDestroy(plan->handle);
+    ws_gpu_count_handles(device, -1);
     delete plan;
 }

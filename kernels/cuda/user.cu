@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <vector>
 
 #include "cuda/library.cuh"
 #include "cuda/user.cuh"
@@ -26,6 +27,10 @@ struct Nvrtc : LateLibrary {
     WS_LATE(nvrtcGetProgramLog);
     WS_LATE(nvrtcGetCUBINSize);
     WS_LATE(nvrtcGetCUBIN);
+    WS_LATE(nvrtcGetPTXSize);
+    WS_LATE(nvrtcGetPTX);
+    WS_LATE(nvrtcGetNumSupportedArchs);
+    WS_LATE(nvrtcGetSupportedArchs);
     WS_LATE(nvrtcDestroyProgram);
     WS_LATE(nvrtcGetErrorString);
 };
@@ -60,7 +65,9 @@ bool name_target(ws_device *device, char target[WS_TARGET_BYTES], ws_error *err)
     int major = 0, minor = 0;
     cudaError_t status = cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device->index);
     cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device->index);
-    snprintf(target, WS_TARGET_BYTES, "sm_%d%d", major, minor);
+    const char *only_ptx = getenv("CUDA_FORCE_PTX_JIT"); /* the driver then ignores machine code */
+    snprintf(target, WS_TARGET_BYTES, "%s_%d%d", only_ptx && *only_ptx == '1' ? "compute" : "sm", major,
+             minor);
     return status == cudaSuccess || ws_fail(err, "gpu:%d: %s", device->index, cudaGetErrorString(status));
 }
 
@@ -71,6 +78,18 @@ bool take(nvrtcProgram program, nvrtcResult (*measure)(nvrtcProgram, size_t *),
     return (out->bytes && copy(program, out->bytes) == NVRTC_SUCCESS) || ws_fail_memory(err);
 }
 
+/* A card that NVRTC does not know gets PTX for the latest earlier one, which the driver compiles. */
+std::string known_target(const Nvrtc &rtc, const char *target) {
+    int count = 0, best = 0;
+    rtc.nvrtcGetNumSupportedArchs(&count);
+    std::vector<int> known(count);
+    rtc.nvrtcGetSupportedArchs(known.data());
+    const long wanted = strtol(target + strcspn(target, "0123456789"), nullptr, 10);
+    for (int architecture : known)
+        if (architecture <= wanted && architecture > best) best = architecture;
+    return best && best != wanted ? "compute_" + std::to_string(best) : target;
+}
+
 bool compile(const char *target, const char *source, bool fast, ws_bytes *binary, ws_bytes *log,
              ws_error *err) {
     const Nvrtc &rtc = nvrtc();
@@ -78,12 +97,14 @@ bool compile(const char *target, const char *source, bool fast, ws_bytes *binary
     nvrtcProgram program;
     if (rtc.nvrtcCreateProgram(&program, source, "kernel.c", 0, nullptr, nullptr) != NVRTC_SUCCESS)
         return ws_fail_memory(err);
-    std::string architecture = std::string("--gpu-architecture=") + target;
+    const std::string architecture = "--gpu-architecture=" + known_target(rtc, target);
+    const bool ptx = architecture.find("compute_") != std::string::npos;
     /* C allows the narrowing in {1, n}, which C++ does not. */
     const char *options[] = {architecture.c_str(), "--std=c++20", "--device-as-default-execution-space",
                              "--diag-suppress=2361,2362", fast ? "--use_fast_math" : "--fmad=false"};
     nvrtcResult status = rtc.nvrtcCompileProgram(program, sizeof options / sizeof *options, options);
-    bool ok = status == NVRTC_SUCCESS && take(program, rtc.nvrtcGetCUBINSize, rtc.nvrtcGetCUBIN, binary, err);
+    bool ok = status == NVRTC_SUCCESS && take(program, ptx ? rtc.nvrtcGetPTXSize : rtc.nvrtcGetCUBINSize,
+                                              ptx ? rtc.nvrtcGetPTX : rtc.nvrtcGetCUBIN, binary, err);
     if (status != NVRTC_SUCCESS) {
         take(program, rtc.nvrtcGetProgramLogSize, rtc.nvrtcGetProgramLog, log, err);
         ws_fail(err, "NVRTC: %s", rtc.nvrtcGetErrorString(status));
@@ -95,6 +116,7 @@ bool compile(const char *target, const char *source, bool fast, ws_bytes *binary
 void unload(ws_device *device, ws_code *code) {
     ws_gpu_check(device, cudaStreamSynchronize(ws_gpu_stream(device, WS_QUEUE_MAIN)));
     if (code->module) driver().cuModuleUnload(code->module);
+    ws_gpu_count_handles(device, -1);
     delete code;
 }
 
@@ -102,6 +124,7 @@ ws_code *load(ws_device *device, const ws_bytes *binary, ws_error *err) {
     if (!driver().usable("the NVIDIA driver", err)) return nullptr;
     ws_gpu_stream(device, WS_QUEUE_MAIN);
     auto *code = new ws_code{};
+    ws_gpu_count_handles(device, 1);
     if (check(device, driver().cuModuleLoadData(&code->module, binary->bytes), err) &&
         check(device, driver().cuModuleGetFunction(&code->entry, code->module, "ws_entry"), err))
         return code;

@@ -104,12 +104,13 @@ declare.define {
 
 declare.define {
   name = "devices",
-  help = "List this machine's devices by `device`, `name` and `memory_bytes`. With no GPU, also return why.",
+  help = "List this machine's devices by `device`, `name`, `memory_bytes`, `uuid` and `exclusive` (to one process). "
+    .. "With no GPU, also return why.",
   returns = "table",
   example = "ws.devices()",
   run = function()
     local list, why_no_gpu = session.list_devices()
-    return require("ws.table").from_rows(list, { "device", "name", "memory_bytes" }), why_no_gpu
+    return require("ws.table").from_rows(list, { "device", "name", "memory_bytes", "uuid", "exclusive" }), why_no_gpu
   end,
 }
 

@@ -22,7 +22,7 @@
 extern "C" {
 #endif
 
-#define WS_BACKEND_VERSION 3
+#define WS_BACKEND_VERSION 4
 #define WS_MAX_READERS 16
 #define WS_STAGING_BYTES ((size_t)1 << 20)
 
@@ -39,6 +39,8 @@ struct ws_device {
 typedef struct {
     char name[128];
     size_t memory;
+    char uuid[33];  /* a GPU's, in hexadecimal: its index differs between processes under Slurm */
+    bool exclusive; /* only one process at a time may have a context on it */
 } ws_device_info;
 
 struct ws_backend {
@@ -50,6 +52,9 @@ struct ws_backend {
     bool (*describe)(int index, ws_device_info *info, ws_error *err);
     ws_device *(*open)(int index, ws_error *err);
     void (*close)(ws_device *device);
+    /* Optional. Lets another process have an exclusive card, until this one next uses it. False, with nothing
+     * changed, while memory, loaded code or FFT plans are on it. No other thread may be using the device. */
+    bool (*drop_context)(ws_device *device);
 
     size_t (*free_memory)(ws_device *device);
     void *(*alloc)(ws_device *device, size_t bytes);  /* 64-byte aligned; NULL if there is no room */

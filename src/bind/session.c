@@ -135,10 +135,24 @@ static int open_device(lua_State *L) {
     return 1;
 }
 
+/* drop_context(full name): whether this process is now without one on that GPU */
+static int drop_context(lua_State *L) {
+    bool dropped = true;
+    for (int i = 0; i < session.nopened; i++) {
+        ws_device *device = session.opened[i].device;
+        char name[NAME_BYTES];
+        name_device(device, name);
+        if (device->backend->drop_context && strcmp(name, luaL_checkstring(L, 1)) == 0)
+            dropped = device->backend->drop_context(device);
+    }
+    lua_pushboolean(L, dropped);
+    return 1;
+}
+
 static int append_devices(lua_State *L, const ws_backend *backend) {
     ws_error err;
     for (int i = 0, count = backend->count(&err); i < count; i++) {
-        ws_device_info info;
+        ws_device_info info = {0};
         if (!backend->describe(i, &info, &err)) return ws_raise(L, &err);
         char name[NAME_BYTES];
         name_device(&(ws_device){.backend = backend, .index = i}, name);
@@ -146,6 +160,8 @@ static int append_devices(lua_State *L, const ws_backend *backend) {
         ws_set_string(L, "device", name);
         ws_set_string(L, "name", info.name);
         ws_set_integer(L, "memory_bytes", (lua_Integer)info.memory);
+        ws_set_string(L, "uuid", info.uuid);
+        ws_set_boolean(L, "exclusive", info.exclusive);
         lua_rawseti(L, -2, luaL_len(L, -2) + 1);
     }
     return 0;
@@ -226,8 +242,8 @@ static int warnings_since(lua_State *L) {
 
 int ws_bind_session(lua_State *L) {
     return WS_LIBRARY(L, {"configure", configure}, {"open_device", open_device},
-                      {"list_devices", list_devices}, {"opened_device", opened_device}, {"note", note},
-                      {"warn", warn}, {"hold_warnings", hold_warnings},
-                      {"release_warnings", release_warnings}, {"count_warnings", count_warnings},
-                      {"warnings_since", warnings_since});
+                      {"drop_context", drop_context}, {"list_devices", list_devices},
+                      {"opened_device", opened_device}, {"note", note}, {"warn", warn},
+                      {"hold_warnings", hold_warnings}, {"release_warnings", release_warnings},
+                      {"count_warnings", count_warnings}, {"warnings_since", warnings_since});
 }

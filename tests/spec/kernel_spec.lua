@@ -275,6 +275,19 @@ end)))]], { "--device", device, "--workers", 2 })
     assert.matches("kernels need a C compiler", support.run { "--device", "cpu", "-e", code, env = env }.stderr)
   end)
 
+  it("compiles to PTX for a GPU that is newer than the toolkit", function()
+    for architecture, is_ptx in pairs { sm_90 = false, sm_990 = true } do
+      local cache = support.tmpdir()
+      local code = 'ws.kernel{args = "long y[1]", over = "i < 1", body = "y[0] = 7;"}:compile{architecture = "%s"}'
+      local result = support.run { "-e", code:format(architecture), env = { WHISTLER_CACHE = cache } }
+      if result.stderr:find "without its cuda plugin" or result.stderr:find "cannot load NVRTC" then
+        support.skip "no NVRTC"
+      end
+      assert.equal(0, result.status, result.stderr)
+      assert.equal(is_ptx, support.exec { "grep", "-rqF", ".visible .entry ws_entry", cache }.status == 0)
+    end
+  end)
+
   it("compiles for a GPU that is not here, and from the cache without NVRTC", function()
     support.slow()
     local ok, why = pcall(ws.kernel(LANGUAGE).compile, ws.kernel(LANGUAGE), { architecture = "sm_90" })

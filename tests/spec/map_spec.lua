@@ -240,6 +240,25 @@ describe("a script", function()
     assert.equal("true\ttrue\t4\n", output)
   end)
 
+  it("hands exclusive GPUs to one worker each and takes them back, but keeps one that it has arrays on", function()
+    local result = sched.run(sched.folder(sched.FAKE_GPUS .. [[
+      local in_use
+      require("ws.c.session").drop_context = function(device) return device ~= in_use end
+      for _ = 1, 2 do
+        local users = {}
+        for _, user in ipairs(ws.map(upto(8), function() return ws.settings().device .. " " .. pid() end)) do
+          local device, worker = user:match "(%S+) (%d+)"
+          assert((users[device] or worker) == worker and not io.open("/proc/" .. worker))
+          users[device] = worker
+        end
+        print(users["gpu:0"] ~= nil, users["gpu:1"] ~= nil)
+        in_use = "gpu:0"
+      end
+    ]]), { "--workers", 3, env = { EXCLUSIVE = 1 } })
+    assert.equal("true\ttrue\nfalse\ttrue\n", result.stdout, result.stderr)
+    assert.matches("gpu:0 allows one process", result.stderr)
+  end)
+
   it("does not wait for a CPU worker whose task a GPU can finish first", function()
     support.slow()
     local output = sched.output(sched.FAKE_GPUS .. [[

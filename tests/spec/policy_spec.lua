@@ -138,8 +138,10 @@ describe("the layout of workers", function()
   local GIB = 1 << 30
 
   local function node(rank, name, gpus, more)
-    local made = { rank = rank, name = name, cpus = "all", cores = 16, memory_bytes = 64 * GIB, gpu_set = "" }
-    made.gpus = filled(gpus, function(i) return { device = "gpu:" .. i - 1, memory_bytes = 16 * GIB } end)
+    local made = { rank = rank, name = name, cpus = "all", cores = 16, memory_bytes = 64 * GIB }
+    made.gpus = filled(gpus, function(i)
+      return { device = "gpu:" .. i - 1, uuid = name .. i, memory_bytes = 16 * GIB }
+    end)
     for key, value in pairs(more or {}) do
       made[key] = value
     end
@@ -188,6 +190,36 @@ describe("the layout of workers", function()
     local bound = { node(0, "a", 0, { cpus = "low" }), node(1, "a", 0, { cpus = "high" }) }
     bound[3] = node(2, "b", 0, { cores = 4 })
     assert.same({ cpu = 36, threads = 36, memory = 128 * GIB }, (choose(bound, {})))
+  end)
+
+  -- Each word is a rank of one machine, and each letter a card that it sees. Capitals are exclusive.
+  local function workers_on_cards(seen, given)
+    local nodes, used = {}, {}
+    for word in seen:gmatch "%S+" do
+      nodes[#nodes + 1] = node(#nodes, "a", #word)
+      for i, gpu in ipairs(nodes[#nodes].gpus) do
+        gpu.uuid, gpu.exclusive = word:sub(i, i), word:find("^%u", i) ~= nil
+      end
+    end
+    local _, places = choose(nodes, given or { device = "gpu" })
+    for i, place in ipairs(places) do
+      used[i] = place.rank .. nodes[place.rank + 1].gpus[place.device:match "%d+" + 1].uuid
+    end
+    table.sort(used)
+    return table.concat(used, " "), places[1].memory_bytes / GIB
+  end
+
+  it("tells GPUs apart by UUID, whatever each rank numbers them", function()
+    assert.equal("0p 0p 1q 1q", (workers_on_cards "p q"))
+    assert.equal("0p 0p 1q 1q", (workers_on_cards "pq qp"))
+    assert.equal("0p 1q 2p 3q", (workers_on_cards "pq qp pq qp"))
+    assert.near(16 - 0.6, select(2, workers_on_cards("p q", { workers = 1 })), 0.1)
+    assert.near(8 - 0.6, select(2, workers_on_cards("p p", { workers = 1 })), 0.1)
+  end)
+
+  it("puts one worker in all on a GPU in exclusive-process mode", function()
+    assert.equal("0P 0q 0q 0q", (workers_on_cards("Pq", { workers = 3 })))
+    assert.equal("0P 1Q", (workers_on_cards "PQ PQ PQ"))
   end)
 
   it("leaves out a node without a GPU if --device asks for one", function()

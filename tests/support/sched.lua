@@ -21,7 +21,10 @@ local host = require "ws.sched.host"
 local describe = host.describe
 function host.describe()
   local node = describe "cpu"
-  node.gpus = { { device = "gpu:0", memory_bytes = 8 << 30 }, { device = "gpu:1", memory_bytes = 8 << 30 } }
+  for i = 1, 2 do
+    local exclusive = os.getenv "EXCLUSIVE" ~= nil
+    node.gpus[i] = { device = "gpu:" .. i - 1, uuid = node.name .. i, memory_bytes = 8 << 30, exclusive = exclusive }
+  end
   return node
 end
 ]]

@@ -6,13 +6,14 @@ local session = require "ws.c.session"
 local system = require "ws.c.system"
 local unpack = require "ws.sched.unpack"
 
+---@alias ws.Gpu {device: string, uuid: string, memory_bytes: integer, exclusive: boolean}
+
 ---@class ws.Node
 ---@field name string
 ---@field cpus string equal for ranks that may run on the same cores
 ---@field cores integer
 ---@field memory_bytes integer that are free
----@field gpus {device: string, memory_bytes: integer}[]
----@field gpu_set string equal for ranks that see the same GPUs
+---@field gpus ws.Gpu[]
 ---@field clock_s number
 ---@field rank? integer
 
@@ -28,7 +29,7 @@ local job ---@type ws.Message?
 ---@return ws.Node
 function host.describe(device)
   local node = c.node()
-  node.cores, node.gpus, node.gpu_set = system.cores(), {}, os.getenv "CUDA_VISIBLE_DEVICES" or ""
+  node.cores, node.gpus = system.cores(), {}
   for _, present in ipairs(device == "cpu" and {} or session.list_devices()) do
     local wanted = present.device ~= "cpu" and (present.device == device or not device:find ":")
     node.gpus[#node.gpus + 1] = wanted and present or nil

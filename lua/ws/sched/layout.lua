@@ -1,4 +1,6 @@
 -- Which workers a map gets, and their shares of each node's threads and memory.
+local lists = require "ws.lists"
+
 local layout = {}
 
 local WORKERS_A_GPU = 2 -- one plans or measures on the host while the other has the device
@@ -18,6 +20,7 @@ local GPU_CONTEXT_BYTES = 600 << 20
 ---@field class_threads integer what its class has in all
 ---@field memory_bytes integer
 ---@field clock_s? number how far its node's clock is ahead
+---@field exclusive? boolean its GPU allows one process
 ---@field low_priority? boolean it runs only on cores that others leave idle
 
 ---@class ws.Demand
@@ -27,21 +30,42 @@ local GPU_CONTEXT_BYTES = 600 << 20
 ---@field workers? integer that suit them, for each device
 ---@field most? integer workers a node
 
+---Gives each GPU to one of the ranks that see it. A rank that is left with none shares one, unless all are exclusive.
+---Slurm numbers each rank's GPUs from 0, so only their UUIDs tell them apart.
 ---@param nodes ws.Node[]
----@param field? string
----@return integer[] counts for each node, the ranks on its machine that agree with it in `field`
----@return integer[] positions its place among them, from 0
-local function neighbours(nodes, field)
-  local keys, totals, counts, positions = {}, {}, {}, {}
+---@return ws.Gpu[][] gpus for each node
+---@return table<string, integer> ranks that use each, by UUID
+local function assign_gpus(nodes)
+  local seen_by, own, users = {}, {}, {}
   for i, node in ipairs(nodes) do
-    keys[i] = node.name .. "\0" .. (field and node[field] or "")
-    positions[i] = totals[keys[i]] or 0
-    totals[keys[i]] = positions[i] + 1
+    own[i] = {}
+    for _, gpu in ipairs(node.gpus) do
+      seen_by[gpu.uuid] = lists.append(seen_by[gpu.uuid] or {}, { { own = own[i], gpu = gpu } })
+    end
   end
-  for i, key in ipairs(keys) do
-    counts[i] = totals[key]
+  for _, node in ipairs(nodes) do
+    for _, gpu in ipairs(node.gpus) do
+      if not users[gpu.uuid] then
+        local poorest = seen_by[gpu.uuid][1]
+        for _, view in ipairs(seen_by[gpu.uuid]) do
+          poorest = #view.own < #poorest.own and view or poorest
+        end
+        poorest.own[#poorest.own + 1], users[gpu.uuid] = poorest.gpu, 1
+      end
+    end
   end
-  return counts, positions
+  for i, node in ipairs(nodes) do
+    local least_used
+    for _, gpu in ipairs(own[i][1] and {} or node.gpus) do
+      if not gpu.exclusive and (not least_used or users[gpu.uuid] < users[least_used.uuid]) then
+        least_used = gpu
+      end
+    end
+    if least_used then
+      own[i][1], users[least_used.uuid] = least_used, users[least_used.uuid] + 1
+    end
+  end
+  return own, users
 end
 
 ---Each rank's part of its machine.
@@ -49,18 +73,17 @@ end
 ---@param settings table
 ---@return table[]
 local function shares(nodes, settings)
-  local on_machine, on_cores, list = neighbours(nodes), neighbours(nodes, "cpus"), {}
-  local on_gpus, positions = neighbours(nodes, "gpu_set")
+  local ranks, list, own, users = {}, {}, assign_gpus(nodes)
+  for _, node in ipairs(nodes) do
+    local cores = node.name .. "\0" .. node.cpus
+    ranks[node.name], ranks[cores] = (ranks[node.name] or 0) + 1, (ranks[cores] or 0) + 1
+  end
   for i, node in ipairs(nodes) do
-    local cap = settings.memory > 0 and settings.memory or math.maxinteger
-    local share = { node = node, gpus = {}, has_all_cores = settings.threads == nodes[1].cores }
-    local threads = share.has_all_cores and node.cores // on_cores[i] or settings.threads // on_machine[i]
-    share.threads = math.max(1, threads)
-    share.memory = (settings.memory > 0 and settings.memory or node.memory_bytes) // on_machine[i]
-    share.on_each_gpu = math.max(1, -(-on_gpus[i] // math.max(1, #node.gpus)))
-    for n = positions[i] % math.max(1, #node.gpus) + 1, #node.gpus, on_gpus[i] do
-      table.insert(share.gpus, { device = node.gpus[n].device, memory = node.gpus[n].memory_bytes, cap = cap })
-    end
+    local share = { node = node, gpus = own[i], users = users, has_all_cores = settings.threads == nodes[1].cores }
+    local on_machine, on_cores = ranks[node.name], ranks[node.name .. "\0" .. node.cpus]
+    share.threads = math.max(1, share.has_all_cores and node.cores // on_cores or settings.threads // on_machine)
+    share.memory = (settings.memory > 0 and settings.memory or node.memory_bytes) // on_machine
+    share.gpu_cap = settings.memory > 0 and settings.memory or math.maxinteger
     list[i] = share
   end
   return list
@@ -79,7 +102,7 @@ local function count_workers(share, settings, demand)
   end
   local chosen = math.min(WORKERS_A_GPU, share.threads // ENOUGH.gpu_threads // #share.gpus, fit // #share.gpus)
   for _, gpu in ipairs(share.gpus) do
-    chosen = math.min(chosen // share.on_each_gpu, gpu.memory // share.on_each_gpu // ENOUGH.gpu_bytes)
+    chosen = math.min(chosen, math.min(WORKERS_A_GPU, gpu.memory_bytes // ENOUGH.gpu_bytes) // share.users[gpu.uuid])
   end
   local for_cpu = math.max(settings.cpu_workers, demand.cpu_only > 0 and 1 or 0)
   return given or math.max(1, chosen), math.min(for_cpu, demand.tasks - demand.gpu_only)
@@ -95,7 +118,8 @@ local function candidates(share, settings, demand)
   local list = {}
   for n = 1, for_each_gpu do
     for _, gpu in ipairs(share.gpus) do
-      list[#list + 1] = { share = share, device = gpu.device, kind = "gpu", number = n, gpu = gpu }
+      local worker = { share = share, device = gpu.device, kind = "gpu", number = n, gpu = gpu }
+      list[#list + 1] = (n == 1 or not gpu.exclusive) and worker or nil
     end
   end
   for n = 1, for_cpu do
@@ -124,8 +148,8 @@ local function place(worker, demand)
   local share, kind, node = worker.share, worker.kind, worker.share.node
   local memory = share.memory // share.count.all
   if worker.gpu then
-    local sharers = share.count[worker.device] * share.on_each_gpu
-    memory = math.min(memory, worker.gpu.cap // sharers, worker.gpu.memory // sharers - GPU_CONTEXT_BYTES)
+    local sharers = share.count[worker.device] * share.users[worker.gpu.uuid]
+    memory = math.min(memory, share.gpu_cap // sharers, worker.gpu.memory_bytes // sharers - GPU_CONTEXT_BYTES)
   end
   local threads, count = class_threads(share, kind), share.count[kind]
   local low_priority = kind == "cpu" and share.count.gpu and demand.cpu_only == 0 or nil
@@ -139,6 +163,7 @@ local function place(worker, demand)
     threads = math.max(1, (threads + count - worker.position) // count),
     class_threads = threads,
     memory_bytes = math.max(LEAST_MEMORY, memory),
+    exclusive = worker.gpu and worker.gpu.exclusive,
     low_priority = low_priority,
   }
 end

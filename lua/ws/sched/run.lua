@@ -4,6 +4,7 @@ local c = require "ws.c.workers"
 local check = require "ws.check"
 local cluster = require "ws.sched.cluster"
 local format = require "ws.format"
+local host = require "ws.sched.host"
 local journals = require "ws.sched.journal"
 local layout = require "ws.sched.layout"
 local lists = require "ws.lists"
@@ -108,6 +109,30 @@ local function announce_devices(places)
   session.note(("%s on %s"):format(format.count(#places, "worker"), table.concat(lists.sorted_names(devices), ", ")))
 end
 
+---A GPU in exclusive-process mode has one context, so this process gives up its own to the worker. Where it cannot,
+---the map goes without that GPU.
+---@param places ws.Place[]
+---@return ws.Place[] usable
+---@return boolean borrowed some worker here has such a GPU
+local function hand_over_gpus(places)
+  local usable, borrowed = {}, false
+  for _, place in ipairs(places) do
+    local is_needed = place.exclusive and place.rank == 0
+    if is_needed then
+      collectgarbage()
+    end
+    if is_needed and not session.drop_context(place.device) then
+      session.warn(place.device .. " allows one process, and the script has arrays or kernels on it: no worker uses it")
+    else
+      usable[#usable + 1], borrowed = place, borrowed or is_needed or false
+    end
+  end
+  if places[1].kind ~= (usable[1] or {}).kind then
+    check.fail "no GPU is left for the workers; move the arrays to the cpu, or give --workers 1 --cpu-workers 0"
+  end
+  return usable, borrowed
+end
+
 ---Tasks that lack memory are run again by half as many workers, down to one a node.
 ---@param job ws.Job
 ---@param plan ws.Plan
@@ -119,7 +144,11 @@ local function run_on_workers(job, plan, places)
   io.stdout:flush()
   announce_devices(places)
   while true do
-    local left = require "ws.sched.dispatch" (job, plan, places, show)
+    local usable, borrowed = hand_over_gpus(places)
+    local left = require "ws.sched.dispatch" (job, plan, usable, show)
+    if borrowed then
+      host.stop() -- so that the script can have the GPU again
+    end
     plans.update(plan, job)
     if #plan.tasks == 0 then
       return
@@ -138,7 +167,7 @@ end
 local function fits_here(places, nodes)
   local chosen = settings.change()
   local same_device = places[1].rank == 0 and places[1].device == (nodes[1].gpus[1] or { device = "cpu" }).device
-  return #places == 1 and same_device and chosen.workers <= 1
+  return #places == 1 and same_device and (chosen.workers <= 1 or places[1].exclusive == true)
 end
 
 ---@param job ws.Job
