@@ -5,7 +5,8 @@
 #   tests/oracle/test_*.py   pytest, against other people's readers and FFTs
 # BUILD is the build folder, FILTER a pattern that a spec's name must match, VERBOSE=1 lists every
 # test, JOBS is how many files run at once, and WRAP is a command to run each process under, such as
-# valgrind or compute-sanitizer.
+# valgrind or compute-sanitizer. If ALLOWED_SKIPS is set, a skip fails unless that regular expression
+# matches its whole reason.
 set -u
 shopt -s nullglob
 cd "$(dirname "$0")/.." || exit

@@ -4,8 +4,12 @@ local manual = require "support.manual"
 local support = require "support"
 
 local TUTORIAL = "docs/tutorial.md"
--- The tutorial is followed below, and reference_spec.lua runs the reference's examples.
-local RUN_APART = { [TUTORIAL] = true, ["docs/reference.md"] = true }
+-- The tutorial is followed below, reference_spec.lua runs the reference's examples, and benchmarks are too large.
+local RUN_APART = { [TUTORIAL] = true, ["docs/reference.md"] = true, ["docs/performance.md"] = true }
+
+-- All that may keep a snippet from being run.
+local EXCUSES = { "Slurm", "a cluster", "conda", "Apptainer or Docker", "tempo2", "4 GiB of disk" }
+local MAKEFILES = support.exec({ "sh", "-c", "cat Makefile scripts/*.mk" }).stdout
 
 local OBS = 'obs = ws.open "beam.fil"\n'
 local FOUND = "found = obs:clean():dedisperse(475):pulses()\n"
@@ -28,10 +32,7 @@ local THEN = {
 
 for _, page in ipairs(manual.pages()) do
   describe(page, function()
-    local code, left_out = manual.snippets(page)
-    if page == "docs/performance.md" then
-      code, left_out = { lua = "", sh = "" }, { { line = 1, reason = "benchmarks are too large for a test" } }
-    end
+    local code, needs = manual.snippets(page)
 
     for language, run in pairs { lua = manual.type, sh = manual.shell } do
       if code[language] ~= "" and not RUN_APART[page] then
@@ -43,11 +44,18 @@ for _, page in ipairs(manual.pages()) do
       end
     end
 
-    for _, snippet in ipairs(left_out) do
-      it("at line " .. snippet.line, function()
-        support.skip(snippet.reason)
-      end)
-    end
+    it("has shell commands that parse, make targets that exist, and known excuses", function()
+      for _, block in ipairs(manual.blocks(page)) do
+        local commands = block.language == "sh" and block.code or ""
+        assert.equal("", support.exec({ "sh", "-n", stdin = commands }).stderr)
+        for target in ("\n" .. commands):gsub(" %-j%d+", ""):gmatch "\nmake (%l+)" do
+          assert(MAKEFILES:find("\n[%l ]*%f[%l]" .. target .. "%f[%L][%l ]*:"), "make " .. target)
+        end
+      end
+      for _, need in ipairs(needs) do
+        assert(("|" .. table.concat(EXCUSES, "|") .. "|"):find("|" .. need .. "|", 1, true), "needs " .. need)
+      end
+    end)
 
     it("names each block's language, and links to files that exist", function()
       for _, block in ipairs(manual.blocks(page)) do

@@ -14,9 +14,7 @@ describe("the guide to migrating", function()
     local helps, all = {}, ""
     for _, name in ipairs { "info", "search", "batch", "periodic", "fold", "coherent" } do
       local result = support.run { name, "--help" }
-      if result.status ~= 0 then
-        support.skip("there is no command " .. name)
-      end
+      assert.equal(0, result.status, result.stderr)
       helps[name], all = result.stdout, all .. result.stdout
     end
     for _, code in ipairs(snippets) do

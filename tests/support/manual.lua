@@ -30,27 +30,22 @@ function manual.blocks(page)
   return blocks
 end
 
--- Returns {lua, sh}, the page's code that can run here, and a list of the rest, each {line, reason}.
+-- Returns {lua, sh}, the page's code that can run here, and a list of what the rest needs.
 -- A comment "needs ..." excuses its own line or, if it stands alone, the rest of its block.
 function manual.snippets(page)
-  local code, left_out = { lua = "", sh = "" }, {}
+  local code, needs = { lua = "", sh = "" }, {}
   for _, block in ipairs(manual.blocks(page)) do
-    local number = block.line
     for line in (code[block.language] and block.code or ""):gmatch ".-\n" do
-      local before, reason = line:match "^(.-)[#-]+ ([Nn]eeds [^\n]-)%.?\n"
-      reason = reason or block.language == "sh" and (line:find "^make " or line:find "^%.ci/") and "builds whistler"
-      number = number + 1
-      if reason then
-        left_out[#left_out + 1] = { line = number, reason = reason:gsub("^N", "n") }
-      else
-        code[block.language] = code[block.language] .. line
-      end
+      local before, need = line:match "^(.-)[#-]+ [Nn]eeds ([^\n]-)%.?\n"
+      local builds = block.language == "sh" and (line:find "^make " or line:find "^%.ci/")
+      needs[#needs + 1] = need
+      code[block.language] = code[block.language] .. ((need or builds) and "" or line)
       if before == "" then
         break
       end
     end
   end
-  return code, left_out
+  return code, needs
 end
 
 local made = {}

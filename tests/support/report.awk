@@ -5,8 +5,13 @@
     sub(/.*# SKIP */, "", reason)
     sub(/^[^ ]*:[0-9]+: /, "", reason)
     if (stated != "") reason = stated
-    if (!skips[reason]++) reasons[++nreasons] = reason
     stated = ""
+    if (ENVIRON["ALLOWED_SKIPS"] != "" && reason !~ "^(" ENVIRON["ALLOWED_SKIPS"] ")$") {
+        log_text = log_text "    not ok - this skip is not allowed (" reason "): " $0 "\n"
+        failed++
+        next
+    }
+    if (!skips[reason]++) reasons[++nreasons] = reason
     skipped++
     next
 }
