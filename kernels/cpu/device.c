@@ -9,6 +9,7 @@
 #include "core/limits.h"
 #include "core/run.h"
 #include "cpu/array.h"
+#include "cpu/blocks.h"
 #include "cpu/coherent.h"
 #include "cpu/ffa.h"
 #include "cpu/fold.h"
@@ -95,6 +96,11 @@ static void send(ws_device *device, int reader, void *dst, size_t bytes) {}
 
 static void await_sent(ws_device *device, ws_queue queue) {}
 
+static bool receive(ws_device *device, int reader, ws_queue queue, void *dst, const void *src, size_t bytes,
+                    ws_error *err) {
+    return download(device, queue, dst, src, bytes, err);
+}
+
 static void charge(ws_device *device, ws_queue queue, int timer) {
     ws_cpu_device *cpu = (ws_cpu_device *)device;
     double now = ws_now_s();
@@ -124,13 +130,16 @@ const ws_backend ws_cpu_backend = {
     .release = release,
     .fill = fill,
     .upload = upload,
+    .copy = upload,
     .download = download,
     .wait = wait_for_queue,
     .stage = stage,
     .send = send,
     .await_sent = await_sent,
+    .receive = receive,
     .charge = charge,
     .collect_time = collect_time,
+    .blocks = &ws_cpu_block_kernels,
     .search = &ws_cpu_search_kernels,
     .fold = &ws_cpu_fold_kernels,
     .simulate = &ws_cpu_simulate_kernels,

@@ -41,11 +41,12 @@ static const void *encode_tile(const float *restrict values, int nbits, uint16_t
     }
 }
 
-void WS_SIMD(ws_cpu_noise)(const ws_noise_job *job) {
+void WS_SIMD(ws_cpu_noise)(int threads, const ws_noise_job *job) {
     const int64_t end = job->first + job->count;
-    float values[TILE];
-    uint16_t codes[TILE];
+#pragma omp parallel for num_threads(threads) schedule(dynamic, 64) if (job->count > 64 * TILE)
     for (int64_t tile = job->first / TILE * TILE; tile < end; tile += TILE) {
+        float values[TILE];
+        uint16_t codes[TILE];
         const int64_t from = WS_MAX(tile, job->first), to = WS_MIN(tile + TILE, end);
         draw_tile(job, tile, values);
         const uint8_t *encoded = encode_tile(values, job->nbits, codes);
@@ -54,9 +55,11 @@ void WS_SIMD(ws_cpu_noise)(const ws_noise_job *job) {
     }
 }
 
-void WS_SIMD(ws_cpu_inject)(const ws_inject_job *job) {
-    const ws_inject_job own = *job; /* which stores to bytes cannot change */
-    for (int start = 0; start < own.count; start += WS_INJECT_RUN)
+void WS_SIMD(ws_cpu_inject)(int threads, const ws_inject_job *job) {
+#pragma omp parallel for num_threads(threads) schedule(dynamic)
+    for (int start = 0; start < job->count; start += WS_INJECT_RUN) {
+        const ws_inject_job own = *job; /* which stores to bytes cannot change */
         for (int c = 0; c < own.raw.format.nchan; c++)
             ws_inject_run(&own, start, c);
+    }
 }

@@ -1,12 +1,12 @@
 /* Reads one channel of a window's raw spectra. */
 #pragma once
-#include "backend/search_kernels.h"
+#include "backend/block_kernels.h"
 #include "common/shared.h"
 
 constexpr int RUN = 16; /* spectra that a thread reads at once; they never straddle a cell */
 
 /* The commonest layouts get loops with no decisions in them. */
-enum Layout { PLAIN_BYTES, PACKED, ANY };
+enum Layout { PLAIN_BYTES, PLAIN_FLOATS, PACKED, ANY };
 
 static __device__ __noinline__ float wide_sample(const uint8_t *at, ws_sample_format format) {
     if (format.nbits == 16) {
@@ -36,6 +36,7 @@ template <Layout layout> struct Channel {
 
     __device__ float stored(const uint8_t *at) const {
         if (layout == PLAIN_BYTES) return __ldg(at);
+        if (layout == PLAIN_FLOATS) return __ldg(reinterpret_cast<const float *>(at));
         if (layout == ANY) return wide_sample(at, window.raw.format);
         return (float)((((__ldg(at) >> shift) & mask) ^ sign) - sign);
     }
@@ -81,7 +82,7 @@ template <Layout layout> struct Channel {
             return;
         }
         const uint8_t *at = bytes + t * spectrum_bytes;
-        if (layout == PLAIN_BYTES) {
+        if (layout == PLAIN_BYTES || layout == PLAIN_FLOATS) {
 #pragma unroll
             for (int i = 0; i < RUN; i++)
                 x[i] = stored(at + i * spectrum_bytes);
@@ -104,13 +105,13 @@ template <Layout layout> struct Channel {
 
 inline Layout layout_of(const ws_window &window) {
     const ws_sample_format &format = window.raw.format;
-    if (format.nbits > 8) return ANY;
-    bool plain =
-        format.nbits == 8 && format.kind == WS_SAMPLE_UNSIGNED && format.nproducts == 1 && !format.scaled;
-    return plain ? PLAIN_BYTES : PACKED;
+    const bool plain = format.nproducts == 1 && !format.scaled;
+    if (format.nbits > 8) return plain && format.nbits == 32 && !format.high_first ? PLAIN_FLOATS : ANY;
+    return plain && format.nbits == 8 && format.kind == WS_SAMPLE_UNSIGNED ? PLAIN_BYTES : PACKED;
 }
 
 #define FOR_LAYOUT(kernel, window)                                                                           \
-    (layout_of(window) == PLAIN_BYTES ? kernel<PLAIN_BYTES>                                                  \
-     : layout_of(window) == PACKED    ? kernel<PACKED>                                                       \
-                                      : kernel<ANY>)
+    (layout_of(window) == PLAIN_BYTES    ? kernel<PLAIN_BYTES>                                               \
+     : layout_of(window) == PLAIN_FLOATS ? kernel<PLAIN_FLOATS>                                              \
+     : layout_of(window) == PACKED       ? kernel<PACKED>                                                    \
+                                         : kernel<ANY>)

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "cuda/array.cuh"
+#include "cuda/blocks.cuh"
 #include "cuda/coherent.cuh"
 #include "cuda/ffa.cuh"
 #include "cuda/fold.cuh"
@@ -29,6 +30,7 @@ constexpr int READERS_BUFFERS = WS_MAX_READERS * BUFFERS_PER_READER; /* then one
 constexpr uint64_t POOL_KEEPS = uint64_t{4} << 30;
 
 struct Reader {
+    std::mutex turn; /* held from `stage` to `send` */
     cudaEvent_t copied[BUFFERS_PER_READER];
     int next;
 };
@@ -207,6 +209,11 @@ void upload(ws_device *device, ws_queue queue, void *dst, const void *src, size_
                  cudaMemcpyAsync(dst, src, bytes, cudaMemcpyHostToDevice, ws_gpu_stream(device, queue)));
 }
 
+void copy(ws_device *device, ws_queue queue, void *dst, const void *src, size_t bytes) {
+    ws_gpu_check(device,
+                 cudaMemcpyAsync(dst, src, bytes, cudaMemcpyDeviceToDevice, ws_gpu_stream(device, queue)));
+}
+
 bool wait_for_queue(ws_device *device, ws_queue queue, ws_error *err) {
     ws_gpu_check(device, cudaStreamSynchronize(ws_gpu_stream(device, queue)));
     return report(static_cast<Gpu *>(device), err);
@@ -254,18 +261,33 @@ bool make_staging(Gpu *gpu) {
 
 void *stage(ws_device *device, int reader, void *) {
     Gpu *gpu = ready(device);
-    const Reader &own = gpu->readers[reader];
-    bool free = make_staging(gpu) && ws_gpu_check(gpu, cudaEventSynchronize(own.copied[own.next]));
-    return free ? staging_buffer(gpu, reader) : nullptr;
+    Reader &own = gpu->readers[reader];
+    own.turn.lock();
+    if (make_staging(gpu) && ws_gpu_check(gpu, cudaEventSynchronize(own.copied[own.next])))
+        return staging_buffer(gpu, reader);
+    own.turn.unlock();
+    return nullptr;
 }
 
 void send(ws_device *device, int reader, void *dst, size_t bytes) {
     auto *gpu = static_cast<Gpu *>(device);
     Reader &own = gpu->readers[reader];
+    const std::lock_guard<std::mutex> turn(own.turn, std::adopt_lock);
+    if (!bytes) return;
     ws_gpu_check(gpu,
                  cudaMemcpyAsync(dst, staging_buffer(gpu, reader), bytes, cudaMemcpyHostToDevice, gpu->bulk));
     ws_gpu_check(gpu, cudaEventRecord(own.copied[own.next], gpu->bulk));
     own.next = (own.next + 1) % BUFFERS_PER_READER;
+}
+
+bool receive(ws_device *device, int reader, ws_queue queue, void *dst, const void *src, size_t bytes,
+             ws_error *err) {
+    void *pinned = bytes <= WS_STAGING_BYTES ? stage(device, reader, nullptr) : nullptr;
+    if (!pinned) return download(device, queue, dst, src, bytes, err);
+    const bool ok = copy_to_host(static_cast<Gpu *>(device), queue, pinned, src, bytes, err);
+    memcpy(dst, pinned, bytes);
+    send(device, reader, nullptr, 0);
+    return ok;
 }
 
 void await_sent(ws_device *device, ws_queue queue) {
@@ -327,13 +349,16 @@ extern "C" const ws_backend ws_cuda_backend = {
     .release = release,
     .fill = fill,
     .upload = upload,
+    .copy = copy,
     .download = download,
     .wait = wait_for_queue,
     .stage = stage,
     .send = send,
     .await_sent = await_sent,
+    .receive = receive,
     .charge = charge,
     .collect_time = collect_time,
+    .blocks = &ws_gpu_block_kernels,
     .search = &ws_gpu_search_kernels,
     .fold = &ws_gpu_fold_kernels,
     .simulate = &ws_gpu_simulate_kernels,

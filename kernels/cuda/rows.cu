@@ -376,6 +376,7 @@ const ws_search_kernels ws_gpu_search_kernels = {
     .sum_rows = launch_sum_rows,
     .estimate_noise = launch_estimate_noise,
     .search = launch_search,
-    .direct_sum = ws_gpu_direct_sum,
+    .turn = ws_gpu_turn,
+    .add_shifted = ws_gpu_add_shifted,
     .cut_out = ws_gpu_cut_out,
 };

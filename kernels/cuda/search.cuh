@@ -8,7 +8,8 @@ void ws_gpu_examine(ws_device *device, ws_queue queue, const ws_examine_job *job
 void ws_gpu_sum_bands(ws_device *device, ws_queue queue, const ws_bands_job *job);
 void ws_gpu_transpose(ws_device *device, ws_queue queue, const ws_transpose_job *job);
 void ws_gpu_cut_out(ws_device *device, ws_queue queue, const ws_cut_job *job);
-void ws_gpu_direct_sum(ws_device *device, ws_queue queue, const ws_direct_job *job);
+void ws_gpu_turn(ws_device *device, ws_queue queue, const ws_turn_job *job);
+void ws_gpu_add_shifted(ws_device *device, ws_queue queue, const ws_shift_job *job);
 
 constexpr int WARP = 32;
 constexpr unsigned ALL_LANES = 0xffffffff;

@@ -230,21 +230,6 @@ template <Layout layout> __global__ void cut_out(const __grid_constant__ ws_cut_
     bins.flush();
 }
 
-__global__ void direct_sum(const __grid_constant__ ws_direct_job job) {
-    const int64_t cell = (int64_t)blockIdx.x * THREADS + threadIdx.x;
-    if (cell >= (int64_t)job.nsums * job.ndms) return;
-    const int64_t time = job.first + cell / job.ndms;
-    const int32_t *delays = job.delays + (cell % job.ndms) * job.nchan;
-    if (time + delays[job.nchan - 1] < 0) return;
-    float sum = job.sums[cell];
-    for (int place = 0; place < job.nchan && time + delays[place] < job.count; place++) {
-        if (time + delays[place] < 0) continue;
-        float x = job.spectra[(time + delays[place]) * job.nchan + job.order[place]];
-        sum += isnan(x) ? 0 : x;
-    }
-    job.sums[cell] = sum;
-}
-
 } // namespace
 
 void ws_gpu_examine(ws_device *device, ws_queue queue, const ws_examine_job *job) {
@@ -277,11 +262,5 @@ void ws_gpu_cut_out(ws_device *device, ws_queue queue, const ws_cut_job *job) {
     const ws_window &window = job->windows[0].window;
     const dim3 grid(ws_blocks(window.raw.format.nchan, WARP), CUT_BLOCKS), block(WARP, CUT_WARPS);
     FOR_LAYOUT(cut_out, window)<<<grid, block, 0, ws_gpu_stream(device, queue)>>>(*job);
-    ws_gpu_check(device, cudaGetLastError());
-}
-
-void ws_gpu_direct_sum(ws_device *device, ws_queue queue, const ws_direct_job *job) {
-    const unsigned grid = ws_blocks((int64_t)job->nsums * job->ndms, THREADS);
-    direct_sum<<<grid, THREADS, 0, ws_gpu_stream(device, queue)>>>(*job);
     ws_gpu_check(device, cudaGetLastError());
 }

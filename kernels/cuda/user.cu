@@ -114,7 +114,8 @@ bool compile(const char *target, const char *source, bool fast, ws_bytes *binary
 }
 
 void unload(ws_device *device, ws_code *code) {
-    ws_gpu_check(device, cudaStreamSynchronize(ws_gpu_stream(device, WS_QUEUE_MAIN)));
+    for (int queue = 0; queue < WS_QUEUES; queue++)
+        ws_gpu_check(device, cudaStreamSynchronize(ws_gpu_stream(device, (ws_queue)queue)));
     if (code->module) driver().cuModuleUnload(code->module);
     ws_gpu_count_handles(device, -1);
     delete code;
@@ -134,7 +135,7 @@ ws_code *load(ws_device *device, const ws_bytes *binary, ws_error *err) {
 
 bool launch(ws_device *device, const ws_code *code, const ws_launch *job, const ws_run *, ws_error *err) {
     void *arguments[] = {const_cast<ws_value *>(job->slots)};
-    cudaStream_t stream = ws_gpu_stream(device, WS_QUEUE_MAIN);
+    cudaStream_t stream = ws_gpu_stream(device, job->queue);
     return check(device,
                  driver().cuLaunchKernel(code->entry, ws_blocks(ws_launch_items(job), BLOCK), 1, 1, BLOCK, 1,
                                          1, 0, stream, arguments, nullptr),

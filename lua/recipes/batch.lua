@@ -10,11 +10,13 @@ local opt, files = ws.params {
     { "min_snr", from = "stream:pulses" },
     { "max_width_s", from = "stream:pulses" },
     { "subbands", from = "stream:pulses" },
+    { "zero_dm", from = "stream:pulses" },
     { "tsamp_s", "number", above = 0, help = "voltages only: time resolution to search at; 16e-6 unless given" },
     { "nchan", "integer", min = 1, help = "voltages only: channels to cut them into; chosen unless given" },
     { "open", options_of = "ws.open" },
     { "mask", "path", help = "MHz such as 1200-1210,1525-1560, channels such as presto:0:10, or a mask file" },
     { "clean", "boolean", default = true, help = "flatten the band or remove interference" },
+    { "strategy", from = "stream:clean" },
     { "max_gap_s", from = "ws.group" },
     { "max_beams", from = "groups:search" },
     { "out", "path", required = true, help = "the folder DIR for the results" },
@@ -29,7 +31,7 @@ local opt, files = ws.params {
 
 -- Only these go to the workers, so --resume may change the others.
 local wanted = {}
-for name in ("min_dm max_dm loss min_snr max_width_s subbands tsamp_s nchan mask clean"):gmatch "%S+" do
+for name in ("min_dm max_dm loss min_snr max_width_s subbands zero_dm tsamp_s nchan mask clean strategy"):gmatch "%S+" do
   wanted[name] = opt[name]
 end
 
@@ -41,9 +43,10 @@ local function prepare(obs)
     error("--tsamp-s and --nchan are for voltages; to overrule a header, use --open", 0)
   end
   local data = wanted.mask and obs:mask(wanted.mask) or obs
-  data = wanted.clean and data:clean() or data
+  data = wanted.clean and data:clean { strategy = wanted.strategy } or data
   local plan = ws.dm_plan(obs, { min_dm = wanted.min_dm, max_dm = wanted.max_dm, loss = wanted.loss })
   local options = { min_snr = wanted.min_snr, max_width_s = wanted.max_width_s, subbands = wanted.subbands }
+  options.zero_dm = wanted.zero_dm
   return data:dedisperse(plan), options
 end
 
@@ -52,7 +55,7 @@ if not opt.dry_run then
   ws.claim_outputs(opt.out .. "/", {
     writes = { "candidates.csv", "groups.csv", "files.csv" },
     clears = { "report.html", "groups/*" },
-    inputs = { opt.mask, table.unpack(files) },
+    inputs = { opt.mask, opt.strategy, table.unpack(files) },
   })
 end
 

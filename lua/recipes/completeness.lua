@@ -19,9 +19,11 @@ local opt, files = ws.params {
     { "min_snr", from = "stream:pulses" },
     { "max_width_s", from = "stream:pulses" },
     { "subbands", from = "stream:pulses" },
+    { "zero_dm", from = "stream:pulses" },
     { "open", options_of = "ws.open" },
     { "mask", "path", help = "MHz such as 1200-1210,1525-1560, channels such as presto:0:10, or a mask file" },
     { "clean", "boolean", default = true, help = "flatten the band or remove interference" },
+    { "strategy", from = "stream:clean" },
     { "recipe", from = "ws.completeness", help = "search with this Lua file, and not with the options above" },
     { "recipe_args", "string", help = 'that recipe\'s options, as in --recipe-args="--threshold 5"' },
   },
@@ -34,16 +36,21 @@ local opt, files = ws.params {
 local name = opt.out and opt.out:gsub("%.csv$", "")
 if name then
   local endings = { ".csv", ".limits.csv", ".bursts.csv", ".png" }
-  ws.claim_outputs(name, { writes = endings, inputs = { opt.mask, opt.recipe } })
+  ws.claim_outputs(name, { writes = endings, inputs = { opt.mask, opt.strategy, opt.recipe } })
 end
 
 ---@param obs table
 ---@return table candidates
 local function search(obs)
   local data = opt.mask and obs:mask(opt.mask) or obs
-  data = opt.clean and data:clean() or data
+  data = opt.clean and data:clean { strategy = opt.strategy } or data
   local plan = ws.dm_plan(obs, { min_dm = opt.min_dm, max_dm = opt.max_dm, loss = opt.loss })
-  return data:dedisperse(plan):pulses { min_snr = opt.min_snr, max_width_s = opt.max_width_s, subbands = opt.subbands }
+  return data:dedisperse(plan):pulses {
+    min_snr = opt.min_snr,
+    max_width_s = opt.max_width_s,
+    subbands = opt.subbands,
+    zero_dm = opt.zero_dm,
+  }
 end
 
 local snrs, words = {}, {}

@@ -18,6 +18,7 @@ local opt, files = ws.params {
     { "open", options_of = "ws.open" },
     { "mask", "path", help = "MHz such as 1200-1210,1525-1560, channels such as presto:0:10, or a mask file" },
     { "clean", "boolean", default = true, help = "remove interference" },
+    { "strategy", from = "stream:clean" },
     { "out", "path", help = "write NAME.png, and NAME.ar in PSRFITS" },
     { "report", "boolean", default = false, help = "also write NAME.html, a page with the figure and the mask" },
   },
@@ -35,7 +36,7 @@ ws.device() -- a GPU starts while the rest is prepared
 local name = opt.out and opt.out:gsub("%.ar$", ""):gsub("%.png$", "")
 if name then
   local endings = { ".ar", ".png", opt.report and ".html" or nil }
-  ws.claim_outputs(name, { writes = endings, clears = { ".html" }, inputs = { opt.mask, opt.par, opt.polyco } })
+  ws.claim_outputs(name, { writes = endings, clears = { ".html" }, inputs = { opt.mask, opt.strategy, opt.par, opt.polyco } })
 end
 
 local data = ws.open(files, opt.open)
@@ -48,7 +49,7 @@ elseif opt.tsamp_s then
   error("--tsamp-s is for voltages; to overrule a header, use --open", 0)
 end
 data = opt.mask and data:mask(opt.mask) or data
-data = opt.clean and data:clean() or data
+data = opt.clean and data:clean { strategy = opt.strategy } or data
 
 local fold = data:fold {
   period_s = opt.period_s,

@@ -21,6 +21,7 @@ local opt, files = ws.params {
     { "open", options_of = "ws.open" },
     { "mask", "path", help = "MHz such as 1200-1210,1525-1560, channels such as presto:0:10, or a mask file" },
     { "clean", "boolean", default = true, help = "flatten the band or remove interference" },
+    { "strategy", from = "stream:clean" },
     { "common", "boolean", default = false, help = "remove lasting undispersed signals, and slow pulsars of low DM" },
     { "out", "path", help = "write the sources to NAME.csv, not to standard output" },
     { "report", "boolean", default = false, help = "also write NAME.html, a page with the folded sources' figures" },
@@ -43,7 +44,9 @@ end
 
 local obs = ws.open(files, opt.open)
 local data = opt.mask and obs:mask(opt.mask) or obs
-data = opt.clean and data:clean { common = opt.common } or data
+if opt.clean and (opt.strategy or not obs.header.dm) then -- the search itself detrends a time series
+  data = data:clean { common = opt.common, strategy = opt.strategy }
+end
 
 -- Neither method resolves a pulse narrower than this, so the DMs need be no closer.
 local ffa = opt.method == "ffa"

@@ -3,6 +3,7 @@ if #arg == 0 then
   for _, recipe in ipairs(ws.recipe()) do
     print(("%-13s %s"):format(recipe.name, recipe.summary))
   end
+  print(("%-13s %s"):format("clean", "Not a command: the default cleaning, which --strategy replaces."))
   return
 end
 

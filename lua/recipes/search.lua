@@ -9,11 +9,13 @@ local opt, files = ws.params {
     { "min_snr", from = "stream:pulses" },
     { "max_width_s", from = "stream:pulses" },
     { "subbands", from = "stream:pulses" },
+    { "zero_dm", from = "stream:pulses" },
     { "tsamp_s", "number", above = 0, help = "voltages only: time resolution to search at; 16e-6 unless given" },
     { "nchan", "integer", min = 1, help = "voltages only: channels to cut them into; chosen unless given" },
     { "open", options_of = "ws.open" },
     { "mask", "path", help = "MHz such as 1200-1210,1525-1560, channels such as presto:0:10, or a mask file" },
     { "clean", "boolean", default = true, help = "flatten the band or remove interference" },
+    { "strategy", from = "stream:clean" },
     { "out", "path", help = "write the candidates to NAME.csv, not to standard output" },
     { "report", "boolean", default = false, help = "also write NAME.html, a page with the best candidates' figures" },
     {
@@ -40,7 +42,7 @@ for _, program in ipairs(opt.export or {}) do
 end
 if name then
   local optional = { ".html", ".singlepulse", ".inf", ".cand", ".your.csv", ".fits", "_*.h5" }
-  ws.claim_outputs(name, { writes = endings, clears = optional, inputs = { opt.mask, table.unpack(files) } })
+  ws.claim_outputs(name, { writes = endings, clears = optional, inputs = { opt.mask, opt.strategy, table.unpack(files) } })
 end
 
 local obs = ws.open(files, opt.open)
@@ -55,20 +57,23 @@ if obs.header.voltages then
     min_snr = opt.min_snr,
     max_width_s = opt.max_width_s,
     subbands = opt.subbands,
+    zero_dm = opt.zero_dm,
     mask = opt.mask,
     clean = opt.clean,
+    strategy = opt.strategy,
   }
 elseif opt.tsamp_s or opt.nchan then
   error("--tsamp-s and --nchan are for voltages; to overrule a header, use --open", 0)
 else
   local data = opt.mask and obs:mask(opt.mask) or obs
-  data = opt.clean and data:clean() or data
+  data = opt.clean and data:clean { strategy = opt.strategy } or data
 
   local plan = ws.dm_plan(obs, { min_dm = opt.min_dm, max_dm = opt.max_dm, loss = opt.loss })
   found = data:dedisperse(plan):pulses {
     min_snr = opt.min_snr,
     max_width_s = opt.max_width_s,
     subbands = opt.subbands,
+    zero_dm = opt.zero_dm,
   }
 end
 

@@ -8,7 +8,7 @@ return declare.library {
   "ws.stream.open",
   "ws.stream.slice",
   "ws.stream.mask",
-  "ws.search.clean",
+  "ws.rfi",
   "ws.search.plan",
   "ws.search.pulses",
   "ws.coherent",

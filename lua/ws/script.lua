@@ -117,13 +117,13 @@ declare.define {
 declare.define {
   name = "recipe",
   help = "Return the text of a built-in recipe; without a name, a table of them by `name` and `summary`.",
-  args = { { "name", "string", optional = true, help = "a command, such as `search`" } },
+  args = { { "name", "string", optional = true, help = "a command, such as `search`; or `clean`, the default strategy" } },
   returns = "string|table",
   example = 'print(ws.recipe "search")',
   run = function(name)
     local recipes = require("ws.table").from_rows(require("ws.shell.usage").recipes(), { "name", "summary" })
-    check.value("ws.recipe", { "name", recipes.name }, name)
-    return name and embedded[("recipes/%s.lua"):format(name)] or recipes
+    check.value("ws.recipe", { "name", { "clean", table.unpack(recipes.name) } }, name)
+    return name and (embedded[("recipes/%s.lua"):format(name)] or embedded["strategies/clean.lua"]) or recipes
   end,
 }
 

@@ -12,11 +12,12 @@ import batch
 import ffa
 import kirchhoff
 import measure
-import periodic
 import plasma
 import voltages
 from score import Score, read_rows, score
 from workloads import WORKLOADS, Options, Workload
+
+import periodic
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parent.parent / "build"

@@ -62,22 +62,27 @@ struct ws_backend {
     void (*fill)(ws_device *device, ws_queue queue, void *dst, int byte, size_t bytes);
     /* `src` may be reused as soon as this returns. */
     void (*upload)(ws_device *device, ws_queue queue, void *dst, const void *src, size_t bytes);
+    void (*copy)(ws_device *device, ws_queue queue, void *dst, const void *src, size_t bytes);
     bool (*download)(ws_device *device, ws_queue queue, void *dst, const void *src, size_t bytes,
                      ws_error *err);
     bool (*wait)(ws_device *device, ws_queue queue, ws_error *err);
 
-    /* Bulk input, from up to WS_MAX_READERS threads at once, each with its own number. `stage` gives a host
-     * buffer to fill with up to WS_STAGING_BYTES bound for `dst` (NULL on failure), and `send` starts the
-     * copy. `await_sent` makes later work on a queue wait for all copies started so far. */
+    /* Bulk transfers, from many threads at once, each with a number below WS_MAX_READERS. Threads that share
+     * a number take turns. `stage` gives a host buffer to fill with up to WS_STAGING_BYTES bound for `dst`
+     * (NULL on failure), and `send` must follow, if only with 0 bytes, to start the copy. `await_sent` makes
+     * later work on a queue wait for all copies started so far. `receive` is `download` for many threads. */
     void *(*stage)(ws_device *device, int reader, void *dst);
     void (*send)(ws_device *device, int reader, void *dst, size_t bytes);
     void (*await_sent)(ws_device *device, ws_queue queue);
+    bool (*receive)(ws_device *device, int reader, ws_queue queue, void *dst, const void *src, size_t bytes,
+                    ws_error *err);
 
     /* Work put on the queue from now on is charged to `timer` (0 to WS_MAX_TIMERS - 1, or -1 for none).
      * `collect_time` adds what finished work was charged to seconds[timer]. */
     void (*charge)(ws_device *device, ws_queue queue, int timer);
     void (*collect_time)(ws_device *device, ws_queue queue, double *seconds);
 
+    const ws_block_kernels *blocks;
     const ws_search_kernels *search;
     const ws_fold_kernels *fold;
     const ws_simulate_kernels *simulate;

@@ -55,9 +55,9 @@ static bool run_checked(const ws_program *program, ws_launch *launch, const ws_r
     fault_report report;
     void *on_device = launch->slots[0].pointer = backend->alloc(device, sizeof report);
     if (!on_device) return ws_fail_memory(err);
-    backend->fill(device, WS_QUEUE_MAIN, on_device, 0, sizeof report);
+    backend->fill(device, launch->queue, on_device, 0, sizeof report);
     bool ok = launch_named(program, launch, run, err);
-    ok = backend->download(device, WS_QUEUE_MAIN, &report, on_device, sizeof report, err) &&
+    ok = backend->download(device, launch->queue, &report, on_device, sizeof report, err) &&
          (report.faults ? explain(program, &report, err) : ok);
     backend->release(device, on_device);
     return ok;

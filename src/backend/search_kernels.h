@@ -1,20 +1,7 @@
 /* The kernels of cleaning, dedispersion and the pulse search. Every back end gives the same bits.
  * docs/search.md explains the method; kernels/common holds the arithmetic that back ends share. */
 #pragma once
-#include "core/samples.h"
-
-typedef struct ws_device ws_device;
-
-/* While a window is searched on WS_QUEUE_MAIN, the next few are examined on the queues from WS_QUEUE_AHEAD.
- * WS_QUEUE_ASIDE is for brief work that should wait for neither. */
-#define WS_QUEUES_AHEAD 3
-typedef enum {
-    WS_QUEUE_MAIN,
-    WS_QUEUE_ASIDE,
-    WS_QUEUE_AHEAD,
-    WS_QUEUES = WS_QUEUE_AHEAD + WS_QUEUES_AHEAD
-} ws_queue;
-#define WS_MAX_TIMERS 8
+#include "backend/block_kernels.h"
 
 /* ---- Statistics of a window of spectra, which is cut into cells of 2^cell_shift (16 or more) ---- */
 
@@ -23,28 +10,11 @@ typedef enum {
 #define WS_FIXED_ONE 256 /* one sigma, where normalised samples are summed as integers */
 #define WS_FIXED_LIMIT 127
 
-typedef struct {
-    ws_raw raw;
-    int count; /* spectra; later ones are absent */
-    int cell_shift;
-} ws_window;
-
 /* Of one channel's finite samples in one cell. */
 typedef struct {
     float count, mean, variance;
     float jitter; /* half the mean squared step between neighbours: the variance, if they are independent */
 } ws_moments;
-
-typedef struct {
-    float mean, slope; /* at the window's middle, and per sample */
-    float gain;        /* 1 / sigma; 0 for a dead channel */
-    /* Ratios, near 1 in white noise, that nothing lasting under half the window can move far: */
-    float wander;      /* scatter of the cells' means */
-    float flicker;     /* scatter of the cells' sigmas */
-    float correlation; /* variance over jitter */
-    int worst_score;
-    int finite; /* samples, from the job's `first_counted` cell on */
-} ws_channel;
 
 /* A cell's score is 0 if it is unusable, else 1 + the whole sigmas by which it departs from its channel. */
 typedef struct {
@@ -54,22 +24,6 @@ typedef struct {
     ws_channel *channels; /* out */
     uint8_t *scores;      /* out, [cell][channel] */
 } ws_examine_job;
-
-/* Power is never this far below its mean unless data were lost. */
-#define WS_DROPOUT_SIGMA (-5.5f)
-
-/* A sample is (x - mean - slope * (t - count / 2)) * gain - common[t]. It is absent unless that is finite,
- * its cell is alive, and it was no dropout before `common` came off. */
-typedef struct {
-    const ws_channel *channels;
-    const uint8_t *alive; /* [cell][channel] */
-    const float *common;  /* [time], to the end of the last cell; NAN blanks a spectrum */
-} ws_scaling;
-
-typedef struct {
-    ws_window window;
-    ws_scaling scaling;
-} ws_clean_window;
 
 /* Band b of n holds channels [b * nchan / n, (b + 1) * nchan / n). `scaling.common` is not used. */
 typedef struct {
@@ -199,8 +153,8 @@ typedef struct {
  * origin = ceil(2 (start + dm delays[c]) - 1), the stream's spectrum t goes to bin (2 t - origin) >>
  * bin_shift. */
 typedef struct {
-    ws_clean_window windows[WS_MAX_HELD]; /* consecutive; window k serves spectra from k * window_length */
-    int64_t origins[WS_MAX_HELD];         /* the first spectrum of each; a multiple of 16 */
+    ws_plane windows[WS_MAX_HELD]; /* consecutive; window k serves spectra from k * window_length */
+    int64_t origins[WS_MAX_HELD];  /* the first spectrum of each; a multiple of 16 */
     int64_t first_window;
     int nwindows, window_length;
     const double *delays; /* [channel] */
@@ -210,20 +164,37 @@ typedef struct {
     int32_t *counts;
 } ws_cut_job;
 
-/* ---- Direct dedispersion ---- */
+/* ---- Exact dedispersion, of floats ---- */
 
-/* sums[t][dm] += x[t + first + delays[dm][c]][c] wherever that is one of the `count` spectra and not NAN,
- * over channels in the order given, which is that of rising delay. */
+#define WS_SERIES_TILE 256
+
+/* out[c][r] = in[r][c], for r up to `width`. What is not finite, or lies beyond `nrows`, becomes 0. */
 typedef struct {
-    const float *spectra; /* [time][channel] */
-    int count, nchan;
-    const int32_t *order;  /* [channel] */
-    const int32_t *delays; /* [dm][place in order] */
-    int ndms;
-    float *sums;
+    const float *in;
+    int64_t in_stride;
+    int nrows, ncolumns, width;
+    float *out;
+    int64_t out_stride;
+} ws_turn_job;
+
+typedef struct {
+    int32_t row, shift;
+} ws_shifted_row;
+
+/* out[r][t] is the sum, in order, of in[row][first + t + shift] over r's terms, whose shifts never fall. Each
+ * row of `in` has `count` values, and a tile of zeros on either side that terms may reach into. */
+typedef struct {
+    const float *in;
+    int64_t in_stride;
+    int count;
+    const ws_shifted_row *terms; /* [r][nterms] */
+    int nrows, nterms;
     int64_t first;
-    int nsums; /* times */
-} ws_direct_job;
+    int ntiles;
+    bool onto; /* adds to what `out` holds */
+    float *out;
+    int64_t out_stride;
+} ws_shift_job;
 
 typedef struct {
     void (*examine)(ws_device *device, ws_queue queue, const ws_examine_job *job);
@@ -234,7 +205,8 @@ typedef struct {
     void (*sum_rows)(ws_device *device, ws_queue queue, const ws_sum_job *jobs, int count);
     void (*estimate_noise)(ws_device *device, ws_queue queue, const ws_search_job *jobs, int count);
     void (*search)(ws_device *device, ws_queue queue, const ws_search_job *jobs, int count);
-    void (*direct_sum)(ws_device *device, ws_queue queue, const ws_direct_job *job);
+    void (*turn)(ws_device *device, ws_queue queue, const ws_turn_job *job);
+    void (*add_shifted)(ws_device *device, ws_queue queue, const ws_shift_job *job);
     /* Optional: the CPU gains nothing from holding windows, for it reads the page cache as fast. */
     void (*cut_out)(ws_device *device, ws_queue queue, const ws_cut_job *job);
 } ws_search_kernels;

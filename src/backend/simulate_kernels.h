@@ -1,7 +1,7 @@
 /* The kernels that make noise and add signals to spectra. Every back end gives the same bits, for any range.
- * The CPU's run on the calling thread alone, for their callers are readers that already work in parallel. */
+ */
 #pragma once
-#include "backend/search_kernels.h"
+#include "backend/block_kernels.h"
 
 /* Samples [first, first + count) of an endless run, each mean + sigma * a Gaussian, as unsigned integers of
  * `nbits` (1 to 16, low bits first) or as floats (32). Both ends lie on whole bytes. */

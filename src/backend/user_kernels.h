@@ -4,6 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "backend/block_kernels.h"
 #include "core/run.h"
 
 #define WS_LAUNCH_SLOTS 256
@@ -19,6 +20,7 @@ typedef union {
  * checked kernel reports, slots[1] to slots[rank] are the ranges' lengths, and the arguments follow. */
 typedef struct {
     int rank;
+    ws_queue queue;
     ws_value slots[WS_LAUNCH_SLOTS];
 } ws_launch;
 
@@ -38,7 +40,6 @@ typedef struct {
                     ws_error *err);
     ws_code *(*load)(ws_device *device, const ws_bytes *binary, ws_error *err); /* NULL on failure */
     void (*unload)(ws_device *device, ws_code *code);                           /* waits for its work */
-    /* Queued on WS_QUEUE_MAIN. */
     bool (*launch)(ws_device *device, const ws_code *code, const ws_launch *launch, const ws_run *run,
                    ws_error *err);
 } ws_user_kernels;

@@ -41,14 +41,6 @@ static int detect(lua_State *L) {
     return 1;
 }
 
-/* with_stokes(stream): for reading and saving only */
-static int with_stokes(lua_State *L) {
-    ws_stream *input = ws_check_any_stream(L, 1), **stream = ws_new_stream(L);
-    ws_error err;
-    *stream = ws_stream_with_stokes(input, &err);
-    return *stream ? 1 : ws_raise(L, &err);
-}
-
 /* convolution(stream): {length, lead, step, before_s, after_s}, or nothing */
 static int convolution(lua_State *L) {
     ws_coherent_summary summary;
@@ -69,8 +61,8 @@ static int shared_bytes(lua_State *L) {
 
 int ws_bind_coherent(lua_State *L) {
     static const luaL_Reg functions[] = {
-        {"coherent", coherent},         {"detect", detect},           {"convolution", convolution},
-        {"shared_bytes", shared_bytes}, {"with_stokes", with_stokes}, {NULL, NULL},
+        {"coherent", coherent},         {"detect", detect}, {"convolution", convolution},
+        {"shared_bytes", shared_bytes}, {NULL, NULL},
     };
     luaL_newlib(L, functions);
     ws_set_integer(L, "MAX_SHARED_DMS", WS_MAX_SHARED_DMS);

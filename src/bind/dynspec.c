@@ -115,7 +115,7 @@ static int noise(lua_State *L) {
 }
 
 static int is_serial(lua_State *L) {
-    lua_pushboolean(L, ws_stream_is_serial(ws_check_stream(L, 1)));
+    lua_pushboolean(L, ws_check_stream(L, 1)->heavy);
     return 1;
 }
 

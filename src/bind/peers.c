@@ -7,7 +7,7 @@
 #include "formats/presto.h"
 #include "formats/rfifind.h"
 #include "single_pulse/thumbnails.h"
-#include "stages/mask_intervals.h"
+#include "stages/mask.h"
 
 static int is_rfifind(lua_State *L) {
     lua_pushboolean(L, ws_is_rfifind(luaL_checkstring(L, 1)));

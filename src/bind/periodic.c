@@ -54,7 +54,7 @@ static int search(lua_State *L) {
         .harmonics = (int)ws_get_number(L, 2, "harmonics", 0),
         .min_sigma = ws_get_number(L, 2, "min_sigma", 0),
     };
-    const ws_stream *stream = ws_check_stream(L, 1);
+    ws_stream *stream = ws_check_stream(L, 1);
     check_zaps(L, 3, &options);
     ws_collect_arrays(L);
     const ws_run *run = ws_session_run(L);

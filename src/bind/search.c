@@ -1,27 +1,10 @@
-/* Cleaning, DM plans, dedispersion and the single-pulse search. */
+/* DM plans, dedispersion and the single-pulse search. */
 #include "bind/stream.h"
-#include "rfi/clean.h"
 #include "single_pulse/pulses.h"
 
 #define PLAN "ws.plan_handle"
 #define SEARCH "ws.search_handle"
 #define PULSES "ws.pulses_handle"
-
-/* clean(stream, {threshold, window_s, channels, undispersed, common}) */
-static int clean(lua_State *L) {
-    ws_clean_options options = {
-        .threshold = ws_get_number(L, 2, "threshold", 0),
-        .window_s = ws_get_number(L, 2, "window_s", 0),
-        .channels = ws_get_boolean(L, 2, "channels"),
-        .undispersed = ws_get_boolean(L, 2, "undispersed"),
-        .common_given = lua_getfield(L, 2, "common") != LUA_TNIL,
-    };
-    options.spare_common = options.common_given && !ws_get_boolean(L, 2, "common");
-    ws_stream *input = ws_check_stream(L, 1), **stream = ws_new_stream(L);
-    ws_error err;
-    *stream = ws_stream_clean(input, &options, &err);
-    return *stream ? 1 : ws_raise(L, &err);
-}
 
 static int free_plan(lua_State *L) {
     ws_plan *plan = luaL_checkudata(L, 1, PLAN);
@@ -84,7 +67,7 @@ static int list_plan(lua_State *L) {
 static int plan_memory(lua_State *L) {
     size_t bytes;
     ws_error err;
-    if (ws_pulses_memory(&ws_check_stream(L, 1)->header, luaL_checkudata(L, 2, PLAN), &bytes, &err)) {
+    if (ws_pulses_memory(ws_check_stream(L, 1), luaL_checkudata(L, 2, PLAN), &bytes, &err)) {
         lua_pushinteger(L, (lua_Integer)bytes);
         return 1;
     }
@@ -188,11 +171,12 @@ static ws_pulse_search *check_search(lua_State *L) {
     return *search;
 }
 
-/* plan_search(stream, {floor_snr, max_width_s, subbands}): a handle, and its number of segments */
+/* plan_search(stream, {floor_snr, max_width_s, zero_dm, subbands}): a handle, and its number of segments */
 static int plan_search(lua_State *L) {
     ws_pulse_options options = {
         .floor_snr = ws_get_number(L, 2, "floor_snr", 0),
         .max_width_s = ws_get_number(L, 2, "max_width_s", 0),
+        .zero_dm = ws_get_boolean(L, 2, "zero_dm"),
         .subbands = ws_get_boolean(L, 2, "subbands"),
     };
     ws_stream *stream = ws_check_stream(L, 1);
@@ -239,7 +223,6 @@ int ws_bind_search(lua_State *L) {
     ws_define_type(L, PULSES, free_pulses, WS_AT_SCOPE_END);
 
     static const luaL_Reg functions[] = {
-        {"clean", clean},
         {"make_plan", make_plan},
         {"list_plan", list_plan},
         {"plan_memory", plan_memory},
@@ -252,7 +235,6 @@ int ws_bind_search(lua_State *L) {
     };
     luaL_newlib(L, functions);
     ws_set_number(L, "DISPERSION_CONSTANT", WS_DISPERSION_CONSTANT);
-    ws_set_number(L, "CLEAN_WINDOW_S", WS_CLEAN_WINDOW_S);
     ws_set_number(L, "DEFAULT_LOSS", WS_DEFAULT_LOSS);
     ws_set_number(L, "FLOOR_SNR", WS_FLOOR_SNR);
     ws_set_number(L, "LOWEST_FLOOR_SNR", WS_LOWEST_FLOOR_SNR);

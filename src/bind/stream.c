@@ -5,8 +5,13 @@
 
 #include "bind/array.h"
 #include "core/infile.h"
-#include "pipeline/sink.h"
+#include "pipeline/executor.h"
 #include "sinks/save.h"
+#include "stages/downsample.h"
+#include "stages/mask.h"
+#include "stages/slice.h"
+#include "stages/source.h"
+#include "stages/stokes.h"
 
 #define STREAM "ws.stream"
 /* The collector cannot see open files, so each counts as this much garbage. */
@@ -21,7 +26,7 @@ static ws_stream *check_maybe_empty(lua_State *L, int index) {
 ws_stream *ws_check_any_stream(lua_State *L, int index) {
     ws_stream *stream = check_maybe_empty(L, index);
     if (stream->header.nsamp == 0)
-        ws_raisef(L, "%s: holds a header but no whole sample", ws_source_path(ws_stream_source(stream), 0));
+        ws_raisef(L, "%s: holds a header but no whole sample", ws_source_path(stream->source, 0));
     return stream;
 }
 
@@ -37,7 +42,7 @@ ws_stream **ws_new_stream(lua_State *L) {
 }
 
 const ws_run *ws_stream_run(lua_State *L, const ws_stream *stream) {
-    if (!ws_stream_is_serial(stream)) return ws_session_host_run();
+    if (!stream->heavy) return ws_session_host_run();
     ws_collect_arrays(L);
     return ws_session_run(L);
 }
@@ -116,7 +121,7 @@ static int downsample(lua_State *L) {
     ws_stream *input = ws_check_stream(L, 1), **stream = ws_new_stream(L);
     ws_error err;
     *stream = ws_stream_downsample(input, (int)ws_get_number(L, 2, "time", 1),
-                                   (int)ws_get_number(L, 2, "channels", 1), &err);
+                                   (int)ws_get_number(L, 2, "channels", 1), false, &err);
     return *stream ? 1 : ws_raise(L, &err);
 }
 
@@ -139,6 +144,13 @@ static int mask(lua_State *L) {
     return *stream ? 1 : ws_raise(L, &err);
 }
 
+static int stokes(lua_State *L) {
+    ws_stream *input = ws_check_stream(L, 1), **stream = ws_new_stream(L);
+    ws_error err;
+    *stream = ws_stream_stokes(input, &err);
+    return *stream ? 1 : ws_raise(L, &err);
+}
+
 static void set_if_known(lua_State *L, const char *key, double value) {
     if (!isnan(value)) ws_set_number(L, key, value);
 }
@@ -157,7 +169,7 @@ static void set_sampling(lua_State *L, const ws_header *header) {
 static int read_header(lua_State *L) {
     const ws_stream *stream = check_maybe_empty(L, 1);
     const ws_header *header = &stream->header;
-    const ws_source *source = ws_stream_source(stream);
+    const ws_source *source = stream->source;
     lua_newtable(L);
     ws_set_string(L, "format", source ? ws_source_format_name(source) : "simulated");
     ws_set_integer(L, "nchan", header->nchan);
@@ -189,7 +201,7 @@ static int read_header(lua_State *L) {
 
 /* companions(stream): both files of each part that has two. */
 static int companions(lua_State *L) {
-    const ws_source *source = ws_stream_source(check_maybe_empty(L, 1));
+    const ws_source *source = check_maybe_empty(L, 1)->source;
     lua_newtable(L);
     for (int i = 0; i < ws_source_nparts(source) && ws_source_companion(source, i); i++) {
         lua_pushstring(L, ws_source_path(source, i));
@@ -221,7 +233,9 @@ static int read_all(lua_State *L) {
             ? ws_push_array(L, WS_FLOAT32, 2, (int64_t[]){header->nsamp, header->nchan})
             : ws_push_array(L, WS_COMPLEX64, 3, (int64_t[]){header->nsamp, header->npol, header->nchan});
     ws_error err;
-    return ws_stream_read_all(stream, run, array->data, &err) ? 1 : ws_raise(L, &err);
+    const ws_request request = {"read", .products = header->all_stokes};
+    return ws_stream_visit(stream, &request, run, &(ws_sink){.whole = array->data}, &err) ? 1
+                                                                                          : ws_raise(L, &err);
 }
 
 /* save(stream, path, nbits or 0) */
@@ -241,6 +255,7 @@ int ws_bind_stream(lua_State *L) {
         {"slice", slice},
         {"downsample", downsample},
         {"mask", mask},
+        {"stokes", stokes},
         {"header", read_header},
         {"read", read_all},
         {"save", save},

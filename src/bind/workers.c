@@ -9,8 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "bind/serialised.h"
 #include "bind/report.h"
+#include "bind/serialised.h"
 #include "core/limits.h"
 #include "sched/process.h"
 

@@ -25,6 +25,7 @@ typedef struct {
     double mjd_s;
     double start_s;          /* from that moment to the start of this stream's first sample */
     const double *freqs_mhz; /* channel centres in stored order; owned by the source or stream */
+    const uint8_t *masked;   /* [channel]: non-zero if it is absent throughout; may be NULL. Owned likewise */
     double chan_width_mhz;   /* positive */
     double ref_freq_mhz;     /* times refer to this: the observation's highest channel centre */
     double coherent_dm;      /* channels are dedispersed within themselves at this DM; usually 0 */

@@ -6,15 +6,15 @@
 #include "common/shared.h"
 #include "dedisperse/coherent_bank.h"
 #include "dedisperse/plan.h"
+#include "stages/downsample.h"
+#include "stages/slice.h"
 
 /* A block holds whole detected samples. Ones longer than this, over all channels, are summed in parts. */
 #define LONGEST_PART (1 << 19)
-#define BUFFER_FLOATS (1 << 20)
 
 typedef struct {
     ws_bank *bank;
-    int dm;        /* which of the bank's */
-    int64_t parts; /* the bank's times in one of ours */
+    int dm; /* which of the bank's */
     double *freqs_mhz;
     int8_t *sidebands;
 } convolved;
@@ -31,73 +31,65 @@ static const ws_convolution *convolution_of(const convolved *own) {
 static bool incomplete(const convolved *own, int recorded, int64_t first, int64_t end) {
     const ws_convolution *what = convolution_of(own);
     const ws_reach reach = ws_filter_reach(what, recorded, own->bank->constant_dms[own->dm]);
-    const int64_t factor = what->factor * own->parts, decimation = ws_decimation(what);
+    const int64_t factor = what->factor, decimation = ws_decimation(what);
     const int64_t from = what->first + (first * factor - (int64_t)ceil(reach.before)) * decimation;
     const int64_t to = what->first + (end * factor + (int64_t)ceil(reach.after)) * decimation;
     return from < 0 || to > ws_source_header(what->source)->nsamp ||
            ws_source_lacks_voltages(what->source, what->first_channel + recorded, from, to - from);
 }
 
-/* `dst` is at time `first`. */
-static void flag(const ws_cursor *cursor, int recorded, int64_t first, int64_t count, float *dst) {
-    const convolved *own = cursor->stream->settings;
-    const ws_header *header = &cursor->stream->header;
-    const int64_t floats = ws_floats_per_time(header), half = count / 2;
-    if (!incomplete(own, recorded, first, first + count)) return;
-    if (count > 1) {
-        flag(cursor, recorded, first, half, dst);
-        flag(cursor, recorded, first + half, count - half, dst + half * floats);
-        return;
+/* Decodes the block's times and columns from the bank's output, or with none makes them absent. */
+static void fill_block(const ws_cursor *cursor, const ws_block *block, ws_range times, ws_range columns,
+                       const float *output) {
+    const ws_worker *worker = cursor->worker;
+    const ws_floats out = ws_block_floats(block);
+    const ws_sample_format format =
+        ws_float_format((int)ws_output_floats(convolution_of(cursor->stream->settings)));
+    const int count = (int)(times.end - times.first);
+    for (int p = 0; count && p < cursor->encoding.nproducts; p++) {
+        const ws_decode_job job = {
+            .window = {{format, (const uint8_t *)output, .row = block->planes[p].window.raw.row},
+                       output ? count : 0},
+            .count = count,
+            .first_channel = p * out.columns + (int)columns.first,
+            .nchan = (int)(columns.end - columns.first),
+            .absent = NAN,
+            .out =
+                out.data + p * out.product_stride + (times.first - block->first) * out.stride + columns.first,
+            .stride = out.stride};
+        worker->device->backend->blocks->decode(worker->device, worker->queue, &job);
     }
-    const int64_t parts = header->sampling == WS_INTENSITIES ? 1 : 2,
-                  width = parts * convolution_of(own)->split;
-    for (int64_t row = recorded * width; row < floats; row += parts * header->nchan)
-        for (int64_t i = 0; i < width; i++)
-            dst[row + i] = cursor->absent;
 }
 
-/* Averages the bank's times into ours, and keeps as many of each one's floats as the stream has. */
-static bool read_in_parts(const ws_cursor *cursor, int64_t first, int64_t count, float *dst, ws_error *err) {
-    const convolved *own = cursor->stream->settings;
-    const int64_t given = ws_output_floats(convolution_of(own)), total = count * own->parts;
-    const int64_t kept = ws_floats_per_time(&cursor->stream->header);
-    const int64_t length = WS_CLAMP(BUFFER_FLOATS / given, 1, total);
-    float *buffer = malloc(length * given * sizeof *buffer);
-    double *sums = calloc(kept, sizeof *sums);
-    bool ok = (buffer && sums) || ws_fail_memory(err);
-    for (int64_t at = 0; buffer && sums && at < total; at++) {
-        if (at % length == 0)
-            ok = ws_bank_read(own->bank, own->dm, first * own->parts + at, WS_MIN(length, total - at), buffer,
-                              cursor->run, err);
-        if (!ok) break;
-        for (int64_t i = 0; i < kept; i++)
-            sums[i] += buffer[at % length * given + i];
-        if ((at + 1) % own->parts) continue;
-        for (int64_t i = 0; i < kept; i++)
-            *dst++ = (float)(sums[i] / (double)own->parts);
-        memset(sums, 0, kept * sizeof *sums);
-    }
-    free(buffer);
-    free(sums);
-    return ok;
+/* Bisects for the first time in the range that is incomplete, or returns its end. */
+static int64_t first_incomplete(const convolved *own, int recorded, int64_t first, int64_t end) {
+    if (first == end || !incomplete(own, recorded, first, end)) return end;
+    if (end - first == 1) return first;
+    const int64_t middle = (first + end) / 2, found = first_incomplete(own, recorded, first, middle);
+    return found < middle ? found : first_incomplete(own, recorded, middle, end);
 }
 
-static bool read_convolved(ws_cursor *cursor, int64_t first, int64_t count, float *dst, ws_error *err) {
+static bool read_convolved(ws_cursor *cursor, ws_block *block, ws_error *err) {
     const convolved *own = cursor->stream->settings;
-    const ws_convolution *what = convolution_of(own);
-    const bool direct =
-        own->parts == 1 && ws_output_floats(what) == ws_floats_per_time(&cursor->stream->header);
-    if (!(direct ? ws_bank_read(own->bank, own->dm, first, count, dst, cursor->run, err)
-                 : read_in_parts(cursor, first, count, dst, err)))
-        return false;
-    for (int recorded = 0; recorded < what->header->nchan; recorded++)
-        flag(cursor, recorded, first, count, dst);
+    const int nrecorded = convolution_of(own)->header->nchan;
+    const int64_t end = block->first + block->count, width = cursor->encoding.format.nchan / nrecorded;
+    for (int64_t at = block->first, count; at < end; at += count) {
+        const float *output = ws_bank_at(own->bank, own->dm, at, end, &count, cursor->worker->run, err);
+        if (!output) return false;
+        fill_block(cursor, block, (ws_range){at, at + count}, (ws_range){0, nrecorded * width}, output);
+    }
+    for (int c = 0; c < nrecorded; c++)
+        for (ws_range lost = {.end = block->first}; lost.end < end;) {
+            lost.first = lost.end = first_incomplete(own, c, lost.end, end);
+            while (lost.end < end && incomplete(own, c, lost.end, lost.end + 1))
+                lost.end++;
+            fill_block(cursor, block, lost, (ws_range){c * width, (c + 1) * width}, NULL);
+        }
     return true;
 }
 
-static bool open_convolved(ws_cursor *cursor, ws_error *err) {
+static void plan_convolved(ws_cursor *cursor) {
     ((const convolved *)cursor->stream->settings)->bank->cursors++;
-    return true;
 }
 
 static void close_convolved(ws_cursor *cursor) {
@@ -114,20 +106,22 @@ static void free_convolved(ws_stream *stream) {
 
 #define CONVOLVING_STAGE(label)                                                                              \
     {                                                                                                        \
-        .name = (label), .serial = true, .takes_voltages = true, .open = open_convolved,                     \
-        .read = read_convolved, .close = close_convolved, .free = free_convolved                             \
+        .name = (label), .heavy = true, .serial = true, .skips_input = true, .takes_voltages = true,         \
+        .plan = plan_convolved, .read = read_convolved, .close = close_convolved, .free = free_convolved     \
     }
 
 static const ws_stage coherent_stage = CONVOLVING_STAGE("coherent"),
                       detect_stage = CONVOLVING_STAGE("detect");
 
 /* Shares the bank. NULL on failure. */
-static ws_stream *derive(const ws_stage *stage, ws_stream *input, ws_bank *bank, int dm, int64_t parts,
-                         ws_error *err) {
+static ws_stream *derive(const ws_stage *stage, ws_stream *input, ws_bank *bank, int dm, ws_error *err) {
     ws_stream *stream = ws_stream_derive(stage, input, sizeof(convolved), err);
     if (!stream) return NULL;
     bank->references++;
-    *(convolved *)stream->settings = (convolved){.bank = bank, .dm = dm, .parts = parts};
+    *(convolved *)stream->settings = (convolved){.bank = bank, .dm = dm};
+    stream->nproducts = stage == &coherent_stage                           ? input->header.npol
+                        : bank->convolver.what.detection == WS_STOKES_IQUV ? 4
+                                                                           : 1;
     stream->header.nbits = 32;
     return stream;
 }
@@ -135,15 +129,16 @@ static ws_stream *derive(const ws_stage *stage, ws_stream *input, ws_bank *bank,
 /* ---- Dedispersion ---- */
 
 static bool start_convolution(ws_convolution *what, const ws_stream *input, ws_error *err) {
-    ws_slice_settings start = {0};
+    int64_t first;
+    int first_channel;
     if (input->header.sampling == WS_INTENSITIES)
         return ws_fail(err, "this needs voltages, and the stream holds intensities, which have lost their "
                             "phases: :dedisperse is for those");
-    const ws_source *source = ws_stream_recording(input, &start);
+    const ws_source *source = ws_unsliced(input, &first, &first_channel)->input ? NULL : input->source;
     *what = (ws_convolution){.source = source,
                              .header = &input->header,
-                             .first = start.first,
-                             .first_channel = start.first_channel,
+                             .first = first,
+                             .first_channel = first_channel,
                              .split = 1,
                              .factor = 1};
     what->count = input->header.nsamp / ws_decimation(what);
@@ -208,7 +203,7 @@ ws_stream *ws_stream_coherent(ws_stream *input, const ws_coherent_options *optio
     ws_bank *bank = ws_bank_new(&what, 1, options->zero_copy, err);
     if (!bank) return NULL;
     bank->constant_dms[0] = what.constant_dm;
-    ws_stream *stream = derive(&coherent_stage, input, bank, 0, 1, err);
+    ws_stream *stream = derive(&coherent_stage, input, bank, 0, err);
     ws_bank_release(bank);
     if (!stream || describe_channels(stream, options->dm, err)) return stream;
     ws_stream_release(stream);
@@ -218,8 +213,8 @@ ws_stream *ws_stream_coherent(ws_stream *input, const ws_coherent_options *optio
 /* ---- Detection, which takes over the dedispersion before it ---- */
 
 static bool find_convolution(ws_convolution *what, bool *zero_copy, const ws_stream *input, ws_error *err) {
-    int64_t offset = 0;
-    const ws_stream *below = ws_peel(input, &offset, NULL);
+    int64_t offset;
+    const ws_stream *below = ws_unsliced(input, &offset, NULL);
     if (below->stage != &coherent_stage) return start_convolution(what, input, err);
     const ws_convolver *convolver = &((const convolved *)below->settings)->bank->convolver;
     *what = convolver->what;
@@ -244,12 +239,22 @@ static bool add_detection(ws_convolution *what, const ws_detect_options *options
     return true;
 }
 
-static void describe_detected(ws_header *header, const ws_convolution *what, int64_t factor) {
+/* If the bank's times are parts of those asked for, a further stage averages them. */
+static ws_stream *detect_one(ws_stream *input, ws_bank *bank, int dm, int64_t factor, ws_error *err) {
+    const ws_convolution *what = &bank->convolver.what;
+    ws_stream *parts = derive(&detect_stage, input, bank, dm, err);
+    if (!parts) return NULL;
+    ws_header *header = &parts->header;
     header->sampling = WS_INTENSITIES;
     header->sidebands = NULL;
-    header->npol = what->detection == WS_STOKES_IQUV ? 4 : 1;
-    header->nsamp = what->count / factor;
-    header->tsamp_s = what->header->tsamp_s * (double)(ws_decimation(what) * factor);
+    header->npol = parts->nproducts;
+    header->nsamp = what->count / what->factor;
+    header->tsamp_s = what->header->tsamp_s * (double)(ws_decimation(what) * what->factor);
+    if (factor == what->factor) return parts;
+    ws_stream *whole = ws_stream_downsample(parts, factor / what->factor, 1, true, err);
+    if (whole) whole->header.tsamp_s = what->header->tsamp_s * (double)(ws_decimation(what) * factor);
+    ws_stream_release(parts);
+    return whole;
 }
 
 /* The bank borrows the header of inputs[0]'s recording, which every input must keep alive. */
@@ -280,39 +285,13 @@ bool ws_stream_detect(ws_stream **detected, ws_stream *const *inputs, int count,
         return ws_fail(err, "give from 1 to %d DMs", WS_MAX_SHARED_DMS);
     ws_bank *bank = bank_for(inputs, count, options, err);
     if (!bank) return false;
-    const ws_convolution *what = &bank->convolver.what;
     int made = 0;
-    for (; made < count; made++) {
-        detected[made] = derive(&detect_stage, inputs[made], bank, made, options->factor / what->factor, err);
-        if (!detected[made]) break;
-        describe_detected(&detected[made]->header, what, options->factor);
-    }
+    while (made < count && (detected[made] = detect_one(inputs[made], bank, made, options->factor, err)))
+        made++;
     for (int i = 0; made < count && i < made; i++)
         ws_stream_release(detected[i]);
     ws_bank_release(bank);
     return made == count;
-}
-
-/* The same stage, with a header that asks for all that it detects. */
-static ws_stream *widen(const ws_stream *stream, ws_error *err) {
-    const convolved *own = stream->settings;
-    ws_stream *wide = derive(&detect_stage, stream->input, own->bank, own->dm, own->parts, err);
-    if (!wide) return NULL;
-    wide->header = stream->header;
-    wide->header.all_stokes = true;
-    return wide;
-}
-
-ws_stream *ws_stream_with_stokes(ws_stream *stream, ws_error *err) {
-    ws_slice_settings start;
-    const ws_stream *below = ws_peel_slices(stream, &start);
-    if (below->stage != &detect_stage || below->header.npol != 4) return ws_stream_retain(stream);
-    ws_stream *wide = widen(below, err);
-    const ws_header *kept = &stream->header;
-    ws_stream *sliced =
-        wide ? ws_stream_slice(wide, start.first, kept->nsamp, start.first_channel, kept->nchan, err) : NULL;
-    ws_stream_release(wide);
-    return sliced;
 }
 
 bool ws_stream_convolution(const ws_stream *stream, ws_coherent_summary *summary) {

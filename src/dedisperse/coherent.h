@@ -27,11 +27,6 @@ typedef struct {
 bool ws_stream_detect(ws_stream **detected, ws_stream *const *inputs, int count,
                       const ws_detect_options *options, ws_error *err);
 
-/* A cursor gives only total intensity. This is the stream for a sink that can take more: one whose times are
- * [I, Q, U, V][channel] if all four were detected and only sliced since, and otherwise the same one.
- * A new reference, or NULL on failure. */
-ws_stream *ws_stream_with_stokes(ws_stream *stream, ws_error *err);
-
 typedef struct {
     ws_block_shape shape;
     double before_s, after_s; /* the filter's reach, in the lowest channel */

@@ -187,27 +187,17 @@ static bool compute(ws_bank *bank, int dm, int64_t first, int64_t end, const ws_
     return true;
 }
 
-static bool read_times(ws_bank *bank, int dm, int64_t first, int64_t end, float *dst, const ws_run *run,
-                       ws_error *err) {
-    if (!bank->outputs && !take_outputs(bank, run, err)) return false;
-    const int64_t times = batch_times(&bank->convolver), floats = ws_output_floats(&bank->convolver.what);
-    for (int64_t at = first, batch = first / times; at < end; at = ++batch * times) {
-        if (!holds(bank, batch, dm) && !compute(bank, dm, batch, (end - 1) / times + 1, run, err))
-            return false;
-        const int64_t count = WS_MIN(end, (batch + 1) * times) - at;
-        if (!run->device->backend->download(run->device, WS_QUEUE_MAIN, dst + (at - first) * floats,
-                                            output_of(bank, batch, dm) + (at - batch * times) * floats,
-                                            count * floats * sizeof *dst, err))
-            return false;
-    }
-    return true;
-}
-
-bool ws_bank_read(ws_bank *bank, int dm, int64_t first, int64_t count, float *dst, const ws_run *run,
-                  ws_error *err) {
+const float *ws_bank_at(ws_bank *bank, int dm, int64_t first, int64_t end, int64_t *count, const ws_run *run,
+                        ws_error *err) {
     if (bank->convolver.plans.device != run->device) leave_device(bank);
     bank->convolver.plans.device = run->device;
-    if (read_times(bank, dm, first, first + count, dst, run, err)) return true;
+    if (bank->outputs || take_outputs(bank, run, err)) {
+        const int64_t times = batch_times(&bank->convolver), batch = first / times;
+        *count = WS_MIN(end, (batch + 1) * times) - first;
+        if (holds(bank, batch, dm) || compute(bank, dm, batch, (end - 1) / times + 1, run, err))
+            return output_of(bank, batch, dm) +
+                   (first - batch * times) * ws_output_floats(&bank->convolver.what);
+    }
     leave_device(bank); /* any of its output may be half made */
-    return false;
+    return NULL;
 }

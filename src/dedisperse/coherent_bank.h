@@ -21,9 +21,10 @@ void ws_bank_release(ws_bank *bank); /* accepts NULL */
 /* The most that a bank of many DMs keeps of its output. */
 size_t ws_bank_capacity(const ws_run *run);
 
-/* Times [first, first + count) at one DM, unflagged. Memory is taken on first use, or the DM refused. */
-bool ws_bank_read(ws_bank *bank, int dm, int64_t first, int64_t count, float *dst, const ws_run *run,
-                  ws_error *err);
+/* One DM's output from time `first`, unflagged, on the device. Leaves in `count` how many of the times before
+ * `end` follow there. Memory is taken on first use, or the DM refused. NULL on failure. */
+const float *ws_bank_at(ws_bank *bank, int dm, int64_t first, int64_t end, int64_t *count, const ws_run *run,
+                        ws_error *err);
 
 /* Frees what is of no use until a cursor is opened again. */
 void ws_bank_rest(ws_bank *bank);

@@ -144,11 +144,10 @@ static bool read_piece(ws_convolver *self, int64_t first, int piece, uint8_t *in
     uint8_t *dst = input + piece * job->piece_bytes;
     uint8_t *buffer = self->zero_copy ? dst : device->backend->stage(device, reader, dst);
     if (!buffer) return ws_fail(err, "no memory for a transfer to the %s", device->backend->name);
-    if (!ws_source_read_voltages(self->what.source, first + piece * job->piece_samples, job->piece_samples, 1,
-                                 buffer, self->pieces + piece, err))
-        return false;
-    if (!self->zero_copy) device->backend->send(device, reader, dst, self->pieces[piece].used_bytes);
-    return true;
+    const bool ok = ws_source_read_voltages(self->what.source, first + piece * job->piece_samples,
+                                            job->piece_samples, 1, buffer, self->pieces + piece, err);
+    if (!self->zero_copy) device->backend->send(device, reader, dst, ok ? self->pieces[piece].used_bytes : 0);
+    return ok;
 }
 
 static bool read_batch(ws_convolver *self, int64_t batch, uint8_t *input, const ws_run *run, ws_error *err) {

@@ -1,183 +1,249 @@
+/* A tree of two levels, as in sub-band dedispersion (Magro et al. 2011), but exact: trials share the sum of a
+ * sub-band only where its channels' whole-sample delays, relative to its first, are the same. Terms are added
+ * in order of rising delay, which is the order in which they arrive, so no sum depends on the blocks. */
 #include "dedisperse/dedisperse.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-#include "backend/backend.h"
-#include "backend/budget.h"
-#include "common/shared.h"
-#include "core/arena.h"
 #include "core/list.h"
 #include "core/physics.h"
+#include "pipeline/stage.h"
+#include "stages/slice.h"
 
-#define INPUT_BYTES ((size_t)32 << 20)
-#define SUMS_BYTES ((size_t)256 << 20)
+#define SUBBAND 16 /* channels */
+#define TILE WS_SERIES_TILE
+#define NEVER (1 << 30) /* a delay longer than any batch */
+/* In the worker's buffers: */
+#define PARTIAL_BUFFERS 8
+#define SUMS_BUFFERS 16
 
 typedef struct {
-    ws_plan plan; /* first, as the header promises */
+    ws_plan plan;
     double *freqs_mhz;
-} dedisperse_settings;
+    /* The tree, made at its first use: */
+    int nsub;
+    WS_LIST(ws_shifted_row) partials; /* [partial sum][SUBBAND]: of channels */
+    ws_shifted_row *trials;           /* [trial][sub-band]: of partial sums */
+    int span;                         /* the longest delay within a sub-band */
+    int least, most;                  /* delays of sub-bands */
+} tree;
 
-/* Sums are made a block at a time, and kept: each block reads a whole sweep beyond its own length. */
+/* Sums are made a batch at a time, and kept, for each batch reads a whole sweep beyond its own length. */
 typedef struct {
-    ws_direct_job job;
-    int least_delay, most_delay;
-    int input_rows, sum_rows;
-    void *device_memory;
-    float *spectra, *sums; /* on the host */
-    int64_t first, count;  /* of the sums that are held */
-} dedisperse_state;
+    int chunk, batch; /* spectra that are added at a time, and sums that are kept */
+    ws_sliding spectra;
+    float *channels; /* [channel][time] */
+    ws_shift_job partials, trials;
+    ws_range held;
+} summer;
 
-static int by_falling_frequency(const void *a, const void *b, void *freqs_mhz) {
-    return WS_ORDER(((double *)freqs_mhz)[*(const int32_t *)b], ((double *)freqs_mhz)[*(const int32_t *)a]);
-}
-
-static double delay_samples(const ws_header *input, const ws_plan *plan, double dm, int c) {
+static int32_t delay_of(const ws_header *input, const ws_plan *plan, int trial, int c) {
     if (!isnan(input->dm)) return 0;
-    const double constant_dm = plan->options.dispersion_constant * dm;
-    return rint(ws_delay_s(constant_dm, input->freqs_mhz[c], input->ref_freq_mhz) / input->tsamp_s);
+    const double constant_dm = plan->options.dispersion_constant * plan->dms[trial];
+    const double delay =
+        rint(ws_delay_s(constant_dm, input->freqs_mhz[c], input->ref_freq_mhz) / input->tsamp_s);
+    return (int32_t)WS_CLAMP(delay, 0, (double)WS_MIN(input->nsamp, NEVER));
 }
 
-static bool upload_delays(const ws_cursor *cursor, dedisperse_state *state) {
-    const ws_header *input = &cursor->stream->input->header;
-    const ws_plan *plan = cursor->stream->settings;
-    ws_device *device = cursor->run->device;
-    const size_t bytes = input->nchan * sizeof(int32_t);
-    int32_t *order = malloc(2 * bytes);
-    if (!order) return false;
-    int32_t *delays = order + input->nchan;
-    for (int c = 0; c < input->nchan; c++)
-        order[c] = c;
-    qsort_r(order, input->nchan, sizeof *order, by_falling_frequency, (void *)input->freqs_mhz);
-    device->backend->upload(device, WS_QUEUE_MAIN, (void *)state->job.order, order, bytes);
-    state->least_delay = INT32_MAX;
-    for (int trial = 0; trial < plan->ntrials; trial++) {
-        for (int place = 0; place < input->nchan; place++)
-            delays[place] =
-                (int32_t)fmin(delay_samples(input, plan, plan->dms[trial], order[place]), INT32_MAX);
-        state->least_delay = WS_MIN(state->least_delay, delays[0]);
-        state->most_delay = WS_MAX(state->most_delay, delays[input->nchan - 1]);
-        device->backend->upload(device, WS_QUEUE_MAIN, (char *)state->job.delays + trial * bytes, delays,
-                                bytes);
+static bool link_subband(tree *self, const ws_header *input, int sub, int trial) {
+    const bool rising = input->freqs_mhz[0] < input->freqs_mhz[input->nchan - 1];
+    ws_shifted_row terms[SUBBAND];
+    int32_t base = 0;
+    for (int i = 0, place = sub * SUBBAND; i < SUBBAND; i++, place++) {
+        terms[i] = (ws_shifted_row){0, INT32_MAX};
+        if (place >= input->nchan) continue;
+        const int c = rising ? input->nchan - 1 - place : place;
+        const int32_t delay = delay_of(input, &self->plan, trial, c);
+        if (i == 0) base = delay;
+        terms[i] = (ws_shifted_row){c, delay - base};
+        self->span = WS_MAX(self->span, delay - base);
     }
-    free(order);
+    if (!trial || memcmp(terms, self->partials.items + self->partials.count - SUBBAND, sizeof terms) != 0) {
+        if (!WS_RESERVE(&self->partials, SUBBAND)) return false;
+        memcpy(self->partials.items + self->partials.count, terms, sizeof terms);
+        self->partials.count += SUBBAND;
+    }
+    self->trials[(size_t)trial * self->nsub + sub] =
+        (ws_shifted_row){(int32_t)(self->partials.count / SUBBAND - 1), base};
+    self->least = WS_MIN(self->least, base), self->most = WS_MAX(self->most, base);
     return true;
 }
 
-static void lay_out(dedisperse_state *state, ws_arena *memory) {
-    ws_direct_job *job = &state->job;
-    job->order = ws_arena_take(memory, job->nchan * sizeof(int32_t));
-    job->delays = ws_arena_take(memory, (size_t)job->ndms * job->nchan * sizeof(int32_t));
-    job->spectra = ws_arena_take(memory, (size_t)state->input_rows * job->nchan * sizeof(float));
-    job->sums = ws_arena_take(memory, (size_t)state->sum_rows * job->ndms * sizeof(float));
+static bool grow_tree(tree *self, const ws_header *input) {
+    self->nsub = (input->nchan + SUBBAND - 1) / SUBBAND;
+    self->least = NEVER, self->partials.count = 0;
+    bool ok = (self->trials = malloc((size_t)self->plan.ntrials * self->nsub * sizeof *self->trials));
+    for (int sub = 0; sub < self->nsub; sub++)
+        for (int trial = 0; ok && trial < self->plan.ntrials; trial++)
+            ok = link_subband(self, input, sub, trial);
+    if (!ok) free(self->trials), self->trials = NULL;
+    return ok;
 }
 
-static bool open_dedisperse(ws_cursor *cursor, ws_error *err) {
-    const ws_run *run = cursor->run;
-    const ws_header *input = &cursor->stream->input->header;
-    dedisperse_state *state = cursor->state = calloc(1, sizeof *state);
-    if (!state) return ws_fail_memory(err);
-    ws_cursor_set_absent(cursor->input, NAN);
-    const size_t share = WS_MIN(ws_device_budget(run), ws_run_host_memory(run)) / 8;
-    const size_t spectrum = input->nchan * sizeof(float), row = cursor->stream->header.nchan * sizeof(float);
-    state->job = (ws_direct_job){.nchan = input->nchan, .ndms = cursor->stream->header.nchan};
-    state->input_rows = (int)WS_CLAMP(WS_MIN(share, INPUT_BYTES) / spectrum, 1, (size_t)input->nsamp);
-    state->sum_rows = (int)WS_CLAMP(WS_MIN(share, SUMS_BYTES) / row, 1, (size_t)input->nsamp);
-    ws_arena sizes = {0};
-    lay_out(state, &sizes);
-    state->device_memory = ws_budget_alloc(run, "dedispersion", sizes.used, err);
-    if (!state->device_memory) return false;
-    lay_out(state, &(ws_arena){state->device_memory, 0});
-    state->spectra = malloc(state->input_rows * spectrum);
-    state->sums = malloc(state->sum_rows * row);
-    return (state->spectra && state->sums && upload_delays(cursor, state)) || ws_fail_memory(err);
+static int whole_tiles(int64_t samples) {
+    return (int)((WS_CLAMP(samples, 1, NEVER / 2) + TILE - 1) / TILE * TILE);
 }
 
-static bool make_sums(ws_cursor *cursor, int64_t first, int count, ws_error *err) {
-    dedisperse_state *state = cursor->state;
-    ws_device *device = cursor->run->device;
-    const ws_backend *backend = device->backend;
-    ws_direct_job job = state->job;
-    const size_t bytes = (size_t)count * job.ndms * sizeof(float);
-    const int64_t end = WS_MIN(first + count + state->most_delay, cursor->stream->header.nsamp);
-    state->count = 0;
-    backend->fill(device, WS_QUEUE_MAIN, job.sums, 0, bytes);
-    for (int64_t at = WS_MAX(first + state->least_delay, 0); at < end; at += job.count) {
-        if (ws_run_interrupted(cursor->run)) return ws_fail(err, "interrupted");
-        job.count = (int)WS_MIN(state->input_rows, end - at);
-        if (!ws_cursor_read(cursor->input, at, job.count, state->spectra, err)) return false;
-        backend->upload(device, WS_QUEUE_MAIN, (void *)job.spectra, state->spectra,
-                        (size_t)job.count * job.nchan * sizeof(float));
-        /* Only the sums whose sweeps cross these spectra. */
-        const int64_t from = WS_MAX(at - state->most_delay, first);
-        job.nsums = (int)(WS_MIN(at + job.count - state->least_delay, first + count) - from);
-        job.sums = state->job.sums + (from - first) * job.ndms;
-        job.first = from - at;
-        backend->search->direct_sum(device, WS_QUEUE_MAIN, &job);
-    }
-    if (!backend->download(device, WS_QUEUE_MAIN, state->sums, state->job.sums, bytes, err)) return false;
-    state->first = first;
-    state->count = count;
+static bool lay_out(ws_cursor *cursor, ws_memory *memory) {
+    const ws_header *input = &cursor->input->stream->header;
+    tree *links = cursor->stream->settings;
+    summer *self = cursor->state;
+    if (!links->trials && !grow_tree(links, input)) return false;
+    const int64_t floats = cursor->worker->block_floats, nproducts = cursor->encoding.nproducts;
+    const int nrows = (int)(links->partials.count / SUBBAND), ntrials = links->plan.ntrials;
+    const int64_t roomy = PARTIAL_BUFFERS * floats / nrows,
+                  overlap = links->most + links->span + cursor->grain;
+    self->chunk = whole_tiles(
+        WS_MIN(WS_MAX(WS_MIN(roomy, floats / input->nchan), WS_MIN(links->span, 8 * roomy)), input->nsamp));
+    self->batch =
+        whole_tiles(WS_MIN(WS_MIN(SUMS_BUFFERS * floats / ntrials / nproducts, 64 * overlap), input->nsamp));
+    cursor->grain = WS_MIN(self->batch, 8 * overlap);
+
+    ws_arena *device = &memory->device;
+    const int64_t width = self->chunk + links->span, stride = self->chunk + TILE;
+    self->spectra = ws_sliding_lay_out(cursor->input, width, device);
+    self->channels = ws_arena_take(device, input->nchan * width * sizeof(float));
+    self->partials = (ws_shift_job){self->channels,      width,
+                                    (int)width,          .nrows = nrows,
+                                    .nterms = SUBBAND,   .ntiles = self->chunk / TILE,
+                                    .out_stride = stride};
+    self->partials.terms = ws_arena_take(device, links->partials.count * sizeof(ws_shifted_row));
+    self->trials = (ws_shift_job){.in_stride = stride,
+                                  .count = self->chunk,
+                                  .nrows = ntrials,
+                                  .nterms = links->nsub,
+                                  .onto = true,
+                                  .out_stride = self->batch};
+    self->trials.terms = ws_arena_take(device, (size_t)ntrials * links->nsub * sizeof(ws_shifted_row));
+    self->trials.out = ws_arena_take(device, nproducts * ntrials * self->batch * sizeof(float));
+    self->partials.out = ws_arena_take(device, (TILE + nrows * stride) * sizeof(float));
     return true;
 }
 
-static bool read_dedisperse(ws_cursor *cursor, int64_t first, int64_t count, float *dst, ws_error *err) {
-    dedisperse_state *state = cursor->state;
-    const ws_header *header = &cursor->stream->header;
-    for (int64_t at = first, end = first + count, to; at < end; at = to) {
-        if (at < state->first || at >= state->first + state->count) {
-            /* A reader that comes back for the next samples is likely to go on. */
-            const bool onward = state->count && at == state->first + state->count;
-            const int64_t wanted = WS_MAX(end - at, onward ? 4 * (int64_t)state->most_delay : 0);
-            if (!make_sums(cursor, at, (int)WS_MIN(WS_MIN(wanted, state->sum_rows), header->nsamp - at), err))
-                return false;
+static bool start(ws_cursor *cursor, ws_error *err) {
+    const ws_worker *worker = cursor->worker;
+    const tree *links = cursor->stream->settings;
+    summer *self = cursor->state;
+    ws_upload(worker, self->partials.terms, links->partials.items,
+              links->partials.count * sizeof(ws_shifted_row));
+    ws_upload(worker, self->trials.terms, links->trials,
+              (size_t)self->trials.nrows * links->nsub * sizeof(ws_shifted_row));
+    worker->device->backend->fill(worker->device, worker->queue, self->partials.out, 0,
+                                  (TILE + self->partials.nrows * self->partials.out_stride) * sizeof(float));
+    self->trials.in = self->partials.out += TILE;
+    return true;
+}
+
+static float *sums_of(const summer *self, int product) {
+    return self->trials.out + (int64_t)product * self->trials.nrows * self->batch;
+}
+
+/* Adds the partial sums of the chunk at `at` to the batch's trials. */
+static void add_chunk(const ws_cursor *cursor, int product, int64_t at, ws_range batch) {
+    const ws_worker *worker = cursor->worker;
+    const ws_search_kernels *kernels = worker->device->backend->search;
+    const tree *links = cursor->stream->settings;
+    const summer *self = cursor->state;
+    const ws_floats *spectra = &self->spectra.floats;
+    const int width = self->partials.count;
+    const ws_turn_job turn = {spectra->data + product * spectra->product_stride,
+                              spectra->stride,
+                              (int)(self->spectra.held.end - at),
+                              spectra->columns,
+                              width,
+                              self->channels,
+                              width};
+    const int64_t from = WS_MAX(at - links->most - batch.first, 0) / TILE * TILE;
+    ws_shift_job trials = self->trials;
+    trials.first = batch.first + from - at;
+    trials.ntiles =
+        whole_tiles(WS_MIN(at + self->chunk - links->least, batch.end) - batch.first - from) / TILE;
+    trials.out = sums_of(self, product) + from;
+    kernels->turn(worker->device, worker->queue, &turn);
+    kernels->add_shifted(worker->device, worker->queue, &self->partials);
+    kernels->add_shifted(worker->device, worker->queue, &trials);
+}
+
+static bool make_batch(ws_cursor *cursor, ws_range batch, ws_error *err) {
+    const ws_worker *worker = cursor->worker;
+    const tree *links = cursor->stream->settings;
+    summer *self = cursor->state;
+    const int64_t nsamp = cursor->stream->header.nsamp, end = WS_MIN(batch.end + links->most, nsamp);
+    const int64_t until = cursor->input->until = WS_MIN(end + links->span, nsamp);
+    self->held = (ws_range){0};
+    self->trials.out_stride = whole_tiles(batch.end - batch.first);
+    for (int p = 0; p < cursor->encoding.nproducts; p++)
+        worker->device->backend->fill(worker->device, worker->queue, sums_of(self, p), 0,
+                                      self->trials.nrows * self->trials.out_stride * sizeof(float));
+    for (int64_t at = batch.first + links->least; at < end; at += self->chunk) {
+        if (ws_run_interrupted(worker->run)) return ws_fail(err, "interrupted");
+        if (!ws_cursor_slide(cursor->input, &self->spectra, at, WS_MIN(self->partials.count, until - at),
+                             err))
+            return false;
+        for (int p = 0; p < cursor->encoding.nproducts; p++)
+            add_chunk(cursor, p, at, batch);
+    }
+    self->held = batch;
+    return true;
+}
+
+static bool read_trials(ws_cursor *cursor, ws_block *block, ws_error *err) {
+    const ws_worker *worker = cursor->worker;
+    const summer *self = cursor->state;
+    const ws_floats out = ws_block_floats(block);
+    const int64_t end = block->first + block->count;
+    const int64_t until = WS_CLAMP(cursor->until, end, cursor->stream->header.nsamp);
+    for (int64_t at = block->first; at < end; at = self->held.end) {
+        const bool held = at >= self->held.first && at < self->held.end;
+        if (!held && !make_batch(cursor, (ws_range){at, WS_MIN(at + self->batch, until)}, err)) return false;
+        for (int p = 0; p < cursor->encoding.nproducts; p++) {
+            const ws_turn_job turn = {sums_of(self, p) + (at - self->held.first),
+                                      self->trials.out_stride,
+                                      out.columns,
+                                      (int)(WS_MIN(end, self->held.end) - at),
+                                      out.columns,
+                                      out.data + p * out.product_stride + (at - block->first) * out.stride,
+                                      out.stride};
+            worker->device->backend->search->turn(worker->device, worker->queue, &turn);
         }
-        to = WS_MIN(end, state->first + state->count);
-        memcpy(dst + (at - first) * header->nchan, state->sums + (at - state->first) * header->nchan,
-               (to - at) * header->nchan * sizeof *dst);
     }
     return true;
 }
 
-static void close_dedisperse(ws_cursor *cursor) {
-    dedisperse_state *state = cursor->state;
-    if (!state) return;
-    cursor->run->device->backend->release(cursor->run->device, state->device_memory);
-    free(state->spectra);
-    free(state->sums);
-    free(state);
+static void free_tree(ws_stream *stream) {
+    tree *self = stream->settings;
+    ws_plan_free(&self->plan);
+    free(self->freqs_mhz);
+    free(self->partials.items);
+    free(self->trials);
 }
 
-static void free_dedisperse(ws_stream *stream) {
-    dedisperse_settings *settings = stream->settings;
-    ws_plan_free(&settings->plan);
-    free(settings->freqs_mhz);
-}
+static const ws_stage stage = {.name = "dedisperse",
+                               .heavy = true,
+                               .state_bytes = sizeof(summer),
+                               .lay_out = lay_out,
+                               .start = start,
+                               .read = read_trials,
+                               .free = free_tree};
 
-const ws_stage ws_dedisperse_stage = {.name = "dedisperse",
-                                      .serial = true,
-                                      .open = open_dedisperse,
-                                      .read = read_dedisperse,
-                                      .close = close_dedisperse,
-                                      .free = free_dedisperse};
-
-/* Whether the stream's "channels" come from several DM trials. */
-static bool holds_trials(const ws_stream *stream) {
-    for (; stream; stream = stream->input)
-        if (stream->stage == &ws_dedisperse_stage) return stream->header.nchan > 1;
-    return false;
+/* The latest stage that dedisperses, or NULL. */
+static const ws_stream *dedispersion_in(const ws_stream *stream) {
+    while (stream && stream->stage != &stage)
+        stream = stream->input;
+    return stream;
 }
 
 static bool check_input(const ws_stream *input, const ws_plan *plan, ws_error *err) {
     const double own_dm = input->header.dm;
-    if (holds_trials(input)) return ws_fail(err, "the stream is dedispersed already");
+    const ws_stream *earlier = dedispersion_in(input);
+    if (earlier && earlier->header.nchan > 1) return ws_fail(err, "the stream is dedispersed already");
     if (!isnan(own_dm) && (plan->ntrials != 1 || plan->dms[0] != own_dm))
         return ws_fail(err, "a time series has only its own DM, %g", own_dm);
     return true;
 }
 
 static bool describe(ws_stream *stream, const ws_plan *plan, ws_error *err) {
-    dedisperse_settings *settings = stream->settings;
+    tree *settings = stream->settings;
     ws_header *header = &stream->header;
     if (!ws_plan_copy(&settings->plan, plan, err)) return false;
     settings->freqs_mhz = malloc(plan->ntrials * sizeof *settings->freqs_mhz);
@@ -195,8 +261,31 @@ static bool describe(ws_stream *stream, const ws_plan *plan, ws_error *err) {
 
 ws_stream *ws_stream_dedisperse(ws_stream *input, const ws_plan *plan, ws_error *err) {
     if (!check_input(input, plan, err)) return NULL;
-    ws_stream *stream = ws_stream_derive(&ws_dedisperse_stage, input, sizeof(dedisperse_settings), err);
+    ws_stream *stream = ws_stream_derive(&stage, input, sizeof(tree), err);
     if (!stream || describe(stream, plan, err)) return stream;
     ws_stream_release(stream);
     return NULL;
+}
+
+bool ws_trials_of(ws_trials *trials, ws_stream *stream, ws_error *err) {
+    int64_t first;
+    ws_stream *whole = ws_unsliced(stream, &first, NULL);
+    const ws_header *header = &stream->header;
+    *trials = (ws_trials){.to = header->nsamp};
+    if (whole->stage == &stage) {
+        *trials = (ws_trials){ws_stream_retain(whole->input), .from = first, .to = first + header->nsamp};
+        return ws_plan_copy(&trials->plan, &((const tree *)whole->settings)->plan, err);
+    }
+    if (header->nchan == 1 && !isnan(header->dm)) {
+        trials->spectra = ws_stream_retain(stream);
+        return ws_plan_list(&trials->plan, &header->dm, 1, WS_DISPERSION_CONSTANT, err);
+    }
+    return ws_fail(err, dedispersion_in(stream)
+                            ? "only a slice in time may come between :dedisperse and :pulses"
+                            : "dedisperse first, as in obs:dedisperse(ws.dm_plan(obs)):pulses()");
+}
+
+void ws_trials_free(ws_trials *trials) {
+    ws_stream_release(trials->spectra);
+    ws_plan_free(&trials->plan);
 }

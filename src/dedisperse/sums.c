@@ -75,8 +75,7 @@ void ws_sums_close(ws_sums *sums) {
         free(sums->levels.channels[level]);
 }
 
-void ws_sums_take(const ws_sums *sums, const ws_clean_window *window, int first, int64_t time,
-                  ws_device *device) {
+void ws_sums_take(const ws_sums *sums, const ws_plane *window, int first, int64_t time, ws_device *device) {
     ws_transpose_job job = {
         window->window, window->scaling, first, sums->chunk, time, .arena = sums->transpose.arena};
     for (int p = 0; p < sums->passes->count; p++) {

@@ -41,8 +41,7 @@ bool ws_sums_start(ws_sums *sums, int64_t start, ws_device *device);
 void ws_sums_close(ws_sums *sums);
 
 /* Takes the window's chunk from spectrum `first`, which is the stream's sample `time`. */
-void ws_sums_take(const ws_sums *sums, const ws_clean_window *window, int first, int64_t time,
-                  ws_device *device);
+void ws_sums_take(const ws_sums *sums, const ws_plane *window, int first, int64_t time, ws_device *device);
 
 /* Takes every pass's rows as far as the first `samples` allow. */
 void ws_sums_advance(ws_sums *sums, int64_t samples, ws_device *device);

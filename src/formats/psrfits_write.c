@@ -194,14 +194,14 @@ static uint8_t *store(uint8_t *at, double value, bool wide) {
                 : mempcpy(at, &(uint32_t){htobe32(as_float.bits)}, 4);
 }
 
-static void write_lead(uint8_t *at, const ws_header *header, const ws_encoding *encoding,
-                       const uint8_t *masked, int64_t row) {
+static void write_lead(uint8_t *at, const ws_header *header, const ws_packing *packing, const uint8_t *masked,
+                       int64_t row) {
     const double row_s = (double)lay_out(header).spectra * header->tsamp_s;
     const double values[SCALARS] = {row_s, ((double)row + 0.5) * row_s, 0,
                                     isnan(header->ra_deg) ? 0 : header->ra_deg,
                                     isnan(header->dec_deg) ? 0 : header->dec_deg};
     const int nchan = header->nchan, all = count_products(header) * nchan;
-    const double middle = ws_middle_level(&encoding->format);
+    const double middle = ws_middle_level(&packing->format);
     for (int i = 0; i < SCALARS; i++)
         at = store(at, values[i], scalars[i].wide);
     for (int c = 0; c < nchan; c++)
@@ -209,9 +209,9 @@ static void write_lead(uint8_t *at, const ws_header *header, const ws_encoding *
     for (int c = 0; c < nchan; c++)
         at = store(at, !masked[c], false);
     for (int c = 0; c < all; c++)
-        at = store(at, encoding->centre ? encoding->centre[c] - middle / encoding->gain[c] : 0, false);
+        at = store(at, packing->centre ? packing->centre[c] - middle / packing->gain[c] : 0, false);
     for (int c = 0; c < all; c++)
-        at = store(at, encoding->centre ? 1.0 / encoding->gain[c] : 1, false);
+        at = store(at, packing->centre ? 1.0 / packing->gain[c] : 1, false);
 }
 
 static bool check_spectra(const ws_header *header, const char *path, ws_error *err) {

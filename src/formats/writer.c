@@ -25,10 +25,10 @@ const ws_writer *ws_writer_for(const char *path, const ws_header *header, ws_err
     return NULL;
 }
 
-WS_CLONED static void scale(const ws_encoding *encoding, float middle, float *spectrum) {
-    const float *centre = encoding->centre, *gain = encoding->gain;
+WS_CLONED static void scale(const ws_packing *packing, float middle, float *spectrum) {
+    const float *centre = packing->centre, *gain = packing->gain;
 #pragma omp simd
-    for (int c = 0; c < encoding->format.nchan; c++) {
+    for (int c = 0; c < packing->format.nchan; c++) {
         float level = (spectrum[c] - centre[c]) * gain[c] + middle;
         spectrum[c] = isnan(level) ? middle : level;
     }
@@ -93,19 +93,19 @@ float ws_middle_level(const ws_sample_format *format) {
     return format->kind == WS_SAMPLE_SIGNED ? -0.5F : 0.5F * (float)((1LL << format->nbits) - 1);
 }
 
-int64_t ws_encode_in_place(const ws_encoding *encoding, float *spectra, int64_t count) {
-    const ws_sample_format *format = &encoding->format;
+int64_t ws_encode_in_place(const ws_packing *packing, float *spectra, int64_t count) {
+    const ws_sample_format *format = &packing->format;
     int levels = format->kind == WS_SAMPLE_FLOAT ? 0 : 1 << format->nbits;
     int lowest = format->kind == WS_SAMPLE_SIGNED ? -levels / 2 : 0, highest = lowest + levels - 1;
     for (int64_t t = 0; t < count; t++) {
-        if (encoding->centre) scale(encoding, ws_middle_level(format), spectra + t * format->nchan);
-        if (encoding->reverse) reverse(spectra + t * format->nchan, format->nchan);
+        if (packing->centre) scale(packing, ws_middle_level(format), spectra + t * format->nchan);
+        if (packing->reverse) reverse(spectra + t * format->nchan, format->nchan);
     }
     int64_t total = count * format->nchan, misfits = 0;
     if (format->kind == WS_SAMPLE_FLOAT) store_floats(spectra, total, format->high_first);
     for (int64_t done = 0; levels && done < total; done += TILE) {
         int codes[TILE], tile = total - done < TILE ? (int)(total - done) : TILE;
-        misfits += round_to_codes(spectra + done, tile, lowest, highest, encoding->centre ? 0.51F : 0, codes);
+        misfits += round_to_codes(spectra + done, tile, lowest, highest, packing->centre ? 0.51F : 0, codes);
         pack(codes, tile, format, (uint8_t *)spectra + done * format->nbits / 8);
     }
     return misfits;

@@ -12,7 +12,7 @@ typedef struct {
     bool reverse;        /* the channels */
     const float *centre; /* [channel]: the value for the middle of the integers' range; NULL to store as is */
     const float *gain;   /* [channel]: levels per unit */
-} ws_encoding;
+} ws_packing;
 
 typedef struct {
     int64_t spectra, lead_bytes; /* of a row */
@@ -30,7 +30,7 @@ typedef struct {
     void (*write_header)(FILE *out, const ws_header *header, const ws_sample_format *format);
     /* Optional, for a format that keeps spectra in rows, each after a lead that describes it. */
     ws_row_layout (*lay_out)(const ws_header *header);
-    void (*write_lead)(uint8_t *lead, const ws_header *header, const ws_encoding *encoding,
+    void (*write_lead)(uint8_t *lead, const ws_header *header, const ws_packing *packing,
                        const uint8_t *masked, int64_t row);
 } ws_writer;
 
@@ -42,4 +42,4 @@ float ws_middle_level(const ws_sample_format *format);
 
 /* Replaces `count` spectra by their bytes. Returns the number of integers that are clipped or, without a
  * centre, not exact. NAN is stored as the centre, if there is one. */
-int64_t ws_encode_in_place(const ws_encoding *encoding, float *spectra, int64_t count);
+int64_t ws_encode_in_place(const ws_packing *packing, float *spectra, int64_t count);

@@ -185,7 +185,7 @@ static void report(const search *s) {
     const ws_series *series = &s->series;
     const double samples = (double)ws_series_length(series, 0) * series->header->nchan;
     const double last_dm = series->trials.items[series->trials.count - 1].dm;
-    found->from_s = series->header->start_s + (double)series->target.from * series->header->tsamp_s;
+    found->from_s = series->header->start_s + (double)series->wanted.first * series->header->tsamp_s;
     found->to_s = found->from_s + s->span_s;
     found->min_dm = series->trials.items[0].dm;
     found->masked_share = 1 - series->live_samples / samples;
@@ -197,7 +197,7 @@ static void report(const search *s) {
                     found->max_dm, last_dm);
 }
 
-static bool find(search *s, const ws_stream *stream, ws_error *err) {
+static bool find(search *s, ws_stream *stream, ws_error *err) {
     if (!ws_series_open(&s->series, stream, s->options->max_period_s, s->run, err)) return false;
     s->span_s = (double)ws_series_length(&s->series, 0) * s->series.header->tsamp_s;
     if (!check_size(s, err)) return false;
@@ -211,7 +211,7 @@ static bool find(search *s, const ws_stream *stream, ws_error *err) {
     return ws_run_step(s->run, "searching", s->span_s, s->span_s, err);
 }
 
-bool ws_find_periodic(ws_periodic *found, const ws_stream *stream, const ws_periodic_options *options,
+bool ws_find_periodic(ws_periodic *found, ws_stream *stream, const ws_periodic_options *options,
                       const ws_run *run, ws_error *err) {
     *found = (ws_periodic){0};
     search *s = calloc(1, sizeof *s);

@@ -46,6 +46,6 @@ typedef struct {
 } ws_periodic;
 
 /* `stream` is as for ws_pulses_plan. Free with ws_periodic_free, which a failed call also allows. */
-bool ws_find_periodic(ws_periodic *found, const ws_stream *stream, const ws_periodic_options *options,
+bool ws_find_periodic(ws_periodic *found, ws_stream *stream, const ws_periodic_options *options,
                       const ws_run *run, ws_error *err);
 void ws_periodic_free(ws_periodic *found);

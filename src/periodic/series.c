@@ -3,13 +3,19 @@
 #include "common/rings.h"
 #include "periodic/seams.h"
 #include "periodic/stored.h"
+#include "rfi/normalise.h"
+#include "stages/slice.h"
 
-#define MOST_WINDOW_VALUES 0x1p29 /* a longer window is rounded up to twice this at most */
+#define MOST_WINDOW_BYTES 0x1p29 /* a longer window is rounded up to twice this at most */
 
-static bool plan_sums(ws_series *s, double window_s, ws_error *err) {
+static bool plan_sums(ws_series *s, ws_error *err) {
     const ws_plan *plan = &s->target.plan;
-    window_s = fmin(window_s, MOST_WINDOW_VALUES / s->header->nchan * s->header->tsamp_s);
-    s->windows = ws_windows_for(s->header, fmax(window_s, s->target.cleaning.window_s));
+    s->spectra = ws_stream_weighted(s->target.spectra, err);
+    if (!s->spectra || !(s->ring = ws_prefetch_plan(s->spectra, &s->request, s->run, err))) return false;
+    s->header = &s->spectra->unweighted->header;
+    s->windows = ws_prefetch_encoding(s->ring)->windows;
+    s->visible = ws_prefetch_visible(s->ring);
+    s->wanted = (ws_range){s->visible.first + s->target.from, s->visible.first + s->target.to};
     if (!ws_check_sweep(&s->sweep, plan->options.max_dm, err)) return false;
     if (!ws_passes_choose(&s->whole, s->header, plan, 0, s->windows.length) ||
         !ws_passes_link(&s->whole, &s->sweep, false, true, s->run->threads))
@@ -19,39 +25,38 @@ static bool plan_sums(ws_series *s, double window_s, ws_error *err) {
             const ws_series_trial trial = {pass->trial_dms.items[t], pass->resolution.level};
             if (!WS_APPEND(&s->trials, trial)) return ws_fail_memory(err);
         }
-    if (!ws_input_open(&s->input, s->target.spectra, ws_feed_readers(s->run), s->run, err)) return false;
-    for (int c = 0; c < s->header->nchan; c++)
-        s->input.masked[c] |= s->target.masked[c];
     return true;
 }
 
-bool ws_series_open(ws_series *s, const ws_stream *stream, double window_s, const ws_run *run,
-                    ws_error *err) {
+bool ws_series_open(ws_series *s, ws_stream *stream, double slowest_s, const ws_run *run, ws_error *err) {
     s->run = run;
-    if (!ws_target_find(&s->target, stream, err)) return false;
-    ws_spare_pulsars(&s->target.cleaning);
+    s->request = (ws_request){"dedispersing", .absent = NAN, .slowest_s = slowest_s,
+                              .most_window_bytes = MOST_WINDOW_BYTES};
+    if (!ws_trials_of(&s->target, stream, err)) return false;
     s->header = &s->target.spectra->header;
+    s->wanted = (ws_range){s->target.from, s->target.to};
     if (!ws_sweep_make(&s->sweep, s->header, s->target.plan.options.dispersion_constant))
         return ws_fail_memory(err);
-    if (isnan(s->header->dm)) return plan_sums(s, window_s, err);
+    if (isnan(s->header->dm)) return plan_sums(s, err);
     return WS_APPEND(&s->trials, ((ws_series_trial){s->header->dm, 0})) || ws_fail_memory(err);
 }
 
 static void release_group(ws_series *s) {
     if (s->device_memory) s->run->device->backend->release(s->run->device, s->device_memory);
     s->device_memory = NULL;
-    ws_model_free(s->last_model);
-    s->last_model = NULL;
+    ws_weights_free(s->last_weights);
+    s->last_weights = NULL;
     ws_sums_close(&s->sums);
     s->sums = (ws_sums){0};
     ws_passes_free(&s->group);
 }
 
 void ws_series_close(ws_series *s) {
+    ws_prefetch_close(s->ring);
     release_group(s);
     ws_passes_free(&s->whole);
-    ws_input_close(&s->input);
-    ws_target_free(&s->target);
+    ws_stream_release(s->spectra);
+    ws_trials_free(&s->target);
     free(s->trials.items);
     free(s->sweep.channel);
     free(s->own);
@@ -70,18 +75,16 @@ static void standardise(ws_series *s, int64_t count) {
     const double gain = squares > 0 ? sqrt(s->live_samples / squares) : 0;
     for (int64_t i = 0; i < count; i++)
         s->own[i] = ws_finite(s->own[i]) ? (float)((s->own[i] - mean) * gain) : 0;
-    if (!gain || s->target.masked[0]) s->live_samples = 0;
+    if (!gain) s->live_samples = 0;
 }
 
 static bool read_own(ws_series *s, ws_error *err) {
-    const int64_t count = ws_series_length(s, 0), block = ws_stream_block_length(s->target.spectra, s->run);
+    const int64_t count = ws_series_length(s, 0);
     s->own = malloc(count * sizeof *s->own);
     if (!s->own) return ws_fail_memory(err);
-    ws_cursor *cursor = ws_cursor_open(s->target.spectra, s->run, NAN, err);
-    bool ok = cursor;
-    for (int64_t at = 0; ok && at < count; at += block)
-        ok = ws_cursor_read(cursor, s->target.from + at, WS_MIN(block, count - at), s->own + at, err);
-    ws_cursor_close(cursor);
+    ws_stream *part = ws_stream_slice(s->target.spectra, s->wanted.first, count, 0, 1, err);
+    const bool ok = part && ws_stream_visit(part, &s->request, s->run, &(ws_sink){.whole = s->own}, err);
+    ws_stream_release(part);
     if (ok) standardise(s, count);
     s->end = 1;
     return ok;
@@ -91,7 +94,7 @@ static bool read_own(ws_series *s, ws_error *err) {
 
 static size_t lay_out(ws_series *s, void *base) {
     ws_arena memory = {base, 0};
-    ws_cleaner_lay_out(&s->cleaner, &memory);
+    ws_prefetch_lay_out(s->ring, s->nbuffers, &memory);
     ws_sums_lay_out(&s->sums, &memory);
     return memory.used;
 }
@@ -113,7 +116,7 @@ static bool choose_group(ws_series *s) {
     return true;
 }
 
-/* Gives up trials until one is left, and then reading ahead and long chunks. */
+/* Short of memory, it first takes fewer trials, then stops reading ahead, and last shortens the chunks. */
 static bool fit_group(ws_series *s, size_t memory) {
     s->end = s->first;
     for (size_t bytes = 0; s->end < (int)s->trials.count && (bytes < memory || s->end == s->first); s->end++)
@@ -122,8 +125,8 @@ static bool fit_group(ws_series *s, size_t memory) {
         if (s->device_bytes <= memory) return true;
         if (s->end - s->first > 1) {
             s->end = s->first + (s->end - s->first) * 7 / 8;
-        } else if (s->cleaner.feed.nslots > 1) {
-            s->cleaner.feed.nslots = 1;
+        } else if (s->nbuffers > 1) {
+            s->nbuffers = 1;
             return fit_group(s, memory);
         } else {
             s->sums.chunk = ws_shortest_chunk(&s->group);
@@ -138,7 +141,7 @@ static bool finish_passes(ws_series *s) {
     bool all = true;
     for (int p = 0; p < s->group.count; p++) {
         const ws_pass *pass = s->group.items + p;
-        const int64_t needed = (s->target.to >> pass->resolution.level) + (int64_t)pass->reach + 2;
+        const int64_t needed = (s->wanted.end >> pass->resolution.level) + (int64_t)pass->reach + 2;
         all &= s->sums.jobs[p].finished = s->sums.jobs[p].summed * WS_TILE >= needed;
     }
     return all;
@@ -147,36 +150,37 @@ static bool finish_passes(ws_series *s) {
 /* Past the data, a window is empty, and its channels read as their means. */
 static bool sum_window(ws_series *s, int64_t k, bool has_data, ws_error *err) {
     ws_device *device = s->run->device;
-    ws_clean_window ready = {.window = {.raw.format = s->input.format, .cell_shift = s->windows.cell_shift}};
+    ws_plane ready = {
+        .window = {.raw.format = ws_prefetch_encoding(s->ring)->format, .cell_shift = s->windows.cell_shift}};
     int first = 0;
     if (has_data) {
-        ws_model *model = ws_cleaner_take(&s->cleaner, k, &ready, err);
-        if (!model) return false;
-        first = model->span.first_owned;
-        if (!s->first) s->live_samples += ws_model_count_samples(model, s->target.from, s->target.to);
-        if (!s->first) s->bad_samples += model->bad_samples;
-        if (s->last_model) ws_hide_seam(model, s->last_model);
-        device->backend->upload(device, WS_QUEUE_MAIN, (void *)ready.scaling.common, model->common,
-                                model->span.count * sizeof(float));
-        ws_model_free(s->last_model);
-        s->last_model = model;
+        ws_weights *weights = ws_prefetch_take(s->ring, k, &ready, err);
+        if (!weights) return false;
+        first = weights->span.first_owned;
+        if (!s->first) s->live_samples += ws_weights_count_samples(weights, s->wanted.first, s->wanted.end);
+        if (!s->first) s->bad_samples += weights->bad_samples;
+        if (s->last_weights) ws_hide_seam(weights, s->last_weights);
+        device->backend->upload(device, WS_QUEUE_MAIN, (void *)ready.scaling.common, weights->common,
+                                weights->span.count * sizeof(float));
+        ws_weights_free(s->last_weights);
+        s->last_weights = weights;
     }
     for (int at = 0; at < s->windows.length && !finish_passes(s); at += s->sums.chunk) {
         ws_sums_take(&s->sums, &ready, first + at, k * s->windows.length + at, device);
         ws_sums_advance(&s->sums, k * s->windows.length + at + s->sums.chunk, device);
     }
     if (!device->backend->wait(device, WS_QUEUE_MAIN, err)) return false;
-    ws_cleaner_release(&s->cleaner, k + 1);
+    ws_prefetch_release(s->ring, k + 1);
     return true;
 }
 
 static bool sum_group(ws_series *s, ws_error *err) {
-    const int64_t length = s->windows.length, first = s->target.from / length;
-    const int64_t last_needed = s->target.to + (int64_t)(s->sweep.longest * s->trials.items[s->end - 1].dm) +
+    const int64_t length = s->windows.length, first = s->wanted.first / length;
+    const int64_t last_needed = s->wanted.end + (int64_t)(s->sweep.longest * s->trials.items[s->end - 1].dm) +
                                 ((int64_t)WS_TILE << ws_count_levels(&s->group));
-    const int64_t end = (WS_MIN(last_needed, s->target.visible_to) + length - 1) / length;
+    const int64_t end = (WS_MIN(last_needed, s->visible.end) + length - 1) / length;
     const double window_s = (double)length * s->header->tsamp_s;
-    ws_cleaner_work_ahead(&s->cleaner, first, end);
+    if (!ws_prefetch_start(s->ring, first, end, err)) return false;
     if (!ws_sums_start(&s->sums, first * length, s->run->device)) return ws_fail_memory(err);
     for (int64_t k = first; !finish_passes(s); k++)
         if (!ws_run_step(s->run, "dedispersing", (double)(WS_MIN(k, end - 1) - first) * window_s,
@@ -190,8 +194,8 @@ bool ws_series_advance(ws_series *s, size_t memory, size_t others, ws_error *err
     if (!isnan(s->header->dm)) return read_own(s, err);
     release_group(s);
     s->first = s->end;
-    s->cleaner = (ws_cleaner){{s->target.cleaning, s->target.visible_from, s->target.visible_to},
-                              .feed = {&s->input, s->run, s->windows, .nslots = 2}};
+    s->nbuffers = 2;
+    if (!s->ring && !(s->ring = ws_prefetch_plan(s->spectra, &s->request, s->run, err))) return false;
     /* Unless told otherwise, aim at half of what is free: reading again costs less than crowding out the page
      * cache. */
     if (!fit_group(s, WS_MIN(s->run->memory ? memory : memory / 2, WS_MOST_ARENA)))
@@ -200,7 +204,8 @@ bool ws_series_advance(ws_series *s, size_t memory, size_t others, ws_error *err
     if (!s->device_memory) return false;
     lay_out(s, s->device_memory);
     const bool ok = sum_group(s, err);
-    ws_cleaner_close(&s->cleaner);
+    ws_prefetch_close(s->ring);
+    s->ring = NULL;
     return ok;
 }
 
@@ -219,7 +224,7 @@ void ws_series_fetch(const ws_series *s, int trial, int64_t length, float *dst) 
         row -= pass->lateness.count;
     const ws_ring ring = pass->stages[pass->model.nstages].rings[row];
     const uint32_t first =
-        ws_ring_place(ring, (s->target.from >> level) + llround(pass->lateness.items[row]));
+        ws_ring_place(ring, (s->wanted.first >> level) + llround(pass->lateness.items[row]));
     const ws_expand_job job = {
         s->sums.transpose.arena + ws_ring_start(ring), ring.length, first, count, length, dst};
     device->backend->fourier->expand(device, &job);

@@ -1,9 +1,10 @@
 /* A stream's whole time series, one for each DM. They are made in groups, by the pulse search's sums, and
  * kept on the device as bytes. A stream that is a time series already is kept as it is. */
 #pragma once
+#include "backend/budget.h"
+#include "dedisperse/dedisperse.h"
 #include "dedisperse/sums.h"
-#include "pipeline/target.h"
-#include "rfi/cleaner.h"
+#include "pipeline/prefetch.h"
 
 typedef struct {
     double dm;
@@ -12,33 +13,35 @@ typedef struct {
 
 typedef struct {
     const ws_run *run;
-    ws_target target;
-    const ws_header *header; /* of the spectra */
+    ws_trials target;
+    ws_request request;
+    const ws_header *header;  /* of the stream from whose start samples count */
+    ws_range visible, wanted; /* the samples that are summed, and those of the series */
     WS_LIST(ws_series_trial) trials;
     ws_sweep sweep;
     int first, end; /* the trials that are held */
     double live_samples;
     int64_t bad_samples;
 
-    float *own; /* the time series, on the host */
-    ws_input input;
+    float *own;         /* the time series, on the host */
+    ws_stream *spectra; /* with weights */
     ws_windows windows;
     ws_passes whole, group;
-    ws_cleaner cleaner;
-    ws_model *last_model;
+    ws_prefetch *ring;
+    int nbuffers;
+    ws_weights *last_weights;
     ws_sums sums;
     void *device_memory;
     size_t device_bytes;
 } ws_series;
 
-/* Statistics take windows of at least `window_s`, as far as that is affordable. Close it even if this fails.
+/* Baselines spare signals as slow as `slowest_s`, as far as that is affordable. Close it even if this fails.
  */
-bool ws_series_open(ws_series *series, const ws_stream *stream, double window_s, const ws_run *run,
-                    ws_error *err);
+bool ws_series_open(ws_series *series, ws_stream *stream, double slowest_s, const ws_run *run, ws_error *err);
 void ws_series_close(ws_series *series);
 
 static inline int64_t ws_series_length(const ws_series *series, int level) {
-    return (series->target.to - series->target.from) >> level;
+    return (series->wanted.end - series->wanted.first) >> level;
 }
 
 /* Holds the next trials, as many as `memory` allows. `others` is what the rest of the search takes, for the

@@ -1,7 +1,6 @@
-/* Which cells of which channels to leave out. */
+/* Masks channels, and stretches of them, whose statistics stand out from the rest of the band. */
 #pragma once
-#include "pipeline/model.h"
-#include "rfi/clean.h"
+#include "pipeline/stream.h"
 
-/* Turns the scores that `model->alive` holds into 0 or 1. False if memory runs out. */
-bool ws_choose_masks(ws_model *model, const uint8_t *masked, const ws_clean_options *options);
+/* `threshold` is in robust sigma. */
+ws_stream *ws_stream_mask_outliers(ws_stream *input, double threshold, ws_error *err);

@@ -2,6 +2,10 @@
 
 #include <string.h>
 
+#include "core/physics.h"
+#include "pipeline/stage.h"
+#include "rfi/normalise.h"
+
 #define BANDS WS_COMMON_BANDS
 #define LEAST_BANDS 4
 #define SPIKE_SIGMA 6.0f
@@ -9,9 +13,14 @@
 #define SAMPLED 512  /* blocks that stand for all, in medians */
 #define MAX_SCALES 20
 
-typedef struct {
-    ws_model *model;
-    const ws_band_series *series;
+/* A window's series in a few sub-bands. */
+typedef struct ws_zero_dm {
+    ws_weights *weights;
+    int32_t *device_sums, *sums; /* [time][band] */
+    float *scratch;              /* 4 floats for each time */
+    double delay_per_dm[BANDS];  /* in samples */
+    int middle;                  /* the first band of the upper half; 0 if too few are live */
+    bool any_spikes;
     int count, nscales;                   /* blocks of 2^0 to 2^(nscales - 1) samples are examined */
     int32_t live[WS_WINDOW_CELLS][BANDS]; /* channels */
     float weight[WS_WINDOW_CELLS];        /* of a sum over all bands, to unit variance */
@@ -20,11 +29,11 @@ typedef struct {
 } window;
 
 static int32_t *sums_at(const window *w, int t) {
-    return w->series->sums + (size_t)t * BANDS;
+    return w->sums + (size_t)t * BANDS;
 }
 
 static const int32_t *live_at(const window *w, int t) {
-    return w->live[t >> w->model->cell_shift];
+    return w->live[t >> w->weights->cell_shift];
 }
 
 static void add_pairs(const float *from, int npairs, float *to) {
@@ -39,7 +48,7 @@ static void sum_bands(const window *w, int first, int end, float *const *blocks)
         int64_t sum = 0;
         for (int band = first; band < end; band++)
             sum += sums[band];
-        blocks[0][t] = w->in_burst[t] ? 0 : (float)sum * w->weight[t >> w->model->cell_shift];
+        blocks[0][t] = w->in_burst[t] ? 0 : (float)sum * w->weight[t >> w->weights->cell_shift];
     }
     for (int scale = 1; scale < w->nscales; scale++)
         add_pairs(blocks[scale - 1], w->count >> scale, blocks[scale]);
@@ -52,7 +61,7 @@ static void place_blocks(const window *w, float *memory, float **blocks) {
 
 static void blank(const window *w, int first, int end) {
     for (int t = first; t < end; t++) {
-        w->model->common[t] = NAN;
+        w->weights->common[t] = NAN;
         memset(sums_at(w, t), 0, BANDS * sizeof(int32_t));
     }
 }
@@ -94,7 +103,7 @@ static bool fills_band(const window *w, spike event) {
 /* Whether the excess in [first, end) comes no later in the low bands than a DM near 0 allows. */
 static bool lacks_sweep(const window *w, int first, int end) {
     const int32_t *live = live_at(w, (first + end) / 2);
-    const double *delay = w->series->delay_per_dm;
+    const double *delay = w->delay_per_dm;
     double channels = 0, mean_delay = 0, total = 0, lever = 0, lean = 0;
     for (int band = 0; band < BANDS; band++)
         channels += live[band], mean_delay += live[band] * delay[band];
@@ -193,7 +202,7 @@ static bool blank_spikes(const window *w) {
 static int middle_band(const window *w) {
     int64_t live[BANDS] = {0}, total = 0, below = 0;
     int bands = 0, middle = 0;
-    for (int cell = 0; cell < w->model->ncells; cell++)
+    for (int cell = 0; cell < w->weights->ncells; cell++)
         for (int band = 0; band < BANDS; band++)
             live[band] += w->live[cell][band], total += w->live[cell][band];
     for (int band = 0; band < BANDS; below += live[band++]) {
@@ -226,7 +235,7 @@ static float common_level(const window *w, int first, int end) {
     int64_t sums[BANDS] = {0}, samples[BANDS] = {0};
     const bool skip_bursts = memchr(w->in_burst + first, 0, end - first);
     for (int t = first; t < end; t++) {
-        if (isnan(w->model->common[t]) || (skip_bursts && w->in_burst[t])) continue;
+        if (isnan(w->weights->common[t]) || (skip_bursts && w->in_burst[t])) continue;
         const int32_t *own = sums_at(w, t), *live = live_at(w, t);
         WS_UNROLL
         for (int band = 0; band < BANDS; band++)
@@ -247,7 +256,7 @@ static float common_level(const window *w, int first, int end) {
 
 static void subtract_common(const window *w, int scale) {
     /* Within a cell, the same amount comes off each of a block's spectra. */
-    const int run = 1 << WS_MIN(scale, w->model->cell_shift);
+    const int run = 1 << WS_MIN(scale, w->weights->cell_shift);
     float level = 0;
     for (int first = 0; first < w->count; first += run) {
         if (first % (1 << scale) == 0) level = common_level(w, first, WS_MIN(first + (1 << scale), w->count));
@@ -255,8 +264,8 @@ static void subtract_common(const window *w, int scale) {
         for (int band = 0; band < BANDS; band++)
             amounts[band] = (uint32_t)(int64_t)(level * WS_FIXED_ONE * (float)live_at(w, first)[band]);
         for (int t = first; t < WS_MIN(first + run, w->count); t++) {
-            if (isnan(w->model->common[t])) continue;
-            w->model->common[t] = level;
+            if (isnan(w->weights->common[t])) continue;
+            w->weights->common[t] = level;
             WS_UNROLL
             for (int band = 0; band < BANDS; band++)
                 ((uint32_t *)sums_at(w, t))[band] -= amounts[band];
@@ -264,33 +273,94 @@ static void subtract_common(const window *w, int scale) {
     }
 }
 
-void ws_find_undispersed(ws_model *model, const ws_band_series *series, bool spare_common) {
-    window w = {.model = model, .series = series, .count = model->span.count};
-    while (w.count >> w.nscales >= 16)
-        w.nscales++;
-    for (int cell = 0; cell < model->ncells; cell++) {
-        int channels = 0;
-        ws_model_count_live(model, cell, BANDS, w.live[cell]);
-        for (int band = 0; band < BANDS; band++)
-            channels += w.live[cell][band];
-        w.weight[cell] = channels ? 1 / (WS_FIXED_ONE * sqrtf((float)channels)) : 0;
-    }
-    const int middle = middle_band(&w);
-    if (!middle || !w.nscales) return;
+static void remove_lasting(const window *w) {
     float *lower[MAX_SCALES];
-    w.in_burst = memset(series->scratch + 4 * (size_t)w.count, 0, w.count);
-    place_blocks(&w, series->scratch, w.blocks);
-    place_blocks(&w, series->scratch + 2 * (size_t)w.count, lower);
-
-    sum_bands(&w, 0, BANDS, w.blocks);
-    const bool blanked = blank_spikes(&w);
-    if (spare_common) return;
-    if (blanked) sum_bands(&w, 0, BANDS, w.blocks);
-    sum_bands(&w, 0, middle, lower);
-    const int scale = finest_common_scale(&w, lower);
+    place_blocks(w, w->scratch + 2 * (size_t)w->count, lower);
+    if (w->any_spikes) sum_bands(w, 0, BANDS, w->blocks);
+    sum_bands(w, 0, w->middle, lower);
+    const int scale = finest_common_scale(w, lower);
     if (scale < 0) return;
     /* Weaker spikes show once the lasting signal is gone. */
-    subtract_common(&w, scale);
-    sum_bands(&w, 0, BANDS, w.blocks);
-    blank_spikes(&w);
+    subtract_common(w, scale);
+    sum_bands(w, 0, BANDS, w->blocks);
+    blank_spikes(w);
+}
+
+/* ---- The stage ---- */
+
+static bool lay_out(ws_cursor *cursor, ws_memory *memory) {
+    const ws_header *header = &cursor->stream->header;
+    const size_t length = header->nchan < BANDS ? 0 : cursor->length;
+    window *w = cursor->state;
+    w->device_sums = ws_arena_take(&memory->device, length * BANDS * sizeof *w->sums);
+    w->sums = ws_arena_take(&memory->host, length * BANDS * sizeof *w->sums);
+    w->scratch = ws_arena_take(&memory->host, 4 * length * sizeof *w->scratch);
+    w->in_burst = ws_arena_take(&memory->host, length);
+    for (int band = 0; band < BANDS; band++) {
+        const double mhz = header->freqs_mhz[ws_band_start(header->nchan, 2 * band + 1, 2 * BANDS)];
+        w->delay_per_dm[band] =
+            ws_delay_s(WS_DISPERSION_CONSTANT, mhz, header->ref_freq_mhz) / header->tsamp_s;
+    }
+    return true;
+}
+
+static bool fetch_sums(const window *w, ws_worker *worker, const ws_plane *plane, ws_error *err) {
+    const ws_backend *backend = worker->device->backend;
+    const ws_bands_job job = {plane->window, plane->scaling, w->device_sums};
+    backend->charge(worker->device, worker->queue, 0);
+    backend->search->sum_bands(worker->device, worker->queue, &job);
+    backend->charge(worker->device, worker->queue, -1);
+    const bool ok =
+        ws_download(worker, w->sums, job.sums, (size_t)plane->window.count * BANDS * sizeof *w->sums, err);
+    backend->collect_time(worker->device, worker->queue, worker->costs.device_s);
+    return ok;
+}
+
+static void find_spikes(window *w, ws_weights *weights) {
+    w->weights = weights, w->count = weights->span.count;
+    for (w->nscales = 0; w->count >> w->nscales >= 16;)
+        w->nscales++;
+    for (int cell = 0; cell < weights->ncells; cell++) {
+        int channels = 0;
+        ws_weights_count_live(weights, cell, BANDS, w->live[cell]);
+        for (int band = 0; band < BANDS; band++)
+            channels += w->live[cell][band];
+        w->weight[cell] = channels ? 1 / (WS_FIXED_ONE * sqrtf((float)channels)) : 0;
+    }
+    w->middle = w->nscales ? middle_band(w) : 0;
+    if (!w->middle) return;
+    for (int t = 0; t < w->count; t++)
+        if (isnan(weights->common[t])) blank(w, t, t + 1);
+    memset(w->in_burst, 0, w->count);
+    place_blocks(w, w->scratch, w->blocks);
+    sum_bands(w, 0, BANDS, w->blocks);
+    w->any_spikes = blank_spikes(w);
+}
+
+static bool read_window(ws_cursor *cursor, ws_block *block, ws_error *err) {
+    if (!ws_cursor_read(cursor->input, block->first, block->count, block, err)) return false;
+    ws_weights *weights = block->weights;
+    if (weights->nchan < BANDS) return true;
+    if (!weights->zero_dm && !fetch_sums(cursor->state, cursor->worker, block->planes, err)) return false;
+    const double started_s = ws_now_s();
+    if (!weights->zero_dm) find_spikes(weights->zero_dm = cursor->state, weights);
+    if (*(const bool *)cursor->stream->settings && weights->zero_dm->middle) {
+        remove_lasting(weights->zero_dm);
+        weights->zero_dm = NULL;
+    }
+    cursor->worker->costs.deciding_s += ws_now_s() - started_s;
+    ws_upload_common(cursor->worker, block);
+    return true;
+}
+
+static const ws_stage stage = {.name = "zero_dm",
+                               .takes = WS_ANY_BLOCK,
+                               .state_bytes = sizeof(window),
+                               .lay_out = lay_out,
+                               .read = read_window};
+
+ws_stream *ws_stream_zero_dm(ws_stream *input, bool lasting, ws_error *err) {
+    ws_stream *stream = ws_rfi_derive(&stage, input, sizeof lasting, err);
+    if (stream) *(bool *)stream->settings = lasting;
+    return stream;
 }

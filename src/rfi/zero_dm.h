@@ -1,15 +1,8 @@
-/* Interference that arrives across the band at once. */
+/* Interference that arrives across the band at once, at zero DM. Unlike the plain zero-DM filter (Eatough,
+ * Keane and Lyne 2009), this acts only where such a signal is detected, and spares dispersed pulses. */
 #pragma once
-#include "pipeline/model.h"
+#include "pipeline/stream.h"
 
-typedef struct {
-    int32_t *sums;                        /* [time][band] from the sum_bands kernel; used up */
-    float *scratch;                       /* WS_UNDISPERSED_SCRATCH floats for each sample of a window */
-    double delay_per_dm[WS_COMMON_BANDS]; /* of each band, in samples */
-} ws_band_series;
-
-#define WS_UNDISPERSED_SCRATCH 5
-
-/* Fills `model->common`, whose absent spectra are NAN already: with NAN where a spike is blanked, with the
- * signal common to all channels where one persists, and elsewhere with 0. */
-void ws_find_undispersed(ws_model *model, const ws_band_series *series, bool spare_common);
+/* Blanks spikes. With `lasting`, it then subtracts what persists, such as hum and changes of gain, and with
+ * it any pulsar whose sweep is shorter than its pulse. */
+ws_stream *ws_stream_zero_dm(ws_stream *input, bool lasting, ws_error *err);

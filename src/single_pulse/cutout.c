@@ -1,14 +1,12 @@
 #include "single_pulse/cutout.h"
 
-#include <omp.h>
 #include <sched.h>
+#include <string.h>
 
 #include "common/statistics.h"
 #include "core/cloned.h"
-#include "core/team.h"
 
 #define REACH_WIDTHS 9
-#define PIECE_BYTES (512 << 10)
 #define MOST_SPECTRA 128 /* in a piece; with WS_CUT_LIMIT, their sum fits 32 bits */
 
 #define STRIP 64
@@ -36,40 +34,42 @@ void ws_cutout_free(ws_cutout *cutout) {
 }
 
 /* Spectra that a cut-out may take from channels with delays in [least, most]. */
-static ws_span span_of(const ws_cutout *cutout, double least, double most) {
+static ws_range span_of(const ws_cutout *cutout, double least, double most) {
     const double start = cutout->start, length = cutout->nbins * cutout->bin;
-    return (ws_span){(int64_t)floor(start + cutout->event.dm * least) - 1,
-                     (int64_t)ceil(start + cutout->event.dm * most + length) + 1};
+    return (ws_range){(int64_t)floor(start + cutout->event.dm * least) - 1,
+                      (int64_t)ceil(start + cutout->event.dm * most + length) + 1};
 }
 
-ws_span ws_cutout_span(const ws_cutout *cutout, const ws_sweep *sweep) {
+ws_range ws_cutout_span(const ws_cutout *cutout, const ws_sweep *sweep) {
     return span_of(cutout, 0, sweep->longest);
 }
 
 /* One thread's spectra, and running sums along time of a strip of their channels. */
 typedef struct {
-    ws_raw raw;
-    ws_span times;
-    const ws_model *model;
+    const ws_raw *raw;
+    int64_t origin; /* the time of its first spectrum */
+    ws_range times;
+    const ws_weights *weights;
     int32_t sums[MOST_SPECTRA + 1][STRIP];
     uint8_t counts[MOST_SPECTRA + 1][STRIP];
 } piece;
 
-WS_CLONED static void accumulate(piece *restrict p, ws_span times, int first, int count) {
-    const ws_model *model = p->model;
+WS_CLONED static void accumulate(piece *restrict p, ws_range times, int first, int count) {
+    const ws_weights *weights = p->weights;
     float mean[STRIP], slope[STRIP], gain[STRIP], x[STRIP];
     for (int row = 0; row < times.end - times.first; row++) {
-        const int t = (int)(times.first + row - model->span.origin);
-        if (row == 0 || t % (1 << model->cell_shift) == 0) {
-            const uint8_t *alive = model->alive + (size_t)(t >> model->cell_shift) * model->nchan + first;
-            const ws_channel *channels = model->channels + first;
+        const int t = (int)(times.first + row - weights->span.origin);
+        if (row == 0 || t % (1 << weights->cell_shift) == 0) {
+            const uint8_t *alive =
+                weights->alive + (size_t)(t >> weights->cell_shift) * weights->nchan + first;
+            const ws_channel *channels = weights->channels + first;
             for (int c = 0; c < count; c++)
                 mean[c] = channels[c].mean, slope[c] = channels[c].slope,
                 gain[c] = alive[c] ? channels[c].gain : NAN;
         }
-        const float when = ws_from_middle(&(ws_window){.count = model->span.count}, t),
-                    common = model->common[t];
-        ws_raw_decode(&p->raw, times.first + row - p->times.first, first, count, NAN, x);
+        const float when = ws_from_middle(&(ws_window){.count = weights->span.count}, t),
+                    common = weights->common[t];
+        ws_raw_decode(p->raw, times.first + row - p->origin, first, count, NAN, x);
 #pragma omp simd
         for (int c = 0; c < count; c++) {
             const float clean = ws_normalise(x[c], mean[c], slope[c], gain[c], when) - common;
@@ -80,7 +80,8 @@ WS_CLONED static void accumulate(piece *restrict p, ws_span times, int first, in
 }
 
 /* In half samples, spectrum t is 2 t - origin into the cut-out. */
-static void add_channel(ws_cutout *cutout, int sub, double delay, const piece *p, ws_span times, int column) {
+static void add_channel(ws_cutout *cutout, int sub, double delay, const piece *p, ws_range times,
+                        int column) {
     const int64_t origin = ws_track_origin(cutout->start, cutout->event.dm, delay);
     const int shift = ws_cutout_shift(cutout);
     const int64_t end = WS_MIN(times.end, (origin + ((int64_t)cutout->nbins << shift) + 1) >> 1);
@@ -94,12 +95,12 @@ static void add_channel(ws_cutout *cutout, int sub, double delay, const piece *p
     }
 }
 
-static ws_span overlap(ws_span a, ws_span b) {
-    return (ws_span){WS_MAX(a.first, b.first), WS_MIN(a.end, b.end)};
+static ws_range overlap(ws_range a, ws_range b) {
+    return (ws_range){WS_MAX(a.first, b.first), WS_MIN(a.end, b.end)};
 }
 
 static void add_subband(ws_cutout *cutout, bool *busy, int sub, const ws_sweep *sweep, piece *p) {
-    const ws_span near = overlap(p->times, span_of(cutout, sweep->sub[sub].least, sweep->sub[sub].most));
+    const ws_range near = overlap(p->times, span_of(cutout, sweep->sub[sub].least, sweep->sub[sub].most));
     if (near.first >= near.end) return;
     /* A steep sweep crosses only some of the sub-band's channels within the piece. */
     int first = ws_band_start(sweep->nchan, sub, sweep->nsub),
@@ -123,81 +124,91 @@ static void add_subband(ws_cutout *cutout, bool *busy, int sub, const ws_sweep *
 
 typedef struct {
     ws_cutout *cutouts;
-    ws_span *spans;
-    int count, piece_length;
+    ws_range *spans;
+    int count;
     const ws_cutout_source *source;
     bool (*busy)[WS_SUBBANDS]; /* a lock for each sub-band of each cut-out */
-    WS_LIST(int64_t) pieces;   /* their first spectra */
+    WS_LIST(ws_range) tasks;
 } batch;
 
-static bool add_piece(const batch *b, piece *p, const ws_rows *rows, int64_t first, ws_error *err) {
+/* `raw` is on the host, and starts with the spectrum at `origin`. */
+static void add_spectra(const batch *b, const ws_raw *raw, int64_t origin, ws_range times) {
     const ws_cutout_source *source = b->source;
-    const ws_models *models = source->models;
-    const int count = (int)WS_MIN(b->piece_length, models->windows.nsamp - first);
-    if (ws_run_interrupted(source->run)) return ws_fail(err, "interrupted");
-    if (!ws_input_read_rows(source->input, first, count, rows, err) ||
-        !ws_input_read_bytes(source->input, omp_get_thread_num(), first, count, (uint8_t *)p->raw.bytes, err))
-        return false;
-    p->times = (ws_span){first, first + count};
-    p->model = models->list.items[first / models->windows.length - models->first];
-    for (int i = 0; i < b->count; i++) {
-        const ws_span shared = overlap(p->times, b->spans[i]);
-        for (int sub = 0; shared.first < shared.end && sub < source->sweep->nsub; sub++)
-            add_subband(b->cutouts + i, b->busy[i] + sub, sub, source->sweep, p);
+    const ws_kept_weights *kept = source->kept;
+    piece p;
+    p.raw = raw, p.origin = origin;
+    memset(p.sums[0], 0, sizeof p.sums[0]);
+    memset(p.counts[0], 0, sizeof p.counts[0]);
+    for (int64_t first = times.first; first < times.end; first = p.times.end) {
+        p.times = (ws_range){first, WS_MIN((first / MOST_SPECTRA + 1) * MOST_SPECTRA, times.end)};
+        p.weights = kept->list.items[first / kept->windows.length - kept->first];
+        for (int i = 0; i < b->count; i++) {
+            const ws_range shared = overlap(p.times, b->spans[i]);
+            for (int sub = 0; shared.first < shared.end && sub < source->sweep->nsub; sub++)
+                add_subband(b->cutouts + i, b->busy[i] + sub, sub, source->sweep, &p);
+        }
+    }
+}
+
+static bool add_floats(void *user, int64_t first, int64_t count, float *spectra, ws_error *err) {
+    static const int32_t rows[MOST_SPECTRA];
+    const batch *b = user;
+    const int nchan = b->source->sweep->nchan;
+    for (int64_t at = first; at < first + count; at += MOST_SPECTRA) {
+        const ws_raw raw = {ws_float_format(nchan), (uint8_t *)(spectra + (at - first) * nchan), .row = rows};
+        add_spectra(b, &raw, at, (ws_range){at, WS_MIN(at + MOST_SPECTRA, first + count)});
     }
     return true;
 }
 
-static bool add_pieces(const batch *b, ws_error *err) {
-    const ws_input *input = b->source->input;
-    ws_team team = {.err = err};
-#pragma omp parallel num_threads(input->readers)
-    {
-        ws_error own;
-        ws_rows rows = ws_rows_for(input, b->piece_length);
-        piece *p = calloc(1, sizeof *p + b->piece_length * ws_spectrum_bytes(&input->format));
-        if (ws_team_check(&team, (p && ws_rows_alloc(&rows)) || ws_fail_memory(&own), &own) && p)
-            p->raw = (ws_raw){input->format, (uint8_t *)(p + 1), rows.row, rows.scale, rows.offset};
-#pragma omp for schedule(dynamic, 8)
-        for (size_t i = 0; i < b->pieces.count; i++)
-            if (p && !team.failed)
-                ws_team_check(&team, add_piece(b, p, &rows, b->pieces.items[i], &own), &own);
-        ws_rows_free(&rows);
-        free(p);
+/* A light stream's blocks are on the host already, and only the channels that a track crosses are unpacked.
+ */
+static bool add_range(void *user, ws_cursor *cursor, int64_t index, ws_error *err) {
+    const batch *b = user;
+    const ws_range range = b->tasks.items[index];
+    if (cursor->stream->heavy)
+        return ws_cursor_visit(cursor, range, &(ws_sink){add_floats, .user = user}, err);
+    for (int64_t at = range.first; at < range.end; at = cursor->held.end) {
+        const ws_block *block = ws_cursor_at(cursor, at, range.end, err);
+        if (!block) return false;
+        add_spectra(b, &block->planes[0].window.raw, block->first,
+                    (ws_range){at, WS_MIN(cursor->held.end, range.end)});
     }
-    return !team.failed;
+    return true;
 }
 
 static int by_start(const void *a, const void *b) {
-    return WS_ORDER(((const ws_span *)a)->first, ((const ws_span *)b)->first);
+    return WS_ORDER(((const ws_range *)a)->first, ((const ws_range *)b)->first);
 }
 
-static bool list_pieces(batch *b) {
-    const ws_models *models = b->source->models;
-    const int64_t length = models->windows.length;
-    const ws_span known = {
-        models->first * length,
-        WS_MIN((models->first + (int64_t)models->list.count) * length, models->windows.nsamp)};
-    ws_span *sorted = b->spans + b->count;
+static bool list_tasks(batch *b) {
+    const ws_kept_weights *kept = b->source->kept;
+    const int64_t length = kept->windows.length;
+    const ws_range known = {kept->first * length,
+                            WS_MIN((kept->first + (int64_t)kept->list.count) * length, kept->windows.nsamp)};
+    ws_range *sorted = b->spans + b->count;
     for (int i = 0; i < b->count; i++)
         sorted[i] = b->spans[i] = overlap(known, ws_cutout_span(b->cutouts + i, b->source->sweep));
     qsort(sorted, b->count, sizeof *sorted, by_start);
+    const int64_t grain = ws_pipeline_cursor(b->source->input, 0)->grain;
     int64_t next = 0;
     for (int i = 0; i < b->count; i++)
-        for (next = WS_MAX(next, sorted[i].first / b->piece_length * b->piece_length); next < sorted[i].end;
-             next += b->piece_length)
-            if (!WS_APPEND(&b->pieces, next)) return false;
+        for (next = WS_MAX(next, sorted[i].first); next < sorted[i].end;) {
+            const ws_range task = {next, WS_MIN((next / grain + 1) * grain, sorted[i].end)};
+            if (!WS_APPEND(&b->tasks, task)) return false;
+            next = task.end;
+        }
     return true;
 }
 
 bool ws_cutouts_fill(ws_cutout *cutouts, int count, const ws_cutout_source *source, ws_error *err) {
-    batch b = {cutouts, malloc(2 * (size_t)count * sizeof(ws_span)), count, MOST_SPECTRA,
-               source,  .busy = calloc(count, WS_SUBBANDS)};
-    while (b.piece_length > 16 && b.piece_length * ws_spectrum_bytes(&source->input->format) > PIECE_BYTES)
-        b.piece_length /= 2;
-    const bool ok = b.spans && b.busy && list_pieces(&b) ? add_pieces(&b, err) : ws_fail_memory(err);
+    batch b = {cutouts, malloc(2 * (size_t)count * sizeof(ws_range)), count, source,
+               .busy = calloc(count, WS_SUBBANDS)};
+    const bool ok = b.spans && b.busy && list_tasks(&b)
+                        ? ws_pipeline_run(source->input, (int64_t)b.tasks.count, add_range, &b, err)
+                        : ws_fail_memory(err);
     free(b.spans);
     free(b.busy);
-    free(b.pieces.items);
+    free(b.tasks.items);
     return ok;
 }

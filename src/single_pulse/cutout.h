@@ -1,8 +1,7 @@
 /* Cleaned but unclipped samples along an event's track, read again from the input. Each goes to the bin that
  * holds its exact time, so a cut-out is finer than any sum of the fast search. */
 #pragma once
-#include "pipeline/input.h"
-#include "pipeline/model.h"
+#include "pipeline/executor.h"
 #include "single_pulse/events.h"
 
 typedef struct {
@@ -17,12 +16,12 @@ typedef struct {
 typedef struct {
     ws_windows windows;
     int64_t first;
-    WS_LIST(ws_model *) list;
-} ws_models;
+    WS_LIST(ws_weights *) list;
+} ws_kept_weights;
 
 typedef struct {
-    const ws_input *input;
-    const ws_models *models;
+    ws_pipeline *input; /* of the samples that the weights apply to */
+    const ws_kept_weights *kept;
     const ws_sweep *sweep;
     const ws_run *run;
 } ws_cutout_source;
@@ -43,12 +42,8 @@ static inline int ws_cutout_shift(const ws_cutout *cutout) {
     return __builtin_ctz((unsigned)(2 * cutout->bin));
 }
 
-typedef struct {
-    int64_t first, end;
-} ws_span;
-
 /* The spectra that it may take samples from. */
-ws_span ws_cutout_span(const ws_cutout *cutout, const ws_sweep *sweep);
+ws_range ws_cutout_span(const ws_cutout *cutout, const ws_sweep *sweep);
 
 /* Reads each spectrum once, however many tracks cross it. */
 bool ws_cutouts_fill(ws_cutout *cutouts, int count, const ws_cutout_source *source, ws_error *err);

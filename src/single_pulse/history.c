@@ -8,7 +8,7 @@ void ws_history_lay_out(ws_history *history, ws_arena *device_memory) {
 }
 
 bool ws_history_holds(const ws_history *history, const ws_cutout *cutout) {
-    const ws_span span = ws_cutout_span(cutout, history->sweep);
+    const ws_range span = ws_cutout_span(cutout, history->sweep);
     const int64_t length = history->windows.length;
     return history->first < history->end && ws_cutout_bytes(cutout, history->sweep->nsub) <= SCRATCH_BYTES &&
            WS_MAX(span.first, 0) >= history->first * length &&

@@ -9,9 +9,9 @@ typedef struct {
     ws_windows windows;
     int64_t first, end; /* the windows held */
     int64_t last_with_data;
-    ws_clean_window held[WS_MAX_HELD]; /* window k is at k mod WS_MAX_HELD */
-    double *delays;                    /* on the device, as is... */
-    int64_t *scratch;                  /* ...a cut-out in the making */
+    ws_plane held[WS_MAX_HELD]; /* window k is at k mod WS_MAX_HELD */
+    double *delays;             /* on the device, as is... */
+    int64_t *scratch;           /* ...a cut-out in the making */
 } ws_history;
 
 /* With `sweep` set. */

@@ -6,7 +6,8 @@
 #include <string.h>
 
 #include "core/physics.h"
-#include "pipeline/target.h"
+#include "rfi/normalise.h"
+#include "rfi/zero_dm.h"
 #include "single_pulse/cluster.h"
 #include "single_pulse/scan.h"
 
@@ -18,13 +19,15 @@
 typedef struct ws_pulse_search {
     ws_run run; /* a copy, since the caller's may change between segments */
     ws_pulse_options options;
-    const ws_header *header;
-    ws_target target;
+    ws_trials trials;
+    ws_stream *spectra;       /* with weights */
+    const ws_header *header;  /* of the stream that was normalised, from whose start samples count */
+    ws_range visible, wanted; /* the samples that are searched, and those at which candidates are */
     ws_sweep sweep;
     ws_passes passes;
-    ws_input scanned, cut; /* each has its own readers */
+    ws_pipeline *reread; /* for cut-outs */
     ws_scan scan;
-    ws_models models;
+    ws_kept_weights kept;
     ws_clusterer clusterer;
 
     int64_t margin;                  /* within which pulses bear on each other */
@@ -44,10 +47,26 @@ static double seconds(const search *s, double sample) {
     return s->header->start_s + sample * s->header->tsamp_s;
 }
 
-static bool plan_segments(search *s, const ws_plan *plan, double window_s, ws_error *err) {
+static ws_request request_of(const search *s) {
+    return (ws_request){"this search", .absent = NAN, .slowest_s = WINDOW_WIDTHS * s->options.max_width_s};
+}
+
+static bool plan_ring(search *s, const ws_run *run, ws_error *err) {
+    const ws_request request = request_of(s);
+    ws_prefetch_close(s->scan.ring);
+    return (s->scan.ring = ws_prefetch_plan(s->spectra, &request, run, err));
+}
+
+static bool plan_segments(search *s, ws_stream *spectra, const ws_plan *plan, ws_error *err) {
     const double max_width_s = s->options.max_width_s;
-    const ws_windows windows = ws_windows_for(s->header, fmax(window_s, WINDOW_WIDTHS * max_width_s));
-    s->models.windows = windows;
+    s->spectra =
+        s->options.zero_dm ? ws_stream_zero_dm(spectra, true, err) : ws_stream_weighted(spectra, err);
+    if (!s->spectra || !plan_ring(s, NULL, err)) return false;
+    const ws_windows windows = s->kept.windows = s->scan.windows =
+        ws_prefetch_encoding(s->scan.ring)->windows;
+    s->header = &s->spectra->unweighted->header;
+    s->visible = ws_prefetch_visible(s->scan.ring);
+    s->wanted = (ws_range){s->visible.first + s->trials.from, s->visible.first + s->trials.to};
     if (!ws_sweep_make(&s->sweep, s->header, plan->options.dispersion_constant)) return ws_fail_memory(err);
     if (!ws_check_sweep(&s->sweep, plan->options.max_dm, err)) return false;
     if (!ws_passes_choose(&s->passes, s->header, plan, max_width_s, windows.length))
@@ -59,42 +78,41 @@ static bool plan_segments(search *s, const ws_plan *plan, double window_s, ws_er
 }
 
 static bool link_passes(search *s, const ws_plan *plan, int threads, ws_error *err) {
-    const ws_windows *windows = &s->models.windows;
+    const ws_windows *windows = &s->kept.windows;
     const bool ok = ws_passes_link(&s->passes, &s->sweep, s->options.subbands, plan->listed, threads);
     s->latency = ws_scan_latency(&s->passes);
-    const int64_t modelled = WS_MIN(s->segment_length + 3 * s->margin + s->latency, windows->nsamp);
+    const int64_t weighted = WS_MIN(s->segment_length + 3 * s->margin + s->latency, windows->nsamp);
     s->scan.host_bytes =
-        (size_t)(modelled / windows->length + 2) * ws_model_bytes(s->header->nchan, windows) +
+        (size_t)(weighted / windows->length + 2) * ws_weights_bytes(s->header->nchan, windows) +
         ws_passes_bytes(&s->passes) + (size_t)WS_LEAST_BATCH * WS_CUTOUT_BYTES;
     s->scan.passes = &s->passes;
     s->scan.sweep = &s->sweep;
-    s->scan.cleaner.feed = (ws_feed){&s->scanned, &s->run, .windows = *windows};
+    s->scan.spectra = s->spectra;
+    s->scan.run = &s->run;
     return ok || ws_fail_memory(err);
 }
 
 static bool open_search(search *s, ws_error *err) {
-    const ws_target *target = &s->target;
     const ws_run *run = &s->run;
-    if (!ws_input_open(&s->scanned, target->spectra, ws_feed_readers(run), run, err) ||
-        !ws_input_open(&s->cut, target->spectra, run->threads, run, err))
-        return false;
-    for (int c = 0; c < s->header->nchan; c++)
-        s->scanned.masked[c] |= target->masked[c];
+    ws_request request = request_of(s);
+    request.aside = true;
+    s->reread = ws_pipeline_open(s->spectra->unweighted, &request, run, err);
+    if (!s->reread || !plan_ring(s, run, err)) return false;
+    if (s->spectra->unweighted->heavy) s->scan.aside_bytes = ws_pipeline_bytes(s->reread);
     s->scan.floor_snr = s->options.floor_snr;
-    s->scan.cleaner.rules = (ws_clean_rules){target->cleaning, target->visible_from, target->visible_to};
     s->clusterer =
-        (ws_clusterer){.cache = {{&s->cut, &s->models, &s->sweep, run}, .history = &s->scan.history},
+        (ws_clusterer){.cache = {{s->reread, &s->kept, &s->sweep, run}, .history = &s->scan.history},
                        .fit = {.sweep = &s->sweep,
                                .floor_snr = s->options.floor_snr,
-                               .min_dm = target->plan.options.min_dm,
-                               .max_dm = target->plan.options.max_dm,
-                               .fixed_dm = target->plan.listed,
+                               .min_dm = s->trials.plan.options.min_dm,
+                               .max_dm = s->trials.plan.options.max_dm,
+                               .fixed_dm = s->trials.plan.listed,
                                .fit_band = s->options.subbands,
-                               .window = s->models.windows.length}};
+                               .window = s->kept.windows.length}};
     /* From a window's start, since a window's peaks are thinned and limited together. */
-    const int64_t length = s->models.windows.length, from = (s->settled - s->margin) / length * length;
-    const bool ok = ws_scan_open(&s->scan, from - s->margin, from, target->to + s->margin, err);
-    s->models.first = s->scan.next;
+    const int64_t length = s->kept.windows.length, from = (s->settled - s->margin) / length * length;
+    const bool ok = ws_scan_open(&s->scan, from - s->margin, from, s->wanted.end + s->margin, err);
+    s->kept.first = s->scan.next;
     const size_t taken = s->scan.host_bytes + (run->device->backend->host_memory ? s->scan.device_bytes : 0);
     const size_t allowed = ws_run_host_memory(run), spare = allowed - WS_MIN(taken, allowed);
     s->clusterer.batch = (int)WS_MIN(WS_LEAST_BATCH + spare / 2 / WS_CUTOUT_BYTES, WS_MOST_BATCH);
@@ -107,7 +125,7 @@ static ws_candidate candidate_of(const search *s, const ws_pulse *pulse) {
     const ws_event *event = &pulse->event;
     const double one = header->freqs_mhz[ws_band_start(header->nchan, event->first_sub, s->sweep.nsub)];
     const double other = header->freqs_mhz[ws_band_start(header->nchan, event->end_sub, s->sweep.nsub) - 1];
-    const double constant_dm = isnan(header->dm) ? s->target.plan.options.dispersion_constant * event->dm : 0;
+    const double constant_dm = isnan(header->dm) ? s->trials.plan.options.dispersion_constant * event->dm : 0;
     const double delay_s =
         constant_dm > 0 ? ws_delay_s(constant_dm, s->sweep.top_mhz, header->ref_freq_mhz) : 0;
     const double half = header->chan_width_mhz / 2;
@@ -124,7 +142,7 @@ static ws_candidate candidate_of(const search *s, const ws_pulse *pulse) {
 }
 
 static int64_t segment_end(const search *s) {
-    return WS_MIN((s->settled / s->segment_length + 1) * s->segment_length, s->target.to);
+    return WS_MIN((s->settled / s->segment_length + 1) * s->segment_length, s->wanted.end);
 }
 
 /* Moves the peaks with times in [from, to) to the front, and counts them. */
@@ -139,25 +157,24 @@ static size_t gather_peaks(ws_events *peaks, double from, double to) {
     return count;
 }
 
-static void forget_models(ws_models *models, int64_t before) {
-    const size_t gone =
-        WS_CLAMP(before / models->windows.length - models->first, 0, (int64_t)models->list.count);
+static void forget_weights(ws_kept_weights *kept, int64_t before) {
+    const size_t gone = WS_CLAMP(before / kept->windows.length - kept->first, 0, (int64_t)kept->list.count);
     if (!gone) return;
     for (size_t i = 0; i < gone; i++)
-        ws_model_free(models->list.items[i]);
-    models->list.count -= gone;
-    models->first += (int64_t)gone;
-    memmove(models->list.items, models->list.items + gone, models->list.count * sizeof(ws_model *));
+        ws_weights_free(kept->list.items[i]);
+    kept->list.count -= gone;
+    kept->first += (int64_t)gone;
+    memmove(kept->list.items, kept->list.items + gone, kept->list.count * sizeof(ws_weights *));
 }
 
 static void tally_segment(search *s, int64_t end) {
     s->tally.samples += (end - s->settled) * s->header->nchan;
-    for (size_t i = 0; i < s->models.list.count; i++) {
-        const ws_model *model = s->models.list.items[i];
-        const int64_t last = WS_MIN(model->span.origin + model->span.count, s->target.to) - 1;
-        if (model->span.origin + model->span.first_owned >= end || last < s->settled) continue;
-        s->tally.live_samples += ws_model_count_samples(model, s->settled, end);
-        if (last < end) s->tally.bad_samples += model->bad_samples;
+    for (size_t i = 0; i < s->kept.list.count; i++) {
+        const ws_weights *weights = s->kept.list.items[i];
+        const int64_t last = WS_MIN(weights->span.origin + weights->span.count, s->wanted.end) - 1;
+        if (weights->span.origin + weights->span.first_owned >= end || last < s->settled) continue;
+        s->tally.live_samples += ws_weights_count_samples(weights, s->settled, end);
+        if (last < end) s->tally.bad_samples += weights->bad_samples;
     }
 }
 
@@ -170,8 +187,8 @@ static void note_noise(search *s, const ws_event *event) {
 static bool settle_segment(search *s, ws_error *err) {
     const double started_s = ws_now_s(), margin = (double)s->margin;
     const int64_t end = segment_end(s);
-    const double from = s->settled > s->target.visible_from ? (double)s->settled : -INFINITY;
-    const double to = end < s->target.visible_to ? (double)end : INFINITY;
+    const double from = s->settled > s->visible.first ? (double)s->settled : -INFINITY;
+    const double to = end < s->visible.end ? (double)end : INFINITY;
     ws_pulse_list pulses = {0};
     s->tally.peaks += (int64_t)gather_peaks(&s->peaks, from, to);
     tally_segment(s, end);
@@ -186,7 +203,7 @@ static bool settle_segment(search *s, ws_error *err) {
     free(pulses.items);
     s->settled = end;
     s->peaks.count = gather_peaks(&s->peaks, to - margin, INFINITY);
-    forget_models(&s->models, end - 2 * s->margin);
+    forget_weights(&s->kept, end - 2 * s->margin);
     ws_cutout_cache_forget(&s->clusterer.cache, to - margin);
     s->clustering_s += ws_now_s() - started_s;
     return ok;
@@ -196,9 +213,9 @@ static bool settle_segment(search *s, ws_error *err) {
 static bool note_peaks(search *s, size_t before, bool swamped, int64_t k) {
     if (s->peaks.count > MOST_PENDING_PEAKS) s->peaks.count = before, swamped = true;
     if (!swamped) return true;
-    const int64_t length = s->models.windows.length;
-    const ws_interval lost = {seconds(s, (double)WS_MAX(k * length - s->latency, s->target.from)),
-                              seconds(s, (double)WS_MIN((k + 1) * length, s->target.to))};
+    const int64_t length = s->kept.windows.length;
+    const ws_interval lost = {seconds(s, (double)WS_MAX(k * length - s->latency, s->wanted.first)),
+                              seconds(s, (double)WS_MIN((k + 1) * length, s->wanted.end))};
     if (lost.from_s >= lost.to_s) return true;
     if (!s->swamped.count || s->swamped.items[s->swamped.count - 1].to_s < lost.from_s)
         return WS_APPEND(&s->swamped, lost);
@@ -209,7 +226,7 @@ static bool note_peaks(search *s, size_t before, bool swamped, int64_t k) {
 /* Before a GPU gives up a window, cuts out of it what the peaks so far say will be wanted. */
 static bool prefetch(search *s, ws_error *err) {
     if (!ws_scan_will_evict(&s->scan)) return true;
-    const double started_s = ws_now_s(), length = s->models.windows.length,
+    const double started_s = ws_now_s(), length = s->kept.windows.length,
                  start = (double)s->scan.history.first * length;
     const size_t count = gather_peaks(&s->peaks, start - length / 2, start + 2 * length);
     const bool ok = ws_cluster_prefetch(&s->clusterer, s->peaks.items, count, err);
@@ -219,11 +236,11 @@ static bool prefetch(search *s, ws_error *err) {
 
 static bool scan_window(search *s, ws_error *err) {
     const size_t before = s->peaks.count;
-    ws_model *model = NULL;
+    ws_weights *weights = NULL;
     bool swamped = false;
-    if (!WS_RESERVE(&s->models.list, 1)) return ws_fail_memory(err);
-    const bool ok = ws_scan_advance(&s->scan, &model, &s->peaks, &swamped, err);
-    if (model) s->models.list.items[s->models.list.count++] = model;
+    if (!WS_RESERVE(&s->kept.list, 1)) return ws_fail_memory(err);
+    const bool ok = ws_scan_advance(&s->scan, &weights, &s->peaks, &swamped, err);
+    if (weights) s->kept.list.items[s->kept.list.count++] = weights;
     return ok && (note_peaks(s, before, swamped, s->scan.next - 2) || ws_fail_memory(err));
 }
 
@@ -236,13 +253,13 @@ static bool collect_last(search *s, ws_error *err) {
 }
 
 static bool can_settle(const search *s) {
-    const int64_t collected = (s->scan.next - 1) * s->models.windows.length - s->latency;
-    return s->scanned_all || (segment_end(s) < s->target.to && segment_end(s) + s->margin <= collected);
+    const int64_t collected = (s->scan.next - 1) * s->kept.windows.length - s->latency;
+    return s->scanned_all || (segment_end(s) < s->wanted.end && segment_end(s) + s->margin <= collected);
 }
 
 static bool show_progress(const search *s, double most_share, ws_error *err) {
-    const double tsamp_s = s->header->tsamp_s, total_s = (double)(s->target.to - s->target.from) * tsamp_s;
-    const double done_s = (double)(s->scan.next * s->models.windows.length - s->target.from) * tsamp_s;
+    const double tsamp_s = s->header->tsamp_s, total_s = (double)(s->wanted.end - s->wanted.first) * tsamp_s;
+    const double done_s = (double)(s->scan.next * s->kept.windows.length - s->wanted.first) * tsamp_s;
     return ws_run_step(&s->run, "searching", WS_CLAMP(done_s, 0, most_share * total_s), total_s, err);
 }
 
@@ -252,7 +269,7 @@ static bool search_segment(search *s, ws_error *err) {
                   ? collect_last(s, err)
                   : show_progress(s, 0.99, err) && prefetch(s, err) && scan_window(s, err)))
             return false;
-    return settle_segment(s, err) && (s->settled < s->target.to || show_progress(s, 1, err));
+    return settle_segment(s, err) && (s->settled < s->wanted.end || show_progress(s, 1, err));
 }
 
 static int by_falling_snr(const void *a, const void *b) {
@@ -262,17 +279,18 @@ static int by_falling_snr(const void *a, const void *b) {
 
 static void report_steps(search *s, ws_pulses *found) {
     const ws_scan *scan = &s->scan;
-    const ws_cleaning_costs cleaning = ws_cleaner_pause(&s->scan.cleaner);
+    const ws_prefetch_costs cleaning = ws_prefetch_pause(scan->ring);
     const double read = cleaning.bytes;
-    const double samples = read / (double)ws_spectrum_bytes(&s->scanned.format) * s->header->nchan;
+    const double samples =
+        read / (double)ws_spectrum_bytes(&ws_prefetch_encoding(scan->ring)->format) * s->header->nchan;
     const double measuring_s = s->clusterer.cutting_s + s->clusterer.fitting_s;
     const ws_step_time steps[] = {
         {"plan", s->planning_s, 0, 0},
         {"set up", s->opening_s, 0, 0},
         {"read", cleaning.reading_s, read, 0},
         {"wait for data", cleaning.waiting_s, 0, 0},
-        {"statistics", cleaning.device_s, 2 * read, 0},
-        {"choose masks", cleaning.deciding_s, 0, 0},
+        {"statistics", cleaning.rfi.device_s[0], 2 * read, 0},
+        {"choose masks", cleaning.rfi.deciding_s, 0, 0},
         {"transpose", scan->seconds[WS_TIME_TRANSPOSE], read + 2 * samples, 0},
         {"dedisperse", scan->seconds[WS_TIME_SUMS], scan->sums.bytes, scan->sums.additions},
         {"width search", scan->seconds[WS_TIME_SEARCH], scan->bins_searched,
@@ -301,22 +319,20 @@ static bool report_swamped(const search *s, ws_pulses *found) {
 }
 
 static bool report(search *s, int64_t from, ws_pulses *found) {
-    const ws_target *target = &s->target;
     if (s->candidates.count)
         qsort(s->candidates.items, s->candidates.count, sizeof(ws_candidate), by_falling_snr);
-    *found =
-        (ws_pulses){.candidates = s->candidates.items,
-                    .ncandidates = (int64_t)s->candidates.count,
-                    .from_s = seconds(s, (double)from),
-                    .to_s = seconds(s, (double)s->settled),
-                    .min_dm = target->plan.options.min_dm,
-                    .max_dm = target->plan.options.max_dm,
-                    .whole_sweep_dm = (double)(target->visible_to - target->visible_from) / s->sweep.longest,
-                    .widest_s = s->models.windows.length * s->header->tsamp_s / 4,
-                    .too_sparse = s->passes.too_sparse,
-                    .tally = s->tally,
-                    .trials = target->plan.ntrials,
-                    .device_bytes = s->scan.device_bytes};
+    *found = (ws_pulses){.candidates = s->candidates.items,
+                         .ncandidates = (int64_t)s->candidates.count,
+                         .from_s = seconds(s, (double)from),
+                         .to_s = seconds(s, (double)s->settled),
+                         .min_dm = s->trials.plan.options.min_dm,
+                         .max_dm = s->trials.plan.options.max_dm,
+                         .whole_sweep_dm = (double)(s->visible.end - s->visible.first) / s->sweep.longest,
+                         .widest_s = s->kept.windows.length * s->header->tsamp_s / 4,
+                         .too_sparse = s->passes.too_sparse,
+                         .tally = s->tally,
+                         .trials = s->trials.plan.ntrials,
+                         .device_bytes = s->scan.device_bytes};
     memset(&s->candidates, 0, sizeof s->candidates);
     s->tally = (ws_pulse_tally){0};
     report_steps(s, found);
@@ -326,14 +342,14 @@ static bool report(search *s, int64_t from, ws_pulses *found) {
 void ws_pulses_close(search *s) {
     if (!s) return;
     ws_scan_close(&s->scan);
-    forget_models(&s->models, INT64_MAX);
+    forget_weights(&s->kept, INT64_MAX);
     ws_cutout_cache_forget(&s->clusterer.cache, INFINITY);
     free(s->clusterer.cache.prefetched.items);
-    ws_input_close(&s->scanned);
-    ws_input_close(&s->cut);
+    ws_pipeline_close(s->reread);
     ws_passes_free(&s->passes);
-    ws_target_free(&s->target);
-    free(s->models.list.items);
+    ws_stream_release(s->spectra);
+    ws_trials_free(&s->trials);
+    free(s->kept.list.items);
     free(s->sweep.channel);
     free(s->peaks.items);
     free(s->candidates.items);
@@ -347,14 +363,12 @@ static bool plan_search(search *s, ws_stream *stream, ws_error *err) {
                        WS_LOWEST_FLOOR_SNR);
     if (!(s->options.max_width_s > 0 && isfinite(s->options.max_width_s)))
         return ws_fail(err, "max_width_s must be above 0");
-    if (!ws_target_find(&s->target, stream, err)) return false;
-    s->header = &s->target.spectra->header;
-    return plan_segments(s, &s->target.plan, s->target.cleaning.window_s, err);
+    return ws_trials_of(&s->trials, stream, err) && plan_segments(s, s->trials.spectra, &s->trials.plan, err);
 }
 
 static search *new_search(const ws_pulse_options *options) {
     search *s = calloc(1, sizeof *s);
-    if (s) s->options = *options, s->models.windows.length = 1;
+    if (s) s->options = *options, s->kept.windows.length = 1;
     return s;
 }
 
@@ -371,14 +385,14 @@ search *ws_pulses_plan(ws_stream *stream, const ws_pulse_options *options, ws_er
 }
 
 int64_t ws_pulses_segments(const search *s) {
-    return (s->target.to - 1) / s->segment_length - s->target.from / s->segment_length + 1;
+    return (s->wanted.end - 1) / s->segment_length - s->wanted.first / s->segment_length + 1;
 }
 
 bool ws_pulses_start(search *s, int64_t segment, const ws_run *run, ws_error *err) {
     const double started_s = ws_now_s();
     s->run = *run;
-    s->settled = WS_MAX((s->target.from / s->segment_length + segment) * s->segment_length, s->target.from);
-    if (!link_passes(s, &s->target.plan, run->threads, err)) return false;
+    s->settled = WS_MAX((s->wanted.first / s->segment_length + segment) * s->segment_length, s->wanted.first);
+    if (!link_passes(s, &s->trials.plan, run->threads, err)) return false;
     const double linked_s = ws_now_s();
     s->planning_s += linked_s - started_s;
     if (!open_search(s, err)) return false;
@@ -389,7 +403,7 @@ bool ws_pulses_start(search *s, int64_t segment, const ws_run *run, ws_error *er
 bool ws_pulses_next(search *s, int64_t segments, ws_pulses *found, ws_error *err) {
     const int64_t from = s->settled;
     *found = (ws_pulses){0};
-    for (; segments > 0 && s->settled < s->target.to; segments--)
+    for (; segments > 0 && s->settled < s->wanted.end; segments--)
         if (!search_segment(s, err)) return false;
     return report(s, from, found) || ws_fail_memory(err);
 }
@@ -400,15 +414,10 @@ void ws_pulses_free(ws_pulses *found) {
     *found = (ws_pulses){0};
 }
 
-bool ws_pulses_memory(const ws_header *header, const ws_plan *plan, size_t *bytes, ws_error *err) {
-    const ws_pulse_options options = {WS_FLOOR_SNR, WS_MAX_WIDTH_S, false};
-    search *s = new_search(&options);
+bool ws_pulses_memory(ws_stream *spectra, const ws_plan *plan, size_t *bytes, ws_error *err) {
+    search *s = new_search(&(ws_pulse_options){WS_FLOOR_SNR, WS_MAX_WIDTH_S, .zero_dm = true});
     if (!s) return ws_fail_memory(err);
-    s->header = header;
-    s->scanned.format = (ws_sample_format){.nchan = header->nchan,
-                                           .nproducts = WS_MIN(header->npol, 2),
-                                           .product_bytes = (header->nchan * header->nbits + 7) / 8};
-    const bool ok = plan_segments(s, plan, WS_CLEAN_WINDOW_S, err) && link_passes(s, plan, 1, err);
+    const bool ok = plan_segments(s, spectra, plan, err) && link_passes(s, plan, 1, err);
     if (ok) *bytes = ws_scan_least_memory(&s->scan);
     ws_pulses_close(s);
     return ok;

@@ -9,6 +9,7 @@
 typedef struct {
     double floor_snr; /* peaks of the fast search at or above this are measured; all those are returned */
     double max_width_s;
+    bool zero_dm;  /* first subtract lasting undispersed signals, which no burst resembles */
     bool subbands; /* search halves and quarters of the band too, and fit each burst's band */
 } ws_pulse_options;
 
@@ -78,5 +79,5 @@ bool ws_pulses_next(ws_pulse_search *search, int64_t segments, ws_pulses *found,
 void ws_pulses_close(ws_pulse_search *search); /* accepts NULL */
 void ws_pulses_free(ws_pulses *found);
 
-/* Bytes of working memory that searching `header` with `plan` needs at least, at default options. */
-bool ws_pulses_memory(const ws_header *header, const ws_plan *plan, size_t *bytes, ws_error *err);
+/* Bytes of working memory that searching the spectra with `plan` needs at least, at default options. */
+bool ws_pulses_memory(ws_stream *spectra, const ws_plan *plan, size_t *bytes, ws_error *err);

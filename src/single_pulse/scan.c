@@ -1,5 +1,6 @@
 #include "single_pulse/scan.h"
 
+#include "backend/budget.h"
 #include "common/filters.h"
 #include "single_pulse/peaks.h"
 
@@ -8,7 +9,7 @@
 #define LEAST_PEAKS (1 << 18)
 #define MOST_PEAKS (1 << 21)
 #define LEAST_LIVE_SHARE (1.0 / 32)
-#define PIPELINE_SLOTS 3 /* being read, examined and searched */
+#define PIPELINE_BUFFERS 3 /* being read, examined and searched */
 #define DEEPER_BYTES ((size_t)160 << 20)
 #define MOST_DEEPER 5
 #define LAG_SLACK 64 /* bins, far more than rounding adds to a pass's reach */
@@ -58,9 +59,9 @@ static uint32_t peak_capacity(const ws_passes *passes, int window) {
 }
 
 static size_t lay_out(ws_scan *scan, void *base) {
-    const ws_windows *windows = &scan->cleaner.feed.windows;
+    const ws_windows *windows = &scan->windows;
     ws_arena memory = {base, 0};
-    ws_cleaner_lay_out(&scan->cleaner, &memory);
+    ws_prefetch_lay_out(scan->ring, scan->nbuffers, &memory);
     if (scan->held) ws_history_lay_out(&scan->history, &memory);
     const int64_t cells = (ws_scan_latency(scan->passes) >> windows->cell_shift) + 3L * WS_WINDOW_CELLS;
     scan->live_cells = 2 << ilogb((double)cells);
@@ -78,55 +79,55 @@ static size_t lay_out(ws_scan *scan, void *base) {
 
 size_t ws_scan_least_memory(ws_scan *scan) {
     scan->sums.chunk = ws_shortest_chunk(scan->passes);
-    scan->cleaner.feed.nslots = 1;
+    scan->nbuffers = 1;
     return lay_out(scan, NULL) + scan->host_bytes;
 }
 
-/* Spare memory on a GPU holds windows until the longest sweep from them has been searched. */
+/* Spare memory on a GPU holds windows until the longest sweep from them has been searched. Samples that were
+ * computed on it get more, for they are floats, and slow to fetch again. */
 static void hold_windows(ws_scan *scan, int64_t nwindows, size_t budget) {
-    ws_feed *feed = &scan->cleaner.feed;
-    const int pipeline = feed->nslots;
-    const int64_t wanted = WS_MIN(pipeline + scan->longest_sweep / feed->windows.length + 3, nwindows);
+    const int pipeline = scan->nbuffers;
+    const int64_t wanted = WS_MIN(pipeline + scan->longest_sweep / scan->windows.length + 3, nwindows);
+    const size_t most = MOST_WITH_HELD * (scan->spectra->unweighted->heavy ? sizeof(float) : 1);
     scan->held = 1;
-    feed->nslots = (int)WS_CLAMP(wanted, pipeline, WS_MAX_HELD);
-    while (feed->nslots >= pipeline && lay_out(scan, NULL) > WS_MIN(budget, MOST_WITH_HELD))
-        feed->nslots--;
-    scan->held = feed->nslots >= nwindows ? feed->nslots : WS_MAX(feed->nslots - PIPELINE_SLOTS, 0);
-    feed->nslots = WS_MAX(feed->nslots, pipeline);
+    scan->nbuffers = (int)WS_CLAMP(wanted, pipeline, WS_MAX_HELD);
+    while (scan->nbuffers >= pipeline && lay_out(scan, NULL) > WS_MIN(budget, most))
+        scan->nbuffers--;
+    scan->held = scan->nbuffers >= nwindows ? scan->nbuffers : WS_MAX(scan->nbuffers - PIPELINE_BUFFERS, 0);
+    scan->nbuffers = WS_MAX(scan->nbuffers, pipeline);
     scan->device_bytes = lay_out(scan, NULL);
 }
 
 /* What is spare after that lets several windows be examined at once. */
 static void deepen_pipeline(ws_scan *scan, int64_t nwindows, size_t budget) {
-    ws_feed *feed = &scan->cleaner.feed;
-    const int least = feed->nslots;
+    const int least = scan->nbuffers;
     const size_t most_bytes = WS_MIN(budget, scan->device_bytes + DEEPER_BYTES);
-    feed->nslots = (int)WS_CLAMP(nwindows, least, WS_MIN(least + MOST_DEEPER, WS_MAX_SLOTS));
-    while ((scan->device_bytes = lay_out(scan, NULL)) > most_bytes && feed->nslots > least)
-        feed->nslots--;
+    scan->nbuffers = (int)WS_CLAMP(nwindows, least, WS_MIN(least + MOST_DEEPER, WS_MAX_PREFETCH));
+    while ((scan->device_bytes = lay_out(scan, NULL)) > most_bytes && scan->nbuffers > least)
+        scan->nbuffers--;
 }
 
-/* Gives up the third slot, then long chunks, then reading ahead. */
+/* Short of memory, it first drops the third buffer, then shortens the chunks, and last stops reading ahead.
+ */
 static bool take_memory(ws_scan *scan, int64_t nwindows, ws_error *err) {
-    ws_feed *feed = &scan->cleaner.feed;
-    ws_device *device = feed->run->device;
+    ws_device *device = scan->run->device;
     const bool on_host = device->backend->host_memory;
-    const size_t others = on_host ? scan->host_bytes : 0,
-                 allowed = WS_MIN(ws_device_budget(feed->run), WS_MOST_ARENA);
+    const size_t others = (on_host ? scan->host_bytes : 0) + scan->aside_bytes,
+                 allowed = WS_MIN(ws_device_budget(scan->run), WS_MOST_ARENA);
     const size_t budget = allowed - WS_MIN(others, allowed);
-    scan->sums.chunk = WS_CLAMP(WS_LONGEST_CHUNK, ws_shortest_chunk(scan->passes), feed->windows.length);
-    feed->nslots = (int)WS_CLAMP(nwindows, 1, on_host ? 2 : PIPELINE_SLOTS);
+    scan->sums.chunk = WS_CLAMP(WS_LONGEST_CHUNK, ws_shortest_chunk(scan->passes), scan->windows.length);
+    scan->nbuffers = (int)WS_CLAMP(nwindows, 1, on_host ? 2 : PIPELINE_BUFFERS);
     while ((scan->device_bytes = lay_out(scan, NULL)) > budget) {
-        if (feed->nslots <= 2 && scan->sums.chunk > ws_shortest_chunk(scan->passes))
+        if (scan->nbuffers <= 2 && scan->sums.chunk > ws_shortest_chunk(scan->passes))
             scan->sums.chunk /= 2;
-        else if (feed->nslots > 1)
-            feed->nslots--;
+        else if (scan->nbuffers > 1)
+            scan->nbuffers--;
         else
             break;
     }
     if (device->backend->search->cut_out) hold_windows(scan, nwindows, budget);
-    if (!on_host && !feed->input->serial) deepen_pipeline(scan, nwindows, budget);
-    scan->device_memory = ws_sums_alloc(feed->run, scan->device_bytes, budget, others, err);
+    if (!on_host && !scan->spectra->serial) deepen_pipeline(scan, nwindows, budget);
+    scan->device_memory = ws_sums_alloc(scan->run, scan->device_bytes, budget, others, err);
     if (!scan->device_memory) return false;
     lay_out(scan, scan->device_memory);
     return true;
@@ -135,25 +136,25 @@ static bool take_memory(ws_scan *scan, int64_t nwindows, ws_error *err) {
 /* ---- Jobs ---- */
 
 static void upload(const ws_scan *scan, const void *dst, const void *src, size_t bytes) {
-    ws_device *device = scan->cleaner.feed.run->device;
+    ws_device *device = scan->run->device;
     device->backend->upload(device, WS_QUEUE_MAIN, (void *)dst, src, bytes);
 }
 
 static void prepare_filters(const ws_scan *scan, const ws_pass *pass, ws_search_job *job) {
-    const ws_feed *feed = &scan->cleaner.feed;
     const double gain = ws_sum_gain(pass->model.radix) / 32768.0, rounding = (pass->model.nstages + 1) / 12.0;
     job->channel_variance =
         (float)((WS_BYTE_SIGMA * WS_BYTE_SIGMA + rounding) * pow(gain, 2 * pass->model.nstages));
+    const uint8_t *masked = scan->spectra->header.masked;
     int unmasked = 0;
     for (int c = 0; c < scan->sweep->nchan; c++)
-        unmasked += !feed->input->masked[c];
+        unmasked += !masked || !masked[c];
     job->band_least_live = (int)(LEAST_LIVE_SHARE * unmasked / pass->model.nbands);
     for (int f = 0; f < WS_FILTERS; f++) {
         const ws_filter filter = ws_filter_at(f);
         const double sum = ws_filter_sum(filter), fwhm = ws_filter_fwhm(filter);
         /* Taking out each window's mean takes a little of a wide filter's noise with it. */
         const double variance =
-            ws_filter_squares(filter) - sum * sum * (1 << job->level) / feed->windows.length;
+            ws_filter_squares(filter) - sum * sum * (1 << job->level) / scan->windows.length;
         job->norm[f] = fwhm >= pass->narrowest && (f == 0 || fwhm <= pass->widest) ? (float)variance : 0;
     }
 }
@@ -165,7 +166,7 @@ static void prepare_search(const ws_scan *scan, int p, ws_search_job *job) {
     job->nprobes = (int)pass->probes.count;
     job->live = scan->live;
     job->live_mask = scan->live_cells - 1;
-    job->cell_shift = scan->cleaner.feed.windows.cell_shift;
+    job->cell_shift = scan->windows.cell_shift;
     job->level = pass->resolution.level;
     job->floor_snr = (float)scan->floor_snr;
     job->pass = p;
@@ -198,20 +199,19 @@ static void prepare_passes(ws_scan *scan, int64_t from, int64_t to) {
 }
 
 bool ws_scan_open(ws_scan *scan, int64_t examine_from, int64_t from, int64_t to, ws_error *err) {
-    ws_cleaner *cleaner = &scan->cleaner;
-    ws_device *device = cleaner->feed.run->device;
-    const int length = cleaner->feed.windows.length;
-    to = WS_MIN(to, cleaner->rules.visible_to);
+    const ws_range visible = ws_prefetch_visible(scan->ring);
+    ws_device *device = scan->run->device;
+    const int length = scan->windows.length;
+    to = WS_MIN(to, visible.end);
     for (int p = 0; p < scan->passes->count; p++)
         examine_from = WS_MIN(examine_from, first_needed(scan->passes->items + p, from));
-    scan->next = WS_MAX(examine_from, cleaner->rules.visible_from) / length;
-    scan->end_window =
-        (WS_MIN(to + ws_scan_latency(scan->passes), cleaner->rules.visible_to) + length - 1) / length;
-    scan->history =
-        (ws_history){device,     scan->sweep, cleaner->feed.windows,
-                     scan->next, scan->next,  .last_with_data = (cleaner->rules.visible_to - 1) / length};
-    if (!take_memory(scan, scan->end_window - scan->next, err)) return false;
-    ws_cleaner_work_ahead(cleaner, scan->next, scan->end_window);
+    scan->next = WS_MAX(examine_from, visible.first) / length;
+    scan->end_window = (WS_MIN(to + ws_scan_latency(scan->passes), visible.end) + length - 1) / length;
+    scan->history = (ws_history){device,     scan->sweep, scan->windows,
+                                 scan->next, scan->next,  .last_with_data = (visible.end - 1) / length};
+    if (!take_memory(scan, scan->end_window - scan->next, err) ||
+        !ws_prefetch_start(scan->ring, scan->next, scan->end_window, err))
+        return false;
     if (!ws_sums_start(&scan->sums, scan->next * length, device)) return ws_fail_memory(err);
     prepare_passes(scan, from, to);
     if (scan->held)
@@ -224,11 +224,11 @@ bool ws_scan_open(ws_scan *scan, int64_t examine_from, int64_t from, int64_t to,
 }
 
 void ws_scan_close(ws_scan *scan) {
-    ws_cleaner_close(&scan->cleaner);
+    ws_prefetch_close(scan->ring);
     free(scan->fetched.items);
     ws_sums_close(&scan->sums);
     if (!scan->device_memory) return;
-    ws_device *device = scan->cleaner.feed.run->device;
+    ws_device *device = scan->run->device;
     device->backend->release(device, scan->device_memory);
     ws_error unheard; /* whatever stopped the search has been reported */
     device->backend->wait(device, WS_QUEUE_MAIN, &unheard);
@@ -250,8 +250,7 @@ bool ws_scan_finished(const ws_scan *scan) {
 /* The windows before this may be overwritten once the one in work is done. The last never are. */
 static int64_t first_kept(const ws_scan *scan) {
     if (!scan->held) return scan->next;
-    return WS_MAX(WS_MIN(scan->next - scan->held, scan->end_window - scan->cleaner.feed.nslots),
-                  scan->history.first);
+    return WS_MAX(WS_MIN(scan->next - scan->held, scan->end_window - scan->nbuffers), scan->history.first);
 }
 
 bool ws_scan_will_evict(const ws_scan *scan) {
@@ -259,7 +258,7 @@ bool ws_scan_will_evict(const ws_scan *scan) {
 }
 
 static void run_searches(ws_scan *scan) {
-    ws_device *device = scan->cleaner.feed.run->device;
+    ws_device *device = scan->run->device;
     ws_search_job due[WS_MAX_PASSES];
     int count = 0;
     for (ws_pass_jobs *jobs = scan->jobs; jobs < scan->jobs + scan->passes->count; jobs++) {
@@ -277,8 +276,8 @@ static void run_searches(ws_scan *scan) {
     device->backend->search->search(device, WS_QUEUE_MAIN, due, count);
 }
 
-static void run_chunk(ws_scan *scan, const ws_clean_window *ready, int first, int64_t time) {
-    ws_device *device = scan->cleaner.feed.run->device;
+static void run_chunk(ws_scan *scan, const ws_plane *ready, int first, int64_t time) {
+    ws_device *device = scan->run->device;
     device->backend->charge(device, WS_QUEUE_MAIN, WS_TIME_TRANSPOSE);
     ws_sums_take(&scan->sums, ready, first, time, device);
     device->backend->charge(device, WS_QUEUE_MAIN, WS_TIME_SUMS);
@@ -288,26 +287,25 @@ static void run_chunk(ws_scan *scan, const ws_clean_window *ready, int first, in
     device->backend->charge(device, WS_QUEUE_MAIN, -1);
 }
 
-static void count_live(const ws_scan *scan, const ws_model *model, int32_t (*live)[WS_BANDS]) {
-    const int shift = scan->cleaner.feed.windows.cell_shift,
-              owned = model ? model->span.first_owned >> shift : 0;
-    for (int cell = owned; model && cell < model->ncells; cell++) {
-        const int64_t present = ws_model_count_present(model, cell << shift, (cell + 1) << shift);
-        ws_model_count_live(model, cell, WS_MIN(model->nchan, WS_BANDS), live[cell - owned]);
+static void count_live(const ws_scan *scan, const ws_weights *weights, int32_t (*live)[WS_BANDS]) {
+    const int shift = scan->windows.cell_shift, owned = weights ? weights->span.first_owned >> shift : 0;
+    for (int cell = owned; weights && cell < weights->ncells; cell++) {
+        const int64_t present = ws_weights_count_present(weights, cell << shift, (cell + 1) << shift);
+        ws_weights_count_live(weights, cell, WS_MIN(weights->nchan, WS_BANDS), live[cell - owned]);
         for (int band = 0; band < WS_BANDS; band++)
             live[cell - owned][band] =
                 (int32_t)((live[cell - owned][band] * present + (1 << shift) - 1) >> shift);
     }
 }
 
-/* Waits for the window in work, which frees its slot, and brings its peaks to the host. */
+/* Waits for the window in work, which frees its buffer, and brings its peaks to the host. */
 static bool fetch_peaks(ws_scan *scan, bool *swamped, ws_error *err) {
-    ws_device *device = scan->cleaner.feed.run->device;
+    ws_device *device = scan->run->device;
     const ws_backend *backend = device->backend;
     uint32_t counts[2];
     if (!backend->download(device, WS_QUEUE_MAIN, counts, scan->npeaks, sizeof counts, err)) return false;
     scan->history.first = first_kept(scan);
-    ws_cleaner_release(&scan->cleaner, scan->history.first);
+    ws_prefetch_release(scan->ring, scan->history.first);
     scan->fetched.count = 0;
     for (size_t list = 0; list < 2; list++) {
         const size_t count = counts[list];
@@ -325,7 +323,7 @@ static bool fetch_peaks(ws_scan *scan, bool *swamped, ws_error *err) {
 }
 
 static bool hand_over(ws_scan *scan, ws_events *peaks, ws_error *err) {
-    ws_device *device = scan->cleaner.feed.run->device;
+    ws_device *device = scan->run->device;
     device->backend->collect_time(device, WS_QUEUE_MAIN, scan->seconds);
     return ws_add_peaks(peaks, scan->fetched.items, scan->fetched.count, scan->passes, scan->sweep->nsub) ||
            ws_fail_memory(err);
@@ -335,28 +333,27 @@ bool ws_scan_collect(ws_scan *scan, ws_events *peaks, bool *swamped, ws_error *e
     return fetch_peaks(scan, swamped, err) && hand_over(scan, peaks, err);
 }
 
-bool ws_scan_advance(ws_scan *scan, ws_model **model, ws_events *peaks, bool *swamped, ws_error *err) {
-    const ws_feed *feed = &scan->cleaner.feed;
+bool ws_scan_advance(ws_scan *scan, ws_weights **weights, ws_events *peaks, bool *swamped, ws_error *err) {
     /* Waiting for the last window is put off where that lets a device work while the host gets the next. */
-    const bool overlap = feed->nslots > 1 && !feed->run->device->backend->host_memory;
-    ws_clean_window ready = {
-        .window = {.raw.format = feed->input->format, .cell_shift = feed->windows.cell_shift}};
-    *model = NULL;
+    const bool overlap = scan->nbuffers > 1 && !scan->run->device->backend->host_memory;
+    ws_plane ready = {.window = {.raw.format = ws_prefetch_encoding(scan->ring)->format,
+                                 .cell_shift = scan->windows.cell_shift}};
+    *weights = NULL;
     if (!overlap && !fetch_peaks(scan, swamped, err)) return false;
     if (scan->next < scan->end_window) {
-        *model = ws_cleaner_take(&scan->cleaner, scan->next, &ready, err);
-        if (!*model) return false;
+        *weights = ws_prefetch_take(scan->ring, scan->next, &ready, err);
+        if (!*weights) return false;
         scan->history.held[scan->next % WS_MAX_HELD] = ready;
         if (scan->held) scan->history.end = scan->next + 1;
     }
     int32_t live[WS_WINDOW_CELLS][WS_BANDS] = {0};
-    count_live(scan, *model, live);
+    count_live(scan, *weights, live);
     if (overlap && !fetch_peaks(scan, swamped, err)) return false;
     upload(scan, scan->live + scan->next * WS_WINDOW_CELLS % scan->live_cells * WS_BANDS, live, sizeof live);
-    for (int at = 0; at < feed->windows.length; at += scan->sums.chunk) {
-        if (ws_run_interrupted(feed->run)) return ws_fail(err, "interrupted");
-        run_chunk(scan, &ready, (*model ? (*model)->span.first_owned : 0) + at,
-                  scan->next * feed->windows.length + at);
+    for (int at = 0; at < scan->windows.length; at += scan->sums.chunk) {
+        if (ws_run_interrupted(scan->run)) return ws_fail(err, "interrupted");
+        run_chunk(scan, &ready, (*weights ? (*weights)->span.first_owned : 0) + at,
+                  scan->next * scan->windows.length + at);
     }
     scan->next++;
     return hand_over(scan, peaks, err);

@@ -1,8 +1,7 @@
-/* Runs the fast search forward, a window at a time. While the device searches one window, the cleaner reads
- * and examines the next few. */
+/* Runs the fast search forward, a window at a time, while the next few are prefetched. */
 #pragma once
 #include "dedisperse/sums.h"
-#include "rfi/cleaner.h"
+#include "pipeline/prefetch.h"
 #include "single_pulse/history.h"
 
 /* In a flood of peaks, those this many times the floor are still kept. */
@@ -17,14 +16,19 @@ typedef struct {
 } ws_pass_jobs;
 
 typedef struct {
-    /* Set by the owner, with the cleaner's own (less its feed's slots): */
+    /* Set by the owner: */
+    const ws_run *run;
+    const ws_stream *spectra;
+    ws_prefetch *ring;
+    ws_windows windows;
     ws_passes *passes;
     const ws_sweep *sweep;
     int64_t longest_sweep; /* samples */
     double floor_snr;
-    size_t host_bytes; /* that the rest of the search takes, which come out of a CPU's budget */
-    ws_cleaner cleaner;
+    size_t host_bytes;  /* that the rest of the search takes, which come out of a CPU's budget */
+    size_t aside_bytes; /* that it takes on the device */
 
+    int nbuffers; /* windows in the ring */
     ws_history history;
     int held; /* windows kept on the device after they are searched */
     void *device_memory;
@@ -47,7 +51,7 @@ int64_t ws_scan_latency(const ws_passes *passes);
 size_t ws_scan_least_memory(ws_scan *scan);
 
 /* Prepares to find the peaks with times in [from, to), where `from` starts a window, and to give the windows'
- * models from `examine_from` or before. Close it even if this fails. */
+ * kept from `examine_from` or before. Close it even if this fails. */
 bool ws_scan_open(ws_scan *scan, int64_t examine_from, int64_t from, int64_t to, ws_error *err);
 void ws_scan_close(ws_scan *scan);
 
@@ -56,9 +60,9 @@ bool ws_scan_will_evict(const ws_scan *scan);
 
 bool ws_scan_finished(const ws_scan *scan);
 
-/* Takes the next window, giving its model to the caller (NULL past the data), collects the window before
+/* Takes the next window, giving its weights to the caller (NULL past the data), collects the window before
  * it and starts on this one. */
-bool ws_scan_advance(ws_scan *scan, ws_model **model, ws_events *peaks, bool *swamped, ws_error *err);
+bool ws_scan_advance(ws_scan *scan, ws_weights **weights, ws_events *peaks, bool *swamped, ws_error *err);
 
 /* Waits for the window in work and appends its peaks, or only the strong ones if there were too many to keep.
  */

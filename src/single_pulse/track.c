@@ -4,8 +4,8 @@
 
 #include "common/shared.h"
 #include "core/physics.h"
+#include "pipeline/executor.h"
 
-#define FWHM_PER_SIGMA 2.35482
 #define WIDTH_STEP 1.25
 #define NEIGHBOURS 24 /* to each side, two widths apart, that give a filter's baseline and noise */
 #define CLEARLY_RED 1.4
@@ -13,7 +13,7 @@
 
 /* The dedispersed samples, from `reach` before the one at the track's time to as many after. */
 typedef struct {
-    int reach, length;
+    int nchan, reach, length;
     double *sums, *counts;
     int64_t *starts; /* [channel]: the spectrum that goes to the first of them; INT64_MAX outside the band */
     int inside, outside; /* channels of the band */
@@ -37,31 +37,28 @@ static void place_channels(series *s, const ws_header *header, const ws_track *t
     }
 }
 
-static void add_block(const series *s, int nchan, int64_t first, int64_t count, const float *block) {
-    for (int64_t t = first; t < first + count; t++, block += nchan)
-        for (int c = 0; c < nchan; c++)
+static bool add_block(void *user, int64_t first, int64_t count, float *block, ws_error *err) {
+    const series *s = user;
+    for (int64_t t = first; t < first + count; t++, block += s->nchan)
+        for (int c = 0; c < s->nchan; c++)
             if (t >= s->starts[c] && t - s->starts[c] < s->length && isfinite(block[c]))
                 s->sums[t - s->starts[c]] += block[c], s->counts[t - s->starts[c]]++;
+    return true;
 }
 
-static bool sum_channels(const series *s, const ws_stream *stream, const ws_run *run, ws_error *err) {
-    const int64_t length = ws_stream_block_length(stream, run);
-    ws_cursor *cursor = ws_cursor_open(stream, run, NAN, err);
-    float *block = malloc(length * stream->header.nchan * sizeof *block);
-    bool ok = cursor && (block || ws_fail_memory(err));
-    for (int64_t first = s->first; ok && block && first < s->end; first += length) {
-        const int64_t count = WS_MIN(length, s->end - first);
-        ok = ws_cursor_read(cursor, first, count, block, err);
-        if (ok) add_block(s, stream->header.nchan, first, count, block);
-    }
-    free(block);
-    ws_cursor_close(cursor);
+static bool sum_channels(series *s, const ws_stream *stream, const ws_run *run, ws_error *err) {
+    if (s->first >= s->end) return true;
+    ws_pipeline *pipeline =
+        ws_pipeline_open(stream, &(ws_request){"measuring", .aside = true, .absent = NAN}, run, err);
+    const bool ok = pipeline && ws_pipeline_visit(pipeline, (ws_range){s->first, s->end},
+                                                  &(ws_sink){add_block, s, .in_order = true}, err);
+    ws_pipeline_close(pipeline);
     return ok;
 }
 
 /* Against white noise. NAN where there are no samples. */
 static float filtered(const series *s, double centre, double fwhm) {
-    const double sigma = fwhm / FWHM_PER_SIGMA, to = fmin(centre + 4 * sigma + 1, s->length);
+    const double sigma = fwhm / WS_FWHM_PER_SIGMA, to = fmin(centre + 4 * sigma + 1, s->length);
     double signal = 0, variance = 0;
     for (int i = (int)fmax(centre - 4 * sigma, 0); i < to; i++) {
         const double z = (i - centre) / sigma, weight = exp(-z * z / 2);
@@ -111,7 +108,7 @@ bool ws_measure_track(const ws_stream *cleaned, const ws_track *track, const ws_
     const ws_header *header = &cleaned->header;
     const double reach =
         (track->slack_s + (2 * NEIGHBOURS + 2) * fmax(track->max_width_s, header->tsamp_s)) / header->tsamp_s;
-    series s = {.reach = (int)fmin(ceil(reach), MOST_REACH)};
+    series s = {header->nchan, .reach = (int)fmin(ceil(reach), MOST_REACH)};
     s.length = 2 * s.reach + 1;
     s.sums = calloc(2 * (size_t)s.length, sizeof *s.sums);
     s.starts = malloc(header->nchan * sizeof *s.starts);

@@ -4,8 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/budget.h"
+#include "common/blocks.h"
 #include "core/robust.h"
-#include "sinks/dynspec_read.h"
+#include "pipeline/executor.h"
+#include "stages/downsample.h"
 
 #define MAX_SAMPLE 0x1p52      /* sample numbers beyond this are not whole in a double */
 #define LEAST_NOISE_COLUMNS 32 /* with fewer outside the burst, its columns count as noise too */
@@ -28,6 +31,97 @@ static bool describe_rows(ws_dynspec *cut, const ws_header *header, const ws_dyn
     }
     return true;
 }
+
+/* ---- Reading. A task takes a tile of time: it owns the cells that start in it, and reads on until they end
+ * ---- */
+
+typedef struct {
+    const ws_dynspec_request *request;
+    const int64_t *shifts; /* [row]; NULL if all are 0 */
+    ws_average_job cells;
+    int64_t first_column, tile_columns;
+    int64_t stagger; /* the most that a row's cells start after a column does */
+} tiling;
+
+static bool read_tile(void *user, ws_cursor *cursor, int64_t tile, ws_error *err) {
+    const tiling *tiles = user;
+    const ws_dynspec_request *request = tiles->request;
+    const int64_t column = tiles->first_column + tile * tiles->tile_columns;
+    ws_average_job job = tiles->cells;
+    const ws_averaging room = {ws_task_floats(cursor), ws_task_scratch(cursor)};
+    job.from = request->first + column * request->bin;
+    if (request->stretch > 1) {
+        job.start = job.from, job.step = job.take;
+        job.means += column, job.nbins = (int)WS_MIN(request->stretch, job.nbins - column);
+    }
+    job.to = job.from + tiles->tile_columns * job.step;
+    if (tiles->shifts) {
+        job.delays = (const int64_t *)(room.sums + 2 * (size_t)job.nchan);
+        ws_upload(cursor->worker, job.delays, tiles->shifts, job.nchan * sizeof *job.delays);
+    }
+    const int64_t end = job.to - job.step + tiles->stagger + job.take;
+    return ws_average(cursor, (ws_range){WS_MAX(job.from, 0), WS_MIN(end, cursor->stream->header.nsamp)}, job,
+                      0, room, err);
+}
+
+/* Tiles cover the columns that any row needs and that the stream has. Returns how many there are. */
+static int64_t lay_tiles(tiling *tiles, const int64_t *shifts, const ws_cursor *cursor) {
+    enum {
+        STAGGERED_COLUMNS = 16,
+        HEAVY_GRAINS = 8
+    }; /* what a tile reads beyond its own is computed twice */
+    const ws_dynspec_request *request = tiles->request;
+    const int64_t bin = request->bin;
+    int64_t first = INT64_MAX, end = INT64_MIN;
+    for (int row = 0; row < tiles->cells.nchan; row++) {
+        const int64_t delay = -ws_divide_up(-shifts[row], bin);
+        first = WS_MIN(first, delay), end = WS_MAX(end, delay + request->columns);
+        tiles->stagger = WS_MAX(tiles->stagger, shifts[row] - delay * bin);
+        if (shifts[row]) tiles->shifts = shifts;
+    }
+    tiles->first_column = WS_MAX(first, -ws_divide_up(request->first, bin) - 1);
+    end = WS_MIN(end, ws_divide_up(cursor->stream->header.nsamp - request->first, bin));
+    const int64_t columns = ws_divide_up(cursor->grain * (cursor->stream->heavy ? HEAVY_GRAINS : 1), bin);
+    tiles->tile_columns = request->stretch > 1 || request->take < bin ? WS_MAX(request->stretch, 1)
+                          : tiles->stagger                            ? WS_MAX(columns, STAGGERED_COLUMNS)
+                                                                      : columns;
+    if (request->stretch <= 1)
+        tiles->tile_columns = WS_CLAMP(end - tiles->first_column, 1, tiles->tile_columns);
+    return ws_divide_up(end - tiles->first_column, tiles->tile_columns);
+}
+
+bool ws_dynspec_fill(ws_dynspec *cut, const ws_stream *stream, const ws_dynspec_request *request,
+                     const int64_t *shifts, const ws_run *run, ws_error *err) {
+    const size_t bytes = (size_t)cut->rows * cut->columns * sizeof(float);
+    const ws_request reading = {"reading",
+                                .scratch_bytes = cut->rows * (2 * sizeof(ws_running_sum) + sizeof *shifts)};
+    ws_pipeline *pipeline = ws_pipeline_open(stream, &reading, run, err);
+    if (!pipeline) return false;
+    const ws_cursor *cursor = ws_pipeline_cursor(pipeline, 0);
+    ws_device *device = cursor->worker->device;
+    const ws_backend *backend = device->backend;
+    float *values = backend->host_memory ? cut->values : ws_device_alloc(device, reading.task, bytes, err);
+    tiling tiles = {request, .cells = {.nchan = cut->rows,
+                                       .channels = 1,
+                                       .start = request->first,
+                                       .step = request->bin,
+                                       .take = request->take,
+                                       .nbins = cut->columns,
+                                       .least = (request->take + 1) / 2,
+                                       .means = values,
+                                       .bin_stride = 1,
+                                       .channel_stride = cut->columns}};
+    const int64_t count = lay_tiles(&tiles, shifts, cursor);
+    if (values) backend->fill(device, WS_QUEUE_MAIN, values, 0xff, bytes); /* NANs */
+    const bool ok = values && backend->wait(device, WS_QUEUE_MAIN, err) &&
+                    ws_pipeline_run(pipeline, count, read_tile, &tiles, err) &&
+                    (values == cut->values || ws_download(cursor->worker, cut->values, values, bytes, err));
+    if (values != cut->values) backend->release(device, values);
+    ws_pipeline_close(pipeline);
+    return ok && ws_run_step(run, reading.task, 1, 1, err);
+}
+
+/* ---- Rows in units of their noise ---- */
 
 static void blank(float *values, int64_t count) {
     for (int64_t i = 0; i < count; i++)
@@ -94,7 +188,6 @@ static bool read_rows(ws_dynspec *cut, ws_stream *stream, const ws_dynspec_reque
         free(shifts);
         return ws_fail_memory(err);
     }
-    blank(cut->values, (int64_t)cells);
     bool ok = describe_rows(cut, header, request, shifts, err) &&
               ws_dynspec_fill(cut, stream, request, shifts, run, err) &&
               normalise(cut, request, run->threads, err);
@@ -106,7 +199,8 @@ bool ws_dynspec_read(ws_dynspec *cut, ws_stream *stream, const ws_dynspec_reques
                      ws_error *err) {
     *cut = (ws_dynspec){0};
     int group = (stream->header.nchan + WS_DYNSPEC_MAX_ROWS - 1) / WS_DYNSPEC_MAX_ROWS;
-    ws_stream *rows = group > 1 ? ws_stream_downsample(stream, 1, group, err) : ws_stream_retain(stream);
+    ws_stream *rows =
+        group > 1 ? ws_stream_downsample(stream, 1, group, false, err) : ws_stream_retain(stream);
     bool ok = rows && read_rows(cut, rows, request, run, err);
     ws_stream_release(rows);
     return ok;

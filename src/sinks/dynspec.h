@@ -40,6 +40,11 @@ bool ws_dynspec_read(ws_dynspec *cut, ws_stream *stream, const ws_dynspec_reques
                      ws_error *err);
 void ws_dynspec_free(ws_dynspec *cut);
 
+/* The first step of that. Sets each cell to the mean of its samples, with row r read `shifts[r]` samples
+ * late, or to NAN if it lacks more than half of them. */
+bool ws_dynspec_fill(ws_dynspec *cut, const ws_stream *stream, const ws_dynspec_request *request,
+                     const int64_t *shifts, const ws_run *run, ws_error *err);
+
 static inline float *ws_dynspec_values(const ws_dynspec *cut, int row) {
     return cut->values + (int64_t)row * cut->columns;
 }

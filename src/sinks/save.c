@@ -10,7 +10,7 @@
 #include "core/outfile.h"
 #include "formats/presto.h"
 #include "formats/writer.h"
-#include "pipeline/sink.h"
+#include "pipeline/executor.h"
 #include "sinks/save_levels.h"
 #include "sinks/save_presto.h"
 #include "sinks/save_voltages.h"
@@ -20,12 +20,11 @@ typedef struct {
     const ws_run *run;
     const ws_writer *writer;
     const char *path;
-    ws_encoding encoding;
+    ws_packing packing;
     ws_outfile *out;
     size_t header_bytes;
     ws_row_layout rows;
     int64_t time_bytes; /* of all products */
-    int64_t origin;     /* the file's time at which the blocks' times begin */
     _Atomic int64_t misfits;
 } saving;
 
@@ -33,7 +32,7 @@ static bool write_header(saving *job, ws_error *err) {
     char *bytes = NULL;
     FILE *memory = open_memstream(&bytes, &job->header_bytes);
     if (!memory) return ws_fail_memory(err);
-    job->writer->write_header(memory, &job->stream->header, &job->encoding.format);
+    job->writer->write_header(memory, &job->stream->header, &job->packing.format);
     bool whole = !ferror(memory);
     bool ok = fclose(memory) == 0 && whole ? ws_outfile_write(job->out, bytes, job->header_bytes, err)
                                            : ws_fail_memory(err);
@@ -48,11 +47,10 @@ static int64_t place_of(const saving *job, int64_t time) {
 
 static bool write_block(void *user, int64_t first, int64_t count, float *block, ws_error *err) {
     saving *job = user;
-    first += job->origin;
     int64_t misfits =
-        ws_encode_in_place(&job->encoding, block, job->stream->header.all_stokes ? 4 * count : count);
+        ws_encode_in_place(&job->packing, block, job->stream->header.all_stokes ? 4 * count : count);
     job->misfits += misfits;
-    if (misfits && !job->encoding.centre) return ws_fail(err, "%s: the samples do not fit", job->path);
+    if (misfits && !job->packing.centre) return ws_fail(err, "%s: the samples do not fit", job->path);
     for (int64_t done = 0, length; done < count; done += length) {
         length = WS_MIN(count - done, job->rows.spectra - (first + done) % job->rows.spectra);
         if (!ws_outfile_write_at(job->out, place_of(job, first + done),
@@ -66,11 +64,10 @@ static bool write_leads(const saving *job, int64_t nrows, ws_error *err) {
     const ws_header *header = &job->stream->header;
     uint8_t *lead = calloc(job->rows.lead_bytes + header->nchan, 1);
     if (!lead) return ws_fail_memory(err);
-    uint8_t *masked = lead + job->rows.lead_bytes;
-    ws_peel(job->stream, &(int64_t){0}, masked);
+    const uint8_t *masked = header->masked ? header->masked : lead + job->rows.lead_bytes;
     bool ok = true;
     for (int64_t row = 0; ok && row < nrows; row++) {
-        job->writer->write_lead(lead, header, &job->encoding, masked, row);
+        job->writer->write_lead(lead, header, &job->packing, masked, row);
         ok = ws_outfile_write_at(job->out, place_of(job, row * job->rows.spectra) - job->rows.lead_bytes,
                                  lead, job->rows.lead_bytes, err);
     }
@@ -84,11 +81,11 @@ static bool pad_row(const saving *job, int64_t end, ws_error *err) {
     float *spectrum = calloc((size_t)4 * header->nchan, sizeof *spectrum);
     if (!spectrum) return ws_fail_memory(err);
     bool ok = true;
-    if (job->encoding.centre)
-        memcpy(spectrum, job->encoding.centre, header->nchan * sizeof *spectrum);
+    if (job->packing.centre)
+        memcpy(spectrum, job->packing.centre, header->nchan * sizeof *spectrum);
     else if (!header->all_stokes)
         ok = ws_choose_levels(job->stream, job->run, 8, spectrum, spectrum + header->nchan, err);
-    ws_encode_in_place(&job->encoding, spectrum, 1);
+    ws_encode_in_place(&job->packing, spectrum, 1);
     for (int64_t time = header->nsamp; ok && time < end; time++)
         ok = ws_outfile_write_at(job->out, place_of(job, time), spectrum, job->time_bytes, err);
     free(spectrum);
@@ -107,38 +104,43 @@ static bool finish_rows(const saving *job, ws_error *err) {
 static void choose_format(saving *job, int nbits, bool is_signed) {
     int nchan = job->stream->header.nchan;
     if (job->writer->high_first) is_signed = nbits == 16;
-    job->encoding.format = (ws_sample_format){.nchan = nchan,
-                                              .nproducts = 1,
-                                              .product_bytes = nchan * nbits / 8,
-                                              .nbits = nbits,
-                                              .kind = nbits == 32 ? WS_SAMPLE_FLOAT
-                                                      : is_signed ? WS_SAMPLE_SIGNED
-                                                                  : WS_SAMPLE_UNSIGNED,
-                                              .high_first = job->writer->high_first};
+    job->packing.format = (ws_sample_format){.nchan = nchan,
+                                             .nproducts = 1,
+                                             .product_bytes = nchan * nbits / 8,
+                                             .nbits = nbits,
+                                             .kind = nbits == 32 ? WS_SAMPLE_FLOAT
+                                                     : is_signed ? WS_SAMPLE_SIGNED
+                                                                 : WS_SAMPLE_UNSIGNED,
+                                             .high_first = job->writer->high_first};
     job->time_bytes = ws_floats_per_time(&job->stream->header) * nbits / 8;
 }
 
-/* Without the encoding's centre, this stops at the first value that is not stored exactly. */
+static ws_request request_of(const saving *job) {
+    return (ws_request){"save", .products = job->stream->header.all_stokes,
+                        .absent = job->packing.centre ? NAN : 0};
+}
+
+/* Without the packing's centre, this stops at the first value that is not stored exactly. */
 static bool write_file(saving *job, int nbits, bool is_signed, ws_error *err) {
     choose_format(job, nbits, is_signed);
     job->misfits = 0;
     job->out = ws_outfile_open(job->path, err);
+    const ws_request request = request_of(job);
     bool ok = job->out && write_header(job, err) &&
-              ws_stream_visit(job->stream, job->run, "save", job->encoding.centre ? NAN : 0, write_block, job,
-                              err) &&
+              ws_stream_visit(job->stream, &request, job->run, &(ws_sink){write_block, .user = job}, err) &&
               (!job->writer->lay_out || finish_rows(job, err)) && ws_outfile_commit(job->out, err);
     ws_outfile_close(job->out);
     return ok;
 }
 
-/* Returns the memory of the encoding's levels, or NULL on failure. */
+/* Returns the memory of the packing's levels, or NULL on failure. */
 static float *choose_levels(saving *job, int nbits, ws_error *err) {
     const size_t nchan = job->stream->header.nchan;
     float *levels = malloc(2 * nchan * sizeof *levels);
     if (levels ? ws_choose_levels(job->stream, job->run, nbits, levels, levels + nchan, err)
                : ws_fail_memory(err)) {
-        job->encoding.centre = levels;
-        job->encoding.gain = levels + nchan;
+        job->packing.centre = levels;
+        job->packing.gain = levels + nchan;
         return levels;
     }
     free(levels);
@@ -147,7 +149,7 @@ static float *choose_levels(saving *job, int nbits, ws_error *err) {
 
 static void warn_of_clipping(const saving *job, int64_t clipped) {
     const ws_header *header = &job->stream->header;
-    const int nbits = job->encoding.format.nbits;
+    const int nbits = job->packing.format.nbits;
     if (clipped && nbits >= 8) /* fewer bits clip noise by design */
         ws_run_warn(job->run, "%s: %lld of %lld samples were clipped to fit %d bits", job->path,
                     (long long)clipped, (long long)header->nsamp * header->nchan, nbits);
@@ -183,7 +185,7 @@ static int default_nbits(const saving *job) {
 
 /* SIGPROC has signed samples only at 8 bits. */
 static bool keeps_sign(const ws_stream *stream, int nbits) {
-    const ws_source *source = ws_stream_source(stream);
+    const ws_source *source = stream->source;
     return nbits == 8 && source && ws_source_format(source)->kind == WS_SAMPLE_SIGNED;
 }
 
@@ -192,7 +194,7 @@ static bool choose_writer(saving *job, ws_error *err) {
     job->writer = ws_writer_for(job->path, header, err);
     if (!job->writer) return false;
     job->rows = job->writer->lay_out ? job->writer->lay_out(header) : (ws_row_layout){.spectra = INT64_MAX};
-    job->encoding.reverse =
+    job->packing.reverse =
         job->writer->descending && header->freqs_mhz[0] < header->freqs_mhz[header->nchan - 1];
     return true;
 }
@@ -218,7 +220,7 @@ struct ws_draft {
     saving job;
     ws_stream *stream;
     ws_run run;
-    ws_cursor *idle; /* keeps the stages' buffers and read-ahead from one piece to the next */
+    ws_pipeline *pipeline; /* keeps the stages' buffers and read-ahead from one piece to the next */
     float *levels;
     char path[];
 };
@@ -249,22 +251,20 @@ ws_draft *ws_draft_open(ws_stream *stream, const char *path, int nbits, const ch
 }
 
 static bool prepare_to_compute(ws_draft *draft, ws_error *err) {
-    const int nbits = draft->job.encoding.format.nbits;
-    if (!draft->idle) draft->idle = ws_cursor_open(draft->stream, &draft->run, 0, err);
-    if (draft->idle && nbits < 32 && !draft->levels) draft->levels = choose_levels(&draft->job, nbits, err);
-    return draft->idle && (nbits == 32 || draft->levels);
+    const int nbits = draft->job.packing.format.nbits;
+    if (nbits < 32 && !draft->levels && !(draft->levels = choose_levels(&draft->job, nbits, err)))
+        return false;
+    const ws_request request = request_of(&draft->job);
+    return draft->pipeline || (draft->pipeline = ws_pipeline_open(draft->stream, &request, &draft->run, err));
 }
 
 bool ws_draft_write(ws_draft *draft, int64_t first, int64_t count, int64_t *clipped, ws_error *err) {
     saving *job = &draft->job;
-    if (!prepare_to_compute(draft, err)) return false;
-    ws_stream *piece = ws_stream_slice(draft->stream, first, count, 0, draft->stream->header.nchan, err);
-    job->origin = first;
     job->misfits = 0;
-    const bool ok =
-        piece && ws_stream_visit(piece, job->run, "save", draft->levels ? NAN : 0, write_block, job, err) &&
-        ws_outfile_flush(job->out, err);
-    ws_stream_release(piece);
+    const bool ok = prepare_to_compute(draft, err) &&
+                    ws_pipeline_visit(draft->pipeline, (ws_range){first, first + count},
+                                      &(ws_sink){write_block, .user = job}, err) &&
+                    ws_outfile_flush(job->out, err);
     *clipped = job->misfits;
     return ok;
 }
@@ -285,7 +285,7 @@ bool ws_draft_commit(ws_draft *draft, int64_t clipped, ws_error *err) {
 
 void ws_draft_close(ws_draft *draft) {
     if (!draft) return;
-    ws_cursor_close(draft->idle);
+    ws_pipeline_close(draft->pipeline);
     ws_outfile_close(draft->job.out);
     ws_stream_release(draft->stream);
     free(draft->levels);

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "pipeline/executor.h"
+
 enum { STRETCHES = 16, STRETCH_SPECTRA = 512 };
 
 typedef struct {
@@ -20,28 +22,21 @@ static double levels_per_sigma(int nbits) {
     }
 }
 
-static void add_spectra(moments *channels, int nchan, const float *values, int64_t count) {
-    for (int64_t t = 0; t < count; t++, values += nchan)
-        for (int c = 0; c < nchan; c++) {
+typedef struct {
+    int nchan;
+    moments *channels;
+} band;
+
+static bool add_spectra(void *user, int64_t first, int64_t count, float *values, ws_error *err) {
+    const band *all = user;
+    for (int64_t t = 0; t < count; t++, values += all->nchan)
+        for (int c = 0; c < all->nchan; c++) {
             if (!isfinite(values[c])) continue;
-            moments *channel = &channels[c];
+            moments *channel = &all->channels[c];
             double step = values[c] - channel->mean;
             channel->mean += step / ++channel->count;
             channel->squares += step * (values[c] - channel->mean);
         }
-}
-
-static bool measure(ws_cursor *cursor, moments *channels, float *block, int64_t length, ws_error *err) {
-    const ws_header *header = &cursor->stream->header;
-    for (int i = 0; i < STRETCHES; i++) {
-        int64_t first = header->nsamp * i / STRETCHES, end = header->nsamp * (i + 1) / STRETCHES;
-        if (end > first + STRETCH_SPECTRA) end = first + STRETCH_SPECTRA;
-        for (int64_t count; first < end; first += count) {
-            count = end - first < length ? end - first : length;
-            if (!ws_cursor_read(cursor, first, count, block, err)) return false;
-            add_spectra(channels, header->nchan, block, count);
-        }
-    }
     return true;
 }
 
@@ -64,16 +59,11 @@ static void set_levels(const moments *channels, int nchan, int nbits, float *cen
 
 bool ws_choose_levels(const ws_stream *stream, const ws_run *run, int nbits, float *centre, float *gain,
                       ws_error *err) {
-    int nchan = stream->header.nchan;
-    ws_cursor *cursor = ws_cursor_open(stream, run, NAN, err);
-    if (!cursor) return false;
-    int64_t length = ws_stream_block_length(stream, run);
-    float *block = malloc(length * nchan * sizeof *block);
-    moments *channels = calloc((size_t)nchan, sizeof *channels);
-    bool ok = block && channels ? measure(cursor, channels, block, length, err) : ws_fail_memory(err);
-    if (ok && channels) set_levels(channels, nchan, nbits, centre, gain);
-    free(channels);
-    free(block);
-    ws_cursor_close(cursor);
+    band all = {stream->header.nchan, calloc(stream->header.nchan, sizeof(moments))};
+    if (!all.channels) return ws_fail_memory(err);
+    const bool ok = ws_stream_sample(stream, &(ws_request){"save", .absent = NAN}, run, STRETCHES,
+                                     STRETCH_SPECTRA, &(ws_sink){add_spectra, .user = &all}, err);
+    if (ok) set_levels(all.channels, all.nchan, nbits, centre, gain);
+    free(all.channels);
     return ok;
 }

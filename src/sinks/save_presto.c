@@ -105,7 +105,9 @@ bool ws_save_presto(const ws_stream *stream, const char *path, int nbits, const 
     saving job = {.stream = stream, .run = run, .path = path, .lock = PTHREAD_MUTEX_INITIALIZER};
     job.dat = ws_outfile_open(path, err);
     job.inf = job.dat ? ws_outfile_open(inf_path, err) : NULL;
-    bool ok = job.inf && ws_stream_visit(stream, run, "save", NAN, write_block, &job, err) &&
+    bool ok = job.inf &&
+              ws_stream_visit(stream, &(ws_request){"save", .absent = NAN}, run,
+                              &(ws_sink){write_block, .user = &job}, err) &&
               pad_gaps(&job, err) && write_inf(&job, err) && commit(&job, err);
     ws_outfile_close(job.dat);
     ws_outfile_close(job.inf);

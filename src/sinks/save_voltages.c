@@ -18,7 +18,8 @@ typedef struct {
     const ws_run *run;
     const char *path;
     int nbits;
-    float gain; /* 0 to store values as they are */
+    float gain;            /* 0 to store values as they are */
+    double power, counted; /* for choosing it */
     ws_outfile *out;
     int64_t header_bytes;
     _Atomic int64_t misfits;
@@ -84,12 +85,13 @@ static bool write_dada_block(void *user, int64_t first, int64_t count, float *bl
     return ok;
 }
 
-static bool write_file(saving *job, const char *header, size_t header_bytes, ws_block_visitor *write_block,
+static bool write_file(saving *job, const char *header, size_t header_bytes, ws_visitor *write_block,
                        ws_error *err) {
     job->header_bytes = (int64_t)header_bytes;
     job->out = ws_outfile_open(job->path, err);
     bool ok = job->out && ws_outfile_write(job->out, header, header_bytes, err) &&
-              ws_stream_visit(job->stream, job->run, "save", 0, write_block, job, err) &&
+              ws_stream_visit(job->stream, &(ws_request){.task = "save"}, job->run,
+                              &(ws_sink){write_block, .user = job}, err) &&
               ws_outfile_commit(job->out, err);
     ws_outfile_close(job->out);
     return ok;
@@ -103,25 +105,21 @@ static bool write_dada(saving *job, int nbits, ws_error *err) {
            write_file(job, header, sizeof header, write_dada_block, err);
 }
 
+static bool add_power(void *user, int64_t first, int64_t count, float *values, ws_error *err) {
+    saving *job = user;
+    const ws_header *header = &job->stream->header;
+    for (int64_t i = 0; i < count * ws_floats_per_time(header); i++)
+        if (ws_finite(values[i]))
+            job->power += (double)values[i] * values[i], job->counted += header->sampling / 2.0;
+    return true;
+}
+
 /* One gain for all signals keeps their ratios, on which polarimetry depends. */
 static bool choose_gain(saving *job, ws_error *err) {
-    const ws_header *header = &job->stream->header;
-    int64_t per_time = ws_floats_per_time(header),
-            length = WS_CLAMP(STRETCH_FLOATS / per_time, 1, header->nsamp);
-    float *values = malloc(length * per_time * sizeof *values);
-    if (!values) return ws_fail_memory(err);
-    ws_cursor *cursor = ws_cursor_open(job->stream, job->run, NAN, err);
-    bool ok = cursor;
-    double sum = 0, counted = 0;
-    for (int stretch = 0; ok && stretch < STRETCHES; stretch++) {
-        ok =
-            ws_cursor_read(cursor, (header->nsamp - length) * stretch / (STRETCHES - 1), length, values, err);
-        for (int64_t i = 0; ok && i < length * per_time; i++)
-            if (ws_finite(values[i])) sum += (double)values[i] * values[i], counted += header->sampling / 2.0;
-    }
-    ws_cursor_close(cursor);
-    free(values);
-    job->gain = sum > 0 ? (float)((job->nbits == 8 ? 8 : 256) / sqrt(sum / counted)) : 1;
+    const int64_t length = WS_MAX(STRETCH_FLOATS / ws_floats_per_time(&job->stream->header), 1);
+    const bool ok = ws_stream_sample(job->stream, &(ws_request){"save", .absent = NAN}, job->run, STRETCHES,
+                                     length, &(ws_sink){add_power, .user = job}, err);
+    job->gain = job->power > 0 ? (float)((job->nbits == 8 ? 8 : 256) / sqrt(job->power / job->counted)) : 1;
     return ok;
 }
 

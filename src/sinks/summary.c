@@ -1,208 +1,102 @@
+/* Sums of floats depend on their order, so each task takes a part that the stream alone fixes, in order. */
 #include "sinks/summary.h"
-#include "common/shared.h"
 
-#include <math.h>
-#include <omp.h>
-#include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 
-#define WINDOW_SAMPLES 0x1p22
-#define SHORTEST_WINDOW 16
-#define CACHED_SAMPLES (1 << 16)
+#include "pipeline/executor.h"
+
+#define PART_SAMPLES 0x1p22 /* at least */
+#define MOST_PARTS 64
+#define MOST_MOMENTS (1 << 18)
 #define LANES 16
 
-/* Sums of floats depend on their order, so threads take windows that the stream alone fixes, go through each
- * in order, and take turns to merge them. */
-typedef struct pass pass;
-struct pass {
-    const ws_stream *stream;
-    const ws_run *run;
-    const char *task;
-    int64_t first, end, window;
-    size_t state_bytes; /* a window's own, zeroed at its start */
-    void (*take)(const pass *job, void *state, int64_t time, const float *spectrum);
-    void (*merge)(const pass *job, void *state); /* optional */
-    const void *user;
-
-    _Atomic int64_t next; /* the first sample that no thread has taken */
-    int64_t merged;       /* the first that is not merged */
-    atomic_bool failed;
-    pthread_mutex_t lock;
-    pthread_cond_t turn;
-};
-
-typedef struct {
-    ws_cursor *cursor;
-    float *block;
-    int64_t block_length;
-    void *state;
-} reader;
-
 /* Counted in the source's samples, so that a downsampled stream is still shared among threads. */
-static int64_t window_length(const ws_stream *stream) {
+static int64_t part_length(const ws_stream *stream) {
     const ws_stream *root = ws_stream_root(stream);
-    double cost = root->header.nchan * (stream->header.tsamp_s / root->header.tsamp_s);
-    return (int64_t)fmax(SHORTEST_WINDOW, WINDOW_SAMPLES / fmax(1, cost));
+    return (int64_t)ceil(PART_SAMPLES /
+                         (root->header.nchan * (stream->header.tsamp_s / root->header.tsamp_s)));
 }
 
-static bool open_reader(reader *own, const pass *job, ws_error *err) {
-    int nchan = job->stream->header.nchan;
-    own->block_length = ws_stream_block_length(job->stream, job->run);
-    if (!ws_stream_is_serial(job->stream))
-        own->block_length = WS_MIN(own->block_length, 1 + (CACHED_SAMPLES - 1) / nchan);
-    own->block_length = WS_MIN(own->block_length, job->window);
-    own->block = malloc((size_t)(own->block_length * nchan) * sizeof(float));
-    own->state = malloc(job->state_bytes);
-    if (!own->block || !own->state) return ws_fail_memory(err);
-    own->cursor = ws_cursor_open(job->stream, job->run, NAN, err);
-    return own->cursor != NULL;
+static bool run_parts(const ws_stream *stream, const ws_run *run, const char *name, int64_t count,
+                      ws_task *task, void *user, int64_t end, ws_error *err) {
+    const ws_header *header = &stream->header;
+    ws_pipeline *pipeline = ws_pipeline_open(stream, &(ws_request){name, .absent = NAN}, run, err);
+    const bool ok = pipeline && ws_pipeline_run(pipeline, count, task, user, err);
+    ws_pipeline_close(pipeline);
+    return ok && ws_run_step(run, name, (double)end * header->tsamp_s,
+                             (double)header->nsamp * header->tsamp_s, err);
 }
 
-static bool report(const pass *job, int64_t time, ws_error *err) {
-    const ws_header *header = &job->stream->header;
-    return ws_run_step(job->run, job->task, (double)time * header->tsamp_s,
-                       (double)header->nsamp * header->tsamp_s, err);
-}
+/* Each channel's distances from its first value in the part, so that a large offset does not swamp its
+ * variance. */
+typedef struct {
+    size_t nchan;
+    int64_t length;                         /* of a part */
+    double *origin, *count, *sum, *squares; /* [part][channel] */
+} moments;
 
-static bool read_window(pass *job, const reader *own, int64_t first, bool reports, ws_error *err) {
-    int64_t end = WS_MIN(first + job->window, job->end);
-    memset(own->state, 0, job->state_bytes);
-    for (; first < end && !job->failed; first += own->block_length) {
-        int64_t count = WS_MIN(own->block_length, end - first);
-        if (ws_run_interrupted(job->run)) return ws_fail(err, "interrupted");
-        if (reports && !report(job, first, err)) return false;
-        if (!ws_cursor_read(own->cursor, first, count, own->block, err)) return false;
-        for (int64_t t = 0; t < count; t++)
-            job->take(job, own->state, first + t, own->block + t * job->stream->header.nchan);
+static bool add_moments(void *user, int64_t first, int64_t count, float *spectrum, ws_error *err) {
+    const moments *m = user;
+    const size_t row = first / m->length * m->nchan;
+    for (; count > 0; count--, spectrum += m->nchan) {
+#pragma omp simd
+        for (size_t c = 0; c < m->nchan; c++) {
+            const bool present = ws_finite(spectrum[c]);
+            const double x = present ? spectrum[c] : m->origin[row + c];
+            const double origin = m->origin[row + c] = m->count[row + c] == 0 ? x : m->origin[row + c];
+            m->count[row + c] += present ? 1.0 : 0.0;
+            m->sum[row + c] += x - origin;
+            m->squares[row + c] += (x - origin) * (x - origin);
+        }
     }
     return true;
 }
 
-static void merge_in_turn(pass *job, int64_t first, void *state) {
-    pthread_mutex_lock(&job->lock);
-    while (job->merged != first && !job->failed)
-        pthread_cond_wait(&job->turn, &job->lock);
-    job->merge(job, state);
-    job->merged += job->window;
-    pthread_cond_broadcast(&job->turn);
-    pthread_mutex_unlock(&job->lock);
+static bool measure_part(void *user, ws_cursor *cursor, int64_t index, ws_error *err) {
+    const int64_t length = ((const moments *)user)->length;
+    const ws_range part = {index * length, WS_MIN((index + 1) * length, cursor->stream->header.nsamp)};
+    return ws_cursor_visit(cursor, part, &(ws_sink){add_moments, user, .in_order = true}, err);
 }
 
-/* Of several threads that fail, the first sets `err`. */
-static void stop(pass *job, const ws_error *why, ws_error *err) {
-    pthread_mutex_lock(&job->lock);
-    if (!job->failed) *err = *why;
-    job->failed = true;
-    pthread_cond_broadcast(&job->turn);
-    pthread_mutex_unlock(&job->lock);
-}
-
-static void work(pass *job, bool reports, ws_error *err) {
-    ws_error why;
-    reader own = {0};
-    bool ok = open_reader(&own, job, &why);
-    for (int64_t first;
-         ok && !job->failed && (first = atomic_fetch_add(&job->next, job->window)) < job->end;) {
-        ok = read_window(job, &own, first, reports, &why);
-        if (ok && job->merge) merge_in_turn(job, first, own.state);
+/* Chan, Golub and LeVeque's (1979) update. */
+static void merge_parts(const moments *m, size_t cells, size_t c, const ws_bandpass *out) {
+    double count = 0, mean = 0, squares = 0;
+    for (size_t i = c; i < cells; i += m->nchan) {
+        if (m->count[i] == 0) continue;
+        const double share = m->count[i] / (count + m->count[i]),
+                     shift = m->origin[i] + m->sum[i] / m->count[i] - mean;
+        squares +=
+            fmax(0, m->squares[i] - m->sum[i] * m->sum[i] / m->count[i]) + shift * shift * count * share;
+        mean += shift * share;
+        count += m->count[i];
     }
-    if (!ok) stop(job, &why, err);
-    ws_cursor_close(own.cursor);
-    free(own.block);
-    free(own.state);
-}
-
-static bool run_pass(pass *job, ws_error *err) {
-    job->next = job->merged = job->first;
-    job->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    job->turn = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-    int threads = (int)WS_MIN(job->run->threads, 1 + (job->end - job->first - 1) / job->window);
-    if (threads <= 1 || ws_stream_is_serial(job->stream)) {
-        work(job, true, err); /* outside a parallel region, so that the stages can start their own */
-    } else {
-#pragma omp parallel num_threads(threads)
-        work(job, omp_get_thread_num() == 0, err);
-    }
-    return !job->failed && report(job, job->end, err);
-}
-
-/* Each channel's distances from its first value in the window, so that a large offset does not swamp its
- * variance. */
-typedef struct {
-    double *sum, *squares;
-    float *origin;
-    int32_t *count;
-} moments;
-
-#define MOMENT_BYTES (2 * sizeof(double) + sizeof(float) + sizeof(int32_t))
-
-static moments moments_in(void *state, size_t nchan) {
-    double *sum = state;
-    float *origin = (float *)(sum + 2 * nchan);
-    return (moments){sum, sum + nchan, origin, (int32_t *)(origin + nchan)};
-}
-
-static void take_moments(const pass *job, void *state, int64_t time, const float *spectrum) {
-    size_t nchan = (size_t)job->stream->header.nchan;
-    moments m = moments_in(state, nchan);
-#pragma omp simd
-    for (size_t c = 0; c < nchan; c++) {
-        float x = spectrum[c], origin = m.origin[c];
-        int32_t present = ws_finite(x), count = m.count[c];
-        origin = count < present ? x : origin;
-        double distance = (double)(present ? x : origin) - origin;
-        m.origin[c] = origin;
-        m.count[c] = count + present;
-        m.sum[c] += distance;
-        m.squares[c] += distance * distance;
-    }
-}
-
-/* Chan, Golub and LeVeque's update. Until the end, `std` holds the sum of squared deviations. */
-static void merge_moments(const pass *job, void *state) {
-    const ws_bandpass *out = job->user;
-    size_t nchan = (size_t)job->stream->header.nchan;
-    moments m = moments_in(state, nchan);
-    for (size_t c = 0; c < nchan; c++) {
-        if (m.count[c] == 0) continue;
-        double count = m.count[c], share = count / (out->count[c] + count);
-        double shift = m.origin[c] + m.sum[c] / count - out->mean[c];
-        out->std[c] +=
-            fmax(0, m.squares[c] - m.sum[c] * m.sum[c] / count) + shift * shift * out->count[c] * share;
-        out->mean[c] += shift * share;
-        out->count[c] += count;
-    }
+    out->count[c] = count, out->mean[c] = count > 0 ? mean : NAN,
+    out->std[c] = count > 0 ? sqrt(squares / count) : NAN;
 }
 
 bool ws_stream_bandpass(const ws_stream *stream, const ws_run *run, const ws_bandpass *out, ws_error *err) {
-    int nchan = stream->header.nchan;
-    for (int c = 0; c < nchan; c++)
-        out->count[c] = out->mean[c] = out->std[c] = 0;
-    pass job = {.stream = stream,
-                .run = run,
-                .task = "bandpass",
-                .end = stream->header.nsamp,
-                .window = window_length(stream),
-                .state_bytes = (size_t)nchan * MOMENT_BYTES,
-                .take = take_moments,
-                .merge = merge_moments,
-                .user = out};
-    if (!run_pass(&job, err)) return false;
-    for (int c = 0; c < nchan; c++) {
-        out->std[c] = out->count[c] > 0 ? sqrt(out->std[c] / out->count[c]) : NAN;
-        if (out->count[c] == 0) out->mean[c] = NAN;
-    }
-    return true;
+    const int64_t nchan = stream->header.nchan, nsamp = stream->header.nsamp;
+    const int64_t length =
+        WS_MAX(part_length(stream), 1 + (nsamp - 1) / WS_CLAMP(MOST_MOMENTS / nchan, 1, MOST_PARTS));
+    const int64_t nparts = 1 + (nsamp - 1) / length, cells = nparts * nchan;
+    double *memory = calloc(4 * cells, sizeof *memory);
+    if (!memory) return ws_fail_memory(err);
+    moments m = {nchan, length, memory, memory + cells, memory + 2 * cells, memory + 3 * cells};
+    const bool ok = run_parts(stream, run, "bandpass", nparts, measure_part, &m, nsamp, err);
+    for (int64_t c = 0; c < nchan; c++)
+        merge_parts(&m, cells, c, out);
+    free(memory);
+    return ok;
 }
 
 typedef struct {
-    int64_t factor;
+    int nchan;
+    int64_t first, end, factor, length;
     double *means;
 } series;
 
 typedef struct {
+    const series *of;
     double sum;
     int64_t count, spectra;
 } bin;
@@ -232,27 +126,31 @@ static void add_band(bin *total, const float *spectrum, int nchan) {
     }
 }
 
-static void take_band(const pass *job, void *state, int64_t time, const float *spectrum) {
-    const series *out = job->user;
-    bin *total = state;
-    add_band(total, spectrum, job->stream->header.nchan);
-    if (++total->spectra < out->factor && time + 1 < job->end) return;
-    out->means[(time - job->first) / out->factor] = total->count ? total->sum / (double)total->count : NAN;
-    *total = (bin){0};
+static bool add_spectra(void *user, int64_t first, int64_t count, float *spectrum, ws_error *err) {
+    bin *total = user;
+    const series *out = total->of;
+    for (int64_t time = first; time < first + count; time++, spectrum += out->nchan) {
+        add_band(total, spectrum, out->nchan);
+        if (++total->spectra < out->factor && time + 1 < out->end) continue;
+        out->means[(time - out->first) / out->factor] =
+            total->count ? total->sum / (double)total->count : NAN;
+        *total = (bin){.of = out};
+    }
+    return true;
 }
 
+static bool average_part(void *user, ws_cursor *cursor, int64_t index, ws_error *err) {
+    const series *out = user;
+    const int64_t first = out->first + index * out->length;
+    return ws_cursor_visit(cursor, (ws_range){first, WS_MIN(first + out->length, out->end)},
+                           &(ws_sink){add_spectra, .user = &(bin){.of = out}, .in_order = true}, err);
+}
+
+/* Here the parts hold whole bins, and so may be of any length. */
 bool ws_stream_band_means(const ws_stream *stream, const ws_run *run, const char *task, int64_t first,
                           int64_t count, int64_t factor, double *means, ws_error *err) {
-    series out = {factor, means};
-    int64_t bins_in_window = 1 + (window_length(stream) - 1) / factor;
-    pass job = {.stream = stream,
-                .run = run,
-                .task = task,
-                .first = first,
-                .end = first + count,
-                .window = bins_in_window * factor,
-                .state_bytes = sizeof(bin),
-                .take = take_band,
-                .user = &out};
-    return run_pass(&job, err);
+    const int64_t wanted = stream->heavy ? 1 + count / WS_QUEUES_AHEAD : part_length(stream);
+    series out = {
+        stream->header.nchan, first, first + count, factor, (1 + (wanted - 1) / factor) * factor, means};
+    return run_parts(stream, run, task, 1 + (count - 1) / out.length, average_part, &out, out.end, err);
 }

@@ -1,13 +1,9 @@
 #include "stages/apply.h"
 
-#include <math.h>
-#include <omp.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "backend/budget.h"
-#include "common/shared.h"
-#include "core/team.h"
+#include "pipeline/stage.h"
 
 #define BLOCK_FLOATS (1 << 21)
 #define HALOS_PER_BLOCK 8
@@ -15,12 +11,9 @@
 typedef struct {
     ws_program program;
     ws_launch launch;
-    void *owned[WS_LAUNCH_SLOTS];       /* device memory, by slot */
-    ws_cursor *readers[WS_MAX_READERS]; /* the first is the cursor's own input */
-    int nreaders;
-    float *spectra; /* on the host: a block's input, and then its output */
-    int64_t length, stride;
-    int64_t held; /* the block whose output is in `spectra`, or -1 */
+    ws_sliding x;
+    float *y;     /* [product][time][channel] */
+    int64_t held; /* the kernel's block whose output is in `y`, plus 1 */
 } applier;
 
 static int64_t block_stride(const ws_header *header, int64_t halo) {
@@ -31,126 +24,85 @@ int64_t ws_apply_block_length(const ws_header *header, int64_t halo) {
     return WS_MIN(block_stride(header, halo) + 2 * halo, header->nsamp);
 }
 
-static size_t block_bytes(const ws_cursor *cursor) {
-    const applier *state = cursor->state;
-    return (size_t)state->length * (size_t)cursor->stream->header.nchan * sizeof(float);
-}
-
-static bool own_slot(applier *state, int slot, size_t bytes, ws_error *err) {
-    ws_device *device = state->program.device;
-    state->launch.slots[slot].pointer = state->owned[slot] =
-        ws_device_alloc(device, state->program.text.name, bytes, err);
-    return state->owned[slot];
-}
-
-static bool open_readers(ws_cursor *cursor, ws_error *err) {
-    applier *state = cursor->state;
-    const ws_stream *input = cursor->stream->input;
-    int wanted = ws_stream_is_serial(input) ? 1 : WS_MIN(cursor->run->threads, WS_MAX_READERS);
-    ws_cursor_set_absent(cursor->input, NAN);
-    state->readers[0] = cursor->input;
-    for (state->nreaders = 1; state->nreaders < wanted; state->nreaders++)
-        if (!(state->readers[state->nreaders] = ws_cursor_open(input, cursor->run, NAN, err))) return false;
+static bool lay_out(ws_cursor *cursor, ws_memory *memory) {
+    const ws_apply_settings *settings = cursor->stream->settings;
+    const ws_header *header = &cursor->stream->header;
+    applier *self = cursor->state;
+    self->launch = settings->launch;
+    self->launch.queue = cursor->worker->queue;
+    for (int slot = 0; slot < WS_LAUNCH_SLOTS; slot++)
+        if (settings->tables[slot].bytes)
+            self->launch.slots[slot].pointer = ws_arena_take(&memory->device, settings->tables[slot].size);
+    self->x =
+        ws_sliding_lay_out(cursor->input, ws_apply_block_length(header, settings->halo), &memory->device);
+    self->y = ws_arena_take(&memory->device,
+                            cursor->encoding.nproducts * self->x.floats.product_stride * sizeof(float));
+    /* A halo reaches into the neighbouring grains, which are then computed twice. */
+    cursor->grain = WS_MAX(cursor->grain, block_stride(header, settings->halo)) * (settings->halo ? 4 : 1);
     return true;
 }
 
-static bool open_apply(ws_cursor *cursor, ws_error *err) {
+static bool start(ws_cursor *cursor, ws_error *err) {
     const ws_apply_settings *settings = cursor->stream->settings;
-    applier *state = cursor->state = calloc(1, sizeof *state);
-    if (!state) return ws_fail_memory(err);
-    state->launch = settings->launch;
-    state->length = ws_apply_block_length(&cursor->stream->header, settings->halo);
-    state->stride = block_stride(&cursor->stream->header, settings->halo);
-    state->held = -1;
-    ws_device *device = cursor->run->device;
+    applier *self = cursor->state;
+    for (int slot = 0; slot < WS_LAUNCH_SLOTS; slot++)
+        if (settings->tables[slot].bytes)
+            ws_upload(cursor->worker, self->launch.slots[slot].pointer, settings->tables[slot].bytes,
+                      settings->tables[slot].size);
     ws_bytes log = {0};
-    bool loaded = ws_program_load(&state->program, &settings->text, device, &log, err);
+    const bool loaded = ws_program_load(&self->program, &settings->text, cursor->worker->device, &log, err);
     if (log.bytes) ws_fail(err, "%s does not compile: %s", settings->text.name, log.bytes);
     free(log.bytes);
-    if (!loaded) return false;
-    for (int slot = 0; slot < WS_LAUNCH_SLOTS; slot++) {
-        const ws_bytes *table = &settings->tables[slot];
-        if (!table->bytes) continue;
-        if (!own_slot(state, slot, table->size, err)) return false;
-        device->backend->upload(device, WS_QUEUE_MAIN, state->owned[slot], table->bytes, table->size);
-    }
-    size_t bytes = block_bytes(cursor);
-    state->spectra = malloc(bytes);
-    return (state->spectra || ws_fail_memory(err)) && own_slot(state, settings->input_slot, bytes, err) &&
-           own_slot(state, settings->output_slot, bytes, err) && open_readers(cursor, err);
+    return loaded;
 }
 
-static bool read_block(const applier *state, int64_t start, int nchan, float *dst, ws_error *err) {
-    if (state->nreaders == 1) return ws_cursor_read(state->readers[0], start, state->length, dst, err);
-    ws_team team = {.err = err};
-#pragma omp parallel for num_threads(state->nreaders)
-    for (int reader = 0; reader < state->nreaders; reader++) {
-        ws_error own;
-        int64_t from = state->length * reader / state->nreaders;
-        int64_t to = state->length * (reader + 1) / state->nreaders;
-        bool ok = ws_cursor_read(state->readers[reader], start + from, to - from, dst + from * nchan, &own);
-        ws_team_check(&team, ok, &own);
-    }
-    return !team.failed;
-}
-
-static bool compute_block(ws_cursor *cursor, int64_t start, ws_error *err) {
+/* Runs the kernel on each product of its block at `first`. */
+static bool compute(ws_cursor *cursor, int64_t first, float *y, int64_t product_stride, ws_error *err) {
     const ws_apply_settings *settings = cursor->stream->settings;
-    applier *state = cursor->state;
-    ws_device *device = state->program.device;
-    const ws_backend *backend = device->backend;
-    float *x = state->owned[settings->input_slot], *y = state->owned[settings->output_slot];
-    size_t bytes = block_bytes(cursor);
-    if (!read_block(state, start, cursor->stream->header.nchan, backend->host_memory ? x : state->spectra,
-                    err))
-        return false;
-    if (!backend->host_memory) backend->upload(device, WS_QUEUE_MAIN, x, state->spectra, bytes);
-    backend->fill(device, WS_QUEUE_MAIN, y, 0, bytes);
-    if (settings->first_slot) state->launch.slots[settings->first_slot].integer = start;
-    return ws_program_run(&state->program, &state->launch, cursor->run, err) &&
-           (backend->host_memory || backend->download(device, WS_QUEUE_MAIN, state->spectra, y, bytes, err));
-}
-
-static void copy_present(const ws_cursor *cursor, const float *src, int64_t floats, float *dst) {
-    float absent = cursor->absent;
-#pragma omp parallel for simd num_threads(cursor->run->threads) if (floats > BLOCK_FLOATS / 16)
-    for (int64_t i = 0; i < floats; i++) {
-        float value = src[i];
-        dst[i] = fabsf(value) < INFINITY ? value : absent;
+    const ws_worker *worker = cursor->worker;
+    applier *self = cursor->state;
+    const ws_floats x = self->x.floats;
+    if (!ws_cursor_slide(cursor->input, &self->x, first, x.product_stride / x.stride, err)) return false;
+    if (settings->first_slot) self->launch.slots[settings->first_slot].integer = first;
+    for (int p = 0; p < cursor->encoding.nproducts; p++, y += product_stride) {
+        self->launch.slots[settings->input_slot].pointer = x.data + p * x.product_stride;
+        self->launch.slots[settings->output_slot].pointer = y;
+        worker->device->backend->fill(worker->device, worker->queue, y, 0, x.product_stride * sizeof *y);
+        if (!ws_program_run(&self->program, &self->launch, worker->run, err)) return false;
     }
+    return true;
 }
 
-static bool read_apply(ws_cursor *cursor, int64_t first, int64_t count, float *dst, ws_error *err) {
-    const ws_apply_settings *settings = cursor->stream->settings;
+static bool read_applied(ws_cursor *cursor, ws_block *block, ws_error *err) {
     const ws_header *header = &cursor->stream->header;
-    applier *state = cursor->state;
-    const float *output =
-        state->program.device->backend->host_memory ? state->owned[settings->output_slot] : state->spectra;
-    for (int64_t end = first + count; first < end;) {
-        int64_t block = first / state->stride, taken = WS_MIN(end, (block + 1) * state->stride) - first;
-        int64_t start = WS_CLAMP(block * state->stride - settings->halo, 0, header->nsamp - state->length);
-        if (block != state->held) {
-            state->held = -1;
-            if (!compute_block(cursor, start, err)) return false;
-            state->held = block;
+    const ws_worker *worker = cursor->worker;
+    applier *self = cursor->state;
+    const int64_t halo = ((const ws_apply_settings *)cursor->stream->settings)->halo;
+    const int64_t stride = block_stride(header, halo), length = ws_apply_block_length(header, halo);
+    const ws_floats out = ws_block_floats(block);
+    for (int64_t at = block->first, end = at + block->count, count; at < end; at += count) {
+        const int64_t k = at / stride, first = WS_CLAMP(k * stride - halo, 0, header->nsamp - length);
+        float *dst = out.data + (at - block->first) * out.stride;
+        count = WS_MIN(end, (k + 1) * stride) - at;
+        if (count == length) {
+            if (!compute(cursor, first, dst, out.product_stride, err)) return false;
+            continue;
         }
-        copy_present(cursor, output + (first - start) * header->nchan, taken * header->nchan, dst);
-        first += taken;
-        dst += taken * header->nchan;
+        if (self->held != k + 1) {
+            self->held = 0;
+            if (!compute(cursor, first, self->y, length * out.stride, err)) return false;
+            self->held = k + 1;
+        }
+        for (int p = 0; p < cursor->encoding.nproducts; p++)
+            worker->device->backend->copy(worker->device, worker->queue, dst + p * out.product_stride,
+                                          self->y + (p * length + at - first) * out.stride,
+                                          count * out.stride * sizeof *dst);
     }
     return true;
 }
 
 static void close_apply(ws_cursor *cursor) {
-    applier *state = cursor->state;
-    if (!state) return;
-    for (int reader = 1; reader < state->nreaders; reader++)
-        ws_cursor_close(state->readers[reader]);
-    for (int slot = 0; slot < WS_LAUNCH_SLOTS; slot++)
-        cursor->run->device->backend->release(cursor->run->device, state->owned[slot]);
-    ws_program_unload(&state->program);
-    free(state->spectra);
-    free(state);
+    ws_program_unload(&((applier *)cursor->state)->program);
 }
 
 static void free_apply(ws_stream *stream) {
@@ -163,9 +115,11 @@ static void free_apply(ws_stream *stream) {
 }
 
 static const ws_stage apply_stage = {.name = "apply",
-                                     .serial = true,
-                                     .open = open_apply,
-                                     .read = read_apply,
+                                     .heavy = true,
+                                     .state_bytes = sizeof(applier),
+                                     .lay_out = lay_out,
+                                     .start = start,
+                                     .read = read_applied,
                                      .close = close_apply,
                                      .free = free_apply};
 

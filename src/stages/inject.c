@@ -1,19 +1,16 @@
-/* Signals are scaled to the noise of each era of the stream, measured when the era is first read. Eras are
- * fixed to sample numbers, so any range of the stream has the same values alone as in the whole. */
+/* Signals are scaled to the noise of each interval of the stream, measured when it is first read. Intervals
+ * are fixed to sample numbers, so any range of the stream has the same values alone as in the whole. */
 #include "stages/inject.h"
 
 #include <pthread.h>
 
-#include "common/shared.h"
-#include "core/arena.h"
 #include "core/list.h"
-#include "cpu/cpu.h"
-#include "stages/inject_bytes.h"
+#include "pipeline/executor.h"
 #include "stages/inject_emitters.h"
 
-#define ERA_S 8.0
-#define SHORTEST_ERA 16384
-#define MOST_ERAS 65536
+#define INTERVAL_S 8.0
+#define SHORTEST_INTERVAL 16384
+#define MOST_INTERVALS 65536
 
 typedef struct {
     ws_emitter emitter;
@@ -25,65 +22,63 @@ typedef struct {
     bool ready;
     ws_levels levels;         /* unmeasured if there are no signals */
     WS_LIST(planned) signals; /* those that reach it, calibrated */
-} era;
+} interval;
 
 typedef struct {
     ws_sky sky;
     planned *signals;
     int count;
     uint64_t seed;
-    ws_input bytes;     /* the input, if the signals go into its packed bytes */
-    int64_t era_length; /* the last takes the remainder too */
-    int neras;
-    era *eras;
-    pthread_mutex_t lock; /* over the eras */
+    int64_t interval_length; /* the last takes the remainder too */
+    int nintervals;
+    interval *intervals;
+    pthread_mutex_t lock; /* over the intervals */
 } injection;
 
-static const ws_stage into_bytes;
+typedef struct {
+    ws_block cell;        /* for measuring the noise */
+    ws_inject_job tables; /* with room on the device for each that it points to */
+} injector;
 
-bool ws_injects_bytes(const ws_stream *stream) {
-    return stream->stage == &into_bytes;
+/* ---- Noise intervals ---- */
+
+static int interval_of(const injection *self, double time) {
+    return (int)WS_CLAMP(time / (double)self->interval_length, 0, self->nintervals - 1);
 }
 
-/* ---- Eras ---- */
-
-static int era_of(const injection *self, double time) {
-    return (int)WS_CLAMP(time / (double)self->era_length, 0, self->neras - 1);
-}
-
-static int64_t era_end(const injection *self, int k) {
-    return k + 1 < self->neras ? (k + 1) * self->era_length : self->sky.header->nsamp;
+static int64_t interval_end(const injection *self, int k) {
+    return k + 1 < self->nintervals ? (k + 1) * self->interval_length : self->sky.header->nsamp;
 }
 
 static bool reaches(const planned *signal, int64_t first, int64_t end) {
     return signal->reach.to >= (double)first && signal->reach.from < (double)end;
 }
 
-static void clear_era(era *part) {
+static void clear_interval(interval *part) {
     ws_levels_free(&part->levels);
     free(part->signals.items);
-    *part = (era){0};
+    *part = (interval){0};
 }
 
-static bool measure_era(injection *self, ws_cursor *input, int k, ws_error *err) {
-    const int nchan = self->sky.header->nchan;
-    const int64_t first = k * self->era_length, count = era_end(self, k) - first;
-    if (!input) return ws_levels_measure(&self->eras[k].levels, &self->bytes, first, count, err);
-    const ws_input floats = {
-        .format = ws_float_format(nchan), .masked = calloc(nchan, 1), .cursors = {input}};
-    const bool ok = floats.masked ? ws_levels_measure(&self->eras[k].levels, &floats, first, count, err)
-                                  : ws_fail_memory(err);
-    free(floats.masked);
+/* Stored samples are measured without the signals of earlier injections. */
+static bool measure_interval(injection *self, ws_cursor *cursor, int k, ws_error *err) {
+    const int64_t until = cursor->input->until;
+    cursor->worker->bare = cursor->stream->stored;
+    const bool ok =
+        ws_levels_measure(&self->intervals[k].levels, cursor->input, &((injector *)cursor->state)->cell,
+                          (ws_range){k * self->interval_length, interval_end(self, k)}, err);
+    cursor->worker->bare = false;
+    cursor->input->until = until;
     return ok;
 }
 
-static bool fill_era(injection *self, ws_cursor *input, int k, ws_error *err) {
-    era *part = self->eras + k;
-    clear_era(part);
+static bool fill_interval(injection *self, ws_cursor *cursor, int k, ws_error *err) {
+    interval *part = self->intervals + k;
+    clear_interval(part);
     for (int i = 0; i < self->count; i++) {
         planned signal = self->signals[i];
-        if (!reaches(&signal, k * self->era_length, era_end(self, k))) continue;
-        if (!part->signals.count && !measure_era(self, input, k, err)) return false;
+        if (!reaches(&signal, k * self->interval_length, interval_end(self, k))) continue;
+        if (!part->signals.count && !measure_interval(self, cursor, k, err)) return false;
         if (!ws_emitter_calibrate(&signal.emitter, signal.snr, &self->sky, &part->levels, NULL) ||
             !WS_APPEND(&part->signals, signal))
             return ws_fail_memory(err);
@@ -91,134 +86,121 @@ static bool fill_era(injection *self, ws_cursor *input, int k, ws_error *err) {
     return true;
 }
 
-static const era *ready_era(injection *self, ws_cursor *input, int k, ws_error *err) {
-    era *part = self->eras + k;
+static const interval *ready_interval(injection *self, ws_cursor *cursor, int k, ws_error *err) {
+    interval *part = self->intervals + k;
     if (__atomic_load_n(&part->ready, __ATOMIC_ACQUIRE)) return part;
     pthread_mutex_lock(&self->lock);
-    const bool ok = part->ready || fill_era(self, input, k, err);
+    const bool ok = part->ready || fill_interval(self, cursor, k, err);
     __atomic_store_n(&part->ready, ok, __ATOMIC_RELEASE);
     pthread_mutex_unlock(&self->lock);
     return ok ? part : NULL;
 }
 
-bool ws_inject_outcomes(const ws_stream *stream, const ws_run *run, ws_injected *outcomes, ws_error *err) {
-    injection *self = stream->settings;
-    ws_cursor *input = ws_injects_bytes(stream) ? NULL : ws_cursor_open(stream->input, run, NAN, err);
-    bool ok = input || ws_injects_bytes(stream);
-    for (int i = 0; ok && i < self->count; i++) {
+static bool find_outcomes(void *outcomes, ws_cursor *cursor, int64_t task, ws_error *err) {
+    injection *self = cursor->stream->settings;
+    for (int i = 0; i < self->count; i++) {
         planned signal = self->signals[i];
         const double middle =
-            (fmax(signal.reach.from, 0) + fmin(signal.reach.to, (double)stream->header.nsamp)) / 2;
-        const era *part = ready_era(self, input, era_of(self, middle), err);
-        ok = part && (!ws_run_interrupted(run) || ws_fail(err, "interrupted")) &&
-             (ws_emitter_calibrate(&signal.emitter, signal.snr, &self->sky, &part->levels, outcomes + i) ||
-              ws_fail_memory(err));
+            (fmax(signal.reach.from, 0) + fmin(signal.reach.to, (double)self->sky.header->nsamp)) / 2;
+        const interval *part = ready_interval(self, cursor, interval_of(self, middle), err);
+        if (!part) return false;
+        if (ws_run_interrupted(cursor->worker->run)) return ws_fail(err, "interrupted");
+        if (!ws_emitter_calibrate(&signal.emitter, signal.snr, &self->sky, &part->levels,
+                                  (ws_injected *)outcomes + i))
+            return ws_fail_memory(err);
     }
-    ws_cursor_close(input);
+    return true;
+}
+
+bool ws_inject_outcomes(const ws_stream *stream, const ws_run *run, ws_injected *outcomes, ws_error *err) {
+    ws_pipeline *pipeline = ws_pipeline_open(stream, &(ws_request){"injecting", .aside = true}, run, err);
+    const bool ok = pipeline && ws_pipeline_run(pipeline, 1, find_outcomes, outcomes, err);
+    ws_pipeline_close(pipeline);
     return ok;
 }
 
-/* ---- Adding the signals ---- */
+/* ---- The stage ---- */
 
-/* With no workplace, only counts the bytes. */
-static const void *place_table(const ws_workplace *place, ws_arena *scratch, const void *table,
-                               size_t bytes) {
-    void *copy = ws_arena_take(scratch, bytes);
-    if (place && table) place->device->backend->upload(place->device, place->queue, copy, table, bytes);
-    return table ? copy : NULL;
+/* The noise that is measured is kept with the stream, so it must not depend on the sink. */
+static void ask(ws_cursor *cursor) {
+    cursor->input->slowest_s = 0;
 }
 
-static size_t place_tables(ws_inject_job *job, const ws_workplace *place) {
-    const size_t nchan = job->raw.format.nchan;
-    ws_arena scratch = {place ? place->scratch : NULL, 0};
-    job->channels = place_table(place, &scratch, job->channels, nchan * sizeof *job->channels);
-    job->sigmas = place_table(place, &scratch, job->sigmas, nchan * sizeof(float));
-    job->room = place_table(place, &scratch, job->room, nchan * WS_FEW_LEVELS * sizeof(float));
-    job->emitters = place_table(place, &scratch, job->emitters, job->nemitters * sizeof *job->emitters);
-    return scratch.used;
+static bool lay_out(ws_cursor *cursor, ws_memory *memory) {
+    const injection *self = cursor->stream->settings;
+    const size_t nchan = cursor->stream->header.nchan;
+    injector *state = cursor->state;
+    ws_block_lay_out(&state->cell, &cursor->encoding, WS_LEVEL_CELL, &memory->device);
+    if (cursor->worker->device->backend->host_memory) return true;
+    state->tables.channels = ws_arena_take(&memory->device, nchan * sizeof(ws_sky_channel));
+    state->tables.sigmas = ws_arena_take(&memory->device, nchan * sizeof(float));
+    state->tables.room = ws_arena_take(&memory->device, nchan * WS_FEW_LEVELS * sizeof(float));
+    state->tables.emitters = ws_arena_take(&memory->device, self->count * sizeof(ws_emitter));
+    return true;
 }
 
-size_t ws_inject_scratch_bytes(const ws_stream *stream) {
-    const injection *self = stream->settings;
-    return place_tables(&(ws_inject_job){.raw.format.nchan = stream->header.nchan, .nemitters = self->count},
-                        NULL);
+static const void *on_device(const ws_worker *worker, const void *room, const void *table, size_t bytes) {
+    if (!table || worker->device->backend->host_memory) return table;
+    ws_upload(worker, room, table, bytes);
+    return room;
 }
 
-/* The job lacks only what the era knows. */
-static bool inject_in_era(const era *part, ws_inject_job job, const ws_workplace *place, ws_error *err) {
+/* The job lacks only its tables. */
+static bool add_signals(const ws_cursor *cursor, const interval *part, ws_inject_job job, ws_error *err) {
+    const ws_worker *worker = cursor->worker;
+    const injection *self = cursor->stream->settings;
+    const ws_inject_job *room = &((const injector *)cursor->state)->tables;
+    const size_t nchan = job.raw.format.nchan;
     WS_LIST(ws_emitter) near = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < part->signals.count; i++)
         if (reaches(part->signals.items + i, job.first, job.first + job.count))
             ok = WS_APPEND(&near, part->signals.items[i].emitter) || ws_fail_memory(err);
-    job.emitters = near.items, job.nemitters = (int)near.count;
-    job.sigmas = part->levels.sigmas, job.room = part->levels.room;
     if (ok && near.count) {
-        if (!place->device->backend->host_memory) place_tables(&job, place);
-        place->device->backend->simulate->inject(place->device, place->queue, &job);
+        job.nemitters = (int)near.count;
+        job.emitters = on_device(worker, room->emitters, near.items, near.count * sizeof *near.items);
+        job.channels = on_device(worker, room->channels, self->sky.channels, nchan * sizeof(ws_sky_channel));
+        job.sigmas = on_device(worker, room->sigmas, part->levels.sigmas, nchan * sizeof(float));
+        job.room = on_device(worker, room->room, part->levels.room, nchan * WS_FEW_LEVELS * sizeof(float));
+        worker->device->backend->simulate->inject(worker->device, worker->queue, &job);
     }
     free(near.items);
     return ok;
 }
 
-bool ws_inject_into(const ws_stream *stream, ws_cursor *input, int64_t first, int count, const ws_raw *raw,
-                    const ws_workplace *place, ws_error *err) {
-    injection *self = stream->settings;
-    for (int64_t from = first, to; from < first + count; from = to) {
-        const int k = (int)WS_MIN(from / self->era_length, self->neras - 1);
-        const era *part = ready_era(self, input, k, err);
-        to = WS_MIN(era_end(self, k), first + count);
-        if (!part) return false;
-        if (!raw) continue;
-        ws_inject_job job = {*raw, from, (int)(to - from), self->seed, .channels = self->sky.channels};
-        job.raw.bytes += (from - first) * ws_spectrum_bytes(&raw->format);
-        if (raw->format.scaled) job.raw.row += from - first;
-        if (!inject_in_era(part, job, place, err)) return false;
+/* Signals are unpolarised: they go into the first product alone. */
+static bool read_injected(ws_cursor *cursor, ws_block *block, ws_error *err) {
+    injection *self = cursor->stream->settings;
+    const int64_t first = block->first, end = first + block->count;
+    if (!ws_cursor_read(cursor->input, first, block->count, block, err)) return false;
+    for (int64_t from = first, to; !cursor->worker->bare && from < end; from = to) {
+        const int k = (int)WS_MIN(from / self->interval_length, self->nintervals - 1);
+        const interval *part = ready_interval(self, cursor, k, err);
+        to = WS_MIN(interval_end(self, k), end);
+        ws_inject_job job = {block->planes[0].window.raw, from, (int)(to - from), .seed = self->seed};
+        job.raw.bytes += (from - first) * ws_spectrum_bytes(&job.raw.format);
+        job.raw.row += from - first;
+        if (!part || !add_signals(cursor, part, job, err)) return false;
     }
-    return true;
-}
-
-/* ---- The stage ---- */
-
-static bool open_floats(ws_cursor *cursor, ws_error *err) {
-    ws_cursor_set_absent(cursor->input, NAN);
-    return true;
-}
-
-static bool read_floats(ws_cursor *cursor, int64_t first, int64_t count, float *dst, ws_error *err) {
-    enum { MOST_AT_ONCE = 1 << 20 };
-    const int nchan = cursor->stream->header.nchan;
-    ws_cpu_device host = ws_cpu_here();
-    if (!ws_cursor_read(cursor->input, first, count, dst, err)) return false;
-    for (int64_t done = 0; done < count; done += MOST_AT_ONCE) {
-        const ws_raw raw = {.format = ws_float_format(nchan), .bytes = (uint8_t *)(dst + done * nchan)};
-        if (!ws_inject_into(cursor->stream, cursor->input, first + done,
-                            (int)WS_MIN(count - done, MOST_AT_ONCE), &raw,
-                            &(ws_workplace){.device = &host.base}, err))
-            return false;
-    }
-    for (int64_t i = 0; !isnan(cursor->absent) && i < count * nchan; i++)
-        dst[i] = isnan(dst[i]) ? cursor->absent : dst[i];
     return true;
 }
 
 static void free_injection(ws_stream *stream) {
     injection *self = stream->settings;
-    for (int k = 0; self->eras && k < self->neras; k++)
-        clear_era(self->eras + k);
-    free(self->eras);
+    for (int k = 0; self->intervals && k < self->nintervals; k++)
+        clear_interval(self->intervals + k);
+    free(self->intervals);
     free(self->signals);
     free(self->sky.channels);
-    ws_input_close(&self->bytes);
 }
 
-static const ws_stage into_floats = {
-    .name = "inject", .open = open_floats, .read = read_floats, .free = free_injection};
-static const ws_stage into_bytes = {.name = "inject",
-                                    .open = ws_bytes_open,
-                                    .read = ws_bytes_read,
-                                    .close = ws_bytes_close,
-                                    .free = free_injection};
+#define INJECTING_STAGE(input)                                                                               \
+    {                                                                                                        \
+        .name = "inject", .takes = (input), .state_bytes = sizeof(injector), .ask = ask, .lay_out = lay_out, \
+        .read = read_injected, .free = free_injection                                                        \
+    }
+
+static const ws_stage into_bytes = INJECTING_STAGE(WS_UNWEIGHTED), into_floats = INJECTING_STAGE(WS_FLOATS);
 
 static bool plan_signal(planned *plan, const ws_sky *sky, const ws_sky_signal *signal, ws_error *err) {
     ws_error why;
@@ -237,20 +219,20 @@ static bool plan_injection(ws_stream *stream, const ws_inject_options *options, 
     injection *self = stream->settings;
     *self = (injection){.count = options->count, .seed = options->seed, .lock = PTHREAD_MUTEX_INITIALIZER};
     const double wanted =
-        fmax(fmax(ERA_S / header->tsamp_s, SHORTEST_ERA), (double)header->nsamp / MOST_ERAS);
-    self->era_length = (int64_t)fmin(wanted, (double)header->nsamp);
-    self->neras = (int)(header->nsamp / self->era_length);
-    self->eras = calloc(self->neras, sizeof *self->eras);
+        fmax(fmax(INTERVAL_S / header->tsamp_s, SHORTEST_INTERVAL), (double)header->nsamp / MOST_INTERVALS);
+    self->interval_length = (int64_t)fmin(wanted, (double)header->nsamp);
+    self->nintervals = (int)(header->nsamp / self->interval_length);
+    self->intervals = calloc(self->nintervals, sizeof *self->intervals);
     self->signals = calloc(self->count + 1, sizeof *self->signals);
-    if (!self->eras || !self->signals || !ws_sky_make(&self->sky, header, options->dispersion_constant))
+    if (!self->intervals || !self->signals || !ws_sky_make(&self->sky, header, options->dispersion_constant))
         return ws_fail_memory(err);
     for (int i = 0; i < self->count; i++)
         if (!plan_signal(self->signals + i, &self->sky, options->signals + i, err)) return false;
-    return !ws_injects_bytes(stream) || ws_input_open(&self->bytes, stream->input, 1, NULL, err);
+    return true;
 }
 
 ws_stream *ws_stream_inject(ws_stream *input, const ws_inject_options *options, ws_error *err) {
-    const bool packed = options->quantise && ws_keeps_bytes(input);
+    const bool packed = options->quantise && input->stored;
     ws_stream *stream = ws_stream_derive(packed ? &into_bytes : &into_floats, input, sizeof(injection), err);
     if (!stream) return NULL;
     if (!packed) stream->header.nbits = 32;

@@ -1,6 +1,5 @@
 /* Adds bursts and pulsars to a stream, at a stated S/N. docs/completeness.md defines them. */
 #pragma once
-#include "backend/backend.h"
 #include "pipeline/stream.h"
 
 #define WS_MAX_INJECTED 100000
@@ -35,22 +34,3 @@ typedef struct {
 
 /* Fills one outcome for each signal. It reads a little of the input, to measure its noise. */
 bool ws_inject_outcomes(const ws_stream *injection, const ws_run *run, ws_injected *outcomes, ws_error *err);
-
-/* ---- For readers of packed bytes ---- */
-
-/* Whether the stream's last stage is an injection into packed bytes. */
-bool ws_injects_bytes(const ws_stream *stream);
-
-typedef struct {
-    ws_device *device;
-    ws_queue queue;
-    void *scratch; /* of ws_inject_scratch_bytes, unless the device's memory is the host's */
-} ws_workplace;
-
-size_t ws_inject_scratch_bytes(const ws_stream *injection);
-
-/* Adds the signals to `raw`, which holds the input's spectra [first, first + count) on the workplace's
- * device. With no `raw`, only measures the noise for them. `input` reads that input, unless it keeps packed
- * bytes. */
-bool ws_inject_into(const ws_stream *injection, ws_cursor *input, int64_t first, int count, const ws_raw *raw,
-                    const ws_workplace *place, ws_error *err);

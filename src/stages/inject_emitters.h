@@ -1,5 +1,6 @@
 /* From a signal in seconds and S/N to an emitter in samples and sigma. */
 #pragma once
+#include "stages/inject.h"
 #include "stages/inject_levels.h"
 
 typedef struct {

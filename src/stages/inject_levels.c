@@ -2,16 +2,14 @@
 
 #include <stdlib.h>
 
-#include "common/shared.h"
-#include "stages/simulate.h"
-
-#define CELL 64 /* spectra: short enough to leave out slow drifts, as the search does */
+#define CELL WS_LEVEL_CELL
 #define LEAST_CELLS 16
 #define LEAST_SAMPLES (1 << 17) /* in all channels together, for a sigma good to 0.2% */
 #define CLIP_SIGMA 4.5f
 
 typedef struct {
-    const ws_input *input;
+    ws_cursor *input;
+    ws_block *cell;
     ws_levels *levels;
     int nchan, length, ncells;
     ws_rows rows;
@@ -20,9 +18,9 @@ typedef struct {
     float *means;     /* [channel] of one cell */
     float *variances; /* [cell][channel]; NAN if a sample is absent */
     float *present;   /* [channel]: cells without an absent sample */
-} survey;
+} estimate;
 
-static void add_moments(survey *s, float *variances) {
+static void add_moments(estimate *s, float *variances) {
     const int nchan = s->nchan;
     float *means = s->means;
     for (int c = 0; c < nchan; c++)
@@ -44,7 +42,7 @@ static int top_code(const ws_sample_format *format) {
     return (1 << (format->nbits - (format->kind == WS_SAMPLE_SIGNED))) - 1;
 }
 
-static void add_limits(survey *s, const ws_raw *raw, const float *variances) {
+static void add_limits(estimate *s, const ws_raw *raw, const float *variances) {
     const ws_sample_format *format = &raw->format;
     const size_t row = raw->row[0];
     for (int c = 0; c < s->nchan; c++) {
@@ -59,7 +57,7 @@ static void add_limits(survey *s, const ws_raw *raw, const float *variances) {
 }
 
 /* For now, room[c][k] counts the samples that are k levels below the top. */
-static void count_levels(survey *s, ws_raw raw, const float *variances) {
+static void count_levels(estimate *s, ws_raw raw, const float *variances) {
     const int products = raw.format.nproducts, top = top_code(&raw.format);
     raw.format.nproducts = 1, raw.format.scaled = false, raw.row = &(int32_t){0};
     for (int run = 0; run < s->length * products; run++, raw.bytes += raw.format.product_bytes) {
@@ -70,11 +68,15 @@ static void count_levels(survey *s, ws_raw raw, const float *variances) {
     }
 }
 
-static bool add_cell(survey *s, int cell, int64_t first, ws_error *err) {
-    if (!ws_input_read_bytes(s->input, 0, first, s->length, s->bytes, err) ||
-        !ws_input_read_rows(s->input, first, s->length, &s->rows, err))
+static bool add_cell(estimate *s, int cell, int64_t first, ws_error *err) {
+    const ws_worker *worker = s->input->worker;
+    const ws_window *window = &s->cell->planes[0].window;
+    const ws_raw raw = {s->input->encoding.format, s->bytes, s->rows.row, s->rows.scale, s->rows.offset};
+    s->input->until = 0;
+    if (!ws_cursor_read(s->input, first, s->length, s->cell, err) ||
+        !ws_download(worker, s->bytes, window->raw.bytes, s->length * ws_spectrum_bytes(&raw.format), err) ||
+        !ws_download_rows(worker, &s->rows, window, err))
         return false;
-    const ws_raw raw = {s->input->format, s->bytes, s->rows.row, s->rows.scale, s->rows.offset};
     float *variances = s->variances + (size_t)cell * s->nchan;
     for (int t = 0; t < s->length; t++)
         ws_raw_decode(&raw, t, 0, s->nchan, NAN, s->values + (size_t)t * s->nchan);
@@ -85,7 +87,7 @@ static bool add_cell(survey *s, int cell, int64_t first, ws_error *err) {
 }
 
 /* From the cells that are neither padding nor raised by bursts or interference. */
-static float sigma_of(const survey *s, int c, float *usable) {
+static float sigma_of(const estimate *s, int c, float *usable) {
     int count = 0;
     for (int cell = 0; cell < s->ncells; cell++) {
         const float variance = s->variances[(size_t)cell * s->nchan + c];
@@ -111,62 +113,62 @@ static void counts_to_room(float *room) {
         room[k] /= below;
 }
 
-static void conclude(const survey *s) {
+static void conclude(const estimate *s) {
     const ws_levels *levels = s->levels;
     float usable[LEAST_SAMPLES / CELL];
     for (int c = 0; c < s->nchan; c++) {
-        const float sigma = levels->sigmas[c] = s->input->masked[c] ? 0 : sigma_of(s, c, usable);
+        const float sigma = levels->sigmas[c] = sigma_of(s, c, usable);
         levels->limits[c] =
             sigma > 0 && s->present[c] > 0 ? levels->limits[c] / s->present[c] / sigma : INFINITY;
         if (levels->room) counts_to_room(levels->room + (size_t)c * WS_FEW_LEVELS);
     }
 }
 
-static bool measure(ws_levels *levels, const ws_input *input, int64_t first, int64_t count, ws_error *err) {
-    const size_t nchan = input->format.nchan;
-    survey s = {input, levels, (int)nchan, .length = (int)WS_MIN(CELL, count)};
+static size_t lay_out(estimate *s, void *base) {
+    const size_t nchan = s->nchan;
+    ws_arena memory = {base, 0};
+    s->rows = ws_rows_lay_out(&s->input->encoding, s->length, &memory);
+    s->bytes = ws_arena_take(&memory, s->length * ws_spectrum_bytes(&s->input->encoding.format));
+    s->values = ws_arena_take(&memory, s->length * nchan * sizeof(float));
+    s->variances = ws_arena_take(&memory, s->ncells * nchan * sizeof(float));
+    s->means = ws_arena_take(&memory, nchan * sizeof(float));
+    s->present = ws_arena_take(&memory, nchan * sizeof(float));
+    return memory.used;
+}
+
+static bool measure(estimate s, int64_t first, int64_t count, ws_error *err) {
+    s.length = (int)WS_MIN(CELL, count);
     s.ncells = (int)WS_MIN(WS_MAX(LEAST_CELLS, LEAST_SAMPLES / CELL / s.nchan), count / s.length);
-    s.rows = ws_rows_for(input, s.length);
-    s.bytes = malloc(s.length * ws_spectrum_bytes(&input->format));
-    s.values = calloc((s.length + s.ncells + 2) * nchan, sizeof(float));
-    bool ok = s.bytes && s.values && ws_rows_alloc(&s.rows);
-    if (ok) {
-        s.variances = s.values + s.length * nchan, s.means = s.variances + s.ncells * nchan,
-        s.present = s.means + nchan;
-        for (int cell = 0; ok && cell < s.ncells; cell++)
-            ok = add_cell(&s, cell, first + (count - s.length) * cell / WS_MAX(s.ncells - 1, 1), err);
-        if (ok) conclude(&s);
-    } else {
-        ws_fail_memory(err);
-    }
-    ws_rows_free(&s.rows);
-    free(s.bytes);
-    free(s.values);
+    void *memory = calloc(1, lay_out(&s, NULL));
+    if (!memory) return ws_fail_memory(err);
+    lay_out(&s, memory);
+    bool ok = true;
+    for (int cell = 0; ok && cell < s.ncells; cell++)
+        ok = add_cell(&s, cell, first + (count - s.length) * cell / WS_MAX(s.ncells - 1, 1), err);
+    if (ok) conclude(&s);
+    free(memory);
     return ok;
 }
 
-/* Simulated noise needs no measuring, unless rounding has changed it. */
-static void set_known(ws_levels *levels, const ws_input *input) {
-    const ws_noise_job job = ws_noise_job_for(input->noise, 0, 0, NULL);
-    const float top = job.nbits == 32 ? INFINITY : (float)top_code(&input->format);
-    for (int c = 0; c < input->format.nchan; c++) {
-        levels->sigmas[c] = input->masked[c] ? 0 : job.sigma;
-        levels->limits[c] = (top - job.mean) / job.sigma;
-    }
-}
-
-bool ws_levels_measure(ws_levels *levels, const ws_input *input, int64_t first, int64_t count,
-                       ws_error *err) {
-    const size_t nchan = input->format.nchan;
-    const bool few = input->format.nbits <= WS_FEW_BITS;
+bool ws_levels_measure(ws_levels *levels, ws_cursor *input, ws_block *cell, ws_range range, ws_error *err) {
+    const ws_encoding *encoding = &input->encoding;
+    const uint8_t *masked = input->stream->header.masked;
+    const size_t nchan = encoding->format.nchan;
+    const bool few = encoding->format.nbits <= WS_FEW_BITS, known = encoding->sigma > 0 && !few;
     *levels = (ws_levels){.sigmas = calloc((2 + few * WS_FEW_LEVELS) * nchan, sizeof(float))};
     if (!levels->sigmas) return ws_fail_memory(err);
     levels->limits = levels->sigmas + nchan;
     levels->room = few ? levels->limits + nchan : NULL;
-    ws_input bare = *input;
-    bare.nlayers = 0;
-    if (!input->noise || few) return measure(levels, &bare, first, count, err);
-    set_known(levels, input);
+    /* Simulated noise needs no measuring, unless rounding has changed it. */
+    if (!known && !measure((estimate){input, cell, levels, .nchan = (int)nchan}, range.first,
+                           range.end - range.first, err))
+        return false;
+    const float top = encoding->format.nbits == 32 ? INFINITY : (float)top_code(&encoding->format);
+    for (size_t c = 0; c < nchan; c++) {
+        if (known)
+            levels->sigmas[c] = encoding->sigma, levels->limits[c] = (top - encoding->mean) / encoding->sigma;
+        if (masked && masked[c]) levels->sigmas[c] = 0, levels->limits[c] = INFINITY;
+    }
     return true;
 }
 

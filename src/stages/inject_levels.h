@@ -1,6 +1,8 @@
 /* The noise that signals are scaled to, measured on short cells spread over a stretch of the data. */
 #pragma once
-#include "pipeline/input.h"
+#include "pipeline/stage.h"
+
+#define WS_LEVEL_CELL 64 /* spectra: short enough to leave out slow drifts, as the search does */
 
 typedef struct {
     float *sigmas; /* [channel]; 0 if it is dead, masked or absent */
@@ -8,6 +10,6 @@ typedef struct {
     float *room;   /* as in ws_inject_job, or NULL */
 } ws_levels;
 
-/* Reads as reader 0, and leaves out the input's own injections. Free the levels even if this fails. */
-bool ws_levels_measure(ws_levels *levels, const ws_input *input, int64_t first, int64_t count, ws_error *err);
+/* `cell` has room for one, in the input's encoding. Free the levels even if this fails. */
+bool ws_levels_measure(ws_levels *levels, ws_cursor *input, ws_block *cell, ws_range range, ws_error *err);
 void ws_levels_free(ws_levels *levels);

@@ -1,27 +1,50 @@
-#include <string.h>
+/* No sample is touched: the mask goes into a block's weights, or travels beside it until it is decoded. */
+#include "stages/mask.h"
 
-#include "pipeline/stream.h"
+#include "pipeline/stage.h"
 
-void ws_blank_masked(float *spectrum, const uint8_t *masked, int nchan, float absent) {
-#pragma omp simd
-    for (int c = 0; c < nchan; c++) {
-        float value = spectrum[c];
-        spectrum[c] = masked[c] ? absent : value;
-    }
+static void ask(ws_cursor *cursor) {
+    cursor->input->absent = cursor->absent;
 }
 
-static bool read_mask(ws_cursor *cursor, int64_t first, int64_t count, float *dst, ws_error *err) {
-    if (!ws_cursor_read(cursor->input, first, count, dst, err)) return false;
-    int nchan = cursor->stream->header.nchan;
-    for (int64_t t = 0; t < count; t++)
-        ws_blank_masked(dst + t * nchan, cursor->stream->settings, nchan, cursor->absent);
+static bool lay_out(ws_cursor *cursor, ws_memory *memory) {
+    *(uint8_t **)cursor->state = ws_arena_take(&memory->device, cursor->stream->header.nchan);
     return true;
 }
 
-const ws_stage ws_mask_stage = {.name = "mask", .read = read_mask};
+static bool start(ws_cursor *cursor, ws_error *err) {
+    const ws_header *header = &cursor->stream->header;
+    ws_upload(cursor->worker, *(uint8_t **)cursor->state, header->masked, header->nchan);
+    return true;
+}
+
+static bool read_masked(ws_cursor *cursor, ws_block *block, ws_error *err) {
+    if (!ws_cursor_read(cursor->input, block->first, block->count, block, err)) return false;
+    if (block->weights) {
+        ws_weights_mask(block->weights, cursor->stream->header.masked);
+        ws_upload_alive(cursor->worker, block);
+    } else {
+        block->masked = *(uint8_t **)cursor->state;
+    }
+    return true;
+}
+
+static const ws_stage stage = {.name = "mask",
+                               .takes = WS_ANY_BLOCK,
+                               .keeps_products = true,
+                               .state_bytes = sizeof(uint8_t *),
+                               .ask = ask,
+                               .lay_out = lay_out,
+                               .start = start,
+                               .read = read_masked};
 
 ws_stream *ws_stream_mask(ws_stream *input, const uint8_t *masked, ws_error *err) {
-    ws_stream *stream = ws_stream_derive(&ws_mask_stage, input, (size_t)input->header.nchan, err);
-    if (stream) memcpy(stream->settings, masked, (size_t)input->header.nchan);
+    const ws_header *header = &input->header;
+    ws_stream *stream = ws_stream_derive(&stage, input, header->nchan, err);
+    if (!stream) return NULL;
+    uint8_t *all = stream->settings;
+    for (int c = 0; c < header->nchan; c++)
+        all[c] = masked[c] || (header->masked && header->masked[c]);
+    stream->header.masked = all;
     return stream;
 }

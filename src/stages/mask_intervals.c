@@ -1,13 +1,24 @@
-#include "stages/mask_intervals.h"
-
+/* A mask that changes with time, as PRESTO's rfifind makes. It travels as rows of scales, like the weights in
+ * PSRFITS, so the samples stay packed. Channels that are masked throughout go into a plain mask. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/shared.h"
 #include "formats/rfifind.h"
+#include "pipeline/stage.h"
+#include "stages/mask.h"
 
-int ws_interval_at(const ws_interval_mask *mask, int64_t sample) {
+typedef struct {
+    int nintervals;
+    int64_t *edges;  /* [nintervals + 1]: rising samples of the stream, from 0 to its end */
+    uint8_t *masked; /* [interval][channel] */
+} interval_mask;
+
+typedef struct {
+    ws_rows given, masked; /* on the host */
+} rescaling;
+
+static int interval_at(const interval_mask *mask, int64_t sample) {
     int low = 0, high = mask->nintervals - 1;
     while (low < high) {
         const int middle = low + (high - low + 1) / 2;
@@ -19,23 +30,71 @@ int ws_interval_at(const ws_interval_mask *mask, int64_t sample) {
     return low;
 }
 
-static bool read_masked(ws_cursor *cursor, int64_t first, int64_t count, float *dst, ws_error *err) {
-    if (!ws_cursor_read(cursor->input, first, count, dst, err)) return false;
-    const ws_interval_mask *mask = cursor->stream->settings;
-    const int nchan = cursor->stream->header.nchan;
-    for (int64_t t = 0; t < count; t++)
-        ws_blank_masked(dst + t * nchan, mask->masked + (size_t)ws_interval_at(mask, first + t) * nchan,
-                        nchan, cursor->absent);
+static void plan(ws_cursor *cursor) {
+    cursor->encoding.format.scaled = true;
+    cursor->encoding.verbatim = false;
+    cursor->encoding.sigma = 0;
+}
+
+static bool lay_out(ws_cursor *cursor, ws_memory *memory) {
+    const interval_mask *mask = cursor->stream->settings;
+    rescaling *rows = cursor->state;
+    int64_t shortest = cursor->length;
+    for (int k = 1; k < mask->nintervals - 1; k++)
+        shortest = WS_MIN(shortest, mask->edges[k + 1] - mask->edges[k]);
+    cursor->encoding.nrows += cursor->length / shortest + 2;
+    rows->given = ws_rows_lay_out(&cursor->input->encoding, cursor->length, &memory->host);
+    rows->masked = ws_rows_lay_out(&cursor->encoding, cursor->length, &memory->host);
+    return true;
+}
+
+/* Makes row `to` of the input's row `from`, with the channels that an interval masks flagged. */
+static void mask_row(const ws_cursor *cursor, size_t from, size_t interval, size_t to) {
+    const ws_sample_format *format = &cursor->input->encoding.format;
+    const rescaling *rows = cursor->state;
+    const size_t nchan = format->nchan, nscales = nchan * format->nproducts;
+    const uint8_t *masked = ((const interval_mask *)cursor->stream->settings)->masked + interval * nchan;
+    for (size_t i = 0; i < nscales; i++)
+        rows->masked.scale[to * nscales + i] = format->scaled ? rows->given.scale[from * nscales + i] : 1;
+    for (size_t c = 0; c < nchan; c++)
+        rows->masked.offset[to * nchan + c] = masked[c]        ? NAN
+                                              : format->scaled ? rows->given.offset[from * nchan + c]
+                                                               : 0;
+}
+
+static bool read_masked(ws_cursor *cursor, ws_block *block, ws_error *err) {
+    const interval_mask *mask = cursor->stream->settings;
+    const rescaling *rows = cursor->state;
+    if (!ws_cursor_read(cursor->input, block->first, block->count, block, err)) return false;
+    for (int p = 0; p < cursor->encoding.nproducts; p++) {
+        if (!ws_download_rows(cursor->worker, &rows->given, &block->planes[p].window, err)) return false;
+        int interval = interval_at(mask, block->first), last_from = -1, last_interval = -1, nrows = 0;
+        for (int t = 0; t < block->count; t++) {
+            interval += block->first + t == mask->edges[interval + 1];
+            const int from = rows->given.row[t];
+            if (from != WS_ROW_ABSENT && (from != last_from || interval != last_interval))
+                mask_row(cursor, last_from = from, last_interval = interval, nrows++);
+            rows->masked.row[t] = from == WS_ROW_ABSENT ? WS_ROW_ABSENT : nrows - 1;
+        }
+        ws_upload_rows(cursor->worker, &block->planes[p].window, &rows->masked);
+    }
     return true;
 }
 
 static void free_mask(ws_stream *stream) {
-    const ws_interval_mask *mask = stream->settings;
+    const interval_mask *mask = stream->settings;
     free(mask->edges);
     free(mask->masked);
 }
 
-const ws_stage ws_interval_mask_stage = {.name = "mask", .read = read_masked, .free = free_mask};
+static const ws_stage stage = {.name = "mask",
+                               .takes = WS_UNWEIGHTED,
+                               .keeps_products = true,
+                               .state_bytes = sizeof(rescaling),
+                               .plan = plan,
+                               .lay_out = lay_out,
+                               .read = read_masked,
+                               .free = free_mask};
 
 /* PRESTO may take the width from two float32 frequencies, whose error adds up to whole channels. */
 static void adopt_file_band(ws_rfifind *file, const ws_stream *stream) {
@@ -68,7 +127,7 @@ static double lead_s(const ws_rfifind *file, const ws_header *header) {
 
 /* The times before and after the file's intervals are intervals too, with nothing masked. One that holds no
  * sample, after averaging, joins the next. */
-static void map_intervals(ws_interval_mask *mask, const ws_rfifind *file, const ws_header *header) {
+static void map_intervals(interval_mask *mask, const ws_rfifind *file, const ws_header *header) {
     const double lead = lead_s(file, header), nsamp = (double)header->nsamp;
     for (int k = -1; k <= file->nintervals && mask->edges[mask->nintervals] < header->nsamp; k++) {
         const double end =
@@ -83,7 +142,7 @@ static void map_intervals(ws_interval_mask *mask, const ws_rfifind *file, const 
 }
 
 /* Adds to `always` the channels that every interval masks. Returns whether any other is ever masked. */
-static bool varies(const ws_interval_mask *mask, int nchan, uint8_t *always) {
+static bool varies(const interval_mask *mask, int nchan, uint8_t *always) {
     bool any = false;
     for (int c = 0; c < nchan; c++) {
         int count = 0;
@@ -108,9 +167,9 @@ static void warn_of_uncovered(const ws_rfifind *file, const ws_header *header, c
 
 static ws_stream *apply(const ws_rfifind *file, ws_stream *input, uint8_t *always, ws_error *err) {
     const ws_header *header = &input->header;
-    ws_stream *timed = ws_stream_derive(&ws_interval_mask_stage, input, sizeof(ws_interval_mask), err);
+    ws_stream *timed = ws_stream_derive(&stage, input, sizeof(interval_mask), err);
     if (!timed) return NULL;
-    ws_interval_mask *mask = timed->settings;
+    interval_mask *mask = timed->settings;
     const double spanned = (double)header->nsamp * header->tsamp_s / file->interval_s;
     const size_t most = (size_t)fmin(file->nintervals, spanned) + 4;
     mask->edges = calloc(most + 1, sizeof *mask->edges);

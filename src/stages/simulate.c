@@ -2,15 +2,41 @@
 
 #include <math.h>
 
-#include "stages/inject_bytes.h"
+#include "pipeline/stage.h"
 
 typedef struct {
     uint64_t seed;
     double freqs_mhz[];
 } noise_settings;
 
-const ws_stage ws_noise_stage = {
-    .name = "simulate", .open = ws_bytes_open, .read = ws_bytes_read, .close = ws_bytes_close};
+/* Few bits are spaced as distorts Gaussian noise least (Max 1960). */
+static void plan(ws_cursor *cursor) {
+    static const float means[] = {0.5f, 1.5f, 7.5f, 128, 16384, 0},
+                       sigmas[] = {1, 1.0043f, 2.983f, 16, 256, 1};
+    const int nchan = cursor->stream->header.nchan, nbits = cursor->stream->header.nbits;
+    ws_encoding *encoding = &cursor->encoding;
+    if (nbits < 32)
+        encoding->format = (ws_sample_format){
+            .nchan = nchan, .nproducts = 1, .product_bytes = nchan * nbits / 8, .nbits = nbits};
+    encoding->mean = means[__builtin_ctz(nbits)], encoding->sigma = sigmas[__builtin_ctz(nbits)];
+}
+
+static bool read_noise(ws_cursor *cursor, ws_block *block, ws_error *err) {
+    const ws_worker *worker = cursor->worker;
+    const ws_encoding *encoding = &cursor->encoding;
+    const int64_t nchan = encoding->format.nchan;
+    const ws_noise_job job = {((const noise_settings *)cursor->stream->settings)->seed,
+                              block->first * nchan,
+                              block->count * nchan,
+                              encoding->format.nbits,
+                              encoding->mean,
+                              encoding->sigma,
+                              (uint8_t *)block->planes[0].window.raw.bytes};
+    worker->device->backend->simulate->noise(worker->device, worker->queue, &job);
+    return true;
+}
+
+static const ws_stage stage = {.name = "simulate", .plan = plan, .read = read_noise};
 
 ws_stream *ws_stream_noise(const ws_header *header, double fch1_mhz, double foff_mhz, uint64_t seed,
                            ws_error *err) {
@@ -23,8 +49,7 @@ ws_stream *ws_stream_noise(const ws_header *header, double fch1_mhz, double foff
         ws_fail(err, "a spectrum of %d samples of %d bits does not fill whole bytes", nchan, nbits);
         return NULL;
     }
-    ws_stream *stream =
-        ws_stream_derive(&ws_noise_stage, NULL, sizeof(noise_settings) + nchan * sizeof(double), err);
+    ws_stream *stream = ws_stream_derive(&stage, NULL, sizeof(noise_settings) + nchan * sizeof(double), err);
     if (!stream) return NULL;
     noise_settings *settings = stream->settings;
     settings->seed = seed;
@@ -37,20 +62,4 @@ ws_stream *ws_stream_noise(const ws_header *header, double fch1_mhz, double foff
     if (!isnan(header->dm))
         stream->header.summed = (ws_band){fch1_mhz - fabs(foff_mhz), fch1_mhz, fabs(foff_mhz)};
     return stream;
-}
-
-ws_sample_format ws_noise_format(const ws_stream *noise) {
-    const int nchan = noise->header.nchan, nbits = noise->header.nbits;
-    if (nbits == 32) return ws_float_format(nchan);
-    return (ws_sample_format){
-        .nchan = nchan, .nproducts = 1, .product_bytes = nchan * nbits / 8, .nbits = nbits};
-}
-
-/* Few bits are spaced as distorts Gaussian noise least (Max 1960). */
-ws_noise_job ws_noise_job_for(const ws_stream *noise, int64_t first, int64_t count, uint8_t *bytes) {
-    static const float means[] = {0.5f, 1.5f, 7.5f, 128, 16384, 0},
-                       sigmas[] = {1, 1.0043f, 2.983f, 16, 256, 1};
-    const int nchan = noise->header.nchan, nbits = noise->header.nbits, size = __builtin_ctz(nbits);
-    const uint64_t seed = ((const noise_settings *)noise->settings)->seed;
-    return (ws_noise_job){seed, first * nchan, count * nchan, nbits, means[size], sigmas[size], bytes};
 }

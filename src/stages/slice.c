@@ -1,48 +1,41 @@
-#include <stdlib.h>
-#include <string.h>
+#include "stages/slice.h"
 
-#include "pipeline/stream.h"
+#include "pipeline/stage.h"
 
-/* A block of the input, needed only when channels are left out. */
-typedef struct {
-    int64_t length;
-    float spectra[];
-} block;
+static void ask(ws_cursor *cursor) {
+    cursor->input->absent = cursor->absent;
+}
 
-static bool open_slice(ws_cursor *cursor, ws_error *err) {
-    const ws_stream *input = cursor->stream->input;
-    if (cursor->stream->header.nchan == input->header.nchan) return true;
-    int64_t length = ws_stream_block_length(input, cursor->run);
-    block *wide = cursor->state =
-        malloc(sizeof *wide + length * ws_floats_per_time(&input->header) * sizeof(float));
-    if (!wide) return ws_fail_memory(err);
-    wide->length = length;
+/* A window comes whole, with whatever of it lies outside the slice blanked. */
+static bool read_times(ws_cursor *cursor, ws_block *block, ws_error *err) {
+    const ws_stream *stream = cursor->stream;
+    if (!ws_cursor_read(cursor->input, stream->offset + block->first, block->count, block, err)) return false;
+    block->first -= stream->offset;
+    if (!block->weights || (block->first >= 0 && block->first + block->count <= stream->header.nsamp))
+        return true;
+    float *common = block->weights->common;
+    for (int t = 0; t < block->count; t++)
+        if (block->first + t < 0 || block->first + t >= stream->header.nsamp) common[t] = NAN;
+    ws_upload_common(cursor->worker, block);
     return true;
 }
 
-static bool read_slice(ws_cursor *cursor, int64_t first, int64_t count, float *dst, ws_error *err) {
-    const ws_slice_settings *slice = cursor->stream->settings;
-    block *wide = cursor->state;
-    if (!wide) return ws_cursor_read(cursor->input, slice->first + first, count, dst, err);
-    const ws_header *header = &cursor->stream->header;
-    int64_t parts = header->sampling == WS_INTENSITIES ? 1 : 2, kept = parts * header->nchan;
-    int64_t given = parts * cursor->stream->input->header.nchan, rows = ws_floats_per_time(header) / kept;
-    for (int64_t done = 0; done < count; done += wide->length) {
-        int64_t length = count - done < wide->length ? count - done : wide->length;
-        if (!ws_cursor_read(cursor->input, slice->first + first + done, length, wide->spectra, err))
-            return false;
-        for (int64_t row = 0; row < length * rows; row++, dst += kept)
-            memcpy(dst, wide->spectra + row * given + parts * slice->first_channel, kept * sizeof *dst);
-    }
-    return true;
+static void plan_channels(ws_cursor *cursor) {
+    cursor->encoding.verbatim = cursor->input->encoding.verbatim && !isnan(cursor->absent);
 }
 
-static void close_slice(ws_cursor *cursor) {
-    free(cursor->state);
-}
-
-const ws_stage ws_slice_stage = {
-    .name = "slice", .takes_voltages = true, .open = open_slice, .read = read_slice, .close = close_slice};
+static const ws_stage times = {.name = "slice",
+                               .takes = WS_ANY_BLOCK,
+                               .takes_voltages = true,
+                               .keeps_products = true,
+                               .ask = ask,
+                               .read = read_times};
+static const ws_stage channels = {.name = "slice",
+                                  .takes_voltages = true,
+                                  .keeps_products = true,
+                                  .ask = ask,
+                                  .plan = plan_channels,
+                                  .read = ws_read_decoded};
 
 static bool check_range(const char *unit, int64_t first, int64_t count, int64_t available, ws_error *err) {
     if (count < 1) return ws_fail(err, "the slice holds no %s", unit);
@@ -55,14 +48,25 @@ ws_stream *ws_stream_slice(ws_stream *input, int64_t first, int64_t count, int f
     if (!check_range("samples", first, count, input->header.nsamp, err) ||
         !check_range("channels", first_channel, nchan, input->header.nchan, err))
         return NULL;
-    ws_stream *stream = ws_stream_derive(&ws_slice_stage, input, sizeof(ws_slice_settings), err);
+    ws_stream *stream = ws_stream_derive(nchan == input->header.nchan ? &times : &channels, input, 0, err);
     if (!stream) return NULL;
-    *(ws_slice_settings *)stream->settings = (ws_slice_settings){first, first_channel};
+    stream->offset = first, stream->first_channel = first_channel;
     ws_header *header = &stream->header;
     header->nsamp = count;
     header->start_s += (double)first * header->tsamp_s;
     header->nchan = nchan;
     header->freqs_mhz += first_channel;
     if (header->sidebands) header->sidebands += first_channel;
+    if (input->header.masked) header->masked = input->header.masked + first_channel;
     return stream;
+}
+
+ws_stream *ws_unsliced(const ws_stream *stream, int64_t *first, int *first_channel) {
+    *first = 0;
+    if (first_channel) *first_channel = 0;
+    for (; stream->stage == &times || (first_channel && stream->stage == &channels); stream = stream->input) {
+        *first += stream->offset;
+        if (first_channel) *first_channel += stream->first_channel;
+    }
+    return (ws_stream *)stream;
 }

@@ -1,106 +1,131 @@
-/* The first stage: reads an observation's bytes and decodes them. */
+/* Intensities travel to the device as the file packs them. Voltages are unpacked on the host, for only
+ * coherent dedispersion needs them on a GPU, and that reads the file itself. */
+#include "stages/source.h"
+
 #include <stdlib.h>
 
-#include "pipeline/stream.h"
+#include "common/unpack.h"
+#include "formats/voltage_source.h"
+#include "pipeline/stage.h"
 
-typedef struct {
-    int64_t length; /* spectra that `bytes` holds */
-    uint8_t *bytes;
-    int64_t rows_length, rows_first, rows_end; /* the same for the rest, which outlasts a read */
-    int32_t *row;
-    float *scale, *offset;
-} buffers;
+/* ---- Intensities ---- */
 
-static ws_source *source_of(const ws_stream *stream) {
-    return ((const ws_source_settings *)stream->settings)->source;
+static void plan_spectra(ws_cursor *cursor) {
+    cursor->encoding.format = *ws_source_format(cursor->stream->source);
+    cursor->encoding.verbatim = true;
 }
 
-/* A file's row is often many blocks long, and its scales are not worth reading again for each. */
-static int64_t choose_rows_length(const ws_source *source, int64_t length) {
-    while (ws_source_format(source)->scaled && length < 1 << 14 &&
-           ws_source_max_rows(source, 2 * length) <= 3)
-        length *= 2;
-    return length;
-}
-
-static bool open_source(ws_cursor *cursor, ws_error *err) {
-    const ws_source *source = source_of(cursor->stream);
-    const ws_sample_format *format = ws_source_format(source);
-    buffers *held = cursor->state = calloc(1, sizeof *held);
-    if (!held) return ws_fail_memory(err);
-    held->length = ws_stream_block_length(cursor->stream, cursor->run);
-    held->bytes = malloc(held->length * ws_spectrum_bytes(format));
-    held->rows_length = choose_rows_length(source, held->length);
-    held->row = malloc(held->rows_length * sizeof *held->row);
-    if (!held->bytes || !held->row) return ws_fail_memory(err);
-    if (!format->scaled) return true;
-    size_t vector_bytes = ws_source_max_rows(source, held->rows_length) * format->nchan * sizeof(float);
-    held->scale = malloc(vector_bytes * format->nproducts);
-    held->offset = malloc(vector_bytes);
-    return (held->scale && held->offset) || ws_fail_memory(err);
-}
-
-static bool hold_rows(const ws_source *source, buffers *held, int64_t first, int64_t count, ws_error *err) {
-    if (first >= held->rows_first && first + count <= held->rows_end) return true;
-    int64_t left = ws_source_header(source)->nsamp - first;
-    int64_t length = left < held->rows_length ? left : held->rows_length;
-    held->rows_first = held->rows_end = first;
-    if (!ws_source_read_rows(source, first, length, held->row, held->scale, held->offset, err)) return false;
-    held->rows_end += length;
+static bool lay_out_spectra(ws_cursor *cursor, ws_memory *memory) {
+    cursor->encoding.nrows = ws_source_max_rows(cursor->stream->source, cursor->length);
+    *(ws_rows *)cursor->state = ws_rows_lay_out(&cursor->encoding, cursor->length, &memory->host);
     return true;
 }
 
-static bool read_source(ws_cursor *cursor, int64_t first, int64_t count, float *dst, ws_error *err) {
-    const ws_source *source = source_of(cursor->stream);
-    buffers *held = cursor->state;
-    for (int64_t end = first + count; first < end; first += held->length) {
-        int64_t length = end - first < held->length ? end - first : held->length;
-        if (!ws_source_read_bytes(source, first, length, held->bytes, err) ||
-            !hold_rows(source, held, first, length, err))
-            return false;
-        ws_raw raw = {*ws_source_format(source), held->bytes, held->row + (first - held->rows_first),
-                      held->scale, held->offset};
-        for (int64_t t = 0; t < length; t++, dst += raw.format.nchan)
-            ws_raw_decode(&raw, t, 0, raw.format.nchan, cursor->absent, dst);
+typedef struct {
+    const ws_cursor *cursor;
+    const ws_block *block;
+    int piece_length;
+} reading;
+
+/* Piece 0 is the scales. A spectrum that no staging buffer holds goes by a plain copy. */
+static bool read_piece(void *user, int thread, int64_t piece, ws_error *err) {
+    const reading *job = user;
+    const ws_block *block = job->block;
+    const ws_worker *worker = job->cursor->worker;
+    const ws_source *source = job->cursor->stream->source;
+    const ws_backend *backend = worker->device->backend;
+    const ws_rows *rows = job->cursor->state;
+    if (ws_run_interrupted(worker->run)) return ws_fail(err, "interrupted");
+    if (piece == 0)
+        return ws_source_read_rows(source, block->first, block->count, rows->row, rows->scale, rows->offset,
+                                   err);
+    const int64_t at = (piece - 1) * job->piece_length, count = WS_MIN(job->piece_length, block->count - at);
+    const size_t spectrum = ws_spectrum_bytes(&job->cursor->encoding.format), bytes = count * spectrum;
+    const bool staged = backend->host_memory || bytes <= WS_STAGING_BYTES;
+    uint8_t *dst = (uint8_t *)block->planes[0].window.raw.bytes + at * spectrum;
+    uint8_t *buffer = staged ? backend->stage(worker->device, thread, dst) : malloc(bytes);
+    if (!buffer) return ws_fail(err, "no memory for a transfer to the %s", backend->name);
+    const bool ok = ws_source_read_bytes(source, block->first + at, count, buffer, err);
+    if (staged) {
+        backend->send(worker->device, thread, dst, ok ? bytes : 0);
+    } else {
+        ws_upload(worker, dst, buffer, bytes);
+        free(buffer);
+    }
+    return ok;
+}
+
+static bool read_spectra(ws_cursor *cursor, ws_block *block, ws_error *err) {
+    const ws_worker *worker = cursor->worker;
+    const ws_backend *backend = worker->device->backend;
+    reading job = {cursor, block,
+                   (int)WS_MAX(WS_STAGING_BYTES / ws_spectrum_bytes(&cursor->encoding.format), 1)};
+    /* Transfers pass the queue, whose kernels may still be reading what the block held. */
+    if (!backend->wait(worker->device, worker->queue, err) ||
+        !ws_pool_run(worker->pool, 1 + (block->count + job.piece_length - 1) / job.piece_length, read_piece,
+                     &job, err))
+        return false;
+    ws_upload_rows(worker, &block->planes[0].window, cursor->state);
+    backend->await_sent(worker->device, worker->queue);
+    return true;
+}
+
+/* ---- Voltages ---- */
+
+static bool lay_out_voltages(ws_cursor *cursor, ws_memory *memory) {
+    const ws_voltage_format *format = ws_source_voltage_format(cursor->stream->source);
+    *(uint8_t **)cursor->state = ws_arena_take(&memory->host, ws_voltage_block_bytes(format, cursor->length));
+    return true;
+}
+
+static bool read_voltages(ws_cursor *cursor, ws_block *block, ws_error *err) {
+    const ws_source *source = cursor->stream->source;
+    const int nchan = cursor->stream->header.nchan;
+    const ws_floats out = ws_block_floats(block);
+    uint8_t *bytes = *(uint8_t **)cursor->state;
+    ws_voltages packed;
+    if (!ws_source_read_voltages(source, block->first, block->count, 1, bytes, &packed, err)) return false;
+    for (int64_t p = 0; p < cursor->encoding.nproducts; p++) {
+        const ws_signal *signals = ws_source_signals(source) + p * nchan;
+        ws_voltage *dst = (ws_voltage *)(out.data + p * out.product_stride);
+        for (int t = 0; t < block->count; t++)
+            for (int c = 0; c < nchan; c++)
+                *dst++ = ws_voltage_absent(&packed, bytes, signals[c].lane, t)
+                             ? (ws_voltage){NAN, NAN}
+                             : ws_unpack(&packed, bytes, signals[c], t);
     }
     return true;
 }
 
-static void close_source(ws_cursor *cursor) {
-    buffers *held = cursor->state;
-    if (!held) return;
-    free(held->bytes);
-    free(held->row);
-    free(held->scale);
-    free(held->offset);
-    free(held);
-}
-
 static void free_source(ws_stream *stream) {
-    ws_source_close(source_of(stream));
+    ws_source_close((ws_source *)stream->source);
 }
 
-const ws_stage ws_source_stage = {
-    .name = "open", .open = open_source, .read = read_source, .close = close_source, .free = free_source};
+static const ws_stage spectra = {.name = "open",
+                                 .state_bytes = sizeof(ws_rows),
+                                 .plan = plan_spectra,
+                                 .lay_out = lay_out_spectra,
+                                 .read = read_spectra,
+                                 .free = free_source};
+static const ws_stage voltages = {.name = "open",
+                                  .state_bytes = sizeof(uint8_t *),
+                                  .lay_out = lay_out_voltages,
+                                  .read = read_voltages,
+                                  .free = free_source};
 
 ws_stream *ws_stream_open(const char *const *paths, int npaths, const ws_open_options *options,
                           const ws_run *run, ws_error *err) {
     ws_source *source = ws_source_open(paths, npaths, options, run, err);
     if (!source) return NULL;
-    const ws_stage *stage =
-        ws_source_header(source)->sampling == WS_INTENSITIES ? &ws_source_stage : &ws_voltages_stage;
-    ws_stream *stream = ws_stream_derive(stage, NULL, sizeof(ws_source_settings), err);
+    const ws_header *header = ws_source_header(source);
+    ws_stream *stream =
+        ws_stream_derive(header->sampling == WS_INTENSITIES ? &spectra : &voltages, NULL, 0, err);
     if (!stream) {
         ws_source_close(source);
         return NULL;
     }
-    ((ws_source_settings *)stream->settings)->source = source;
-    stream->header = *ws_source_header(source);
+    stream->source = source;
+    stream->header = *header;
+    if (header->sampling != WS_INTENSITIES) stream->nproducts = header->npol;
     return stream;
-}
-
-const ws_source *ws_stream_source(const ws_stream *stream) {
-    stream = ws_stream_root(stream);
-    return stream->stage == &ws_source_stage || stream->stage == &ws_voltages_stage ? source_of(stream)
-                                                                                    : NULL;
 }

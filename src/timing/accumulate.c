@@ -3,22 +3,24 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/budget.h"
 #include "core/list.h"
 #include "core/physics.h"
-#include "rfi/cleaner.h"
+#include "pipeline/prefetch.h"
+#include "rfi/normalise.h"
 
 #define MANY_CHANNELS 16 /* with fewer, a bright pulsar takes single samples past the usual limits */
 #define WIDE_LIMIT 2047
 #define WIDE_DROPOUT (-12)
 #define MOST_WINDOW_BYTES (32 << 20)
-#define CLEANER_BYTES 40 /* that it keeps for each spectrum */
 #define MOST_AT_ONCE 1024
 
 typedef struct {
-    ws_input input;
-    ws_clean_options options;
+    const ws_stream *spectra; /* with weights */
+    const ws_header *header;  /* of the stream that was normalised, from whose start samples count */
+    ws_request request;
     ws_windows windows;
-    int64_t from, to; /* the samples to fold, of the stream that is cleaned */
+    int64_t from, to; /* the samples to fold */
     float dropout, limit;
     int nslices;    /* every fold's sub-integrations are made of these */
     double *delays; /* [channel]: after its sub-band's middle, for a unit of DM */
@@ -36,7 +38,8 @@ typedef struct {
     const fold_source *source;
     const ws_run *run;
     ws_fold *const *folds;
-    ws_cleaner cleaner;
+    ws_prefetch *ring;
+    int nbuffers;
     ws_gather_job gather;
     exchange on_device, on_host;
     size_t tally_bytes;
@@ -54,33 +57,16 @@ static double period_of(const ws_fold *fold, const ws_header *header) {
 
 /* Several turns, so that taking out a window's mean leaves a slow pulsar's profile alone; and more where a
  * bright one would sway the statistics. */
-static double window_s_for(const ws_fold *fold, const fold_source *source) {
-    const ws_input *input = &source->input;
-    const ws_header *header = input->header;
-    const double most_s =
-        header->tsamp_s * MOST_WINDOW_BYTES / (double)(ws_spectrum_bytes(&input->format) + CLEANER_BYTES);
-    const double turns = header->nchan < MANY_CHANNELS ? 16 : 4;
-    return fmax(source->options.window_s, fmin(turns * period_of(fold, header), most_s));
-}
-
-static bool open_input(fold_source *source, const ws_stream *stream, const ws_run *run, ws_error *err) {
-    const int nchan = stream->header.nchan;
-    uint8_t *masked = calloc(nchan, 1);
-    if (!masked) return ws_fail_memory(err);
-    int64_t offset = 0;
-    const ws_stream *below = ws_peel(stream, &offset, masked);
-    const bool cleaned = below->stage == &ws_clean_stage;
-    source->options = cleaned ? *(const ws_clean_options *)below->settings
-                              : (ws_clean_options){.window_s = WS_CLEAN_WINDOW_S};
-    source->from = cleaned ? offset : 0;
-    source->to = source->from + stream->header.nsamp;
-    source->dropout = nchan < MANY_CHANNELS ? WIDE_DROPOUT : WS_DROPOUT_SIGMA;
-    source->limit = nchan < MANY_CHANNELS ? WIDE_LIMIT : WS_FIXED_LIMIT;
-    const bool ok = ws_input_open(&source->input, cleaned ? below->input : stream, run->threads, run, err);
-    for (int c = 0; ok && c < nchan; c++)
-        source->input.masked[c] |= masked[c];
-    free(masked);
-    return ok;
+static bool plan_source(fold_source *source, const ws_fold *fold, ws_error *err) {
+    const double turns = source->header->nchan < MANY_CHANNELS ? 16 : 4;
+    source->request = (ws_request){"folding", .slowest_s = turns * period_of(fold, source->header),
+                                   .most_window_bytes = MOST_WINDOW_BYTES};
+    ws_prefetch *ring = ws_prefetch_plan(source->spectra, &source->request, NULL, err);
+    if (!ring) return false;
+    source->windows = ws_prefetch_encoding(ring)->windows;
+    source->from = ws_prefetch_visible(ring).first, source->to = ws_prefetch_visible(ring).end;
+    ws_prefetch_close(ring);
+    return true;
 }
 
 static int64_t slice_start(const fold_source *source, int64_t slice) {
@@ -88,7 +74,7 @@ static int64_t slice_start(const fold_source *source, int64_t slice) {
 }
 
 static double time_of(const fold_source *source, double sample) {
-    return source->input.header->start_s + sample * source->input.header->tsamp_s;
+    return source->header->start_s + sample * source->header->tsamp_s;
 }
 
 static int subint_of(const fold_source *source, const ws_fold *fold, int slice) {
@@ -97,7 +83,7 @@ static int subint_of(const fold_source *source, const ws_fold *fold, int slice) 
 
 /* Sets a fold's times and sub-bands, and the source's delays, which are the same for all. */
 static void describe(ws_fold *fold, fold_source *source) {
-    const ws_header *header = source->input.header;
+    const ws_header *header = source->header;
     const double constant = isnan(header->dm) ? fold->dispersion_constant : 0;
     fold->tsamp_s = header->tsamp_s;
     for (int slice = source->nslices; slice >= 0; slice--)
@@ -115,15 +101,16 @@ static void describe(ws_fold *fold, fold_source *source) {
 
 /* Serves the first fold, which is the slowest, and leaves in `count` how many have the same windows. Longer
  * ones would leave a fold the drifts that its own take out. */
-static bool open_source(fold_source *source, ws_fold *const *folds, int *count, const ws_stream *stream,
-                        const ws_run *run, ws_error *err) {
-    if (!open_input(source, stream, run, err)) return false;
-    ws_spare_pulsars(&source->options);
-    const ws_header *header = source->input.header;
-    source->windows = ws_windows_for(header, window_s_for(folds[0], source));
-    while (ws_windows_for(header, window_s_for(folds[*count - 1], source)).length != source->windows.length)
-        --*count;
-    source->delays = malloc(stream->header.nchan * sizeof(double));
+static bool open_source(fold_source *source, ws_fold *const *folds, int *count, ws_error *err) {
+    const int nchan = source->header->nchan;
+    if (!plan_source(source, folds[0], err)) return false;
+    for (fold_source last = *source;; --*count) {
+        if (!plan_source(&last, folds[*count - 1], err)) return false;
+        if (last.windows.length == source->windows.length) break;
+    }
+    source->dropout = nchan < MANY_CHANNELS ? WIDE_DROPOUT : WS_DROPOUT_SIGMA;
+    source->limit = nchan < MANY_CHANNELS ? WIDE_LIMIT : WS_FIXED_LIMIT;
+    source->delays = malloc(nchan * sizeof(double));
     if (!source->delays) return ws_fail_memory(err);
     for (int i = 0; i < *count; i++)
         source->nslices = WS_MAX(source->nslices, folds[i]->nsubint);
@@ -160,7 +147,7 @@ static size_t lay_out(fold_pass *pass, void *base) {
     tallies->present = ws_arena_take(&memory, tallies->nchan * sizeof(int32_t));
     pass->tally_bytes = memory.used;
     pass->gather.delays = ws_arena_take(&memory, tallies->nchan * sizeof(double));
-    ws_cleaner_lay_out(&pass->cleaner, &memory);
+    ws_prefetch_lay_out(pass->ring, pass->nbuffers, &memory);
     lay_out_exchange(pass, &pass->on_device, &memory);
     tallies->folds = pass->on_device.rows;
     pass->gather.rates = pass->on_device.rates;
@@ -172,18 +159,17 @@ static size_t lay_out(fold_pass *pass, void *base) {
 static bool take_memory(fold_pass *pass, int count, ws_error *err) {
     ws_device *device = pass->run->device;
     ws_tallies *tallies = &pass->gather.tallies;
-    ws_feed *feed = &pass->cleaner.feed;
     const size_t budget = ws_device_budget(pass->run);
     while (tallies->nfolds < WS_MIN(count, MOST_AT_ONCE) &&
            (!tallies->nfolds || lay_out(pass, NULL) <= budget))
         tallies->nrows += pass->folds[tallies->nfolds++]->nbin;
     if (tallies->nfolds > 1 && lay_out(pass, NULL) > budget)
         tallies->nrows -= pass->folds[--tallies->nfolds]->nbin;
-    const int64_t nwindows =
-        (pass->source->to - 1) / feed->windows.length - pass->source->from / feed->windows.length + 1;
-    feed->nslots = (int)WS_MIN(nwindows, device->backend->host_memory ? 2 : 4);
-    while (feed->nslots > 1 && lay_out(pass, NULL) > budget)
-        feed->nslots--;
+    const int64_t nwindows = (pass->source->to - 1) / pass->source->windows.length -
+                             pass->source->from / pass->source->windows.length + 1;
+    pass->nbuffers = (int)WS_MIN(nwindows, device->backend->host_memory ? 2 : 4);
+    while (pass->nbuffers > 1 && lay_out(pass, NULL) > budget)
+        pass->nbuffers--;
     const size_t bytes = lay_out(pass, NULL);
     if (bytes > budget) return ws_fail_budget(pass->run, "folding", bytes, err);
     pass->device_memory = ws_device_alloc(device, "folding", bytes, err);
@@ -276,10 +262,10 @@ static bool empty_tallies(fold_pass *pass, ws_error *err) {
     return true;
 }
 
-static bool fold_window(fold_pass *pass, const ws_clean_window *ready, const ws_model *model, ws_error *err) {
+static bool fold_window(fold_pass *pass, const ws_plane *ready, const ws_weights *weights, ws_error *err) {
     const fold_source *source = pass->source;
     ws_device *device = pass->run->device;
-    const int64_t origin = model->span.origin, end = WS_MIN(origin + model->span.count, source->to);
+    const int64_t origin = weights->span.origin, end = WS_MIN(origin + weights->span.count, source->to);
     const int most_tallied = INT32_MAX / (((int)source->limit + 1) * WS_FIXED_ONE) + 1;
     ws_tally_job job = {ready->window,
                         ready->scaling,
@@ -294,7 +280,7 @@ static bool fold_window(fold_pass *pass, const ws_clean_window *ready, const ws_
         job.from = (int)(pass->next - origin), job.to = job.from + count;
         device->backend->fold->add(device, WS_QUEUE_MAIN, &job);
         pass->next += count, pass->tallied += count;
-        pass->spectra += ws_model_count_present(model, job.from, job.to);
+        pass->spectra += ws_weights_count_present(weights, job.from, job.to);
         if ((pass->next == slice_end || pass->tallied == most_tallied) && !empty_tallies(pass, err))
             return false;
         pass->slice += pass->next == slice_end;
@@ -303,33 +289,33 @@ static bool fold_window(fold_pass *pass, const ws_clean_window *ready, const ws_
     return true;
 }
 
-/* Waits for the windows before `k`, which frees their slots. */
+/* Waits for the windows before `k`, which frees their buffers. */
 static bool finish_before(fold_pass *pass, int64_t k, ws_error *err) {
     ws_device *device = pass->run->device;
     if (!device->backend->wait(device, WS_QUEUE_MAIN, err)) return false;
-    ws_cleaner_release(&pass->cleaner, k);
+    ws_prefetch_release(pass->ring, k);
     return true;
 }
 
 static bool run_pass(fold_pass *pass, ws_error *err) {
     const fold_source *source = pass->source;
-    const double tsamp_s = source->input.header->tsamp_s;
+    const double tsamp_s = source->header->tsamp_s;
     const int64_t first = source->from / source->windows.length,
                   end = (source->to - 1) / source->windows.length + 1;
     /* Waiting is put off where that lets a device fold one window while the next is examined. */
-    const bool overlap = pass->cleaner.feed.nslots > 2;
+    const bool overlap = pass->nbuffers > 2;
     upload_tables(pass);
     clear_tallies(pass);
-    ws_cleaner_work_ahead(&pass->cleaner, first, end);
+    if (!ws_prefetch_start(pass->ring, first, end, err)) return false;
     for (int64_t k = first; k < end; k++) {
-        ws_clean_window ready;
+        ws_plane ready;
         if (!overlap && !finish_before(pass, k, err)) return false;
-        ws_model *model = ws_cleaner_take(&pass->cleaner, k, &ready, err);
-        const bool ok = model && (!overlap || finish_before(pass, k, err)) &&
-                        fold_window(pass, &ready, model, err) &&
+        ws_weights *weights = ws_prefetch_take(pass->ring, k, &ready, err);
+        const bool ok = weights && (!overlap || finish_before(pass, k, err)) &&
+                        fold_window(pass, &ready, weights, err) &&
                         ws_run_step(pass->run, "folding", (double)(pass->next - source->from) * tsamp_s,
                                     (double)(source->to - source->from) * tsamp_s, err);
-        ws_model_free(model);
+        ws_weights_free(weights);
         if (!ok) return false;
     }
     return true;
@@ -341,12 +327,12 @@ static int fold_some(ws_fold *const *folds, int count, const fold_source *source
     fold_pass pass = {.source = source,
                       .run = run,
                       .folds = folds,
-                      .cleaner = {.rules = {source->options, .visible_to = INT64_MAX},
-                                  .feed = {&source->input, run, source->windows, .nslots = 1}},
-                      .gather = {.tallies.nchan = source->input.format.nchan, .nband = folds[0]->nband},
+                      .ring = ws_prefetch_plan(source->spectra, &source->request, run, err),
+                      .nbuffers = 1,
+                      .gather = {.tallies.nchan = source->header->nchan, .nband = folds[0]->nband},
                       .next = source->from};
-    const bool ok = take_memory(&pass, count, err) && run_pass(&pass, err);
-    ws_cleaner_close(&pass.cleaner);
+    const bool ok = pass.ring && take_memory(&pass, count, err) && run_pass(&pass, err);
+    ws_prefetch_close(pass.ring);
     run->device->backend->release(run->device, pass.device_memory);
     free(pass.host_memory);
     return ok ? pass.gather.tallies.nfolds : 0;
@@ -355,13 +341,12 @@ static int fold_some(ws_fold *const *folds, int count, const fold_source *source
 /* Returns how many of the folds it made, or 0 on failure. */
 static int fold_slowest(ws_fold *const *folds, int count, const ws_stream *stream, const ws_run *run,
                         ws_error *err) {
-    fold_source source = {0};
-    bool ok = open_source(&source, folds, &count, stream, run, err);
+    fold_source source = {stream, .header = &stream->unweighted->header};
+    bool ok = open_source(&source, folds, &count, err);
     for (int done = 0, made = 0; ok && done < count; done += made) {
         made = fold_some(folds + done, count - done, &source, run, err);
         ok = made > 0;
     }
-    ws_input_close(&source.input);
     free(source.delays);
     return ok ? count : 0;
 }
@@ -370,16 +355,18 @@ static int slowest_first(const void *a, const void *b, void *header) {
     return WS_ORDER(period_of(*(ws_fold *const *)b, header), period_of(*(ws_fold *const *)a, header));
 }
 
-bool ws_fold_accumulate(ws_fold *const *folds, int count, const ws_stream *stream, const ws_run *run,
+bool ws_fold_accumulate(ws_fold *const *folds, int count, ws_stream *stream, const ws_run *run,
                         ws_error *err) {
     if (!count) return true;
     ws_fold **sorted = malloc(count * sizeof *sorted);
     if (!sorted) return ws_fail_memory(err);
     memcpy(sorted, folds, count * sizeof *sorted);
-    qsort_r(sorted, count, sizeof *sorted, slowest_first, (void *)&stream->header);
-    int made = 1;
+    qsort_r(sorted, count, sizeof *sorted, slowest_first, &stream->header);
+    ws_stream *spectra = ws_stream_weighted(stream, err);
+    int made = spectra != NULL;
     for (int done = 0; made && done < count; done += made)
-        made = fold_slowest(sorted + done, count - done, stream, run, err);
+        made = fold_slowest(sorted + done, count - done, spectra, run, err);
+    ws_stream_release(spectra);
     free(sorted);
     return made > 0;
 }

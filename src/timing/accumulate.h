@@ -3,5 +3,5 @@
 #include "timing/fold.h"
 
 /* Sets all of each fold but its fit. */
-bool ws_fold_accumulate(ws_fold *const *folds, int count, const ws_stream *stream, const ws_run *run,
+bool ws_fold_accumulate(ws_fold *const *folds, int count, ws_stream *stream, const ws_run *run,
                         ws_error *err);

@@ -58,8 +58,7 @@ double ws_fold_dm(const ws_fold *fold) {
     return fold->dm < 0 ? dm : fmax(dm, 0);
 }
 
-bool ws_fold_stream(ws_fold *const *folds, int count, const ws_stream *stream, const ws_run *run,
-                    ws_error *err) {
+bool ws_fold_stream(ws_fold *const *folds, int count, ws_stream *stream, const ws_run *run, ws_error *err) {
     if (!ws_fold_accumulate(folds, count, stream, run, err)) return false;
     ws_team team = {.err = err};
 #pragma omp parallel for num_threads(run->threads) schedule(dynamic)

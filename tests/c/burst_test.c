@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "pipeline/stage.h"
 #include "single_pulse/burst.h"
 
 enum { NCHAN = 64, NSAMP = 1800, SUBSAMPLES = 8, SUBCHANNELS = 8, FINE = 400 * SUBSAMPLES };
@@ -77,8 +78,8 @@ static void observe(uint64_t seed) {
         }
 }
 
-static bool read_data(ws_cursor *cursor, int64_t first, int64_t count, float *dst, ws_error *err) {
-    memcpy(dst, data[first], (size_t)count * sizeof data[0]);
+static bool read_data(ws_cursor *cursor, ws_block *block, ws_error *err) {
+    memcpy(ws_block_floats(block).data, data[block->first], (size_t)block->count * sizeof data[0]);
     return true;
 }
 

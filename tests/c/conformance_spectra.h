@@ -128,3 +128,33 @@ static inline void for_each_layout(void (*check)(int format, int nchan)) {
             check(common[i], counts[w]);
     }
 }
+
+/* `common` covers whole cells, as it does in a search. */
+static inline size_t common_length(const spectra *data) {
+    return (size_t)count_cells(&data->window) << data->window.cell_shift;
+}
+
+/* Some channels are dead, and some have a gain that saturates them. */
+static inline ws_scaling random_scaling(const spectra *data) {
+    const int nchan = data->window.raw.format.nchan, cells = count_cells(&data->window) * nchan;
+    ws_channel *channels = host_array(nchan, sizeof *channels);
+    uint8_t *alive = host_array(cells, 1);
+    float *common = host_array(common_length(data), sizeof *common);
+    for (int c = 0; c < nchan; c++) {
+        channels[c].mean = (float)(data->middle + 0.02 * gaussian() * data->span);
+        channels[c].slope = (float)(c % 2 ? 0 : 0.1 * gaussian() * data->span / data->window.count);
+        channels[c].gain = (float)((c % 11 == 3 ? 400 : c % 11 == 5 ? 0 : 3 + uniform()) / data->span);
+    }
+    for (int i = 0; i < cells; i++)
+        alive[i] = below(8) > 0;
+    for (size_t t = 0; t < common_length(data); t++)
+        common[t] = below(50) ? (float)(0.3 * gaussian()) : NAN;
+    return (ws_scaling){channels, alive, common};
+}
+
+static inline ws_scaling scaling_on_device(const spectra *data, const ws_scaling *scaling) {
+    const size_t nchan = data->window.raw.format.nchan;
+    return (ws_scaling){to_device(scaling->channels, nchan * sizeof(ws_channel)),
+                        to_device(scaling->alive, count_cells(&data->window) * nchan),
+                        to_device(scaling->common, common_length(data) * sizeof(float))};
+}

@@ -5,8 +5,9 @@
 #include <string.h>
 
 #include "core/robust.h"
+#include "cpu/cpu.h"
+#include "pipeline/stage.h"
 #include "sinks/dm_time.h"
-#include "sinks/dynspec_read.h"
 
 enum { NCHAN = 100, NSAMP = 3000 };
 #define TSAMP_S 1e-3
@@ -34,20 +35,21 @@ static float sample(int64_t t, int c) {
     return (float)(50 + noise + (t == spike.sample + delay(spike.dm, c) ? spike.height : 0));
 }
 
-static bool read_samples(ws_cursor *cursor, int64_t first, int64_t count, float *dst, ws_error *err) {
-    for (int64_t t = first; t < first + count; t++)
+static bool read_samples(ws_cursor *cursor, ws_block *block, ws_error *err) {
+    float *dst = ws_block_floats(block).data;
+    for (int64_t t = block->first; t < block->first + block->count; t++)
         for (int c = 0; c < NCHAN; c++)
             *dst++ = sample(t, c);
-    return (first >= 0 && first + count <= NSAMP) || ws_fail(err, "read outside the stream");
+    return true;
 }
 
-static ws_stream *new_stream(bool ascending, bool serial) {
+static ws_stream *new_stream(bool ascending, bool heavy) {
     static const ws_stage stages[] = {{.name = "test", .read = read_samples},
-                                      {.name = "test", .read = read_samples, .serial = true}};
+                                      {.name = "test", .read = read_samples, .heavy = true}};
     ws_error err;
     for (int c = 0; c < NCHAN; c++)
         freqs_mhz[c] = 1500 - 3.0 * (ascending ? NCHAN - 1 - c : c);
-    ws_stream *stream = ws_stream_derive(&stages[serial], NULL, 0, &err);
+    ws_stream *stream = ws_stream_derive(&stages[heavy], NULL, 0, &err);
     stream->header = (ws_header){.nchan = NCHAN,
                                  .nsamp = NSAMP,
                                  .tsamp_s = TSAMP_S,
@@ -84,8 +86,9 @@ static void cells_are_means_of_shifted_samples(void **state) {
         }
         ws_dynspec cut = {NCHAN, COLUMNS, .step_s = 1, .values = values[0]};
         ws_error err;
-        assert_true(
-            ws_dynspec_fill(&cut, stream, &request, shifts, &(ws_run){.threads = 1 + (int)(seed % 3)}, &err));
+        ws_cpu_device cpu = ws_cpu_here();
+        const ws_run run = {&cpu.base, 1 + (int)(seed % 3), .memory = seed % 7 < 4 ? 100000 : 0};
+        assert_true(ws_dynspec_fill(&cut, stream, &request, shifts, &run, &err));
         for (int c = 0; c < NCHAN; c++)
             for (int i = 0; i < COLUMNS; i++) {
                 float wanted = plain_mean(request.first + shifts[c] + i * bin, request.take, c);

@@ -1,36 +1,6 @@
 /* The kernels that normalise spectra: sum_bands, transpose and cut_out. */
 #include "conformance_spectra.h"
 
-/* `common` covers whole cells, as it does in a search. */
-static size_t common_length(const spectra *data) {
-    return (size_t)count_cells(&data->window) << data->window.cell_shift;
-}
-
-/* Some channels are dead, and some have a gain that saturates them. */
-static ws_scaling random_scaling(const spectra *data) {
-    const int nchan = data->window.raw.format.nchan, cells = count_cells(&data->window) * nchan;
-    ws_channel *channels = host_array(nchan, sizeof *channels);
-    uint8_t *alive = host_array(cells, 1);
-    float *common = host_array(common_length(data), sizeof *common);
-    for (int c = 0; c < nchan; c++) {
-        channels[c].mean = (float)(data->middle + 0.02 * gaussian() * data->span);
-        channels[c].slope = (float)(c % 2 ? 0 : 0.1 * gaussian() * data->span / data->window.count);
-        channels[c].gain = (float)((c % 11 == 3 ? 400 : c % 11 == 5 ? 0 : 3 + uniform()) / data->span);
-    }
-    for (int i = 0; i < cells; i++)
-        alive[i] = below(8) > 0;
-    for (size_t t = 0; t < common_length(data); t++)
-        common[t] = below(50) ? (float)(0.3 * gaussian()) : NAN;
-    return (ws_scaling){channels, alive, common};
-}
-
-static ws_scaling scaling_on_device(const spectra *data, const ws_scaling *scaling) {
-    const size_t nchan = data->window.raw.format.nchan;
-    return (ws_scaling){to_device(scaling->channels, nchan * sizeof(ws_channel)),
-                        to_device(scaling->alive, count_cells(&data->window) * nchan),
-                        to_device(scaling->common, common_length(data) * sizeof(float))};
-}
-
 /* The least and most that a fixed-point sum can be. They differ only where a float's error decides how a
  * sample rounds. */
 typedef struct {
@@ -227,7 +197,7 @@ static void check_cut(int format, int nchan) {
     FOR_EACH_BACK_END {
         if (!suite.current->device->backend->search->cut_out) continue;
         job.windows[0] = job.windows[1] =
-            (ws_clean_window){window_on_device(&data), scaling_on_device(&data, &scaling)};
+            (ws_plane){window_on_device(&data), scaling_on_device(&data, &scaling)};
         job.delays = to_device(delays, nchan * sizeof *delays);
         job.sums = to_device(zeros, cells * sizeof *job.sums);
         job.counts = to_device(zeros, cells * sizeof *job.counts);

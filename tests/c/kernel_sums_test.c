@@ -1,4 +1,4 @@
-/* The kernels that dedisperse: sum_rows and direct_sum. */
+/* The kernels that dedisperse: sum_rows, and for exact sums turn and add_shifted. */
 #include "conformance.h"
 
 enum { SOURCES = 12, ROWS = 77 };
@@ -79,18 +79,6 @@ static void sums_rows_at_every_radix(void **state) {
     end_test();
 }
 
-/* The order of addition is part of the contract, so sums of floats are exact. */
-static void sum_directly_slowly(const ws_direct_job *job) {
-    for (int t = 0; t < job->nsums; t++)
-        for (int dm = 0; dm < job->ndms; dm++)
-            for (int place = 0; place < job->nchan; place++) {
-                const int64_t from = t + job->first + job->delays[dm * job->nchan + place];
-                if (from < 0 || from >= job->count) continue;
-                const float x = job->spectra[from * job->nchan + job->order[place]];
-                if (!isnan(x)) job->sums[t * job->ndms + dm] += x;
-            }
-}
-
 static float *random_floats(int count, double share_of_nans) {
     float *x = host_array(count, sizeof *x);
     for (int i = 0; i < count; i++)
@@ -98,53 +86,83 @@ static float *random_floats(int count, double share_of_nans) {
     return x;
 }
 
-static void check_direct(int nchan, int ndms, int64_t first, int nsums) {
-    enum { SPECTRA = 101 };
-    begin_case("direct_sum of %d channels, %d DMs, %d times from %lld", nchan, ndms, nsums, (long long)first);
-    const size_t sum_bytes = sizeof(float) * nsums * ndms;
-    int32_t *order = host_array(nchan, sizeof *order),
-            *delays = host_array((size_t)ndms * nchan, sizeof *delays);
-    for (int place = 0; place < nchan; place++) {
-        const int other = below(place + 1);
-        order[place] = order[other];
-        order[other] = place;
-        for (int dm = 0; dm < ndms; dm++)
-            delays[dm * nchan + place] = (int32_t)(25 * dm * pow((place + 1.0) / nchan, 2)) - dm;
+static void turns_rows_into_columns(void **state) {
+    static const int sizes[][3] = {{1, 1, 1}, {300, 1, 300}, {1, 500, 1}, {70, 33, 100}, {16, 64, 16}};
+    for (int i = 0; i < COUNT(sizes); i++) {
+        const int nrows = sizes[i][0], columns = sizes[i][1], width = sizes[i][2];
+        begin_case("turn of %d x %d, to a width of %d", nrows, columns, width);
+        const float *in = random_floats(nrows * (columns + 3), 0.05);
+        FOR_EACH_BACK_END {
+            const ws_turn_job job = {
+                to_device(in, sizeof *in * nrows * (columns + 3)),   columns + 3, nrows, columns, width,
+                to_device(NULL, sizeof *in * columns * (width + 1)), width + 1};
+            run_kernel(turn, &job);
+            const float *out = from_device(job.out, sizeof *in * columns * (width + 1));
+            for (int c = 0; c < columns; c++)
+                for (int r = 0; r < width; r++) {
+                    const float x = r < nrows ? in[r * (columns + 3) + c] : 0;
+                    expect_near(out[c * (width + 1) + r], isnan(x) ? 0 : x, 0, "out[%d][%d]", c, r);
+                }
+        }
     }
-    const float *spectra = random_floats(SPECTRA * nchan, 0.05), *before = random_floats(nsums * ndms, 0);
-    const ws_direct_job host = {
-        spectra, SPECTRA, nchan, order, delays, ndms, memcpy(host_array(sum_bytes, 1), before, sum_bytes),
-        first,   nsums};
-    sum_directly_slowly(&host);
+    end_test();
+}
+
+/* The order of addition is part of the contract, so sums of floats are exact. */
+static void check_shifted(int nterms, int nrows, int64_t first, bool onto) {
+    enum { TILE = WS_SERIES_TILE, LENGTH = 300, STRIDE = LENGTH + TILE, TILES = 3, INPUTS = 9 };
+    begin_case("add_shifted of %d terms in %d rows, from %lld", nterms, nrows, (long long)first);
+    const int nin = TILE + INPUTS * STRIDE, nout = nrows * TILES * TILE;
+    float *in = random_floats(nin, 0), *before = random_floats(nout, 0);
+    for (int i = 0; i < nin; i++)
+        if (i % STRIDE < TILE) in[i] = 0;
+    ws_shifted_row *terms = host_array((size_t)nrows * nterms, sizeof *terms);
+    for (int i = 0; i < nrows * nterms; i++)
+        terms[i] =
+            (ws_shifted_row){below(INPUTS), (i % nterms ? terms[i - 1].shift : 0) + below(2 + 1000 / nterms)};
     FOR_EACH_BACK_END {
-        ws_direct_job job = host;
-        job.spectra = to_device(spectra, sizeof *spectra * SPECTRA * nchan);
-        job.order = to_device(order, sizeof *order * nchan);
-        job.delays = to_device(delays, sizeof *delays * ndms * nchan);
-        job.sums = to_device(before, sum_bytes);
-        run_kernel(direct_sum, &job);
-        const float *sums = from_device(job.sums, sum_bytes);
-        for (int i = 0; i < nsums * ndms; i++)
-            expect_near(sums[i], host.sums[i], 0, "sums[%d][%d]", i / ndms, i % ndms);
+        const ws_shift_job job = {(const float *)to_device(in, nin * sizeof *in) + TILE,
+                                  STRIDE,
+                                  LENGTH,
+                                  to_device(terms, sizeof *terms * nrows * nterms),
+                                  nrows,
+                                  nterms,
+                                  first,
+                                  TILES,
+                                  onto,
+                                  to_device(before, nout * sizeof *in),
+                                  (int64_t)TILES * TILE};
+        run_kernel(add_shifted, &job);
+        const float *out = from_device(job.out, nout * sizeof *in);
+        for (int i = 0; i < nout; i++) {
+            const ws_shifted_row *term = terms + (ptrdiff_t)(i / (TILES * TILE)) * nterms;
+            float sum = onto ? before[i] : 0;
+            for (int k = 0; k < nterms; k++) {
+                const int64_t t = first + i % (TILES * TILE) + term[k].shift;
+                if (t >= 0 && t < LENGTH) sum += in[TILE + term[k].row * STRIDE + t];
+            }
+            expect_near(out[i], sum, 0, "out[%d][%d]", i / (TILES * TILE), i % (TILES * TILE));
+        }
     }
 }
 
-static void sums_directly_before_within_and_after_the_spectra(void **state) {
-    static const int channels[] = {1, 7, 33, 336, 1000};
-    for (int i = 0; i < COUNT(channels); i++) {
-        check_direct(channels[i], 9, -230, 371);
-        check_direct(channels[i], 1, 0, 101);
-        check_direct(channels[i], 35, 50, 1);
+static void adds_shifted_rows_before_within_and_after_them(void **state) {
+    static const int terms[] = {1, 7, 16, 256};
+    for (int i = 0; i < COUNT(terms); i++) {
+        check_shifted(terms[i], 9, -700, true);
+        check_shifted(terms[i], 1, 0, false);
+        check_shifted(terms[i], 35, -101, i % 2);
     }
-    check_direct(7, 3, -(1LL << 32), 40);
-    check_direct(7, 3, 1LL << 32, 40);
+    check_shifted(7, 3, -(1LL << 32), true);
+    check_shifted(7, 3, 1LL << 32, false);
     end_test();
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sums_rows_at_every_radix),
-        cmocka_unit_test(sums_directly_before_within_and_after_the_spectra),
+        cmocka_unit_test(turns_rows_into_columns),
+        cmocka_unit_test(adds_shifted_rows_before_within_and_after_them),
         cmocka_unit_test(the_gpu_took_part),
     };
     return cmocka_run_group_tests(tests, open_back_ends, close_back_ends);

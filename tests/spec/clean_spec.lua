@@ -65,7 +65,7 @@ describe("cleaning", function()
     end)
 
     it("removes dead channels, carriers, spikes, hum and drift", function()
-      local raw, cleaned = noise "--rfi":read(), noise "--rfi":clean():read()
+      local raw, cleaned = noise "--rfi":read(), noise "--rfi":clean():remove_zero_dm():read()
       local before, after = raw:std { axis = 1 }, cleaned:std { axis = 1 }
       local spoilt = (before / before:median() - 1):abs():gt(0.15)
       assert.equal(16, spoilt:sum())

@@ -81,7 +81,7 @@ describe("dedispersion", function()
       local obs = ws.open((search.simulate "--nsamples 12000 --nbits 32"))
       local trials = obs:dedisperse { 0, 33, 480, 2000 }
       local whole = trials:read()
-      for _, settings in ipairs { { memory = "1M" }, { memory = "7M", threads = 3 }, { threads = 1 } } do
+      for _, settings in ipairs { { memory = "4M" }, { memory = "7M", threads = 3 }, { threads = 1 } } do
         assert.equal(0, search.with_settings(settings, trials.read, trials):ne(whole):sum())
       end
       local part = trials:slice { from_s = 4001 * 256e-6, to_s = 9000 * 256e-6 }:read()

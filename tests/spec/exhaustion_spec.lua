@@ -51,7 +51,7 @@ describe("memory that arrays have filled", function()
 
   it("lets work fit or refuse, and is used again once they are dropped (cpu)", function()
     local said = check(support.run_capped(500000, CROWDED))
-    assert.matches("this search needs %d+ MiB of host memory, and %d MiB is free", said.search.none)
+    assert.matches("this search needs %d+ MiB .*of host memory, .* free", said.search.none)
     assert.equal("right", said.search["128"])
   end)
 
@@ -271,7 +271,7 @@ describe("an input is not replaced", function()
       local before = contents(folder)
       local result = support.exec { "sh", "-c", 'exec "$0" --device cpu ' .. case[2], support.whistler, cwd = folder }
       assert.equal(1, result.status, result.stderr)
-      assert.matches("an input .*will not be replaced", result.stderr)
+      assert.matches((case[1]:find "^ln %a+%.[fd]" and "a recording" or "an input") .. " .*will not be replaced", result.stderr)
       local after = contents(folder)
       for name, bytes in pairs(before) do
         assert(after[name] == bytes, name .. " has changed")

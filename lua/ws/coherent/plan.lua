@@ -2,7 +2,7 @@
 local c = require "ws.c.coherent"
 local check = require "ws.check"
 local dispersion = require "ws.dispersion"
-local search = require "ws.c.search"
+local rfi = require "ws.c.rfi"
 local streams = require "ws.stream"
 
 local plans = {}
@@ -56,7 +56,7 @@ end
 local function divide(plan, opt)
   local h = plan.header
   local sweep_s = dispersion.CONSTANT * opt.max_dm * (h.freq_lo_mhz ^ -2 - h.freq_hi_mhz ^ -2)
-  local margin = (2 * sweep_s + 8 * search.CLEAN_WINDOW_S) / h.tsamp_s
+  local margin = (2 * sweep_s + 8 * rfi.WINDOW_S) / h.tsamp_s
   local kept = 0.9 * LARGE_GPU_KEEPS / (4 * h.nchan)
   plan.team = math.max(1, math.min(MOST_SHARING, #plan.trials, math.floor(kept / math.min(h.nsamp, 4 * margin))))
   local room = math.min(plan.team == 1 and math.huge or kept / plan.team, LONGEST_PIECE * margin)

@@ -35,7 +35,7 @@ end
 local function draft_of(job)
   if not drafts[job] then
     local tag = ("%s %d %s"):format(job.device, job.nbits, streams.key(job.stream))
-    drafts[job] = c.open(coherent.with_stokes(job.stream), job.path, job.nbits, tag)
+    drafts[job] = c.open(streams.with_stokes(job.stream), job.path, job.nbits, tag)
   end
   return drafts[job]
 end

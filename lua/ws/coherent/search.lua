@@ -13,6 +13,7 @@ local split = require "ws.search.split"
 local streams = require "ws.stream"
 local tables = require "ws.table"
 local warnings = require "ws.warnings"
+require "ws.rfi"
 require "ws.search.plan"
 
 ---@param detected any a stream
@@ -22,7 +23,7 @@ require "ws.search.plan"
 local function dedispersed(detected, range, opt)
   local data = opt.mask and detected:mask(opt.mask) or detected
   local plan = ws.dm_plan(detected, { min_dm = range.min_dm, max_dm = range.max_dm, loss = opt.loss })
-  return (opt.clean and data:clean() or data):dedisperse(plan)
+  return (opt.clean and data:clean { strategy = opt.strategy } or data):dedisperse(plan)
 end
 
 ---@return table
@@ -61,6 +62,7 @@ local function search_trial(detected, trial, plan, first, opt)
   local times = { from_s = h.start_s + first * h.tsamp_s, to_s = h.start_s + (first + count) * h.tsamp_s }
   local found, caught = warnings.catch(function()
     local options = { min_snr = opt.min_snr, max_width_s = opt.max_width_s, subbands = opt.subbands }
+    options.zero_dm = opt.zero_dm
     return pulses.find(dedispersed(detected, trial, opt):slice(times), options, false)
   end)
   local part = { rows = found:totable(), steps = found.profile:totable() }
@@ -184,8 +186,10 @@ declare.define {
     declare.option("stream:pulses", "min_snr"),
     declare.option("stream:pulses", "max_width_s"),
     declare.option("stream:pulses", "subbands"),
+    declare.option("stream:pulses", "zero_dm"),
     { "mask", "any", help = "what to give `:mask`, once the voltages are detected" },
     { "clean", "boolean", default = true, help = "flatten the band and remove interference" },
+    declare.option("stream:clean", "strategy"),
   },
   returns = "candidates",
   example = "volts:coherent_pulses{max_dm = 10}",

@@ -5,6 +5,7 @@ local declare = require "ws.declare"
 local dispersion = require "ws.dispersion"
 local format = require "ws.format"
 local lists = require "ws.lists"
+local rfi = require "ws.c.rfi"
 local search = require "ws.c.search"
 local streams = require "ws.stream"
 local suggest = require "ws.suggest"
@@ -149,21 +150,21 @@ end
 ---@return userdata
 local function normalised(q, cleaned)
   local all, steps, fixed, is_normal = lists.copy(streams.state(q.searched).steps), {}, 0, false
-  local window_s = WINDOW_WIDTHS * q.found.options.max_width_s
+  local window_s = math.max(rfi.WINDOW_S, WINDOW_WIDTHS * q.found.options.max_width_s)
   for i, step in ipairs(all) do
     fixed = step.stage == "inject" and i or fixed
   end
   for i, step in ipairs(all) do
-    if step.stage == "clean" and i > fixed then
-      step.channels, step.undispersed = cleaned and step.channels, cleaned and step.undispersed
-      step.window_s = math.max(step.window_s, window_s)
+    local cleans = streams.CLEANING[step.stage]
+    step.window_s = cleans and i > fixed and step.window_s and math.max(step.window_s, window_s) or step.window_s
+    if cleaned or i <= fixed or not (cleans or MASKS[step.stage]) then
+      steps[#steps + 1] = step
+      is_normal = cleans or is_normal and (step.stage == "slice" or MASKS[step.stage] ~= nil)
     end
-    steps[#steps + 1] = (cleaned or i <= fixed or not MASKS[step.stage]) and step or nil
-    is_normal = step.stage == "clean" or is_normal and (step.stage == "slice" or MASKS[step.stage] ~= nil)
   end
   local stream = streams.rebuild(steps) --[[@as any]]
-  local plain = { channels = false, undispersed = false, window_s = math.max(search.CLEAN_WINDOW_S, window_s) }
-  return is_normal and stream or stream:clean(plain)
+  stream = is_normal and stream or stream:normalise { window_s = window_s }
+  return cleaned and q.found.options.zero_dm and stream:remove_zero_dm() or stream
 end
 
 ---@param q ws.Inquiry

@@ -12,16 +12,12 @@ local NAN = 0 / 0
 local LEAST_DM = 2 -- of any known pulsar
 local MEASURED = 3 -- sigmas that tell one value from another
 
----What was dedispersed, over the times that were searched. The search detrends a time series itself, uncleaned.
+---What was dedispersed, over the times that were searched.
 ---@param stream userdata
 ---@return userdata
 function measure.spectra_of(stream)
   local spectra, h = stream, streams.values(stream)
-  local function is_cleaned_series()
-    local steps = streams.state(spectra).steps
-    return streams.values(spectra).dm and steps[#steps].stage == "clean"
-  end
-  while streams.state(spectra).plan or is_cleaned_series() do
+  while streams.state(spectra).plan do
     spectra = streams.state(spectra).input --[[@as userdata]]
   end
   local whole = streams.values(spectra).nsamp == h.nsamp

@@ -20,10 +20,8 @@ local LEAST_STRETCHES, MOST_STRETCHES = 16, 128
 ---@param stream userdata
 ---@return integer?
 local function cleaning_window(stream)
-  local state, window_s = streams.state(stream), nil
-  for _, step in ipairs(state.steps) do
-    window_s = step.stage == "clean" and math.max(step.window_s, window_s or 0) or window_s
-  end
+  local state = streams.state(stream)
+  local window_s = state.cleaning and state.cleaning.window_s
   if window_s and not state.plan then
     return math.ceil(math.min(2 ^ 22, math.max(1.5 * window_s / streams.values(stream).tsamp_s, 2048)))
   end
@@ -134,10 +132,8 @@ local function side_panel(stream, info)
   local panel = { row = 2, column = 2, y = { from = axis.from, to = axis.to } }
   panel.x = { label = "Mean", log = columns.needs_log(info.levels) }
   panel[1] = { kind = "line", x = info.levels, y = centres, width = 0.5, colour = figure.COLOURS[1] }
-  for _, step in ipairs(streams.state(stream).steps) do
-    if step.stage == "clean" then
-      panel.x, panel[1].x = { label = "Masked (%)", from = -8, to = 108 }, ws.array(info.absent_shares) * 100
-    end
+  if streams.state(stream).cleaning then
+    panel.x, panel[1].x = { label = "Masked (%)", from = -8, to = 108 }, ws.array(info.absent_shares) * 100
   end
   local places = (ws.range(0, info.rows - 1) * centres.step + centres.first):totable()
   columns.shade_masked(panel, "y", places, info.absent_shares, math.abs(centres.step))

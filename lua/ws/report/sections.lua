@@ -134,7 +134,7 @@ end
 local function data_for(searched)
   local stream, constant = streams.with_channels(searched)
   -- Cleaning may clip a bright burst, and would hide the interference that a false one came from.
-  while streams.state(stream).steps[#streams.state(stream).steps].stage == "clean" do
+  while streams.CLEANING[streams.state(stream).steps[#streams.state(stream).steps].stage] do
     stream = streams.state(stream).input --[[@as userdata]]
   end
   return stream, constant

@@ -59,7 +59,7 @@ end
 ---@param opt table
 ---@return ws.PausedSearch
 local function plan(stream, opt)
-  local key = ("%a %a %s"):format(opt.floor_snr, opt.max_width_s, opt.subbands)
+  local key = ("%a %a %s %s"):format(opt.floor_snr, opt.max_width_s, opt.subbands, opt.zero_dm)
   if not (paused[stream] and paused[stream].key == key) then
     pieces.rest()
     local handle, segments = c.plan_search(stream, opt)

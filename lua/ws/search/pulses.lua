@@ -99,6 +99,9 @@ function pulses.options(stream, given)
   opt.floor_snr = opt.floor_snr
     or opt.min_snr < c.FLOOR_SNR and math.max(c.LOWEST_FLOOR_SNR, FLOOR_SHARE * opt.min_snr)
     or c.FLOOR_SNR
+  if opt.zero_dm == nil then
+    opt.zero_dm = (streams.state(stream).cleaning or {}).has_zero_dm or false
+  end
   return opt
 end
 
@@ -113,7 +116,7 @@ end
 ---@return table candidates
 function pulses.find(stream, given, may_split)
   local opt = pulses.options(stream, given)
-  local settings = opt.cache and { opt.floor_snr + 0.0, opt.max_width_s + 0.0, opt.subbands }
+  local settings = opt.cache and { opt.floor_snr + 0.0, opt.max_width_s + 0.0, opt.subbands, opt.zero_dm }
   local result, reused = cached(stream, settings, function()
     local result = search(stream, opt, may_split)
     return result, #result.columns.snr
@@ -130,6 +133,11 @@ declare.define {
     { "min_snr", "number", default = 7, min = c.LOWEST_FLOOR_SNR, help = "least S/N to list" },
     { "max_width_s", "number", default = 0.1, above = 0, help = "widest pulse to look for" },
     { "subbands", "boolean", default = false, help = "search parts of the band too, and fit each burst's band" },
+    {
+      "zero_dm",
+      "boolean",
+      help = "first subtract lasting zero-DM signals, as `:remove_zero_dm` does; by default, if the data are cleaned",
+    },
     {
       "floor_snr",
       "number",

@@ -18,14 +18,13 @@ local lists = require "ws.lists"
 ---@field inputs string[] every file that it was made from, masks included
 ---@field label string what it prints for its last step
 ---@field plan? table the plan that dedispersed it
+---@field cleaning? {window_s: number, has_zero_dm: boolean} if normalised; and if only spikes were taken from DM 0
 ---@field values? table
 ---@field header? table
 
 local streams = {}
 
 local VERSION = 1
-
-local with_stokes = require("ws.c.coherent").with_stokes
 
 ---@param stream userdata
 ---@return ws.StreamState
@@ -56,17 +55,29 @@ end
 ---@param input userdata
 ---@param step table
 ---@param make fun(input: userdata, step: table): userdata
----@param more? {label: string?, plan: table?, file: string?} a better label, a new plan, a further input file
+---@param more? {label: string?, plan: table?, cleaning: table?, file: string?} state that it changes; an input file
 ---@return userdata
 function streams.derive(input, step, make, more)
   more = more or {}
   local before, stream = streams.state(input), make(input, step)
   local state = { input = input, label = more.label or step.stage, plan = more.plan or before.plan }
+  state.cleaning = more.cleaning or before.cleaning
   state.steps = lists.append({}, before.steps)
   state.steps[#state.steps + 1] = step
   state.inputs = more.file and { more.file, table.unpack(before.inputs) } or before.inputs
   return (debug.setuservalue(stream, state, 1))
 end
+
+---The same samples, for `derive` to give another state.
+---@param stream userdata
+---@return userdata
+function streams.copy(stream)
+  local h = streams.values(stream)
+  return c.slice(stream, { count = h.nsamp, nchan = h.nchan })
+end
+
+---The stages that are steps of cleaning.
+streams.CLEANING = { clean = true, normalise = true, mask_outliers = true, blank_spikes = true, remove_zero_dm = true }
 
 ---Gives a stream that has no input its state.
 ---@param stream userdata
@@ -146,6 +157,18 @@ function streams.is_convolved(stream)
     end
   end
   return false
+end
+
+---For reading and saving: with all four products if they were detected as IQUV and only sliced since.
+---@param stream userdata
+---@return userdata
+function streams.with_stokes(stream)
+  local steps = streams.state(stream).steps
+  local last = #steps
+  while steps[last].stage == "slice" do
+    last = last - 1
+  end
+  return steps[last].stage == "detect" and streams.values(stream).npol == 4 and c.stokes(stream) or stream
 end
 
 ---Raises, saying how to get intensities, if the stream holds voltages.
@@ -276,7 +299,7 @@ declare.define {
   example = "obs:slice{to_s = 0.5}:read()",
   run = function(stream)
     require "ws.array"
-    return c.read(with_stokes(stream))
+    return c.read(streams.with_stokes(stream))
   end,
 }
 

@@ -9,13 +9,8 @@ local streams = require "ws.stream"
 local function ramp_start_s(stream)
   local own, input, constant = streams.values(stream), streams.with_channels(stream)
   local h = streams.values(input)
-  if not own.dm or h.dm then
+  if not own.dm or h.dm or streams.state(input).cleaning then
     return nil
-  end
-  for _, step in ipairs(streams.state(input).steps) do
-    if step.stage == "clean" then
-      return nil
-    end
   end
   local sweep_s = own.dm * dispersion.band_sweep_s(h, constant)
   local start_s = h.start_s + h.length_s - math.ceil(sweep_s / h.tsamp_s) * h.tsamp_s

@@ -1,0 +1,58 @@
+/* The arithmetic of decoding and averaging blocks. */
+#pragma once
+#include "backend/block_kernels.h"
+#include "common/shared.h"
+
+/* `sigmas` is the sample less its level, in units of its noise. */
+WS_SHARED float ws_weighted(float sigmas, float common, bool polarised) {
+    return polarised ? sigmas - (common - common) : sigmas >= WS_DROPOUT_SIGMA ? sigmas - common : NAN;
+}
+
+WS_SHARED int64_t ws_divide_up(int64_t a, int64_t b) {
+    return a / b + (a % b > 0);
+}
+
+/* A channel's bins [first, end) take spectra from the job's piece; its bin 0 starts at `origin`. */
+typedef struct {
+    int64_t origin, first, end;
+} ws_bin_range;
+
+WS_SHARED ws_bin_range ws_bins_in_piece(const ws_average_job *job, int c) {
+    const int64_t origin = job->start + (job->delays ? job->delays[c] : 0);
+    const int64_t first = ws_divide_up(WS_MAX(job->from, job->first - job->take + 1) - origin, job->step),
+                  end = ws_divide_up(WS_MIN(job->to, job->first + job->count) - origin, job->step);
+    const ws_bin_range bins = {origin, WS_MAX(first, 0), WS_MIN(end, (int64_t)job->nbins)};
+    return bins;
+}
+
+/* The piece's spectra [first, end) that one bin takes. */
+typedef struct {
+    int first, end;
+    bool resumed, finished;
+} ws_bin_part;
+
+WS_SHARED ws_bin_part ws_part_of_bin(const ws_average_job *job, int64_t origin, int64_t bin) {
+    const int64_t start = origin + bin * job->step;
+    const int64_t low = WS_MAX(start, 0) - job->first,
+                  high = WS_MIN(start + job->take, job->end) - job->first;
+    const ws_bin_part part = {(int)WS_MAX(low, 0), (int)WS_MIN(high, (int64_t)job->count), low < 0,
+                              high <= job->count};
+    return part;
+}
+
+WS_SHARED ws_running_sum ws_sum_channel(const ws_average_job *job, ws_bin_part part, int64_t column) {
+    ws_running_sum own = {0, 0};
+    if (part.resumed) own = job->before[column];
+    for (int t = part.first; t < part.end; t++) {
+        const float x = job->spectra[(int64_t)t * job->nchan * job->channels + column];
+        own.sum += ws_finite(x) ? x : 0.0f;
+        own.count += ws_finite(x);
+    }
+    if (!part.finished) job->after[column] = own;
+    return own;
+}
+
+WS_SHARED float ws_mean(double sum, double count, double least) {
+    const float mean = (float)(sum / count);
+    return count >= least ? mean : NAN;
+}

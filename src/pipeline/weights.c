@@ -1,0 +1,81 @@
+#include "pipeline/weights.h"
+
+#include <stdlib.h>
+
+#include "common/statistics.h"
+
+ws_weights *ws_weights_new(int nchan, const ws_windows *windows, int64_t k) {
+    ws_weights *weights = malloc(sizeof *weights);
+    if (!weights) return NULL;
+    const ws_window_span span = ws_window_at(windows, k);
+    const int ncells = ws_window_cells(&(ws_window){.count = span.count, .cell_shift = windows->cell_shift});
+    *weights = (ws_weights){.span = span,
+                            .nchan = nchan,
+                            .cell_shift = windows->cell_shift,
+                            .ncells = ncells,
+                            .channels = malloc(nchan * sizeof *weights->channels),
+                            .alive = malloc((size_t)ncells * nchan),
+                            .common = calloc(windows->length, sizeof *weights->common)};
+    if (weights->channels && weights->alive && weights->common) return weights;
+    ws_weights_free(weights);
+    return NULL;
+}
+
+void ws_weights_free(ws_weights *weights) {
+    if (!weights) return;
+    free(weights->channels);
+    free(weights->alive);
+    free(weights->common);
+    free(weights);
+}
+
+size_t ws_weights_bytes(int nchan, const ws_windows *windows) {
+    return nchan * (sizeof(ws_channel) + WS_WINDOW_CELLS) + windows->length * sizeof(float);
+}
+
+void ws_weights_mask(ws_weights *weights, const uint8_t *masked) {
+    weights->zero_dm = NULL;
+    for (int c = 0; c < weights->nchan; c++) {
+        float *gain = &weights->channels[c].gain;
+        if (*gain > 0 && ws_finite(*gain) && !(masked && masked[c])) continue;
+        *gain = 0;
+        for (size_t cell = 0; cell < (size_t)weights->ncells; cell++)
+            weights->alive[cell * weights->nchan + c] = 0;
+    }
+}
+
+void ws_weights_count_live(const ws_weights *weights, int cell, int nbands, int32_t *live) {
+    const uint8_t *alive = weights->alive + (size_t)cell * weights->nchan;
+    for (int band = 0; band < nbands; band++) {
+        const int end = ws_band_start(weights->nchan, band + 1, nbands);
+        int count = 0;
+#pragma omp simd reduction(+ : count)
+        for (int c = ws_band_start(weights->nchan, band, nbands); c < end; c++)
+            count += alive[c] != 0;
+        live[band] = count;
+    }
+}
+
+int ws_weights_count_present(const ws_weights *weights, int from, int to) {
+    const int end = WS_MIN(to, weights->span.count);
+    int count = 0;
+#pragma omp simd reduction(+ : count)
+    for (int t = from; t < end; t++)
+        count += ws_finite(weights->common[t]);
+    return count;
+}
+
+int64_t ws_weights_count_samples(const ws_weights *weights, int64_t first, int64_t end) {
+    const ws_window_span *span = &weights->span;
+    const int64_t from = WS_MAX(first - span->origin, span->first_owned), to = end - span->origin;
+    int64_t count = 0;
+    for (int cell = 0; cell < weights->ncells; cell++) {
+        const int64_t low = WS_MAX((int64_t)cell << weights->cell_shift, from),
+                      high = WS_MIN((int64_t)(cell + 1) << weights->cell_shift, to);
+        if (low >= high) continue;
+        int32_t live;
+        ws_weights_count_live(weights, cell, 1, &live);
+        count += (int64_t)live * ws_weights_count_present(weights, (int)low, (int)high);
+    }
+    return count;
+}
