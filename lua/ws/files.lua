@@ -108,11 +108,13 @@ function files.refuse_input(path, inputs)
   end
 end
 
-local guard ---@type (fun(path: string): function?)?
+local guard = function(_, write, ...)
+  write(...)
+end
 
----@param make_room fun(path: string): function? runs before each result is written; what it returns runs after
-function files.guard(make_room)
-  guard = make_room
+---@param around fun(path: string, write: function, ...) writes each result, by calling `write(...)`
+function files.guard(around)
+  guard = around
 end
 
 ---Every result is written through this, which spares `inputs` and the files that --out must not replace.
@@ -122,11 +124,7 @@ end
 ---@param ... any for `write`
 function files.replace(path, inputs, write, ...)
   files.refuse_input(path, inputs or {})
-  local after = guard and guard(path)
-  write(...)
-  if after then
-    after()
-  end
+  guard(path, write, ...)
 end
 
 ---Writes the whole file or none of it, and never over one of `inputs`.

@@ -61,7 +61,13 @@ declare.define {
     end
     local bytes = require(encoder).encode(tables.state(t), opt, path)
     if path == "-" then
-      assert(io.stdout:write(bytes))
+      local written, fault = io.stdout:write(bytes)
+      if written then
+        written, fault = io.stdout:flush()
+      end
+      if not written then
+        check.fail("cannot write the output: %s", fault)
+      end
     else
       files.write(path, bytes, tables.state(t).inputs)
     end

@@ -135,9 +135,14 @@ local function is_recording(path)
   return (require("ws.warnings").catch(pcall, require("ws.c.stream").open, { path }, {}))
 end
 
+---Calls `write(...)`, with the file that has the name moved aside if there is a reason. A failure moves it back.
 ---@param path string
----@param why string
-local function keep(path, why)
+---@param why? string
+---@param write function
+local function write_keeping(path, why, write, ...)
+  if not why then
+    return write(...)
+  end
   local ending = path:match "%.run%.json$" or path:match "%.[^./]*$" or ""
   local kept
   for number = 1, math.maxinteger do
@@ -150,6 +155,12 @@ local function keep(path, why)
   if not moved then
     check.fail("%s: %s, and cannot be kept under another name: %s", path, why, fault)
   end
+  local _ <close> = setmetatable({}, {
+    __close = function()
+      return system.stat(path) or os.rename(kept, path)
+    end,
+  })
+  write(...)
   out_files.kept[path] = kept
   session.warn(("%s %s, so it is kept as %s"):format(shown(path), why, shown(kept)))
 end
@@ -180,14 +191,12 @@ function out_files.check(given)
 end
 
 ---@param given string
----@return function? mark to call once the file is written
-local function make_room(given)
+---@param write function
+local function write_result(given, write, ...)
   local path, why = out_files.check(given)
-  if path and why then
-    keep(path, why)
-  end
-  return path and function()
-    return system.stat(path) and set_mark(path)
+  write_keeping(path or given, why, write, ...)
+  if path and system.stat(path) then
+    set_mark(path)
   end
 end
 
@@ -198,14 +207,13 @@ end
 function out_files.write_record(path, text, before)
   local exists = not sandbox.is_on() and system.stat(path)
   local marked_state = exists and claim_of(path) and select(2, get_mark(path))
-  if exists and not pcall(require("ws.record.stored").read, path) then
-    keep(path, "is not a run record")
-  elseif marked_state and marked_state ~= select(2, describe(path)) then
-    keep(path, EDITED)
-  elseif before and system.stat(path) then
+  local why = exists and not pcall(require("ws.record.stored").read, path) and "is not a run record"
+    or marked_state and marked_state ~= select(2, describe(path)) and EDITED
+    or nil
+  if not why and before and system.stat(path) then
     before()
   end
-  system.write_file(path, text)
+  write_keeping(path, why, system.write_file, path, text)
   if claim_of(path) then
     set_mark(path)
   end
@@ -272,6 +280,6 @@ task_hooks.register {
   end,
 }
 
-files.guard(make_room)
+files.guard(write_result)
 
 return out_files
