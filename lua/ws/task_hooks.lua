@@ -17,6 +17,7 @@ local task_hooks = {}
 
 local list = {} ---@type ws.TaskHooks[]
 local by_module = {} ---@type table<string, ws.TaskHooks>
+local RENAMED = { ["ws.record.ledger"] = "ws.record.io_log" } -- since journals of 0.1.0 were written
 
 ---@param hooks ws.TaskHooks
 function task_hooks.register(hooks)
@@ -43,9 +44,11 @@ end
 ---@param data any[]?
 ---@param index? integer the task's
 function task_hooks.deliver(name, data, index)
-  for i = 1, data and #data or 0, 2 do
-    require(data[i])
-    local hook = by_module[data[i]][name]
+  data = data or {}
+  for i = 1, #data, 2 do
+    local module = RENAMED[data[i]] or data[i]
+    require(module)
+    local hook = by_module[module][name]
     if hook then
       hook(data[i + 1] or nil, index)
     end

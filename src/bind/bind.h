@@ -19,8 +19,9 @@
     X(array_math)                                                                                            \
     X(array_values)                                                                                          \
     X(rfi)                                                                                                   \
-    X(search) X(burst) X(canvas) X(coherent) X(draft) X(dynspec) X(folders) X(fits_table) X(fold) X(inject)  \
-        X(kernel) X(peers) X(ledger) X(random) X(sandbox) X(segy) X(periodic) X(journal) X(mpi)              \
+    X(search)                                                                                                \
+    X(burst) X(canvas) X(coherent) X(partial_output) X(dynspec) X(folders) X(fits_table) X(fold) X(inject)   \
+        X(kernel) X(peers) X(io_log) X(random) X(sandbox) X(segy) X(periodic) X(journal) X(mpi)              \
             X(serialised) X(workers) X(session) X(stream) X(summary) X(system)
 
 #define WS_DECLARE_BINDING(name) int ws_bind_##name(lua_State *L);

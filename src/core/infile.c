@@ -11,7 +11,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "core/ledger.h"
+#include "core/io_log.h"
 
 enum { CACHED_BYTES = 1 << 20 }; /* what is still in a core's cache after it has been read */
 
@@ -19,7 +19,7 @@ struct ws_infile {
     LIST_ENTRY(ws_infile) link;
     struct stat status;
     int fd;            /* -1 if each read reopens the file */
-    ws_digest *digest; /* the ledger's; NULL if nothing is recorded */
+    ws_digest *digest; /* the I/O log's; NULL if nothing is recorded */
     char *real_path;
     char path[];
 };
@@ -51,12 +51,12 @@ static int open_regular(const char *path, const char *name, struct stat *status,
     return -1;
 }
 
-static bool enter_in_ledger(ws_infile *file, const ws_place *place) {
+static bool enter_in_io_log(ws_infile *file, const ws_place *place) {
     const struct timespec modified = file->status.st_mtim;
-    const ws_ledger_input *input = ws_ledger_input_for(place->real, file->status.st_size,
+    const ws_io_log_input *input = ws_io_log_input_for(place->real, file->status.st_size,
                                                        modified.tv_sec * 1000000000LL + modified.tv_nsec);
-    file->digest = input && ws_ledger_level_now() == WS_LEDGER_HASHING ? input->digest : NULL;
-    return input && ws_ledger_note(place, input, input->bytes, (ws_hash){0});
+    file->digest = input && ws_io_log_level_now() == WS_IO_LOG_HASHING ? input->digest : NULL;
+    return input && ws_io_log_note(place, input, input->bytes, (ws_hash){0});
 }
 
 static ws_infile *open_file(const char *path, bool recorded, ws_error *err) {
@@ -70,7 +70,7 @@ static ws_infile *open_file(const char *path, bool recorded, ws_error *err) {
     if (file)
         *file =
             (ws_infile){.status = status, .fd = may_keep(fd) ? fd : -1, .real_path = strdup(place.actual)};
-    if (!file || !file->real_path || (recorded && !enter_in_ledger(file, &place))) {
+    if (!file || !file->real_path || (recorded && !enter_in_io_log(file, &place))) {
         ws_fail_memory(err);
         if (file) free(file->real_path);
         free(file);
@@ -86,7 +86,7 @@ static ws_infile *open_file(const char *path, bool recorded, ws_error *err) {
 }
 
 ws_infile *ws_infile_open(const char *path, ws_error *err) {
-    return open_file(path, ws_ledger_level_now() != WS_LEDGER_OFF, err);
+    return open_file(path, ws_io_log_level_now() != WS_IO_LOG_OFF, err);
 }
 
 ws_infile *ws_infile_open_unrecorded(const char *path, ws_error *err) {

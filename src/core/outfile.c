@@ -16,7 +16,7 @@
 #include <xxhash.h>
 
 #include "core/infile.h"
-#include "core/ledger.h"
+#include "core/io_log.h"
 #include "core/paths.h"
 
 #define MAX_BYTES (1LL << 46)
@@ -26,7 +26,7 @@
 struct ws_outfile {
     int fd;
     int64_t appended;
-    const char *draft;        /* while it is being opened, the tag of a draft */
+    const char *partial;      /* while it is being opened, the tag of a partial output */
     bool kept;                /* if it is not committed */
     ws_digest *digest;        /* NULL if nothing is recorded */
     char path[PATH_MAX];      /* as given, for messages */
@@ -51,7 +51,7 @@ static bool may_replace(const ws_outfile *out, const struct stat *status, ws_err
                        S_ISDIR(status->st_mode) ? "a folder" : "a pipe or device");
     if (ws_is_input(out->place.actual))
         return ws_fail(err, "%s: is open as an input and will not be replaced; choose another name", path);
-    if (ws_ledger_protects(out->place.real))
+    if (ws_io_log_protects(out->place.real))
         return ws_fail(
             err, "%s: is an input of this run and will not be replaced; choose another name, or remove it",
             path);
@@ -114,11 +114,11 @@ static bool create_temporary(ws_outfile *out, ws_error *err) {
     return fail_writing(out->path, err);
 }
 
-static bool open_draft(ws_outfile *out, ws_error *err) {
+static bool open_partial(ws_outfile *out, ws_error *err) {
     out->kept = true;
     errno = ENAMETOOLONG;
     if (snprintf(out->temporary, PATH_MAX, "%s.%08x.part", out->place.actual,
-                 XXH32(out->draft, strlen(out->draft), 0)) < PATH_MAX)
+                 XXH32(out->partial, strlen(out->partial), 0)) < PATH_MAX)
         open_locked(out, O_NOFOLLOW);
     return out->fd >= 0 || fail_writing(out->path, err);
 }
@@ -133,28 +133,28 @@ static bool start(ws_outfile *out, const char *path, ws_error *err) {
     if (exists && !may_replace(out, &status, err)) return false;
     if (path[strlen(path) - 1] == '/')
         return ws_fail(err, "%s: cannot write: its folder does not exist", path);
-    if (ws_ledger_level_now() == WS_LEDGER_HASHING && !(out->digest = ws_digest_new(MAX_BYTES)))
+    if (ws_io_log_level_now() == WS_IO_LOG_HASHING && !(out->digest = ws_digest_new(MAX_BYTES)))
         return ws_fail_memory(err);
-    if (!(out->draft ? open_draft(out, err) : create_temporary(out, err))) return false;
+    if (!(out->partial ? open_partial(out, err) : create_temporary(out, err))) return false;
     if (exists) fchmod(out->fd, status.st_mode & 0777); /* some file systems have no modes */
     return true;
 }
 
-ws_outfile *ws_outfile_open_draft(const char *path, const char *tag, ws_error *err) {
+ws_outfile *ws_outfile_open_partial(const char *path, const char *tag, ws_error *err) {
     ws_outfile *out = calloc(1, sizeof *out);
     if (!out) {
         ws_fail_memory(err);
         return NULL;
     }
     out->fd = -1;
-    out->draft = tag;
+    out->partial = tag;
     if (start(out, path, err)) return out;
     ws_outfile_close(out);
     return NULL;
 }
 
 ws_outfile *ws_outfile_open(const char *path, ws_error *err) {
-    return ws_outfile_open_draft(path, NULL, err);
+    return ws_outfile_open_partial(path, NULL, err);
 }
 
 bool ws_outfile_hash(const ws_outfile *out, int64_t offset, int64_t bytes, uint64_t *hash, ws_error *err) {
@@ -167,7 +167,7 @@ bool ws_outfile_hash(const ws_outfile *out, int64_t offset, int64_t bytes, uint6
         if (got < 0) return fail_writing(out->path, err);
         if (got == 0) break;
         *hash = XXH3_64bits_withSeed(buffer, (size_t)got, *hash);
-        /* Other processes wrote a draft, and this spares the record reading it again. */
+        /* Other processes wrote a partial output, and this spares the record reading it again. */
         if (out->digest && !ws_digest_add(out->digest, offset, buffer, (size_t)got, -1))
             return ws_fail_memory(err);
         offset += got;
@@ -229,12 +229,12 @@ bool ws_outfile_commit(ws_outfile *out, ws_error *err) {
     close(out->fd); /* only now, for its lock */
     out->fd = -1;
     out->temporary[0] = '\0';
-    if (out->kept) /* drafts that runs with other options left */
+    if (out->kept) /* partial outputs that runs with other options left */
         remove_abandoned(out->place.actual, out->place.actual + folder_length(out->place.actual),
                          "." HEX4 HEX4 ".part", false);
     sync_folder(out->place.actual);
     const ws_hash hash = out->digest ? ws_digest_total(out->digest) : (ws_hash){0};
-    if (ws_ledger_level_now() != WS_LEDGER_OFF && !ws_ledger_note(&out->place, NULL, size, hash))
+    if (ws_io_log_level_now() != WS_IO_LOG_OFF && !ws_io_log_note(&out->place, NULL, size, hash))
         return ws_fail_memory(err);
     return ws_sandbox_allow(out->place.real, false, err);
 }

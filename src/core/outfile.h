@@ -18,8 +18,8 @@ typedef struct ws_outfile ws_outfile;
 ws_outfile *ws_outfile_open(const char *path, ws_error *err);
 
 /* The same for a file that several processes write, perhaps over several runs. Those that give one `tag`
- * share the draft PATH.XXXXXXXX.part, which stays until one of them commits it. */
-ws_outfile *ws_outfile_open_draft(const char *path, const char *tag, ws_error *err);
+ * share the partial output PATH.XXXXXXXX.part, which stays until one of them commits it. */
+ws_outfile *ws_outfile_open_partial(const char *path, const char *tag, ws_error *err);
 /* Of what some bytes now hold, as far as the file reaches. */
 bool ws_outfile_hash(const ws_outfile *out, int64_t offset, int64_t bytes, uint64_t *hash, ws_error *err);
 

@@ -216,7 +216,7 @@ bool ws_stream_save(const ws_stream *stream, const char *path, int asked, const 
 
 /* ---- In pieces ---- */
 
-struct ws_draft {
+struct ws_partial {
     saving job;
     ws_stream *stream;
     ws_run run;
@@ -225,69 +225,71 @@ struct ws_draft {
     char path[];
 };
 
-static bool start_draft(ws_draft *draft, int nbits, const char *tag, ws_error *err) {
-    saving *job = &draft->job;
+static bool start_partial(ws_partial *partial, int nbits, const char *tag, ws_error *err) {
+    saving *job = &partial->job;
     if (!choose_writer(job, err) || !check_nbits(job, nbits, err)) return false;
     choose_format(job, nbits, false);
-    job->out = ws_outfile_open_draft(job->path, tag, err);
+    job->out = ws_outfile_open_partial(job->path, tag, err);
     return job->out && write_header(job, err);
 }
 
-ws_draft *ws_draft_open(ws_stream *stream, const char *path, int nbits, const char *tag, const ws_run *run,
-                        ws_error *err) {
+ws_partial *ws_partial_open(ws_stream *stream, const char *path, int nbits, const char *tag,
+                            const ws_run *run, ws_error *err) {
     const size_t path_bytes = strlen(path) + 1;
-    ws_draft *draft = calloc(1, sizeof *draft + path_bytes);
-    if (!draft) {
+    ws_partial *partial = calloc(1, sizeof *partial + path_bytes);
+    if (!partial) {
         ws_fail_memory(err);
         return NULL;
     }
-    draft->stream = ws_stream_retain(stream);
-    draft->run = *run;
-    draft->job =
-        (saving){.stream = stream, .run = &draft->run, .path = memcpy(draft->path, path, path_bytes)};
-    if (start_draft(draft, nbits, tag, err)) return draft;
-    ws_draft_close(draft);
+    partial->stream = ws_stream_retain(stream);
+    partial->run = *run;
+    partial->job =
+        (saving){.stream = stream, .run = &partial->run, .path = memcpy(partial->path, path, path_bytes)};
+    if (start_partial(partial, nbits, tag, err)) return partial;
+    ws_partial_close(partial);
     return NULL;
 }
 
-static bool prepare_to_compute(ws_draft *draft, ws_error *err) {
-    const int nbits = draft->job.packing.format.nbits;
-    if (nbits < 32 && !draft->levels && !(draft->levels = choose_levels(&draft->job, nbits, err)))
+static bool prepare_to_compute(ws_partial *partial, ws_error *err) {
+    const int nbits = partial->job.packing.format.nbits;
+    if (nbits < 32 && !partial->levels && !(partial->levels = choose_levels(&partial->job, nbits, err)))
         return false;
-    const ws_request request = request_of(&draft->job);
-    return draft->pipeline || (draft->pipeline = ws_pipeline_open(draft->stream, &request, &draft->run, err));
+    const ws_request request = request_of(&partial->job);
+    return partial->pipeline ||
+           (partial->pipeline = ws_pipeline_open(partial->stream, &request, &partial->run, err));
 }
 
-bool ws_draft_write(ws_draft *draft, int64_t first, int64_t count, int64_t *clipped, ws_error *err) {
-    saving *job = &draft->job;
+bool ws_partial_write(ws_partial *partial, int64_t first, int64_t count, int64_t *clipped, ws_error *err) {
+    saving *job = &partial->job;
     job->misfits = 0;
-    const bool ok = prepare_to_compute(draft, err) &&
-                    ws_pipeline_visit(draft->pipeline, (ws_range){first, first + count},
+    const bool ok = prepare_to_compute(partial, err) &&
+                    ws_pipeline_visit(partial->pipeline, (ws_range){first, first + count},
                                       &(ws_sink){write_block, .user = job}, err) &&
                     ws_outfile_flush(job->out, err);
     *clipped = job->misfits;
     return ok;
 }
 
-bool ws_draft_hash(const ws_draft *draft, int64_t first, int64_t count, uint64_t *hash, ws_error *err) {
-    const saving *job = &draft->job;
+bool ws_partial_hash(const ws_partial *partial, int64_t first, int64_t count, uint64_t *hash, ws_error *err) {
+    const saving *job = &partial->job;
     const int64_t start = place_of(job, first), end = place_of(job, first + count - 1) + job->time_bytes;
     return ws_outfile_hash(job->out, start, end - start, hash, err);
 }
 
-bool ws_draft_commit(ws_draft *draft, int64_t clipped, ws_error *err) {
-    if (draft->job.writer->lay_out && !(prepare_to_compute(draft, err) && finish_rows(&draft->job, err)))
+bool ws_partial_commit(ws_partial *partial, int64_t clipped, ws_error *err) {
+    if (partial->job.writer->lay_out &&
+        !(prepare_to_compute(partial, err) && finish_rows(&partial->job, err)))
         return false;
-    if (!ws_outfile_commit(draft->job.out, err)) return false;
-    warn_of_clipping(&draft->job, clipped);
+    if (!ws_outfile_commit(partial->job.out, err)) return false;
+    warn_of_clipping(&partial->job, clipped);
     return true;
 }
 
-void ws_draft_close(ws_draft *draft) {
-    if (!draft) return;
-    ws_pipeline_close(draft->pipeline);
-    ws_outfile_close(draft->job.out);
-    ws_stream_release(draft->stream);
-    free(draft->levels);
-    free(draft);
+void ws_partial_close(ws_partial *partial) {
+    if (!partial) return;
+    ws_pipeline_close(partial->pipeline);
+    ws_outfile_close(partial->job.out);
+    ws_stream_release(partial->stream);
+    free(partial->levels);
+    free(partial);
 }

@@ -7,7 +7,7 @@
 #include <xxhash.h>
 
 #include "core/infile.h"
-#include "core/ledger.h"
+#include "core/io_log.h"
 #include "core/outfile.h"
 
 enum { BYTES = 3000001, NCHUNKS = BYTES / 4096 + 1 };
@@ -42,9 +42,9 @@ static const char *new_path(void) {
     return path;
 }
 
-static ws_ledger_event *latest_event(void) {
-    static ws_ledger_event *latest;
-    for (ws_ledger_event *event; (event = ws_ledger_take()); latest = event)
+static ws_io_log_event *latest_event(void) {
+    static ws_io_log_event *latest;
+    for (ws_io_log_event *event; (event = ws_io_log_take()); latest = event)
         free(latest);
     return latest;
 }
@@ -138,7 +138,7 @@ static void hashes_an_output_written_in_any_order_and_written_over(void **state)
 int main(void) {
     for (uint64_t i = 0; i < BYTES; i++)
         contents[i] = draw(i, 0, 256);
-    ws_ledger_switch(WS_LEDGER_HASHING);
+    ws_io_log_switch(WS_IO_LOG_HASHING);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(hashes_exactly_the_chunks_that_reads_touch),
         cmocka_unit_test(merges_other_processes_work_however_it_overlaps),

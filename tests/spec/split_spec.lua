@@ -107,13 +107,13 @@ describe("the output is the same on workers, over MPI and after a kill, for", fu
     end)
   end)
 
-  it("dedispersed voltages, even if the draft was damaged meanwhile", function()
+  it("dedispersed voltages, even if the partial output was damaged meanwhile", function()
     support.slow()
     local volts = long.voltages(3 << 24)
     local words = { "coherent", volts, "--dm", 100, "--nchan", 16, "--tsamp-s", 1.28e-3, "--out", "out" }
     local saved = check("cpu", "out.fil", words, function(folder)
-      local draft = require("ws.c.folders").glob(folder .. "/out.fil.*.part")[1]
-      support.write(draft, support.read(draft):sub(1, 100000))
+      local partial = require("ws.c.folders").glob(folder .. "/out.fil.*.part")[1]
+      support.write(partial, support.read(partial):sub(1, 100000))
     end)
     support.use "cpu"
     local npy = support.tmpfile "whole.npy"

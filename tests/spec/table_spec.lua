@@ -222,7 +222,7 @@ describe("CSV", function()
       "\u{a0}1", "a\r\nb", "\r=1" }
     local session, path = require "ws.c.session", support.tmpfile "t.csv"
     local mark, csv = session.count_warnings(), require "ws.table.csv"
-    local _ <close> = require("ws.record.ledger").pause() -- so that one file can be read and replaced
+    local _ <close> = require("ws.record.io_log").pause() -- so that one file can be read and replaced
     for _, first in ipairs(texts) do
       for _, second in ipairs(texts) do
         for _, others in ipairs { {}, { n = { 1.125, 1.125 } }, { word = { "a", "b" } } } do

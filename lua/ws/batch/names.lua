@@ -34,7 +34,7 @@ local function is_saved_table(path)
   if files.extension(path) ~= "fits" then
     return false
   end
-  local _ <close> = require("ws.record.ledger").pause()
+  local _ <close> = require("ws.record.io_log").pause()
   local read, head = pcall(system.read_file, path, 2 * FITS_BLOCK)
   return read and not head:find "FITSTYPE" and head:find("EXTNAME = 'TABLE   '", FITS_BLOCK, true) ~= nil
 end

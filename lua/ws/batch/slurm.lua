@@ -176,7 +176,7 @@ declare.define {
   example = 'if os.getenv "ON_CLUSTER" then ws.submit({"search", "long.fil", "--out", "long"}, {time = 90}) end',
   run = function(words, opt)
     local script, path = job_script(words, opt), unused_path(opt.name)
-    local _ <close> = require("ws.record.ledger").pause() -- the job writes the record
+    local _ <close> = require("ws.record.io_log").pause() -- the job writes the record
     files.write(path, script)
     local sbatch = assert(io.popen("sbatch --parsable " .. quote("./" .. path)))
     local answer = sbatch:read "a"

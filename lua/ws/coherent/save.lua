@@ -1,5 +1,5 @@
--- Saves a long dedispersed recording in pieces of time, which workers write straight into one draft file.
-local c = require "ws.c.draft"
+-- Saves a long dedispersed recording in pieces of time, which workers write straight into one partial output.
+local c = require "ws.c.partial_output"
 local coherent = require "ws.c.coherent"
 local files = require "ws.files"
 local split = require "ws.search.split"
@@ -21,23 +21,23 @@ local FORMATS = { fil = true, fits = true, sf = true }
 ---@field count integer pieces
 
 ---Kept for a job's next piece, as long as the job is.
-local drafts = setmetatable({}, { __mode = "k" }) ---@type table<ws.SaveJob, userdata>
+local partials = setmetatable({}, { __mode = "k" }) ---@type table<ws.SaveJob, userdata>
 
 local function rest()
-  for job, draft in pairs(drafts) do
-    c.close(draft)
-    drafts[job] = nil
+  for job, partial in pairs(partials) do
+    c.close(partial)
+    partials[job] = nil
   end
 end
 
 ---@param job ws.SaveJob
 ---@return userdata
-local function draft_of(job)
-  if not drafts[job] then
+local function partial_of(job)
+  if not partials[job] then
     local tag = ("%s %d %s"):format(job.device, job.nbits, streams.key(job.stream))
-    drafts[job] = c.open(streams.with_stokes(job.stream), job.path, job.nbits, tag)
+    partials[job] = c.open(streams.with_stokes(job.stream), job.path, job.nbits, tag)
   end
-  return drafts[job]
+  return partials[job]
 end
 
 ---@param job ws.SaveJob
@@ -54,8 +54,8 @@ end
 ---@param index integer
 ---@return {clipped: integer, hash: integer}
 function save.piece(job, index)
-  local clipped = c.write(draft_of(job), times_of(job, index))
-  return { clipped = clipped, hash = c.hash(draft_of(job), times_of(job, index)) }
+  local clipped = c.write(partial_of(job), times_of(job, index))
+  return { clipped = clipped, hash = c.hash(partial_of(job), times_of(job, index)) }
 end
 
 ---@param stream userdata
@@ -75,7 +75,7 @@ end
 ---@param stream userdata
 ---@param path string
 ---@param nbits? integer
----@return boolean saved false if the stream is too short for this, or the format has no draft
+---@return boolean saved false if the stream is too short for this, or the format has no partial output
 function save.in_pieces(stream, path, nbits)
   if not FORMATS[files.extension(path)] or streams.values(stream).voltages then
     return false
@@ -87,19 +87,19 @@ function save.in_pieces(stream, path, nbits)
     return false
   end
   local _ <close> = setmetatable({}, { __close = rest })
-  draft_of(job) -- so that a bad path or nbits fails once, and plainly
+  partial_of(job) -- so that a bad path or nbits fails once, and plainly
   local written = split.map(stream, job.count, function(index)
     return save.piece(job, index)
   end)
-  -- The draft may have been removed before a --resume, or a node may not share this folder. Opening it anew makes
-  -- a network file system show what other nodes wrote.
+  -- The partial output may have been removed before a --resume, or a node may not share this folder. Opening it
+  -- anew makes a network file system show what other nodes wrote.
   rest()
   local clipped = 0
   for index, piece in ipairs(written) do
-    local is_whole = c.hash(draft_of(job), times_of(job, index)) == piece.hash
+    local is_whole = c.hash(partial_of(job), times_of(job, index)) == piece.hash
     clipped = clipped + (is_whole and piece or save.piece(job, index)).clipped
   end
-  c.commit(draft_of(job), clipped)
+  c.commit(partial_of(job), clipped)
   return true
 end
 

@@ -1,12 +1,12 @@
 -- Writes NAME.run.json for a run that wrote files.
 ---@diagnostic disable: duplicate-set-field
 -- luacheck: ignore 122
-local c = require "ws.c.ledger"
+local c = require "ws.c.io_log"
 local calls = require "ws.record.calls"
 local facts = require "ws.record.facts"
 local files = require "ws.files"
 local forward = require "ws.record.forward"
-local ledger = require "ws.record.ledger"
+local io_log = require "ws.record.io_log"
 local lists = require "ws.lists"
 local out_files = require "ws.record.out_files"
 local sandbox = require "ws.c.sandbox"
@@ -190,9 +190,9 @@ end
 ---@param usage? ws.Usage
 local function write(name, outputs, status, message, usage)
   ---@cast run -?
-  local path, inputs = run.path or name .. SUFFIX, ledger.inputs(usage and usage.read)
-  system.check_writable(path) -- once paused, the ledger protects no input
-  local _ <close> = ledger.pause()
+  local path, inputs = run.path or name .. SUFFIX, io_log.inputs(usage and usage.read)
+  system.check_writable(path) -- once paused, the I/O log protects no input
+  local _ <close> = io_log.pause()
   local record = describe(path, inputs, outputs, usage)
   record.status, record.error = status, message
   out_files.write_record(path, require("ws.record.stored").encode(record), function()
@@ -204,7 +204,7 @@ end
 ---@return table[] fresh
 ---@return table[] all
 local function take_outputs()
-  local fresh, all, before = {}, ledger.outputs(), writes_recorded
+  local fresh, all, before = {}, io_log.outputs(), writes_recorded
   for _, output in ipairs(all) do
     fresh[#fresh + 1] = output.serial > before and output or nil
     writes_recorded = math.max(writes_recorded, output.serial)
@@ -225,7 +225,7 @@ end
 ---After a line at the prompt. Its record holds the files that share its NAME, and the lines that those depend on.
 ---@param script fun(outputs: table[]): string, ws.Usage
 function recorder.after_line(script)
-  ledger.warn_of_growth()
+  io_log.warn_of_growth()
   if not run then
     return
   end

@@ -4,8 +4,8 @@ local check = require "ws.check"
 local files = require "ws.files"
 local folders = require "ws.c.folders"
 local format = require "ws.format"
-local hash_file = require("ws.c.ledger").hash_file
-local ledger = require "ws.record.ledger"
+local hash_file = require("ws.c.io_log").hash_file
+local io_log = require "ws.record.io_log"
 local paths = require "ws.record.paths"
 local sandbox = require "ws.c.sandbox"
 local session = require "ws.c.session"
@@ -78,7 +78,7 @@ end
 local function set_mark(path)
   local mark = ("%s\n%s"):format(describe(path))
   if not system.set_mark(path, mark) then
-    local _ <close> = ledger.pause()
+    local _ <close> = io_log.pause()
     pcall(system.write_file, mark_file(path), mark) -- without it, the next run keeps the file
   end
 end
@@ -100,7 +100,7 @@ local function find_in_record(path)
   local prefix = claim.prefix
   if not recorded[prefix] then
     recorded[prefix] = {}
-    local _ <close> = ledger.pause()
+    local _ <close> = io_log.pause()
     for _, name in ipairs { ".run.json", "candidates.run.json", "/candidates.run.json" } do
       local read, record = pcall(require("ws.record.stored").read, prefix .. name)
       local is_ours = read and files.base_name(record.recipe.name) == claim.command
@@ -131,7 +131,7 @@ end
 ---@param path string
 ---@return boolean
 local function is_recording(path)
-  local _ <close> = ledger.pause()
+  local _ <close> = io_log.pause()
   return (require("ws.warnings").catch(pcall, require("ws.c.stream").open, { path }, {}))
 end
 
@@ -256,7 +256,7 @@ end
 ---Removes what an earlier run of the command wrote and this one did not, unless this one wrote nothing there.
 function out_files.clear_stale()
   local written, used = {}, {}
-  for _, output in ipairs(claims[1] and ledger.outputs() or {}) do
+  for _, output in ipairs(claims[1] and io_log.outputs() or {}) do
     written[output.path], used[claim_of(output.name) or false] = true, true
   end
   for _, claim in ipairs(claims) do

@@ -6,7 +6,7 @@ local c = require "ws.c.sandbox"
 local check = require "ws.check"
 local facts = require "ws.record.facts"
 local forward = require "ws.record.forward"
-local ledger = require "ws.record.ledger"
+local io_log = require "ws.record.io_log"
 local paths = require "ws.record.paths"
 local task_hooks = require "ws.task_hooks"
 local system = require "ws.c.system"
@@ -70,11 +70,11 @@ local function open(path, mode)
   if place and writes then
     local done, why = pcall(function()
       local text = kept and system.read_file(path, kept.bytes) or ""
-      local _ <close> = ledger.pause() -- Lua's io may replace what it has read, as it may outside the sandbox
+      local _ <close> = io_log.pause() -- Lua's io may replace what it has read, as it may outside the sandbox
       system.write_file(path, text)
     end)
     place, fault = done and place, why
-    ledger.note_written(path)
+    io_log.note_written(path)
   elseif place then
     watch.note_read(path)
   end
@@ -176,7 +176,7 @@ local function load_file(path, _, ...)
   check.value("loadfile", { "path", "path" }, path, true)
   local text, fault = recorded_code("path", path) or neighbour_text(path), nil
   if not text then
-    local _ <close> = ledger.pause()
+    local _ <close> = io_log.pause()
     local status
     status, fault = system.stat(path)
     text = status and system.read_file(path, math.min(status.bytes, MAX_CODE_BYTES))
@@ -348,7 +348,7 @@ task_hooks.register {
   module = "ws.record.sandbox",
   send = function()
     local written = {}
-    for i, output in ipairs(rules and rules.inputs and ledger.outputs() or {}) do
+    for i, output in ipairs(rules and rules.inputs and io_log.outputs() or {}) do
       written[i] = output.path
     end
     return rules and { rules = rules, written = written }

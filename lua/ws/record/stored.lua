@@ -1,5 +1,5 @@
 -- A record as a file: JSON, with its names in a fixed order and numbers that keep every digit.
-local c = require "ws.c.ledger"
+local c = require "ws.c.io_log"
 local check = require "ws.check"
 local files = require "ws.files"
 local format = require "ws.format"

@@ -1,9 +1,9 @@
 -- Makes Lua's own ways to read files, write them and load code tell the run's record.
-local c = require "ws.c.ledger"
+local c = require "ws.c.io_log"
 local facts = require "ws.record.facts"
 local files = require "ws.files"
 local forward = require "ws.record.forward"
-local ledger = require "ws.record.ledger"
+local io_log = require "ws.record.io_log"
 local task_hooks = require "ws.task_hooks"
 local sandbox = require "ws.c.sandbox"
 local system = require "ws.c.system"
@@ -39,7 +39,7 @@ local function note_opening(path, mode)
     watch.note_read(path)
   end
   if mode:find "[wa+]" and type(path) == "string" then
-    ledger.note_written(path)
+    io_log.note_written(path)
   end
 end
 
@@ -114,9 +114,9 @@ local function watch_lua()
   watch_modules()
 end
 
----@param level "noting"|"hashing" for the ledger
+---@param level "noting"|"hashing" for the I/O log
 function watch.start(level)
-  ledger.start(level)
+  io_log.start(level)
   watch_lua()
 end
 

@@ -56,8 +56,8 @@ end
 ---@return boolean drawn
 local function draw_timeline(path)
   local ok, why = pcall(function()
-    require("ws.c.system").check_writable(path) -- once paused, the ledger protects no input
-    local _ <close> = require("ws.record.ledger").pause() -- no rerun would draw the same
+    require("ws.c.system").check_writable(path) -- once paused, the I/O log protects no input
+    local _ <close> = require("ws.record.io_log").pause() -- no rerun would draw the same
     ws.timeline():plot(path)
   end)
   if not ok then

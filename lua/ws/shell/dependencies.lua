@@ -7,7 +7,7 @@ local check = require "ws.check"
 local declare = require "ws.declare"
 local facts = require "ws.record.facts"
 local find_globals = require "ws.sched.globals"
-local ledger = require "ws.record.ledger"
+local io_log = require "ws.record.io_log"
 local library = require "ws.sched.library"
 local lists = require "ws.lists"
 local random = require "ws.record.random"
@@ -152,7 +152,7 @@ end
 ---@return ws.Line
 local function take_usage()
   local line = { needs = {}, facts = facts.take_used(), warnings = session.warnings_since(warnings_given) }
-  line.read, line.written = ledger.take_used()
+  line.read, line.written = io_log.take_used()
   warnings_given = session.count_warnings()
   return line
 end
@@ -169,7 +169,7 @@ function dependencies.watch(chunk)
   end
   return function()
     if reach.things[OPEN_FILES] then
-      ledger.note_later_writes()
+      io_log.note_later_writes()
     end
     local line, changes, loaded = take_usage(), {}, {}
     for _, module in ipairs(facts.all().modules or {}) do

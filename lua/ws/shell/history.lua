@@ -89,7 +89,7 @@ declare.define {
     if not path then
       io.write(text)
     elseif files.extension(path) == "lua" then
-      local _ <close> = require("ws.record.ledger").pause() -- a script is no result
+      local _ <close> = require("ws.record.io_log").pause() -- a script is no result
       files.write(path, text)
     else
       check.fail("%s: a script's name ends in .lua", path)

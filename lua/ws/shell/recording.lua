@@ -4,7 +4,7 @@ local copies = require "ws.table.copies"
 local errors = require "ws.errors"
 local flags = require "ws.flags"
 local folders = require "ws.c.folders"
-local ledger = require "ws.record.ledger"
+local io_log = require "ws.record.io_log"
 local out_files = require "ws.record.out_files"
 local recorder = require "ws.record"
 local sandbox = require "ws.record.sandbox"
@@ -116,7 +116,7 @@ function recording.start(recipe, has_prompt)
     require("ws.record.watch").start "noting"
   end
   if recipe.text and not recipe.built_in then
-    ledger.protect(recipe.name)
+    io_log.protect(recipe.name)
   end
 end
 
@@ -124,7 +124,7 @@ end
 ---@param failure? ws.Failure
 function recording.finish(status, failure)
   local value = failure and failure.value
-  ledger.warn_of_growth()
+  io_log.warn_of_growth()
   copies.report(true)
   out_files.clear_stale()
   recorder.finish(status, failure and (flags.is_exit(value) and tostring(value) or errors.explain(failure)))

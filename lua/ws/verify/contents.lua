@@ -1,5 +1,5 @@
 -- Checks a file against a record's size and hash, and finds a record's inputs without trusting its paths.
-local c = require "ws.c.ledger"
+local c = require "ws.c.io_log"
 local files = require "ws.files"
 local paths = require "ws.record.paths"
 local system = require "ws.c.system"

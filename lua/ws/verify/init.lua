@@ -7,7 +7,7 @@ local contents = require "ws.verify.contents"
 local declare = require "ws.declare"
 local files = require "ws.files"
 local format = require "ws.format"
-local ledger = require "ws.record.ledger"
+local io_log = require "ws.record.io_log"
 local lists = require "ws.lists"
 local outputs = require "ws.verify.outputs"
 local paths = require "ws.record.paths"
@@ -78,7 +78,7 @@ end
 ---@param opt table
 ---@return table
 local function verify(path, opt)
-  local _ <close> = ledger.pause()
+  local _ <close> = io_log.pause()
   local record, real, data = stored.read(path), files.identity(path).path, data_folder(opt.data)
   local kernels = opt.allow_kernels or require("ws.shell.recording").allows_kernels()
   if record.facts and record.facts.kernels and not kernels then
@@ -158,7 +158,7 @@ end
 ---@param second string
 ---@return table
 local function diff(first, second)
-  local _ <close> = ledger.pause()
+  local _ <close> = io_log.pause()
   local findings = comparison.start(("%s and %s"):format(first, second))
   local scratch <close> = make_scratch()
   local a, b = read_with_outputs(findings, first, scratch.path), read_with_outputs(findings, second, scratch.path)

@@ -1,5 +1,5 @@
-/* The ledger of files, and hashes as text. */
-#include "core/ledger.h"
+/* The I/O log, and hashes as text. */
+#include "core/io_log.h"
 
 #include <fftw3.h>
 #include <fitsio.h>
@@ -22,44 +22,44 @@ static void push_hash(lua_State *L, ws_hash hash) {
 static const char *const LEVELS[] = {"off", "noting", "hashing", NULL};
 
 /* switch(level) returns the level before. */
-static int switch_ledger(lua_State *L) {
-    lua_pushstring(L, LEVELS[ws_ledger_level_now()]);
-    ws_ledger_switch(luaL_checkoption(L, 1, NULL, LEVELS));
+static int switch_io_log(lua_State *L) {
+    lua_pushstring(L, LEVELS[ws_io_log_level_now()]);
+    ws_io_log_switch(luaL_checkoption(L, 1, NULL, LEVELS));
     return 1;
 }
 
 /* The __close of {level}. It is C because Ctrl-C stops any Lua. */
 static int restore(lua_State *L) {
     lua_rawgeti(L, 1, 1);
-    ws_ledger_switch(luaL_checkoption(L, -1, NULL, LEVELS));
+    ws_io_log_switch(luaL_checkoption(L, -1, NULL, LEVELS));
     return 0;
 }
 
 /* mark(real_path, written) */
 static int mark(lua_State *L) {
-    return ws_ledger_mark(luaL_checkstring(L, 1), lua_toboolean(L, 2)) ? 0 : ws_raisef(L, "out of memory");
+    return ws_io_log_mark(luaL_checkstring(L, 1), lua_toboolean(L, 2)) ? 0 : ws_raisef(L, "out of memory");
 }
 
-static void push_input(lua_State *L, const ws_ledger_input *input) {
+static void push_input(lua_State *L, const ws_io_log_input *input) {
     lua_newtable(L);
     ws_set_string(L, "path", input->real);
     ws_set_integer(L, "bytes", input->bytes);
     ws_set_integer(L, "modified_ns", input->modified_ns);
 }
 
-static ws_ledger_input *check_input(lua_State *L) {
+static ws_io_log_input *check_input(lua_State *L) {
     lua_getfield(L, 1, "path");
     lua_getfield(L, 1, "bytes");
     lua_getfield(L, 1, "modified_ns");
-    ws_ledger_input *input =
-        ws_ledger_input_for(luaL_checkstring(L, -3), luaL_checkinteger(L, -2), luaL_checkinteger(L, -1));
+    ws_io_log_input *input =
+        ws_io_log_input_for(luaL_checkstring(L, -3), luaL_checkinteger(L, -2), luaL_checkinteger(L, -1));
     if (!input) ws_raisef(L, "out of memory");
     return input;
 }
 
 /* The oldest event: {name, path, bytes}, with `modified_ns` for a read and `hash` for a write. */
 static int take_event(lua_State *L) {
-    ws_ledger_event *event = ws_ledger_take();
+    ws_io_log_event *event = ws_io_log_take();
     if (!event) return 0;
     if (event->input) {
         push_input(L, event->input);
@@ -77,7 +77,7 @@ static int take_event(lua_State *L) {
 
 /* Appends to a list {path, bytes, modified_ns, groups} for each input of which more has been hashed. */
 static int take_news(lua_State *L) {
-    for (const ws_ledger_input *input = ws_ledger_inputs(); input; input = input->next) {
+    for (const ws_io_log_input *input = ws_io_log_inputs(); input; input = input->next) {
         ws_chunk_group group = {.index = -1};
         if (!ws_digest_next(input->digest, true, &group)) continue;
         push_input(L, input);
@@ -93,7 +93,7 @@ static int take_news(lua_State *L) {
     return 0;
 }
 
-static bool merge_group(const ws_ledger_input *input, const ws_chunk_group *group, ws_error *err) {
+static bool merge_group(const ws_io_log_input *input, const ws_chunk_group *group, ws_error *err) {
     uint64_t lacking;
     if (!ws_digest_merge(input->digest, group, &lacking)) return ws_fail_memory(err);
     ws_infile *file = lacking ? ws_infile_open_unrecorded(input->real, err) : NULL;
@@ -108,7 +108,7 @@ static bool merge_group(const ws_ledger_input *input, const ws_chunk_group *grou
 
 /* Takes one of take_news's items, from any process. */
 static int merge(lua_State *L) {
-    const ws_ledger_input *input = check_input(L);
+    const ws_io_log_input *input = check_input(L);
     size_t bytes;
     lua_getfield(L, 1, "groups");
     const char *groups = luaL_checklstring(L, -1, &bytes);
@@ -126,7 +126,7 @@ static void append_edge(lua_State *L, int64_t byte) {
 
 /* An input's hash, and the ranges of bytes that it is of: {from, to, from, to, ...}. */
 static int summary(lua_State *L) {
-    const ws_ledger_input *input = check_input(L);
+    const ws_io_log_input *input = check_input(L);
     push_hash(L, ws_digest_total(input->digest));
     lua_newtable(L);
     int64_t end = -1;
@@ -175,7 +175,7 @@ static int64_t edge_at(lua_State *L, lua_Integer index) {
     return edge < 0 ? 0 : edge;
 }
 
-/* hash_file(path, {from, to, ...}), outside the ledger. */
+/* hash_file(path, {from, to, ...}), outside the io_log. */
 static int hash_file(lua_State *L) {
     const char *path = luaL_checkstring(L, 1);
     luaL_checktype(L, 2, LUA_TTABLE);
@@ -216,8 +216,8 @@ static int versions(lua_State *L) {
     return 1;
 }
 
-int ws_bind_ledger(lua_State *L) {
-    WS_LIBRARY(L, {"switch", switch_ledger}, {"restore", restore}, {"mark", mark}, {"take_event", take_event},
+int ws_bind_io_log(lua_State *L) {
+    WS_LIBRARY(L, {"switch", switch_io_log}, {"restore", restore}, {"mark", mark}, {"take_event", take_event},
                {"take_news", take_news}, {"merge", merge}, {"summary", summary}, {"read_all", read_all},
                {"hash_file", hash_file}, {"hash_text", hash_text}, {"versions", versions});
     ws_set_integer(L, "CHUNK_BYTES", WS_CHUNK_BYTES);

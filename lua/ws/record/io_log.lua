@@ -1,5 +1,5 @@
 -- The files that a run has read and written, and the devices that it used, in this process and in its tasks.
-local c = require "ws.c.ledger"
+local c = require "ws.c.io_log"
 local facts = require "ws.record.facts"
 local lists = require "ws.lists"
 local task_hooks = require "ws.task_hooks"
@@ -15,7 +15,7 @@ local system = require "ws.c.system"
 ---@field hash? string if it was written
 ---@field groups? string hashes of its chunks, if more of them have been read
 
-local ledger = {}
+local io_log = {}
 
 local FINISHED_BELOW_BYTES = 1 << 20 -- an input with no more than this unread is hashed whole
 
@@ -30,14 +30,14 @@ local used = { read = {}, written = {} } ---@type table<string, table<string, tr
 local writes, devices_noted = 0, 0
 
 ---@param new "noting"|"hashing" only a record needs hashes
-function ledger.start(new)
+function io_log.start(new)
   level = new
   c.switch(level)
 end
 
 ---Keeps outputs from replacing a file that the run uses, though it is none of the record's inputs.
 ---@param path string
-function ledger.protect(path)
+function io_log.protect(path)
   local status = system.stat(path)
   if status then
     c.mark(status.path, false)
@@ -47,7 +47,7 @@ end
 
 ---Until the result is closed, files are no part of the run.
 ---@return table
-function ledger.pause()
+function io_log.pause()
   return setmetatable({ c.switch "off" }, { __close = c.restore })
 end
 
@@ -63,7 +63,7 @@ end
 
 ---For a file that does not go through ws_outfile. It is hashed when the task or the run ends.
 ---@param path string
-function ledger.note_written(path)
+function io_log.note_written(path)
   local place = level and sandbox.find(path, "write")
   if place and not unhashed[place.real] then
     c.mark(place.real, true)
@@ -74,11 +74,11 @@ function ledger.note_written(path)
 end
 
 ---At the prompt, a file may be opened on one line and written on others.
-function ledger.note_later_writes()
+function io_log.note_later_writes()
   for path, name in pairs(level == "hashing" and opened or {}) do
     local hashed, hash = pcall(c.hash_file, path, { 0, math.maxinteger })
     if hashed and hash ~= (output_at[path] or {}).hash then
-      ledger.note_written(name)
+      io_log.note_written(name)
     end
   end
 end
@@ -178,7 +178,7 @@ end
 
 ---The files that were written and still exist, in the order of their first writing.
 ---@return {name: string, path: string, bytes: integer, hash: string, serial: integer}[]
-function ledger.outputs()
+function io_log.outputs()
   settle()
   local list = {}
   for _, output in ipairs(outputs) do
@@ -188,7 +188,7 @@ function ledger.outputs()
 end
 
 ---A recorder or a copy may still be writing an input, and a stream ends where its file did when it was opened.
-function ledger.warn_of_growth()
+function io_log.warn_of_growth()
   settle()
   for _, input in ipairs(inputs) do
     local now = not (input.grew or output_at[input.path]) and system.stat(input.path)
@@ -202,7 +202,7 @@ end
 
 ---@param only? table<string, true> by path
 ---@return ws.RecordedInput[]
-function ledger.inputs(only)
+function io_log.inputs(only)
   settle()
   local list = {}
   for _, input in ipairs(inputs) do
@@ -214,7 +214,7 @@ end
 ---The paths that were read, and those that were written, since the last call.
 ---@return table<string, true> read
 ---@return table<string, true> written
-function ledger.take_used()
+function io_log.take_used()
   settle()
   local taken = used
   used = { read = {}, written = {} }
@@ -232,14 +232,14 @@ local function paths_of(files)
 end
 
 task_hooks.register {
-  module = "ws.record.ledger",
+  module = "ws.record.io_log",
   send = function()
     settle()
     return { level = level, read = lists.append(paths_of(inputs), protected), written = paths_of(outputs) }
   end,
   receive = function(state)
     if state.level then
-      ledger.start(state.level)
+      io_log.start(state.level)
     end
     for _, path in ipairs(state.read) do
       c.mark(path, false)
@@ -270,4 +270,4 @@ task_hooks.register {
   end,
 }
 
-return ledger
+return io_log

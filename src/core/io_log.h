@@ -5,38 +5,38 @@
 #include "core/place.h"
 
 /* One state of a file. It lives as long as the process. */
-typedef struct ws_ledger_input {
-    struct ws_ledger_input *next;
+typedef struct ws_io_log_input {
+    struct ws_io_log_input *next;
     const char *real;
     int64_t bytes, modified_ns;
     ws_digest *digest;
-} ws_ledger_input;
+} ws_io_log_input;
 
-typedef struct ws_ledger_event {
-    struct ws_ledger_event *next;
-    const ws_ledger_input *input; /* that was opened; NULL if a file was written */
+typedef struct ws_io_log_event {
+    struct ws_io_log_event *next;
+    const ws_io_log_input *input; /* that was opened; NULL if a file was written */
     const char *name, *real;
     int64_t bytes;
     ws_hash hash; /* of what was written */
-} ws_ledger_event;
+} ws_io_log_event;
 
-typedef enum { WS_LEDGER_OFF, WS_LEDGER_NOTING, WS_LEDGER_HASHING } ws_ledger_level;
+typedef enum { WS_IO_LOG_OFF, WS_IO_LOG_NOTING, WS_IO_LOG_HASHING } ws_io_log_level;
 
 /* It starts off. */
-void ws_ledger_switch(ws_ledger_level level);
-ws_ledger_level ws_ledger_level_now(void);
+void ws_io_log_switch(ws_io_log_level level);
+ws_io_log_level ws_io_log_level_now(void);
 
 /* A file that the run has read, and has never written, is protected under all its names. Noting an event
  * marks its file; this is for what other processes did. False if memory runs out. */
-bool ws_ledger_mark(const char *real, bool written);
-bool ws_ledger_protects(const char *real);
+bool ws_io_log_mark(const char *real, bool written);
+bool ws_io_log_protects(const char *real);
 
 /* Finds or adds an input. NULL if memory runs out. */
-ws_ledger_input *ws_ledger_input_for(const char *real, int64_t bytes, int64_t modified_ns);
+ws_io_log_input *ws_io_log_input_for(const char *real, int64_t bytes, int64_t modified_ns);
 /* The latest first. */
-ws_ledger_input *ws_ledger_inputs(void);
+ws_io_log_input *ws_io_log_inputs(void);
 
 /* False if memory runs out. */
-bool ws_ledger_note(const ws_place *place, const ws_ledger_input *input, int64_t bytes, ws_hash hash);
+bool ws_io_log_note(const ws_place *place, const ws_io_log_input *input, int64_t bytes, ws_hash hash);
 /* Removes the oldest event, which the caller frees. NULL if there is none. */
-ws_ledger_event *ws_ledger_take(void);
+ws_io_log_event *ws_io_log_take(void);
