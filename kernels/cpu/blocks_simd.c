@@ -93,7 +93,7 @@ static void average_strip(const ws_average_job *job, int64_t origin, int64_t bin
             sum += sums[c], count += counts[c];
             if (++added < channels) continue;
             *out = ws_mean(sum, count, least);
-            out += stride, sum = count = added = 0;
+            out += stride, sum = 0, count = 0, added = 0;
         }
     }
 }

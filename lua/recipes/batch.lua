@@ -31,7 +31,8 @@ local opt, files = ws.params {
 
 -- Only these go to the workers, so --resume may change the others.
 local wanted = {}
-for name in ("min_dm max_dm loss min_snr max_width_s subbands zero_dm tsamp_s nchan mask clean strategy"):gmatch "%S+" do
+local SHARED = "min_dm max_dm loss min_snr max_width_s subbands zero_dm tsamp_s nchan mask clean strategy"
+for name in SHARED:gmatch "%S+" do
   wanted[name] = opt[name]
 end
 

@@ -36,7 +36,8 @@ ws.device() -- a GPU starts while the rest is prepared
 local name = opt.out and opt.out:gsub("%.ar$", ""):gsub("%.png$", "")
 if name then
   local endings = { ".ar", ".png", opt.report and ".html" or nil }
-  ws.claim_outputs(name, { writes = endings, clears = { ".html" }, inputs = { opt.mask, opt.strategy, opt.par, opt.polyco } })
+  local inputs = { opt.mask, opt.strategy, opt.par, opt.polyco }
+  ws.claim_outputs(name, { writes = endings, clears = { ".html" }, inputs = inputs })
 end
 
 local data = ws.open(files, opt.open)

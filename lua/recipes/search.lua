@@ -42,7 +42,8 @@ for _, program in ipairs(opt.export or {}) do
 end
 if name then
   local optional = { ".html", ".singlepulse", ".inf", ".cand", ".your.csv", ".fits", "_*.h5" }
-  ws.claim_outputs(name, { writes = endings, clears = optional, inputs = { opt.mask, opt.strategy, table.unpack(files) } })
+  local inputs = { opt.mask, opt.strategy, table.unpack(files) }
+  ws.claim_outputs(name, { writes = endings, clears = optional, inputs = inputs })
 end
 
 local obs = ws.open(files, opt.open)

@@ -117,7 +117,7 @@ declare.define {
 declare.define {
   name = "recipe",
   help = "Return the text of a built-in recipe; without a name, a table of them by `name` and `summary`.",
-  args = { { "name", "string", optional = true, help = "a command, such as `search`; or `clean`, the default strategy" } },
+  args = { { "name", "string", optional = true, help = "a command, such as `search`; or the strategy `clean`" } },
   returns = "string|table",
   example = 'print(ws.recipe "search")',
   run = function(name)

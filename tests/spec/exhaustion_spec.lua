@@ -271,7 +271,8 @@ describe("an input is not replaced", function()
       local before = contents(folder)
       local result = support.exec { "sh", "-c", 'exec "$0" --device cpu ' .. case[2], support.whistler, cwd = folder }
       assert.equal(1, result.status, result.stderr)
-      assert.matches((case[1]:find "^ln %a+%.[fd]" and "a recording" or "an input") .. " .*will not be replaced", result.stderr)
+      local kind = case[1]:find "^ln %a+%.[fd]" and "a recording" or "an input"
+      assert.matches(kind .. " .*will not be replaced", result.stderr)
       local after = contents(folder)
       for name, bytes in pairs(before) do
         assert(after[name] == bytes, name .. " has changed")
