@@ -1,27 +1,36 @@
-# Fails when a file includes a header from a layer above its own, or Lua outside the bindings.
+# Given every C and CUDA file, fails if one includes a header from a later folder, or Lua outside the bindings.
+# Prints what each module (NAME.c with NAME.h) includes, for tsort to find circles in.
 BEGIN {
-    rank["core"] = 1
-    rank["formats"] = rank["backend"] = rank["kernels"] = 2
-    rank["pipeline"] = rank["stages"] = rank["rfi"] = rank["dedisperse"] = rank["sinks"] = rank["sched"] = rank["plot"] = 3
-    rank["single_pulse"] = rank["periodic"] = rank["timing"] = 3
-    rank["bind"] = 4
-    rank["shell"] = 5
+    count = split("core formats backend common cpu cuda pipeline stages rfi dedisperse sinks single_pulse " \
+                  "periodic timing plot sched bind shell", order)
+    for (i = 1; i <= count; i++) rank[order[i]] = i
 }
 
 function refuse(why) {
-    printf "%s:%d: %s\n", FILENAME, FNR, why
+    printf "%s:%d: %s\n", FILENAME, FNR, why >"/dev/stderr"
     failed = 1
 }
 
-FNR == 1 {
-    split(FILENAME, path, "/")
-    layer = path[1] == "src" ? path[2] : path[1]
-    if (!(layer in rank)) refuse("src/" layer " has no place in scripts/layers.awk")
+# A stream points to its stage, and a stage is given its stream, so those two are one module.
+function module(file) {
+    gsub(/^(src|kernels)\/|\.[a-z]+$/, "", file)
+    return file == "pipeline/stage" ? "pipeline/stream" : file
 }
 
-/^#include "/ {
-    split($2, header, /["\/]/)
-    if (header[2] in rank && rank[header[2]] > rank[layer]) refuse(layer " may not depend on " header[2])
+function folder(name) { return substr(name, 1, index(name, "/") - 1) }
+
+FNR == 1 {
+    own = module(FILENAME)
+    layer = folder(own)
+    if (!(layer in rank)) refuse(layer " has no place in scripts/layers.awk")
+}
+
+# common/shared.h is macros for everyone.
+/^#include "/ && !/"common\/shared\.h"/ {
+    split($0, quoted, "\"")
+    other = module(quoted[2])
+    if (rank[folder(other)] > rank[layer]) refuse(layer " may not depend on " folder(other))
+    print own, other
 }
 
 /^#include [<"](lua|lauxlib|lualib)\.h/ && rank[layer] < rank["bind"] { refuse("only src/bind and src/shell may know Lua") }

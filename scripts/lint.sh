@@ -32,6 +32,12 @@ tidy() {
     printf '%s\n' "$@" | xargs -P "$(nproc)" -I{} clang-tidy --quiet {} -- "${cflags[@]}" -fno-caret-diagnostics
 }
 
+# A circle may pass through files that were not named.
+layers() (
+    set -o pipefail
+    find src kernels -type f | grep -E "$c" | xargs awk -f scripts/layers.awk | tsort >/dev/null
+)
+
 # The server sees the whole project, for its types; only the named files' findings count.
 lua_types() {
     local log report
@@ -51,7 +57,7 @@ if $fix; then
     check ruff '\.py$' ruff format --quiet
 else
     check clang-format "$c" clang-format --dry-run -Werror
-    check layers "^(src|kernels)/.*$c" awk -f scripts/layers.awk
+    check layers "^(src|kernels)/.*$c" layers
     check -Werror '^(src|kernels|tools)/.*\.c$' compile
     check clang-tidy '\.c$' tidy
     check lua-format '\.lua$' lua-language-server scripts/format-lua.lua --check

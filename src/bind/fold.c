@@ -1,5 +1,6 @@
 /* Folds, which live in memory that Lua owns, and barycentring. */
 #include "timing/fold.h"
+#include "timing/accumulate.h"
 
 #include <math.h>
 #include <string.h>

@@ -5,6 +5,7 @@
 
 #define WS_DISPERSION_CONSTANT (1 / 2.41e-4) /* s MHz^2 per pc cm^-3 */
 #define WS_MAX_CHANNELS (1 << 20)
+#define WS_MAX_SAMPLES ((int64_t)1 << 42)
 
 /* For voltages, the value is the number of codes in a recorded sample. */
 typedef enum { WS_INTENSITIES, WS_REAL_VOLTAGES, WS_COMPLEX_VOLTAGES } ws_sampling;

@@ -2,7 +2,7 @@
  * never on the device, threads or memory. Lengths count the output channels' voltage samples. */
 #pragma once
 #include "backend/coherent_kernels.h"
-#include "formats/voltage_source.h"
+#include "formats/source.h"
 
 /* What is asked for. */
 typedef struct {

@@ -3,7 +3,16 @@
  * Widths here are in samples, of the boxcar with the same variance. Smearing a pulse of width W by E keeps
  * (1 + E^2 / W^2)^(-1/4) of its S/N. */
 #pragma once
-#include "dedisperse/plan.h"
+#include "core/header.h"
+
+#define WS_MAX_PHASES 4
+
+typedef struct {
+    double min_dm, max_dm;
+    double loss;        /* worst share of S/N lost to DM steps, downsampling and rounded shifts together */
+    double min_width_s; /* FWHM of the narrowest pulse that the loss holds for; 0 means one sample */
+    double dispersion_constant;
+} ws_plan_options;
 
 #define WS_FWHM_PER_WIDTH 0.68
 

@@ -1,8 +1,8 @@
 /* The fast search as passes: each takes one time resolution through its own DMs and widths. */
 #pragma once
-#include "dedisperse/loss.h"
-#include "single_pulse/events.h"
-#include "single_pulse/pulses.h"
+#include "core/list.h"
+#include "dedisperse/plan.h"
+#include "dedisperse/sweep.h"
 
 #define WS_MAX_PASSES (WS_MAX_SEGMENTS + WS_MAX_LEVELS)
 #define WS_MAX_SUM_STAGES 5

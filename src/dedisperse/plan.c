@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "core/list.h"
-#include "dedisperse/loss.h"
 
 #define HIGHEST_LEVEL 12
 

@@ -1,22 +1,14 @@
 /* Which DMs to try, and at what time resolution, so that no pulse loses more than a stated share of S/N. */
 #pragma once
 #include "core/error.h"
-#include "core/header.h"
+#include "dedisperse/loss.h"
 
 #define WS_MAX_TRIALS 500000
 #define WS_MAX_SEGMENTS 48
-#define WS_MAX_PHASES 4
 #define WS_MAX_DM 1e6
 #define WS_LEAST_LOSS 0.02
 #define WS_MOST_LOSS 0.5
 #define WS_DEFAULT_LOSS 0.08
-
-typedef struct {
-    double min_dm, max_dm;
-    double loss;        /* worst share of S/N lost to DM steps, downsampling and rounded shifts together */
-    double min_width_s; /* FWHM of the narrowest pulse that the loss holds for; 0 means one sample */
-    double dispersion_constant;
-} ws_plan_options;
 
 /* Trials that share a time resolution. */
 typedef struct {

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "formats/voltage_source.h"
-
 enum { LEAST_JUMPS = 16 };
 
 /* Integers come out in offset binary, from 0 up. */
@@ -74,41 +72,4 @@ bool ws_part_find_miscoding(const ws_part *part, int *faults, ws_error *err) {
     *faults = ok ? ws_find_miscoding(&part->format, bytes, count * lag, lag) : 0;
     free(bytes);
     return ok;
-}
-
-/* Voltages all have a mean of 0, so any neighbours will do. */
-static bool find_in_voltages(const ws_source *source, int *faults, ws_error *err) {
-    const ws_voltage_format *format = ws_source_voltage_format(source);
-    const int64_t time_bits = (int64_t)format->nlanes * format->lane_signals * format->ndim * format->nbits;
-    const int64_t count = 1 + (int64_t)8 * WS_CODING_BYTES / time_bits;
-    uint8_t *bytes = calloc(ws_voltage_block_bytes(format, count), 1);
-    if (!bytes) return ws_fail_memory(err);
-    ws_voltages block;
-    const bool ok = ws_source_read_voltages(source, 0, count, 1, bytes, &block, err);
-    const ws_sample_format codes = {.nbits = format->nbits,
-                                    .kind = format->offset ? WS_SAMPLE_UNSIGNED : WS_SAMPLE_SIGNED};
-    *faults = ok ? ws_find_miscoding(&codes, bytes, block.flags_start, 4) : 0;
-    free(bytes);
-    return ok;
-}
-
-bool ws_source_check_coding(const ws_source *source, const ws_part *first, const ws_run *run, ws_error *err) {
-    int faults = 0;
-    if (first->header.nbits < 4 || first->header.nsamp == 0) return true;
-    if (first->frames && ws_source_voltage_format(source)->half) return true;
-    if (!(first->frames ? find_in_voltages(source, &faults, err)
-                        : ws_part_find_miscoding(first, &faults, err)))
-        return false;
-    const bool is_signed =
-        first->frames ? !ws_source_voltage_format(source)->offset : first->format.kind == WS_SAMPLE_SIGNED;
-    if (faults & WS_WRONG_SIGN)
-        ws_run_warn(run,
-                    "%s: read as %ssigned, its samples wrap around; try the option signed = %s of ws.open",
-                    first->path, is_signed ? "" : "un", is_signed ? "false" : "true");
-    if (faults & WS_WRONG_BYTE_ORDER)
-        ws_run_warn(run, "%s: its samples look byte-swapped%s", first->path,
-                    first->frames              ? ", and are read as little-endian"
-                    : first->format.high_first ? "; try the option big_endian = false of ws.open"
-                                               : "; try the option big_endian = true of ws.open");
-    return true;
 }

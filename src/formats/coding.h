@@ -13,6 +13,3 @@ int ws_find_miscoding(const ws_sample_format *format, const uint8_t *bytes, size
 
 /* The same for a part that holds intensities. */
 bool ws_part_find_miscoding(const ws_part *part, int *faults, ws_error *err);
-
-/* Warns if the observation's samples, intensities or voltages, look miscoded. */
-bool ws_source_check_coding(const ws_source *source, const ws_part *first, const ws_run *run, ws_error *err);

@@ -3,7 +3,12 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "formats/source.h"
+#include "core/header.h"
+
+/* Spectra that no file holds. */
+typedef struct {
+    int64_t first, count;
+} ws_gap;
 
 enum { WS_PRESTO_MOST_BREAKS = 37 }; /* PRESTO refuses 40 on/off pairs */
 

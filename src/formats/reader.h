@@ -1,8 +1,13 @@
 /* The interface of a format's reader. A reader describes one file; source.c joins files and reads them. */
 #pragma once
+#include "core/header.h"
 #include "core/infile.h"
+#include "core/run.h"
+#include "core/samples.h"
 #include "formats/labels.h"
-#include "formats/source.h"
+#include "formats/options.h"
+
+#define WS_MAX_GAP_S 3600.0
 
 /* Where a file's spectra lie. Each holds header.npol products, those of total intensity first. */
 typedef struct {
@@ -49,11 +54,6 @@ typedef struct {
     /* For scaled formats: one row of a ws_raw's scale and offset. */
     bool (*read_scales)(const ws_part *part, int64_t row, float *scale, float *offset, ws_error *err);
 } ws_reader;
-
-/* Opens a file with the reader that its first bytes call for, which is returned. NULL on failure. */
-const ws_reader *ws_part_open(ws_part *part, const char *path, const ws_open_options *options,
-                              const ws_run *run, ws_error *err);
-void ws_part_close(ws_part *part);
 
 /* Stored spectra [first, first + count), in the layout of part->format. */
 bool ws_part_read(const ws_part *part, int64_t first, int64_t count, uint8_t *bytes, ws_error *err);

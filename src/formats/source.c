@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "formats/coding.h"
+#include "formats/open.h"
 #include "formats/presto.h"
 #include "formats/timeline.h"
-#include "formats/voltage_source.h"
 #include "formats/voltages/tracks.h"
 
 struct ws_source {
@@ -17,6 +17,43 @@ struct ws_source {
     int nparts;
     ws_part parts[];
 };
+
+/* Voltages all have a mean of 0, so any neighbours will do. */
+static bool find_in_voltages(const ws_source *source, int *faults, ws_error *err) {
+    const ws_voltage_format *format = ws_source_voltage_format(source);
+    const int64_t time_bits = (int64_t)format->nlanes * format->lane_signals * format->ndim * format->nbits;
+    const int64_t count = 1 + (int64_t)8 * WS_CODING_BYTES / time_bits;
+    uint8_t *bytes = calloc(ws_voltage_block_bytes(format, count), 1);
+    if (!bytes) return ws_fail_memory(err);
+    ws_voltages block;
+    const bool ok = ws_source_read_voltages(source, 0, count, 1, bytes, &block, err);
+    const ws_sample_format codes = {.nbits = format->nbits,
+                                    .kind = format->offset ? WS_SAMPLE_UNSIGNED : WS_SAMPLE_SIGNED};
+    *faults = ok ? ws_find_miscoding(&codes, bytes, block.flags_start, 4) : 0;
+    free(bytes);
+    return ok;
+}
+
+static bool check_coding(const ws_source *source, const ws_part *first, const ws_run *run, ws_error *err) {
+    int faults = 0;
+    if (first->header.nbits < 4 || first->header.nsamp == 0) return true;
+    if (first->frames && ws_source_voltage_format(source)->half) return true;
+    if (!(first->frames ? find_in_voltages(source, &faults, err)
+                        : ws_part_find_miscoding(first, &faults, err)))
+        return false;
+    const bool is_signed =
+        first->frames ? !ws_source_voltage_format(source)->offset : first->format.kind == WS_SAMPLE_SIGNED;
+    if (faults & WS_WRONG_SIGN)
+        ws_run_warn(run,
+                    "%s: read as %ssigned, its samples wrap around; try the option signed = %s of ws.open",
+                    first->path, is_signed ? "" : "un", is_signed ? "false" : "true");
+    if (faults & WS_WRONG_BYTE_ORDER)
+        ws_run_warn(run, "%s: its samples look byte-swapped%s", first->path,
+                    first->frames              ? ", and are read as little-endian"
+                    : first->format.high_first ? "; try the option big_endian = false of ws.open"
+                                               : "; try the option big_endian = true of ws.open");
+    return true;
+}
 
 /* Parts share the band of the one opened first, so that thousands of them do not each keep a copy. */
 static bool join_part(ws_source *source, ws_part *part, const ws_reader *reader, ws_error *err) {
@@ -60,7 +97,7 @@ static bool open_parts(ws_source *source, const char *const *paths, int npaths,
         return false;
     source->header = source->parts[0].header;
     source->header.nsamp = voltages ? source->tracks.nsamp : source->timeline.nsamp;
-    return ws_source_check_coding(source, source->parts, run, err);
+    return check_coding(source, source->parts, run, err);
 }
 
 static bool check_request(int npaths, const ws_open_options *options, ws_error *err) {

@@ -3,39 +3,12 @@
 #include "core/header.h"
 #include "core/run.h"
 #include "core/samples.h"
+#include "core/voltages.h"
+#include "formats/options.h"
 
-/* If its header says that it holds voltages, read it through voltage_source.h. */
 typedef struct ws_source ws_source;
 
-/* Values that a file does not record, or that settle a wrong header. Zero leaves the header's. */
-typedef struct {
-    int is_signed;  /* 1 signed, -1 unsigned */
-    int big_endian; /* 1 or -1; intensities of 16 or 32 bits */
-    int nchan;      /* SIGPROC and Mark 5B */
-    double tsamp_s;
-    double fch1_mhz;           /* centre of the first stored channel */
-    double foff_mhz;           /* signed step to the next */
-    const char *pol_type;      /* what the products are: "AABB", "AABBCRCI", "IQUV" or "AA+BB" */
-    const double *coherent_dm; /* a pointer, since 0 overrules a header too */
-    /* For voltages. A signal is one polarisation of one channel. */
-    int npol, nbits;
-    int antenna; /* from 1 */
-    double mjd;
-    const char *sideband;    /* "upper", "lower", or U or L for each recorded signal */
-    const char *pol_order;   /* "fastest" or "slowest" among the recorded signals */
-    const char *bit_order;   /* "low" or "high": where in a byte packed samples start */
-    const double *freqs_mhz; /* of each recorded signal */
-    int nfreqs;
-} ws_open_options;
-
-/* Spectra that no file holds. */
-typedef struct {
-    int64_t first, count;
-} ws_gap;
-
 #define WS_MAX_PARTS 100000
-#define WS_MAX_GAP_S 3600.0
-#define WS_MAX_SAMPLES ((int64_t)1 << 42)
 
 /* Reads headers and a few samples. Warns through `run` of gaps, cut files and contradictions. `options` may
  * be NULL. NULL on failure. */
@@ -63,3 +36,21 @@ int64_t ws_source_max_rows(const ws_source *source, int64_t count);
  * (untouched, and may be NULL, if the format is not scaled). */
 bool ws_source_read_rows(const ws_source *source, int64_t first, int64_t count, int32_t *row, float *scale,
                          float *offset, ws_error *err);
+
+/* ---- If its header says that it holds voltages ---- */
+
+const ws_voltage_format *ws_source_voltage_format(const ws_source *source);
+
+/* Where each signal lies in a block, as [polarisation][channel]. */
+const ws_signal *ws_source_signals(const ws_source *source);
+
+/* The memory for a block of `count` samples, wherever they start. */
+size_t ws_voltage_block_bytes(const ws_voltage_format *format, int64_t count);
+
+/* Fills `bytes` with samples [first, first + count) of the observation, on up to `threads` threads, and
+ * describes them in `block`. The range may overhang either end: what no file holds is flagged as absent. */
+bool ws_source_read_voltages(const ws_source *source, int64_t first, int64_t count, int threads,
+                             uint8_t *bytes, ws_voltages *block, ws_error *err);
+
+/* Whether any signal of a channel has an absent sample in [first, first + count). Reads no file. */
+bool ws_source_lacks_voltages(const ws_source *source, int channel, int64_t first, int64_t count);

@@ -2,12 +2,7 @@
  * detrending, downsampling and boxcar filters of Morello et al. (2020, MNRAS 497, 4654). */
 #pragma once
 #include "core/run.h"
-#include "periodic/lines.h"
-
-typedef struct {
-    double min_period_s, max_period_s; /* narrowed to what the series' length and resolution allow */
-    double floor_snr;                  /* fainter peaks are dropped */
-} ws_ffa_options;
+#include "periodic/ffa_plan.h"
 
 typedef struct ws_ffa ws_ffa;
 

@@ -1,7 +1,12 @@
 /* Which resolutions and folds cover a range of periods, and what white noise gives in each. */
 #pragma once
 #include "backend/ffa_kernels.h"
-#include "periodic/ffa.h"
+#include "periodic/lines.h"
+
+typedef struct {
+    double min_period_s, max_period_s; /* narrowed to what the series' length and resolution allow */
+    double floor_snr;                  /* fainter peaks are dropped */
+} ws_ffa_options;
 
 /* A run of a fold's trials, about a Fourier bin wide at most, of which each width keeps its best. */
 typedef struct {

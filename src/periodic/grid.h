@@ -1,6 +1,19 @@
 /* The frequencies and accelerations at which series of one length and resolution are searched. */
 #pragma once
-#include "periodic/periodic.h"
+#include "periodic/spectrum.h"
+
+typedef enum { WS_BY_FFT, WS_BY_FFA } ws_periodic_method;
+
+typedef struct {
+    ws_periodic_method method;
+    double min_period_s, max_period_s;
+    double max_accel_m_s2;
+    double accel_loss; /* the most amplitude that any harmonic loses between two accelerations */
+    int harmonics;     /* FFT: 1, 2, 4, 8, 16 or 32 */
+    double min_sigma;  /* corrected for all the search's trials */
+    const ws_zap *zaps;
+    int nzaps;
+} ws_periodic_options;
 
 /* Accelerations come in segments. The series is resampled in time for a segment's middle one (Johnston &
  * Kulkarni 1991, ApJ 368, 504), and the FFT search reaches `fine` steps either side of that by removing the

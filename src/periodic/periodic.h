@@ -1,25 +1,12 @@
 /* The periodicity search: one candidate a source. */
 #pragma once
-#include "periodic/spectrum.h"
+#include "periodic/grid.h"
 #include "pipeline/stream.h"
 
 #define WS_MOST_PERIODIC_SAMPLES (1L << 30)
 #define WS_LEAST_PERIODIC_SAMPLES 64
 #define WS_MOST_ACCELERATIONS 1000000
 #define WS_MOST_SOURCES 2000
-
-typedef enum { WS_BY_FFT, WS_BY_FFA } ws_periodic_method;
-
-typedef struct {
-    ws_periodic_method method;
-    double min_period_s, max_period_s;
-    double max_accel_m_s2;
-    double accel_loss; /* the most amplitude that any harmonic loses between two accelerations */
-    int harmonics;     /* FFT: 1, 2, 4, 8, 16 or 32 */
-    double min_sigma;  /* corrected for all the search's trials */
-    const ws_zap *zaps;
-    int nzaps;
-} ws_periodic_options;
 
 typedef struct {
     double period_s; /* at the middle of what was searched */

@@ -6,9 +6,7 @@
 
 #include "core/physics.h"
 #include "core/robust.h"
-#include "single_pulse/burst_locate.h"
 #include "single_pulse/burst_model.h"
-#include "single_pulse/burst_structure.h"
 
 #define FIT_SUBBANDS 32
 #define POWER_A_GROUP 100   /* S/N squared that each free amplitude must have behind it */

@@ -1,19 +1,9 @@
 /* Measures one burst. Errors are one standard deviation; what could not be measured is NAN. */
 #pragma once
-#include "pipeline/stream.h"
+#include "single_pulse/burst_locate.h"
+#include "single_pulse/burst_structure.h"
 
 #define WS_BURST_CURVE_POINTS 400
-
-typedef struct {
-    double time_s, dm;
-    double width_s; /* observed FWHM; 0 if unknown, which widens the search around the guess */
-    double freq_lo_mhz, freq_hi_mhz; /* the band in which to look for it first */
-    double dispersion_constant;
-} ws_burst_guess;
-
-typedef struct {
-    double value, error;
-} ws_measure;
 
 typedef struct {
     ws_measure time_s; /* centre before scattering, at ref_freq_mhz, from the start of the observation */

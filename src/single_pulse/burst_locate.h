@@ -1,7 +1,13 @@
 /* Finds a burst near a guess, in a cut-out whose resolution suits its width. */
 #pragma once
-#include "single_pulse/burst.h"
 #include "single_pulse/burst_subbands.h"
+
+typedef struct {
+    double time_s, dm;
+    double width_s; /* observed FWHM; 0 if unknown, which widens the search around the guess */
+    double freq_lo_mhz, freq_hi_mhz; /* the band in which to look for it first */
+    double dispersion_constant;
+} ws_burst_guess;
 
 typedef struct {
     double time, width; /* in columns */

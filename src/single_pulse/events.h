@@ -1,30 +1,7 @@
 /* Pulses as the search sees them. Times and widths are in samples; a time is that at the highest channel. */
 #pragma once
-#include "core/error.h"
 #include "core/list.h"
-#include "pipeline/windows.h"
-
-#define WS_SUBBANDS 64
-
-/* Delays in samples per unit DM, after the highest channel. */
-typedef struct {
-    int nchan, nsub;
-    double *channel;
-    double longest;
-    double top_mhz;
-    struct {
-        double least, mean, most;
-    } sub[WS_SUBBANDS];
-} ws_sweep;
-
-/* False if memory runs out. Free `channel`. */
-bool ws_sweep_make(ws_sweep *sweep, const ws_header *header, double dispersion_constant);
-
-/* Fails if the sweep at that DM is too long to search. */
-bool ws_check_sweep(const ws_sweep *sweep, double dm, ws_error *err);
-
-/* The least and most delay in sub-bands [first, end). */
-void ws_sweep_range(const ws_sweep *sweep, int first, int end, double *least, double *most);
+#include "dedisperse/sweep.h"
 
 /* A peak of the fast search, or a measured pulse. */
 typedef struct {

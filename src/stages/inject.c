@@ -6,7 +6,6 @@
 
 #include "core/list.h"
 #include "pipeline/executor.h"
-#include "stages/inject_emitters.h"
 
 #define INTERVAL_S 8.0
 #define SHORTEST_INTERVAL 16384

@@ -1,7 +1,23 @@
 /* From a signal in seconds and S/N to an emitter in samples and sigma. */
 #pragma once
-#include "stages/inject.h"
 #include "stages/inject_levels.h"
+
+typedef struct {
+    double time_s; /* of a pulse's centre at ref_freq_mhz, from the start of the observation */
+    double dm, snr;
+    double width_s;                  /* FWHM, before smearing, sampling and scattering */
+    double freq_lo_mhz, freq_hi_mhz; /* it fills the channels with centres in this range */
+    double scattering_s;             /* at the middle of the stream's band */
+    double drift_mhz_s;              /* 0 for none */
+    double period_s, accel_m_s2;     /* at the middle of the stream; 0 for a burst */
+} ws_sky_signal;
+
+/* What became of a signal. */
+typedef struct {
+    double band_share;   /* of its channels, the share that has noise and so was given signal */
+    double peak_sigma;   /* in one sample of one channel */
+    double recorded_snr; /* after saturation, and without what lies off the ends of the data */
+} ws_injected;
 
 typedef struct {
     const ws_header *header;

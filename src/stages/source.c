@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "common/unpack.h"
-#include "formats/voltage_source.h"
+#include "formats/source.h"
 #include "pipeline/stage.h"
 
 /* ---- Intensities ---- */

@@ -6,8 +6,10 @@
 #include "backend/budget.h"
 #include "core/list.h"
 #include "core/physics.h"
+#include "core/team.h"
 #include "pipeline/prefetch.h"
 #include "rfi/normalise.h"
+#include "timing/refine.h"
 
 #define MANY_CHANNELS 16 /* with fewer, a bright pulsar takes single samples past the usual limits */
 #define WIDE_LIMIT 2047
@@ -355,8 +357,8 @@ static int slowest_first(const void *a, const void *b, void *header) {
     return WS_ORDER(period_of(*(ws_fold *const *)b, header), period_of(*(ws_fold *const *)a, header));
 }
 
-bool ws_fold_accumulate(ws_fold *const *folds, int count, ws_stream *stream, const ws_run *run,
-                        ws_error *err) {
+static bool accumulate(ws_fold *const *folds, int count, ws_stream *stream, const ws_run *run,
+                       ws_error *err) {
     if (!count) return true;
     ws_fold **sorted = malloc(count * sizeof *sorted);
     if (!sorted) return ws_fail_memory(err);
@@ -369,4 +371,15 @@ bool ws_fold_accumulate(ws_fold *const *folds, int count, ws_stream *stream, con
     ws_stream_release(spectra);
     free(sorted);
     return made > 0;
+}
+
+bool ws_fold_stream(ws_fold *const *folds, int count, ws_stream *stream, const ws_run *run, ws_error *err) {
+    if (!accumulate(folds, count, stream, run, err)) return false;
+    ws_team team = {.err = err};
+#pragma omp parallel for num_threads(run->threads) schedule(dynamic)
+    for (int i = 0; i < count; i++) {
+        ws_error own;
+        if (!team.failed) ws_team_check(&team, ws_fold_refine(folds[i], run, &own), &own);
+    }
+    return !team.failed;
 }

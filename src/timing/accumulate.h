@@ -1,7 +1,7 @@
-/* Reads a stream through the cleaner's feed, and sums it into folds. */
+/* Sums a stream's windows into folds. */
 #pragma once
 #include "timing/fold.h"
 
-/* Sets all of each fold but its fit. */
-bool ws_fold_accumulate(ws_fold *const *folds, int count, ws_stream *stream, const ws_run *run,
-                        ws_error *err);
+/* Fills the folds, which must have the same `nband` and zeroed memory, in as few passes as memory allows, and
+ * fits them. */
+bool ws_fold_stream(ws_fold *const *folds, int count, ws_stream *stream, const ws_run *run, ws_error *err);

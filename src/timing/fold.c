@@ -2,10 +2,6 @@
 
 #include <math.h>
 
-#include "core/team.h"
-#include "timing/accumulate.h"
-#include "timing/refine.h"
-
 void ws_fold_lay_out(ws_fold *fold, ws_arena *memory) {
     const size_t cells = (size_t)fold->nsubint * fold->nband * fold->nbin;
     fold->pieces = ws_arena_take(memory, fold->npieces * sizeof *fold->pieces);
@@ -56,15 +52,4 @@ double ws_fold_dm(const ws_fold *fold) {
     const double dm = (fold->dm + turns[WS_SWEEP] * units.turns[WS_SWEEP]) /
                       (1 + turns[WS_FREQ] * units.turns[WS_FREQ] / freq_hz);
     return fold->dm < 0 ? dm : fmax(dm, 0);
-}
-
-bool ws_fold_stream(ws_fold *const *folds, int count, ws_stream *stream, const ws_run *run, ws_error *err) {
-    if (!ws_fold_accumulate(folds, count, stream, run, err)) return false;
-    ws_team team = {.err = err};
-#pragma omp parallel for num_threads(run->threads) schedule(dynamic)
-    for (int i = 0; i < count; i++) {
-        ws_error own;
-        if (!team.failed) ws_team_check(&team, ws_fold_refine(folds[i], run, &own), &own);
-    }
-    return !team.failed;
 }

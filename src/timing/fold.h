@@ -60,10 +60,6 @@ void ws_fold_lay_out(ws_fold *fold, ws_arena *memory);
 /* The phase in turns that the pieces give, or its derivative of that order. */
 double ws_fold_phase(const ws_fold *fold, double time_s, int order);
 
-/* Fills the folds, which must have the same `nband` and zeroed memory, in as few passes as memory allows, and
- * fits them. */
-bool ws_fold_stream(ws_fold *const *folds, int count, ws_stream *stream, const ws_run *run, ws_error *err);
-
 /* What one turn of each offset adds to the frequency, to its derivative and to the DM. */
 ws_offsets ws_fold_units(const ws_fold *fold);
 

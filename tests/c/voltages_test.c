@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "common/unpack.h"
-#include "formats/voltage_source.h"
+#include "formats/source.h"
 
 enum { PAYLOAD = 1000, SAMPLES = 4 * PAYLOAD, SLOTS = 600, PER_SECOND = 500, NSAMP = SLOTS * SAMPLES };
 

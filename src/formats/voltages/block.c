@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "common/shared.h"
-#include "formats/voltage_source.h"
+#include "formats/source.h"
 #include "formats/voltages/tracks.h"
 
 /* Pieces shorter than DIRECT_BYTES cost less to copy than to read one by one. */

@@ -1,4 +1,4 @@
-#include "formats/reader.h"
+#include "formats/open.h"
 
 #include <math.h>
 #include <stdlib.h>
