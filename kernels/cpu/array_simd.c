@@ -1,7 +1,7 @@
 /* Element-wise operations and reductions, in tiles of doubles that stay in the first-level cache. Every
  * switch is made once a tile, so that the loops inside it vectorise. */
 #include "common/array_ops.h"
-#include "cpu/array.h"
+#include "cpu/kernels.h"
 
 #define TILE 256
 #define NARROWEST_VECTOR_FOLD 8
@@ -11,10 +11,6 @@
 typedef struct {
     _Alignas(64) double re[TILE], im[TILE];
 } tile;
-
-static int64_t smaller(int64_t a, int64_t b) {
-    return a < b ? a : b;
-}
 
 /* `im` may be NULL. */
 WS_SHARED void load_as(ws_type type, const void *data, int64_t at, int64_t stride, int count,
@@ -75,7 +71,7 @@ static void transfer(const ws_map_job *job, const ws_map_operand *operand, int64
                      tile *t) {
     int64_t row = job->shape[job->ndim - 1], stride = operand->stride[job->ndim - 1];
     for (int done = 0, run; done < count; done += run) {
-        run = (int)smaller(count - done, row - (first + done) % row);
+        run = (int)WS_MIN(count - done, row - (first + done) % row);
         int64_t at = offset_of(job, operand->stride, first + done);
         if (operand == &job->out)
             store(operand->type, operand->data, at, stride, run, t->re + done, t->im + done);
@@ -106,7 +102,8 @@ static void apply(const ws_map_job *job, int count, const tile *restrict in, til
     }
 }
 
-static void map(const ws_map_job *job, int64_t first, int64_t end) {
+/* Elements [first, end) of the job's output, counted as if it were packed. */
+static void map_piece(const ws_map_job *job, int64_t first, int64_t end) {
     tile in[WS_MAX_OPERANDS], out;
     for (int k = 0; k < WS_MAX_OPERANDS; k++)
         for (int i = 0; i < TILE; i++) {
@@ -114,7 +111,7 @@ static void map(const ws_map_job *job, int64_t first, int64_t end) {
             in[k].im[i] = job->in[k].constant.im;
         }
     for (; first < end; first += TILE) {
-        int count = (int)smaller(TILE, end - first);
+        int count = (int)WS_MIN(TILE, end - first);
         for (int k = 0; k < WS_MAX_OPERANDS; k++)
             if (job->in[k].data) transfer(job, &job->in[k], first, count, &in[k]);
         if (job->op != WS_OP_COPY) apply(job, count, in, &out);
@@ -162,17 +159,17 @@ static void fold_columns(const ws_fold_job *job, int64_t outer, int64_t column, 
         if (++inner == job->inner) inner = 0, part++;
     }
     for (int64_t at = column, skipped = 0; at < size; at += width, skipped += job->parts) {
-        int present = (int)smaller(count, size - at);
+        int present = (int)WS_MIN(count, size - at);
         load(job->type, job->in, outer * size + at, 1, present, t.x, NULL);
         fold_row(job, present, (double)skipped, &t);
     }
     store(WS_FLOAT64, job->out, outer * width + column, 1, count, t.total, NULL);
 }
 
-static void fold(const ws_fold_job *job, int64_t first, int64_t end) {
+static void fold_piece(const ws_fold_job *job, int64_t first, int64_t end) {
     int64_t width = job->parts * job->inner;
     for (int count; first < end; first += count) {
-        count = (int)smaller(smaller(TILE, end - first), width - first % width);
+        count = (int)WS_MIN(WS_MIN(TILE, end - first), width - first % width);
         if (count >= NARROWEST_VECTOR_FOLD)
             fold_columns(job, first / width, first % width, count);
         else
@@ -181,4 +178,83 @@ static void fold(const ws_fold_job *job, int64_t first, int64_t end) {
     }
 }
 
-const ws_array_loops WS_SIMD(ws_array_loops) = {map, fold};
+/* Less than this is done before a sleeping thread wakes. */
+#define PARALLEL_ELEMENTS (1 << 17)
+#define MAP_PIECE (1 << 14)
+#define FOLD_PIECE (1 << 9)
+
+static void map(ws_device *device, const ws_map_job *job) {
+#pragma omp parallel for num_threads(device->threads) if (job->size > PARALLEL_ELEMENTS)
+    for (int64_t first = 0; first < job->size; first += MAP_PIECE)
+        map_piece(job, first, WS_MIN(first + MAP_PIECE, job->size));
+}
+
+static void fold(ws_device *device, const ws_fold_job *job) {
+    int64_t size = job->outer * job->parts * job->inner, read = job->outer * job->length * job->inner;
+#pragma omp parallel for num_threads(device->threads) if (read > PARALLEL_ELEMENTS)
+    for (int64_t first = 0; first < size; first += FOLD_PIECE)
+        fold_piece(job, first, WS_MIN(first + FOLD_PIECE, size));
+}
+
+WS_SHARED void swap(void *row, ws_type type, int64_t i, int64_t j) {
+    double kept = ws_load(row, type, i);
+    ws_store(row, type, i, ws_load(row, type, j), 0);
+    ws_store(row, type, j, kept, 0);
+}
+
+/* Moves the elements of [first, end) that are below the pivot, or also equal to it, to the front, and returns
+ * where they end. It always swaps, because a branch on noise is mispredicted half the time. */
+WS_SHARED int64_t partition(void *row, ws_type type, int64_t first, int64_t end, double pivot,
+                            bool or_equal) {
+    for (int64_t i = first; i < end; i++) {
+        double x = ws_load(row, type, i);
+        swap(row, type, i, first);
+        first += or_equal ? x <= pivot : x < pivot;
+    }
+    return first;
+}
+
+/* Quickselect, which leaves nothing greater before `rank`. Pseudo-random pivots keep ordered data linear. */
+WS_SHARED double select_rank(void *row, ws_type type, int64_t end, int64_t rank) {
+    for (uint64_t first = 0, random = 1;;) {
+        random = random * 6364136223846793005u + 1442695040888963407u;
+        double pivot = ws_load(row, type, (int64_t)(first + (random >> 16) % ((uint64_t)end - first)));
+        int64_t below = partition(row, type, (int64_t)first, end, pivot, false);
+        if (rank < below) {
+            end = below;
+        } else if (below > (int64_t)first) {
+            first = (uint64_t)below;
+        } else {
+            first = (uint64_t)partition(row, type, below, end, pivot, true);
+            if (rank < (int64_t)first) return pivot;
+        }
+    }
+}
+
+WS_SHARED double median_of(void *row, ws_type type, int64_t length, bool skip_nan) {
+    int64_t count = partition(row, type, 0, length, INFINITY, true);
+    if (count == 0 || (count < length && !skip_nan)) return NAN;
+    double high = select_rank(row, type, count, count / 2), low = -INFINITY;
+    if (count % 2) return high;
+    for (int64_t i = 0; i < count / 2; i++)
+        low = ws_real_op(WS_OP_MAXIMUM, low, ws_load(row, type, i), 0);
+    return ws_midpoint(low, high);
+}
+
+static void median(ws_device *device, const ws_median_job *job) {
+    int64_t length = job->length;
+#pragma omp parallel for num_threads(device->threads) if (job->rows * length > PARALLEL_ELEMENTS)
+    for (int64_t row = 0; row < job->rows; row++)
+        job->out[row] = job->type == WS_FLOAT32
+                            ? median_of((float *)job->in + row * length, WS_FLOAT32, length, job->skip_nan)
+                            : median_of((double *)job->in + row * length, WS_FLOAT64, length, job->skip_nan);
+}
+
+const ws_array_kernels WS_SIMD(ws_cpu_array_kernels) = {
+    .map = map,
+    .fold = fold,
+    .median = median,
+    .fft_plan = ws_cpu_fft_plan,
+    .fft_run = ws_cpu_fft_run,
+    .fft_free = ws_cpu_fft_free,
+};

@@ -1,6 +1,6 @@
 #include "common/blocks.h"
 #include "common/statistics.h"
-#include "cpu/blocks.h"
+#include "cpu/kernels.h"
 
 #define STRIP 1024            /* channels at a time */
 #define MOST_RUN_SHIFT 6      /* spectra that are decoded with one reading of the channels' weights */
@@ -45,10 +45,10 @@ static void decode_strip(const ws_decode_job *job, int from, int to, int first, 
     }
 }
 
-void WS_SIMD(ws_cpu_decode)(int threads, const ws_decode_job *job) {
+static void decode(ws_device *device, ws_queue queue, const ws_decode_job *job) {
     const int shift = job->scaling.channels ? WS_MIN(job->window.cell_shift, MOST_RUN_SHIFT) : MOST_RUN_SHIFT;
     const int end = job->first + job->count, end_channel = job->first_channel + job->nchan;
-#pragma omp parallel for num_threads(threads)                                                                \
+#pragma omp parallel for num_threads(device->threads)                                                        \
     collapse(2) if ((int64_t)job->count * job->nchan > WORTH_THREADS)
     for (int run = job->first >> shift; run <= (end - 1) >> shift; run++)
         for (int c = job->first_channel; c < end_channel; c += STRIP)
@@ -109,8 +109,9 @@ static void average_channel(const ws_average_job *job, int c) {
     }
 }
 
-void WS_SIMD(ws_cpu_average)(int threads, const ws_average_job *job) {
-    if ((int64_t)job->count * job->nchan * job->channels <= WORTH_THREADS) threads = 1;
+static void average(ws_device *device, ws_queue queue, const ws_average_job *job) {
+    const int threads =
+        (int64_t)job->count * job->nchan * job->channels > WORTH_THREADS ? device->threads : 1;
     if (job->delays || job->nchan * job->channels == 1) {
 #pragma omp parallel for num_threads(threads) schedule(static, 16)
         for (int c = 0; c < job->nchan; c++)
@@ -124,3 +125,5 @@ void WS_SIMD(ws_cpu_average)(int threads, const ws_average_job *job) {
         for (int c = 0; c < job->nchan; c += together)
             average_strip(job, bins.origin, bin, c, WS_MIN(c + together, job->nchan));
 }
+
+const ws_block_kernels WS_SIMD(ws_cpu_block_kernels) = {.decode = decode, .average = average};

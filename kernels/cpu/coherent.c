@@ -1,7 +1,7 @@
-#include "cpu/coherent.h"
-
+/* Coherent dedispersion and detection. */
 #include "common/chirp.h"
 #include "core/cloned.h"
+#include "cpu/kernels.h"
 
 #define RUN 128    /* bins whose filter is worked out at a time; it divides half of any length */
 #define SUMMED 512 /* samples that join a total together: a large one would swallow them singly */

@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cpu/user.h"
+#include "cpu/kernels.h"
 
 #ifdef __x86_64__
 #define WIDEST_VECTORS " -mprefer-vector-width=512"

@@ -5,8 +5,7 @@
 #include <stdlib.h>
 
 #include "core/limits.h"
-#include "cpu/array.h"
-#include "cpu/fourier.h"
+#include "cpu/kernels.h"
 
 #define GROUP_ELEMENTS (1 << 14)
 #define FFTW_ALIGNMENT 16

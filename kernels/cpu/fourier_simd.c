@@ -1,10 +1,25 @@
-/* The FFT search's inner loops. */
+/* The FFT search's kernels. */
+#include <pthread.h>
+
 #include "common/whitening.h"
-#include "cpu/fourier.h"
+#include "cpu/kernels.h"
 #include "cpu/vector.h"
 
-void WS_SIMD(ws_cpu_resample)(int threads, const ws_resample_job *job) {
-#pragma omp parallel for num_threads(threads)
+static void widen(int threads, const uint8_t *bytes, int64_t count, float *series) {
+#pragma omp parallel for simd num_threads(threads)
+    for (int64_t i = 0; i < count; i++)
+        series[i] = (float)(bytes[i] - WS_BYTE_ZERO);
+}
+
+static void expand(ws_device *device, const ws_expand_job *job) {
+    const int64_t before_wrap = WS_MIN(job->count, job->ring_length - job->first);
+    widen(device->threads, job->ring + job->first, before_wrap, job->series);
+    widen(device->threads, job->ring, job->count - before_wrap, job->series + before_wrap);
+    memset(job->series + job->count, 0, (job->length - job->count) * sizeof(float));
+}
+
+static void resample(ws_device *device, const ws_resample_job *job) {
+#pragma omp parallel for num_threads(device->threads)
     for (int64_t first = 0; first < job->length; first += WS_RESAMPLING_RUN) {
         const float *taps;
         const int64_t start = ws_resampling_start(job, first, &taps);
@@ -42,9 +57,9 @@ static float median_power(const float *values, ws_bins window) {
     return ws_from_bits(median);
 }
 
-void WS_SIMD(ws_cpu_whiten)(int threads, const ws_whiten_job *job) {
+static void whiten(ws_device *device, const ws_whiten_job *job) {
     const ws_spectra spectra = job->spectra;
-#pragma omp parallel num_threads(threads)
+#pragma omp parallel num_threads(device->threads)
     {
 #pragma omp for collapse(2)
         for (int64_t s = 0; s < spectra.nseries; s++)
@@ -65,7 +80,49 @@ void WS_SIMD(ws_cpu_whiten)(int threads, const ws_whiten_job *job) {
     }
 }
 
+static void zap(ws_device *device, const ws_zap_job *job) {
+    for (int64_t s = 0; s < job->spectra.nseries; s++) {
+        float *values = job->spectra.values + 2 * s * job->spectra.stride;
+        for (int r = 0; r < job->nranges; r++) {
+            const float *x = values + 2L * job->ranges[r].first;
+            float most = 0;
+            for (int k = 0; k < job->ranges[r].count; k++, x += 2)
+                most = fmaxf(most, x[0] * x[0] + x[1] * x[1]);
+            job->reaches[r] = ws_sidelobe_reach(most);
+        }
+        for (int r = 0; r < job->nranges; r++) {
+            const ws_bins range = job->ranges[r];
+            const int64_t first = WS_MAX(range.first - job->reaches[r], 0),
+                          end = WS_MIN(range.first + range.count + job->reaches[r], job->spectra.nbins);
+            memset(values + 2 * first, 0, (end - first) * sizeof(fftwf_complex));
+        }
+    }
+}
+
 /* ---- Powers ---- */
+
+static fftwf_plan forward, backward;
+static pthread_once_t planned = PTHREAD_ONCE_INIT;
+
+static void plan_subbands(void) {
+    forward = ws_cpu_lasting_plan(WS_SUBBAND, FFTW_FORWARD);
+    backward = ws_cpu_lasting_plan(WS_SUBBAND, FFTW_BACKWARD);
+}
+
+static void split(ws_device *device, const ws_spectra *spectra, const ws_subbands *subbands) {
+    pthread_once(&planned, plan_subbands);
+#pragma omp parallel for num_threads(device->threads) collapse(2)
+    for (int64_t s = 0; s < spectra->nseries; s++)
+        for (int64_t b = 0; b < subbands->count; b++) {
+            _Alignas(64) fftwf_complex bins[WS_SUBBAND] = {0};
+            const int64_t origin = b * subbands->step - subbands->margin, first = WS_MAX(origin, 0),
+                          end = WS_MIN(origin + WS_SUBBAND, spectra->nbins);
+            memcpy(bins + (first - origin), spectra->values + 2 * (s * spectra->stride + first),
+                   (end - first) * sizeof *bins);
+            fftwf_execute_dft(backward, bins,
+                              (fftwf_complex *)subbands->values + (s * subbands->count + b) * WS_SUBBAND);
+        }
+}
 
 /* Of an angle in turns, to 1e-4: ample for powers that are kept in bytes. */
 WS_SHARED void turn(float turns, float *cosine, float *sine) {
@@ -106,9 +163,10 @@ static void detect(const float *restrict whole, const float *restrict half, int 
         out[i] = (uint8_t)ws_encode_power(thirds[i]);
 }
 
-void WS_SIMD(ws_cpu_powers)(int threads, const ws_powers_job *job, fftwf_plan forward) {
+static void powers(ws_device *device, const ws_powers_job *job) {
+    pthread_once(&planned, plan_subbands);
     const ws_subbands bands = job->subbands;
-#pragma omp parallel num_threads(threads)
+#pragma omp parallel num_threads(device->threads)
     {
         workspace w;
         for (int n = 0; n < WS_SUBBAND; n++)
@@ -193,15 +251,33 @@ static void sum_cells(const ws_harmonics_job *job, int series, int trial, int fi
     }
 }
 
-void WS_SIMD(ws_cpu_sum_harmonics)(int threads, const ws_harmonics_job *job) {
+static void sum_harmonics(ws_device *device, const ws_harmonics_job *job) {
     enum { RUN = 1024 };
     spreads spread;
     for (int n = 0; n <= WS_CELL; n++)
         for (int i = 0; i < WS_CELL; i++)
             spread.offsets[n][i] = (uint8_t)(ws_part_of(i, n) - (i < WS_CELL / 2 ? 0 : (n + 1) / 2));
-#pragma omp parallel for num_threads(threads) collapse(2) schedule(dynamic)
+#pragma omp parallel for num_threads(device->threads) collapse(2) schedule(dynamic)
     for (int series = 0; series < job->powers.nseries; series++)
         for (int first = 0; first < job->ncells; first += RUN)
             for (int trial = 0; trial < job->powers.ntrials; trial++)
                 sum_cells(job, series, trial, first, WS_MIN(first + RUN, job->ncells), &spread);
 }
+
+static void harvest(ws_device *device, const ws_harvest_job *job) {
+    ws_hit hit;
+    for (int64_t entry = job->first; entry < job->end; entry++)
+        if (job->sums.best[entry] && ws_find_hit(&job->sums, entry, &hit) && (*job->count)++ < job->capacity)
+            job->hits[*job->count - 1] = hit;
+}
+
+const ws_fourier_kernels WS_SIMD(ws_cpu_fourier_kernels) = {
+    .expand = expand,
+    .resample = resample,
+    .whiten = whiten,
+    .zap = zap,
+    .split = split,
+    .powers = powers,
+    .sum_harmonics = sum_harmonics,
+    .harvest = harvest,
+};

@@ -1,7 +1,7 @@
 /* Kernels that sum shifted rows of bytes, and search the last sum. */
 #include "common/filters.h"
 #include "common/rings.h"
-#include "cpu/search.h"
+#include "cpu/kernels.h"
 #include "cpu/vector.h"
 
 #define HELD 4 /* vectors summed at once */
@@ -138,8 +138,8 @@ static void sum_neighbours(const ws_sum_job *job, int first) {
     }
 }
 
-void WS_SIMD(ws_cpu_sum_rows)(int threads, const ws_sum_job *jobs, int count) {
-#pragma omp parallel num_threads(threads)
+static void sum_rows(ws_device *device, ws_queue queue, const ws_sum_job *jobs, int count) {
+#pragma omp parallel num_threads(device->threads)
     for (const ws_sum_job *job = jobs; job < jobs + count; job++) {
 #pragma omp for schedule(dynamic, 4) nowait
         for (int first = 0; first < job->nrows; first += TOGETHER)
@@ -230,8 +230,8 @@ static void probe_tile(const ws_search_job *job, int s, int64_t tile) {
         ws_noise_at(job, s, tile)->ratio[scale] = ws_median(ratios[scale], probe->nrows);
 }
 
-void WS_SIMD(ws_cpu_estimate_noise)(int threads, const ws_search_job *jobs, int count) {
-#pragma omp parallel num_threads(threads)
+static void estimate_noise(ws_device *device, ws_queue queue, const ws_search_job *jobs, int count) {
+#pragma omp parallel num_threads(device->threads)
     for (const ws_search_job *job = jobs; job < jobs + count; job++) {
 #pragma omp for collapse(2) schedule(dynamic) nowait
         for (int s = 0; s < job->nprobes; s++)
@@ -393,11 +393,22 @@ static void search_neighbours(const ws_search_job *job, int first) {
     }
 }
 
-void WS_SIMD(ws_cpu_search)(int threads, const ws_search_job *jobs, int count) {
-#pragma omp parallel num_threads(threads)
+static void search(ws_device *device, ws_queue queue, const ws_search_job *jobs, int count) {
+#pragma omp parallel num_threads(device->threads)
     for (const ws_search_job *job = jobs; job < jobs + count; job++) {
 #pragma omp for schedule(dynamic, 2) nowait
         for (int first = 0; first < job->ntrials; first += TOGETHER)
             search_neighbours(job, first);
     }
 }
+
+const ws_search_kernels WS_SIMD(ws_cpu_search_kernels) = {
+    .examine = WS_SIMD(ws_cpu_examine),
+    .sum_bands = WS_SIMD(ws_cpu_sum_bands),
+    .transpose = WS_SIMD(ws_cpu_transpose),
+    .sum_rows = sum_rows,
+    .estimate_noise = estimate_noise,
+    .search = search,
+    .turn = WS_SIMD(ws_cpu_turn),
+    .add_shifted = WS_SIMD(ws_cpu_add_shifted),
+};

@@ -2,13 +2,13 @@
 #include <string.h>
 
 #include "common/series.h"
-#include "cpu/search.h"
+#include "cpu/kernels.h"
 
 #define SQUARE 16
 #define IN_REGISTERS 64 /* sums */
 
-void WS_SIMD(ws_cpu_turn)(int threads, const ws_turn_job *job) {
-#pragma omp parallel for num_threads(threads) collapse(2)
+void WS_SIMD(ws_cpu_turn)(ws_device *device, ws_queue queue, const ws_turn_job *job) {
+#pragma omp parallel for num_threads(device->threads) collapse(2)
     for (int top = 0; top < job->width; top += SQUARE)
         for (int left = 0; left < job->ncolumns; left += SQUARE) {
             float square[SQUARE][SQUARE] = {0};
@@ -43,8 +43,8 @@ static void add_tile(const ws_shift_job *job, int64_t row, int64_t t) {
     }
 }
 
-void WS_SIMD(ws_cpu_add_shifted)(int threads, const ws_shift_job *job) {
-#pragma omp parallel for num_threads(threads) collapse(2) schedule(dynamic, 64)
+void WS_SIMD(ws_cpu_add_shifted)(ws_device *device, ws_queue queue, const ws_shift_job *job) {
+#pragma omp parallel for num_threads(device->threads) collapse(2) schedule(dynamic, 64)
     for (int row = 0; row < job->nrows; row++)
         for (int tile = 0; tile < job->ntiles; tile++)
             add_tile(job, row, (int64_t)tile * WS_SERIES_TILE);

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "common/simulate.h"
-#include "cpu/simulate.h"
+#include "cpu/kernels.h"
 
 enum { TILE = 1024 }; /* samples */
 
@@ -41,9 +41,9 @@ static const void *encode_tile(const float *restrict values, int nbits, uint16_t
     }
 }
 
-void WS_SIMD(ws_cpu_noise)(int threads, const ws_noise_job *job) {
+static void noise(ws_device *device, ws_queue queue, const ws_noise_job *job) {
     const int64_t end = job->first + job->count;
-#pragma omp parallel for num_threads(threads) schedule(dynamic, 64) if (job->count > 64 * TILE)
+#pragma omp parallel for num_threads(device->threads) schedule(dynamic, 64) if (job->count > 64 * TILE)
     for (int64_t tile = job->first / TILE * TILE; tile < end; tile += TILE) {
         float values[TILE];
         uint16_t codes[TILE];
@@ -55,11 +55,13 @@ void WS_SIMD(ws_cpu_noise)(int threads, const ws_noise_job *job) {
     }
 }
 
-void WS_SIMD(ws_cpu_inject)(int threads, const ws_inject_job *job) {
-#pragma omp parallel for num_threads(threads) schedule(dynamic)
+static void inject(ws_device *device, ws_queue queue, const ws_inject_job *job) {
+#pragma omp parallel for num_threads(device->threads) schedule(dynamic)
     for (int start = 0; start < job->count; start += WS_INJECT_RUN) {
         const ws_inject_job own = *job; /* which stores to bytes cannot change */
         for (int c = 0; c < own.raw.format.nchan; c++)
             ws_inject_run(&own, start, c);
     }
 }
+
+const ws_simulate_kernels WS_SIMD(ws_cpu_simulate_kernels) = {.noise = noise, .inject = inject};

@@ -1,7 +1,7 @@
 /* Kernels that read a window's spectra. Their inner loops run along channels, for the vectoriser. */
 #include "common/rings.h"
 #include "common/statistics.h"
-#include "cpu/search.h"
+#include "cpu/kernels.h"
 #include "cpu/vector.h"
 
 #define STRIP 256 /* channels at a time */
@@ -64,9 +64,9 @@ static void measure_cell(const ws_examine_job *job, int cell, int first, int cou
             ws_moments_from_sums(sums.count[c], sums.pivot[c], sums.sum[c], sums.squares[c], sums.steps[c]);
 }
 
-void WS_SIMD(ws_cpu_examine)(int threads, const ws_examine_job *job) {
+void WS_SIMD(ws_cpu_examine)(ws_device *device, ws_queue queue, const ws_examine_job *job) {
     const int nchan = job->window.raw.format.nchan, ncells = ws_window_cells(&job->window);
-#pragma omp parallel num_threads(threads)
+#pragma omp parallel num_threads(device->threads)
     {
 #pragma omp for collapse(2) schedule(dynamic)
         for (int cell = 0; cell < ncells; cell++)
@@ -142,9 +142,9 @@ static void sum_band(const ws_bands_job *job, int cell, int band) {
     }
 }
 
-void WS_SIMD(ws_cpu_sum_bands)(int threads, const ws_bands_job *job) {
+void WS_SIMD(ws_cpu_sum_bands)(ws_device *device, ws_queue queue, const ws_bands_job *job) {
     const int ncells = ws_window_cells(&job->window);
-#pragma omp parallel for num_threads(threads) schedule(dynamic)
+#pragma omp parallel for num_threads(device->threads) schedule(dynamic)
     for (int cell = 0; cell < ncells; cell++)
         for (int band = 0; band < WS_COMMON_BANDS; band++)
             sum_band(job, cell, band);
@@ -269,9 +269,9 @@ static void transpose_span(const ws_transpose_job *job, int start, int span, int
     }
 }
 
-void WS_SIMD(ws_cpu_transpose)(int threads, const ws_transpose_job *job) {
+void WS_SIMD(ws_cpu_transpose)(ws_device *device, ws_queue queue, const ws_transpose_job *job) {
     const int nchan = job->window.raw.format.nchan, span = WS_MAX(WS_TILE, 1 << (job->nlevels - 1));
-#pragma omp parallel for num_threads(threads) collapse(2) schedule(dynamic)
+#pragma omp parallel for num_threads(device->threads) collapse(2) schedule(dynamic)
     for (int start = 0; start < job->count; start += span)
         for (int first = 0; first < nchan; first += STRIP)
             transpose_span(job, start, span, first, WS_MIN(STRIP, nchan - first));

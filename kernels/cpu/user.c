@@ -1,5 +1,4 @@
-#include "cpu/user.h"
-
+/* Users' kernels: shared objects from the system's C compiler. */
 #include <dlfcn.h>
 #include <setjmp.h>
 #include <stdatomic.h>
@@ -9,6 +8,7 @@
 #include <unistd.h>
 
 #include "common/shared.h"
+#include "cpu/kernels.h"
 
 /* Rows are cut only at multiples of this, so that vector and scalar code, whose exp and log differ in the
  * last bit, take the same items however the work is shared. */

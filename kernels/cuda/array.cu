@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "common/array_ops.h"
-#include "cuda/array.cuh"
+#include "cuda/gpu.cuh"
 
 namespace {
 
@@ -128,25 +128,18 @@ __global__ void __launch_bounds__(1024) median_kernel(const __grid_constant__ ws
 }
 
 void map(ws_device *device, const ws_map_job *job) {
-    cudaStream_t stream = ws_gpu_stream(device, WS_QUEUE_MAIN);
-    if (job->is_complex)
-        map_kernel<true><<<grid_for(job->size, THREADS), THREADS, 0, stream>>>(*job);
-    else
-        map_kernel<false><<<grid_for(job->size, THREADS), THREADS, 0, stream>>>(*job);
-    ws_gpu_check(device, cudaGetLastError());
+    ws_gpu_launch(device, WS_QUEUE_MAIN, job->is_complex ? map_kernel<true> : map_kernel<false>,
+                  grid_for(job->size, THREADS), THREADS, *job);
 }
 
 void fold(ws_device *device, const ws_fold_job *job) {
-    cudaStream_t stream = ws_gpu_stream(device, WS_QUEUE_MAIN);
-    fold_kernel<<<grid_for(job->outer * job->parts * job->inner, THREADS), THREADS, 0, stream>>>(*job);
-    ws_gpu_check(device, cudaGetLastError());
+    ws_gpu_launch(device, WS_QUEUE_MAIN, fold_kernel, grid_for(job->outer * job->parts * job->inner, THREADS),
+                  THREADS, *job);
 }
 
 void median(ws_device *device, const ws_median_job *job) {
-    cudaStream_t stream = ws_gpu_stream(device, WS_QUEUE_MAIN);
     int threads = job->length > 1 << 15 ? 1024 : job->length > 1 << 10 ? THREADS : 32;
-    median_kernel<<<grid_for(job->rows, 1), threads, 0, stream>>>(*job);
-    ws_gpu_check(device, cudaGetLastError());
+    ws_gpu_launch(device, WS_QUEUE_MAIN, median_kernel, grid_for(job->rows, 1), threads, *job);
 }
 
 } // namespace

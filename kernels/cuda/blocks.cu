@@ -2,8 +2,8 @@
 
 #include "common/blocks.h"
 #include "common/statistics.h"
-#include "cuda/blocks.cuh"
 #include "cuda/channel.cuh"
+#include "cuda/gpu.cuh"
 
 namespace {
 

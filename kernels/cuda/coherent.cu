@@ -1,12 +1,10 @@
 /* Every kernel here is bound by memory, so each reads its input once, with neighbours reading neighbours. */
-#include "cuda/coherent.cuh"
-
 #include "common/chirp.h"
-#include "cuda/array.cuh"
+#include "cuda/gpu.cuh"
 
 namespace {
 
-constexpr int THREADS = 256, WARP = 32;
+constexpr int THREADS = 256;
 constexpr int ROWS_AT_ONCE = 4; /* loads in flight */
 
 /* ws_voltage is aligned to 4, and would move in halves. */
@@ -130,8 +128,7 @@ template <bool IQUV> __global__ void detect_kernel(const ws_collect_job job, int
 
 template <typename... Arguments>
 void launch(ws_device *device, void (*kernel)(Arguments...), dim3 blocks, Arguments... arguments) {
-    kernel<<<blocks, THREADS, 0, ws_gpu_stream(device, WS_QUEUE_MAIN)>>>(arguments...);
-    ws_gpu_check(device, cudaGetLastError());
+    ws_gpu_launch(device, WS_QUEUE_MAIN, kernel, blocks, THREADS, arguments...);
 }
 
 void *map(ws_device *device, size_t bytes) {

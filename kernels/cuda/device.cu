@@ -10,15 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "cuda/array.cuh"
-#include "cuda/blocks.cuh"
-#include "cuda/coherent.cuh"
-#include "cuda/ffa.cuh"
-#include "cuda/fold.cuh"
-#include "cuda/fourier.cuh"
-#include "cuda/search.cuh"
-#include "cuda/simulate.cuh"
-#include "cuda/user.cuh"
+#include "cuda/gpu.cuh"
 
 extern "C" const ws_backend ws_cuda_backend;
 

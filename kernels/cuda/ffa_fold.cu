@@ -3,11 +3,11 @@
 #include <utility>
 
 #include "common/ffa.h"
-#include "cuda/ffa.cuh"
+#include "cuda/gpu.cuh"
 
 namespace {
 
-constexpr int THREADS = 256, WARP = 32, WARPS = THREADS / WARP;
+constexpr int THREADS = 256, WARPS = THREADS / WARP;
 constexpr int LEAF_DEPTH = 4, LEAVES = 1 << LEAF_DEPTH;
 constexpr int MOST_DEPTH = 3; /* of the other passes */
 constexpr int MOST_WIDTH = 96;

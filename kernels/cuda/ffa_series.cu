@@ -3,11 +3,11 @@
 #include <cub/block/block_scan.cuh>
 
 #include "common/ffa.h"
-#include "cuda/ffa.cuh"
+#include "cuda/gpu.cuh"
 
 namespace {
 
-constexpr int THREADS = 256, WARP = 32, WARPS = THREADS / WARP, PER_THREAD = WS_FFA_CHUNK / THREADS;
+constexpr int THREADS = 256, WARPS = THREADS / WARP, PER_THREAD = WS_FFA_CHUNK / THREADS;
 
 /* In all of these, blockIdx.y is the series. */
 
@@ -95,21 +95,20 @@ __global__ void edges_kernel(const __grid_constant__ ws_ffa_job job) {
 }
 
 void detrend(ws_device *device, const ws_ffa_job *job) {
-    const cudaStream_t stream = ws_gpu_stream(device, WS_QUEUE_MAIN);
-    means_kernel<<<dim3(ws_blocks(job->nblocks, WARPS), job->nseries), THREADS, 0, stream>>>(*job);
-    medians_kernel<<<dim3(ws_blocks(job->nblocks, THREADS), job->nseries), THREADS, 0, stream>>>(*job);
-    histogram_kernel<<<dim3(ws_blocks(job->length / job->counted + 1, THREADS), job->nseries), THREADS, 0,
-                       stream>>>(*job);
-    ws_gpu_check(device, cudaGetLastError());
+    ws_gpu_launch(device, WS_QUEUE_MAIN, means_kernel, dim3(ws_blocks(job->nblocks, WARPS), job->nseries),
+                  THREADS, *job);
+    ws_gpu_launch(device, WS_QUEUE_MAIN, medians_kernel, dim3(ws_blocks(job->nblocks, THREADS), job->nseries),
+                  THREADS, *job);
+    ws_gpu_launch(device, WS_QUEUE_MAIN, histogram_kernel,
+                  dim3(ws_blocks(job->length / job->counted + 1, THREADS), job->nseries), THREADS, *job);
 }
 
 void integrate(ws_device *device, const ws_ffa_job *job) {
-    const cudaStream_t stream = ws_gpu_stream(device, WS_QUEUE_MAIN);
     const int nchunks = (int)(job->length / WS_FFA_CHUNK) + 1;
-    totals_kernel<<<dim3(nchunks, job->nseries), THREADS, 0, stream>>>(*job);
-    scan_totals_kernel<<<dim3(1, job->nseries), THREADS, 0, stream>>>(job->totals, nchunks);
-    edges_kernel<<<dim3(nchunks, job->nseries), THREADS, 0, stream>>>(*job);
-    ws_gpu_check(device, cudaGetLastError());
+    ws_gpu_launch(device, WS_QUEUE_MAIN, totals_kernel, dim3(nchunks, job->nseries), THREADS, *job);
+    ws_gpu_launch(device, WS_QUEUE_MAIN, scan_totals_kernel, dim3(1, job->nseries), THREADS, job->totals,
+                  nchunks);
+    ws_gpu_launch(device, WS_QUEUE_MAIN, edges_kernel, dim3(nchunks, job->nseries), THREADS, *job);
 }
 
 } // namespace

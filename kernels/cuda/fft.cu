@@ -3,7 +3,7 @@
 
 #include <new>
 
-#include "cuda/array.cuh"
+#include "cuda/gpu.cuh"
 #include "cuda/library.cuh"
 
 struct ws_fft_plan {

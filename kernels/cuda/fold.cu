@@ -2,7 +2,7 @@
  * neighbours in the tallies, so its atomic additions travel together. */
 #include "common/fold.h"
 #include "cuda/channel.cuh"
-#include "cuda/fold.cuh"
+#include "cuda/gpu.cuh"
 
 namespace {
 
@@ -96,14 +96,11 @@ void add(ws_device *device, ws_queue queue, const ws_tally_job *job) {
     const int nruns = ws_blocks(job->to, RUN) - job->from / RUN;
     const dim3 grid(ws_blocks((int64_t)nruns * (job->tallies.nchan + 1), THREADS),
                     ws_blocks(job->tallies.nfolds, FOLDS_A_THREAD));
-    FOR_LAYOUT(add_runs, job->window)<<<grid, THREADS, 0, ws_gpu_stream(device, queue)>>>(*job, nruns);
-    ws_gpu_check(device, cudaGetLastError());
+    ws_gpu_launch(device, queue, FOR_LAYOUT(add_runs, job->window), grid, THREADS, *job, nruns);
 }
 
 void gather(ws_device *device, ws_queue queue, const ws_gather_job *job) {
-    gather_bands<<<dim3(job->nband, job->tallies.nfolds), THREADS / 2, 0, ws_gpu_stream(device, queue)>>>(
-        *job);
-    ws_gpu_check(device, cudaGetLastError());
+    ws_gpu_launch(device, queue, gather_bands, dim3(job->nband, job->tallies.nfolds), THREADS / 2, *job);
 }
 
 } // namespace

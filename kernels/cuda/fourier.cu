@@ -1,5 +1,3 @@
-#include "cuda/fourier.cuh"
-
 #include "common/whitening.h"
 #include "cuda/gpu.cuh"
 #include "cuda/subband_fft.cuh"
@@ -8,13 +6,10 @@ using namespace subband_fft;
 
 namespace {
 
-constexpr int WARP = 32;
-constexpr unsigned ALL_LANES = ~0u;
 static_assert(THREADS * RADIX == WS_SUBBAND && THREADS * RADIX == WS_NOISE_BINS && WARP == WS_CELL);
 
 template <typename... Jobs> void launch(ws_device *device, void (*kernel)(Jobs...), dim3 grid, Jobs... jobs) {
-    kernel<<<grid, THREADS, 0, ws_gpu_stream(device, WS_QUEUE_MAIN)>>>(jobs...);
-    ws_gpu_check(device, cudaGetLastError());
+    ws_gpu_launch(device, WS_QUEUE_MAIN, kernel, grid, THREADS, jobs...);
 }
 
 __device__ __forceinline__ int64_t item() {

@@ -4,7 +4,7 @@
  * cells l and l + 32. The warps of a block make neighbouring rows, which read the same bytes through L1. */
 #include "common/filters.h"
 #include "common/rings.h"
-#include "cuda/search.cuh"
+#include "cuda/gpu.cuh"
 
 namespace {
 

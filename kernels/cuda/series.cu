@@ -1,6 +1,6 @@
 /* Exact dedispersion. */
 #include "common/series.h"
-#include "cuda/search.cuh"
+#include "cuda/gpu.cuh"
 
 namespace {
 
@@ -52,13 +52,10 @@ __global__ void add_shifted(const __grid_constant__ ws_shift_job job) {
 
 void ws_gpu_turn(ws_device *device, ws_queue queue, const ws_turn_job *job) {
     const unsigned across = ws_blocks(job->ncolumns, WARP);
-    turn<<<across * ws_blocks(job->width, WARP), dim3(WARP, WARPS), 0, ws_gpu_stream(device, queue)>>>(
-        *job, across);
-    ws_gpu_check(device, cudaGetLastError());
+    ws_gpu_launch(device, queue, turn, across * ws_blocks(job->width, WARP), dim3(WARP, WARPS), *job, across);
 }
 
 void ws_gpu_add_shifted(ws_device *device, ws_queue queue, const ws_shift_job *job) {
     const unsigned blocks = ws_blocks((int64_t)job->nrows * job->ntiles, WARPS);
-    add_shifted<<<blocks, dim3(WARP, WARPS), 0, ws_gpu_stream(device, queue)>>>(*job);
-    ws_gpu_check(device, cudaGetLastError());
+    ws_gpu_launch(device, queue, add_shifted, blocks, dim3(WARP, WARPS), *job);
 }

@@ -1,5 +1,5 @@
 #include "common/simulate.h"
-#include "cuda/simulate.cuh"
+#include "cuda/gpu.cuh"
 
 namespace {
 
@@ -38,8 +38,7 @@ void noise(ws_device *device, ws_queue queue, const ws_noise_job *job) {
     void (*const kernels[])(ws_noise_job) = {make_noise<1>, make_noise<2>,  make_noise<4>,
                                              make_noise<8>, make_noise<16>, make_noise<32>};
     const unsigned blocks = ws_blocks(job->count + EACH, EACH * THREADS);
-    kernels[__builtin_ctz(job->nbits)]<<<blocks, THREADS, 0, ws_gpu_stream(device, queue)>>>(*job);
-    ws_gpu_check(device, cudaGetLastError());
+    ws_gpu_launch(device, queue, kernels[__builtin_ctz(job->nbits)], blocks, THREADS, *job);
 }
 
 /* A thread takes a run of the channels in one byte, or of one wider channel. */
@@ -55,8 +54,7 @@ void inject(ws_device *device, ws_queue queue, const ws_inject_job *job) {
     const int together = WS_MAX(8 / job->raw.format.nbits, 1);
     const int columns = (int)ws_blocks(job->raw.format.nchan, together);
     const unsigned blocks = ws_blocks((int64_t)columns * ws_blocks(job->count, WS_INJECT_RUN), THREADS);
-    add_signals<<<blocks, THREADS, 0, ws_gpu_stream(device, queue)>>>(*job, together, columns);
-    ws_gpu_check(device, cudaGetLastError());
+    ws_gpu_launch(device, queue, add_signals, blocks, THREADS, *job, together, columns);
 }
 
 } // namespace

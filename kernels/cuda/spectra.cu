@@ -2,7 +2,7 @@
 #include "common/rings.h"
 #include "common/statistics.h"
 #include "cuda/channel.cuh"
-#include "cuda/search.cuh"
+#include "cuda/gpu.cuh"
 
 namespace {
 

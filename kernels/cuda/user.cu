@@ -7,8 +7,8 @@
 #include <cstring>
 #include <vector>
 
+#include "cuda/gpu.cuh"
 #include "cuda/library.cuh"
-#include "cuda/user.cuh"
 
 struct ws_code {
     CUmodule module;

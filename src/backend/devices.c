@@ -4,7 +4,21 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/isa.h"
 #include "core/plugin.h"
+
+WS_DECLARE_SIMD(const ws_backend, ws_cpu_backend);
+
+const ws_backend *ws_cpu_backend(void) {
+    return WS_PICK_ISA(ws_cpu_isa(), ws_cpu_backend);
+}
+
+ws_cpu_device ws_cpu_here(void) {
+    ws_cpu_device cpu = {.base = {ws_cpu_backend(), 0, 1}};
+    for (int queue = 0; queue < WS_QUEUES; queue++)
+        cpu.timer[queue] = -1;
+    return cpu;
+}
 
 const ws_backend *ws_gpu_backend(ws_error *why_not) {
     const ws_backend *backend = ws_plugin_table("cuda", "ws_cuda_backend", WS_BACKEND_VERSION, why_not);
@@ -37,9 +51,9 @@ ws_device *ws_device_open(const char *name, int threads, ws_error *err) {
     ws_device *device = NULL;
     if (automatic || gpu_index(name) >= 0) {
         device = open_gpu(automatic ? 0 : gpu_index(name), err);
-        if (!device && automatic) device = ws_cpu_backend.open(0, err);
+        if (!device && automatic) device = ws_cpu_backend()->open(0, err);
     } else if (strcmp(name, "cpu") == 0) {
-        device = ws_cpu_backend.open(0, err);
+        device = ws_cpu_backend()->open(0, err);
     } else {
         ws_fail(err, "unknown device '%s': use auto, cpu, gpu or gpu:N", name);
     }

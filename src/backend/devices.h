@@ -2,7 +2,18 @@
 #pragma once
 #include "backend/backend.h"
 
-extern const ws_backend ws_cpu_backend;
+/* With the kernels for the instruction set that ws_cpu_isa picks. */
+const ws_backend *ws_cpu_backend(void);
+
+typedef struct {
+    ws_device base;
+    int timer[WS_QUEUES];
+    double timer_started_s[WS_QUEUES];
+    double charged_s[WS_QUEUES][WS_MAX_TIMERS];
+} ws_cpu_device;
+
+/* The calling thread as a device, for readers, which have none. It needs no closing. */
+ws_cpu_device ws_cpu_here(void);
 
 /* NULL, with the reason, if there is no plugin, driver or GPU. The plugin is lib/whistler/cuda.so, beside
  * the folder that holds the program. */

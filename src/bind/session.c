@@ -170,7 +170,7 @@ static int append_devices(lua_State *L, const ws_backend *backend) {
 /* Returns a list of devices, and the reason if no GPU is among them. */
 static int list_devices(lua_State *L) {
     lua_newtable(L);
-    append_devices(L, &ws_cpu_backend);
+    append_devices(L, ws_cpu_backend());
     ws_error why_not;
     const ws_backend *gpu = ws_gpu_backend(&why_not);
     if (gpu) append_devices(L, gpu);

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "backend/budget.h"
+#include "backend/devices.h"
 #include "core/team.h"
-#include "cpu/cpu.h"
 
 /* Floats in a buffer: within a core's cache, enough for every core, and enough to hide a GPU's launches. */
 #define LIGHT_FLOATS (1 << 17)

@@ -215,7 +215,7 @@ static inline int open_back_ends(void **state) {
     for (int isa = 0; isa < COUNT(isas); isa++) {
         ws_device_info info;
         setenv("WHISTLER_ISA", isas[isa], 1);
-        if (!ws_cpu_backend.describe(0, &info, &err)) return -1;
+        if (!ws_cpu_backend()->describe(0, &info, &err)) return -1;
         for (int threads = 1; threads <= 3 && strcmp(info.name, isas[isa]) == 0; threads += 2) {
             back_end *cpu = suite.back_ends + suite.count++;
             snprintf(cpu->name, sizeof cpu->name, "cpu %s x%d", isas[isa], threads);
@@ -239,6 +239,6 @@ static inline int close_back_ends(void **state) {
 static inline void the_gpu_took_part(void **state) {
     ws_device *last = suite.back_ends[suite.count - 1].device;
     ws_error err;
-    if (last->backend == &ws_cpu_backend) skip_because(suite.why_no_gpu.message);
+    if (last->backend->host_memory) skip_because(suite.why_no_gpu.message);
     if (!last->backend->wait(last, WS_QUEUE_MAIN, &err)) fail_msg("%s", err.message);
 }

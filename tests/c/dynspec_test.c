@@ -4,8 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "backend/devices.h"
 #include "core/robust.h"
-#include "cpu/cpu.h"
 #include "pipeline/stage.h"
 #include "sinks/dm_time.h"
 

@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "cpu/cpu.h"
+#include "backend/devices.h"
 #include "pipeline/prefetch.h"
 #include "rfi/normalise.h"
 #include "stages/downsample.h"

@@ -8,24 +8,9 @@
 #include "backend/devices.h"
 #include "core/limits.h"
 #include "core/run.h"
-#include "cpu/array.h"
-#include "cpu/blocks.h"
-#include "cpu/coherent.h"
-#include "cpu/ffa.h"
-#include "cpu/fold.h"
-#include "cpu/fourier.h"
-#include "cpu/search.h"
-#include "cpu/simulate.h"
-#include "cpu/user.h"
+#include "cpu/kernels.h"
 
 #define HUGE_PAGE ((size_t)2 << 20)
-
-ws_cpu_device ws_cpu_here(void) {
-    ws_cpu_device cpu = {.base = {&ws_cpu_backend, 0, 1}, .isa = ws_cpu_isa()};
-    for (int queue = 0; queue < WS_QUEUES; queue++)
-        cpu.timer[queue] = -1;
-    return cpu;
-}
 
 static int count(ws_error *why_none) {
     return 1;
@@ -39,10 +24,7 @@ static bool describe(int index, ws_device_info *info, ws_error *err) {
 
 static ws_device *open_device(int index, ws_error *err) {
     ws_cpu_device *cpu = malloc(sizeof *cpu);
-    if (!cpu) {
-        ws_fail_memory(err);
-        return NULL;
-    }
+    if (!cpu) return ws_fail_null(err, "out of memory");
     *cpu = ws_cpu_here();
     return &cpu->base;
 }
@@ -117,7 +99,7 @@ static void collect_time(ws_device *device, ws_queue queue, double *seconds) {
     }
 }
 
-const ws_backend ws_cpu_backend = {
+const ws_backend WS_SIMD(ws_cpu_backend) = {
     .version = WS_BACKEND_VERSION,
     .name = "cpu",
     .host_memory = true,
@@ -139,13 +121,13 @@ const ws_backend ws_cpu_backend = {
     .receive = receive,
     .charge = charge,
     .collect_time = collect_time,
-    .blocks = &ws_cpu_block_kernels,
-    .search = &ws_cpu_search_kernels,
-    .fold = &ws_cpu_fold_kernels,
-    .simulate = &ws_cpu_simulate_kernels,
+    .blocks = &WS_SIMD(ws_cpu_block_kernels),
+    .search = &WS_SIMD(ws_cpu_search_kernels),
+    .fold = &WS_SIMD(ws_cpu_fold_kernels),
+    .simulate = &WS_SIMD(ws_cpu_simulate_kernels),
     .user = &ws_cpu_user_kernels,
-    .fourier = &ws_cpu_fourier_kernels,
-    .arrays = &ws_cpu_array_kernels,
+    .fourier = &WS_SIMD(ws_cpu_fourier_kernels),
+    .arrays = &WS_SIMD(ws_cpu_array_kernels),
     .coherent = &ws_cpu_coherent_kernels,
-    .ffa = &ws_cpu_ffa_kernels,
+    .ffa = &WS_SIMD(ws_cpu_ffa_kernels),
 };
