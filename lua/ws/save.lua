@@ -11,7 +11,7 @@ local tables = require "ws.table"
 ---@param nbits? integer
 local function save_stream(stream, path, nbits)
   if not (streams.is_convolved(stream) and require("ws.coherent.save").in_pieces(stream, path, nbits)) then
-    c.save(streams.with_stokes(stream), path, nbits or 0)
+    c.save(stream, path, nbits or 0)
   end
 end
 

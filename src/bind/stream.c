@@ -144,10 +144,12 @@ static int mask(lua_State *L) {
     return *stream ? 1 : ws_raise(L, &err);
 }
 
+/* stokes(stream, {parameters}) */
 static int stokes(lua_State *L) {
+    const bool all = strcmp(get_string(L, 2, "parameters"), "IQUV") == 0;
     ws_stream *input = ws_check_stream(L, 1), **stream = ws_new_stream(L);
     ws_error err;
-    *stream = ws_stream_stokes(input, &err);
+    *stream = ws_stream_stokes(input, all, &err);
     return *stream ? 1 : ws_raise(L, &err);
 }
 

@@ -15,10 +15,19 @@ typedef struct {
     double step_mhz;       /* a channel's width */
 } ws_band;
 
+/* What detected products are. A and B are the receptors X and Y, or L and R. */
+typedef struct {
+    bool stokes;     /* I, Q, U and V; otherwise AA, BB, and the two parts of conj(A) B */
+    bool circular;   /* the receptors */
+    bool swapped;    /* A is Y or R */
+    bool conjugated; /* the back end gives A conj(B) */
+    double symmetry_deg, diode_phase_deg; /* PSRFITS's FD_SANG and FD_XYPH, which are only passed on */
+} ws_polarisation;
+
 typedef struct {
     ws_sampling sampling;
     int nchan;
-    int npol;  /* products in the file; streams carry their total intensity. Of voltages: 1 or more */
+    int npol;  /* products in the file, or polarisations of voltages */
     int nbits; /* in the file; 32 once a stage has computed new values */
     int64_t nsamp;
     double tsamp_s;
@@ -41,14 +50,13 @@ typedef struct {
      * and -1 if it falls. The signal's 0 Hz is the channel's centre if complex, and if real the edge at
      * centre - sideband * chan_width_mhz / 2. */
     const int8_t *sidebands;
-    bool all_stokes; /* only from ws_stream_with_stokes: a time is [I, Q, U, V][channel] */
+    ws_polarisation pol;
+    bool all_stokes; /* asked for, by :stokes or :detect: a time is [I, Q, U, V][channel] */
 } ws_header;
 
-/* The floats that a stream gives for each time: [channel], or for voltages [polarisation][channel][re, im].
- */
+/* Of voltages, which are [polarisation][channel][re, im]. */
 static inline int64_t ws_floats_per_time(const ws_header *header) {
-    if (header->all_stokes) return (int64_t)4 * header->nchan;
-    return header->sampling == WS_INTENSITIES ? header->nchan : (int64_t)2 * header->npol * header->nchan;
+    return (int64_t)2 * header->npol * header->nchan;
 }
 
 static inline ws_band ws_header_band(const ws_header *header) {

@@ -29,6 +29,12 @@ typedef struct {
     const float *offset;  /* [row][channel] */
 } ws_raw;
 
+/* A weighted sum of `count` recorded products. */
+typedef struct {
+    int first, count;
+    float weights[4];
+} ws_mix;
+
 #ifndef __cplusplus
 static inline size_t ws_spectrum_bytes(const ws_sample_format *format) {
     return (size_t)format->nproducts * (size_t)format->product_bytes;

@@ -60,16 +60,34 @@ int ws_find_miscoding(const ws_sample_format *format, const uint8_t *bytes, size
 }
 
 /* Recordings often begin with zeros; then the middle is tried. */
-bool ws_part_find_miscoding(const ws_part *part, int *faults, ws_error *err) {
-    const size_t lag = ws_spectrum_bytes(&part->format);
-    const int64_t nsamp = part->header.nsamp, wanted = 2 + (int64_t)(WS_CODING_BYTES / lag);
+/* Leaves out the first `skipped` bytes of each spectrum. */
+static bool find_in_spectra(const ws_part *part, size_t skipped, int *faults, ws_error *err) {
+    const size_t size = ws_spectrum_bytes(&part->format), lag = size - skipped;
+    const int64_t nsamp = part->header.nsamp, wanted = 2 + (int64_t)(WS_CODING_BYTES / size);
     const int64_t count = wanted < nsamp ? wanted : nsamp;
-    uint8_t *bytes = calloc(count + 1, lag);
+    uint8_t *bytes = calloc(count + 1, size);
     if (!bytes) return ws_fail_memory(err);
     const bool ok = ws_part_read(part, 0, count, bytes, err) &&
-                    (memcmp(bytes, bytes + lag, count * lag) != 0 ||
+                    (memcmp(bytes, bytes + size, count * size) != 0 ||
                      ws_part_read(part, (nsamp - count) / 2, count, bytes, err));
+    for (int64_t t = 0; skipped && t < count; t++)
+        memmove(bytes + t * lag, bytes + t * size + skipped, lag);
     *faults = ok ? ws_find_miscoding(&part->format, bytes, count * lag, lag) : 0;
     free(bytes);
+    return ok;
+}
+
+bool ws_part_find_miscoding(const ws_part *part, int *faults, ws_error *err) {
+    return find_in_spectra(part, 0, faults, err);
+}
+
+bool ws_part_find_signed_cross(ws_part *part, ws_error *err) {
+    if (part->header.npol != 4 || part->format.nbits != 8 || part->format.kind != WS_SAMPLE_UNSIGNED)
+        return true;
+    ws_part all = *part;
+    all.format.nproducts = 4;
+    int faults = 0;
+    const bool ok = find_in_spectra(&all, ws_spectrum_bytes(&part->format), &faults, err);
+    if (faults & WS_WRONG_SIGN) part->signed_cross = true;
     return ok;
 }

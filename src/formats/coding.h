@@ -13,3 +13,6 @@ int ws_find_miscoding(const ws_sample_format *format, const uint8_t *bytes, size
 
 /* The same for a part that holds intensities. */
 bool ws_part_find_miscoding(const ws_part *part, int *faults, ws_error *err);
+
+/* Sets `signed_cross` if those products wrap around. No header says so, and many recorders do it. */
+bool ws_part_find_signed_cross(ws_part *part, ws_error *err);

@@ -41,6 +41,7 @@ bool ws_part_set_shape(ws_part *part, double nchan, double npol, double nbits, c
     header->nbits = part->format.nbits = (int)nbits;
     header->npol = (int)npol;
     int products = pol_type ? ws_intensity_products(pol_type) : 0;
+    header->pol.stokes = products && strcasecmp(pol_type, "IQUV") == 0;
     if (!products) products = header->npol == 4 ? 2 : header->npol;
     part->format.nproducts = products < header->npol ? products : header->npol;
     part->format.product_bytes = (header->nchan * header->nbits + 7) / 8;

@@ -11,7 +11,7 @@ enum { FAST_BEAMS = 19, BAND_PROBES = 8 };
 
 typedef struct {
     double start_mjd, start_s, centre_mhz, bandwidth_mhz;
-    bool low_bits_first;
+    bool low_bits_first, signed_cross;
 } primary;
 
 static double number_or_zero(fitsfile *fits, const char *key) {
@@ -48,6 +48,20 @@ static void describe_pointing(ws_part *part, fitsfile *fits) {
     header->coherent_dm = fmax(0, ws_fits_number(fits, "CHAN_DM"));
 }
 
+/* As PSRCHIVE reads these keys. A lower sideband conjugates the cross product, unless BE_DCC says that the
+ * back end undid that. whistler 0.1.0 did, and yet wrote 0. */
+static void describe_feed(ws_polarisation *pol, fitsfile *fits, const char *backend, bool lower_sideband) {
+    char basis[FLEN_VALUE];
+    ws_fits_text(fits, "FD_POLN", basis, sizeof basis);
+    const bool uncorrected = ws_fits_number(fits, "BE_DCC") == 0 && strcmp(backend, "whistler") != 0;
+    *pol = (ws_polarisation){.circular = strncasecmp(basis, "CIRC", 4) == 0,
+                             .swapped = ws_fits_number(fits, "FD_HAND") < 0,
+                             .conjugated =
+                                 (ws_fits_number(fits, "BE_PHASE") < 0) != (uncorrected && lower_sideband),
+                             .symmetry_deg = number_or_zero(fits, "FD_SANG"),
+                             .diode_phase_deg = number_or_zero(fits, "FD_XYPH")};
+}
+
 static bool read_primary(ws_part *part, fitsfile *fits, primary *keys, ws_error *err) {
     char mode[FLEN_VALUE], backend[FLEN_VALUE];
     ws_fits_text(fits, "OBS_MODE", mode, sizeof mode);
@@ -62,7 +76,9 @@ static bool read_primary(ws_part *part, fitsfile *fits, primary *keys, ws_error 
                       .start_s = ws_fits_number(fits, "STT_SMJD") + later_s,
                       .centre_mhz = ws_fits_number(fits, "OBSFREQ"),
                       .bandwidth_mhz = ws_fits_number(fits, "OBSBW"),
-                      .low_bits_first = strcasecmp(backend, "FB_1BIT") == 0};
+                      .low_bits_first = strcasecmp(backend, "FB_1BIT") == 0,
+                      .signed_cross = strstr(backend, "UPPI") || strstr(backend, "VEGAS")};
+    describe_feed(&part->header.pol, fits, backend, keys->bandwidth_mhz < 0);
     describe_pointing(part, fits);
     return true;
 }
@@ -139,6 +155,8 @@ static bool describe_samples(ws_part *part, fitsfile *fits, const primary *keys,
     bool flagged = nbits == 16 || (ws_fits_number(fits, "SIGNINT") == 1 && data->zero == 0);
     bool is_signed = options->is_signed ? options->is_signed > 0 : flagged;
     part->format.kind = nbits == 32 ? WS_SAMPLE_FLOAT : is_signed ? WS_SAMPLE_SIGNED : WS_SAMPLE_UNSIGNED;
+    part->signed_cross =
+        keys->signed_cross && part->header.npol == 4 && nbits == 8 && !flagged && !options->is_signed;
     /* cfitsio does not swap a column of bytes, so wider samples in one keep their recorder's order. */
     part->format.high_first = nbits > 8 ? !in_bytes : nbits == 8 || !keys->low_bits_first;
     part->format.scaled = true;
@@ -278,20 +296,21 @@ static bool read_vector(const ws_part *part, const ws_fits_column *column, int64
 }
 
 /* Folds ((raw - ZERO_OFF) * DAT_SCL + DAT_OFFS) * DAT_WTS into one scale a product and one offset. */
-static bool read_tile(const ws_part *part, int64_t row, int first, int count, bool flagged, float *scale,
-                      float *offset, ws_error *err) {
+static bool read_tile(const ws_part *part, int64_t row, const ws_mix *mix, int first, int count, bool flagged,
+                      float *scale, float *offset, ws_error *err) {
     const ws_subint *table = part->details;
     double weights[WS_FITS_MAX_READ], scales[WS_FITS_MAX_READ], offsets[WS_FITS_MAX_READ];
     if (!read_vector(part, &table->weights, row, 0, first, count, 1, weights, err)) return false;
     memset(offset, 0, count * sizeof *offset);
-    for (int p = 0; p < part->format.nproducts; p++, scale += part->header.nchan) {
-        if (!read_vector(part, &table->scales, row, p, first, count, 1, scales, err) ||
-            !read_vector(part, &table->offsets, row, p, first, count, 0, offsets, err))
+    for (int p = 0; p < mix->count; p++, scale += part->header.nchan) {
+        if (!read_vector(part, &table->scales, row, mix->first + p, first, count, 1, scales, err) ||
+            !read_vector(part, &table->offsets, row, mix->first + p, first, count, 0, offsets, err))
             return false;
         for (int c = 0; c < count; c++) {
-            float gain = (float)(table->data.scale * scales[c] * weights[c]);
-            float sum = (float)(offset[c] +
-                                ((table->data.zero - table->zero_off) * scales[c] + offsets[c]) * weights[c]);
+            const double weight = weights[c] * mix->weights[p];
+            float gain = (float)(table->data.scale * scales[c] * weight);
+            float sum =
+                (float)(offset[c] + ((table->data.zero - table->zero_off) * scales[c] + offsets[c]) * weight);
             bool usable = !flagged && weights[c] != 0 && isfinite(gain) && isfinite(sum);
             scale[c] = usable ? gain : 0;
             offset[c] = usable ? sum : NAN;
@@ -301,7 +320,8 @@ static bool read_tile(const ws_part *part, int64_t row, int first, int count, bo
 }
 
 /* A row in another band has all its channels flagged. */
-static bool read_scales(const ws_part *part, int64_t row, float *scale, float *offset, ws_error *err) {
+static bool read_scales(const ws_part *part, int64_t row, const ws_mix *mix, float *scale, float *offset,
+                        ws_error *err) {
     const ws_subint *table = part->details;
     const int nchan = part->header.nchan;
     double ends_mhz[2] = {0};
@@ -315,7 +335,7 @@ static bool read_scales(const ws_part *part, int64_t row, float *scale, float *o
             part->path, ends_mhz[0], ends_mhz[1], (long long)row + 1, table->ends_mhz[0]);
     for (int c = 0, count; c < nchan; c += count) {
         count = nchan - c < WS_FITS_MAX_READ ? nchan - c : WS_FITS_MAX_READ;
-        if (!read_tile(part, row, c, count, retuned, scale + c, offset + c, err)) return false;
+        if (!read_tile(part, row, mix, c, count, retuned, scale + c, offset + c, err)) return false;
     }
     return true;
 }

@@ -21,16 +21,12 @@ static const struct {
                {"PAR_ANG", "deg", false}, {"TEL_AZ", "deg", false}, {"TEL_ZEN", "deg", false}};
 enum { SCALARS = sizeof scalars / sizeof scalars[0], SCALAR_BYTES = 7 * 8 + 5 * 4 };
 
-static int count_products(const ws_header *header) {
-    return header->all_stokes ? 4 : 1;
-}
-
 static ws_row_layout lay_out(const ws_header *header) {
     int64_t spectra = MOST_ROW_SPECTRA;
     while (spectra > 8 && (spectra / 2 >= header->nsamp || spectra * header->nchan > MOST_ROW_SAMPLES))
         spectra /= 2;
-    return (ws_row_layout){
-        spectra, SCALAR_BYTES + (int64_t)header->nchan * (8 + 4 + 8 * count_products(header)), WS_FITS_BLOCK};
+    return (ws_row_layout){spectra, SCALAR_BYTES + (int64_t)header->nchan * (8 + 4 + 8 * header->npol),
+                           WS_FITS_BLOCK};
 }
 
 static void put_card(FILE *out, const char *key, const char *value) {
@@ -89,11 +85,11 @@ static double signed_width(const ws_header *header) {
 
 static void put_primary(FILE *out, const ws_header *header) {
     static const char *const texts[][2] = {
-        {"HDRVER", "6.1"},     {"FITSTYPE", "PSRFITS"}, {"OBS_MODE", "SEARCH"}, {"OBSERVER", "unknown"},
-        {"PROJID", "unknown"}, {"FRONTEND", "unknown"}, {"FD_POLN", "LIN"},     {"BACKEND", "whistler"},
-        {"TRK_MODE", "TRACK"}, {"COORD_MD", "J2000"},   {"FD_MODE", "FA"},      {"BECONFIG", "unknown"}};
-    static const char *const unknown[] = {"ANT_X",  "ANT_Y",   "ANT_Z",   "BMAJ",     "BMIN",
-                                          "FA_REQ", "FD_SANG", "FD_XYPH", "BE_DELAY", "TCYCLE"};
+        {"HDRVER", "6.1"},     {"FITSTYPE", "PSRFITS"}, {"OBS_MODE", "SEARCH"},  {"OBSERVER", "unknown"},
+        {"PROJID", "unknown"}, {"FRONTEND", "unknown"}, {"BACKEND", "whistler"}, {"TRK_MODE", "TRACK"},
+        {"COORD_MD", "J2000"}, {"FD_MODE", "FA"},       {"BECONFIG", "unknown"}};
+    static const char *const unknown[] = {"ANT_X", "ANT_Y",  "ANT_Z",    "BMAJ",
+                                          "BMIN",  "FA_REQ", "BE_DELAY", "TCYCLE"};
     put_card(out, "SIMPLE", "T");
     put_integer(out, "BITPIX", 8);
     put_integer(out, "NAXIS", 0);
@@ -110,9 +106,12 @@ static void put_primary(FILE *out, const ws_header *header) {
     for (size_t i = 0; i < sizeof unknown / sizeof unknown[0]; i++)
         put_real(out, unknown[i], 0);
     put_integer(out, "NRCVR", 2);
-    put_integer(out, "FD_HAND", 1);
-    put_integer(out, "BE_PHASE", 1);
-    put_integer(out, "BE_DCC", 0);
+    put_text(out, "FD_POLN", header->pol.circular ? "CIRC" : "LIN");
+    put_integer(out, "FD_HAND", header->pol.swapped ? -1 : 1);
+    put_real(out, "FD_SANG", header->pol.symmetry_deg);
+    put_real(out, "FD_XYPH", header->pol.diode_phase_deg);
+    put_integer(out, "BE_PHASE", header->pol.conjugated ? -1 : 1);
+    put_integer(out, "BE_DCC", 1); /* BE_PHASE includes it */
     put_real(out, "OBSFREQ", (header->freqs_mhz[0] + header->freqs_mhz[header->nchan - 1]) / 2);
     put_real(out, "OBSBW", header->nchan * signed_width(header));
     put_integer(out, "OBSNCHAN", header->nchan);
@@ -133,7 +132,7 @@ static void put_column(FILE *out, int number, const char *name, int64_t count, c
 }
 
 static void put_columns(FILE *out, const ws_header *header, int64_t row_spectra, int nbits) {
-    const int64_t nchan = header->nchan, npol = count_products(header);
+    const int64_t nchan = header->nchan, npol = header->npol;
     const int64_t times = nbits < 8 ? row_spectra * nbits / 8 : row_spectra;
     int number = 0;
     for (int i = 0; i < SCALARS; i++)
@@ -154,8 +153,7 @@ static void write_header(FILE *out, const ws_header *header, const ws_sample_for
     put_text(out, "XTENSION", "BINTABLE");
     put_integer(out, "BITPIX", 8);
     put_integer(out, "NAXIS", 2);
-    put_integer(out, "NAXIS1",
-                rows.lead_bytes + rows.spectra * count_products(header) * format->product_bytes);
+    put_integer(out, "NAXIS1", rows.lead_bytes + rows.spectra * header->npol * format->product_bytes);
     put_integer(out, "NAXIS2", (header->nsamp + rows.spectra - 1) / rows.spectra);
     put_integer(out, "PCOUNT", 0);
     put_integer(out, "GCOUNT", 1);
@@ -165,8 +163,8 @@ static void write_header(FILE *out, const ws_header *header, const ws_sample_for
     put_text(out, "INT_TYPE", "TIME");
     put_text(out, "INT_UNIT", "SEC");
     put_text(out, "SCALE", "FluxDen");
-    put_text(out, "POL_TYPE", "%s", header->all_stokes ? "IQUV" : "AA+BB");
-    put_integer(out, "NPOL", count_products(header));
+    put_text(out, "POL_TYPE", "%s", ws_pol_type(header));
+    put_integer(out, "NPOL", header->npol);
     put_real(out, "TBIN", header->tsamp_s);
     put_integer(out, "NBIN", 1);
     put_integer(out, "NBITS", format->nbits);
@@ -200,7 +198,7 @@ static void write_lead(uint8_t *at, const ws_header *header, const ws_packing *p
     const double values[SCALARS] = {row_s, ((double)row + 0.5) * row_s, 0,
                                     isnan(header->ra_deg) ? 0 : header->ra_deg,
                                     isnan(header->dec_deg) ? 0 : header->dec_deg};
-    const int nchan = header->nchan, all = count_products(header) * nchan;
+    const int nchan = header->nchan, all = header->npol * nchan;
     const double middle = ws_middle_level(&packing->format);
     for (int i = 0; i < SCALARS; i++)
         at = store(at, values[i], scalars[i].wide);
@@ -223,6 +221,7 @@ static bool check_spectra(const ws_header *header, const char *path, ws_error *e
 const ws_writer ws_psrfits_writer = {.extension = ".fits",
                                      .other_extension = ".sf",
                                      .integers = true,
+                                     .products = true,
                                      .high_first = true,
                                      .check = check_spectra,
                                      .write_header = write_header,

@@ -33,6 +33,7 @@ typedef struct {
     ws_header header; /* nsamp counts stored spectra; the frequency fields are set by ws_part_set_band */
     ws_sample_format format;
     ws_layout layout;
+    bool signed_cross; /* bytes that are not part of total intensity are signed, though the others are not */
     double *freqs_mhz;
     int *channel_order; /* where the file stores each channel, if they had to be sorted; else NULL */
     ws_drop *drops;     /* in order */
@@ -52,7 +53,8 @@ typedef struct {
     /* Fills in a part that has its file and path, and a header of unknowns. */
     bool (*describe)(ws_part *part, const ws_open_options *options, const ws_run *run, ws_error *err);
     /* For scaled formats: one row of a ws_raw's scale and offset. */
-    bool (*read_scales)(const ws_part *part, int64_t row, float *scale, float *offset, ws_error *err);
+    bool (*read_scales)(const ws_part *part, int64_t row, const ws_mix *mix, float *scale, float *offset,
+                        ws_error *err);
 } ws_reader;
 
 /* Stored spectra [first, first + count), in the layout of part->format. */

@@ -5,6 +5,7 @@ enum { WS_SIGPROC_FILTERBANK = 1, WS_SIGPROC_SERIES = 2, WS_SIGPROC_PROFILES = 3
 enum { WS_SIGPROC_MAX_TEXT = 80 };            /* the longest string that SIGPROC's own tools accept */
 #define WS_SIGPROC_COHERENT_DM "coherent_dm=" /* starts a rawdatafile that records it */
 #define WS_SIGPROC_BAND "band_mhz="           /* starts a series' rawdatafile: its edges and channel width */
+#define WS_SIGPROC_PRODUCTS "pol_type="
 
 const char *ws_sigproc_telescope_name(int id); /* "" if unknown */
 int ws_sigproc_telescope_id(const char *name); /* -1 if unknown */

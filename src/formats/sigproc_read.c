@@ -68,6 +68,7 @@ typedef struct {
     numbers values;
     WS_LIST(double) table; /* of fchannel values */
     ws_band summed;
+    const char *pol_type; /* NULL unless whistler wrote the file */
 } parser;
 
 static bool take(parser *in, void *dst, size_t bytes, ws_error *err) {
@@ -122,6 +123,12 @@ static bool take_rawdatafile(parser *in, ws_error *err) {
         in->summed.lo_mhz = strtod(at, &at);
         in->summed.hi_mhz = strtod(at, &at);
         in->summed.step_mhz = strtod(at, NULL);
+    }
+    if (strncmp(text, WS_SIGPROC_PRODUCTS, strlen(WS_SIGPROC_PRODUCTS)) == 0) {
+        in->pol_type = strstr(text, "IQUV") ? "IQUV" : "AABB";
+        in->part->header.pol = (ws_polarisation){.circular = strstr(text, "circular"),
+                                                 .swapped = strstr(text, "swapped"),
+                                                 .conjugated = strstr(text, "conjugated")};
     }
     return true;
 }
@@ -206,10 +213,11 @@ static bool describe_samples(const parser *in, const ws_open_options *options, c
     if (values->data_type == WS_SIGPROC_PROFILES)
         return ws_fail(err, "%s: holds folded profiles (data_type 3), not spectra", part->path);
     if (isnan(values->nbits)) return ws_fail(err, "%s: the header has no nbits", part->path);
+    const char *pol_type = options->pol_type ? options->pol_type : in->pol_type;
     if (!ws_part_set_shape(part, count_channels(in, options, run), or_else(values->nifs, 1), values->nbits,
-                           options->pol_type, err))
+                           pol_type, err))
         return false;
-    if (part->header.npol == 4 && !options->pol_type)
+    if (part->header.npol == 4 && !pol_type)
         ws_run_warn(
             run,
             "%s: nifs is 4, and the first two are taken as AA and BB; for Stokes parameters give ws.open "

@@ -1,6 +1,7 @@
 /* SIGPROC headers, with only the keys that every reader knows, unless the channels are unevenly spaced. */
 #include <endian.h>
 #include <math.h>
+#include <stdarg.h>
 #include <string.h>
 
 #include "formats/sigproc.h"
@@ -64,17 +65,13 @@ static void put_pointing(FILE *out, const ws_header *header) {
     put_double(out, "src_dej", ws_sigproc_pack_angle(header->dec_deg));
 }
 
-/* Not as refdm, after which the `your` package finds the samples a byte late. */
-static void put_coherent_dm(FILE *out, double dm) {
+/* SIGPROC's readers stop at a key that they do not know, so what it has no key for goes in a file's name. */
+__attribute__((format(printf, 2, 3))) static void put_note(FILE *out, const char *format, ...) {
     char text[WS_SIGPROC_MAX_TEXT];
-    snprintf(text, sizeof text, WS_SIGPROC_COHERENT_DM "%.17g", dm);
-    put_text(out, "rawdatafile");
-    put_text(out, text);
-}
-
-static void put_summed(FILE *out, ws_band band) {
-    char text[WS_SIGPROC_MAX_TEXT];
-    snprintf(text, sizeof text, WS_SIGPROC_BAND "%.15g %.15g %.15g", band.lo_mhz, band.hi_mhz, band.step_mhz);
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
     put_text(out, "rawdatafile");
     put_text(out, text);
 }
@@ -85,7 +82,7 @@ static void put_header(FILE *out, const ws_header *header, const ws_sample_forma
     put_pointing(out, header);
     put_int(out, "data_type", is_series ? WS_SIGPROC_SERIES : WS_SIGPROC_FILTERBANK);
     put_band(out, header);
-    put_int(out, "nifs", header->all_stokes ? 4 : 1);
+    put_int(out, "nifs", header->npol);
     put_int(out, "nbits", format->nbits);
     if (format->kind == WS_SAMPLE_SIGNED || (is_series && format->nbits == 8)) { /* riptide needs it there */
         put_text(out, "signed");
@@ -94,9 +91,16 @@ static void put_header(FILE *out, const ws_header *header, const ws_sample_forma
     put_double(out, "tstart", (double)header->mjd_day + (header->mjd_s + header->start_s) / 86400);
     put_double(out, "tsamp", header->tsamp_s);
     if (is_series) put_double(out, "refdm", dm);
-    if (header->summed.step_mhz > 0) put_summed(out, header->summed);
+    const ws_band band = header->summed;
+    if (band.step_mhz > 0)
+        put_note(out, WS_SIGPROC_BAND "%.15g %.15g %.15g", band.lo_mhz, band.hi_mhz, band.step_mhz);
+    if (header->npol > 1)
+        put_note(out, WS_SIGPROC_PRODUCTS "%s%s%s%s", ws_pol_type(header),
+                 header->pol.circular ? " circular" : "", header->pol.swapped ? " swapped" : "",
+                 header->pol.conjugated ? " conjugated" : "");
     if (header->barycentric) put_int(out, "barycentric", 1);
-    if (!is_series && dm != 0) put_coherent_dm(out, dm);
+    /* Not as refdm, after which the `your` package finds the samples a byte late. */
+    if (!is_series && dm != 0) put_note(out, WS_SIGPROC_COHERENT_DM "%.17g", dm);
     put_text(out, "HEADER_END");
 }
 
@@ -118,7 +122,9 @@ static bool check_filterbank(const ws_header *header, const char *path, ws_error
 
 static bool check_series(const ws_header *header, const char *path, ws_error *err) {
     if (!check_filterbank(header, path, err)) return false;
-    if (header->all_stokes) return ws_fail(err, "%s: a .tim cannot hold Stokes IQUV; save it as .fil", path);
+    if (header->all_stokes)
+        return ws_fail(err, "%s: a .tim cannot hold Stokes IQUV; save it as .fil, or take :stokes \"I\"",
+                       path);
     return header->nchan == 1 ||
            ws_fail(err,
                    "%s: a .tim holds one series but the stream has %d channels; dedisperse it at one DM "
@@ -128,6 +134,7 @@ static bool check_series(const ws_header *header, const char *path, ws_error *er
 
 const ws_writer ws_filterbank_writer = {.extension = ".fil",
                                         .descending = true,
+                                        .products = true,
                                         .integers = true,
                                         .check = check_filterbank,
                                         .write_header = write_filterbank_header};

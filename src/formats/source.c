@@ -97,7 +97,8 @@ static bool open_parts(ws_source *source, const char *const *paths, int npaths,
         return false;
     source->header = source->parts[0].header;
     source->header.nsamp = voltages ? source->tracks.nsamp : source->timeline.nsamp;
-    return check_coding(source, source->parts, run, err);
+    return check_coding(source, source->parts, run, err) &&
+           (options->is_signed || ws_part_find_signed_cross(source->parts, err));
 }
 
 static bool check_request(int npaths, const ws_open_options *options, ws_error *err) {
@@ -171,18 +172,32 @@ static ws_span stretch_at(const ws_source *source, int64_t first, int64_t end) {
     return stretch;
 }
 
-bool ws_source_read_bytes(const ws_source *source, int64_t first, int64_t count, uint8_t *bytes,
+/* A block has one kind of sample, so signed bytes among unsigned ones travel as 128 more than they are. */
+static bool is_biased(const ws_source *source, int product) {
+    return source->parts->signed_cross && product >= source->parts->format.nproducts;
+}
+
+bool ws_source_read_bytes(const ws_source *source, bool all, int64_t first, int64_t count, uint8_t *bytes,
                           ws_error *err) {
-    size_t spectrum_bytes = ws_spectrum_bytes(ws_source_format(source));
-    for (int64_t end = first + count; first < end;) {
-        ws_span stretch = stretch_at(source, first, end);
-        if (!stretch.part)
-            memset(bytes, 0, stretch.count * spectrum_bytes);
-        else if (!ws_part_read(stretch.part, stretch.stored_first, stretch.count, bytes, err))
-            return false;
-        first += stretch.count;
-        bytes += stretch.count * spectrum_bytes;
+    ws_sample_format format = *ws_source_format(source);
+    if (all) format.nproducts = source->header.npol;
+    const size_t spectrum_bytes = ws_spectrum_bytes(&format);
+    for (int64_t done = 0; done < count;) {
+        const ws_span stretch = stretch_at(source, first + done, first + count);
+        uint8_t *dst = bytes + done * spectrum_bytes;
+        done += stretch.count;
+        if (!stretch.part) {
+            memset(dst, 0, stretch.count * spectrum_bytes);
+            continue;
+        }
+        ws_part part = *stretch.part;
+        part.format = format;
+        if (!ws_part_read(&part, stretch.stored_first, stretch.count, dst, err)) return false;
     }
+    for (int64_t run = 0; all && run < count * format.nproducts; run++)
+        if (is_biased(source, (int)(run % format.nproducts)))
+            for (int c = 0; c < format.nchan; c++)
+                bytes[run * format.nchan + c] ^= 128;
     return true;
 }
 
@@ -198,10 +213,28 @@ int64_t ws_source_max_rows(const ws_source *source, int64_t count) {
     return rows < count ? rows : count;
 }
 
-bool ws_source_read_rows(const ws_source *source, int64_t first, int64_t count, int32_t *row, float *scale,
-                         float *offset, ws_error *err) {
+static bool read_scales(const ws_source *source, const ws_part *part, int64_t row, const ws_mix *mix,
+                        float *scale, float *offset, ws_error *err) {
+    const int nchan = source->header.nchan;
+    const bool scaled = part->format.scaled;
+    if (scaled && !source->reader->read_scales(part, row, mix, scale, offset, err)) return false;
+    if (!scaled) memset(offset, 0, nchan * sizeof *offset);
+    for (int p = 0; p < mix->count; p++, scale += nchan) {
+        for (int c = 0; !scaled && c < nchan; c++)
+            scale[c] = mix->weights[p];
+        for (int c = 0; is_biased(source, mix->first + p) && c < nchan; c++)
+            offset[c] -= 128 * scale[c];
+    }
+    return true;
+}
+
+bool ws_source_read_rows(const ws_source *source, const ws_mix *mix, int64_t first, int64_t count,
+                         int32_t *row, float *scale, float *offset, ws_error *err) {
     const ws_sample_format *format = ws_source_format(source);
+    const ws_mix total = {0, format->nproducts, {1, 1, 1, 1}};
     size_t nrows = 0, nchan = (size_t)format->nchan;
+    if (mix && !format->scaled) read_scales(source, source->parts, 0, mix, scale, offset, err);
+    if (!mix) mix = &total;
     for (int64_t end = first + count; first < end;) {
         ws_span stretch = stretch_at(source, first, end);
         int32_t number = stretch.part ? (int32_t)nrows : WS_ROW_ABSENT;
@@ -209,9 +242,8 @@ bool ws_source_read_rows(const ws_source *source, int64_t first, int64_t count, 
             int64_t row_spectra = stretch.part->layout.row_spectra;
             int64_t left_in_row = row_spectra - stretch.stored_first % row_spectra;
             if (left_in_row < stretch.count) stretch.count = left_in_row;
-            if (!source->reader->read_scales(stretch.part, stretch.stored_first / row_spectra,
-                                             scale + nrows * format->nproducts * nchan,
-                                             offset + nrows * nchan, err))
+            if (!read_scales(source, stretch.part, stretch.stored_first / row_spectra, mix,
+                             scale + nrows * mix->count * nchan, offset + nrows * nchan, err))
                 return false;
             nrows++;
         }

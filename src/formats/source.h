@@ -25,17 +25,19 @@ int ws_source_nparts(const ws_source *source);
 const char *ws_source_path(const ws_source *source, int part);
 const char *ws_source_companion(const ws_source *source, int part); /* its header's own file, or NULL */
 
-/* Spectra [first, first + count) in ws_source_format's layout, straight from the file. Gaps are zeros. */
-bool ws_source_read_bytes(const ws_source *source, int64_t first, int64_t count, uint8_t *bytes,
+/* Spectra [first, first + count) in ws_source_format's layout, with the products of total intensity or with
+ * all of them. Gaps are zeros. */
+bool ws_source_read_bytes(const ws_source *source, bool all, int64_t first, int64_t count, uint8_t *bytes,
                           ws_error *err);
 
 /* The most rows of scales that any `count` consecutive spectra use; 0 if the format is not scaled. */
 int64_t ws_source_max_rows(const ws_source *source, int64_t count);
 
-/* The rest of a ws_raw for the same range: row[count], numbered from 0, and those rows' scales and offsets
- * (untouched, and may be NULL, if the format is not scaled). */
-bool ws_source_read_rows(const ws_source *source, int64_t first, int64_t count, int32_t *row, float *scale,
-                         float *offset, ws_error *err);
+/* The rest of a ws_raw for the same range: row[count], numbered from 0, and those rows' scales and offsets.
+ * `mix` is NULL for total intensity. A format that is not scaled has one row for a mix, and otherwise none.
+ */
+bool ws_source_read_rows(const ws_source *source, const ws_mix *mix, int64_t first, int64_t count,
+                         int32_t *row, float *scale, float *offset, ws_error *err);
 
 /* ---- If its header says that it holds voltages ---- */
 

@@ -25,8 +25,8 @@ const ws_writer *ws_writer_for(const char *path, const ws_header *header, ws_err
     return NULL;
 }
 
-WS_CLONED static void scale(const ws_packing *packing, float middle, float *spectrum) {
-    const float *centre = packing->centre, *gain = packing->gain;
+WS_CLONED static void scale(const ws_packing *packing, int64_t first, float middle, float *spectrum) {
+    const float *centre = packing->centre + first, *gain = packing->gain + first;
 #pragma omp simd
     for (int c = 0; c < packing->format.nchan; c++) {
         float level = (spectrum[c] - centre[c]) * gain[c] + middle;
@@ -89,6 +89,13 @@ static void store_floats(float *values, int64_t count, bool big_endian) {
     }
 }
 
+const char *ws_pol_type(const ws_header *header) {
+    return header->npol == 1    ? "AA+BB"
+           : header->pol.stokes ? "IQUV"
+           : header->npol == 4  ? "AABBCRCI"
+                                : "AABB";
+}
+
 float ws_middle_level(const ws_sample_format *format) {
     return format->kind == WS_SAMPLE_SIGNED ? -0.5F : 0.5F * (float)((1LL << format->nbits) - 1);
 }
@@ -97,11 +104,12 @@ int64_t ws_encode_in_place(const ws_packing *packing, float *spectra, int64_t co
     const ws_sample_format *format = &packing->format;
     int levels = format->kind == WS_SAMPLE_FLOAT ? 0 : 1 << format->nbits;
     int lowest = format->kind == WS_SAMPLE_SIGNED ? -levels / 2 : 0, highest = lowest + levels - 1;
-    for (int64_t t = 0; t < count; t++) {
-        if (packing->centre) scale(packing, ws_middle_level(format), spectra + t * format->nchan);
-        if (packing->reverse) reverse(spectra + t * format->nchan, format->nchan);
+    const int64_t width = (int64_t)format->nproducts * format->nchan, total = count * width;
+    for (int64_t at = 0; at < total; at += format->nchan) {
+        if (packing->centre) scale(packing, at % width, ws_middle_level(format), spectra + at);
+        if (packing->reverse) reverse(spectra + at, format->nchan);
     }
-    int64_t total = count * format->nchan, misfits = 0;
+    int64_t misfits = 0;
     if (format->kind == WS_SAMPLE_FLOAT) store_floats(spectra, total, format->high_first);
     for (int64_t done = 0; levels && done < total; done += TILE) {
         int codes[TILE], tile = total - done < TILE ? (int)(total - done) : TILE;

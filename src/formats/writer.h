@@ -6,12 +6,12 @@
 #include "core/header.h"
 #include "core/samples.h"
 
-/* How floats become stored samples: one product, in whole bytes. */
+/* How floats become stored samples: each product in whole bytes. */
 typedef struct {
     ws_sample_format format;
     bool reverse;        /* the channels */
-    const float *centre; /* [channel]: the value for the middle of the integers' range; NULL to store as is */
-    const float *gain;   /* [channel]: levels per unit */
+    const float *centre; /* [product][channel]: the value for mid-range; NULL to store as is */
+    const float *gain;   /* [product][channel]: levels per unit */
 } ws_packing;
 
 typedef struct {
@@ -24,9 +24,10 @@ typedef struct {
     bool high_first; /* as in ws_sample_format; 16 bits are then signed, and no others */
     bool descending; /* stores the highest channel first */
     bool integers;   /* can store 1 to 16 bits, besides floats */
+    bool products;   /* says what they are, and so can store them as recorded */
     /* Optional: fails if the format cannot hold such a stream. */
     bool (*check)(const ws_header *header, const char *path, ws_error *err);
-    /* `header` is the stream's, whatever order the channels are stored in. */
+    /* `header` is the stream's, whatever order the channels are stored in; `npol` counts those stored. */
     void (*write_header)(FILE *out, const ws_header *header, const ws_sample_format *format);
     /* Optional, for a format that keeps spectra in rows, each after a lead that describes it. */
     ws_row_layout (*lay_out)(const ws_header *header);
@@ -36,6 +37,9 @@ typedef struct {
 
 /* The writer for the path's extension, if it can hold the stream. NULL on failure. */
 const ws_writer *ws_writer_for(const char *path, const ws_header *header, ws_error *err);
+
+/* As PSRFITS's POL_TYPE. */
+const char *ws_pol_type(const ws_header *header);
 
 /* The middle of the range of a format of integers. */
 float ws_middle_level(const ws_sample_format *format);

@@ -26,6 +26,7 @@ static ws_cursor *new_cursor(const ws_cursor *asked, const ws_stream *stream, bo
                           asked->worker,
                           .state = cursor + 1,
                           .products = asked->products && stream->nproducts > 1,
+                          .stokes = asked->stokes || stream->header.all_stokes,
                           .absent = NAN,
                           .slowest_s = asked->slowest_s,
                           .most_window_bytes = asked->most_window_bytes};

@@ -37,6 +37,7 @@ struct ws_cursor {
 
     /* What its reader asks for: */
     bool products; /* every polarisation product, rather than total intensity */
+    bool stokes;   /* and those as I, Q, U and V, rather than as recorded */
     float absent;  /* NAN, unless its samples go to the user unchanged */
     /* A stage that takes out a baseline should spare signals as slow as this, within so many bytes. */
     double slowest_s, most_window_bytes;
@@ -70,7 +71,7 @@ struct ws_stage {
     bool serial;         /* its cursors share state, so only the run's own thread may use them */
     bool skips_input;    /* it gets its samples elsewhere */
     bool takes_voltages; /* otherwise ws_stream_derive refuses such an input */
-    bool keeps_products; /* of a recording. Every stage keeps those of a Stokes stream */
+    bool keeps_products; /* suits AA, BB, CR and CI too. Every stage takes I, Q, U and V */
     size_t state_bytes;
 
     /* Only `read` is needed. In the order of their calling: */

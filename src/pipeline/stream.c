@@ -20,7 +20,7 @@ static void inherit(ws_stream *stream, ws_stream *input) {
     stream->depth = input->depth + 1;
     stream->stored = input->stored && in_place && stage->takes != WS_FLOATS;
     if (stage->takes == WS_ANY_BLOCK) stream->unweighted = input->unweighted;
-    if (stage->keeps_products || input->header.all_stokes) stream->nproducts = input->nproducts;
+    stream->nproducts = input->nproducts;
     if (!in_place) stream->header.masked = NULL;
 }
 

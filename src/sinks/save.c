@@ -17,6 +17,7 @@
 
 typedef struct {
     const ws_stream *stream;
+    ws_header header; /* the stream's, with `npol` counting the products that are saved */
     const ws_run *run;
     const ws_writer *writer;
     const char *path;
@@ -32,7 +33,7 @@ static bool write_header(saving *job, ws_error *err) {
     char *bytes = NULL;
     FILE *memory = open_memstream(&bytes, &job->header_bytes);
     if (!memory) return ws_fail_memory(err);
-    job->writer->write_header(memory, &job->stream->header, &job->packing.format);
+    job->writer->write_header(memory, &job->header, &job->packing.format);
     bool whole = !ferror(memory);
     bool ok = fclose(memory) == 0 && whole ? ws_outfile_write(job->out, bytes, job->header_bytes, err)
                                            : ws_fail_memory(err);
@@ -47,8 +48,7 @@ static int64_t place_of(const saving *job, int64_t time) {
 
 static bool write_block(void *user, int64_t first, int64_t count, float *block, ws_error *err) {
     saving *job = user;
-    int64_t misfits =
-        ws_encode_in_place(&job->packing, block, job->stream->header.all_stokes ? 4 * count : count);
+    int64_t misfits = ws_encode_in_place(&job->packing, block, count);
     job->misfits += misfits;
     if (misfits && !job->packing.centre) return ws_fail(err, "%s: the samples do not fit", job->path);
     for (int64_t done = 0, length; done < count; done += length) {
@@ -61,7 +61,7 @@ static bool write_block(void *user, int64_t first, int64_t count, float *block, 
 }
 
 static bool write_leads(const saving *job, int64_t nrows, ws_error *err) {
-    const ws_header *header = &job->stream->header;
+    const ws_header *header = &job->header;
     uint8_t *lead = calloc(job->rows.lead_bytes + header->nchan, 1);
     if (!lead) return ws_fail_memory(err);
     const uint8_t *masked = header->masked ? header->masked : lead + job->rows.lead_bytes;
@@ -75,26 +75,39 @@ static bool write_leads(const saving *job, int64_t nrows, ws_error *err) {
     return ok;
 }
 
+/* Returns [centre, gain][product][channel], or NULL on failure. */
+static float *measure_levels(const saving *job, int nbits, ws_error *err) {
+    const size_t nchan = job->header.nchan, width = job->header.npol * nchan;
+    float *levels = malloc(2 * width * sizeof *levels);
+    if (!(levels
+              ? ws_choose_levels(job->stream, job->header.npol, job->run, nbits, levels, levels + width, err)
+              : ws_fail_memory(err))) {
+        free(levels);
+        return NULL;
+    }
+    /* A format without scales keeps a signal's polarisation only if the products share one gain. */
+    for (size_t i = nchan; !job->writer->write_lead && i < width; i++)
+        levels[width + i] = levels[width + i - nchan];
+    return levels;
+}
+
 /* Fills the last row with the channels' means: most readers take it all for data, and would search a step. */
 static bool pad_row(const saving *job, int64_t end, ws_error *err) {
-    const ws_header *header = &job->stream->header;
-    float *spectrum = calloc((size_t)4 * header->nchan, sizeof *spectrum);
-    if (!spectrum) return ws_fail_memory(err);
-    bool ok = true;
-    if (job->packing.centre)
-        memcpy(spectrum, job->packing.centre, header->nchan * sizeof *spectrum);
-    else if (!header->all_stokes)
-        ok = ws_choose_levels(job->stream, job->run, 8, spectrum, spectrum + header->nchan, err);
+    const size_t bytes = (size_t)job->header.npol * job->header.nchan * sizeof(float);
+    const float *centre = job->packing.centre;
+    float *spectrum = centre ? malloc(bytes) : measure_levels(job, 8, err);
+    if (!spectrum) return centre && ws_fail_memory(err);
+    if (centre) memcpy(spectrum, centre, bytes);
     ws_encode_in_place(&job->packing, spectrum, 1);
-    for (int64_t time = header->nsamp; ok && time < end; time++)
+    bool ok = true;
+    for (int64_t time = job->header.nsamp; ok && time < end; time++)
         ok = ws_outfile_write_at(job->out, place_of(job, time), spectrum, job->time_bytes, err);
     free(spectrum);
     return ok;
 }
 
 static bool finish_rows(const saving *job, ws_error *err) {
-    const int64_t nsamp = job->stream->header.nsamp,
-                  nrows = (nsamp + job->rows.spectra - 1) / job->rows.spectra;
+    const int64_t nsamp = job->header.nsamp, nrows = (nsamp + job->rows.spectra - 1) / job->rows.spectra;
     const int64_t end = nrows * job->rows.spectra, bytes = place_of(job, end) - job->rows.lead_bytes;
     const int64_t block = job->rows.block_bytes;
     return write_leads(job, nrows, err) && (end == nsamp || pad_row(job, end, err)) &&
@@ -102,22 +115,21 @@ static bool finish_rows(const saving *job, ws_error *err) {
 }
 
 static void choose_format(saving *job, int nbits, bool is_signed) {
-    int nchan = job->stream->header.nchan;
+    int nchan = job->header.nchan;
     if (job->writer->high_first) is_signed = nbits == 16;
     job->packing.format = (ws_sample_format){.nchan = nchan,
-                                             .nproducts = 1,
+                                             .nproducts = job->header.npol,
                                              .product_bytes = nchan * nbits / 8,
                                              .nbits = nbits,
                                              .kind = nbits == 32 ? WS_SAMPLE_FLOAT
                                                      : is_signed ? WS_SAMPLE_SIGNED
                                                                  : WS_SAMPLE_UNSIGNED,
                                              .high_first = job->writer->high_first};
-    job->time_bytes = ws_floats_per_time(&job->stream->header) * nbits / 8;
+    job->time_bytes = (int64_t)ws_spectrum_bytes(&job->packing.format);
 }
 
 static ws_request request_of(const saving *job) {
-    return (ws_request){"save", .products = job->stream->header.all_stokes,
-                        .absent = job->packing.centre ? NAN : 0};
+    return (ws_request){"save", .products = job->header.npol > 1, .absent = job->packing.centre ? NAN : 0};
 }
 
 /* Without the packing's centre, this stops at the first value that is not stored exactly. */
@@ -135,24 +147,18 @@ static bool write_file(saving *job, int nbits, bool is_signed, ws_error *err) {
 
 /* Returns the memory of the packing's levels, or NULL on failure. */
 static float *choose_levels(saving *job, int nbits, ws_error *err) {
-    const size_t nchan = job->stream->header.nchan;
-    float *levels = malloc(2 * nchan * sizeof *levels);
-    if (levels ? ws_choose_levels(job->stream, job->run, nbits, levels, levels + nchan, err)
-               : ws_fail_memory(err)) {
-        job->packing.centre = levels;
-        job->packing.gain = levels + nchan;
-        return levels;
-    }
-    free(levels);
-    return NULL;
+    float *levels = measure_levels(job, nbits, err);
+    job->packing.centre = levels;
+    if (levels) job->packing.gain = levels + (size_t)job->header.npol * job->header.nchan;
+    return levels;
 }
 
 static void warn_of_clipping(const saving *job, int64_t clipped) {
-    const ws_header *header = &job->stream->header;
+    const ws_header *header = &job->header;
     const int nbits = job->packing.format.nbits;
     if (clipped && nbits >= 8) /* fewer bits clip noise by design */
         ws_run_warn(job->run, "%s: %lld of %lld samples were clipped to fit %d bits", job->path,
-                    (long long)clipped, (long long)header->nsamp * header->nchan, nbits);
+                    (long long)clipped, (long long)header->nsamp * header->npol * header->nchan, nbits);
 }
 
 static bool write_scaled(saving *job, int nbits, ws_error *err) {
@@ -164,11 +170,9 @@ static bool write_scaled(saving *job, int nbits, ws_error *err) {
 }
 
 static bool check_nbits(const saving *job, int nbits, ws_error *err) {
-    int nchan = job->stream->header.nchan;
+    int nchan = job->header.nchan;
     if (nbits < 1 || nbits > 32 || (nbits & (nbits - 1)))
         return ws_fail(err, "%s: nbits must be 1, 2, 4, 8, 16 or 32, not %d", job->path, nbits);
-    if (nbits < 32 && job->stream->header.all_stokes)
-        return ws_fail(err, "%s: Stokes IQUV is saved as 32-bit floats; leave out nbits", job->path);
     if (nbits < 32 && !job->writer->integers)
         return ws_fail(err, "%s: %s files are saved as 32-bit floats; leave out nbits", job->path,
                        job->writer->extension);
@@ -178,7 +182,7 @@ static bool check_nbits(const saving *job, int nbits, ws_error *err) {
 }
 
 static int default_nbits(const saving *job) {
-    const ws_header *header = &job->stream->header;
+    const ws_header *header = &job->header;
     if (!job->writer->integers) return 32;
     return header->nchan * header->nbits % 8 ? 8 : header->nbits;
 }
@@ -189,10 +193,17 @@ static bool keeps_sign(const ws_stream *stream, int nbits) {
     return nbits == 8 && source && ws_source_format(source)->kind == WS_SAMPLE_SIGNED;
 }
 
+static bool is_as_recorded(const ws_stream *stream) {
+    return !stream->input || (stream->stage->keeps_products && is_as_recorded(stream->input));
+}
+
 static bool choose_writer(saving *job, ws_error *err) {
-    const ws_header *header = &job->stream->header;
+    ws_header *header = &job->header;
+    *header = job->stream->header;
     job->writer = ws_writer_for(job->path, header, err);
     if (!job->writer) return false;
+    const bool every_product = header->all_stokes || (job->writer->products && is_as_recorded(job->stream));
+    header->npol = every_product ? job->stream->nproducts : 1;
     job->rows = job->writer->lay_out ? job->writer->lay_out(header) : (ws_row_layout){.spectra = INT64_MAX};
     job->packing.reverse =
         job->writer->descending && header->freqs_mhz[0] < header->freqs_mhz[header->nchan - 1];

@@ -57,13 +57,16 @@ static void set_levels(const moments *channels, int nchan, int nbits, float *cen
     }
 }
 
-bool ws_choose_levels(const ws_stream *stream, const ws_run *run, int nbits, float *centre, float *gain,
-                      ws_error *err) {
-    band all = {stream->header.nchan, calloc(stream->header.nchan, sizeof(moments))};
+bool ws_choose_levels(const ws_stream *stream, int nproducts, const ws_run *run, int nbits, float *centre,
+                      float *gain, ws_error *err) {
+    const int nchan = stream->header.nchan;
+    band all = {nproducts * nchan, calloc((size_t)nproducts * nchan, sizeof(moments))};
     if (!all.channels) return ws_fail_memory(err);
-    const bool ok = ws_stream_sample(stream, &(ws_request){"save", .absent = NAN}, run, STRETCHES,
-                                     STRETCH_SPECTRA, &(ws_sink){add_spectra, .user = &all}, err);
-    if (ok) set_levels(all.channels, all.nchan, nbits, centre, gain);
+    const ws_request request = {"save", .products = nproducts > 1, .absent = NAN};
+    const bool ok = ws_stream_sample(stream, &request, run, STRETCHES, STRETCH_SPECTRA,
+                                     &(ws_sink){add_spectra, .user = &all}, err);
+    for (int at = 0; ok && at < all.nchan; at += nchan)
+        set_levels(all.channels + at, nchan, nbits, centre + at, gain + at);
     free(all.channels);
     return ok;
 }

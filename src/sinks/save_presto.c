@@ -57,7 +57,7 @@ static bool pad_gaps(saving *job, ws_error *err) {
     enum { PIECE = 4096 };
     float padding[PIECE], gain;
     if (!job->gaps.count) return true;
-    if (!ws_choose_levels(job->stream, job->run, 8, padding, &gain, err)) return false;
+    if (!ws_choose_levels(job->stream, 1, job->run, 8, padding, &gain, err)) return false;
     for (int t = 1; t < PIECE; t++)
         padding[t] = padding[0];
     join_gaps(job);
@@ -94,10 +94,13 @@ static bool commit(const saving *job, ws_error *err) {
 }
 
 bool ws_save_presto(const ws_stream *stream, const char *path, int nbits, const ws_run *run, ws_error *err) {
-    if (ws_floats_per_time(&stream->header) != 1)
+    if (stream->header.all_stokes)
+        return ws_fail(err, "%s: a .dat cannot hold Stokes IQUV; save it as .fil, or take :stokes \"I\"",
+                       path);
+    if (stream->header.nchan != 1)
         return ws_fail(
-            err, "%s: a .dat holds one series but the stream has %lld columns; dedisperse it at one DM first",
-            path, (long long)ws_floats_per_time(&stream->header));
+            err, "%s: a .dat holds one series but the stream has %d columns; dedisperse it at one DM first",
+            path, stream->header.nchan);
     if (nbits && nbits != 32)
         return ws_fail(err, "%s: .dat files are saved as 32-bit floats; leave out nbits", path);
     char inf_path[PATH_MAX];

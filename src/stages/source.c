@@ -3,21 +3,37 @@
 #include "stages/source.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/unpack.h"
 #include "formats/source.h"
 #include "pipeline/stage.h"
+#include "stages/stokes.h"
 
 /* ---- Intensities ---- */
 
+typedef struct {
+    ws_mix mixes[WS_MAX_PRODUCTS]; /* of each plane, unless total intensity is the only one */
+    ws_rows rows[WS_MAX_PRODUCTS]; /* on the host */
+} spectra_state;
+
 static void plan_spectra(ws_cursor *cursor) {
+    ws_mix *mixes = ((spectra_state *)cursor->state)->mixes;
     cursor->encoding.format = *ws_source_format(cursor->stream->source);
     cursor->encoding.verbatim = true;
+    if (!cursor->products) return;
+    for (int p = 0; p < cursor->encoding.nproducts; p++)
+        mixes[p] = cursor->stokes ? ws_stokes_mix(&cursor->stream->header.pol, p) : (ws_mix){p, 1, {1}};
+    cursor->encoding.format.nproducts = mixes->count;
+    cursor->encoding.format.scaled = true;
 }
 
 static bool lay_out_spectra(ws_cursor *cursor, ws_memory *memory) {
-    cursor->encoding.nrows = ws_source_max_rows(cursor->stream->source, cursor->length);
-    *(ws_rows *)cursor->state = ws_rows_lay_out(&cursor->encoding, cursor->length, &memory->host);
+    spectra_state *self = cursor->state;
+    cursor->encoding.nrows =
+        WS_MAX(ws_source_max_rows(cursor->stream->source, cursor->length), cursor->products);
+    for (int p = 0; p < cursor->encoding.nproducts; p++)
+        self->rows[p] = ws_rows_lay_out(&cursor->encoding, cursor->length, &memory->host);
     return true;
 }
 
@@ -27,25 +43,26 @@ typedef struct {
     int piece_length;
 } reading;
 
-/* Piece 0 is the scales. A spectrum that no staging buffer holds goes by a plain copy. */
-static bool read_piece(void *user, int thread, int64_t piece, ws_error *err) {
-    const reading *job = user;
-    const ws_block *block = job->block;
-    const ws_worker *worker = job->cursor->worker;
-    const ws_source *source = job->cursor->stream->source;
+/* Fills part of a plane from the file, or from `all` if every product has been read. A spectrum that no
+ * staging buffer holds goes by a plain copy. */
+static bool send_plane(const reading *job, int thread, int p, ws_range part, const uint8_t *all,
+                       ws_error *err) {
+    const ws_cursor *cursor = job->cursor;
+    const ws_worker *worker = cursor->worker;
     const ws_backend *backend = worker->device->backend;
-    const ws_rows *rows = job->cursor->state;
-    if (ws_run_interrupted(worker->run)) return ws_fail(err, "interrupted");
-    if (piece == 0)
-        return ws_source_read_rows(source, block->first, block->count, rows->row, rows->scale, rows->offset,
-                                   err);
-    const int64_t at = (piece - 1) * job->piece_length, count = WS_MIN(job->piece_length, block->count - at);
-    const size_t spectrum = ws_spectrum_bytes(&job->cursor->encoding.format), bytes = count * spectrum;
+    const ws_sample_format *format = &cursor->encoding.format;
+    const int64_t count = part.end - part.first, skipped = ((spectra_state *)cursor->state)->mixes[p].first;
+    const size_t spectrum = ws_spectrum_bytes(format), bytes = count * spectrum;
     const bool staged = backend->host_memory || bytes <= WS_STAGING_BYTES;
-    uint8_t *dst = (uint8_t *)block->planes[0].window.raw.bytes + at * spectrum;
+    uint8_t *dst =
+        (uint8_t *)job->block->planes[p].window.raw.bytes + (part.first - job->block->first) * spectrum;
     uint8_t *buffer = staged ? backend->stage(worker->device, thread, dst) : malloc(bytes);
     if (!buffer) return ws_fail(err, "no memory for a transfer to the %s", backend->name);
-    const bool ok = ws_source_read_bytes(source, block->first + at, count, buffer, err);
+    const bool ok =
+        all || ws_source_read_bytes(cursor->stream->source, false, part.first, count, buffer, err);
+    for (int64_t t = 0; all && t < count; t++)
+        memcpy(buffer + t * spectrum,
+               all + (t * cursor->encoding.nproducts + skipped) * format->product_bytes, spectrum);
     if (staged) {
         backend->send(worker->device, thread, dst, ok ? bytes : 0);
     } else {
@@ -55,17 +72,43 @@ static bool read_piece(void *user, int thread, int64_t piece, ws_error *err) {
     return ok;
 }
 
+/* The first pieces are the planes' scales. */
+static bool read_piece(void *user, int thread, int64_t piece, ws_error *err) {
+    const reading *job = user;
+    const ws_block *block = job->block;
+    const ws_source *source = job->cursor->stream->source;
+    const spectra_state *self = job->cursor->state;
+    const int nplanes = job->cursor->encoding.nproducts;
+    if (ws_run_interrupted(job->cursor->worker->run)) return ws_fail(err, "interrupted");
+    if (piece < nplanes)
+        return ws_source_read_rows(source, nplanes > 1 ? self->mixes + piece : NULL, block->first,
+                                   block->count, self->rows[piece].row, self->rows[piece].scale,
+                                   self->rows[piece].offset, err);
+    const int64_t first = block->first + (piece - nplanes) * job->piece_length;
+    const ws_range part = {first, WS_MIN(first + job->piece_length, block->first + block->count)};
+    if (nplanes == 1) return send_plane(job, thread, 0, part, NULL, err);
+    uint8_t *all = malloc((part.end - first) * nplanes * job->cursor->encoding.format.product_bytes);
+    bool ok =
+        all ? ws_source_read_bytes(source, true, first, part.end - first, all, err) : ws_fail_memory(err);
+    for (int p = 0; ok && p < nplanes; p++)
+        ok = send_plane(job, thread, p, part, all, err);
+    free(all);
+    return ok;
+}
+
 static bool read_spectra(ws_cursor *cursor, ws_block *block, ws_error *err) {
     const ws_worker *worker = cursor->worker;
     const ws_backend *backend = worker->device->backend;
     reading job = {cursor, block,
                    (int)WS_MAX(WS_STAGING_BYTES / ws_spectrum_bytes(&cursor->encoding.format), 1)};
+    const int nplanes = cursor->encoding.nproducts;
     /* Transfers pass the queue, whose kernels may still be reading what the block held. */
     if (!backend->wait(worker->device, worker->queue, err) ||
-        !ws_pool_run(worker->pool, 1 + (block->count + job.piece_length - 1) / job.piece_length, read_piece,
-                     &job, err))
+        !ws_pool_run(worker->pool, nplanes + (block->count + job.piece_length - 1) / job.piece_length,
+                     read_piece, &job, err))
         return false;
-    ws_upload_rows(worker, &block->planes[0].window, cursor->state);
+    for (int p = 0; p < nplanes; p++)
+        ws_upload_rows(worker, &block->planes[p].window, ((spectra_state *)cursor->state)->rows + p);
     backend->await_sent(worker->device, worker->queue);
     return true;
 }
@@ -102,7 +145,7 @@ static void free_source(ws_stream *stream) {
 }
 
 static const ws_stage spectra = {.name = "open",
-                                 .state_bytes = sizeof(ws_rows),
+                                 .state_bytes = sizeof(spectra_state),
                                  .plan = plan_spectra,
                                  .lay_out = lay_out_spectra,
                                  .read = read_spectra,
@@ -126,6 +169,8 @@ ws_stream *ws_stream_open(const char *const *paths, int npaths, const ws_open_op
     }
     stream->source = source;
     stream->header = *header;
-    if (header->sampling != WS_INTENSITIES) stream->nproducts = header->npol;
+    /* Other products, such as three IFs, are known only by their total. */
+    if (header->sampling != WS_INTENSITIES || header->pol.stokes || ws_source_format(source)->nproducts == 2)
+        stream->nproducts = header->npol;
     return stream;
 }

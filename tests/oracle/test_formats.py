@@ -44,6 +44,25 @@ def test_real_psrfits_matches_astropy(tmp_path, name):
     assert (abs(read(path, tmp_path) - expected) <= 1e-6 * abs(expected).max(axis=0)).all()
 
 
+def test_real_polarisation_matches_astropy(tmp_path):
+    fits = pytest.importorskip("astropy.io.fits")
+    path = real_file("psrfits/parkes_uwl_4bit_4pol.sf")
+    with fits.open(path) as hdus:
+        rows = hdus["SUBINT"].data
+        packed = rows["DATA"].reshape(2, -1)
+        codes = np.stack([packed >> 4, packed & 15], axis=-1).reshape(2, -1, 4, 416)
+        scale, offset = (rows[name].reshape(2, 1, 4, 416) for name in ("DAT_SCL", "DAT_OFFS"))
+        products = (((codes - 7.5) * scale + offset) * rows["DAT_WTS"][:, None, None]).reshape(-1, 4, 416)
+    aa, bb, cr, ci = products.transpose(1, 0, 2)
+    expected = np.stack([aa + bb, bb - aa, 2 * cr, -2 * ci], axis=1)  # FD_HAND is -1
+    slack = 1e-6 * abs(expected[:, 0]).max(axis=0)
+    whistler(f"o = ws.open '{path}'; o:stokes():save '{tmp_path}/a.npy'; o:save '{tmp_path}/a.sf'")
+    assert (abs(np.load(tmp_path / "a.npy") - expected) <= slack).all()
+    with fits.open(tmp_path / "a.sf") as hdus:
+        assert (hdus[0].header["FD_HAND"], hdus["SUBINT"].header["POL_TYPE"]) == (-1, "AABBCRCI")
+        assert (abs(hdus["SUBINT"].data["DATA"].reshape(products.shape) - products) <= slack).all()
+
+
 @pytest.mark.parametrize(("nbits", "letter"), [(2, "B"), (8, "B"), (16, "I"), (32, "E")])
 def test_psrfits_written_by_astropy(tmp_path, nbits, letter):
     fits = pytest.importorskip("astropy.io.fits")

@@ -208,7 +208,7 @@ describe("coherent dedispersion refuses", function()
     ["no DMs"] = { "volts:coherent{dm = {}}", "from 1 to" },
     ["more channels than samples"] = { "volts:coherent{dm = 0, nchan = 8192}", "too few for 8192 channels" },
     ["a sample longer than the data"] = { "volts:detect{tsamp_s = 1e300}", "longer than the voltages" },
-    ["four products in fewer bits"] = { "volts:detect{stokes = 'IQUV'}:save(path, {nbits = 8})", "leave out nbits" },
+    ["Stokes parameters that were not detected"] = { "volts:detect():stokes()", 'stokes = "IQUV"' },
   } do
     it(what, function()
       local call = assert(load("local volts, path = ...; " .. case[1]))

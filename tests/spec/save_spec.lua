@@ -45,7 +45,7 @@ describe("a saved filterbank", function()
     end
     for _, stream in ipairs {
       open(small()):downsample { time = 2 },
-      open(small { format = "fits", npol = 4, value = formats.pattern(256) }),
+      open(small { format = "fits", npol = 4, value = formats.pattern(256) }):stokes "I",
       open(small { format = "fits", scale = late_scale }),
     } do
       local copy, path = saved(stream)

@@ -146,6 +146,10 @@ describe("PSRDADA", function()
         end
         return sum
       end)
+      if count == 4 then
+        local last = fixtures.code(o.nbits, 4, 11, 0)
+        assert.equal(total * last, obs:stokes():read()[5][4][3])
+      end
       return path
     end
     local path = reads({ STATE = "Intensity", NPOL = 1 }, 1)

@@ -91,7 +91,7 @@ return function(opt, first, count, spectra)
     "TELESCOP", "Parkes", "BACKEND", "fixture", "SRC_NAME", "fixture", "RA", "05:34:31.9", "DEC", "-00:30:00",
     "IBEAM", "*", "OBSFREQ", opt.top_mhz - (opt.nchan - 1) / 2 * opt.width_mhz, "OBSBW", opt.nchan * opt.step_mhz,
     "CHAN_DM", "*", "STT_IMJD", opt.mjd, "STT_SMJD", opt.start_s // 1, "STT_OFFS", opt.start_s % 1,
-    "BE_DELAY", "*",
+    "BE_DELAY", "*", "FD_POLN", false, "FD_HAND", false, "BE_PHASE", false, "BE_DCC", false,
   }
   -- stylua: ignore
   local subint = {

@@ -149,7 +149,7 @@ end
 ---@type ws.Parameter[]
 local DETECTION = {
   { "tsamp_s", "number", above = 0, help = "time to average over, to the nearest voltage sample; one unless given" },
-  { "stokes", { "I", "IQUV" }, default = "I", help = "with `IQUV`, `:read` and `:save` give [time, 4, channel]" },
+  { "stokes", { "I", "IQUV" }, default = "I", help = "`IQUV` gives a stream like that of `:stokes`" },
 }
 
 declare.define {

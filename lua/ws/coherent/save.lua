@@ -35,7 +35,7 @@ end
 local function partial_of(job)
   if not partials[job] then
     local tag = ("%s %d %s"):format(job.device, job.nbits, streams.key(job.stream))
-    partials[job] = c.open(streams.with_stokes(job.stream), job.path, job.nbits, tag)
+    partials[job] = c.open(job.stream, job.path, job.nbits, tag)
   end
   return partials[job]
 end

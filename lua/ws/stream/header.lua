@@ -31,7 +31,7 @@ local FIELDS = {
   { "ref_freq_mhz", "number", help = "the observation's highest channel centre, to which times refer" },
   { "voltages", "string", optional = true, help = "`real` or `complex`, if the samples are not intensities" },
   { "sidebands", "string[]", optional = true, help = "`upper` or `lower`, for each channel of voltages" },
-  { "npol", "integer", help = "polarisations of voltages, or the file's products, of which streams carry a total" },
+  { "npol", "integer", help = "polarisations of voltages, or the file's products" },
   { "nbits", "integer", help = "bits a sample in the file; 32 once a stage has computed new values" },
   { "coherent_dm", "number", help = "the DM at which channels are dedispersed within themselves; usually 0" },
   { "dm", "number", optional = true, help = "a time series' own DM" },

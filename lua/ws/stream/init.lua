@@ -159,18 +159,6 @@ function streams.is_convolved(stream)
   return false
 end
 
----For reading and saving: with all four products if they were detected as IQUV and only sliced since.
----@param stream userdata
----@return userdata
-function streams.with_stokes(stream)
-  local steps = streams.state(stream).steps
-  local last = #steps
-  while steps[last].stage == "slice" do
-    last = last - 1
-  end
-  return steps[last].stage == "detect" and streams.values(stream).npol == 4 and c.stokes(stream) or stream
-end
-
 ---Raises, saying how to get intensities, if the stream holds voltages.
 streams.need_intensities = c.need_intensities
 
@@ -293,13 +281,13 @@ end
 
 declare.define {
   name = "stream:read",
-  help = "Compute every sample, as float32 total intensity in [time, channel] order, or complex64 voltages "
-    .. "in [time, polarisation, channel] order. Slice a long stream first.",
+  help = "Compute every sample, as float32 total intensity in [time, channel] order, Stokes parameters in "
+    .. "[time, product, channel], or complex64 voltages in [time, polarisation, channel]. Slice a long stream first.",
   returns = "array",
   example = "obs:slice{to_s = 0.5}:read()",
   run = function(stream)
     require "ws.array"
-    return c.read(streams.with_stokes(stream))
+    return c.read(stream)
   end,
 }
 

@@ -1,4 +1,4 @@
--- Stages that keep less of a stream: a part of it, or averages.
+-- Stages that choose what to keep of a stream: a part of it, averages, or Stokes parameters.
 local c = require "ws.c.stream"
 local check = require "ws.check"
 local declare = require "ws.declare"
@@ -76,5 +76,21 @@ declare.define {
     end
     opt.stage = "downsample"
     return downsample(stream, opt)
+  end,
+}
+
+local stokes = streams.stage("stokes", function(input, step)
+  return streams.derive(input, step, c.stokes, { label = "stokes " .. step.parameters })
+end)
+
+declare.define {
+  name = "stream:stokes",
+  help = "Give Stokes I, Q, U and V, in the PSR/IEEE convention, to `:read` and `:save`. Searches and plots take I. "
+    .. "It means the same before or after any other stage.",
+  args = { { "parameters", { "IQUV", "I" }, default = "IQUV", help = "`I` drops every product but total intensity" } },
+  returns = "stream",
+  example = 'obs:stokes "I"',
+  run = function(stream, parameters)
+    return stokes(stream, { stage = "stokes", parameters = parameters })
   end,
 }
