@@ -13,7 +13,10 @@ local function holds(stream, expected)
   for t, products in ipairs(array:totable()) do
     for c = 1, #products[1] do
       for p, wanted in ipairs(expected(t - 1, c)) do
-        assert(math.abs(products[p][c] - wanted) < 1e-3, ("[%d][%d][%d] is %g, not %g"):format(t, p, c, products[p][c], wanted))
+        local close = math.abs(products[p][c] - wanted) < 1e-3
+        if not close then
+          error(("[%d][%d][%d] is %g, not %g"):format(t, p, c, products[p][c], wanted), 2)
+        end
       end
     end
   end
@@ -55,7 +58,9 @@ describe(":stokes", function()
         return case[2][p]
       end
       local obs = open(small { format = "fits", npol = 4, nbits = 32, header = case[1], value = recorded })
-      for _, stream in ipairs { obs, saved(obs, "a.sf"), saved(obs, "a.fil"), saved(obs:stokes(), "b.sf"), saved(obs:stokes(), "b.fil") } do
+      local iquv = obs:stokes()
+      local copies = { obs, saved(obs, "a.sf"), saved(obs, "a.fil"), saved(iquv, "b.sf"), saved(iquv, "b.fil") }
+      for _, stream in ipairs(copies) do
         holds(stream:stokes(), function()
           return { I, Q, U, V }
         end)
@@ -124,6 +129,11 @@ describe(":stokes", function()
 
     it("means the same before and behind any stage, and its I is total intensity", function()
       local obs = open(fixtures.observation { format = "fits", npol = 4, nchan = 16, nsamp = 5000, bursts = {} })
+      local double = ws.kernel {
+        args = "const float x[nt][nchan], float y[nt][nchan]",
+        over = "t < nt, c < nchan",
+        body = "y[t][c] = 2 * x[t][c];",
+      }
       local burst = { pulses = { { time_s = 2, dm = 50, snr = 30 } } }
       for _, stage in ipairs {
         { "slice", { from_s = 1, to_mhz = 1495 } },
@@ -131,7 +141,7 @@ describe(":stokes", function()
         { "downsample", { time = 3, channels = 2 } },
         { "clean" },
         { "dedisperse", { 10, 300 } },
-        { "apply", ws.kernel { args = "const float x[nt][nchan], float y[nt][nchan]", over = "t < nt, c < nchan", body = "y[t][c] = 2 * x[t][c];" } },
+        { "apply", double },
         { "inject", burst },
       } do
         local function staged(stream)
@@ -153,7 +163,8 @@ describe(":stokes", function()
       for p, snr in ipairs { 300, 100, 120, 60 } do
         bursts[p] = { time_s = 2, dm = 3000, width_s = 0.002, snr = snr, product = p }
       end
-      local obs = open(fixtures.observation { format = "fits", npol = 4, nchan = 64, nsamp = 5000, nbits = 32, bursts = bursts })
+      local options = { format = "fits", npol = 4, nchan = 64, nsamp = 5000, nbits = 32, bursts = bursts }
+      local obs = open(fixtures.observation(options))
       local series = obs:clean():dedisperse(3000):stokes():slice { from_s = 1.996, to_s = 2.004 }:read()
       for p, share in ipairs { 1, 0.5, 0.6, 0.3 } do
         assert.near(share, product(series, p):sum() / product(series, 1):sum(), 0.03) -- noise is about 0.01
