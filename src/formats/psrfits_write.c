@@ -1,10 +1,14 @@
-/* Search-mode PSRFITS, with the keys and columns that PRESTO, DSPSR, `your` and sigpyproc ask for. */
+/* Writes PSRFITS: search mode, with the keys and columns that PRESTO, DSPSR, `your` and sigpyproc ask for,
+ * and archives of folded profiles. */
 #include <endian.h>
 #include <math.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
+#include "core/outfile.h"
+#include "formats/archive.h"
 #include "formats/fits.h"
 #include "formats/labels.h"
 #include "formats/writer.h"
@@ -83,42 +87,74 @@ static double signed_width(const ws_header *header) {
     return copysign(header->chan_width_mhz, header->freqs_mhz[header->nchan - 1] - header->freqs_mhz[0]);
 }
 
-static void put_primary(FILE *out, const ws_header *header) {
-    static const char *const texts[][2] = {
-        {"HDRVER", "6.1"},     {"FITSTYPE", "PSRFITS"}, {"OBS_MODE", "SEARCH"},  {"OBSERVER", "unknown"},
-        {"PROJID", "unknown"}, {"FRONTEND", "unknown"}, {"BACKEND", "whistler"}, {"TRK_MODE", "TRACK"},
-        {"COORD_MD", "J2000"}, {"FD_MODE", "FA"},       {"BECONFIG", "unknown"}};
-    static const char *const unknown[] = {"ANT_X", "ANT_Y",  "ANT_Z",    "BMAJ",
-                                          "BMIN",  "FA_REQ", "BE_DELAY", "TCYCLE"};
+/* The start of the primary header, for either mode. */
+static void put_observation(FILE *out, const ws_header *header, const char *mode) {
     put_card(out, "SIMPLE", "T");
     put_integer(out, "BITPIX", 8);
     put_integer(out, "NAXIS", 0);
     put_card(out, "EXTEND", "T");
+    put_text(out, "HDRVER", "6.1");
+    put_text(out, "FITSTYPE", "PSRFITS");
+    put_text(out, "OBS_MODE", "%s", mode);
+    put_text(out, "TELESCOP", "%s", header->telescope[0] ? header->telescope : "unknown");
+    put_text(out, "FRONTEND", "unknown");
+    put_text(out, "FD_POLN", header->pol.circular ? "CIRC" : "LIN");
+    put_text(out, "BACKEND", "whistler");
+    put_text(out, "SRC_NAME", "%s", header->source[0] ? header->source : "unknown");
+    put_text(out, "COORD_MD", "J2000");
+    put_real(out, "EQUINOX", 2000);
+    char ra[WS_ANGLE_BYTES], dec[WS_ANGLE_BYTES]; /* other readers need a position, so an unknown one is 0 */
+    put_text(out, "RA", "%s", ws_format_angle(ra, header->ra_deg / 15, ""));
+    put_text(out, "DEC", "%s", ws_format_angle(dec, header->dec_deg, "+"));
+    put_text(out, "STT_CRD1", "%s", ra);
+    put_text(out, "STT_CRD2", "%s", dec);
+    put_real(out, "OBSFREQ", (header->freqs_mhz[0] + header->freqs_mhz[header->nchan - 1]) / 2);
+    put_real(out, "OBSBW", header->nchan * signed_width(header));
+    put_integer(out, "OBSNCHAN", header->nchan);
+    put_real(out, "CHAN_DM", header->coherent_dm);
+    put_start(out, header);
+}
+
+static void put_search_primary(FILE *out, const ws_header *header) {
+    static const char *const texts[][2] = {{"OBSERVER", "unknown"},
+                                           {"PROJID", "unknown"},
+                                           {"TRK_MODE", "TRACK"},
+                                           {"FD_MODE", "FA"},
+                                           {"BECONFIG", "unknown"}};
+    static const char *const unknown[] = {"ANT_X", "ANT_Y",  "ANT_Z",    "BMAJ",
+                                          "BMIN",  "FA_REQ", "BE_DELAY", "TCYCLE"};
+    put_observation(out, header, "SEARCH");
     for (size_t i = 0; i < sizeof texts / sizeof texts[0]; i++)
         put_text(out, texts[i][0], "%s", texts[i][1]);
-    put_text(out, "TELESCOP", "%s", header->telescope[0] ? header->telescope : "unknown");
-    put_text(out, "SRC_NAME", "%s", header->source[0] ? header->source : "unknown");
-    if (header->beam >= 0) put_integer(out, "IBEAM", header->beam);
-    put_real(out, "EQUINOX", 2000);
-    char angle[WS_ANGLE_BYTES]; /* other readers fail without a position, so an unknown one is zero */
-    put_text(out, "RA", "%s", ws_format_angle(angle, header->ra_deg / 15, ""));
-    put_text(out, "DEC", "%s", ws_format_angle(angle, header->dec_deg, "+"));
     for (size_t i = 0; i < sizeof unknown / sizeof unknown[0]; i++)
         put_real(out, unknown[i], 0);
+    if (header->beam >= 0) put_integer(out, "IBEAM", header->beam);
     put_integer(out, "NRCVR", 2);
-    put_text(out, "FD_POLN", header->pol.circular ? "CIRC" : "LIN");
     put_integer(out, "FD_HAND", header->pol.swapped ? -1 : 1);
     put_real(out, "FD_SANG", header->pol.symmetry_deg);
     put_real(out, "FD_XYPH", header->pol.diode_phase_deg);
     put_integer(out, "BE_PHASE", header->pol.conjugated ? -1 : 1);
     put_integer(out, "BE_DCC", 1); /* BE_PHASE includes it */
-    put_real(out, "OBSFREQ", (header->freqs_mhz[0] + header->freqs_mhz[header->nchan - 1]) / 2);
-    put_real(out, "OBSBW", header->nchan * signed_width(header));
-    put_integer(out, "OBSNCHAN", header->nchan);
-    put_real(out, "CHAN_DM", header->coherent_dm);
     put_real(out, "SCANLEN", (double)header->nsamp * header->tsamp_s);
-    put_start(out, header);
     put_end(out);
+}
+
+/* The start of the SUBINT table's header, for either mode. */
+static void put_table(FILE *out, const ws_header *header, int64_t row_bytes, int64_t nrows, int ncolumns) {
+    put_text(out, "XTENSION", "BINTABLE");
+    put_integer(out, "BITPIX", 8);
+    put_integer(out, "NAXIS", 2);
+    put_integer(out, "NAXIS1", row_bytes);
+    put_integer(out, "NAXIS2", nrows);
+    put_integer(out, "PCOUNT", 0);
+    put_integer(out, "GCOUNT", 1);
+    put_integer(out, "TFIELDS", ncolumns);
+    put_text(out, "EXTNAME", "SUBINT");
+    put_text(out, "INT_TYPE", "TIME");
+    put_text(out, "INT_UNIT", "SEC");
+    put_text(out, "SCALE", "FluxDen");
+    put_text(out, "POL_TYPE", "%s", ws_pol_type(header));
+    put_integer(out, "NPOL", header->npol);
 }
 
 static void put_column(FILE *out, int number, const char *name, int64_t count, char type, const char *unit) {
@@ -131,40 +167,25 @@ static void put_column(FILE *out, int number, const char *name, int64_t count, c
     if (unit) put_text(out, key, "%s", unit);
 }
 
-static void put_columns(FILE *out, const ws_header *header, int64_t row_spectra, int nbits) {
-    const int64_t nchan = header->nchan, npol = header->npol;
-    const int64_t times = nbits < 8 ? row_spectra * nbits / 8 : row_spectra;
-    int number = 0;
-    for (int i = 0; i < SCALARS; i++)
-        put_column(out, ++number, scalars[i].name, 1, scalars[i].wide ? 'D' : 'E', scalars[i].unit);
+/* Those that follow column `number` in either mode, up to DATA. */
+static void put_vectors(FILE *out, int number, int64_t nchan, int64_t npol) {
     put_column(out, ++number, "DAT_FREQ", nchan, 'D', "MHz");
     put_column(out, ++number, "DAT_WTS", nchan, 'E', NULL);
     put_column(out, ++number, "DAT_OFFS", npol * nchan, 'E', NULL);
     put_column(out, ++number, "DAT_SCL", npol * nchan, 'E', NULL);
-    put_column(out, ++number, "DATA", times * npol * nchan, "BIE"[nbits / 16], NULL);
-    char key[CARD];
-    snprintf(key, sizeof key, "TDIM%d", number);
-    put_text(out, key, "(%lld,%lld,%lld)", (long long)nchan, (long long)npol, (long long)times);
 }
 
 static void write_header(FILE *out, const ws_header *header, const ws_sample_format *format) {
     const ws_row_layout rows = lay_out(header);
-    put_primary(out, header);
-    put_text(out, "XTENSION", "BINTABLE");
-    put_integer(out, "BITPIX", 8);
-    put_integer(out, "NAXIS", 2);
-    put_integer(out, "NAXIS1", rows.lead_bytes + rows.spectra * header->npol * format->product_bytes);
-    put_integer(out, "NAXIS2", (header->nsamp + rows.spectra - 1) / rows.spectra);
-    put_integer(out, "PCOUNT", 0);
-    put_integer(out, "GCOUNT", 1);
-    put_integer(out, "TFIELDS", SCALARS + 5);
-    put_columns(out, header, rows.spectra, format->nbits);
-    put_text(out, "EXTNAME", "SUBINT");
-    put_text(out, "INT_TYPE", "TIME");
-    put_text(out, "INT_UNIT", "SEC");
-    put_text(out, "SCALE", "FluxDen");
-    put_text(out, "POL_TYPE", "%s", ws_pol_type(header));
-    put_integer(out, "NPOL", header->npol);
+    const int64_t times = format->nbits < 8 ? rows.spectra * format->nbits / 8 : rows.spectra;
+    put_search_primary(out, header);
+    put_table(out, header, rows.lead_bytes + rows.spectra * (int64_t)ws_spectrum_bytes(format),
+              (header->nsamp + rows.spectra - 1) / rows.spectra, SCALARS + 5);
+    for (int i = 0; i < SCALARS; i++)
+        put_column(out, i + 1, scalars[i].name, 1, scalars[i].wide ? 'D' : 'E', scalars[i].unit);
+    put_vectors(out, SCALARS, header->nchan, header->npol);
+    put_column(out, 17, "DATA", times * header->npol * header->nchan, "BIE"[format->nbits / 16], NULL);
+    put_text(out, "TDIM17", "(%d,%d,%lld)", header->nchan, header->npol, (long long)times);
     put_real(out, "TBIN", header->tsamp_s);
     put_integer(out, "NBIN", 1);
     put_integer(out, "NBITS", format->nbits);
@@ -227,3 +248,73 @@ const ws_writer ws_psrfits_writer = {.extension = ".fits",
                                      .write_header = write_header,
                                      .lay_out = lay_out,
                                      .write_lead = write_lead};
+
+/* ---- Archives ---- */
+
+static void put_archive_header(FILE *out, const ws_archive *archive, int64_t row_bytes) {
+    static const char *const times[] = {"TSUBINT", "OFFS_SUB", "PERIOD"};
+    ws_header header = *archive->header;
+    header.start_s = 0, header.npol = 1, header.ra_deg = archive->ra_deg, header.dec_deg = archive->dec_deg;
+    snprintf(header.source, sizeof header.source, "%s", archive->source);
+    if (header.barycentric) strcpy(header.telescope, "SSB");
+    put_observation(out, &header, "PSR");
+    put_end(out);
+    put_table(out, &header, row_bytes, archive->nsubint, 8);
+    for (int i = 0; i < 3; i++)
+        put_column(out, i + 1, times[i], 1, 'D', "s");
+    put_vectors(out, 3, archive->nchan, 1);
+    put_column(out, 8, "DATA", (int64_t)archive->nchan * archive->nbin, 'I', NULL);
+    put_text(out, "TDIM8", "(%d,%d,1)", archive->nbin, archive->nchan);
+    put_text(out, "EPOCHS", "VALID");
+    put_integer(out, "NCHAN", archive->nchan);
+    put_integer(out, "NBIN", archive->nbin);
+    put_integer(out, "NBITS", 1);
+    put_integer(out, "NSBLK", 1);
+    put_real(out, "TBIN", archive->rows[0].period_s / archive->nbin);
+    put_real(out, "CHAN_BW", header.nchan * signed_width(&header) / archive->nchan);
+    put_real(out, "DM", archive->dm);
+    put_real(out, "RM", 0);
+    put_end(out);
+}
+
+static void store_subint(uint8_t *at, const ws_archive *archive, int subint) {
+    const ws_archive_row *row = archive->rows + subint;
+    const size_t nchan = archive->nchan, nbin = archive->nbin;
+    at = store(store(store(at, row->length_s, true), row->epoch_s, true), row->period_s, true);
+    for (size_t c = 0; c < nchan; c++)
+        at = store(at, archive->freqs_mhz[c], true);
+    uint8_t *codes = at + 12 * nchan;
+    for (size_t cell = subint * nchan; cell < (subint + 1) * nchan; cell++, at += 4) {
+        const float *profile = archive->profiles + cell * nbin;
+        float low = profile[0], high = low;
+        for (size_t bin = 0; bin < nbin; bin++)
+            low = fminf(low, profile[bin]), high = fmaxf(high, profile[bin]);
+        const float offset = (low + high) / 2, scale = high > low ? (high - low) / (2 * (INT16_MAX - 1)) : 1;
+        store(at, archive->weights[cell], false);
+        store(at + 4 * nchan, offset, false);
+        store(at + 8 * nchan, scale, false);
+        for (size_t bin = 0; bin < nbin; bin++) {
+            const float code = fmaxf(-INT16_MAX, fminf(rintf((profile[bin] - offset) / scale), INT16_MAX));
+            codes = mempcpy(codes, &(uint16_t){htobe16((int16_t)code)}, 2);
+        }
+    }
+}
+
+bool ws_archive_write(const ws_archive *archive, const char *path, ws_error *err) {
+    enum { HEADER_ROOM = 8 * WS_FITS_BLOCK };
+    const int64_t row_bytes = 24 + archive->nchan * (20 + 2 * (int64_t)archive->nbin);
+    const int64_t nblocks = (archive->nsubint * row_bytes + WS_FITS_BLOCK - 1) / WS_FITS_BLOCK;
+    uint8_t *bytes = calloc(HEADER_ROOM + nblocks * WS_FITS_BLOCK, 1);
+    FILE *out = bytes ? fmemopen(bytes, HEADER_ROOM, "w") : NULL;
+    bool ok = out || ws_fail_memory(err);
+    if (out) {
+        put_archive_header(out, archive, row_bytes);
+        const int64_t start = ftell(out);
+        fclose(out);
+        for (int subint = 0; subint < archive->nsubint; subint++)
+            store_subint(bytes + start + subint * row_bytes, archive, subint);
+        ok = ws_write_file(path, bytes, start + nblocks * WS_FITS_BLOCK, err);
+    }
+    free(bytes);
+    return ok;
+}
