@@ -294,19 +294,33 @@ function declare.class(declaration)
   return metatable
 end
 
----Lets the objects of a class go to other processes, if they are empty tables whose contents are in `states`.
----@param metatable table
----@param states table
-function declare.travels_as_state(metatable, states)
-  function metatable.__pack(object)
-    return states[object]
-  end
-
-  function metatable.__unpack(state)
+---Declares a class whose objects are empty tables that cannot be changed, and go to other processes as their states.
+---A field without `get` is one of the state's `values`.
+---@param declaration ws.ClassDeclaration
+---@return table metatable
+---@return table<table, any> states by object
+---@return fun(state: table): table new
+function declare.sealed_class(declaration)
+  local states, metatable = setmetatable({}, { __mode = "k" }), declare.class(declaration)
+  local function new(state)
     local object = setmetatable({}, metatable)
     states[object] = state
     return object
   end
+  function declaration.values(object)
+    return states[object].values
+  end
+
+  function metatable.__newindex()
+    check.fail("this %s cannot be changed", declaration.name)
+  end
+
+  function metatable.__pack(object)
+    return states[object]
+  end
+
+  metatable.__unpack = new
+  return metatable, states, new
 end
 
 ---@param name string a class's

@@ -42,9 +42,7 @@ local function encode_text(text)
   return (table.concat(lines):gsub(".", to_ebcdic))
 end
 
-local states = setmetatable({}, { __mode = "k" }) ---@type table<table, table>
-
-local Segy = declare.class {
+local Segy, states, new = declare.sealed_class {
   name = "segy",
   help = "An open SEG-Y file of seismic traces. It can go to the workers of `ws.map`.",
   fields = {
@@ -55,32 +53,26 @@ local Segy = declare.class {
     { "format", "string", help = "how samples are stored, such as `ibm32`, `float32` or `int16`" },
     { "text", "string", help = "the 40 lines of its text header" },
   },
-  values = function(segy)
-    return states[segy]
-  end,
 }
 
 ---@param path string
+---@param name string by which the user knows it
 ---@return table
-local function open(path)
-  local identity, reader, state = files.identity(path), c.open(path)
-  local segy = setmetatable({}, Segy)
-  state.path, state.identity, state.reader, state.text = path, identity, reader, decode_text(state.text)
-  states[segy] = state
-  return segy
+local function open(path, name)
+  local identity, reader, values = files.identity(path), c.open(path)
+  values.path, values.text = name, decode_text(values.text)
+  return new { values = values, identity = identity, reader = reader }
 end
 
 function Segy.__pack(segy)
-  return { path = states[segy].path, identity = states[segy].identity }
+  return { path = segy.path, identity = states[segy].identity }
 end
 
 function Segy.__unpack(data)
   if not files.is_unchanged(data.identity) then
     check.fail("%s has changed since it was opened", data.path)
   end
-  local segy = open(data.identity.path)
-  states[segy].path = data.path
-  return segy
+  return open(data.identity.path, data.path)
 end
 
 function Segy.__tostring(segy)
@@ -99,8 +91,8 @@ declare.define {
   returns = "segy",
   example = EXAMPLE:gsub("line", "survey") .. 'print(ws.open_segy("survey.sgy").ntraces)',
   run = function(path)
-    local segy = open(path)
-    local first_s = states[segy].first_tsamp_s
+    local segy = open(path, path)
+    local first_s = states[segy].values.first_tsamp_s
     if first_s > 0 and first_s ~= segy.tsamp_s then
       local message = "%s: using the file header's sample interval of %g ms, though the first trace says %g ms"
       session.warn(message:format(path, 1e3 * segy.tsamp_s, 1e3 * first_s))

@@ -36,21 +36,7 @@ local FIELDS = {
   { "misfit", "number", help = "factor by which red noise or a poor fit has widened the errors; 1 if neither has" },
 }
 
-local states = setmetatable({}, { __mode = "k" }) ---@type table<table, {values: table, stream: userdata}>
-
-local Burst = declare.class {
-  name = "burst",
-  help = "What ws.burst measured.",
-  fields = FIELDS,
-  values = function(burst)
-    return states[burst].values
-  end,
-}
-declare.travels_as_state(Burst, states)
-
-function Burst.__newindex()
-  check.fail "a burst's measurements cannot be changed"
-end
+local Burst, states, new = declare.sealed_class { name = "burst", help = "What ws.burst measured.", fields = FIELDS }
 
 ---@param burst table
 ---@return table
@@ -182,9 +168,7 @@ declare.define {
     for _, name in ipairs { "fluence_jy_ms", "fluence_error_jy_ms" } do
       values[name] = opt.sefd_jy and values[name] and 1e3 * values[name] * opt.sefd_jy / math.sqrt(opt.npol)
     end
-    local burst = setmetatable({}, Burst)
-    states[burst] = { values = values, stream = stream }
-    return burst
+    return new { values = values, stream = stream }
   end,
 }
 

@@ -21,8 +21,6 @@ local SWALLOWING = 5 -- a candidate this many times as wide as a burst, and cent
 local WINDOW_WIDTHS = 15 -- of max_width_s, in the search's windows
 local MASKS = { mask = true, rfifind = true }
 
-local VALUES = {} -- a key that users cannot name
-
 local FIELDS = {
   {
     "reason",
@@ -38,13 +36,10 @@ local FIELDS = {
   { "masked_share", "number", optional = true, help = "of the samples along its track: masked, dead or missing" },
 }
 
-local Explanation = declare.class {
+local Explanation, _, new = declare.sealed_class {
   name = "explanation",
   help = "What became of a known burst.",
   fields = FIELDS,
-  values = function(explanation)
-    return explanation[VALUES]
-  end,
 }
 
 function Explanation.__tostring(explanation)
@@ -319,6 +314,6 @@ declare.define {
     q.floor_snr = found.options.floor_snr or math.min(search.FLOOR_SNR, found.options.min_snr)
     q.h = streams.values(q.searched)
     answer.reason, answer.text = explain(q)
-    return setmetatable({ [VALUES] = answer }, Explanation)
+    return new { values = answer }
   end,
 }

@@ -45,25 +45,16 @@ results.COLUMNS = check.names(FIELDS)
 ---@field target ws.FoldTarget
 ---@field device? string
 
-local states = setmetatable({}, { __mode = "k" }) ---@type table<table, ws.FoldState>
+local Fold, states, new = declare.sealed_class {
+  name = "fold",
+  help = "Data folded at a pulsar's period.",
+  fields = FIELDS,
+}
 
 ---@param fold table
 ---@return ws.FoldState
 function results.state(fold)
   return states[fold]
-end
-
-local Fold = declare.class {
-  name = "fold",
-  help = "Data folded at a pulsar's period.",
-  fields = FIELDS,
-  values = function(fold)
-    return states[fold].values
-  end,
-}
-
-function Fold.__newindex()
-  check.fail "a fold cannot be changed"
 end
 
 function Fold.__pack(fold)
@@ -72,10 +63,8 @@ function Fold.__pack(fold)
 end
 
 function Fold.__unpack(data)
-  local fold = setmetatable({}, Fold)
-  states[fold] = { values = data[1], fit = data[2], cube = c.undump(data[3]), stream = data[4], target = data[5] }
-  states[fold].device = data[6]
-  return fold
+  local values, fit, dump, stream, target, device = table.unpack(data, 1, 6)
+  return new { values = values, fit = fit, cube = c.undump(dump), stream = stream, target = target, device = device }
 end
 
 ---@param period_s number
@@ -187,10 +176,8 @@ function results.new(cube, shape, stream, target)
     values.period_bary_s = values.period_s * rate
     values.period_dot_bary = values.period_dot + values.period_s * change / rate
   end
-  local fold = setmetatable({}, Fold)
-  states[fold] = { values = values, fit = fit, cube = cube, stream = stream, target = target }
-  states[fold].device = session.open_device()
-  return fold
+  local device = session.open_device()
+  return new { values = values, fit = fit, cube = cube, stream = stream, target = target, device = device }
 end
 
 results.row = declare.define {

@@ -6,7 +6,7 @@
 --   function Kernel.__pack(kernel) return { source = ... } end    -- anything that can travel, streams included
 --   function Kernel.__unpack(data) return new_kernel(data.source) end
 --
--- Table classes have these already, and send `extra` too; see also declare.travels_as_state. Any other Lua table
+-- Table classes have these already, and send `extra` too; see also declare.sealed_class. Any other Lua table
 -- goes as its contents.
 local check = require "ws.check"
 local declare = require "ws.declare"
