@@ -373,11 +373,7 @@ end
 ---@param name string
 ---@return ws.Parameter?
 function declare.option(title, name)
-  for _, option in ipairs((declare.find(title) or {}).options or {}) do
-    if option[1] == name then
-      return option
-    end
-  end
+  return lists.find((declare.find(title) or {}).options or {}, function(option) return option[1] == name end)
 end
 
 ---Every declaration by title, and every class by name.

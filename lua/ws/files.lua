@@ -1,5 +1,6 @@
 -- Reading text that people typed, and writing results safely.
 local check = require "ws.check"
+local lists = require "ws.lists"
 local system = require "ws.c.system"
 
 local files = {}
@@ -101,10 +102,8 @@ end
 ---@param inputs string[] absolute
 function files.refuse_input(path, inputs)
   local existing = system.stat(path)
-  for _, input in ipairs(inputs) do
-    if existing and existing.path == input then
-      check.fail("%s: is an input of this result and will not be replaced; choose another name", path)
-    end
+  if existing and lists.places(inputs)[existing.path] then
+    check.fail("%s: is an input of this result and will not be replaced; choose another name", path)
   end
 end
 

@@ -37,6 +37,17 @@ function flags.spelling(name)
   return "--" .. name:gsub("_", "-")
 end
 
+---@param word string a flag that is none of the options'
+---@param options ws.Parameter[]
+function flags.refuse(word, options)
+  local known = { "help" }
+  for i, option in ipairs(options) do
+    known[i + 1] = (option.default == true and "no-" or "") .. option[1]:gsub("_", "-")
+  end
+  local nearest = suggest.nearest(word:match "^%-*([^=]*)", known)
+  flags.wrong_use("unknown option %s%s", word, nearest and "; did you mean --" .. nearest .. "?" or "")
+end
+
 ---@param text string
 ---@param kind string|string[]
 ---@return any

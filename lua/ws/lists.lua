@@ -110,21 +110,71 @@ function lists.distinct(list)
   return items
 end
 
----Lists of the items that have the same `key(item)`, in the order of their first.
+---Lists of the items that have the same `key(item)`, or the same field of that name.
 ---@param list any[]
----@param key fun(item: any): any
----@return any[][]
+---@param key function|string
+---@return any[][] groups in the order of their first items
+---@return table<any, any[]> by_key
 function lists.group(list, key)
   local groups, by_key = {}, {}
-  for _, item in ipairs(list) do
-    local name = key(item)
+  for i, name in ipairs(lists.map(list, key)) do
     if not by_key[name] then
       by_key[name] = {}
       groups[#groups + 1] = by_key[name]
     end
-    table.insert(by_key[name], item)
+    table.insert(by_key[name], list[i])
   end
-  return groups
+  return groups, by_key
+end
+
+---The first item that passes a test.
+---@param list any[]
+---@param test fun(item: any, ...): any
+---@param ... any for the test, after the item
+---@return any
+function lists.find(list, test, ...)
+  for _, item in ipairs(list) do
+    if test(item, ...) then
+      return item
+    end
+  end
+end
+
+---The first item with the least `cost(item)`, of those that have one.
+---@param list any[]
+---@param cost fun(item: any): number|false|nil
+---@return any
+function lists.least(list, cost)
+  local best, least = nil, math.huge
+  for _, item in ipairs(list) do
+    local own = cost(item)
+    if own and own < least then
+      best, least = item, own
+    end
+  end
+  return best
+end
+
+---A table's values at a list of keys.
+---@param values table
+---@param keys any[]
+---@return any[]
+function lists.take(values, keys)
+  local taken = {}
+  for i, key in ipairs(keys) do
+    taken[i] = values[key]
+  end
+  return taken
+end
+
+---@param count integer
+---@return integer[] from 1 to `count`
+function lists.up_to(count)
+  local numbers = {}
+  for i = 1, count do
+    numbers[i] = i
+  end
+  return numbers
 end
 
 ---Sorts records by a field, and ties by the next, and returns the list. "-snr" is by falling `snr`.
@@ -181,6 +231,17 @@ function lists.count_leading(list, test)
     end
   end
   return low
+end
+
+---The records whose field lies from `low` to `high`, in a list that is sorted by it.
+---@param list table[]
+---@param key string
+---@param low number
+---@param high number
+---@return table[]
+function lists.between(list, key, low, high)
+  local before = lists.count_leading(list, function(item) return item[key] < low end)
+  return table.move(list, before + 1, lists.count_leading(list, function(item) return item[key] <= high end), 1, {})
 end
 
 return lists

@@ -21,11 +21,7 @@ end
 ---@return ws.Class[]
 function manual.classes()
   local _, by_name = declare.all()
-  local list = {}
-  for i, name in ipairs(lists.ordered_names({ "stream", "header", "table" }, by_name)) do
-    list[i] = by_name[name]
-  end
-  return list
+  return lists.take(by_name, lists.ordered_names({ "stream", "header", "table" }, by_name))
 end
 
 ---@param declaration ws.Declaration

@@ -4,7 +4,6 @@ local declare = require "ws.declare"
 local flags = require "ws.flags"
 local format = require "ws.format"
 local lists = require "ws.lists"
-local suggest = require "ws.suggest"
 local usage = require "ws.shell.usage"
 
 local params = {}
@@ -57,19 +56,6 @@ local function help_text(spec, options)
   return table.concat(sections, "\n\n")
 end
 
----@param word string
----@param options ws.Parameter[]
-local function refuse_flag(word, options)
-  local known = { "help" }
-  for _, list in ipairs { options, usage.COMMON } do
-    for _, option in ipairs(list) do
-      known[#known + 1] = (option.default == true and "no-" or "") .. option[1]:gsub("_", "-")
-    end
-  end
-  local nearest = suggest.nearest(word:match "^%-*([^=]*)", known)
-  flags.wrong_use("unknown option %s%s", word, nearest and "; did you mean --" .. nearest .. "?" or "")
-end
-
 ---@param spec table
 ---@param options ws.Parameter[]
 ---@return table<string, any> values
@@ -84,7 +70,7 @@ local function parse(spec, options)
     end
     local after = flags.take(options, arg, at, values)
     if not after and word:find "^%-." then
-      refuse_flag(word, options)
+      flags.refuse(word, lists.append({ table.unpack(options) }, usage.COMMON))
     elseif not after and spec.command then
       return values, table.move(arg, at, #arg, 1, {})
     end

@@ -6,9 +6,10 @@ local lists = require "ws.lists"
 
 ---@class ws.TaskHooks
 ---@field module string a worker requires this, which must register the same hooks. Journals store the name
+---@field formerly? string its name in older journals
 ---@field send? fun(): any in the main process, before a map; gives state for every worker
 ---@field receive? fun(state: any) in a worker, before the map's function and items arrive
----@field before? fun(index: integer, serial: integer) before each task; `serial` counts the run's maps from 1
+---@field before? fun(index: integer) before each task
 ---@field after? fun(): any after each task, failed or not; gives plain data to keep with its result, or nil
 ---@field merge? fun(data: any, index: integer) in the main process, in task order, for resumed tasks too
 ---@field finish? fun() in the main process, after a map's last task
@@ -17,11 +18,11 @@ local task_hooks = {}
 
 local list = {} ---@type ws.TaskHooks[]
 local by_module = {} ---@type table<string, ws.TaskHooks>
-local RENAMED = { ["ws.record.ledger"] = "ws.record.io_log" } -- since journals of 0.1.0 were written
 
 ---@param hooks ws.TaskHooks
 function task_hooks.register(hooks)
   list[#list + 1], by_module[hooks.module] = hooks, hooks
+  by_module[hooks.formerly or hooks.module] = hooks
 end
 
 ---Calls one hook of every module that has it.
@@ -46,9 +47,10 @@ end
 function task_hooks.deliver(name, data, index)
   data = data or {}
   for i = 1, #data, 2 do
-    local module = RENAMED[data[i]] or data[i]
-    require(module)
-    local hook = by_module[module][name]
+    if not by_module[data[i]] then
+      require(data[i])
+    end
+    local hook = by_module[data[i]][name]
     if hook then
       hook(data[i + 1] or nil, index)
     end

@@ -121,11 +121,8 @@ static int is_serial(lua_State *L) {
 
 int ws_bind_dynspec(lua_State *L) {
     ws_define_type(L, DYNSPEC, release, WS_WHEN_COLLECTED | WS_AT_SCOPE_END);
-    static const luaL_Reg functions[] = {
-        {"read", read_dynspec}, {"sums", sums},           {"dm_time", dm_time},
-        {"noise", noise},       {"is_serial", is_serial}, {NULL, NULL},
-    };
-    luaL_newlib(L, functions);
+    WS_LIBRARY(L, {"read", read_dynspec}, {"sums", sums}, {"dm_time", dm_time}, {"noise", noise},
+               {"is_serial", is_serial});
     ws_set_integer(L, "MAX_ROWS", WS_DYNSPEC_MAX_ROWS);
     return 1;
 }

@@ -187,11 +187,7 @@ static int apply(lua_State *L) {
 }
 
 int ws_bind_kernel(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"load", load},   {"compile_for", compile_for},   {"run", run}, {"wait", wait_for_device},
-        {"apply", apply}, {"block_length", block_length}, {NULL, NULL},
-    };
     ws_define_type(L, PROGRAM, unload, WS_WHEN_COLLECTED);
-    luaL_newlib(L, functions);
-    return 1;
+    return WS_LIBRARY(L, {"load", load}, {"compile_for", compile_for}, {"run", run},
+                      {"wait", wait_for_device}, {"apply", apply}, {"block_length", block_length});
 }

@@ -57,9 +57,6 @@ static int commit(lua_State *L) {
 
 int ws_bind_partial_output(lua_State *L) {
     ws_define_type(L, PARTIAL, close_partial, WS_WHEN_COLLECTED);
-    static const luaL_Reg functions[] = {{"open", open_partial},   {"write", write_piece},
-                                         {"hash", hash_piece},     {"commit", commit},
-                                         {"close", close_partial}, {NULL, NULL}};
-    luaL_newlib(L, functions);
-    return 1;
+    return WS_LIBRARY(L, {"open", open_partial}, {"write", write_piece}, {"hash", hash_piece},
+                      {"commit", commit}, {"close", close_partial});
 }

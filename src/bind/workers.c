@@ -182,27 +182,12 @@ static int status_line(lua_State *L) {
 }
 
 int ws_bind_workers(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"start", start},
-        {"attach", attach},
-        {"write", write_part},
-        {"fill", fill_part},
-        {"read", read_text},
-        {"ring", ring},
-        {"wait", wait_for_news},
-        {"dismiss", dismiss},
-        {"reap", reap},
-        {"stop_all", stop_all},
-        {"close_scope", close_scope},
-        {"lower_priority", lower_priority},
-        {"node", describe_node},
-        {"folder", folder},
-        {"set_variable", set_variable},
-        {"status", status_line},
-        {NULL, NULL},
-    };
     ws_define_type(L, TYPE, close_channel, WS_WHEN_COLLECTED);
-    luaL_newlib(L, functions);
+    WS_LIBRARY(L, {"start", start}, {"attach", attach}, {"write", write_part}, {"fill", fill_part},
+               {"read", read_text}, {"ring", ring}, {"wait", wait_for_news}, {"dismiss", dismiss},
+               {"reap", reap}, {"stop_all", stop_all}, {"close_scope", close_scope},
+               {"lower_priority", lower_priority}, {"node", describe_node}, {"folder", folder},
+               {"set_variable", set_variable}, {"status", status_line});
     ws_set_string(L, "FLAG", WS_WORKER_FLAG);
     return 1;
 }

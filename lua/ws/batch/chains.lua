@@ -167,10 +167,8 @@ end
 ---@param max_gap_s number
 ---@return ws.Part[][] chains each in order of time
 function chains.find(parts, max_gap_s)
-  local all, kinds = {}, lists.group(parts, function(part)
-    return part.kind
-  end)
-  for _, kind in ipairs(kinds) do
+  local all = {}
+  for _, kind in ipairs((lists.group(parts, "kind"))) do
     link(all, kind, max_gap_s)
   end
   return all

@@ -106,13 +106,9 @@ end
 ---@param options table
 ---@return ws.Group
 local function join(parts, options)
-  local paths, order = {}, math.maxinteger
-  for i, part in ipairs(parts) do
-    paths[i], order = part.file, math.min(order, part.order)
-  end
+  local paths, order = lists.map(parts, "file"), lists.least(parts, function(part) return part.order end).order
   local obs, caught = open(paths, options)
-  local h = streams.values(obs)
-  local header = { source = h.source, mjd = h.mjd, length_s = h.length_s, voltages = h.voltages }
+  local header = lists.pick(streams.values(obs), { "source", "mjd", "length_s", "voltages" })
   return { parts = parts, order = order, description = obs.description, header = header, warnings = caught }
 end
 

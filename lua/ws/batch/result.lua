@@ -102,12 +102,7 @@ end
 ---@param t table
 ---@return boolean
 function batch.searched_nothing(t)
-  for _, result in ipairs(extra(t).results) do
-    if result.columns then
-      return false
-    end
-  end
-  return true
+  return not lists.find(extra(t).results, rawget, "columns")
 end
 
 function Batch.__tostring(t)
@@ -190,10 +185,7 @@ end
 ---@return integer[] again the rows that have lost a file, and are to be searched without it
 local function search_rows(more, rows, journal)
   local all, numbers = tables.state(more.groups).extra.list, tables.column(more.groups, "group_id")
-  local list, again = {}, {}
-  for i, row in ipairs(rows) do
-    list[i] = all[numbers[row]]
-  end
+  local list, again = lists.take(all, lists.take(numbers, rows)), {}
   for i, result in ipairs(search.all(list, more.prepare, journal)) do
     more.list[rows[i]], more.results[rows[i]] = list[i], result
     again[#again + 1] = leave_out_culprit(more, rows[i]) and rows[i] or nil
@@ -206,11 +198,8 @@ end
 ---@param opt table
 ---@return table
 function batch.search(chosen, prepare, opt)
-  local list, results, rows = {}, {}, {}
+  local list, results, rows = {}, {}, lists.up_to(#chosen)
   local more = { groups = chosen, list = list, results = results, prepare = prepare }
-  for row = 1, #chosen do
-    rows[row] = row
-  end
   while rows[1] do
     rows = search_rows(more, rows, opt.journal)
   end

@@ -72,12 +72,8 @@ declare.define {
     elseif #opt.dm == 0 or #opt.dm > c.MAX_SHARED_DMS then
       check.fail("stream:coherent: give from 1 to %d DMs, not %d", c.MAX_SHARED_DMS, #opt.dm)
     end
-    local trials, highest = {}, 1
-    for i, dm in ipairs(opt.dm) do
-      trials[i] = dedisperse(stream, dm, opt)
-      highest = dm > opt.dm[highest] and i or highest
-    end
-    warn_if_all_flagged(trials[highest])
+    local trials = lists.map(opt.dm, function(dm) return dedisperse(stream, dm, opt) end)
+    warn_if_all_flagged(lists.least(trials, function(trial) return -streams.values(trial).coherent_dm end))
     return setmetatable(trials, Trials)
   end,
 }

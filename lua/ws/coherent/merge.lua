@@ -39,9 +39,7 @@ function merge.distinct(rows, h, opt)
   for _, row in ipairs(rows) do
     local cell, explained = row.time_s // cell_s, false
     for near = cell - 1, cell + 1 do
-      for _, bright in ipairs(cells[near] or {}) do
-        explained = explained or explains(bright, row, sweep_s, channel_s)
-      end
+      explained = explained or lists.find(cells[near] or {}, explains, row, sweep_s, channel_s) ~= nil
     end
     if not explained then
       kept[#kept + 1], cells[cell] = row, cells[cell] or {}

@@ -115,10 +115,8 @@ end
 local function why_not_covered(q)
   local covered, burst, h = q.found.coverage, q.burst, q.h
   local before_data = covered.from_s <= h.start_s and burst.time_s + tracks.sweep_s(h, burst.dm) > h.start_s
-  local dms, nearest = q.plan and q.plan.dm or { h.dm }, math.huge
-  for _, dm in ipairs(dms) do
-    nearest = math.abs(dm - burst.dm) < math.abs(nearest - burst.dm) and dm or nearest
-  end
+  local dms = q.plan and q.plan.dm or { h.dm }
+  local nearest = lists.least(dms, function(dm) return math.abs(dm - burst.dm) end)
   local between = not (q.plan and q.plan.options.loss) or burst.dm < covered.min_dm or burst.dm > covered.max_dm
   local off_s = tracks.sweep_s(h, math.abs(nearest - burst.dm))
   if burst.time_s >= covered.to_s or burst.time_s < covered.from_s and not before_data then

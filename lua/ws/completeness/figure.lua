@@ -8,16 +8,6 @@ local words = require "ws.plot.words"
 local GREY = 0x888888
 local MOST_DMS = 6 -- panels
 
----@param values number[]
----@return number[]
-local function distinct(values)
-  local list = {}
-  for _, value in ipairs(values) do
-    list[#list + 1] = (#list == 0 or value > list[#list]) and value or nil
-  end
-  return list
-end
-
 ---Dots joined by a line, with error bars.
 ---@param panel ws.Panel
 ---@param points {x: number[], y: number[], low: number[], high: number[]}
@@ -39,7 +29,7 @@ end
 ---@param widths number[]
 ---@return ws.Panel
 local function fraction_panel(t, dm, widths)
-  local snrs = distinct(t.snr)
+  local snrs = lists.distinct(t.snr)
   local log = snrs[#snrs] > 8 * snrs[1]
   local x = { from = snrs[1] / 1.08, to = snrs[#snrs] * 1.08, log = log }
   local panel = { x = x, y = { label = ("DM %.4g"):format(dm), from = -0.06, to = 1.06 } }
@@ -95,7 +85,7 @@ end
 ---@return ws.Figure
 return function(t)
   local state = tables.state(t)
-  local dms, widths = distinct(t.dm), distinct(t.width_s)
+  local dms, widths = lists.distinct(t.dm), lists.distinct(t.width_s)
   local rows = math.min(#dms, MOST_DMS)
   local fig = { title = words.title(state.extra.header, state.inputs), rows = {}, columns = { 3, 2 } }
   fig.notes = { tostring(t):match "[^\n]*", "left: fraction recovered", "colours: widths", "bars: 68% intervals" }
@@ -104,6 +94,6 @@ return function(t)
     fig[row].row = row
   end
   fig[rows].x.label = "Injected S/N"
-  fig[rows + 1] = limit_panel(state.extra.limits, widths, distinct(t.snr), rows)
+  fig[rows + 1] = limit_panel(state.extra.limits, widths, lists.distinct(t.snr), rows)
   return fig
 end

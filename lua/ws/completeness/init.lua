@@ -18,10 +18,10 @@ local DEFAULT_DM_SHARES = { 0.05, 0.3, 0.8 } -- of the range
 ---@param least number
 ---@return number[] sorted without repeats
 local function axis(name, values, least)
-  local set, list = {}, {}
-  for _, value in ipairs(values) do
+  local list = {}
+  for i, value in ipairs(lists.distinct(values)) do
     check.value("ws.completeness", { "each of " .. name, "number", min = least, max = 1e6 }, value)
-    list[#list + 1], set[value] = not set[value] and value + 0.0 or nil, true
+    list[i] = value + 0.0
   end
   table.sort(list)
   return list[1] and list or check.fail("ws.completeness: %s is an empty list", name)
@@ -99,10 +99,7 @@ end
 ---@param opt table
 ---@param each fun(found: table, pass: integer) gets pass 0, the plain data, first
 local function search_passes(obs, planned, opt, each)
-  local pipeline, seed, tasks = pipeline_of(opt), opt.seed, { {} }
-  for i, bursts in ipairs(planned) do
-    tasks[i + 1] = ws.table(bursts)
-  end
+  local pipeline, seed, tasks = pipeline_of(opt), opt.seed, lists.append({ {} }, lists.map(planned, ws.table))
   local function search(bursts, index)
     local stream = index > 1 and obs:inject { pulses = bursts, seed = seed } or obs
     local found, caught = warnings.catch(pipeline, stream)
@@ -178,9 +175,6 @@ define_plot {
   help = "Draw the recovered fraction against S/N at each DM and width, and the S/N at which it reaches 90%.",
   size = { 7, 5 },
   example = 'ws.completeness(obs, {max_dm = 100, dms = {50}, widths_s = {0.002}, count = 1}):plot "completeness.png"',
-  inputs = function(t)
-    return require("ws.table").state(t).inputs
-  end,
   figure = function(t)
     return require "ws.completeness.figure" (t)
   end,

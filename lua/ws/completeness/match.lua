@@ -37,15 +37,6 @@ local function rows_by_time(columns)
   return lists.sort_by(rows, "time_s"), least, most
 end
 
----@param rows table[] in order of time
----@param time_s number
----@return integer
-local function count_before(rows, time_s)
-  return lists.count_leading(rows, function(row)
-    return row.time_s < time_s
-  end)
-end
-
 ---Makes the function that gives the brightest candidate to follow a burst across the burst's band.
 ---@param h table
 ---@param columns table<string, number[]> from match.needed
@@ -57,8 +48,7 @@ function match.finder(h, columns)
     local widest_s = MOST_WIDENING * width_s
     local sweep_s = tracks.sweep_s(h, math.max(most_dm - burst.dm, burst.dm - least_dm, 0))
     local span_s = REACH_WIDTHS * widest_s + sweep_s
-    for i = count_before(rows, burst.time_s - span_s) + 1, count_before(rows, burst.time_s + span_s) do
-      local row = rows[i]
+    for _, row in ipairs(lists.between(rows, "time_s", burst.time_s - span_s, burst.time_s + span_s)) do
       local reach_s = REACH_WIDTHS * math.max(width_s, math.min(row.width_s or 0, widest_s))
       if tracks.follows(reach_s, h, burst, burst, row) and not (best and (best.snr or 0) >= (row.snr or 0)) then
         best = row

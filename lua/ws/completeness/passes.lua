@@ -16,6 +16,7 @@ passes.DRAWS = { order = 0, time = 1, band = 2 }
 
 ---@class ws.Placing
 ---@field burst table
+---@field dm number
 ---@field order number
 ---@field earliest_s number
 ---@field latest_s number
@@ -36,6 +37,7 @@ local function placing(burst, h, opt)
   end
   return {
     burst = burst,
+    dm = burst.dm,
     order = c.uniform(opt.seed, burst.id, passes.DRAWS.order),
     earliest_s = h.start_s + margin_s,
     latest_s = h.start_s + h.length_s - sweep_s - margin_s,
@@ -87,12 +89,9 @@ end
 ---@return table[][]
 function passes.plan(h, bursts, opt)
   local all = lists.sort_by(lists.map(bursts, placing, h, opt), "order")
-  local groups = lists.group(all, function(this)
-    return this.burst.dm
-  end)
   local mixed, apart = {}, {}
   pack(all, c.MAX_INJECTED, mixed)
-  for _, group in ipairs(groups) do
+  for _, group in ipairs((lists.group(all, "dm"))) do
     pack(group, c.MAX_INJECTED, apart)
   end
   return lists.map(#apart < #mixed and apart or mixed, spread, opt.seed)

@@ -160,10 +160,7 @@ local EPHEMERIDES = {
   { "polyco", "path", help = "a file of TEMPO's polycos, instead of a period" },
 }
 
-local OPTIONS = {}
-for _, list in ipairs { CANDIDATE, EPHEMERIDES, SETTINGS } do
-  lists.append(OPTIONS, list)
-end
+local OPTIONS = lists.append(lists.append({ table.unpack(CANDIDATE) }, EPHEMERIDES), SETTINGS)
 
 ---@param candidate table
 ---@param h table

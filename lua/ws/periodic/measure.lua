@@ -16,10 +16,7 @@ local MEASURED = 3 -- sigmas that tell one value from another
 ---@param stream userdata
 ---@return userdata
 function measure.spectra_of(stream)
-  local spectra, h = stream, streams.values(stream)
-  while streams.state(spectra).plan do
-    spectra = streams.state(spectra).input --[[@as userdata]]
-  end
+  local spectra, h = streams.with_channels(stream), streams.values(stream)
   local whole = streams.values(spectra).nsamp == h.nsamp
   return whole and spectra or (spectra --[[@as table]]):slice { from_s = h.start_s, to_s = h.start_s + h.length_s }
 end

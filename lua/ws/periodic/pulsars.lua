@@ -1,5 +1,6 @@
 -- A periodicity search's result: a table of sources that also holds their folds, and what was covered.
 local format = require "ws.format"
+local lists = require "ws.lists"
 local tables = require "ws.table"
 
 local pulsars = {}
@@ -36,11 +37,8 @@ local Pulsars = tables.class {
       "any[]",
       help = "each row's fold, or false if it was not folded",
       get = function(found)
-        local folds = {}
-        for i, period_s in ipairs(tables.column(found, "period_s")) do
-          folds[i] = tables.state(found).extra.folds[period_s] or false
-        end
-        return folds
+        local folds = tables.state(found).extra.folds
+        return lists.map(tables.column(found, "period_s"), function(period_s) return folds[period_s] or false end)
       end,
     },
     tables.extra_field(

@@ -48,13 +48,10 @@ end
 ---@param site? string|table the header's telescope if not given
 ---@return {from_hz: number, to_hz: number}[]
 function zaplist.read(given, h, site)
-  local ranges, bin_hz, least, most = {}, 1 / h.length_s, 0.0, 0.0
+  local ranges, bin_hz, least, most = {}, 1 / h.length_s, doppler_range(h, site)
   for _, birdie in ipairs(birdies.read(given)) do
     local low, high = 1.0, 1.0
     if birdie.barycentric ~= (h.barycentric or false) then
-      if least == 0 then
-        least, most = doppler_range(h, site)
-      end
       low, high = least, most
     end
     if birdie.harmonics > MAX_RANGES - #ranges then

@@ -1,5 +1,6 @@
 -- A panel's axes: their ranges, the room that their labels need, and drawing them.
 local c = require "ws.c.canvas"
+local lists = require "ws.lists"
 local ticks = require "ws.plot.ticks"
 
 ---@class ws.Axis
@@ -110,10 +111,7 @@ end
 function axes.tick_upward(sheet, axis, height)
   axis.ticks = ticks.choose(axis, math.min(8, math.floor(height / sheet.y_spacing) + 1))
   if axis.names and height >= #axis.names * sheet.small then
-    axis.ticks = { major = {}, labels = axis.names, minor = {}, factor = "" }
-    for i = 1, #axis.names do
-      axis.ticks.major[i] = i
-    end
+    axis.ticks = { major = lists.up_to(#axis.names), labels = axis.names, minor = {}, factor = "" }
   end
   if not axis.label then
     return sheet.cells and 2 or 0

@@ -1,6 +1,7 @@
 -- Lays a figure's panels out in a grid, and draws them. A figure is plain data.
 local axes = require "ws.plot.axes"
 local c = require "ws.c.canvas"
+local lists = require "ws.lists"
 
 ---@class ws.Figure
 ---@field title? string
@@ -128,16 +129,6 @@ local function new_tracks(weights)
   return tracks
 end
 
----@param panel ws.Panel
----@return table?
-local function layer_with_bar(panel)
-  for _, layer in ipairs(panel) do
-    if layer.bar then
-      return layer
-    end
-  end
-end
-
 ---@param sheet ws.Sheet
 ---@param fig ws.Figure
 ---@param top number
@@ -159,7 +150,7 @@ local function lay_out(sheet, fig, top)
     view.height = last.start + last.length - view.top
     local apart = sheet.cells and column ~= columns[1] and 1 or 0
     column.before = math.max(column.before, axes.tick_upward(sheet, view.y, view.height) + apart)
-    if layer_with_bar(panel) then
+    if lists.find(panel, rawget, "bar") then
       columns[#columns].after = sheet.bar_room
     end
   end
@@ -289,7 +280,7 @@ function figure.render(fig, target)
     c.frame(canvas, view)
     axes.draw_across(sheet, view)
     axes.draw_upward(sheet, view, "l", columns[panel.column or 1].before)
-    local barred = layer_with_bar(panel)
+    local barred = lists.find(panel, rawget, "bar")
     if barred then
       draw_bar(sheet, view, right_edge(views, view.top) + math.max(sheet.gap, 1), barred)
     end

@@ -84,19 +84,12 @@ define {
   end,
 }
 
----@param t table
----@return string[]
-local function inputs_of(t)
-  return tables.state(t).inputs
-end
-
 define {
   class = "table",
   help = "Draw columns against each other: the first two that hold numbers, unless told. "
     .. "Values that are in order along the bottom are joined by a line.",
   options = COLUMNS,
   example = 'ws.table{dm = {10, 20, 30}, snr = {7, 12, 8}}:plot("curve.png", {x = "dm", y = "snr"})',
-  inputs = inputs_of,
   figure = function(t, opt)
     return require("ws.plot.columns").table(t, opt)
   end,
@@ -114,7 +107,6 @@ local function define_table(class, module, needed, help, example)
     help = help .. " With `x`, `y` or `style`, it is drawn like any table.",
     options = COLUMNS,
     example = example,
-    inputs = inputs_of,
     figure = function(t, opt, target)
       local own = not (opt.x or opt.y or opt.style)
       for _, name in ipairs(needed) do

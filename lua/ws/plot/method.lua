@@ -1,6 +1,8 @@
 -- Declares a :plot method, with the options that all of them share.
+local check = require "ws.check"
 local declare = require "ws.declare"
 local lists = require "ws.lists"
+local tables = require "ws.table"
 
 ---@class ws.PlotMethod
 ---@field class string
@@ -8,7 +10,7 @@ local lists = require "ws.lists"
 ---@field example string
 ---@field options? ws.Parameter[]
 ---@field size? number[] inches
----@field inputs? fun(self: any): string[] files that the plot must not replace
+---@field inputs? fun(self: any): string[] files that the plot must not replace; a table knows its own
 ---@field figure fun(self: any, opt: table, target: ws.PlotTarget): ws.Figure
 
 ---@param method ws.PlotMethod
@@ -29,7 +31,8 @@ return function(method)
     options = options,
     example = method.example,
     run = function(self, path, opt)
-      require("ws.plot.output").show(path, opt, method.inputs and method.inputs(self) or {}, function(target)
+      local inputs = check.is(self, "table") and tables.state(self).inputs or method.inputs and method.inputs(self)
+      require("ws.plot.output").show(path, opt, inputs or {}, function(target)
         return method.figure(self, opt, target)
       end)
     end,

@@ -2,6 +2,7 @@
 local check = require "ws.check"
 local declare = require "ws.declare"
 local facts = require "ws.record.facts"
+local lists = require "ws.lists"
 
 local calls = {}
 
@@ -32,29 +33,16 @@ end
 
 ---@param declaration ws.Declaration
 ---@return boolean
-local function takes_seed(declaration)
-  for _, option in ipairs(declaration.options or {}) do
-    if option[1] == "seed" then
-      return true
-    end
-  end
-  return false
-end
-
----@param declaration ws.Declaration
----@return boolean
 local function is_watched(declaration)
   local first = declaration.class and declaration.class.name or (declaration.args[1] or {})[2]
-  return type(first) == "string" and first:find "stream" and declaration.returns ~= "stream" or takes_seed(declaration)
+  local takes_seed = lists.places(check.names(declaration.options or {})).seed ~= nil
+  return type(first) == "string" and first:find "stream" and declaration.returns ~= "stream" or takes_seed
 end
 
 ---@param plan? table
 ---@return table?
 local function describe_plan(plan)
-  local segments = {}
-  for i, segment in ipairs(plan and plan.segments or {}) do
-    segments[i] = calls.plain(segment)
-  end
+  local segments = lists.map(plan and plan.segments or {}, calls.plain)
   return plan and { trials = #plan, options = calls.plain(plan.options), segments = segments }
 end
 

@@ -163,11 +163,8 @@ end
 ---@param path string
 ---@param outputs table[]
 local function keep_earlier_record(path, outputs)
-  local stored, paths, replaced = require "ws.record.stored", require "ws.record.paths", {}
-  local read, earlier = pcall(stored.read, path)
-  for _, output in ipairs(outputs) do
-    replaced[output.name] = true
-  end
+  local stored, paths = require "ws.record.stored", require "ws.record.paths"
+  local replaced, read, earlier = lists.places(lists.map(outputs, "name")), pcall(stored.read, path)
   local kept
   for _, output in ipairs(read and earlier.outputs or {}) do
     local now = paths.moved(output.path, earlier, path)

@@ -221,21 +221,13 @@ function io_log.take_used()
   return taken.read, taken.written
 end
 
----@param files {path: string}[]
----@return string[]
-local function paths_of(files)
-  local paths = {}
-  for i, file in ipairs(files) do
-    paths[i] = file.path
-  end
-  return paths
-end
-
 task_hooks.register {
   module = "ws.record.io_log",
+  formerly = "ws.record.ledger",
   send = function()
     settle()
-    return { level = level, read = lists.append(paths_of(inputs), protected), written = paths_of(outputs) }
+    local read = lists.append(lists.map(inputs, "path"), protected)
+    return { level = level, read = read, written = lists.map(outputs, "path") }
   end,
   receive = function(state)
     if state.level then

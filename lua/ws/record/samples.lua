@@ -42,16 +42,13 @@ end
 ---@param path string
 ---@return ws.Samples
 local function of_stream(path)
-  local stream, header = call("ws.open", path, {}), {}
+  local stream = call("ws.open", path, {})
   local h = stream.header
-  for _, name in ipairs(HEADER) do
-    header[name] = h[name]
-  end
   local function read(first, count)
     local part = stream:slice { from_s = h.start_s + first * h.tsamp_s, to_s = h.start_s + (first + count) * h.tsamp_s }
     return call("stream:read", part):reshape { -1 }
   end
-  return { header = header, length = h.nsamp, width = h.nchan * h.npol, read = read }
+  return { header = lists.pick(h, HEADER), length = h.nsamp, width = h.nchan * h.npol, read = read }
 end
 
 ---@param path string

@@ -7,6 +7,7 @@ local check = require "ws.check"
 local facts = require "ws.record.facts"
 local forward = require "ws.record.forward"
 local io_log = require "ws.record.io_log"
+local lists = require "ws.lists"
 local paths = require "ws.record.paths"
 local task_hooks = require "ws.task_hooks"
 local system = require "ws.c.system"
@@ -347,11 +348,7 @@ end
 task_hooks.register {
   module = "ws.record.sandbox",
   send = function()
-    local written = {}
-    for i, output in ipairs(rules and rules.inputs and io_log.outputs() or {}) do
-      written[i] = output.path
-    end
-    return rules and { rules = rules, written = written }
+    return rules and { rules = rules, written = lists.map(rules.inputs and io_log.outputs() or {}, "path") }
   end,
   receive = function(state)
     if state and not rules then

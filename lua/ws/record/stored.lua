@@ -37,12 +37,8 @@ local real_path = require("ws.c.sandbox").real_path
 local stored = { FORMAT = "whistler run record", VERSION = 1 }
 
 local MAX_BYTES = 512 << 20
-local FIRST = "format version whistler status error started seconds path folder name call device recipe options "
-  .. "seeds inputs outputs searches calls facts warnings versions devices settings"
-local RANK = {}
-for name in FIRST:gmatch "%S+" do
-  RANK[name] = FIRST:find("%f[%w]" .. name .. "%f[%W]")
-end
+local FIRST = lists.split("format version whistler status error started seconds path folder name call device recipe "
+  .. "options seeds inputs outputs searches calls facts warnings versions devices settings")
 
 -- A record has these marks in place of the home folder, and its reader puts their own there.
 local HOME = (os.getenv "HOME" or ""):match "^(/.*[^/])/*$" or "/nonexistent"
@@ -79,14 +75,6 @@ local Verbatim = {
   end,
 }
 
----@param a string
----@param b string
----@return boolean
-local function comes_first(a, b)
-  local rank_a, rank_b = RANK[a] or math.huge, RANK[b] or math.huge
-  return rank_a < rank_b or rank_a == rank_b and a < b
-end
-
 ---JSON has no NaN or infinity, and its strings are UTF-8: the first become strings, and other bytes {hex = ...}.
 ---@param value any
 ---@return any
@@ -103,9 +91,7 @@ local function encodable(value)
   for key, item in pairs(value) do
     copy[is_list and key or without_home(tostring(key))] = encodable(item)
   end
-  local order = lists.sorted_names(copy)
-  table.sort(order, comes_first)
-  return setmetatable(copy, { __jsonorder = order })
+  return setmetatable(copy, { __jsonorder = not is_list and lists.ordered_names(FIRST, copy) or nil })
 end
 
 ---@param record table

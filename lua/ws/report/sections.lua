@@ -32,11 +32,9 @@ end
 ---@param stream userdata
 ---@return string[][]
 function sections.observation(stream)
-  local lineage, stages = streams.lineage(stream), {}
+  local lineage = streams.lineage(stream)
   local source = table.remove(lineage, 1)
-  for i, stage in ipairs(lineage) do
-    stages[i] = streams.state(stage).label
-  end
+  local stages = lists.map(lists.map(lineage, streams.state), "label")
   local rows = headers.summary(streams.values(source))
   table.insert(rows, 1, { "file", streams.state(source).label })
   rows[#rows + 1] = stages[1] and { "stages", table.concat(stages, ", ") }

@@ -3,6 +3,7 @@ local Policy = require "ws.sched.policy"
 local Sharing = require "ws.sched.sharing"
 local check = require "ws.check"
 local cluster = require "ws.sched.cluster"
+local lists = require "ws.lists"
 local pack = require "ws.sched.pack"
 local serialised = require "ws.sched.serialised"
 local session = require "ws.c.session"
@@ -86,9 +87,9 @@ end
 ---@param how string for the timeline
 ---@param give_up boolean its running task is not to be run again
 function Dispatch:lose(worker, how, give_up)
-  local now_s = system.now()
-  if running(worker) then
-    spans.add(worker, self.job.serial, running(worker), worker.since_s, now_s, how)
+  local now_s, index = system.now(), running(worker)
+  if index then
+    spans.add(worker, self.job.serial, index, worker.since_s, now_s, how)
   end
   self.by_generation[worker.generation], worker.generation = nil, nil
   self.sharing:release(worker)
@@ -100,12 +101,7 @@ end
 ---@return boolean
 function Dispatch:needs_more_memory(worker, message)
   local text = self.plan.demand.most ~= 1 and worker.shares_node and unpack(message.payload).failure.value or ""
-  for _, pattern in ipairs(SHORT_OF_MEMORY) do
-    if text:find(pattern) then
-      return true
-    end
-  end
-  return false
+  return lists.find(SHORT_OF_MEMORY, function(pattern) return text:find(pattern) end) ~= nil
 end
 
 local HANDLERS = {} ---@type table<string, fun(run: ws.Dispatch, worker: ws.Worker, message: ws.Message)>
@@ -161,15 +157,16 @@ end
 ---Two tasks that need one search tell a sweep which of its points belong together.
 function HANDLERS.claim(run, worker, message)
   local owner = run.sharing:claim(worker, unpack(message.payload), system.now())
-  local regroup = owner and not owner.rival and not next(run.plan.only) and run.job.regroup
-  local affinity = regroup and regroup(running(owner), running(worker), #run.policy.workers)
+  local regroup = not next(run.plan.only) and run.job.regroup
+  local theirs, own = owner and not owner.rival and running(owner), running(worker)
+  local affinity = regroup and theirs and own and regroup(theirs, own, #run.policy.workers)
   if affinity and not run.policy.queue.horizon then
     run.policy.queue:sort(affinity)
   end
 end
 
 function HANDLERS.publish(run, worker, message)
-  run.sharing:publish(worker, message.payload, system.now())
+  run.sharing:publish(worker, message.payload)
 end
 
 function HANDLERS.overran(run, worker)
@@ -203,13 +200,10 @@ end
 ---@return ws.Dispatch
 local function new(job, plan, workers)
   local self = setmetatable({ job = job, plan = plan, by_generation = {}, has_job = {}, short_of_memory = 0 }, Dispatch)
-  local classes, on_rank = {}, {}
+  local _, classes = lists.group(workers, "class")
+  local _, on_rank = lists.group(workers, "rank")
   for _, worker in ipairs(workers) do
-    classes[worker.class], on_rank[worker.rank] = classes[worker.class] or {}, (on_rank[worker.rank] or 0) + 1
-    table.insert(classes[worker.class], worker)
-  end
-  for _, worker in ipairs(workers) do
-    worker.peers, worker.shares_node, worker.false_starts = classes[worker.class], on_rank[worker.rank] > 1, 0
+    worker.peers, worker.shares_node, worker.false_starts = classes[worker.class], #on_rank[worker.rank] > 1, 0
   end
   self.policy = Policy.new(workers, plan, {
     give = function(...)
@@ -266,7 +260,7 @@ function Dispatch:run(show)
     if policy.busy == 0 then
       return
     end
-    local undecided = self.sharing:grant(now_s, policy.queue:count_free() == 0)
+    local undecided = self.sharing:grant(now_s)
     local idle_wait_s = math.max(SHORTEST_WAIT_S, math.min(LONGEST_WAIT_S, WAIT_SHARE * (now_s - began_s)))
     self:listen(undecided and SHORTEST_WAIT_S or idle_wait_s)
     show(policy.busy)

@@ -11,7 +11,7 @@ local format = require "ws.format"
 local pack = require "ws.sched.pack"
 local serialised = require "ws.sched.serialised"
 local sandbox = require "ws.c.sandbox"
-local script = require "ws.sched.script"
+local scope = require "ws.sched.scope"
 local session = require "ws.c.session"
 local settings = require "ws.settings"
 local system = require "ws.c.system"
@@ -67,7 +67,8 @@ end
 ---Each command has its own journal, and so has each of Slurm's copies of one.
 ---@return string?
 local function hidden_path()
-  local command = script.command()
+  local script = scope.script
+  local command = script and format.literal { script.name, script.code, script.arguments }
   local copy = ("%s %s"):format(os.getenv "SLURM_ARRAY_TASK_ID" or "", os.getenv "SLURM_PROCID" or "0")
   return command and (".whistler-%s.journal"):format(serialised.hash { command, copy })
 end
@@ -86,7 +87,7 @@ end
 
 ---@param journal ws.Journal
 local function check_recipe(journal)
-  local recipe, stored = script.running or {}, get(journal, RECIPE_MAP, FINGERPRINT)
+  local recipe, stored = scope.script or {}, get(journal, RECIPE_MAP, FINGERPRINT)
   local fingerprint, kept = fingerprint_of { recipe.text or "" }, stored and unpack(stored)
   if kept and is_of_first_release(kept) then -- built-in recipes have changed with whistler
     journal.is_useful = recipe.built_in or kept == serialised.hash { "0.1.0\0" .. (recipe.text or "") }

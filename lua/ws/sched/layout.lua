@@ -46,21 +46,14 @@ local function assign_gpus(nodes)
   for _, node in ipairs(nodes) do
     for _, gpu in ipairs(node.gpus) do
       if not users[gpu.uuid] then
-        local poorest = seen_by[gpu.uuid][1]
-        for _, view in ipairs(seen_by[gpu.uuid]) do
-          poorest = #view.own < #poorest.own and view or poorest
-        end
+        local poorest = assert(lists.least(seen_by[gpu.uuid], function(view) return #view.own end))
         poorest.own[#poorest.own + 1], users[gpu.uuid] = poorest.gpu, 1
       end
     end
   end
   for i, node in ipairs(nodes) do
-    local least_used
-    for _, gpu in ipairs(own[i][1] and {} or node.gpus) do
-      if not gpu.exclusive and (not least_used or users[gpu.uuid] < users[least_used.uuid]) then
-        least_used = gpu
-      end
-    end
+    local least_used = not own[i][1]
+      and lists.least(node.gpus, function(gpu) return not gpu.exclusive and users[gpu.uuid] end)
     if least_used then
       own[i][1], users[least_used.uuid] = least_used, users[least_used.uuid] + 1
     end
@@ -182,11 +175,9 @@ function layout.choose(nodes, settings, demand)
       all[#all + 1], worker.order = worker, (is_spare and 1 << 50 or 0) + (turn << 25) + share.node.rank
     end
   end
-  table.sort(all, function(a, b)
-    return a.order < b.order
-  end)
+  lists.sort_by(all, "order")
   local most = demand.cpu_only > 0 and demand.cpu_only < demand.tasks and #all or demand.tasks
-  local kept, places = table.move(all, 1, math.min(#all, most), 1, {}), {}
+  local kept = table.move(all, 1, math.min(#all, most), 1, {})
   for _, worker in ipairs(kept) do
     local count = worker.share.count
     for key in pairs { all = true, [worker.kind] = true, [worker.device] = true } do
@@ -194,10 +185,7 @@ function layout.choose(nodes, settings, demand)
     end
     worker.position = count[worker.kind]
   end
-  for i, worker in ipairs(kept) do
-    places[i] = place(worker, demand)
-  end
-  return places
+  return lists.map(kept, place, demand)
 end
 
 return layout

@@ -1,6 +1,6 @@
 -- Where scheduling meets the start and end of the program. It loads the rest only if that is needed.
 local c = require "ws.c.workers"
-local script = require "ws.sched.script"
+local scope = require "ws.sched.scope"
 
 local lifetime = {}
 
@@ -45,7 +45,7 @@ end
 ---@param recipe ws.Recipe
 ---@param timeline? string where to draw one at the end
 function lifetime.start_script(recipe, timeline)
-  script.running = (recipe.text or recipe.code[1]) and recipe or nil
+  scope.script = (recipe.text or recipe.code[1]) and recipe or nil
   if timeline then
     require("ws.c.system").check_writable(timeline)
   end
@@ -72,8 +72,8 @@ function lifetime.end_script(status)
   if package.loaded["ws.sched.run"] then
     status = require("ws.sched.run").finish(status)
   end
-  local path = status ~= 2 and script.running and timeline_path
-  script.running = nil
+  local path = status ~= 2 and scope.script and timeline_path
+  scope.script = nil
   return path and not draw_timeline(path) and status == 0 and 1 or status
 end
 

@@ -34,10 +34,10 @@ end
 ---@param text string
 ---@return ws.Message message whose payload's arrays have yet to be filled
 function messages.decode(text)
-  local m, at = {}, nil
-  m.kind, m.slot, m.generation, m.number, m.from_s, m.seconds, at = HEADER:unpack(text)
-  m.payload = at <= #text and serialised.awaiting(text:sub(at)) or nil
-  return m
+  local kind, slot, generation, number, from_s, seconds, at = HEADER:unpack(text)
+  local message = { kind = kind, slot = slot, generation = generation, number = number, from_s = from_s }
+  message.seconds, message.payload = seconds, at <= #text and serialised.awaiting(text:sub(at)) or nil
+  return message
 end
 
 return messages

@@ -101,7 +101,6 @@ function plans.payload(job)
     hooks = pack(task_hooks.call "send"),
     definitions = definitions(),
     f = f,
-    serial = job.serial,
   }
 end
 

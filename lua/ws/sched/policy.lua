@@ -4,6 +4,7 @@
 -- factoring: Hummel, Schmidt, Uma & Wein 1996). It hands back the rest of a chunk that overruns. Near the end, a slow
 -- worker is refused what the others would finish sooner, and with `reissue` an idle one races a straggler.
 local Queue = require "ws.sched.queue"
+local lists = require "ws.lists"
 
 local SHARE_A_CHUNK, LONGEST_CHUNK_S, OVERRUN = 0.25, 2, 2
 local RATE_MEMORY_S, RATE_MEMORY_TASKS = 1, 5
@@ -275,9 +276,7 @@ function Policy:rebalance(now_s)
     worker.position, worker.merit = i, worker.rate or worker.spare and 0 or math.huge
     idle[#idle + 1] = not running(worker) and worker or nil
   end
-  table.sort(idle, function(a, b)
-    return a.merit > b.merit or a.merit == b.merit and a.position < b.position
-  end)
+  lists.sort_by(idle, "-merit", "position")
   for _, worker in ipairs(idle) do -- what the fastest of a kind is refused, slower ones would be too
     refused[worker.kind] = refused[worker.kind] or not (self:feed(worker, now_s)
       or self:may_work(worker) and self:share_out(worker) and self:feed(worker, now_s)

@@ -13,7 +13,6 @@ local plans = require "ws.sched.plan"
 local progress = require "ws.sched.progress"
 local task_hooks = require "ws.task_hooks"
 local scope = require "ws.sched.scope"
-local script = require "ws.sched.script"
 local session = require "ws.c.session"
 local settings = require "ws.settings"
 local spans = require "ws.sched.spans"
@@ -82,17 +81,6 @@ local function run_here(job, plan, place)
   end
 end
 
----@param places ws.Place[]
----@return integer
-local function most_on_a_node(places)
-  local counts, most = {}, 0
-  for _, place in ipairs(places) do
-    counts[place.rank] = (counts[place.rank] or 0) + 1
-    most = math.max(most, counts[place.rank])
-  end
-  return most
-end
-
 local announced = false
 
 ---Workers are told their devices, so none of them says what `auto` chose.
@@ -101,10 +89,7 @@ local function announce_devices(places)
   if announced or settings.change().device ~= "auto" then
     return
   end
-  local devices = {}
-  for _, place in ipairs(places) do
-    devices[place.device] = true
-  end
+  local devices = lists.places(lists.map(places, "device"))
   announced = true
   session.note(("%s on %s"):format(format.count(#places, "worker"), table.concat(lists.sorted_names(devices), ", ")))
 end
@@ -154,7 +139,8 @@ local function run_on_workers(job, plan, places)
       return
     end
     assert(left > 0, "no worker takes the tasks that are left")
-    plan.demand.most = math.max(1, math.min(plan.demand.most or math.huge, most_on_a_node(places)) // 2)
+    local on_a_node = math.max(table.unpack(lists.map(lists.group(places, "rank"), rawlen)))
+    plan.demand.most = math.max(1, math.min(plan.demand.most or math.huge, on_a_node) // 2)
     session.note(("going on with fewer workers, for %s short of memory"):format(format.count(left, "task")))
     places = run.places(plan.demand)
   end
@@ -223,7 +209,7 @@ end
 
 ---@param job ws.Job
 local function run_outermost(job)
-  local at_prompt = not script.running
+  local at_prompt = not scope.script
   if at_prompt then
     journals.close(true)
   end

@@ -1,7 +1,10 @@
--- Whether a map is running in this process. However one ends, Ctrl-C included, that is undone.
+-- The script that this process is running, and whether a map is. However a map ends, Ctrl-C included, that is undone.
 local c = require "ws.c.workers"
 
 local scope = {}
+
+---@type ws.Recipe? by which the journal is named and checked; nil at the prompt
+scope.script = nil
 
 local current = setmetatable({}, { __close = c.close_scope })
 

@@ -36,11 +36,10 @@ end
 
 ---@param worker ws.Worker
 ---@param payload ws.Serialised
----@param now_s number
-function Sharing:publish(worker, payload, now_s)
+function Sharing:publish(worker, payload)
   local entry = unpack(payload)
   cache.add(entry)
-  worker.search_s = now_s - worker.claimed_s
+  worker.has_searched = true
   for _, other in ipairs(self.claims[entry.key] or {}) do
     other.claimed = nil
     if other ~= worker then
@@ -66,34 +65,31 @@ end
 ---How many workers of an owner's class need threads now; nil until those that have just begun could have asked.
 ---@param owner ws.Worker
 ---@param now_s number
----@param at_the_end boolean no task waits, so a search that is half done will soon leave its threads
 ---@return integer?
-function Sharing:count_working(owner, now_s, at_the_end)
+function Sharing:count_working(owner, now_s)
   local working = 0
-  local may_wait = owner.kind == "cpu" and (self.common or not owner.search_s)
+  local may_wait = owner.kind == "cpu" and (self.common or not owner.has_searched)
   for _, peer in ipairs(owner.peers) do
     local claim = self.claims[peer.claimed or ""]
     local began_s = math.max(math.min(peer.since_s, owner.claimed_s), peer.ready_s or now_s)
     if may_wait and peer.tasks[1] and not claim and now_s < began_s + SETTLE_S then
       return nil
     end
-    local is_ending = at_the_end and claim and owner.search_s and now_s - peer.claimed_s > owner.search_s / 2
-    working = working + (peer.tasks[1] and (not claim or claim[1] == peer) and not is_ending and 1 or 0)
+    working = working + (peer.tasks[1] and (not claim or claim[1] == peer) and 1 or 0)
   end
   return math.max(1, working)
 end
 
 ---Tells owners to start, where it is known how many threads they can have.
 ---@param now_s number
----@param at_the_end boolean
 ---@return boolean undecided some must wait for a later call
-function Sharing:grant(now_s, at_the_end)
+function Sharing:grant(now_s)
   local undecided = false
   for _, claim in pairs(self.claims) do
     local owner = claim[1]
-    local working = not claim.granted and self:count_working(owner, now_s, at_the_end)
+    local working = not claim.granted and self:count_working(owner, now_s)
     if working then
-      claim.granted, owner.claimed_s = true, now_s
+      claim.granted = true
       self.tell(owner, { kind = "granted", number = math.max(owner.threads, owner.class_threads // working) })
     end
     undecided = undecided or not claim.granted

@@ -46,7 +46,7 @@ local exit = setmetatable({}, {
   end,
 })
 
----@param job {f: function, serial: integer, inputs: table}
+---@param job {f: function, inputs: table}
 ---@param item any
 ---@param index integer
 ---@return ws.Outcome outcome
@@ -57,7 +57,7 @@ function task.run(job, item, index)
   if type(item) == "string" then -- it may name a file that the task reads by other means
     pcall(files.identity, item)
   end
-  task_hooks.call("before", index, job.serial)
+  task_hooks.call("before", index)
   local kept <close> = exit
   kept.real = os.exit
   rawset(os, "exit", refuse_exit)

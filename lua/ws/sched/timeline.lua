@@ -42,16 +42,13 @@ local function lanes_of(t)
     keys[i] = ("%06.0f %s"):format(row.rank, row.worker:gsub("%d+", function(n) return ("%06d"):format(n) end))
     labels[keys[i]], several_ranks = row, several_ranks or row.rank > 0
   end
-  local names, places, lanes = {}, {}, {}
+  local names, places = {}, {}
   for place, key in ipairs(lists.sorted_names(labels)) do
     local row = labels[key]
     places[key] = place
     names[place] = several_ranks and ("%s (%s) %s"):format(row.node, row.rank, row.worker) or row.worker
   end
-  for i, key in ipairs(keys) do
-    lanes[i] = places[key]
-  end
-  return names, lanes
+  return names, lists.take(places, keys)
 end
 
 ---@param panel ws.Panel

@@ -99,7 +99,7 @@ local function take_job(sent)
     declare.all()
     declare.define(unpack(definition, true))
   end
-  job = { f = unpack(sent.f, true), serial = sent.serial, inputs = {}, as_sent = sent.f }
+  job = { f = unpack(sent.f, true), inputs = {}, as_sent = sent.f }
 end
 
 function HANDLERS.job(message)

@@ -1,13 +1,12 @@
 -- Runs the command line and returns the exit status.
-local check = require "ws.check"
 local errors = require "ws.errors"
 local flags = require "ws.flags"
 local guard = require "ws.c.guard"
 local lifetime = require "ws.sched.lifetime"
+local lists = require "ws.lists"
 local recording = require "ws.shell.recording"
 local scripts = require "ws.shell.scripts"
 local settings = require "ws.settings"
-local suggest = require "ws.suggest"
 local system = require "ws.c.system"
 local usage = require "ws.shell.usage"
 
@@ -48,8 +47,7 @@ local function take_word(command, argv, at)
   elseif word == "--help" or word == "-h" or word == "help" then
     print_and_exit(usage.text())
   elseif word:find "^%-" then
-    local nearest = suggest.nearest(word:match "^%-*([^=]*)", check.names(usage.COMMON))
-    flags.wrong_use("unknown option %s%s", word, nearest and "; did you mean --" .. nearest .. "?" or "")
+    flags.refuse(word, usage.COMMON)
   else
     command.script = word
   end
@@ -65,9 +63,7 @@ local function parse(argv)
     local after = flags.take(usage.COMMON, argv, at, values)
     table.move(argv, at, (after or at) - 1, #usage.common_words + 1, usage.common_words)
     at = after or take_word(command, argv, at)
-    for name, value in pairs(values) do
-      command.common[name] = value
-    end
+    lists.merge(command.common, values)
   end
   table.move(argv, command.script and at or at + 1, #argv, #command.args + 1, command.args)
   return command

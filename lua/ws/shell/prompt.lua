@@ -7,6 +7,7 @@ local flags = require "ws.flags"
 local guard = require "ws.c.guard"
 local history = require "ws.shell.history"
 local line = require "ws.c.line"
+local lists = require "ws.lists"
 local recorder = require "ws.record"
 local show = require "ws.show"
 local system = require "ws.c.system"
@@ -39,10 +40,7 @@ local function next_line(code)
   if not text then
     return text, signal
   end
-  local lines = {}
-  for piece in (text:gsub("\r\n?", "\n") .. "\n"):gmatch "([^\n]*)\n" do
-    lines[#lines + 1] = piece
-  end
+  local lines = lists.split(text:gsub("\r\n?", "\n") .. "\n", "([^\n]*)\n")
   for i = #lines, 2, -1 do
     pasted[#pasted + 1] = lines[i]
   end

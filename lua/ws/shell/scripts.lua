@@ -3,6 +3,7 @@ local check = require "ws.check"
 local embedded = require "ws.c.embedded"
 local errors = require "ws.errors"
 local flags = require "ws.flags"
+local lists = require "ws.lists"
 local sandbox = require "ws.record.sandbox"
 local suggest = require "ws.suggest"
 local system = require "ws.c.system"
@@ -17,11 +18,7 @@ end
 
 ---@param name string
 local function refuse_script(name)
-  local commands = {}
-  for i, recipe in ipairs(require("ws.shell.usage").recipes()) do
-    commands[i] = recipe.name
-  end
-  local nearest = suggest.nearest(name, commands)
+  local nearest = suggest.nearest(name, lists.map(require("ws.shell.usage").recipes(), "name"))
   flags.wrong_use("no command or script named '%s'%s", name, nearest and "; did you mean '" .. nearest .. "'?" or "")
 end
 

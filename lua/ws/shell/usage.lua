@@ -17,12 +17,11 @@ usage.FORMS = {
 }
 
 ---@type ws.Parameter[]
-usage.COMMON = { table.unpack(settings.OPTIONS) }
-table.insert(usage.COMMON, { "profile", "boolean", help = "print where the time went" })
-table.insert(usage.COMMON, { "timeline", "path", help = "draw which worker ran which task, into this file" })
-for _, option in ipairs(require("ws.shell.recording").FLAGS) do
-  table.insert(usage.COMMON, option)
-end
+usage.COMMON = lists.append({ table.unpack(settings.OPTIONS) }, {
+  { "profile", "boolean", help = "print where the time went" },
+  { "timeline", "path", help = "draw which worker ran which task, into this file" },
+  table.unpack(require("ws.shell.recording").FLAGS),
+})
 
 ---@type string[] the common flags as they were typed, for a command that passes them on
 usage.common_words = {}

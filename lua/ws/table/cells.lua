@@ -1,6 +1,7 @@
 -- Turns a CSV file's columns of text into values, allowing for the ways that people write numbers.
 local check = require "ws.check"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local session = require "ws.c.session"
 
 local cells_of = {}
@@ -21,15 +22,10 @@ end
 
 cells_of.number_in = number_in
 
----@param cells string[]
----@return boolean
-function cells_of.any_missing(cells)
-  for _, cell in ipairs(cells) do
-    if MISSING[cell:lower()] then
-      return true
-    end
-  end
-  return false
+---@param cell string
+---@return boolean?
+function cells_of.is_missing(cell)
+  return MISSING[cell:lower()]
 end
 
 ---Whether text could be taken for a number, a missing one, true, false or the label of a row of totals.
@@ -82,16 +78,11 @@ local function resembles_number(cell)
   return cell:gsub(" %a+$", ""):gsub("\u{a0}", " "):find "^[-+]?%d[%d., ']*$" and true
 end
 
----Whether a column's commas must be decimal marks, because one of them cannot separate thousands.
----@param cells string[]
----@return boolean
-local function has_sure_decimal_comma(cells)
-  for _, cell in ipairs(cells) do
-    if cell:find "," and not cell:find "^-?[1-9]%d?%d?,%d%d%d$" then
-      return true
-    end
-  end
-  return false
+---Whether a cell has a comma that cannot separate thousands.
+---@param cell string
+---@return any
+local function has_decimal_comma(cell)
+  return cell:find "," and not cell:find "^-?[1-9]%d?%d?,%d%d%d$"
 end
 
 ---@param cells string[]
@@ -106,7 +97,7 @@ function cells_of.column(cells, separator, where)
   end
   local odd = ("%s: '%s'"):format(where(odd_row), format.printable(cells[odd_row]))
   values = parse_all(cells, number_with_comma)
-  if values and (separator == ";" or has_sure_decimal_comma(cells)) then
+  if values and (separator == ";" or lists.find(cells, has_decimal_comma)) then
     return values
   elseif values then
     check.fail("%s has a comma that may mark decimals or thousands; write it with a point, or without", odd)
@@ -116,35 +107,22 @@ function cells_of.column(cells, separator, where)
   return cells
 end
 
+---Whether there is a number in which `mark` can only be the decimal mark.
 ---@param columns string[][]
----@param test fun(cell: string): any
----@return boolean
-local function any_cell(columns, test)
-  for _, cells in ipairs(columns) do
-    for _, cell in ipairs(cells) do
-      if test(cell) then
-        return true
-      end
-    end
-  end
-  return false
-end
-
----Makes the test for a number in which `mark` can only be the decimal mark.
 ---@param mark string a pattern
----@return fun(cell: string): any
-local function surely_decimal(mark)
+---@return boolean
+local function has_decimal(columns, mark)
   local number, grouped = "^-?%d[%d.,]*" .. mark .. "%d+$", "^-?[1-9]%d?%d?" .. mark .. "%d%d%d$"
-  return function(cell)
+  return lists.find(columns, lists.find, function(cell)
     return cell:find(number) and not cell:find(grouped) and not cell:find(mark .. ".*" .. mark)
-  end
+  end) ~= nil
 end
 
 ---The file's decimal mark, if its numbers agree on one.
 ---@param columns string[][]
 ---@return string?
 function cells_of.decimal_mark(columns)
-  local point, comma = any_cell(columns, surely_decimal "%."), any_cell(columns, surely_decimal ",")
+  local point, comma = has_decimal(columns, "%."), has_decimal(columns, ",")
   return point ~= comma and (point and "." or ",") or nil
 end
 

@@ -4,6 +4,7 @@ local check = require "ws.check"
 local files = require "ws.files"
 local format = require "ws.format"
 local layouts = require "ws.table.csv_layout"
+local lists = require "ws.lists"
 local records_of = require "ws.table.records"
 local session = require "ws.c.session"
 local tables = require "ws.table"
@@ -56,12 +57,7 @@ end
 ---@param column any[]
 ---@return boolean
 local function needs_marking(column)
-  for _, value in ipairs(type(column[1]) == "string" and column or {}) do
-    if cells_of.is_ambiguous(value) then
-      return true
-    end
-  end
-  return false
+  return type(column[1]) == "string" and lists.find(column, cells_of.is_ambiguous) ~= nil
 end
 
 ---@param state ws.TableState

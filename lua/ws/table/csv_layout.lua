@@ -1,6 +1,7 @@
 -- Finds a text table's separator and its row of names, among titles and comments.
 local cells_of = require "ws.table.cells"
 local files = require "ws.files"
+local lists = require "ws.lists"
 local records_of = require "ws.table.records"
 
 ---@class ws.CsvLayout
@@ -63,7 +64,7 @@ local function find_header(text, separator, titles_split)
   for i, record in ipairs(sample) do
     local below = sample[i + 1]
     if below and #below == #record and count_numbers(record) == 0 and count_numbers(below) > 0 then
-      local may_be_row = not titles_split or cells_of.any_missing(record)
+      local may_be_row = not titles_split or lists.find(record, cells_of.is_missing)
       header = may_be_row and header and #header == #record and count_numbers(header) == 0 and header or record
       break
     end

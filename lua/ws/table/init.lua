@@ -138,11 +138,7 @@ local Table = tables.class {
       "record",
       help = "the units that a FITS file gave, by column",
       get = function(t)
-        local state, units = states[t], {}
-        for _, name in ipairs(state.units and state.names or {}) do
-          units[name] = state.units[name]
-        end
-        return units
+        return lists.pick(states[t].units or {}, states[t].names)
       end,
     },
   },
@@ -167,10 +163,7 @@ end
 function tables.like(t, names, columns, count)
   local state, metatable = states[t], getmetatable(t)
   local new = { names = names, columns = columns, count = count, inputs = state.inputs, extra = state.extra }
-  for name, unit in pairs(state.units or {}) do
-    new.units = new.units or {}
-    new.units[name] = columns[name] and unit
-  end
+  new.units = state.units and lists.pick(state.units, names)
   return tables.new(new, metatable.__derived_keep_class and metatable or nil)
 end
 

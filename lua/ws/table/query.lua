@@ -5,36 +5,15 @@ local format = require "ws.format"
 local lists = require "ws.lists"
 local tables = require "ws.table"
 
----@param column any[]
----@param rows integer[]
----@return any[]
-local function gather(column, rows)
-  local values = {}
-  for i, row in ipairs(rows) do
-    values[i] = column[row]
-  end
-  return values
-end
-
 ---@param t table
 ---@param rows integer[]
 ---@return table
 local function take(t, rows)
   local state, columns = tables.state(t), {}
   for name, column in pairs(state.columns) do
-    columns[name] = gather(column, rows)
+    columns[name] = lists.take(column, rows)
   end
   return tables.like(t, state.names, columns, #rows)
-end
-
----@param count integer
----@return integer[]
-local function first_rows(count)
-  local rows = {}
-  for i = 1, count do
-    rows[i] = i
-  end
-  return rows
 end
 
 ---@param t table
@@ -61,21 +40,16 @@ end
 ---@return string[] keys each row's
 local function index_rows(t, names)
   local columns = columns_named(t, names)
-  local by_key, groups, keys = {}, {}, {}
+  local keys = {}
   for row = 1, #t do
     local parts = {}
     for i, column in ipairs(columns) do
       local value = column[row]
       parts[i] = format.literal(type(value) == "number" and math.tointeger(value) or value)
     end
-    local key = table.concat(parts, ",")
-    if not by_key[key] then
-      by_key[key] = {}
-      groups[#groups + 1] = by_key[key]
-    end
-    keys[row] = key
-    table.insert(by_key[key], row)
+    keys[row] = table.concat(parts, ",")
   end
+  local groups, by_key = lists.group(lists.up_to(#t), function(row) return keys[row] end)
   return by_key, groups, keys
 end
 
@@ -156,7 +130,7 @@ declare.define {
   returns = "table",
   example = 'found:sort "time_s"',
   run = function(t, by, opt)
-    local columns, rows = columns_named(t, by), first_rows(#t)
+    local columns, rows = columns_named(t, by), lists.up_to(#t)
     table.sort(rows, function(a, b)
       for _, column in ipairs(columns) do
         local first = precedes(column[a], column[b], opt.descending)
@@ -177,7 +151,7 @@ declare.define {
   returns = "table",
   example = "found:head(5)",
   run = function(t, count)
-    return take(t, first_rows(math.min(count, #t)))
+    return take(t, lists.up_to(math.min(count, #t)))
   end,
 }
 
@@ -188,12 +162,8 @@ declare.define {
   returns = "table",
   example = 'found:select{"time_s", "dm", "snr"}',
   run = function(t, names)
-    local columns, list = columns_named(t, names)
-    local named = {}
-    for i, name in ipairs(list) do
-      named[name] = columns[i]
-    end
-    return tables.from_columns(named, #t, list, tables.state(t).inputs)
+    local _, list = columns_named(t, names)
+    return tables.from_columns(lists.pick(tables.state(t).columns, list), #t, list, tables.state(t).inputs)
   end,
 }
 
@@ -238,7 +208,7 @@ declare.define {
   returns = "table",
   example = "found:with{beam = 28, width_ms = function(row) return 1000 * row.width_s end}",
   run = function(t, added)
-    local copy = take(t, first_rows(#t))
+    local copy = take(t, lists.up_to(#t))
     local state, keeps_kind = tables.state(copy), true
     for name, source in pairs(added) do
       local old, new = state.columns[name], new_column(t, name, source)
@@ -292,14 +262,11 @@ declare.define {
   example = 'found:with{beam = 2}:join(ws.table{beam = {1, 2}, ra_deg = {187.2, 187.9}}, {on = "beam"})',
   run = function(t, other, opt)
     local left, right = pair_rows(t, other, opt.on, opt.unmatched)
-    local state, is_key = tables.state(take(t, left)), {}
+    local state, is_key = tables.state(take(t, left)), lists.places((select(2, columns_named(t, opt.on))))
     local names = { table.unpack(state.names) }
-    for _, name in ipairs(select(2, columns_named(t, opt.on))) do
-      is_key[name] = true
-    end
     for _, name in ipairs(tables.state(other).names) do
       if not is_key[name] then
-        local values = gather(tables.column(other, name), right)
+        local values = lists.take(tables.column(other, name), right)
         while state.columns[name] do
           name = name .. "_2"
         end
@@ -321,23 +288,16 @@ declare.define {
   example = 'found:with{beam = 1}:group("beam", function(rows) return {best_snr = rows[1].snr} end)',
   run = function(t, by, summary)
     local columns, names = columns_named(t, by)
-    local rows, counted = {}, "count"
-    for _, name in ipairs(names) do
-      counted = name == "count" and "count_2" or counted
-    end
+    local rows, counted = {}, lists.places(names).count and "count_2" or "count"
     for n, group in ipairs(select(2, index_rows(t, by))) do
       local row = { [counted] = #group }
       local more = summary and summary(take(t, group)) or {}
-      for name, value in pairs(check.value("table:group", { "what summary returns", "record" }, more)) do
-        row[name] = value
-      end
+      lists.merge(row, check.value("table:group", { "what summary returns", "record" }, more))
       for i, name in ipairs(names) do
         row[name] = columns[i][group[1]]
       end
       rows[n] = row
     end
-    local order = lists.append({}, names)
-    order[#order + 1] = counted
-    return tables.from_rows(rows, order, tables.state(t).inputs)
+    return tables.from_rows(rows, lists.append({ table.unpack(names) }, { counted }), tables.state(t).inputs)
   end,
 }

@@ -1,5 +1,6 @@
 -- A table as a few aligned lines that fit the terminal.
 local format = require "ws.format"
+local lists = require "ws.lists"
 local system = require "ws.c.system"
 
 local show = {}
@@ -39,10 +40,7 @@ end
 ---@param shown integer[]
 ---@return string[]
 local function cells_of(column, name, shown)
-  local values = {}
-  for i, row in ipairs(shown) do
-    values[i] = column[row]
-  end
+  local values = lists.take(column, shown)
   local pattern = type(values[1]) == "number" and number_pattern(values, name)
   for i, value in ipairs(values) do
     local text = format.printable(tostring(value))
@@ -57,10 +55,7 @@ end
 ---@param count integer
 ---@return integer[]
 local function rows_to_show(count)
-  local shown = {}
-  for i = 1, count <= MAX_ROWS and count or HEAD_ROWS do
-    shown[i] = i
-  end
+  local shown = lists.up_to(count <= MAX_ROWS and count or HEAD_ROWS)
   for i = count - TAIL_ROWS + 1, count > MAX_ROWS and count or -TAIL_ROWS do
     shown[#shown + 1] = i
   end

@@ -29,11 +29,7 @@ end
 ---@param b table
 ---@return string[]
 local function names_in_either(a, b)
-  local set = lists.copy(a)
-  for name in pairs(b) do
-    set[name] = true
-  end
-  return lists.sorted_names(set)
+  return lists.sorted_names(lists.merge(lists.copy(a), b))
 end
 
 ---@param findings ws.Findings

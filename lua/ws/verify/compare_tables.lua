@@ -173,23 +173,14 @@ local function pair(rows_a, placed_b, kind, context)
   local offers, partners = {}, {}
   for _, a in ipairs(rows_a) do
     local reach = 2 * kind.reach(a, context)
-    local earlier = lists.count_leading(placed_b, function(b)
-      return b[kind.place] < a[kind.place] - reach
-    end)
-    for i = earlier + 1, #placed_b do
-      local b = placed_b[i]
-      if reach ~= reach or b[kind.place] > a[kind.place] + reach then
-        break
-      end
+    for _, b in ipairs(lists.between(placed_b, kind.place, a[kind.place] - reach, a[kind.place] + reach)) do
       local distance = a.beam == b.beam and is_same_file(a.file, b.file) and kind.distance(a, b, context)
-      offers[#offers + 1] = distance and distance <= 1 and { distance + 1e-3 * math.abs(a.snr - b.snr), a, b } or nil
+      offers[#offers + 1] = distance and distance <= 1 and { a, b, cost = distance + 1e-3 * math.abs(a.snr - b.snr) }
+        or nil
     end
   end
-  table.sort(offers, function(x, y)
-    return x[1] < y[1]
-  end)
-  for _, offer in ipairs(offers) do
-    local a, b = offer[2], offer[3]
+  for _, offer in ipairs(lists.sort_by(offers, "cost")) do
+    local a, b = offer[1], offer[2]
     if not (partners[a] or partners[b]) then
       partners[a], partners[b] = b, a
     end
