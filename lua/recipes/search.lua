@@ -1,7 +1,7 @@
 -- Search an observation for single pulses, such as fast radio bursts.
 local opt, files = ws.params {
   help = "Clean an observation, dedisperse it over a range of DMs, and list its bursts by falling S/N.",
-  files = "one observation: a file, or its consecutive parts",
+  files = "one observation: a file, its consecutive parts, or - for standard input",
   options = {
     { "min_dm", from = "ws.dm_plan" },
     { "max_dm", from = "ws.dm_plan" },
@@ -47,6 +47,9 @@ if name then
 end
 
 local obs = ws.open(files, opt.open)
+if obs.header.pipe and (opt.report or table.concat(opt.export or {}, " "):find "fetch") then
+  error(obs.header.pipe .. ": is a pipe, and --report and --export fetch read the samples again; use a file", 0)
+end
 local found
 if obs.header.voltages then
   found = obs:coherent_pulses {

@@ -11,6 +11,7 @@
 #include <lauxlib.h>
 #include <lua.h>
 
+#include "core/digest.h"
 #include "core/run.h"
 
 /* clang-format off */
@@ -57,6 +58,8 @@ const char *const *ws_check_strings(lua_State *L, int index, int *count);
 /* Fields of the table at `index`. A missing field gives `fallback`. */
 double ws_get_number(lua_State *L, int index, const char *key, double fallback);
 bool ws_get_boolean(lua_State *L, int index, const char *key);
+
+void ws_push_hash(lua_State *L, ws_hash hash); /* as text */
 
 /* Set fields of the table on top of the stack. */
 void ws_set_number(lua_State *L, const char *key, double value);

@@ -13,7 +13,7 @@
 
 #define PIECE_BYTES ((int64_t)16 << 20)
 
-static void push_hash(lua_State *L, ws_hash hash) {
+void ws_push_hash(lua_State *L, ws_hash hash) {
     char text[33];
     snprintf(text, sizeof text, "%016" PRIx64 "%016" PRIx64, hash.sum, hash.moment);
     lua_pushstring(L, text);
@@ -67,7 +67,7 @@ static int take_event(lua_State *L) {
         lua_newtable(L);
         ws_set_string(L, "path", event->real);
         ws_set_integer(L, "bytes", event->bytes);
-        push_hash(L, event->hash);
+        ws_push_hash(L, event->hash);
         lua_setfield(L, -2, "hash");
     }
     ws_set_string(L, "name", event->name);
@@ -127,7 +127,7 @@ static void append_edge(lua_State *L, int64_t byte) {
 /* An input's hash, and the ranges of bytes that it is of: {from, to, from, to, ...}. */
 static int summary(lua_State *L) {
     const ws_io_log_input *input = check_input(L);
-    push_hash(L, ws_digest_total(input->digest));
+    ws_push_hash(L, ws_digest_total(input->digest));
     lua_newtable(L);
     int64_t end = -1;
     for (ws_chunk_group group = {.index = -1}; ws_digest_next(input->digest, false, &group);)
@@ -190,7 +190,7 @@ static int hash_file(lua_State *L) {
     ws_digest_free(digest);
     ws_infile_close(file);
     if (!ok) return ws_raise(L, &err);
-    push_hash(L, hash);
+    ws_push_hash(L, hash);
     return 1;
 }
 
@@ -202,7 +202,7 @@ static int hash_text(lua_State *L) {
     ws_hash hash = ok ? ws_digest_total(digest) : (ws_hash){0};
     ws_digest_free(digest);
     if (!ok) return ws_raisef(L, "out of memory");
-    push_hash(L, hash);
+    ws_push_hash(L, hash);
     return 1;
 }
 

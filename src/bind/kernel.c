@@ -160,11 +160,15 @@ static int wait_for_device(lua_State *L) {
 
 /* block_length(stream, halo) */
 static int block_length(lua_State *L) {
-    const ws_header *header = &ws_check_stream(L, 1)->header;
+    const ws_stream *stream = ws_check_stream(L, 1);
+    const ws_header *header = &stream->header;
     int64_t length = ws_apply_block_length(header, luaL_checkinteger(L, 2));
     if (length > WS_MAX_BLOCK_FLOATS / header->nchan)
         return ws_raisef(L, "stream:apply: with this halo a block would be over 1 GiB; downsample first");
-    lua_pushinteger(L, length);
+    ws_error err;
+    if (!ws_stream_peek(stream, length, ws_session_host_run(), &err)) return ws_raise(L, &err);
+    lua_pushinteger(L, ws_apply_block_length(header, lua_tointeger(L, 2))); /* a pipe may have ended */
+    ;
     return 1;
 }
 

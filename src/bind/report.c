@@ -1,5 +1,6 @@
 #include "bind/report.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -54,9 +55,10 @@ static void draw(double done_s, double total_s, double rate) {
     char cells[BAR_CELLS + 1] = "", line[160];
     for (int i = 0; i < BAR_CELLS; i++)
         cells[i] = i < BAR_CELLS * done_s / total_s ? '#' : '.';
-    long left = (long)((total_s - done_s) / rate + 0.5);
+    long left = isinf(total_s) ? 0 : (long)((total_s - done_s) / rate + 0.5);
     snprintf(line, sizeof line, "%s [%s] %3.0f%%  %.*fx real time  %ld:%02ld left", bar.task, cells,
              100 * done_s / total_s, rate < 10 ? 2 : 0, rate, left / 60, left % 60);
+    if (isinf(total_s)) snprintf(line, sizeof line, "%s %.0f s  %.2fx real time", bar.task, done_s, rate);
     show(line);
 }
 

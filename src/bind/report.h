@@ -6,7 +6,7 @@
 void ws_report_quiet(bool quiet);
 
 /* A bar with the rate and the time left, on a terminal only. It goes when the task is done. */
-void ws_report_progress(const char *task, double done_s, double total_s);
+void ws_report_progress(const char *task, double done_s, double total_s); /* which may be INFINITY */
 /* Removes the bar of a task that stopped early. */
 void ws_report_clear(void);
 

@@ -5,6 +5,7 @@
 
 #include "bind/array.h"
 #include "core/infile.h"
+#include "core/list.h"
 #include "pipeline/executor.h"
 #include "sinks/save.h"
 #include "stages/downsample.h"
@@ -14,6 +15,7 @@
 #include "stages/stokes.h"
 
 #define STREAM "ws.stream"
+#define GATHERING "ws.gathering"
 /* The collector cannot see open files, so each counts as this much garbage. */
 #define KIB_PER_FILE 256
 
@@ -214,6 +216,19 @@ static int companions(lua_State *L) {
     return 1;
 }
 
+/* pipe(stream): {name, bytes, hash} of what has come so far; nothing for files. */
+static int describe_pipe(lua_State *L) {
+    ws_pipe *pipe = ws_stream_pipe(check_maybe_empty(L, 1));
+    if (!pipe) return 0;
+    ws_hash hash;
+    lua_newtable(L);
+    ws_set_string(L, "name", ws_pipe_name(pipe));
+    ws_set_integer(L, "bytes", ws_pipe_bytes(pipe, &hash));
+    ws_push_hash(L, hash);
+    lua_setfield(L, -2, "hash");
+    return 1;
+}
+
 /* need_samples(stream) and need_intensities(stream) only raise. */
 static int need_samples(lua_State *L) {
     ws_check_any_stream(L, 1);
@@ -225,19 +240,46 @@ static int need_intensities(lua_State *L) {
     return 0;
 }
 
+typedef struct {
+    int64_t per_time;
+    WS_LIST(float) floats;
+} gathering;
+
+static bool gather(void *user, int64_t first, int64_t count, float *spectra, ws_error *err) {
+    gathering *all = user;
+    if (!WS_RESERVE(&all->floats, count * all->per_time)) return ws_fail_memory(err);
+    memcpy(all->floats.items + all->floats.count, spectra, count * all->per_time * sizeof *spectra);
+    all->floats.count += count * all->per_time;
+    return true;
+}
+
+static int free_gathering(lua_State *L) {
+    free(((gathering *)lua_touserdata(L, 1))->floats.items);
+    return 0;
+}
+
 static int read_all(lua_State *L) {
     const ws_stream *stream = ws_check_any_stream(L, 1);
     const ws_run *run = ws_stream_run(L, stream);
     const ws_header *header = &stream->header;
+    ws_error err;
+    const ws_request request = {"read", .forward = true, .products = header->all_stokes};
+    gathering *piped = ws_new_object(L, GATHERING, sizeof *piped); /* until its length is known */
+    lua_toclose(L, -1);
+    piped->per_time = (int64_t)(header->all_stokes ? 4 : 1) * header->nchan;
+    if (ws_stream_pipe(stream) &&
+        !ws_stream_visit(stream, &request, run, &(ws_sink){gather, .user = piped}, &err))
+        return ws_raise(L, &err);
     const ws_array *array =
         header->all_stokes ? ws_push_array(L, WS_FLOAT32, 3, (int64_t[]){header->nsamp, 4, header->nchan})
         : header->sampling == WS_INTENSITIES
             ? ws_push_array(L, WS_FLOAT32, 2, (int64_t[]){header->nsamp, header->nchan})
             : ws_push_array(L, WS_COMPLEX64, 3, (int64_t[]){header->nsamp, header->npol, header->nchan});
-    ws_error err;
-    const ws_request request = {"read", .products = header->all_stokes};
-    return ws_stream_visit(stream, &request, run, &(ws_sink){.whole = array->data}, &err) ? 1
-                                                                                          : ws_raise(L, &err);
+    if (piped->floats.count)
+        memcpy(array->data, piped->floats.items, piped->floats.count * sizeof(float));
+    else if (!ws_stream_visit(stream, &request, run, &(ws_sink){.whole = array->data}, &err))
+        return ws_raise(L, &err);
+    return 1;
 }
 
 /* save(stream, path, nbits or 0) */
@@ -252,6 +294,7 @@ static int save(lua_State *L) {
 
 int ws_bind_stream(lua_State *L) {
     ws_define_type(L, STREAM, release, WS_WHEN_COLLECTED);
+    ws_define_type(L, GATHERING, free_gathering, WS_AT_SCOPE_END);
     static const luaL_Reg functions[] = {
         {"open", open_files},
         {"slice", slice},
@@ -261,6 +304,7 @@ int ws_bind_stream(lua_State *L) {
         {"header", read_header},
         {"read", read_all},
         {"save", save},
+        {"pipe", describe_pipe},
         {"companions", companions},
         {"need_samples", need_samples},
         {"need_intensities", need_intensities},

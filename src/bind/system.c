@@ -53,6 +53,7 @@ static int file_status(lua_State *L) {
     ws_set_integer(L, "bytes", status.st_size);
     ws_set_integer(L, "modified_ns", status.st_mtim.tv_sec * 1000000000LL + status.st_mtim.tv_nsec);
     ws_set_boolean(L, "is_folder", S_ISDIR(status.st_mode));
+    if (S_ISFIFO(status.st_mode)) ws_set_boolean(L, "is_pipe", true);
     return 1;
 }
 

@@ -26,6 +26,12 @@ struct ws_digest {
     } pages[];
 };
 
+void ws_hash_add(ws_hash *hash, int64_t chunk, const void *data, size_t bytes) {
+    const ws_isa isa = ws_cpu_isa();
+    const uint64_t value = WS_PICK_ISA(isa, ws_hash_chunk)(data, bytes, chunk);
+    hash->sum += value, hash->moment += value * (chunk + 1);
+}
+
 ws_digest *ws_digest_new(int64_t max_bytes) {
     int64_t ngroups = max_bytes / WS_GROUP_BYTES + 1;
     ws_digest *digest = calloc(1, sizeof *digest + (ngroups / PAGE_GROUPS + 1) * sizeof *digest->pages);

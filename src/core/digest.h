@@ -27,6 +27,9 @@ typedef struct {
     ws_hash hash;
 } ws_chunk_group;
 
+/* Adds one chunk, for bytes that come once and in order, and so need no digest. */
+void ws_hash_add(ws_hash *hash, int64_t chunk, const void *data, size_t bytes);
+
 typedef struct ws_digest ws_digest;
 
 /* Takes memory only for the parts that are added. NULL if there is none. */

@@ -20,6 +20,7 @@ struct ws_infile {
     struct stat status;
     int fd;            /* -1 if each read reopens the file */
     ws_digest *digest; /* the I/O log's; NULL if nothing is recorded */
+    ws_pipe *pipe;     /* in place of all those */
     char *real_path;
     char path[];
 };
@@ -93,8 +94,42 @@ ws_infile *ws_infile_open_unrecorded(const char *path, ws_error *err) {
     return open_file(path, false, err);
 }
 
+static ws_infile *open_pipe(int fd, const char *name, const ws_run *run, ws_error *err) {
+    if (fd < 0) return ws_fail_null(err, "%s: %s", name, strerror(errno));
+    ws_infile *file = calloc(1, sizeof *file + strlen(name) + 1);
+    if (!file) close(fd), ws_fail_memory(err);
+    if (file && (file->pipe = ws_pipe_open(fd, file->real_path = strcpy(file->path, name), run, err)))
+        return file;
+    free(file);
+    return NULL;
+}
+
+ws_infile *ws_infile_open_any(const char *path, const ws_run *run, ws_error *err) {
+    ws_place place;
+    struct stat status;
+    if (strcmp(path, "-") == 0)
+        return isatty(STDIN_FILENO)
+                   ? ws_fail_null(err, "standard input: is a terminal; pipe the data in, or name a file")
+                   : open_pipe(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3), "standard input", run, err);
+    /* The name of a shell's <(command) is a link to no path, so only a sandbox follows it. */
+    const char *actual = !ws_sandboxed()                                ? path
+                         : ws_place_find(path, WS_TO_READ, &place, err) ? place.actual
+                                                                        : "";
+    if (stat(actual, &status) != 0 || !S_ISFIFO(status.st_mode)) return ws_infile_open(path, err);
+    return open_pipe(open(actual, O_RDONLY | O_CLOEXEC | O_NONBLOCK), path, run, err);
+}
+
+ws_pipe *ws_infile_pipe(const ws_infile *file) {
+    return file->pipe;
+}
+
 void ws_infile_close(ws_infile *file) {
     if (!file) return;
+    if (file->pipe) {
+        ws_pipe_close(file->pipe);
+        free(file);
+        return;
+    }
     pthread_mutex_lock(&inputs_lock);
     LIST_REMOVE(file, link);
     pthread_mutex_unlock(&inputs_lock);
@@ -112,7 +147,7 @@ const char *ws_infile_real_path(const ws_infile *file) {
 }
 
 int64_t ws_infile_size(const ws_infile *file) {
-    return file->status.st_size;
+    return file->pipe ? ws_pipe_bytes(file->pipe, NULL) : file->status.st_size;
 }
 
 static bool read_fully(const ws_infile *file, int fd, int64_t offset, struct iovec *pieces, int npieces,
@@ -177,6 +212,7 @@ static bool read_hashing(const ws_infile *file, int64_t offset, char *dst, int64
 }
 
 bool ws_infile_read(const ws_infile *file, int64_t offset, void *dst, size_t bytes, ws_error *err) {
+    if (file->pipe) return ws_pipe_read(file->pipe, offset, dst, bytes, err);
     if (!file->digest || offset < 0 || (int64_t)bytes > file->status.st_size - offset)
         return scatter(file, offset, &(struct iovec){dst, bytes}, 1, err);
     for (int64_t done = 0, count; done < (int64_t)bytes; done += count) {

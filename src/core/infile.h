@@ -4,8 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "core/digest.h"
-#include "core/error.h"
+#include "core/pipe.h"
 
 typedef struct ws_infile ws_infile;
 
@@ -13,7 +12,11 @@ typedef struct ws_infile ws_infile;
 ws_infile *ws_infile_open(const char *path, ws_error *err);
 /* For checking a file, where it is no input of the run. */
 ws_infile *ws_infile_open_unrecorded(const char *path, ws_error *err);
-void ws_infile_close(ws_infile *file); /* accepts NULL */
+/* For a reader that can go forward: also a named pipe, or "-" for standard input. Its size is what has come.
+ */
+ws_infile *ws_infile_open_any(const char *path, const ws_run *run, ws_error *err);
+ws_pipe *ws_infile_pipe(const ws_infile *file); /* NULL for a regular file */
+void ws_infile_close(ws_infile *file);          /* accepts NULL */
 
 const char *ws_infile_path(const ws_infile *file);      /* as it was given */
 const char *ws_infile_real_path(const ws_infile *file); /* absolute, for the system */

@@ -98,6 +98,7 @@ static bool lay_out(ws_cursor *cursor, ws_memory *memory) {
     self->batch =
         whole_tiles(WS_MIN(WS_MIN(SUMS_BUFFERS * floats / ntrials / nproducts, 64 * overlap), input->nsamp));
     cursor->grain = WS_MIN(self->batch, 8 * overlap);
+    cursor->reach = (int64_t)self->batch + self->chunk + links->most + links->span;
 
     ws_arena *device = &memory->device;
     const int64_t width = self->chunk + links->span, stride = self->chunk + TILE;

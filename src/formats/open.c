@@ -78,10 +78,13 @@ static bool check_options(const ws_part *part, const ws_reader *reader, const ws
 const ws_reader *ws_part_open(ws_part *part, const char *path, const ws_open_options *options,
                               const ws_run *run, ws_error *err) {
     *part = (ws_part){.header = {.dm = NAN, .ra_deg = NAN, .dec_deg = NAN, .beam = -1}};
-    part->file = ws_infile_open(path, err);
+    part->file = ws_infile_open_any(path, run, err);
     if (!part->file) return NULL;
     part->path = ws_infile_path(part->file);
     const ws_reader *reader = recognise(part, err);
+    if (reader && ws_infile_pipe(part->file) && reader != &ws_sigproc_reader && reader != &ws_dada_reader)
+        return ws_fail_null(err, "%s: is a pipe, and %s can be read only from a file", part->path,
+                            reader->name);
     if (!reader || !check_options(part, reader, options, err) || !reader->describe(part, options, run, err))
         return NULL;
     if (options->coherent_dm) part->header.coherent_dm = *options->coherent_dm;

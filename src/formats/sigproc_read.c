@@ -322,6 +322,7 @@ static bool describe_length(const parser *in, const ws_run *run, ws_error *err) 
     part->layout = (ws_layout){.first_byte = in->position, .row_spectra = header->nsamp};
     if (header->nsamp == 0)
         return ws_fail(err, "%s: has a header but no whole spectrum; is it still being copied?", part->path);
+    if (ws_infile_pipe(part->file)) return true;
     int64_t spare_bytes = data_bytes * 8 % spectrum_bits / 8;
     if (spare_bytes)
         ws_run_warn(run, "%s: is cut %lld bytes into a spectrum; reading the %lld whole ones", part->path,

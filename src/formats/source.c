@@ -76,6 +76,15 @@ static bool is_open_already(const ws_source *source, const ws_part *part) {
     return false;
 }
 
+/* So far it has been described as a file of its first bytes. */
+static void leave_open_ended(ws_source *source) {
+    ws_part *part = source->parts;
+    const ws_header *header = &part->header;
+    ws_pipe_describe(ws_source_pipe(source), part->layout.first_byte,
+                     (int64_t)header->nchan * header->npol * header->nbits);
+    source->header.nsamp = source->timeline.spans->count = part->layout.row_spectra = WS_MAX_SAMPLES;
+}
+
 static bool open_parts(ws_source *source, const char *const *paths, int npaths,
                        const ws_open_options *options, const ws_run *run, ws_error *err) {
     for (int i = 0; i < npaths; i++) {
@@ -85,6 +94,9 @@ static bool open_parts(ws_source *source, const char *const *paths, int npaths,
         ws_part *part = &source->parts[source->nparts++];
         const ws_reader *reader = ws_part_open(part, paths[i], options, run, err);
         if (!reader) return false;
+        if (ws_infile_pipe(part->file) && (npaths > 1 || part->frames))
+            return ws_fail(err, "%s: is a pipe, which cannot %s", part->path,
+                           npaths > 1 ? "be joined to other parts" : "carry voltages");
         if (source->nparts == 1) source->reader = reader;
         if (is_open_already(source, part))
             ws_part_close(&source->parts[--source->nparts]);
@@ -97,6 +109,7 @@ static bool open_parts(ws_source *source, const char *const *paths, int npaths,
         return false;
     source->header = source->parts[0].header;
     source->header.nsamp = voltages ? source->tracks.nsamp : source->timeline.nsamp;
+    if (ws_source_pipe(source)) leave_open_ended(source);
     return check_coding(source, source->parts, run, err) &&
            (options->is_signed || ws_part_find_signed_cross(source->parts, err));
 }
@@ -141,6 +154,10 @@ const ws_sample_format *ws_source_format(const ws_source *source) {
 
 const char *ws_source_format_name(const ws_source *source) {
     return source->reader->name;
+}
+
+ws_pipe *ws_source_pipe(const ws_source *source) {
+    return ws_infile_pipe(source->parts[0].file);
 }
 
 int ws_source_nparts(const ws_source *source) {

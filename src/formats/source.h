@@ -1,7 +1,7 @@
 /* One observation on disk: one file, or consecutive parts joined. Reads are safe from many threads. */
 #pragma once
 #include "core/header.h"
-#include "core/run.h"
+#include "core/pipe.h"
 #include "core/samples.h"
 #include "core/voltages.h"
 #include "formats/options.h"
@@ -19,6 +19,9 @@ void ws_source_close(ws_source *source); /* accepts NULL */
 const ws_header *ws_source_header(const ws_source *source);
 const ws_sample_format *ws_source_format(const ws_source *source);
 const char *ws_source_format_name(const ws_source *source);
+
+/* NULL for files. A pipe's header says WS_MAX_SAMPLES, and only spectra that were awaited may be read. */
+ws_pipe *ws_source_pipe(const ws_source *source);
 
 /* Parts are in order of time. */
 int ws_source_nparts(const ws_source *source);

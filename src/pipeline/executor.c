@@ -47,7 +47,8 @@ static void report(void *user, double time_s) {
     const ws_header *header = &self->stream->header;
     const double total_s = (double)header->nsamp * header->tsamp_s;
     self->done_s = WS_CLAMP(time_s - header->start_s, self->done_s, total_s);
-    ws_run_step(self->run, self->request.task, self->done_s, total_s, &(ws_error){0});
+    ws_run_step(self->run, self->request.task, self->done_s,
+                ws_stream_pipe(self->stream) ? INFINITY : total_s, &(ws_error){0});
 }
 
 static void size_blocks(ws_pipeline *self, int64_t floats) {
@@ -57,6 +58,7 @@ static void size_blocks(ws_pipeline *self, int64_t floats) {
 
 ws_pipeline *ws_pipeline_plan(const ws_stream *stream, const ws_request *request, const ws_run *run,
                               ws_error *err) {
+    if (!request->forward && !ws_need_file(stream, err)) return NULL;
     const bool light = run && !stream->heavy && !request->on_device;
     const bool on_gpu = run && !light && !run->device->backend->host_memory;
     const bool alone = stream->serial || request->aside;
@@ -180,6 +182,11 @@ void ws_pipeline_close(ws_pipeline *self) {
 
 ws_cursor *ws_pipeline_cursor(const ws_pipeline *self, int worker) {
     return self->chains[worker].last;
+}
+
+void ws_pipeline_shorten(ws_pipeline *self) {
+    for (int i = 0; i < self->nchains; i++)
+        ws_chain_shorten(self->chains[i].last);
 }
 
 size_t ws_pipeline_bytes(const ws_pipeline *self) {
@@ -306,8 +313,42 @@ bool ws_pipeline_visit(ws_pipeline *self, ws_range range, const ws_sink *sink, w
     return true;
 }
 
+typedef struct {
+    const ws_sink *sink;
+    int64_t done;
+    bool resumed;
+} relay;
+
+static bool pass_on(void *user, int64_t first, int64_t count, float *spectra, ws_error *err) {
+    relay *job = user;
+    if (!job->sink->visit(job->sink->user, first, count, spectra, err)) return false;
+    job->done = first + count;
+    return true;
+}
+
+/* It is planned again once its length is known, since a short stream may have shorter windows. */
+static bool visit_pipe(const ws_stream *stream, const ws_request *request, const ws_run *run, relay *job,
+                       ws_error *err) {
+    ws_pipeline *self = ws_pipeline_open(stream, request, run, err);
+    if (!self) return false;
+    const ws_cursor *last = self->chains->last;
+    const int64_t nsamp = stream->header.nsamp,
+                  piece = last->worker->block_floats / floats_per_time(last) + 1;
+    const bool held =
+        ws_pipe_hold(ws_stream_pipe(stream), ws_chain_reach(last, piece + 2L * last->length), run, err);
+    const bool ok =
+        held && (job->done == nsamp || ws_pipeline_visit(self, (ws_range){job->done, nsamp},
+                                                         &(ws_sink){pass_on, job, .in_order = true}, err));
+    ws_pipeline_close(self);
+    const bool again = held && !ok && !job->resumed && ws_stream_find_end(stream, run, err);
+    job->resumed = true;
+    if (ok) ws_pipe_finish(ws_stream_pipe(stream));
+    return again ? visit_pipe(stream, request, run, job, err) : ok;
+}
+
 bool ws_stream_visit(const ws_stream *stream, const ws_request *request, const ws_run *run,
                      const ws_sink *sink, ws_error *err) {
+    if (ws_stream_pipe(stream)) return visit_pipe(stream, request, run, &(relay){.sink = sink}, err);
     ws_pipeline *self = ws_pipeline_open(stream, request, run, err);
     const bool ok = self && ws_pipeline_visit(self, (ws_range){0, stream->header.nsamp}, sink, err);
     ws_pipeline_close(self);

@@ -16,6 +16,7 @@ void ws_pipeline_close(ws_pipeline *pipeline); /* accepts NULL */
 
 /* One worker's last cursor, for its device, encoding and grain. */
 ws_cursor *ws_pipeline_cursor(const ws_pipeline *pipeline, int worker);
+void ws_pipeline_shorten(ws_pipeline *pipeline);       /* as ws_chain_shorten */
 size_t ws_pipeline_bytes(const ws_pipeline *pipeline); /* on that device */
 
 /* A task's work on the device may still be queued when it returns. */
@@ -43,7 +44,7 @@ typedef struct {
 bool ws_cursor_visit(ws_cursor *cursor, ws_range range, const ws_sink *sink, ws_error *err);
 bool ws_pipeline_visit(ws_pipeline *pipeline, ws_range range, const ws_sink *sink, ws_error *err);
 
-/* Opens, visits the whole stream and closes. */
+/* Opens, visits the whole stream and closes. A pipe is visited in order, and not into `whole`. */
 bool ws_stream_visit(const ws_stream *stream, const ws_request *request, const ws_run *run,
                      const ws_sink *sink, ws_error *err);
 

@@ -103,6 +103,22 @@ bool ws_chain_start(ws_cursor *last, ws_error *err) {
     return true;
 }
 
+int64_t ws_chain_reach(const ws_cursor *cursor, int64_t count) {
+    for (; cursor->input; cursor = cursor->input)
+        count = (count + cursor->reach) * cursor->stream->factor +
+                (in_place(cursor) ? 0 : 2L * cursor->input->length);
+    return count;
+}
+
+void ws_chain_shorten(ws_cursor *last) {
+    for (ws_cursor *cursor = last; cursor; cursor = cursor->input) {
+        const ws_stream *stream = cursor->stream;
+        if (cursor->stage == &decoder)
+            ((ws_stream *)cursor->state)->header.nsamp = stream->input->header.nsamp;
+        if (stream->unweighted) cursor->encoding.windows.nsamp = stream->unweighted->header.nsamp;
+    }
+}
+
 void ws_chain_close(ws_cursor *last) {
     for (ws_cursor *cursor = last, *input; cursor; cursor = input) {
         input = cursor->input;

@@ -119,6 +119,28 @@ ws_weights *ws_prefetch_take(ws_prefetch *self, int64_t k, ws_plane *window, ws_
     return weights;
 }
 
+int64_t ws_prefetch_reach(ws_prefetch *self, int64_t count) {
+    ws_pipeline_lay_out(self->pipeline, 1, &(ws_arena){0});
+    return ws_chain_reach(self->last, count);
+}
+
+bool ws_prefetch_find_end(ws_prefetch *self, ws_error *err) {
+    const ws_run *run = self->last->worker->run;
+    ws_pipe *pipe = ws_stream_pipe(self->last->stream);
+    if (!pipe || ws_pipe_length(pipe, run) < 0) return false; /* or a worker might wait for ever */
+    ws_prefetch_pause(self);
+    if (!ws_stream_find_end(self->last->stream, run, err)) return false;
+    ws_pipeline_shorten(self->pipeline);
+    return true;
+}
+
+void ws_prefetch_resume(ws_prefetch *self, int64_t first, int64_t end) {
+    pthread_mutex_lock(&self->lock);
+    self->next = first, self->end = end, self->failure.message[0] = '\0';
+    pthread_cond_broadcast(&self->changed);
+    pthread_mutex_unlock(&self->lock);
+}
+
 void ws_prefetch_release(ws_prefetch *self, int64_t k) {
     pthread_mutex_lock(&self->lock);
     self->released = k;

@@ -26,6 +26,12 @@ bool ws_prefetch_start(ws_prefetch *ring, int64_t first, int64_t end, ws_error *
 /* Waits for window k, which then suits kernels on any queue. The caller owns the weights; NULL on failure. */
 ws_weights *ws_prefetch_take(ws_prefetch *ring, int64_t k, ws_plane *window, ws_error *err);
 
+/* As ws_chain_reach. */
+int64_t ws_prefetch_reach(ws_prefetch *ring, int64_t count);
+/* After a window could not be taken: ws_stream_find_end, for the ring's stream. If that succeeds, resume. */
+bool ws_prefetch_find_end(ws_prefetch *ring, ws_error *err);
+void ws_prefetch_resume(ws_prefetch *ring, int64_t first, int64_t end);
+
 /* The device has finished with the windows before `k`. */
 void ws_prefetch_release(ws_prefetch *ring, int64_t k);
 

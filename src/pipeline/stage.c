@@ -16,6 +16,8 @@ bool ws_cursor_read(ws_cursor *cursor, int64_t first, int count, ws_block *block
         return ws_fail(err, "%s: cannot read %d samples from sample %lld of %lld", cursor->stage->name, count,
                        (long long)first, (long long)stream->header.nsamp);
     if (ws_run_interrupted(worker->run)) return ws_fail(err, "interrupted");
+    ws_pipe *pipe = stream->input ? NULL : ws_stream_pipe(stream);
+    if (pipe && !ws_pipe_await(pipe, first + count, err)) return false;
     if (cursor->input)
         cursor->input->until = stream->offset + WS_MAX(cursor->until, first + count) * stream->factor;
     else if (worker->progress)

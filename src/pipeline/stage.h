@@ -47,6 +47,7 @@ struct ws_cursor {
     /* What it gives. The planner assumes floats, or the input's encoding if the stage works in place: */
     ws_encoding encoding;
     int64_t grain, lead; /* work is best divided where sample + lead is a multiple of grain */
+    int64_t reach; /* how far, both ways together, it may read beyond the samples that it is asked for */
 
     ws_block block; /* for ws_cursor_at */
     ws_range held;

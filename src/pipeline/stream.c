@@ -4,6 +4,8 @@
 
 #include "pipeline/stage.h"
 
+#define MOST_PEEKED 16 /* times the samples that are asked about */
+
 bool ws_need_intensities(const ws_header *header, ws_error *err) {
     return header->sampling == WS_INTENSITIES ||
            ws_fail(err, "this needs intensities, and the stream holds voltages: use :coherent and :detect "
@@ -64,4 +66,42 @@ const ws_stream *ws_stream_root(const ws_stream *stream) {
     while (stream->input)
         stream = stream->input;
     return stream;
+}
+
+ws_pipe *ws_stream_pipe(const ws_stream *stream) {
+    return stream->source ? ws_source_pipe(stream->source) : NULL;
+}
+
+bool ws_need_file(const ws_stream *stream, ws_error *err) {
+    const ws_pipe *pipe = ws_stream_pipe(stream);
+    return !pipe ||
+           ws_fail(err,
+                   "%s: is a pipe, and this needs to know its length or to go back. Only :pulses, :read, and "
+                   ":save to .fil or .tim without rescaling take a pipe; save it to a file first",
+                   ws_pipe_name(pipe));
+}
+
+static int64_t shorten(ws_stream *stream, int64_t length) {
+    if (stream->input) length = (shorten(stream->input, length) - stream->offset) / stream->factor;
+    if (length > 0) stream->header.nsamp = WS_MIN(stream->header.nsamp, length);
+    return WS_MIN(stream->header.nsamp, length);
+}
+
+bool ws_stream_find_end(const ws_stream *stream, const ws_run *run, ws_error *err) {
+    ws_pipe *pipe = ws_stream_pipe(stream);
+    const int64_t length = pipe ? ws_pipe_length(pipe, run) : -1;
+    return length >= 0 &&
+           (shorten((ws_stream *)stream, length) > 0 ||
+            ws_fail(err, "%s: ends after %.6g s, too soon for a sample of this stream", ws_pipe_name(pipe),
+                    (double)length * ws_stream_root(stream)->header.tsamp_s));
+}
+
+bool ws_stream_peek(const ws_stream *stream, int64_t count, const ws_run *run, ws_error *err) {
+    ws_pipe *pipe = ws_stream_pipe(stream);
+    int64_t end = count;
+    for (const ws_stream *at = stream; at; at = at->input)
+        end = at->offset + end * at->factor, count *= at->factor;
+    if (!pipe || end > MOST_PEEKED * count) return true;
+    return ws_pipe_hold(pipe, end, run, err) &&
+           (ws_pipe_await(pipe, end, err) || ws_stream_find_end(stream, run, err));
 }

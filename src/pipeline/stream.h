@@ -35,5 +35,20 @@ void ws_stream_release(ws_stream *stream); /* accepts NULL */
 /* Its first stage. */
 const ws_stream *ws_stream_root(const ws_stream *stream);
 
+/* The pipe that it comes from, or NULL. Its length is then only an upper limit, and a sink reads on until
+ * that fails. Whatever was computed by then did not touch the end, and so is what a file would have given. */
+ws_pipe *ws_stream_pipe(const ws_stream *stream);
+
+/* Fails, naming the pipe, if it comes from one. */
+bool ws_need_file(const ws_stream *stream, ws_error *err);
+
+/* After such a failure, while no worker runs: if the pipe has ended, gives the stream and its inputs their
+ * true lengths, and the sink may carry on. If not, `err` stands. */
+bool ws_stream_find_end(const ws_stream *stream, const ws_run *run, ws_error *err);
+
+/* For a stage that must know now whether a pipe has `count` samples: waits for them, or finds its end. It
+ * does neither if they start so late that the ring could not keep all before them. */
+bool ws_stream_peek(const ws_stream *stream, int64_t count, const ws_run *run, ws_error *err);
+
 /* Fails, saying how to get intensities, if the stream holds voltages. */
 bool ws_need_intensities(const ws_header *header, ws_error *err);

@@ -1,6 +1,6 @@
-/* Joins the fast search to the measuring of its peaks. That is done a segment at a time, so that memory does
- * not grow with the file; segments are fixed to sample numbers, so that results do not depend on where work
- * began. */
+/* Joins the fast search to the measuring of its peaks. That is done a step at a time, so that memory does
+ * not grow with the input. A segment is a few steps; both are fixed to sample numbers, so that results do not
+ * depend on where work began. */
 #include "single_pulse/pulses.h"
 
 #include <string.h>
@@ -14,11 +14,14 @@
 #define WINDOW_WIDTHS 15 /* a window holds at least this many of the widest pulse */
 #define SEGMENT_WINDOWS 64
 #define SEGMENT_MARGINS 8
+#define STEP_WINDOWS 8
+#define STEP_MARGINS 4 /* the peaks within a margin of a step are measured twice */
 #define MOST_PENDING_PEAKS (4 << 20)
 
 typedef struct ws_pulse_search {
     ws_run run; /* a copy, since the caller's may change between segments */
     ws_pulse_options options;
+    ws_stream *stream;
     ws_trials trials;
     ws_stream *spectra;       /* with weights */
     const ws_header *header;  /* of the stream that was normalised, from whose start samples count */
@@ -30,9 +33,10 @@ typedef struct ws_pulse_search {
     ws_kept_weights kept;
     ws_clusterer clusterer;
 
-    int64_t margin;                  /* within which pulses bear on each other */
-    int64_t latency;                 /* of the scan */
-    int64_t segment_length, settled; /* candidates before `settled` are final */
+    int64_t margin;  /* within which pulses bear on each other */
+    int64_t latency; /* of the scan */
+    int64_t segment_length, step_length;
+    int64_t settled; /* candidates before this are final */
     bool scanned_all;
     ws_events peaks;
     WS_LIST(ws_interval) swamped;
@@ -48,7 +52,8 @@ static double seconds(const search *s, double sample) {
 }
 
 static ws_request request_of(const search *s) {
-    return (ws_request){"this search", .absent = NAN, .slowest_s = WINDOW_WIDTHS * s->options.max_width_s};
+    return (ws_request){"this search", .forward = true, .absent = NAN,
+                        .slowest_s = WINDOW_WIDTHS * s->options.max_width_s};
 }
 
 static bool plan_ring(search *s, const ws_run *run, ws_error *err) {
@@ -57,16 +62,22 @@ static bool plan_ring(search *s, const ws_run *run, ws_error *err) {
     return (s->scan.ring = ws_prefetch_plan(s->spectra, &request, run, err));
 }
 
+/* All that depends on the stream's length. */
+static void set_range(search *s) {
+    s->kept.windows = s->scan.windows = ws_prefetch_encoding(s->scan.ring)->windows;
+    s->visible = ws_prefetch_visible(s->scan.ring);
+    s->wanted = (ws_range){s->visible.first + s->trials.from,
+                           WS_MIN(s->visible.first + s->trials.to, s->visible.end)};
+}
+
 static bool plan_segments(search *s, ws_stream *spectra, const ws_plan *plan, ws_error *err) {
     const double max_width_s = s->options.max_width_s;
     s->spectra =
         s->options.zero_dm ? ws_stream_zero_dm(spectra, true, err) : ws_stream_weighted(spectra, err);
     if (!s->spectra || !plan_ring(s, NULL, err)) return false;
-    const ws_windows windows = s->kept.windows = s->scan.windows =
-        ws_prefetch_encoding(s->scan.ring)->windows;
+    set_range(s);
+    const ws_windows windows = s->kept.windows;
     s->header = &s->spectra->unweighted->header;
-    s->visible = ws_prefetch_visible(s->scan.ring);
-    s->wanted = (ws_range){s->visible.first + s->trials.from, s->visible.first + s->trials.to};
     if (!ws_sweep_make(&s->sweep, s->header, plan->options.dispersion_constant)) return ws_fail_memory(err);
     if (!ws_check_sweep(&s->sweep, plan->options.max_dm, err)) return false;
     if (!ws_passes_choose(&s->passes, s->header, plan, max_width_s, windows.length))
@@ -74,16 +85,23 @@ static bool plan_segments(search *s, ws_stream *spectra, const ws_plan *plan, ws
     s->scan.longest_sweep = (int64_t)(s->sweep.longest * plan->options.max_dm);
     s->margin = s->scan.longest_sweep + (256L << ws_count_levels(&s->passes));
     s->segment_length = WS_MAX(SEGMENT_MARGINS * s->margin, (int64_t)SEGMENT_WINDOWS * windows.length);
+    const int64_t least_step = WS_MAX(STEP_MARGINS * s->margin, (int64_t)STEP_WINDOWS * windows.length);
+    s->step_length = s->segment_length >> ilogb((double)s->segment_length / (double)least_step);
     return true;
+}
+
+/* The most samples from the first that a cut-out may still need to the last that has been read. */
+static int64_t kept_samples(const search *s) {
+    return WS_MIN(s->step_length + 3 * s->margin + s->latency + 5L * s->kept.windows.length,
+                  s->kept.windows.nsamp);
 }
 
 static bool link_passes(search *s, const ws_plan *plan, int threads, ws_error *err) {
     const ws_windows *windows = &s->kept.windows;
     const bool ok = ws_passes_link(&s->passes, &s->sweep, s->options.subbands, plan->listed, threads);
     s->latency = ws_scan_latency(&s->passes);
-    const int64_t weighted = WS_MIN(s->segment_length + 3 * s->margin + s->latency, windows->nsamp);
     s->scan.host_bytes =
-        (size_t)(weighted / windows->length + 2) * ws_weights_bytes(s->header->nchan, windows) +
+        (size_t)(kept_samples(s) / windows->length + 1) * ws_weights_bytes(s->header->nchan, windows) +
         ws_passes_bytes(&s->passes) + (size_t)WS_LEAST_BATCH * WS_CUTOUT_BYTES;
     s->scan.passes = &s->passes;
     s->scan.sweep = &s->sweep;
@@ -99,6 +117,11 @@ static bool open_search(search *s, ws_error *err) {
     s->reread = ws_pipeline_open(s->spectra->unweighted, &request, run, err);
     if (!s->reread || !plan_ring(s, run, err)) return false;
     if (s->spectra->unweighted->heavy) s->scan.aside_bytes = ws_pipeline_bytes(s->reread);
+    ws_pipe *pipe = ws_stream_pipe(s->spectra);
+    const size_t held =
+        pipe ? ws_pipe_hold(pipe, ws_prefetch_reach(s->scan.ring, kept_samples(s)), run, err) : 0;
+    if (pipe && !held) return false;
+    s->scan.host_bytes += held;
     s->scan.floor_snr = s->options.floor_snr;
     s->clusterer =
         (ws_clusterer){.cache = {{s->reread, &s->kept, &s->sweep, run}, .history = &s->scan.history},
@@ -141,8 +164,8 @@ static ws_candidate candidate_of(const search *s, const ws_pulse *pulse) {
                           .search_snr = pulse->search_snr};
 }
 
-static int64_t segment_end(const search *s) {
-    return WS_MIN((s->settled / s->segment_length + 1) * s->segment_length, s->wanted.end);
+static int64_t step_end(const search *s) {
+    return WS_MIN((s->settled / s->step_length + 1) * s->step_length, s->wanted.end);
 }
 
 /* Moves the peaks with times in [from, to) to the front, and counts them. */
@@ -167,7 +190,7 @@ static void forget_weights(ws_kept_weights *kept, int64_t before) {
     memmove(kept->list.items, kept->list.items + gone, kept->list.count * sizeof(ws_weights *));
 }
 
-static void tally_segment(search *s, int64_t end) {
+static void tally_step(search *s, int64_t end) {
     s->tally.samples += (end - s->settled) * s->header->nchan;
     for (size_t i = 0; i < s->kept.list.count; i++) {
         const ws_weights *weights = s->kept.list.items[i];
@@ -183,15 +206,15 @@ static void note_noise(search *s, const ws_event *event) {
     s->tally.noisiest = (ws_noisy_place){event->variance_ratio, seconds(s, event->time), event->dm};
 }
 
-/* The data's first and last segments also own the pulses that began before it or end after it. */
-static bool settle_segment(search *s, ws_error *err) {
+/* The data's first and last steps also own the pulses that began before it or end after it. */
+static bool settle_step(search *s, ws_error *err) {
     const double started_s = ws_now_s(), margin = (double)s->margin;
-    const int64_t end = segment_end(s);
+    const int64_t end = step_end(s);
     const double from = s->settled > s->visible.first ? (double)s->settled : -INFINITY;
     const double to = end < s->visible.end ? (double)end : INFINITY;
     ws_pulse_list pulses = {0};
     s->tally.peaks += (int64_t)gather_peaks(&s->peaks, from, to);
-    tally_segment(s, end);
+    tally_step(s, end);
     const size_t count = gather_peaks(&s->peaks, from - margin, to + margin);
     bool ok = ws_cluster(&s->clusterer, s->peaks.items, count, &pulses, err);
     for (size_t i = 0; ok && i < pulses.count; i++) {
@@ -234,12 +257,27 @@ static bool prefetch(search *s, ws_error *err) {
     return ok;
 }
 
+/* After an advance has failed: whether that was at the end of a pipe. */
+static bool find_end(search *s, ws_error *err) {
+    return ws_prefetch_find_end(s->scan.ring, err) && ws_stream_find_end(s->stream, &s->run, err);
+}
+
+static bool meet_end(search *s, ws_error *err) {
+    if (!s->kept.list.count || !find_end(s, err)) return false;
+    ws_pipeline_shorten(s->reread);
+    set_range(s);
+    ws_scan_resume(&s->scan);
+    return true;
+}
+
 static bool scan_window(search *s, ws_error *err) {
     const size_t before = s->peaks.count;
     ws_weights *weights = NULL;
     bool swamped = false;
     if (!WS_RESERVE(&s->kept.list, 1)) return ws_fail_memory(err);
-    const bool ok = ws_scan_advance(&s->scan, &weights, &s->peaks, &swamped, err);
+    const bool ok =
+        ws_scan_advance(&s->scan, &weights, &s->peaks, &swamped, err) ||
+        (!weights && meet_end(s, err) && ws_scan_advance(&s->scan, &weights, &s->peaks, &swamped, err));
     if (weights) s->kept.list.items[s->kept.list.count++] = weights;
     return ok && (note_peaks(s, before, swamped, s->scan.next - 2) || ws_fail_memory(err));
 }
@@ -254,22 +292,24 @@ static bool collect_last(search *s, ws_error *err) {
 
 static bool can_settle(const search *s) {
     const int64_t collected = (s->scan.next - 1) * s->kept.windows.length - s->latency;
-    return s->scanned_all || (segment_end(s) < s->wanted.end && segment_end(s) + s->margin <= collected);
+    return s->scanned_all || (step_end(s) < s->wanted.end && step_end(s) + s->margin <= collected);
 }
 
 static bool show_progress(const search *s, double most_share, ws_error *err) {
     const double tsamp_s = s->header->tsamp_s, total_s = (double)(s->wanted.end - s->wanted.first) * tsamp_s;
     const double done_s = (double)(s->scan.next * s->kept.windows.length - s->wanted.first) * tsamp_s;
-    return ws_run_step(&s->run, "searching", WS_CLAMP(done_s, 0, most_share * total_s), total_s, err);
+    const bool endless = ws_stream_pipe(s->spectra) && most_share < 1;
+    return ws_run_step(&s->run, "searching", WS_CLAMP(done_s, 0, most_share * total_s),
+                       endless ? INFINITY : total_s, err);
 }
 
-static bool search_segment(search *s, ws_error *err) {
+static bool search_step(search *s, ws_error *err) {
     while (!can_settle(s))
         if (!(ws_scan_finished(&s->scan)
                   ? collect_last(s, err)
                   : show_progress(s, 0.99, err) && prefetch(s, err) && scan_window(s, err)))
             return false;
-    return settle_segment(s, err) && (s->settled < s->wanted.end || show_progress(s, 1, err));
+    return settle_step(s, err) && (s->settled < s->wanted.end || show_progress(s, 1, err));
 }
 
 static int by_falling_snr(const void *a, const void *b) {
@@ -339,8 +379,7 @@ static bool report(search *s, int64_t from, ws_pulses *found) {
     return report_swamped(s, found);
 }
 
-void ws_pulses_close(search *s) {
-    if (!s) return;
+static void release(search *s) {
     ws_scan_close(&s->scan);
     forget_weights(&s->kept, INT64_MAX);
     ws_cutout_cache_forget(&s->clusterer.cache, INFINITY);
@@ -354,6 +393,14 @@ void ws_pulses_close(search *s) {
     free(s->peaks.items);
     free(s->candidates.items);
     free(s->swamped.items);
+}
+
+void ws_pulses_close(search *s) {
+    if (!s) return;
+    ws_pipe *pipe = s->scan.device_memory ? ws_stream_pipe(s->spectra) : NULL; /* if the scan has begun */
+    ws_pipe_stop(pipe);
+    release(s);
+    ws_pipe_finish(pipe);
     free(s);
 }
 
@@ -363,6 +410,7 @@ static bool plan_search(search *s, ws_stream *stream, ws_error *err) {
                        WS_LOWEST_FLOOR_SNR);
     if (!(s->options.max_width_s > 0 && isfinite(s->options.max_width_s)))
         return ws_fail(err, "max_width_s must be above 0");
+    s->stream = stream;
     return ws_trials_of(&s->trials, stream, err) && plan_segments(s, s->trials.spectra, &s->trials.plan, err);
 }
 
@@ -400,11 +448,22 @@ bool ws_pulses_start(search *s, int64_t segment, const ws_run *run, ws_error *er
     return true;
 }
 
+/* A pipe that ends within the first window is planned again, since a file so short may have shorter ones. */
+static bool start_again(search *s, ws_error *err) {
+    if (s->kept.list.count || !find_end(s, err)) return false;
+    const search old = *s;
+    release(s);
+    *s = (search){.options = old.options, .kept.windows.length = 1};
+    return plan_search(s, old.stream, err) && ws_pulses_start(s, 0, &old.run, err);
+}
+
 bool ws_pulses_next(search *s, int64_t segments, ws_pulses *found, ws_error *err) {
     const int64_t from = s->settled;
     *found = (ws_pulses){0};
-    for (; segments > 0 && s->settled < s->wanted.end; segments--)
-        if (!search_segment(s, err)) return false;
+    while (segments > 0 && s->settled < s->wanted.end) {
+        if (!search_step(s, err) && !(start_again(s, err) && search_step(s, err))) return false;
+        segments -= s->settled % s->segment_length == 0;
+    }
     return report(s, from, found) || ws_fail_memory(err);
 }
 

@@ -93,7 +93,9 @@ static void hold_windows(ws_scan *scan, int64_t nwindows, size_t budget) {
     scan->nbuffers = (int)WS_CLAMP(wanted, pipeline, WS_MAX_HELD);
     while (scan->nbuffers >= pipeline && lay_out(scan, NULL) > WS_MIN(budget, most))
         scan->nbuffers--;
-    scan->held = scan->nbuffers >= nwindows ? scan->nbuffers : WS_MAX(scan->nbuffers - PIPELINE_BUFFERS, 0);
+    /* To read further ahead in a pipe would take a longer ring on the host. */
+    const bool holds_all = scan->nbuffers >= nwindows && !ws_stream_pipe(scan->spectra);
+    scan->held = holds_all ? scan->nbuffers : WS_MAX(scan->nbuffers - PIPELINE_BUFFERS, 0);
     scan->nbuffers = WS_MAX(scan->nbuffers, pipeline);
     scan->device_bytes = lay_out(scan, NULL);
 }
@@ -126,7 +128,8 @@ static bool take_memory(ws_scan *scan, int64_t nwindows, ws_error *err) {
             break;
     }
     if (device->backend->search->cut_out) hold_windows(scan, nwindows, budget);
-    if (!on_host && !scan->spectra->serial) deepen_pipeline(scan, nwindows, budget);
+    if (!on_host && !scan->spectra->serial && !ws_stream_pipe(scan->spectra))
+        deepen_pipeline(scan, nwindows, budget);
     scan->device_memory = ws_sums_alloc(scan->run, scan->device_bytes, budget, others, err);
     if (!scan->device_memory) return false;
     lay_out(scan, scan->device_memory);
@@ -183,7 +186,7 @@ static void prepare_search(const ws_scan *scan, int p, ws_search_job *job) {
 }
 
 /* Fine passes do most of the work and need little of the past, so they start long after the coarse ones. */
-static void prepare_passes(ws_scan *scan, int64_t from, int64_t to) {
+static void prepare_passes(ws_scan *scan, int64_t from) {
     for (int p = 0; p < scan->passes->count; p++) {
         const ws_pass *pass = scan->passes->items + p;
         ws_pass_jobs *jobs = scan->jobs + p;
@@ -193,27 +196,44 @@ static void prepare_passes(ws_scan *scan, int64_t from, int64_t to) {
         sums->summed = WS_MAX(sums->summed, (first_needed(pass, from) >> level) / WS_TILE);
         jobs->search.earliest_tile = (sums->summed * WS_TILE + WS_SEARCH_STRIDE - 1) / WS_SEARCH_STRIDE;
         jobs->search.first_tile = jobs->search.earliest_tile;
-        jobs->end_tile = ((to >> level) + (int64_t)pass->reach + 1) / WS_SEARCH_STRIDE + 1;
         sums->finished = jobs->search.first_tile >= jobs->end_tile;
     }
+}
+
+/* All that depends on the stream's length. */
+static void set_end(ws_scan *scan) {
+    const int64_t end = ws_prefetch_visible(scan->ring).end, to = WS_MIN(scan->to, end),
+                  length = scan->windows.length;
+    scan->history.windows = scan->windows = ws_prefetch_encoding(scan->ring)->windows;
+    scan->history.last_with_data = (end - 1) / length;
+    scan->end_window = (WS_MIN(to + ws_scan_latency(scan->passes), end) + length - 1) / length;
+    for (int p = 0; p < scan->passes->count; p++) {
+        const ws_pass *pass = scan->passes->items + p;
+        scan->jobs[p].end_tile =
+            ((to >> pass->resolution.level) + (int64_t)pass->reach + 1) / WS_SEARCH_STRIDE + 1;
+    }
+}
+
+void ws_scan_resume(ws_scan *scan) {
+    set_end(scan);
+    ws_prefetch_resume(scan->ring, scan->next, scan->end_window);
 }
 
 bool ws_scan_open(ws_scan *scan, int64_t examine_from, int64_t from, int64_t to, ws_error *err) {
     const ws_range visible = ws_prefetch_visible(scan->ring);
     ws_device *device = scan->run->device;
     const int length = scan->windows.length;
-    to = WS_MIN(to, visible.end);
     for (int p = 0; p < scan->passes->count; p++)
         examine_from = WS_MIN(examine_from, first_needed(scan->passes->items + p, from));
     scan->next = WS_MAX(examine_from, visible.first) / length;
-    scan->end_window = (WS_MIN(to + ws_scan_latency(scan->passes), visible.end) + length - 1) / length;
-    scan->history = (ws_history){device,     scan->sweep, scan->windows,
-                                 scan->next, scan->next,  .last_with_data = (visible.end - 1) / length};
+    scan->history = (ws_history){device, scan->sweep, .first = scan->next, .end = scan->next};
+    scan->to = to;
+    set_end(scan);
     if (!take_memory(scan, scan->end_window - scan->next, err) ||
         !ws_prefetch_start(scan->ring, scan->next, scan->end_window, err))
         return false;
     if (!ws_sums_start(&scan->sums, scan->next * length, device)) return ws_fail_memory(err);
-    prepare_passes(scan, from, to);
+    prepare_passes(scan, from);
     if (scan->held)
         device->backend->upload(device, WS_QUEUE_ASIDE, scan->history.delays, scan->sweep->channel,
                                 scan->sweep->nchan * sizeof(double));
@@ -339,7 +359,7 @@ bool ws_scan_advance(ws_scan *scan, ws_weights **weights, ws_events *peaks, bool
     ws_plane ready = {.window = {.raw.format = ws_prefetch_encoding(scan->ring)->format,
                                  .cell_shift = scan->windows.cell_shift}};
     *weights = NULL;
-    if (!overlap && !fetch_peaks(scan, swamped, err)) return false;
+    if (!overlap && !ws_scan_collect(scan, peaks, swamped, err)) return false;
     if (scan->next < scan->end_window) {
         *weights = ws_prefetch_take(scan->ring, scan->next, &ready, err);
         if (!*weights) return false;
@@ -356,5 +376,5 @@ bool ws_scan_advance(ws_scan *scan, ws_weights **weights, ws_events *peaks, bool
                   scan->next * scan->windows.length + at);
     }
     scan->next++;
-    return hand_over(scan, peaks, err);
+    return !overlap || hand_over(scan, peaks, err);
 }

@@ -40,6 +40,7 @@ typedef struct {
     ws_peak *peaks;
     uint32_t *npeaks, capacity;
     WS_LIST(ws_peak) fetched;
+    int64_t to;               /* the end of the times at which peaks are wanted */
     int64_t next, end_window; /* the next to search, and the end of those with data that matter */
     double seconds[WS_MAX_TIMERS], bins_searched;
 } ws_scan;
@@ -54,6 +55,9 @@ size_t ws_scan_least_memory(ws_scan *scan);
  * kept from `examine_from` or before. Close it even if this fails. */
 bool ws_scan_open(ws_scan *scan, int64_t examine_from, int64_t from, int64_t to, ws_error *err);
 void ws_scan_close(ws_scan *scan);
+
+/* Once ws_prefetch_find_end has succeeded: lets the advance that failed be repeated. */
+void ws_scan_resume(ws_scan *scan);
 
 /* Whether the next advance gives up the oldest history window. */
 bool ws_scan_will_evict(const ws_scan *scan);

@@ -129,7 +129,8 @@ static void choose_format(saving *job, int nbits, bool is_signed) {
 }
 
 static ws_request request_of(const saving *job) {
-    return (ws_request){"save", .products = job->header.npol > 1, .absent = job->packing.centre ? NAN : 0};
+    return (ws_request){"save", .forward = job->writer->integers && !job->writer->lay_out,
+                        .products = job->header.npol > 1, .absent = job->packing.centre ? NAN : 0};
 }
 
 /* Without the packing's centre, this stops at the first value that is not stored exactly. */

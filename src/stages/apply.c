@@ -37,6 +37,7 @@ static bool lay_out(ws_cursor *cursor, ws_memory *memory) {
         ws_sliding_lay_out(cursor->input, ws_apply_block_length(header, settings->halo), &memory->device);
     self->y = ws_arena_take(&memory->device,
                             cursor->encoding.nproducts * self->x.floats.product_stride * sizeof(float));
+    cursor->reach = 2 * ws_apply_block_length(header, settings->halo);
     /* A halo reaches into the neighbouring grains, which are then computed twice. */
     cursor->grain = WS_MAX(cursor->grain, block_stride(header, settings->halo)) * (settings->halo ? 4 : 1);
     return true;
@@ -45,6 +46,9 @@ static bool lay_out(ws_cursor *cursor, ws_memory *memory) {
 static bool start(ws_cursor *cursor, ws_error *err) {
     const ws_apply_settings *settings = cursor->stream->settings;
     applier *self = cursor->state;
+    if (cursor->stream->header.nsamp < settings->length)
+        return ws_fail(err, "%s: ends within the first block of :apply; save it to a file first",
+                       ws_pipe_name(ws_stream_pipe(cursor->stream)));
     for (int slot = 0; slot < WS_LAUNCH_SLOTS; slot++)
         if (settings->tables[slot].bytes)
             ws_upload(cursor->worker, self->launch.slots[slot].pointer, settings->tables[slot].bytes,
@@ -138,6 +142,7 @@ ws_stream *ws_stream_apply(ws_stream *input, const ws_apply_settings *settings, 
     const ws_program_text *text = &settings->text;
     bool ok = true;
     *own = *settings;
+    own->length = ws_apply_block_length(&stream->header, settings->halo);
     own->text.name = duplicate(text->name, strlen(text->name), &ok);
     own->text.source = duplicate(text->source, strlen(text->source), &ok);
     own->text.sites = duplicate(text->sites, text->sites ? strlen(text->sites) : 0, &ok);

@@ -15,6 +15,7 @@ typedef struct {
     ws_bytes tables[WS_LAUNCH_SLOTS]; /* host arrays for the slots that point to one */
     int input_slot, output_slot, first_slot;
     int64_t halo;
+    int64_t length; /* of the blocks that `launch` is for; ws_stream_apply sets it */
 } ws_apply_settings;
 
 /* The samples in each block, halos included. */

@@ -217,6 +217,7 @@ static bool plan_injection(ws_stream *stream, const ws_inject_options *options, 
     const ws_header *header = &stream->header;
     injection *self = stream->settings;
     *self = (injection){.count = options->count, .seed = options->seed, .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (!ws_need_file(stream, err)) return false;
     const double wanted =
         fmax(fmax(INTERVAL_S / header->tsamp_s, SHORTEST_INTERVAL), (double)header->nsamp / MOST_INTERVALS);
     self->interval_length = (int64_t)fmin(wanted, (double)header->nsamp);

@@ -154,11 +154,12 @@ static bool varies(const interval_mask *mask, int nchan, uint8_t *always) {
     return any;
 }
 
-static void warn_of_uncovered(const ws_rfifind *file, const ws_header *header, const char *path,
+static void warn_of_uncovered(const ws_rfifind *file, const ws_stream *input, const char *path,
                               const ws_run *run) {
+    const ws_header *header = &input->header;
     const double lead = lead_s(file, header), length_s = (double)header->nsamp * header->tsamp_s;
     const double covered_s = fmin(length_s, lead + file->nintervals * file->interval_s) - fmax(0, lead);
-    if (covered_s <= 0 || length_s - covered_s > file->interval_s)
+    if (covered_s <= 0 || (length_s - covered_s > file->interval_s && !ws_stream_pipe(input)))
         ws_run_warn(run,
                     "%s: its intervals, from MJD %.6f, cover %.4g of these %.4g s; for the rest, only its "
                     "whole channels are masked",
@@ -198,7 +199,7 @@ ws_stream *ws_stream_rfifind(ws_stream *input, const char *path, const ws_run *r
             ws_fail(err, "%s: this mask is for another band, %.8g to %.8g MHz", path, file.lowest_mhz,
                     highest_mhz);
         else if ((stream = apply(&file, input, always, err)))
-            warn_of_uncovered(&file, header, path, run);
+            warn_of_uncovered(&file, input, path, run);
         if (stream && covered < header->nchan)
             ws_run_warn(run, "%s: this mask, for %.8g to %.8g MHz, covers only %d of the %d channels", path,
                         file.lowest_mhz, highest_mhz, covered, header->nchan);

@@ -81,6 +81,9 @@ end
 ---@return any stream
 ---@return string[] warnings
 local function open(paths, options)
+  if paths[1] == "-" or (require("ws.c.system").stat(paths[1]) or {}).is_pipe then -- opening it might never end
+    error(paths[1] .. ": is a pipe, and a batch needs files; whistler search takes one", 0)
+  end
   return warnings.catch(ws.open, paths, options)
 end
 

@@ -13,7 +13,7 @@ local system = require "ws.c.system"
 ---@return boolean reused
 return function(stream, settings, compute)
   local files, kind = {}, session.open_device():match "^%a+"
-  if not settings then
+  if not settings or streams.values(stream).pipe then
     return compute(), false
   end
   for i, file in ipairs(streams.state(stream).steps[1].files) do

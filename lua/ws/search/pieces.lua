@@ -72,6 +72,9 @@ end
 ---@param opt table
 ---@return integer
 function pieces.count(stream, opt)
+  if streams.values(stream).pipe then
+    return 1
+  end
   local spectra = streams.with_channels(stream)
   local samples = streams.values(stream).nsamp * streams.values(spectra).nchan
   return math.max(1, math.min(plan(stream, opt).segments, samples // LEAST_SAMPLES))

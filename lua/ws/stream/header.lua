@@ -20,8 +20,9 @@ local FIELDS = {
   { "mjd_s", "number", help = "and its seconds into that day" },
   { "barycentric", "boolean", help = "whether times are those at the solar system's barycentre, and not UTC" },
   { "start_s", "number", help = "from `mjd` to this stream's first sample" },
-  { "length_s", "number", help = "`nsamp * tsamp_s`" },
-  { "nsamp", "integer", help = "time samples" },
+  { "length_s", "number", optional = true, help = "`nsamp * tsamp_s`" },
+  { "nsamp", "integer", optional = true, help = "time samples; unknown for a pipe" },
+  { "pipe", "string", optional = true, help = "the name of the pipe that it comes from" },
   { "tsamp_s", "number", help = "time from one sample to the next" },
   { "nchan", "integer", help = "channels; once dedispersed, trial DMs" },
   { "freqs_mhz", "number[]", help = "channel centres, in stored order" },
@@ -87,6 +88,9 @@ end
 ---@param values table
 ---@return table
 function headers.wrap(values)
+  if values.pipe then
+    values.nsamp, values.length_s = nil, nil
+  end
   return setmetatable({ [VALUES] = values }, Header)
 end
 
@@ -161,6 +165,7 @@ function headers.summary(h)
   local from = h.start_s ~= 0 and (" from %.7g s"):format(h.start_s) or ""
   local samples = ("%s of %s"):format(format.count(h.nsamp, "sample"), format.duration(h.tsamp_s))
   local length = ("%s%s, %s"):format(format.duration(h.length_s), from, samples)
+  length = h.pipe and ("unknown%s, samples of %s"):format(from, format.duration(h.tsamp_s)) or length
   return {
     { "source", source_text(h) },
     { "position", position_text(h) },

@@ -37,6 +37,7 @@ end
 local function read_values(stream)
   local state = streams.state(stream)
   local values = headers.complete(c.header(stream))
+  values.pipe = state.steps[1].pipe
   if state.plan then
     values.dms = lists.append({}, state.plan.dm)
   end
@@ -48,7 +49,8 @@ end
 ---@return table
 function streams.values(stream)
   local state = streams.state(stream)
-  state.values = state.values or read_values(stream)
+  local current = state.values and not state.values.pipe -- a pipe's length is found late
+  state.values = current and state.values or read_values(stream)
   return state.values
 end
 

@@ -6,12 +6,22 @@ local files = require "ws.files"
 local format = require "ws.format"
 local streams = require "ws.stream"
 
+local pipes = 0 -- opened so far, perhaps by one name
+
 ---@param paths string[]
 ---@param step table ws.open's options
 ---@return userdata
 local function open(paths, step)
   local stream = c.open(paths, step)
   step.stage, step.files = "open", {}
+  if c.pipe(stream) then
+    step.pipe = c.pipe(stream).name
+    pipes = pipes + 1
+    require("ws.record.facts").add("pipes", { name = step.pipe, number = pipes }, function()
+      return c.pipe(stream)
+    end)
+    return streams.source(stream, step, step.pipe)
+  end
   local paired = c.companions(stream)
   for i, name in ipairs(paired[1] and paired or paths) do
     step.files[i] = files.identity(name)
@@ -25,6 +35,9 @@ end
 
 streams.stage("open", function(_, step)
   local paths = {}
+  if step.pipe then
+    check.fail("%s: is a pipe, which cannot be opened again or shared with workers; save it to a file first", step.pipe)
+  end
   for i, file in ipairs(step.files) do
     if files.identity(file.path).bytes > file.bytes then
       check.fail("%s has changed since it was opened: it has grown; try again once it is complete", file.path)
@@ -40,7 +53,7 @@ declare.define {
   name = "open",
   help = "Open an observation: a SIGPROC filterbank or time series, a PRESTO `.dat` or `.inf`, search-mode "
     .. "PSRFITS, or voltages as PSRDADA, GUPPI raw, VDIF or Mark 5B.",
-  args = { { "path", "path|path[]", help = "a file, or a list of consecutive parts in any order" } },
+  args = { { "path", "path|path[]", help = 'a file, a list of consecutive parts in any order, a named pipe, or "-"' } },
   options = {
     { "signed", "boolean", help = "whether samples are signed. Options overrule a header, or fill its gaps" },
     { "big_endian", "boolean", help = "the byte order of 16- and 32-bit intensities" },

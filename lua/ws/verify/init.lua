@@ -86,6 +86,12 @@ local function verify(path, opt)
       .. "under facts.kernels; if you trust them, give --allow-kernels"
     check.fail(message, path)
   end
+  local pipe = record.facts and record.facts.pipes and record.facts.pipes[1]
+  if pipe then
+    local message = "%s cannot be rerun: its data came from a pipe, %s, and were not kept. To compare it with a run "
+      .. "on a file of them, use whistler diff"
+    check.fail(message, path, pipe.name)
+  end
   local findings = comparison.start(path)
   local scratch <close> = make_scratch(opt.keep)
   local found = find_inputs(findings, record, real, data)

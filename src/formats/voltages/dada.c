@@ -245,7 +245,7 @@ static bool add_samples(ws_part *part, const char *text, int64_t header_bytes, i
                        part->path);
     int64_t unit = !frames || frames->frame_samples == WS_MAX_SAMPLES ? 1 : frames->frame_samples,
             step = unit * time_bytes;
-    if (bytes > step && bytes % step)
+    if (bytes > step && bytes % step && !ws_infile_pipe(part->file))
         ws_run_warn(run, "%s: is cut short; its last %lld bytes are left out", part->path,
                     (long long)(bytes % step));
     if (!frames) {
