@@ -143,7 +143,7 @@ describe("a pipe", function()
     local decode = require("dkjson").decode
     local input = decode(support.read(folder .. "/a.run.json")).inputs[1]
     local recorded = decode(support.read(folder .. "/b.run.json")).facts.pipes
-    assert.same({ { name = "standard input", number = 1, bytes = input.bytes, hash = input.hash } }, recorded)
+    assert.same({ { name = "standard input", bytes = input.bytes, hash = input.hash } }, recorded)
     assert.matches("came from a pipe", support.run({ "verify", "b.run.json", cwd = folder }).stderr)
   end)
 

@@ -3,6 +3,7 @@ local check = require "ws.check"
 local declare = require "ws.declare"
 local facts = require "ws.record.facts"
 local lists = require "ws.lists"
+local pipe_of = require("ws.c.stream").pipe
 
 local calls = {}
 
@@ -51,6 +52,10 @@ end
 ---@param coverage? table if it was a search
 function calls.note(title, arguments, coverage)
   local kind = coverage and "searches" or "calls"
+  local pipe = (coverage or title == "stream:read" or title == "stream:save") and pipe_of(arguments[1])
+  if pipe then
+    facts.add("pipes", pipe)
+  end
   if facts.has_room(kind) then
     local state, rest = require("ws.stream").state(arguments[1]), {}
     for i = 2, arguments.n do

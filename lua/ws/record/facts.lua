@@ -14,7 +14,6 @@ local LIMITS = { calls = 100, searches = 1000, seeds = 1000 }
 
 local by_kind = {} ---@type table<string, any[]>
 local known = {} ---@type table<string, any>
-local updates = {} ---@type table<table, fun(): table>
 local used = {} ---@type table<any, true>
 local fresh = {} ---@type {[1]: string, [2]: any}[]
 
@@ -32,14 +31,12 @@ end
 ---Equal values are kept once.
 ---@param kind string a plural noun
 ---@param value any numbers, strings, booleans, and lists or records of them
----@param update? fun(): table gives fields that are known only when the record is written
-function facts.add(kind, value, update)
+function facts.add(kind, value)
   local key = kind .. format.literal(value)
   if not known[key] and facts.has_room(kind) then
     local list = by_kind[kind] or {}
     known[key] = lists.copy(value)
     by_kind[kind], list[#list + 1], fresh[#fresh + 1] = list, known[key], { kind, known[key] }
-    updates[known[key]] = update
   end
   used[known[key] or key] = known[key] and true
 end
@@ -54,9 +51,6 @@ end
 
 ---@return table<string, any[]>
 function facts.all()
-  for fact, update in pairs(updates) do
-    lists.merge(fact, update())
-  end
   return by_kind
 end
 

@@ -6,8 +6,6 @@ local files = require "ws.files"
 local format = require "ws.format"
 local streams = require "ws.stream"
 
-local pipes = 0 -- opened so far, perhaps by one name
-
 ---@param paths string[]
 ---@param step table ws.open's options
 ---@return userdata
@@ -16,10 +14,6 @@ local function open(paths, step)
   step.stage, step.files = "open", {}
   if c.pipe(stream) then
     step.pipe = c.pipe(stream).name
-    pipes = pipes + 1
-    require("ws.record.facts").add("pipes", { name = step.pipe, number = pipes }, function()
-      return c.pipe(stream)
-    end)
     return streams.source(stream, step, step.pipe)
   end
   local paired = c.companions(stream)
