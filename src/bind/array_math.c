@@ -59,7 +59,7 @@ static int reduce(lua_State *L) {
         .axis = lua_isnil(L, 3) ? WS_ALL_AXES : ws_check_axis(L, 3, array),
         .keep_axis = ws_get_boolean(L, 4, "keepdims"),
         .skip_nan = ws_get_boolean(L, 4, "skip_nan"),
-        .ddof = ws_get_number(L, 4, "ddof", 0),
+        WS_GET(4, ddof, 0),
     };
     return ws_array_reduce(ws_push_result(L), array, reduction, &options, &err) ? ws_return_array(L)
                                                                                 : ws_raise(L, &err);

@@ -58,6 +58,8 @@ const char *const *ws_check_strings(lua_State *L, int index, int *count);
 /* Fields of the table at `index`. A missing field gives `fallback`. */
 double ws_get_number(lua_State *L, int index, const char *key, double fallback);
 bool ws_get_boolean(lua_State *L, int index, const char *key);
+/* In a struct's initialiser: the member that has the field's name. */
+#define WS_GET(index, name, fallback) .name = ws_get_number(L, index, #name, fallback)
 
 void ws_push_hash(lua_State *L, ws_hash hash); /* as text */
 
@@ -67,3 +69,7 @@ void ws_set_integer(lua_State *L, const char *key, lua_Integer value);
 void ws_set_boolean(lua_State *L, const char *key, bool value);
 void ws_set_string(lua_State *L, const char *key, const char *value);
 void ws_set_numbers(lua_State *L, const char *key, const double *values, int count);
+/* The field that has the name and the type of a struct's member: a bool, a double or an integer. */
+#define WS_SET(from, name) WS_SETTER((from)->name)(L, #name, (from)->name)
+#define WS_SETTER(value)                                                                                     \
+    _Generic(value, bool : ws_set_boolean, double : ws_set_number, default : ws_set_integer)

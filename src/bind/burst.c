@@ -16,12 +16,12 @@ static void set_measure(lua_State *L, const char *key, const char *error_key, ws
 /* measure(stream, {ws_burst_guess's fields}) returns the measurements and the fitted curve */
 static int measure(lua_State *L) {
     ws_stream *stream = ws_check_stream(L, 1);
-    ws_burst_guess guess = {ws_get_number(L, 2, "time_s", 0),
-                            ws_get_number(L, 2, "dm", 0),
-                            ws_get_number(L, 2, "width_s", 0),
-                            ws_get_number(L, 2, "freq_lo_mhz", -INFINITY),
-                            ws_get_number(L, 2, "freq_hi_mhz", INFINITY),
-                            ws_get_number(L, 2, "dispersion_constant", WS_DISPERSION_CONSTANT)};
+    ws_burst_guess guess = {WS_GET(2, time_s, 0),
+                            WS_GET(2, dm, 0),
+                            WS_GET(2, width_s, 0),
+                            WS_GET(2, freq_lo_mhz, -INFINITY),
+                            WS_GET(2, freq_hi_mhz, INFINITY),
+                            WS_GET(2, dispersion_constant, WS_DISPERSION_CONSTANT)};
     ws_burst burst;
     ws_error err;
     if (!ws_burst_measure(&burst, stream, &guess, ws_stream_run(L, stream), &err)) return ws_raise(L, &err);
@@ -35,11 +35,11 @@ static int measure(lua_State *L) {
     set_if_known(L, "fwhm_limit_s", burst.fwhm_limit_s);
     set_if_known(L, "scattering_limit_s", burst.scattering_limit_s);
     ws_set_number(L, "scattering_freq_mhz", burst.centre_mhz);
-    ws_set_number(L, "width_s", burst.width_s);
-    ws_set_number(L, "snr", burst.snr);
-    ws_set_number(L, "freq_lo_mhz", burst.freq_lo_mhz);
-    ws_set_number(L, "freq_hi_mhz", burst.freq_hi_mhz);
-    ws_set_number(L, "misfit", burst.misfit);
+    WS_SET(&burst, width_s);
+    WS_SET(&burst, snr);
+    WS_SET(&burst, freq_lo_mhz);
+    WS_SET(&burst, freq_hi_mhz);
+    WS_SET(&burst, misfit);
     lua_newtable(L);
     ws_set_number(L, "first_s", burst.curve_first_s);
     ws_set_number(L, "step_s", burst.curve_step_s);

@@ -98,8 +98,8 @@ static ws_values to_values(lua_State *L, int index) {
     if (lua_isnil(L, index)) return (ws_values){0};
     if (lua_istable(L, index) && luaL_len(L, index) == 0)
         return (ws_values){.count = (int64_t)ws_get_number(L, index, "count", 0),
-                           .first = ws_get_number(L, index, "first", 0),
-                           .step = ws_get_number(L, index, "step", 0)};
+                           WS_GET(index, first, 0),
+                           WS_GET(index, step, 0)};
     const ws_array *given = ws_test_array(L, index);
     bool single = given && given->type == WS_FLOAT32;
     const ws_array *packed = ws_check_packed(L, index, single ? WS_FLOAT32 : WS_FLOAT64);

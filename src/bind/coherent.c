@@ -6,8 +6,8 @@
 /* coherent(stream, {dm, nchan, dispersion_constant, zero_copy}) */
 static int coherent(lua_State *L) {
     const ws_coherent_options options = {
-        .dm = ws_get_number(L, 2, "dm", 0),
-        .dispersion_constant = ws_get_number(L, 2, "dispersion_constant", 0),
+        WS_GET(2, dm, 0),
+        WS_GET(2, dispersion_constant, 0),
         .nchan = (int)ws_get_number(L, 2, "nchan", 0),
         .zero_copy = ws_get_boolean(L, 2, "zero_copy"),
     };
@@ -46,11 +46,11 @@ static int convolution(lua_State *L) {
     ws_coherent_summary summary;
     if (!ws_stream_convolution(ws_check_any_stream(L, 1), &summary)) return 0;
     lua_newtable(L);
-    ws_set_integer(L, "length", summary.shape.length);
-    ws_set_integer(L, "lead", summary.shape.lead);
-    ws_set_integer(L, "step", summary.shape.step);
-    ws_set_number(L, "before_s", summary.before_s);
-    ws_set_number(L, "after_s", summary.after_s);
+    WS_SET(&summary.shape, length);
+    WS_SET(&summary.shape, lead);
+    WS_SET(&summary.shape, step);
+    WS_SET(&summary, before_s);
+    WS_SET(&summary, after_s);
     return 1;
 }
 
@@ -60,11 +60,8 @@ static int shared_bytes(lua_State *L) {
 }
 
 int ws_bind_coherent(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"coherent", coherent},         {"detect", detect}, {"convolution", convolution},
-        {"shared_bytes", shared_bytes}, {NULL, NULL},
-    };
-    luaL_newlib(L, functions);
+    WS_LIBRARY(L, {"coherent", coherent}, {"detect", detect}, {"convolution", convolution},
+               {"shared_bytes", shared_bytes});
     ws_set_integer(L, "MAX_SHARED_DMS", WS_MAX_SHARED_DMS);
     return 1;
 }

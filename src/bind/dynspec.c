@@ -59,11 +59,11 @@ static int read_dynspec(lua_State *L) {
         return ws_raise(L, &err);
     }
     lua_newtable(L);
-    ws_set_integer(L, "rows", cut->rows);
-    ws_set_integer(L, "columns", cut->columns);
-    ws_set_number(L, "first_s", cut->first_s);
-    ws_set_number(L, "step_s", cut->step_s);
-    ws_set_number(L, "row_width_mhz", cut->row_width_mhz);
+    WS_SET(cut, rows);
+    WS_SET(cut, columns);
+    WS_SET(cut, first_s);
+    WS_SET(cut, step_s);
+    WS_SET(cut, row_width_mhz);
     set_row_field(L, cut, "freqs_mhz", offsetof(ws_dynspec_row, freq_mhz));
     set_row_field(L, cut, "levels", offsetof(ws_dynspec_row, level));
     set_row_field(L, cut, "absent_shares", offsetof(ws_dynspec_row, absent_share));

@@ -85,8 +85,8 @@ static int new_fold(lua_State *L) {
                     .nband = get_count(L, "nband", 1, WS_MAX_CHANNELS),
                     .nbin = get_count(L, "nbin", 4, WS_FOLD_MAX_BINS),
                     .npieces = (int)lua_rawlen(L, 2),
-                    .dm = ws_get_number(L, 1, "dm", 0),
-                    .dispersion_constant = ws_get_number(L, 1, "dispersion_constant", WS_DISPERSION_CONSTANT),
+                    WS_GET(1, dm, 0),
+                    WS_GET(1, dispersion_constant, WS_DISPERSION_CONSTANT),
                     .refine = ws_get_boolean(L, 1, "refine")};
     luaL_argcheck(L, plan.npieces > 0, 2, "no pieces");
     for (int axis = 0; axis < WS_OFFSETS; axis++)
@@ -138,12 +138,12 @@ static int fit(lua_State *L) {
     set_offsets(L, "errors", &fold->fit.errors);
     set_offsets(L, "units", &units);
     ws_set_number(L, "dm", ws_fold_dm(fold));
-    ws_set_number(L, "phase", fold->fit.phase);
-    ws_set_number(L, "duty", fold->fit.duty);
-    ws_set_number(L, "snr", fold->fit.snr);
-    ws_set_number(L, "noise", fold->fit.noise);
-    ws_set_number(L, "white", fold->fit.white);
-    ws_set_number(L, "weight", fold->weight);
+    WS_SET(&fold->fit, phase);
+    WS_SET(&fold->fit, duty);
+    WS_SET(&fold->fit, snr);
+    WS_SET(&fold->fit, noise);
+    WS_SET(&fold->fit, white);
+    WS_SET(fold, weight);
     ws_set_number(L, "freq_hz", ws_fold_phase(fold, middle_s, 1));
     ws_set_number(L, "freq_dot", ws_fold_phase(fold, middle_s, 2));
     ws_set_numbers(L, "freqs_mhz", fold->freqs_mhz, fold->nband);
@@ -180,9 +180,8 @@ static int map(lua_State *L) {
 
 /* save(fold, stream, path, source, {ra_deg, dec_deg}) */
 static int save(lua_State *L) {
-    const ws_archive labels = {&ws_check_stream(L, 2)->header, luaL_checkstring(L, 4),
-                               ws_get_number(L, 5, "ra_deg", NAN),
-                               .dec_deg = ws_get_number(L, 5, "dec_deg", NAN)};
+    const ws_archive labels = {&ws_check_stream(L, 2)->header, luaL_checkstring(L, 4), WS_GET(5, ra_deg, NAN),
+                               WS_GET(5, dec_deg, NAN)};
     ws_error err;
     return ws_fold_save(check_fold(L, 1), labels, luaL_checkstring(L, 3), &err) ? 0 : ws_raise(L, &err);
 }

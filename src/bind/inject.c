@@ -9,8 +9,6 @@
 #include "single_pulse/track.h"
 #include "stages/simulate.h"
 
-#define FIELD(name) .name = ws_get_number(L, index, #name, 0)
-
 static uint64_t get_seed(lua_State *L, int index) {
     lua_getfield(L, index, "seed");
     const uint64_t seed = (uint64_t)lua_tointeger(L, -1);
@@ -31,12 +29,12 @@ static int noise(lua_State *L) {
                         .npol = 1,
                         .nbits = (int)ws_get_number(L, 1, "nbits", 0),
                         .nsamp = (int64_t)ws_get_number(L, 1, "nsamp", 1),
-                        .tsamp_s = ws_get_number(L, 1, "tsamp_s", 1),
+                        WS_GET(1, tsamp_s, 1),
                         .mjd_day = (int64_t)floor(mjd),
                         .mjd_s = (mjd - floor(mjd)) * 86400,
-                        .dm = ws_get_number(L, 1, "dm", NAN),
-                        .ra_deg = ws_get_number(L, 1, "ra_deg", NAN),
-                        .dec_deg = ws_get_number(L, 1, "dec_deg", NAN),
+                        WS_GET(1, dm, NAN),
+                        WS_GET(1, ra_deg, NAN),
+                        WS_GET(1, dec_deg, NAN),
                         .beam = (int)ws_get_number(L, 1, "beam", -1)};
     copy_string(L, "source", header.source, sizeof header.source);
     copy_string(L, "telescope", header.telescope, sizeof header.telescope);
@@ -48,12 +46,6 @@ static int noise(lua_State *L) {
     return *stream ? 1 : ws_raise(L, &err);
 }
 
-static ws_sky_signal get_signal(lua_State *L, int index) {
-    return (ws_sky_signal){FIELD(time_s),      FIELD(dm),          FIELD(snr),          FIELD(width_s),
-                           FIELD(freq_lo_mhz), FIELD(freq_hi_mhz), FIELD(scattering_s), FIELD(drift_mhz_s),
-                           FIELD(period_s),    FIELD(accel_m_s2)};
-}
-
 /* inject(stream, {seed, quantise, dispersion_constant}, a list of ws_sky_signal's fields) */
 static int inject(lua_State *L) {
     ws_stream *input = ws_check_stream(L, 1);
@@ -61,7 +53,11 @@ static int inject(lua_State *L) {
     ws_sky_signal *signals = lua_newuserdatauv(L, count * sizeof *signals, 0);
     for (int i = 0; i < count; i++) {
         lua_geti(L, 3, i + 1);
-        signals[i] = get_signal(L, lua_gettop(L));
+        signals[i] = (ws_sky_signal){WS_GET(-1, time_s, 0),       WS_GET(-1, dm, 0),
+                                     WS_GET(-1, snr, 0),          WS_GET(-1, width_s, 0),
+                                     WS_GET(-1, freq_lo_mhz, 0),  WS_GET(-1, freq_hi_mhz, 0),
+                                     WS_GET(-1, scattering_s, 0), WS_GET(-1, drift_mhz_s, 0),
+                                     WS_GET(-1, period_s, 0),     WS_GET(-1, accel_m_s2, 0)};
         lua_pop(L, 1);
     }
     const ws_inject_options options = {signals, count, get_seed(L, 2), ws_get_boolean(L, 2, "quantise"),
@@ -82,9 +78,9 @@ static int outcomes(lua_State *L) {
     lua_createtable(L, count, 0);
     for (int i = 0; i < count; i++) {
         lua_newtable(L);
-        ws_set_number(L, "band_share", each[i].band_share);
-        ws_set_number(L, "peak_sigma", each[i].peak_sigma);
-        ws_set_number(L, "recorded_snr", each[i].recorded_snr);
+        WS_SET(&each[i], band_share);
+        WS_SET(&each[i], peak_sigma);
+        WS_SET(&each[i], recorded_snr);
         lua_seti(L, -2, i + 1);
     }
     return 1;
@@ -100,31 +96,26 @@ static int uniform(lua_State *L) {
 
 /* measure_track(cleaned stream, ws_track's fields): ws_track_result's */
 static int measure_track(lua_State *L) {
-    const int index = 2;
-    const ws_track track = {FIELD(time_s),      FIELD(dm),          FIELD(dispersion_constant),
-                            FIELD(slack_s),     FIELD(min_width_s), FIELD(max_width_s),
-                            FIELD(freq_lo_mhz), FIELD(freq_hi_mhz)};
+    const ws_track track = {
+        WS_GET(2, time_s, 0),      WS_GET(2, dm, 0),          WS_GET(2, dispersion_constant, 0),
+        WS_GET(2, slack_s, 0),     WS_GET(2, min_width_s, 0), WS_GET(2, max_width_s, 0),
+        WS_GET(2, freq_lo_mhz, 0), WS_GET(2, freq_hi_mhz, 0)};
     const ws_stream *stream = ws_check_stream(L, 1);
     ws_track_result result;
     ws_error err;
     if (!ws_measure_track(stream, &track, ws_stream_run(L, stream), &result, &err)) return ws_raise(L, &err);
     lua_newtable(L);
-    ws_set_number(L, "snr", result.snr);
-    ws_set_number(L, "width_s", result.width_s);
-    ws_set_number(L, "noise_ratio", result.noise_ratio);
-    ws_set_number(L, "outside_share", result.outside_share);
-    ws_set_number(L, "absent_share", result.absent_share);
+    WS_SET(&result, snr);
+    WS_SET(&result, width_s);
+    WS_SET(&result, noise_ratio);
+    WS_SET(&result, outside_share);
+    WS_SET(&result, absent_share);
     return 1;
 }
 
 int ws_bind_inject(lua_State *L) {
-    static const luaL_Reg functions[] = {{"noise", noise},
-                                         {"inject", inject},
-                                         {"outcomes", outcomes},
-                                         {"uniform", uniform},
-                                         {"measure_track", measure_track},
-                                         {NULL, NULL}};
-    luaL_newlib(L, functions);
+    WS_LIBRARY(L, {"noise", noise}, {"inject", inject}, {"outcomes", outcomes}, {"uniform", uniform},
+               {"measure_track", measure_track});
     ws_set_integer(L, "MAX_INJECTED", WS_MAX_INJECTED);
     ws_set_integer(L, "MAX_SAMPLES", WS_MAX_SAMPLES);
     return 1;

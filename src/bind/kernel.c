@@ -1,7 +1,6 @@
 /* Users' kernels. A text is {name, source, sites, fast}, and slots are a list of integers, floats and arrays
  * for ws_launch's slots from 1 on, with a `rank`. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "backend/array_math.h"
 #include "backend/code_cache.h"

@@ -23,23 +23,22 @@ static void check_zaps(lua_State *L, int index, ws_periodic_options *options) {
     options->zaps = zaps;
 }
 
-#define NUMBER(from, field) ws_set_number(L, #field, (from)->field)
-#define INTEGER(from, field) ws_set_integer(L, #field, (lua_Integer)(from)->field)
-
 static void push_candidate(lua_State *L, const ws_periodic_candidate *found) {
     lua_newtable(L);
-    NUMBER(found, period_s), NUMBER(found, dm), NUMBER(found, accel_m_s2);
-    NUMBER(found, snr), NUMBER(found, sigma), INTEGER(found, harmonics), NUMBER(found, duty_cycle);
-    NUMBER(found, dm_error), NUMBER(found, accel_error_m_s2);
+    WS_SET(found, period_s), WS_SET(found, dm), WS_SET(found, accel_m_s2);
+    WS_SET(found, snr), WS_SET(found, sigma), WS_SET(found, duty_cycle);
+    ws_set_integer(L, "harmonics", (lua_Integer)found->harmonics);
+    WS_SET(found, dm_error), WS_SET(found, accel_error_m_s2);
     ws_set_number(L, "period_error_s", found->freq_error_hz * found->period_s * found->period_s);
 }
 
 static void push_coverage(lua_State *L, const ws_periodic *found) {
     lua_newtable(L);
-    NUMBER(found, from_s), NUMBER(found, to_s), NUMBER(found, min_dm), NUMBER(found, max_dm);
-    NUMBER(found, min_period_s), NUMBER(found, max_period_s), NUMBER(found, masked_share);
-    NUMBER(found, min_period_at_max_dm_s);
-    NUMBER(found, chances), INTEGER(found, bad_samples), INTEGER(found, trials);
+    WS_SET(found, from_s), WS_SET(found, to_s), WS_SET(found, min_dm), WS_SET(found, max_dm);
+    WS_SET(found, min_period_s), WS_SET(found, max_period_s), WS_SET(found, masked_share);
+    WS_SET(found, min_period_at_max_dm_s);
+    WS_SET(found, chances), WS_SET(found, bad_samples);
+    ws_set_integer(L, "trials", (lua_Integer)found->trials);
     ws_set_integer(L, "dm_trials", found->dms);
 }
 
@@ -47,12 +46,12 @@ static void push_coverage(lua_State *L, const ws_periodic *found) {
 static int search(lua_State *L) {
     ws_periodic_options options = {
         .method = ws_get_boolean(L, 2, "ffa") ? WS_BY_FFA : WS_BY_FFT,
-        .min_period_s = ws_get_number(L, 2, "min_period_s", 0),
-        .max_period_s = ws_get_number(L, 2, "max_period_s", 0),
-        .max_accel_m_s2 = ws_get_number(L, 2, "max_accel_m_s2", 0),
-        .accel_loss = ws_get_number(L, 2, "accel_loss", 0),
+        WS_GET(2, min_period_s, 0),
+        WS_GET(2, max_period_s, 0),
+        WS_GET(2, max_accel_m_s2, 0),
+        WS_GET(2, accel_loss, 0),
         .harmonics = (int)ws_get_number(L, 2, "harmonics", 0),
-        .min_sigma = ws_get_number(L, 2, "min_sigma", 0),
+        WS_GET(2, min_sigma, 0),
     };
     ws_stream *stream = ws_check_stream(L, 1);
     check_zaps(L, 3, &options);
@@ -69,9 +68,9 @@ static int search(lua_State *L) {
     }
     push_coverage(L, found);
     lua_newtable(L);
-    NUMBER(found, dedispersing_s), NUMBER(found, searching_s), NUMBER(found, sifting_s);
-    INTEGER(found, groups), INTEGER(found, device_bytes);
-    ws_set_boolean(L, "too_sparse", found->too_sparse);
+    WS_SET(found, dedispersing_s), WS_SET(found, searching_s), WS_SET(found, sifting_s);
+    WS_SET(found, groups), WS_SET(found, device_bytes);
+    WS_SET(found, too_sparse);
     return 3;
 }
 

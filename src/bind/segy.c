@@ -23,8 +23,8 @@ static int open_reader(lua_State *L) {
         return ws_raise(L, &err);
     }
     lua_newtable(L);
-    ws_set_integer(L, "ntraces", segy->ntraces);
-    ws_set_integer(L, "nsamp", segy->nsamp);
+    WS_SET(segy, ntraces);
+    WS_SET(segy, nsamp);
     ws_set_number(L, "tsamp_s", segy->interval_us / 1e6);
     ws_set_number(L, "first_tsamp_s", segy->first_interval_us / 1e6);
     ws_set_string(L, "format", ws_segy_format_name(segy));

@@ -161,7 +161,7 @@ static int append_devices(lua_State *L, const ws_backend *backend) {
         ws_set_string(L, "name", info.name);
         ws_set_integer(L, "memory_bytes", (lua_Integer)info.memory);
         ws_set_string(L, "uuid", info.uuid);
-        ws_set_boolean(L, "exclusive", info.exclusive);
+        WS_SET(&info, exclusive);
         lua_rawseti(L, -2, luaL_len(L, -2) + 1);
     }
     return 0;

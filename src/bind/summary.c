@@ -36,7 +36,5 @@ static int band_means(lua_State *L) {
 }
 
 int ws_bind_summary(lua_State *L) {
-    static const luaL_Reg functions[] = {{"bandpass", bandpass}, {"band_means", band_means}, {NULL, NULL}};
-    luaL_newlib(L, functions);
-    return 1;
+    return WS_LIBRARY(L, {"bandpass", bandpass}, {"band_means", band_means});
 }

@@ -1,6 +1,5 @@
 /* What Lua's own library does not tell about the machine and its files. */
 #include <omp.h>
-#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>

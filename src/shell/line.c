@@ -13,6 +13,7 @@
 #include <readline/history.h>
 #include <readline/readline.h>
 
+#include "bind/bind.h"
 #include "bind/session.h"
 #include "shell/guard.h"
 
@@ -145,10 +146,7 @@ static int unread(lua_State *L) {
 }
 
 static int open_line(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"start", start}, {"read", read_line}, {"remember", remember}, {"unread", unread}, {NULL, NULL}};
-    luaL_newlib(L, functions);
-    return 1;
+    return WS_LIBRARY(L, {"start", start}, {"read", read_line}, {"remember", remember}, {"unread", unread});
 }
 
 void ws_line_install(lua_State *L) {
