@@ -93,6 +93,11 @@ struct ws_backend {
     const ws_ffa_kernels *ffa;
 };
 
+/* On the main queue. `dst` may be what a job points to, which is const for its kernel. */
+static inline void ws_device_upload(ws_device *device, const void *dst, const void *src, size_t bytes) {
+    if (bytes) device->backend->upload(device, WS_QUEUE_MAIN, (void *)dst, src, bytes);
+}
+
 #ifdef __cplusplus
 }
 #endif

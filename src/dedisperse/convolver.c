@@ -121,14 +121,13 @@ static bool upload_tables(const ws_convolver *self, ws_error *err) {
     const ptrdiff_t nchan = count_channels(what), nrecorded = what->header->nchan;
     const ws_signal *signals = ws_source_signals(what->source) + what->first_channel;
     for (ptrdiff_t pol = 0; pol < what->header->npol; pol++)
-        device->backend->upload(device, WS_QUEUE_MAIN, (ws_signal *)self->unpack.signals + pol * nrecorded,
-                                signals + pol * ws_source_header(what->source)->nchan,
-                                nrecorded * sizeof *signals);
+        ws_device_upload(device, self->unpack.signals + pol * nrecorded,
+                         signals + pol * ws_source_header(what->source)->nchan, nrecorded * sizeof *signals);
     ws_subchannel *channels = malloc(nchan * sizeof *channels);
     if (!channels) return ws_fail_memory(err);
     for (int c = 0; c < nchan; c++)
         channels[c] = ws_subchannel_at(what, c, self->shape.length);
-    device->backend->upload(device, WS_QUEUE_MAIN, self->channels, channels, nchan * sizeof *channels);
+    ws_device_upload(device, self->channels, channels, nchan * sizeof *channels);
     free(channels);
     return true;
 }
@@ -145,7 +144,7 @@ static bool read_piece(ws_convolver *self, int64_t first, int piece, uint8_t *in
     uint8_t *buffer = self->zero_copy ? dst : device->backend->stage(device, reader, dst);
     if (!buffer) return ws_fail(err, "no memory for a transfer to the %s", device->backend->name);
     const bool ok = ws_source_read_voltages(self->what.source, first + piece * job->piece_samples,
-                                            job->piece_samples, 1, buffer, self->pieces + piece, err);
+                                            job->piece_samples, buffer, self->pieces + piece, err);
     if (!self->zero_copy) device->backend->send(device, reader, dst, ok ? self->pieces[piece].used_bytes : 0);
     return ok;
 }
@@ -208,8 +207,7 @@ bool ws_convolve(ws_convolver *self, int64_t batch, int first_dm, int ndms, floa
     /* The wait ends the last batch's use of the other input, which the next call fills. */
     if (!read_batch(self, batch, input, run, err) || !backend->wait(device, WS_QUEUE_MAIN, err)) return false;
     job->bytes = input;
-    backend->upload(device, WS_QUEUE_MAIN, (void *)job->pieces, self->pieces,
-                    job->npieces * sizeof *job->pieces);
+    ws_device_upload(device, job->pieces, self->pieces, job->npieces * sizeof *job->pieces);
     backend->await_sent(device, WS_QUEUE_MAIN);
     backend->coherent->unpack(device, job);
     const bool filters = !ws_is_identity(&self->what);

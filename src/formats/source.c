@@ -26,7 +26,7 @@ static bool find_in_voltages(const ws_source *source, int *faults, ws_error *err
     uint8_t *bytes = calloc(ws_voltage_block_bytes(format, count), 1);
     if (!bytes) return ws_fail_memory(err);
     ws_voltages block;
-    const bool ok = ws_source_read_voltages(source, 0, count, 1, bytes, &block, err);
+    const bool ok = ws_source_read_voltages(source, 0, count, bytes, &block, err);
     const ws_sample_format codes = {.nbits = format->nbits,
                                     .kind = format->offset ? WS_SAMPLE_UNSIGNED : WS_SAMPLE_SIGNED};
     *faults = ok ? ws_find_miscoding(&codes, bytes, block.flags_start, 4) : 0;
@@ -279,9 +279,9 @@ const ws_signal *ws_source_signals(const ws_source *source) {
     return source->tracks.frames->signals;
 }
 
-bool ws_source_read_voltages(const ws_source *source, int64_t first, int64_t count, int threads,
-                             uint8_t *bytes, ws_voltages *block, ws_error *err) {
-    return ws_tracks_read(&source->tracks, first, count, threads, bytes, block, err);
+bool ws_source_read_voltages(const ws_source *source, int64_t first, int64_t count, uint8_t *bytes,
+                             ws_voltages *block, ws_error *err) {
+    return ws_tracks_read(&source->tracks, first, count, bytes, block, err);
 }
 
 bool ws_source_lacks_voltages(const ws_source *source, int channel, int64_t first, int64_t count) {

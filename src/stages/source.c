@@ -127,7 +127,7 @@ static bool read_voltages(ws_cursor *cursor, ws_block *block, ws_error *err) {
     const ws_floats out = ws_block_floats(block);
     uint8_t *bytes = *(uint8_t **)cursor->state;
     ws_voltages packed;
-    if (!ws_source_read_voltages(source, block->first, block->count, 1, bytes, &packed, err)) return false;
+    if (!ws_source_read_voltages(source, block->first, block->count, bytes, &packed, err)) return false;
     for (int64_t p = 0; p < cursor->encoding.nproducts; p++) {
         const ws_signal *signals = ws_source_signals(source) + p * nchan;
         ws_voltage *dst = (ws_voltage *)(out.data + p * out.product_stride);

@@ -42,14 +42,14 @@ static ws_source *open_file(void) {
     return source;
 }
 
-static void check_range(const ws_source *source, int64_t first, int64_t count, int threads) {
+static void check_range(const ws_source *source, int64_t first, int64_t count) {
     size_t size = ws_voltage_block_bytes(ws_source_voltage_format(source), count);
     uint8_t *bytes = malloc(size);
     for (size_t i = 0; i < size; i++)
         bytes[i] = 0xa5;
     ws_voltages block;
     ws_error err;
-    assert_true(ws_source_read_voltages(source, first, count, threads, bytes, &block, &err));
+    assert_true(ws_source_read_voltages(source, first, count, bytes, &block, &err));
     bool any_absent = false;
     for (int p = 0; p < 2; p++)
         for (int64_t t = 0, at = first; t < count; t++, at++) {
@@ -71,14 +71,14 @@ static void check_range(const ws_source *source, int64_t first, int64_t count, i
 static void any_range_is_read_and_flagged(void **state) {
     ws_source *source = open_file();
     assert_int_equal(ws_source_header(source)->nsamp, NSAMP);
-    check_range(source, -1003, NSAMP + 2000, 3);
-    check_range(source, 5, (int64_t)300 * SAMPLES - 5, 2);
+    check_range(source, -1003, NSAMP + 2000);
+    check_range(source, 5, (int64_t)300 * SAMPLES - 5);
     const int64_t edges[] = {0, (int64_t)300 * SAMPLES, (int64_t)303 * SAMPLES, (int64_t)PER_SECOND * SAMPLES,
                              NSAMP};
     for (size_t i = 0; i < sizeof edges / sizeof edges[0]; i++)
         for (int shift = -18; shift <= 9; shift++)
             for (int count = 1; count <= 18; count++)
-                check_range(source, edges[i] + shift, count, 1);
+                check_range(source, edges[i] + shift, count);
     ws_source_close(source);
 }
 

@@ -1,5 +1,4 @@
 /* Gathers samples from frames into a block of lanes. */
-#include <stdatomic.h>
 #include <string.h>
 
 #include "common/shared.h"
@@ -7,7 +6,7 @@
 #include "formats/voltages/tracks.h"
 
 /* Pieces shorter than DIRECT_BYTES cost less to copy than to read one by one. */
-enum { DIRECT_BYTES = 2048, SCRATCH_BYTES = 256 << 10, BYTES_PER_THREAD = 256 << 10 };
+enum { DIRECT_BYTES = 2048, SCRATCH_BYTES = 256 << 10 };
 
 typedef struct {
     const ws_tracks *tracks;
@@ -141,19 +140,8 @@ static bool fill_track(const filling *job, int track, int64_t from, int64_t to, 
     return true;
 }
 
-/* Both ends are multiples of 8, so threads share no byte of samples or flags. */
-static bool fill(const filling *job, int64_t from, int64_t to, ws_error *err) {
-    const ws_voltages *block = job->block;
-    for (int lane = 0; block->any_absent && lane < block->format.nlanes; lane++)
-        memset(job->bytes + block->flags_start + lane * block->flag_bytes + (from - job->origin) / 8, 0,
-               (to - from) / 8);
-    for (int track = 0; track < job->tracks->frames->ntracks; track++)
-        if (!fill_track(job, track, from, to, err)) return false;
-    return true;
-}
-
-bool ws_tracks_read(const ws_tracks *tracks, int64_t first, int64_t count, int threads, uint8_t *bytes,
-                    ws_voltages *block, ws_error *err) {
+bool ws_tracks_read(const ws_tracks *tracks, int64_t first, int64_t count, uint8_t *bytes, ws_voltages *block,
+                    ws_error *err) {
     const ws_frames *frames = tracks->frames;
     *block = lay_out(&frames->format, count);
     block->lead = (int)(first & 7);
@@ -161,16 +149,9 @@ bool ws_tracks_read(const ws_tracks *tracks, int64_t first, int64_t count, int t
         block->any_absent |= ws_tracks_lack(tracks, track, first, count);
     if (!block->any_absent) block->used_bytes = block->flags_start;
     filling job = {tracks, block, bytes, first - block->lead, frames->format.nlanes / frames->ntracks};
-    int64_t octets = (block->lead + count + 7) / 8;
-    threads = (int)WS_MIN(threads, block->flags_start / BYTES_PER_THREAD);
-    if (threads <= 1) return fill(&job, job.origin, job.origin + 8 * octets, err);
-    atomic_bool failed = false;
-#pragma omp parallel for num_threads(threads)
-    for (int i = 0; i < threads; i++) {
-        ws_error own;
-        bool ok = fill(&job, job.origin + 8 * (octets * i / threads),
-                       job.origin + 8 * (octets * (i + 1) / threads), &own);
-        if (!ok && !atomic_exchange(&failed, true)) *err = own;
-    }
-    return !failed;
+    const int64_t end = job.origin + round_up(block->lead + count, 8);
+    memset(bytes + block->flags_start, 0, block->used_bytes - block->flags_start);
+    for (int track = 0; track < frames->ntracks; track++)
+        if (!fill_track(&job, track, job.origin, end, err)) return false;
+    return true;
 }

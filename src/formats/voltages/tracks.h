@@ -20,5 +20,5 @@ size_t ws_tracks_find(const ws_tracks *tracks, int track, int64_t sample);
 bool ws_tracks_lack(const ws_tracks *tracks, int track, int64_t first, int64_t count);
 
 /* As ws_source_read_voltages. */
-bool ws_tracks_read(const ws_tracks *tracks, int64_t first, int64_t count, int threads, uint8_t *bytes,
-                    ws_voltages *block, ws_error *err);
+bool ws_tracks_read(const ws_tracks *tracks, int64_t first, int64_t count, uint8_t *bytes, ws_voltages *block,
+                    ws_error *err);
