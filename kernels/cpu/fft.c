@@ -82,10 +82,7 @@ ws_fft_plan *ws_cpu_fft_plan(ws_device *device, const ws_fft_shape *shape, size_
                              ws_error *err) {
     if (!check_room(shape, err)) return NULL;
     ws_fft_plan *plan = calloc(1, sizeof *plan);
-    if (!plan) {
-        ws_fail_memory(err);
-        return NULL;
-    }
+    if (!plan) return ws_fail_null(err, "out of memory");
     plan->shape = *shape;
     lay_out(plan);
     int64_t left_over = shape->rows % plan->group;
@@ -96,8 +93,7 @@ ws_fft_plan *ws_cpu_fft_plan(ws_device *device, const ws_fft_shape *shape, size_
     *work_bytes = 0;
     if (plan->whole && (plan->rest || !left_over)) return plan;
     ws_cpu_fft_free(device, plan);
-    ws_fail(err, "FFTW cannot plan a transform of length %lld", (long long)shape->length);
-    return NULL;
+    return ws_fail_null(err, "FFTW cannot plan a transform of length %lld", (long long)shape->length);
 }
 
 static void execute(const ws_fft_plan *plan, void *rows, void *in, void *out) {

@@ -55,10 +55,7 @@ static void unload(ws_device *device, ws_code *code) {
  */
 static ws_code *load(ws_device *device, const ws_bytes *binary, ws_error *err) {
     ws_code *code = calloc(1, sizeof *code);
-    if (!code) {
-        ws_fail_memory(err);
-        return NULL;
-    }
+    if (!code) return ws_fail_null(err, "out of memory");
     char path[64];
     code->fd = memfd_create("kernel", MFD_CLOEXEC);
     snprintf(path, sizeof path, "/proc/self/fd/%d", code->fd);

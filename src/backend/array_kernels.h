@@ -59,7 +59,7 @@ typedef enum { WS_BOOL, WS_INT64, WS_FLOAT32, WS_FLOAT64, WS_COMPLEX64, WS_COMPL
     X(WHERE, "where", 3, SAME, true)
 
 #define WS_OP_CONSTANT(constant, ...) WS_OP_##constant,
-typedef enum { WS_OPS(WS_OP_CONSTANT) WS_OP_COUNT } ws_op;
+typedef enum { WS_OPS(WS_OP_CONSTANT) } ws_op;
 
 typedef struct {
     double re, im;

@@ -110,7 +110,7 @@ static bool transfer(const ws_array *dst, const ws_array *src, ws_error *err) {
         return from->backend->download(from, WS_QUEUE_MAIN, dst->data, src->data, bytes, err);
     if (!ws_array_on_host(src))
         return ws_fail(err, "the arrays are on different GPUs: move one with :to \"cpu\"");
-    to->backend->upload(to, WS_QUEUE_MAIN, dst->data, src->data, bytes);
+    ws_device_upload(to, dst->data, src->data, bytes);
     return true;
 }
 

@@ -31,9 +31,3 @@ void *ws_device_alloc(ws_device *device, const char *task, size_t bytes, ws_erro
                 ws_memory_name(device));
     return memory;
 }
-
-void *ws_budget_alloc(const ws_run *run, const char *task, size_t bytes, ws_error *err) {
-    if (bytes <= ws_device_budget(run)) return ws_device_alloc(run->device, task, bytes, err);
-    ws_fail_budget(run, task, bytes, err);
-    return NULL;
-}

@@ -13,5 +13,3 @@ bool ws_fail_budget(const ws_run *run, const char *task, size_t bytes, ws_error 
 
 /* For work that has sized itself to the budget. NULL, saying how much `task` needs, if it cannot be had. */
 void *ws_device_alloc(ws_device *device, const char *task, size_t bytes, ws_error *err);
-/* The same, but it also refuses what is over the budget. */
-void *ws_budget_alloc(const ws_run *run, const char *task, size_t bytes, ws_error *err);

@@ -96,14 +96,8 @@ ws_limits ws_read_limits(const char *root) {
 
 /* sysconf's free pages leave out the page cache, which is most of memory after reading an observation. */
 static size_t machine_memory_available(void) {
-    static const char key[] = "MemAvailable:";
-    size_t bytes = (size_t)sysconf(_SC_AVPHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
-    FILE *info = fopen("/proc/meminfo", "re");
-    if (!info) return bytes;
-    for (char line[128]; fgets(line, sizeof line, info);)
-        if (strncmp(line, key, sizeof key - 1) == 0) bytes = strtoull(line + sizeof key - 1, NULL, 10) << 10;
-    fclose(info);
-    return bytes;
+    const double kib = number_in("/proc", "meminfo", "MemAvailable:", NULL);
+    return isnan(kib) ? (size_t)sysconf(_SC_AVPHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE) : (size_t)kib << 10;
 }
 
 /* What `ulimit -v` or `ulimit -d` leaves, given the pages that count against it. */

@@ -195,11 +195,9 @@ ws_stream *ws_stream_coherent(ws_stream *input, const ws_coherent_options *optio
     what.split = options->nchan / input->header.nchan;
     what.count /= what.split;
     what.constant_dm = options->dispersion_constant * (options->dm - input->header.coherent_dm);
-    if (what.count == 0) {
-        ws_fail(err, "%lld samples are too few for %d channels", (long long)input->header.nsamp,
-                options->nchan);
-        return NULL;
-    }
+    if (what.count == 0)
+        return ws_fail_null(err, "%lld samples are too few for %d channels", (long long)input->header.nsamp,
+                            options->nchan);
     ws_bank *bank = ws_bank_new(&what, 1, options->zero_copy, err);
     if (!bank) return NULL;
     bank->constant_dms[0] = what.constant_dm;
@@ -268,10 +266,8 @@ static ws_bank *bank_for(ws_stream *const *inputs, int count, const ws_detect_op
     for (int i = 0; i < count + (options->beside != NULL); i++) {
         if (!find_convolution(&other, &zero_copy, i < count ? inputs[i] : options->beside, err)) return NULL;
         if (other.header != what.header || other.first != what.first || other.count != what.count ||
-            other.split != what.split) {
-            ws_fail(err, "streams that are detected together must differ in DM alone");
-            return NULL;
-        }
+            other.split != what.split)
+            return ws_fail_null(err, "streams that are detected together must differ in DM alone");
         if (i < count) constant_dms[i] = other.constant_dm;
         if (fabs(other.constant_dm) > fabs(what.constant_dm)) what.constant_dm = other.constant_dm;
     }

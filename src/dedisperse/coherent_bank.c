@@ -17,10 +17,7 @@
 
 ws_bank *ws_bank_new(const ws_convolution *what, int ndms, bool zero_copy, ws_error *err) {
     ws_bank *bank = calloc(1, sizeof *bank + ndms * sizeof *bank->constant_dms);
-    if (!bank) {
-        ws_fail_memory(err);
-        return NULL;
-    }
+    if (!bank) return ws_fail_null(err, "out of memory");
     bank->convolver = (ws_convolver){.what = *what,
                                      .shape = ws_choose_blocks(what),
                                      .ndms = ndms,

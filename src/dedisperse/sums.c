@@ -38,10 +38,6 @@ void *ws_sums_alloc(const ws_run *run, size_t bytes, size_t allowed, size_t othe
     return NULL;
 }
 
-static void upload(ws_device *device, const void *dst, const void *src, size_t bytes) {
-    device->backend->upload(device, WS_QUEUE_MAIN, (void *)dst, src, bytes);
-}
-
 static void start_pass(const ws_pass *pass, ws_pass_sums *jobs, uint8_t *arena, ws_device *device) {
     for (int stage = 0; stage < pass->model.nstages; stage++) {
         const ws_rows_stage *rows = pass->stages + 1 + stage;
@@ -50,8 +46,8 @@ static void start_pass(const ws_pass *pass, ws_pass_sums *jobs, uint8_t *arena, 
         job->nrows = (int)rows->history.count;
         job->radix = (int)(rows->links.count / rows->history.count);
         job->gain = ws_sum_gain(job->radix);
-        upload(device, job->rings, rows->rings, rows->history.count * sizeof(ws_ring));
-        upload(device, job->links, rows->links.items, rows->links.count * sizeof(ws_link));
+        ws_device_upload(device, job->rings, rows->rings, rows->history.count * sizeof(ws_ring));
+        ws_device_upload(device, job->links, rows->links.items, rows->links.count * sizeof(ws_link));
     }
 }
 
@@ -64,8 +60,8 @@ bool ws_sums_start(ws_sums *sums, int64_t start, ws_device *device) {
     }
     for (int level = 0; level < sums->levels.count; level++)
         if (sums->levels.channels[level])
-            upload(device, sums->transpose.rings[level], sums->levels.channels[level],
-                   sums->nchan * sizeof(ws_ring));
+            ws_device_upload(device, sums->transpose.rings[level], sums->levels.channels[level],
+                             sums->nchan * sizeof(ws_ring));
     device->backend->fill(device, WS_QUEUE_MAIN, sums->transpose.arena, WS_BYTE_ZERO, sums->arena_bytes);
     return true;
 }

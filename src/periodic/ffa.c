@@ -86,7 +86,6 @@ static void widen(ws_ffa_job *job, size_t memory, const ws_device *device) {
 
 static bool prepare(ws_ffa *ffa, size_t memory, ws_error *err) {
     ws_device *device = ffa->run->device;
-    const ws_backend *backend = device->backend;
     ws_ffa_job *job = &ffa->job;
     *job = describe_job(&ffa->plan);
     job->interrupted = ffa->run->interrupted;
@@ -100,10 +99,8 @@ static bool prepare(ws_ffa *ffa, size_t memory, ws_error *err) {
     ffa->device_memory = ws_device_alloc(device, "fast folding", lay_out(job, NULL), err);
     if (!ffa->device_memory) return false;
     lay_out(job, ffa->device_memory);
-    backend->upload(device, WS_QUEUE_MAIN, (void *)job->scales, ffa->plan.scales.items,
-                    job->nscales * sizeof *job->scales);
-    backend->upload(device, WS_QUEUE_MAIN, (void *)job->folds, job->host_folds,
-                    job->nfolds * sizeof *job->folds);
+    ws_device_upload(device, job->scales, ffa->plan.scales.items, job->nscales * sizeof *job->scales);
+    ws_device_upload(device, job->folds, job->host_folds, job->nfolds * sizeof *job->folds);
     ffa->white_medians = ws_ffa_white_medians(&ffa->plan);
     ffa->histogram = calloc((size_t)job->nseries * WS_FFA_LEVELS, sizeof *ffa->histogram);
     ffa->cells = calloc((size_t)job->nseries * job->ncells, sizeof *ffa->cells);
@@ -157,7 +154,7 @@ static bool choose_units(const ws_ffa *ffa, const ws_ffa_job *job, float *sigmas
         gains[i] = units.gain;
         sigmas[i] = units.sigma;
     }
-    backend->upload(device, WS_QUEUE_MAIN, (void *)job->gains, gains, job->nseries * sizeof *gains);
+    ws_device_upload(device, job->gains, gains, job->nseries * sizeof *gains);
     return true;
 }
 

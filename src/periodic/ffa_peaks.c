@@ -1,6 +1,7 @@
 #include "periodic/ffa_peaks.h"
 
 #include "common/ffa.h"
+#include "periodic/significance.h"
 
 /* In Fourier bins: how far a peak's neighbours may lie, and which are too near, as they hold the peak too. */
 #define LEAST_REACH 6.0
@@ -108,10 +109,6 @@ static double noise_at(const ws_ffa_periodogram *gram, const ws_ffa_run *run, in
     return sqrt(1 + (excess * excess - 1) * (1 + (more * more - 1) * WS_CLAMP(redness, 0, 1)));
 }
 
-static double log_gaussian_tail(double z) {
-    return z < 30 ? log(erfc(z / M_SQRT2) / 2) : -z * z / 2 - log(z * sqrt(2 * M_PI));
-}
-
 /* False if no width reaches the floor. */
 static bool best_of_run(const ws_ffa_periodogram *gram, const ws_ffa_run *run, memo *memos, ws_line *line) {
     const ws_ffa_plan *plan = gram->plan;
@@ -135,7 +132,7 @@ static bool best_of_run(const ws_ffa_periodogram *gram, const ws_ffa_run *run, m
     *line = (ws_line){.freq_hz =
                           ws_ffa_fourier_bin(plan, run->fold, trial) / ((double)plan->length * plan->tsamp_s),
                       .score = snr_of(gram, run, best_w),
-                      .log_p = log_gaussian_tail(best),
+                      .log_p = ws_log_gaussian_tail(best),
                       .duty = (double)ws_ffa_width(best_w) / fold->bins,
                       .series = gram->series};
     return true;

@@ -68,17 +68,18 @@ void ws_searcher_close(ws_searcher *s) {
 static bool run_fft(ws_searcher *s, int count, int segment, ws_lines *lines, ws_error *err) {
     ws_spectrum *spectrum = &s->spectrum;
     if (segment) ws_spectrum_resample(spectrum, count, ws_grid_accel(&s->grid, segment, 0));
-    return (segment ? ws_spectrum_transform(spectrum, count, err)
+    return (segment ? ws_spectrum_transform(spectrum, count, true, err)
                     : ws_spectrum_whiten(spectrum, count, err)) &&
            ws_harmonics_search(&s->harmonics, count, segment, lines, err) &&
-           (segment || !spectrum->resamples || ws_spectrum_keep(spectrum, count, err));
+           (segment || !spectrum->resamples || ws_spectrum_transform(spectrum, count, false, err));
 }
 
 static bool run_ffa(ws_searcher *s, int count, int segment, ws_lines *lines, ws_error *err) {
     ws_spectrum *spectrum = &s->spectrum;
     const double accel_m_s2 = ws_grid_accel(&s->grid, segment, 0);
     if (spectrum->resamples) {
-        if (!segment && !(ws_spectrum_whiten(spectrum, count, err) && ws_spectrum_keep(spectrum, count, err)))
+        if (!segment &&
+            !(ws_spectrum_whiten(spectrum, count, err) && ws_spectrum_transform(spectrum, count, false, err)))
             return false;
         ws_spectrum_resample(spectrum, count, accel_m_s2);
     }

@@ -160,8 +160,7 @@ static bool sum_window(ws_series *s, int64_t k, bool has_data, ws_error *err) {
         if (!s->first) s->live_samples += ws_weights_count_samples(weights, s->wanted.first, s->wanted.end);
         if (!s->first) s->bad_samples += weights->bad_samples;
         if (s->last_weights) ws_hide_seam(weights, s->last_weights);
-        device->backend->upload(device, WS_QUEUE_MAIN, (void *)ready.scaling.common, weights->common,
-                                weights->span.count * sizeof(float));
+        ws_device_upload(device, ready.scaling.common, weights->common, weights->span.count * sizeof(float));
         ws_weights_free(s->last_weights);
         s->last_weights = weights;
     }
@@ -214,7 +213,7 @@ void ws_series_fetch(const ws_series *s, int trial, int64_t length, float *dst) 
     const int level = s->trials.items[trial].level;
     const int64_t count = ws_series_length(s, level);
     if (s->own) {
-        device->backend->upload(device, WS_QUEUE_MAIN, dst, s->own, count * sizeof *dst);
+        ws_device_upload(device, dst, s->own, count * sizeof *dst);
         device->backend->fill(device, WS_QUEUE_MAIN, dst + count, 0, (length - count) * sizeof *dst);
         return;
     }

@@ -9,7 +9,7 @@ double ws_log_powers_tail(int count, double sum) {
     return log(total) - sum;
 }
 
-static double log_gaussian_tail(double sigma) {
+double ws_log_gaussian_tail(double sigma) {
     if (sigma < 0) return log1p(-erfc(-sigma / M_SQRT2) / 2);
     if (sigma < 30) return log(erfc(sigma / M_SQRT2) / 2);
     return log1p(-1 / (sigma * sigma)) - sigma * sigma / 2 - log(sigma * sqrt(2 * M_PI));
@@ -19,7 +19,7 @@ static double log_gaussian_tail(double sigma) {
 static double with_tail(int count, double log_p, double low, double high) {
     for (int i = 0; i < 60; i++) {
         const double middle = (low + high) / 2;
-        if ((count ? ws_log_powers_tail(count, middle) : log_gaussian_tail(middle)) > log_p)
+        if ((count ? ws_log_powers_tail(count, middle) : ws_log_gaussian_tail(middle)) > log_p)
             low = middle;
         else
             high = middle;
@@ -42,5 +42,5 @@ double ws_corrected_sigma(double log_p, double chances) {
 }
 
 double ws_log_p_needed(double sigma, double chances) {
-    return (sigma > 7 ? log_gaussian_tail(sigma) : log(-log_gaussian_tail(-sigma))) - log(chances);
+    return (sigma > 7 ? ws_log_gaussian_tail(sigma) : log(-ws_log_gaussian_tail(-sigma))) - log(chances);
 }

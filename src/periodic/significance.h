@@ -6,7 +6,8 @@
 double ws_log_powers_tail(int count, double sum);
 double ws_powers_with_tail(int count, double log_p);
 
-/* How far above its mean a Gaussian variable is with that chance. */
+/* That a Gaussian variable is `sigma` or more above its mean. Then its inverse. */
+double ws_log_gaussian_tail(double sigma);
 double ws_sigma_with_tail(double log_p);
 
 /* The Gaussian-equivalent significance of the best of `chances` independent trials, and its inverse. */

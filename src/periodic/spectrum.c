@@ -94,12 +94,9 @@ void ws_spectrum_start(const ws_spectrum *s) {
             taps[phase][tap] = (float)(sinc(x) * sinc(x / REACH) / (double)s->length);
         }
     ws_device *device = s->run->device;
-    device->backend->upload(device, WS_QUEUE_MAIN, s->taps, taps, sizeof taps);
-    device->backend->upload(device, WS_QUEUE_MAIN, (void *)s->whiten.windows, s->windows.items,
-                            s->windows.count * sizeof(ws_bins));
-    if (s->zapped.count)
-        device->backend->upload(device, WS_QUEUE_MAIN, (void *)s->zap.ranges, s->zapped.items,
-                                s->zapped.count * sizeof(ws_bins));
+    ws_device_upload(device, s->taps, taps, sizeof taps);
+    ws_device_upload(device, s->whiten.windows, s->windows.items, s->windows.count * sizeof(ws_bins));
+    ws_device_upload(device, s->zap.ranges, s->zapped.items, s->zapped.count * sizeof(ws_bins));
 }
 
 void ws_spectrum_close(ws_spectrum *s) {
@@ -110,7 +107,7 @@ void ws_spectrum_close(ws_spectrum *s) {
 }
 
 /* One series at a time, so that its rounding does not depend on the batch. A CPU gives each a thread. */
-static bool transform_each(const ws_spectrum *s, int nseries, bool forward, ws_error *err) {
+bool ws_spectrum_transform(const ws_spectrum *s, int nseries, bool forward, ws_error *err) {
     ws_device *device = s->run->device;
     ws_team team = {.err = err};
 #pragma omp parallel for num_threads(device->backend->host_memory ? WS_MIN(device->threads, nseries) : 1)
@@ -126,22 +123,14 @@ static bool transform_each(const ws_spectrum *s, int nseries, bool forward, ws_e
     return !team.failed;
 }
 
-bool ws_spectrum_transform(const ws_spectrum *s, int nseries, ws_error *err) {
-    return transform_each(s, nseries, true, err);
-}
-
 bool ws_spectrum_whiten(ws_spectrum *s, int nseries, ws_error *err) {
     ws_device *device = s->run->device;
-    if (!transform_each(s, nseries, true, err)) return false;
+    if (!ws_spectrum_transform(s, nseries, true, err)) return false;
     s->whiten.spectra.nseries = nseries;
     s->zap.spectra = s->whiten.spectra;
     device->backend->fourier->whiten(device, &s->whiten);
     if (s->zap.nranges) device->backend->fourier->zap(device, &s->zap);
     return true;
-}
-
-bool ws_spectrum_keep(const ws_spectrum *s, int nseries, ws_error *err) {
-    return transform_each(s, nseries, false, err);
 }
 
 void ws_spectrum_resample(const ws_spectrum *s, int nseries, double accel_m_s2) {

@@ -16,7 +16,7 @@ typedef struct {
     const ws_run *run;
     int64_t count; /* samples with data */
     double tsamp_s;
-    bool transforms, resamples; /* whether ws_spectrum_whiten, and the functions after it, will be called */
+    bool transforms, resamples; /* whether ws_spectrum_whiten and ws_spectrum_resample will be called */
     int batch;                  /* before ws_spectrum_lay_out */
 
     int64_t length;        /* with padding */
@@ -39,12 +39,11 @@ void ws_spectrum_lay_out(ws_spectrum *spectrum, ws_arena *device_memory);
 void ws_spectrum_start(const ws_spectrum *spectrum); /* once laid out in device memory */
 void ws_spectrum_close(ws_spectrum *spectrum);
 
-/* Each takes the batch's first `nseries`. From `series` to spectra, as they are: */
-bool ws_spectrum_transform(const ws_spectrum *spectrum, int nseries, ws_error *err);
-/* The same, with noise made white and of mean power 1, and known interference taken out: */
+/* Each takes the batch's first `nseries`. From `series` to spectra, or else from spectra, which are lost, to
+ * `white`: */
+bool ws_spectrum_transform(const ws_spectrum *spectrum, int nseries, bool forward, ws_error *err);
+/* From `series` to spectra, with noise made white and of mean power 1, and known interference taken out: */
 bool ws_spectrum_whiten(ws_spectrum *spectrum, int nseries, ws_error *err);
-/* From spectra, which are lost, to `white`: */
-bool ws_spectrum_keep(const ws_spectrum *spectrum, int nseries, ws_error *err);
 /* From `white` to `series`, as a source with that acceleration sent them, and scaled to give the same
  * spectra: */
 void ws_spectrum_resample(const ws_spectrum *spectrum, int nseries, double accel_m_s2);

@@ -1,7 +1,6 @@
 /* A canvas of terminal cells: images in half blocks, lines in braille dots, and text as text. */
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "plot/canvas.h"
 

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/shared.h"
+
 #define MAX_SUBBANDS 128
 #define MAX_RUN 256
 
@@ -60,13 +62,9 @@ static void sum_subbands(const plan *p, double dm, subband *bands) {
         if (from >= to || from >= length || to <= 0) continue;
         ws_dynspec_add_row(p->cut, r, first, length, bands[b].values, NULL);
         bands[b].rows++;
-        if (from < bands[b].present.first) bands[b].present.first = from > 0 ? (int)from : 0;
-        if (to > bands[b].present.end) bands[b].present.end = to < length ? (int)to : length;
+        bands[b].present.first = (int)WS_CLAMP(from, 0, bands[b].present.first);
+        bands[b].present.end = (int)WS_CLAMP(to, bands[b].present.end, length);
     }
-}
-
-static int clamp(int value, int low, int high) {
-    return value < low ? low : value > high ? high : value;
 }
 
 /* series[span], and in live[pixels + 1] how the number of rows with data changes from pixel to pixel. */
@@ -78,14 +76,14 @@ static void sum_trial(const plan *p, const subband *bands, double run_dm, double
     memset(live, 0, sizeof(int) * (size_t)(pixels + 1));
     for (int b = 0; b < p->subbands; b++) {
         if (bands[b].rows == 0) continue;
-        int offset = clamp(p->margin + (int)(origin(p, b, dm) - origin(p, b, run_dm)), 0, 2 * p->margin);
+        int offset = WS_CLAMP(p->margin + (int)(origin(p, b, dm) - origin(p, b, run_dm)), 0, 2 * p->margin);
         const float *restrict values = bands[b].values + offset;
 #pragma omp simd
         for (int i = 0; i < p->span; i++)
             series[i] += values[i];
         int start = offset + request->max_width;
-        live[clamp((bands[b].present.first - start) / request->pool, 0, pixels)] += bands[b].rows;
-        live[clamp((bands[b].present.end - start + request->pool - 1) / request->pool, 0, pixels)] -=
+        live[WS_CLAMP((bands[b].present.first - start) / request->pool, 0, pixels)] += bands[b].rows;
+        live[WS_CLAMP((bands[b].present.end - start + request->pool - 1) / request->pool, 0, pixels)] -=
             bands[b].rows;
     }
 }
@@ -108,7 +106,7 @@ static void keep_peaks(const plan *p, float *series, float *best, const int *liv
     }
     for (int pixel = 0, rows = 0, i = 0; i < request->columns; pixel++) {
         float peak = -INFINITY;
-        for (int end = clamp(i + request->pool, 0, request->columns); i < end; i++)
+        for (int end = WS_CLAMP(i + request->pool, 0, request->columns); i < end; i++)
             peak = best[i] > peak ? best[i] : peak;
         rows += live[pixel];
         pixels[pixel] = rows > 0 ? peak / sqrtf((float)rows) : NAN;
@@ -117,7 +115,7 @@ static void keep_peaks(const plan *p, float *series, float *best, const int *liv
 
 static bool run_trials(const plan *p, int first, float *plane) {
     const ws_dm_time_request *request = p->request;
-    int end = clamp(first + p->run_trials, 0, request->trials), pixels = ws_dm_time_pixels(request);
+    int end = WS_CLAMP(first + p->run_trials, 0, request->trials), pixels = ws_dm_time_pixels(request);
     size_t length = (size_t)p->span + 2 * (size_t)p->margin;
     float *memory = malloc(sizeof(float) * length * (size_t)(p->subbands + 2));
     int *live = malloc(sizeof(int) * (size_t)(pixels + 1));
@@ -157,7 +155,7 @@ static void make_plan(plan *p) {
         most_sweep = fmax(most_sweep, p->cut->row[r].sweep);
         p->present[r] = columns_with_data(p->cut, r);
     }
-    p->subbands = clamp((int)ceil(sqrt(request->end_row - request->first_row)), 1, MAX_SUBBANDS);
+    p->subbands = WS_CLAMP((int)ceil(sqrt(request->end_row - request->first_row)), 1, MAX_SUBBANDS);
     p->subband_sweep = (most_sweep - p->least_sweep) / p->subbands;
     double furthest = fmax(fabs(most_sweep), fabs(p->least_sweep));
     p->run_trials =

@@ -6,6 +6,7 @@
 
 #include "backend/budget.h"
 #include "common/blocks.h"
+#include "core/physics.h"
 #include "core/robust.h"
 #include "pipeline/executor.h"
 #include "stages/downsample.h"
@@ -17,12 +18,11 @@
 static bool describe_rows(ws_dynspec *cut, const ws_header *header, const ws_dynspec_request *request,
                           int64_t *shifts, ws_error *err) {
     double bin = (double)request->bin, unit = request->take < request->bin ? bin : 1;
+    const double per_dm = request->dispersion_constant / header->tsamp_s;
     for (int r = 0; r < cut->rows; r++) {
         double freq = header->freqs_mhz[r];
         /* A time series is already dedispersed, to the reference frequency. */
-        double sweep = isnan(header->dm) && freq > 0 ? request->dispersion_constant / header->tsamp_s *
-                                                           (pow(freq, -2) - pow(header->ref_freq_mhz, -2))
-                                                     : 0;
+        double sweep = isnan(header->dm) && freq > 0 ? ws_delay_s(per_dm, freq, header->ref_freq_mhz) : 0;
         double delay = request->dm * sweep;
         if (!(fabs(delay) < MAX_SAMPLE)) return ws_fail(err, "DM %g is too large for this band", request->dm);
         shifts[r] = (int64_t)(round(delay / unit) * unit);
@@ -32,9 +32,9 @@ static bool describe_rows(ws_dynspec *cut, const ws_header *header, const ws_dyn
     return true;
 }
 
-/* ---- Reading. A task takes a tile of time: it owns the cells that start in it, and reads on until they end
- * ---- */
+/* ---- Reading ---- */
 
+/* A task takes a tile of time. It owns the cells that start in that tile, and reads on until they end. */
 typedef struct {
     const ws_dynspec_request *request;
     const int64_t *shifts; /* [row]; NULL if all are 0 */
@@ -66,10 +66,8 @@ static bool read_tile(void *user, ws_cursor *cursor, int64_t tile, ws_error *err
 
 /* Tiles cover the columns that any row needs and that the stream has. Returns how many there are. */
 static int64_t lay_tiles(tiling *tiles, const int64_t *shifts, const ws_cursor *cursor) {
-    enum {
-        STAGGERED_COLUMNS = 16,
-        HEAVY_GRAINS = 8
-    }; /* what a tile reads beyond its own is computed twice */
+    /* Tiles are long, because what one reads beyond its end is computed again by the next. */
+    enum { STAGGERED_COLUMNS = 16, HEAVY_GRAINS = 8 };
     const ws_dynspec_request *request = tiles->request;
     const int64_t bin = request->bin;
     int64_t first = INT64_MAX, end = INT64_MIN;

@@ -150,6 +150,5 @@ ws_stream *ws_stream_apply(ws_stream *input, const ws_apply_settings *settings, 
         own->tables[slot].bytes = duplicate(settings->tables[slot].bytes, settings->tables[slot].size, &ok);
     if (ok) return stream;
     ws_stream_release(stream);
-    ws_fail_memory(err);
-    return NULL;
+    return ws_fail_null(err, "out of memory");
 }

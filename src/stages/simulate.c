@@ -41,14 +41,11 @@ static const ws_stage stage = {.name = "simulate", .plan = plan, .read = read_no
 ws_stream *ws_stream_noise(const ws_header *header, double fch1_mhz, double foff_mhz, uint64_t seed,
                            ws_error *err) {
     const int nchan = header->nchan, nbits = header->nbits;
-    if (nbits < 1 || nbits > 32 || (nbits & (nbits - 1))) {
-        ws_fail(err, "nbits must be 1, 2, 4, 8, 16 or 32, not %d", nbits);
-        return NULL;
-    }
-    if (nchan * nbits % 8) {
-        ws_fail(err, "a spectrum of %d samples of %d bits does not fill whole bytes", nchan, nbits);
-        return NULL;
-    }
+    if (nbits < 1 || nbits > 32 || (nbits & (nbits - 1)))
+        return ws_fail_null(err, "nbits must be 1, 2, 4, 8, 16 or 32, not %d", nbits);
+    if (nchan * nbits % 8)
+        return ws_fail_null(err, "a spectrum of %d samples of %d bits does not fill whole bytes", nchan,
+                            nbits);
     ws_stream *stream = ws_stream_derive(&stage, NULL, sizeof(noise_settings) + nchan * sizeof(double), err);
     if (!stream) return NULL;
     noise_settings *settings = stream->settings;

@@ -185,11 +185,6 @@ static bool take_memory(fold_pass *pass, int count, ws_error *err) {
 
 /* ---- Running ---- */
 
-static void upload(const fold_pass *pass, const void *dst, const void *src, size_t bytes) {
-    ws_device *device = pass->run->device;
-    device->backend->upload(device, WS_QUEUE_MAIN, (void *)dst, src, bytes);
-}
-
 static void clear_tallies(fold_pass *pass) {
     ws_device *device = pass->run->device;
     device->backend->fill(device, WS_QUEUE_MAIN, pass->gather.tallies.sums, 0, pass->tally_bytes);
@@ -200,8 +195,10 @@ static void upload_tables(fold_pass *pass) {
     const ws_tallies *tallies = &pass->gather.tallies;
     for (int i = 0, row = 0; i < tallies->nfolds; row += pass->folds[i++]->nbin)
         pass->on_host.rows[i] = (ws_fold_rows){row, pass->folds[i]->nbin};
-    upload(pass, tallies->folds, pass->on_host.rows, tallies->nfolds * sizeof(ws_fold_rows));
-    upload(pass, pass->gather.delays, pass->source->delays, tallies->nchan * sizeof(double));
+    ws_device_upload(pass->run->device, tallies->folds, pass->on_host.rows,
+                     tallies->nfolds * sizeof(ws_fold_rows));
+    ws_device_upload(pass->run->device, pass->gather.delays, pass->source->delays,
+                     tallies->nchan * sizeof(double));
 }
 
 static uint32_t fixed_turns(double turns) {
@@ -224,7 +221,7 @@ static void upload_lines(fold_pass *pass, int64_t origin) {
             *line++ = (ws_phase_line){fixed_turns(phase), fixed_turns(step)};
         }
     }
-    upload(pass, pass->on_device.lines, pass->on_host.lines, line_bytes(pass));
+    ws_device_upload(pass->run->device, pass->on_device.lines, pass->on_host.lines, line_bytes(pass));
 }
 
 static void add_to_fold(const fold_pass *pass, int i) {
@@ -252,7 +249,7 @@ static bool empty_tallies(fold_pass *pass, ws_error *err) {
         const ws_fold *fold = pass->folds[i];
         pass->on_host.rates[i] = fold->dm * ws_fold_phase(fold, time_s, 1) * fold->nbin;
     }
-    upload(pass, pass->gather.rates, pass->on_host.rates, nfolds * sizeof(double));
+    ws_device_upload(pass->run->device, pass->gather.rates, pass->on_host.rates, nfolds * sizeof(double));
     device->backend->fold->gather(device, WS_QUEUE_MAIN, &pass->gather);
     if (!device->backend->download(device, WS_QUEUE_MAIN, pass->on_host.bins, pass->gather.bins,
                                    bin_bytes(pass), err))
