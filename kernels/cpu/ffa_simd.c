@@ -126,24 +126,24 @@ static bool run_fold(ws_device *device, const ws_ffa_job *job, int series, const
     const uint32_t *edges = job->edges + series * job->nedges + fold->first_edge;
     uint64_t *cells = job->cells + series * job->ncells + fold->first_cell;
     const size_t ncells = (size_t)((fold->trials - 1) / fold->bins + 1) * fold->nwidths;
-    void *slot = (char *)job->work + omp_get_thread_num() * job->slot_bytes;
+    void *buffer = (char *)job->work + omp_get_thread_num() * job->buffer_bytes;
     if (try_narrow && fold->trials >= FEWEST_NARROW_TRIALS) {
-        if (WS_SIMD(ws_cpu_ffa_narrow)(fold, edges, slot, cells) && fit_16_bits(cells, ncells)) return true;
+        if (WS_SIMD(ws_cpu_ffa_narrow)(fold, edges, buffer, cells) && fit_16_bits(cells, ncells)) return true;
         memset(cells, 0, ncells * sizeof *cells);
     }
-    return WS_SIMD(ws_cpu_ffa_wide)(fold, edges, slot, cells) && fit_16_bits(cells, ncells);
+    return WS_SIMD(ws_cpu_ffa_wide)(fold, edges, buffer, cells) && fit_16_bits(cells, ncells);
 }
 
 static void fold(ws_device *device, const ws_ffa_job *job) {
     /* Plain C keeps to 32 bits, as the standard that tests hold the others to. */
     const bool has_vectors = VECTOR > 16;
-    bool calm = true;
-#pragma omp parallel for num_threads(WS_MIN(device->threads, job->nslots)) collapse(2) schedule(dynamic)     \
-    firstprivate(calm)
+    bool fitted = true;
+#pragma omp parallel for num_threads(WS_MIN(device->threads, job->nbuffers)) collapse(2) schedule(dynamic)   \
+    firstprivate(fitted)
     for (int series = 0; series < job->nseries; series++)
         for (int i = 0; i < job->nfolds; i++)
             if (!job->interrupted || !*job->interrupted)
-                calm = run_fold(device, job, series, job->folds + i, calm && has_vectors);
+                fitted = run_fold(device, job, series, job->folds + i, fitted && has_vectors);
 }
 
 const ws_ffa_kernels WS_SIMD(ws_cpu_ffa_kernels) = {.detrend = detrend, .integrate = integrate, .fold = fold};

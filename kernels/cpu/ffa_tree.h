@@ -191,12 +191,12 @@ static void try_trials(tree *t, const ws_ffa_fold *fold, uint64_t *cells) {
 }
 
 /* A ws_ffa_tree_fn. */
-static bool run_fold(const ws_ffa_fold *fold, const uint32_t *edges, void *slot, uint64_t *cells) {
+static bool run_fold(const ws_ffa_fold *fold, const uint32_t *edges, void *buffer, uint64_t *cells) {
     tree t = {.bins = fold->bins,
               .pitch = (fold->bins + 2 * GROUP - 1) & -GROUP,
               .gain = fold->gain,
               .edges = edges,
-              .profiles = slot};
+              .profiles = buffer};
     word *buffers = t.profiles + (size_t)MOST_NODES * MOST_PITCH;
     const size_t size = (size_t)fold->rows * fold->bins + GROUP;
     int levels = ws_ffa_depth(fold->rows);

@@ -25,7 +25,7 @@ struct Pass {
     int above,
         depth; /* levels above the nodes that it makes, and from those down to the ones that it reads */
 
-    __device__ int64_t slot() const { return (blockIdx.z * gridDim.y + blockIdx.y) * size; }
+    __device__ int64_t buffer() const { return (blockIdx.z * gridDim.y + blockIdx.y) * size; }
 };
 
 struct Node {
@@ -94,7 +94,7 @@ template <int COLUMNS> __global__ void __launch_bounds__(THREADS) leaves_kernel(
             for (int i = 0; i < COLUMNS; i++)
                 sums[i] += leaves[start + lane + i * WARP];
         }
-        store(pass.out + pass.slot() + (int64_t)(node.first_row + trial) * fold.bins, sums, fold.bins);
+        store(pass.out + pass.buffer() + (int64_t)(node.first_row + trial) * fold.bins, sums, fold.bins);
     }
 }
 
@@ -103,7 +103,7 @@ template <int COLUMNS>
 __device__ void add_terms(const Pass &pass, Node node, int trial, int bins, uint32_t (&sums)[COLUMNS]) {
     const unsigned lane = threadIdx.x % WARP;
     const Term term = descend(node, trial, lane, pass.depth, bins);
-    const uint32_t *in = pass.in + pass.slot();
+    const uint32_t *in = pass.in + pass.buffer();
 #pragma unroll 2
     for (int path = 0; path < 1 << pass.depth; path++) {
         const uint32_t *row = in + (unsigned)(__shfl_sync(~0u, term.row, path) * bins);
@@ -125,7 +125,7 @@ template <int COLUMNS> __global__ void __launch_bounds__(THREADS) middle_kernel(
         node.halve(row >= node.first_row + (node.rows >> 1));
     uint32_t sums[COLUMNS] = {};
     add_terms(pass, node, row - node.first_row, fold.bins, sums);
-    store(pass.out + pass.slot() + (int64_t)row * fold.bins, sums, fold.bins);
+    store(pass.out + pass.buffer() + (int64_t)row * fold.bins, sums, fold.bins);
 }
 
 __device__ int warp_max(int x) {
@@ -233,7 +233,7 @@ Set next_set(const ws_ffa_job *job, int first, int64_t room) {
 void ws_gpu_ffa_fold(ws_device *device, const ws_ffa_job *job) {
     /* Lanes past a profile's end read up to a row beyond it, into what the CPU uses for scratch. */
     const int64_t room =
-        WS_MIN((int64_t)(job->nslots * job->slot_bytes - WS_FFA_SCRATCH_BYTES) / 8, MOST_WORDS);
+        WS_MIN((int64_t)(job->nbuffers * job->buffer_bytes - WS_FFA_SCRATCH_BYTES) / 8, MOST_WORDS);
     for (int first = 0; first < job->nfolds && !(job->interrupted && *job->interrupted);) {
         const Set set = next_set(job, first, room);
         const int at_once = (int)WS_CLAMP(room / (set.size * set.count), 1, job->nseries);

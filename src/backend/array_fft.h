@@ -11,8 +11,7 @@ typedef enum {
 typedef struct {
     ws_fft_kind kind;
     int axis;
-    int64_t
-        length; /* of the transform, for which the input is cut or padded with zeros; 0 takes the input's */
+    int64_t length; /* the input is cut or padded with zeros to this; 0 leaves it as it is */
     ws_fft_norm norm;
 } ws_fft_options;
 

@@ -53,9 +53,9 @@ typedef struct {
     int nfolds;
     uint64_t *cells; /* [series][ncells]: the greatest sum << 32 | its trial; zero to start with */
     int64_t ncells;
-    uint32_t *work; /* [slot][slot_bytes] */
-    int nslots;
-    size_t slot_bytes; /* two of the largest fold, and WS_FFA_SCRATCH_BYTES */
+    uint32_t *work; /* [buffer][buffer_bytes] */
+    int nbuffers;
+    size_t buffer_bytes; /* two of the largest fold, and WS_FFA_SCRATCH_BYTES */
 
     volatile sig_atomic_t *interrupted; /* on the host, and optional: folding stops early once it is set */
 } ws_ffa_job;

@@ -18,7 +18,7 @@ typedef struct {
     int32_t first_row, nbin;
 } ws_fold_rows;
 
-/* What has been added since these were last cleared. */
+/* Each channel's folded profiles, since they were last cleared. A row is a phase bin of one fold. */
 typedef struct {
     int nchan, nfolds, nrows;
     const ws_fold_rows *folds;

@@ -208,7 +208,7 @@ ws_stream *ws_stream_coherent(ws_stream *input, const ws_coherent_options *optio
     return NULL;
 }
 
-/* ---- Detection, which takes over the dedispersion before it ---- */
+/* ---- Detection, which is fused with the dedispersion before it ---- */
 
 static bool find_convolution(ws_convolution *what, bool *zero_copy, const ws_stream *input, ws_error *err) {
     int64_t offset;

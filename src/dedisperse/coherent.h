@@ -18,8 +18,7 @@ ws_stream *ws_stream_coherent(ws_stream *input, const ws_coherent_options *optio
 typedef struct {
     int64_t factor; /* complex samples to average; two real samples count as one */
     bool all_stokes;
-    const ws_stream
-        *beside; /* optional: one more input, which has its say in the blocks and gives no output */
+    const ws_stream *beside; /* optional: gives no output, but its DM counts in choosing the FFT length */
 } ws_detect_options;
 
 /* Sets detected[i] to the power of inputs[i], which is recorded or dedispersed voltages, perhaps sliced in

@@ -128,20 +128,20 @@ static bool take_outputs(ws_bank *bank, const ws_run *run, ws_error *err) {
     const double budget = (double)ws_device_budget(run);
     if (!fits(convolver, run->device, budget)) return refuse(convolver, run, budget, err);
     convolver->nblocks = choose_batch(convolver, run, budget);
-    const double slot_bytes = convolver->nblocks * block_output_bytes(convolver);
+    const double buffer_bytes = convolver->nblocks * block_output_bytes(convolver);
     const double wanted =
         convolver->ndms > 1 ? (double)ws_bank_capacity(run) : fmin(KEPT_FOR_ONE, budget / 8);
     const double room = fmin(wanted, budget - ws_batch_bytes(convolver, run->device, convolver->nblocks));
     bank->nbatches = (count_blocks(convolver) + convolver->nblocks - 1) / convolver->nblocks;
-    bank->nslots = (int64_t)WS_CLAMP(room / slot_bytes, 1, (double)bank->nbatches);
+    bank->nbuffers = (int64_t)WS_CLAMP(room / buffer_bytes, 1, (double)bank->nbatches);
     bank->latest = -2;
     bank->outputs =
-        ws_device_alloc(run->device, "coherent dedispersion", bank->nslots * (size_t)slot_bytes, err);
+        ws_device_alloc(run->device, "coherent dedispersion", bank->nbuffers * (size_t)buffer_bytes, err);
     if (!bank->outputs) return false;
-    bank->held = malloc(bank->nslots * convolver->ndms * sizeof *bank->held);
+    bank->held = malloc(bank->nbuffers * convolver->ndms * sizeof *bank->held);
     bank->seen = calloc(bank->nbatches, sizeof *bank->seen);
     if (!bank->held || !bank->seen) return ws_fail_memory(err);
-    for (int64_t i = 0; i < bank->nslots * convolver->ndms; i++)
+    for (int64_t i = 0; i < bank->nbuffers * convolver->ndms; i++)
         bank->held[i] = -1;
     return true;
 }
@@ -151,7 +151,7 @@ static int64_t batch_times(const ws_convolver *convolver) {
 }
 
 static int64_t place_of(const ws_bank *bank, int64_t batch, int dm) {
-    return batch % bank->nslots * bank->convolver.ndms + dm;
+    return batch % bank->nbuffers * bank->convolver.ndms + dm;
 }
 
 static float *output_of(const ws_bank *bank, int64_t batch, int dm) {
@@ -169,8 +169,8 @@ static bool compute(ws_bank *bank, int dm, int64_t first, int64_t end, const ws_
     ws_convolver *convolver = &bank->convolver;
     if (!convolver->memory && !ws_convolver_open(convolver, err)) return false;
     if (!run->device->backend->host_memory && convolver->ndms == 1 && first == bank->latest + 1)
-        end = WS_MAX(end, first + WS_MIN(BATCHES_AHEAD, bank->nslots / 2));
-    end = WS_MIN(end, WS_MIN(first + bank->nslots, bank->nbatches));
+        end = WS_MAX(end, first + WS_MIN(BATCHES_AHEAD, bank->nbuffers / 2));
+    end = WS_MIN(end, WS_MIN(first + bank->nbuffers, bank->nbatches));
     const int64_t stride = batch_times(convolver) * ws_output_floats(&convolver->what);
     for (int64_t batch = first; batch < end && !holds(bank, batch, dm); batch++) {
         const int from = bank->seen[batch] ? dm : 0, ndms = bank->seen[batch] ? 1 : convolver->ndms;

@@ -1,15 +1,16 @@
 /* What the streams of one convolution share: the convolver, and its latest output for all their DMs, kept on
- * the device a batch at a time. Reading one stream thus computes the others. A bank belongs to one thread. */
+ * the device a batch at a time. Reading one DM computes the others from the same forward FFT. A bank belongs
+ * to one thread. */
 #pragma once
 #include "dedisperse/convolver.h"
 
 typedef struct {
     ws_convolver convolver;
     int references, cursors;
-    float *outputs; /* [slot][DM][time][ws_output_floats] */
-    int64_t *held;  /* [slot][DM]: which batch, or -1 */
-    bool *seen; /* [batch]: computed before. If it is wanted again, sharing has failed, and is not retried */
-    int64_t nslots, nbatches;
+    float *outputs; /* [buffer][DM][time][ws_output_floats] */
+    int64_t *held;  /* [buffer][DM]: which batch, or -1 */
+    bool *seen;     /* [batch]: computed before, so if it is wanted again, only the DM asked for is redone */
+    int64_t nbuffers, nbatches;
     int64_t latest; /* the last batch computed */
     double constant_dms[];
 } ws_bank;

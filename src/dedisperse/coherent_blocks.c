@@ -67,7 +67,7 @@ static double margin(double reach) {
     return 2 * ceil((MARGIN_SHARE * fmin(reach, 0x1p50) + MARGIN_SAMPLES) / 2);
 }
 
-/* A block of 8 to 16 overlaps costs least. Large ones give up some of that, to fit more machines. */
+/* Overlap-save is fastest with FFTs of 8 to 16 overlaps. Large ones are shortened, to need less memory. */
 static double choose_length(const ws_convolution *what, double overlap) {
     const double signals = (double)what->header->npol * what->header->nchan * what->split;
     const double wasted = overlap + what->factor - 1;

@@ -5,7 +5,7 @@ int ws_shortest_chunk(const ws_passes *passes) {
     return WS_MAX(WS_TILE, 1 << (ws_count_levels(passes) - 1));
 }
 
-/* Keeps a sum's sigma near its terms'. Rounding is biased by a gain close to a simple fraction. */
+/* About 1 / sqrt(radix), to keep the noise's sigma. Near a simple fraction, a gain would bias rounding. */
 int ws_sum_gain(int radix) {
     return (int)(0.9651 * 32768 / sqrt(radix)) | 1;
 }

@@ -42,8 +42,8 @@ static ws_ffa_job describe_job(const ws_ffa_plan *plan) {
                       .host_folds = plan->folds.items,
                       .nfolds = (int)plan->folds.count,
                       .ncells = plan->ncells,
-                      .nslots = 1,
-                      .slot_bytes =
+                      .nbuffers = 1,
+                      .buffer_bytes =
                           ((size_t)plan->largest_fold * 8 + 255) / 256 * 256 + WS_FFA_SCRATCH_BYTES};
     job.nblocks = plan->length / job.block;
     return job;
@@ -62,7 +62,7 @@ static size_t lay_out(ws_ffa_job *job, void *base) {
         ws_arena_take(&memory, n * job->nedges * sizeof *job->edges + 256); /* vectors read past a row */
     job->folds = ws_arena_take(&memory, job->nfolds * sizeof *job->folds);
     job->cells = ws_arena_take(&memory, n * job->ncells * sizeof *job->cells);
-    job->work = ws_arena_take(&memory, job->nslots * job->slot_bytes);
+    job->work = ws_arena_take(&memory, job->nbuffers * job->buffer_bytes);
     return memory.used;
 }
 
@@ -77,9 +77,9 @@ size_t ws_ffa_least_memory(const ws_ffa_options *options, int64_t length, double
 /* Spare memory goes first to a work buffer for each thread, and then to more series at once. */
 static void widen(ws_ffa_job *job, size_t memory, const ws_device *device) {
     const bool on_cpu = device->backend->host_memory;
-    const size_t least = lay_out(job, NULL), per_series = least - job->slot_bytes, spare = memory - least;
-    const size_t more_slots = on_cpu ? (size_t)device->threads - 1 : GPU_WORK_BYTES / job->slot_bytes;
-    job->nslots += (int)WS_MIN(more_slots, (on_cpu ? spare : spare / 2) / job->slot_bytes);
+    const size_t least = lay_out(job, NULL), per_series = least - job->buffer_bytes, spare = memory - least;
+    const size_t more_buffers = on_cpu ? (size_t)device->threads - 1 : GPU_WORK_BYTES / job->buffer_bytes;
+    job->nbuffers += (int)WS_MIN(more_buffers, (on_cpu ? spare : spare / 2) / job->buffer_bytes);
     const size_t room = WS_MIN(memory - lay_out(job, NULL), on_cpu ? CPU_BATCH_BYTES : GPU_BATCH_BYTES);
     job->nseries += (int)WS_MIN(room / per_series, MOST_BATCH - 1);
 }

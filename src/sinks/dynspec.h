@@ -15,8 +15,7 @@ typedef struct {
     int columns;
     double dm, dispersion_constant;
     int skip_first, skip_end; /* columns left out of the noise estimate, because a burst is there */
-    int stretch; /* above 1, the samples taken for this many columns follow each other from the first's start
-                  */
+    int stretch; /* above 1, so many columns take their samples back to back, which saves seeking */
 } ws_dynspec_request;
 
 typedef struct {
