@@ -118,8 +118,8 @@ static void check_kernels(int64_t length, int block, double least, double most, 
                       .host_folds = plan.folds.items,
                       .nfolds = (int)plan.folds.count,
                       .ncells = plan.ncells,
-                      .nslots = 2,
-                      .slot_bytes = (plan.largest_fold / 32 + 1) * 256 + WS_FFA_SCRATCH_BYTES};
+                      .nbuffers = 2,
+                      .buffer_bytes = (plan.largest_fold / 32 + 1) * 256 + WS_FFA_SCRATCH_BYTES};
     float *samples = noise(SERIES * job.stride, 100, 1), gains[SERIES] = {16, 50}, *baseline = NULL;
     add_pulsar(samples + job.stride, length, (least + most) / 2, 0.004, snr);
     samples[0] = NAN, samples[7] = INFINITY;
@@ -138,7 +138,7 @@ static void check_kernels(int64_t length, int block, double least, double most, 
         job.edges = to_device(NULL, SERIES * job.nedges * 4 + 256);
         job.folds = to_device(plan.folds.items, job.nfolds * sizeof *job.folds);
         job.cells = to_device(zeros, SERIES * job.ncells * 8);
-        job.work = to_device(NULL, job.nslots * job.slot_bytes);
+        job.work = to_device(NULL, job.nbuffers * job.buffer_bytes);
         device->backend->ffa->detrend(device, &job);
         device->backend->ffa->integrate(device, &job);
         device->backend->ffa->fold(device, &job);

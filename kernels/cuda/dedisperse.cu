@@ -1,5 +1,5 @@
 /* Exact dedispersion. */
-#include "common/series.h"
+#include "common/dedisperse.h"
 #include "cuda/gpu.cuh"
 
 namespace {

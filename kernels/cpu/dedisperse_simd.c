@@ -1,7 +1,7 @@
 /* Exact dedispersion. */
 #include <string.h>
 
-#include "common/series.h"
+#include "common/dedisperse.h"
 #include "cpu/kernels.h"
 
 #define SQUARE 16
