@@ -20,8 +20,8 @@ typedef struct {
     ws_stream *stream;
     const ws_burst_guess *guess;
     ws_dynspec cut;
-    ws_subbands bands;
-    ws_range rows;
+    ws_burst_bands bands;
+    ws_indices rows;
     ws_burst_place place; /* of the observed peak */
     ws_burst_data data;
     ws_burst_model model, other; /* the better of the plain and the scattered fit, and the worse */
@@ -30,7 +30,7 @@ typedef struct {
     double curve[WS_BURST_CURVE_POINTS], curve_step;
 } analysis;
 
-static bool sum_subbands(analysis *a, ws_range rows, int count, ws_error *err) {
+static bool sum_subbands(analysis *a, ws_indices rows, int count, ws_error *err) {
     double tail = 5 * a->model.value[WS_SCATTERING] / a->place.width;
     return ws_subbands_sum(&a->bands, &a->cut, rows, count, a->place.dm,
                            ws_burst_columns(&a->cut, &a->place, 3, 3 + fmin(tail, 20)), err);
@@ -42,7 +42,7 @@ static double edge_mhz(const analysis *a, int side) {
 }
 
 static bool prepare_fit(analysis *a, ws_error *err) {
-    if (!sum_subbands(a, (ws_range){0, a->cut.rows}, FIT_SUBBANDS, err)) return false;
+    if (!sum_subbands(a, (ws_indices){0, a->cut.rows}, FIT_SUBBANDS, err)) return false;
     a->rows = ws_subbands_find_band(&a->bands, ws_burst_columns(&a->cut, &a->place, 0.6, 0.6));
     if (!sum_subbands(a, a->rows, FIT_SUBBANDS, err)) return false;
 
@@ -75,7 +75,7 @@ static double crossing(const double *curve, int peak, int direction, double leve
 
 /* Draws the fitted profile, and moves `place` to its half-maximum points. */
 static void trace_curve(analysis *a) {
-    ws_range window = a->data.window;
+    ws_indices window = a->data.window;
     a->curve_step = (double)(window.end - window.first) / (WS_BURST_CURVE_POINTS - 1);
     int peak = 0;
     for (int i = 0; i < WS_BURST_CURVE_POINTS; i++) {

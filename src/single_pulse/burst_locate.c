@@ -16,9 +16,9 @@ typedef struct {
     int time, sweep, min_width, max_width;
 } reach;
 
-ws_range ws_burst_columns(const ws_dynspec *cut, const ws_burst_place *place, double before, double after) {
-    return (ws_range){(int)fmin(fmax(floor(place->time - before * place->width), 0), cut->columns - 1),
-                      (int)fmin(fmax(ceil(place->time + after * place->width), 1), cut->columns)};
+ws_indices ws_burst_columns(const ws_dynspec *cut, const ws_burst_place *place, double before, double after) {
+    return (ws_indices){(int)fmin(fmax(floor(place->time - before * place->width), 0), cut->columns - 1),
+                        (int)fmin(fmax(ceil(place->time + after * place->width), 1), cut->columns)};
 }
 
 static reach reach_for(double width, double step_s) {
@@ -29,18 +29,18 @@ static reach reach_for(double width, double step_s) {
     return (reach){columns, columns, 1, (int)fmax(BLIND_MAX_WIDTH_S / step_s, 8)};
 }
 
-static ws_range rows_within(const ws_dynspec *cut, double lo_mhz, double hi_mhz) {
-    ws_range rows = {cut->rows, 0};
+static ws_indices rows_within(const ws_dynspec *cut, double lo_mhz, double hi_mhz) {
+    ws_indices rows = {cut->rows, 0};
     for (int r = 0; r < cut->rows; r++)
         if (cut->row[r].freq_mhz >= lo_mhz && cut->row[r].freq_mhz <= hi_mhz) {
             if (r < rows.first) rows.first = r;
             rows.end = r + 1;
         }
-    return rows.first < rows.end ? rows : (ws_range){0, cut->rows};
+    return rows.first < rows.end ? rows : (ws_indices){0, cut->rows};
 }
 
 /* Moves `place` to the highest boxcar S/N within reach of it. */
-static bool climb(const ws_dynspec *cut, ws_range rows, reach within, ws_burst_place *place,
+static bool climb(const ws_dynspec *cut, ws_indices rows, reach within, ws_burst_place *place,
                   const ws_run *run, ws_error *err) {
     double sweep = fabs(cut->row[rows.end - 1].sweep - cut->row[rows.first].sweep),
            step = sweep > 0 ? 1 / sweep : 0;

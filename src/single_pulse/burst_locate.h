@@ -19,4 +19,4 @@ bool ws_burst_locate(ws_dynspec *cut, ws_burst_place *place, ws_stream *stream, 
                      const ws_run *run, ws_error *err);
 
 /* The columns of the cut-out from `before` widths before the burst to `after` widths after it. */
-ws_range ws_burst_columns(const ws_dynspec *cut, const ws_burst_place *place, double before, double after);
+ws_indices ws_burst_columns(const ws_dynspec *cut, const ws_burst_place *place, double before, double after);

@@ -73,7 +73,8 @@ double ws_burst_profile(const ws_burst_data *data, const ws_burst_model *model, 
 }
 
 /* Amplitudes are linear, so they are solved for at each step and never seen by the minimiser. */
-static void solve_group(const ws_burst_data *data, ws_range group, ws_burst_model *model, double *residuals) {
+static void solve_group(const ws_burst_data *data, ws_indices group, ws_burst_model *model,
+                        double *residuals) {
     int first = data->window.first, length = data->window.end - first;
     double overlap = 0, norm = 0;
     for (int b = group.first; b < group.end; b++) {
@@ -116,7 +117,7 @@ static int evaluate(void *user, int points, int count, const double *x, double *
     int bands = p->data->bands->count, groups = p->data->groups < bands ? p->data->groups : bands;
     p->model->power = 0;
     for (int g = 0; g < groups; g++)
-        solve_group(p->data, (ws_range){g * bands / groups, (g + 1) * bands / groups}, p->model, residuals);
+        solve_group(p->data, (ws_indices){g * bands / groups, (g + 1) * bands / groups}, p->model, residuals);
     return 0;
 }
 
@@ -150,7 +151,7 @@ static void find_errors(problem *p) {
 
 /* `held` is a parameter to leave as it is, or WS_PARAMETERS. */
 static void pose(problem *p, bool with_scattering, ws_parameter held) {
-    const ws_subbands *bands = p->data->bands;
+    const ws_burst_bands *bands = p->data->bands;
     double width = p->data->width, sweep = fabs(bands->band[bands->count - 1].sweep - bands->band[0].sweep);
     p->points = bands->count * (p->data->window.end - p->data->window.first);
     for (ws_parameter k = 0; k < WS_PARAMETERS; k++)

@@ -6,8 +6,8 @@
 typedef enum { WS_TIME, WS_DM, WS_VARIANCE, WS_SCATTERING, WS_PARAMETERS } ws_parameter;
 
 typedef struct {
-    const ws_subbands *bands;
-    ws_range window;   /* the columns that are fitted */
+    const ws_burst_bands *bands;
+    ws_indices window; /* the columns that are fitted */
     int groups;        /* runs of sub-bands that each have an amplitude of their own */
     double centre_mhz; /* where WS_SCATTERING holds */
     double smearing;   /* the sweep within a row at 1 MHz */

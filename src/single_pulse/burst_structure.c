@@ -9,7 +9,7 @@
 #define TRIAL_STEP 0.5 /* columns of sweep */
 
 typedef struct {
-    const ws_subbands *bands;
+    const ws_burst_bands *bands;
     int harmonics;
     double omega;                        /* of the first harmonic, in radians a column */
     double noise[WS_MAX_BURST_SUBBANDS]; /* each sub-band's power in a harmonic, as a share of their sum */
@@ -17,8 +17,8 @@ typedef struct {
     double complex (*spectra)[MAX_HARMONICS];
 } transforms;
 
-static void transform(transforms *t, ws_range window) {
-    const ws_subbands *bands = t->bands;
+static void transform(transforms *t, ws_indices window) {
+    const ws_burst_bands *bands = t->bands;
     double total = 0, middle = 0, sweep = fabs(bands->band[bands->count - 1].sweep - bands->band[0].sweep);
     for (int b = 0; b < bands->count; b++) {
         const ws_subband *band = &bands->band[b];
@@ -119,7 +119,8 @@ static ws_measure best_offset(transforms *t, int trials) {
     return (ws_measure){offset, sqrt(slope_variance(t, offset)) / curvature};
 }
 
-bool ws_structure_dm(const ws_subbands *bands, ws_range window, double reach, ws_measure *dm, ws_error *err) {
+bool ws_structure_dm(const ws_burst_bands *bands, ws_indices window, double reach, ws_measure *dm,
+                     ws_error *err) {
     *dm = (ws_measure){NAN, NAN};
     double sweep = fabs(bands->band[bands->count - 1].sweep - bands->band[0].sweep);
     if (sweep == 0) return true;

@@ -9,4 +9,5 @@ typedef struct {
 
 /* Tries DMs that change the sweep across the sub-bands by up to `reach` columns. Gives NAN if there is no
  * clear peak among them. */
-bool ws_structure_dm(const ws_subbands *bands, ws_range window, double reach, ws_measure *dm, ws_error *err);
+bool ws_structure_dm(const ws_burst_bands *bands, ws_indices window, double reach, ws_measure *dm,
+                     ws_error *err);

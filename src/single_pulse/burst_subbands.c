@@ -28,7 +28,7 @@ static void add_rows(ws_subband *band, const ws_dynspec *cut, double dm) {
 }
 
 /* On entry `gain` counts the rows in each sum. Returns false if there is no noise to go by. */
-static bool normalise(ws_subband *band, int columns, ws_range burst, float *scratch) {
+static bool normalise(ws_subband *band, int columns, ws_indices burst, float *scratch) {
     for (int i = 0; i < columns; i++) {
         band->gain[i] = sqrtf(band->gain[i]);
         band->values[i] /= band->gain[i];
@@ -43,13 +43,13 @@ static bool normalise(ws_subband *band, int columns, ws_range burst, float *scra
     return true;
 }
 
-bool ws_subbands_sum(ws_subbands *bands, const ws_dynspec *cut, ws_range rows, int count, double dm,
-                     ws_range burst, ws_error *err) {
+bool ws_subbands_sum(ws_burst_bands *bands, const ws_dynspec *cut, ws_indices rows, int count, double dm,
+                     ws_indices burst, ws_error *err) {
     int nrows = rows.end - rows.first;
     if (count > nrows) count = nrows;
     size_t columns = (size_t)cut->columns;
     ws_subbands_free(bands);
-    *bands = (ws_subbands){.cut = cut, .dm = dm};
+    *bands = (ws_burst_bands){.cut = cut, .dm = dm};
     bands->memory = calloc((2 * (size_t)count + 1) * columns, sizeof(float));
     if (!bands->memory) return ws_fail_memory(err);
     for (int b = 0; b < count; b++) {
@@ -62,7 +62,7 @@ bool ws_subbands_sum(ws_subbands *bands, const ws_dynspec *cut, ws_range rows, i
     return bands->count > 0 || ws_fail(err, "there is too little data around the burst to measure the noise");
 }
 
-void ws_subbands_free(ws_subbands *bands) {
+void ws_subbands_free(ws_burst_bands *bands) {
     free(bands->memory);
     bands->memory = NULL;
 }
@@ -78,7 +78,7 @@ static double snr_of(const spectrum *totals, int first, int end) {
 }
 
 /* A bright burst's faint wings lower the S/N of a plain sum, but they are part of its band. */
-static ws_range add_wings(const spectrum *totals, int count, ws_range band) {
+static ws_indices add_wings(const spectrum *totals, int count, ws_indices band) {
     for (int first = band.first - 1; first >= 0; first--)
         if (snr_of(totals, first, band.first) > WING_SNR) band.first = first;
     for (int end = band.end + 1; end <= count; end++)
@@ -86,7 +86,7 @@ static ws_range add_wings(const spectrum *totals, int count, ws_range band) {
     return band;
 }
 
-ws_range ws_subbands_find_band(const ws_subbands *bands, ws_range columns) {
+ws_indices ws_subbands_find_band(const ws_burst_bands *bands, ws_indices columns) {
     spectrum totals = {0};
     for (int b = 0; b < bands->count; b++) {
         const ws_subband *band = &bands->band[b];
@@ -97,19 +97,19 @@ ws_range ws_subbands_find_band(const ws_subbands *bands, ws_range columns) {
             totals.variance[b + 1] += band->gain[i] * band->gain[i];
         }
     }
-    ws_range best = {0, bands->count};
+    ws_indices best = {0, bands->count};
     double highest = hypot(snr_of(&totals, 0, bands->count), sqrt(NARROWING_GAIN));
     for (int first = 0; first < bands->count; first++)
         for (int end = first + 1; end <= bands->count; end++)
             if (snr_of(&totals, first, end) > highest) {
                 highest = snr_of(&totals, first, end);
-                best = (ws_range){first, end};
+                best = (ws_indices){first, end};
             }
     best = add_wings(&totals, bands->count, best);
-    return (ws_range){bands->band[best.first].rows.first, bands->band[best.end - 1].rows.end};
+    return (ws_indices){bands->band[best.first].rows.first, bands->band[best.end - 1].rows.end};
 }
 
-double ws_subbands_mean(const ws_subbands *bands, int column, double *weight) {
+double ws_subbands_mean(const ws_burst_bands *bands, int column, double *weight) {
     double sum = 0;
     *weight = 0;
     for (const ws_subband *band = bands->band; band < bands->band + bands->count; band++) {

@@ -5,14 +5,15 @@
 
 #define WS_MAX_BURST_SUBBANDS 128
 
+/* Of rows, columns or sub-bands. */
 typedef struct {
     int first, end;
-} ws_range;
+} ws_indices;
 
 typedef struct {
     float *values; /* [column]: zero mean and unit variance off the burst; 0 where absent */
     float *gain;   /* [column]: what a signal of one sigma in every row adds to `values` */
-    ws_range rows;
+    ws_indices rows;
     int live_rows;
     double freq_mhz, sweep, lag; /* means over the live rows */
     double lag_variance;
@@ -24,15 +25,15 @@ typedef struct {
     int count;
     ws_subband band[WS_MAX_BURST_SUBBANDS];
     float *memory;
-} ws_subbands;
+} ws_burst_bands;
 
 /* Up to `count` sub-bands of `rows`, with noise measured outside `burst`. `bands` is zeroed or in use. */
-bool ws_subbands_sum(ws_subbands *bands, const ws_dynspec *cut, ws_range rows, int count, double dm,
-                     ws_range burst, ws_error *err);
-void ws_subbands_free(ws_subbands *bands);
+bool ws_subbands_sum(ws_burst_bands *bands, const ws_dynspec *cut, ws_indices rows, int count, double dm,
+                     ws_indices burst, ws_error *err);
+void ws_subbands_free(ws_burst_bands *bands);
 
 /* The rows over which the signal in `columns` stands out: all of them, unless a part does clearly better. */
-ws_range ws_subbands_find_band(const ws_subbands *bands, ws_range columns);
+ws_indices ws_subbands_find_band(const ws_burst_bands *bands, ws_indices columns);
 
 /* The mean signal of a row in a column, in its sigma, and in `weight` the inverse of that mean's variance. */
-double ws_subbands_mean(const ws_subbands *bands, int column, double *weight);
+double ws_subbands_mean(const ws_burst_bands *bands, int column, double *weight);
