@@ -2,7 +2,7 @@
 #include "conformance.h"
 
 #include "common/ffa.h"
-#include "periodic/ffa_plan.h"
+#include "periodic/ffa.h"
 
 static float *noise(int64_t count, double mean, double sigma) {
     float *samples = host_array(count, sizeof *samples);
