@@ -138,6 +138,57 @@ WS_SHARED void ws_summarise_channel(const ws_examine_job *job, int c) {
     job->channels[c] = channel;
 }
 
+/* What a channel's weights come to during one run. */
+typedef struct {
+    float mean, slope, gain; /* the gain is NAN if it is masked */
+} ws_level;
+
+/* Q, U and V are `polarised`: they share the masks, but not the levels. */
+WS_SHARED ws_level ws_level_at(const ws_window *window, const ws_scaling *scaling, int t, int c,
+                               bool polarised) {
+    const ws_channel *fit = scaling->channels + c;
+    const ws_mesh mesh = scaling->mesh;
+    const bool alive = scaling->alive[(size_t)(t >> window->cell_shift) * window->raw.format.nchan + c];
+    ws_level own = {fit->mean, fit->slope, alive ? fit->gain : NAN};
+    if (!scaling->levels) return own;
+    const float level = scaling->levels[(t >> mesh.run_shift) * mesh.nbands + (c >> mesh.band_shift)];
+    own.mean += polarised ? 0 : level / own.gain;
+    own.gain = ws_finite(level) ? own.gain : NAN;
+    return own;
+}
+
+/* The weights stay the same for 2^this spectra. */
+WS_SHARED int ws_level_shift(const ws_window *window, const ws_scaling *scaling) {
+    return scaling->levels ? scaling->mesh.run_shift : window->cell_shift;
+}
+
+WS_SHARED bool ws_level_changes(const ws_window *window, const ws_scaling *scaling, int t) {
+    return (t & ((1 << ws_level_shift(window, scaling)) - 1)) == 0;
+}
+
+/* Those of channels from `first`, laid out for a CPU's vectors. */
+WS_SHARED void ws_load_levels(const ws_window *window, const ws_scaling *scaling, int t, int first, int count,
+                              bool polarised, float *mean, float *slope, float *gain) {
+    for (int c = 0; c < count; c++) {
+        const ws_level own = ws_level_at(window, scaling, t, first + c, polarised);
+        mean[c] = own.mean, slope[c] = own.slope, gain[c] = own.gain;
+    }
+}
+
+WS_SHARED int ws_bin_shift(ws_mesh mesh) {
+    return mesh.run_shift - 4;
+}
+
+/* Bits that a band's sum loses to fit 16, which leaves its noise about 50 steps. */
+WS_SHARED int ws_band_sum_shift(ws_mesh mesh) {
+    return 2 + (mesh.band_shift + ws_bin_shift(mesh) + 1) / 2;
+}
+
+WS_SHARED int16_t ws_band_sum(int32_t fixed, ws_mesh mesh) {
+    const int32_t rounded = ((fixed >> (ws_band_sum_shift(mesh) - 1)) + 1) >> 1;
+    return (int16_t)WS_CLAMP(rounded, -INT16_MAX, INT16_MAX);
+}
+
 /* Time from the window's middle, for ws_normalise. */
 WS_SHARED float ws_from_middle(const ws_window *window, int t) {
     return (float)t - 0.5f * (float)window->count;

@@ -17,17 +17,13 @@ static void blank(const ws_decode_job *job, int first, int count, float *restric
         x[c] = masked[c] ? absent : x[c];
 }
 
-/* Spectra [from, to) lie within one cell. */
+/* Spectra [from, to) have the same weights. */
 static void decode_strip(const ws_decode_job *job, int from, int to, int first, int count) {
     const ws_window *window = &job->window;
     const ws_scaling *scaling = &job->scaling;
     const bool weighted = scaling->channels, polarised = job->polarised;
     float mean[STRIP], slope[STRIP], gain[STRIP];
-    for (int c = 0; weighted && c < count; c++) {
-        const ws_channel *fit = scaling->channels + first + c;
-        const size_t cell = (size_t)(from >> window->cell_shift) * window->raw.format.nchan + first + c;
-        mean[c] = fit->mean, slope[c] = fit->slope, gain[c] = scaling->alive[cell] ? fit->gain : NAN;
-    }
+    if (weighted) ws_load_levels(window, scaling, from, first, count, polarised, mean, slope, gain);
     for (int t = from; t < to; t++) {
         float *restrict x = job->out + (t - job->first) * job->stride + (first - job->first_channel);
         if (t >= window->count) {
@@ -46,7 +42,7 @@ static void decode_strip(const ws_decode_job *job, int from, int to, int first, 
 }
 
 static void decode(ws_device *device, ws_queue queue, const ws_decode_job *job) {
-    const int shift = job->scaling.channels ? WS_MIN(job->window.cell_shift, MOST_RUN_SHIFT) : MOST_RUN_SHIFT;
+    const int shift = job->scaling.channels ? WS_MIN(ws_level_shift(&job->window, &job->scaling), MOST_RUN_SHIFT) : MOST_RUN_SHIFT;
     const int end = job->first + job->count, end_channel = job->first_channel + job->nchan;
 #pragma omp parallel for num_threads(device->threads)                                                        \
     collapse(2) if ((int64_t)job->count * job->nchan > WORTH_THREADS)

@@ -16,17 +16,13 @@ typedef struct {
 WS_SHARED void normalise(const ws_tally_job *job, sample_tile *restrict tile, int count,
                          int32_t *restrict present) {
     const ws_window *window = &job->window;
-    const size_t nchan = window->raw.format.nchan, spectrum = ws_spectrum_bytes(&window->raw.format);
+    const size_t spectrum = ws_spectrum_bytes(&window->raw.format);
     const uint8_t *ahead = window->raw.bytes + tile->channel * window->raw.format.nbits / 8 + 16 * spectrum;
     const float dropout = job->dropout, limit = job->limit;
     float mean[STRIP], slope[STRIP], gain[STRIP], x[STRIP];
     for (int i = 0, t = tile->first; i < tile->count; i++, t++) {
-        if (i == 0 || t % (1 << window->cell_shift) == 0) {
-            const uint8_t *alive = job->scaling.alive + (t >> window->cell_shift) * nchan + tile->channel;
-            const ws_channel *fit = job->scaling.channels + tile->channel;
-            for (int c = 0; c < count; c++)
-                mean[c] = fit[c].mean, slope[c] = fit[c].slope, gain[c] = alive[c] ? fit[c].gain : NAN;
-        }
+        if (i == 0 || ws_level_changes(window, &job->scaling, t))
+            ws_load_levels(window, &job->scaling, t, tile->channel, count, false, mean, slope, gain);
         const float when = ws_from_middle(window, t), common = job->scaling.common[t];
         if (t + 16 < window->count) __builtin_prefetch(ahead + t * spectrum);
         ws_raw_decode(&window->raw, t, tile->channel, count, NAN, x);

@@ -4,7 +4,8 @@
 #include "cpu/kernels.h"
 #include "cpu/vector.h"
 
-#define STRIP 256 /* channels at a time */
+#define STRIP_SHIFT 8
+#define STRIP (1 << STRIP_SHIFT) /* channels at a time */
 
 typedef struct {
     float count[STRIP], pivot[STRIP], last[STRIP], sum[STRIP], squares[STRIP], steps[STRIP];
@@ -78,20 +79,13 @@ void WS_SIMD(ws_cpu_examine)(ws_device *device, ws_queue queue, const ws_examine
     }
 }
 
-/* A strip's scaling within one cell. A dead channel's gain is NAN, which makes its samples absent. */
 typedef struct {
     float mean[STRIP], slope[STRIP], gain[STRIP];
 } strip_scaling;
 
-static void load_scaling(strip_scaling *strip, const ws_window *window, const ws_scaling *scaling, int t,
-                         int first, int count) {
-    const uint8_t *alive = scaling->alive + (size_t)(t >> window->cell_shift) * window->raw.format.nchan;
-    for (int c = 0; c < count; c++) {
-        const ws_channel *channel = scaling->channels + first + c;
-        strip->mean[c] = channel->mean;
-        strip->slope[c] = channel->slope;
-        strip->gain[c] = alive[first + c] ? channel->gain : NAN;
-    }
+static void load_scaling(strip_scaling *restrict strip, const ws_window *window, const ws_scaling *scaling,
+                         int t, int first, int count) {
+    ws_load_levels(window, scaling, t, first, count, false, strip->mean, strip->slope, strip->gain);
 }
 
 static void normalise(const ws_window *window, const strip_scaling *restrict strip, int t, float common,
@@ -118,36 +112,47 @@ static void normalise(const ws_window *window, const strip_scaling *restrict str
             ws_to_fixed(ws_normalise(x[c], strip->mean[c], strip->slope[c], strip->gain[c], when) - common);
 }
 
-static void sum_band(const ws_bands_job *job, int cell, int band) {
+/* Adds neighbours in pairs, so many times over. */
+WS_SHARED void add_neighbours(uint32_t (*values)[STRIP], int times) {
+    for (int i = 0; i < times; i++)
+        for (ptrdiff_t c = 0; c < STRIP >> (i + 1); c++)
+            values[(i + 1) % 2][c] = values[i % 2][2 * c] + values[i % 2][2 * c + 1];
+}
+
+/* Spectra [start, end), which are whole runs of one cell, and whole bands from channel `from`. */
+static void sum_strips(const ws_bands_job *job, int start, int end, int from, int to) {
     const ws_window *window = &job->window;
-    const int64_t nchan = window->raw.format.nchan;
-    const int start = cell << window->cell_shift,
-              end = WS_MIN((cell + 1) << window->cell_shift, window->count);
-    const int last = (int)((band + 1) * nchan / WS_COMMON_BANDS);
-    for (int t = start; t < end; t++)
-        job->sums[t * WS_COMMON_BANDS + band] = 0;
-    for (int first = (int)(band * nchan / WS_COMMON_BANDS); first < last; first += STRIP) {
-        const int count = WS_MIN(STRIP, last - first);
-        strip_scaling strip;
-        load_scaling(&strip, window, &job->scaling, start, first, count);
-        for (int t = start; t < end; t++) {
-            int32_t fixed[STRIP];
-            uint32_t sum = 0;
-            normalise(window, &strip, t, 0, first, count, fixed);
-            for (int c = 0; c < count; c++)
-                sum += (uint32_t)fixed[c];
-            int32_t *total = job->sums + (size_t)t * WS_COMMON_BANDS + band;
-            *total = (int32_t)((uint32_t)*total + sum);
+    const ws_mesh mesh = job->scaling.mesh;
+    const int times = WS_MIN(mesh.band_shift, STRIP_SHIFT), nbands = ((to - from - 1) >> mesh.band_shift) + 1;
+    strip_scaling strip;
+    for (int run = start; run < end; run += 1 << mesh.run_shift) {
+        uint32_t sums[WS_RUN_BINS][WS_MOST_BANDS] = {0}, fixed[2][STRIP];
+        for (int first = from; first < to; first += STRIP) {
+            const int count = WS_MIN(STRIP, to - first);
+            if (run == start || to - from > STRIP || job->scaling.levels)
+                load_scaling(&strip, window, &job->scaling, run, first, count);
+            for (int t = run; t < WS_MIN(run + (1 << mesh.run_shift), end); t++) {
+                normalise(window, &strip, t, job->scaling.common[t], first, count, (int32_t *)fixed[0]);
+                memset(fixed[0] + count, 0, (STRIP - count) * sizeof **fixed);
+                add_neighbours(fixed, times);
+                for (int band = 0; band < nbands; band++)
+                    sums[(t - run) >> ws_bin_shift(mesh)][band] += fixed[times % 2][band];
+            }
         }
+        int16_t *out = job->sums + (size_t)(from >> mesh.band_shift) * job->stride + (run >> ws_bin_shift(mesh));
+        for (int band = 0; band < nbands; band++, out += job->stride)
+            for (int bin = 0; bin < WS_RUN_BINS; bin++)
+                out[bin] = ws_band_sum((int32_t)sums[bin][band], mesh);
     }
 }
 
 void WS_SIMD(ws_cpu_sum_bands)(ws_device *device, ws_queue queue, const ws_bands_job *job) {
-    const int ncells = ws_window_cells(&job->window);
-#pragma omp parallel for num_threads(device->threads) schedule(dynamic)
-    for (int cell = 0; cell < ncells; cell++)
-        for (int band = 0; band < WS_COMMON_BANDS; band++)
-            sum_band(job, cell, band);
+    const int nchan = job->window.raw.format.nchan, count = job->window.count;
+    const int length = 1 << job->window.cell_shift, width = WS_MAX(STRIP, 1 << job->scaling.mesh.band_shift);
+#pragma omp parallel for num_threads(device->threads) collapse(2) schedule(dynamic)
+    for (int start = 0; start < count; start += length)
+        for (int first = 0; first < nchan; first += width)
+            sum_strips(job, start, WS_MIN(start + length, count), first, WS_MIN(first + width, nchan));
 }
 
 #define BLOCK 256 /* samples that are transposed at a time */
@@ -244,7 +249,7 @@ static void transpose_span(const ws_transpose_job *job, int start, int span, int
         const int t = job->first + i;
         int32_t sum[STRIP];
         if (t < window->count) {
-            if (i == start || (t & ((1 << window->cell_shift) - 1)) == 0)
+            if (i == start || ws_level_changes(window, &job->scaling, t))
                 load_scaling(&strip, window, &job->scaling, t, first, count);
             normalise(window, &strip, t, job->scaling.common[t], first, count, sum);
         } else {

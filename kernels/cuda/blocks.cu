@@ -29,8 +29,7 @@ template <Layout layout> __global__ void decode(const __grid_constant__ ws_decod
     Channel<layout>(window, c).read(start, x);
     bool masked = job.masked && job.masked[c];
     if (scaling.channels) {
-        const ws_channel fit = scaling.channels[c];
-        masked |= !scaling.alive[(size_t)(start >> window.cell_shift) * window.raw.format.nchan + c];
+        const ws_level fit = ws_level_at(&window, &scaling, start, c, job.polarised);
 #pragma unroll
         for (int i = 0; i < RUN; i++)
             x[i] =

@@ -39,8 +39,8 @@ __device__ __forceinline__ bool is_wanted(const ws_tally_job &job, int t) {
 
 template <Layout layout> __device__ void add_samples(const ws_tally_job &job, int c, int t) {
     const ws_window &window = job.window;
-    if (!job.scaling.alive[(size_t)(t >> window.cell_shift) * job.tallies.nchan + c]) return;
-    const ws_channel fit = job.scaling.channels[c];
+    const ws_level fit = ws_level_at(&window, &job.scaling, t, c, false);
+    if (isnan(fit.gain)) return;
     float x[RUN];
     int values[RUN], present = 0;
     Channel<layout>(window, c).read(t, x);

@@ -34,46 +34,51 @@ __global__ void summarise_channels(const __grid_constant__ ws_examine_job job) {
     if (c < job.window.raw.format.nchan) ws_summarise_channel(&job, c);
 }
 
-/* RUN normalised samples of a channel, less `common` if there is one. */
+/* RUN normalised samples of a channel. */
 template <Layout layout>
-__device__ __forceinline__ void normalise(const ws_window &window, const ws_scaling &scaling,
-                                          const float *common, int c, int t, int (&fixed)[RUN]) {
-    const int nchan = window.raw.format.nchan;
-    if (t >= window.count || !scaling.alive[(size_t)(t >> window.cell_shift) * nchan + c]) {
+__device__ __forceinline__ void normalise(const ws_window &window, const ws_scaling &scaling, int c, int t,
+                                          int (&fixed)[RUN]) {
+    const ws_level fit = t < window.count ? ws_level_at(&window, &scaling, t, c, false) : ws_level{0, 0, NAN};
+    if (isnan(fit.gain)) {
 #pragma unroll
         for (int i = 0; i < RUN; i++)
             fixed[i] = 0;
         return;
     }
-    const ws_channel &fit = scaling.channels[c];
-    const float mean = fit.mean, slope = fit.slope, gain = fit.gain, from_middle = ws_from_middle(&window, t);
+    const float from_middle = ws_from_middle(&window, t);
     float x[RUN];
     Channel<layout>(window, c).read(t, x);
 #pragma unroll
-    for (int i = 0; i < RUN; i++) {
-        float sigmas = ws_normalise(x[i], mean, slope, gain, from_middle + i);
-        fixed[i] = ws_to_fixed(common ? sigmas - __ldg(common + t + i) : sigmas);
-    }
+    for (int i = 0; i < RUN; i++)
+        fixed[i] = ws_to_fixed(ws_normalise(x[i], fit.mean, fit.slope, fit.gain, from_middle + i) -
+                               __ldg(scaling.common + t + i));
 }
 
-/* A warp sums one band of RUN spectra. */
+/* RUN threads sum one band of RUN spectra. They swap halves of their sums, until each has one spectrum's. */
 template <Layout layout> __global__ void sum_bands(const __grid_constant__ ws_bands_job job) {
-    const int64_t nchan = job.window.raw.format.nchan;
-    const int t = blockIdx.x * RUN, band = threadIdx.y;
-    const int end = (band + 1) * nchan / WS_COMMON_BANDS;
+    const ws_mesh mesh = job.scaling.mesh;
+    const int t = blockIdx.x * RUN, band = blockIdx.y * blockDim.y + threadIdx.y, lane = threadIdx.x;
+    const int end = min((band + 1) << mesh.band_shift, job.window.raw.format.nchan), bin_shift = ws_bin_shift(mesh);
     int sums[RUN] = {};
-    for (int c = band * nchan / WS_COMMON_BANDS + threadIdx.x; c < end; c += WARP) {
+    for (int c = (band << mesh.band_shift) + lane; c < end; c += RUN) {
         int fixed[RUN];
-        normalise<layout>(job.window, job.scaling, nullptr, c, t, fixed);
+        normalise<layout>(job.window, job.scaling, c, t, fixed);
 #pragma unroll
         for (int i = 0; i < RUN; i++)
             sums[i] += fixed[i];
     }
 #pragma unroll
-    for (int i = 0; i < RUN; i++) {
-        int total = warp_sum(sums[i]);
-        if (threadIdx.x == 0 && t + i < job.window.count) job.sums[(t + i) * WS_COMMON_BANDS + band] = total;
-    }
+    for (int half = RUN / 2; half; half /= 2)
+#pragma unroll
+        for (int i = 0; i < RUN / 2; i++) {
+            if (i >= half) continue;
+            const int lower = sums[i], upper = sums[i + half];
+            sums[i] = (lane & half ? upper : lower) + __shfl_xor_sync(~0u, lane & half ? lower : upper, half);
+        }
+    for (int step = 1; step < 1 << bin_shift; step *= 2)
+        sums[0] += __shfl_xor_sync(~0u, sums[0], step);
+    if (band < mesh.nbands && lane % (1 << bin_shift) == 0)
+        job.sums[(size_t)band * job.stride + ((t + lane) >> bin_shift)] = ws_band_sum(sums[0], mesh);
 }
 
 /* A block of threads gathers a span of 32 channels' bins in shared memory, so that it can write whole lines.
@@ -160,8 +165,7 @@ __global__ void __launch_bounds__(WARP *SPAN_WARPS, 4)
     for (int first = blockIdx.y * length; first < (int)(blockIdx.y + 1) * length; first += SPAN) {
         for (int run = threadIdx.y; has_channel && run < SPAN / RUN; run += SPAN_WARPS) {
             int sums[RUN];
-            normalise<layout>(job.window, job.scaling, job.scaling.common, c, job.first + first + run * RUN,
-                              sums);
+            normalise<layout>(job.window, job.scaling, c, job.first + first + run * RUN, sums);
             keep_run<0>(span.bytes[threadIdx.x], run, sums);
             span.runs[run][threadIdx.x] = sums[0];
         }
@@ -217,8 +221,9 @@ template <Layout layout> __global__ void cut_out(const __grid_constant__ ws_cut_
         const int w = (uint32_t)(time - held) / job.window_length, t = time - job.origins[w];
         const ws_window &window = job.windows[w].window;
         const ws_scaling &scaling = job.windows[w].scaling;
-        if (t >= window.count || !scaling.alive[(size_t)(t >> window.cell_shift) * nchan + c]) continue;
-        const ws_channel fit = scaling.channels[c];
+        if (t >= window.count) continue;
+        const ws_level fit = ws_level_at(&window, &scaling, t, c, false);
+        if (isnan(fit.gain)) continue;
         float x[RUN];
         Channel<layout>(window, c).read(t, x);
 #pragma unroll
@@ -244,8 +249,9 @@ void ws_gpu_examine(ws_device *device, ws_queue queue, const ws_examine_job *job
 }
 
 void ws_gpu_sum_bands(ws_device *device, ws_queue queue, const ws_bands_job *job) {
-    const unsigned grid = ws_blocks(job->window.count, RUN);
-    const dim3 block(WARP, WS_COMMON_BANDS);
+    const int run = 1 << job->scaling.mesh.run_shift;
+    const dim3 block(RUN, THREADS / RUN);
+    const dim3 grid(ws_blocks(job->window.count, run) * (run / RUN), ws_blocks(job->scaling.mesh.nbands, block.y));
     FOR_LAYOUT(sum_bands, job->window)<<<grid, block, 0, ws_gpu_stream(device, queue)>>>(*job);
     ws_gpu_check(device, cudaGetLastError());
 }

@@ -36,13 +36,20 @@ typedef struct {
 /* Power is never this far below its mean unless data were lost. */
 #define WS_DROPOUT_SIGMA (-5.5f)
 
+/* A coarse mesh over a window: bands of 2^band_shift channels, and runs of 2^run_shift spectra (16 or more). */
+typedef struct {
+    int nbands, band_shift, run_shift;
+} ws_mesh;
+
 /* Weights, which each kernel applies as it reads. A sample is (x - mean - slope * (t - count / 2)) * gain -
- * common[t]. It is absent unless that is finite, its cell is alive, and it was no dropout before `common`
- * came off. */
+ * level - common[t]. It is absent unless that is finite, its cell is alive, and it was no dropout before
+ * `common` came off. */
 typedef struct {
     const ws_channel *channels; /* NULL if there are no weights */
     const uint8_t *alive;       /* [cell][channel]; 0 masks the cell */
     const float *common; /* [time], to the end of the last cell: the zero-DM signal; NAN blanks a spectrum */
+    const float *levels; /* [run][band], or NULL: the same for parts of the band */
+    ws_mesh mesh;
 } ws_scaling;
 
 /* One polarisation product of a block. */

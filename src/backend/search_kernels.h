@@ -6,7 +6,8 @@
 /* ---- Statistics of a window of spectra, which is cut into cells of 2^cell_shift (16 or more) ---- */
 
 #define WS_WINDOW_CELLS 64
-#define WS_COMMON_BANDS 8
+#define WS_MOST_BANDS 64 /* of a ws_mesh */
+#define WS_RUN_BINS 16
 #define WS_FIXED_ONE 256 /* one sigma, where normalised samples are summed as integers */
 #define WS_FIXED_LIMIT 127
 
@@ -25,11 +26,12 @@ typedef struct {
     uint8_t *scores;      /* out, [cell][channel] */
 } ws_examine_job;
 
-/* Band b of n holds channels [b * nchan / n, (b + 1) * nchan / n). `scaling.common` is not used. */
+/* Sums the bands of `scaling.mesh`, in WS_RUN_BINS bins a run, to the end of the last run. */
 typedef struct {
     ws_window window;
     ws_scaling scaling;
-    int32_t *sums; /* out, [time][WS_COMMON_BANDS], in WS_FIXED_ONE units */
+    int16_t *sums; /* out, [band][stride], in the units of ws_band_sum */
+    int stride;
 } ws_bands_job;
 
 /* ---- Rows of bytes in rings, in which noise has mean WS_BYTE_ZERO and a sigma near WS_BYTE_SIGMA ---- */

@@ -1,5 +1,6 @@
 /* What is known about an observation, or about a stream made from one. */
 #pragma once
+#include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -65,4 +66,12 @@ static inline ws_band ws_header_band(const ws_header *header) {
     const double step = header->chan_width_mhz;
     return (ws_band){(first < last ? first : last) - step / 2, (first < last ? last : first) + step / 2,
                      step};
+}
+
+/* Of the noise in one sample. Detected power is gamma-distributed, with a shape of the number of independent
+ * values that were averaged: here, those of two polarisations. */
+static inline double ws_noise_skewness(const ws_header *header) {
+    const ws_band band = ws_header_band(header);
+    const double mhz = header->summed.step_mhz > 0 ? band.hi_mhz - band.lo_mhz : band.step_mhz;
+    return 2 / sqrt(fmax(2 * mhz * 1e6 * header->tsamp_s, 2));
 }

@@ -12,6 +12,7 @@ bool ws_sweep_make(ws_sweep *sweep, const ws_header *header, double dispersion_c
     if (!sweep->channel) return false;
     for (int c = 0; c < nchan; c++)
         sweep->top_mhz = fmax(sweep->top_mhz, header->freqs_mhz[c]);
+    sweep->top = ws_delay_s(dispersion_constant, sweep->top_mhz, INFINITY) / header->tsamp_s;
     for (int c = 0; c < nchan && nchan > 1; c++)
         sweep->channel[c] =
             ws_delay_s(dispersion_constant, header->freqs_mhz[c], sweep->top_mhz) / header->tsamp_s;

@@ -11,6 +11,7 @@ typedef struct {
     double *channel;
     double longest;
     double top_mhz;
+    double top; /* the highest channel's delay after an infinite frequency */
     struct {
         double least, mean, most;
     } sub[WS_SUBBANDS];

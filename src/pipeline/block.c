@@ -15,6 +15,8 @@ void ws_block_lay_out(ws_block *block, const ws_encoding *encoding, int length, 
     if (encoding->windows.length) {
         scaling.alive = ws_arena_take(device_memory, WS_WINDOW_CELLS * nchan);
         scaling.common = ws_arena_take(device_memory, length * sizeof(float));
+        scaling.mesh = ws_mesh_for((int)nchan, &encoding->windows);
+        block->levels = ws_arena_take(device_memory, ws_levels_bytes((int)nchan, &encoding->windows));
     }
     for (int p = 0; p < encoding->nproducts; p++) {
         const uint8_t *bytes = ws_arena_take(device_memory, length * ws_spectrum_bytes(&encoding->format));

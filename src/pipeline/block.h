@@ -15,6 +15,7 @@ typedef struct {
     int count;
     ws_plane planes[WS_MAX_PRODUCTS];
     const uint8_t *masked; /* on the device, or NULL: the header's mask, which is yet to be applied */
+    float *levels;         /* on the device: room for those of the scaling */
     ws_weights *weights;   /* the host's copy of the planes' scaling, or NULL. The block owns it */
 } ws_block;
 

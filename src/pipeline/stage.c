@@ -118,6 +118,14 @@ void ws_upload_common(const ws_worker *worker, const ws_block *block) {
               ((size_t)weights->ncells << weights->cell_shift) * sizeof(float));
 }
 
+void ws_upload_levels(const ws_worker *worker, ws_block *block) {
+    const ws_weights *weights = block->weights;
+    for (int p = 0; p < WS_MAX_PRODUCTS; p++)
+        block->planes[p].scaling.levels = weights->levels ? block->levels : NULL;
+    if (weights->levels)
+        ws_upload(worker, block->levels, weights->levels, sizeof(float) * ws_weights_runs(weights) * weights->mesh.nbands);
+}
+
 void ws_upload_rows(const ws_worker *worker, const ws_window *to, const ws_rows *rows) {
     ws_upload(worker, to->raw.row, rows->row, to->count * sizeof *rows->row);
     ws_upload(worker, to->raw.scale, rows->scale, rows->scale_bytes);

@@ -112,6 +112,7 @@ void ws_upload(const ws_worker *worker, const void *dst, const void *src, size_t
 bool ws_download(const ws_worker *worker, void *dst, const void *src, size_t bytes, ws_error *err);
 void ws_upload_alive(const ws_worker *worker, const ws_block *block);
 void ws_upload_common(const ws_worker *worker, const ws_block *block);
+void ws_upload_levels(const ws_worker *worker, ws_block *block);
 void ws_upload_rows(const ws_worker *worker, const ws_window *to, const ws_rows *rows);
 bool ws_download_rows(const ws_worker *worker, const ws_rows *rows, const ws_window *from, ws_error *err);
 

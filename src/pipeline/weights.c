@@ -12,7 +12,7 @@ ws_weights *ws_weights_new(int nchan, const ws_windows *windows, int64_t k) {
     *weights = (ws_weights){.span = span,
                             .nchan = nchan,
                             .cell_shift = windows->cell_shift,
-                            .ncells = ncells,
+                            .ncells = ncells, .mesh = ws_mesh_for(nchan, windows),
                             .channels = malloc(nchan * sizeof *weights->channels),
                             .alive = malloc((size_t)ncells * nchan),
                             .common = calloc(windows->length, sizeof *weights->common)};
@@ -26,11 +26,32 @@ void ws_weights_free(ws_weights *weights) {
     free(weights->channels);
     free(weights->alive);
     free(weights->common);
+    free(weights->levels);
+    free(weights->impulses.items);
     free(weights);
 }
 
 size_t ws_weights_bytes(int nchan, const ws_windows *windows) {
-    return nchan * (sizeof(ws_channel) + WS_WINDOW_CELLS) + windows->length * sizeof(float);
+    return nchan * (sizeof(ws_channel) + WS_WINDOW_CELLS) + windows->length * sizeof(float) + ws_levels_bytes(nchan, windows);
+}
+
+size_t ws_levels_bytes(int nchan, const ws_windows *windows) {
+    const ws_mesh mesh = ws_mesh_for(nchan, windows);
+    return (size_t)(windows->length >> mesh.run_shift) * mesh.nbands * sizeof(float);
+}
+
+static int count_alive(const ws_weights *weights, int cell, int first, int end) {
+    const uint8_t *alive = weights->alive + (size_t)cell * weights->nchan;
+    int count = 0;
+#pragma omp simd reduction(+ : count)
+    for (int c = first; c < end; c++)
+        count += alive[c] != 0;
+    return count;
+}
+
+int ws_weights_count_band(const ws_weights *weights, int cell, int band) {
+    const int shift = weights->mesh.band_shift;
+    return count_alive(weights, cell, band << shift, WS_MIN((band + 1) << shift, weights->nchan));
 }
 
 void ws_weights_mask(ws_weights *weights, const uint8_t *masked) {
@@ -45,15 +66,9 @@ void ws_weights_mask(ws_weights *weights, const uint8_t *masked) {
 }
 
 void ws_weights_count_live(const ws_weights *weights, int cell, int nbands, int32_t *live) {
-    const uint8_t *alive = weights->alive + (size_t)cell * weights->nchan;
-    for (int band = 0; band < nbands; band++) {
-        const int end = ws_band_start(weights->nchan, band + 1, nbands);
-        int count = 0;
-#pragma omp simd reduction(+ : count)
-        for (int c = ws_band_start(weights->nchan, band, nbands); c < end; c++)
-            count += alive[c] != 0;
-        live[band] = count;
-    }
+    for (int band = 0; band < nbands; band++)
+        live[band] = count_alive(weights, cell, ws_band_start(weights->nchan, band, nbands),
+                                 ws_band_start(weights->nchan, band + 1, nbands));
 }
 
 int ws_weights_count_present(const ws_weights *weights, int from, int to) {
@@ -69,13 +84,19 @@ int64_t ws_weights_count_samples(const ws_weights *weights, int64_t first, int64
     const ws_window_span *span = &weights->span;
     const int64_t from = WS_MAX(first - span->origin, span->first_owned), to = end - span->origin;
     int64_t count = 0;
-    for (int cell = 0; cell < weights->ncells; cell++) {
-        const int64_t low = WS_MAX((int64_t)cell << weights->cell_shift, from),
-                      high = WS_MIN((int64_t)(cell + 1) << weights->cell_shift, to);
-        if (low >= high) continue;
-        int32_t live;
-        ws_weights_count_live(weights, cell, 1, &live);
-        count += (int64_t)live * ws_weights_count_present(weights, (int)low, (int)high);
+    const int shift = weights->levels ? weights->mesh.run_shift : weights->cell_shift;
+    const int nbands = weights->mesh.nbands;
+    int live = 0;
+    for (int64_t low = from, high; low < WS_MIN(to, span->count); low = high) {
+        high = WS_MIN(((low >> shift) + 1) << shift, to);
+        const int cell = (int)(low >> weights->cell_shift);
+        if (low == from || low == (int64_t)cell << weights->cell_shift)
+            live = count_alive(weights, cell, 0, weights->nchan);
+        int64_t channels = live;
+        for (int band = 0; weights->levels && band < nbands; band++)
+            if (isnan(weights->levels[(low >> shift) * nbands + band]))
+                channels -= ws_weights_count_band(weights, cell, band);
+        count += channels * ws_weights_count_present(weights, (int)low, (int)high);
     }
     return count;
 }

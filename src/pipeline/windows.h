@@ -34,6 +34,18 @@ static inline ws_window_span ws_window_at(const ws_windows *windows, int64_t k) 
     return (ws_window_span){origin, (int)(end - origin), (int)(start - origin)};
 }
 
+/* Bands have several channels where they can. Long windows get long runs, to bound the host's work. */
+static inline ws_mesh ws_mesh_for(int nchan, const ws_windows *windows) {
+    enum { MOST_VALUES = 1 << 22, LONGEST_RUN_SHIFT = 8 };
+    ws_mesh mesh = {nchan, 0, 4};
+    while (mesh.nbands > WS_CLAMP(nchan / 8, 16, WS_MOST_BANDS))
+        mesh.nbands = ((nchan - 1) >> ++mesh.band_shift) + 1;
+    while (mesh.run_shift < LONGEST_RUN_SHIFT &&
+           (windows->length >> mesh.run_shift) * mesh.nbands > MOST_VALUES / WS_RUN_BINS)
+        mesh.run_shift++;
+    return mesh;
+}
+
 static inline int ws_band_start(int nchan, int band, int nbands) {
     return (int)((int64_t)band * nchan / nbands);
 }

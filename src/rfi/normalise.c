@@ -95,6 +95,7 @@ static bool read_window(ws_cursor *cursor, ws_block *block, ws_error *err) {
     }
     ws_upload_alive(worker, block);
     ws_upload_common(worker, block);
+    ws_upload_levels(worker, block);
     return true;
 }
 

@@ -3,6 +3,6 @@
 #pragma once
 #include "pipeline/stream.h"
 
-/* Blanks spikes. With `lasting`, it then subtracts what persists, such as hum and changes of gain, and with
- * it any pulsar whose sweep is shorter than its pulse. */
-ws_stream *ws_stream_zero_dm(ws_stream *input, bool lasting, ws_error *err);
+/* Blanks the spikes that fill the band. With `all`, it also blanks packets in parts of it and subtracts what
+ * lasts, and with that any pulsar whose sweep is shorter than its pulse. */
+ws_stream *ws_stream_zero_dm(ws_stream *input, bool all, ws_error *err);

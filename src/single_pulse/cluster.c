@@ -23,13 +23,14 @@ typedef struct {
 } peak_state;
 
 typedef struct {
-    ws_clusterer *owner;
+    ws_measurer *owner;
     ws_event *peaks; /* by time */
     peak_state *states;
     size_t *ranked; /* the unsettled, brightest first */
     size_t count, nranked;
     double lowest_dm, highest_dm, widest;
-    ws_events seeds;
+    WS_LIST(size_t) seeds;
+    WS_LIST(ws_measurement) jobs;
     ws_pulse_list fresh; /* of this round */
     bool fruitless;      /* was the last */
 } clustering;
@@ -73,17 +74,18 @@ static bool is_explained(double snr, double echo) {
 
 /* The parts of one burst add up in a wide filter. A pulsar's many crossing tracks add up too, but to a level
  * that the baseline takes away. A seed's echo is not remembered: it only settles what it would have. */
-static void explain(clustering *c, const ws_event *event, bool measured) {
+static void explain(clustering *c, const ws_event *event, const ws_pulse *measured) {
     const ws_sweep *sweep = c->owner->fit.sweep;
     size_t first, end;
     for (nearby(c, event, LEAST_ECHO, &first, &end); first < end; first++) {
         const ws_event *peak = c->peaks + first;
         peak_state state = c->states[first];
         if (state.settled) continue;
-        double echo = ws_echo(sweep, event, peak);
+        double echo = ws_echo(sweep, event, measured ? measured->spectrum : NULL, peak);
         if (echo == 0) continue;
         const double spread = ws_spread(sweep, event, peak);
-        if (peak->fwhm < (float)(NARROW_BINS << peak->level) && spread > LONG_ECHO_BINS << peak->level)
+        const double length = spread + (measured && !measured->evidence.reason ? 0 : 2 * event->fwhm);
+        if (peak->fwhm < (float)(NARROW_BINS << peak->level) && length > LONG_ECHO_BINS << peak->level)
             echo = fmin(echo, LONG_ECHO_LEAVES);
         if (spread < NEAR_WIDTHS * (event->fwhm + peak->fwhm))
             state.near += (float)echo;
@@ -102,7 +104,7 @@ static void cast_shadow(clustering *c, const ws_event *event, int round) {
         const double snr = c->peaks[first].snr;
         peak_state *state = c->states + first;
         if (state->settled || (state->round == round && is_explained(snr, 2 * state->shadow))) continue;
-        const float echo = (float)ws_echo(c->owner->fit.sweep, event, c->peaks + first);
+        const float echo = (float)ws_echo(c->owner->fit.sweep, event, NULL, c->peaks + first);
         if (c->fruitless ? !is_explained(snr, echo) : echo < LEAST_SHADOW) continue;
         state->shadow = state->round == round ? WS_MAX(state->shadow, echo) : echo;
         state->round = round;
@@ -120,9 +122,9 @@ static bool choose_seeds(clustering *c, int round) {
         peak_state *state = c->states + index;
         if (state->settled) continue;
         const bool waits = state->round == round;
-        if (waits) c->ranked[kept++] = index;
+        c->ranked[kept++] = index;
         if (waits && is_explained(peak->snr, 2 * state->shadow)) continue;
-        if (!waits && !WS_APPEND(&c->seeds, *peak)) return false;
+        if (!waits && !WS_APPEND(&c->seeds, index)) return false;
         state->settled = !waits;
         cast_shadow(c, peak, round);
     }
@@ -130,94 +132,85 @@ static bool choose_seeds(clustering *c, int round) {
     return true;
 }
 
-/* Either finds the pulses around each event, or improves the pulse that each stands for. */
-typedef struct {
-    int count;
-    ws_event events[WS_MOST_BATCH];
-    ws_pulse *rough[WS_MOST_BATCH];
-    ws_pulse_list found[WS_MOST_BATCH];
-} batch;
-
-static bool measure(ws_clusterer *owner, batch *b, ws_error *err) {
-    ws_cutout cutouts[WS_MOST_BATCH];
-    const double started_s = ws_now_s();
-    const bool ok = ws_cutout_cache_get(&owner->cache, b->events, b->count, cutouts, err);
-    const double filled_s = ws_now_s();
-    bool fitted = true;
-#pragma omp parallel for num_threads(owner->cache.source.run->threads) schedule(dynamic) reduction(& : fitted)
-    for (int i = 0; i < b->count; i++) {
-        if (ok)
-            fitted &= b->rough[i] ? ws_fit_again(cutouts + i, &owner->fit, b->rough[i])
-                                  : ws_fit_pulses(cutouts + i, &owner->fit, b->found + i);
-        ws_cutout_free(cutouts + i);
-    }
-    owner->cutting_s += filled_s - started_s;
-    owner->fitting_s += ws_now_s() - filled_s;
-
-    return ok && (fitted || ws_fail_memory(err));
+static int rising(const void *a, const void *b) {
+    return WS_ORDER(*(const size_t *)a, *(const size_t *)b);
 }
 
-static bool measure_seeds(clustering *c, ws_error *err) {
-    /* Neighbours in time share their reading. */
-    qsort(c->seeds.items, c->seeds.count, sizeof(ws_event), by_time);
-    c->fresh.count = 0;
-    bool ok = true;
-    for (size_t first = 0; ok && first < c->seeds.count; first += c->owner->batch) {
-        batch b = {.count = (int)WS_MIN((size_t)c->owner->batch, c->seeds.count - first)};
-        for (int i = 0; i < b.count; i++)
-            b.events[i] = c->seeds.items[first + i];
-        ok = measure(c->owner, &b, err);
-        for (int i = 0; i < b.count; i++) {
-            if (!b.found[i].count) explain(c, b.events + i, false);
-            for (size_t k = 0; ok && k < b.found[i].count; k++) {
-                b.found[i].items[k].seed = (int)first + i;
-                ok = WS_APPEND(&c->fresh, b.found[i].items[k]) || ws_fail_memory(err);
-            }
-            free(b.found[i].items);
+static bool measure_seeds(clustering *c, const ws_pulse_list *known, ws_error *err) {
+    qsort(c->seeds.items, c->seeds.count, sizeof(size_t), rising);
+    c->fresh.count = c->jobs.count = 0;
+    if (!WS_RESERVE(&c->jobs, c->seeds.count)) return ws_fail_memory(err);
+    for (size_t i = 0; i < c->seeds.count; i++)
+        c->jobs.items[i] = (ws_measurement){.event = c->peaks[c->seeds.items[i]]};
+    if (!ws_measure(c->owner, c->jobs.items, c->seeds.count, known, err)) return false;
+    for (size_t i = 0; i < c->seeds.count; i++) {
+        const ws_pulse_list *found = c->jobs.items[i].found;
+        if (!found->count) explain(c, &c->jobs.items[i].event, NULL);
+        for (size_t k = 0; k < found->count; k++) {
+            if (!WS_APPEND(&c->fresh, found->items[k])) return ws_fail_memory(err);
+            c->fresh.items[c->fresh.count - 1].seed = (int)c->seeds.items[i];
         }
-    }
-    return ok;
-}
-
-static bool measure_rough(clustering *c, ws_error *err) {
-    for (size_t next = 0; next < c->fresh.count;) {
-        batch b = {0};
-        for (; next < c->fresh.count && b.count < c->owner->batch; next++) {
-            ws_pulse *pulse = c->fresh.items + next;
-            if (!pulse->rough) continue;
-            b.events[b.count] = pulse->event;
-            b.events[b.count].level = 0;
-            b.rough[b.count++] = pulse;
-        }
-        if (b.count && !measure(c->owner, &b, err)) return false;
     }
     return true;
 }
 
-/* The brighter pulse of this round that this one is another view of, or NULL. Pulses from one cut-out were
- * measured with each other left out, as were all with those of earlier rounds. */
-static ws_pulse *original_of(const clustering *c, const ws_pulse *pulse, ws_pulse_list *pulses,
-                             size_t first) {
-    for (size_t i = first; i < pulses->count; i++) {
-        ws_pulse *brighter = pulses->items + i;
-        const double echo = ws_echo(c->owner->fit.sweep, &brighter->event, &pulse->event);
-        if (brighter->seed == pulse->seed ? echo > 0.9 * pulse->event.snr
-                                          : is_explained(pulse->event.snr, echo))
-            return brighter;
+static bool measure_rough(clustering *c, const ws_pulse_list *known, ws_error *err) {
+    ws_pulse *const end = c->fresh.items + c->fresh.count;
+    c->jobs.count = 0;
+    for (const ws_pulse *pulse = c->fresh.items; pulse < end; pulse++) {
+        ws_measurement job = {pulse->event, .widest = pulse->widest};
+        job.event.level = 0;
+        if (pulse->rough && !WS_APPEND(&c->jobs, job)) return ws_fail_memory(err);
     }
-    return NULL;
+    const ws_measurement *job = c->jobs.items;
+    if (!ws_measure(c->owner, c->jobs.items, c->jobs.count, known, err)) return false;
+    for (ws_pulse *pulse = c->fresh.items; pulse < end; pulse++) {
+        if (!pulse->rough || !job++->found->count) continue;
+        ws_pulse better = job[-1].found->items[0];
+        better.search_snr = pulse->search_snr, better.seed = pulse->seed;
+        *pulse = better;
+    }
+    return true;
+}
+
+/* Whether, in the middle of its band, the pulse lies within the brighter one's track. */
+static bool lies_on(const ws_sweep *sweep, const ws_event *event, const ws_pulse *brighter) {
+    const double delay = sweep->sub[(event->first_sub + event->end_sub) / 2].mean;
+    const double later = event->time - brighter->event.time + (event->dm - brighter->event.dm) * delay;
+    return !brighter->evidence.reason && later > -brighter->before - event->fwhm && later < brighter->after + event->fwhm;
+}
+
+/* Whether a pulse is new, given the brighter ones of this round from `first`. Pulses from one cut-out were
+ * measured with each other left out, as were all with those of earlier rounds. One that may only be part of
+ * another is left for the next round, when that one is left out too. */
+static bool is_new(clustering *c, const ws_pulse *pulse, ws_pulse_list *pulses, size_t first) {
+    const ws_sweep *sweep = c->owner->fit.sweep;
+    bool doubtful = false;
+    for (ws_pulse *brighter = pulses->items + first; brighter < pulses->items + pulses->count; brighter++) {
+        const double echo = ws_echo(sweep, &brighter->event, brighter->spectrum, &pulse->event);
+        const bool together = brighter->seed == pulse->seed;
+        const bool on_drift = brighter->evidence.reason && brighter->event.fwhm > 4 * pulse->event.fwhm;
+        if (together ? echo > 0.9 * pulse->event.snr : !on_drift && is_explained(pulse->event.snr, echo)) {
+            brighter->search_snr = WS_MAX(brighter->search_snr, pulse->search_snr);
+            explain(c, c->peaks + pulse->seed, NULL);
+            return false;
+        }
+        doubtful |= !together && lies_on(sweep, &pulse->event, brighter);
+    }
+    c->states[pulse->seed].settled &= !doubtful;
+    return !doubtful;
 }
 
 static bool accept(clustering *c, ws_pulse_list *pulses) {
     const size_t before = pulses->count;
     if (c->fresh.count) qsort(c->fresh.items, c->fresh.count, sizeof(ws_pulse), ws_brightest_first);
-    for (size_t i = 0; i < c->fresh.count; i++) {
-        const ws_pulse *pulse = c->fresh.items + i;
-        ws_pulse *original = original_of(c, pulse, pulses, before);
-        if (original) original->search_snr = WS_MAX(original->search_snr, pulse->search_snr);
-        const bool real = !original && pulse->event.snr >= c->owner->fit.floor_snr;
-        if (real && !WS_APPEND(pulses, *pulse)) return false;
-        explain(c, real ? &pulse->event : c->seeds.items + pulse->seed, real);
+    for (const ws_pulse *pulse = c->fresh.items; pulse < c->fresh.items + c->fresh.count; pulse++) {
+        if (pulse->event.snr < c->owner->fit.floor_snr) {
+            explain(c, c->peaks + pulse->seed, NULL);
+        } else if (is_new(c, pulse, pulses, before)) {
+            if (!WS_APPEND(pulses, *pulse)) return false;
+            explain(c, &pulse->event, pulse);
+        }
     }
     c->fruitless = pulses->count == before;
     return true;
@@ -227,61 +220,33 @@ static bool run_rounds(clustering *c, ws_pulse_list *pulses, ws_error *err) {
     for (int round = 1;; round++) {
         if (!choose_seeds(c, round)) return ws_fail_memory(err);
         if (!c->seeds.count) return true;
-        if (ws_run_interrupted(c->owner->cache.source.run)) return ws_fail(err, "interrupted");
-        if (!measure_seeds(c, err)) return false;
+        if (ws_run_interrupted(c->owner->source.run)) return ws_fail(err, "interrupted");
+        if (!measure_seeds(c, pulses, err)) return false;
         for (int refit = 0; refit < MOST_REFITS; refit++)
-            if (!measure_rough(c, err)) return false;
+            if (!measure_rough(c, pulses, err)) return false;
         if (!accept(c, pulses)) return ws_fail_memory(err);
     }
 }
 
-/* False if memory runs out; close it either way. */
-static bool open_clustering(clustering *c, ws_clusterer *clusterer, ws_event *peaks, size_t count) {
-    *c = (clustering){clusterer,
-                      peaks,
-                      calloc(count, sizeof(peak_state)),
-                      malloc(count * sizeof(size_t)),
-                      count,
-                      count,
-                      .lowest_dm = INFINITY};
-    if (!c->states || !c->ranked) return false;
-    qsort(peaks, count, sizeof *peaks, by_time);
-    for (size_t i = 0; i < count; i++) {
+static void rank_peaks(clustering *c) {
+    qsort(c->peaks, c->count, sizeof *c->peaks, by_time);
+    for (size_t i = 0; i < c->count; i++) {
         c->ranked[i] = i;
-        c->lowest_dm = fmin(c->lowest_dm, peaks[i].dm);
-        c->highest_dm = fmax(c->highest_dm, peaks[i].dm);
-        c->widest = fmax(c->widest, peaks[i].fwhm);
+        c->lowest_dm = fmin(c->lowest_dm, c->peaks[i].dm);
+        c->highest_dm = fmax(c->highest_dm, c->peaks[i].dm);
+        c->widest = fmax(c->widest, c->peaks[i].fwhm);
     }
-    qsort_r(c->ranked, count, sizeof *c->ranked, by_rank, peaks);
-    return true;
+    qsort_r(c->ranked, c->count, sizeof *c->ranked, by_rank, c->peaks);
 }
 
-static void close_clustering(clustering *c) {
-    free(c->states);
-    free(c->ranked);
-    free(c->seeds.items);
-    free(c->fresh.items);
-}
-
-bool ws_cluster(ws_clusterer *clusterer, ws_event *peaks, size_t count, ws_pulse_list *pulses,
-                ws_error *err) {
+bool ws_cluster(ws_measurer *measurer, ws_event *peaks, size_t count, ws_pulse_list *pulses, ws_error *err) {
     if (!count) return true;
-    clustering c;
-    clusterer->fit.earlier = pulses;
-    const bool ok =
-        open_clustering(&c, clusterer, peaks, count) ? run_rounds(&c, pulses, err) : ws_fail_memory(err);
-    close_clustering(&c);
-    return ok;
-}
-
-bool ws_cluster_prefetch(ws_clusterer *clusterer, ws_event *peaks, size_t count, ws_error *err) {
-    if (!count) return true;
-    clustering c;
-    bool ok = (open_clustering(&c, clusterer, peaks, count) && choose_seeds(&c, 1)) || ws_fail_memory(err);
-    const double started_s = ws_now_s();
-    for (size_t i = 0; ok && i < c.seeds.count; i++)
-        ok = ws_cutout_cache_prefetch(&clusterer->cache, c.seeds.items + i, err);
-    clusterer->cutting_s += ws_now_s() - started_s;
-    close_clustering(&c);
+    clustering c = {measurer, peaks, calloc(count, sizeof(peak_state)), malloc(count * sizeof(size_t)), count, count, .lowest_dm = INFINITY};
+    const bool ok = c.states && c.ranked ? (rank_peaks(&c), run_rounds(&c, pulses, err)) : ws_fail_memory(err);
+    free(c.states);
+    free(c.ranked);
+    free(c.seeds.items);
+    free(c.jobs.items);
+    free(c.fresh.items);
     return ok;
 }

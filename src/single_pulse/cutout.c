@@ -56,19 +56,14 @@ typedef struct {
 
 WS_CLONED static void accumulate(piece *restrict p, ws_range times, int first, int count) {
     const ws_weights *weights = p->weights;
+    const ws_window window = {*p->raw, weights->span.count, weights->cell_shift};
+    const ws_scaling scaling = {weights->channels, weights->alive, weights->common, weights->levels, weights->mesh};
     float mean[STRIP], slope[STRIP], gain[STRIP], x[STRIP];
     for (int row = 0; row < times.end - times.first; row++) {
         const int t = (int)(times.first + row - weights->span.origin);
-        if (row == 0 || t % (1 << weights->cell_shift) == 0) {
-            const uint8_t *alive =
-                weights->alive + (size_t)(t >> weights->cell_shift) * weights->nchan + first;
-            const ws_channel *channels = weights->channels + first;
-            for (int c = 0; c < count; c++)
-                mean[c] = channels[c].mean, slope[c] = channels[c].slope,
-                gain[c] = alive[c] ? channels[c].gain : NAN;
-        }
-        const float when = ws_from_middle(&(ws_window){.count = weights->span.count}, t),
-                    common = weights->common[t];
+        if (row == 0 || ws_level_changes(&window, &scaling, t))
+            ws_load_levels(&window, &scaling, t, first, count, false, mean, slope, gain);
+        const float when = ws_from_middle(&window, t), common = weights->common[t];
         ws_raw_decode(p->raw, times.first + row - p->origin, first, count, NAN, x);
 #pragma omp simd
         for (int c = 0; c < count; c++) {

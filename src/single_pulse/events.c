@@ -19,24 +19,32 @@ static bool tracks_meet(const ws_sweep *sweep, const ws_event *source, const ws_
     return apart[0] * apart[1] < 0 || WS_MIN(fabs(apart[0]), fabs(apart[1])) < 3.5;
 }
 
+/* However steeply the tracks cross, they can share a whole channel. */
+static double share_of_part(const ws_sweep *sweep, int nsub, const double apart[2]) {
+    const double closest = apart[0] * apart[1] < 0 ? 0 : WS_MIN(fabs(apart[0]), fabs(apart[1]));
+    return fmax(mean_gaussian(apart[0], apart[1]), exp(-closest * closest) * sweep->nsub / sweep->nchan / nsub);
+}
+
 /* Each channel adds the overlap of two Gaussians, as far apart as the two tracks are there. */
-double ws_echo(const ws_sweep *sweep, const ws_event *source, const ws_event *probe) {
-    const int first = WS_MAX(source->first_sub, probe->first_sub),
-              count = WS_MIN(source->end_sub, probe->end_sub) - first;
+double ws_echo(const ws_sweep *sweep, const ws_event *source, const ws_response *spectrum,
+               const ws_event *probe) {
+    const int first = spectrum ? probe->first_sub : WS_MAX(source->first_sub, probe->first_sub),
+              count = (spectrum ? probe->end_sub : WS_MIN(source->end_sub, probe->end_sub)) - first;
     const double own = source->fwhm, filter = probe->fwhm, together = own * own + filter * filter;
     const double unit = sqrt(together / (4 * M_LN2));
-    double apart[2], overlap = 0;
+    double apart[2], signal = 0, variance = 0;
     if (count <= 0 || !tracks_meet(sweep, source, probe, first, first + count, unit, apart)) return 0;
-    /* However steeply the tracks cross, they can share a whole channel. */
-    const double closest = apart[0] * apart[1] < 0 ? 0 : WS_MIN(fabs(apart[0]), fabs(apart[1]));
-    const double least = exp(-closest * closest) * sweep->nsub / sweep->nchan;
-    for (int part = 0; part < ECHO_PARTS; part++) {
-        const int from = first + count * part / ECHO_PARTS, to = first + count * (part + 1) / ECHO_PARTS;
+    const int parts = spectrum && fabs(apart[0] - apart[1]) > 1 ? count : ECHO_PARTS;
+    for (int part = 0; part < parts; part++) {
+        const int from = first + count * part / parts, to = first + count * (part + 1) / parts;
+        double there = spectrum ? 0 : (to - from) * source->snr / sqrt(source->end_sub - source->first_sub);
+        for (int sub = from; spectrum && sub < to; sub++)
+            there += spectrum[sub].signal, variance += spectrum[sub].variance;
         if (from < to && tracks_meet(sweep, source, probe, from, to, unit, apart))
-            overlap += (to - from) * mean_gaussian(apart[0], apart[1]);
+            signal += there * share_of_part(sweep, to - from, apart);
     }
-    const double bands = (source->end_sub - source->first_sub) * (probe->end_sub - probe->first_sub);
-    return source->snr * fmax(overlap, least) * sqrt(2 * own * filter / (together * bands));
+    if (!spectrum) variance = probe->end_sub - probe->first_sub;
+    return signal > 0 && variance > 0 ? signal * sqrt(2 * own * filter / (together * variance)) : 0;
 }
 
 double ws_spread(const ws_sweep *sweep, const ws_event *source, const ws_event *probe) {

@@ -14,19 +14,38 @@ typedef struct {
 
 typedef WS_LIST(ws_event) ws_events;
 
+/* A Gaussian filter's response and the variance of that. */
 typedef struct {
-    ws_event event;
+    float signal, variance;
+} ws_response;
+
+/* What is reported of a pulse, and what it is judged by. docs/search.md defines each. */
+typedef struct {
+    double time, dm; /* before any scattering */
+    float snr, significance, dm_error, scattering;
+    float smearing; /* that its DM should give a channel of its band */
+    float local_snr, zero_dm_snr, linear_snr, narrow_share;
+    float score;
+    const char *reason; /* why it is not believed, or NULL */
+} ws_evidence;
+
+typedef struct {
+    ws_event event;      /* the best Gaussian, with a flat spectrum in its band */
     float before, after; /* how far its signal reaches from `time` */
     float widest;        /* the FWHM beyond which it would take in a neighbour */
     float band_share, search_snr;
+    ws_response spectrum[WS_SUBBANDS]; /* of that Gaussian; a signal over its sigma is an S/N */
+    ws_evidence evidence;
     int seed;   /* which cut-out it came from */
     bool rough; /* that cut-out did not suit it: measure it again in its own */
 } ws_pulse;
 
 typedef WS_LIST(ws_pulse) ws_pulse_list;
 
-/* About the S/N that `source` alone gives a filter with the time, DM, width and band of `probe`. */
-double ws_echo(const ws_sweep *sweep, const ws_event *source, const ws_event *probe);
+/* About the S/N that `source` alone gives a filter with the time, DM, width and band of `probe`. Without a
+ * `spectrum`, it is taken to be flat. */
+double ws_echo(const ws_sweep *sweep, const ws_event *source, const ws_response *spectrum,
+               const ws_event *probe);
 
 /* The time that `source` is spread over at the DM of `probe`, in the band that they share. */
 double ws_spread(const ws_sweep *sweep, const ws_event *source, const ws_event *probe);

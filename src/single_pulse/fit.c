@@ -1,12 +1,13 @@
 #include "single_pulse/fit.h"
 
-#include "single_pulse/profile.h"
+#include "single_pulse/judge.h"
 
 #define MOST_PULSES 16    /* in one cut-out */
 #define NARROWEST 0.7     /* samples */
 #define LEAST_DIP 4.5     /* in S/N, between two pulses */
 #define BAND_GAIN 12.0    /* in S/N squared, that noise seldom gives the best of all bands */
 #define BRIGHT 15.0       /* S/N from which a pulse is surely one, and its echoes can add to the noise */
+#define APART_WIDTHS 1.5  /* of both together, between bursts in two bands */
 #define LEAST_SUBBANDS 16 /* a band is at least this share of the whole */
 
 /* In bins, at the profile's pivot; `dm` is from the cut-out's. */
@@ -36,12 +37,23 @@ static double allowed_dm(const fitter *f, double dm) {
     return WS_CLAMP(dm, f->options->min_dm - own, f->options->max_dm - own);
 }
 
+/* No pulse is narrower than its smearing, whatever max_width says. */
+static double widest_wanted(const fitter *f) {
+    const double dm = f->profile.cutout->event.dm;
+    const double smeared = fmax(ws_smearing(f->options, 0, dm), ws_smearing(f->options, f->options->sweep->nsub - 1, dm));
+    return fmax(f->options->max_width, smeared) / samples_per_bin(f);
+}
+
+static double free_widest(const fitter *f) {
+    return fmax(fmin(f->profile.cutout->nbins / 6.0, widest_wanted(f)), f->narrowest);
+}
+
 static void free_limits(fitter *f) {
     const int nbins = f->profile.cutout->nbins;
     f->earliest = nbins / 8.0;
     f->latest = nbins - f->earliest;
     f->narrowest = fmax(NARROWEST / samples_per_bin(f), 1.4);
-    f->widest = nbins / 6.0;
+    f->widest = free_widest(f);
 }
 
 static bool try_shape(const fitter *f, shape *best, double centre, double fwhm) {
@@ -134,22 +146,30 @@ static bool split(fitter *f, shape *whole) {
         const double room = fmin(peak.centre - before, after - peak.centre);
         f->earliest = fmax(f->earliest, peak.centre - room);
         f->latest = fmin(f->latest, peak.centre + room);
-        f->widest = fmax(1.2 * room, f->narrowest);
+        f->widest = WS_CLAMP(1.2 * room, f->narrowest, f->widest);
         *whole = peak;
         return true;
     }
     return false;
 }
 
+static ws_template template_of(shape fit) {
+    return (ws_template){fit.centre, fit.fwhm, .dm = fit.dm};
+}
+
+/* The same track, as seen from the pivot of another band. */
+static shape in_band(fitter *f, shape fit, int first_sub, int end_sub) {
+    fit.centre += fit.dm * ws_profile_set_band(&f->profile, first_sub, end_sub) / samples_per_bin(f);
+    return fit;
+}
+
 /* Moves to the band of highest S/N, which must clearly beat the whole. Returns whether that changed it. */
 static bool choose_band(fitter *f, shape *fit) {
     const int nsub = f->options->sweep->nsub, least = WS_MAX(nsub / LEAST_SUBBANDS, 1);
     ws_response running[WS_SUBBANDS + 1] = {{0, 0}};
-    for (int sub = 0; sub < nsub; sub++) {
-        const ws_response own = ws_profile_subband(&f->profile, sub, fit->centre, fit->fwhm);
-        running[sub + 1] =
-            (ws_response){running[sub].signal + own.signal, running[sub].variance + own.variance};
-    }
+    ws_profile_respond(&f->profile, template_of(*fit), 0, nsub, running + 1);
+    for (int sub = 0; sub < nsub; sub++)
+        running[sub + 1].signal += running[sub].signal, running[sub + 1].variance += running[sub].variance;
     int best_first = 0, best_end = nsub;
     double best = -INFINITY;
     for (int first = 0; first + least <= nsub; first++)
@@ -157,19 +177,48 @@ static bool choose_band(fitter *f, shape *fit) {
             const double signal = running[end].signal - running[first].signal;
             const double variance = running[end].variance - running[first].variance;
             if (signal <= 0 || variance < 0.25) continue;
-            const double score = signal * signal / variance / f->profile.cutout->event.variance_ratio +
-                                 (end - first == nsub ? BAND_GAIN : 0);
+            const double score = signal * signal / variance + (end - first == nsub ? BAND_GAIN : 0);
             if (score > best) best = score, best_first = first, best_end = end;
         }
     if (best_first == f->profile.first_sub && best_end == f->profile.end_sub) return false;
-    fit->centre += fit->dm * ws_profile_set_band(&f->profile, best_first, best_end) / samples_per_bin(f);
+    *fit = in_band(f, *fit, best_first, best_end);
     return true;
+}
+
+/* A track at a wrong DM can pass through two bursts in different bands, and outscore both. If each half of the
+ * signal is far better off on a track that misses the other, this moves to the brighter. */
+static bool part_bands(fitter *f, shape *whole) {
+    const int first = f->profile.first_sub, end = f->profile.end_sub;
+    ws_response own[WS_SUBBANDS];
+    if (whole->snr < 2 * f->options->floor_snr || end - first < 8 || dm_per_bin(f) == 0) return false;
+    ws_profile_respond(&f->profile, template_of(*whole), first, end, own);
+    double total = 0, moment = 0;
+    for (int sub = first; sub < end; sub++)
+        total += own[sub].signal, moment += own[sub].signal * (sub + 1.0);
+    const int edges[] = {first, (int)WS_CLAMP(moment / total, first + 2, end - 2), end};
+    shape halves[2];
+    double pivots[2];
+    for (int half = 0; half < 2; half++) {
+        halves[half] = refine(f, in_band(f, *whole, edges[half], edges[half + 1]));
+        pivots[half] = f->profile.pivot / samples_per_bin(f);
+        ws_profile_set_band(&f->profile, first, end);
+    }
+    bool apart = hypot(halves[0].snr, halves[1].snr) > 1.05 * whole->snr + 1;
+    for (int half = 0; half < 2; half++) {
+        const double miss = halves[1].centre - halves[0].centre - halves[half].dm * (pivots[1] - pivots[0]);
+        apart &= halves[half].snr >= f->options->floor_snr && fabs(miss) > APART_WIDTHS * (halves[0].fwhm + halves[1].fwhm);
+    }
+    const int brighter = halves[1].snr > halves[0].snr;
+    if (apart) ws_profile_set_band(&f->profile, edges[brighter], edges[brighter + 1]), *whole = halves[brighter];
+    ws_profile_set_dm(&f->profile, whole->dm);
+    return apart;
 }
 
 static shape settle(fitter *f, shape fit) {
     fit = refine(f, fit);
     for (int round = 0; round < 3 && f->options->fit_band && choose_band(f, &fit); round++)
         fit = refine(f, fit);
+    if (f->options->fit_band && part_bands(f, &fit) && choose_band(f, &fit)) fit = refine(f, fit);
     for (int round = 0; round < 3 && split(f, &fit); round++)
         fit = refine(f, fit);
     return fit;
@@ -189,14 +238,14 @@ static double extent(const fitter *f, shape fit, int side) {
     return fmax(reach + step, fmin(fit.fwhm, f->widest));
 }
 
-static ws_pulse describe(const fitter *f, shape fit) {
-    const ws_profile *profile = &f->profile;
+static ws_pulse describe(fitter *f, shape fit) {
+    ws_profile *profile = &f->profile;
     const ws_cutout *cutout = profile->cutout;
-    const double bin = cutout->bin, free_widest = cutout->nbins / 6.0;
+    const double bin = cutout->bin;
     ws_pulse pulse = {.event = cutout->event,
                       .before = (float)(extent(f, fit, -1) * bin),
                       .after = (float)(extent(f, fit, 1) * bin),
-                      .widest = f->widest < free_widest ? (float)(f->widest * bin) : INFINITY,
+                      .widest = f->widest < free_widest(f) ? (float)(f->widest * bin) : INFINITY,
                       .band_share = (float)ws_profile_share(profile, fit.centre, fit.fwhm),
                       .search_snr = cutout->event.snr};
     pulse.event.time = cutout->start + fit.centre * bin - fit.dm * profile->pivot;
@@ -214,68 +263,69 @@ static ws_pulse describe(const fitter *f, shape fit) {
     pulse.rough = (fit.fwhm < 0.6 * ws_bins_per_width(&pulse.event) && bin > 0.5) ||
                   fit.fwhm > cutout->nbins / 9.0 || fabs(fit.dm) > 6 * fit.fwhm * dm_per_bin(f) ||
                   fabs(fit.centre / cutout->nbins - 0.5) > 0.35;
+    profile->variance_ratio = pulse.event.variance_ratio;
+    ws_study_shapes(profile, f->options, template_of(fit), &pulse);
+    profile->variance_ratio = cutout->event.variance_ratio;
+    ws_judge(f->options, &pulse);
     return pulse;
 }
 
 /* Where a track only crosses a bright event's, leaving it out would cost the event more than it adds. */
 static bool merely_crosses(const ws_sweep *sweep, const ws_event *other, const ws_event *event) {
     return event->snr >= BRIGHT && ws_spread(sweep, other, event) > 8 * (other->fwhm + event->fwhm) &&
-           ws_echo(sweep, other, event) < 0.04 * event->snr;
+           ws_echo(sweep, other, NULL, event) < 0.04 * event->snr;
 }
 
-static void blank_earlier(fitter *f, bool crossing) {
-    const ws_cutout *cutout = f->profile.cutout;
-    const ws_sweep *sweep = f->options->sweep;
-    const ws_pulse_list *earlier = f->options->earlier;
-    for (size_t i = 0; i < earlier->count; i++) {
-        const ws_pulse *other = earlier->items + i;
-        const double reach =
-            fabs(other->event.dm - cutout->event.dm) * sweep->longest + other->before + other->after;
-        if (fabs(other->event.time - cutout->event.time) < reach + cutout->nbins * cutout->bin &&
-            merely_crosses(sweep, &other->event, &cutout->event) == crossing)
-            ws_profile_blank(&f->profile, other);
+bool ws_is_neighbour(const ws_sweep *sweep, const ws_pulse *pulse, const ws_cutout *cutout) {
+    const ws_event *other = &pulse->event, *event = &cutout->event;
+    const double sweep_apart = (other->dm - event->dm) * sweep->longest, later = other->time - cutout->start;
+    if (later + fmax(sweep_apart, 0) + pulse->after < 0 || later + fmin(sweep_apart, 0) - pulse->before > cutout->nbins * cutout->bin)
+        return false;
+    /* A burst may lie on a drift, which is only its baseline. */
+    if (pulse->evidence.reason && other->fwhm > 4 * event->fwhm) return false;
+    return 8 * other->snr * sqrt(other->fwhm * event->fwhm) > fabs(sweep_apart);
+}
+
+static void blank_known(fitter *f, const ws_neighbours *known, bool crossing) {
+    for (size_t i = 0; i < known->count; i++)
+        if (merely_crosses(f->options->sweep, &known->items[i]->event, &f->profile.cutout->event) == crossing)
+            ws_profile_blank(&f->profile, known->items[i]);
+}
+
+static bool find_pulses(fitter *f, const ws_neighbours *known, ws_pulse_list *pulses) {
+    const ws_event *event = &f->profile.cutout->event;
+    for (int count = 0; count < MOST_PULSES; count++) {
+        shape fit = try_shapes(f);
+        if (fit.snr < 0.75 * f->options->floor_snr) break;
+        fit = settle(f, fit);
+        if (fit.snr < f->options->floor_snr) break;
+        const ws_pulse pulse = describe(f, fit);
+        if (!WS_APPEND(pulses, pulse)) return false;
+        ws_profile_blank(&f->profile, &pulse);
+        if (count == 0) blank_known(f, known, true);
+        ws_profile_set_band(&f->profile, event->first_sub, event->end_sub);
+        free_limits(f);
     }
-}
-
-static bool open_fitter(fitter *f, const ws_cutout *cutout, const ws_fit_options *options) {
-    f->options = options;
-    if (!ws_profile_open(&f->profile, cutout, options->sweep, options->window)) return false;
-    blank_earlier(f, false);
-    ws_profile_set_dm(&f->profile, 0);
-    ws_profile_level(&f->profile);
-    free_limits(f);
     return true;
 }
 
-bool ws_fit_pulses(const ws_cutout *cutout, const ws_fit_options *options, ws_pulse_list *pulses) {
-    fitter f;
-    bool ok = open_fitter(&f, cutout, options);
-    for (int count = 0; ok && count < MOST_PULSES; count++) {
-        shape fit = try_shapes(&f);
-        if (fit.snr < 0.75 * options->floor_snr) break;
-        fit = settle(&f, fit);
-        if (fit.snr < options->floor_snr) break;
-        const ws_pulse pulse = describe(&f, fit);
-        ok = WS_APPEND(pulses, pulse);
-        ws_profile_blank(&f.profile, &pulse);
-        if (count == 0) blank_earlier(&f, true);
-        ws_profile_set_band(&f.profile, cutout->event.first_sub, cutout->event.end_sub);
-        free_limits(&f);
-    }
-    ws_profile_free(&f.profile);
-    return ok;
+static bool improve_pulse(fitter *f, double widest, ws_pulse_list *pulses) {
+    const ws_cutout *cutout = f->profile.cutout;
+    f->widest = WS_CLAMP(widest / cutout->bin, f->narrowest, f->widest);
+    const shape from = {.centre = cutout->nbins / 2.0, .fwhm = cutout->event.fwhm / cutout->bin};
+    return WS_APPEND(pulses, describe(f, settle(f, from)));
 }
 
-bool ws_fit_again(const ws_cutout *cutout, const ws_fit_options *options, ws_pulse *pulse) {
-    fitter f;
-    const bool ok = open_fitter(&f, cutout, options);
+bool ws_fit_pulses(const ws_cutout *cutout, const ws_fit_options *options, const ws_neighbours *known,
+                   double widest, ws_pulse_list *pulses) {
+    fitter f = {.options = options};
+    bool ok = ws_profile_open(&f.profile, cutout, options->sweep, options->window);
     if (ok) {
-        const ws_pulse before = *pulse;
-        const shape from = {.centre = cutout->nbins / 2.0, .fwhm = before.event.fwhm / cutout->bin};
-        f.widest = WS_CLAMP(before.widest / cutout->bin, f.narrowest, f.widest);
-        *pulse = describe(&f, settle(&f, from));
-        pulse->search_snr = before.search_snr;
-        pulse->seed = before.seed;
+        blank_known(&f, known, false);
+        ws_profile_set_dm(&f.profile, 0);
+        ws_profile_level(&f.profile);
+        free_limits(&f);
+        ok = widest > 0 ? improve_pulse(&f, widest, pulses) : find_pulses(&f, known, pulses);
     }
     ws_profile_free(&f.profile);
     return ok;

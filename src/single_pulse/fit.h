@@ -1,19 +1,14 @@
-/* Measures the pulses in a cut-out: the Gaussian's time, width and DM, and perhaps the band, of highest S/N.
- */
+/* Measures and judges the pulses in a cut-out, from the Gaussian's time, width, DM and band of highest S/N. */
 #pragma once
-#include "single_pulse/cutout.h"
+#include "single_pulse/shapes.h"
 
-typedef struct {
-    const ws_sweep *sweep;
-    double floor_snr;
-    double min_dm, max_dm;
-    bool fixed_dm, fit_band;
-    int window;                   /* of the statistics, in samples */
-    const ws_pulse_list *earlier; /* their tracks are left out, so that their wings are not measured again */
-} ws_fit_options;
+/* Pulses that are known already. Their tracks are left out, so that their wings are not measured again. */
+typedef WS_LIST(const ws_pulse *) ws_neighbours;
 
-/* Appends every pulse above the floor near the cut-out's event. False if memory runs out. */
-bool ws_fit_pulses(const ws_cutout *cutout, const ws_fit_options *options, ws_pulse_list *pulses);
+/* Whether a pulse could bear on what is found in an event's cut-out. */
+bool ws_is_neighbour(const ws_sweep *sweep, const ws_pulse *pulse, const ws_cutout *cutout);
 
-/* Improves one pulse, whose own cut-out this is. */
-bool ws_fit_again(const ws_cutout *cutout, const ws_fit_options *options, ws_pulse *pulse);
+/* Appends every pulse above the floor near the cut-out's event. With `widest`, it instead improves the one
+ * that the event is, and keeps it within that FWHM. False if memory runs out. */
+bool ws_fit_pulses(const ws_cutout *cutout, const ws_fit_options *options, const ws_neighbours *known,
+                   double widest, ws_pulse_list *pulses);

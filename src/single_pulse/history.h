@@ -11,7 +11,7 @@ typedef struct {
     int64_t last_with_data;
     ws_plane held[WS_MAX_HELD]; /* window k is at k mod WS_MAX_HELD */
     double *delays;             /* on the device, as is... */
-    int64_t *scratch;           /* ...a cut-out in the making */
+    int64_t *scratch;           /* ...cut-outs in the making */
 } ws_history;
 
 /* With `sweep` set. */
@@ -21,4 +21,4 @@ void ws_history_lay_out(ws_history *history, ws_arena *device_memory);
 bool ws_history_holds(const ws_history *history, const ws_cutout *cutout);
 
 /* Gives the same values as ws_cutouts_fill. */
-bool ws_history_fill(const ws_history *history, ws_cutout *cutout, ws_error *err);
+bool ws_history_fill(const ws_history *history, ws_cutout *cutouts, int count, ws_error *err);

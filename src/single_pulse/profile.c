@@ -5,12 +5,13 @@
 #include "core/cloned.h"
 
 #define FILTER_REACH 1.5 /* FWHM */
+#define TAIL_REACH 3     /* scattering times */
 #define MOST_BLOCKS 256
 
 bool ws_profile_open(ws_profile *profile, const ws_cutout *cutout, const ws_sweep *sweep, int window) {
     const size_t cells = (size_t)sweep->nsub * cutout->nbins;
     float *memory = malloc(2 * (cells + cutout->nbins) * sizeof *memory);
-    *profile = (ws_profile){cutout, sweep, memory, .window = window / cutout->bin};
+    *profile = (ws_profile){cutout, sweep, memory, .window = window / cutout->bin, cutout->event.variance_ratio};
     if (!memory) return false;
     profile->weights = memory + cells;
     profile->sum = memory + 2 * cells;
@@ -69,8 +70,8 @@ void ws_profile_set_dm(ws_profile *profile, double dm) {
 void ws_profile_blank(ws_profile *profile, const ws_pulse *pulse) {
     const ws_cutout *cutout = profile->cutout;
     const double later = pulse->event.time - cutout->start, steeper = pulse->event.dm - cutout->event.dm;
-    /* A band is fitted to the bright part of a spectrum, whose fainter wings belong to the pulse too. */
-    const int wings = (pulse->event.end_sub - pulse->event.first_sub) / 2;
+    /* A band is fitted to the bright part of a spectrum. A burst may be anywhere else along its track too. */
+    const int wings = pulse->evidence.reason ? (pulse->event.end_sub - pulse->event.first_sub) / 2 : WS_SUBBANDS;
     const int end_sub = WS_MIN(pulse->event.end_sub + wings, profile->sweep->nsub);
     for (int sub = WS_MAX(pulse->event.first_sub - wings, 0); sub < end_sub; sub++) {
         const double one = steeper * profile->sweep->sub[sub].least,
@@ -107,30 +108,43 @@ void ws_profile_level(ws_profile *profile) {
 }
 
 /* Bin i is centred on i + 1/2. The Gaussian comes by recurrence: each tap is the last times a ratio. */
-static ws_response respond(const float *sum, const float *weight, int nbins, double centre, double fwhm) {
-    const int first = (int)fmax(centre - FILTER_REACH * fwhm, 0),
-              end = (int)fmin(centre + FILTER_REACH * fwhm + 1, nbins);
+static ws_response respond(const float *sum, const float *weight, int nbins, double centre, double fwhm, double tail) {
+    const int first = (int)WS_CLAMP(centre - FILTER_REACH * fwhm, 0, nbins),
+              end = (int)WS_CLAMP(centre + FILTER_REACH * fwhm + 1, 0, nbins);
     const double curve = -4 * M_LN2 / (fwhm * fwhm), x = first + 0.5 - centre, growth = exp(2 * curve);
-    double tap = exp(curve * x * x), ratio = exp(curve * (2 * x + 1));
-    ws_response response = {0, 0};
+    const double decay = tail > 0 ? exp(-1 / tail) : 0;
+    double tap = exp(curve * x * x) * (1 - decay), ratio = exp(curve * (2 * x + 1)), y = 0, signal = 0, variance = 0;
     for (int bin = first; bin < end; bin++, tap *= ratio, ratio *= growth)
-        response.signal += tap * sum[bin], response.variance += tap * tap * weight[bin];
-    return response;
+        y = y * decay + tap, signal += y * sum[bin], variance += y * y * weight[bin];
+    for (int bin = end; bin < WS_MIN(end + TAIL_REACH * tail, nbins); bin++)
+        y *= decay, signal += y * sum[bin], variance += y * y * weight[bin];
+    return (ws_response){(float)signal, (float)variance};
+}
+
+/* Over that of white noise. Taking out each window's mean takes a little of a wide filter's noise with it. */
+static double variance_ratio(const ws_profile *profile, double fwhm) {
+    return fmax(1 - 1.5 * fwhm / profile->window, 0.5) * profile->variance_ratio;
 }
 
 double ws_profile_snr(const ws_profile *profile, double centre, double fwhm) {
-    const ws_response response = respond(profile->sum, profile->weight, profile->cutout->nbins, centre, fwhm);
-    /* Taking out each window's mean takes a little of a wide filter's noise with it. */
-    const double kept = fmax(1 - 1.5 * fwhm / profile->window, 0.5);
-    const double variance = response.variance * kept * profile->cutout->event.variance_ratio;
-    return response.variance > 0.25 ? response.signal / sqrt(variance) : 0;
+    const ws_response response = respond(profile->sum, profile->weight, profile->cutout->nbins, centre, fwhm, 0);
+    return response.variance > 0.25 ? response.signal / sqrt(response.variance * variance_ratio(profile, fwhm)) : 0;
 }
 
-ws_response ws_profile_subband(const ws_profile *profile, int sub, double centre, double fwhm) {
-    const int nbins = profile->cutout->nbins;
-    const size_t row = (size_t)sub * nbins;
-    return respond(profile->values + row, profile->weights + row, nbins, centre + shift_of(profile, sub),
-                   fwhm);
+void ws_profile_respond(const ws_profile *profile, ws_template shape, int first, int end, ws_response *responses) {
+    const ws_cutout *cutout = profile->cutout;
+    const double pivot = profile->pivot + profile->sweep->top;
+    const float scale = (float)(1 / sqrt(variance_ratio(profile, shape.fwhm + shape.tail)));
+    for (int sub = first; sub < end; sub++) {
+        /* Delays go as frequency to the power of -2, and scattering to that of -4. */
+        const double delay = profile->sweep->sub[sub].mean + profile->sweep->top, ratio = delay / pivot;
+        const double later = shape.straight ? 2 * pivot * (1 - 1 / sqrt(ratio)) : delay - pivot;
+        const double shift = (cutout->event.dm + shape.dm) * later - cutout->event.dm * (delay - pivot);
+        const size_t row = (size_t)sub * cutout->nbins;
+        responses[sub] = respond(profile->values + row, profile->weights + row, cutout->nbins,
+                                 shape.centre + shift / cutout->bin, shape.fwhm, shape.tail * ratio * ratio);
+        responses[sub].signal *= scale;
+    }
 }
 
 double ws_profile_share(const ws_profile *profile, double centre, double fwhm) {

@@ -7,6 +7,7 @@ typedef struct {
     const ws_sweep *sweep;
     float *values, *weights; /* [sub-band][bin]: sums of samples, and how many */
     double window; /* whose mean the samples have lost; infinite once a local baseline replaces it */
+    double variance_ratio;
 
     int first_sub, end_sub;
     double pivot; /* the delay at which changing the DM moves nothing: that of the band's middle */
@@ -28,13 +29,18 @@ void ws_profile_blank(ws_profile *profile, const ws_pulse *pulse);
 /* Subtracts the level around the event, if it is clearly not zero. */
 void ws_profile_level(ws_profile *profile);
 
-/* A Gaussian filter's response and the variance of that. */
+/* A Gaussian that passes the pivot at `centre`. Its DM is from the cut-out's. */
 typedef struct {
-    double signal, variance;
-} ws_response;
+    double centre, fwhm, dm;
+    double tail;   /* the scattering time at the pivot */
+    bool straight; /* it sweeps linearly in frequency, as it would at the pivot */
+} ws_template;
 
+/* Of a Gaussian on the sum. */
 double ws_profile_snr(const ws_profile *profile, double centre, double fwhm);
-ws_response ws_profile_subband(const ws_profile *profile, int sub, double centre, double fwhm);
+
+/* Sets responses[first..end), scaled so that a signal over its sigma is an S/N. */
+void ws_profile_respond(const ws_profile *profile, ws_template shape, int first, int end, ws_response *responses);
 
 /* The variance at the scale of a pulse, over that of white noise, that the data on either side of it surely
  * have; infinite if they are too few to tell. */

@@ -31,12 +31,13 @@ typedef struct ws_pulse_search {
     ws_pipeline *reread; /* for cut-outs */
     ws_scan scan;
     ws_kept_weights kept;
-    ws_clusterer clusterer;
+    ws_measurer measurer;
 
     int64_t margin;  /* within which pulses bear on each other */
     int64_t latency; /* of the scan */
     int64_t segment_length, step_length;
     int64_t settled; /* candidates before this are final */
+    int64_t rehearsed; /* peaks before this have been measured ahead of their step */
     bool scanned_all;
     ws_events peaks;
     WS_LIST(ws_interval) swamped;
@@ -123,45 +124,79 @@ static bool open_search(search *s, ws_error *err) {
     if (pipe && !held) return false;
     s->scan.host_bytes += held;
     s->scan.floor_snr = s->options.floor_snr;
-    s->clusterer =
-        (ws_clusterer){.cache = {{s->reread, &s->kept, &s->sweep, run}, .history = &s->scan.history},
-                       .fit = {.sweep = &s->sweep,
-                               .floor_snr = s->options.floor_snr,
-                               .min_dm = s->trials.plan.options.min_dm,
-                               .max_dm = s->trials.plan.options.max_dm,
-                               .fixed_dm = s->trials.plan.listed,
-                               .fit_band = s->options.subbands,
-                               .window = s->kept.windows.length}};
+    s->measurer = (ws_measurer){{s->reread, &s->kept, &s->sweep, run}, &s->scan.history,
+                                .fit = {.sweep = &s->sweep,
+                                        .floor_snr = s->options.floor_snr,
+                                        .min_dm = s->trials.plan.options.min_dm,
+                                        .max_dm = s->trials.plan.options.max_dm,
+                                        .max_width = s->options.max_width_s / s->header->tsamp_s,
+                                        .coherent_dm = s->header->coherent_dm,
+                                        .skewness = ws_noise_skewness(s->header),
+                                        .fixed_dm = s->trials.plan.listed,
+                                        .fit_band = s->options.subbands,
+                                        .window = s->kept.windows.length}};
     /* From a window's start, since a window's peaks are thinned and limited together. */
     const int64_t length = s->kept.windows.length, from = (s->settled - s->margin) / length * length;
     const bool ok = ws_scan_open(&s->scan, from - s->margin, from, s->wanted.end + s->margin, err);
     s->kept.first = s->scan.next;
     const size_t taken = s->scan.host_bytes + (run->device->backend->host_memory ? s->scan.device_bytes : 0);
     const size_t allowed = ws_run_host_memory(run), spare = allowed - WS_MIN(taken, allowed);
-    s->clusterer.batch = (int)WS_MIN(WS_LEAST_BATCH + spare / 2 / WS_CUTOUT_BYTES, WS_MOST_BATCH);
-    s->clusterer.cache.most_prefetched = WS_MIN(spare / 2 / WS_CUTOUT_BYTES, (size_t)3 * WS_MOST_BATCH);
+    s->measurer.batch = (int)WS_MIN(WS_LEAST_BATCH + spare / 2 / WS_CUTOUT_BYTES, WS_MOST_BATCH);
     return ok;
 }
 
-static ws_candidate candidate_of(const search *s, const ws_pulse *pulse) {
+/* From a time and a width in samples, and channels [first, end). */
+static ws_candidate candidate_at(const search *s, double time, double dm, double width, int first, int end) {
     const ws_header *header = s->header;
-    const ws_event *event = &pulse->event;
-    const double one = header->freqs_mhz[ws_band_start(header->nchan, event->first_sub, s->sweep.nsub)];
-    const double other = header->freqs_mhz[ws_band_start(header->nchan, event->end_sub, s->sweep.nsub) - 1];
-    const double constant_dm = isnan(header->dm) ? s->trials.plan.options.dispersion_constant * event->dm : 0;
+    const double one = header->freqs_mhz[first], other = header->freqs_mhz[end - 1];
+    const double constant_dm = isnan(header->dm) ? s->trials.plan.options.dispersion_constant * dm : 0;
     const double delay_s =
         constant_dm > 0 ? ws_delay_s(constant_dm, s->sweep.top_mhz, header->ref_freq_mhz) : 0;
     const double half = header->chan_width_mhz / 2;
     const ws_band band = isnan(header->dm) ? (ws_band){fmin(one, other) - half, fmax(one, other) + half, 0}
                                            : ws_header_band(header);
-    return (ws_candidate){.time_s = seconds(s, event->time) - delay_s,
-                          .dm = event->dm,
-                          .snr = event->snr,
-                          .width_s = event->fwhm * header->tsamp_s,
+    return (ws_candidate){.time_s = seconds(s, time) - delay_s,
+                          .dm = dm,
+                          .width_s = width * header->tsamp_s,
                           .freq_lo_mhz = band.lo_mhz,
-                          .freq_hi_mhz = band.hi_mhz,
-                          .band_share = pulse->band_share,
-                          .search_snr = pulse->search_snr};
+                          .freq_hi_mhz = band.hi_mhz};
+}
+
+static ws_candidate candidate_of(const search *s, const ws_pulse *pulse) {
+    const ws_event *event = &pulse->event;
+    const ws_evidence *e = &pulse->evidence;
+    const int nchan = s->header->nchan, nsub = s->sweep.nsub;
+    ws_candidate row = candidate_at(s, e->time, e->dm, event->fwhm, ws_band_start(nchan, event->first_sub, nsub),
+                                    ws_band_start(nchan, event->end_sub, nsub));
+    row.snr = e->snr, row.search_snr = pulse->search_snr, row.band_share = pulse->band_share;
+    row.score = e->score, row.reason = e->reason, row.significance = e->significance;
+    row.dm_error = isfinite(e->dm_error) ? e->dm_error : 0;
+    row.scattering_s = e->scattering * s->header->tsamp_s, row.smearing_s = e->smearing * s->header->tsamp_s;
+    row.local_snr = e->local_snr, row.zero_dm_snr = e->zero_dm_snr, row.linear_snr = e->linear_snr;
+    row.narrow_share = e->narrow_share;
+    return row;
+}
+
+/* What cleaning blanked is listed too, in case it was no interference. Impulses that overlap in frequency
+ * and are close in time, as a radar's, give one row: the brightest's. */
+static bool list_blanked(search *s, const ws_weights *weights, int64_t end) {
+    const ws_impulse *const impulses = weights->impulses.items, *const last = impulses + weights->impulses.count;
+    const int near = s->kept.windows.length / WS_WINDOW_CELLS;
+    for (const ws_impulse *own = impulses; own < last; own++) {
+        const int64_t time = weights->span.origin + own->first;
+        if (own->first < weights->span.first_owned || time < s->settled || time >= end) continue;
+        const ws_impulse *other = impulses;
+        while (other < last && (other->snr <= own->snr || abs(other->first - own->first) > near ||
+                                other->first_channel >= own->end_channel || own->first_channel >= other->end_channel))
+            other++;
+        if (other < last) continue;
+        const double width = own->end - own->first;
+        ws_candidate row = candidate_at(s, (double)time + width / 2, 0, width, own->first_channel, own->end_channel);
+        row.snr = row.significance = row.zero_dm_snr = own->snr;
+        row.reason = "not dispersed: blanked before the search";
+        if (!WS_APPEND(&s->candidates, row)) return false;
+    }
+    return true;
 }
 
 static int64_t step_end(const search *s) {
@@ -190,7 +225,7 @@ static void forget_weights(ws_kept_weights *kept, int64_t before) {
     memmove(kept->list.items, kept->list.items + gone, kept->list.count * sizeof(ws_weights *));
 }
 
-static void tally_step(search *s, int64_t end) {
+static bool tally_step(search *s, int64_t end) {
     s->tally.samples += (end - s->settled) * s->header->nchan;
     for (size_t i = 0; i < s->kept.list.count; i++) {
         const ws_weights *weights = s->kept.list.items[i];
@@ -198,7 +233,9 @@ static void tally_step(search *s, int64_t end) {
         if (weights->span.origin + weights->span.first_owned >= end || last < s->settled) continue;
         s->tally.live_samples += ws_weights_count_samples(weights, s->settled, end);
         if (last < end) s->tally.bad_samples += weights->bad_samples;
+        if (!list_blanked(s, weights, end)) return false;
     }
+    return true;
 }
 
 static void note_noise(search *s, const ws_event *event) {
@@ -214,20 +251,19 @@ static bool settle_step(search *s, ws_error *err) {
     const double to = end < s->visible.end ? (double)end : INFINITY;
     ws_pulse_list pulses = {0};
     s->tally.peaks += (int64_t)gather_peaks(&s->peaks, from, to);
-    tally_step(s, end);
     const size_t count = gather_peaks(&s->peaks, from - margin, to + margin);
-    bool ok = ws_cluster(&s->clusterer, s->peaks.items, count, &pulses, err);
+    bool ok = (tally_step(s, end) || ws_fail_memory(err)) && ws_cluster(&s->measurer, s->peaks.items, count, &pulses, err);
     for (size_t i = 0; ok && i < pulses.count; i++) {
         const ws_pulse *pulse = pulses.items + i;
         if (pulse->event.time < from || pulse->event.time >= to) continue;
-        note_noise(s, &pulse->event);
+        if (!pulse->evidence.reason) note_noise(s, &pulse->event);
         ok = WS_APPEND(&s->candidates, candidate_of(s, pulse)) || ws_fail_memory(err);
     }
     free(pulses.items);
     s->settled = end;
     s->peaks.count = gather_peaks(&s->peaks, to - margin, INFINITY);
     forget_weights(&s->kept, end - 2 * s->margin);
-    ws_cutout_cache_forget(&s->clusterer.cache, to - margin);
+    ws_measurer_forget(&s->measurer, to - margin);
     s->clustering_s += ws_now_s() - started_s;
     return ok;
 }
@@ -246,13 +282,19 @@ static bool note_peaks(search *s, size_t before, bool swamped, int64_t k) {
     return true;
 }
 
-/* Before a GPU gives up a window, cuts out of it what the peaks so far say will be wanted. */
-static bool prefetch(search *s, ws_error *err) {
-    if (!ws_scan_will_evict(&s->scan)) return true;
-    const double started_s = ws_now_s(), length = s->kept.windows.length,
-                 start = (double)s->scan.history.first * length;
-    const size_t count = gather_peaks(&s->peaks, start - length / 2, start + 2 * length);
-    const bool ok = ws_cluster_prefetch(&s->clusterer, s->peaks.items, count, err);
+/* Before a GPU gives up a window, clusters the peaks that it holds the samples of, so that their step will
+ * find most of them measured. The last two windows' sweeps may not have been searched to their ends. */
+static bool rehearse(search *s, ws_error *err) {
+    const int64_t length = s->kept.windows.length, start = s->scan.history.first * length;
+    if (!ws_scan_will_evict(&s->scan) || start + length < s->rehearsed) return true;
+    const double started_s = ws_now_s();
+    s->rehearsed = WS_MAX((s->scan.next - 2) * length - s->scan.longest_sweep, start + length + 1);
+    const size_t count = gather_peaks(&s->peaks, (double)(start - s->scan.longest_sweep - length), (double)(s->rehearsed + length));
+    ws_pulse_list pulses = {0};
+    s->measurer.held_only = true;
+    const bool ok = ws_cluster(&s->measurer, s->peaks.items, count, &pulses, err);
+    s->measurer.held_only = false;
+    free(pulses.items);
     s->clustering_s += ws_now_s() - started_s;
     return ok;
 }
@@ -307,7 +349,7 @@ static bool search_step(search *s, ws_error *err) {
     while (!can_settle(s))
         if (!(ws_scan_finished(&s->scan)
                   ? collect_last(s, err)
-                  : show_progress(s, 0.99, err) && prefetch(s, err) && scan_window(s, err)))
+                  : show_progress(s, 0.99, err) && rehearse(s, err) && scan_window(s, err)))
             return false;
     return settle_step(s, err) && (s->settled < s->wanted.end || show_progress(s, 1, err));
 }
@@ -323,7 +365,7 @@ static void report_steps(search *s, ws_pulses *found) {
     const double read = cleaning.bytes;
     const double samples =
         read / (double)ws_spectrum_bytes(&ws_prefetch_encoding(scan->ring)->format) * s->header->nchan;
-    const double measuring_s = s->clusterer.cutting_s + s->clusterer.fitting_s;
+    const double measuring_s = s->measurer.cutting_s + s->measurer.fitting_s;
     const ws_step_time steps[] = {
         {"plan", s->planning_s, 0, 0},
         {"set up", s->opening_s, 0, 0},
@@ -336,8 +378,8 @@ static void report_steps(search *s, ws_pulses *found) {
         {"width search", scan->seconds[WS_TIME_SEARCH], scan->bins_searched,
          scan->bins_searched * (WS_BANDS + 2 * WS_FILTERS)},
         {"cluster", s->clustering_s - measuring_s, 0, 0},
-        {"cut out", s->clusterer.cutting_s, 0, 0},
-        {"measure", s->clusterer.fitting_s, 0, 0},
+        {"cut out", s->measurer.cutting_s, 0, 0},
+        {"measure", s->measurer.fitting_s, 0, 0},
     };
     found->nsteps = sizeof steps / sizeof *steps;
     for (int i = 0; i < found->nsteps; i++) {
@@ -382,8 +424,7 @@ static bool report(search *s, int64_t from, ws_pulses *found) {
 static void release(search *s) {
     ws_scan_close(&s->scan);
     forget_weights(&s->kept, INT64_MAX);
-    ws_cutout_cache_forget(&s->clusterer.cache, INFINITY);
-    free(s->clusterer.cache.prefetched.items);
+    ws_measurer_forget(&s->measurer, INFINITY);
     ws_pipeline_close(s->reread);
     ws_passes_free(&s->passes);
     ws_stream_release(s->spectra);

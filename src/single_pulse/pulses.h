@@ -20,6 +20,10 @@ typedef struct {
     double freq_lo_mhz, freq_hi_mhz;
     double band_share; /* of that band, the share that held data: not masked, in a gap or off the ends */
     double search_snr; /* of the fast search's peak that led here */
+    /* As in ws_evidence: */
+    double score, significance, dm_error, scattering_s, smearing_s;
+    double local_snr, zero_dm_snr, linear_snr, narrow_share;
+    const char *reason; /* static */
 } ws_candidate;
 
 typedef struct {

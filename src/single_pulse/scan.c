@@ -83,14 +83,13 @@ size_t ws_scan_least_memory(ws_scan *scan) {
     return lay_out(scan, NULL) + scan->host_bytes;
 }
 
-/* Spare memory on a GPU holds windows until the longest sweep from them has been searched. Samples that were
+/* Spare memory on a GPU holds windows, for cutting candidates out of. Samples that were
  * computed on it get more, for they are floats, and slow to fetch again. */
 static void hold_windows(ws_scan *scan, int64_t nwindows, size_t budget) {
     const int pipeline = scan->nbuffers;
-    const int64_t wanted = WS_MIN(pipeline + scan->longest_sweep / scan->windows.length + 3, nwindows);
     const size_t most = MOST_WITH_HELD * (scan->spectra->unweighted->heavy ? sizeof(float) : 1);
     scan->held = 1;
-    scan->nbuffers = (int)WS_CLAMP(wanted, pipeline, WS_MAX_HELD);
+    scan->nbuffers = (int)WS_CLAMP(nwindows, pipeline, WS_MAX_HELD);
     while (scan->nbuffers >= pipeline && lay_out(scan, NULL) > WS_MIN(budget, most))
         scan->nbuffers--;
     /* To read further ahead in a pipe would take a longer ring on the host. */

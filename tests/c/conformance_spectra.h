@@ -1,6 +1,7 @@
 /* Windows of random spectra in every sample format, with the values that they stand for. */
 #pragma once
 #include "conformance.h"
+#include "pipeline/windows.h"
 
 typedef struct {
     ws_window window; /* of host pointers */
@@ -149,12 +150,24 @@ static inline ws_scaling random_scaling(const spectra *data) {
         alive[i] = below(8) > 0;
     for (size_t t = 0; t < common_length(data); t++)
         common[t] = below(50) ? (float)(0.3 * gaussian()) : NAN;
-    return (ws_scaling){channels, alive, common};
+    ws_mesh mesh = ws_mesh_for(nchan, &(ws_windows){.length = 1024});
+    mesh.run_shift = WS_MIN(4 + nchan % 3, data->window.cell_shift);
+    const size_t nlevels = (common_length(data) >> mesh.run_shift) * mesh.nbands;
+    float *levels = below(3) ? host_array(nlevels, sizeof *levels) : NULL;
+    for (size_t i = 0; levels && i < nlevels; i++)
+        levels[i] = below(20) ? (float)(0.3 * gaussian()) : NAN;
+    return (ws_scaling){channels, alive, common, levels, mesh};
+}
+
+static inline double level_of(const ws_scaling *scaling, int t, int c) {
+    const ws_mesh mesh = scaling->mesh;
+    return scaling->levels ? scaling->levels[(t >> mesh.run_shift) * mesh.nbands + (c >> mesh.band_shift)] : 0;
 }
 
 static inline ws_scaling scaling_on_device(const spectra *data, const ws_scaling *scaling) {
     const size_t nchan = data->window.raw.format.nchan;
     return (ws_scaling){to_device(scaling->channels, nchan * sizeof(ws_channel)),
                         to_device(scaling->alive, count_cells(&data->window) * nchan),
-                        to_device(scaling->common, common_length(data) * sizeof(float))};
+                        to_device(scaling->common, common_length(data) * sizeof(float)),
+        scaling->levels ? to_device(scaling->levels, (common_length(data) >> scaling->mesh.run_shift) * scaling->mesh.nbands * sizeof(float)) : NULL, scaling->mesh};
 }

@@ -1,4 +1,5 @@
 /* The kernels that normalise spectra: sum_bands, transpose and cut_out. */
+#include "common/statistics.h"
 #include "conformance_spectra.h"
 
 /* The least and most that a fixed-point sum can be. They differ only where a float's error decides how a
@@ -17,9 +18,9 @@ static void add_sample(bounds *sum, const spectra *data, const ws_scaling *scali
     const ws_channel *channel = scaling->channels + c;
     const double sigmas =
         (data->values[t * nchan + c] - channel->mean - channel->slope * (t - count / 2.0)) * channel->gain -
-        (scaling->common ? scaling->common[t] : 0);
+        level_of(scaling, t, c) - scaling->common[t];
     const double error = 8 * 0x1p-24 * (data->span * channel->gain + 1);
-    const double over_dropout = sigmas + (scaling->common ? scaling->common[t] : 0) - WS_DROPOUT_SIGMA;
+    const double over_dropout = sigmas + scaling->common[t] - WS_DROPOUT_SIGMA;
     if (!isfinite(sigmas) || over_dropout < -error) return;
     sum->low += fixed_point(sigmas - error);
     sum->high += over_dropout < error ? 0 : fixed_point(sigmas + error);
@@ -28,21 +29,24 @@ static void add_sample(bounds *sum, const spectra *data, const ws_scaling *scali
 static void check_bands(int format, int nchan, int count, int cell_shift) {
     const spectra data = random_spectra("sum_bands", format, nchan, count, cell_shift);
     ws_scaling scaling = random_scaling(&data);
-    int32_t *sums = NULL;
+    const ws_mesh mesh = scaling.mesh;
+    const int bin = 1 << (mesh.run_shift - 4), stride = (((count - 1) >> mesh.run_shift) + 1) * WS_RUN_BINS;
+    const double unit = 1 << ws_band_sum_shift(mesh);
+    int16_t *sums = NULL;
     FOR_EACH_BACK_END {
         const ws_bands_job job = {window_on_device(&data), scaling_on_device(&data, &scaling),
-                                  to_device(NULL, sizeof *sums * count * WS_COMMON_BANDS)};
+                                  to_device(NULL, sizeof *sums * stride * mesh.nbands), stride};
         run_kernel(sum_bands, &job);
-        same_bits(&sums, job.sums, count, WS_COMMON_BANDS);
+        same_bits(&sums, job.sums, mesh.nbands, stride);
     }
-    scaling.common = NULL;
-    for (int t = 0; t < count; t++)
-        for (int band = 0; band < WS_COMMON_BANDS; band++) {
+    for (int band = 0; band < mesh.nbands; band++)
+        for (int i = 0; i < stride; i++) {
             bounds sum = {0, 0};
-            for (int c = band * nchan / WS_COMMON_BANDS; c < (band + 1) * nchan / WS_COMMON_BANDS; c++)
-                add_sample(&sum, &data, &scaling, t, c);
-            expect_near(sums[t * WS_COMMON_BANDS + band], (sum.low + sum.high) / 2, (sum.high - sum.low) / 2,
-                        "sums[%d][%d]", t, band);
+            for (int t = i * bin; t < (i + 1) * bin; t++)
+                for (int c = band << mesh.band_shift; c < WS_MIN((band + 1) << mesh.band_shift, nchan); c++)
+                    add_sample(&sum, &data, &scaling, t, c);
+            const double low = WS_CLAMP(sum.low / unit, -INT16_MAX, INT16_MAX), high = WS_CLAMP(sum.high / unit, -INT16_MAX, INT16_MAX);
+            expect_near(sums[band * stride + i], (low + high) / 2, (high - low + 1) / 2, "sums[%d][%d]", band, i);
         }
 }
 
@@ -54,6 +58,7 @@ static void sums_bands_in_every_format(void **state) {
     for_each_layout(check_bands_layout);
     check_bands(PLAIN_BYTES, 4096, 64, 4);
     check_bands(PLAIN_BYTES, 2500, 17, 4);
+    check_bands(PLAIN_BYTES, 40001, 40, 6);
     check_bands(PLAIN_BYTES, 33, 1, 8);
     check_bands(PLAIN_BYTES, 128, 4096, 6);
     end_test();
@@ -159,7 +164,7 @@ static void expect_cut(const spectra *data, const ws_scaling *scaling, const ws_
                     floor(ldexp((double)time + 0.5 - job->start - job->dm * delays[c], 1 - job->bin_shift));
                 const ws_channel *fit = scaling->channels + c;
                 const double level = fit->mean + fit->slope * (t - data->window.count / 2.0);
-                const double sigmas = (data->values[t * nchan + c] - level) * fit->gain - scaling->common[t];
+                const double sigmas = (data->values[t * nchan + c] - level) * fit->gain - level_of(scaling, t, c) - scaling->common[t];
                 if (bin < 0 || bin >= job->nbins || !isfinite(sigmas) ||
                     sigmas + scaling->common[t] < WS_DROPOUT_SIGMA ||
                     !scaling->alive[(t >> data->window.cell_shift) * nchan + c])

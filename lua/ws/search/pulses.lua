@@ -22,7 +22,7 @@ local COLUMNS = {
   "ref_freq_mhz",
   "mjd_inf",
   "band_share",
-  "search_snr",
+  "search_snr","score","significance","dm_error","scattering_s","local_snr","zero_dm_snr","linear_snr","narrow_share","reason",
 }
 local FLOOR_SHARE = 0.85 -- the fast search may see this little of the S/N that is then measured
 
@@ -132,7 +132,7 @@ declare.define {
   options = {
     { "min_snr", "number", default = 7, min = c.LOWEST_FLOOR_SNR, help = "least S/N to list" },
     { "max_width_s", "number", default = 0.1, above = 0, help = "widest pulse to look for" },
-    { "subbands", "boolean", default = false, help = "search parts of the band too, and fit each burst's band" },
+    { "subbands", "boolean", default = true, help = "search parts of the band too, and fit each burst's band" },
     {
       "zero_dm",
       "boolean",

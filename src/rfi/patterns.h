@@ -1,0 +1,9 @@
+/* Lasting zero-DM signals: noise diodes, hum, and gains that wander or step in all or part of the band. */
+#pragma once
+#include "rfi/bands.h"
+
+/* Floats of scratch for rows of that many bins. */
+size_t ws_patterns_scratch(int nbands, int stride);
+
+/* Sets the bands' levels, and adds to their common signal. Runs in which data were lost are blanked. */
+void ws_fit_patterns(ws_bands *bands, float *scratch);

@@ -1,0 +1,108 @@
+#include "single_pulse/measurer.h"
+
+#include <search.h>
+#include <xxhash.h>
+
+typedef struct ws_remembered {
+    ws_event event;
+    uint64_t setting; /* a hash of all else that the result depends on */
+    ws_pulse_list found;
+    struct ws_remembered *next;
+} remembered;
+
+typedef struct {
+    int count;
+    ws_cutout cutouts[WS_MOST_BATCH];
+    ws_neighbours known[WS_MOST_BATCH];
+    float widest[WS_MOST_BATCH];
+    remembered *results[WS_MOST_BATCH];
+} batch;
+
+static int by_key(const void *a, const void *b) {
+    const remembered *x = a, *y = b;
+    return x->setting != y->setting ? WS_ORDER(x->setting, y->setting) : ws_brightest_first(&x->event, &y->event);
+}
+
+/* The order of neighbours does not matter, for each only blanks its track. */
+static uint64_t hash_of(const ws_pulse *pulse) {
+    const ws_event *event = &pulse->event;
+    const double values[] = {event->time, event->dm, event->fwhm, event->snr, pulse->before, pulse->after};
+    return XXH3_64bits(values, sizeof values);
+}
+
+static bool cut_out(const ws_measurer *self, batch *b, ws_error *err) {
+    ws_cutout sorted[WS_MOST_BATCH];
+    int held = 0, unread = b->count;
+    for (int i = 0; i < b->count; i++) {
+        if (!ws_cutout_alloc(b->cutouts + i, self->fit.sweep->nsub)) return ws_fail_memory(err);
+        sorted[ws_history_holds(self->history, b->cutouts + i) ? held++ : --unread] = b->cutouts[i];
+    }
+    return ws_history_fill(self->history, sorted, held, err) &&
+           (held == b->count || ws_cutouts_fill(sorted + held, b->count - held, &self->source, err));
+}
+
+static bool finish(ws_measurer *self, batch *b, bool ok, ws_error *err) {
+    const double started_s = ws_now_s();
+    ok = ok && cut_out(self, b, err);
+    const double filled_s = ws_now_s();
+    bool fitted = true;
+#pragma omp parallel for num_threads(self->source.run->threads) schedule(dynamic) reduction(& : fitted) if (b->count > 1)
+    for (int i = 0; i < b->count; i++) {
+        fitted &= !ok || ws_fit_pulses(b->cutouts + i, &self->fit, b->known + i, b->widest[i], &b->results[i]->found);
+        ws_cutout_free(b->cutouts + i);
+        free(b->known[i].items);
+    }
+    self->cutting_s += filled_s - started_s;
+    self->fitting_s += ws_now_s() - filled_s;
+    b->count = 0;
+    return ok && (fitted || ws_fail_memory(err));
+}
+
+/* Points the job at its result, and adds it to the batch if that is still to be found. */
+static bool look_up(ws_measurer *self, ws_measurement *job, const ws_pulse_list *known, batch *b) {
+    static const ws_pulse_list nothing;
+    const ws_cutout cutout = ws_cutout_for(&job->event);
+    const float floats[] = {job->widest, job->event.variance_ratio};
+    remembered key = {job->event, .setting = XXH3_64bits(floats, sizeof floats)};
+    ws_neighbours near = {0};
+    bool ok = true;
+    for (const ws_pulse *pulse = known->items; ok && pulse < known->items + known->count; pulse++)
+        if (ws_is_neighbour(self->fit.sweep, pulse, &cutout)) ok = WS_APPEND(&near, pulse), key.setting += hash_of(pulse);
+    remembered **old = tfind(&key, &self->index, by_key), *fresh = NULL;
+    job->found = old ? &(*old)->found : &nothing;
+    if (ok && !old && (!self->held_only || ws_history_holds(self->history, &cutout)))
+        ok = (fresh = malloc(sizeof key)) && (*fresh = key, tsearch(fresh, &self->index, by_key));
+    if (!ok || !fresh) {
+        free(near.items);
+        free(fresh);
+        return ok;
+    }
+    fresh->next = self->first, self->first = fresh, job->found = &fresh->found;
+    b->cutouts[b->count] = cutout, b->known[b->count] = near, b->widest[b->count] = job->widest;
+    b->results[b->count++] = fresh;
+    return true;
+}
+
+bool ws_measure(ws_measurer *self, ws_measurement *jobs, size_t count, const ws_pulse_list *known, ws_error *err) {
+    batch b;
+    bool ok = true;
+    b.count = 0;
+    for (size_t i = 0; ok && i < count; i++) {
+        ok = look_up(self, jobs + i, known, &b) || ws_fail_memory(err);
+        if (!ok || b.count == self->batch || i + 1 == count) ok = finish(self, &b, ok, err);
+    }
+    return ok;
+}
+
+void ws_measurer_forget(ws_measurer *self, double time) {
+    for (remembered **link = &self->first, *own; (own = *link);) {
+        if (own->event.time >= time) {
+            link = &own->next;
+            continue;
+        }
+        *link = own->next;
+        tdelete(own, &self->index, by_key);
+        free(own->found.items);
+        free(own);
+    }
+}

@@ -1,0 +1,34 @@
+/* Cuts events out and fits them, many at once, and remembers the results. So a search can measure what it will
+ * want while a GPU still holds the samples, and no result depends on whether it did. */
+#pragma once
+#include "single_pulse/fit.h"
+#include "single_pulse/history.h"
+
+/* Cut-outs at a time, each of about WS_CUTOUT_BYTES. More of them share more of their reading. */
+#define WS_LEAST_BATCH 16
+#define WS_MOST_BATCH 512
+#define WS_CUTOUT_BYTES (200 << 10)
+
+typedef struct {
+    ws_cutout_source source;
+    const ws_history *history;
+    ws_fit_options fit;
+    int batch;
+    bool held_only; /* what would have to be read again is taken to hold nothing */
+    double cutting_s, fitting_s;
+    void *index;                 /* a search tree of... */
+    struct ws_remembered *first; /* ...this list */
+} ws_measurer;
+
+typedef struct {
+    ws_event event;
+    float widest;               /* as in ws_fit_pulses */
+    const ws_pulse_list *found; /* out; it lasts until it is forgotten */
+} ws_measurement;
+
+/* Events that are in order of time share their reading. */
+bool ws_measure(ws_measurer *measurer, ws_measurement *jobs, size_t count, const ws_pulse_list *known,
+                ws_error *err);
+
+/* Drops the results for events before `time`. */
+void ws_measurer_forget(ws_measurer *measurer, double time);

@@ -1,0 +1,252 @@
+/* Each freedom of shape is taken only if it clearly raises the likelihood. Noise gains from a freedom too, so
+ * the significance pays 2 ln(trials) of S/N squared for each one taken, which the S/N does not. */
+#include "single_pulse/shapes.h"
+
+#include <string.h>
+
+#define BAND_COST 8.0
+#define TAIL_COST 5.0
+#define SCINTILLATION_COST 4.0
+#define LEAST_TAILED 7.0 /* S/N; a tail gains a fainter pulse too little to pay */
+#define FWHM_PER_SIGMA 2.3548
+#define MEDIAN_TAIL 0.6 /* scattering times by which a pulse's middle is late */
+
+typedef struct {
+    const ws_profile *profile;
+    const ws_fit_options *options;
+    int first, end;               /* the sub-bands that have... */
+    double envelope[WS_SUBBANDS]; /* ...some of the spectrum's model */
+    ws_response responses[WS_SUBBANDS];
+} study;
+
+/* S/N squared, signed, of the responses under the envelope. */
+static double combine(const study *s) {
+    double signal = 0, variance = 0;
+    for (int sub = s->first; sub < s->end; sub++) {
+        signal += s->envelope[sub] * s->responses[sub].signal;
+        variance += s->envelope[sub] * s->envelope[sub] * s->responses[sub].variance;
+    }
+    return variance > 0 ? signal * fabs(signal) / variance : 0;
+}
+
+static double power_of(study *s, ws_template shape) {
+    ws_profile_respond(s->profile, shape, s->first, s->end, s->responses);
+    return combine(s);
+}
+
+/* ---- The spectrum ---- */
+
+static double try_envelope(study *s, double centre, double fwhm) {
+    s->first = (int)fmax(centre - 1.2 * fwhm, 0), s->end = (int)fmin(centre + 1.2 * fwhm + 1, s->options->sweep->nsub);
+    for (int sub = s->first; sub < s->end; sub++)
+        s->envelope[sub] = exp2(-4 * pow((sub + 0.5 - centre) / fwhm, 2));
+    return combine(s);
+}
+
+/* Takes a Gaussian spectrum for the flat one if it gains over `cost`. Every sub-band has its response. */
+static bool fit_envelope(study *s, double cost) {
+    const int nsub = s->options->sweep->nsub;
+    study smooth = *s;
+    double centre = (s->first + s->end) / 2.0, fwhm = 0.85 * (s->end - s->first), best = try_envelope(&smooth, centre, fwhm);
+    for (double step = 0.3; step > 0.02; step *= 0.9) {
+        const double before = best;
+        for (int move = 0; move < 4; move++) {
+            const double by = move % 2 ? step : -step;
+            const double c = WS_CLAMP(centre + (move < 2 ? by * fwhm : 0), 0, nsub), w = fmax(fwhm * exp(move < 2 ? 0 : by), 3);
+            const double tried = try_envelope(&smooth, c, w);
+            if (tried > best) best = tried, centre = c, fwhm = w;
+        }
+        if (best == before) step /= 2;
+    }
+    if (best <= combine(s) + cost) return false;
+    try_envelope(s, centre, fwhm);
+    return true;
+}
+
+/* The S/N squared in the spectrum's departures from its envelope, at the resolution where they are clearest.
+ * Sets `likelihood` to twice the logarithm of their ratio to noise's. */
+static double scintillation(const study *s, double *likelihood) {
+    double signal = 0, variance = 0, excess = 0;
+    for (int sub = s->first; sub < s->end; sub++)
+        signal += s->envelope[sub] * s->responses[sub].signal, variance += pow(s->envelope[sub], 2) * s->responses[sub].variance;
+    *likelihood = 0;
+    for (int size = 1; 4 * size <= s->profile->end_sub - s->profile->first_sub; size *= 2) {
+        double squares = 0, freedoms = -1;
+        for (int first = s->profile->first_sub; first < s->profile->end_sub; first += size) {
+            double left = 0, own = 0;
+            for (int sub = WS_MAX(first, s->first); sub < WS_MIN(first + size, s->end); sub++) {
+                left += s->responses[sub].signal - signal / variance * s->envelope[sub] * s->responses[sub].variance;
+                own += s->responses[sub].variance;
+            }
+            if (own > 0.25) squares += left * left / own, freedoms++;
+        }
+        const double ratio = freedoms > 0 && squares > freedoms ? squares - freedoms - freedoms * log(squares / freedoms) : 0;
+        if (ratio > *likelihood) *likelihood = ratio, excess = squares - freedoms;
+    }
+    return excess;
+}
+
+/* Of the S/N squared that the spectrum has in all, the share in its best two neighbouring sub-bands. */
+static double narrow_share(const ws_response *spectrum, int nsub, double power) {
+    double best = 0;
+    for (int sub = 0; sub + 1 < nsub; sub++) {
+        double own = 0;
+        for (int i = sub; i < sub + 2; i++)
+            own += spectrum[i].signal > 0 && spectrum[i].variance > 0.25 ? pow(spectrum[i].signal, 2) / spectrum[i].variance - 1 : 0;
+        best = fmax(best, own);
+    }
+    return fmin(best / power, 1);
+}
+
+/* ---- The profile ---- */
+
+/* The spread of the signal's delays, for each unit of DM, in samples. */
+static double delay_spread(const study *s) {
+    double total = 0, mean = 0, squares = 0;
+    for (int sub = s->first; sub < s->end; sub++) {
+        const double power = pow(s->envelope[sub], 2) * s->responses[sub].variance;
+        const double later = s->options->sweep->sub[sub].mean - s->profile->pivot;
+        const double range = s->options->sweep->sub[sub].most - s->options->sweep->sub[sub].least;
+        total += power, mean += power * later, squares += power * (later * later + range * range / 12);
+    }
+    return total > 0 ? sqrt(fmax(squares / total - pow(mean / total, 2), 0)) : 0;
+}
+
+/* With a tail longer by so much, and its middle where it was in every sub-band, as nearly as a DM allows. */
+static ws_template lengthen(const study *s, ws_template shape, double by) {
+    const ws_profile *profile = s->profile;
+    shape.tail += by, shape.centre -= MEDIAN_TAIL * by;
+    if (!s->options->fixed_dm)
+        shape.dm -= 2 * MEDIAN_TAIL * by * profile->cutout->bin / (profile->pivot + s->options->sweep->top);
+    return shape;
+}
+
+/* Uphill in time, width, DM, and the tail if it has one. Returns the S/N squared. */
+static double climb(study *s, ws_template *best) {
+    const double bin = s->profile->cutout->bin, spread = delay_spread(s), own_dm = s->profile->cutout->event.dm;
+    const double dm_per_bin = s->options->fixed_dm || spread == 0 ? 0 : bin / spread;
+    double power = power_of(s, *best);
+    for (double step = 0.25; step > 0.03; step *= 0.93) {
+        const double before = power;
+        for (int move = 0; move < (best->tail > 0 ? 8 : 6); move++) {
+            const double by = move % 2 ? step : -step, width = best->fwhm + best->tail / 2;
+            ws_template tried = move / 2 == 3 ? lengthen(s, *best, best->tail * expm1(by)) : *best;
+            if (move / 2 == 0) tried.centre += by * width / 2;
+            if (move / 2 == 1) tried.fwhm = fmax(tried.fwhm * exp(by), 1);
+            if (move / 2 == 2) tried.dm += by * width / 2 * dm_per_bin;
+            tried.dm = WS_CLAMP(tried.dm, s->options->min_dm - own_dm, s->options->max_dm - own_dm);
+            const double own = power_of(s, tried);
+            if (own > power) power = own, *best = tried, move |= 1;
+        }
+        if (power == before) step /= 2;
+    }
+    return power;
+}
+
+/* Takes a scattering tail (Williamson 1972) if it pays. Leaves the responses at the shape. */
+static bool fit_tail(study *s, ws_template *shape, double power) {
+    ws_template tailed = lengthen(s, *shape, 0.7 * shape->fwhm);
+    tailed.fwhm = fmax(0.5 * shape->fwhm, 1);
+    const bool pays = power_of(s, tailed) > power && climb(s, &tailed) > 1.002 * power + TAIL_COST;
+    if (pays) *shape = tailed;
+    power_of(s, *shape);
+    return pays;
+}
+
+/* ---- Rivals ---- */
+
+/* 0 if the sweep is so long that the cut-out does not hold the undispersed track. */
+static double zero_dm_snr(study s, ws_template shape) {
+    const ws_cutout *cutout = s.profile->cutout;
+    if (4 * delay_spread(&s) * cutout->event.dm > cutout->nbins * cutout->bin) return 0;
+    ws_fit_options fixed = *s.options;
+    fixed.fixed_dm = true, fixed.min_dm = 0, s.options = &fixed;
+    shape.dm = -cutout->event.dm;
+    return sqrt(fmax(climb(&s, &shape), 0));
+}
+
+/* A swept carrier is in about one channel at a time, so a wider pulse is not tried as one, and gets 0. */
+static double linear_snr(study s, ws_template shape, double dm) {
+    const int middle = (s.profile->first_sub + s.profile->end_sub) / 2;
+    const double channel = ws_smearing(s.options, middle, dm + s.options->coherent_dm);
+    if (shape.fwhm * s.profile->cutout->bin > 3 * hypot(channel, 1) || delay_spread(&s) == 0) return 0;
+    shape.straight = true;
+    return sqrt(fmax(climb(&s, &shape), 0));
+}
+
+/* The S/N above the higher of the two sides, against the scatter there. Other pulses only raise a side's values,
+ * so the scatter comes from those that are low. */
+static double local_snr(const ws_profile *profile, ws_template fit, const ws_pulse *pulse) {
+    enum { MOST = 12 };
+    const double bin = profile->cutout->bin;
+    float lows[2 * MOST], level = 0, scatter = 0;
+    int nlows = 0;
+    for (int side = -1; side <= 1; side += 2) {
+        float values[MOST];
+        int count = 0;
+        const double from = 1.5 * fit.fwhm + (side > 0 ? 2 * pulse->evidence.scattering / bin : 0);
+        for (int i = 0; i < MOST; i++) {
+            const double at = fit.centre + side * (from + i * fit.fwhm);
+            const double snr = at > 0 && at < profile->cutout->nbins ? ws_profile_snr(profile, at, fit.fwhm) : 0;
+            if (snr != 0) values[count++] = (float)snr;
+        }
+        if (count < 2) continue;
+        const float median = ws_select(values, count, (count - 1) / 2);
+        level = fmaxf(level, median);
+        for (int i = 0; i < count; i++)
+            if (values[i] < median) lows[nlows++] = median - values[i];
+    }
+    for (int i = 0; i < nlows; i++)
+        scatter += lows[i] * lows[i] / (float)nlows;
+    return (pulse->event.snr - level) / fmax(sqrt(scatter), 1);
+}
+
+/* The Gaussian sigmas that are as rare as that S/N in gamma-distributed noise, by the deviance. */
+static double allow_for_skew(double snr, double skewness) {
+    const double u = snr * skewness / 2;
+    return u > 1e-4 ? sqrt(2 * (u - log1p(u))) * snr / u : snr;
+}
+
+double ws_smearing(const ws_fit_options *options, int sub, double dm) {
+    const ws_sweep *sweep = options->sweep;
+    const int c = WS_MAX(ws_band_start(sweep->nchan, 2 * sub + 1, 2 * sweep->nsub), 1);
+    return sweep->nchan > 1 ? fabs((dm - options->coherent_dm) * (sweep->channel[c] - sweep->channel[c - 1])) : 0;
+}
+
+void ws_study_shapes(const ws_profile *profile, const ws_fit_options *options, ws_template fit, ws_pulse *pulse) {
+    const int nsub = options->sweep->nsub;
+    const double bin = profile->cutout->bin;
+    study s = {profile, options, profile->first_sub, .end = profile->end_sub};
+    ws_profile_respond(profile, fit, 0, nsub, s.responses);
+    memcpy(pulse->spectrum, s.responses, sizeof s.responses);
+    double samples = 0, likelihood = 0, cost = s.end - s.first < nsub ? BAND_COST : 0;
+    for (int sub = s.first; sub < s.end; sub++)
+        s.envelope[sub] = 1, samples += s.responses[sub].variance;
+    if (options->fit_band && nsub >= 8 && fit_envelope(&s, BAND_COST - cost)) cost = BAND_COST;
+    const study plain = s;
+    ws_template shape = fit;
+    if (pulse->event.snr >= LEAST_TAILED && fit.fwhm * bin >= 2 && fit_tail(&s, &shape, combine(&s))) cost += TAIL_COST;
+    const double power = fmax(combine(&s), 1), excess = options->fit_band ? scintillation(&s, &likelihood) : 0;
+    const double total = power + (likelihood > SCINTILLATION_COST ? excess : 0), spread = delay_spread(&s);
+    const double dm = profile->cutout->event.dm + shape.dm;
+    const double significance = sqrt(fmax(power - cost + fmax(likelihood - SCINTILLATION_COST, 0), 0));
+    pulse->evidence = (ws_evidence){
+        .time = profile->cutout->start + shape.centre * bin - shape.dm * profile->pivot,
+        .dm = dm,
+        .snr = (float)sqrt(total),
+        /* Under a Gaussian filter, the sum of cubes is 0.82 of that of squares. */
+        .significance = (float)allow_for_skew(significance, 0.82 * options->skewness / sqrt(fmax(samples, 1))),
+        .dm_error = (float)(M_SQRT2 * pulse->event.fwhm / FWHM_PER_SIGMA / (sqrt(power) * spread)),
+        .scattering = (float)(shape.tail * bin),
+        .smearing = (float)fmin(ws_smearing(options, profile->first_sub, dm), ws_smearing(options, profile->end_sub - 1, dm)),
+        .narrow_share = (float)narrow_share(pulse->spectrum, nsub, total)};
+    ws_evidence *evidence = &pulse->evidence;
+    evidence->local_snr = (float)local_snr(profile, fit, pulse);
+    /* The rivals lack the same freedoms, and so are given as a share of the S/N without them. */
+    const double scale = evidence->snr / sqrt(fmax(combine(&plain), 1));
+    evidence->zero_dm_snr = (float)(spread > 0 ? scale * zero_dm_snr(plain, fit) : 0);
+    if (pulse->event.snr < LEAST_TAILED) return;
+    study curved = plain;
+    const double straight = linear_snr(plain, fit, dm);
+    if (straight > 0) evidence->linear_snr = (float)(evidence->snr * straight / sqrt(climb(&curved, &fit)));
+}
