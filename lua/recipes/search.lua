@@ -7,6 +7,7 @@ local opt, files = ws.params {
     { "max_dm", from = "ws.dm_plan" },
     { "loss", from = "ws.dm_plan" },
     { "min_snr", from = "stream:pulses" },
+    { "min_score", from = "stream:pulses" },
     { "max_width_s", from = "stream:pulses" },
     { "subbands", from = "stream:pulses" },
     { "zero_dm", from = "stream:pulses" },
@@ -16,7 +17,7 @@ local opt, files = ws.params {
     { "mask", "path", help = "MHz such as 1200-1210,1525-1560, channels such as presto:0:10, or a mask file" },
     { "clean", "boolean", default = true, help = "flatten the band or remove interference" },
     { "strategy", from = "stream:clean" },
-    { "out", "path", help = "write the candidates to NAME.csv, not to standard output" },
+    { "out", "path", help = "write NAME.csv and NAME.rejected.csv, and no table to standard output" },
     { "report", "boolean", default = false, help = "also write NAME.html, a page with the best candidates' figures" },
     {
       "export",
@@ -35,7 +36,7 @@ local opt, files = ws.params {
 ws.device() -- a GPU starts while the rest is prepared
 
 local name = opt.out and opt.out:gsub("%.csv$", "")
-local endings = { name and ".csv", opt.report and ".html" or nil }
+local endings = { ".csv", ".rejected.csv", opt.report and ".html" or nil }
 local EXPORTED = { presto = ".singlepulse", heimdall = ".cand", your = ".your.csv", fits = ".fits" }
 for _, program in ipairs(opt.export or {}) do
   endings[#endings + 1] = EXPORTED[program]
@@ -59,6 +60,7 @@ if obs.header.voltages then
     nchan = opt.nchan,
     loss = opt.loss,
     min_snr = opt.min_snr,
+    min_score = opt.min_score,
     max_width_s = opt.max_width_s,
     subbands = opt.subbands,
     zero_dm = opt.zero_dm,
@@ -75,6 +77,7 @@ else
   local plan = ws.dm_plan(obs, { min_dm = opt.min_dm, max_dm = opt.max_dm, loss = opt.loss })
   found = data:dedisperse(plan):pulses {
     min_snr = opt.min_snr,
+    min_score = opt.min_score,
     max_width_s = opt.max_width_s,
     subbands = opt.subbands,
     zero_dm = opt.zero_dm,
@@ -82,6 +85,9 @@ else
 end
 
 found:save(name and name .. ".csv" or "-")
+if name then
+  found.rejected:save(name .. ".rejected.csv")
+end
 if name and not ws.settings().quiet then
   print(found)
 else

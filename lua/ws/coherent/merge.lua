@@ -14,6 +14,9 @@ local ECHO_FACTOR, ECHO_NOISE = 3, 4
 ---@param channel_s number the same across the lowest channel
 ---@return boolean
 local function explains(bright, faint, sweep_s, channel_s)
+  if bright.reason ~= "" and faint.reason == "" then -- interference must not swallow a burst
+    return false
+  end
   local smear_s = (faint.dm - bright.dm) * sweep_s
   local reach_s = bright.width_s + faint.width_s + math.abs(faint.coherent_dm - bright.dm) * channel_s
   local late_s = faint.time_s - bright.time_s

@@ -10,8 +10,6 @@ local pieces = require "ws.search.pieces"
 local plans = require "ws.coherent.plan"
 local pulses = require "ws.search.pulses"
 local split = require "ws.search.split"
-local streams = require "ws.stream"
-local tables = require "ws.table"
 local warnings = require "ws.warnings"
 require "ws.rfi"
 require "ws.search.plan"
@@ -46,7 +44,7 @@ local function add(whole, part)
   lists.append(whole.warnings, part.warnings)
   pieces.add_steps(whole.steps, part.steps)
   whole.peaks, whole.memory_bytes = whole.peaks + part.peaks, math.max(whole.memory_bytes, part.memory_bytes)
-  whole.names, whole.device = part.names, part.device
+  whole.device = part.device
 end
 
 ---Searches one trial from sample `first`, and weighs its coverage so that all add up to the whole's.
@@ -60,16 +58,16 @@ local function search_trial(detected, trial, plan, first, opt)
   local h = plan.header
   local count = math.min(plan.piece_samples, h.nsamp - first)
   local times = { from_s = h.start_s + first * h.tsamp_s, to_s = h.start_s + (first + count) * h.tsamp_s }
-  local found, caught = warnings.catch(function()
-    local options = { min_snr = opt.min_snr, max_width_s = opt.max_width_s, subbands = opt.subbands }
-    options.zero_dm = opt.zero_dm
-    return pulses.find(dedispersed(detected, trial, opt):slice(times), options, false)
+  local result, caught = warnings.catch(function()
+    local stream = dedispersed(detected, trial, opt):slice(times)
+    local options = lists.pick(opt, { "min_snr", "max_width_s", "subbands", "zero_dm" })
+    return (pulses.measure(stream, pulses.options(stream, options), false))
   end)
-  local part = { rows = found:totable(), steps = found.profile:totable() }
-  part.coverage, part.warnings = found.coverage, caught
-  part.names, part.device, part.peaks, part.memory_bytes = found.columns, found.device, found.peaks, found.memory_bytes
+  local part = { rows = pieces.rows(result), steps = result.steps, coverage = lists.copy(result.coverage) }
+  part.warnings, part.device, part.peaks = caught, result.device, result.tally.peaks
+  part.memory_bytes = result.memory_bytes
   for _, row in ipairs(part.rows) do
-    setmetatable(row, nil).coherent_dm = trial.dm
+    row.coherent_dm = trial.dm
   end
   part.coverage.trials = first == 0 and part.coverage.trials or 0
   part.coverage.masked_share = part.coverage.masked_share * count / h.nsamp / #plan.trials
@@ -149,28 +147,21 @@ function semi_coherent.join(voltages, opt, parts)
   end
   whole.coverage.min_dm, whole.coverage.max_dm = opt.min_dm, opt.max_dm
   warnings.give_once(whole.warnings)
-  local rows, names = merge.distinct(whole.rows, plan.header, opt), { table.unpack(whole.names) }
+  local rows = merge.distinct(whole.rows, plan.header, opt)
   local function stream_of(row)
     return semi_coherent.stream_of(voltages, opt, row)
   end
-  table.insert(names, "coherent_dm")
-  return candidates.new {
-    names = names,
-    columns = tables.state(tables.from_rows(rows, names)).columns,
-    count = #rows,
-    inputs = streams.state(voltages).inputs,
-    extra = {
-      coverage = whole.coverage,
-      stream = warnings.catch(stream_of, rows[1]),
-      stream_of = stream_of,
-      options = opt,
-      device = whole.device,
-      profile = tables.from_rows(whole.steps, { "step", "seconds", "bytes", "operations" }),
-      peaks = whole.peaks,
-      memory_bytes = whole.memory_bytes,
-      cached = false,
-    },
-  }
+  return candidates.new(rows, {
+    coverage = whole.coverage,
+    stream = warnings.catch(stream_of, lists.find(rows, function(row) return row.reason == "" end)),
+    stream_of = stream_of,
+    options = opt,
+    device = whole.device,
+    profile = whole.steps,
+    peaks = whole.peaks,
+    memory_bytes = whole.memory_bytes,
+    cached = false,
+  })
 end
 
 declare.define {
@@ -184,6 +175,7 @@ declare.define {
     { "nchan", "integer", min = 1, max = 1 << 20, help = "channels to cut voltages into; chosen unless given" },
     declare.option("ws.dm_plan", "loss"),
     declare.option("stream:pulses", "min_snr"),
+    declare.option("stream:pulses", "min_score"),
     declare.option("stream:pulses", "max_width_s"),
     declare.option("stream:pulses", "subbands"),
     declare.option("stream:pulses", "zero_dm"),

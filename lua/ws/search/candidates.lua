@@ -1,11 +1,16 @@
 -- A search's result: a table of candidates that also knows what was covered.
 local calls = require "ws.record.calls"
 local format = require "ws.format"
+local lists = require "ws.lists"
+local streams = require "ws.stream"
 local tables = require "ws.table"
+local verdict = require "ws.search.verdict"
 
 local candidates = {}
 
 local MAX_INTERVALS_SHOWN = 3
+local MEASURED = "time_s dm snr width_s freq_lo_mhz freq_hi_mhz mjd ref_freq_mhz mjd_inf band_share search_snr"
+local JUDGED = "id score dm_error significance scattering_s smearing_s local_snr zero_dm_snr linear_snr narrow_share"
 
 ---@param found table
 ---@return table
@@ -18,8 +23,11 @@ local field = tables.extra_field
 local Candidates = tables.class {
   name = "candidates",
   help = "A table with one row a burst, by falling S/N. Its columns are `time_s`, `dm`, `snr`, `width_s`, "
-    .. "`freq_lo_mhz`, `freq_hi_mhz`, `mjd`, `ref_freq_mhz`, `mjd_inf`, `band_share` and `search_snr`.",
+    .. "`freq_lo_mhz`, `freq_hi_mhz`, `mjd`, `ref_freq_mhz`, `mjd_inf`, `band_share`, `search_snr`, `id`, `score`, "
+    .. "`dm_error`, and the evidence: `significance`, `scattering_s`, `smearing_s`, `local_snr`, `zero_dm_snr`, "
+    .. "`linear_snr` and `narrow_share`. With a `min_score` under 0.5, it also has `reason`.",
   fields = {
+    field("rejected", "table", "the rows that score under `min_score`, with the same columns and `reason`"),
     field(
       "coverage",
       "record",
@@ -65,20 +73,44 @@ end
 
 function Candidates.__set_aside(found)
   local bad = extra(found).coverage.bad_samples
-  return bad > 0 and format.count(bad, "bad sample") .. " left out" or nil
+  local parts = { verdict.counts_text(tables.column(extra(found).rejected, "reason")) }
+  parts[#parts + 1] = bad > 0 and format.count(bad, "bad sample") .. " left out" or nil
+  return parts[1] and table.concat(parts, "; ")
 end
 
 function Candidates.__tostring(found)
   local title = ("%s with S/N %g or more"):format(format.count(#found, "candidate"), extra(found).options.min_snr)
   title = title .. "\n  " .. coverage_text(extra(found).coverage)
+  local rejected = verdict.counts_text(tables.column(extra(found).rejected, "reason"))
+  title = rejected and title .. "\n  " .. rejected or title
   return #found == 0 and title or require("ws.table.show").rows(title, tables.state(found))
 end
 
----@param state ws.TableState
+---@param rows table[]
+---@param names string[]
+---@param inputs string[]
+---@return ws.TableState
+local function state_of(rows, names, inputs)
+  local columns = {}
+  for _, name in ipairs(names) do
+    columns[name] = lists.map(rows, name)
+  end
+  return { names = names, columns = columns, count = #rows, inputs = inputs }
+end
+
+---Judges the rows, and lists those that pass the search's thresholds.
+---@param rows table[] all that were measured, by falling S/N
+---@param search table the fields, with `profile` as a list of rows
 ---@return table
-function candidates.new(state)
-  local search = state.extra --[[@as table]] -- a batch makes these without the declared functions
-  calls.note("stream:pulses", table.pack(search.stream, search.options), search.coverage)
+function candidates.new(rows, search)
+  calls.note("stream:pulses", table.pack(search.stream, search.options), search.coverage) -- a batch calls nothing else
+  local listed, rejected = verdict.judge(rows, streams.values(search.stream), search.options)
+  local names = MEASURED .. (search.stream_of and " coherent_dm " or " ") .. JUDGED
+  local inputs, doubts = streams.state(search.stream).inputs, search.options.min_score < verdict.BELIEVED
+  local state = state_of(listed, lists.split(doubts and names .. " reason" or names), inputs)
+  search.rejected = tables.new(state_of(rejected, lists.split(names .. " reason"), inputs))
+  search.profile = tables.from_rows(search.profile, { "step", "seconds", "bytes", "operations" })
+  state.extra = search
   return tables.new(state, Candidates)
 end
 

@@ -19,6 +19,15 @@ local ROUNDING = {
   width_s = "%.6g",
   band_share = "%.6g",
   search_snr = "%.6g",
+  score = "%.6g",
+  dm_error = "%.6g",
+  significance = "%.6g",
+  scattering_s = "%.6g",
+  smearing_s = "%.6g",
+  local_snr = "%.6g",
+  zero_dm_snr = "%.6g",
+  linear_snr = "%.6g",
+  narrow_share = "%.6g",
 }
 
 ---@param stream userdata
@@ -33,6 +42,7 @@ local function finish_columns(stream, columns)
   local constant = dms and dms.options.dispersion_constant or dispersion.CONSTANT
   columns.mjd, columns.ref_freq_mhz, columns.mjd_inf = {}, {}, {}
   for i, time_s in ipairs(columns.time_s) do
+    columns.score[i] = columns.reason[i] == "" and columns.score[i] or math.min(columns.score[i], 0.499999)
     columns.mjd[i], columns.ref_freq_mhz[i] = headers.mjd_at(h, time_s), h.ref_freq_mhz
     columns.mjd_inf[i] = headers.mjd_at(h, time_s - constant * columns.dm[i] / h.ref_freq_mhz ^ 2)
   end
@@ -202,6 +212,20 @@ function pieces.join(parts)
   whole.coverage.bad_samples = whole.tally.bad_samples
   give_warnings(whole)
   return whole
+end
+
+---A record for each row of a result, which is left as it was.
+---@param whole table
+---@return table[]
+function pieces.rows(whole)
+  local rows = {}
+  for name, column in pairs(whole.columns) do
+    for i, value in ipairs(column) do
+      rows[i] = rows[i] or {}
+      rows[i][name] = value
+    end
+  end
+  return rows
 end
 
 return pieces

@@ -8,22 +8,9 @@ local pieces = require "ws.search.pieces"
 local profile = require "ws.profile"
 local split = require "ws.search.split"
 local streams = require "ws.stream"
-local tables = require "ws.table"
+local verdict = require "ws.search.verdict"
 local warnings = require "ws.warnings"
 
-local COLUMNS = {
-  "time_s",
-  "dm",
-  "snr",
-  "width_s",
-  "freq_lo_mhz",
-  "freq_hi_mhz",
-  "mjd",
-  "ref_freq_mhz",
-  "mjd_inf",
-  "band_share",
-  "search_snr","score","significance","dm_error","scattering_s","local_snr","zero_dm_snr","linear_snr","narrow_share","reason",
-}
 local FLOOR_SHARE = 0.85 -- the fast search may see this little of the S/N that is then measured
 
 ---@class ws.Pulses: ws.Splittable
@@ -47,44 +34,22 @@ local function search(stream, opt, may_split)
   return result
 end
 
----@param all table<string, number[]> by falling S/N
----@param min_snr number
----@return table<string, number[]> columns
----@return integer count
-local function above(all, min_snr)
-  local count, columns = 0, {}
-  while count < #all.snr and all.snr[count + 1] >= min_snr do
-    count = count + 1
-  end
-  for name, column in pairs(all) do
-    columns[name] = table.move(column, 1, count, 1, {})
-  end
-  return columns, count
-end
-
 ---@param stream userdata
 ---@param opt table
 ---@param result table
 ---@param reused boolean
 ---@return table
 local function as_candidates(stream, opt, result, reused)
-  local columns, count = above(result.columns, opt.min_snr)
-  return candidates.new {
-    names = COLUMNS,
-    columns = columns,
-    count = count,
-    inputs = streams.state(stream).inputs,
-    extra = {
-      coverage = result.coverage,
-      stream = stream,
-      options = opt,
-      device = result.device,
-      profile = tables.from_rows(result.steps, { "step", "seconds", "bytes", "operations" }),
-      peaks = result.tally.peaks,
-      memory_bytes = result.memory_bytes,
-      cached = reused,
-    },
-  }
+  return candidates.new(pieces.rows(result), {
+    coverage = result.coverage,
+    stream = stream,
+    options = opt,
+    device = result.device,
+    profile = result.steps,
+    peaks = result.tally.peaks,
+    memory_bytes = result.memory_bytes,
+    cached = reused,
+  })
 end
 
 function pulses.options(stream, given)
@@ -111,26 +76,34 @@ end
 
 ---Searches, or recalls the same search.
 ---@param stream userdata
----@param given table
+---@param opt table from `pulses.options`
 ---@param may_split boolean
----@return table candidates
-function pulses.find(stream, given, may_split)
-  local opt = pulses.options(stream, given)
+---@return table result as `pieces.join` gives it
+---@return boolean reused
+function pulses.measure(stream, opt, may_split)
   local settings = opt.cache and { opt.floor_snr + 0.0, opt.max_width_s + 0.0, opt.subbands, opt.zero_dm }
   local result, reused = cached(stream, settings, function()
     local result = search(stream, opt, may_split)
     return result, #result.columns.snr
   end)
   warnings.give_once(result.warnings)
-  return as_candidates(stream, opt, result, reused)
+  return result, reused
 end
 
 declare.define {
   name = "stream:pulses",
   help = "Search a dedispersed stream or a time series for single pulses, giving one candidate a burst. The "
-    .. "same search with another `min_snr` of 6 or more answers at once.",
+    .. "same search with another `min_score`, or another `min_snr` of 6 or more, answers at once.",
   options = {
     { "min_snr", "number", default = 7, min = c.LOWEST_FLOOR_SNR, help = "least S/N to list" },
+    {
+      "min_score",
+      "number",
+      default = verdict.BELIEVED,
+      min = 0,
+      max = 1,
+      help = "least score to list; the rest are kept apart as rejected, and 0 lists everything",
+    },
     { "max_width_s", "number", default = 0.1, above = 0, help = "widest pulse to look for" },
     { "subbands", "boolean", default = true, help = "search parts of the band too, and fit each burst's band" },
     {
@@ -148,8 +121,9 @@ declare.define {
   },
   returns = "candidates",
   example = "found = obs:clean():dedisperse(plan):pulses{min_snr = 7}",
-  run = function(stream, opt)
-    return pulses.find(stream, opt, true)
+  run = function(stream, given)
+    local opt = pulses.options(stream, given)
+    return as_candidates(stream, opt, pulses.measure(stream, opt, true))
   end,
 }
 

@@ -1,0 +1,29 @@
+-- Names for candidates, such as w3fa9c1_t12.346_dm413: the observation, then the place in it. The first letter and
+-- the underscores keep a spreadsheet from reading one as a number or a date.
+local serialised = require "ws.sched.serialised"
+
+local ids = {}
+
+---Only what no stage changes, and what a pipe knows too.
+---@param h table the header
+---@return string
+local function observation_name(h)
+  local facts = ("%d %.6f %s %s %s"):format(h.mjd_day, h.mjd_s, h.beam, h.source, h.telescope)
+  local place = ("%.4f %.4f %.0f"):format(h.ra_deg or 0, h.dec_deg or 0, h.ref_freq_mhz)
+  return "w" .. serialised.hash({ facts, place }):sub(1, 6)
+end
+
+---Gives each row its `id`. Of rows at one place, the brightest has the plain one, so no threshold changes any.
+---@param rows table[] by falling S/N
+---@param h table the header
+function ids.assign(rows, h)
+  local decimals = math.max(3, math.min(9, math.floor(-math.log(h.tsamp_s, 10)) - 1))
+  local pattern, counts = ("%s_t%%.%df_dm%%.0f"):format(observation_name(h), decimals), {}
+  for _, row in ipairs(rows) do
+    local id = pattern:format(math.max(row.time_s, 0), math.abs(row.dm))
+    counts[id] = (counts[id] or 0) + 1
+    row.id = counts[id] > 1 and ("%s_%d"):format(id, counts[id]) or id
+  end
+end
+
+return ids
