@@ -68,6 +68,37 @@ static void note_absences(const ws_cursor *cursor, ws_weights *weights) {
     }
 }
 
+/* Behind a stage that computes floats, a gap is no longer marked: it is spectra whose mean is NAN. */
+static bool find_gaps(const ws_cursor *cursor, const ws_block *block, ws_error *err) {
+    const ws_worker *worker = cursor->worker;
+    const ws_encoding *input = &cursor->input->encoding;
+    const ws_weights *weights = block->weights;
+    const int count = weights->span.count;
+    if (input->format.kind != WS_SAMPLE_FLOAT || input->format.high_first ||
+        ws_spectrum_bytes(&input->format) != weights->nchan * sizeof(float))
+        return true;
+    for (int c = 0; c < weights->nchan; c++)
+        if (weights->channels[c].finite == count) return true;
+    const ws_average_job job = {.spectra = ws_block_floats(block).data,
+                                .count = count,
+                                .end = count,
+                                .nchan = 1,
+                                .channels = weights->nchan,
+                                .step = 1,
+                                .take = 1,
+                                .nbins = count,
+                                .to = count,
+                                .least = 1,
+                                .means = (float *)block->planes[0].scaling.common,
+                                .bin_stride = 1,
+                                .channel_stride = 1};
+    worker->device->backend->blocks->average(worker->device, worker->queue, &job);
+    if (!ws_download(worker, weights->common, job.means, count * sizeof(float), err)) return false;
+    for (int t = 0; t < count; t++)
+        weights->common[t] = isnan(weights->common[t]) ? NAN : 0;
+    return true;
+}
+
 static bool read_window(ws_cursor *cursor, ws_block *block, ws_error *err) {
     const ws_header *header = &cursor->stream->header;
     const ws_worker *worker = cursor->worker;
@@ -83,6 +114,7 @@ static bool read_window(ws_cursor *cursor, ws_block *block, ws_error *err) {
                      (size_t)weights->ncells * header->nchan, err) ||
         !ws_download(worker, self->rows, intensity->window.raw.row, span.count * sizeof *self->rows, err))
         return false;
+    if (!find_gaps(cursor, block, err)) return false;
     note_absences(cursor, weights);
     ws_weights_mask(weights, header->masked);
     /* Q, U and V lose their own levels, and take I's gain, so that fractions and angles stay as they were. */

@@ -91,7 +91,7 @@ static int64_t lay_tiles(tiling *tiles, const int64_t *shifts, const ws_cursor *
 bool ws_dynspec_fill(ws_dynspec *cut, const ws_stream *stream, const ws_dynspec_request *request,
                      const int64_t *shifts, const ws_run *run, ws_error *err) {
     const size_t bytes = (size_t)cut->rows * cut->columns * sizeof(float);
-    const ws_request reading = {"reading",
+    const ws_request reading = {"reading", .absent = NAN,
                                 .scratch_bytes = cut->rows * (2 * sizeof(ws_running_sum) + sizeof *shifts)};
     ws_pipeline *pipeline = ws_pipeline_open(stream, &reading, run, err);
     if (!pipeline) return false;

@@ -12,6 +12,7 @@ typedef struct {
     int nintervals;
     int64_t *edges;  /* [nintervals + 1]: rising samples of the stream, from 0 to its end */
     uint8_t *masked; /* [interval][channel] */
+    bool *blank;     /* [interval]: every channel is masked, so it is a gap */
 } interval_mask;
 
 typedef struct {
@@ -71,7 +72,7 @@ static bool read_masked(ws_cursor *cursor, ws_block *block, ws_error *err) {
         int interval = interval_at(mask, block->first), last_from = -1, last_interval = -1, nrows = 0;
         for (int t = 0; t < block->count; t++) {
             interval += block->first + t == mask->edges[interval + 1];
-            const int from = rows->given.row[t];
+            const int from = mask->blank[interval] ? WS_ROW_ABSENT : rows->given.row[t];
             if (from != WS_ROW_ABSENT && (from != last_from || interval != last_interval))
                 mask_row(cursor, last_from = from, last_interval = interval, nrows++);
             rows->masked.row[t] = from == WS_ROW_ABSENT ? WS_ROW_ABSENT : nrows - 1;
@@ -85,6 +86,7 @@ static void free_mask(ws_stream *stream) {
     const interval_mask *mask = stream->settings;
     free(mask->edges);
     free(mask->masked);
+    free(mask->blank);
 }
 
 static const ws_stage stage = {.name = "mask",
@@ -175,9 +177,12 @@ static ws_stream *apply(const ws_rfifind *file, ws_stream *input, uint8_t *alway
     const size_t most = (size_t)fmin(file->nintervals, spanned) + 4;
     mask->edges = calloc(most + 1, sizeof *mask->edges);
     mask->masked = calloc(most, header->nchan);
+    mask->blank = calloc(most, sizeof *mask->blank);
     ws_stream *whole = NULL;
-    if (mask->edges && mask->masked) {
+    if (mask->edges && mask->masked && mask->blank) {
         map_intervals(mask, file, header);
+        for (size_t k = 0; k < most; k++)
+            mask->blank[k] = !memchr(mask->masked + k * header->nchan, 0, header->nchan);
         whole = ws_stream_mask(varies(mask, header->nchan, always) ? timed : input, always, err);
     } else {
         ws_fail_memory(err);

@@ -3,27 +3,7 @@ local formats = require "support.formats"
 local search = require "support.search"
 local support = require "support"
 
-local pattern = formats.pattern(100)
-
-local function integers(list)
-  return ("=" .. ("i4"):rep(#list)):pack(table.unpack(list))
-end
-
--- Channels count from 0 at the lowest frequency. `per` has a list for each interval, or true for every channel.
-local function rfifind(m)
-  local counts, lists = {}, {}
-  for i, list in ipairs(m.per) do
-    counts[i], lists[i] = list == true and m.nchan or #list, list == true and "" or integers(list)
-  end
-  local channels, intervals = m.channels or {}, m.intervals or {}
-  return support.write(support.tmpfile "x_rfifind.mask", table.concat {
-    ("=dddddd"):pack(10, 4, m.mjd or 60000.25, m.interval_s, m.lowest_mhz or 1501 - m.nchan, m.width_mhz or 1),
-    integers { m.nchan, #m.per, 20, #channels, table.unpack(channels) },
-    integers { #intervals, table.unpack(intervals) },
-    integers(counts),
-    table.concat(lists),
-  })
-end
+local pattern, rfifind = formats.pattern(100), formats.rfifind
 
 describe("an rfifind mask", function()
   local SMALL = { nchan = 24, interval_s = 0.02, channels = { 1 }, intervals = { 4 } }

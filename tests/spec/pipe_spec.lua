@@ -13,13 +13,7 @@ local function recording(nsamp)
   return path
 end
 
--- A named pipe that is filled from the file.
-local function piped(path)
-  local fifo = support.tmpfile "pipe.fil"
-  local command = "mkfifo %s && { timeout 60 sh -c %s >/dev/null 2>&1 & }"
-  assert(os.execute(command:format(quote(fifo), quote(("cat %s >%s"):format(quote(path), quote(fifo))))))
-  return fifo
-end
+local piped = support.piped
 
 local function shell(folder, line)
   return support.exec { "sh", "-c", line, support.whistler, cwd = folder }

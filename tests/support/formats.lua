@@ -2,6 +2,7 @@
 local assert = require "luassert"
 local fixtures = require "support.fixtures"
 local session = require "ws.c.session"
+local support = require "support"
 
 local formats = {}
 
@@ -64,6 +65,27 @@ function formats.equal(a, b)
   a, b = a:read(), b:read()
   assert.same(a.shape, b.shape)
   assert.equal(0, a:ne(b):sum())
+end
+
+local function integers(list)
+  return ("=" .. ("i4"):rep(#list)):pack(table.unpack(list))
+end
+
+-- Writes a mask of PRESTO's. Channels count from 0 at the lowest frequency.
+-- `per` has a list for each interval, or true for every channel.
+function formats.rfifind(m)
+  local counts, lists = {}, {}
+  for i, list in ipairs(m.per) do
+    counts[i], lists[i] = list == true and m.nchan or #list, list == true and "" or integers(list)
+  end
+  local channels, intervals = m.channels or {}, m.intervals or {}
+  return support.write(support.tmpfile "x_rfifind.mask", table.concat {
+    ("=dddddd"):pack(10, 4, m.mjd or 60000.25, m.interval_s, m.lowest_mhz or 1501 - m.nchan, m.width_mhz or 1),
+    integers { m.nchan, #m.per, 20, #channels, table.unpack(channels) },
+    integers { #intervals, table.unpack(intervals) },
+    integers(counts),
+    table.concat(lists),
+  })
 end
 
 return formats

@@ -60,6 +60,15 @@ function support.quote(word)
   return "'" .. tostring(word):gsub("'", [['\'']]) .. "'"
 end
 
+-- A named pipe that is filled from the file.
+function support.piped(path)
+  local quote = support.quote
+  local fifo = support.tmpfile "pipe.fil"
+  local command = "mkfifo %s && { timeout 60 sh -c %s >/dev/null 2>&1 & }"
+  assert(os.execute(command:format(quote(fifo), quote(("cat %s >%s"):format(quote(path), quote(fifo))))))
+  return fifo
+end
+
 -- Runs a list of words as a command, and returns {status, stdout, stderr}; a signal gives status 128 + N.
 -- The list may also carry `stdin` (text), `cwd` and `env` (a table of names and values).
 function support.exec(command)
