@@ -8,6 +8,7 @@ local opt, files = ws.params {
     { "max_dm", from = "ws.dm_plan" },
     { "loss", from = "ws.dm_plan" },
     { "min_snr", from = "stream:pulses" },
+    { "min_score", from = "stream:pulses" },
     { "max_width_s", from = "stream:pulses" },
     { "subbands", from = "stream:pulses" },
     { "zero_dm", from = "stream:pulses" },
@@ -31,7 +32,7 @@ local opt, files = ws.params {
 
 -- Only these go to the workers, so --resume may change the others.
 local wanted = {}
-local SHARED = "min_dm max_dm loss min_snr max_width_s subbands zero_dm tsamp_s nchan mask clean strategy"
+local SHARED = "min_dm max_dm loss min_snr min_score max_width_s subbands zero_dm tsamp_s nchan mask clean strategy"
 for name in SHARED:gmatch "%S+" do
   wanted[name] = opt[name]
 end
@@ -47,14 +48,14 @@ local function prepare(obs)
   data = wanted.clean and data:clean { strategy = wanted.strategy } or data
   local plan = ws.dm_plan(obs, { min_dm = wanted.min_dm, max_dm = wanted.max_dm, loss = wanted.loss })
   local options = { min_snr = wanted.min_snr, max_width_s = wanted.max_width_s, subbands = wanted.subbands }
-  options.zero_dm = wanted.zero_dm
+  options.min_score, options.zero_dm = wanted.min_score, wanted.zero_dm
   return data:dedisperse(plan), options
 end
 
 if not opt.dry_run then
   ws.claim_folder(opt.out)
   ws.claim_outputs(opt.out .. "/", {
-    writes = { "candidates.csv", "groups.csv", "files.csv" },
+    writes = { "candidates.csv", "rejected.csv", "groups.csv", "files.csv" },
     clears = { "report.html", "groups/*" },
     inputs = { opt.mask, opt.strategy, table.unpack(files) },
   })

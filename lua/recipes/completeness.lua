@@ -17,6 +17,7 @@ local opt, files = ws.params {
     { "max_dm", from = "ws.dm_plan" },
     { "loss", from = "ws.dm_plan" },
     { "min_snr", from = "stream:pulses" },
+    { "min_score", from = "stream:pulses" },
     { "max_width_s", from = "stream:pulses" },
     { "subbands", from = "stream:pulses" },
     { "zero_dm", from = "stream:pulses" },
@@ -47,6 +48,7 @@ local function search(obs)
   local plan = ws.dm_plan(obs, { min_dm = opt.min_dm, max_dm = opt.max_dm, loss = opt.loss })
   return data:dedisperse(plan):pulses {
     min_snr = opt.min_snr,
+    min_score = opt.min_score,
     max_width_s = opt.max_width_s,
     subbands = opt.subbands,
     zero_dm = opt.zero_dm,

@@ -47,6 +47,22 @@ if name then
   ws.claim_outputs(name, { writes = endings, clears = optional, inputs = inputs })
 end
 
+---@param obs table intensities
+---@return table candidates
+local function search(obs)
+  local data = opt.mask and obs:mask(opt.mask) or obs
+  data = opt.clean and data:clean { strategy = opt.strategy } or data
+
+  local plan = ws.dm_plan(obs, { min_dm = opt.min_dm, max_dm = opt.max_dm, loss = opt.loss })
+  return data:dedisperse(plan):pulses {
+    min_snr = opt.min_snr,
+    min_score = opt.min_score,
+    max_width_s = opt.max_width_s,
+    subbands = opt.subbands,
+    zero_dm = opt.zero_dm,
+  }
+end
+
 local obs = ws.open(files, opt.open)
 if obs.header.pipe and (opt.report or table.concat(opt.export or {}, " "):find "fetch") then
   error(obs.header.pipe .. ": is a pipe, and --report and --export fetch read the samples again; use a file", 0)
@@ -71,17 +87,15 @@ if obs.header.voltages then
 elseif opt.tsamp_s or opt.nchan then
   error("--tsamp-s and --nchan are for voltages; to overrule a header, use --open", 0)
 else
-  local data = opt.mask and obs:mask(opt.mask) or obs
-  data = opt.clean and data:clean { strategy = opt.strategy } or data
-
-  local plan = ws.dm_plan(obs, { min_dm = opt.min_dm, max_dm = opt.max_dm, loss = opt.loss })
-  found = data:dedisperse(plan):pulses {
-    min_snr = opt.min_snr,
-    min_score = opt.min_score,
-    max_width_s = opt.max_width_s,
-    subbands = opt.subbands,
-    zero_dm = opt.zero_dm,
-  }
+  found = search(obs)
+  if found.unsmeared_dm and not (opt.open or {}).coherent_dm and not obs.header.pipe then
+    local open = { coherent_dm = found.unsmeared_dm }
+    for option, value in pairs(opt.open or {}) do
+      open[option] = value
+    end
+    ws.warn(("searching again with --open coherent_dm=%g"):format(open.coherent_dm))
+    found = search(ws.open(files, open))
+  end
 end
 
 found:save(name and name .. ".csv" or "-")

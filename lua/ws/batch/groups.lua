@@ -12,7 +12,7 @@ local warnings = require "ws.warnings"
 ---@field parts ws.Part[] in order of time
 ---@field order integer of the first that was named
 ---@field description table of its stream
----@field header table that stream's `source`, `mjd`, `length_s` and `voltages`
+---@field header table that stream's, without its lists
 ---@field warnings string[] from opening it
 ---@field beam? integer
 
@@ -23,6 +23,7 @@ local warnings = require "ws.warnings"
 
 local groups = {}
 
+local KEPT = lists.split "source telescope beam ra_deg dec_deg mjd mjd_day mjd_s length_s tsamp_s ref_freq_mhz voltages"
 local COLUMNS = { "group_id", "beam", "source", "mjd", "length_s", "missing_s", "files", "file" }
 
 local Groups = tables.class {
@@ -111,7 +112,7 @@ end
 local function join(parts, options)
   local paths, order = lists.map(parts, "file"), lists.least(parts, function(part) return part.order end).order
   local obs, caught = open(paths, options)
-  local header = lists.pick(streams.values(obs), { "source", "mjd", "length_s", "voltages" })
+  local header = lists.pick(streams.values(obs), KEPT)
   return { parts = parts, order = order, description = obs.description, header = header, warnings = caught }
 end
 

@@ -87,8 +87,8 @@ end)]],
 
 declare.define {
   name = "batch:save_folder",
-  help = "Write `candidates.csv`, `groups.csv`, `files.csv`, and in `groups/` all that each group's own search found. "
-    .. "If nothing could be searched, keep any earlier results there and return false.",
+  help = "Write `candidates.csv`, `rejected.csv`, `groups.csv`, `files.csv`, and in `groups/` what each group's own "
+    .. "search listed. If nothing could be searched, keep any earlier results there and return false.",
   returns = "boolean",
   args = { { "path", "path", help = "the folder, which is made if need be" } },
   options = {
@@ -107,6 +107,7 @@ declare.define {
     end
     make_folder(path .. "/groups")
     found:save(path .. "/candidates.csv")
+    found.rejected:save(path .. "/rejected.csv")
     found.groups:save(path .. "/groups.csv")
     found.files:save(path .. "/files.csv")
     batch.save_each(found, path .. "/groups", opt.export)

@@ -3,9 +3,11 @@ local chains = require "ws.batch.chains"
 local files = require "ws.files"
 local format = require "ws.format"
 local groups = require "ws.batch.groups"
+local ids = require "ws.search.ids"
 local lists = require "ws.lists"
 local search = require "ws.batch.search"
 local tables = require "ws.table"
+local verdict = require "ws.search.verdict"
 
 ---@class ws.BatchExtra
 ---@field groups table
@@ -13,6 +15,7 @@ local tables = require "ws.table"
 ---@field results ws.GroupResult[] likewise
 ---@field failures ws.Named[]
 ---@field prepare function
+---@field rejected table
 
 local batch = {}
 
@@ -65,6 +68,7 @@ local Batch = tables.class {
   help = "The candidates of many groups, by falling S/N. It has the columns of `candidates` and of `ws.coincide`, "
     .. "and `group_id`, `file` (which holds the burst) and `file_time_s` (from that file's start).",
   fields = {
+    tables.extra_field("rejected", "table", "every group's rejected rows, with `reason`, `beam`, `group_id` and `file`"),
     {
       "groups",
       "table",
@@ -84,6 +88,10 @@ local Batch = tables.class {
 }
 Batch.__derived_keep_class, Batch.__key_column = true, "group_id"
 
+function Batch.__set_aside(t)
+  return verdict.counts_text(tables.column(extra(t).rejected, "reason"))
+end
+
 ---@param t table
 ---@return string
 function batch.summary(t)
@@ -96,6 +104,7 @@ function batch.summary(t)
   end
   local text = ("%s from %s"):format(format.count(#t, "candidate"), format.count(searched, "group"))
   text = flagged > 0 and ("%s; %d in too many beams"):format(text, flagged) or text
+  text = table.concat({ text, Batch.__set_aside(t) }, "; ")
   return extra(t).failures[1] and ("%s; %s"):format(text, format.count(#extra(t).failures, "failure")) or text
 end
 
@@ -122,30 +131,77 @@ local function locate(parts, time_s)
   return part.file, tonumber(("%.9f"):format(time_s - chains.seconds_between(parts[1], part))) + 0.0
 end
 
----@param result ws.GroupResult
+---@param result {names: string[]?, columns: table?, count: integer?}
 ---@param inputs? string[]
 ---@return table
 local function own_table(result, inputs)
   return tables.from_columns(result.columns or {}, result.count or 0, result.names or SEARCHED, inputs)
 end
 
----Two groups may have one beam number, so they are matched by their own.
+---Some beams' headers are the same, and their ids are then told apart by beam, or else by group.
 ---@param more ws.BatchExtra
----@param options table for ws.coincide
----@return ws.TableState
-local function match(more, options)
-  local parts, by_number = { own_table { warnings = {} }:with { beam = 0 } }, {}
-  for i, number in ipairs(more.groups.group_id) do
-    parts[i + 1], by_number[number] = own_table(more.results[i]):with { beam = number }, more.list[i]
+---@return string[] endings for each group's ids
+local function id_endings(more)
+  local endings = {}
+  local function observation(i)
+    return ids.observation(more.list[i].header)
   end
-  local state = tables.state(ws.coincide(tables.concatenate(parts), options))
+  for _, alike in ipairs((lists.group(lists.up_to(#more.list), observation))) do
+    for _, same in ipairs((lists.group(alike, function(i) return more.list[i].beam end))) do
+      for _, i in ipairs(same) do
+        endings[i] = same[2] and "_g" .. more.groups.group_id[i] or alike[2] and "_b" .. more.list[i].beam or ""
+      end
+    end
+  end
+  return endings
+end
+
+---Two groups may have one beam number, so here `beam` is the group's own.
+---@param more ws.BatchExtra
+---@param results table[] for each group, as for own_table
+---@param empty table gives the columns that there must be
+---@return table
+local function together(more, results, empty)
+  local parts, endings = {}, id_endings(more)
+  for i, number in ipairs(more.groups.group_id) do
+    parts[#parts + 1] = results[i].columns and own_table(results[i]):with { beam = number } or nil
+    for _, name in ipairs(results[i].columns and { "id", "source" } or {}) do
+      local column = tables.state(parts[#parts]).columns[name] or {}
+      for row, id in ipairs(column) do
+        column[row] = id .. endings[i]
+      end
+    end
+  end
+  parts[#parts + 1] = empty:with { beam = 0 }
+  return tables.concatenate(parts)
+end
+
+---Gives the rows their true beams, and their files.
+---@param more ws.BatchExtra
+---@param t table from `together`
+---@return ws.TableState
+local function with_files(more, t)
+  local state, places = tables.state(t), lists.places(more.groups.group_id)
   local c = state.columns
   c.group_id, c.beam, c.file, c.file_time_s = c.beam, {}, {}, {}
   for row, number in ipairs(c.group_id) do
-    c.beam[row] = by_number[number].beam
-    c.file[row], c.file_time_s[row] = locate(by_number[number].parts, c.time_s[row])
+    local group = more.list[places[number]]
+    c.beam[row] = group.beam
+    c.file[row], c.file_time_s[row] = locate(group.parts, c.time_s[row])
   end
   lists.append(state.names, { "group_id", "file", "file_time_s" })
+  state.inputs = tables.state(more.groups).inputs
+  return state
+end
+
+---@param more ws.BatchExtra gains `rejected`
+---@param options table for ws.coincide
+---@return ws.TableState
+local function match(more, options)
+  local rejected = lists.map(more.results, function(result) return result.rejected or {} end)
+  options.rejected = together(more, rejected, own_table({}):with { reason = "" }):sort("snr", { descending = true })
+  local state = with_files(more, ws.coincide(together(more, more.results, own_table {}), options))
+  more.rejected = tables.new(with_files(more, options.rejected))
   return state
 end
 

@@ -2,6 +2,7 @@
 local check = require "ws.check"
 local declare = require "ws.declare"
 local format = require "ws.format"
+local ids = require "ws.search.ids"
 local lists = require "ws.lists"
 local serialised = require "ws.sched.serialised"
 local pieces = require "ws.search.pieces"
@@ -14,6 +15,7 @@ local warnings = require "ws.warnings"
 ---@field names? string[] with `columns`, `count` and `coverage`, unless nothing was searched
 ---@field columns? table<string, any[]>
 ---@field count? integer
+---@field rejected? {names: string[], columns: table<string, any[]>, count: integer} absent from a journal of 0.1.0
 ---@field coverage? table
 ---@field options? table
 ---@field warnings string[]
@@ -63,6 +65,7 @@ local function join(job, parts)
   local state = tables.state(found)
   lists.append(caught, job.warnings)
   local result = { names = state.names, columns = state.columns, count = state.count, warnings = caught }
+  result.rejected = lists.pick(tables.state(found.rejected), { "names", "columns", "count" })
   result.coverage, result.options = found.coverage, { min_snr = job.opt.min_snr, max_width_s = job.opt.max_width_s }
   return result
 end
@@ -141,6 +144,11 @@ local function conclude(group, prepare, done, count, fault)
       return join(search.prepare(group.description, prepare), done)
     end)
     result, fault = ok and joined or { warnings = {} }, fault or not ok and tostring(joined) or nil
+  end
+  if result.columns and not result.columns.id then -- from a journal of 0.1.0
+    local rows = pieces.rows(result)
+    ids.assign(rows, group.header)
+    result.columns.id, result.names = lists.map(rows, "id"), lists.append({ table.unpack(result.names) }, { "id" })
   end
   result.fault, result.lost_share = fault, 1 - #done / count
   local partly = fault and result.columns

@@ -40,7 +40,9 @@ local function add(whole, part)
   covered.trials, covered.masked_share = covered.trials + more.trials, covered.masked_share + more.masked_share
   covered.bad_samples = math.max(covered.bad_samples, more.bad_samples)
   lists.append(covered.swamped, more.swamped)
-  lists.append(whole.rows, part.rows)
+  for _, row in ipairs(part.rows) do
+    whole.rows[#whole.rows + 1] = row.reason and row or lists.merge(lists.copy(pieces.UNJUDGED), row)
+  end
   lists.append(whole.warnings, part.warnings)
   pieces.add_steps(whole.steps, part.steps)
   whole.peaks, whole.memory_bytes = whole.peaks + part.peaks, math.max(whole.memory_bytes, part.memory_bytes)

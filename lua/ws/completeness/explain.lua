@@ -25,11 +25,12 @@ local FIELDS = {
   {
     "reason",
     "string",
-    help = "`found`, `not covered`, `masked`, `under threshold`, `merged`, `filtered` (found, then dropped from "
-      .. "this table) or `missed` (none of those)",
+    help = "`found`, `rejected` (or blanked), `not covered`, `masked`, `under threshold`, `merged`, `filtered` "
+      .. "(found, then dropped from this table) or `missed` (none of those)",
   },
   { "text", "string", help = "the same in words" },
   { "candidate", "integer", optional = true, help = "the row that it is, or was merged into" },
+  { "rejected", "integer", optional = true, help = "the row of `found.rejected` that it is" },
   { "snr_before", "number", optional = true, help = "its S/N with no masks or cleaning" },
   { "snr_after", "number", optional = true, help = "its S/N in the data that were searched" },
   { "width_s", "number", optional = true, help = "the width that gave the higher of those" },
@@ -80,12 +81,10 @@ end
 local function same_burst(q, found)
   local nearest, least_s = nil, math.huge
   for i, row in ipairs(found) do
-    local low_mhz = math.max(q.burst.freq_lo_mhz, row.freq_lo_mhz or 0)
-    local band = { freq_lo_mhz = low_mhz, freq_hi_mhz = math.min(q.burst.freq_hi_mhz, row.freq_hi_mhz or math.huge) }
-    local nearest_s, apart_s = tracks.apart_s(q.h, band, q.burst, row)
-    local follows = tracks.follows(row.width_s / 2 + q.burst.slack_s, q.h, band, q.burst, row)
-      and not swallows(q, row, nearest_s)
-    if band.freq_lo_mhz < band.freq_hi_mhz and follows and apart_s < least_s then
+    local band = tracks.shared_band(q.burst, row)
+    local nearest_s, apart_s = tracks.apart_s(q.h, band or q.burst, q.burst, row)
+    local follows = band and tracks.follows(row.width_s / 2 + q.burst.slack_s, q.h, band, q.burst, row)
+    if follows and not swallows(q, row, nearest_s) and apart_s < least_s then
       nearest, least_s = i, apart_s
     end
   end
@@ -199,7 +198,7 @@ local function search_again(q)
   local reach_s = options.max_width_s + burst.slack_s + q.h.tsamp_s
   local around = { from_s = burst.time_s - reach_s, to_s = math.max(burst.time_s, covered.from_s) + reach_s }
   local same = { min_snr = q.floor_snr, floor_snr = q.floor_snr, max_width_s = options.max_width_s }
-  same.subbands = options.subbands
+  same.subbands, same.min_score = options.subbands, 0
   local again = q.stream:slice(around):pulses(same)
   return again[same_burst(q, again) or 0]
 end
@@ -237,6 +236,12 @@ local function explain(q)
   q.answer.candidate = same_burst(q, q.found)
   if q.answer.candidate then
     return "found", "it is " .. candidate_text(q.found, q.answer.candidate)
+  end
+  q.answer.rejected = same_burst(q, q.found.rejected)
+  if q.answer.rejected then
+    local row = q.found.rejected[q.answer.rejected]
+    local pattern = "%s. It is rejected row %d, of S/N %.1f at %.4f s and DM %.6g, with a score of %.2g"
+    return "rejected", pattern:format(row.reason, q.answer.rejected, row.snr, row.time_s, row.dm, row.score)
   end
   local uncovered = why_not_covered(q)
   if uncovered then

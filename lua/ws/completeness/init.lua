@@ -157,13 +157,14 @@ end})]],
     local curves, bursts = make_grid(h, opt)
     local planned = passes.plan(h, bursts, opt)
     search_passes(obs, planned, opt, function(found, pass)
-      local finder = match.finder(h, found)
+      local finder, reason_of = match.finder(h, found), match.reason_finder(h, found.rejected)
       own = own or finder
       for _, burst in ipairs(planned[pass] or {}) do
         local confused = own(burst) ~= nil
         local row = not confused and finder(burst) or {}
         burst.pass, burst.confused, burst.recovered, burst.id = pass, confused, row.dm ~= nil, nil
         burst.found_snr, burst.found_dm = row.snr, row.dm
+        burst.reason = not (confused or burst.recovered) and reason_of(burst) or ""
       end
     end)
     return result.new(curves, { passes = #planned, header = h }, streams.state(obs).inputs)

@@ -3,12 +3,14 @@ local format = require "ws.format"
 local fractions = require "ws.completeness.fractions"
 local lists = require "ws.lists"
 local tables = require "ws.table"
+local verdict = require "ws.search.verdict"
 
 local result = {}
 
 local CELLS = { "dm", "width_s", "snr", "injected", "recovered", "fraction", "fraction_lo", "fraction_hi", "found_snr" }
 local LIMITS = { "dm", "width_s", "snr_50", "snr_90", "snr_90_lo", "snr_90_hi" }
 local BURSTS = { "time_s", "dm", "snr", "width_s", "recovered", "confused", "found_snr", "found_dm", "pass" }
+lists.append(BURSTS, { "freq_hi_mhz", "freq_lo_mhz", "scattering_s", "reason" }) -- as released, and then the new
 local BRIGHT = 2 -- times the S/N at which half are found
 
 local Completeness = tables.class {
@@ -26,14 +28,18 @@ local Completeness = tables.class {
       "bursts",
       "table",
       "every burst, with its `pass`, whether it was `recovered`, and its candidate's `found_snr` and `found_dm`. "
-      .. "One that is `confused` lies on a candidate of the data themselves, and is not counted"
+      .. "One that is `confused` lies on a candidate of the data themselves, and is not counted. One that "
+      .. "the search rejected or blanked has its `reason`"
     ),
   },
 }
 
 function Completeness.__set_aside(t)
   local count = tables.state(t).extra.confused
-  return count > 0 and ("not counted: %s on the data's own candidates"):format(format.count(count, "burst")) or nil
+  local parts = { verdict.counts_text(tables.state(t).extra.reasons) }
+  parts[#parts + 1] = count > 0 and ("not counted: %s on the data's own candidates"):format(format.count(count, "burst"))
+    or nil
+  return parts[1] and table.concat(parts, "; ")
 end
 
 function Completeness.__tostring(t)
@@ -88,6 +94,10 @@ function result.new(curves, extra, inputs)
       extra.bright_missed = extra.bright_missed + bright * (row.injected - row.recovered)
       rows[#rows + 1] = row
     end
+  end
+  extra.reasons = {}
+  for _, burst in ipairs(bursts) do
+    extra.reasons[#extra.reasons + 1] = burst.reason ~= "" and burst.reason or nil
   end
   extra.limits, extra.bursts = tables.from_rows(limits, LIMITS, inputs), tables.from_rows(bursts, BURSTS, inputs)
   local state = tables.state(tables.from_rows(rows, CELLS, inputs))

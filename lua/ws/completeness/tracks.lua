@@ -9,6 +9,15 @@ local FWHM_PER_BOXCAR = 0.68
 ---@field freq_lo_mhz number
 ---@field freq_hi_mhz number
 
+---The part of a burst's band that a row has too, if any. Another program's rows may not say.
+---@param burst ws.Band
+---@param row table
+---@return ws.Band?
+function tracks.shared_band(burst, row)
+  local lo, hi = math.max(burst.freq_lo_mhz, row.freq_lo_mhz or 0), math.min(burst.freq_hi_mhz, row.freq_hi_mhz or math.huge)
+  return lo < hi and { freq_lo_mhz = lo, freq_hi_mhz = hi } or nil
+end
+
 ---By how much a candidate follows a burst, at the bottom and the top of a band.
 ---@param h table the header to which their times refer
 ---@param band ws.Band

@@ -119,6 +119,10 @@ function search.candidates(found, opt, target)
     main[#main + 1] = { kind = "line", x = { main.x.from, main.x.to }, y = y, dashed = true, colour = 0x888888 }
     fig.notes[#fig.notes + 1] = "above the dashes, only part of a sweep fits"
   end
+  if #found.rejected > 0 then
+    main[#main + 1] = { kind = "dots", x = found.rejected.time_s, y = found.rejected.dm, radius = 1, colour = 0xaaaaaa }
+    fig.notes[#fig.notes + 1] = ("small grey dots: %d rejected"):format(#found.rejected)
+  end
   main[#main + 1] = dots(found.time_s, found.dm, 2.2, "Width (ms)")
   for i = 1, math.min(#found, NUMBERED) do
     local away = math.min(2.2 * math.sqrt(found.snr[i] / least), 9) + 2

@@ -116,6 +116,7 @@ return function(found, figures)
     html[#html + 1] = page.image(figure.render(overview(found, more), sections.WIDE), "Candidates in time, beam and DM")
     html[#html + 1] = sections.pulses(listed:with { file = base_name }:select(LISTED), figures)
   end
+  html[#html + 1] = sections.rejected(more.rejected)
   add_groups(html, more)
   if figures > 0 then
     sections.add_figures(html, listed, figures, function(row)

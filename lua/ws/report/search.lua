@@ -41,6 +41,7 @@ return function(found, figures)
   if #found > 0 then
     html[#html + 1] = sections.pulses(found, figures)
   end
+  html[#html + 1] = sections.rejected(found.rejected)
   html[#html + 1] = sections.coverage(found, {
     { "times searched", ("%.6g to %.6g s, at %.7g MHz"):format(covered.from_s, covered.to_s, h.ref_freq_mhz) },
     sections.dms(covered, covered.trials),

@@ -8,6 +8,7 @@ local output = require "ws.plot.output"
 local page = require "ws.report.page"
 local streams = require "ws.stream"
 local tables = require "ws.table"
+local verdict = require "ws.search.verdict"
 local waterfall = require "ws.plot.waterfall"
 local words = require "ws.plot.words"
 
@@ -15,7 +16,10 @@ local sections = { MAX_ROWS = 2000, WIDE = output.page("png", { 7.3, 4 }, 150) }
 
 local LARGE, TALL = output.page("png", { 7.3, 6.5 }, 150), output.page("png", { 4.6, 5.4 }, 120)
 local PULSE_PATTERNS = { time_s = "%.6f", dm = "%.2f", snr = "%.1f", mjd = "%.11f" }
-local PULSE_LEFT_OUT = { ref_freq_mhz = true, mjd_inf = true, search_snr = true }
+local PULSE_LEFT_OUT = lists.places(lists.split [[
+  ref_freq_mhz mjd_inf search_snr source significance smearing_s local_snr zero_dm_snr linear_snr narrow_share]])
+local REJECTED = { "time_s", "dm", "snr", "width_s", "beam", "freq_lo_mhz", "freq_hi_mhz", "id", "reason" }
+local MAX_REJECTED = 50
 
 ---@param heading string
 ---@param rows string[][] labels and texts
@@ -70,11 +74,12 @@ end
 ---A sortable list of the table's rows.
 ---@param found table
 ---@param patterns table<string, string> formats of the columns that need their own
----@param left_out table<string, boolean>
+---@param left_out table<string, any>
 ---@param figures integer|table<integer, any> how many of the first rows have one, or which
+---@param heading? string
 ---@return string
-function sections.list(found, patterns, left_out, figures)
-  local state, names, html = tables.state(found), {}, { "<h2>Candidates</h2>" }
+function sections.list(found, patterns, left_out, figures, heading)
+  local state, names, html = tables.state(found), {}, { page.element("h2", heading or "Candidates") }
   html[#html + 1] = '<div class="list"><table>\n<thead><tr><th aria-sort="ascending"><button>#</button></th>'
   for _, name in ipairs(state.names) do
     names[#names + 1] = not left_out[name] and name or nil
@@ -104,6 +109,20 @@ end
 ---@return string
 function sections.pulses(found, figures)
   return sections.list(found, PULSE_PATTERNS, PULSE_LEFT_OUT, figures)
+end
+
+---The brightest of the rows that were rejected, and the count of them all.
+---@param rejected table
+---@return string?
+function sections.rejected(rejected)
+  local counts, names = verdict.counts_text(rejected.reason), {}
+  for _, name in ipairs(REJECTED) do
+    names[#names + 1] = tables.state(rejected).columns[name] and name or nil
+  end
+  local heading = #rejected > MAX_REJECTED and ("Rejected: the brightest %d"):format(MAX_REJECTED) or "Rejected"
+  return counts
+    and sections.list(rejected:head(MAX_REJECTED):select(names), PULSE_PATTERNS, {}, 0, heading)
+      .. page.element("p", counts .. ".", 'class="note"')
 end
 
 ---The figure that the list's row links to.

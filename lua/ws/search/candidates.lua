@@ -4,13 +4,15 @@ local format = require "ws.format"
 local lists = require "ws.lists"
 local streams = require "ws.stream"
 local tables = require "ws.table"
+local unsmeared = require "ws.search.unsmeared"
 local verdict = require "ws.search.verdict"
 
 local candidates = {}
 
 local MAX_INTERVALS_SHOWN = 3
 local MEASURED = "time_s dm snr width_s freq_lo_mhz freq_hi_mhz mjd ref_freq_mhz mjd_inf band_share search_snr"
-local JUDGED = "id score dm_error significance scattering_s smearing_s local_snr zero_dm_snr linear_snr narrow_share"
+local JUDGED = "id score dm_error source source_rows significance scattering_s smearing_s local_snr zero_dm_snr "
+  .. "linear_snr narrow_share"
 
 ---@param found table
 ---@return table
@@ -24,8 +26,8 @@ local Candidates = tables.class {
   name = "candidates",
   help = "A table with one row a burst, by falling S/N. Its columns are `time_s`, `dm`, `snr`, `width_s`, "
     .. "`freq_lo_mhz`, `freq_hi_mhz`, `mjd`, `ref_freq_mhz`, `mjd_inf`, `band_share`, `search_snr`, `id`, `score`, "
-    .. "`dm_error`, and the evidence: `significance`, `scattering_s`, `smearing_s`, `local_snr`, `zero_dm_snr`, "
-    .. "`linear_snr` and `narrow_share`. With a `min_score` under 0.5, it also has `reason`.",
+    .. "`dm_error`, `source`, `source_rows`, and the evidence: `significance`, `scattering_s`, `smearing_s`, "
+    .. "`local_snr`, `zero_dm_snr`, `linear_snr` and `narrow_share`. With a `min_score` under 0.5, it also has `reason`.",
   fields = {
     field("rejected", "table", "the rows that score under `min_score`, with the same columns and `reason`"),
     field(
@@ -35,6 +37,15 @@ local Candidates = tables.class {
       .. "`whole_sweep_dm` (above which no sweep fits in the data) and `swamped` (a list of `{from_s, to_s}` "
       .. "with too many peaks to search)"
     ),
+    {
+      "unsmeared_dm",
+      "number",
+      optional = true,
+      help = "the DM of pulses so narrow that the channels must be dedispersed already; open with it as `coherent_dm`",
+      get = function(found)
+        return extra(found).unsmeared_dm
+      end,
+    },
     field("stream", "stream", "the stream that was searched"),
     field("options", "record", "the search's options, defaults included"),
     field("device", "string", "where it ran"),
@@ -103,8 +114,11 @@ end
 ---@param search table the fields, with `profile` as a list of rows
 ---@return table
 function candidates.new(rows, search)
-  calls.note("stream:pulses", table.pack(search.stream, search.options), search.coverage) -- a batch calls nothing else
-  local listed, rejected = verdict.judge(rows, streams.values(search.stream), search.options)
+  -- A batch makes these without the declared functions.
+  calls.note("stream:pulses", table.pack(search.stream, search.options), search.coverage)
+  local h, range = streams.values(search.stream), search.coverage.max_dm - search.coverage.min_dm
+  local listed, rejected = verdict.judge(rows, h, range, search.options)
+  search.unsmeared_dm = not search.stream_of and unsmeared(rows, h) or nil
   local names = MEASURED .. (search.stream_of and " coherent_dm " or " ") .. JUDGED
   local inputs, doubts = streams.state(search.stream).inputs, search.options.min_score < verdict.BELIEVED
   local state = state_of(listed, lists.split(doubts and names .. " reason" or names), inputs)

@@ -11,8 +11,12 @@ require "ws.table.query"
 local NEEDED = { "time_s", "dm", "snr", "width_s", "freq_lo_mhz", "freq_hi_mhz", "ref_freq_mhz" }
 local ADDED = { "event", "nbeams", "nbeams_similar", "multibeam" }
 local MAX_HALVINGS = 6
+local REACH_WIDTHS = 3 -- of the index: two, and one for the errors
 local MAX_BUCKETS = 16 -- of the index, that the widest candidate reaches over to each side
 local DAY_S = 86400
+local SIGMAS = 3 -- of a DM's error
+local SIMILAR_WIDTHS = 5 -- the ratio up to which errors are allowed for
+local SIMILAR_BAND = 1 / 3 -- of a row's band, that another must share to count against it
 
 ---@param t table
 ---@param name string
@@ -42,15 +46,16 @@ end
 
 ---@param beams table
 ---@return table all with a column `beam`
+---@return table[] rejected the tables that searches keep apart, likewise
 local function gather(beams)
   if check.is(beams, "table") then
     if not tables.state(beams).columns.beam then
       check.fail "ws.coincide: one table needs a column 'beam'; or give a table for each, as in ws.coincide{a, b}"
     end
     check_columns(beams, "the table")
-    return tables.concatenate { beams }
+    return tables.concatenate { beams }, {}
   end
-  local names, parts = {}, {}
+  local names, parts, rejected = {}, {}, {}
   for name in pairs(beams) do
     names[#names + 1] = check.value("ws.coincide", { "a beam's name", "integer|string" }, name)
     if type(name) ~= type(names[1]) then
@@ -65,8 +70,11 @@ local function gather(beams)
     local t = check.value("ws.coincide", { "beam " .. name, "table" }, beams[name])
     check_columns(t, "beam " .. name)
     parts[i] = tables.state(t).columns.beam and t or t:with { beam = name }
+    if check.is(t, "candidates") and #t.rejected > 0 then
+      rejected[#rejected + 1] = t.rejected:with { beam = #t > 0 and parts[i][1].beam or name }
+    end
   end
-  return tables.concatenate(parts)
+  return tables.concatenate(parts), rejected
 end
 
 ---Times on one clock, since beams may start at different moments.
@@ -102,69 +110,105 @@ local function probe_mhz(band_lo, band_hi, lo, hi)
   return middle
 end
 
----Makes the function that lists the later rows whose sweeps follow a row's across its band.
+---Makes the function that gives a row's time at a frequency, and the one that says whether two rows are one pulse.
 ---@param all table
 ---@param slack_s number
----@return fun(row: integer): integer[]
-local function matcher(all, slack_s)
-  local c, times, indexes = tables.state(all).columns, common_times(all), {}
-  local band_lo, band_hi, widest_s = math.huge, -math.huge, 0
-  for row, width_s in ipairs(c.width_s) do
-    band_lo, band_hi = math.min(band_lo, c.freq_lo_mhz[row]), math.max(band_hi, c.freq_hi_mhz[row])
-    widest_s = math.max(widest_s, width_s)
-  end
-  local bucket_s = math.max((2 * widest_s + slack_s) / MAX_BUCKETS, 1e-6)
+---@return fun(row: integer, freq: number): number
+---@return fun(narrow: integer, broad: integer): boolean
+local function tracks(all, slack_s)
+  local c, times = tables.state(all).columns, common_times(all)
+  local lo, hi = c.freq_lo_mhz, c.freq_hi_mhz
   local function arrival(row, freq)
     return times[row] + c.dm[row] * dispersion.sweep_s(freq, c.ref_freq_mhz[row])
   end
-  local function index_at(freq)
-    local index = {}
-    for row = 1, #all do
-      local bucket = arrival(row, freq) // bucket_s
-      index[bucket] = index[bucket] or {}
-      table.insert(index[bucket], row)
-    end
-    return index
+  -- A wrong DM turns a track about the middle of its band.
+  local function error_s(row, freq)
+    local dm_error = c.dm_error and tonumber(c.dm_error[row]) or 0
+    return dm_error > 0 and dm_error * dispersion.sweep_s(freq, (lo[row] + hi[row]) / 2) or 0
   end
-  return function(row)
-    local lo, hi, matches = c.freq_lo_mhz[row], c.freq_hi_mhz[row], {}
-    local probe = probe_mhz(band_lo, band_hi, lo, hi)
-    indexes[probe] = indexes[probe] or index_at(probe)
-    local at_lo, at_hi, bucket = arrival(row, lo), arrival(row, hi), arrival(row, probe) // bucket_s
-    local steps = math.min((2 * c.width_s[row] + slack_s) // bucket_s + 1, MAX_BUCKETS + 1)
-    for step = -steps, steps do
-      for _, other in ipairs(indexes[probe][bucket + step] or {}) do
-        if other > row then
-          -- By the narrower, or a sharp burst would match whatever broad interference lies around it.
-          local reach_s = 2 * math.min(c.width_s[row], c.width_s[other]) + slack_s
-          local _, apart_s = dispersion.apart_s(arrival(other, lo) - at_lo, arrival(other, hi) - at_hi)
-          matches[#matches + 1] = apart_s <= reach_s and other or nil
-        end
-      end
-    end
-    return matches
+  local function follows(a, b, freq)
+    -- By the sharper, or a burst would match whatever wide interference lies around it.
+    local least_s, most_s = math.min(c.width_s[a], c.width_s[b]), math.max(c.width_s[a], c.width_s[b])
+    local alike = most_s <= SIMILAR_WIDTHS * least_s and lo[a] < hi[b] and lo[b] < hi[a]
+    local errors_s = alike and SIGMAS * math.sqrt(error_s(a, freq) ^ 2 + error_s(b, freq) ^ 2) or 0
+    return math.abs(arrival(a, freq) - arrival(b, freq)) <= 2 * least_s + slack_s + errors_s
+  end
+  return arrival, function(narrow, broad)
+    return follows(narrow, broad, lo[narrow]) and follows(narrow, broad, hi[narrow])
   end
 end
 
----The brightest row left takes the brightest match of each other beam, so events cannot chain along a storm.
----@param all table by falling S/N
+---Two rows are compared across the narrower of their bands, since outside it that one's track is unknown.
+---@param all table
+---@param listed integer how many rows come before the rejected, which are not compared with each other
 ---@param slack_s number
----@return integer[][] events each one's rows, brightest first
-local function find_events(all, slack_s)
-  local matches_of, beams, taken, events = matcher(all, slack_s), all.beam, {}, {}
+---@return table<integer, integer[]> matches for each row, the later ones of other beams
+local function find_matches(all, listed, slack_s)
+  local c, indexes, matches = tables.state(all).columns, {}, {}
+  local arrival, is_same = tracks(all, slack_s)
+  local band_lo, band_hi, widest_s, bands = math.huge, -math.huge, 0, {}
+  for row, width_s in ipairs(c.width_s) do
+    band_lo, band_hi = math.min(band_lo, c.freq_lo_mhz[row]), math.max(band_hi, c.freq_hi_mhz[row])
+    widest_s, bands[row], matches[row] = math.max(widest_s, width_s), c.freq_hi_mhz[row] - c.freq_lo_mhz[row], {}
+  end
+  local bucket_s = math.max((REACH_WIDTHS * widest_s + slack_s) / MAX_BUCKETS, 1e-6)
   for row = 1, #all do
+    local probe = probe_mhz(band_lo, band_hi, c.freq_lo_mhz[row], c.freq_hi_mhz[row])
+    indexes[probe] = indexes[probe]
+      or select(2, lists.group(lists.up_to(#all), function(each) return arrival(each, probe) // bucket_s end))
+    local bucket, steps = arrival(row, probe) // bucket_s, (REACH_WIDTHS * c.width_s[row] + slack_s) // bucket_s + 1
+    for step = -steps, steps do
+      for _, other in ipairs(indexes[probe][bucket + step] or {}) do
+        local is_broader = bands[other] > bands[row] or bands[other] == bands[row] and other > row
+        if is_broader and math.min(row, other) <= listed and c.beam[other] ~= c.beam[row] and is_same(row, other) then
+          table.insert(matches[math.min(row, other)], math.max(row, other))
+        end
+      end
+    end
+  end
+  return matches
+end
+
+---The brightest row left takes the brightest match of each other beam, so events cannot chain along a storm.
+---@param all table the listed rows and then the rejected, each by falling S/N
+---@param listed integer
+---@param slack_s number
+---@return integer[][] events each one's rows
+local function find_events(all, listed, slack_s)
+  local matches, beams, taken, events = find_matches(all, listed, slack_s), all.beam, {}, {}
+  for row = 1, listed do
     if not taken[row] then
-      local members, seen, matches = { row }, { [beams[row]] = true }, matches_of(row)
-      table.sort(matches)
-      for _, other in ipairs(matches) do
+      local members, seen = { row }, { [beams[row]] = true }
+      table.sort(matches[row])
+      for _, other in ipairs(matches[row]) do
         if not taken[other] and not seen[beams[other]] then
-          members[#members + 1], seen[beams[other]], taken[other] = other, true, true
+          members[#members + 1], seen[beams[other]], taken[other] = other, true, other <= listed
         end
       end
       events[#events + 1] = members
     end
   end
   return events
+end
+
+---The rows of an event that have about its highest S/N in a row's band. A packet that crosses a burst is not one.
+---@param c table<string, any[]>
+---@param members integer[]
+---@param row integer
+---@param snr_share number
+---@return integer[] similar
+---@return integer best
+local function similar_rows(c, members, row, snr_share)
+  local lo, hi, peers, similar = c.freq_lo_mhz, c.freq_hi_mhz, {}, {}
+  for _, other in ipairs(members) do
+    local shared = math.min(hi[row], hi[other]) - math.max(lo[row], lo[other])
+    peers[#peers + 1] = (other == row or shared >= SIMILAR_BAND * (hi[row] - lo[row])) and other or nil
+  end
+  local best = lists.least(peers, function(other) return -c.snr[other] end)
+  for _, other in ipairs(peers) do
+    similar[#similar + 1] = c.snr[other] >= snr_share * c.snr[best] and other or nil
+  end
+  return similar, best
 end
 
 ---@param pairs_given any[]?
@@ -189,7 +233,8 @@ declare.define {
   name = "coincide",
   help = "Match the candidates of several beams by time and DM, and flag those seen in many. All rows are kept, by "
     .. "falling S/N, with `beam`, `event` (shared by matching rows), `nbeams`, `nbeams_similar` (those with similar "
-    .. "S/N) and `multibeam`, which is true for likely interference.",
+    .. "S/N) and `multibeam`, which is true for likely interference. What a search rejected in another beam "
+    .. "counts as seen there.",
   args = {
     {
       "beams",
@@ -213,7 +258,7 @@ declare.define {
       "number",
       default = 0.002,
       min = 0,
-      help = "two sweeps match if, across the band, they are within this plus twice the narrower width",
+      help = "two sweeps match if, across the narrower band, they are within this, twice the lesser width and their errors",
     },
     {
       "adjacent",
@@ -221,24 +266,26 @@ declare.define {
       help = "pairs of neighbouring beams, as `{{1, 2}, {1, 3}}`; if given, similar S/N in a beam that is not "
         .. "next to the brightest also flags an event",
     },
+    { "rejected", "table", help = "rejected rows, with a column `beam`, if the tables are not searches' own results" },
   },
   returns = "table",
   example = "ws.coincide{[28] = found, [34] = found}:filter{multibeam = false}",
   run = function(beams, opt)
-    local all = gather(beams):sort("snr", { descending = true })
-    local state, c = tables.state(all), tables.state(all).columns
+    local given, rejected = gather(beams)
+    rejected[#rejected + 1] = opt.rejected and #opt.rejected > 0 and gather(opt.rejected) or nil
+    local all = given:sort("snr", { descending = true })
+    local both = rejected[1] and tables.concatenate { all, tables.concatenate(rejected):sort("snr", { descending = true }) }
+    local state, c, seen = tables.state(all), tables.state(all).columns, tables.state(both or all).columns
     local adjacent = adjacency(opt.adjacent, c.beam[1] ~= nil and type(c.beam[1]) or nil)
     c.event, c.nbeams, c.nbeams_similar, c.multibeam = {}, {}, {}, {}
-    for event, members in ipairs(find_events(all, opt.slack_s)) do
-      local best, similar, apart = members[1], 0, false
+    for event, members in ipairs(find_events(both or all, #all, opt.slack_s)) do
       for _, row in ipairs(members) do
-        if c.snr[row] >= opt.snr_share * c.snr[best] then
-          similar, apart = similar + 1, apart or not adjacent(c.beam[best], c.beam[row])
+        if row <= #all then
+          local similar, best = similar_rows(seen, members, row, opt.snr_share)
+          local apart = lists.find(similar, function(other) return not adjacent(seen.beam[best], seen.beam[other]) end)
+          c.event[row], c.nbeams[row], c.nbeams_similar[row] = event, #members, #similar
+          c.multibeam[row] = apart ~= nil or #similar > opt.max_beams
         end
-      end
-      for _, row in ipairs(members) do
-        c.event[row], c.nbeams[row], c.nbeams_similar[row] = event, #members, similar
-        c.multibeam[row] = apart or similar > opt.max_beams
       end
     end
     -- These come early, so that a terminal shows them.

@@ -7,7 +7,7 @@ local ids = {}
 ---Only what no stage changes, and what a pipe knows too.
 ---@param h table the header
 ---@return string
-local function observation_name(h)
+function ids.observation(h)
   local facts = ("%d %.6f %s %s %s"):format(h.mjd_day, h.mjd_s, h.beam, h.source, h.telescope)
   local place = ("%.4f %.4f %.0f"):format(h.ra_deg or 0, h.dec_deg or 0, h.ref_freq_mhz)
   return "w" .. serialised.hash({ facts, place }):sub(1, 6)
@@ -18,7 +18,7 @@ end
 ---@param h table the header
 function ids.assign(rows, h)
   local decimals = math.max(3, math.min(9, math.floor(-math.log(h.tsamp_s, 10)) - 1))
-  local pattern, counts = ("%s_t%%.%df_dm%%.0f"):format(observation_name(h), decimals), {}
+  local pattern, counts = ("%s_t%%.%df_dm%%.0f"):format(ids.observation(h), decimals), {}
   for _, row in ipairs(rows) do
     local id = pattern:format(math.max(row.time_s, 0), math.abs(row.dm))
     counts[id] = (counts[id] or 0) + 1

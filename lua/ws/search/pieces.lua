@@ -30,6 +30,12 @@ local ROUNDING = {
   narrow_share = "%.6g",
 }
 
+---What stands for the columns that a piece lacks if it comes from a journal of 0.1.0. Its rows fail no test.
+pieces.UNJUDGED = { reason = "" } ---@type table<string, any>
+for name in pairs(ROUNDING) do
+  pieces.UNJUDGED[name] = 0 / 0
+end
+
 ---@param stream userdata
 ---@param columns table<string, number[]>
 local function finish_columns(stream, columns)
@@ -203,6 +209,11 @@ end
 ---@param parts table[] in order
 ---@return table
 function pieces.join(parts)
+  for _, part in ipairs(parts) do
+    for name, value in pairs(pieces.UNJUDGED) do
+      part.columns[name] = part.columns[name] or lists.map(part.columns.snr, function() return value end)
+    end
+  end
   local whole = parts[1]
   for i = 2, #parts do
     append(whole, parts[i])

@@ -1,15 +1,22 @@
 -- Which of a search's rows are believed. Each comes with the score of its own tests (src/single_pulse/judge.c);
--- this adds the user's thresholds, so a new one needs no new search.
+-- this adds what the whole observation knows, and then the user's thresholds, so a new one needs no new search.
 local ids = require "ws.search.ids"
 local lists = require "ws.lists"
+local sources = require "ws.search.sources"
+local transmitters = require "ws.search.transmitters"
 
 local verdict = {}
 
 verdict.BELIEVED = 0.5 -- the least score of a row that fails no test
-verdict.FAINT = "too faint for the shapes tried or the noise's skew"
+
+local FAINT = "too faint: the shapes tried, or the noise's skew, may explain it"
+local TRANSMITTER = "a transmitter: its band and width recur at other DMs"
 
 local USUAL_MIN_SNR = 7
 local SIGNIFICANCE_SHARE = 0.97 -- of min_snr; a plain burst just above that loses this much to the noise's skew
+local FIRM = SIGNIFICANCE_SHARE * USUAL_MIN_SNR -- of a row that bears on others, whatever min_snr is
+local SEVERAL = 3 -- rows of a source that vouches for another
+local UNLIKELY = 0.1 -- the most of the DM range in which that row would have matched
 
 ---A score as judge.c makes one from its lowest margin. Rounding cannot take it across a half.
 ---@param margin number
@@ -19,32 +26,111 @@ local function score_of(margin)
   return margin < 0 and math.min(score, 0.499999) or score
 end
 
+---Whether it failed only tests that a real burst can fail. A reason names the worst alone, so the tests of its
+---sweep are made again, as in judge.c.
 ---@param row table
----@param margin number below 0
----@param reason string
-local function reject(row, margin, reason)
-  if row.reason == "" then
-    row.score, row.reason = score_of(margin), reason
+---@return boolean
+local function is_redeemable(row)
+  local power = row.snr ^ 2
+  return (row.reason:find "^narrow%-band" or row.reason:find "^a step or drift") ~= nil
+    and 0.998 * power - row.zero_dm_snr ^ 2 >= 9
+    and 1.002 * power - row.linear_snr ^ 2 >= -9
+end
+
+---@param rows table[]
+---@param repeating ws.Source[]
+---@param h table
+local function reject_transmitters(rows, repeating, h)
+  local spared, suspects = {}, {}
+  for _, source in ipairs(repeating) do
+    for _, row in ipairs(sources.is_well_measured(source.dm, source.reach) and source.rows or {}) do
+      spared[row] = true
+    end
   end
+  for _, row in ipairs(rows) do
+    suspects[#suspects + 1] = not spared[row] and row or nil
+  end
+  for _, row in ipairs(transmitters.find(suspects, h, FIRM)) do
+    if row.reason == "" or is_redeemable(row) then
+      row.score, row.reason = math.min(row.score, score_of(-2)), TRANSMITTER
+    end
+  end
+end
+
+---Believes the doubtful rows that have the DM of a source, and adds them to it.
+---@param rows table[]
+---@param repeating ws.Source[]
+---@param range number of the DMs searched
+local function redeem(rows, repeating, range)
+  local vouching = {}
+  for _, source in ipairs(repeating) do
+    local believed = 0
+    for _, row in ipairs(source.rows) do
+      believed = believed + (row.reason == "" and 1 or 0)
+    end
+    vouching[#vouching + 1] = believed >= SEVERAL and source or nil
+  end
+  for _, row in ipairs(rows) do
+    if row.significance >= FIRM and is_redeemable(row) and sources.is_well_measured(row.dm, sources.reach(row)) then
+      local source, window = sources.match(vouching, row)
+      if source and window <= UNLIKELY * math.max(range, row.dm) then
+        row.score, row.reason = score_of(math.min(1, 1.5 * (row.significance - 6.5))), ""
+        table.insert(source.rows, row)
+      end
+    end
+  end
+end
+
+---A source is named by the id of its brightest row. Any other row is a source by itself.
+---@param rows table[] by falling S/N
+---@param repeating ws.Source[]
+local function name_sources(rows, repeating)
+  local source_of = {}
+  for _, source in ipairs(repeating) do
+    for _, row in ipairs(source.rows) do
+      source_of[row] = row.reason == "" and source or nil
+    end
+  end
+  for _, same in ipairs((lists.group(rows, function(row) return source_of[row] or row end))) do
+    for _, row in ipairs(same) do
+      row.source, row.source_rows = same[1].id, #same
+    end
+  end
+end
+
+---@param rows table[] by falling S/N
+---@param h table
+---@param range number of the DMs searched
+local function compare_rows(rows, h, range)
+  local believed = {}
+  for _, row in ipairs(rows) do
+    believed[#believed + 1] = row.reason == "" and row.significance >= FIRM and row or nil
+  end
+  local repeating = sources.find(believed, range)
+  reject_transmitters(rows, repeating, h)
+  redeem(rows, repeating, range)
+  name_sources(rows, repeating)
 end
 
 ---Changes the rows, and sorts those of at least `min_snr` into two lists.
 ---@param rows table[] all that were measured, by falling S/N
 ---@param h table the header of the stream that was searched
+---@param range number of the DMs searched
 ---@param opt {min_snr: number, min_score: number}
 ---@return table[] listed
 ---@return table[] rejected
-function verdict.judge(rows, h, opt)
+function verdict.judge(rows, h, range, opt)
   ids.assign(rows, h)
+  compare_rows(rows, h, range)
   local least = SIGNIFICANCE_SHARE * math.min(opt.min_snr, USUAL_MIN_SNR)
   local listed, rejected = {}, {}
   for i = 1, lists.count_leading(rows, function(row) return row.snr >= opt.min_snr end) do
     local row = rows[i]
-    if row.significance < least then
-      reject(row, 1.5 * (row.significance - least), verdict.FAINT)
+    if row.reason == "" and row.significance < least then
+      row.score, row.reason = score_of(1.5 * (row.significance - least)), FAINT
     end
     if row.score < opt.min_score then
-      rejected[#rejected + 1], row.reason = row, row.reason ~= "" and row.reason or "its score is under min_score"
+      rejected[#rejected + 1], row.reason = row, row.reason ~= "" and row.reason or "under min_score"
     else
       listed[#listed + 1] = row
     end

@@ -79,7 +79,7 @@ end
 
 ---@class ws.CandidateKind
 ---@field place string the column by which candidates are sought
----@field own table<string, boolean> the columns that `distance` judges
+---@field own table<string, any> the columns that `distance` judges
 ---@field shown string[]
 ---@field reach fun(row: table, context: ws.SearchContext): number how far in `place` its match can be
 ---@field distance fun(a: table, b: table, context: ws.SearchContext): number, boolean in reaches; and if it moved
@@ -87,7 +87,9 @@ end
 ---@type ws.CandidateKind
 local BURSTS = {
   place = "time_s",
-  own = { time_s = true, dm = true, mjd = true, mjd_inf = true },
+  -- Names follow from the place. The evidence has steps that rounding can cross, and counts by the table that a row is in.
+  own = lists.places(lists.split [[
+    time_s dm mjd mjd_inf id source source_rows score scattering_s local_snr zero_dm_snr linear_snr narrow_share]]),
   shown = { "time_s", "dm", "snr", "width_s" },
   reach = function(row)
     return SAME_BURST_WIDTHS * row.width_s + SAME_BURST_S

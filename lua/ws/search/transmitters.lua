@@ -1,0 +1,116 @@
+-- Finds transmitters: pulses of one narrow band and width that recur at unrelated DMs, or undispersed.
+local dispersion = require "ws.dispersion"
+local lists = require "ws.lists"
+local sources = require "ws.search.sources"
+
+local transmitters = {}
+
+local NARROW_SHARE, NARROW_FRACTION = 0.2, 0.1 -- of the observed band, and of the frequency
+local SAME_BAND, SAME_WIDTH = 0.5, 2 -- the share of two bands that is in both, and the ratio of two widths
+local CELLS = 32 -- of the index, across the observed band
+local LEAST_UNDISPERSED, LEAST_DMS = 3, 4
+local EXCESS = 3 -- times the rows that bursts in all parts of the band would put there
+local CLEARLY_DISPERSED = 0.8 -- the most of its S/N that such a row has at DM 0
+local APART_WIDTHS = 3
+
+---@param row table
+---@return number
+local function bandwidth(row)
+  return row.freq_hi_mhz - row.freq_lo_mhz
+end
+
+---@param family table[]
+---@param row table
+---@return boolean
+local function is_like(family, row)
+  local first = family[1]
+  local shared = math.min(first.freq_hi_mhz, row.freq_hi_mhz) - math.max(first.freq_lo_mhz, row.freq_lo_mhz)
+  return shared >= SAME_BAND * (bandwidth(first) + bandwidth(row) - shared)
+    and math.max(first.width_s, row.width_s) <= SAME_WIDTH * math.min(first.width_s, row.width_s)
+end
+
+---@param rows table[] by falling S/N
+---@param h table
+---@return table[][] families of narrow rows that are like their first
+local function families_of(rows, h)
+  local families, cells, cell_mhz = {}, {}, bandwidth(h) / CELLS
+  for _, row in ipairs(rows) do
+    if bandwidth(row) <= math.min(NARROW_SHARE * bandwidth(h), NARROW_FRACTION * row.freq_hi_mhz) then
+      local middle = (row.freq_lo_mhz + row.freq_hi_mhz) / 2 // cell_mhz
+      local family = lists.find(cells[middle] or {}, is_like, row)
+      if not family then
+        family = {}
+        families[#families + 1] = family
+        for cell = row.freq_lo_mhz // cell_mhz, row.freq_hi_mhz // cell_mhz do
+          cells[cell] = lists.append(cells[cell] or {}, { family })
+        end
+      end
+      family[#family + 1] = row
+    end
+  end
+  return families
+end
+
+---One row for each time, since the pieces of one bright burst are no recurrence.
+---@param family table[]
+---@param least_significance number
+---@return table[]
+local function occasions(family, least_significance)
+  local spans, rows, end_s = {}, {}, -math.huge
+  for i, row in ipairs(family) do
+    local from_s = row.time_s + row.dm * dispersion.sweep_s(row.freq_hi_mhz, row.ref_freq_mhz)
+    spans[#spans + 1] = row.significance >= least_significance and { from_s = from_s, order = i, row = row } or nil
+  end
+  for _, span in ipairs(lists.sort_by(spans, "from_s", "order")) do
+    local row = span.row
+    if span.from_s > end_s then
+      rows[#rows + 1] = row
+      end_s = span.from_s + row.dm * dispersion.sweep_s(row.freq_lo_mhz, row.freq_hi_mhz) + APART_WIDTHS * row.width_s
+    end
+  end
+  return rows
+end
+
+---@param rows table[]
+---@return integer undispersed
+---@return integer dms how many of the rest have DMs that exclude each other
+local function count_evidence(rows)
+  local undispersed, ranges, dms, highest = 0, {}, 0, -math.huge
+  for _, row in ipairs(rows) do
+    if row.reason:find "^not dispersed" then
+      undispersed = undispersed + 1
+    else
+      ranges[#ranges + 1] = { from = row.dm - sources.reach(row), to = row.dm + sources.reach(row) }
+    end
+  end
+  for _, range in ipairs(lists.sort_by(ranges, "to", "from")) do
+    if range.from > highest then
+      dms, highest = dms + 1, range.to
+    end
+  end
+  return undispersed, dms
+end
+
+---A burst may fall in a transmitter's band, so undispersed pulses never count against a clearly dispersed one.
+---@param rows table[] by falling S/N, without those of any source
+---@param h table the header
+---@param least_significance number of a row that counts as evidence
+---@return table[] rows
+function transmitters.find(rows, h, least_significance)
+  local families, counts, all_dms, found = families_of(rows, h), {}, 0, {}
+  for i, family in ipairs(families) do
+    counts[i] = { count_evidence(occasions(family, least_significance)) }
+    all_dms = all_dms + counts[i][2]
+  end
+  for i, family in ipairs(families) do
+    local undispersed, dms = table.unpack(counts[i])
+    local wanders = dms >= LEAST_DMS + EXCESS * (all_dms - dms) * bandwidth(family[1]) / bandwidth(h) // 1
+    for _, row in ipairs(family) do
+      local is_doubtful = undispersed >= LEAST_UNDISPERSED and row.zero_dm_snr > CLEARLY_DISPERSED * row.snr
+      found[#found + 1] = (wanders or is_doubtful) and row or nil
+    end
+  end
+  return found
+end
+
+return transmitters
