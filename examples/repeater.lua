@@ -24,7 +24,7 @@ local obs = files[1] and ws.open(files) or ws.simulate {
 }
 
 local plan = ws.dm_plan(obs, { min_dm = math.max(opt.dm - opt.dm_reach, 0), max_dm = opt.dm + opt.dm_reach })
-local found = obs:clean():dedisperse(plan):pulses { min_snr = opt.min_snr, subbands = true }
+local found = obs:clean():dedisperse(plan):pulses { min_snr = opt.min_snr }
 
 local COLUMNS = { "time_s", "snr", "dm", "dm_error", "fwhm_s", "freq_lo_mhz", "freq_hi_mhz", "fluence_jy_ms", "mjd" }
 local rows = ws.map(found, function(candidate)

@@ -5,6 +5,8 @@ local support = require "support"
 
 local BURSTS = { { time_s = 1, snr = 30 }, { time_s = 2.5, dm = 200, snr = 12 } }
 local COLUMNS = "time_s,dm,snr,width_s,freq_lo_mhz,freq_hi_mhz,mjd,ref_freq_mhz,mjd_inf,band_share,search_snr"
+  .. ",id,score,dm_error,source,source_rows,significance,scattering_s,smearing_s,local_snr,zero_dm_snr,linear_snr"
+  .. ",narrow_share"
 
 local path, obs, plan
 setup(function()

@@ -85,6 +85,33 @@ describe("ws.coincide", function()
     assert.same({ 1, 1 }, ws.coincide(beams { narrow, other }).event)
   end)
 
+  it("allows for the errors of DMs", function()
+    local other = { dm = 306, time_s = 10 - fixtures.delay_s(6, 1250, 1500), dm_error = 2 }
+    assert.same({ 1, 1 }, ws.coincide(beams { { dm_error = 1 }, other }).event)
+    other.dm_error = 0.1
+    assert.same({ 1, 2 }, ws.coincide(beams { { dm_error = 0.1 }, other }).event)
+  end)
+
+  it("counts what other beams rejected, but not a packet that only crosses a burst", function()
+    local packet, rejected = { freq_lo_mhz = 1460, freq_hi_mhz = 1500, dm = 10, dm_error = 6 }, {}
+    for beam = 3, 7 do
+      rejected[beam - 2] = row(fixtures.with(packet, { beam = beam, dm = 0, dm_error = 0 }))
+    end
+    local all = ws.coincide(beams { { dm = 20, snr = 11 }, packet }, { rejected = ws.table(rejected) })
+    assert.same({ { 1, 2 }, { 1, 7 }, { false, true } }, { all.beam, all.nbeams_similar, all.multibeam })
+  end)
+
+  it("counts the rejected rows of searches", function()
+    local found = {}
+    for beam = 1, 5 do
+      local pulses = { { time_s = 1, dm = 0, width_s = 0.002, snr = 30 } }
+      local trials = ws.simulate { length_s = 2, nchan = 64, seed = beam, pulses = pulses }:dedisperse { 0, 50, 100 }
+      found[beam] = trials:pulses { min_score = beam == 1 and 0 or 0.5 }
+    end
+    local all = ws.coincide(found)
+    assert.same({ { 1 }, { 5 }, { true } }, { all.beam, all.nbeams, all.multibeam })
+  end)
+
   it("agrees with comparing every pair", function()
     math.randomseed(4)
     local rows = {}
@@ -103,7 +130,8 @@ describe("ws.coincide", function()
       events = events + (expected[i] and 0 or 1)
       for j = expected[i] and #rows + 1 or i, #rows do
         local b = rows[j]
-        local worst_s = math.max(miss_s(a, b, a.freq_lo_mhz), miss_s(a, b, a.freq_hi_mhz))
+        local narrow = b.freq_hi_mhz - b.freq_lo_mhz < a.freq_hi_mhz - a.freq_lo_mhz and b or a
+        local worst_s = math.max(miss_s(a, b, narrow.freq_lo_mhz), miss_s(a, b, narrow.freq_hi_mhz))
         if not expected[j] and not seen[b.beam] and worst_s <= 2 * math.min(a.width_s, b.width_s) + 0.002 then
           expected[j], seen[b.beam] = events, true
         end

@@ -111,9 +111,9 @@ describe("ws.completeness", function()
   it("works on a time series, and with bursts in part of the band", function()
     local series = ws.completeness(ws.simulate { dm = 40 }, { snrs = { 3, 14 }, widths_s = { 0.002 }, count = 10 })
     assert.same({ { 40, 40 }, { 0, 10 } }, { series.dm, series.recovered })
-    local narrow = measure(noise(), { band_fill = 0.25, snrs = { 10, 30 } })
+    local narrow = measure(noise(), { band_fill = 0.25, snrs = { 4, 30 } })
     assert.same({ 0, 10 }, narrow.recovered)
-    assert.near(15, narrow[2].found_snr, 1.5)
+    assert.near(30, narrow[2].found_snr, 3) -- the whole band alone would give half
   end)
 
   it("counts a burst whose DM is uncertain because most of the band is masked", function()

@@ -55,7 +55,7 @@ describe("found:explain says that a burst", function()
     assert.matches("is DM 100,", explained("not covered", search.run(sky(BURST), { dms = { 100, 900 } })).text)
   end)
 
-  it("is masked by the user, or by cleaning", function()
+  it("is masked by the user, or blanked by cleaning", function()
     local narrow = fixtures.with(BURST, { freq_lo_mhz = 1400, snr = 30 })
     local answer = explained("masked", search.run(sky(narrow):mask "1400-1500"))
     assert.is_true(answer.snr_before > 14 and answer.snr_after < 4)
@@ -63,8 +63,7 @@ describe("found:explain says that a burst", function()
     assert.equal(1, answer.masked_share)
 
     local undispersed = { time_s = 2, dm = 0, width_s = 0.001, snr = 30 }
-    answer = explained("masked", search.run(sky(undispersed)), undispersed)
-    assert.is_true(answer.snr_before > 25 and answer.snr_after < 8)
+    assert.matches("blanked", explained("rejected", search.run(sky(undispersed)), undispersed).text)
   end)
 
   it("is merged into a brighter one", function()

@@ -30,7 +30,7 @@ describe("a run's record", function()
   it("is not written without results, or when it is declined", function()
     local folder = searched "--no-record"
     run(folder, { "info", "sky.fil" })
-    assert.equal("a.csv\nsky.fil\n", support.exec { "ls", "-A", folder }.stdout)
+    assert.equal("a.csv\na.rejected.csv\nsky.fil\n", support.exec { "ls", "-A", folder }.stdout)
   end)
 
   it("hashes only a slice of a huge file, and the same on any threads and workers", function()

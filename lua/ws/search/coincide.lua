@@ -53,7 +53,7 @@ local function gather(beams)
       check.fail "ws.coincide: one table needs a column 'beam'; or give a table for each, as in ws.coincide{a, b}"
     end
     check_columns(beams, "the table")
-    return tables.concatenate { beams }, {}
+    return tables.concatenate { beams }, { check.is(beams, "batch") and #beams.rejected > 0 and beams.rejected or nil }
   end
   local names, parts, rejected = {}, {}, {}
   for name in pairs(beams) do

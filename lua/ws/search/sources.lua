@@ -7,6 +7,7 @@ local sources = {}
 local SIGMAS = 3
 local DRIFT_WIDTHS = 0.5 -- a burst's own drift moves its best DM by about so much of its width, however bright it is
 local FALSE_ALARM = 0.01 -- that an observation of unrelated rows has a source
+local DOUBTFUL_ALARM = 0.2 -- the same for one that only earns its rows the benefit of the doubt
 local LOOSEST = 0.25 -- of the DM range; a row that matches more of it tells nothing
 local NEIGHBOURS = 4 -- groups to each side in DM that a row is tried with
 local SURROUNDINGS = 10 -- times a group's window, in which the density of other rows is counted
@@ -97,8 +98,9 @@ end
 ---@param rows table[] the believed
 ---@param range number of the DMs searched
 ---@return ws.Source[] by DM; each has two rows or more
+---@return ws.Source[] possible those, and others that chance might have made
 function sources.find(rows, range)
-  local groups, left, found = gather(rows, range), #rows, {}
+  local groups, left, found, possible = gather(rows, range), #rows, {}, {}
   local by_dm = lists.sort_by(lists.append({}, rows), "dm")
   table.sort(groups, function(a, b)
     return #a.rows > #b.rows or #a.rows == #b.rows and a.dm < b.dm
@@ -109,12 +111,14 @@ function sources.find(rows, range)
       local span = SURROUNDINGS * group.windows[(#group.windows + 1) // 2]
       local around = count_below(by_dm, group.dm + span / 2) - count_below(by_dm, group.dm - span / 2) - #group.rows
       local density = math.max((left - 1) / range, around / span)
-      if log_chance(group, density) + math.log(left - #group.rows + 1) < math.log(FALSE_ALARM) then
+      local chance = math.exp(log_chance(group, density)) * (left - #group.rows + 1)
+      possible[#possible + 1] = chance < DOUBTFUL_ALARM and group or nil
+      if chance < FALSE_ALARM then
         found[#found + 1], left = group, left - #group.rows
       end
     end
   end
-  return lists.sort_by(found, "dm")
+  return lists.sort_by(found, "dm"), possible
 end
 
 return sources

@@ -106,8 +106,8 @@ local function compare_rows(rows, h, range)
   for _, row in ipairs(rows) do
     believed[#believed + 1] = row.reason == "" and row.significance >= FIRM and row or nil
   end
-  local repeating = sources.find(believed, range)
-  reject_transmitters(rows, repeating, h)
+  local repeating, possible = sources.find(believed, range)
+  reject_transmitters(rows, possible, h)
   redeem(rows, repeating, range)
   name_sources(rows, repeating)
 end
