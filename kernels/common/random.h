@@ -27,7 +27,15 @@ WS_SHARED ws_random ws_philox(ws_random counter, uint64_t key) {
 
 /* Each use has its own draws, so that one seed can serve them all. Add to the end: the values fix the draws.
  */
-typedef enum { WS_DRAW_USER, WS_DRAW_NOISE, WS_DRAW_DITHER, WS_DRAW_PLACE } ws_draw_use;
+typedef enum {
+    WS_DRAW_USER,
+    WS_DRAW_NOISE,
+    WS_DRAW_DITHER,
+    WS_DRAW_PLACE,
+    WS_DRAW_SCINTLE,
+    WS_DRAW_FADING,
+    WS_DRAW_RADIOMETER
+} ws_draw_use;
 
 WS_SHARED ws_random ws_draw(uint64_t seed, ws_draw_use use, uint64_t row, uint32_t column) {
     const ws_random counter = {{column, (uint32_t)row, (uint32_t)(row >> 32), (uint32_t)use}};

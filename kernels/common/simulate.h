@@ -15,6 +15,41 @@ WS_SHARED int32_t ws_noise_code(float value, int nbits) {
     return (int32_t)WS_CLAMP(rounded, 0.f, top);
 }
 
+/* ---- Spectra ---- */
+
+#define WS_BAND_SIGMAS 4 /* where a Gaussian spectrum is cut off */
+
+/* The power of a smooth complex Gaussian field, which is exponentially distributed, as in strong scattering.
+ * Its autocorrelation halves in 0.56 of the distance between independent values. */
+WS_SHARED float ws_scintillation(uint64_t seed, double scintles) {
+    const double place = 0.56 * scintles;
+    const uint64_t knot = (uint64_t)(int64_t)floor(place);
+    const ws_normals a = ws_gaussians(ws_draw(seed, WS_DRAW_SCINTLE, knot, 0)),
+                     b = ws_gaussians(ws_draw(seed, WS_DRAW_SCINTLE, knot + 1, 0));
+    const ws_angle mix = ws_turn(0.25f * (float)(place - floor(place)));
+    const float re = mix.cosine * a.value[0] + mix.sine * b.value[0],
+                im = mix.cosine * a.value[1] + mix.sine * b.value[1];
+    return 0.5f * (re * re + im * im);
+}
+
+/* With its centre moved by `shift`. */
+WS_SHARED float ws_spectrum_at(const ws_spectral_shape *shape, float place, float shift) {
+    const float offset = place - shape->centre - shift;
+    float value = 1;
+    if (shape->sigma > 0) {
+        const float z = offset / shape->sigma;
+        value = fabsf(z) < WS_BAND_SIGMAS ? ws_exp(-0.5f * z * z) : 0;
+    }
+    if (shape->scintle > 0) value *= ws_scintillation(shape->seed, (double)place / shape->scintle);
+    if (shape->ripple > 0) value *= ws_turn(offset / shape->ripple - rintf(offset / shape->ripple)).cosine;
+    return value;
+}
+
+WS_SHARED float ws_area_in(const ws_emitter *emitter, const ws_sky_channel *channel, int component) {
+    return emitter->area *
+           ws_spectrum_at(&emitter->spectrum, channel->freq_mhz, (float)component * emitter->step_mhz);
+}
+
 /* ---- A pulse in one channel ---- */
 
 #define WS_PULSE_SIGMAS 5 /* where a pulse is cut off */
@@ -132,10 +167,14 @@ WS_SHARED void ws_add_emitter(ws_touched *run, float *sum, const ws_emitter *emi
     const ws_pulse_shape shape = ws_shape_in(emitter, channel);
     if (ws_washed_out(emitter, shape)) return;
     const double first = train ? ceil(ws_turns_at(emitter, start - ws_reach_after(shape) - 2)) : 0;
-    const double last = train ? ws_turns_at(emitter, start + run->count + ws_reach_before(shape) + 2) : 0;
-    for (int64_t turn = (int64_t)first; (double)turn <= last; turn++)
-        ws_add_pulse(run, sum, shape,
-                     delay + (train ? ws_time_of_turn(emitter, (double)turn) : emitter->time), emitter->area);
+    const double last =
+        train ? ws_turns_at(emitter, start + run->count + ws_reach_before(shape) + 2) : emitter->repeats;
+    for (int64_t k = (int64_t)first; (double)k <= last; k++) {
+        const double time =
+            train ? ws_time_of_turn(emitter, (double)k) : emitter->time + (double)k * emitter->spacing;
+        ws_add_pulse(run, sum, shape, delay + time,
+                     train ? emitter->area : ws_area_in(emitter, channel, (int)k));
+    }
 }
 
 /* ---- Adding it to stored samples ---- */

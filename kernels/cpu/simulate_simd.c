@@ -1,7 +1,7 @@
 #include <endian.h>
 #include <string.h>
 
-#include "common/simulate.h"
+#include "common/receiver.h"
 #include "cpu/kernels.h"
 
 enum { TILE = 1024 }; /* samples */
@@ -55,6 +55,78 @@ static void noise(ws_device *device, ws_queue queue, const ws_noise_job *job) {
     }
 }
 
+enum { TIMES = 64, CHANNELS = 256 };
+
+/* The part of a job from time `first`, a multiple of 4, and from channel `low`. */
+typedef struct {
+    int64_t first;
+    int low, width;
+    float power[TIMES][CHANNELS], gain[TIMES][CHANNELS];
+} patch;
+
+static void add_term(patch *p, const ws_sky_term *term) {
+    const int from = WS_MAX(term->first_channel - p->low, 0),
+              to = WS_MIN(term->end_channel - p->low, p->width);
+    if (from >= to || !ws_term_reaches(term, p->first, p->first + TIMES)) return;
+    float spectrum[CHANNELS], values[CHANNELS];
+    for (int c = from; c < to; c++)
+        spectrum[c] = ws_spectrum_at(&term->spectrum, (float)(p->low + c), 0);
+    for (int t = 0; t < TIMES; t++) {
+        const float level = ws_term_at(term, p->first + t, 0);
+        if (term->lag != 0)
+            for (int c = from; c < to; c++)
+                values[c] = ws_term_at(term, p->first + t, p->low + c) * spectrum[c];
+        else if (level != 0)
+            for (int c = from; c < to; c++)
+                values[c] = level * spectrum[c];
+        else
+            continue;
+        if (term->is_gain)
+            for (int c = from; c < to; c++)
+                p->gain[t][c] *= ws_gain_of(values[c]);
+        else
+            for (int c = from; c < to; c++)
+                p->power[t][c] += values[c];
+    }
+}
+
+static void receive_patch(const ws_receiver_job job, patch *restrict p) {
+    const int width = p->width;
+    for (int t = 0; t < TIMES; t++)
+        for (int c = 0; c < width; c++)
+            p->power[t][c] = p->gain[t][c] = 1;
+    for (int i = 0; i < job.nterms; i++)
+        add_term(p, job.terms + i);
+    for (int t = 0; t < TIMES; t += 4)
+        for (int c = 0; c < width; c++) {
+            const ws_normals normals = ws_receiver_normals(job.seed, (p->first + t) / 4, p->low + c);
+            WS_UNROLL
+            for (int i = 0; i < 4; i++)
+                p->power[t + i][c] =
+                    ws_detected(&job, p->power[t + i][c] * p->gain[t + i][c], normals.value[i]);
+        }
+    for (int64_t t = WS_MAX(p->first, job.first); t < WS_MIN(p->first + TIMES, job.first + job.count); t++) {
+        const float *values = p->power[t - p->first];
+        uint8_t *restrict bytes = job.bytes + ((t - job.first) * job.nchan + p->low) * (job.nbits / 8);
+        if (job.nbits == 32)
+            memcpy(bytes, values, width * sizeof *values);
+        else
+            for (int c = 0; c < width; c++)
+                bytes[c] = (uint8_t)ws_noise_code(values[c], 8);
+    }
+}
+
+static void receive(ws_device *device, ws_queue queue, const ws_receiver_job *job) {
+#pragma omp parallel for num_threads(device->threads) schedule(dynamic)
+    for (int64_t first = job->first / 4 * 4; first < job->first + job->count; first += TIMES) {
+        patch p;
+        for (p.first = first, p.low = 0; p.low < job->nchan; p.low += CHANNELS) {
+            p.width = WS_MIN(CHANNELS, job->nchan - p.low);
+            receive_patch(*job, &p);
+        }
+    }
+}
+
 static void inject(ws_device *device, ws_queue queue, const ws_inject_job *job) {
 #pragma omp parallel for num_threads(device->threads) schedule(dynamic)
     for (int start = 0; start < job->count; start += WS_INJECT_RUN) {
@@ -64,4 +136,5 @@ static void inject(ws_device *device, ws_queue queue, const ws_inject_job *job) 
     }
 }
 
-const ws_simulate_kernels WS_SIMD(ws_cpu_simulate_kernels) = {.noise = noise, .inject = inject};
+const ws_simulate_kernels WS_SIMD(ws_cpu_simulate_kernels) = {
+    .noise = noise, .receive = receive, .inject = inject};

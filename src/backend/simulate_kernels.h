@@ -13,6 +13,45 @@ typedef struct {
     uint8_t *bytes;
 } ws_noise_job;
 
+/* The product of those of these shapes that have a size. Bursts count in MHz, and terms in channels. */
+typedef struct {
+    float centre, sigma; /* a Gaussian with a peak of 1 */
+    float scintle;       /* random, with a mean of 1: the half-width of its autocorrelation */
+    float ripple;        /* a cosine about the centre: its period */
+    uint64_t seed;
+} ws_spectral_shape;
+
+/* A function of time multiplied by a spectrum. It adds to the system's power, which is 1, or is the
+ * fractional change of a gain. Times are in samples, of which t lasts until t + 1. 0 leaves a factor out. */
+typedef struct {
+    double start, length;
+    double lag;           /* by which each channel follows the one before */
+    double decay;         /* it falls by e in this time; or */
+    double period, pulse; /* it is on for `pulse` in each period */
+    double turn;          /* a Gaussian beam passes at the start and once a turn; */
+    float beam;           /* its sigma, in turns */
+    float level;
+    double fading; /* the slowest time of red noise: a gain follows that, and a power's logarithm half of it;
+                      or */
+    float chance;  /* it is on in this share of samples, in flurries that follow the red noise */
+    int32_t first_channel, end_channel;
+    int32_t is_gain;
+    ws_spectral_shape spectrum;
+} ws_sky_term;
+
+/* Spectra [first, first + count), each value zero + scale * gains * powers * noise of mean 1. */
+typedef struct {
+    uint64_t seed;
+    int64_t first;
+    int count, nchan;
+    int nbits;         /* 8, or 32 for floats */
+    float noise_share; /* the noise's sigma */
+    float zero, scale;
+    const ws_sky_term *terms;
+    int nterms;
+    uint8_t *bytes;
+} ws_receiver_job;
+
 /* Times below are in samples, and spectrum t is taken at time t. */
 typedef struct {
     double delay; /* per unit DM */
@@ -35,6 +74,9 @@ typedef struct {
     float before, after; /* no channel's pulse reaches further from its centre */
     float area;          /* of one pulse in one channel, in that channel's sigma */
     int32_t first_channel, end_channel;
+    ws_spectral_shape spectrum; /* multiplies the area */
+    int32_t repeats;            /* a burst's components after the first, which is at `time` */
+    float spacing, step_mhz;    /* from each to the next, in time and in the spectrum's centre */
 } ws_emitter;
 
 #define WS_FEW_BITS 4
@@ -58,5 +100,6 @@ typedef struct {
 
 typedef struct {
     void (*noise)(ws_device *device, ws_queue queue, const ws_noise_job *job);
+    void (*receive)(ws_device *device, ws_queue queue, const ws_receiver_job *job);
     void (*inject)(ws_device *device, ws_queue queue, const ws_inject_job *job);
 } ws_simulate_kernels;

@@ -22,7 +22,35 @@ static void copy_string(lua_State *L, const char *key, char *dst, size_t size) {
     lua_pop(L, 1);
 }
 
-/* noise({nchan, nsamp, nbits, tsamp_s, fch1_mhz, foff_mhz, mjd, seed, and the header's optional values}) */
+/* Each signal and term has random numbers of its own. */
+static uint64_t seed_of(uint64_t seed, uint64_t number, uint32_t family) {
+    const ws_random drawn = ws_draw(seed, WS_DRAW_SCINTLE, number, 1 + family);
+    return (uint64_t)drawn.word[0] << 32 | drawn.word[1];
+}
+
+/* Leaves the terms' memory on the stack. */
+static ws_receiver get_receiver(lua_State *L, int index, uint64_t seed) {
+    const int count = (int)luaL_len(L, index);
+    ws_sky_term *terms = lua_newuserdatauv(L, count * sizeof *terms, 0);
+    for (int i = 0; i < count; i++) {
+        lua_geti(L, index, i + 1);
+        terms[i] = (ws_sky_term){WS_GET(-1, start, 0),       WS_GET(-1, length, 0),
+                                 WS_GET(-1, lag, 0),         WS_GET(-1, decay, 0),
+                                 WS_GET(-1, period, 0),      WS_GET(-1, pulse, 0),
+                                 WS_GET(-1, turn, 0),        WS_GET(-1, beam, 0),
+                                 WS_GET(-1, level, 0),       WS_GET(-1, fading, 0),
+                                 WS_GET(-1, chance, 0),      WS_GET(-1, first_channel, 0),
+                                 WS_GET(-1, end_channel, 0), .is_gain = ws_get_boolean(L, -1, "is_gain")};
+        terms[i].spectrum =
+            (ws_spectral_shape){WS_GET(-1, centre, 0), WS_GET(-1, sigma, 0), WS_GET(-1, scintle, 0),
+                                WS_GET(-1, ripple, 0), .seed = seed_of(seed, get_seed(L, -1), 1)};
+        lua_pop(L, 1);
+    }
+    return (ws_receiver){ws_get_number(L, index, "averaged", 1), terms, count};
+}
+
+/* noise({nchan, nsamp, nbits, tsamp_s, fch1_mhz, foff_mhz, mjd, seed, and the header's optional values},
+ * nil or {averaged, and a list of ws_sky_term's fields with those of its spectrum}) */
 static int noise(lua_State *L) {
     const double mjd = ws_get_number(L, 1, "mjd", 0);
     ws_header header = {.nchan = (int)ws_get_number(L, 1, "nchan", 1),
@@ -40,9 +68,11 @@ static int noise(lua_State *L) {
     copy_string(L, "telescope", header.telescope, sizeof header.telescope);
     const double fch1_mhz = ws_get_number(L, 1, "fch1_mhz", 0), foff_mhz = ws_get_number(L, 1, "foff_mhz", 0);
     const uint64_t seed = get_seed(L, 1);
+    const bool received = lua_istable(L, 2);
+    const ws_receiver receiver = received ? get_receiver(L, 2, seed) : (ws_receiver){0};
     ws_error err;
     ws_stream **stream = ws_new_stream(L);
-    *stream = ws_stream_noise(&header, fch1_mhz, foff_mhz, seed, &err);
+    *stream = ws_stream_noise(&header, fch1_mhz, foff_mhz, seed, received ? &receiver : NULL, &err);
     return *stream ? 1 : ws_raise(L, &err);
 }
 
@@ -53,11 +83,24 @@ static int inject(lua_State *L) {
     ws_sky_signal *signals = lua_newuserdatauv(L, count * sizeof *signals, 0);
     for (int i = 0; i < count; i++) {
         lua_geti(L, 3, i + 1);
-        signals[i] = (ws_sky_signal){WS_GET(-1, time_s, 0),       WS_GET(-1, dm, 0),
-                                     WS_GET(-1, snr, 0),          WS_GET(-1, width_s, 0),
-                                     WS_GET(-1, freq_lo_mhz, 0),  WS_GET(-1, freq_hi_mhz, 0),
-                                     WS_GET(-1, scattering_s, 0), WS_GET(-1, drift_mhz_s, 0),
-                                     WS_GET(-1, period_s, 0),     WS_GET(-1, accel_m_s2, 0)};
+        signals[i] = (ws_sky_signal){WS_GET(-1, time_s, 0),
+                                     WS_GET(-1, dm, 0),
+                                     WS_GET(-1, snr, 0),
+                                     WS_GET(-1, width_s, 0),
+                                     WS_GET(-1, freq_lo_mhz, 0),
+                                     WS_GET(-1, freq_hi_mhz, 0),
+                                     WS_GET(-1, scattering_s, 0),
+                                     WS_GET(-1, drift_mhz_s, 0),
+                                     WS_GET(-1, period_s, 0),
+                                     WS_GET(-1, accel_m_s2, 0),
+                                     WS_GET(-1, centre_mhz, 0),
+                                     WS_GET(-1, bandwidth_mhz, 0),
+                                     WS_GET(-1, scintle_mhz, 0),
+                                     WS_GET(-1, components, 0),
+                                     WS_GET(-1, spacing_s, 0),
+                                     WS_GET(-1, step_mhz, 0),
+                                     .seed = seed_of(get_seed(L, 2), i, 0)};
+        luaL_argcheck(L, signals[i].components <= WS_MAX_COMPONENTS, 3, "a burst has too many components");
         lua_pop(L, 1);
     }
     const ws_inject_options options = {signals, count, get_seed(L, 2), ws_get_boolean(L, 2, "quantise"),
@@ -117,6 +160,7 @@ int ws_bind_inject(lua_State *L) {
     WS_LIBRARY(L, {"noise", noise}, {"inject", inject}, {"outcomes", outcomes}, {"uniform", uniform},
                {"measure_track", measure_track});
     ws_set_integer(L, "MAX_INJECTED", WS_MAX_INJECTED);
+    ws_set_integer(L, "MAX_COMPONENTS", WS_MAX_COMPONENTS);
     ws_set_integer(L, "MAX_SAMPLES", WS_MAX_SAMPLES);
     return 1;
 }

@@ -27,6 +27,8 @@ typedef struct {
     ws_windows windows; /* with weights, each block is one of these; otherwise their length is 0 */
     bool verbatim;      /* values are the file's own, so a NAN is a bad sample rather than a masked one */
     float mean, sigma;  /* of the noise, if that is known exactly; otherwise 0 */
+    const uint8_t
+        *occupied; /* with those, NULL or [channel]: whether interference always covers that noise */
 } ws_encoding;
 
 static inline int ws_columns(const ws_header *header) {

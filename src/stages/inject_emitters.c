@@ -34,13 +34,36 @@ bool ws_sky_make(ws_sky *sky, const ws_header *header, double dispersion_constan
     return sky->channels;
 }
 
-static void choose_channels(ws_emitter *emitter, const ws_header *header, const ws_sky_signal *signal) {
+/* The signal's time and centre are those of the middle of its components. A time series has no spectrum. */
+static void shape_burst(ws_emitter *emitter, const ws_header *header, const ws_sky_signal *signal) {
+    emitter->repeats = (int)fmax(signal->components - 1, 0);
+    emitter->spacing = (float)(signal->spacing_s / header->tsamp_s);
+    emitter->time -= 0.5 * emitter->repeats * emitter->spacing;
+    if (!isnan(header->dm)) return;
+    emitter->step_mhz = (float)signal->step_mhz;
+    emitter->spectrum =
+        (ws_spectral_shape){.centre = (float)(signal->centre_mhz - 0.5 * emitter->repeats * signal->step_mhz),
+                            .sigma = (float)(signal->bandwidth_mhz / WS_FWHM_PER_SIGMA),
+                            .scintle = (float)signal->scintle_mhz,
+                            .seed = signal->seed};
+}
+
+static bool choose_channels(ws_emitter *emitter, const ws_header *header, const ws_sky_signal *signal,
+                            ws_error *err) {
+    const double sigma = emitter->spectrum.sigma,
+                 reach = sigma > 0 ? WS_BAND_SIGMAS * sigma + 0.5 * emitter->repeats * fabs(signal->step_mhz)
+                                   : INFINITY;
+    const double low = fmax(signal->freq_lo_mhz, signal->centre_mhz - reach),
+                 high = fmin(signal->freq_hi_mhz, signal->centre_mhz + reach);
     for (int c = 0; c < header->nchan; c++) {
         const double freq = centre_mhz(header, c);
-        if (isnan(header->dm) && (freq < signal->freq_lo_mhz || freq > signal->freq_hi_mhz)) continue;
+        if (isnan(header->dm) && (freq < low || freq > high)) continue;
         if (!emitter->end_channel) emitter->first_channel = c;
         emitter->end_channel = c + 1;
     }
+    if (emitter->end_channel) return true;
+    return sigma > 0 ? ws_fail(err, "its spectrum, about %.9g MHz, reaches no channel", signal->centre_mhz)
+                     : ws_fail(err, "no channel lies from %.9g to %.9g MHz", low, high);
 }
 
 /* Pulses are narrowest in the highest channel, and broadest in the lowest. */
@@ -95,15 +118,14 @@ bool ws_emitter_make(ws_emitter *emitter, const ws_sky *sky, const ws_sky_signal
                             .sigma = (float)(signal->width_s / WS_FWHM_PER_SIGMA / tsamp_s),
                             .tail = (float)(signal->scattering_s / tsamp_s),
                             .area = 1};
-    choose_channels(emitter, header, signal);
-    if (!emitter->end_channel)
-        return ws_fail(err, "no channel lies from %.9g to %.9g MHz", signal->freq_lo_mhz,
-                       signal->freq_hi_mhz);
+    shape_burst(emitter, header, signal);
+    if (!choose_channels(emitter, header, signal, err)) return false;
     emitter->middle_mhz =
         (sky->channels[emitter->first_channel].freq_mhz + sky->channels[emitter->end_channel - 1].freq_mhz) /
         2;
     const ws_pulse_shape broadest = shape_at_end(emitter, sky, false);
     emitter->before = ws_reach_before(broadest) + 2, emitter->after = ws_reach_after(broadest) + 2;
+    emitter->after += (float)emitter->repeats * emitter->spacing;
     if (!(emitter->after < MOST_REACH))
         return ws_fail(err, "it lasts over %.0f samples in one channel: :downsample first", MOST_REACH);
     return emitter->period > 0 ? check_train(emitter, sky, err) : check_burst(emitter, sky, err);
@@ -116,7 +138,8 @@ typedef struct {
     double start, step;
     int count;
     double *sum;
-    int channels; /* that were summed */
+    double squares; /* of the values in every channel */
+    int channels;   /* that were summed */
     float peak;
 } profile;
 
@@ -141,13 +164,20 @@ static void add_channel(profile *p, const ws_emitter *emitter, const ws_sky_chan
     /* A burst is dedispersed by whole samples, and a fold exactly. */
     const double centre =
         emitter->period > 0 ? delay - dispersion : emitter->time + delay - rint(dispersion) - p->start;
-    const int64_t last = (int64_t)floor((centre + ws_reach_after(shape)) / p->step);
+    const double span = (double)emitter->repeats * emitter->spacing;
+    const int64_t last = (int64_t)floor((centre + span + ws_reach_after(shape)) / p->step);
+    float areas[WS_MAX_COMPONENTS];
+    for (int k = 0; k <= emitter->repeats; k++)
+        areas[k] = ws_area_in(emitter, channel, k);
     p->channels++;
     if (ws_washed_out(emitter, shape)) return;
     for (int64_t i = (int64_t)ceil((centre - ws_reach_before(shape)) / p->step); i <= last; i++) {
-        const float x = (float)((double)i * p->step - centre);
-        const float value =
-            emitter->area * (shape.tail > 0 ? ws_scattered_at(shape, x) : ws_gaussian_at(shape, x));
+        float value = 0;
+        for (int k = 0; k <= emitter->repeats; k++) {
+            const float x = (float)((double)i * p->step - centre - (double)k * emitter->spacing);
+            value += areas[k] * (shape.tail > 0 ? ws_scattered_at(shape, x) : ws_gaussian_at(shape, x));
+        }
+        p->squares += (double)WS_MIN(value, limit) * WS_MIN(value, limit);
         p->sum[i >= 0 && i < p->count ? i : (i % p->count + p->count) % p->count] += WS_MIN(value, limit);
         p->peak = WS_MAX(p->peak, value);
     }
@@ -160,12 +190,13 @@ static int count_live(const ws_emitter *emitter, const ws_levels *levels) {
     return live;
 }
 
-/* Of a matched filter on the sum over channels, each of unit noise. */
+/* Of a matched filter on the sum over channels, each of unit noise; or on each, if there is a spectrum. */
 static double ideal_snr(const profile *p, const ws_emitter *emitter, const ws_sky *sky, int live) {
     double sum = 0, squares = 0;
     for (int i = 0; i < p->count; i++)
         sum += p->sum[i], squares += p->sum[i] * p->sum[i];
     if (!p->channels) return 0;
+    if (emitter->spectrum.sigma > 0 || emitter->spectrum.scintle > 0) return sqrt(p->squares * p->step);
     if (!(emitter->period > 0)) return sqrt(squares * p->step / p->channels);
     const double variance = fmax(squares - sum * sum / p->count, 0) / p->count;
     return sqrt(variance * live * (double)sky->header->nsamp) / p->channels;
@@ -176,7 +207,7 @@ static double sum_profile(profile *p, const ws_emitter *emitter, const ws_sky *s
     const bool train = emitter->period > 0;
     const int live = count_live(emitter, levels), stride = train ? WS_MAX(live / TRAIN_CHANNELS, 1) : 1;
     memset(p->sum, 0, p->count * sizeof *p->sum);
-    p->channels = 0, p->peak = 0;
+    p->channels = 0, p->peak = 0, p->squares = 0;
     for (int c = emitter->first_channel, seen = 0; c < emitter->end_channel; c++) {
         const double arrival = emitter->time + ws_delay_in(emitter, sky->channels + c) + 0.5;
         const bool lost = as_recorded && !train && (arrival < 0 || arrival > (double)sky->header->nsamp);

@@ -2,6 +2,8 @@
 #pragma once
 #include "stages/inject_levels.h"
 
+#define WS_MAX_COMPONENTS 32
+
 typedef struct {
     double time_s; /* of a pulse's centre at ref_freq_mhz, from the start of the observation */
     double dm, snr;
@@ -10,6 +12,10 @@ typedef struct {
     double scattering_s;             /* at the middle of the stream's band */
     double drift_mhz_s;              /* 0 for none */
     double period_s, accel_m_s2;     /* at the middle of the stream; 0 for a burst */
+    /* A burst's spectrum and components; 0 for none: */
+    double centre_mhz, bandwidth_mhz, scintle_mhz;
+    double components, spacing_s, step_mhz;
+    uint64_t seed; /* of its scintles */
 } ws_sky_signal;
 
 /* What became of a signal. */

@@ -167,7 +167,8 @@ bool ws_levels_measure(ws_levels *levels, ws_cursor *input, ws_block *cell, ws_r
     for (size_t c = 0; c < nchan; c++) {
         if (known)
             levels->sigmas[c] = encoding->sigma, levels->limits[c] = (top - encoding->mean) / encoding->sigma;
-        if (masked && masked[c]) levels->sigmas[c] = 0, levels->limits[c] = INFINITY;
+        if ((masked && masked[c]) || (known && encoding->occupied && encoding->occupied[c]))
+            levels->sigmas[c] = 0, levels->limits[c] = INFINITY;
     }
     return true;
 }

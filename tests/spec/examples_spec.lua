@@ -48,6 +48,12 @@ describe("the example", function()
     assert.is_true(scores[1].recovered >= 11 and scores[7].recovered < scores[1].recovered)
   end)
 
+  it("strategies shows what cleaning is worth", function()
+    support.slow()
+    local bare, cleaned = table.unpack(support.read_csv(run "strategies" .. "strategies.csv"))
+    assert.is_true(cleaned.recovered >= 3 and cleaned.recovered - cleaned.others > bare.recovered - bare.others)
+  end)
+
   it("microstructure peaks at the true DM, of intensities and of voltages", function()
     support.slow()
     assert.equal(0, highest(support.read_csv(run "microstructure" .. "microstructure.csv"), "snr").step)

@@ -20,6 +20,12 @@ local FIELDS = {
     { "time_s", "number", required = true },
     { "width_s", "number", default = 1e-3, min = 0 },
     { "drift_mhz_s", "number", default = 0 },
+    { "centre_mhz", "number", min = 0, max = 1e7 },
+    { "bandwidth_mhz", "number", min = 1e-6, max = 1e7 },
+    { "scintle_mhz", "number", min = 1e-6, max = 1e7 },
+    { "components", "integer", min = 1, max = c.MAX_COMPONENTS },
+    { "spacing_s", "number", min = 0, max = 1e6 },
+    { "step_mhz", "number", min = -1e7, max = 1e7 },
   }, SHARED),
   pulsars = lists.append({
     { "period_s", "number", required = true, min = 1e-9 },
@@ -34,7 +40,8 @@ signals.PULSES = {
   "pulses",
   "record[]|table",
   help = "bursts, each with `time_s`, `dm` and `snr`, and perhaps `width_s` (0.001), `freq_lo_mhz`, `freq_hi_mhz`, "
-    .. "`scattering_s` and `drift_mhz_s`",
+    .. "`scattering_s`, `drift_mhz_s`, a Gaussian spectrum's `centre_mhz` and `bandwidth_mhz`, `scintle_mhz`, and "
+    .. "`components` that are `spacing_s` and `step_mhz` apart",
 }
 
 ---@type ws.Parameter
@@ -58,6 +65,22 @@ local function known_columns(row, fields)
   return known
 end
 
+-- Each of these means nothing without the other.
+local NEEDS = { { "centre_mhz", "bandwidth_mhz" }, { "step_mhz", "bandwidth_mhz" }, { "step_mhz", "components" },
+  { "spacing_s", "components" } }
+
+---@param title string
+---@param signal table
+local function complete_shape(title, signal)
+  for _, pair in ipairs(NEEDS) do
+    if signal[pair[1]] and not signal[pair[2]] then
+      check.fail("%s: %s needs %s", title, pair[1], pair[2])
+    end
+  end
+  signal.centre_mhz = signal.centre_mhz or signal.bandwidth_mhz and (signal.freq_lo_mhz + signal.freq_hi_mhz) / 2
+  signal.spacing_s = signal.spacing_s or signal.components and 2 * signal.width_s
+end
+
 ---The signals with every value filled in, as floats, so that equal signals are described alike.
 ---@param owner string
 ---@param kind "pulses"|"pulsars"
@@ -75,6 +98,7 @@ function signals.checked(owner, kind, given, h)
     local signal = check.options(title, FIELDS[kind], is_table and known_columns(row, FIELDS[kind]) or row)
     signal.dm = check.value(title, { "dm", "number" }, signal.dm or h.dm, true)
     signal.freq_lo_mhz, signal.freq_hi_mhz = signal.freq_lo_mhz or h.freq_lo_mhz, signal.freq_hi_mhz or h.freq_hi_mhz
+    complete_shape(title, signal)
     for name, value in pairs(signal) do
       signal[name] = value + 0.0
     end

@@ -3,6 +3,7 @@ local c = require "ws.c.inject"
 local check = require "ws.check"
 local declare = require "ws.declare"
 local inject = require "ws.inject"
+local interference = require "ws.inject.interference"
 local lists = require "ws.lists"
 local signals = require "ws.inject.signals"
 local streams = require "ws.stream"
@@ -16,7 +17,8 @@ local PRESETS = {
 local BYTE_PEAK_SIGMA = 5 -- 8-bit noise has 8 sigma above its mean
 
 local noise = streams.stage("simulate", function(_, step)
-  return streams.source(c.noise(step), step, ("noise of seed %d"):format(step.seed))
+  local label = ("noise %sof seed %d"):format(next(step.interference or {}) and "and interference " or "", step.seed)
+  return streams.source(c.noise(step, step.interference and interference.receiver(step)), step, label)
 end)
 
 ---At least the brightest sample of any signal, in sigma.
@@ -27,6 +29,7 @@ local function highest_peak(opt, step)
   local highest = 0
   local function consider(signal, samples)
     local band_mhz = math.min(signal.freq_hi_mhz, opt.freq_hi_mhz) - math.max(signal.freq_lo_mhz, opt.freq_lo_mhz)
+    band_mhz = math.min(band_mhz, 0.5 * (signal.bandwidth_mhz or math.huge), 10 * (signal.scintle_mhz or math.huge))
     highest = math.max(highest, signal.snr / math.sqrt(math.max(band_mhz / math.abs(step.foff_mhz), 1) * samples))
   end
   for _, pulse in ipairs(opt.pulses) do
@@ -48,6 +51,8 @@ local function noise_step(opt)
     check.fail("ws.simulate: %g s in steps of %g s must be from 1 to 2^42 samples", opt.length_s, opt.tsamp_s)
   elseif opt.dm and opt.nchan > 1 then
     check.fail("ws.simulate: dm makes a time series, which has 1 channel, not %d", opt.nchan)
+  elseif opt.dm and opt.interference then
+    check.fail "ws.simulate: interference needs channels, and a time series has none"
   end
   local width = (opt.freq_hi_mhz - opt.freq_lo_mhz) / opt.nchan
   local step = { stage = "simulate", files = {}, nsamp = math.floor(nsamp), foff_mhz = -width }
@@ -56,18 +61,21 @@ local function noise_step(opt)
   for _, name in ipairs { "tsamp_s", "dm", "mjd", "ra_deg", "dec_deg" } do
     step[name] = opt[name] and opt[name] + 0.0
   end
+  step.interference = (opt.interference or opt.radiometer) and interference.strengths(opt.interference) or nil
   return step
 end
 
 declare.define {
   name = "simulate",
-  help = "Make an observation of white noise, with bursts and pulsars as in `stream:inject`. Samples are computed "
-    .. "when they are read, and are the same on every device.",
+  help = "Make an observation of noise and interference, with bursts and pulsars as in `stream:inject`. Samples are "
+    .. "computed when they are read, and are the same on every device.",
   options = {
     { "length_s", "number", default = 10, above = 0, help = "how long it lasts" },
     { "seed", "integer", default = 0, help = "another gives other noise" },
     signals.PULSES,
     signals.PULSARS,
+    interference.OPTION,
+    { "radiometer", "boolean", help = "gamma-distributed noise in place of Gaussian, as there is with `interference`" },
     {
       "preset",
       { "small", "parkes", "fast", "chime" },
