@@ -82,7 +82,7 @@ def choose(word: str, seed: int) -> Workload:
     name, _, own_file = word.partition("=")
     workload = WORKLOADS[name]
     if own_file:
-        return replace(workload, file=str(Path(own_file).resolve()), simulate="")
+        return replace(workload, file=str(Path(own_file).resolve()), simulate="", sky_s=0)
     file = workload.file if seed == 1 else f"seed{seed}-{workload.file}"
     return replace(workload, file=file, simulate=f"{workload.simulate} --seed {seed}")
 
@@ -127,7 +127,7 @@ def spread(seconds: list[float]) -> str:
     return f"{median(seconds):.3f} s  ({', '.join(f'{value:.3f}' for value in seconds)})"
 
 
-def show_score(result: Score) -> None:
+def show_score(result: Score, length_s: float) -> None:
     print(f"  found          {len(result.kept)} of {result.injected}")
     for burst in result.missed:
         print(f"    missed: {burst['time_s']:.4f} s, DM {burst['dm']:.1f}, {1e3 * burst['fwhm_s']:.2f} ms")
@@ -137,15 +137,17 @@ def show_score(result: Score) -> None:
     print(
         f"  others         {len(result.others)}, {sum(s > 8 for s in result.others)} above S/N 8{strongest}"
     )
+    if length_s:
+        print(f"  false a minute {60 * sum(s > 8 for s in result.others) / length_s:.1f}")
 
 
-def show_result(result: Result) -> None:
+def show_result(workload: Workload, result: Result) -> None:
     print(f"  whole process  {spread(result.seconds)}")
     if result.warm_s is not None:
         print(f"  warm           {result.warm_s:.3f} s")
     gpu = f", GPU {result.gpu_bytes / 2**30:.2f} GiB" if result.gpu_bytes is not None else ""
     print(f"  peak memory    host {result.host_bytes / 2**30:.2f} GiB{gpu}")
-    show_score(result.score)
+    show_score(result.score, workload.sky_s)
 
 
 def show_comparison(workload: Workload, result: Result, base: Result) -> None:
@@ -200,12 +202,14 @@ def bench(args: argparse.Namespace, word: str, earlier: dict[str, Result]) -> No
     print(f"\n{name}: {workload.about}; {path} {' '.join(as_flags(workload.search))}")
     made = bool(workload.simulate) and not (path.exists() and path.with_suffix(".csv").exists())
     if made:
-        measure.run([str(args.simulate), str(path), *workload.simulate.split()])
+        sky = [args.whistler, "--no-record", "--device", args.device, HERE / "sky.lua"]
+        maker = sky if workload.sky_s else [args.simulate]
+        measure.run([*map(str, maker), str(path), *workload.simulate.split()])
     try:
         if made:
             measure.write_back(path)
         result = earlier[name] = time_search(args, workload, path, args.folder / f"{name}-found")
-        show_result(result)
+        show_result(workload, result)
         if workload.compare_with in earlier:
             show_comparison(workload, result, earlier[workload.compare_with])
         if result.steps:

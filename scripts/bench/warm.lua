@@ -6,7 +6,6 @@ local opt, files = ws.params {
     { "runs", "integer", default = 3, min = 1, help = "how many to time" },
     { "max_dm", from = "ws.dm_plan" },
     { "max_width_s", from = "stream:pulses" },
-    { "subbands", from = "stream:pulses" },
   },
 }
 
@@ -17,7 +16,6 @@ local function search()
   local plan = ws.dm_plan(obs, { max_dm = opt.max_dm })
   local found = obs:clean():dedisperse(plan):pulses {
     max_width_s = opt.max_width_s,
-    subbands = opt.subbands,
     cache = false,
   }
   return { seconds = ws.now_s() - started, steps = found.profile }

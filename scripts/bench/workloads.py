@@ -9,11 +9,12 @@ Options = dict[str, float | bool]
 class Workload:
     about: str
     file: str  # the truth has the same name, ending in .csv
-    simulate: str  # tools/simulate's options
+    simulate: str  # the options of tools/simulate, or of sky.lua
     search: Options
     memory: str | None = None
     compare_with: str = ""  # a workload whose time is the yardstick
     record: bool = True
+    sky_s: float = 0  # the length, if sky.lua makes it
 
 
 def family(n: int, about: str, preset: str, search: Options) -> dict[str, Workload]:
@@ -45,16 +46,35 @@ def family(n: int, about: str, preset: str, search: Options) -> dict[str, Worklo
             ]
         ),
         f"q{n}": Workload(
-            f"W{n} with bright bursts in a quarter of the band, and --subbands",
+            f"W{n} with bright bursts in a quarter of the band",
             f"q{n}.fil",
             f"--preset {preset} {bright} --band-fraction 0.25",
-            {**search, "subbands": True},
+            search,
             compare_with=base,
         ),
     }
 
 
+def skies(n: int, preset: str, length_s: float, bursts: int) -> dict[str, Workload]:
+    """Workload Rn, and the same bursts and noise with no interference."""
+    name, options = f"r{n}", f"--preset {preset} --length-s {length_s} --bursts {bursts}"
+    about = f"like W{n}, {length_s:.1f} s, with {bursts} natural bursts of S/N 12 and interference"
+    search: Options = {"max_dm": 1000}
+    return {
+        name: Workload(about, f"{name}.fil", options, search, compare_with=f"{name}quiet", sky_s=length_s),
+        f"{name}quiet": Workload(
+            f"R{n} with no interference",
+            f"{name}quiet.fil",
+            f"{options} --no-interference",
+            search,
+            sky_s=length_s,
+        ),
+    }
+
+
 WORKLOADS = {
+    **skies(1, "fast", 51.539607552, 50),
+    **skies(2, "parkes", 33.554432, 40),
     **family(1, "like FAST: 4096 channels, 51.5 s, 4 GiB", "fast", {"max_dm": 5000}),
     **family(2, "like Parkes: 1024 channels, 67 s, 1 GiB", "parkes", {"max_dm": 2000, "max_width_s": 0.02}),
 }
