@@ -6,7 +6,7 @@ local search = require "support.search"
 local support = require "support"
 local verdict = require "ws.search.verdict"
 
-local HEADER = { mjd_day = 60000, mjd_s = 0, tsamp_s = 1e-4, freq_lo_mhz = 1000, freq_hi_mhz = 1500, ref_freq_mhz = 1500 }
+local HEADER = { mjd_day = 1, mjd_s = 0, tsamp_s = 1e-4, freq_lo_mhz = 1000, freq_hi_mhz = 1500, ref_freq_mhz = 1500 }
 local BURST = { dm = 400, snr = 12, width_s = 0.002, freq_lo_mhz = 1000, freq_hi_mhz = 1500, ref_freq_mhz = 1500 }
 local NARROW = { freq_lo_mhz = 1300, freq_hi_mhz = 1360, dm_error = 4 }
 local CHANNELS, STEP = "narrow-band: most of it is in a few channels", "a step or drift: it does not stand out"
@@ -73,7 +73,8 @@ describe("sources", function()
       for i = 1, trial % 2 == 0 and 5 or 60 do
         changes[i] = { dm = 1000 * math.random() ^ 1.5, dm_error = 0.1 + math.random() }
       end
-      false_alarms = false_alarms + (lists.find(judged(changes), function(row) return row.source_rows > 1 end) and 1 or 0)
+      local grouped = lists.find(judged(changes), function(row) return row.source_rows > 1 end)
+      false_alarms = false_alarms + (grouped and 1 or 0)
     end
     assert.is_true(false_alarms <= 6, false_alarms) -- 1% is the aim
   end)
@@ -202,7 +203,8 @@ describe("a search with interference", function()
     local found, rejected = ws.load(folder .. "/a.csv"), ws.load(folder .. "/a.rejected.csv")
     assert.same({ 2, "not dispersed" }, { #found, kinds(rejected:totable())[1] })
     assert.matches("<h2>Rejected</h2>.*" .. rejected.id[1], support.read(folder .. "/a.html"))
-    local piped = support.exec { "sh", "-c", 'cat a.fil | "$0" search - --max-dm=400 --min-score 0', support.whistler, cwd = folder }
+    local command = 'cat a.fil | "$0" search - --max-dm=400 --min-score 0'
+    local piped = support.exec { "sh", "-c", command, support.whistler, cwd = folder }
     for _, id in ipairs(lists.append(found.id, rejected.id)) do
       assert.matches("," .. id .. ",", piped.stdout, 1, true)
     end

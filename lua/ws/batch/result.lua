@@ -20,6 +20,7 @@ local verdict = require "ws.search.verdict"
 local batch = {}
 
 local SEARCHED = { "time_s", "dm", "snr", "width_s", "freq_lo_mhz", "freq_hi_mhz", "mjd", "ref_freq_mhz", "mjd_inf" }
+local FIRST = "time_s dm snr width_s beam" -- as ws.coincide has them
 local MAX_STEM_BYTES = 100
 
 ---@param t table
@@ -68,7 +69,7 @@ local Batch = tables.class {
   help = "The candidates of many groups, by falling S/N. It has the columns of `candidates` and of `ws.coincide`, "
     .. "and `group_id`, `file` (which holds the burst) and `file_time_s` (from that file's start).",
   fields = {
-    tables.extra_field("rejected", "table", "every group's rejected rows, with `reason`, `beam`, `group_id` and `file`"),
+    tables.extra_field("rejected", "table", "all groups' rejected rows, with `reason`, `beam`, `group_id` and `file`"),
     {
       "groups",
       "table",
@@ -189,7 +190,11 @@ local function with_files(more, t)
     c.beam[row] = group.beam
     c.file[row], c.file_time_s[row] = locate(group.parts, c.time_s[row])
   end
-  lists.append(state.names, { "group_id", "file", "file_time_s" })
+  local names, later = {}, {} -- 0.1.0's columns keep their places
+  for _, name in ipairs(state.names) do
+    table.insert((later[1] or name == "id" or name == "reason") and later or names, name)
+  end
+  state.names = lists.append(lists.append(names, { "group_id", "file", "file_time_s" }), later)
   state.inputs = tables.state(more.groups).inputs
   return state
 end
@@ -202,6 +207,7 @@ local function match(more, options)
   options.rejected = together(more, rejected, own_table({}):with { reason = "" }):sort("snr", { descending = true })
   local state = with_files(more, ws.coincide(together(more, more.results, own_table {}), options))
   more.rejected = tables.new(with_files(more, options.rejected))
+  more.rejected = more.rejected:select(lists.distinct(lists.append(lists.split(FIRST), more.rejected.columns)))
   return state
 end
 

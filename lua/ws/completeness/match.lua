@@ -20,7 +20,8 @@ function match.needed(found)
     check.fail(message, check.describe(found))
   end
   local columns = tables.state(found).columns
-  local needed = { time_s = columns.time_s or {}, dm = columns.dm, snr = columns.snr or {}, width_s = columns.width_s or {} }
+  local needed = { time_s = columns.time_s or {}, dm = columns.dm, snr = columns.snr or {} }
+  needed.width_s = columns.width_s or {}
   if check.is(found, "candidates") then
     needed.rejected = lists.pick(tables.state(found.rejected).columns, REJECTED)
   end
@@ -71,7 +72,8 @@ function match.reason_finder(h, columns)
   local c = columns or { time_s = {} }
   local rows, least_dm, most_dm = rows_by_time(c)
   for _, row in ipairs(rows) do
-    row.freq_lo_mhz, row.freq_hi_mhz, row.reason = c.freq_lo_mhz[row.index], c.freq_hi_mhz[row.index], c.reason[row.index]
+    local i = row.index
+    row.freq_lo_mhz, row.freq_hi_mhz, row.reason = c.freq_lo_mhz[i], c.freq_hi_mhz[i], c.reason[i]
   end
   return function(burst)
     local width_s = tracks.observed_width_s(h, burst) + h.tsamp_s

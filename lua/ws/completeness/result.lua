@@ -37,8 +37,8 @@ local Completeness = tables.class {
 function Completeness.__set_aside(t)
   local count = tables.state(t).extra.confused
   local parts = { verdict.counts_text(tables.state(t).extra.reasons) }
-  parts[#parts + 1] = count > 0 and ("not counted: %s on the data's own candidates"):format(format.count(count, "burst"))
-    or nil
+  local confused = ("not counted: %s on the data's own candidates"):format(format.count(count, "burst"))
+  parts[#parts + 1] = count > 0 and confused or nil
   return parts[1] and table.concat(parts, "; ")
 end
 

@@ -14,7 +14,8 @@ local FWHM_PER_BOXCAR = 0.68
 ---@param row table
 ---@return ws.Band?
 function tracks.shared_band(burst, row)
-  local lo, hi = math.max(burst.freq_lo_mhz, row.freq_lo_mhz or 0), math.min(burst.freq_hi_mhz, row.freq_hi_mhz or math.huge)
+  local lo = math.max(burst.freq_lo_mhz, row.freq_lo_mhz or 0)
+  local hi = math.min(burst.freq_hi_mhz, row.freq_hi_mhz or math.huge)
   return lo < hi and { freq_lo_mhz = lo, freq_hi_mhz = hi } or nil
 end
 

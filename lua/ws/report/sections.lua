@@ -122,7 +122,7 @@ function sections.rejected(rejected)
   local heading = #rejected > MAX_REJECTED and ("Rejected: the brightest %d"):format(MAX_REJECTED) or "Rejected"
   return counts
     and sections.list(rejected:head(MAX_REJECTED):select(names), PULSE_PATTERNS, {}, 0, heading)
-      .. page.element("p", counts .. ".", 'class="note"')
+    .. page.element("p", counts .. ".", 'class="note"')
 end
 
 ---The figure that the list's row links to.

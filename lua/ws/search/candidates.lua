@@ -27,7 +27,7 @@ local Candidates = tables.class {
   help = "A table with one row a burst, by falling S/N. Its columns are `time_s`, `dm`, `snr`, `width_s`, "
     .. "`freq_lo_mhz`, `freq_hi_mhz`, `mjd`, `ref_freq_mhz`, `mjd_inf`, `band_share`, `search_snr`, `id`, `score`, "
     .. "`dm_error`, `source`, `source_rows`, and the evidence: `significance`, `scattering_s`, `smearing_s`, "
-    .. "`local_snr`, `zero_dm_snr`, `linear_snr` and `narrow_share`. With a `min_score` under 0.5, it also has `reason`.",
+    .. "`local_snr`, `zero_dm_snr`, `linear_snr` and `narrow_share`. A `min_score` under 0.5 adds `reason`.",
   fields = {
     field("rejected", "table", "the rows that score under `min_score`, with the same columns and `reason`"),
     field(

@@ -258,7 +258,8 @@ declare.define {
       "number",
       default = 0.002,
       min = 0,
-      help = "two sweeps match if, across the narrower band, they are within this, twice the lesser width and their errors",
+      help = "two sweeps match if, across the narrower band, they are within this plus twice the lesser width "
+        .. "and their errors",
     },
     {
       "adjacent",
@@ -273,8 +274,9 @@ declare.define {
   run = function(beams, opt)
     local given, rejected = gather(beams)
     rejected[#rejected + 1] = opt.rejected and #opt.rejected > 0 and gather(opt.rejected) or nil
-    local all = given:sort("snr", { descending = true })
-    local both = rejected[1] and tables.concatenate { all, tables.concatenate(rejected):sort("snr", { descending = true }) }
+    local falling = { descending = true }
+    local all = given:sort("snr", falling)
+    local both = rejected[1] and tables.concatenate { all, tables.concatenate(rejected):sort("snr", falling) }
     local state, c, seen = tables.state(all), tables.state(all).columns, tables.state(both or all).columns
     local adjacent = adjacency(opt.adjacent, c.beam[1] ~= nil and type(c.beam[1]) or nil)
     c.event, c.nbeams, c.nbeams_similar, c.multibeam = {}, {}, {}, {}

@@ -15,8 +15,8 @@ local CLEAR_SIGMAS, CLEAR_ALONE_SIGMAS = 7.5, 10
 return function(rows, h)
   local clear = {}
   for _, row in ipairs(rows) do
-    local can_tell = row.reason == "" and row.significance >= CLEAR_SIGMAS and row.smearing_s > LEAST_SAMPLES * h.tsamp_s
-    clear[#clear + 1] = can_tell and row or nil
+    local can_tell = row.significance >= CLEAR_SIGMAS and row.smearing_s > LEAST_SAMPLES * h.tsamp_s
+    clear[#clear + 1] = can_tell and row.reason == "" and row or nil
   end
   for _, source in ipairs((lists.group(clear, "source"))) do
     local narrow = {}

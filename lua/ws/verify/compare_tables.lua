@@ -87,7 +87,7 @@ end
 ---@type ws.CandidateKind
 local BURSTS = {
   place = "time_s",
-  -- Names follow from the place. The evidence has steps that rounding can cross, and counts by the table that a row is in.
+  -- Names follow from the place. The evidence has steps that rounding can cross, so only its verdict counts.
   own = lists.places(lists.split [[
     time_s dm mjd mjd_inf id source source_rows score scattering_s local_snr zero_dm_snr linear_snr narrow_share]]),
   shown = { "time_s", "dm", "snr", "width_s" },
