@@ -77,7 +77,7 @@ local STAGES = {
     packed = true,
     function(h)
       return "slice", { from_s = h.start_s + random() * 0.4, to_s = h.start_s + h.length_s - random() * 0.4 }
-    end
+    end,
   },
   { function(h)
     return "slice", { from_mhz = h.freq_lo_mhz + h.chan_width_mhz * random(2), to_mhz = h.freq_hi_mhz - random(0, 8) }
@@ -87,7 +87,7 @@ local STAGES = {
     packed = true,
     function(h)
       return "mask", { channels = { pick { 1, h.nchan }, random(h.nchan) } }
-    end
+    end,
   },
   {
     packed = true,
@@ -97,7 +97,7 @@ local STAGES = {
         mask.per[i] = i == 10 and coin() or { random(30, 47), random(30, 47) }
       end
       return "mask", formats.rfifind(mask)
-    end
+    end,
   },
   { function(h)
     return "downsample", { time = h.tsamp_s < 0.002 and random(3) or 1, channels = h.nchan > 24 and random(3) or 1 }
@@ -107,7 +107,7 @@ local STAGES = {
     rounds = true,
     function(h)
       return "inject", signals(h, true)
-    end
+    end,
   },
   { function(h)
     return "inject", signals(h, false)
@@ -117,7 +117,7 @@ local STAGES = {
     packed = true,
     function()
       return "stokes", "I"
-    end
+    end,
   },
   { function()
     return "apply", SMOOTH, { halo = 3 }
@@ -126,13 +126,13 @@ local STAGES = {
     weights = "makes",
     function()
       return "normalise", { window_s = pick { 1.5, 3 } }
-    end
+    end,
   },
   {
     weights = "makes",
     function()
       return "clean", { common = coin() or nil }
-    end
+    end,
   },
 }
 for _, name in ipairs { "mask_outliers", "blank_spikes", "remove_zero_dm" } do
@@ -140,7 +140,7 @@ for _, name in ipairs { "mask_outliers", "blank_spikes", "remove_zero_dm" } do
     weights = "uses",
     function()
       return name
-    end
+    end,
   })
 end
 
@@ -208,21 +208,21 @@ local SINKS = {
     function(stream)
       local fold = stream:fold { period_s = PERIOD_S, dm = 60 }
       return ("%.17g %.17g %.17g"):format(fold.snr, fold.period_s, fold.dm)
-    end
+    end,
   },
   {
     "pulses",
     weights = true,
     function(stream)
       return bytes_of(searched(stream):pulses { max_width_s = 0.03, cache = false }, "x.csv")
-    end
+    end,
   },
   {
     "periodic",
     weights = true,
     function(stream)
       return bytes_of(searched(stream):periodic { max_period_s = 0.2, folds = 1, cache = false }, "x.csv")
-    end
+    end,
   },
 }
 
