@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs the named test files, or all of them, each in a process of its own. `make test` builds first.
 #   tests/c/*_test.c         cmocka
-#   tests/spec/*_spec.lua    busted, inside the whistler binary
+#   tests/spec/*/*_spec.lua  busted, inside the whistler binary
 #   tests/oracle/test_*.py   pytest, against other people's readers and FFTs
 # BUILD is the build folder, FILTER a pattern that a spec's name must match, VERBOSE=1 lists every
 # test, JOBS is how many files run at once, and WRAP is a command to run each process under, such as
@@ -67,7 +67,7 @@ report_file() {
 }
 export -f run_oracle run_file report_file
 
-(($#)) || set -- tests/spec/*_spec.lua tests/oracle/test_*.py tests/c/*_test.c
+(($#)) || set -- tests/spec/{,*/}*_spec.lua tests/oracle/test_*.py tests/c/*_test.c
 # shellcheck disable=SC2016 # the inner shell expands it
 printf '%s\0' "$@" | xargs -0 -n 1 -P "${JOBS:-$(($(nproc) < 8 ? $(nproc) : 8))}" bash -c 'report_file "$1"' _ || exit
 # Failures are repeated, because the end of a long log is the part that gets read.
