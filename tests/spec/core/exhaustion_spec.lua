@@ -191,7 +191,7 @@ describe("a full disk", function()
     local result = support.exec { "sh", "-c", limited, "sh", cwd = folder, table.unpack(words) }
     assert.equal(1, result.status)
     assert.matches("found.run.json: cannot write: File too large", result.stdout, 1, true)
-    assert.same({ "found.csv" }, require("ws.lists").sorted_names(contents(folder)))
+    assert.same({ "found.csv", "found.rejected.csv" }, require("ws.lists").sorted_names(contents(folder)))
     assert.near(300, support.read_csv(folder .. "/found.csv")[1].dm, 3)
   end)
 

@@ -69,6 +69,7 @@ describe("the output is the same on workers, over MPI and after a kill, for", fu
     end
     run {}
     local expected = taken()
+    os.remove(folder .. "/out/.journal") -- a finished batch keeps its own, and --resume would use that
     run { "--workers", 1, kill = 1 }
     assert.is_false(support.exists(folder .. "/" .. output))
     if between then
