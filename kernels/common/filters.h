@@ -105,15 +105,14 @@ WS_SHARED int64_t ws_screen_place(int64_t tile, int place) {
     return tile * WS_SEARCH_STRIDE + (int64_t)place * (WS_SEARCH_STRIDE / (WS_SCREEN_PLACES - 1));
 }
 
-/* What filter f must exceed, on clamped sums that add up to `total` over the tile. */
-WS_SHARED int ws_screen_level(const ws_search_job *job, const ws_trial *trial, int f, int total, int live,
-                              const ws_noise *noise) {
-    if (job->norm[f] == 0) return UINT16_MAX;
+/* What a filter must exceed, on clamped sums that add up to `total` over the tile. `norm` is its own, times
+ * its inflation, and `sum` that of its taps. */
+WS_SHARED int ws_screen_level(const ws_search_job *job, const ws_trial *trial, float norm, float sum,
+                              int total, int live) {
     int least = WS_MAX(job->band_least_live * trial->nbands, 1);
-    float variance = (float)WS_MAX(live, least) * job->channel_variance;
-    float sigma = sqrtf(variance * job->norm[f] * ws_filter_inflation(f, noise));
-    float level = (float)total * (float)ws_filter_sum(ws_filter_at(f)) / WS_TILE;
-    return (int)WS_MIN(level + WS_SCREEN_MARGIN * job->floor_snr * sigma, (float)UINT16_MAX);
+    float sigma = sqrtf((float)WS_MAX(live, least) * job->channel_variance * norm);
+    float level = (float)total * sum / WS_TILE + WS_SCREEN_MARGIN * job->floor_snr * sigma;
+    return (int)(norm > 0 && level < UINT16_MAX ? level : UINT16_MAX);
 }
 
 WS_SHARED float ws_cell_sum(const uint16_t *x) {
@@ -165,6 +164,12 @@ WS_SHARED float ws_cell_baseline(const float *sums, int cell, float tile_median,
     return ws_median(sorted, SPAN) + (above > below ? -slack : slack);
 }
 
+WS_SHARED float ws_bin_baseline(const float *sums, int cell, float tile_median, float white_variance,
+                                const ws_noise *noise) {
+    return ws_cell_baseline(sums, cell, tile_median, sqrtf(white_variance * WS_PEAK_CELL * noise->ratio[2])) /
+           WS_PEAK_CELL;
+}
+
 WS_SHARED int ws_filter_response(const int *running, ws_filter filter, int at) {
     int first = running[at + filter.length] - running[at];
     return filter.gap ? first + running[at + filter.gap + filter.length] - running[at + filter.gap] : first;
@@ -176,8 +181,7 @@ WS_SHARED ws_peak ws_best_in_cell(const ws_search_job *job, const uint16_t *tile
                                   float tile_median, float white_variance, const ws_noise *noise) {
     ws_peak best = {0, 0, 0, 0, 0, 0};
     if (white_variance == 0) return best;
-    float cell_sigma = sqrtf(white_variance * WS_PEAK_CELL * noise->ratio[2]);
-    float baseline = ws_cell_baseline(sums, cell, tile_median, cell_sigma) / WS_PEAK_CELL;
+    float baseline = ws_bin_baseline(sums, cell, tile_median, white_variance, noise);
     int running[2 * WS_PEAK_CELL];
     running[0] = 0;
     WS_UNROLL

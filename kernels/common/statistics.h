@@ -150,16 +150,19 @@ WS_SHARED ws_level ws_level_at(const ws_window *window, const ws_scaling *scalin
     const ws_mesh mesh = scaling->mesh;
     const bool alive = scaling->alive[(size_t)(t >> window->cell_shift) * window->raw.format.nchan + c];
     ws_level own = {fit->mean, fit->slope, alive ? fit->gain : NAN};
-    if (!scaling->levels) return own;
-    const float level = scaling->levels[(t >> mesh.run_shift) * mesh.nbands + (c >> mesh.band_shift)];
-    own.mean += polarised ? 0 : level / own.gain;
-    own.gain = ws_finite(level) ? own.gain : NAN;
+    const int place = (t >> mesh.run_shift) * mesh.nbands + (c >> mesh.band_shift);
+    if (scaling->levels) {
+        const float level = scaling->levels[place];
+        own.mean += polarised ? 0 : level / own.gain;
+        own.gain = ws_finite(level) ? own.gain : NAN;
+    }
+    if (scaling->dampers) own.gain *= scaling->dampers[place];
     return own;
 }
 
 /* The weights stay the same for 2^this spectra. */
 WS_SHARED int ws_level_shift(const ws_window *window, const ws_scaling *scaling) {
-    return scaling->levels ? scaling->mesh.run_shift : window->cell_shift;
+    return scaling->levels || scaling->dampers ? scaling->mesh.run_shift : window->cell_shift;
 }
 
 WS_SHARED bool ws_level_changes(const ws_window *window, const ws_scaling *scaling, int t) {

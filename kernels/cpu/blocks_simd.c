@@ -42,7 +42,9 @@ static void decode_strip(const ws_decode_job *job, int from, int to, int first, 
 }
 
 static void decode(ws_device *device, ws_queue queue, const ws_decode_job *job) {
-    const int shift = job->scaling.channels ? WS_MIN(ws_level_shift(&job->window, &job->scaling), MOST_RUN_SHIFT) : MOST_RUN_SHIFT;
+    const int shift = job->scaling.channels
+                          ? WS_MIN(ws_level_shift(&job->window, &job->scaling), MOST_RUN_SHIFT)
+                          : MOST_RUN_SHIFT;
     const int end = job->first + job->count, end_channel = job->first_channel + job->nchan;
 #pragma omp parallel for num_threads(device->threads)                                                        \
     collapse(2) if ((int64_t)job->count * job->nchan > WORTH_THREADS)

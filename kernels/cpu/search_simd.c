@@ -148,12 +148,16 @@ static void sum_rows(ws_device *device, ws_queue queue, const ws_sum_job *jobs, 
 }
 
 static void sum_tile(const terms *row, uint16_t *restrict x) {
+    typedef uint32_t ints __attribute__((vector_size(2 * VECTOR)));
     for (int offset = 0; offset < WS_TILE; offset += HELD * VECTOR) {
         shorts even[HELD], odd[HELD];
         add_terms(row, offset, even, odd);
-        const uint16_t *evens = (const uint16_t *)even, *odds = (const uint16_t *)odd;
-        for (ptrdiff_t i = 0; i < (ptrdiff_t)HELD * SHORTS; i++)
-            x[offset + 2 * i] = evens[i], x[offset + 2 * i + 1] = odds[i];
+        WS_UNROLL
+        for (ptrdiff_t v = 0; v < HELD; v++) {
+            const ints pairs = __builtin_convertvector(even[v], ints) | __builtin_convertvector(odd[v], ints)
+                                                                            << 16;
+            memcpy(x + offset + v * VECTOR, &pairs, sizeof pairs);
+        }
     }
 }
 
@@ -169,6 +173,7 @@ static float median_of_cells(const float *values) {
         for (int i = 0; i < WS_TILE_CELLS; i++)
             below[i] += values[other] < values[i];
     float median = 0;
+#pragma omp simd reduction(max : median)
     for (int i = 0; i < WS_TILE_CELLS; i++) {
         const float value = below[i] <= WS_TILE_CELLS / 2 ? values[i] : 0;
         median = WS_MAX(median, value);
@@ -309,17 +314,33 @@ WS_SHARED bool shapes_exceed(const phases *blocks, int unit, const int levels[3]
     return largest(three) > levels[0] || largest(triangle) > levels[1] || largest(trapezoid) > levels[2];
 }
 
+/* The filters' constants for one tile of one probe's trials, padded to fill vectors. */
+#define PADDED 16
+typedef struct {
+    int probe;
+    ws_noise noise;
+    float norms[PADDED], sums[PADDED];
+} filter_bank;
+
+static void prepare_bank(const ws_search_job *job, filter_bank *bank) {
+    WS_UNROLL
+    for (int f = 0; f < PADDED; f++) {
+        bank->norms[f] = f < WS_FILTERS ? job->norm[f] * ws_filter_inflation(f, &bank->noise) : 0;
+        bank->sums[f] = (float)ws_filter_sum(ws_filter_at(f));
+    }
+}
+
 static bool screen(const ws_search_job *job, const ws_trial *trial, const terms *row, const terms *unread,
-                   int live, const ws_noise *noise) {
+                   int live, const filter_bank *bank) {
     phases blocks[OCTAVES + 1]; /* sums over 1, 2, 4 and 8 bins */
     shorts top;
-    int levels[WS_FILTERS], boxes[OCTAVES + 2];
+    int levels[PADDED], boxes[OCTAVES + 2];
     const int total = sum_for_screen(row, unread, blocks, &top);
     for (int phase = 0; phase < 2; phase++)
         store_shorts(blocks->bins[phase] + HALF, (shorts){0});
-    WS_UNROLL
-    for (int f = 0; f < WS_FILTERS; f++)
-        levels[f] = ws_screen_level(job, trial, f, total, live, noise);
+#pragma omp simd
+    for (int f = 0; f < PADDED; f++)
+        levels[f] = ws_screen_level(job, trial, bank->norms[f], bank->sums[f], total, live);
     boxes[0] = largest(top);
     WS_UNROLL
     for (int octave = 0; octave <= OCTAVES; octave++)
@@ -337,13 +358,45 @@ static bool screen(const ws_search_job *job, const ws_trial *trial, const terms 
     return false;
 }
 
+/* The most S/N of any filter that starts in a cell, times the white sigma, to within rounding. */
+WS_SHARED float most_in_cell(const filter_bank *bank, const float *gains, const int *running,
+                             float baseline) {
+    float most = 0;
+#pragma omp simd reduction(max : most)
+    for (int at = 0; at < WS_PEAK_CELL; at++) {
+        float own = 0;
+        WS_UNROLL
+        for (int f = 0; f < WS_FILTERS; f++) {
+            const float snr =
+                ((float)ws_filter_response(running, ws_filter_at(f), at) - baseline * bank->sums[f]) *
+                gains[f];
+            own = WS_MAX(own, snr);
+        }
+        most = WS_MAX(most, own);
+    }
+    return most;
+}
+
 static void find_peaks(const ws_search_job *job, int trial, int64_t tile, const uint16_t *x, ws_noise noise) {
     tile_cells cells;
     measure_cells(job, job->trials + trial, tile, x, &cells);
     for (int scale = 0; scale < WS_NOISE_SCALES; scale++)
         noise.ratio[scale] = ws_worse_noise(scale, noise.ratio[scale], cells.noise.ratio[scale]);
     const float median = median_of_cells(cells.sums);
+    filter_bank bank = {.noise = noise};
+    float gains[PADDED];
+    int running[WS_TILE + 1];
+    prepare_bank(job, &bank);
+    for (int f = 0; f < PADDED; f++)
+        gains[f] = bank.norms[f] > 0 ? 1.001f / sqrtf(bank.norms[f]) : 0;
+    for (int i = running[0] = 0, sum = 0; i < WS_TILE; i++)
+        running[i + 1] = sum += x[i];
     for (int cell = 0; cell + 1 < WS_TILE_CELLS; cell++) {
+        const float white = cells.white_variance[cell],
+                    baseline = ws_bin_baseline(cells.sums, cell, median, white, &noise);
+        if (most_in_cell(&bank, gains, running + (ptrdiff_t)cell * WS_PEAK_CELL, baseline) <
+            job->floor_snr * sqrtf(white))
+            continue;
         ws_peak peak = ws_best_in_cell(job, x, cells.sums, cell, median, cells.white_variance[cell], &noise);
         if (peak.snr < job->floor_snr) continue;
         peak.bin += tile * WS_SEARCH_STRIDE;
@@ -376,18 +429,22 @@ static void search_neighbours(const ws_search_job *job, int first) {
         live[r] = live_channels(job, trials + r, leads[r], start);
     }
     for (int64_t tile = job->first_tile; tile < end_tile; tile++) {
+        filter_bank bank;
         for (int r = 0; r < group.count; r++) {
             int fewest = live[r];
             for (int place = 1; place < WS_SCREEN_PLACES; place++) {
                 live[r] = live_channels(job, trials + r, leads[r], ws_screen_place(tile, place));
                 fewest = WS_MIN(fewest, live[r]);
             }
-            const ws_noise noise = ws_estimated_noise(job, trials + r, tile);
+            if (r == 0 || bank.probe != trials[r].probe) {
+                bank.probe = trials[r].probe, bank.noise = ws_estimated_noise(job, trials + r, tile);
+                prepare_bank(job, &bank);
+            }
             if (tile + 1 == end_tile) group.unread[r].count = 0;
-            if (!screen(job, trials + r, group.rows + r, group.unread + r, fewest, &noise)) continue;
+            if (!screen(job, trials + r, group.rows + r, group.unread + r, fewest, &bank)) continue;
             uint16_t x[WS_TILE] ALIGNED;
             sum_tile(group.rows + r, x);
-            find_peaks(job, first + r, tile, x, noise);
+            find_peaks(job, first + r, tile, x, bank.noise);
         }
         advance_neighbours(&group, WS_SEARCH_STRIDE);
     }

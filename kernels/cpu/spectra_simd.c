@@ -139,7 +139,8 @@ static void sum_strips(const ws_bands_job *job, int start, int end, int from, in
                     sums[(t - run) >> ws_bin_shift(mesh)][band] += fixed[times % 2][band];
             }
         }
-        int16_t *out = job->sums + (size_t)(from >> mesh.band_shift) * job->stride + (run >> ws_bin_shift(mesh));
+        int16_t *out =
+            job->sums + (size_t)(from >> mesh.band_shift) * job->stride + (run >> ws_bin_shift(mesh));
         for (int band = 0; band < nbands; band++, out += job->stride)
             for (int bin = 0; bin < WS_RUN_BINS; bin++)
                 out[bin] = ws_band_sum((int32_t)sums[bin][band], mesh);

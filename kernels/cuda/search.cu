@@ -311,8 +311,10 @@ __device__ __forceinline__ bool screen(const ws_search_job &job, const ws_trial 
     for (int t = 0; t + 1 < WS_PEAK_CELL; t++)
         blocks[WS_PEAK_CELL + t] = __shfl_sync(ALL_LANES, blocks[t] >> (lane ? 0 : 16), (lane + 1) % WARP);
     const int sum = warp_sum((total & 0xffff) + (total >> 16));
+    const int f = min(lane, WS_FILTERS - 1);
+    const float norm = job.norm[f] * ws_filter_inflation(f, &noise);
     const uint32_t levels =
-        ws_screen_level(&job, &trial, min(lane, WS_FILTERS - 1), sum, live, &noise) * BOTH;
+        ws_screen_level(&job, &trial, norm, ws_filter_sum(ws_filter_at(f)), sum, live) * BOTH;
     bool passed = exceeds(top, levels, 0);
     passed |= screen_octave<1>(blocks, levels, 1);
     passed |= screen_octave<2>(blocks, levels, 5);

@@ -58,7 +58,8 @@ __device__ __forceinline__ void normalise(const ws_window &window, const ws_scal
 template <Layout layout> __global__ void sum_bands(const __grid_constant__ ws_bands_job job) {
     const ws_mesh mesh = job.scaling.mesh;
     const int t = blockIdx.x * RUN, band = blockIdx.y * blockDim.y + threadIdx.y, lane = threadIdx.x;
-    const int end = min((band + 1) << mesh.band_shift, job.window.raw.format.nchan), bin_shift = ws_bin_shift(mesh);
+    const int end = min((band + 1) << mesh.band_shift, job.window.raw.format.nchan),
+              bin_shift = ws_bin_shift(mesh);
     int sums[RUN] = {};
     for (int c = (band << mesh.band_shift) + lane; c < end; c += RUN) {
         int fixed[RUN];
@@ -251,7 +252,8 @@ void ws_gpu_examine(ws_device *device, ws_queue queue, const ws_examine_job *job
 void ws_gpu_sum_bands(ws_device *device, ws_queue queue, const ws_bands_job *job) {
     const int run = 1 << job->scaling.mesh.run_shift;
     const dim3 block(RUN, THREADS / RUN);
-    const dim3 grid(ws_blocks(job->window.count, run) * (run / RUN), ws_blocks(job->scaling.mesh.nbands, block.y));
+    const dim3 grid(ws_blocks(job->window.count, run) * (run / RUN),
+                    ws_blocks(job->scaling.mesh.nbands, block.y));
     FOR_LAYOUT(sum_bands, job->window)<<<grid, block, 0, ws_gpu_stream(device, queue)>>>(*job);
     ws_gpu_check(device, cudaGetLastError());
 }

@@ -36,7 +36,8 @@ typedef struct {
 /* Power is never this far below its mean unless data were lost. */
 #define WS_DROPOUT_SIGMA (-5.5f)
 
-/* A coarse mesh over a window: bands of 2^band_shift channels, and runs of 2^run_shift spectra (16 or more). */
+/* A coarse mesh over a window: bands of 2^band_shift channels, and runs of 2^run_shift spectra (16 or more).
+ */
 typedef struct {
     int nbands, band_shift, run_shift;
 } ws_mesh;
@@ -50,6 +51,7 @@ typedef struct {
     const float *common; /* [time], to the end of the last cell: the zero-DM signal; NAN blanks a spectrum */
     const float *levels; /* [run][band], or NULL: the same for parts of the band */
     ws_mesh mesh;
+    const float *dampers; /* [run][band], or NULL: further gains, which only the fast search uses */
 } ws_scaling;
 
 /* One polarisation product of a block. */

@@ -98,8 +98,11 @@ static void set_candidate_columns(lua_State *L, const ws_pulses *found) {
     static const struct {
         const char *name;
         size_t offset;
-    } columns[] = {COLUMN(time_s),      COLUMN(dm),          COLUMN(snr),        COLUMN(width_s),
-                   COLUMN(freq_lo_mhz), COLUMN(freq_hi_mhz), COLUMN(band_share), COLUMN(search_snr), COLUMN(score), COLUMN(significance), COLUMN(dm_error), COLUMN(scattering_s), COLUMN(smearing_s), COLUMN(local_snr), COLUMN(zero_dm_snr), COLUMN(linear_snr), COLUMN(narrow_share)};
+    } columns[] = {COLUMN(time_s),      COLUMN(dm),           COLUMN(snr),         COLUMN(width_s),
+                   COLUMN(freq_lo_mhz), COLUMN(freq_hi_mhz),  COLUMN(band_share),  COLUMN(search_snr),
+                   COLUMN(score),       COLUMN(significance), COLUMN(dm_error),    COLUMN(scattering_s),
+                   COLUMN(smearing_s),  COLUMN(local_snr),    COLUMN(zero_dm_snr), COLUMN(linear_snr),
+                   COLUMN(narrow_share)};
     lua_newtable(L);
     for (size_t c = 0; c < sizeof columns / sizeof *columns; c++) {
         lua_newtable(L);

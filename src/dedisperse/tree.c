@@ -131,7 +131,7 @@ static bool add_probes(ws_pass *pass, int first, double range) {
         const int from = first + ws_band_start(count, s, nprobes),
                   to = first + ws_band_start(count, s + 1, nprobes);
         /* Parts of the band have few trials each, and too large a share of them would be probed. */
-        const int wanted = first ? WS_MAX((to - from) * WS_PROBE_ROWS / PROBE_TRIALS, 8) : WS_PROBE_ROWS;
+        const int wanted = first ? WS_MAX((to - from) * (int)ENOUGH_ROWS / PROBE_TRIALS, 6) : WS_PROBE_ROWS;
         const int nrows = WS_MIN(to - from, wanted), step = (to - from) / nrows;
         const int start = from + (to - from - 1 - (nrows - 1) * step) / 2;
         const double *dms = pass->trial_dms.items + start;

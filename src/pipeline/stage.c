@@ -123,7 +123,8 @@ void ws_upload_levels(const ws_worker *worker, ws_block *block) {
     for (int p = 0; p < WS_MAX_PRODUCTS; p++)
         block->planes[p].scaling.levels = weights->levels ? block->levels : NULL;
     if (weights->levels)
-        ws_upload(worker, block->levels, weights->levels, sizeof(float) * ws_weights_runs(weights) * weights->mesh.nbands);
+        ws_upload(worker, block->levels, weights->levels,
+                  sizeof(float) * ws_weights_runs(weights) * weights->mesh.nbands);
 }
 
 void ws_upload_rows(const ws_worker *worker, const ws_window *to, const ws_rows *rows) {

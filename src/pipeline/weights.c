@@ -12,7 +12,8 @@ ws_weights *ws_weights_new(int nchan, const ws_windows *windows, int64_t k) {
     *weights = (ws_weights){.span = span,
                             .nchan = nchan,
                             .cell_shift = windows->cell_shift,
-                            .ncells = ncells, .mesh = ws_mesh_for(nchan, windows),
+                            .ncells = ncells,
+                            .mesh = ws_mesh_for(nchan, windows),
                             .channels = malloc(nchan * sizeof *weights->channels),
                             .alive = malloc((size_t)ncells * nchan),
                             .common = calloc(windows->length, sizeof *weights->common)};
@@ -28,11 +29,13 @@ void ws_weights_free(ws_weights *weights) {
     free(weights->common);
     free(weights->levels);
     free(weights->impulses.items);
+    free(weights->dampers.items);
     free(weights);
 }
 
 size_t ws_weights_bytes(int nchan, const ws_windows *windows) {
-    return nchan * (sizeof(ws_channel) + WS_WINDOW_CELLS) + windows->length * sizeof(float) + ws_levels_bytes(nchan, windows);
+    return nchan * (sizeof(ws_channel) + WS_WINDOW_CELLS) + windows->length * sizeof(float) +
+           ws_levels_bytes(nchan, windows);
 }
 
 size_t ws_levels_bytes(int nchan, const ws_windows *windows) {

@@ -9,16 +9,25 @@ typedef struct {
     float snr;
 } ws_impulse;
 
+/* Where one band has a very bright pulse, and the gain that would make it merely bright. */
+typedef struct {
+    int band, first_run, end_run;
+    float gain;
+} ws_damper;
+
+typedef WS_LIST(ws_damper) ws_dampers;
+
 typedef struct {
     ws_window_span span;
     int nchan, cell_shift, ncells;
     int64_t bad_samples; /* NaN or infinite */
     ws_channel *channels;
-    uint8_t *alive;             /* [cell][channel]: scores, as in ws_examine_job */
-    float *common;              /* [time from the origin] */
-    float *levels;              /* [run][band], or NULL */
+    uint8_t *alive; /* [cell][channel]: scores, as in ws_examine_job */
+    float *common;  /* [time from the origin] */
+    float *levels;  /* [run][band], or NULL */
     ws_mesh mesh;
     WS_LIST(ws_impulse) impulses;
+    ws_dampers dampers;
     struct ws_zero_dm *zero_dm; /* lent by a step that summed these bands, for the next; or NULL */
 } ws_weights;
 

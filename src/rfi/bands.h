@@ -6,20 +6,29 @@
 typedef struct {
     const ws_weights *weights;
     int nbands, nruns;
-    int stride;          /* bins in a band's row */
-    const int16_t *sums; /* [band][bin], as in ws_bands_job */
+    int stride;    /* bins in a band's row */
+    int16_t *sums; /* [band][bin], as in ws_bands_job */
     /* [cell][band]: turns a sum into the mean of its samples, in their sigmas. 0 if the band is dead. */
     float to_mean[WS_WINDOW_CELLS][WS_MOST_BANDS];
     float to_snr[WS_WINDOW_CELLS][WS_MOST_BANDS]; /* turns that mean into units of its own noise */
     double delay[WS_MOST_BANDS + 1];              /* at the bands' edges, in bins for each unit of DM */
     double skewness;                              /* of one bin's noise */
+    uint64_t *bursts; /* [run]: a bit for each band in which a wide burst is no part of any trend */
 
     /* What is to come off the samples: */
     float *levels; /* [band][run]; NAN blanks */
     float *common; /* [bin]; likewise */
-    bool any_levels;
+    bool moves;    /* some level is not 0 */
 } ws_bands;
 
 static inline int ws_cell_of_run(const ws_bands *bands, int run) {
     return (run << bands->weights->mesh.run_shift) >> bands->weights->cell_shift;
+}
+
+static inline int ws_sum_run(const int16_t *sums) {
+    int total = 0;
+#pragma omp simd reduction(+ : total)
+    for (int i = 0; i < WS_RUN_BINS; i++)
+        total += sums[i];
+    return total;
 }

@@ -1,25 +1,28 @@
-/* Such signals are a few spectra, each with an amplitude in time. The spectra are the flat one (Eatough, Keane
- * & Lyne 2009) and the principal components of the rest. Only each amplitude's trend is subtracted, so a burst
- * loses nothing to a spectrum that its own sweep put among them. */
+/* Such signals are a few spectra, each with an amplitude in time. The spectra are the flat one (Eatough,
+ * Keane & Lyne 2009) and the principal components of the rest. Only each amplitude's trend is subtracted, so
+ * a burst loses nothing to a spectrum that its own sweep put among them. */
 #include "rfi/patterns.h"
 
 #include <string.h>
 
 #include "core/cloned.h"
+#include "rfi/steps.h"
 #include "rfi/trend.h"
 
-#define MOST_PATTERNS 12
+#define MOST_PATTERNS 20
 #define ITERATIONS 16
-#define EDGE_MARGIN 1.3f /* over the largest variance that noise gives a component */
-#define LOST_RANGE 12    /* a run of sums that stay within this, a quarter of their noise, holds no data */
+#define EDGE_MARGIN 1.3f    /* over the largest variance that noise gives a component */
+#define LOST_RANGE 12       /* a run of sums that stay within this, a quarter of their noise, holds no data */
+#define LOST_BELOW (-0.25f) /* sigma */
+#define SPAN 9              /* blocks in a running median */
 #define BANDS WS_MOST_BANDS
-#define BLOCKS WS_TREND_BLOCKS
+#define BLOCKS WS_STEP_BLOCKS
 
 typedef struct {
     ws_bands *bands;
-    float *snr;         /* [band][run], with what is missing filled in */
-    float unit[BANDS];  /* of that, for a mean of one sigma; 0 for a dead band */
-    int length, count;  /* runs in a block, and blocks */
+    float *snr;        /* [band][run], with pulses and gaps filled in */
+    float unit[BANDS]; /* of that, for a mean of one sigma; 0 for a dead band */
+    int length, count; /* runs in a block, and blocks */
     float blocks[BANDS][BLOCKS];
 } window;
 
@@ -29,43 +32,47 @@ size_t ws_patterns_scratch(int nbands, int stride) {
 
 /* ---- Runs and blocks ---- */
 
+/* Packets that were lost leave zeros, which are far below the level and have no noise. */
+static bool is_lost(const int16_t *sums, float to_mean) {
+    int low = sums[0], high = low;
+    for (int i = 1; i < WS_RUN_BINS && high - low <= LOST_RANGE; i++)
+        low = WS_MIN(low, sums[i]), high = WS_MAX(high, sums[i]);
+    return high - low <= LOST_RANGE && (float)high * to_mean < LOST_BELOW;
+}
+
 /* Each run's mean, or NAN. `present` counts each run's bins. */
 WS_CLONED static void average_runs(const ws_bands *bands, int band, const float *present, float *means) {
     const int16_t *sums = bands->sums + (size_t)band * bands->stride;
     float *levels = bands->levels + (size_t)band * bands->nruns;
     for (int run = 0; run < bands->nruns; run++, sums += WS_RUN_BINS) {
-        int total = 0;
-        int16_t low = INT16_MAX, high = -INT16_MAX;
-#pragma omp simd reduction(+ : total) reduction(min : low) reduction(max : high)
-        for (int i = 0; i < WS_RUN_BINS; i++)
-            total += sums[i], low = WS_MIN(low, sums[i]), high = WS_MAX(high, sums[i]);
         const float to_mean = bands->to_mean[ws_cell_of_run(bands, run)][band];
-        means[run] = to_mean > 0 && 2 * present[run] > WS_RUN_BINS ? (float)total * to_mean / present[run] : NAN;
-        /* Packets that were lost leave zeros, from within the run before to within the run after. */
-        if (means[run] < 0 && high - low <= LOST_RANGE && (float)high * to_mean < -0.25f)
-            for (int i = WS_MAX(run - 1, 0); i <= WS_MIN(run + 1, bands->nruns - 1); i++)
-                levels[i] = NAN;
+        const bool usable = to_mean > 0 && 2 * present[run] > WS_RUN_BINS;
+        means[run] = usable ? (float)ws_sum_run(sums) * to_mean / present[run] : NAN;
+        if (!(means[run] < LOST_BELOW && is_lost(sums, to_mean))) continue;
+        for (int i = WS_MAX(run - 1, 0); i <= WS_MIN(run + 1, bands->nruns - 1); i++)
+            levels[i] = NAN;
     }
     for (int run = 0; run < bands->nruns; run++)
-        means[run] = isnan(levels[run]) ? NAN : means[run];
+        means[run] = isnan(levels[run]) || bands->bursts[run] >> band & 1 ? NAN : means[run];
 }
 
-/* Hampel's filter, which keeps steps and regular switching, but not pulses. */
-static void remove_outliers(float *x, int count) {
+/* Hampel's filter, which keeps steps and regular switching, but not pulses. Sets `replaced` for each. */
+static void remove_outliers(float *x, int count, bool *replaced) {
     float before[BLOCKS], moves[BLOCKS];
-    if (count < 5) return;
+    if (count < SPAN) return;
     memcpy(before, x, count * sizeof *x);
     for (int j = 1; j < count; j++)
         moves[j - 1] = fabsf(x[j] - x[j - 1]);
     const float limit = 2.5f * ws_select(moves, count - 1, 2 * count / 3 - 1);
     for (int j = 0; j < count; j++) {
-        float around[5];
-        memcpy(around, before + WS_CLAMP(j - 2, 0, count - 5), sizeof around);
-        float low = around[0], high = low;
-        for (int i = 1; i < 5; i++)
-            low = WS_MIN(low, around[i]), high = WS_MAX(high, around[i]);
-        const float median = high - low > limit ? ws_median(around, 5) : x[j];
-        if (fabsf(x[j] - median) > limit) x[j] = median;
+        /* The span shrinks towards the ends, where a step would otherwise pass for a pulse. */
+        const int reach = WS_MIN(SPAN / 2, WS_MIN(j, count - 1 - j));
+        int below = 0, above = 0;
+        for (int i = j - reach; i <= j + reach; i++)
+            below += before[i]<x[j] - limit, above += before[i]> x[j] + limit;
+        replaced[j] = WS_MAX(below, above) > reach;
+        if (replaced[j])
+            x[j] = ws_median(memcpy(moves, before + j - reach, (2 * reach + 1) * sizeof *x), 2 * reach + 1);
     }
 }
 
@@ -76,19 +83,25 @@ static void prepare_band(window *w, int band, const float *present) {
         cells[cell] = bands->to_snr[cell][band];
     w->unit[band] = ws_median(cells, bands->weights->ncells) * sqrtf(WS_RUN_BINS);
     average_runs(bands, band, present, snr);
-    float last = NAN;
+    int last = -1; /* the last block with data; those without are interpolated */
     for (int j = 0; j < w->count; j++) {
         float total = 0, count = 0;
         for (int run = j * w->length; run < WS_MIN((j + 1) * w->length, bands->nruns); run++)
             if (!isnan(snr[run] *= w->unit[band])) total += snr[run], count++;
-        for (int i = 0; count && isnan(last) && i < j; i++)
-            blocks[i] = total / count;
-        last = count ? total / count : last;
-        blocks[j] = isnan(last) ? 0 : last;
+        blocks[j] = count ? total / count : last < 0 ? 0 : blocks[last];
+        if (!count) continue;
+        for (int i = last + 1; i < j; i++)
+            blocks[i] =
+                blocks[j] + (last < 0 ? 0 : (blocks[last] - blocks[j]) * (float)(j - i) / (float)(j - last));
+        last = j;
     }
-    remove_outliers(blocks, w->count);
+    bool replaced[BLOCKS] = {0};
+    remove_outliers(blocks, w->count, replaced);
     for (int run = 0; run < bands->nruns; run++)
-        if (isnan(snr[run])) snr[run] = blocks[run / w->length];
+        if (isnan(snr[run]) || replaced[run / w->length]) snr[run] = blocks[run / w->length];
+    /* At an end, a pulse cannot be told from a step, so it is given no spectrum of its own. */
+    for (int j = 0; w->count >= SPAN && j < SPAN / 2; j++)
+        blocks[j] = blocks[SPAN / 2], blocks[w->count - 1 - j] = blocks[w->count - 1 - SPAN / 2];
 }
 
 /* ---- Spectra ---- */
@@ -145,23 +158,34 @@ static bool find_spectrum(const window *w, float *spectrum) {
     return live > 1 && length > EDGE_MARGIN * edge * edge * fmaxf(white, ws_select(powers, live, live / 8));
 }
 
+/* What is slow and weak shows in longer blocks. */
+static void lengthen_blocks(window *w) {
+    w->length *= 4, w->count /= 4;
+    for (int band = 0; band < w->bands->nbands; band++)
+        for (float *x = w->blocks[band], *to = x; to < w->blocks[band] + w->count; x += 4)
+            *to++ = (x[0] + x[1] + x[2] + x[3]) / 4;
+}
+
 /* ---- Amplitudes ---- */
 
 static void subtract_trend(window *w, const float *spectrum, ws_trend_job *job) {
     ws_bands *bands = w->bands;
     project(w->snr, bands->nruns, bands->nbands, spectrum, bands->nruns, job->series);
     if (!ws_find_trend(job)) return;
-    bands->any_levels = true;
+    bands->moves = true;
     for (int band = 0; band < bands->nbands; band++)
         if (w->unit[band] > 0)
-            add_scaled(bands->levels + (size_t)band * bands->nruns, job->trend, spectrum[band] / w->unit[band], bands->nruns);
+            add_scaled(bands->levels + (size_t)band * bands->nruns, job->trend,
+                       spectrum[band] / w->unit[band], bands->nruns);
 }
 
-WS_CLONED static void add_bins(const ws_bands *bands, int band, float sign, float *restrict sum, float *restrict witness) {
+WS_CLONED static void add_bins(const ws_bands *bands, int band, float sign, float *restrict sum,
+                               float *restrict witness) {
     const int length = WS_RUN_BINS << (bands->weights->cell_shift - bands->weights->mesh.run_shift);
     const int16_t *sums = bands->sums + (size_t)band * bands->stride;
     for (int first = 0; first < bands->nruns * WS_RUN_BINS; first += length) {
-        const float to_snr = bands->to_snr[first / length][band], gain = bands->to_mean[first / length][band] * to_snr * to_snr;
+        const float to_snr = bands->to_snr[first / length][band],
+                    gain = bands->to_mean[first / length][band] * to_snr * to_snr;
         const int end = WS_MIN(first + length, bands->nruns * WS_RUN_BINS);
 #pragma omp simd
         for (int bin = first; bin < end; bin++)
@@ -173,7 +197,7 @@ WS_CLONED static void add_bins(const ws_bands *bands, int band, float sign, floa
 static void subtract_fast(const window *w, ws_trend_job job) {
     const ws_bands *bands = w->bands;
     float samples = 0, sign = 1, noise[WS_TREND_SCALES], *sum = job.series;
-    job.count = bands->nruns * WS_RUN_BINS, job.nscales = 3, job.witness = noise;
+    job.count = bands->nruns * WS_RUN_BINS, job.nscales = 3, job.nsteps = 0, job.witness = noise;
     memset(sum, 0, job.count * sizeof(float));
     memset(job.trend, 0, job.count * sizeof(float));
     for (int band = 0; band < bands->nbands; band++) {
@@ -196,32 +220,58 @@ static void subtract_fast(const window *w, ws_trend_job job) {
     }
 }
 
+/* Broad spectra cancel where neighbouring bands take opposite signs, but a dispersed pulsar does not. */
+static void make_witness(const window *w, float (*spectra)[BANDS], int count, float *witness) {
+    const int nbands = w->bands->nbands;
+    float sign = 1;
+    for (int band = 0; band < nbands; band++)
+        witness[band] = w->unit[band] > 0 ? sign = -sign : 0;
+    for (int k = 0; k < count; k++) {
+        float shared;
+        project(witness, 1, nbands, spectra[k], 1, &shared);
+        add_scaled(witness, spectra[k], -shared, nbands);
+    }
+    make_unit(witness, nbands);
+}
+
+/* Forgets the last fit, but not what is blanked. Sets `present` to the number of each run's bins that are
+ * not. */
+static void start_afresh(ws_bands *bands, float *present) {
+    memset(present, 0, bands->nruns * sizeof *present);
+    for (int bin = 0; bin < bands->nruns * WS_RUN_BINS; bin++)
+        present[bin / WS_RUN_BINS] += (float)!isnan(bands->common[bin] *= 0);
+    for (int i = 0; i < bands->nbands * bands->nruns; i++)
+        bands->levels[i] *= 0;
+    bands->moves = false;
+}
+
 void ws_fit_patterns(ws_bands *bands, float *scratch) {
     const int nbands = bands->nbands, nruns = bands->nruns, length = (nruns - 1) / BLOCKS + 1;
     window w = {bands, scratch, .length = length, .count = (nruns - 1) / length + 1};
-    float *series = scratch + (size_t)nbands * nruns, noise[WS_TREND_SCALES], spectrum[BANDS], witness[BANDS], sign = 1;
-    int steps[BLOCKS];
-    ws_trend_job job = {nruns, series, noise, 0, series + bands->stride, steps, 0, series + 2L * bands->stride};
-    memset(series, 0, nruns * sizeof *series);
-    for (int bin = 0; bin < nruns * WS_RUN_BINS; bin++)
-        series[bin / WS_RUN_BINS] += (float)!isnan(bands->common[bin]);
-    memset(bands->levels, 0, (size_t)nbands * nruns * sizeof(float));
+    float *series = scratch + (size_t)nbands * nruns, noise[WS_TREND_SCALES], spectra[MOST_PATTERNS][BANDS],
+          witness[BANDS];
+    int steps[BLOCKS], count = 0;
+    ws_trend_job job = {
+        nruns, series, noise, 0, series + bands->stride, steps, 0, series + 2L * bands->stride};
+    start_afresh(bands, series);
     for (int band = 0; band < nbands; band++) {
         prepare_band(&w, band, series);
-        spectrum[band] = w.unit[band];
-        witness[band] = w.unit[band] > 0 ? sign = -sign : 0;
+        spectra[0][band] = w.unit[band];
     }
-    bands->any_levels = false;
-    for (int i = 0; i < nbands * nruns; i++)
-        bands->any_levels |= isnan(bands->levels[i]);
-    if (make_unit(spectrum, nbands) == 0) return;
-    /* Broad spectra cancel where neighbouring bands take opposite signs, but a dispersed pulsar does not. */
-    make_unit(witness, nbands);
+    if (make_unit(spectra[0], nbands) == 0) return;
+    remove_spectrum(&w, spectra[count++]);
+    for (int round = 0; round < 2 && w.count >= 8; round++, lengthen_blocks(&w))
+        while (count < WS_MIN(MOST_PATTERNS, nbands / 3) && find_spectrum(&w, spectra[count]))
+            remove_spectrum(&w, spectra[count++]);
+    make_witness(&w, spectra, count, witness);
     project(w.snr, nruns, nbands, witness, nruns, series);
     ws_trend_noise(&job, noise);
-    for (int count = 0; count == 0 || (count < WS_MIN(MOST_PATTERNS, nbands / 3) && find_spectrum(&w, spectrum)); count++) {
-        subtract_trend(&w, spectrum, &job);
-        remove_spectrum(&w, spectrum);
+    /* What steps in one part of the band has a share in every spectrum. */
+    for (int k = 0; k < count; k++) {
+        project(w.snr, nruns, nbands, spectra[k], nruns, series);
+        job.nsteps = ws_find_steps(series, nruns, steps, job.nsteps);
     }
+    for (int k = 0; k < count; k++)
+        subtract_trend(&w, spectra[k], &job);
     subtract_fast(&w, job);
 }

@@ -5,5 +5,6 @@
 /* Floats of scratch for rows of that many bins. */
 size_t ws_patterns_scratch(int nbands, int stride);
 
-/* Sets the bands' levels, and adds to their common signal. Runs in which data were lost are blanked. */
+/* Sets the bands' levels and common signal, where those are not blanked. Runs in which data were lost are
+ * blanked. */
 void ws_fit_patterns(ws_bands *bands, float *scratch);

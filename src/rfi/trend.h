@@ -2,16 +2,16 @@
 #pragma once
 #include <stdbool.h>
 
-#define WS_TREND_BLOCKS 128 /* into which a window is cut, to find its steps and patterns */
-#define WS_TREND_SCRATCH 3  /* floats for each value */
+#define WS_TREND_SCRATCH 3 /* floats for each value */
 
 typedef struct {
     int count;
     float *series;        /* white noise in it has unit variance. Overwritten */
     const float *witness; /* from ws_trend_noise: the noise at each scale that is not a trend's */
-    int nscales;          /* if not 0, only the finest so many are fitted, and no steps */
+    int nscales;          /* if not 0, only the finest so many are fitted */
     float *trend;         /* out */
-    int *steps, nsteps;   /* out: room for WS_TREND_BLOCKS. Each is the first value at a new level */
+    const int *steps;     /* rising; each is the first value at a new level */
+    int nsteps;
     float *scratch;
 } ws_trend_job;
 
@@ -22,4 +22,4 @@ typedef struct {
 void ws_trend_noise(const ws_trend_job *job, float *sigmas);
 
 /* False if there is no trend. */
-bool ws_find_trend(ws_trend_job *job);
+bool ws_find_trend(const ws_trend_job *job);

@@ -11,7 +11,8 @@
 
 #define LEAST_CHANNELS 8 /* with fewer, a sweep cannot be told */
 
-/* All that was found in a window. A step that blanks only the spikes lends it to one that removes the rest. */
+/* All that was found in a window. A step that blanks only the spikes lends it to one that removes the rest.
+ */
 typedef struct ws_zero_dm {
     ws_bands bands;
     int16_t *device_sums;
@@ -26,17 +27,21 @@ static bool lay_out(ws_cursor *cursor, ws_memory *memory) {
     findings *self = cursor->state;
     ws_bands *bands = &self->bands;
     if (header->nchan < LEAST_CHANNELS) return true;
-    const int nbands = bands->nbands = mesh.nbands, stride = bands->stride = (cursor->length >> ws_bin_shift(mesh)) + 64;
-    const size_t scratch = WS_MAX(ws_patterns_scratch(nbands, stride), ws_impulses_scratch(nbands, stride));
+    const int nbands = bands->nbands = mesh.nbands,
+              stride = bands->stride = (cursor->length >> ws_bin_shift(mesh)) + 64;
+    const size_t scratch = WS_MAX(ws_patterns_scratch(nbands, stride), ws_pyramid_scratch(nbands, stride));
     self->device_sums = ws_arena_take(&memory->device, sizeof(int16_t) * nbands * stride);
-    bands->sums = cursor->worker->device->backend->host_memory ? self->device_sums
-                                                               : ws_arena_take(&memory->host, sizeof(int16_t) * nbands * stride);
+    bands->sums = cursor->worker->device->backend->host_memory
+                      ? self->device_sums
+                      : ws_arena_take(&memory->host, sizeof(int16_t) * nbands * stride);
     bands->levels = ws_arena_take(&memory->host, ws_levels_bytes(header->nchan, &cursor->encoding.windows));
+    bands->bursts = ws_arena_take(&memory->host, stride / WS_RUN_BINS * sizeof *bands->bursts);
     bands->common = ws_arena_take(&memory->host, stride * sizeof(float));
     self->scratch = ws_arena_take(&memory->host, scratch * sizeof(float));
     const double bin_s = ldexp(header->tsamp_s, ws_bin_shift(mesh));
     for (int band = 0; band <= nbands; band++) {
-        const int c = WS_MIN(band << mesh.band_shift, header->nchan), near = WS_CLAMP(c, 1, header->nchan - 1);
+        const int c = WS_MIN(band << mesh.band_shift, header->nchan),
+                  near = WS_CLAMP(c, 1, header->nchan - 1);
         const double step = header->freqs_mhz[near] - header->freqs_mhz[near - 1];
         const double mhz = header->freqs_mhz[near] + (c - near - 0.5) * step;
         bands->delay[band] = ws_delay_s(WS_DISPERSION_CONSTANT, mhz, header->ref_freq_mhz) / bin_s;
@@ -52,41 +57,54 @@ static bool fetch_sums(const findings *self, ws_worker *worker, const ws_plane *
     backend->charge(worker->device, worker->queue, 0);
     backend->search->sum_bands(worker->device, worker->queue, &job);
     backend->charge(worker->device, worker->queue, -1);
-    const bool ok = bands->sums == job.sums || ws_download(worker, (void *)bands->sums, job.sums, sizeof(int16_t) * bands->nbands * bands->stride, err);
+    const bool ok =
+        bands->sums == job.sums ||
+        ws_download(worker, bands->sums, job.sums, sizeof(int16_t) * bands->nbands * bands->stride, err);
     backend->collect_time(worker->device, worker->queue, worker->costs.device_s);
     return ok;
 }
 
-static bool examine(findings *self, const ws_weights *weights) {
+static bool examine(findings *self, ws_weights *weights) {
     ws_bands *bands = &self->bands;
     const int shift = ws_bin_shift(weights->mesh);
     bands->weights = weights, bands->nruns = ws_weights_runs(weights);
     for (int cell = 0; cell < weights->ncells; cell++)
         for (int band = 0; band < bands->nbands; band++) {
             const float samples = (float)(ws_weights_count_band(weights, cell, band) << shift);
-            bands->to_mean[cell][band] = samples ? (float)(1 << ws_band_sum_shift(weights->mesh)) / WS_FIXED_ONE / samples : 0;
+            bands->to_mean[cell][band] =
+                samples ? (float)(1 << ws_band_sum_shift(weights->mesh)) / WS_FIXED_ONE / samples : 0;
             bands->to_snr[cell][band] = sqrtf(samples);
         }
     for (int bin = 0; bin < bands->nruns * WS_RUN_BINS; bin++)
-        bands->common[bin] = bin << shift < weights->span.count && !isnan(weights->common[bin << shift]) ? 0 : NAN;
+        bands->common[bin] =
+            bin << shift < weights->span.count && !isnan(weights->common[bin << shift]) ? 0 : NAN;
+    if (!ws_find_wide_bursts(bands, self->scratch)) return false;
+    memset(bands->levels, 0, sizeof(float) * bands->nbands * bands->nruns);
     ws_fit_patterns(bands, self->scratch);
     self->spikes_blanked = false;
-    return ws_find_impulses(bands, self->scratch, &self->impulses);
+    return ws_find_impulses(bands, self->scratch, &self->impulses, &weights->dampers);
 }
 
 /* Whole spectra go if that loses less than whole runs of the impulse's own bands. */
 static bool blank(findings *self, ws_weights *weights, const ws_rectangle *r) {
     ws_bands *bands = &self->bands;
-    const int shift = ws_bin_shift(weights->mesh), first_run = r->first / WS_RUN_BINS, end_run = (r->end - 1) / WS_RUN_BINS + 1;
-    const ws_impulse own = {r->first << shift, WS_MIN(r->end << shift, weights->span.count), r->first_band << weights->mesh.band_shift,
+    const int shift = ws_bin_shift(weights->mesh), first_run = r->first / WS_RUN_BINS,
+              end_run = (r->end - 1) / WS_RUN_BINS + 1;
+    const ws_impulse own = {r->first << shift, WS_MIN(r->end << shift, weights->span.count),
+                            r->first_band << weights->mesh.band_shift,
                             WS_MIN(r->end_band << weights->mesh.band_shift, weights->nchan), r->snr};
-    const bool whole = r->is_spike || (r->end - r->first) * bands->nbands <= (end_run - first_run) * WS_RUN_BINS * (r->end_band - r->first_band);
+    const bool whole = r->is_spike || (r->end - r->first) * bands->nbands <=
+                                          (end_run - first_run) * WS_RUN_BINS * (r->end_band - r->first_band);
     for (int t = own.first; whole && t < own.end; t++)
         weights->common[t] = NAN;
     for (int band = r->first_band; !whole && band < r->end_band; band++)
         for (int run = first_run; run < end_run; run++)
             bands->levels[band * bands->nruns + run] = NAN;
-    bands->any_levels |= !whole;
+    for (int bin = r->first; whole && bin < r->end; bin++)
+        bands->common[bin] = NAN;
+    for (int band = 0; whole && band < bands->nbands; band++)
+        memset(bands->sums + (size_t)band * bands->stride + r->first, 0,
+               (r->end - r->first) * sizeof(int16_t));
     return r->snr < 0 || WS_APPEND(&weights->impulses, own);
 }
 
@@ -95,7 +113,10 @@ static bool subtract(const ws_bands *bands, ws_weights *weights) {
         const float common = bands->common[t >> ws_bin_shift(weights->mesh)];
         weights->common[t] += isnan(common) ? 0 : common;
     }
-    if (!bands->any_levels) return true;
+    int any = bands->moves;
+    for (int i = 0; i < bands->nbands * bands->nruns; i++)
+        any |= !ws_finite(bands->levels[i]);
+    if (!any) return true;
     if (!weights->levels) weights->levels = calloc((size_t)bands->nruns * bands->nbands, sizeof(float));
     for (int first = 0; weights->levels && first < bands->nruns; first += 16)
         for (int band = 0; band < bands->nbands; band++)
@@ -105,10 +126,13 @@ static bool subtract(const ws_bands *bands, ws_weights *weights) {
 }
 
 static bool apply(findings *found, ws_weights *weights, bool all) {
-    for (const ws_rectangle *r = found->impulses.items; r < found->impulses.items + found->impulses.count; r++)
+    for (const ws_rectangle *r = found->impulses.items; r < found->impulses.items + found->impulses.count;
+         r++)
         if ((r->is_spike ? !found->spikes_blanked : all) && !blank(found, weights, r)) return false;
     found->spikes_blanked = true;
     weights->zero_dm = all ? NULL : found;
+    /* The first fit had the impulses in it. */
+    if (all && found->impulses.count && found->bands.moves) ws_fit_patterns(&found->bands, found->scratch);
     return !all || subtract(&found->bands, weights);
 }
 

@@ -59,7 +59,9 @@ static size_t first_from(const clustering *c, double time) {
 /* The peaks that the event's echo can reach. Spread over a time T, it fades as the root of both widths over
  * T; in part of the band, T is that part of the difference in sweeps. One channel's share never fades. */
 static void nearby(const clustering *c, const ws_event *event, double least, size_t *first, size_t *end) {
-    const double longest = c->owner->fit.sweep->longest, widths = 2.2 * hypot(event->fwhm, c->widest);
+    const double longest = c->owner->fit.sweep->longest,
+                 widths = fmax(2.2 * hypot(event->fwhm, c->widest),
+                               WS_CROWD_WIDTHS / 2.0 * event->fwhm * ws_is_crowded(event));
     const double fades =
         event->snr > least * c->owner->fit.sweep->nchan
             ? INFINITY
@@ -72,16 +74,37 @@ static bool is_explained(double snr, double echo) {
     return echo >= LEAST_ECHO && snr < ECHO_SLACK * echo + NOISE_SLACK;
 }
 
+/* The gain with which the fast search saw one sub-band of an event. */
+static float damping(const ws_cutout_source *source, const ws_event *event, int sub) {
+    const ws_kept_weights *kept = source->kept;
+    const ws_sweep *sweep = source->sweep;
+    const int64_t time = (int64_t)(event->time + event->dm * sweep->sub[sub].mean),
+                  k = time / kept->windows.length - kept->first;
+    if (time < 0 || k < 0 || k >= (int64_t)kept->list.count) return 1;
+    const ws_weights *weights = kept->list.items[k];
+    const int run = (int)((time - weights->span.origin) >> weights->mesh.run_shift);
+    const int band = ws_band_start(sweep->nchan, 2 * sub + 1, 2 * sweep->nsub) >> weights->mesh.band_shift;
+    float gain = 1;
+    for (const ws_damper *own = weights->dampers.items; own < weights->dampers.items + weights->dampers.count;
+         own++)
+        if (own->band == band && own->first_run <= run && run < own->end_run) gain = fminf(gain, own->gain);
+    return gain;
+}
+
 /* The parts of one burst add up in a wide filter. A pulsar's many crossing tracks add up too, but to a level
  * that the baseline takes away. A seed's echo is not remembered: it only settles what it would have. */
 static void explain(clustering *c, const ws_event *event, const ws_pulse *measured) {
     const ws_sweep *sweep = c->owner->fit.sweep;
+    ws_response seen[WS_SUBBANDS];
+    for (int sub = 0; measured && sub < sweep->nsub; sub++)
+        seen[sub] = (ws_response){measured->spectrum[sub].signal * damping(&c->owner->source, event, sub),
+                                  measured->spectrum[sub].variance};
     size_t first, end;
     for (nearby(c, event, LEAST_ECHO, &first, &end); first < end; first++) {
         const ws_event *peak = c->peaks + first;
         peak_state state = c->states[first];
         if (state.settled) continue;
-        double echo = ws_echo(sweep, event, measured ? measured->spectrum : NULL, peak);
+        double echo = ws_echo(sweep, event, measured ? seen : NULL, peak);
         if (echo == 0) continue;
         const double spread = ws_spread(sweep, event, peak);
         const double length = spread + (measured && !measured->evidence.reason ? 0 : 2 * event->fwhm);
@@ -99,12 +122,17 @@ static void explain(clustering *c, const ws_event *event, const ws_pulse *measur
 /* Once rounds stop finding pulses, what is left is echoes, and only those that a seed would settle wait for
  * it. */
 static void cast_shadow(clustering *c, const ws_event *event, int round) {
+    const double crowd = ws_is_crowded(event) && !c->fruitless ? WS_CROWD_WIDTHS / 2.0 * event->fwhm
+                                                               : 0; /* its cut-out has those */
     size_t first, end;
     for (nearby(c, event, c->fruitless ? LEAST_ECHO : LEAST_SHADOW, &first, &end); first < end; first++) {
         const double snr = c->peaks[first].snr;
         peak_state *state = c->states + first;
         if (state->settled || (state->round == round && is_explained(snr, 2 * state->shadow))) continue;
-        const float echo = (float)ws_echo(c->owner->fit.sweep, event, NULL, c->peaks + first);
+        const ws_event *peak = c->peaks + first;
+        const bool in_crowd = fabs(peak->time - event->time) < crowd &&
+                              ws_spread(c->owner->fit.sweep, event, peak) < NEAR_WIDTHS * event->fwhm;
+        const float echo = in_crowd ? peak->snr : (float)ws_echo(c->owner->fit.sweep, event, NULL, peak);
         if (c->fruitless ? !is_explained(snr, echo) : echo < LEAST_SHADOW) continue;
         state->shadow = state->round == round ? WS_MAX(state->shadow, echo) : echo;
         state->round = round;
@@ -167,7 +195,8 @@ static bool measure_rough(clustering *c, const ws_pulse_list *known, ws_error *e
     for (ws_pulse *pulse = c->fresh.items; pulse < end; pulse++) {
         if (!pulse->rough || !job++->found->count) continue;
         ws_pulse better = job[-1].found->items[0];
-        better.search_snr = pulse->search_snr, better.seed = pulse->seed;
+        better.search_snr = pulse->search_snr, better.search_ratio = pulse->search_ratio,
+        better.seed = pulse->seed;
         *pulse = better;
     }
     return true;
@@ -177,7 +206,8 @@ static bool measure_rough(clustering *c, const ws_pulse_list *known, ws_error *e
 static bool lies_on(const ws_sweep *sweep, const ws_event *event, const ws_pulse *brighter) {
     const double delay = sweep->sub[(event->first_sub + event->end_sub) / 2].mean;
     const double later = event->time - brighter->event.time + (event->dm - brighter->event.dm) * delay;
-    return !brighter->evidence.reason && later > -brighter->before - event->fwhm && later < brighter->after + event->fwhm;
+    return !brighter->evidence.reason && later > -brighter->before - event->fwhm &&
+           later < brighter->after + event->fwhm;
 }
 
 /* Whether a pulse is new, given the brighter ones of this round from `first`. Pulses from one cut-out were
@@ -216,6 +246,31 @@ static bool accept(clustering *c, ws_pulse_list *pulses) {
     return true;
 }
 
+/* Whether a pulse is only more of a brighter burst: another part of its band, or its tail there. */
+static bool is_part_of(const ws_sweep *sweep, const ws_pulse *pulse, const ws_pulse *burst) {
+    const ws_event *own = &pulse->event, *other = &burst->event;
+    if (burst->evidence.reason) return false;
+    double edges[2];
+    ws_sweep_range(sweep, own->first_sub, own->end_sub, edges, edges + 1);
+    const double later = own->time - other->time + (own->dm - other->dm) * (edges[0] + edges[1]) / 2;
+    const bool elsewhere = own->first_sub >= other->end_sub || own->end_sub <= other->first_sub;
+    const double slack = elsewhere ? other->fwhm : 0;
+    return later > -pulse->after - slack && later < pulse->before + slack &&
+           fabs(own->dm - other->dm) * (edges[1] - edges[0]) < pulse->before + pulse->after;
+}
+
+static void drop_parts(const ws_sweep *sweep, ws_pulse_list *pulses) {
+    size_t kept = 0;
+    if (pulses->count) qsort(pulses->items, pulses->count, sizeof(ws_pulse), ws_brightest_first);
+    for (const ws_pulse *pulse = pulses->items; pulse < pulses->items + pulses->count; pulse++) {
+        size_t i = 0;
+        while (i < kept && !is_part_of(sweep, pulse, pulses->items + i))
+            i++;
+        if (i == kept) pulses->items[kept++] = *pulse;
+    }
+    pulses->count = kept;
+}
+
 static bool run_rounds(clustering *c, ws_pulse_list *pulses, ws_error *err) {
     for (int round = 1;; round++) {
         if (!choose_seeds(c, round)) return ws_fail_memory(err);
@@ -241,8 +296,16 @@ static void rank_peaks(clustering *c) {
 
 bool ws_cluster(ws_measurer *measurer, ws_event *peaks, size_t count, ws_pulse_list *pulses, ws_error *err) {
     if (!count) return true;
-    clustering c = {measurer, peaks, calloc(count, sizeof(peak_state)), malloc(count * sizeof(size_t)), count, count, .lowest_dm = INFINITY};
-    const bool ok = c.states && c.ranked ? (rank_peaks(&c), run_rounds(&c, pulses, err)) : ws_fail_memory(err);
+    clustering c = {measurer,
+                    peaks,
+                    calloc(count, sizeof(peak_state)),
+                    malloc(count * sizeof(size_t)),
+                    count,
+                    count,
+                    .lowest_dm = INFINITY};
+    const bool ok =
+        c.states && c.ranked ? (rank_peaks(&c), run_rounds(&c, pulses, err)) : ws_fail_memory(err);
+    drop_parts(measurer->fit.sweep, pulses);
     free(c.states);
     free(c.ranked);
     free(c.seeds.items);

@@ -14,7 +14,8 @@
 ws_cutout ws_cutout_for(const ws_event *event) {
     const double bin = fmax(exp2(floor(log2(event->fwhm / ws_bins_per_width(event)))), 0.5);
     /* A peak stands for a whole cell of the fast search, which may hold other pulses. */
-    const double reach = fmax(REACH_WIDTHS * event->fwhm, 2 * WS_PEAK_CELL << event->level);
+    const double reach = fmax((ws_is_crowded(event) ? WS_CROWD_WIDTHS : REACH_WIDTHS) * event->fwhm,
+                              2 * WS_PEAK_CELL << event->level);
     const int nbins = 2 * (int)ceil(reach / bin);
     return (ws_cutout){*event, event->time - nbins * bin / 2, bin, .nbins = nbins};
 }
@@ -57,7 +58,8 @@ typedef struct {
 WS_CLONED static void accumulate(piece *restrict p, ws_range times, int first, int count) {
     const ws_weights *weights = p->weights;
     const ws_window window = {*p->raw, weights->span.count, weights->cell_shift};
-    const ws_scaling scaling = {weights->channels, weights->alive, weights->common, weights->levels, weights->mesh};
+    const ws_scaling scaling = {weights->channels, weights->alive, weights->common,
+                                weights->levels,   weights->mesh,  NULL};
     float mean[STRIP], slope[STRIP], gain[STRIP], x[STRIP];
     for (int row = 0; row < times.end - times.first; row++) {
         const int t = (int)(times.first + row - weights->span.origin);

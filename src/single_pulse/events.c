@@ -22,7 +22,8 @@ static bool tracks_meet(const ws_sweep *sweep, const ws_event *source, const ws_
 /* However steeply the tracks cross, they can share a whole channel. */
 static double share_of_part(const ws_sweep *sweep, int nsub, const double apart[2]) {
     const double closest = apart[0] * apart[1] < 0 ? 0 : WS_MIN(fabs(apart[0]), fabs(apart[1]));
-    return fmax(mean_gaussian(apart[0], apart[1]), exp(-closest * closest) * sweep->nsub / sweep->nchan / nsub);
+    return fmax(mean_gaussian(apart[0], apart[1]),
+                exp(-closest * closest) * sweep->nsub / sweep->nchan / nsub);
 }
 
 /* Each channel adds the overlap of two Gaussians, as far apart as the two tracks are there. */

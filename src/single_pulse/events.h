@@ -14,6 +14,19 @@ typedef struct {
 
 typedef WS_LIST(ws_event) ws_events;
 
+/* Whether it is as slow as receivers drift: over about 10 ms, in windows of the usual length. */
+static inline bool ws_is_wide(const ws_event *event, double window) {
+    return event->fwhm > window / 160;
+}
+
+#define WS_CROWD_WIDTHS 40 /* on each side */
+
+/* Brief pulses that come close together raise the noise of the fast search, which then misses some. So where
+ * it is raised, the neighbours of each that it finds are looked for too. */
+static inline bool ws_is_crowded(const ws_event *event) {
+    return event->variance_ratio > 1.3f && event->fwhm <= 4 * WS_PEAK_CELL;
+}
+
 /* A Gaussian filter's response and the variance of that. */
 typedef struct {
     float signal, variance;
@@ -25,6 +38,7 @@ typedef struct {
     float snr, significance, dm_error, scattering;
     float smearing; /* that its DM should give a channel of its band */
     float local_snr, zero_dm_snr, linear_snr, narrow_share;
+    float single_share, elsewhere_snr; /* of its best sub-band, and of all that are not near its best two */
     float score;
     const char *reason; /* why it is not believed, or NULL */
 } ws_evidence;
@@ -33,7 +47,8 @@ typedef struct {
     ws_event event;      /* the best Gaussian, with a flat spectrum in its band */
     float before, after; /* how far its signal reaches from `time` */
     float widest;        /* the FWHM beyond which it would take in a neighbour */
-    float band_share, search_snr;
+    float band_share;
+    float search_snr, search_ratio;    /* the S/N and variance ratio of the peak that led to it */
     ws_response spectrum[WS_SUBBANDS]; /* of that Gaussian; a signal over its sigma is an S/N */
     ws_evidence evidence;
     int seed;   /* which cut-out it came from */

@@ -40,12 +40,18 @@ static double allowed_dm(const fitter *f, double dm) {
 /* No pulse is narrower than its smearing, whatever max_width says. */
 static double widest_wanted(const fitter *f) {
     const double dm = f->profile.cutout->event.dm;
-    const double smeared = fmax(ws_smearing(f->options, 0, dm), ws_smearing(f->options, f->options->sweep->nsub - 1, dm));
+    const double smeared =
+        fmax(ws_smearing(f->options, 0, dm), ws_smearing(f->options, f->options->sweep->nsub - 1, dm));
     return fmax(f->options->max_width, smeared) / samples_per_bin(f);
 }
 
+/* The widest pulse that leaves some of the cut-out as its baseline, and takes in no crowd. */
+static double room(const ws_cutout *cutout) {
+    return cutout->nbins / (ws_is_crowded(&cutout->event) ? 24.0 : 6.0);
+}
+
 static double free_widest(const fitter *f) {
-    return fmax(fmin(f->profile.cutout->nbins / 6.0, widest_wanted(f)), f->narrowest);
+    return fmax(fmin(room(f->profile.cutout), widest_wanted(f)), f->narrowest);
 }
 
 static void free_limits(fitter *f) {
@@ -103,7 +109,8 @@ static shape refine(fitter *f, shape from) {
 static shape try_shapes(fitter *f) {
     const ws_cutout *cutout = f->profile.cutout;
     const double fwhm = cutout->event.fwhm / cutout->bin, middle = cutout->nbins / 2.0;
-    const double reach = fmax(2 * fwhm, ((WS_PEAK_CELL + 1) << cutout->event.level) / cutout->bin);
+    const double reach = fmax(ws_is_crowded(&cutout->event) ? 0.7 * middle : 2 * fwhm,
+                              ((WS_PEAK_CELL + 1) << cutout->event.level) / cutout->bin);
     const int dm_steps = dm_per_bin(f) > 0 ? 3 : 0;
     shape best = {middle, fwhm, 0, 0};
     for (int step = -dm_steps; step <= dm_steps; step++) {
@@ -185,8 +192,8 @@ static bool choose_band(fitter *f, shape *fit) {
     return true;
 }
 
-/* A track at a wrong DM can pass through two bursts in different bands, and outscore both. If each half of the
- * signal is far better off on a track that misses the other, this moves to the brighter. */
+/* A track at a wrong DM can pass through two bursts in different bands, and outscore both. If each half of
+ * the signal is far better off on a track that misses the other, this moves to the brighter. */
 static bool part_bands(fitter *f, shape *whole) {
     const int first = f->profile.first_sub, end = f->profile.end_sub;
     ws_response own[WS_SUBBANDS];
@@ -206,10 +213,12 @@ static bool part_bands(fitter *f, shape *whole) {
     bool apart = hypot(halves[0].snr, halves[1].snr) > 1.05 * whole->snr + 1;
     for (int half = 0; half < 2; half++) {
         const double miss = halves[1].centre - halves[0].centre - halves[half].dm * (pivots[1] - pivots[0]);
-        apart &= halves[half].snr >= f->options->floor_snr && fabs(miss) > APART_WIDTHS * (halves[0].fwhm + halves[1].fwhm);
+        apart &= halves[half].snr >= f->options->floor_snr &&
+                 fabs(miss) > APART_WIDTHS * (halves[0].fwhm + halves[1].fwhm);
     }
     const int brighter = halves[1].snr > halves[0].snr;
-    if (apart) ws_profile_set_band(&f->profile, edges[brighter], edges[brighter + 1]), *whole = halves[brighter];
+    if (apart)
+        ws_profile_set_band(&f->profile, edges[brighter], edges[brighter + 1]), *whole = halves[brighter];
     ws_profile_set_dm(&f->profile, whole->dm);
     return apart;
 }
@@ -238,6 +247,13 @@ static double extent(const fitter *f, shape fit, int side) {
     return fmax(reach + step, fmin(fit.fwhm, f->widest));
 }
 
+/* The fast search counts the echoes of a bright pulse, or of a crowd, as noise. The data beside a pulse,
+ * along its own track, do not hold them. */
+static void lower_noise(ws_profile *profile, double centre, double fwhm) {
+    if (profile->variance_ratio > 1)
+        profile->variance_ratio = fmin(profile->variance_ratio, ws_profile_noise(profile, centre, fwhm));
+}
+
 static ws_pulse describe(fitter *f, shape fit) {
     ws_profile *profile = &f->profile;
     const ws_cutout *cutout = profile->cutout;
@@ -247,25 +263,22 @@ static ws_pulse describe(fitter *f, shape fit) {
                       .after = (float)(extent(f, fit, 1) * bin),
                       .widest = f->widest < free_widest(f) ? (float)(f->widest * bin) : INFINITY,
                       .band_share = (float)ws_profile_share(profile, fit.centre, fit.fwhm),
-                      .search_snr = cutout->event.snr};
+                      .search_snr = cutout->event.snr,
+                      cutout->event.variance_ratio};
     pulse.event.time = cutout->start + fit.centre * bin - fit.dm * profile->pivot;
     pulse.event.dm += fit.dm;
     pulse.event.fwhm = (float)(fit.fwhm * bin);
-    /* The noise estimate counts a bright pulse's echoes as noise. The data on either side of it do not hold
-     * them. */
-    if (fit.snr >= BRIGHT && pulse.event.variance_ratio > 1)
-        pulse.event.variance_ratio =
-            (float)fmin(pulse.event.variance_ratio, ws_profile_noise(profile, fit.centre, fit.fwhm));
-    pulse.event.snr =
-        (float)(fit.snr * sqrt((double)cutout->event.variance_ratio / pulse.event.variance_ratio));
+    const double assumed = profile->variance_ratio;
+    if (fit.snr >= BRIGHT) lower_noise(profile, fit.centre, fit.fwhm);
+    pulse.event.variance_ratio = (float)profile->variance_ratio;
+    pulse.event.snr = (float)(fit.snr * sqrt(assumed / profile->variance_ratio));
     pulse.event.first_sub = (uint8_t)profile->first_sub;
     pulse.event.end_sub = (uint8_t)profile->end_sub;
     pulse.rough = (fit.fwhm < 0.6 * ws_bins_per_width(&pulse.event) && bin > 0.5) ||
-                  fit.fwhm > cutout->nbins / 9.0 || fabs(fit.dm) > 6 * fit.fwhm * dm_per_bin(f) ||
+                  fit.fwhm > room(cutout) / 1.5 || fabs(fit.dm) > 6 * fit.fwhm * dm_per_bin(f) ||
                   fabs(fit.centre / cutout->nbins - 0.5) > 0.35;
-    profile->variance_ratio = pulse.event.variance_ratio;
     ws_study_shapes(profile, f->options, template_of(fit), &pulse);
-    profile->variance_ratio = cutout->event.variance_ratio;
+    profile->variance_ratio = assumed;
     ws_judge(f->options, &pulse);
     return pulse;
 }
@@ -279,7 +292,8 @@ static bool merely_crosses(const ws_sweep *sweep, const ws_event *other, const w
 bool ws_is_neighbour(const ws_sweep *sweep, const ws_pulse *pulse, const ws_cutout *cutout) {
     const ws_event *other = &pulse->event, *event = &cutout->event;
     const double sweep_apart = (other->dm - event->dm) * sweep->longest, later = other->time - cutout->start;
-    if (later + fmax(sweep_apart, 0) + pulse->after < 0 || later + fmin(sweep_apart, 0) - pulse->before > cutout->nbins * cutout->bin)
+    if (later + fmax(sweep_apart, 0) + pulse->after < 0 ||
+        later + fmin(sweep_apart, 0) - pulse->before > cutout->nbins * cutout->bin)
         return false;
     /* A burst may lie on a drift, which is only its baseline. */
     if (pulse->evidence.reason && other->fwhm > 4 * event->fwhm) return false;
@@ -324,6 +338,8 @@ bool ws_fit_pulses(const ws_cutout *cutout, const ws_fit_options *options, const
         blank_known(&f, known, false);
         ws_profile_set_dm(&f.profile, 0);
         ws_profile_level(&f.profile);
+        if (ws_is_crowded(&cutout->event))
+            lower_noise(&f.profile, cutout->nbins / 2.0, cutout->event.fwhm / cutout->bin);
         free_limits(&f);
         ok = widest > 0 ? improve_pulse(&f, widest, pulses) : find_pulses(&f, known, pulses);
     }

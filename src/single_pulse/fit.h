@@ -1,4 +1,5 @@
-/* Measures and judges the pulses in a cut-out, from the Gaussian's time, width, DM and band of highest S/N. */
+/* Measures and judges the pulses in a cut-out, from the Gaussian's time, width, DM and band of highest S/N.
+ */
 #pragma once
 #include "single_pulse/shapes.h"
 

@@ -16,7 +16,8 @@ bool ws_history_holds(const ws_history *history, const ws_cutout *cutout) {
 }
 
 /* As many as fit the scratch are made before the host waits for any. Returns how many, or 0 on failure. */
-static int fill_some(const ws_history *history, ws_cut_job *job, ws_cutout *cutouts, int count, ws_error *err) {
+static int fill_some(const ws_history *history, ws_cut_job *job, ws_cutout *cutouts, int count,
+                     ws_error *err) {
     ws_device *device = history->device;
     size_t bytes = 0;
     int made = 0;
@@ -31,8 +32,10 @@ static int fill_some(const ws_history *history, ws_cut_job *job, ws_cutout *cuto
         job->sums += ws_cutout_bytes(cutout, job->nsub) / sizeof *job->sums;
     }
     const char *from = (const char *)history->scratch;
-    for (const ws_cutout *cutout = cutouts; cutout < cutouts + made; from += ws_cutout_bytes(cutout++, job->nsub))
-        if (!device->backend->download(device, WS_QUEUE_ASIDE, cutout->sums, from, ws_cutout_bytes(cutout, job->nsub), err))
+    for (const ws_cutout *cutout = cutouts; cutout < cutouts + made;
+         from += ws_cutout_bytes(cutout++, job->nsub))
+        if (!device->backend->download(device, WS_QUEUE_ASIDE, cutout->sums, from,
+                                       ws_cutout_bytes(cutout, job->nsub), err))
             return 0;
     return made;
 }

@@ -2,7 +2,7 @@
  * factor of e in the odds. The score comes from the lowest, so it is under a half only if a test failed. */
 #include "single_pulse/judge.h"
 
-#define LEAST_SWEEP 2.0   /* widths, at the highest DM; with less, a sweep cannot be asked for */
+#define LEAST_SWEEP 2.0     /* widths, at the highest DM; with less, a sweep cannot be asked for */
 #define NARROWEST_BAND 0.03 /* of the frequency. Transmitters are narrower, and bursts are seldom so */
 
 typedef struct {
@@ -17,30 +17,47 @@ static double lead_over(const ws_evidence *e, double rival) {
 
 static test sweeps(const ws_fit_options *options, const ws_pulse *pulse) {
     const bool can_tell = options->sweep->longest * options->max_dm > LEAST_SWEEP * pulse->event.fwhm;
-    const double lead = lead_over(&pulse->evidence, pulse->evidence.zero_dm_snr);
-    return (test){can_tell ? (lead - 9) / 3 : 1, "not dispersed: DM 0 fits as well"};
+    const ws_evidence *e = &pulse->evidence;
+    double lead = fmin(lead_over(e, e->zero_dm_snr), 2 * pow(e->dm / e->dm_error, 2));
+    /* Among drifts, S/N squared is worth less. */
+    if (ws_is_wide(&pulse->event, options->window))
+        lead *= fmin(1.3 * pow(e->local_snr / pulse->event.snr, 2), 1);
+    return (test){can_tell ? (lead - 13) / 3 : 1, "not dispersed: DM 0 fits as well"};
 }
 
 static test curves(const ws_fit_options *options, const ws_pulse *pulse) {
     const double snr = pulse->evidence.snr, rival = pulse->evidence.linear_snr;
-    return (test){(snr * snr * (1 + 0.002) - rival * rival + 9) / 3, "a swept carrier: a straight line fits better than dispersion"};
+    return (test){(snr * snr * (1 + 0.002) - rival * rival + 9) / 3,
+                  "a swept carrier: a straight line fits better than dispersion"};
 }
 
+/* What lies beside a narrow pulse is more often another pulse than a drift, so less is asked of it.
+ * Most is asked of what would be wider still, were that allowed. */
 static test stands_out(const ws_fit_options *options, const ws_pulse *pulse) {
-    return (test){2 * (pulse->evidence.local_snr - fmin(5.5, 0.45 * pulse->event.snr)),
+    const bool wide = ws_is_wide(&pulse->event, options->window),
+               wider = pulse->event.fwhm > 0.99 * options->max_width;
+    const double least = fmax(fmin(12, pulse->event.snr) * (wide ? 0.55 : 0.42), wide && wider ? 7 : 0);
+    return (test){2 * (pulse->evidence.local_snr - least),
                   "a step or drift: it does not stand out from the data beside it"};
 }
 
-/* In data that are themselves narrow, nothing can be told from that. */
+/* One scintle of a burst is narrow too. That is believed if there is signal elsewhere on its track, or if it
+ * clearly sweeps and is too wide for a carrier. In data of few or wide sub-bands, nothing can be told. */
 static test is_broad(const ws_fit_options *options, const ws_pulse *pulse) {
     const ws_sweep *sweep = options->sweep;
+    const ws_evidence *e = &pulse->evidence;
     const double band = 1 - sqrt(sweep->top / (sweep->top + sweep->longest));
     const bool can_tell = sweep->nsub >= 16 && 2 * band / sweep->nsub < NARROWEST_BAND;
-    return (test){can_tell ? 20 * (0.7 - pulse->evidence.narrow_share) : INFINITY, "narrow-band: most of it is in a few channels"};
+    const bool sweeps_clearly =
+        e->single_share < 0.65 && e->linear_snr == 0 && lead_over(e, e->zero_dm_snr) > 25;
+    const double margin =
+        fmax(fmax(20 * (0.7 - e->narrow_share), e->elsewhere_snr - 3.5), sweeps_clearly ? 0.5 : -INFINITY);
+    return (test){can_tell ? margin : INFINITY, "narrow-band: most of it is in a few channels"};
 }
 
 void ws_judge(const ws_fit_options *options, ws_pulse *pulse) {
-    static test (*const tests[])(const ws_fit_options *, const ws_pulse *) = {sweeps, curves, stands_out, is_broad};
+    static test (*const tests[])(const ws_fit_options *, const ws_pulse *) = {sweeps, curves, stands_out,
+                                                                              is_broad};
     ws_evidence *evidence = &pulse->evidence;
     /* How faint is too faint is the user's choice, so faintness alone fails nothing here. */
     test worst = {fmax(1.5 * (evidence->significance - 6.5), 0), NULL};

@@ -20,7 +20,8 @@ typedef struct {
 
 static int by_key(const void *a, const void *b) {
     const remembered *x = a, *y = b;
-    return x->setting != y->setting ? WS_ORDER(x->setting, y->setting) : ws_brightest_first(&x->event, &y->event);
+    return x->setting != y->setting ? WS_ORDER(x->setting, y->setting)
+                                    : ws_brightest_first(&x->event, &y->event);
 }
 
 /* The order of neighbours does not matter, for each only blanks its track. */
@@ -48,7 +49,8 @@ static bool finish(ws_measurer *self, batch *b, bool ok, ws_error *err) {
     bool fitted = true;
 #pragma omp parallel for num_threads(self->source.run->threads) schedule(dynamic) reduction(& : fitted) if (b->count > 1)
     for (int i = 0; i < b->count; i++) {
-        fitted &= !ok || ws_fit_pulses(b->cutouts + i, &self->fit, b->known + i, b->widest[i], &b->results[i]->found);
+        fitted &= !ok || ws_fit_pulses(b->cutouts + i, &self->fit, b->known + i, b->widest[i],
+                                       &b->results[i]->found);
         ws_cutout_free(b->cutouts + i);
         free(b->known[i].items);
     }
@@ -67,7 +69,8 @@ static bool look_up(ws_measurer *self, ws_measurement *job, const ws_pulse_list 
     ws_neighbours near = {0};
     bool ok = true;
     for (const ws_pulse *pulse = known->items; ok && pulse < known->items + known->count; pulse++)
-        if (ws_is_neighbour(self->fit.sweep, pulse, &cutout)) ok = WS_APPEND(&near, pulse), key.setting += hash_of(pulse);
+        if (ws_is_neighbour(self->fit.sweep, pulse, &cutout))
+            ok = WS_APPEND(&near, pulse), key.setting += hash_of(pulse);
     remembered **old = tfind(&key, &self->index, by_key), *fresh = NULL;
     job->found = old ? &(*old)->found : &nothing;
     if (ok && !old && (!self->held_only || ws_history_holds(self->history, &cutout)))
@@ -83,7 +86,8 @@ static bool look_up(ws_measurer *self, ws_measurement *job, const ws_pulse_list 
     return true;
 }
 
-bool ws_measure(ws_measurer *self, ws_measurement *jobs, size_t count, const ws_pulse_list *known, ws_error *err) {
+bool ws_measure(ws_measurer *self, ws_measurement *jobs, size_t count, const ws_pulse_list *known,
+                ws_error *err) {
     batch b;
     bool ok = true;
     b.count = 0;

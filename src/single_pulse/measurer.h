@@ -1,5 +1,5 @@
-/* Cuts events out and fits them, many at once, and remembers the results. So a search can measure what it will
- * want while a GPU still holds the samples, and no result depends on whether it did. */
+/* Cuts events out and fits them, many at once, and remembers the results. So a search can measure what it
+ * will want while a GPU still holds the samples, and no result depends on whether it did. */
 #pragma once
 #include "single_pulse/fit.h"
 #include "single_pulse/history.h"

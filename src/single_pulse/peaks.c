@@ -10,7 +10,7 @@ static ws_event event_of(const ws_passes *passes, int nsub, const ws_peak *peak)
     const ws_filter filter = ws_filter_at(peak->filter);
     const int nbands = pass->model.nbands, level = pass->resolution.level;
     const double centre = (double)peak->bin + (filter.length + filter.gap) / 2.0;
-    return (ws_event){.time = (centre - pass->lateness.items[peak->trial]) * (1 << level),
+    ws_event event = {.time = (centre - pass->lateness.items[peak->trial]) * (1 << level),
                       .dm = pass->trial_dms.items[peak->trial],
                       .fwhm = ws_filter_fwhm(filter) * (float)(1 << level),
                       .snr = peak->snr,
@@ -18,6 +18,9 @@ static ws_event event_of(const ws_passes *passes, int nsub, const ws_peak *peak)
                       .first_sub = (uint8_t)ws_band_start(nsub, trial->first_band, nbands),
                       .end_sub = (uint8_t)ws_band_start(nsub, trial->first_band + trial->nbands, nbands),
                       .level = (uint8_t)level};
+    /* A crowd raises the noise of wide filters most, so its peaks are narrower than its pulses. */
+    if (ws_is_crowded(&event)) event.fwhm = fmaxf(event.fwhm, (float)(2 << level));
+    return event;
 }
 
 /* Time is taken in the middle of the trial's band, where a pulse stays put as the DM changes. A window's

@@ -4,14 +4,16 @@
 
 #include "core/cloned.h"
 
-#define FILTER_REACH 1.5 /* FWHM */
-#define TAIL_REACH 3     /* scattering times */
+#define FILTER_REACH 1.5  /* FWHM */
+#define TAIL_REACH 3      /* scattering times */
+#define MEDIAN_ERROR 1.25 /* times that of a mean */
 #define MOST_BLOCKS 256
 
 bool ws_profile_open(ws_profile *profile, const ws_cutout *cutout, const ws_sweep *sweep, int window) {
     const size_t cells = (size_t)sweep->nsub * cutout->nbins;
     float *memory = malloc(2 * (cells + cutout->nbins) * sizeof *memory);
-    *profile = (ws_profile){cutout, sweep, memory, .window = window / cutout->bin, cutout->event.variance_ratio};
+    *profile =
+        (ws_profile){cutout, sweep, memory, .window = window / cutout->bin, cutout->event.variance_ratio};
     if (!memory) return false;
     profile->weights = memory + cells;
     profile->sum = memory + 2 * cells;
@@ -71,7 +73,8 @@ void ws_profile_blank(ws_profile *profile, const ws_pulse *pulse) {
     const ws_cutout *cutout = profile->cutout;
     const double later = pulse->event.time - cutout->start, steeper = pulse->event.dm - cutout->event.dm;
     /* A band is fitted to the bright part of a spectrum. A burst may be anywhere else along its track too. */
-    const int wings = pulse->evidence.reason ? (pulse->event.end_sub - pulse->event.first_sub) / 2 : WS_SUBBANDS;
+    const int wings =
+        pulse->evidence.reason ? (pulse->event.end_sub - pulse->event.first_sub) / 2 : WS_SUBBANDS;
     const int end_sub = WS_MIN(pulse->event.end_sub + wings, profile->sweep->nsub);
     for (int sub = WS_MAX(pulse->event.first_sub - wings, 0); sub < end_sub; sub++) {
         const double one = steeper * profile->sweep->sub[sub].least,
@@ -85,8 +88,8 @@ void ws_profile_blank(ws_profile *profile, const ws_pulse *pulse) {
     }
 }
 
-void ws_profile_level(ws_profile *profile) {
-    const ws_cutout *cutout = profile->cutout;
+/* The median of the blocks that are off the event, and how many samples those have; 0 if they are too few. */
+static double level_around(const ws_cutout *cutout, const float *values, const float *weights, float *level) {
     const int length = WS_MAX((int)ceil(cutout->event.fwhm / cutout->bin), cutout->nbins / MOST_BLOCKS + 1);
     float means[MOST_BLOCKS];
     double samples = 0;
@@ -94,26 +97,55 @@ void ws_profile_level(ws_profile *profile) {
     for (int first = 0; first + length <= cutout->nbins; first += length) {
         double sum = 0, weight = 0;
         for (int bin = first; bin < first + length; bin++)
-            sum += profile->sum[bin], weight += profile->weight[bin];
+            sum += values[bin], weight += weights[bin];
         const bool on_pulse = fabs(first + (length - cutout->nbins) / 2.0) < 2 * length;
         if (weight > 0 && !on_pulse) means[count++] = (float)(sum / weight), samples += weight;
     }
-    if (count < 8) return;
-    const float level = ws_median(means, count);
-    if (fabsf(level) < 3 * 1.25 * sqrt(cutout->event.variance_ratio / samples)) return;
-    for (size_t i = 0; i < (size_t)profile->sweep->nsub * cutout->nbins; i++)
-        profile->values[i] -= level * profile->weights[i];
+    *level = count < 8 ? 0 : ws_median(means, count);
+    return count < 8 ? 0 : samples;
+}
+
+/* Sub-bands drift apart too, which matters only to a wide filter. False if they have not. */
+static bool find_own_levels(const ws_profile *profile, float *levels) {
+    const ws_cutout *cutout = profile->cutout;
+    float own[WS_SUBBANDS];
+    double squares = 0, count = 0;
+    for (int sub = 0; sub < profile->sweep->nsub; sub++) {
+        const size_t row = (size_t)sub * cutout->nbins;
+        const double samples = level_around(cutout, profile->values + row, profile->weights + row, own + sub);
+        if (samples) squares += pow((own[sub] - levels[sub]) / MEDIAN_ERROR, 2) * samples, count++;
+    }
+    const bool apart = squares > count + 4 * sqrt(2 * count);
+    if (apart) memcpy(levels, own, profile->sweep->nsub * sizeof *own);
+    return apart;
+}
+
+void ws_profile_level(ws_profile *profile) {
+    const ws_cutout *cutout = profile->cutout;
+    float levels[WS_SUBBANDS], level;
+    const double samples = level_around(cutout, profile->sum, profile->weight, &level);
+    const bool raised = fabsf(level) * sqrt(samples) > 3 * MEDIAN_ERROR * sqrt(cutout->event.variance_ratio);
+    for (int sub = 0; sub < profile->sweep->nsub; sub++)
+        levels[sub] = raised ? level : 0;
+    if (!(ws_is_wide(&cutout->event, profile->window * cutout->bin) && find_own_levels(profile, levels)) &&
+        !raised)
+        return;
+    for (int sub = 0; sub < profile->sweep->nsub; sub++)
+        for (size_t i = (size_t)sub * cutout->nbins; i < (size_t)(sub + 1) * cutout->nbins; i++)
+            profile->values[i] -= levels[sub] * profile->weights[i];
     profile->window = INFINITY;
     ws_profile_set_dm(profile, profile->dm);
 }
 
 /* Bin i is centred on i + 1/2. The Gaussian comes by recurrence: each tap is the last times a ratio. */
-static ws_response respond(const float *sum, const float *weight, int nbins, double centre, double fwhm, double tail) {
+static ws_response respond(const float *sum, const float *weight, int nbins, double centre, double fwhm,
+                           double tail) {
     const int first = (int)WS_CLAMP(centre - FILTER_REACH * fwhm, 0, nbins),
               end = (int)WS_CLAMP(centre + FILTER_REACH * fwhm + 1, 0, nbins);
     const double curve = -4 * M_LN2 / (fwhm * fwhm), x = first + 0.5 - centre, growth = exp(2 * curve);
     const double decay = tail > 0 ? exp(-1 / tail) : 0;
-    double tap = exp(curve * x * x) * (1 - decay), ratio = exp(curve * (2 * x + 1)), y = 0, signal = 0, variance = 0;
+    double tap = exp(curve * x * x) * (1 - decay), ratio = exp(curve * (2 * x + 1)), y = 0, signal = 0,
+           variance = 0;
     for (int bin = first; bin < end; bin++, tap *= ratio, ratio *= growth)
         y = y * decay + tap, signal += y * sum[bin], variance += y * y * weight[bin];
     for (int bin = end; bin < WS_MIN(end + TAIL_REACH * tail, nbins); bin++)
@@ -127,11 +159,15 @@ static double variance_ratio(const ws_profile *profile, double fwhm) {
 }
 
 double ws_profile_snr(const ws_profile *profile, double centre, double fwhm) {
-    const ws_response response = respond(profile->sum, profile->weight, profile->cutout->nbins, centre, fwhm, 0);
-    return response.variance > 0.25 ? response.signal / sqrt(response.variance * variance_ratio(profile, fwhm)) : 0;
+    const ws_response response =
+        respond(profile->sum, profile->weight, profile->cutout->nbins, centre, fwhm, 0);
+    return response.variance > 0.25
+               ? response.signal / sqrt(response.variance * variance_ratio(profile, fwhm))
+               : 0;
 }
 
-void ws_profile_respond(const ws_profile *profile, ws_template shape, int first, int end, ws_response *responses) {
+void ws_profile_respond(const ws_profile *profile, ws_template shape, int first, int end,
+                        ws_response *responses) {
     const ws_cutout *cutout = profile->cutout;
     const double pivot = profile->pivot + profile->sweep->top;
     const float scale = (float)(1 / sqrt(variance_ratio(profile, shape.fwhm + shape.tail)));

@@ -40,7 +40,8 @@ typedef struct {
 double ws_profile_snr(const ws_profile *profile, double centre, double fwhm);
 
 /* Sets responses[first..end), scaled so that a signal over its sigma is an S/N. */
-void ws_profile_respond(const ws_profile *profile, ws_template shape, int first, int end, ws_response *responses);
+void ws_profile_respond(const ws_profile *profile, ws_template shape, int first, int end,
+                        ws_response *responses);
 
 /* The variance at the scale of a pulse, over that of white noise, that the data on either side of it surely
  * have; infinite if they are too few to tell. */

@@ -36,7 +36,7 @@ typedef struct ws_pulse_search {
     int64_t margin;  /* within which pulses bear on each other */
     int64_t latency; /* of the scan */
     int64_t segment_length, step_length;
-    int64_t settled; /* candidates before this are final */
+    int64_t settled;   /* candidates before this are final */
     int64_t rehearsed; /* peaks before this have been measured ahead of their step */
     bool scanned_all;
     ws_events peaks;
@@ -124,7 +124,8 @@ static bool open_search(search *s, ws_error *err) {
     if (pipe && !held) return false;
     s->scan.host_bytes += held;
     s->scan.floor_snr = s->options.floor_snr;
-    s->measurer = (ws_measurer){{s->reread, &s->kept, &s->sweep, run}, &s->scan.history,
+    s->measurer = (ws_measurer){{s->reread, &s->kept, &s->sweep, run},
+                                &s->scan.history,
                                 .fit = {.sweep = &s->sweep,
                                         .floor_snr = s->options.floor_snr,
                                         .min_dm = s->trials.plan.options.min_dm,
@@ -166,8 +167,9 @@ static ws_candidate candidate_of(const search *s, const ws_pulse *pulse) {
     const ws_event *event = &pulse->event;
     const ws_evidence *e = &pulse->evidence;
     const int nchan = s->header->nchan, nsub = s->sweep.nsub;
-    ws_candidate row = candidate_at(s, e->time, e->dm, event->fwhm, ws_band_start(nchan, event->first_sub, nsub),
-                                    ws_band_start(nchan, event->end_sub, nsub));
+    ws_candidate row =
+        candidate_at(s, e->time, e->dm, event->fwhm, ws_band_start(nchan, event->first_sub, nsub),
+                     ws_band_start(nchan, event->end_sub, nsub));
     row.snr = e->snr, row.search_snr = pulse->search_snr, row.band_share = pulse->band_share;
     row.score = e->score, row.reason = e->reason, row.significance = e->significance;
     row.dm_error = isfinite(e->dm_error) ? e->dm_error : 0;
@@ -180,18 +182,21 @@ static ws_candidate candidate_of(const search *s, const ws_pulse *pulse) {
 /* What cleaning blanked is listed too, in case it was no interference. Impulses that overlap in frequency
  * and are close in time, as a radar's, give one row: the brightest's. */
 static bool list_blanked(search *s, const ws_weights *weights, int64_t end) {
-    const ws_impulse *const impulses = weights->impulses.items, *const last = impulses + weights->impulses.count;
+    const ws_impulse *const impulses = weights->impulses.items, *const last =
+                                                                    impulses + weights->impulses.count;
     const int near = s->kept.windows.length / WS_WINDOW_CELLS;
     for (const ws_impulse *own = impulses; own < last; own++) {
         const int64_t time = weights->span.origin + own->first;
         if (own->first < weights->span.first_owned || time < s->settled || time >= end) continue;
         const ws_impulse *other = impulses;
-        while (other < last && (other->snr <= own->snr || abs(other->first - own->first) > near ||
-                                other->first_channel >= own->end_channel || own->first_channel >= other->end_channel))
+        while (other < last &&
+               (other->snr <= own->snr || abs(other->first - own->first) > near ||
+                other->first_channel >= own->end_channel || own->first_channel >= other->end_channel))
             other++;
         if (other < last) continue;
         const double width = own->end - own->first;
-        ws_candidate row = candidate_at(s, (double)time + width / 2, 0, width, own->first_channel, own->end_channel);
+        ws_candidate row =
+            candidate_at(s, (double)time + width / 2, 0, width, own->first_channel, own->end_channel);
         row.snr = row.significance = row.zero_dm_snr = own->snr;
         row.reason = "not dispersed: blanked before the search";
         if (!WS_APPEND(&s->candidates, row)) return false;
@@ -238,9 +243,10 @@ static bool tally_step(search *s, int64_t end) {
     return true;
 }
 
-static void note_noise(search *s, const ws_event *event) {
-    if (event->variance_ratio <= s->tally.noisiest.variance_ratio) return;
-    s->tally.noisiest = (ws_noisy_place){event->variance_ratio, seconds(s, event->time), event->dm};
+static void note_noise(search *s, const ws_pulse *pulse) {
+    const bool is_drift = pulse->evidence.reason && ws_is_wide(&pulse->event, s->kept.windows.length);
+    if (is_drift || pulse->search_ratio <= s->tally.noisiest.variance_ratio) return;
+    s->tally.noisiest = (ws_noisy_place){pulse->search_ratio, seconds(s, pulse->event.time), pulse->event.dm};
 }
 
 /* The data's first and last steps also own the pulses that began before it or end after it. */
@@ -252,11 +258,12 @@ static bool settle_step(search *s, ws_error *err) {
     ws_pulse_list pulses = {0};
     s->tally.peaks += (int64_t)gather_peaks(&s->peaks, from, to);
     const size_t count = gather_peaks(&s->peaks, from - margin, to + margin);
-    bool ok = (tally_step(s, end) || ws_fail_memory(err)) && ws_cluster(&s->measurer, s->peaks.items, count, &pulses, err);
+    bool ok = (tally_step(s, end) || ws_fail_memory(err)) &&
+              ws_cluster(&s->measurer, s->peaks.items, count, &pulses, err);
     for (size_t i = 0; ok && i < pulses.count; i++) {
         const ws_pulse *pulse = pulses.items + i;
         if (pulse->event.time < from || pulse->event.time >= to) continue;
-        if (!pulse->evidence.reason) note_noise(s, &pulse->event);
+        note_noise(s, pulse);
         ok = WS_APPEND(&s->candidates, candidate_of(s, pulse)) || ws_fail_memory(err);
     }
     free(pulses.items);
@@ -289,7 +296,8 @@ static bool rehearse(search *s, ws_error *err) {
     if (!ws_scan_will_evict(&s->scan) || start + length < s->rehearsed) return true;
     const double started_s = ws_now_s();
     s->rehearsed = WS_MAX((s->scan.next - 2) * length - s->scan.longest_sweep, start + length + 1);
-    const size_t count = gather_peaks(&s->peaks, (double)(start - s->scan.longest_sweep - length), (double)(s->rehearsed + length));
+    const size_t count = gather_peaks(&s->peaks, (double)(start - s->scan.longest_sweep - length),
+                                      (double)(s->rehearsed + length));
     ws_pulse_list pulses = {0};
     s->measurer.held_only = true;
     const bool ok = ws_cluster(&s->measurer, s->peaks.items, count, &pulses, err);

@@ -66,6 +66,7 @@ static size_t lay_out(ws_scan *scan, void *base) {
     const int64_t cells = (ws_scan_latency(scan->passes) >> windows->cell_shift) + 3L * WS_WINDOW_CELLS;
     scan->live_cells = 2 << ilogb((double)cells);
     scan->live = ws_arena_take(&memory, (size_t)scan->live_cells * WS_BANDS * sizeof(int32_t));
+    scan->dampers = ws_arena_take(&memory, ws_levels_bytes(scan->sweep->nchan, windows));
     scan->capacity = peak_capacity(scan->passes, windows->length);
     scan->npeaks = ws_arena_take(&memory, 2 * sizeof *scan->npeaks);
     scan->peaks = ws_arena_take(&memory, 2 * sizeof(ws_peak) * scan->capacity);
@@ -317,6 +318,24 @@ static void count_live(const ws_scan *scan, const ws_weights *weights, int32_t (
     }
 }
 
+/* A very bright burst would raise peaks at every DM, and bury the bursts that it crosses. So the fast search
+ * sees it fainter. It is measured as it is. */
+static bool damp(const ws_scan *scan, const ws_weights *weights, ws_plane *plane) {
+    if (!weights || !weights->dampers.count) return true;
+    const size_t nbands = weights->mesh.nbands, count = nbands * ws_weights_runs(weights);
+    float *gains = malloc(count * sizeof *gains);
+    if (!gains) return false;
+    for (size_t i = 0; i < count; i++)
+        gains[i] = 1;
+    for (const ws_damper *own = weights->dampers.items; own < weights->dampers.items + weights->dampers.count;
+         own++)
+        for (size_t i = own->first_run * nbands + own->band; i < own->end_run * nbands; i += nbands)
+            gains[i] = fminf(gains[i], own->gain);
+    upload(scan, plane->scaling.dampers = scan->dampers, gains, count * sizeof *gains);
+    free(gains);
+    return true;
+}
+
 /* Waits for the window in work, which frees its buffer, and brings its peaks to the host. */
 static bool fetch_peaks(ws_scan *scan, bool *swamped, ws_error *err) {
     ws_device *device = scan->run->device;
@@ -369,6 +388,7 @@ bool ws_scan_advance(ws_scan *scan, ws_weights **weights, ws_events *peaks, bool
     count_live(scan, *weights, live);
     if (overlap && !fetch_peaks(scan, swamped, err)) return false;
     upload(scan, scan->live + scan->next * WS_WINDOW_CELLS % scan->live_cells * WS_BANDS, live, sizeof live);
+    if (!damp(scan, *weights, &ready)) return ws_fail_memory(err);
     for (int at = 0; at < scan->windows.length; at += scan->sums.chunk) {
         if (ws_run_interrupted(scan->run)) return ws_fail(err, "interrupted");
         run_chunk(scan, &ready, (*weights ? (*weights)->span.first_owned : 0) + at,

@@ -35,6 +35,7 @@ typedef struct {
     size_t device_bytes;
     ws_sums sums;
     ws_pass_jobs jobs[WS_MAX_PASSES];
+    float *dampers; /* on the device, for the window in work */
     int32_t *live;
     int live_cells;
     ws_peak *peaks;

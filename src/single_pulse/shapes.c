@@ -37,7 +37,8 @@ static double power_of(study *s, ws_template shape) {
 /* ---- The spectrum ---- */
 
 static double try_envelope(study *s, double centre, double fwhm) {
-    s->first = (int)fmax(centre - 1.2 * fwhm, 0), s->end = (int)fmin(centre + 1.2 * fwhm + 1, s->options->sweep->nsub);
+    s->first = (int)fmax(centre - 1.2 * fwhm, 0),
+    s->end = (int)fmin(centre + 1.2 * fwhm + 1, s->options->sweep->nsub);
     for (int sub = s->first; sub < s->end; sub++)
         s->envelope[sub] = exp2(-4 * pow((sub + 0.5 - centre) / fwhm, 2));
     return combine(s);
@@ -47,12 +48,14 @@ static double try_envelope(study *s, double centre, double fwhm) {
 static bool fit_envelope(study *s, double cost) {
     const int nsub = s->options->sweep->nsub;
     study smooth = *s;
-    double centre = (s->first + s->end) / 2.0, fwhm = 0.85 * (s->end - s->first), best = try_envelope(&smooth, centre, fwhm);
+    double centre = (s->first + s->end) / 2.0, fwhm = 0.85 * (s->end - s->first),
+           best = try_envelope(&smooth, centre, fwhm);
     for (double step = 0.3; step > 0.02; step *= 0.9) {
         const double before = best;
         for (int move = 0; move < 4; move++) {
             const double by = move % 2 ? step : -step;
-            const double c = WS_CLAMP(centre + (move < 2 ? by * fwhm : 0), 0, nsub), w = fmax(fwhm * exp(move < 2 ? 0 : by), 3);
+            const double c = WS_CLAMP(centre + (move < 2 ? by * fwhm : 0), 0, nsub),
+                         w = fmax(fwhm * exp(move < 2 ? 0 : by), 3);
             const double tried = try_envelope(&smooth, c, w);
             if (tried > best) best = tried, centre = c, fwhm = w;
         }
@@ -68,34 +71,50 @@ static bool fit_envelope(study *s, double cost) {
 static double scintillation(const study *s, double *likelihood) {
     double signal = 0, variance = 0, excess = 0;
     for (int sub = s->first; sub < s->end; sub++)
-        signal += s->envelope[sub] * s->responses[sub].signal, variance += pow(s->envelope[sub], 2) * s->responses[sub].variance;
+        signal += s->envelope[sub] * s->responses[sub].signal,
+            variance += pow(s->envelope[sub], 2) * s->responses[sub].variance;
     *likelihood = 0;
     for (int size = 1; 4 * size <= s->profile->end_sub - s->profile->first_sub; size *= 2) {
         double squares = 0, freedoms = -1;
         for (int first = s->profile->first_sub; first < s->profile->end_sub; first += size) {
             double left = 0, own = 0;
             for (int sub = WS_MAX(first, s->first); sub < WS_MIN(first + size, s->end); sub++) {
-                left += s->responses[sub].signal - signal / variance * s->envelope[sub] * s->responses[sub].variance;
+                left += s->responses[sub].signal -
+                        signal / variance * s->envelope[sub] * s->responses[sub].variance;
                 own += s->responses[sub].variance;
             }
             if (own > 0.25) squares += left * left / own, freedoms++;
         }
-        const double ratio = freedoms > 0 && squares > freedoms ? squares - freedoms - freedoms * log(squares / freedoms) : 0;
+        const double ratio =
+            freedoms > 0 && squares > freedoms ? squares - freedoms - freedoms * log(squares / freedoms) : 0;
         if (ratio > *likelihood) *likelihood = ratio, excess = squares - freedoms;
     }
     return excess;
 }
 
-/* Of the S/N squared that the spectrum has in all, the share in its best two neighbouring sub-bands. */
-static double narrow_share(const ws_response *spectrum, int nsub, double power) {
+/* Finds the neighbouring sub-bands that have the most S/N squared, and returns that. */
+static double brightest(const ws_response *spectrum, int nsub, int count, int *first) {
     double best = 0;
-    for (int sub = 0; sub + 1 < nsub; sub++) {
+    for (int sub = 0; sub + count <= nsub; sub++) {
         double own = 0;
-        for (int i = sub; i < sub + 2; i++)
-            own += spectrum[i].signal > 0 && spectrum[i].variance > 0.25 ? pow(spectrum[i].signal, 2) / spectrum[i].variance - 1 : 0;
-        best = fmax(best, own);
+        for (const ws_response *r = spectrum + sub; r < spectrum + sub + count; r++)
+            own += r->signal > 0 && r->variance > 0.25 ? r->signal * r->signal / r->variance - 1 : 0;
+        if (own > best) best = own, *first = sub;
     }
-    return fmin(best / power, 1);
+    return best;
+}
+
+static void measure_narrowness(const ws_response *spectrum, int nsub, ws_evidence *evidence) {
+    int first = 0;
+    double signal = 0, variance = 0;
+    const double total =
+        fmax(evidence->snr * evidence->snr, brightest(spectrum, nsub, WS_MAX(nsub / 4, 1), &first));
+    evidence->single_share = (float)fmin(brightest(spectrum, nsub, 1, &first) / total, 1);
+    evidence->narrow_share = (float)fmin(brightest(spectrum, nsub, 2, &first) / total, 1);
+    for (int sub = 0; sub < nsub; sub++)
+        if (sub < first - 1 || sub > first + 2)
+            signal += spectrum[sub].signal, variance += spectrum[sub].variance;
+    evidence->elsewhere_snr = variance > 0 ? (float)(signal / sqrt(variance)) : 0;
 }
 
 /* ---- The profile ---- */
@@ -121,10 +140,13 @@ static ws_template lengthen(const study *s, ws_template shape, double by) {
     return shape;
 }
 
-/* Uphill in time, width, DM, and the tail if it has one. Returns the S/N squared. */
+/* Uphill in time, DM, and the tail if it has one. It may narrow, but to widen could take in a neighbour.
+ * Returns the S/N squared. */
 static double climb(study *s, ws_template *best) {
-    const double bin = s->profile->cutout->bin, spread = delay_spread(s), own_dm = s->profile->cutout->event.dm;
+    const double bin = s->profile->cutout->bin, spread = delay_spread(s),
+                 own_dm = s->profile->cutout->event.dm;
     const double dm_per_bin = s->options->fixed_dm || spread == 0 ? 0 : bin / spread;
+    const double widest = best->tail > 0 ? 2 * best->fwhm : best->fwhm;
     double power = power_of(s, *best);
     for (double step = 0.25; step > 0.03; step *= 0.93) {
         const double before = power;
@@ -132,7 +154,7 @@ static double climb(study *s, ws_template *best) {
             const double by = move % 2 ? step : -step, width = best->fwhm + best->tail / 2;
             ws_template tried = move / 2 == 3 ? lengthen(s, *best, best->tail * expm1(by)) : *best;
             if (move / 2 == 0) tried.centre += by * width / 2;
-            if (move / 2 == 1) tried.fwhm = fmax(tried.fwhm * exp(by), 1);
+            if (move / 2 == 1) tried.fwhm = WS_CLAMP(tried.fwhm * exp(by), 1, widest);
             if (move / 2 == 2) tried.dm += by * width / 2 * dm_per_bin;
             tried.dm = WS_CLAMP(tried.dm, s->options->min_dm - own_dm, s->options->max_dm - own_dm);
             const double own = power_of(s, tried);
@@ -174,8 +196,8 @@ static double linear_snr(study s, ws_template shape, double dm) {
     return sqrt(fmax(climb(&s, &shape), 0));
 }
 
-/* The S/N above the higher of the two sides, against the scatter there. Other pulses only raise a side's values,
- * so the scatter comes from those that are low. */
+/* The S/N above the higher of the two sides, against the scatter there. Other pulses only raise a side's
+ * values, so the scatter comes from those that are low. */
 static double local_snr(const ws_profile *profile, ws_template fit, const ws_pulse *pulse) {
     enum { MOST = 12 };
     const double bin = profile->cutout->bin;
@@ -187,7 +209,8 @@ static double local_snr(const ws_profile *profile, ws_template fit, const ws_pul
         const double from = 1.5 * fit.fwhm + (side > 0 ? 2 * pulse->evidence.scattering / bin : 0);
         for (int i = 0; i < MOST; i++) {
             const double at = fit.centre + side * (from + i * fit.fwhm);
-            const double snr = at > 0 && at < profile->cutout->nbins ? ws_profile_snr(profile, at, fit.fwhm) : 0;
+            const double snr =
+                at > 0 && at < profile->cutout->nbins ? ws_profile_snr(profile, at, fit.fwhm) : 0;
             if (snr != 0) values[count++] = (float)snr;
         }
         if (count < 2) continue;
@@ -210,10 +233,12 @@ static double allow_for_skew(double snr, double skewness) {
 double ws_smearing(const ws_fit_options *options, int sub, double dm) {
     const ws_sweep *sweep = options->sweep;
     const int c = WS_MAX(ws_band_start(sweep->nchan, 2 * sub + 1, 2 * sweep->nsub), 1);
-    return sweep->nchan > 1 ? fabs((dm - options->coherent_dm) * (sweep->channel[c] - sweep->channel[c - 1])) : 0;
+    return sweep->nchan > 1 ? fabs((dm - options->coherent_dm) * (sweep->channel[c] - sweep->channel[c - 1]))
+                            : 0;
 }
 
-void ws_study_shapes(const ws_profile *profile, const ws_fit_options *options, ws_template fit, ws_pulse *pulse) {
+void ws_study_shapes(const ws_profile *profile, const ws_fit_options *options, ws_template fit,
+                     ws_pulse *pulse) {
     const int nsub = options->sweep->nsub;
     const double bin = profile->cutout->bin;
     study s = {profile, options, profile->first_sub, .end = profile->end_sub};
@@ -225,8 +250,10 @@ void ws_study_shapes(const ws_profile *profile, const ws_fit_options *options, w
     if (options->fit_band && nsub >= 8 && fit_envelope(&s, BAND_COST - cost)) cost = BAND_COST;
     const study plain = s;
     ws_template shape = fit;
-    if (pulse->event.snr >= LEAST_TAILED && fit.fwhm * bin >= 2 && fit_tail(&s, &shape, combine(&s))) cost += TAIL_COST;
-    const double power = fmax(combine(&s), 1), excess = options->fit_band ? scintillation(&s, &likelihood) : 0;
+    if (pulse->event.snr >= LEAST_TAILED && fit.fwhm * bin >= 2 && fit_tail(&s, &shape, combine(&s)))
+        cost += TAIL_COST;
+    const double power = fmax(combine(&s), 1),
+                 excess = options->fit_band ? scintillation(&s, &likelihood) : 0;
     const double total = power + (likelihood > SCINTILLATION_COST ? excess : 0), spread = delay_spread(&s);
     const double dm = profile->cutout->event.dm + shape.dm;
     const double significance = sqrt(fmax(power - cost + fmax(likelihood - SCINTILLATION_COST, 0), 0));
@@ -235,12 +262,14 @@ void ws_study_shapes(const ws_profile *profile, const ws_fit_options *options, w
         .dm = dm,
         .snr = (float)sqrt(total),
         /* Under a Gaussian filter, the sum of cubes is 0.82 of that of squares. */
-        .significance = (float)allow_for_skew(significance, 0.82 * options->skewness / sqrt(fmax(samples, 1))),
+        .significance =
+            (float)allow_for_skew(significance, 0.82 * options->skewness / sqrt(fmax(samples, 1))),
         .dm_error = (float)(M_SQRT2 * pulse->event.fwhm / FWHM_PER_SIGMA / (sqrt(power) * spread)),
         .scattering = (float)(shape.tail * bin),
-        .smearing = (float)fmin(ws_smearing(options, profile->first_sub, dm), ws_smearing(options, profile->end_sub - 1, dm)),
-        .narrow_share = (float)narrow_share(pulse->spectrum, nsub, total)};
+        .smearing = (float)fmin(ws_smearing(options, profile->first_sub, dm),
+                                ws_smearing(options, profile->end_sub - 1, dm))};
     ws_evidence *evidence = &pulse->evidence;
+    measure_narrowness(pulse->spectrum, nsub, evidence);
     evidence->local_snr = (float)local_snr(profile, fit, pulse);
     /* The rivals lack the same freedoms, and so are given as a share of the S/N without them. */
     const double scale = evidence->snr / sqrt(fmax(combine(&plain), 1));
@@ -248,5 +277,10 @@ void ws_study_shapes(const ws_profile *profile, const ws_fit_options *options, w
     if (pulse->event.snr < LEAST_TAILED) return;
     study curved = plain;
     const double straight = linear_snr(plain, fit, dm);
-    if (straight > 0) evidence->linear_snr = (float)(evidence->snr * straight / sqrt(climb(&curved, &fit)));
+    /* Over a narrow band, a dispersed sweep is itself straight. */
+    const bool bends =
+        0.75 * dm * spread * spread / (profile->pivot + options->sweep->top) > 0.04 * pulse->event.fwhm;
+    if (straight > 0 && !bends) evidence->linear_snr = evidence->snr;
+    if (straight > 0 && bends)
+        evidence->linear_snr = (float)(evidence->snr * straight / sqrt(climb(&curved, &fit)));
 }

@@ -12,8 +12,10 @@ typedef struct {
     int window; /* of the statistics, in samples */
 } ws_fit_options;
 
-/* Sets the pulse's spectrum, and its evidence but for the verdict. The profile is at `fit`, which is its event. */
-void ws_study_shapes(const ws_profile *profile, const ws_fit_options *options, ws_template fit, ws_pulse *pulse);
+/* Sets the pulse's spectrum, and its evidence but for the verdict. The profile is at `fit`, which is its
+ * event. */
+void ws_study_shapes(const ws_profile *profile, const ws_fit_options *options, ws_template fit,
+                     ws_pulse *pulse);
 
 /* That a DM gives one of a sub-band's channels, in samples. */
 double ws_smearing(const ws_fit_options *options, int sub, double dm);

@@ -156,12 +156,15 @@ static inline ws_scaling random_scaling(const spectra *data) {
     float *levels = below(3) ? host_array(nlevels, sizeof *levels) : NULL;
     for (size_t i = 0; levels && i < nlevels; i++)
         levels[i] = below(20) ? (float)(0.3 * gaussian()) : NAN;
+    for (int i = 0; levels && i < cells; i++)
+        alive[i] &= channels[i % nchan].gain > 0;
     return (ws_scaling){channels, alive, common, levels, mesh};
 }
 
 static inline double level_of(const ws_scaling *scaling, int t, int c) {
     const ws_mesh mesh = scaling->mesh;
-    return scaling->levels ? scaling->levels[(t >> mesh.run_shift) * mesh.nbands + (c >> mesh.band_shift)] : 0;
+    return scaling->levels ? scaling->levels[(t >> mesh.run_shift) * mesh.nbands + (c >> mesh.band_shift)]
+                           : 0;
 }
 
 static inline ws_scaling scaling_on_device(const spectra *data, const ws_scaling *scaling) {
@@ -169,5 +172,9 @@ static inline ws_scaling scaling_on_device(const spectra *data, const ws_scaling
     return (ws_scaling){to_device(scaling->channels, nchan * sizeof(ws_channel)),
                         to_device(scaling->alive, count_cells(&data->window) * nchan),
                         to_device(scaling->common, common_length(data) * sizeof(float)),
-        scaling->levels ? to_device(scaling->levels, (common_length(data) >> scaling->mesh.run_shift) * scaling->mesh.nbands * sizeof(float)) : NULL, scaling->mesh};
+                        scaling->levels
+                            ? to_device(scaling->levels, (common_length(data) >> scaling->mesh.run_shift) *
+                                                             scaling->mesh.nbands * sizeof(float))
+                            : NULL,
+                        scaling->mesh};
 }

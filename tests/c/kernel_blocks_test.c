@@ -15,10 +15,12 @@ static void expect_decoded(const spectra *data, const ws_decode_job *job, const 
                 const ws_channel *fit = job->scaling.channels + c;
                 const float common = job->scaling.common[t];
                 x = (x - fit->mean - fit->slope * (t - data->window.count / 2.0)) * fit->gain;
+                const double level = level_of(&job->scaling, t, c);
+                x -= job->polarised ? 0 : level;
                 error = error * fit->gain + 1e-6;
                 if (fabs(x - WS_DROPOUT_SIGMA) < error) continue;
                 const bool alive =
-                    job->scaling.alive[(t >> data->window.cell_shift) * nchan + c] && !isnan(common);
+                    job->scaling.alive[(t >> data->window.cell_shift) * nchan + c] && !isnan(common + level);
                 x = !alive ? NAN : job->polarised ? x : x < WS_DROPOUT_SIGMA ? NAN : x - common;
             }
             if (!isfinite(x) || (job->masked && job->masked[c])) x = ABSENT;

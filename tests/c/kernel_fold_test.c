@@ -27,7 +27,7 @@ static ws_tally_job random_job(const spectra *data) {
         lines[i] = (ws_phase_line){(uint32_t)(0x1p32 * uniform()),
                                    i % FOLDS ? (uint32_t)ldexp(0.5 + uniform(), 31 - i % FOLDS) : 0};
     return (ws_tally_job){data->window,
-                          {channels, alive, common},
+                          {channels, alive, .common = common},
                           5 + below(100),
                           COUNT_OF_SPECTRA - below(30),
                           -5,
@@ -99,9 +99,10 @@ static void *zeros_on_device(size_t count) {
 static ws_tally_job job_on_device(ws_tally_job job, const spectra *data) {
     const size_t nchan = job.tallies.nchan, ncells = count_cells(&job.window);
     job.window = window_on_device(data);
-    job.scaling = (ws_scaling){to_device(job.scaling.channels, nchan * sizeof(ws_channel)),
-                               to_device(job.scaling.alive, ncells * nchan),
-                               to_device(job.scaling.common, (ncells << CELL_SHIFT) * sizeof(float))};
+    job.scaling =
+        (ws_scaling){to_device(job.scaling.channels, nchan * sizeof(ws_channel)),
+                     to_device(job.scaling.alive, ncells * nchan),
+                     .common = to_device(job.scaling.common, (ncells << CELL_SHIFT) * sizeof(float))};
     job.lines = to_device(job.lines, sizeof(ws_phase_line) * CHUNKS * FOLDS);
     job.tallies.folds = to_device(job.tallies.folds, FOLDS * sizeof(ws_fold_rows));
     job.tallies.sums = zeros_on_device(ws_tally_count(job.tallies.nchan, job.tallies.nrows));

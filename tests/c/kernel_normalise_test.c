@@ -45,8 +45,10 @@ static void check_bands(int format, int nchan, int count, int cell_shift) {
             for (int t = i * bin; t < (i + 1) * bin; t++)
                 for (int c = band << mesh.band_shift; c < WS_MIN((band + 1) << mesh.band_shift, nchan); c++)
                     add_sample(&sum, &data, &scaling, t, c);
-            const double low = WS_CLAMP(sum.low / unit, -INT16_MAX, INT16_MAX), high = WS_CLAMP(sum.high / unit, -INT16_MAX, INT16_MAX);
-            expect_near(sums[band * stride + i], (low + high) / 2, (high - low + 1) / 2, "sums[%d][%d]", band, i);
+            const double low = WS_CLAMP(sum.low / unit, -INT16_MAX, INT16_MAX),
+                         high = WS_CLAMP(sum.high / unit, -INT16_MAX, INT16_MAX);
+            expect_near(sums[band * stride + i], (low + high) / 2, (high - low + 1) / 2, "sums[%d][%d]", band,
+                        i);
         }
 }
 
@@ -164,7 +166,8 @@ static void expect_cut(const spectra *data, const ws_scaling *scaling, const ws_
                     floor(ldexp((double)time + 0.5 - job->start - job->dm * delays[c], 1 - job->bin_shift));
                 const ws_channel *fit = scaling->channels + c;
                 const double level = fit->mean + fit->slope * (t - data->window.count / 2.0);
-                const double sigmas = (data->values[t * nchan + c] - level) * fit->gain - level_of(scaling, t, c) - scaling->common[t];
+                const double sigmas = (data->values[t * nchan + c] - level) * fit->gain -
+                                      level_of(scaling, t, c) - scaling->common[t];
                 if (bin < 0 || bin >= job->nbins || !isfinite(sigmas) ||
                     sigmas + scaling->common[t] < WS_DROPOUT_SIGMA ||
                     !scaling->alive[(t >> data->window.cell_shift) * nchan + c])

@@ -26,7 +26,8 @@ def test_hashes_follow_their_definition(tmp_path, name, options):
     subprocess.run([os.environ["WHISTLER"], "-e", code], cwd=tmp_path, check=True)
     record = json.loads((tmp_path / "part.run.json").read_text(encoding="utf-8"))
     (source,), (result,) = record["inputs"], record["outputs"]
-    assert result["bytes"] <= source["hashed_bytes"] < source["bytes"] / 2
+    widening = 4 if options else 1  # scaled bytes are saved as floats
+    assert result["bytes"] / widening <= source["hashed_bytes"] < source["bytes"] / 2
     assert source["hash"] == defined_hash((tmp_path / name).read_bytes(), source["ranges"])
     assert result["hash"] == defined_hash((tmp_path / "part.fil").read_bytes(), [0, result["bytes"]])
     assert bytes.fromhex(record["recipe"]["code"][0]["hex"]) == code

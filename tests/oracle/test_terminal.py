@@ -50,7 +50,7 @@ def session(folder, typed, answer, typed_meanwhile=b"", **env):
     finally:
         os.close(master)
     assert child.wait(10) == 0
-    assert b"error" not in re.sub(rb"[\w+/=]{60,}", b"", shown)
+    assert b"error" not in re.sub(rb"[\w+/=]{60,}|dm_error", b"", shown)
     return shown
 
 

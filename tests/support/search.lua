@@ -90,11 +90,14 @@ function search.finds(found, bursts, kept)
   return found[1]
 end
 
--- Every column of every row is equal.
-function search.identical(expected, found, context)
+-- Every column of every row is equal. Pieces of an observation each group only their own repeats into sources.
+function search.identical(expected, found, context, in_pieces)
   assert(#expected == #found, ("%s: %s, against %s"):format(context, listing(found), listing(expected)))
   for i, row in ipairs(expected) do
-    assert.same(row, found[i], context)
+    for _, name in ipairs(expected.columns) do
+      local excused = in_pieces and name:find "^source"
+      assert(excused or row[name] == found[i][name], ("%s: row %d differs in %s"):format(context, i, name))
+    end
   end
 end
 

@@ -10,7 +10,7 @@ local streams = require "ws.stream"
 local pieces = {}
 
 local LEAST_SAMPLES = 1 << 20 -- in a piece, over all channels
-local VERY_NOISY = 4 -- times the variance of white noise
+local VERY_NOISY = 2.25 -- times the variance of white noise
 -- Far finer than any measurement, and short enough to read in a CSV.
 local ROUNDING = {
   time_s = "%.9f",

@@ -8,6 +8,13 @@ local NARROW = 0.4 -- of the smearing, which alone gives a FWHM of 0.7 of itself
 local LEAST_SAMPLES = 3 -- of smearing
 local CLEAR_SIGMAS, CLEAR_ALONE_SIGMAS = 7.5, 10
 
+---A track that crosses a bright burst has a narrow pulse too, but only in a few channels.
+---@param row table
+---@return boolean
+local function is_clear_alone(row)
+  return row.significance >= CLEAR_ALONE_SIGMAS and row.narrow_share < 0.3
+end
+
 ---Noise narrows a few pulses of a long train, so most of a source's must be narrow.
 ---@param rows table[] judged, by falling S/N
 ---@param h table the header
@@ -23,7 +30,7 @@ return function(rows, h)
     for _, row in ipairs(source) do
       narrow[#narrow + 1] = row.width_s < NARROW * row.smearing_s and row or nil
     end
-    if 2 * #narrow > #source and (narrow[2] or narrow[1].significance >= CLEAR_ALONE_SIGMAS) then
+    if 2 * #narrow > #source and (narrow[2] or is_clear_alone(narrow[1])) then
       local dm = tonumber(("%.1f"):format(narrow[1].dm))
       local message = "the channels seem to be dedispersed already, since their smearing would be far wider than %s "
         .. "near DM %g. Fainter ones are missed unless the file is opened with coherent_dm=%g"

@@ -56,7 +56,7 @@ describe("a search", function()
           end
         end,
       }
-      search.finds(search.run(path), bursts)
+      search.finds(search.run(path, { subbands = false }), bursts)
     end)
 
     it("finds bursts whose tracks cross those of a bright pulsar", function()
@@ -71,7 +71,7 @@ describe("a search", function()
     it("keeps the strong peaks of a flood, and says that it lost the rest", function()
       local path = search.simulate("--nsamples 16384 " .. train(0.02, 4, 68, 300))
       local options = { max_dm = 3000, loss = 0.02, subbands = true, min_snr = 4.8 }
-      local found = formats.warns({ "NOT fully searched" }, search.run, path, options)
+      local found = formats.warns({ "NOT fully searched" }, search.as_is, ws.open(path), options) -- cleaning damps it
       assert.is_true(#found.coverage.swamped > 0)
       search.match(found, { time_s = 1, dm = 68 })
     end)

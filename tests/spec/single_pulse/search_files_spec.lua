@@ -24,7 +24,10 @@ describe("FRB 20180417A", function()
         local best, slack_s = found[1], signal.width_s / 2
         assert.is_true(best.dm >= signal.dm_range[1] and best.dm <= signal.dm_range[2], best.dm)
         assert.near(signal.time_s, best.time_s, slack_s + signal.time_range_s[2] - signal.time_range_s[1])
-        assert.near(signal.snr, best.snr, 0.15 * signal.snr)
+        -- The truth is for a flat spectrum, and this burst's is patchy.
+        local flat = search.run(support.data(name), { max_dm = 2000, subbands = false })[1]
+        assert.near(signal.snr, flat.snr, 0.15 * signal.snr)
+        assert.is_true(best.significance > flat.snr)
         assert.near(signal.width_s, best.width_s, slack_s)
       end)
     end

@@ -55,7 +55,7 @@ describe("candidates are identical", function()
       local trials = obs:clean():dedisperse(ws.dm_plan(obs, { max_dm = 600 }))
       local whole = trials:pulses { min_snr = 6 }:sort "time_s"
       local cuts = { 0, 0.01, whole[#whole // 2].time_s, 12.5, 13 }
-      search.identical(whole, in_pieces(trials, cuts, { min_snr = 6 }), "in pieces")
+      search.identical(whole, in_pieces(trials, cuts, { min_snr = 6 }), "in pieces", true)
     end)
 
     it("over several epochs, whole or in pieces", function()
@@ -68,7 +68,7 @@ describe("candidates are identical", function()
       search.finds(trials:pulses { min_snr = 8 }, bursts)
       local whole = trials:pulses { min_snr = 5 }:sort "time_s"
       for _, cuts in ipairs { { 0, epoch_s, 2 * epoch_s, 400 }, { 0, 50, 131, 140, 390, 400 } } do
-        search.identical(whole, in_pieces(trials, cuts, { min_snr = 5 }), table.concat(cuts, " "))
+        search.identical(whole, in_pieces(trials, cuts, { min_snr = 5 }), table.concat(cuts, " "), true)
       end
     end)
 
@@ -79,7 +79,7 @@ describe("candidates are identical", function()
       end
       local obs = ws.open(fixtures.observation { nchan = 64, width_mhz = 4, nsamp = 12000, bursts = bursts })
       local trials = obs:clean():dedisperse(ws.dm_plan(obs, { max_dm = 600 }))
-      search.identical(trials:pulses():sort "time_s", in_pieces(trials, { 0, 3, 6.2, 9, 12 }), "in pieces")
+      search.identical(trials:pulses():sort "time_s", in_pieces(trials, { 0, 3, 6.2, 9, 12 }), "in pieces", true)
     end)
 
     it("with every instruction set", function()

@@ -1,0 +1,8 @@
+/* Where a series jumps to a new level and stays there. */
+#pragma once
+
+#define WS_STEP_BLOCKS 128 /* into which a window is cut; there is at most one step for each */
+
+/* Adds to the rising list `steps` the first value after each jump, and returns the new length. White noise in
+ * the series has unit variance. */
+int ws_find_steps(const float *series, int count, int *steps, int nsteps);
