@@ -8,6 +8,7 @@ typedef struct {
     int nbands, nruns;
     int stride;    /* bins in a band's row */
     int16_t *sums; /* [band][bin], as in ws_bands_job */
+    float *totals; /* [band][run]: of those */
     /* [cell][band]: turns a sum into the mean of its samples, in their sigmas. 0 if the band is dead. */
     float to_mean[WS_WINDOW_CELLS][WS_MOST_BANDS];
     float to_snr[WS_WINDOW_CELLS][WS_MOST_BANDS]; /* turns that mean into units of its own noise */
@@ -25,10 +26,6 @@ static inline int ws_cell_of_run(const ws_bands *bands, int run) {
     return (run << bands->weights->mesh.run_shift) >> bands->weights->cell_shift;
 }
 
-static inline int ws_sum_run(const int16_t *sums) {
-    int total = 0;
-#pragma omp simd reduction(+ : total)
-    for (int i = 0; i < WS_RUN_BINS; i++)
-        total += sums[i];
-    return total;
+static inline int ws_first_run(const ws_bands *bands, int cell) {
+    return WS_MIN((cell << bands->weights->cell_shift) >> bands->weights->mesh.run_shift, bands->nruns);
 }

@@ -40,20 +40,29 @@ static bool is_lost(const int16_t *sums, float to_mean) {
     return high - low <= LOST_RANGE && (float)high * to_mean < LOST_BELOW;
 }
 
-/* Each run's mean, or NAN. `present` counts each run's bins. */
+/* Each run's mean, or NAN. `present` counts each run's bins, and the levels are 0 or NAN. */
 WS_CLONED static void average_runs(const ws_bands *bands, int band, const float *present, float *means) {
     const int16_t *sums = bands->sums + (size_t)band * bands->stride;
     float *levels = bands->levels + (size_t)band * bands->nruns;
-    for (int run = 0; run < bands->nruns; run++, sums += WS_RUN_BINS) {
-        const float to_mean = bands->to_mean[ws_cell_of_run(bands, run)][band];
-        const bool usable = to_mean > 0 && 2 * present[run] > WS_RUN_BINS;
-        means[run] = usable ? (float)ws_sum_run(sums) * to_mean / present[run] : NAN;
-        if (!(means[run] < LOST_BELOW && is_lost(sums, to_mean))) continue;
-        for (int i = WS_MAX(run - 1, 0); i <= WS_MIN(run + 1, bands->nruns - 1); i++)
-            levels[i] = NAN;
+    const float *totals = bands->totals + (size_t)band * bands->nruns;
+    for (int cell = 0; cell < bands->weights->ncells; cell++) {
+        const float to_mean = bands->to_mean[cell][band] > 0 ? bands->to_mean[cell][band] : NAN;
+        const int first = ws_first_run(bands, cell), end = ws_first_run(bands, cell + 1);
+        int low = 0;
+#pragma omp simd reduction(| : low)
+        for (int run = first; run < end; run++) {
+            means[run] = totals[run] * to_mean / present[run];
+            low |= means[run] < LOST_BELOW;
+        }
+        for (int run = first; low && run < end; run++) {
+            if (!(means[run] < LOST_BELOW && is_lost(sums + (size_t)run * WS_RUN_BINS, to_mean))) continue;
+            for (int i = WS_MAX(run - 1, 0); i <= WS_MIN(run + 1, bands->nruns - 1); i++)
+                levels[i] = NAN;
+        }
     }
+#pragma omp simd
     for (int run = 0; run < bands->nruns; run++)
-        means[run] = isnan(levels[run]) || bands->bursts[run] >> band & 1 ? NAN : means[run];
+        means[run] = bands->bursts[run] >> band & 1 ? NAN : means[run] + levels[run];
 }
 
 /* Hampel's filter, which keeps steps and regular switching, but not pulses. Sets `replaced` for each. */
@@ -97,8 +106,9 @@ static void prepare_band(window *w, int band, const float *present) {
     }
     bool replaced[BLOCKS] = {0};
     remove_outliers(blocks, w->count, replaced);
-    for (int run = 0; run < bands->nruns; run++)
-        if (isnan(snr[run]) || replaced[run / w->length]) snr[run] = blocks[run / w->length];
+    for (int j = 0, run = 0; j < w->count; j++)
+        for (const int end = WS_MIN(run + w->length, bands->nruns); run < end; run++)
+            if (isnan(snr[run]) || replaced[j]) snr[run] = blocks[j];
     /* At an end, a pulse cannot be told from a step, so it is given no spectrum of its own. */
     for (int j = 0; w->count >= SPAN && j < SPAN / 2; j++)
         blocks[j] = blocks[SPAN / 2], blocks[w->count - 1 - j] = blocks[w->count - 1 - SPAN / 2];
@@ -240,6 +250,9 @@ static void start_afresh(ws_bands *bands, float *present) {
     memset(present, 0, bands->nruns * sizeof *present);
     for (int bin = 0; bin < bands->nruns * WS_RUN_BINS; bin++)
         present[bin / WS_RUN_BINS] += (float)!isnan(bands->common[bin] *= 0);
+    for (int run = 0; run < bands->nruns; run++)
+        present[run] = 2 * present[run] > WS_RUN_BINS ? present[run] : NAN;
+#pragma omp simd
     for (int i = 0; i < bands->nbands * bands->nruns; i++)
         bands->levels[i] *= 0;
     bands->moves = false;

@@ -14,7 +14,7 @@
 #define SIZES 7 /* of groups of bands: 1 to 64 */
 
 static int stride_at(int stride, int level) {
-    return (stride >> level) + 16; /* keeps rows out of each other's cache sets */
+    return (stride >> level) + 16; /* lets vectors overrun, and keeps rows out of each other's cache sets */
 }
 
 size_t ws_pyramid_scratch(int nbands, int stride) {
@@ -53,11 +53,14 @@ WS_CLONED static void fill_band(const ws_pyramid *p, int band) {
 /* Too coarse for the common signal to matter. */
 WS_CLONED static void fill_runs(const ws_pyramid *p, int band) {
     const ws_bands *bands = p->bands;
-    const int16_t *sums = bands->sums + (size_t)band * bands->stride;
-    for (int run = 0; run < bands->nruns; run++, sums += WS_RUN_BINS) {
-        const int cell = ws_cell_of_run(bands, run);
-        ws_pyramid_row(p, p->finest, band)[run] =
-            (float)ws_sum_run(sums) * bands->to_mean[cell][band] * bands->to_snr[cell][band];
+    const float *restrict totals = bands->totals + (size_t)band * bands->nruns;
+    float *restrict out = ws_pyramid_row(p, p->finest, band);
+    for (int cell = 0; cell < bands->weights->ncells; cell++) {
+        const float gain = bands->to_mean[cell][band] * bands->to_snr[cell][band];
+        const int end = ws_first_run(bands, cell + 1);
+#pragma omp simd
+        for (int run = ws_first_run(bands, cell); run < end; run++)
+            out[run] = totals[run] * gain;
     }
     rebuild(p, band, 0, p->count);
 }
@@ -75,6 +78,8 @@ ws_pyramid ws_pyramid_of(const ws_bands *bands, bool by_runs, float *scratch) {
         for (int cell = 0; cell < bands->weights->ncells; cell++)
             live |= bands->to_snr[cell][band] > 0;
         p.live[band + 1] = p.live[band] + live;
+        for (int level = p.finest; level < p.nlevels; level++)
+            memset(ws_pyramid_row(&p, level, band) + (p.count >> level), 0, 16 * sizeof(float));
         (by_runs ? fill_runs : fill_band)(&p, band);
     }
     return p;
@@ -122,19 +127,22 @@ static float usual_sigma(const ws_pyramid *p, int level, int width, const ws_rec
     return *sigma = measured > 1.4f ? measured : 1;
 }
 
-WS_CLONED static float add_rows(const float *one, const float *other, float factor, int count, float *sum) {
-    float most = 0;
-#pragma omp simd reduction(max : most)
-    for (int i = 0; i < count; i++) {
-        const float x = one[i] + factor * other[i];
-        sum[i] = x, most = WS_MAX(most, fabsf(x));
+/* Returns whether any sum's square exceeds `limit`. The sums may replace the first row. */
+static inline bool add_rows(const float *one, const float *other, int count, float limit, float *sum) {
+    typedef float floats __attribute__((vector_size(32), aligned(4)));
+    typedef int32_t flags __attribute__((vector_size(32)));
+    flags over = {0};
+    for (int i = 0; i < count; i += 8) {
+        const floats x = *(floats *)(sum + i) = *(const floats *)(one + i) + *(const floats *)(other + i);
+        over |= x * x > limit;
     }
-    return most;
+    return over[0] | over[1] | over[2] | over[3] | over[4] | over[5] | over[6] | over[7];
 }
 
 /* Boxes of one or two of a level's bins, from `first`, in groups of bands that overlap by half. */
-static bool scan_chunk(const ws_pyramid *p, int level, int width, int first, int count,
-                       float (*sigmas)[WS_MOST_BANDS], ws_rectangles *hits) {
+WS_CLONED static bool scan_chunk(const ws_pyramid *p, int level, int width, int first, int count,
+                                 float (*sigmas)[WS_MOST_BANDS], ws_rectangles *hits) {
+    static const float zeros[CHUNK];
     float rows[WS_MOST_BANDS][CHUNK], between[CHUNK];
     for (int size = 0, groups = p->nbands; groups > 1 || size == 0;
          groups = size++ ? (groups + 1) / 2 : groups) {
@@ -144,10 +152,10 @@ static bool scan_chunk(const ws_pyramid *p, int level, int width, int first, int
             const bool paired = size ? group + 1 < groups : width > 1;
             /* Every other group is kept, to make the next size. */
             float *sum = !size ? rows[group] : group % 2 ? between : rows[group / 2];
-            const float most = add_rows(own, paired ? own + (size ? CHUNK : 1) : own, paired, count, sum);
             ws_rectangle hit = {.first_band = group * step, WS_MIN(group * step + (1 << size), p->nbands)};
             const int values = WS_MAX(ws_live_bands(p, hit.first_band, hit.end_band), 1) * (width << level);
-            if (most * most < LEAST_SNR * LEAST_SNR * (float)values) continue;
+            const float *other = !paired ? zeros : own + (size ? CHUNK : 1);
+            if (!add_rows(own, other, count, (float)(LEAST_SNR * LEAST_SNR) * (float)values, sum)) continue;
             const float unit = sqrtf((float)values),
                         least = threshold(p, values) *
                                 usual_sigma(p, level, width, &hit, &sigmas[size][hit.first_band]);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/statistics.h"
+#include "core/cloned.h"
 #include "core/physics.h"
 #include "pipeline/stage.h"
 #include "rfi/impulses.h"
@@ -36,6 +37,7 @@ static bool lay_out(ws_cursor *cursor, ws_memory *memory) {
                       : ws_arena_take(&memory->host, sizeof(int16_t) * nbands * stride);
     bands->levels = ws_arena_take(&memory->host, ws_levels_bytes(header->nchan, &cursor->encoding.windows));
     bands->bursts = ws_arena_take(&memory->host, stride / WS_RUN_BINS * sizeof *bands->bursts);
+    bands->totals = ws_arena_take(&memory->host, ws_levels_bytes(header->nchan, &cursor->encoding.windows));
     bands->common = ws_arena_take(&memory->host, stride * sizeof(float));
     self->scratch = ws_arena_take(&memory->host, scratch * sizeof(float));
     const double bin_s = ldexp(header->tsamp_s, ws_bin_shift(mesh));
@@ -64,6 +66,23 @@ static bool fetch_sums(const findings *self, ws_worker *worker, const ws_plane *
     return ok;
 }
 
+WS_CLONED static void total_runs(const ws_bands *bands, int first, int end) {
+    enum { BATCH = 32 };
+    for (size_t band = 0; band < (size_t)bands->nbands; band++)
+        for (int run = first; run < end; run += BATCH) {
+            const int16_t *sums = bands->sums + band * bands->stride + (size_t)run * WS_RUN_BINS;
+            const ptrdiff_t count = WS_MIN(BATCH, end - run);
+            int32_t fours[4 * BATCH];
+#pragma omp simd
+            for (ptrdiff_t i = 0; i < 4 * count; i++)
+                fours[i] = sums[4 * i] + sums[4 * i + 1] + sums[4 * i + 2] + sums[4 * i + 3];
+#pragma omp simd
+            for (ptrdiff_t i = 0; i < count; i++)
+                bands->totals[band * bands->nruns + run + i] =
+                    (float)(fours[4 * i] + fours[4 * i + 1] + fours[4 * i + 2] + fours[4 * i + 3]);
+        }
+}
+
 static bool examine(findings *self, ws_weights *weights) {
     ws_bands *bands = &self->bands;
     const int shift = ws_bin_shift(weights->mesh);
@@ -78,6 +97,7 @@ static bool examine(findings *self, ws_weights *weights) {
     for (int bin = 0; bin < bands->nruns * WS_RUN_BINS; bin++)
         bands->common[bin] =
             bin << shift < weights->span.count && !isnan(weights->common[bin << shift]) ? 0 : NAN;
+    total_runs(bands, 0, bands->nruns);
     if (!ws_find_wide_bursts(bands, self->scratch)) return false;
     memset(bands->levels, 0, sizeof(float) * bands->nbands * bands->nruns);
     ws_fit_patterns(bands, self->scratch);
@@ -105,6 +125,7 @@ static bool blank(findings *self, ws_weights *weights, const ws_rectangle *r) {
     for (int band = 0; whole && band < bands->nbands; band++)
         memset(bands->sums + (size_t)band * bands->stride + r->first, 0,
                (r->end - r->first) * sizeof(int16_t));
+    if (whole) total_runs(bands, first_run, end_run);
     return r->snr < 0 || WS_APPEND(&weights->impulses, own);
 }
 
@@ -114,6 +135,7 @@ static bool subtract(const ws_bands *bands, ws_weights *weights) {
         weights->common[t] += isnan(common) ? 0 : common;
     }
     int any = bands->moves;
+#pragma omp simd reduction(| : any)
     for (int i = 0; i < bands->nbands * bands->nruns; i++)
         any |= !ws_finite(bands->levels[i]);
     if (!any) return true;
