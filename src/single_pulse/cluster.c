@@ -13,6 +13,7 @@
 #define NARROW_BINS 8
 #define LONG_ECHO_LEAVES 2.0
 #define NEAR_WIDTHS 8
+#define FAINT 7
 
 typedef struct {
     float near,
@@ -24,28 +25,37 @@ typedef struct {
 
 typedef struct {
     ws_measurer *owner;
-    ws_event *peaks; /* by time */
+    ws_event *peaks; /* by level, and then by time */
     peak_state *states;
     size_t *ranked; /* the unsettled, brightest first */
     size_t count, nranked;
-    double lowest_dm, highest_dm, widest;
+    double lowest_dm, highest_dm;
+    size_t starts[WS_MAX_LEVELS + 1]; /* of each level's peaks */
+    double widest[WS_MAX_LEVELS];
     WS_LIST(size_t) seeds;
     WS_LIST(ws_measurement) jobs;
     ws_pulse_list fresh; /* of this round */
     bool fruitless;      /* was the last */
 } clustering;
 
-static int by_time(const void *a, const void *b) {
-    const int order = WS_ORDER(((const ws_event *)a)->time, ((const ws_event *)b)->time);
+static int by_level(const void *a, const void *b) {
+    const ws_event *x = a, *y = b;
+    const int order = x->level != y->level ? WS_ORDER(x->level, y->level) : WS_ORDER(x->time, y->time);
     return order ? order : ws_brightest_first(a, b);
+}
+
+static int by_time(const void *a, const void *b, void *peaks) {
+    const size_t x = *(const size_t *)a, y = *(const size_t *)b;
+    const int order = WS_ORDER(((ws_event *)peaks)[x].time, ((ws_event *)peaks)[y].time);
+    return order ? order : WS_ORDER(x, y);
 }
 
 static int by_rank(const void *a, const void *b, void *peaks) {
     return ws_brightest_first((ws_event *)peaks + *(const size_t *)a, (ws_event *)peaks + *(const size_t *)b);
 }
 
-static size_t first_from(const clustering *c, double time) {
-    size_t low = 0, high = c->count;
+static size_t first_from(const clustering *c, int level, double time) {
+    size_t low = c->starts[level], high = c->starts[level + 1];
     while (low < high) {
         const size_t middle = (low + high) / 2;
         if (c->peaks[middle].time < time)
@@ -56,18 +66,39 @@ static size_t first_from(const clustering *c, double time) {
     return low;
 }
 
-/* The peaks that the event's echo can reach. Spread over a time T, it fades as the root of both widths over
- * T; in part of the band, T is that part of the difference in sweeps. One channel's share never fades. */
-static void nearby(const clustering *c, const ws_event *event, double least, size_t *first, size_t *end) {
-    const double longest = c->owner->fit.sweep->longest,
-                 widths = fmax(2.2 * hypot(event->fwhm, c->widest),
-                               WS_CROWD_WIDTHS / 2.0 * event->fwhm * ws_is_crowded(event));
+/* Goes through the unsettled peaks that an event's echo can reach. */
+typedef struct {
+    const ws_event *event;
+    double least; /* echo that matters */
+    int level;    /* the next */
+    size_t at, end;
+} reach;
+
+/* Spread over a time T, an echo fades as the root of both widths over T; in part of the band, T is that part
+ * of the difference in sweeps. One channel's share never fades. */
+static void reach_level(const clustering *c, reach *r) {
+    const ws_event *event = r->event;
+    const ws_fit_options *fit = &c->owner->fit;
+    const double widest = c->widest[r->level], longest = fit->sweep->longest;
+    const double widths =
+        fmax(2.2 * hypot(event->fwhm, widest), WS_CROWD_WIDTHS / 2.0 * event->fwhm * ws_is_crowded(event));
     const double fades =
-        event->snr > least * c->owner->fit.sweep->nchan
+        event->snr > r->least * fit->sweep->nchan
             ? INFINITY
-            : 2.5 * event->snr * sqrt(event->fwhm * c->widest) / least * (c->owner->fit.fit_band ? 8 : 1);
-    *first = first_from(c, event->time - WS_CLAMP((c->highest_dm - event->dm) * longest, 0, fades) - widths);
-    *end = first_from(c, event->time + WS_CLAMP((event->dm - c->lowest_dm) * longest, 0, fades) + widths);
+            : 2.5 * event->snr * sqrt(event->fwhm * widest) / r->least * (fit->fit_band ? 8 : 1);
+    r->at = first_from(c, r->level,
+                       event->time - WS_CLAMP((c->highest_dm - event->dm) * longest, 0, fades) - widths);
+    r->end = first_from(c, r->level++,
+                        event->time + WS_CLAMP((event->dm - c->lowest_dm) * longest, 0, fades) + widths);
+}
+
+/* Moves `at` on to such a peak, if it is not at one. */
+static bool within(const clustering *c, reach *r) {
+    for (;; reach_level(c, r)) {
+        while (r->at < r->end && c->states[r->at].settled)
+            r->at++;
+        if (r->at < r->end || r->level == WS_MAX_LEVELS) return r->at < r->end;
+    }
 }
 
 static bool is_explained(double snr, double echo) {
@@ -99,11 +130,9 @@ static void explain(clustering *c, const ws_event *event, const ws_pulse *measur
     for (int sub = 0; measured && sub < sweep->nsub; sub++)
         seen[sub] = (ws_response){measured->spectrum[sub].signal * damping(&c->owner->source, event, sub),
                                   measured->spectrum[sub].variance};
-    size_t first, end;
-    for (nearby(c, event, LEAST_ECHO, &first, &end); first < end; first++) {
-        const ws_event *peak = c->peaks + first;
-        peak_state state = c->states[first];
-        if (state.settled) continue;
+    for (reach r = {event, .least = LEAST_ECHO}; within(c, &r); r.at++) {
+        const ws_event *peak = c->peaks + r.at;
+        peak_state state = c->states[r.at];
         double echo = ws_echo(sweep, event, measured ? seen : NULL, peak);
         if (echo == 0) continue;
         const double spread = ws_spread(sweep, event, peak);
@@ -114,26 +143,25 @@ static void explain(clustering *c, const ws_event *event, const ws_pulse *measur
             state.near += (float)echo;
         else
             state.far = WS_MAX(state.far, (float)echo);
-        if (measured) c->states[first] = state;
-        c->states[first].settled = is_explained(peak->snr, state.near + state.far);
+        if (measured) c->states[r.at] = state;
+        c->states[r.at].settled = is_explained(peak->snr, state.near + state.far);
     }
 }
 
-/* Once rounds stop finding pulses, what is left is echoes, and only those that a seed would settle wait for
- * it. */
+/* A faint event has no echoes to speak of, and once rounds stop finding pulses, what is left is echoes. Then
+ * only the peaks that a seed would settle wait for it. A crowded seed's cut-out also has its neighbours. */
 static void cast_shadow(clustering *c, const ws_event *event, int round) {
-    const double crowd = ws_is_crowded(event) && !c->fruitless ? WS_CROWD_WIDTHS / 2.0 * event->fwhm
-                                                               : 0; /* its cut-out has those */
-    size_t first, end;
-    for (nearby(c, event, c->fruitless ? LEAST_ECHO : LEAST_SHADOW, &first, &end); first < end; first++) {
-        const double snr = c->peaks[first].snr;
-        peak_state *state = c->states + first;
-        if (state->settled || (state->round == round && is_explained(snr, 2 * state->shadow))) continue;
-        const ws_event *peak = c->peaks + first;
+    const double crowd = ws_is_crowded(event) && !c->fruitless ? WS_CROWD_WIDTHS / 2.0 * event->fwhm : 0;
+    const bool faint = c->fruitless || event->snr < FAINT;
+    for (reach r = {event, .least = faint ? 2 * LEAST_ECHO : LEAST_SHADOW}; within(c, &r); r.at++) {
+        const ws_event *peak = c->peaks + r.at;
+        const double snr = peak->snr;
+        peak_state *state = c->states + r.at;
+        if (state->round == round && is_explained(snr, 2 * state->shadow)) continue;
         const bool in_crowd = fabs(peak->time - event->time) < crowd &&
                               ws_spread(c->owner->fit.sweep, event, peak) < NEAR_WIDTHS * event->fwhm;
         const float echo = in_crowd ? peak->snr : (float)ws_echo(c->owner->fit.sweep, event, NULL, peak);
-        if (c->fruitless ? !is_explained(snr, echo) : echo < LEAST_SHADOW) continue;
+        if (faint ? echo < r.least || !is_explained(snr, echo) : echo < LEAST_SHADOW) continue;
         state->shadow = state->round == round ? WS_MAX(state->shadow, echo) : echo;
         state->round = round;
     }
@@ -160,12 +188,8 @@ static bool choose_seeds(clustering *c, int round) {
     return true;
 }
 
-static int rising(const void *a, const void *b) {
-    return WS_ORDER(*(const size_t *)a, *(const size_t *)b);
-}
-
 static bool measure_seeds(clustering *c, const ws_pulse_list *known, ws_error *err) {
-    qsort(c->seeds.items, c->seeds.count, sizeof(size_t), rising);
+    qsort_r(c->seeds.items, c->seeds.count, sizeof(size_t), by_time, c->peaks);
     c->fresh.count = c->jobs.count = 0;
     if (!WS_RESERVE(&c->jobs, c->seeds.count)) return ws_fail_memory(err);
     for (size_t i = 0; i < c->seeds.count; i++)
@@ -284,13 +308,16 @@ static bool run_rounds(clustering *c, ws_pulse_list *pulses, ws_error *err) {
 }
 
 static void rank_peaks(clustering *c) {
-    qsort(c->peaks, c->count, sizeof *c->peaks, by_time);
+    qsort(c->peaks, c->count, sizeof *c->peaks, by_level);
     for (size_t i = 0; i < c->count; i++) {
         c->ranked[i] = i;
         c->lowest_dm = fmin(c->lowest_dm, c->peaks[i].dm);
         c->highest_dm = fmax(c->highest_dm, c->peaks[i].dm);
-        c->widest = fmax(c->widest, c->peaks[i].fwhm);
+        c->widest[c->peaks[i].level] = fmax(c->widest[c->peaks[i].level], c->peaks[i].fwhm);
+        c->starts[c->peaks[i].level + 1]++;
     }
+    for (int level = 0; level < WS_MAX_LEVELS; level++)
+        c->starts[level + 1] += c->starts[level];
     qsort_r(c->ranked, c->count, sizeof *c->ranked, by_rank, c->peaks);
 }
 

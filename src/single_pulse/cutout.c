@@ -13,9 +13,8 @@
 
 ws_cutout ws_cutout_for(const ws_event *event) {
     const double bin = fmax(exp2(floor(log2(event->fwhm / ws_bins_per_width(event)))), 0.5);
-    /* A peak stands for a whole cell of the fast search, which may hold other pulses. */
-    const double reach = fmax((ws_is_crowded(event) ? WS_CROWD_WIDTHS : REACH_WIDTHS) * event->fwhm,
-                              2 * WS_PEAK_CELL << event->level);
+    const double reach =
+        fmax((ws_is_crowded(event) ? WS_CROWD_WIDTHS : REACH_WIDTHS) * event->fwhm, 2 * ws_cell_reach(event));
     const int nbins = 2 * (int)ceil(reach / bin);
     return (ws_cutout){*event, event->time - nbins * bin / 2, bin, .nbins = nbins};
 }
@@ -24,14 +23,10 @@ size_t ws_cutout_bytes(const ws_cutout *cutout, int nsub) {
     return (size_t)nsub * cutout->nbins * (sizeof *cutout->sums + sizeof *cutout->counts);
 }
 
-bool ws_cutout_alloc(ws_cutout *cutout, int nsub) {
-    cutout->sums = calloc(1, ws_cutout_bytes(cutout, nsub));
-    if (cutout->sums) cutout->counts = (int32_t *)(cutout->sums + (size_t)nsub * cutout->nbins);
-    return cutout->sums;
-}
-
-void ws_cutout_free(ws_cutout *cutout) {
-    free(cutout->sums);
+void *ws_cutout_place(ws_cutout *cutout, int nsub, void *memory) {
+    cutout->sums = memory;
+    cutout->counts = (int32_t *)(cutout->sums + (size_t)nsub * cutout->nbins);
+    return (char *)memory + ws_cutout_bytes(cutout, nsub);
 }
 
 /* Spectra that a cut-out may take from channels with delays in [least, most]. */

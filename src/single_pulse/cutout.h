@@ -31,11 +31,15 @@ static inline int ws_bins_per_width(const ws_event *event) {
     return event->snr < 10 ? 5 : 10;
 }
 
+/* A peak stands for a whole cell of the fast search, which may hold fainter pulses that matter. */
+static inline int ws_cell_reach(const ws_event *event) {
+    return event->snr < WS_FLOOR_SNR ? 0 : (WS_PEAK_CELL + 1) << event->level;
+}
+
 /* Sized for the event, with no memory yet. */
 ws_cutout ws_cutout_for(const ws_event *event);
 size_t ws_cutout_bytes(const ws_cutout *cutout, int nsub);
-bool ws_cutout_alloc(ws_cutout *cutout, int nsub); /* empty */
-void ws_cutout_free(ws_cutout *cutout);
+void *ws_cutout_place(ws_cutout *cutout, int nsub, void *memory); /* returns its end */
 
 /* A bin is 2^this half samples. */
 static inline int ws_cutout_shift(const ws_cutout *cutout) {
@@ -45,5 +49,5 @@ static inline int ws_cutout_shift(const ws_cutout *cutout) {
 /* The spectra that it may take samples from. */
 ws_range ws_cutout_span(const ws_cutout *cutout, const ws_sweep *sweep);
 
-/* Reads each spectrum once, however many tracks cross it. */
+/* Adds to their sums. Reads each spectrum once, however many tracks cross it. */
 bool ws_cutouts_fill(ws_cutout *cutouts, int count, const ws_cutout_source *source, ws_error *err);

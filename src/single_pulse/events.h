@@ -3,6 +3,9 @@
 #include "core/list.h"
 #include "dedisperse/sweep.h"
 
+#define WS_FLOOR_SNR 6.0
+#define WS_BAND_COST 8.0 /* in S/N squared, that noise gains from a choice of band */
+
 /* A peak of the fast search, or a measured pulse. */
 typedef struct {
     double time, dm;

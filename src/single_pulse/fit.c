@@ -110,7 +110,7 @@ static shape try_shapes(fitter *f) {
     const ws_cutout *cutout = f->profile.cutout;
     const double fwhm = cutout->event.fwhm / cutout->bin, middle = cutout->nbins / 2.0;
     const double reach = fmax(ws_is_crowded(&cutout->event) ? 0.7 * middle : 2 * fwhm,
-                              ((WS_PEAK_CELL + 1) << cutout->event.level) / cutout->bin);
+                              ws_cell_reach(&cutout->event) / cutout->bin);
     const int dm_steps = dm_per_bin(f) > 0 ? 3 : 0;
     shape best = {middle, fwhm, 0, 0};
     for (int step = -dm_steps; step <= dm_steps; step++) {

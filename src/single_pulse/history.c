@@ -31,13 +31,9 @@ static int fill_some(const ws_history *history, ws_cut_job *job, ws_cutout *cuto
         device->backend->search->cut_out(device, WS_QUEUE_ASIDE, job);
         job->sums += ws_cutout_bytes(cutout, job->nsub) / sizeof *job->sums;
     }
-    const char *from = (const char *)history->scratch;
-    for (const ws_cutout *cutout = cutouts; cutout < cutouts + made;
-         from += ws_cutout_bytes(cutout++, job->nsub))
-        if (!device->backend->download(device, WS_QUEUE_ASIDE, cutout->sums, from,
-                                       ws_cutout_bytes(cutout, job->nsub), err))
-            return 0;
-    return made;
+    return device->backend->download(device, WS_QUEUE_ASIDE, cutouts->sums, history->scratch, bytes, err)
+               ? made
+               : 0;
 }
 
 bool ws_history_fill(const ws_history *history, ws_cutout *cutouts, int count, ws_error *err) {

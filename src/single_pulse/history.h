@@ -20,5 +20,5 @@ void ws_history_lay_out(ws_history *history, ws_arena *device_memory);
 /* Whether every spectrum that the cut-out needs is held. */
 bool ws_history_holds(const ws_history *history, const ws_cutout *cutout);
 
-/* Gives the same values as ws_cutouts_fill. */
+/* Gives the same values as ws_cutouts_fill. They must lie end to end in memory. */
 bool ws_history_fill(const ws_history *history, ws_cutout *cutouts, int count, ws_error *err);

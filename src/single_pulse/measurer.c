@@ -1,6 +1,7 @@
 #include "single_pulse/measurer.h"
 
 #include <search.h>
+#include <string.h>
 #include <xxhash.h>
 
 typedef struct ws_remembered {
@@ -12,6 +13,7 @@ typedef struct ws_remembered {
 
 typedef struct {
     int count;
+    size_t bytes;
     ws_cutout cutouts[WS_MOST_BATCH];
     ws_neighbours known[WS_MOST_BATCH];
     float widest[WS_MOST_BATCH];
@@ -31,15 +33,24 @@ static uint64_t hash_of(const ws_pulse *pulse) {
     return XXH3_64bits(values, sizeof values);
 }
 
-static bool cut_out(const ws_measurer *self, batch *b, ws_error *err) {
+/* Those that the device holds come first in memory. */
+static bool cut_out(ws_measurer *self, batch *b, ws_error *err) {
+    const int nsub = self->fit.sweep->nsub;
     ws_cutout sorted[WS_MOST_BATCH];
-    int held = 0, unread = b->count;
-    for (int i = 0; i < b->count; i++) {
-        if (!ws_cutout_alloc(b->cutouts + i, self->fit.sweep->nsub)) return ws_fail_memory(err);
-        sorted[ws_history_holds(self->history, b->cutouts + i) ? held++ : --unread] = b->cutouts[i];
+    int count = 0, held = 0;
+    if (!WS_RESERVE(&self->memory, b->bytes)) return ws_fail_memory(err);
+    char *next = self->memory.items;
+    for (int holds = 1; holds >= 0; holds--) {
+        held = count;
+        for (ws_cutout *cutout = b->cutouts; cutout < b->cutouts + b->count; cutout++) {
+            if (ws_history_holds(self->history, cutout) != holds) continue;
+            if (!holds) memset(next, 0, ws_cutout_bytes(cutout, nsub));
+            next = ws_cutout_place(cutout, nsub, next);
+            sorted[count++] = *cutout;
+        }
     }
     return ws_history_fill(self->history, sorted, held, err) &&
-           (held == b->count || ws_cutouts_fill(sorted + held, b->count - held, &self->source, err));
+           (held == count || ws_cutouts_fill(sorted + held, count - held, &self->source, err));
 }
 
 static bool finish(ws_measurer *self, batch *b, bool ok, ws_error *err) {
@@ -51,12 +62,11 @@ static bool finish(ws_measurer *self, batch *b, bool ok, ws_error *err) {
     for (int i = 0; i < b->count; i++) {
         fitted &= !ok || ws_fit_pulses(b->cutouts + i, &self->fit, b->known + i, b->widest[i],
                                        &b->results[i]->found);
-        ws_cutout_free(b->cutouts + i);
         free(b->known[i].items);
     }
     self->cutting_s += filled_s - started_s;
     self->fitting_s += ws_now_s() - filled_s;
-    b->count = 0;
+    b->count = 0, b->bytes = 0;
     return ok && (fitted || ws_fail_memory(err));
 }
 
@@ -83,6 +93,7 @@ static bool look_up(ws_measurer *self, ws_measurement *job, const ws_pulse_list 
     fresh->next = self->first, self->first = fresh, job->found = &fresh->found;
     b->cutouts[b->count] = cutout, b->known[b->count] = near, b->widest[b->count] = job->widest;
     b->results[b->count++] = fresh;
+    b->bytes += ws_cutout_bytes(&cutout, self->fit.sweep->nsub);
     return true;
 }
 
@@ -90,10 +101,11 @@ bool ws_measure(ws_measurer *self, ws_measurement *jobs, size_t count, const ws_
                 ws_error *err) {
     batch b;
     bool ok = true;
-    b.count = 0;
+    b.count = 0, b.bytes = 0;
     for (size_t i = 0; ok && i < count; i++) {
         ok = look_up(self, jobs + i, known, &b) || ws_fail_memory(err);
-        if (!ok || b.count == self->batch || i + 1 == count) ok = finish(self, &b, ok, err);
+        if (!ok || b.count == WS_MOST_BATCH || b.bytes >= self->most_bytes || i + 1 == count)
+            ok = finish(self, &b, ok, err);
     }
     return ok;
 }
@@ -109,4 +121,9 @@ void ws_measurer_forget(ws_measurer *self, double time) {
         free(own->found.items);
         free(own);
     }
+}
+
+void ws_measurer_close(ws_measurer *self) {
+    ws_measurer_forget(self, INFINITY);
+    free(self->memory.items);
 }

@@ -4,18 +4,19 @@
 #include "single_pulse/fit.h"
 #include "single_pulse/history.h"
 
-/* Cut-outs at a time, each of about WS_CUTOUT_BYTES. More of them share more of their reading. */
-#define WS_LEAST_BATCH 16
+/* Of the cut-outs that are made at a time. More of them share more of their reading. */
+#define WS_LEAST_BATCH_BYTES ((size_t)3 << 20)
+#define WS_MOST_BATCH_BYTES ((size_t)48 << 20)
 #define WS_MOST_BATCH 512
-#define WS_CUTOUT_BYTES (200 << 10)
 
 typedef struct {
     ws_cutout_source source;
     const ws_history *history;
     ws_fit_options fit;
-    int batch;
-    bool held_only; /* what would have to be read again is taken to hold nothing */
+    size_t most_bytes; /* in a batch */
+    bool held_only;    /* what would have to be read again is taken to hold nothing */
     double cutting_s, fitting_s;
+    WS_LIST(char) memory;
     void *index;                 /* a search tree of... */
     struct ws_remembered *first; /* ...this list */
 } ws_measurer;
@@ -32,3 +33,4 @@ bool ws_measure(ws_measurer *measurer, ws_measurement *jobs, size_t count, const
 
 /* Drops the results for events before `time`. */
 void ws_measurer_forget(ws_measurer *measurer, double time);
+void ws_measurer_close(ws_measurer *measurer);

@@ -40,12 +40,17 @@ typedef struct {
     size_t event;
 } place;
 
-bool ws_add_peaks(ws_events *events, const ws_peak *peaks, size_t count, const ws_passes *passes, int nsub) {
+bool ws_add_peaks(ws_events *events, const ws_peak *peaks, size_t count, const ws_passes *passes, int nsub,
+                  double floor_snr) {
+    /* Part of the band must be brighter to be as significant, so a low floor need not be as low there. */
+    const double part_floor = fmin(sqrt(floor_snr * floor_snr + 0.7 * WS_BAND_COST), WS_FLOOR_SNR);
     if (!count) return true;
     const int bits = ilogb((double)count) + 2;
     place *places = calloc((size_t)1 << bits, sizeof *places);
     const bool ok = places && WS_RESERVE(events, count);
     for (const ws_peak *peak = peaks; ok && peak < peaks + count; peak++) {
+        const ws_pass *pass = passes->items + peak->pass;
+        if (peak->snr < part_floor && pass->trials.items[peak->trial].nbands < pass->model.nbands) continue;
         const uint64_t key = neighbourhood(passes, peak);
         size_t at = key * 0x9e3779b97f4a7c15 >> (64 - bits);
         while (places[at].key && places[at].key != key)

@@ -5,4 +5,5 @@
 
 /* Appends the best peak of every few neighbouring trials and cell of time: a bright burst makes thousands.
  * False if memory runs out. */
-bool ws_add_peaks(ws_events *events, const ws_peak *peaks, size_t count, const ws_passes *passes, int nsub);
+bool ws_add_peaks(ws_events *events, const ws_peak *peaks, size_t count, const ws_passes *passes, int nsub,
+                  double floor_snr);

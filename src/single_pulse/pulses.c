@@ -103,7 +103,7 @@ static bool link_passes(search *s, const ws_plan *plan, int threads, ws_error *e
     s->latency = ws_scan_latency(&s->passes);
     s->scan.host_bytes =
         (size_t)(kept_samples(s) / windows->length + 1) * ws_weights_bytes(s->header->nchan, windows) +
-        ws_passes_bytes(&s->passes) + (size_t)WS_LEAST_BATCH * WS_CUTOUT_BYTES;
+        ws_passes_bytes(&s->passes) + WS_LEAST_BATCH_BYTES;
     s->scan.passes = &s->passes;
     s->scan.sweep = &s->sweep;
     s->scan.spectra = s->spectra;
@@ -142,7 +142,7 @@ static bool open_search(search *s, ws_error *err) {
     s->kept.first = s->scan.next;
     const size_t taken = s->scan.host_bytes + (run->device->backend->host_memory ? s->scan.device_bytes : 0);
     const size_t allowed = ws_run_host_memory(run), spare = allowed - WS_MIN(taken, allowed);
-    s->measurer.batch = (int)WS_MIN(WS_LEAST_BATCH + spare / 2 / WS_CUTOUT_BYTES, WS_MOST_BATCH);
+    s->measurer.most_bytes = WS_MIN(WS_LEAST_BATCH_BYTES + spare / 4, WS_MOST_BATCH_BYTES);
     return ok;
 }
 
@@ -432,7 +432,7 @@ static bool report(search *s, int64_t from, ws_pulses *found) {
 static void release(search *s) {
     ws_scan_close(&s->scan);
     forget_weights(&s->kept, INT64_MAX);
-    ws_measurer_forget(&s->measurer, INFINITY);
+    ws_measurer_close(&s->measurer);
     ws_pipeline_close(s->reread);
     ws_passes_free(&s->passes);
     ws_stream_release(s->spectra);

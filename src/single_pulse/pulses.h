@@ -1,8 +1,8 @@
 /* The single-pulse search: one candidate a burst. */
 #pragma once
 #include "dedisperse/dedisperse.h"
+#include "single_pulse/events.h"
 
-#define WS_FLOOR_SNR 6.0
 #define WS_MAX_WIDTH_S 0.1
 #define WS_LOWEST_FLOOR_SNR 4.0
 

@@ -363,7 +363,8 @@ static bool fetch_peaks(ws_scan *scan, bool *swamped, ws_error *err) {
 static bool hand_over(ws_scan *scan, ws_events *peaks, ws_error *err) {
     ws_device *device = scan->run->device;
     device->backend->collect_time(device, WS_QUEUE_MAIN, scan->seconds);
-    return ws_add_peaks(peaks, scan->fetched.items, scan->fetched.count, scan->passes, scan->sweep->nsub) ||
+    return ws_add_peaks(peaks, scan->fetched.items, scan->fetched.count, scan->passes, scan->sweep->nsub,
+                        scan->floor_snr) ||
            ws_fail_memory(err);
 }
 

@@ -4,7 +4,6 @@
 
 #include <string.h>
 
-#define BAND_COST 8.0
 #define TAIL_COST 5.0
 #define SCINTILLATION_COST 4.0
 #define LEAST_TAILED 7.0 /* S/N; a tail gains a fainter pulse too little to pay */
@@ -244,10 +243,10 @@ void ws_study_shapes(const ws_profile *profile, const ws_fit_options *options, w
     study s = {profile, options, profile->first_sub, .end = profile->end_sub};
     ws_profile_respond(profile, fit, 0, nsub, s.responses);
     memcpy(pulse->spectrum, s.responses, sizeof s.responses);
-    double samples = 0, likelihood = 0, cost = s.end - s.first < nsub ? BAND_COST : 0;
+    double samples = 0, likelihood = 0, cost = s.end - s.first < nsub ? WS_BAND_COST : 0;
     for (int sub = s.first; sub < s.end; sub++)
         s.envelope[sub] = 1, samples += s.responses[sub].variance;
-    if (options->fit_band && nsub >= 8 && fit_envelope(&s, BAND_COST - cost)) cost = BAND_COST;
+    if (options->fit_band && nsub >= 8 && fit_envelope(&s, WS_BAND_COST - cost)) cost = WS_BAND_COST;
     const study plain = s;
     ws_template shape = fit;
     if (pulse->event.snr >= LEAST_TAILED && fit.fwhm * bin >= 2 && fit_tail(&s, &shape, combine(&s)))
