@@ -72,6 +72,7 @@ typedef struct {
     double least; /* echo that matters */
     int level;    /* the next */
     size_t at, end;
+    double dm; /* by which they can differ */
 } reach;
 
 /* Spread over a time T, an echo fades as the root of both widths over T; in part of the band, T is that part
@@ -85,7 +86,10 @@ static void reach_level(const clustering *c, reach *r) {
     const double fades =
         event->snr > r->least * fit->sweep->nchan
             ? INFINITY
-            : 2.5 * event->snr * sqrt(event->fwhm * widest) / r->least * (fit->fit_band ? 8 : 1);
+            : 2.5 * event->snr * sqrt(event->fwhm * widest) / r->least *
+                  (fit->fit_band ? 2 * sqrt((double)fit->sweep->nsub / (event->end_sub - event->first_sub))
+                                 : 1);
+    r->dm = 2 * (fades + 4 * widths) / longest;
     r->at = first_from(c, r->level,
                        event->time - WS_CLAMP((c->highest_dm - event->dm) * longest, 0, fades) - widths);
     r->end = first_from(c, r->level++,
@@ -95,7 +99,8 @@ static void reach_level(const clustering *c, reach *r) {
 /* Moves `at` on to such a peak, if it is not at one. */
 static bool within(const clustering *c, reach *r) {
     for (;; reach_level(c, r)) {
-        while (r->at < r->end && c->states[r->at].settled)
+        while (r->at < r->end &&
+               (fabs(c->peaks[r->at].dm - r->event->dm) > r->dm || c->states[r->at].settled))
             r->at++;
         if (r->at < r->end || r->level == WS_MAX_LEVELS) return r->at < r->end;
     }

@@ -58,7 +58,8 @@ static bool finish(ws_measurer *self, batch *b, bool ok, ws_error *err) {
     ok = ok && cut_out(self, b, err);
     const double filled_s = ws_now_s();
     bool fitted = true;
-#pragma omp parallel for num_threads(self->source.run->threads) schedule(dynamic) reduction(& : fitted) if (b->count > 1)
+    const int threads = WS_CLAMP(b->count / 4, 1, self->source.run->threads); /* each costs time to wake */
+#pragma omp parallel for num_threads(threads) schedule(dynamic) reduction(& : fitted)
     for (int i = 0; i < b->count; i++) {
         fitted &= !ok || ws_fit_pulses(b->cutouts + i, &self->fit, b->known + i, b->widest[i],
                                        &b->results[i]->found);

@@ -12,8 +12,9 @@
 #define PIPELINE_BUFFERS 3 /* being read, examined and searched */
 #define DEEPER_BYTES ((size_t)160 << 20)
 #define MOST_DEEPER 5
-#define LAG_SLACK 64 /* bins, far more than rounding adds to a pass's reach */
-#define MOST_WITH_HELD ((size_t)3 << 30)
+#define LAG_SLACK 64                      /* bins, far more than rounding adds to a pass's reach */
+#define USUAL_WITH_HELD ((size_t)3 << 30) /* and half as much again, for long sweeps */
+#define REHEARSED_WINDOWS 8               /* that are worth measuring at once */
 
 int64_t ws_scan_latency(const ws_passes *passes) {
     int64_t latency = 0;
@@ -88,10 +89,12 @@ size_t ws_scan_least_memory(ws_scan *scan) {
  * computed on it get more, for they are floats, and slow to fetch again. */
 static void hold_windows(ws_scan *scan, int64_t nwindows, size_t budget) {
     const int pipeline = scan->nbuffers;
-    const size_t most = MOST_WITH_HELD * (scan->spectra->unweighted->heavy ? sizeof(float) : 1);
+    const size_t usual = USUAL_WITH_HELD * (scan->spectra->unweighted->heavy ? sizeof(float) : 1);
+    const int64_t wanted = pipeline + scan->longest_sweep / scan->windows.length + REHEARSED_WINDOWS;
     scan->held = 1;
     scan->nbuffers = (int)WS_CLAMP(nwindows, pipeline, WS_MAX_HELD);
-    while (scan->nbuffers >= pipeline && lay_out(scan, NULL) > WS_MIN(budget, most))
+    while (scan->nbuffers >= pipeline &&
+           lay_out(scan, NULL) > WS_MIN(budget, scan->nbuffers > wanted ? usual : usual / 2 * 3))
         scan->nbuffers--;
     /* To read further ahead in a pipe would take a longer ring on the host. */
     const bool holds_all = scan->nbuffers >= nwindows && !ws_stream_pipe(scan->spectra);
