@@ -217,14 +217,23 @@ bool copy_to_host(Gpu *gpu, ws_queue queue, void *dst, const void *src, size_t b
 }
 
 /* A copy to pageable memory holds a lock that the readers need, even while it waits for its queue. */
+/* The driver's own copies to ordinary memory hold up other threads' work. */
+constexpr size_t MOST_STAGED_DOWNLOAD = 16 * WS_STAGING_BYTES;
+
 bool download(ws_device *device, ws_queue queue, void *dst, const void *src, size_t bytes, ws_error *err) {
     Gpu *gpu = ready(device);
-    if (!gpu->staging || bytes > WS_STAGING_BYTES)
+    if (!gpu->staging || bytes > MOST_STAGED_DOWNLOAD)
         return wait_for_queue(gpu, queue, err) && copy_to_host(gpu, queue, dst, src, bytes, err);
     const std::lock_guard<std::mutex> lock(gpu->download_locks[queue]);
     char *pinned = gpu->staging + (READERS_BUFFERS + queue) * WS_STAGING_BYTES;
-    if (!copy_to_host(gpu, queue, pinned, src, bytes, err)) return false;
-    memcpy(dst, pinned, bytes);
+    size_t done = 0;
+    do {
+        const size_t piece = std::min(bytes - done, WS_STAGING_BYTES);
+        if (!copy_to_host(gpu, queue, pinned, static_cast<const char *>(src) + done, piece, err))
+            return false;
+        memcpy(static_cast<char *>(dst) + done, pinned, piece);
+        done += piece;
+    } while (done < bytes);
     return true;
 }
 

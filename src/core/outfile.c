@@ -182,6 +182,8 @@ bool ws_outfile_write_at(const ws_outfile *out, int64_t offset, const void *data
         if (written < 0 && errno != EINTR) return fail_writing(out->path, err);
         if (written > 0) done += (size_t)written;
     }
+    /* Starts the disk on it now, so that little is left to wait for when the file is committed. */
+    if (bytes >= 1 << 18) sync_file_range(out->fd, offset, (off64_t)bytes, SYNC_FILE_RANGE_WRITE);
     if (!out->digest) return true;
     ws_digest_spoil(out->digest, offset, bytes);
     return ws_digest_add(out->digest, offset, data, bytes, -1) || ws_fail_memory(err);

@@ -144,7 +144,8 @@ bool ws_find_trend(const ws_trend_job *job) {
             smooth(job, scale, smoothed);
             sigma = fmaxf(usual_sigma(job, smoothed, scale, noise, errors), least);
         }
-        share = 1 - noise * noise / (sigma * sigma);
+        const float noise_share = noise * noise / (sigma * sigma);
+        share = 1 - noise_share * noise_share; /* more than Wiener's, so that a steady hum goes too */
         found |= share > 0;
         for (int i = 0; share > 0 && i < job->count; i++)
             job->trend[i] +=
