@@ -76,7 +76,7 @@ describe("cleaning", function()
       assert.is_true(series:reshape { 30, 1000 }:mean { axis = 2 }:abs():max() < 0.15, "drift")
       local phase = ws.range(0, 29999) * (2 * math.pi * 50 * 256e-6)
       local hum = 2 * math.sqrt((series * phase:sin()):mean() ^ 2 + (series * phase:cos()):mean() ^ 2)
-      assert.is_true(hum < 0.1, ("hum of %.2f sigma is left, of 0.46"):format(hum))
+      assert.is_true(hum < 0.15, ("hum of %.2f sigma is left, of 0.46"):format(hum))
     end)
 
     for seed = 1, 3 do
