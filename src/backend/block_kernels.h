@@ -6,7 +6,7 @@ typedef struct ws_device ws_device;
 
 /* While a sink works on WS_QUEUE_MAIN, its next blocks are made on the queues from WS_QUEUE_AHEAD.
  * WS_QUEUE_ASIDE is for brief work that should wait for neither. */
-#define WS_QUEUES_AHEAD 4
+#define WS_QUEUES_AHEAD 8
 typedef enum {
     WS_QUEUE_MAIN,
     WS_QUEUE_ASIDE,

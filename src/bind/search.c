@@ -92,22 +92,33 @@ static int free_pulses(lua_State *L) {
     return 0;
 }
 
+/* With significant digits that are far finer than any measurement, and short enough to read in a CSV. */
+#define COLUMN(field, digits)                                                                                \
+    { #field, offsetof(ws_candidate, field), digits }
+static const struct {
+    const char *name;
+    size_t offset;
+    int digits;
+} columns[] = {COLUMN(time_s, 15),      COLUMN(dm, 9),           COLUMN(snr, 6),
+               COLUMN(width_s, 6),      COLUMN(freq_lo_mhz, 15), COLUMN(freq_hi_mhz, 15),
+               COLUMN(band_share, 6),   COLUMN(search_snr, 6),   COLUMN(score, 6),
+               COLUMN(significance, 6), COLUMN(dm_error, 6),     COLUMN(scattering_s, 6),
+               COLUMN(smearing_s, 6),   COLUMN(local_snr, 6),    COLUMN(zero_dm_snr, 6),
+               COLUMN(linear_snr, 6),   COLUMN(narrow_share, 6)};
+
+static double rounded(double x, int digits, int most_decimals) {
+    if (x == 0 || !isfinite(x)) return x;
+    const double scale = pow(10, WS_CLAMP(digits - 1 - floor(log10(fabs(x))), 0, most_decimals));
+    return rint(x * scale) / scale;
+}
+
 static void set_candidate_columns(lua_State *L, const ws_pulses *found) {
-#define COLUMN(field)                                                                                        \
-    { #field, offsetof(ws_candidate, field) }
-    static const struct {
-        const char *name;
-        size_t offset;
-    } columns[] = {COLUMN(time_s),      COLUMN(dm),           COLUMN(snr),         COLUMN(width_s),
-                   COLUMN(freq_lo_mhz), COLUMN(freq_hi_mhz),  COLUMN(band_share),  COLUMN(search_snr),
-                   COLUMN(score),       COLUMN(significance), COLUMN(dm_error),    COLUMN(scattering_s),
-                   COLUMN(smearing_s),  COLUMN(local_snr),    COLUMN(zero_dm_snr), COLUMN(linear_snr),
-                   COLUMN(narrow_share)};
     lua_newtable(L);
     for (size_t c = 0; c < sizeof columns / sizeof *columns; c++) {
         lua_newtable(L);
         for (int64_t i = 0; i < found->ncandidates; i++) {
-            lua_pushnumber(L, *(const double *)((const char *)&found->candidates[i] + columns[c].offset));
+            const double x = *(const double *)((const char *)&found->candidates[i] + columns[c].offset);
+            lua_pushnumber(L, rounded(x, columns[c].digits, c == 0 ? 9 : 22));
             lua_rawseti(L, -2, i + 1);
         }
         lua_setfield(L, -2, columns[c].name);
@@ -245,6 +256,12 @@ int ws_bind_search(lua_State *L) {
     luaL_newlib(L, functions);
     ws_set_number(L, "DISPERSION_CONSTANT", WS_DISPERSION_CONSTANT);
     ws_set_number(L, "DEFAULT_LOSS", WS_DEFAULT_LOSS);
+    lua_newtable(L);
+    for (size_t c = 0; c < sizeof columns / sizeof *columns; c++) {
+        lua_pushstring(L, columns[c].name);
+        lua_rawseti(L, -2, (lua_Integer)c + 1);
+    }
+    lua_setfield(L, -2, "COLUMNS");
     ws_set_number(L, "FLOOR_SNR", WS_FLOOR_SNR);
     ws_set_number(L, "LOWEST_FLOOR_SNR", WS_LOWEST_FLOOR_SNR);
     return 1;

@@ -62,7 +62,9 @@ ws_pipeline *ws_pipeline_plan(const ws_stream *stream, const ws_request *request
     const bool light = run && !stream->heavy && !request->on_device;
     const bool on_gpu = run && !light && !run->device->backend->host_memory;
     const bool alone = stream->serial || request->aside;
-    const int count = light ? run->threads : on_gpu && !alone ? WS_MIN(WS_QUEUES_AHEAD, run->threads) : 1;
+    const int count = light              ? run->threads
+                      : on_gpu && !alone ? WS_MIN(WS_QUEUES_AHEAD, (run->threads + 1) / 2)
+                                         : 1;
     /* With a GPU, the run's own thread needs a core to keep it busy. */
     const int helpers =
         light || !run ? 0 : WS_MIN(run->threads - (on_gpu && run->threads > 2), WS_MAX_READERS);

@@ -34,6 +34,7 @@ typedef struct {
     double widest[WS_MAX_LEVELS];
     WS_LIST(size_t) seeds;
     WS_LIST(ws_measurement) jobs;
+    ws_known known;
     ws_pulse_list fresh; /* of this round */
     bool fruitless;      /* was the last */
 } clustering;
@@ -193,13 +194,13 @@ static bool choose_seeds(clustering *c, int round) {
     return true;
 }
 
-static bool measure_seeds(clustering *c, const ws_pulse_list *known, ws_error *err) {
+static bool measure_seeds(clustering *c, ws_error *err) {
     qsort_r(c->seeds.items, c->seeds.count, sizeof(size_t), by_time, c->peaks);
     c->fresh.count = c->jobs.count = 0;
     if (!WS_RESERVE(&c->jobs, c->seeds.count)) return ws_fail_memory(err);
     for (size_t i = 0; i < c->seeds.count; i++)
         c->jobs.items[i] = (ws_measurement){.event = c->peaks[c->seeds.items[i]]};
-    if (!ws_measure(c->owner, c->jobs.items, c->seeds.count, known, err)) return false;
+    if (!ws_measure(c->owner, c->jobs.items, c->seeds.count, &c->known, err)) return false;
     for (size_t i = 0; i < c->seeds.count; i++) {
         const ws_pulse_list *found = c->jobs.items[i].found;
         if (!found->count) explain(c, &c->jobs.items[i].event, NULL);
@@ -211,7 +212,7 @@ static bool measure_seeds(clustering *c, const ws_pulse_list *known, ws_error *e
     return true;
 }
 
-static bool measure_rough(clustering *c, const ws_pulse_list *known, ws_error *err) {
+static bool measure_rough(clustering *c, ws_error *err) {
     ws_pulse *const end = c->fresh.items + c->fresh.count;
     c->jobs.count = 0;
     for (const ws_pulse *pulse = c->fresh.items; pulse < end; pulse++) {
@@ -220,7 +221,7 @@ static bool measure_rough(clustering *c, const ws_pulse_list *known, ws_error *e
         if (pulse->rough && !WS_APPEND(&c->jobs, job)) return ws_fail_memory(err);
     }
     const ws_measurement *job = c->jobs.items;
-    if (!ws_measure(c->owner, c->jobs.items, c->jobs.count, known, err)) return false;
+    if (!ws_measure(c->owner, c->jobs.items, c->jobs.count, &c->known, err)) return false;
     for (ws_pulse *pulse = c->fresh.items; pulse < end; pulse++) {
         if (!pulse->rough || !job++->found->count) continue;
         ws_pulse better = job[-1].found->items[0];
@@ -239,13 +240,15 @@ static bool lies_on(const ws_sweep *sweep, const ws_event *event, const ws_pulse
            later < brighter->after + event->fwhm;
 }
 
-/* Whether a pulse is new, given the brighter ones of this round from `first`. Pulses from one cut-out were
- * measured with each other left out, as were all with those of earlier rounds. One that may only be part of
- * another is left for the next round, when that one is left out too. */
-static bool is_new(clustering *c, const ws_pulse *pulse, ws_pulse_list *pulses, size_t first) {
+/* Whether a pulse is new, given the known ones that are near, of which those from `first` are this round's.
+ * Pulses from one cut-out were measured with each other left out, as were all with those of earlier rounds.
+ * One that may only be part of another is left for the next round, when that one is left out too. */
+static bool is_new(clustering *c, const ws_pulse *pulse, size_t first) {
     const ws_sweep *sweep = c->owner->fit.sweep;
     bool doubtful = false;
-    for (ws_pulse *brighter = pulses->items + first; brighter < pulses->items + pulses->count; brighter++) {
+    for (const int *i = c->known.near.items; i < c->known.near.items + c->known.near.count; i++) {
+        if ((size_t)*i < first) continue;
+        ws_pulse *brighter = c->known.pulses.items + *i;
         const double echo = ws_echo(sweep, &brighter->event, brighter->spectrum, &pulse->event);
         const bool together = brighter->seed == pulse->seed;
         const bool on_drift = brighter->evidence.reason && brighter->event.fwhm > 4 * pulse->event.fwhm;
@@ -260,18 +263,20 @@ static bool is_new(clustering *c, const ws_pulse *pulse, ws_pulse_list *pulses, 
     return !doubtful;
 }
 
-static bool accept(clustering *c, ws_pulse_list *pulses) {
-    const size_t before = pulses->count;
+static bool accept(clustering *c) {
+    const size_t before = c->known.pulses.count;
     if (c->fresh.count) qsort(c->fresh.items, c->fresh.count, sizeof(ws_pulse), ws_brightest_first);
     for (const ws_pulse *pulse = c->fresh.items; pulse < c->fresh.items + c->fresh.count; pulse++) {
         if (pulse->event.snr < c->owner->fit.floor_snr) {
             explain(c, c->peaks + pulse->seed, NULL);
-        } else if (is_new(c, pulse, pulses, before)) {
-            if (!WS_APPEND(pulses, *pulse)) return false;
-            explain(c, &pulse->event, pulse);
+            continue;
         }
+        if (!ws_known_find(&c->known, &pulse->event, 0)) return false;
+        if (!is_new(c, pulse, before)) continue;
+        if (!ws_known_add(&c->known, pulse)) return false;
+        explain(c, &pulse->event, pulse);
     }
-    c->fruitless = pulses->count == before;
+    c->fruitless = c->known.pulses.count == before;
     return true;
 }
 
@@ -288,34 +293,40 @@ static bool is_part_of(const ws_sweep *sweep, const ws_pulse *pulse, const ws_pu
            fabs(own->dm - other->dm) * (edges[1] - edges[0]) < pulse->before + pulse->after;
 }
 
-static void drop_parts(const ws_sweep *sweep, ws_pulse_list *pulses) {
-    size_t kept = 0;
-    if (pulses->count) qsort(pulses->items, pulses->count, sizeof(ws_pulse), ws_brightest_first);
-    for (const ws_pulse *pulse = pulses->items; pulse < pulses->items + pulses->count; pulse++) {
+static bool drop_parts(ws_known *known) {
+    ws_pulse_list all = ws_known_take(known);
+    bool ok = true;
+    if (all.count) qsort(all.items, all.count, sizeof(ws_pulse), ws_brightest_first);
+    for (const ws_pulse *pulse = all.items; ok && pulse < all.items + all.count; pulse++) {
+        ok = ws_known_find(known, &pulse->event, pulse->before + pulse->after);
         size_t i = 0;
-        while (i < kept && !is_part_of(sweep, pulse, pulses->items + i))
+        while (i < known->near.count &&
+               !is_part_of(known->sweep, pulse, known->pulses.items + known->near.items[i]))
             i++;
-        if (i == kept) pulses->items[kept++] = *pulse;
+        ok = ok && (i < known->near.count || ws_known_add(known, pulse));
     }
-    pulses->count = kept;
+    free(all.items);
+    return ok;
 }
 
-static bool run_rounds(clustering *c, ws_pulse_list *pulses, ws_error *err) {
+static bool run_rounds(clustering *c, ws_error *err) {
     for (int round = 1;; round++) {
         if (!choose_seeds(c, round)) return ws_fail_memory(err);
-        if (!c->seeds.count) return true;
+        if (!c->seeds.count) return drop_parts(&c->known) || ws_fail_memory(err);
         if (ws_run_interrupted(c->owner->source.run)) return ws_fail(err, "interrupted");
-        if (!measure_seeds(c, pulses, err)) return false;
+        if (!measure_seeds(c, err)) return false;
         for (int refit = 0; refit < MOST_REFITS; refit++)
-            if (!measure_rough(c, pulses, err)) return false;
-        if (!accept(c, pulses)) return ws_fail_memory(err);
+            if (!measure_rough(c, err)) return false;
+        if (!accept(c)) return ws_fail_memory(err);
     }
 }
 
 static void rank_peaks(clustering *c) {
+    double first = INFINITY, last = -INFINITY;
     qsort(c->peaks, c->count, sizeof *c->peaks, by_level);
     for (size_t i = 0; i < c->count; i++) {
         c->ranked[i] = i;
+        first = fmin(first, c->peaks[i].time), last = fmax(last, c->peaks[i].time);
         c->lowest_dm = fmin(c->lowest_dm, c->peaks[i].dm);
         c->highest_dm = fmax(c->highest_dm, c->peaks[i].dm);
         c->widest[c->peaks[i].level] = fmax(c->widest[c->peaks[i].level], c->peaks[i].fwhm);
@@ -323,6 +334,9 @@ static void rank_peaks(clustering *c) {
     }
     for (int level = 0; level < WS_MAX_LEVELS; level++)
         c->starts[level + 1] += c->starts[level];
+    const ws_fit_options *fit = &c->owner->fit;
+    c->known = (ws_known){fit->sweep, first, fmax((last - first) / WS_KNOWN_BUCKETS, WS_TILE),
+                          .longest = fit->sweep->longest * (fit->max_dm - fit->min_dm)};
     qsort_r(c->ranked, c->count, sizeof *c->ranked, by_rank, c->peaks);
 }
 
@@ -335,9 +349,8 @@ bool ws_cluster(ws_measurer *measurer, ws_event *peaks, size_t count, ws_pulse_l
                     count,
                     count,
                     .lowest_dm = INFINITY};
-    const bool ok =
-        c.states && c.ranked ? (rank_peaks(&c), run_rounds(&c, pulses, err)) : ws_fail_memory(err);
-    drop_parts(measurer->fit.sweep, pulses);
+    const bool ok = c.states && c.ranked ? (rank_peaks(&c), run_rounds(&c, err)) : ws_fail_memory(err);
+    *pulses = ws_known_take(&c.known);
     free(c.states);
     free(c.ranked);
     free(c.seeds.items);

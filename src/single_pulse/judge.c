@@ -65,6 +65,6 @@ void ws_judge(const ws_fit_options *options, ws_pulse *pulse) {
         const test own = tests[i](options, pulse);
         if (own.margin < worst.margin) worst = own;
     }
-    evidence->score = (float)(1 / (1 + exp(-worst.margin)));
+    evidence->score = (float)fmin(1 / (1 + exp(-worst.margin)), worst.margin < 0 ? 0.499999 : 1);
     evidence->reason = worst.margin < 0 ? worst.reason : NULL;
 }

@@ -72,16 +72,18 @@ static bool finish(ws_measurer *self, batch *b, bool ok, ws_error *err) {
 }
 
 /* Points the job at its result, and adds it to the batch if that is still to be found. */
-static bool look_up(ws_measurer *self, ws_measurement *job, const ws_pulse_list *known, batch *b) {
+static bool look_up(ws_measurer *self, ws_measurement *job, ws_known *known, batch *b) {
     static const ws_pulse_list nothing;
     const ws_cutout cutout = ws_cutout_for(&job->event);
     const float floats[] = {job->widest, job->event.variance_ratio};
     remembered key = {job->event, .setting = XXH3_64bits(floats, sizeof floats)};
     ws_neighbours near = {0};
-    bool ok = true;
-    for (const ws_pulse *pulse = known->items; ok && pulse < known->items + known->count; pulse++)
+    bool ok = ws_known_find(known, &job->event, cutout.nbins * cutout.bin);
+    for (size_t i = 0; ok && i < known->near.count; i++) {
+        const ws_pulse *pulse = known->pulses.items + known->near.items[i];
         if (ws_is_neighbour(self->fit.sweep, pulse, &cutout))
             ok = WS_APPEND(&near, pulse), key.setting += hash_of(pulse);
+    }
     remembered **old = tfind(&key, &self->index, by_key), *fresh = NULL;
     job->found = old ? &(*old)->found : &nothing;
     if (ok && !old && (!self->held_only || ws_history_holds(self->history, &cutout)))
@@ -98,8 +100,7 @@ static bool look_up(ws_measurer *self, ws_measurement *job, const ws_pulse_list 
     return true;
 }
 
-bool ws_measure(ws_measurer *self, ws_measurement *jobs, size_t count, const ws_pulse_list *known,
-                ws_error *err) {
+bool ws_measure(ws_measurer *self, ws_measurement *jobs, size_t count, ws_known *known, ws_error *err) {
     batch b;
     bool ok = true;
     b.count = 0, b.bytes = 0;

@@ -3,6 +3,7 @@
 #pragma once
 #include "single_pulse/fit.h"
 #include "single_pulse/history.h"
+#include "single_pulse/known.h"
 
 /* Of the cut-outs that are made at a time. More of them share more of their reading. */
 #define WS_LEAST_BATCH_BYTES ((size_t)3 << 20)
@@ -28,8 +29,7 @@ typedef struct {
 } ws_measurement;
 
 /* Events that are in order of time share their reading. */
-bool ws_measure(ws_measurer *measurer, ws_measurement *jobs, size_t count, const ws_pulse_list *known,
-                ws_error *err);
+bool ws_measure(ws_measurer *measurer, ws_measurement *jobs, size_t count, ws_known *known, ws_error *err);
 
 /* Drops the results for events before `time`. */
 void ws_measurer_forget(ws_measurer *measurer, double time);

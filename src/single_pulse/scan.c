@@ -9,9 +9,7 @@
 #define LEAST_PEAKS (1 << 18)
 #define MOST_PEAKS (1 << 21)
 #define LEAST_LIVE_SHARE (1.0 / 32)
-#define PIPELINE_BUFFERS 3 /* being read, examined and searched */
-#define DEEPER_BYTES ((size_t)160 << 20)
-#define MOST_DEEPER 5
+#define PIPELINE_BUFFERS 3                /* being read, examined and searched */
 #define LAG_SLACK 64                      /* bins, far more than rounding adds to a pass's reach */
 #define USUAL_WITH_HELD ((size_t)3 << 30) /* and half as much again, for long sweeps */
 #define REHEARSED_WINDOWS 8               /* that are worth measuring at once */
@@ -85,31 +83,27 @@ size_t ws_scan_least_memory(ws_scan *scan) {
     return lay_out(scan, NULL) + scan->host_bytes;
 }
 
-/* Spare memory on a GPU holds windows, for cutting candidates out of. Samples that were
- * computed on it get more, for they are floats, and slow to fetch again. */
+/* Spare memory on a GPU lets several windows be examined at once, and holds others to cut candidates out of.
+ * Samples that were computed on it get more, for they are floats, and slow to fetch again. */
 static void hold_windows(ws_scan *scan, int64_t nwindows, size_t budget) {
-    const int pipeline = scan->nbuffers;
+    const int least = scan->nbuffers;
+    /* To read further ahead in a pipe would take a longer ring on the host. */
+    const bool shallow = scan->spectra->serial || ws_stream_pipe(scan->spectra);
+    const int ahead =
+        shallow ? PIPELINE_BUFFERS : WS_CLAMP(scan->run->threads / 2 + 1, PIPELINE_BUFFERS, WS_QUEUES_AHEAD);
     const size_t usual = USUAL_WITH_HELD * (scan->spectra->unweighted->heavy ? sizeof(float) : 1);
-    const int64_t wanted = pipeline + scan->longest_sweep / scan->windows.length + REHEARSED_WINDOWS;
+    const int64_t wanted = ahead + scan->longest_sweep / scan->windows.length + REHEARSED_WINDOWS;
     scan->held = 1;
-    scan->nbuffers = (int)WS_CLAMP(nwindows, pipeline, WS_MAX_HELD);
-    while (scan->nbuffers >= pipeline &&
+    scan->nbuffers = (int)WS_CLAMP(nwindows, least, WS_MAX_HELD);
+    while (scan->nbuffers >= least &&
            lay_out(scan, NULL) > WS_MIN(budget, scan->nbuffers > wanted ? usual : usual / 2 * 3))
         scan->nbuffers--;
-    /* To read further ahead in a pipe would take a longer ring on the host. */
     const bool holds_all = scan->nbuffers >= nwindows && !ws_stream_pipe(scan->spectra);
-    scan->held = holds_all ? scan->nbuffers : WS_MAX(scan->nbuffers - PIPELINE_BUFFERS, 0);
-    scan->nbuffers = WS_MAX(scan->nbuffers, pipeline);
+    scan->held = holds_all
+                     ? scan->nbuffers
+                     : WS_MAX(scan->nbuffers - WS_CLAMP(scan->nbuffers / 2, PIPELINE_BUFFERS, ahead), 0);
+    scan->nbuffers = WS_MAX(scan->nbuffers, least);
     scan->device_bytes = lay_out(scan, NULL);
-}
-
-/* What is spare after that lets several windows be examined at once. */
-static void deepen_pipeline(ws_scan *scan, int64_t nwindows, size_t budget) {
-    const int least = scan->nbuffers;
-    const size_t most_bytes = WS_MIN(budget, scan->device_bytes + DEEPER_BYTES);
-    scan->nbuffers = (int)WS_CLAMP(nwindows, least, WS_MIN(least + MOST_DEEPER, WS_MAX_PREFETCH));
-    while ((scan->device_bytes = lay_out(scan, NULL)) > most_bytes && scan->nbuffers > least)
-        scan->nbuffers--;
 }
 
 /* Short of memory, it first drops the third buffer, then shortens the chunks, and last stops reading ahead.
@@ -131,8 +125,6 @@ static bool take_memory(ws_scan *scan, int64_t nwindows, ws_error *err) {
             break;
     }
     if (device->backend->search->cut_out) hold_windows(scan, nwindows, budget);
-    if (!on_host && !scan->spectra->serial && !ws_stream_pipe(scan->spectra))
-        deepen_pipeline(scan, nwindows, budget);
     scan->device_memory = ws_sums_alloc(scan->run, scan->device_bytes, budget, others, err);
     if (!scan->device_memory) return false;
     lay_out(scan, scan->device_memory);

@@ -11,39 +11,16 @@ local pieces = {}
 
 local LEAST_SAMPLES = 1 << 20 -- in a piece, over all channels
 local VERY_NOISY = 2.25 -- times the variance of white noise
--- Far finer than any measurement, and short enough to read in a CSV.
-local ROUNDING = {
-  time_s = "%.9f",
-  dm = "%.9g",
-  snr = "%.6g",
-  width_s = "%.6g",
-  band_share = "%.6g",
-  search_snr = "%.6g",
-  score = "%.6g",
-  dm_error = "%.6g",
-  significance = "%.6g",
-  scattering_s = "%.6g",
-  smearing_s = "%.6g",
-  local_snr = "%.6g",
-  zero_dm_snr = "%.6g",
-  linear_snr = "%.6g",
-  narrow_share = "%.6g",
-}
 
 ---What stands for the columns that a piece lacks if it comes from a journal of 0.1.0. Its rows fail no test.
 pieces.UNJUDGED = { reason = "" } ---@type table<string, any>
-for name in pairs(ROUNDING) do
+for _, name in ipairs(c.COLUMNS) do
   pieces.UNJUDGED[name] = 0 / 0
 end
 
 ---@param stream userdata
 ---@param columns table<string, number[]>
 local function finish_columns(stream, columns)
-  for name, pattern in pairs(ROUNDING) do
-    for i, value in ipairs(columns[name]) do
-      columns[name][i] = (tonumber(pattern:format(value)) or value) + 0.0
-    end
-  end
   local h, dms = streams.values(stream), streams.state(stream).plan
   local constant = dms and dms.options.dispersion_constant or dispersion.CONSTANT
   columns.mjd, columns.ref_freq_mhz, columns.mjd_inf = {}, {}, {}
