@@ -181,7 +181,7 @@ describe("a search with interference", function()
     assert.same({ true, 0, #found + #found.rejected }, { all.cached, #all.rejected, #all })
     assert.same(found.rejected:totable(), all:filter { score = { max = 0.4999999 } }:totable())
     assert.same({ found[1] }, find(sky(), { min_snr = 20 }):totable())
-    assert.equal("under min_score", find(sky(), { min_score = 1 }).rejected:filter { id = found.id[1] }[1].reason)
+    assert.equal(1, #find(sky(), { min_score = 1 }).rejected:filter { reason = "under min_score" })
     assert.are_not.equal(found.id[1], find(sky { beam = 2 }).id[1])
   end)
 
