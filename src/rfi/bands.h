@@ -17,9 +17,9 @@ typedef struct {
     uint64_t *bursts; /* [run]: a bit for each band in which a wide burst is no part of any trend */
 
     /* What is to come off the samples: */
-    float *levels; /* [band][run]; NAN blanks */
-    float *common; /* [bin]; likewise */
-    bool moves;    /* some level is not 0 */
+    float *levels;   /* [band][run]; NAN blanks */
+    float *common;   /* [bin]; likewise */
+    bool has_levels; /* some are not 0 */
 } ws_bands;
 
 static inline int ws_cell_of_run(const ws_bands *bands, int run) {

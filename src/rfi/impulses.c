@@ -5,6 +5,7 @@
 
 #include <string.h>
 
+#include "rfi/screen.h"
 #include "rfi/sweeps.h"
 
 #define NEAREST_DM 2.3   /* below that of any known pulsar */
@@ -175,11 +176,11 @@ static bool settle(search *s, ws_rectangle box, int level, ws_rectangles *found)
 
 bool ws_find_impulses(const ws_bands *bands, float *scratch, ws_rectangles *found, ws_dampers *dampers) {
     search s;
-    bool ok = open_search(&s, bands, false, scratch);
+    bool ok = open_search(&s, bands, !bands->has_levels && ws_is_quiet(bands), scratch);
     found->count = 0;
-    for (int octave = 0; ok && octave < s.pyramid.nlevels; octave++) {
-        const int level = WS_MAX(octave - 1, 0);
-        ok = ws_find_boxes(&s.pyramid, level, octave ? 2 : 1, &s.hits);
+    for (int octave = s.pyramid.finest; ok && octave < s.pyramid.nlevels; octave++) {
+        const int level = WS_MAX(octave - 1, s.pyramid.finest);
+        ok = ws_find_boxes(&s.pyramid, level, octave - level + 1, &s.hits);
         for (size_t i = 0; ok && i < s.hits.count; i++)
             ok = settle(&s, s.hits.items[i], level, found);
     }

@@ -41,7 +41,7 @@ static bool is_lost(const int16_t *sums, float to_mean) {
 }
 
 /* Each run's mean, or NAN. `present` counts each run's bins, and the levels are 0 or NAN. */
-WS_CLONED static void average_runs(const ws_bands *bands, int band, const float *present, float *means) {
+WS_CLONED static void average_runs(ws_bands *bands, int band, const float *present, float *means) {
     const int16_t *sums = bands->sums + (size_t)band * bands->stride;
     float *levels = bands->levels + (size_t)band * bands->nruns;
     const float *totals = bands->totals + (size_t)band * bands->nruns;
@@ -57,7 +57,7 @@ WS_CLONED static void average_runs(const ws_bands *bands, int band, const float 
         for (int run = first; low && run < end; run++) {
             if (!(means[run] < LOST_BELOW && is_lost(sums + (size_t)run * WS_RUN_BINS, to_mean))) continue;
             for (int i = WS_MAX(run - 1, 0); i <= WS_MIN(run + 1, bands->nruns - 1); i++)
-                levels[i] = NAN;
+                levels[i] = NAN, bands->has_levels = true;
         }
     }
 #pragma omp simd
@@ -86,7 +86,7 @@ static void remove_outliers(float *x, int count, bool *replaced) {
 }
 
 static void prepare_band(window *w, int band, const float *present) {
-    const ws_bands *bands = w->bands;
+    ws_bands *bands = w->bands;
     float *snr = w->snr + (size_t)band * bands->nruns, *blocks = w->blocks[band], cells[WS_WINDOW_CELLS];
     for (int cell = 0; cell < bands->weights->ncells; cell++)
         cells[cell] = bands->to_snr[cell][band];
@@ -182,7 +182,7 @@ static void subtract_trend(window *w, const float *spectrum, ws_trend_job *job) 
     ws_bands *bands = w->bands;
     project(w->snr, bands->nruns, bands->nbands, spectrum, bands->nruns, job->series);
     if (!ws_find_trend(job)) return;
-    bands->moves = true;
+    bands->has_levels = true;
     for (int band = 0; band < bands->nbands; band++)
         if (w->unit[band] > 0)
             add_scaled(bands->levels + (size_t)band * bands->nruns, job->trend,
@@ -255,7 +255,6 @@ static void start_afresh(ws_bands *bands, float *present) {
 #pragma omp simd
     for (int i = 0; i < bands->nbands * bands->nruns; i++)
         bands->levels[i] *= 0;
-    bands->moves = false;
 }
 
 void ws_fit_patterns(ws_bands *bands, float *scratch) {

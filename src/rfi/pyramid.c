@@ -87,7 +87,8 @@ ws_pyramid ws_pyramid_of(const ws_bands *bands, bool by_runs, float *scratch) {
 
 void ws_pyramid_erase(const ws_pyramid *p, const ws_rectangle *r) {
     for (int band = r->first_band; band < r->end_band; band++) {
-        memset(ws_pyramid_row(p, 0, band) + r->first, 0, (r->end - r->first) * sizeof(float));
+        memset(ws_pyramid_row(p, p->finest, band) + (r->first >> p->finest), 0,
+               ((r->end - r->first) >> p->finest) * sizeof(float));
         rebuild(p, band, r->first, r->end);
     }
 }

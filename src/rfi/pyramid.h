@@ -25,7 +25,8 @@ typedef struct {
 /* Floats of scratch for rows of that many bins. */
 size_t ws_pyramid_scratch(int nbands, int stride);
 
-/* Of what is left of the bands once their levels are off. With `by_runs`, no finer than those. */
+/* Of what is left of the bands once their levels are off. With `by_runs`, of the raw bands, and no finer than
+ * runs. */
 ws_pyramid ws_pyramid_of(const ws_bands *bands, bool by_runs, float *scratch);
 void ws_pyramid_erase(const ws_pyramid *p, const ws_rectangle *r);
 

@@ -99,6 +99,7 @@ static bool examine(findings *self, ws_weights *weights) {
             bin << shift < weights->span.count && !isnan(weights->common[bin << shift]) ? 0 : NAN;
     total_runs(bands, 0, bands->nruns);
     if (!ws_find_wide_bursts(bands, self->scratch)) return false;
+    bands->has_levels = false;
     memset(bands->levels, 0, sizeof(float) * bands->nbands * bands->nruns);
     ws_fit_patterns(bands, self->scratch);
     self->spikes_blanked = false;
@@ -125,6 +126,7 @@ static bool blank(findings *self, ws_weights *weights, const ws_rectangle *r) {
     for (int band = 0; whole && band < bands->nbands; band++)
         memset(bands->sums + (size_t)band * bands->stride + r->first, 0,
                (r->end - r->first) * sizeof(int16_t));
+    bands->has_levels |= !whole;
     if (whole) total_runs(bands, first_run, end_run);
     return r->snr < 0 || WS_APPEND(&weights->impulses, own);
 }
@@ -134,11 +136,7 @@ static bool subtract(const ws_bands *bands, ws_weights *weights) {
         const float common = bands->common[t >> ws_bin_shift(weights->mesh)];
         weights->common[t] += isnan(common) ? 0 : common;
     }
-    int any = bands->moves;
-#pragma omp simd reduction(| : any)
-    for (int i = 0; i < bands->nbands * bands->nruns; i++)
-        any |= !ws_finite(bands->levels[i]);
-    if (!any) return true;
+    if (!bands->has_levels) return true;
     if (!weights->levels) weights->levels = calloc((size_t)bands->nruns * bands->nbands, sizeof(float));
     for (int first = 0; weights->levels && first < bands->nruns; first += 16)
         for (int band = 0; band < bands->nbands; band++)
@@ -148,13 +146,14 @@ static bool subtract(const ws_bands *bands, ws_weights *weights) {
 }
 
 static bool apply(findings *found, ws_weights *weights, bool all) {
+    const bool moved = found->bands.has_levels;
     for (const ws_rectangle *r = found->impulses.items; r < found->impulses.items + found->impulses.count;
          r++)
         if ((r->is_spike ? !found->spikes_blanked : all) && !blank(found, weights, r)) return false;
     found->spikes_blanked = true;
     weights->zero_dm = all ? NULL : found;
     /* The first fit had the impulses in it. */
-    if (all && found->impulses.count && found->bands.moves) ws_fit_patterns(&found->bands, found->scratch);
+    if (all && found->impulses.count && moved) ws_fit_patterns(&found->bands, found->scratch);
     return !all || subtract(&found->bands, weights);
 }
 
