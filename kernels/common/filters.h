@@ -122,10 +122,18 @@ WS_SHARED float ws_cell_sum(const uint16_t *x) {
     return (float)sum;
 }
 
-/* Each ratio's median over cells estimates the noise. Differences keep a bright burst's wings out of it. */
+/* Each ratio's median over cells estimates the noise. Differences keep a bright burst's wings out of it.
+ * `ones` and `fours` are the sums of the squared steps between single bins and between blocks of four. */
+WS_SHARED ws_noise ws_noise_of_steps(int ones, int fours, float sum, float next_sum, float white_variance) {
+    /* The medians of chi-squared with 8, 2 and 1 degrees of freedom. */
+    const ws_noise noise = {
+        {white_variance ? (float)ones / (2 * 7.344f * white_variance) : 1,
+         white_variance ? (float)fours / (8 * 1.386f * white_variance) : 1,
+         white_variance ? (sum - next_sum) * (sum - next_sum) / (32 * 0.4549f * white_variance) : 1}};
+    return noise;
+}
+
 WS_SHARED ws_noise ws_cell_noise(const uint16_t *x, float sum, float next_sum, float white_variance) {
-    ws_noise noise = {{1, 1, 1}};
-    if (white_variance == 0) return noise;
     int ones = 0, fours = 0;
     for (int i = 0; i < WS_PEAK_CELL; i += 2)
         ones += (x[i] - x[i + 1]) * (x[i] - x[i + 1]);
@@ -133,11 +141,7 @@ WS_SHARED ws_noise ws_cell_noise(const uint16_t *x, float sum, float next_sum, f
         int step = x[i] + x[i + 1] + x[i + 2] + x[i + 3] - x[i + 4] - x[i + 5] - x[i + 6] - x[i + 7];
         fours += step * step;
     }
-    /* The medians of chi-squared with 8, 2 and 1 degrees of freedom. */
-    noise.ratio[0] = (float)ones / (2 * 7.344f * white_variance);
-    noise.ratio[1] = (float)fours / (8 * 1.386f * white_variance);
-    noise.ratio[2] = (sum - next_sum) * (sum - next_sum) / (32 * 0.4549f * white_variance);
-    return noise;
+    return ws_noise_of_steps(ones, fours, sum, next_sum, white_variance);
 }
 
 WS_SHARED int ws_next_cell(int cell) {

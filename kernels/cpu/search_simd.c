@@ -147,10 +147,12 @@ static void sum_rows(ws_device *device, ws_queue queue, const ws_sum_job *jobs, 
     }
 }
 
-static void sum_tile(const terms *row, uint16_t *restrict x) {
+/* `next`, if there is one, is fetched meanwhile. */
+static void sum_tile(const terms *row, const terms *next, uint16_t *restrict x) {
     typedef uint32_t ints __attribute__((vector_size(2 * VECTOR)));
     for (int offset = 0; offset < WS_TILE; offset += HELD * VECTOR) {
         shorts even[HELD], odd[HELD];
+        if (next) prefetch_terms(next, offset);
         add_terms(row, offset, even, odd);
         WS_UNROLL
         for (ptrdiff_t v = 0; v < HELD; v++) {
@@ -203,30 +205,47 @@ static void measure_cells(const ws_search_job *job, const ws_trial *trial, int64
     float ratios[WS_NOISE_SCALES][WS_TILE_CELLS];
     int live[WS_TILE_CELLS];
     count_live(job, trial, tile, live);
-    for (int cell = 0; cell < WS_TILE_CELLS; cell++)
-        cells->sums[cell] = ws_cell_sum(x + (size_t)cell * WS_PEAK_CELL);
-    for (int cell = 0; cell < WS_TILE_CELLS; cell++) {
+    /* As ws_cell_noise, for all cells at once. */
+    int twos[WS_TILE / 2], squares[WS_TILE / 2], fours[WS_TILE / 4], paired[WS_TILE / 4], ones[WS_TILE / 8],
+        steps[WS_TILE / 8], eights[WS_TILE / 8];
+    for (ptrdiff_t i = 0; i < WS_TILE / 2; i++)
+        twos[i] = x[2 * i] + x[2 * i + 1], squares[i] = (x[2 * i] - x[2 * i + 1]) * (x[2 * i] - x[2 * i + 1]);
+    for (ptrdiff_t i = 0; i < WS_TILE / 4; i++)
+        fours[i] = twos[2 * i] + twos[2 * i + 1], paired[i] = squares[2 * i] + squares[2 * i + 1];
+    for (ptrdiff_t i = 0; i < WS_TILE / 8; i++) {
+        eights[i] = fours[2 * i] + fours[2 * i + 1], ones[i] = paired[2 * i] + paired[2 * i + 1];
+        steps[i] = (fours[2 * i] - fours[2 * i + 1]) * (fours[2 * i] - fours[2 * i + 1]);
+    }
+    float sums[WS_TILE_CELLS + 1];
+    for (ptrdiff_t cell = 0; cell < WS_TILE_CELLS; cell++)
+        cells->sums[cell] = sums[cell] = (float)(eights[2 * cell] + eights[2 * cell + 1]);
+    sums[WS_TILE_CELLS] = sums[ws_next_cell(WS_TILE_CELLS - 1)];
+    for (ptrdiff_t cell = 0; cell < WS_TILE_CELLS; cell++) {
         cells->white_variance[cell] = ws_white_variance(job, trial, live[cell]);
-        ws_noise noise = ws_cell_noise(x + (size_t)cell * WS_PEAK_CELL, cells->sums[cell],
-                                       cells->sums[ws_next_cell(cell)], cells->white_variance[cell]);
-        for (int scale = 0; scale < WS_NOISE_SCALES; scale++)
-            ratios[scale][cell] = noise.ratio[scale];
+        const ws_noise noise =
+            ws_noise_of_steps(ones[2 * cell] + ones[2 * cell + 1], steps[2 * cell] + steps[2 * cell + 1],
+                              sums[cell], sums[cell + 1], cells->white_variance[cell]);
+        ratios[0][cell] = noise.ratio[0], ratios[1][cell] = noise.ratio[1], ratios[2][cell] = noise.ratio[2];
     }
     for (int scale = 0; scale < WS_NOISE_SCALES; scale++)
         cells->noise.ratio[scale] = median_of_cells(ratios[scale]);
 }
 
+static void find_row(terms *row, const ws_search_job *job, int trial, int64_t tile) {
+    find_terms(row, job->arena, job->links + (size_t)trial * WS_BANDS, WS_BANDS, tile * WS_SEARCH_STRIDE);
+}
+
 static void probe_tile(const ws_search_job *job, int s, int64_t tile) {
     const ws_noise_probe *probe = job->probes + s;
     float ratios[WS_NOISE_SCALES][WS_PROBE_ROWS];
+    terms rows[2];
+    find_row(rows, job, probe->first_trial, tile);
     for (int i = 0; i < probe->nrows; i++) {
         const int trial = probe->first_trial + i * probe->step;
         uint16_t x[WS_TILE] ALIGNED;
-        terms row;
         tile_cells cells;
-        find_terms(&row, job->arena, job->links + (size_t)trial * WS_BANDS, WS_BANDS,
-                   tile * WS_SEARCH_STRIDE);
-        sum_tile(&row, x);
+        if (i + 1 < probe->nrows) find_row(rows + (i + 1) % 2, job, trial + probe->step, tile);
+        sum_tile(rows + i % 2, i + 1 < probe->nrows ? rows + (i + 1) % 2 : NULL, x);
         measure_cells(job, job->trials + trial, tile, x, &cells);
         for (int scale = 0; scale < WS_NOISE_SCALES; scale++)
             ratios[scale][i] = cells.noise.ratio[scale];
@@ -415,14 +434,14 @@ static int live_channels(const ws_search_job *job, const ws_trial *trial, const 
     return live;
 }
 
-static void search_neighbours(const ws_search_job *job, int first) {
+static void search_neighbours(const ws_search_job *job, int first, int end) {
     const ws_trial *trials = job->trials + first;
     const int64_t start = job->first_tile * WS_SEARCH_STRIDE, end_tile = job->first_tile + job->ntiles;
     neighbours group;
     int32_t leads[TOGETHER][WS_BANDS];
     int live[TOGETHER]; /* where the last tile ended */
-    find_neighbours(&group, job->arena, job->links + (size_t)first * WS_BANDS, WS_BANDS, job->ntrials - first,
-                    start, WS_SEARCH_STRIDE);
+    find_neighbours(&group, job->arena, job->links + (size_t)first * WS_BANDS, WS_BANDS, end - first, start,
+                    WS_SEARCH_STRIDE);
     for (int r = 0; r < group.count; r++) {
         for (int band = 0; band < WS_BANDS; band++)
             leads[r][band] = ws_band_lead(job, trials + r, band);
@@ -443,19 +462,43 @@ static void search_neighbours(const ws_search_job *job, int first) {
             if (tile + 1 == end_tile) group.unread[r].count = 0;
             if (!screen(job, trials + r, group.rows + r, group.unread + r, fewest, &bank)) continue;
             uint16_t x[WS_TILE] ALIGNED;
-            sum_tile(group.rows + r, x);
+            sum_tile(group.rows + r, NULL, x);
             find_peaks(job, first + r, tile, x, bank.noise);
         }
         advance_neighbours(&group, WS_SEARCH_STRIDE);
     }
 }
 
+/* The trials of each part of the band lie together, by rising DM. Returns the end of those from `first`. */
+static int end_of_part(const ws_search_job *job, int first) {
+    const ws_trial *own = job->trials + first;
+    int end = first;
+    while (end < job->ntrials && job->trials[end].first_band == own->first_band &&
+           job->trials[end].nbands == own->nbands)
+        end++;
+    return end;
+}
+
+/* Every part reads the same rows at the same DMs, so all go through a slice of DMs while those are in the
+ * cache. */
 static void search(ws_device *device, ws_queue queue, const ws_search_job *jobs, int count) {
+    enum { MOST_PARTS = 16, SLICE = 4 * TOGETHER };
 #pragma omp parallel num_threads(device->threads)
     for (const ws_search_job *job = jobs; job < jobs + count; job++) {
-#pragma omp for schedule(dynamic, 2) nowait
-        for (int first = 0; first < job->ntrials; first += TOGETHER)
-            search_neighbours(job, first);
+        int64_t starts[MOST_PARTS + 1] = {0};
+        int nparts = 0;
+        for (; starts[nparts] < job->ntrials; nparts++)
+            starts[nparts + 1] =
+                nparts + 1 < MOST_PARTS ? end_of_part(job, (int)starts[nparts]) : job->ntrials;
+        const int64_t nslices = (starts[1] + SLICE - 1) / SLICE;
+#pragma omp for schedule(dynamic) nowait
+        for (int64_t slice = 0; slice < nslices; slice++)
+            for (int part = 0; part < nparts; part++) {
+                const int64_t size = starts[part + 1] - starts[part],
+                              end = starts[part] + size * (slice + 1) / nslices;
+                for (int64_t first = starts[part] + size * slice / nslices; first < end; first += TOGETHER)
+                    search_neighbours(job, (int)first, (int)end);
+            }
     }
 }
 
