@@ -83,7 +83,9 @@ static void follow_wide(search *s, ws_rectangle box, int level, uint64_t *bursts
     const double dm = ws_lean(p, &e, &around, &error),
                  sweep = dm * ws_sweep_across(p, around.first_band, around.end_band);
     mark(s->spared, r);
-    if (width < p->count / WIDE_SHARE || dm < 4 * error || sweep < CLEAR_SWEEP * width) return;
+    if (width < p->count / WIDE_SHARE || dm < 4 * error || sweep < CLEAR_SWEEP * width ||
+        !ws_gains_at(p, &e, dm / 2))
+        return;
     for (int band = around.first_band; band < around.end_band; band++) {
         ws_rectangle own = whole_pulse(p, band, e.r.first, e.r.end, e.level);
         own.first = WS_MAX(WS_MIN(own.first, r.first), r.first - 2 * width),

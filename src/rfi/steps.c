@@ -1,5 +1,6 @@
 #include "rfi/steps.h"
 
+#include <stdbool.h>
 #include <string.h>
 
 #include "common/shared.h"
@@ -45,6 +46,15 @@ static int place_step(const float *x, int count, int block, int length, float be
     return at < count ? at : 0;
 }
 
+/* Whether the level of the blocks beside a step holds further off, or else holds closely until another step.
+ */
+static bool stays(const float *beside, const float *further, float slack) {
+    const float level = median_of_3(beside);
+    return fabsf(median_of_3(further) - level) < slack ||
+           fmaxf(fabsf(beside[0] - level), fmaxf(fabsf(beside[1] - level), fabsf(beside[2] - level))) <
+               slack / 3;
+}
+
 /* Unless there is one within a block of it. */
 static int insert(int *steps, int nsteps, int at, int length) {
     int place = 0;
@@ -73,9 +83,10 @@ int ws_find_steps(const float *series, int count, int *steps, int nsteps) {
         const float rise = rises[j + 1], before = median_of_3(means + j - SIDE);
         if (fabsf(rise) < fmaxf(least, fmaxf(fabsf(rises[j]), fabsf(rises[j + 2])))) continue;
         /* A pulse may start sharply too, but does not stay. */
-        const float earlier = median_of_3(means + j - PAD) - before,
-                    later = median_of_3(means + j + SIDE + 1) - before - rise;
-        if (fmaxf(fabsf(earlier), fabsf(later)) > 0.2f * fabsf(rise) + least / 2) continue;
+        const float slack = 0.2f * fabsf(rise) + least / 2;
+        if (!stays(means + j - SIDE, means + j - PAD, slack) ||
+            !stays(means + j + 1, means + j + SIDE + 1, slack))
+            continue;
         const int at = place_step(series, count, j, length, before, before + rise);
         if (at) nsteps = insert(steps, nsteps, at, length);
     }

@@ -100,3 +100,10 @@ static int count_flashes(const ws_pyramid *p, const ws_blob *e, int side) {
 bool ws_is_flash(const ws_pyramid *p, const ws_blob *e) {
     return count_flashes(p, e, -1) + count_flashes(p, e, 1) >= FLASHES;
 }
+
+bool ws_gains_at(const ws_pyramid *p, const ws_blob *e, double dm) {
+    ws_blob fine = *e;
+    const int finer = WS_MIN(e->level - p->finest, 2);
+    fine.level -= finer, fine.r.first <<= finer, fine.r.end <<= finer;
+    return follow(p, &fine, dm, 0) >= follow(p, &fine, 0, 0);
+}

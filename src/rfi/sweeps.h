@@ -8,6 +8,9 @@ double ws_sweep_across(const ws_pyramid *p, int first_band, int end_band);
 /* The DM by which the centroids of the bands of `whole` lean, and its error. */
 double ws_lean(const ws_pyramid *p, const ws_blob *e, const ws_rectangle *whole, double *error);
 
+/* Whether it is no fainter at that DM. A square pulse is, however a step beside it makes it lean. */
+bool ws_gains_at(const ws_pyramid *p, const ws_blob *e, double dm);
+
 /* Whether a dispersed track through it finds more signal in the bands on either side. */
 bool ws_continues(const ws_pyramid *p, const ws_blob *e);
 

@@ -48,8 +48,9 @@ static test is_broad(const ws_fit_options *options, const ws_pulse *pulse) {
     const ws_evidence *e = &pulse->evidence;
     const double band = 1 - sqrt(sweep->top / (sweep->top + sweep->longest));
     const bool can_tell = sweep->nsub >= 16 && 2 * band / sweep->nsub < NARROWEST_BAND;
-    const bool sweeps_clearly =
-        e->single_share < 0.65 && e->linear_snr == 0 && lead_over(e, e->zero_dm_snr) > 25;
+    const bool sweeps_clearly = e->single_share < 0.65 && e->dm < options->max_dm &&
+                                pulse->event.fwhm > 5.5 * hypot(e->smearing, 1) &&
+                                lead_over(e, e->zero_dm_snr) > 25;
     const double margin =
         fmax(fmax(20 * (0.7 - e->narrow_share), e->elsewhere_snr - 3.5), sweeps_clearly ? 0.5 : -INFINITY);
     return (test){can_tell ? margin : INFINITY, "narrow-band: most of it is in a few channels"};
