@@ -79,7 +79,9 @@ def test_astropy_reads_candidates_with_units(sky):
     table = pytest.importorskip("astropy.table").Table.read(sky[0] / "b.fits")
     with open(sky[0] / "b.csv", newline="") as file:
         rows = list(csv.DictReader(file))
-    assert [{name: float(text) for name, text in row.items()} for row in rows] == [dict(row) for row in table]
+    texts = ("id", "source")
+    expected = [{name: text if name in texts else float(text) for name, text in row.items()} for row in rows]
+    assert expected == [dict(row) for row in table]
     assert [str(table[name].unit) for name in ("time_s", "dm", "freq_lo_mhz")] == ["s", "pc / cm3", "MHz"]
 
 
