@@ -18,6 +18,7 @@ local FILTER_LOSS = 0.04 -- of the fast search, beyond the plan's
 local DOUBT = 1 -- by which two fits to one faint burst may differ in S/N
 local CROSSING_WIDTHS = 3
 local SWALLOWING = 5 -- a candidate this many times as wide as a burst, and centred elsewhere, is another burst
+local OTHER_DM_ERRORS = 2
 local WINDOW_WIDTHS = 15 -- of max_width_s, in the search's windows
 local MASKS = { mask = true, rfifind = true }
 
@@ -74,6 +75,18 @@ local function swallows(q, row, nearest_s)
   return width_s ~= nil and row.width_s > SWALLOWING * width_s and nearest_s > width_s + q.burst.slack_s
 end
 
+---Whether a far wider row, at another DM, meets the burst in its own band and leaves it in the rest.
+---@param q ws.Inquiry
+---@param row table
+---@return boolean
+local function merely_crosses(q, row)
+  local burst = q.burst
+  local width_s = tracks.observed_width_s(q.h, { dm = burst.dm, width_s = burst.width_s or burst.slack_s })
+  return row.width_s > SWALLOWING * (width_s + (burst.scattering_s or 0))
+    and math.abs(row.dm - burst.dm) > OTHER_DM_ERRORS * (row.dm_error or 0)
+    and select(2, tracks.apart_s(q.h, burst, burst, row)) > row.width_s + burst.slack_s
+end
+
 ---The nearest candidate whose track follows the burst's.
 ---@param q ws.Inquiry
 ---@param found table
@@ -84,7 +97,7 @@ local function same_burst(q, found)
     local band = tracks.shared_band(q.burst, row)
     local nearest_s, apart_s = tracks.apart_s(q.h, band or q.burst, q.burst, row)
     local follows = band and tracks.follows(row.width_s / 2 + q.burst.slack_s, q.h, band, q.burst, row)
-    if follows and not swallows(q, row, nearest_s) and apart_s < least_s then
+    if follows and not swallows(q, row, nearest_s) and not merely_crosses(q, row) and apart_s < least_s then
       nearest, least_s = i, apart_s
     end
   end

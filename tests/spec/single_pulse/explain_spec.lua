@@ -77,6 +77,16 @@ describe("found:explain says that a burst", function()
     end, "did you mean 'width_s'")
   end)
 
+  it("is not a far wider candidate that crosses its track", function()
+    local wide = { time_s = 2, dm = 500, width_s = 0.06, snr = 80, freq_lo_mhz = 1250, freq_hi_mhz = 1330 }
+    local found = search.run(sky(wide), { subbands = true })
+    local row = found[explained("found", found, { time_s = 2, dm = 500 }).candidate]
+    local delay_s = require("ws.dispersion").sweep_s(1290, row.ref_freq_mhz)
+    local crossing = { time_s = row.time_s + (row.dm - 150) * delay_s, dm = 150 }
+    assert.are_not.equal("found", found:explain(crossing).reason)
+    assert.are_not.equal("found", found:explain(fixtures.with(crossing, { width_s = 0.002 })).reason)
+  end)
+
   it("was dropped from the table", function()
     explained("filtered", search.run(sky(BURST)):filter(function(row)
       return row.dm < 100
