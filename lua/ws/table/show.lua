@@ -7,6 +7,7 @@ local show = {}
 
 local MAX_ROWS, HEAD_ROWS, TAIL_ROWS = 15, 10, 3
 local MAX_TEXT = 60
+local ALWAYS_SHOWN = "reason" -- it comes last, yet is what a table of rejected rows is read for
 
 ---Decimals that give the largest value six digits, less those that are zero in every row.
 ---@param values number[]
@@ -38,8 +39,10 @@ end
 ---@param column any[]
 ---@param name string
 ---@param shown integer[]
----@return string[]
-local function cells_of(column, name, shown)
+---@param most integer characters
+---@return string[] cells under their heading
+---@return integer width
+local function cells_of(column, name, shown, most)
   local values = lists.take(column, shown)
   local pattern = type(values[1]) == "number" and number_pattern(values, name)
   for i, value in ipairs(values) do
@@ -47,9 +50,14 @@ local function cells_of(column, name, shown)
     if math.type(value) == "float" or pattern and pattern ~= "%.0f" then
       text = value ~= value and "nan" or (pattern or "%g"):format(value)
     end
-    values[i] = format.width(text) > MAX_TEXT and text:sub(1, MAX_TEXT - 3) .. "..." or text
+    values[i] = format.width(text) > most and text:sub(1, most - 3) .. "..." or text
   end
-  return values
+  table.insert(values, 1, format.printable(name))
+  local width = 0
+  for _, cell in ipairs(values) do
+    width = math.max(width, format.width(cell))
+  end
+  return values, width
 end
 
 ---@param count integer
@@ -72,19 +80,26 @@ function show.rows(title, state)
     grid[i + 1] = { tostring(row) }
   end
   local room = (system.terminal_size(1) or 120) - 3 - #tostring(state.count)
+  local kept, kept_width
+  if state.columns[ALWAYS_SHOWN] then
+    kept, kept_width = cells_of(state.columns[ALWAYS_SHOWN], ALWAYS_SHOWN, shown, math.max(room // 2, #ALWAYS_SHOWN))
+    room = room - kept_width - 2
+  end
   for n, name in ipairs(state.names) do
-    local cells = cells_of(state.columns[name], name, shown)
-    table.insert(cells, 1, format.printable(name))
-    local width = 0
-    for _, cell in ipairs(cells) do
-      width = math.max(width, format.width(cell))
+    local cells = kept
+    if name ~= ALWAYS_SHOWN then
+      local width
+      cells, width = cells_of(state.columns[name], name, shown, MAX_TEXT)
+      room = room - width - 2
     end
-    room = room - width - 2
-    hidden[#hidden + 1] = room < 0 and n > 1 and cells[1] or nil
-    for i = 1, #hidden == 0 and #cells or 0 do
-      grid[i][n + 1] = cells[i]
+    if room < 0 and n > 1 and name ~= ALWAYS_SHOWN then
+      hidden[#hidden + 1] = cells[1]
+    else
+      for i, cell in ipairs(cells) do
+        table.insert(grid[i], cell)
+      end
+      right[#right + 1] = type(state.columns[name][1]) ~= "string"
     end
-    right[n + 1] = type(state.columns[name][1]) ~= "string"
   end
   if #shown < state.count then
     table.insert(grid, HEAD_ROWS + 2, { ":" })
