@@ -6,6 +6,10 @@ local sources = {}
 
 local SIGMAS = 3
 local DRIFT_WIDTHS = 0.5 -- a burst's own drift moves its best DM by about so much of its width, however bright it is
+-- Parts that step down in frequency lean a burst by more, and the fit takes the lean for DM, up to a share of it.
+local STRUCTURE_WIDTHS, STRUCTURE_SHARE = 2.5, 0.1
+local HOST_ROWS = 3 -- of a source that takes in such bursts
+local SAME_WIDTH = 2 -- the ratio of two widths that are alike
 local FALSE_ALARM = 0.01 -- that an observation of unrelated rows has a source
 local DOUBTFUL_ALARM = 0.2 -- the same for one that only earns its rows the benefit of the doubt
 local LOOSEST = 0.25 -- of the DM range; a row that matches more of it tells nothing
@@ -16,14 +20,21 @@ local WELL_MEASURED = 0.2 -- reach, as a share of the DM
 ---@class ws.Source
 ---@field dm number of its best measured row
 ---@field reach number likewise
----@field rows table[] by rising reach
+---@field rows table[] by rising reach, then those that joined later
 ---@field windows number[] the span of DMs in which each row after the first would have matched
+
+---The change of DM that sweeps its band by its width.
+---@param row table
+---@return number
+local function width_dm(row)
+  return row.width_s / dispersion.sweep_s(row.freq_lo_mhz, row.freq_hi_mhz)
+end
 
 ---How far a row's DM may be from its source's; infinite if it could not be measured.
 ---@param row table
 ---@return number
 function sources.reach(row)
-  local drift = DRIFT_WIDTHS * row.width_s / dispersion.sweep_s(row.freq_lo_mhz, row.freq_hi_mhz)
+  local drift = DRIFT_WIDTHS * width_dm(row)
   return row.dm_error > 0 and math.sqrt((SIGMAS * row.dm_error) ^ 2 + drift ^ 2) or math.huge
 end
 
@@ -32,6 +43,30 @@ end
 ---@return boolean
 function sources.is_well_measured(dm, reach)
   return reach <= WELL_MEASURED * dm
+end
+
+---Whether a row's DM is this one, by its error alone.
+---@param row table
+---@param dm number
+---@return boolean
+function sources.agrees(row, dm)
+  return math.abs(row.dm - dm) <= SIGMAS * row.dm_error
+end
+
+---@param a_s number
+---@param b_s number
+---@return boolean
+function sources.is_like_width(a_s, b_s)
+  return math.max(a_s, b_s) <= SAME_WIDTH * math.min(a_s, b_s)
+end
+
+---@param rows table[] one or more
+---@param name string
+---@return number
+function sources.median(rows, name)
+  local values = lists.map(rows, name)
+  table.sort(values)
+  return values[(#values + 1) // 2]
 end
 
 ---@param by_dm {dm: number}[]
@@ -95,18 +130,40 @@ local function log_chance(group, density)
   return least
 end
 
+---Whether structure may have moved a group's DM from a source's. So wide an allowance would hide sources among
+---unrelated rows, so it only adds to those that were found without it.
+---@param host {dm: number, lean: number}
+---@param group ws.Source
+---@return boolean
+local function leans_from(host, group)
+  local lean = math.min(STRUCTURE_WIDTHS * width_dm(group.rows[1]), STRUCTURE_SHARE * host.dm)
+  return math.abs(group.dm - host.dm) <= math.sqrt(group.reach ^ 2 + lean ^ 2 + host.lean ^ 2)
+end
+
+---@param source ws.Source
+---@return {source: ws.Source, dm: number, lean: number}
+local function host_of(source)
+  local dm = sources.median(source.rows, "dm")
+  local lean = math.min(STRUCTURE_WIDTHS * width_dm(source.rows[1]), STRUCTURE_SHARE * dm)
+  return { source = source, dm = dm, lean = lean }
+end
+
 ---@param rows table[] the believed
 ---@param range number of the DMs searched
 ---@return ws.Source[] by DM; each has two rows or more
 ---@return ws.Source[] possible those, and others that chance might have made
 function sources.find(rows, range)
   local groups, left, found, possible = gather(rows, range), #rows, {}, {}
-  local by_dm = lists.sort_by(lists.append({}, rows), "dm")
+  local by_dm, hosts = lists.sort_by(lists.append({}, rows), "dm"), {}
   table.sort(groups, function(a, b)
     return #a.rows > #b.rows or #a.rows == #b.rows and a.dm < b.dm
   end)
   for _, group in ipairs(groups) do
-    if #group.rows > 1 then
+    local host = lists.find(hosts, leans_from, group)
+    if host then
+      lists.append(host.source.rows, group.rows)
+      left = left - #group.rows
+    elseif #group.rows > 1 then
       -- Interference and noise crowd some DMs, so the rows around count if they are denser than all are.
       local span = SURROUNDINGS * group.windows[(#group.windows + 1) // 2]
       local around = count_below(by_dm, group.dm + span / 2) - count_below(by_dm, group.dm - span / 2) - #group.rows
@@ -115,6 +172,7 @@ function sources.find(rows, range)
       possible[#possible + 1] = chance < DOUBTFUL_ALARM and group or nil
       if chance < FALSE_ALARM then
         found[#found + 1], left = group, left - #group.rows
+        hosts[#hosts + 1] = #group.rows >= HOST_ROWS and host_of(group) or nil
       end
     end
   end

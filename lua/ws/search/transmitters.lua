@@ -6,7 +6,7 @@ local sources = require "ws.search.sources"
 local transmitters = {}
 
 local NARROW_SHARE, NARROW_FRACTION = 0.2, 0.1 -- of the observed band, and of the frequency
-local SAME_BAND, SAME_WIDTH = 0.5, 2 -- the share of two bands that is in both, and the ratio of two widths
+local SAME_BAND = 0.5 -- the share of two bands that is in both
 local CELLS = 32 -- of the index, across the observed band
 local LEAST_UNDISPERSED, LEAST_DMS = 3, 4
 local EXCESS = 3 -- times the rows that bursts in all parts of the band would put there
@@ -26,7 +26,7 @@ local function is_like(family, row)
   local first = family[1]
   local shared = math.min(first.freq_hi_mhz, row.freq_hi_mhz) - math.max(first.freq_lo_mhz, row.freq_lo_mhz)
   return shared >= SAME_BAND * (bandwidth(first) + bandwidth(row) - shared)
-    and math.max(first.width_s, row.width_s) <= SAME_WIDTH * math.min(first.width_s, row.width_s)
+    and sources.is_like_width(first.width_s, row.width_s)
 end
 
 ---@param rows table[] by falling S/N
@@ -71,24 +71,45 @@ local function occasions(family, least_significance)
   return rows
 end
 
+---@class ws.Recurrence
+---@field dms integer how many dispersed rows have DMs that exclude each other
+---@field blanked integer
+---@field lows number[] of the DMs that the other undispersed rows allow, rising
+---@field highs number[] likewise
+
 ---@param rows table[]
----@return integer undispersed
----@return integer dms how many of the rest have DMs that exclude each other
-local function count_evidence(rows)
-  local undispersed, ranges, dms, highest = 0, {}, 0, -math.huge
+---@return ws.Recurrence
+local function recurrence(rows)
+  local seen, ranges, highest = { dms = 0, blanked = 0, lows = {}, highs = {} }, {}, -math.huge
   for _, row in ipairs(rows) do
-    if row.reason:find "^not dispersed" then
-      undispersed = undispersed + 1
+    local reach = sources.reach(row)
+    if not row.reason:find "^not dispersed" then
+      ranges[#ranges + 1] = { from = row.dm - reach, to = row.dm + reach }
+    elseif row.dm_error > 0 then
+      table.insert(seen.lows, row.dm - reach)
+      table.insert(seen.highs, row.dm + reach)
     else
-      ranges[#ranges + 1] = { from = row.dm - sources.reach(row), to = row.dm + sources.reach(row) }
+      seen.blanked = seen.blanked + 1
     end
   end
   for _, range in ipairs(lists.sort_by(ranges, "to", "from")) do
     if range.from > highest then
-      dms, highest = dms + 1, range.to
+      seen.dms, highest = seen.dms + 1, range.to
     end
   end
-  return undispersed, dms
+  table.sort(seen.lows)
+  table.sort(seen.highs)
+  return seen
+end
+
+---Those that allow the suspect's DM may be its own source's pulses, so they do not count.
+---@param seen ws.Recurrence
+---@param suspect table
+---@return integer
+local function count_undispersed(seen, suspect)
+  local below = lists.count_leading(seen.highs, function(dm) return dm < suspect.dm end)
+  local not_above = lists.count_leading(seen.lows, function(dm) return dm <= suspect.dm end)
+  return seen.blanked + below + #seen.lows - not_above
 end
 
 ---A burst may fall in a transmitter's band, so undispersed pulses never count against a clearly dispersed one.
@@ -97,16 +118,17 @@ end
 ---@param least_significance number of a row that counts as evidence
 ---@return table[] rows
 function transmitters.find(rows, h, least_significance)
-  local families, counts, all_dms, found = families_of(rows, h), {}, 0, {}
+  local families, seen, all_dms, found = families_of(rows, h), {}, 0, {}
   for i, family in ipairs(families) do
-    counts[i] = { count_evidence(occasions(family, least_significance)) }
-    all_dms = all_dms + counts[i][2]
+    seen[i] = recurrence(occasions(family, least_significance))
+    all_dms = all_dms + seen[i].dms
   end
   for i, family in ipairs(families) do
-    local undispersed, dms = table.unpack(counts[i])
+    local dms = seen[i].dms
     local wanders = dms >= LEAST_DMS + EXCESS * (all_dms - dms) * bandwidth(family[1]) / bandwidth(h) // 1
     for _, row in ipairs(family) do
-      local is_doubtful = undispersed >= LEAST_UNDISPERSED and row.zero_dm_snr > CLEARLY_DISPERSED * row.snr
+      local is_doubtful = row.zero_dm_snr > CLEARLY_DISPERSED * row.snr
+        and count_undispersed(seen[i], row) >= LEAST_UNDISPERSED
       found[#found + 1] = (wanders or is_doubtful) and row or nil
     end
   end

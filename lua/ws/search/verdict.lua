@@ -1,8 +1,10 @@
 -- Which of a search's rows are believed. Each comes with the score of its own tests (src/single_pulse/judge.c);
 -- this adds what the whole observation knows, and then the user's thresholds, so a new one needs no new search.
+local dispersion = require "ws.dispersion"
 local ids = require "ws.search.ids"
 local lists = require "ws.lists"
 local sources = require "ws.search.sources"
+local trains = require "ws.search.trains"
 local transmitters = require "ws.search.transmitters"
 
 local verdict = {}
@@ -26,22 +28,91 @@ local function score_of(margin)
   return margin < 0 and math.min(score, 0.499999) or score
 end
 
----Whether it failed only tests that a real burst can fail. A reason names the worst alone, so the tests of its
----sweep are made again, as in judge.c.
+---Whether the worst test that it failed is one that a real burst can fail, however well it sweeps.
 ---@param row table
 ---@return boolean
 local function is_redeemable(row)
-  local power = row.snr ^ 2
   return (row.reason:find "^narrow%-band" or row.reason:find "^a step or drift") ~= nil
-    and 0.998 * power - row.zero_dm_snr ^ 2 >= 9
-    and 1.002 * power - row.linear_snr ^ 2 >= -9
+end
+
+---Whether its DM was measured, and could not be told from 0. A blanked row has no error.
+---@param row table
+---@return boolean
+local function is_doubted(row)
+  return row.dm_error > 0 and row.significance >= FIRM and row.reason:find "^not dispersed" ~= nil
+end
+
+---@param row table
+local function believe(row)
+  row.score, row.reason = score_of(math.min(1, 1.5 * (row.significance - 6.5))), ""
+end
+
+---When it would have reached the reference frequency at another DM.
+---@param row table
+---@param dm number
+---@return number
+local function arrival_s(row, dm)
+  return row.time_s + (row.dm - dm) * dispersion.sweep_s((row.freq_lo_mhz + row.freq_hi_mhz) / 2, row.ref_freq_mhz)
+end
+
+---Believes doubted rows as a source's, but not a second scintle of a pulse that it has.
+---@param source ws.Source
+---@param doubted table[] of like width, by falling S/N
+local function admit(source, doubted)
+  local cell_s, arrivals = doubted[1] and sources.median(doubted, "width_s"), {}
+  local function note(row)
+    local time_s = arrival_s(row, source.dm)
+    arrivals[time_s // cell_s] = time_s
+  end
+  for _, row in ipairs(cell_s and source.rows or {}) do
+    note(row)
+  end
+  for _, row in ipairs(doubted) do
+    local time_s, is_new = arrival_s(row, source.dm), true
+    for cell = time_s // cell_s - 1, time_s // cell_s + 1 do
+      is_new = is_new and math.abs((arrivals[cell] or math.huge) - time_s) > cell_s
+    end
+    if is_new then
+      believe(row)
+      note(row)
+      table.insert(source.rows, row)
+    end
+  end
+end
+
+---Believes the rows of each train, and makes them a source or adds them to the one at their DM.
+---@param found ws.Train[]
+---@param repeating ws.Source[]
+local function believe_trains(found, repeating)
+  for _, train in ipairs(found) do
+    local source = lists.find(repeating, function(other)
+      return sources.agrees(train, other.dm) or math.abs(train.dm - other.dm) <= other.reach
+    end)
+    if not source then
+      source = { dm = train.dm, reach = sources.reach(train.rows[1]), rows = {}, windows = {} }
+      table.insert(repeating, source)
+    end
+    local doubted = {}
+    for _, row in ipairs(train.rows) do
+      table.insert(row.reason == "" and source.rows or doubted, row)
+    end
+    source.rows = lists.distinct(source.rows)
+    admit(source, doubted)
+  end
+  lists.sort_by(repeating, "dm")
 end
 
 ---@param rows table[]
 ---@param repeating ws.Source[]
+---@param found ws.Train[]
 ---@param h table
-local function reject_transmitters(rows, repeating, h)
+local function reject_transmitters(rows, repeating, found, h)
   local spared, suspects = {}, {}
+  for _, train in ipairs(found) do
+    for _, row in ipairs(train.rows) do
+      spared[row] = true
+    end
+  end
   for _, source in ipairs(repeating) do
     for _, row in ipairs(sources.is_well_measured(source.dm, source.reach) and source.rows or {}) do
       spared[row] = true
@@ -54,6 +125,29 @@ local function reject_transmitters(rows, repeating, h)
     if row.reason == "" or is_redeemable(row) then
       row.score, row.reason = math.min(row.score, score_of(-2)), TRANSMITTER
     end
+  end
+end
+
+---Believes the rows that could not tell their DM from 0, if they have the DM and the width of a source.
+---@param rows table[]
+---@param vouching ws.Source[] by DM
+---@param range number of the DMs searched
+local function redeem_doubted(rows, vouching, range)
+  local claims = {}
+  for _, source in ipairs(vouching) do
+    claims[source] = { width_s = sources.median(source.rows, "width_s"), rows = {}, lead = #source.rows }
+  end
+  for _, row in ipairs(rows) do
+    local source = is_doubted(row) and sources.match(vouching, row)
+    local claim = claims[source]
+    if source and sources.is_like_width(row.width_s, claim.width_s) and sources.agrees(row, source.dm) then
+      claim.rows[#claim.rows + 1] = row.dm_error <= math.min(source.dm, UNLIKELY * range) and row or nil
+      claim.lead = claim.lead + (row.dm > source.dm / 2 and 1 or -1)
+    end
+  end
+  for _, source in ipairs(vouching) do
+    -- If most are nearer to DM 0 they are interference, which a few pulses must not let in.
+    admit(source, claims[source].lead > 0 and claims[source].rows or {})
   end
 end
 
@@ -70,11 +164,13 @@ local function redeem(rows, repeating, range)
     end
     vouching[#vouching + 1] = believed >= SEVERAL and source or nil
   end
+  redeem_doubted(rows, vouching, range)
   for _, row in ipairs(rows) do
+    -- A reason names the worst test alone, but a well measured DM is far from 0.
     if row.significance >= FIRM and is_redeemable(row) and sources.is_well_measured(row.dm, sources.reach(row)) then
       local source, window = sources.match(vouching, row)
       if source and window <= UNLIKELY * math.max(range, row.dm) then
-        row.score, row.reason = score_of(math.min(1, 1.5 * (row.significance - 6.5))), ""
+        believe(row)
         table.insert(source.rows, row)
       end
     end
@@ -102,12 +198,15 @@ end
 ---@param h table
 ---@param range number of the DMs searched
 local function compare_rows(rows, h, range)
-  local believed = {}
+  local believed, doubted = {}, {}
   for _, row in ipairs(rows) do
+    doubted[#doubted + 1] = is_doubted(row) and row or nil
     believed[#believed + 1] = row.reason == "" and row.significance >= FIRM and row or nil
   end
   local repeating, possible = sources.find(believed, range)
-  reject_transmitters(rows, possible, h)
+  local found = trains.find(doubted, believed)
+  believe_trains(found, repeating)
+  reject_transmitters(rows, possible, found, h)
   redeem(rows, repeating, range)
   name_sources(rows, repeating)
 end

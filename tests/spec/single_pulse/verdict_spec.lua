@@ -79,6 +79,12 @@ describe("sources", function()
     assert.is_true(false_alarms <= 6, false_alarms) -- 1% is the aim
   end)
 
+  it("hold bursts whose drift moves their DMs by more than their errors", function()
+    local drifting = { freq_lo_mhz = 1300, freq_hi_mhz = 1450 }
+    local rows = judged(at_dms(drifting, 306, 305, 307, 306, 305, 307, 306, 306, 300, 311, 313, 350))
+    assert.same({ 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 1 }, lists.map(rows, "source_rows"))
+  end)
+
   it("need a measured DM", function()
     assert.same({ 2, 2 }, lists.map(judged(at_dms({}, 400, 400.3)), "source_rows"))
     assert.same({ 1, 1 }, lists.map(judged(at_dms({ dm_error = 0 }, 400, 400)), "source_rows"))
@@ -90,13 +96,62 @@ describe("sources", function()
       { reason = STEP },
       { dm = 440, reason = STEP },
       { dm_error = 100, reason = CHANNELS },
-      { reason = STEP, zero_dm_snr = 11.9 },
-      { reason = CHANNELS, linear_snr = 14 },
+      { reason = "a swept carrier: a straight line fits better" },
     }
     local rows = judged(lists.append(lists.copy(doubtful), at_dms({}, 400, 400.2, 399.9)))
-    assert.same({ "", "", "a step or drift", "narrow-band", "a step or drift", "narrow-band", "", "", "" }, kinds(rows))
+    assert.same({ "", "", "a step or drift", "narrow-band", "a swept carrier", "", "", "" }, kinds(rows))
     assert.same({ 5, true }, { rows[1].source_rows, rows[1].score > 0.5 })
     assert.equal(CHANNELS, judged(lists.append(doubtful, at_dms({}, 400, 400.2)))[1].reason)
+  end)
+end)
+
+describe("rows that cannot tell their DM from 0", function()
+  local N = "not dispersed"
+  local SCINTLE = { freq_lo_mhz = 1300, freq_hi_mhz = 1340, dm_error = 4, zero_dm_snr = 11.9 }
+  local DOUBTED = fixtures.with(SCINTLE, { reason = "not dispersed: DM 0 fits as well" })
+
+  local function measured(count, dm, scatter)
+    local dms = {}
+    for i = 1, count do
+      dms[i] = math.max(0, dm + scatter * DOUBTED.dm_error * normal())
+    end
+    return at_dms(DOUBTED, table.unpack(dms))
+  end
+
+  it("are one source if together they have a DM", function()
+    local changes = at_dms(DOUBTED, 10, 8, 14, 0, 12, 9, 17, 7, 11, 13)
+    changes[11], changes[12] = fixtures.with(SCINTLE, BLANKED), fixtures.with(DOUBTED, { dm = 10, width_s = 0.02 })
+    local rows = judged(changes)
+    assert.same({ 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 1, 1 }, lists.map(rows, "source_rows"))
+    assert.same({ "", N, N }, { table.unpack(kinds(rows), 10) })
+    assert.is_true(rows[4].score > 0.5)
+  end)
+
+  it("stay rejected if they are undispersed, however many", function()
+    math.randomseed(5)
+    for _, count in ipairs { 8, 30, 1000 } do
+      for scatter = 1, 2 do
+        assert.same({ N }, lists.distinct(kinds(judged(measured(count, 0, scatter)))))
+      end
+    end
+  end)
+
+  it("are believed at a source's DM and width, once for each pulse", function()
+    local changes = lists.append(at_dms({}, 10, 10.1, 9.9), at_dms(DOUBTED, 8, 30, 10, 10))
+    changes[6].width_s, changes[7].time_s = 0.02, 1
+    assert.same({ "", "", "", "", N, N, N }, kinds(judged(changes)))
+  end)
+
+  it("are not let in by a few pulses when most are nearer to DM 0", function()
+    math.randomseed(6)
+    local rows = judged(lists.append(measured(40, 0, 1), at_dms({}, 10, 10.1, 9.9)))
+    assert.same({ N }, lists.distinct { table.unpack(kinds(rows), 1, 40) })
+  end)
+
+  it("make a transmitter only of a row at another DM", function()
+    local bright = fixtures.with(SCINTLE, { dm = 10, dm_error = 1.4, snr = 53, zero_dm_snr = 52 })
+    assert.equal("", judged(lists.append({ bright }, at_dms(DOUBTED, 8, 12, 5)))[1].reason)
+    assert.equal("a transmitter", kinds(judged(lists.append({ bright }, at_dms(DOUBTED, 30, 32, 35))))[1])
   end)
 end)
 
@@ -173,6 +228,7 @@ describe("a search with interference", function()
     assert.same(lists.append(found.columns, { "reason" }), found.rejected.columns)
     assert.near(SPARK.time_s, found.rejected[1].time_s, 0.002)
     assert.matches("%d rejected: not dispersed", tostring(found))
+    assert.matches("reason\n[^\n]*not dispersed.*also: ", tostring(found.rejected))
     assert.is_nil(found.unsmeared_dm)
   end)
 
