@@ -100,7 +100,7 @@ static int new_fold(lua_State *L) {
     return 1;
 }
 
-/* fill(stream, folds) */
+/* fill(stream, folds) returns each one's ws_fold_fill */
 static int fill(lua_State *L) {
     ws_stream *stream = ws_check_stream(L, 1);
     luaL_checktype(L, 2, LUA_TTABLE);
@@ -118,7 +118,16 @@ static int fill(lua_State *L) {
     const ws_run *run = ws_session_run(L);
     ws_error err;
     ws_collect_arrays(L);
-    return !count || ws_fold_stream(folds, count, stream, run, &err) ? 0 : ws_raise(L, &err);
+    ws_fold_fill *fills = lua_newuserdatauv(L, count * sizeof *fills, 0);
+    if (count && !ws_fold_stream(folds, count, stream, run, fills, &err)) return ws_raise(L, &err);
+    lua_createtable(L, count, 0);
+    for (int i = 0; i < count; i++) {
+        lua_newtable(L);
+        WS_SET(fills + i, band);
+        WS_SET(fills + i, time);
+        lua_rawseti(L, -2, i + 1);
+    }
+    return 1;
 }
 
 static void set_offsets(lua_State *L, const char *key, const ws_offsets *offsets) {

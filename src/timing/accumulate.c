@@ -370,13 +370,17 @@ static bool accumulate(ws_fold *const *folds, int count, ws_stream *stream, cons
     return made > 0;
 }
 
-bool ws_fold_stream(ws_fold *const *folds, int count, ws_stream *stream, const ws_run *run, ws_error *err) {
+bool ws_fold_stream(ws_fold *const *folds, int count, ws_stream *stream, const ws_run *run,
+                    ws_fold_fill *fills, ws_error *err) {
     if (!accumulate(folds, count, stream, run, err)) return false;
     ws_team team = {.err = err};
 #pragma omp parallel for num_threads(run->threads) schedule(dynamic)
     for (int i = 0; i < count; i++) {
         ws_error own;
-        if (!team.failed) ws_team_check(&team, ws_fold_refine(folds[i], run, &own), &own);
+        if (team.failed) continue;
+        const bool ok = ws_fold_refine(folds[i], run, &own) &&
+                        (ws_fold_measure_fill(folds[i], fills + i) || ws_fail_memory(&own));
+        ws_team_check(&team, ok, &own);
     }
     return !team.failed;
 }

@@ -7,6 +7,7 @@
 
 #define WS_FOLD_MAX_BINS 8192
 #define WS_FOLD_MAX_TERMS 32
+#define WS_FOLD_NOISE_SNR 6 /* the most that refinement finds in noise */
 
 /* From `from_s` to the next piece's, phase in turns is the sum of terms[i] * (t - middle_s)^i. */
 typedef struct {

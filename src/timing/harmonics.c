@@ -68,6 +68,18 @@ int ws_pulse_harmonics(double duty, int nbin) {
     return (int)fmin(FAINT_HARMONIC / duty + 1, (nbin + 1) >> 1);
 }
 
+double ws_pulse_at(double duty, int nbin, double away) {
+    const double twice_cosine = 2 * cos(2 * M_PI * away), ratio = ws_pulse_harmonic(duty, 1);
+    double sum = 0, gain = ratio, step = ratio, last = 1, wave = twice_cosine / 2;
+    for (int k = 1, count = ws_pulse_harmonics(duty, nbin); k < count; k++) {
+        sum += gain * wave;
+        step *= ratio * ratio, gain *= step;
+        const double next = twice_cosine * wave - last;
+        last = wave, wave = next;
+    }
+    return sum;
+}
+
 double ws_freq_basis(const ws_fold *fold, double time_s) {
     return (time_s - fold->times_s[0]) / (fold->times_s[fold->nsubint] - fold->times_s[0]) - 0.5;
 }

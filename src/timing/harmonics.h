@@ -36,6 +36,9 @@ double ws_pulse_harmonic(double duty, int k);
 /* The harmonics of such a pulse that matter and that `nbin` bins hold, the mean included. */
 int ws_pulse_harmonics(double duty, int nbin);
 
+/* The sum of those harmonics, which is the matched filter, at `away` turns from its peak. */
+double ws_pulse_at(double duty, int nbin, double away);
+
 /* The phase that one turn of each offset adds at a time, or at a sub-band's delay for a unit of DM. Each has
  * a mean near 0 over the fold, so that it does not move the pulse. */
 double ws_freq_basis(const ws_fold *fold, double time_s);

@@ -17,19 +17,6 @@ typedef struct {
     ws_transform transform;
 } workspace;
 
-/* The matched filter at `away` turns from its peak. */
-static double pulse_at(double duty, int nbin, double away) {
-    const double twice_cosine = 2 * cos(2 * M_PI * away), ratio = ws_pulse_harmonic(duty, 1);
-    double sum = 0, gain = ratio, step = ratio, last = 1, wave = twice_cosine / 2;
-    for (int k = 1, count = ws_pulse_harmonics(duty, nbin); k < count; k++) {
-        sum += gain * wave;
-        step *= ratio * ratio, gain *= step;
-        const double next = twice_cosine * wave - last;
-        last = wave, wave = next;
-    }
-    return sum;
-}
-
 static void normalise(float *values, int count) {
     double squares = 0;
     for (int i = 0; i < count; i++)
@@ -41,7 +28,8 @@ static void normalise(float *values, int count) {
 static void make_slope(float *slope, int nbin, const ws_fold_fit *fit) {
     for (int bin = 0; bin < nbin; bin++) {
         const double away = (bin + 0.5) / nbin - fit->phase, step = fit->duty / 16;
-        slope[bin] = (float)(pulse_at(fit->duty, nbin, away + step) - pulse_at(fit->duty, nbin, away - step));
+        slope[bin] =
+            (float)(ws_pulse_at(fit->duty, nbin, away + step) - ws_pulse_at(fit->duty, nbin, away - step));
     }
     normalise(slope, nbin);
 }
@@ -184,7 +172,7 @@ void ws_fold_noise_apply(const ws_fold_noise *noise, ws_fold_fit *fit) {
     const double weight = ws_sum_floats(noise->weights, nbin);
     double signal = 0, level = 0, squares = 0, even_squares = 0;
     for (int bin = 0; bin < nbin; bin++) {
-        const double pulse = pulse_at(fit->duty, nbin, (bin + 0.5) / nbin - fit->phase);
+        const double pulse = ws_pulse_at(fit->duty, nbin, (bin + 0.5) / nbin - fit->phase);
         signal += pulse * noise->sums[bin];
         level += pulse * noise->weights[bin];
         squares += pulse * pulse * noise->weights[bin];

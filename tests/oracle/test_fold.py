@@ -143,6 +143,21 @@ def test_noise_alone_stays_faint(tmp_path, knee_hz):
     assert 2.5 < np.median(snrs) < 4.5
 
 
+def test_fills_are_the_shares_that_hold_the_pulse(tmp_path):
+    nsamp, freqs, period = 1 << 15, 1500 - 8.0 * np.arange(32), 0.0201
+    noise = np.random.default_rng(7).standard_normal((nsamp, 32))
+    signal, early = pulsar(nsamp, freqs, period, 0.1, 1, 40), (np.arange(nsamp) < nsamp / 4)[:, None]
+
+    def fills(data):
+        [fold] = folds(write(tmp_path / "a.fil", noise + data, freqs), [{"period_s": period, "dm": 40}])
+        return fold["band_fill"], fold["time_fill"]
+
+    assert fills(10 * signal) == pytest.approx((1, 1), abs=0.15)
+    assert fills(1200 * signal * (np.arange(32) == 5)) == pytest.approx((1 / 32, 1), rel=0.2)
+    assert fills(120 * signal * early) == pytest.approx((1, 1 / 4), rel=0.15)
+    assert np.isnan(fills(0)).all()
+
+
 @slow
 def test_errors_describe_the_scatter(tmp_path):
     nsamp, freqs, period, pulls = 1 << 14, 1500 - 16.0 * np.arange(16), 0.0201, []

@@ -123,9 +123,9 @@ local function fold_targets(stream, targets, opt)
     local plan = { dm = target.dm, dispersion_constant = opt.dispersion_constant, refine = target.refine }
     cubes[i] = c.new(lists.merge(lists.merge(plan, chosen[i]), target.uncertainty), target.pieces)
   end
-  c.fill(stream, cubes)
+  local fills = c.fill(stream, cubes)
   for i, target in ipairs(targets) do
-    made[i] = results.new(cubes[i], chosen[i], stream, target)
+    made[i] = results.new(cubes[i], chosen[i], stream, target, fills[i])
   end
   return made
 end

@@ -33,6 +33,8 @@ local FIELDS = {
   { "nbin", "integer", help = "bins in a turn" },
   { "nsubint", "integer", help = "sub-integrations" },
   { "nchan", "integer", help = "sub-bands" },
+  { "band_fill", "number", help = "how evenly the pulse fills the live band, from 0 to 1; NaN if that cannot be told" },
+  { "time_fill", "number", help = "and the time" },
 }
 
 results.COLUMNS = check.names(FIELDS)
@@ -164,12 +166,14 @@ end
 ---@param shape {nbin: integer, nsubint: integer, nband: integer}
 ---@param stream userdata
 ---@param target ws.FoldTarget
+---@param fill {band: number, time: number}
 ---@return table
-function results.new(cube, shape, stream, target)
+function results.new(cube, shape, stream, target, fill)
   local h, fit = streams.values(stream), c.fit(cube)
   local values, middle_s = measurements(fit), h.start_s + h.length_s / 2
   values.mjd = headers.mjd_at(h, middle_s)
   values.nbin, values.nsubint, values.nchan = shape.nbin, shape.nsubint, shape.nband
+  values.band_fill, values.time_fill = fill.band, fill.time
   local delay = barycentre.delay(h, target.site, target.position)
   if delay then
     local rate, change = barycentre.rate(delay, middle_s)
