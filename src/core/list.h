@@ -22,5 +22,8 @@ static inline bool ws_list_grow(void **items, size_t *capacity, size_t needed, s
     ws_list_grow((void **)&(list)->items, &(list)->capacity, (list)->count + (more), sizeof *(list)->items)
 #define WS_APPEND(list, item) (WS_RESERVE(list, 1) && ((list)->items[(list)->count++] = (item), true))
 
+/* The place after the last item. An empty list may have no memory, and nothing may be added to NULL. */
+#define WS_END(list) ((list)->count ? (list)->items + (list)->count : (list)->items)
+
 /* For qsort's comparisons. */
 #define WS_ORDER(a, b) (((a) > (b)) - ((a) < (b)))

@@ -52,6 +52,11 @@ static int32_t make_causal(ws_link *links, int radix, ws_rows_stage *below) {
     return delay;
 }
 
+static double partial_step(const builder *b, double dm) {
+    const ws_pass *pass = b->pass;
+    return ws_steps_for(&pass->model, ws_observed_width(&pass->model, dm), pass->resolution).partial / b->bin;
+}
+
 /* Covers the requests, which rise in DM, with rows; `made` gets what each row will ask for in turn. */
 static int choose_rows(const builder *b, size_t first_row, group own, const request *requests, int count,
                        request *made) {
@@ -59,11 +64,13 @@ static int choose_rows(const builder *b, size_t first_row, group own, const requ
     const int phases = pass->resolution.phases;
     int nrows = 0;
     for (int first = 0, end; first < count; first = end) {
-        const double width = ws_observed_width(&pass->model, requests[first].dm);
-        const double step = ws_steps_for(&pass->model, width, pass->resolution).partial / b->bin;
-        end = first + 1;
-        while (end < count && (requests[end].dm - requests[first].dm) * own.range < step)
-            end++;
+        double step = partial_step(b, requests[first].dm);
+        for (end = first + 1; end < count; end++) {
+            /* Pulses narrow towards a coherent DM, and the row must suit the narrowest. */
+            if (requests[end - 1].dm < pass->model.coherent_dm)
+                step = partial_step(b, fmin(requests[end].dm, pass->model.coherent_dm));
+            if ((requests[end].dm - requests[first].dm) * own.range >= step) break;
+        }
         const double dm = (requests[first].dm + requests[end - 1].dm) / 2;
         int rows[WS_MAX_PHASES] = {-1, -1, -1, -1};
         for (int i = first; i < end; i++) {

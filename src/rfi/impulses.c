@@ -101,7 +101,7 @@ bool ws_find_wide_bursts(ws_bands *bands, float *scratch) {
     for (int level = WS_MAX(ilogb(s.pyramid.count / (2.0 * WIDE_SHARE)), s.pyramid.finest);
          ok && level + 1 < s.pyramid.nlevels; level++) {
         ok = ws_find_boxes(&s.pyramid, level, 2, &s.hits);
-        for (const ws_rectangle *hit = s.hits.items; ok && hit < s.hits.items + s.hits.count; hit++)
+        for (const ws_rectangle *hit = s.hits.items; ok && hit < WS_END(&s.hits); hit++)
             if (hit->snr > 0 && !is_known(&s, unscaled(*hit, level)))
                 follow_wide(&s, *hit, level, bands->bursts);
     }

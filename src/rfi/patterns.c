@@ -7,6 +7,7 @@
 
 #include "core/cloned.h"
 #include "rfi/steps.h"
+#include "rfi/travel.h"
 #include "rfi/trend.h"
 
 #define MOST_PATTERNS 20
@@ -27,7 +28,7 @@ typedef struct {
 } window;
 
 size_t ws_patterns_scratch(int nbands, int stride) {
-    return (size_t)nbands * stride / WS_RUN_BINS + (size_t)(3 + WS_TREND_SCRATCH) * stride;
+    return (size_t)2 * nbands * stride / WS_RUN_BINS + (size_t)(3 + WS_TREND_SCRATCH) * stride;
 }
 
 /* ---- Runs and blocks ---- */
@@ -277,12 +278,14 @@ void ws_fit_patterns(ws_bands *bands, float *scratch) {
             remove_spectrum(&w, spectra[count++]);
     make_witness(&w, spectra, count, witness);
     project(w.snr, nruns, nbands, witness, nruns, series);
-    ws_trend_noise(&job, noise);
+    const int nscales = ws_trend_noise(&job, noise);
     /* What steps in one part of the band has a share in every spectrum. */
     for (int k = 0; k < count; k++) {
         project(w.snr, nruns, nbands, spectra[k], nruns, series);
         job.nsteps = ws_find_steps(series, nruns, steps, job.nsteps);
     }
+    project(w.snr, nruns, nbands, spectra[0], nruns, series);
+    if (count > 1 || ws_find_trend(&job)) ws_allow_for_travel(bands, w.snr, job.scratch, noise, nscales);
     for (int k = 0; k < count; k++)
         subtract_trend(&w, spectra[k], &job);
     subtract_fast(&w, job);

@@ -73,32 +73,41 @@ bool ws_continues(const ws_pyramid *p, const ws_blob *e) {
               steps = 4 * reach / nbands + 2;
     const double most =
         2 * ((r->end - r->first) << e->level) / ws_sweep_across(p, r->first_band, r->end_band);
-    const float undispersed = follow(p, e, 0, reach);
+    /* Among many other events, tracks that go the wrong way find as much. */
+    float best = -INFINITY, rival = follow(p, e, 0, reach);
     for (int step = 1; step <= steps; step++)
-        if (follow(p, e, most * step / steps, reach) > undispersed + TRACK_GAIN) return true;
-    return false;
+        best = fmaxf(best, follow(p, e, most * step / steps, reach));
+    for (int step = 1; step <= steps && best > rival + TRACK_GAIN; step++)
+        rival = fmaxf(rival, follow(p, e, -most * step / steps, reach));
+    return best > rival + TRACK_GAIN;
 }
 
 static int count_flashes(const ws_pyramid *p, const ws_blob *e, int side) {
     const int width = e->r.end - e->r.first, step = WS_MAX(width / 2, 1);
     const int later = side * (p->bands->delay[p->nbands] > p->bands->delay[0] ? 1 : -1);
-    int count = 0, at = e->r.first;
+    int count = 0, at = e->r.first, last = -1;
+    double dm = 0;
     for (int band = side < 0 ? e->r.first_band - 1 : e->r.end_band;
          band >= 0 && band < p->nbands && count < FLASHES; band += side) {
         if (!ws_live_bands(p, band, band + 1)) continue;
+        const int from = at;
         int left = (int)fmin(2 * HIGHEST_DM * ws_sweep_across(p, band, band + 1), p->count) >> e->level;
         for (at += later * width;
              left > 0 && ws_band_snr(p, e->level, band, at, at + width) < fmaxf(5, e->r.snr / 4);
              left -= step)
             at += later * step;
         if (left <= 0) break;
+        /* The first gap depends on the event's place in its band. The others are at one DM. */
+        const double apart = last < 0 ? 0 : fabs(delay_of(p, band) - delay_of(p, last)), gap = abs(at - from);
+        if (count > 1 && fabs(gap - dm * apart) > 0.1 * gap + 2 * width) break;
+        dm = count ? gap / apart : 0, last = band;
         count++;
     }
     return count;
 }
 
 bool ws_is_flash(const ws_pyramid *p, const ws_blob *e) {
-    return count_flashes(p, e, -1) + count_flashes(p, e, 1) >= FLASHES;
+    return count_flashes(p, e, -1) >= FLASHES || count_flashes(p, e, 1) >= FLASHES;
 }
 
 bool ws_gains_at(const ws_pyramid *p, const ws_blob *e, double dm) {

@@ -74,13 +74,14 @@ static int count_scales(const ws_trend_job *job) {
     return count;
 }
 
-void ws_trend_noise(const ws_trend_job *job, float *sigmas) {
+int ws_trend_noise(const ws_trend_job *job, float *sigmas) {
     const ws_trend_job whole = {job->count, .series = job->series};
     for (int scale = 0; scale < count_scales(job); scale++) {
         smooth(&whole, scale, job->scratch);
         sigmas[scale] = usual_sigma(&whole, job->scratch, scale, white_sigma(scale), SURE);
         memcpy(job->series, job->scratch, job->count * sizeof(float));
     }
+    return count_scales(job);
 }
 
 /* Puts the median of its neighbours in place of whatever stands `limit` from it. Returns whether any did. */

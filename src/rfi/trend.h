@@ -18,8 +18,8 @@ typedef struct {
 #define WS_TREND_SCALES 20
 
 /* Sets sigmas[scale] from a series that has the same noise, and any dispersed pulses, but no trend. Uses
- * `count`, `series`, `nscales` and `scratch`. */
-void ws_trend_noise(const ws_trend_job *job, float *sigmas);
+ * `count`, `series`, `nscales` and `scratch`, and returns the number of scales. */
+int ws_trend_noise(const ws_trend_job *job, float *sigmas);
 
 /* False if there is no trend. */
 bool ws_find_trend(const ws_trend_job *job);

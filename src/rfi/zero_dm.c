@@ -147,8 +147,7 @@ static bool subtract(const ws_bands *bands, ws_weights *weights) {
 
 static bool apply(findings *found, ws_weights *weights, bool all) {
     const bool moved = found->bands.has_levels;
-    for (const ws_rectangle *r = found->impulses.items; r < found->impulses.items + found->impulses.count;
-         r++)
+    for (const ws_rectangle *r = found->impulses.items; r < WS_END(&found->impulses); r++)
         if ((r->is_spike ? !found->spikes_blanked : all) && !blank(found, weights, r)) return false;
     found->spikes_blanked = true;
     weights->zero_dm = all ? NULL : found;

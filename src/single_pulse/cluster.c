@@ -122,8 +122,7 @@ static float damping(const ws_cutout_source *source, const ws_event *event, int 
     const int run = (int)((time - weights->span.origin) >> weights->mesh.run_shift);
     const int band = ws_band_start(sweep->nchan, 2 * sub + 1, 2 * sweep->nsub) >> weights->mesh.band_shift;
     float gain = 1;
-    for (const ws_damper *own = weights->dampers.items; own < weights->dampers.items + weights->dampers.count;
-         own++)
+    for (const ws_damper *own = weights->dampers.items; own < WS_END(&weights->dampers); own++)
         if (own->band == band && own->first_run <= run && run < own->end_run) gain = fminf(gain, own->gain);
     return gain;
 }
@@ -213,7 +212,7 @@ static bool measure_seeds(clustering *c, ws_error *err) {
 }
 
 static bool measure_rough(clustering *c, ws_error *err) {
-    ws_pulse *const end = c->fresh.items + c->fresh.count;
+    ws_pulse *const end = WS_END(&c->fresh);
     c->jobs.count = 0;
     for (const ws_pulse *pulse = c->fresh.items; pulse < end; pulse++) {
         ws_measurement job = {pulse->event, .widest = pulse->widest};
@@ -246,7 +245,7 @@ static bool lies_on(const ws_sweep *sweep, const ws_event *event, const ws_pulse
 static bool is_new(clustering *c, const ws_pulse *pulse, size_t first) {
     const ws_sweep *sweep = c->owner->fit.sweep;
     bool doubtful = false;
-    for (const int *i = c->known.near.items; i < c->known.near.items + c->known.near.count; i++) {
+    for (const int *i = c->known.near.items; i < WS_END(&c->known.near); i++) {
         if ((size_t)*i < first) continue;
         ws_pulse *brighter = c->known.pulses.items + *i;
         const double echo = ws_echo(sweep, &brighter->event, brighter->spectrum, &pulse->event);
@@ -266,7 +265,7 @@ static bool is_new(clustering *c, const ws_pulse *pulse, size_t first) {
 static bool accept(clustering *c) {
     const size_t before = c->known.pulses.count;
     if (c->fresh.count) qsort(c->fresh.items, c->fresh.count, sizeof(ws_pulse), ws_brightest_first);
-    for (const ws_pulse *pulse = c->fresh.items; pulse < c->fresh.items + c->fresh.count; pulse++) {
+    for (const ws_pulse *pulse = c->fresh.items; pulse < WS_END(&c->fresh); pulse++) {
         if (pulse->event.snr < c->owner->fit.floor_snr) {
             explain(c, c->peaks + pulse->seed, NULL);
             continue;
@@ -297,7 +296,7 @@ static bool drop_parts(ws_known *known) {
     ws_pulse_list all = ws_known_take(known);
     bool ok = true;
     if (all.count) qsort(all.items, all.count, sizeof(ws_pulse), ws_brightest_first);
-    for (const ws_pulse *pulse = all.items; ok && pulse < all.items + all.count; pulse++) {
+    for (const ws_pulse *pulse = all.items; ok && pulse < WS_END(&all); pulse++) {
         ok = ws_known_find(known, &pulse->event, pulse->before + pulse->after);
         size_t i = 0;
         while (i < known->near.count &&

@@ -322,8 +322,7 @@ static bool damp(const ws_scan *scan, const ws_weights *weights, ws_plane *plane
     if (!gains) return false;
     for (size_t i = 0; i < count; i++)
         gains[i] = 1;
-    for (const ws_damper *own = weights->dampers.items; own < weights->dampers.items + weights->dampers.count;
-         own++)
+    for (const ws_damper *own = weights->dampers.items; own < WS_END(&weights->dampers); own++)
         for (size_t i = own->first_run * nbands + own->band; i < own->end_run * nbands; i += nbands)
             gains[i] = fminf(gains[i], own->gain);
     upload(scan, plane->scaling.dampers = scan->dampers, gains, count * sizeof *gains);
@@ -346,7 +345,7 @@ static bool fetch_peaks(ws_scan *scan, bool *swamped, ws_error *err) {
         *swamped |= count > scan->capacity;
         if (!count || count > scan->capacity) continue;
         if (!WS_RESERVE(&scan->fetched, count)) return ws_fail_memory(err);
-        if (!backend->download(device, WS_QUEUE_MAIN, scan->fetched.items + scan->fetched.count,
+        if (!backend->download(device, WS_QUEUE_MAIN, WS_END(&scan->fetched),
                                scan->peaks + list * scan->capacity, count * sizeof(ws_peak), err))
             return false;
         scan->fetched.count += count;

@@ -4,9 +4,12 @@
 
 #include <string.h>
 
+#define PEDESTAL_COST 6.0
 #define TAIL_COST 5.0
 #define SCINTILLATION_COST 4.0
-#define LEAST_TAILED 7.0 /* S/N; a tail gains a fainter pulse too little to pay */
+#define LEAST_STUDIED 7.0   /* S/N; finer shapes gain a fainter pulse too little to pay */
+#define LEAST_REFITTED 12.0 /* S/N; the first fit is well within the errors of a fainter, flat pulse */
+#define LAST_STEP 0.005     /* widths, within which a climb finds the top */
 #define FWHM_PER_SIGMA 2.3548
 #define MEDIAN_TAIL 0.6 /* scattering times by which a pulse's middle is late */
 
@@ -15,6 +18,7 @@ typedef struct {
     const ws_fit_options *options;
     int first, end;               /* the sub-bands that have... */
     double envelope[WS_SUBBANDS]; /* ...some of the spectrum's model */
+    bool patchy;                  /* it has signal outside the profile's band too */
     ws_response responses[WS_SUBBANDS];
 } study;
 
@@ -72,10 +76,11 @@ static double scintillation(const study *s, double *likelihood) {
     for (int sub = s->first; sub < s->end; sub++)
         signal += s->envelope[sub] * s->responses[sub].signal,
             variance += pow(s->envelope[sub], 2) * s->responses[sub].variance;
+    const int start = s->patchy ? 0 : s->profile->first_sub, end = s->patchy ? s->end : s->profile->end_sub;
     *likelihood = 0;
-    for (int size = 1; 4 * size <= s->profile->end_sub - s->profile->first_sub; size *= 2) {
+    for (int size = 1; 4 * size <= end - start; size *= 2) {
         double squares = 0, freedoms = -1;
-        for (int first = s->profile->first_sub; first < s->profile->end_sub; first += size) {
+        for (int first = start; first < end; first += size) {
             double left = 0, own = 0;
             for (int sub = WS_MAX(first, s->first); sub < WS_MIN(first + size, s->end); sub++) {
                 left += s->responses[sub].signal -
@@ -147,7 +152,7 @@ static double climb(study *s, ws_template *best) {
     const double dm_per_bin = s->options->fixed_dm || spread == 0 ? 0 : bin / spread;
     const double widest = best->tail > 0 ? 2 * best->fwhm : best->fwhm;
     double power = power_of(s, *best);
-    for (double step = 0.25; step > 0.03; step *= 0.93) {
+    for (double step = 0.25; step > 0.02; step *= 0.93) {
         const double before = power;
         for (int move = 0; move < (best->tail > 0 ? 8 : 6); move++) {
             const double by = move % 2 ? step : -step, width = best->fwhm + best->tail / 2;
@@ -162,6 +167,44 @@ static double climb(study *s, ws_template *best) {
         if (power == before) step /= 2;
     }
     return power;
+}
+
+/* The brightest scintle may be all of the fitted band, and too narrow to fix a DM. This looks along tracks
+ * through it for an even level in the rest, and takes that if it pays. */
+static bool add_pedestal(study *s, ws_template *shape) {
+    const int nsub = s->options->sweep->nsub;
+    study all = *s;
+    all.first = 0, all.end = nsub;
+    for (int sub = 0; sub < nsub; sub++)
+        all.envelope[sub] = 1;
+    const double own = combine(s), dm = s->profile->cutout->event.dm, bin = s->profile->cutout->bin;
+    const double step = 0.2 * shape->fwhm * bin / delay_spread(&all),
+                 error = 0.6 * shape->fwhm * bin / sqrt(own) / delay_spread(s);
+    const int steps = s->options->fixed_dm ? 0 : (int)fmin(3 * error / step, 12);
+    const ws_template start = *shape;
+    double best = PEDESTAL_COST + 2 * log(1 + steps), level = 0;
+    for (int i = -steps; i <= steps; i++) {
+        ws_template tried = start;
+        tried.dm = WS_CLAMP(start.dm + i * step, s->options->min_dm - dm, s->options->max_dm - dm);
+        ws_profile_respond(s->profile, tried, 0, nsub, all.responses);
+        ws_response in = {0, 0}, out = {0, 0};
+        for (int sub = 0; sub < nsub; sub++) {
+            const float weight = sub >= s->first && sub < s->end ? (float)s->envelope[sub] : 0;
+            in.signal += weight * all.responses[sub].signal,
+                in.variance += weight * weight * all.responses[sub].variance;
+            if (weight < 0.1f)
+                out.signal += all.responses[sub].signal, out.variance += all.responses[sub].variance;
+        }
+        const double gain =
+            in.signal * in.signal / in.variance + out.signal * out.signal / out.variance - own;
+        if (!(out.signal > 0 && in.signal > 0 && gain > best)) continue;
+        best = gain, level = out.signal / out.variance * in.variance / in.signal, *shape = tried;
+    }
+    if (level == 0) return false;
+    for (int sub = 0; sub < nsub; sub++)
+        s->envelope[sub] = fmax(sub >= s->first && sub < s->end ? s->envelope[sub] : 0, level);
+    s->first = 0, s->end = nsub;
+    return true;
 }
 
 /* Takes a scattering tail (Williamson 1972) if it pays. Leaves the responses at the shape. */
@@ -186,18 +229,28 @@ static double zero_dm_snr(study s, ws_template shape) {
     return sqrt(fmax(climb(&s, &shape), 0));
 }
 
-/* A swept carrier is in about one channel at a time, so a wider pulse is not tried as one, and gets 0. */
-static double linear_snr(study s, ws_template shape, double dm) {
-    const int middle = (s.profile->first_sub + s.profile->end_sub) / 2;
-    const double channel = ws_smearing(s.options, middle, dm + s.options->coherent_dm);
-    if (shape.fwhm * s.profile->cutout->bin > 3 * hypot(channel, 1) || delay_spread(&s) == 0) return 0;
+/* Over the S/N of the dispersed pulse; 0 if it cannot be a swept carrier. That is in about one channel at a
+ * time, and matches a curved track only where that is nearly straight. It may then go on beyond the band. */
+static double linear_gain(study s, ws_template shape, const ws_event *event, double power) {
+    const int first = s.profile->first_sub, end = s.profile->end_sub, more = (end - first + 1) / 2;
+    const double channel = ws_smearing(s.options, (first + end) / 2, event->dm + s.options->coherent_dm),
+                 spread = delay_spread(&s);
+    const double bend =
+        0.75 * event->dm * spread * spread / (s.profile->pivot + s.options->sweep->top) / event->fwhm;
+    if (event->fwhm > 3 * hypot(channel, 1) || spread == 0 || bend > 1.5) return 0;
     shape.straight = true;
-    return sqrt(fmax(climb(&s, &shape), 0));
+    double best = bend > 0.04 ? climb(&s, &shape) : power;
+    s.first = WS_MAX(first - more, 0), s.end = WS_MIN(end + more, s.options->sweep->nsub);
+    for (int sub = s.first; sub < s.end; sub++)
+        s.envelope[sub] = 1;
+    if (bend > 0.04) best = fmax(best, climb(&s, &shape));
+    return sqrt(fmax(best, 0) / power);
 }
 
 /* The S/N above the higher of the two sides, against the scatter there. Other pulses only raise a side's
- * values, so the scatter comes from those that are low. */
-static double local_snr(const ws_profile *profile, ws_template fit, const ws_pulse *pulse) {
+ * values, so the scatter comes from those that are low. Beside a narrow pulse, most of what there is is other
+ * pulses. */
+static double local_snr(const ws_profile *profile, ws_template fit, const ws_pulse *pulse, bool wide) {
     enum { MOST = 12 };
     const double bin = profile->cutout->bin;
     float lows[2 * MOST], level = 0, scatter = 0;
@@ -205,7 +258,9 @@ static double local_snr(const ws_profile *profile, ws_template fit, const ws_pul
     for (int side = -1; side <= 1; side += 2) {
         float values[MOST];
         int count = 0;
-        const double from = 1.5 * fit.fwhm + (side > 0 ? 2 * pulse->evidence.scattering / bin : 0);
+        const double own =
+            (side < 0 ? pulse->before : fmax(pulse->after, 2 * pulse->evidence.scattering)) / bin;
+        const double from = WS_CLAMP(own + fit.fwhm / 2, 1.5 * fit.fwhm, 4 * fit.fwhm);
         for (int i = 0; i < MOST; i++) {
             const double at = fit.centre + side * (from + i * fit.fwhm);
             const double snr =
@@ -213,14 +268,14 @@ static double local_snr(const ws_profile *profile, ws_template fit, const ws_pul
             if (snr != 0) values[count++] = (float)snr;
         }
         if (count < 2) continue;
-        const float median = ws_select(values, count, (count - 1) / 2);
-        level = fmaxf(level, median);
+        const float middle = ws_select(values, count, (count - 1) / (wide ? 2 : 3));
+        level = fmaxf(level, middle);
         for (int i = 0; i < count; i++)
-            if (values[i] < median) lows[nlows++] = median - values[i];
+            if (values[i] < middle) lows[nlows++] = middle - values[i];
     }
     for (int i = 0; i < nlows; i++)
         scatter += lows[i] * lows[i] / (float)nlows;
-    return (pulse->event.snr - level) / fmax(sqrt(scatter), 1);
+    return (pulse->event.snr - level) / WS_CLAMP(sqrt(scatter), 1, wide ? INFINITY : 2.5);
 }
 
 /* The Gaussian sigmas that are as rare as that S/N in gamma-distributed noise, by the deviance. */
@@ -236,50 +291,62 @@ double ws_smearing(const ws_fit_options *options, int sub, double dm) {
                             : 0;
 }
 
+/* Fits the spectrum, and then the track once more, which becomes the pulse's. Returns what that costs. */
+static double fit_spectrum(study *s, ws_template *fit, ws_pulse *pulse) {
+    const ws_profile *profile = s->profile;
+    const int nsub = s->options->sweep->nsub;
+    double cost = s->end - s->first < nsub ? WS_BAND_COST : 0;
+    ws_profile_respond(profile, *fit, 0, nsub, s->responses);
+    for (int sub = s->first; sub < s->end; sub++)
+        s->envelope[sub] = 1;
+    if (s->options->fit_band && nsub >= 8 && fit_envelope(s, WS_BAND_COST - cost)) cost = WS_BAND_COST;
+    if (pulse->event.snr >= LEAST_STUDIED) {
+        if (s->end - s->first < nsub && add_pedestal(s, fit)) cost += PEDESTAL_COST, s->patchy = true;
+        if (cost > 0 || pulse->event.snr >= LEAST_REFITTED) climb(s, fit);
+        ws_profile_respond(profile, *fit, 0, nsub, s->responses);
+        pulse->event.time =
+            profile->cutout->start + fit->centre * profile->cutout->bin - fit->dm * profile->pivot;
+        pulse->event.dm = profile->cutout->event.dm + fit->dm;
+    }
+    memcpy(pulse->spectrum, s->responses, sizeof s->responses);
+    return cost;
+}
+
 void ws_study_shapes(const ws_profile *profile, const ws_fit_options *options, ws_template fit,
                      ws_pulse *pulse) {
-    const int nsub = options->sweep->nsub;
+    const ws_event *event = &pulse->event;
     const double bin = profile->cutout->bin;
     study s = {profile, options, profile->first_sub, .end = profile->end_sub};
-    ws_profile_respond(profile, fit, 0, nsub, s.responses);
-    memcpy(pulse->spectrum, s.responses, sizeof s.responses);
-    double samples = 0, likelihood = 0, cost = s.end - s.first < nsub ? WS_BAND_COST : 0;
-    for (int sub = s.first; sub < s.end; sub++)
-        s.envelope[sub] = 1, samples += s.responses[sub].variance;
-    if (options->fit_band && nsub >= 8 && fit_envelope(&s, WS_BAND_COST - cost)) cost = WS_BAND_COST;
+    double cost = fit_spectrum(&s, &fit, pulse), samples = 0, likelihood = 0;
+    for (int sub = profile->first_sub; sub < profile->end_sub; sub++)
+        samples += s.responses[sub].variance;
     const study plain = s;
     ws_template shape = fit;
-    if (pulse->event.snr >= LEAST_TAILED && fit.fwhm * bin >= 2 && fit_tail(&s, &shape, combine(&s)))
+    if (event->snr >= LEAST_STUDIED && fit.fwhm * bin >= 2 && fit_tail(&s, &shape, combine(&s)))
         cost += TAIL_COST;
     const double power = fmax(combine(&s), 1),
                  excess = options->fit_band ? scintillation(&s, &likelihood) : 0;
     const double total = power + (likelihood > SCINTILLATION_COST ? excess : 0), spread = delay_spread(&s);
     const double dm = profile->cutout->event.dm + shape.dm;
     const double significance = sqrt(fmax(power - cost + fmax(likelihood - SCINTILLATION_COST, 0), 0));
-    pulse->evidence = (ws_evidence){
+    ws_evidence *evidence = &pulse->evidence;
+    *evidence = (ws_evidence){
         .time = profile->cutout->start + shape.centre * bin - shape.dm * profile->pivot,
         .dm = dm,
         .snr = (float)sqrt(total),
         /* Under a Gaussian filter, the sum of cubes is 0.82 of that of squares. */
         .significance =
             (float)allow_for_skew(significance, 0.82 * options->skewness / sqrt(fmax(samples, 1))),
-        .dm_error = (float)(M_SQRT2 * pulse->event.fwhm / FWHM_PER_SIGMA / (sqrt(power) * spread)),
+        .dm_error = (float)(event->fwhm * hypot(M_SQRT2 / FWHM_PER_SIGMA / sqrt(power), LAST_STEP) / spread),
         .scattering = (float)(shape.tail * bin),
         .smearing = (float)fmin(ws_smearing(options, profile->first_sub, dm),
                                 ws_smearing(options, profile->end_sub - 1, dm))};
-    ws_evidence *evidence = &pulse->evidence;
-    measure_narrowness(pulse->spectrum, nsub, evidence);
-    evidence->local_snr = (float)local_snr(profile, fit, pulse);
-    /* The rivals lack the same freedoms, and so are given as a share of the S/N without them. */
-    const double scale = evidence->snr / sqrt(fmax(combine(&plain), 1));
-    evidence->zero_dm_snr = (float)(spread > 0 ? scale * zero_dm_snr(plain, fit) : 0);
-    if (pulse->event.snr < LEAST_TAILED) return;
-    study curved = plain;
-    const double straight = linear_snr(plain, fit, dm);
-    /* Over a narrow band, a dispersed sweep is itself straight. */
-    const bool bends =
-        0.75 * dm * spread * spread / (profile->pivot + options->sweep->top) > 0.04 * pulse->event.fwhm;
-    if (straight > 0 && !bends) evidence->linear_snr = evidence->snr;
-    if (straight > 0 && bends)
-        evidence->linear_snr = (float)(evidence->snr * straight / sqrt(climb(&curved, &fit)));
+    measure_narrowness(pulse->spectrum, options->sweep->nsub, evidence);
+    evidence->local_snr = (float)local_snr(profile, fit, pulse, ws_is_wide(event, options->window));
+    /* The rivals lack some of those freedoms, and so are given as a share of the S/N without them. */
+    const double plain_power = fmax(combine(&plain), 1);
+    evidence->zero_dm_snr =
+        (float)(spread > 0 ? evidence->snr * zero_dm_snr(plain, fit) / sqrt(plain_power) : 0);
+    if (event->snr >= LEAST_STUDIED)
+        evidence->linear_snr = (float)(evidence->snr * linear_gain(plain, fit, event, plain_power));
 }

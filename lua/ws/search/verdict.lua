@@ -1,5 +1,6 @@
 -- Which of a search's rows are believed. Each comes with the score of its own tests (src/single_pulse/judge.c);
 -- this adds what the whole observation knows, and then the user's thresholds, so a new one needs no new search.
+local carriers = require "ws.search.carriers"
 local dispersion = require "ws.dispersion"
 local ids = require "ws.search.ids"
 local lists = require "ws.lists"
@@ -12,6 +13,7 @@ local verdict = {}
 verdict.BELIEVED = 0.5 -- the least score of a row that fails no test
 
 local FAINT = "too faint: the shapes tried, or the noise's skew, may explain it"
+local CARRIER = "a swept carrier: it continues a straight line"
 local TRANSMITTER = "a transmitter: its band and width recur at other DMs"
 
 local USUAL_MIN_SNR = 7
@@ -199,6 +201,9 @@ end
 ---@param range number of the DMs searched
 local function compare_rows(rows, h, range)
   local believed, doubted = {}, {}
+  for _, row in ipairs(carriers.find_pieces(rows)) do
+    row.score, row.reason = score_of(-2), CARRIER
+  end
   for _, row in ipairs(rows) do
     doubted[#doubted + 1] = is_doubted(row) and row or nil
     believed[#believed + 1] = row.reason == "" and row.significance >= FIRM and row or nil

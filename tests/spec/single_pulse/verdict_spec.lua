@@ -315,6 +315,7 @@ describe("channels that were dedispersed already", function()
     local found, said = run("--open", "coherent_dm=557")
     assert.not_matches("dedispersed already", said)
     search.finds(found, bursts)
+    assert.near(1, found[1].search_snr / found[1].snr, 0.12) -- the plan's loss, and the filters'
     found, said = run("--open", "coherent_dm=0")
     assert.matches("dedispersed already", said)
     assert.not_matches("searching again", said)

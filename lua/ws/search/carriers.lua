@@ -1,0 +1,43 @@
+-- A swept carrier is measured in pieces, and a short piece is as straight as a dispersed pulse's track.
+-- This finds those that lie on the line of a piece that was clearly straight.
+local dispersion = require "ws.dispersion"
+local lists = require "ws.lists"
+
+local carriers = {}
+
+local SAME_SLOPE = 0.1
+local NEAR_WIDTHS = 3
+local MOST_BANDS = 3 -- of its own, from a piece to the next
+
+---Where a row's track crosses the middle of its band.
+---@param row table
+---@return {time_s: number, mhz: number, band_mhz: number, s_per_mhz: number, row: table}
+local function piece_of(row)
+  local mhz, band_mhz = (row.freq_lo_mhz + row.freq_hi_mhz) / 2, row.freq_hi_mhz - row.freq_lo_mhz
+  local time_s = row.time_s + row.dm * dispersion.sweep_s(mhz, row.ref_freq_mhz)
+  local s_per_mhz = -row.dm * dispersion.sweep_s(row.freq_lo_mhz, row.freq_hi_mhz) / band_mhz
+  return { time_s = time_s, mhz = mhz, band_mhz = band_mhz, s_per_mhz = s_per_mhz, row = row }
+end
+
+---@param rows table[]
+---@return table[] rows that are believed, could be straight, and continue a carrier
+function carriers.find_pieces(rows)
+  local straight, suspects, found = {}, {}, {}
+  for _, row in ipairs(rows) do
+    straight[#straight + 1] = row.reason:find "^a swept carrier" and piece_of(row) or nil
+    suspects[#suspects + 1] = row.reason == "" and row.linear_snr > 0 and piece_of(row) or nil
+  end
+  lists.sort_by(suspects, "time_s")
+  for _, line in ipairs(straight) do
+    local reach_s = -line.s_per_mhz * MOST_BANDS * line.band_mhz
+    for _, piece in ipairs(lists.between(suspects, "time_s", line.time_s - reach_s, line.time_s + reach_s)) do
+      local due_s = line.s_per_mhz * (piece.mhz - line.mhz)
+      local off_s = math.abs(piece.time_s - line.time_s - due_s) - NEAR_WIDTHS * line.row.width_s
+      local is_parallel = math.abs(piece.s_per_mhz / line.s_per_mhz - 1) < SAME_SLOPE
+      found[#found + 1] = is_parallel and off_s < SAME_SLOPE * math.abs(due_s) and piece.row or nil
+    end
+  end
+  return found
+end
+
+return carriers
