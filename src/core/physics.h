@@ -2,6 +2,7 @@
 #pragma once
 
 #define WS_LIGHT_M_S 299792458.0
+#define WS_NEAREST_DM 2.3 /* below that of any known pulsar */
 #define WS_FWHM_PER_SIGMA 2.3548200450309493
 
 /* How long after `ref_mhz` a pulse reaches `freq_mhz`; `constant_dm` is the dispersion constant times the DM.

@@ -5,10 +5,10 @@
 
 #include <string.h>
 
+#include "core/physics.h"
 #include "rfi/screen.h"
 #include "rfi/sweeps.h"
 
-#define NEAREST_DM 2.3   /* below that of any known pulsar */
 #define NARROW 6         /* a packet takes at most this share of the bands */
 #define BRIGHT_BAND 12.f /* S/N in one band, above which a pulse is damped */
 #define WIDE_SHARE 64    /* of a window; what is briefer is too brief for a trend to follow */
@@ -150,15 +150,15 @@ static bool is_interference(const search *s, const ws_blob *e, ws_rectangle *who
     double error;
     const double dm = ws_lean(p, e, whole, &error);
     const double least =
-        narrow ? 0.1 * width / ws_sweep_across(p, whole->first_band, whole->end_band) : NEAREST_DM / 4;
+        narrow ? 0.1 * width / ws_sweep_across(p, whole->first_band, whole->end_band) : WS_NEAREST_DM / 4;
     if (dm > fmax(3 * error, least) || ws_continues(p, e)) return false;
     const bool cut_short = whole->first < width || whole->end > p->count - width; /* it may continue unseen */
     if (narrow)
         return !cut_short && !ws_is_flash(p, e) &&
                !(width >= p->count / WIDE_SHARE && is_marked(p->bands->bursts, *whole));
-    const bool sure = dm + 3 * error < NEAREST_DM;
+    const bool sure = dm + 3 * error < WS_NEAREST_DM;
     whole->is_spike &= sure;
-    return sure || (dm < 1.5 * error && error < NEAREST_DM);
+    return sure || (dm < 1.5 * error && error < WS_NEAREST_DM);
 }
 
 static bool settle(search *s, ws_rectangle box, int level, ws_rectangles *found) {

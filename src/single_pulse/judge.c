@@ -2,6 +2,8 @@
  * factor of e in the odds. The score comes from the lowest, so it is under a half only if a test failed. */
 #include "single_pulse/judge.h"
 
+#include "core/physics.h"
+
 #define LEAST_SWEEP 2.0     /* widths, at the highest DM; with less, a sweep cannot be asked for */
 #define NARROWEST_BAND 0.03 /* of the frequency. Transmitters are narrower, and bursts are seldom so */
 
@@ -19,10 +21,12 @@ static test sweeps(const ws_fit_options *options, const ws_pulse *pulse) {
     const bool can_tell = options->sweep->longest * options->max_dm > LEAST_SWEEP * pulse->event.fwhm;
     const ws_evidence *e = &pulse->evidence;
     double lead = fmin(lead_over(e, e->zero_dm_snr), 2 * pow(e->dm / e->dm_error, 2));
-    /* Among drifts, S/N squared is worth less. */
-    if (ws_is_wide(&pulse->event, options->window))
-        lead *= fmin(1.3 * pow(e->local_snr / pulse->event.snr, 2), 1);
-    return (test){can_tell ? (lead - 13) / 3 : 1, "not dispersed: DM 0 fits as well"};
+    /* Among drifts or sparks, S/N squared is worth less. */
+    lead *= fmin(1.3 * pow(e->local_snr / pulse->event.snr, 2), 1);
+    if (!can_tell) return (test){1, NULL};
+    const double margin = (lead - 13) / 3, beyond = 2 * ((e->dm - WS_NEAREST_DM) / e->dm_error + 1);
+    return margin >= 0 && beyond < 0 ? (test){beyond, "not dispersed: its DM is below any known pulsar's"}
+                                     : (test){margin, "not dispersed: DM 0 fits as well"};
 }
 
 static test curves(const ws_fit_options *options, const ws_pulse *pulse) {

@@ -4,14 +4,15 @@
 
 #include <string.h>
 
+#include "core/physics.h"
+
 #define PEDESTAL_COST 6.0
 #define TAIL_COST 5.0
 #define SCINTILLATION_COST 4.0
 #define LEAST_STUDIED 7.0   /* S/N; finer shapes gain a fainter pulse too little to pay */
 #define LEAST_REFITTED 12.0 /* S/N; the first fit is well within the errors of a fainter, flat pulse */
 #define LAST_STEP 0.005     /* widths, within which a climb finds the top */
-#define FWHM_PER_SIGMA 2.3548
-#define MEDIAN_TAIL 0.6 /* scattering times by which a pulse's middle is late */
+#define MEDIAN_TAIL 0.6     /* scattering times by which a pulse's middle is late */
 
 typedef struct {
     const ws_profile *profile;
@@ -237,7 +238,7 @@ static double linear_gain(study s, ws_template shape, const ws_event *event, dou
                  spread = delay_spread(&s);
     const double bend =
         0.75 * event->dm * spread * spread / (s.profile->pivot + s.options->sweep->top) / event->fwhm;
-    if (event->fwhm > 3 * hypot(channel, 1) || spread == 0 || bend > 1.5) return 0;
+    if (event->fwhm > 3 * hypot(channel, 1) || spread == 0 || bend > 4) return 0;
     shape.straight = true;
     double best = bend > 0.04 ? climb(&s, &shape) : power;
     s.first = WS_MAX(first - more, 0), s.end = WS_MIN(end + more, s.options->sweep->nsub);
@@ -337,7 +338,8 @@ void ws_study_shapes(const ws_profile *profile, const ws_fit_options *options, w
         /* Under a Gaussian filter, the sum of cubes is 0.82 of that of squares. */
         .significance =
             (float)allow_for_skew(significance, 0.82 * options->skewness / sqrt(fmax(samples, 1))),
-        .dm_error = (float)(event->fwhm * hypot(M_SQRT2 / FWHM_PER_SIGMA / sqrt(power), LAST_STEP) / spread),
+        .dm_error =
+            (float)(event->fwhm * hypot(M_SQRT2 / WS_FWHM_PER_SIGMA / sqrt(power), LAST_STEP) / spread),
         .scattering = (float)(shape.tail * bin),
         .smearing = (float)fmin(ws_smearing(options, profile->first_sub, dm),
                                 ws_smearing(options, profile->end_sub - 1, dm))};
