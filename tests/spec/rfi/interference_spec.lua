@@ -87,6 +87,15 @@ describe("what is set aside is listed with its reason:", function()
       assert.near(1436.5, row.freq_hi_mhz, 9)
     end)
 
+    it("a pulse whose DM is below any pulsar's, but not one just above", function()
+      local pulses = { { time_s = 1, dm = 1.5, width_s = 3e-4, snr = 80 }, { time_s = 3, dm = 3, width_s = 3e-4, snr = 80 } }
+      local found = search.run(ws.simulate { length_s = 4, tsamp_s = 128e-6, pulses = pulses }, { max_dm = 50 })
+      search.count(1, found)
+      assert.near(3, found[1].dm, 0.1)
+      assert.near(1, found.rejected[1].time_s, 0.002)
+      assert.matches("^not dispersed: its DM is below", found.rejected[1].reason)
+    end)
+
     it("a carrier that sweeps down in a straight line", function()
       local rows = reasons(function(time_s, c)
         return 12 * math.max(0, 1 - math.abs((time_s - 3) * 1000 + 60 - c))
