@@ -48,9 +48,13 @@ static size_t lay_out(ws_fold *fold, void *base) {
 }
 
 static ws_fold *push_fold(lua_State *L, ws_fold *plan) {
-    ws_fold *fold = ws_new_object(L, FOLD, lay_out(plan, NULL));
+    const size_t bytes = lay_out(plan, NULL);
+    ws_fold *fold = lua_newuserdatauv(L, bytes, 0);
+    luaL_setmetatable(L, FOLD);
     *fold = *plan;
     lay_out(fold, fold);
+    memset(fold + 1, 0,
+           (char *)fold->sums - (char *)(fold + 1)); /* ws_fold_stream clears the rest, in parallel */
     return fold;
 }
 
@@ -171,20 +175,24 @@ static int profiles(lua_State *L) {
     return ws_fold_profiles(fold, by, values, weights, &err) ? 2 : ws_raise(L, &err);
 }
 
-/* map(fold, counts, steps), each by the offsets' names, returns [sweep][fdot][freq] */
-static int map(lua_State *L) {
+/* maps(fold, counts, steps, counts, steps...), each by the offsets' names, returns a [sweep][fdot][freq] for
+ * each pair */
+static int maps(lua_State *L) {
     const ws_fold *fold = check_fold(L, 1);
-    int count[WS_OFFSETS];
-    ws_offsets step;
-    for (int axis = 0; axis < WS_OFFSETS; axis++) {
-        count[axis] = (int)fmin(fmax(ws_get_number(L, 2, offset_names[axis], 1), 1), 1000);
-        step.turns[axis] = ws_get_number(L, 3, offset_names[axis], 0);
+    const int count = lua_gettop(L) / 2;
+    luaL_checkstack(L, count + LUA_MINSTACK, NULL);
+    ws_fold_map *wanted = lua_newuserdatauv(L, count * sizeof *wanted, 0);
+    for (int i = 0; i < count; i++) {
+        ws_fold_map *map = wanted + i;
+        for (int axis = 0; axis < WS_OFFSETS; axis++) {
+            map->count[axis] = (int)fmin(fmax(ws_get_number(L, 2 + 2 * i, offset_names[axis], 1), 1), 1000);
+            map->step.turns[axis] = ws_get_number(L, 3 + 2 * i, offset_names[axis], 0);
+        }
+        const int64_t shape[] = {map->count[WS_SWEEP], map->count[WS_FDOT], map->count[WS_FREQ]};
+        map->snrs = ws_push_array(L, WS_FLOAT32, 3, shape)->data;
     }
-    const int64_t shape[] = {count[WS_SWEEP], count[WS_FDOT], count[WS_FREQ]};
     ws_error err;
-    return ws_fold_map(fold, count, &step, ws_push_array(L, WS_FLOAT32, 3, shape)->data, &err)
-               ? 1
-               : ws_raise(L, &err);
+    return ws_fold_maps(fold, wanted, count, &err) ? count : ws_raise(L, &err);
 }
 
 /* save(fold, stream, path, source, {ra_deg, dec_deg}) */
@@ -235,7 +243,7 @@ static int from_ecliptic(lua_State *L) {
 int ws_bind_fold(lua_State *L) {
     luaL_newmetatable(L, FOLD);
     WS_LIBRARY(L, {"new", new_fold}, {"dump", dump}, {"undump", undump}, {"fill", fill}, {"fit", fit},
-               {"profiles", profiles}, {"map", map}, {"save", save}, {"parse_angle", parse_angle},
+               {"profiles", profiles}, {"maps", maps}, {"save", save}, {"parse_angle", parse_angle},
                {"barycentric_delay", barycentric_delay}, {"from_geodetic", from_geodetic},
                {"from_ecliptic", from_ecliptic});
     ws_set_integer(L, "MAX_BINS", WS_FOLD_MAX_BINS);

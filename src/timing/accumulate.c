@@ -60,7 +60,7 @@ static double period_of(const ws_fold *fold, const ws_header *header) {
 /* Several turns, so that taking out a window's mean leaves a slow pulsar's profile alone; and more where a
  * bright one would sway the statistics. */
 static bool plan_source(fold_source *source, const ws_fold *fold, ws_error *err) {
-    const double turns = source->header->nchan < MANY_CHANNELS ? 16 : 4;
+    const double turns = source->header->nchan < MANY_CHANNELS ? 16 : 8;
     source->request = (ws_request){"folding", .slowest_s = turns * period_of(fold, source->header),
                                    .most_window_bytes = MOST_WINDOW_BYTES};
     ws_prefetch *ring = ws_prefetch_plan(source->spectra, &source->request, NULL, err);
@@ -372,15 +372,15 @@ static bool accumulate(ws_fold *const *folds, int count, ws_stream *stream, cons
 
 bool ws_fold_stream(ws_fold *const *folds, int count, ws_stream *stream, const ws_run *run,
                     ws_fold_fill *fills, ws_error *err) {
+#pragma omp parallel for num_threads(run->threads) schedule(dynamic)
+    for (int i = 0; i < count; i++)
+        ws_fold_clear(folds[i]);
     if (!accumulate(folds, count, stream, run, err)) return false;
     ws_team team = {.err = err};
 #pragma omp parallel for num_threads(run->threads) schedule(dynamic)
     for (int i = 0; i < count; i++) {
         ws_error own;
-        if (team.failed) continue;
-        const bool ok = ws_fold_refine(folds[i], run, &own) &&
-                        (ws_fold_measure_fill(folds[i], fills + i) || ws_fail_memory(&own));
-        ws_team_check(&team, ok, &own);
+        if (!team.failed) ws_team_check(&team, ws_fold_refine(folds[i], run, fills + i, &own), &own);
     }
     return !team.failed;
 }

@@ -2,7 +2,7 @@
 #pragma once
 #include "timing/fill.h"
 
-/* Fills the folds, which must have the same `nband` and zeroed memory, in as few passes as memory allows, and
+/* Fills the folds, which must have the same `nband`, in as few passes as memory allows, and
  * fits them. `fills` gets an entry for each. */
 bool ws_fold_stream(ws_fold *const *folds, int count, ws_stream *stream, const ws_run *run,
                     ws_fold_fill *fills, ws_error *err);

@@ -1,6 +1,7 @@
 #include "timing/fold.h"
 
 #include <math.h>
+#include <string.h>
 
 void ws_fold_lay_out(ws_fold *fold, ws_arena *memory) {
     const size_t cells = (size_t)fold->nsubint * fold->nband * fold->nbin;
@@ -10,6 +11,11 @@ void ws_fold_lay_out(ws_fold *fold, ws_arena *memory) {
     fold->delays_s = ws_arena_take(memory, fold->nband * sizeof(double));
     fold->sums = ws_arena_take(memory, cells * sizeof(float));
     fold->weights = ws_arena_take(memory, cells * sizeof(float));
+}
+
+void ws_fold_clear(ws_fold *fold) {
+    const size_t cells = (size_t)fold->nsubint * fold->nband * fold->nbin;
+    memset(fold->sums, 0, (size_t)(fold->weights + cells - fold->sums) * sizeof(float));
 }
 
 static const ws_phase_piece *piece_at(const ws_fold *fold, double time_s) {

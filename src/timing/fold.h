@@ -58,6 +58,8 @@ typedef struct {
 
 void ws_fold_lay_out(ws_fold *fold, ws_arena *memory);
 
+void ws_fold_clear(ws_fold *fold); /* its sums and weights */
+
 /* The phase in turns that the pieces give, or its derivative of that order. */
 double ws_fold_phase(const ws_fold *fold, double time_s, int order);
 

@@ -1,6 +1,5 @@
 #include "timing/harmonics.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "common/shared.h"
@@ -68,18 +67,6 @@ int ws_pulse_harmonics(double duty, int nbin) {
     return (int)fmin(FAINT_HARMONIC / duty + 1, (nbin + 1) >> 1);
 }
 
-double ws_pulse_at(double duty, int nbin, double away) {
-    const double twice_cosine = 2 * cos(2 * M_PI * away), ratio = ws_pulse_harmonic(duty, 1);
-    double sum = 0, gain = ratio, step = ratio, last = 1, wave = twice_cosine / 2;
-    for (int k = 1, count = ws_pulse_harmonics(duty, nbin); k < count; k++) {
-        sum += gain * wave;
-        step *= ratio * ratio, gain *= step;
-        const double next = twice_cosine * wave - last;
-        last = wave, wave = next;
-    }
-    return sum;
-}
-
 double ws_freq_basis(const ws_fold *fold, double time_s) {
     return (time_s - fold->times_s[0]) / (fold->times_s[fold->nsubint] - fold->times_s[0]) - 0.5;
 }
@@ -95,11 +82,27 @@ double ws_sweep_basis(const ws_fold *fold, double delay_s) {
     return span_s > 0 ? (middle_s - delay_s) / span_s : 0;
 }
 
+double ws_subint_turns(const ws_fold *fold, const ws_offsets *offsets, int subint) {
+    const double time_s = ws_subint_middle_s(fold, subint);
+    return offsets->turns[WS_FREQ] * ws_freq_basis(fold, time_s) +
+           offsets->turns[WS_FDOT] * ws_fdot_basis(fold, time_s);
+}
+
 double ws_sum_floats(const float *values, size_t count) {
     double sum = 0;
     for (size_t i = 0; i < count; i++)
         sum += values[i];
     return sum;
+}
+
+float ws_find_peak(const float *values, int count, double *place) {
+    int top = 0;
+    for (int i = 1; i < count; i++)
+        if (values[i] > values[top]) top = i;
+    const float before = values[(top + count - 1) % count], after = values[(top + 1) % count];
+    const float bend = 2 * values[top] - before - after, shift = bend > 0 ? (after - before) / (2 * bend) : 0;
+    *place = (top + (double)shift) / count;
+    return values[top] + (after - before) * shift / 4;
 }
 
 double ws_cell_weight(const ws_fold *fold, size_t cell) {
@@ -135,8 +138,7 @@ void ws_add_cell(const ws_fold *fold, ws_transform *transform, ws_fold_values va
     fftwf_execute(transform->forward);
     const double time_s = ws_subint_middle_s(fold, (int)(cell / fold->nband));
     const double delay_s = fold->dm * fold->delays_s[band];
-    turns += offsets->turns[WS_FREQ] * ws_freq_basis(fold, time_s) +
-             offsets->turns[WS_FDOT] * ws_fdot_basis(fold, time_s) +
+    turns += ws_subint_turns(fold, offsets, (int)(cell / fold->nband)) +
              offsets->turns[WS_SWEEP] * ws_sweep_basis(fold, fold->delays_s[band]) -
              delay_s * (ws_fold_phase(fold, time_s, 1) - delay_s / 2 * ws_fold_phase(fold, time_s, 2));
     ws_phasor *ramp = transform->harmonics + transform->nharm;
@@ -149,22 +151,4 @@ void ws_to_profile(ws_transform *transform, const ws_phasor *harmonics, float *p
     fftwf_execute(transform->backward);
     for (int bin = 0; bin < transform->nbin; bin++)
         profile[bin] = transform->profile[bin] / (float)transform->nbin;
-}
-
-bool ws_fold_align(const ws_fold *fold, ws_fold_values values, ws_fold_rows_by by, const ws_offsets *offsets,
-                   float *rows) {
-    const size_t nrows = ws_fold_count_rows(fold, by);
-    ws_transform transform;
-    ws_phasor *sums =
-        ws_transform_open(&transform, fold->nbin) ? calloc(nrows * transform.nharm, sizeof *sums) : NULL;
-    for (size_t cell = 0; sums && cell < (size_t)fold->nsubint * fold->nband; cell++) {
-        const size_t row = ws_fold_row_of(fold, by, cell);
-        ws_add_cell(fold, &transform, values, cell, offsets, 0, sums + row * transform.nharm);
-    }
-    for (size_t row = 0; sums && row < nrows; row++)
-        ws_to_profile(&transform, sums + row * transform.nharm, rows + row * fold->nbin);
-    const bool ok = sums;
-    free(sums);
-    ws_transform_close(&transform);
-    return ok;
 }

@@ -36,9 +36,6 @@ double ws_pulse_harmonic(double duty, int k);
 /* The harmonics of such a pulse that matter and that `nbin` bins hold, the mean included. */
 int ws_pulse_harmonics(double duty, int nbin);
 
-/* The sum of those harmonics, which is the matched filter, at `away` turns from its peak. */
-double ws_pulse_at(double duty, int nbin, double away);
-
 /* The phase that one turn of each offset adds at a time, or at a sub-band's delay for a unit of DM. Each has
  * a mean near 0 over the fold, so that it does not move the pulse. */
 double ws_freq_basis(const ws_fold *fold, double time_s);
@@ -49,7 +46,13 @@ static inline double ws_subint_middle_s(const ws_fold *fold, int subint) {
     return (fold->times_s[subint] + fold->times_s[subint + 1]) / 2;
 }
 
+/* The phase that the offsets of frequency and f-dot add at the middle of a sub-integration. */
+double ws_subint_turns(const ws_fold *fold, const ws_offsets *offsets, int subint);
+
 double ws_sum_floats(const float *values, size_t count);
+
+/* The height of a profile's peak, and its phase in `place`, by parabolic interpolation. */
+float ws_find_peak(const float *values, int count, double *place);
 
 /* The number of samples in a cell, which is one sub-band of one sub-integration. */
 double ws_cell_weight(const ws_fold *fold, size_t cell);
@@ -60,20 +63,6 @@ typedef enum { WS_SUMS, WS_WEIGHTS, WS_EVENED } ws_fold_values;
 /* Adds a cell's harmonics to `sum`, with dispersion and the offsets undone and then `turns` added. */
 void ws_add_cell(const ws_fold *fold, ws_transform *transform, ws_fold_values values, size_t cell,
                  const ws_offsets *offsets, double turns, ws_phasor *sum);
-
-typedef enum { WS_WHOLE, WS_BY_SUBINT, WS_BY_BAND } ws_fold_rows_by;
-
-static inline int ws_fold_count_rows(const ws_fold *fold, ws_fold_rows_by by) {
-    return by == WS_BY_SUBINT ? fold->nsubint : by == WS_BY_BAND ? fold->nband : 1;
-}
-
-static inline size_t ws_fold_row_of(const ws_fold *fold, ws_fold_rows_by by, size_t cell) {
-    return by == WS_BY_SUBINT ? cell / fold->nband : by == WS_BY_BAND ? cell % fold->nband : 0;
-}
-
-/* Sums the cells into [row][bin] with dispersion and the offsets undone. False if out of memory. */
-bool ws_fold_align(const ws_fold *fold, ws_fold_values values, ws_fold_rows_by by, const ws_offsets *offsets,
-                   float *rows);
 
 /* Turns harmonics back into a profile of the original scale. */
 void ws_to_profile(ws_transform *transform, const ws_phasor *harmonics, float *profile);

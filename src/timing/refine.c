@@ -4,7 +4,6 @@
 #include "timing/refine.h"
 
 #include "common/shared.h"
-#include "timing/noise.h"
 #include "timing/trials.h"
 
 #define WIDEST_DUTY 0.5
@@ -13,8 +12,8 @@
 #define SURE_SNR 8
 #define LOCKED_DUTY 0.03
 #define POLISH_ROUNDS 7
-#define NEARLY_AS_GOOD 0.9
-#define RED_NOISE 1.3      /* sigma for wide pulses over that for narrow, from which the search is repeated */
+#define NEAR_STEPS 2
+#define STEADY_FILL 0.5
 #define CLEAR_FDOT_GAIN 12 /* in S/N squared, to accept an f-dot beyond its uncertainty */
 
 /* For each offset: the range in turns, to which its uncertainty is added; the grid's step in pulse widths;
@@ -27,7 +26,7 @@ static const struct {
 typedef struct {
     ws_trials trials;
     const ws_run *run;
-    const ws_fold_noise *noise; /* NULL while it is taken for white */
+    bool close; /* keeps within NEAR_STEPS of the start, or its uncertainty */
     ws_offsets low, high;
     double narrowest;
 } search;
@@ -50,10 +49,6 @@ static void set_limits(search *s, const ws_fold *fold) {
     s->narrowest = fmin(fmax(1.0 / fold->nbin, NARROWEST_SAMPLES * sample_turns), WIDEST_DUTY);
 }
 
-static double noise_at(const search *s, double duty) {
-    return s->noise ? ws_fold_noise_at(s->noise, duty) : 1;
-}
-
 /* A grid about the start, or a small one about `near`. Its points are whole steps from that. */
 static ws_trial_grid grid_for(const search *s, double duty, const ws_offsets *near) {
     ws_trial_grid grid = {.duty = duty};
@@ -61,7 +56,8 @@ static ws_trial_grid grid_for(const search *s, double duty, const ws_offsets *ne
         const double uncertainty = s->trials.fold->uncertainty.turns[axis],
                      from = near ? near->turns[axis] : 0;
         const double step = fmax(axes[axis].step * duty, near ? 0 : uncertainty / axes[axis].most);
-        const double steps = near ? 2 : fmax(axes[axis].usual, ceil(uncertainty / step));
+        const double steps =
+            near ? NEAR_STEPS : fmax(s->close ? NEAR_STEPS : axes[axis].usual, ceil(uncertainty / step));
         const double below = fmin(steps, floor((from - s->low.turns[axis]) / step + 1e-9)),
                      above = fmin(steps, floor((s->high.turns[axis] - from) / step + 1e-9));
         grid.step.turns[axis] = step;
@@ -75,12 +71,11 @@ static bool scan_widths(search *s, ws_fold_fit *best) {
     *best = (ws_fold_fit){.duty = fmax(FIRST_DUTY, s->narrowest)};
     ws_fold_fit found = *best;
     for (int level = 0; found.duty > s->narrowest * M_SQRT2 || level == 0; level++) {
-        const double duty = fmax(ldexp(FIRST_DUTY, -level), s->narrowest), noise = noise_at(s, duty);
+        const double duty = fmax(ldexp(FIRST_DUTY, -level), s->narrowest);
         /* Once a pulse is surely found, narrower ones are sought only near it. */
         for (int again = best->snr > SURE_SNR && duty < LOCKED_DUTY; again <= (level > 0); again++) {
             const ws_trial_grid grid = grid_for(s, duty, again ? &best->offsets : NULL);
             if (ws_run_interrupted(s->run) || !ws_trials_scan(&s->trials, &grid, &found, NULL)) return false;
-            found.snr /= noise;
             if (found.snr > best->snr) *best = found;
         }
     }
@@ -104,9 +99,7 @@ static void climb(search *s, ws_fold_fit *fit, double *value, double step, doubl
     *value = best;
 }
 
-/* Leaves the S/N as in white noise. In red noise, a wider pulse would seem better than it is. */
 static void polish(search *s, ws_fold_fit *fit) {
-    const double widest = s->noise ? fmin(fit->duty * M_SQRT2, WIDEST_DUTY) : WIDEST_DUTY;
     fit->snr = ws_trial_snr(&s->trials, fit);
     for (int round = 0; round < POLISH_ROUNDS; round++) {
         const double share = 0.4 / (1 + round);
@@ -114,7 +107,7 @@ static void polish(search *s, ws_fold_fit *fit) {
         for (int axis = 0; axis < WS_OFFSETS; axis++)
             climb(s, fit, fit->offsets.turns + axis, share * fit->duty, s->low.turns[axis],
                   s->high.turns[axis]);
-        climb(s, fit, &fit->duty, share * fit->duty, s->narrowest, widest);
+        climb(s, fit, &fit->duty, share * fit->duty, s->narrowest, WIDEST_DUTY);
     }
     fit->phase -= floor(fit->phase);
 }
@@ -123,63 +116,84 @@ static void polish(search *s, ws_fold_fit *fit) {
  * within its uncertainty, and `fit` takes that result unless it is clearly worse. */
 static bool restrain_fdot(search *s, ws_fold_fit *fit) {
     const double uncertainty = s->trials.fold->uncertainty.turns[WS_FDOT], reach = s->high.turns[WS_FDOT];
+    if (fabs(fit->offsets.turns[WS_FDOT]) <= uncertainty) return true;
     ws_fold_fit restrained;
     s->low.turns[WS_FDOT] = -uncertainty, s->high.turns[WS_FDOT] = uncertainty;
     if (!scan_widths(s, &restrained)) return false;
     polish(s, &restrained);
     s->low.turns[WS_FDOT] = -reach, s->high.turns[WS_FDOT] = reach;
-    const double gain = pow(ws_trial_snr(&s->trials, fit) / fit->noise, 2) -
-                        pow(restrained.snr / (s->noise ? noise_at(s, restrained.duty) : fit->noise), 2);
-    if (gain < CLEAR_FDOT_GAIN * pow(fmax(1, fit->jitter / fit->noise), 2)) *fit = restrained;
-    return true;
+    const double gain = pow(ws_trial_snr(&s->trials, fit), 2) - pow(restrained.snr, 2);
+    if (gain >= CLEAR_FDOT_GAIN * pow(fmax(1, fit->jitter / fit->noise), 2)) return true;
+    *fit = restrained;
+    return ws_trials_measure(&s->trials, fit);
 }
 
 /* The phase error of Fourier-domain template matching (Taylor 1992, Phil. Trans. R. Soc. A 341, 117), over
- * the standard deviation of each offset's basis function. */
+ * the standard deviation of each offset's basis function. A peak that noise could give measures nothing. */
 static void set_errors(const search *s, ws_fold_fit *fit) {
     const double spread[WS_OFFSETS] = {sqrt(1 / 12.0), sqrt(4 / 45.0), sqrt(1 / 12.0)};
     double power = 0, slope = 0;
     for (int k = 1; k < ws_pulse_harmonics(fit->duty, s->trials.fold->nbin); k++) {
-        const double own = pow(ws_pulse_harmonic(fit->duty, k), 2);
+        const double own = pow(ws_pulse_harmonic(fit->duty, k), 2) / s->trials.noise.variances[k];
         power += own, slope += own * k * k;
     }
     const double phase_error =
         sqrt(power / slope) / (2 * M_PI * fit->snr) * fmax(1, fit->jitter / fit->noise);
     for (int axis = 0; axis < WS_OFFSETS; axis++)
-        fit->errors.turns[axis] = s->high.turns[axis] > 0 && fit->snr > 0 ? phase_error / spread[axis] : NAN;
+        fit->errors.turns[axis] =
+            s->high.turns[axis] > 0 && fit->snr > WS_FOLD_NOISE_SNR ? phase_error / spread[axis] : NAN;
 }
 
-static bool measure(const ws_fold *fold, ws_fold_fit *fit, ws_fold_noise *noise) {
-    ws_fold_noise_free(noise);
-    if (!ws_fold_noise_measure(noise, fold, fit)) return false;
-    ws_fold_noise_apply(noise, fit);
+static bool find_peak(search *s, ws_fold_fit *fit) {
+    if (!scan_widths(s, fit)) return false;
+    polish(s, fit);
+    return ws_trials_measure(&s->trials, fit);
+}
+
+static bool finish(search *s, ws_fold_fit *fit, ws_fold_fill *fill) {
+    if (!restrain_fdot(s, fit)) return false;
+    set_errors(s, fit);
+    return ws_fold_measure_fill(&s->trials.noise, fit, fill);
+}
+
+/* How far the offsets take the phase beyond what the model's uncertainty allows, in turns. */
+static double stray(const ws_fold *fold, const ws_offsets *offsets) {
+    return fmax(fabs(offsets->turns[WS_FREQ]) - fold->uncertainty.turns[WS_FREQ], 0) +
+           fmax(fabs(offsets->turns[WS_FDOT]) - fold->uncertainty.turns[WS_FDOT], 0);
+}
+
+/* The best peak may be another, brighter source. So if it is far from the start it is subtracted, and `fit`
+ * takes any steady pulse that remains near the start. A source that fades or nulls leaves sidebands, but on
+ * both sides. */
+static bool prefer_nearer(search *s, ws_fold_fit *fit, ws_fold_fill *fill) {
+    const ws_fold *fold = s->trials.fold;
+    if (fit->snr < SURE_SNR || stray(fold, &fit->offsets) < fit->duty / 2) return true;
+    ws_fold_fit near, mirrored;
+    ws_fold_fill near_fill;
+    ws_trials_subtract(&s->trials, &fit->offsets);
+    s->close = true;
+    if (!ws_trials_measure(&s->trials, &(ws_fold_fit){.duty = s->narrowest}) || !find_peak(s, &near))
+        return false;
+    if (near.snr < WS_FOLD_NOISE_SNR) return true;
+    if (!finish(s, &near, &near_fill)) return false;
+    ws_trial_grid mirror = {.centre = fit->offsets, .count = {1, 1, 1}, .duty = near.duty};
+    for (int axis = WS_FREQ; axis <= WS_FDOT; axis++)
+        mirror.centre.turns[axis] = 2 * fit->offsets.turns[axis] - near.offsets.turns[axis];
+    if (!ws_trials_scan(&s->trials, &mirror, &mirrored, NULL)) return false;
+    const bool nearer = stray(fold, &near.offsets) < fmin(near.duty, stray(fold, &fit->offsets) / 2);
+    const bool alone = mirrored.snr < 0.6 * ws_trial_snr(&s->trials, &near);
+    if (near.snr > WS_FOLD_NOISE_SNR && near_fill.time > STEADY_FILL && nearer && alone)
+        *fit = near, *fill = near_fill;
     return true;
 }
 
-/* The search may be using `noise`, which is then replaced. */
-static bool find_fit(search *s, ws_fold_fit *fit, ws_fold_noise *noise) {
-    const ws_fold *fold = s->trials.fold;
-    if (!scan_widths(s, fit)) return false;
-    polish(s, fit);
-    if (!measure(fold, fit, noise)) return false;
-    if (fabs(fit->offsets.turns[WS_FDOT]) <= fold->uncertainty.turns[WS_FDOT]) return true;
-    return restrain_fdot(s, fit) && measure(fold, fit, noise);
-}
-
-bool ws_fold_refine(ws_fold *fold, const ws_run *run, ws_error *err) {
+bool ws_fold_refine(ws_fold *fold, const ws_run *run, ws_fold_fill *fill, ws_error *err) {
     search s = {.run = run};
-    ws_fold_noise noise = {0};
+    ws_fold_fit *fit = &fold->fit;
     set_limits(&s, fold);
-    bool ok = ws_trials_open(&s.trials, fold) && find_fit(&s, &fold->fit, &noise);
-    if (ok && ws_fold_noise_at(&noise, FIRST_DUTY) > RED_NOISE * fold->fit.white) {
-        const ws_fold_fit plain = fold->fit;
-        s.noise = &noise;
-        ok = find_fit(&s, &fold->fit, &noise);
-        /* Red noise favours a filter that is narrower than the pulse, whose own width is the one to give. */
-        if (plain.snr > fmax(SURE_SNR, NEARLY_AS_GOOD * fold->fit.snr)) fold->fit = plain;
-    }
-    if (ok) set_errors(&s, &fold->fit);
-    ws_fold_noise_free(&noise);
+    bool ok = ws_trials_open(&s.trials, fold) && find_peak(&s, fit);
+    if (ok && s.trials.noise.spectrum.knee) ok = find_peak(&s, fit); /* the first took the noise for white */
+    ok = ok && finish(&s, fit, fill) && prefer_nearer(&s, fit, fill);
     ws_trials_close(&s.trials);
     return ok || (ws_run_interrupted(run) ? ws_fail(err, "interrupted") : ws_fail_memory(err));
 }

@@ -1,6 +1,6 @@
 /* Finds the offsets, phase and width at which a Gaussian pulse has the highest S/N. */
 #pragma once
-#include "timing/fold.h"
+#include "timing/fill.h"
 
-/* Sets the fold's fit. Safe on any thread. */
-bool ws_fold_refine(ws_fold *fold, const ws_run *run, ws_error *err);
+/* Sets the fold's fit, and `fill`. Safe on any thread. */
+bool ws_fold_refine(ws_fold *fold, const ws_run *run, ws_fold_fill *fill, ws_error *err);

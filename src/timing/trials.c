@@ -10,48 +10,43 @@
 #define PHASES_A_WIDTH 4
 
 bool ws_trials_open(ws_trials *trials, const ws_fold *fold) {
-    const size_t nharm = fold->nbin / 2 + 1, ncells = (size_t)fold->nsubint * fold->nband,
-                 plane = fold->nsubint * nharm;
-    *trials =
-        (ws_trials){fold, (int)nharm, .cells = calloc((ncells + 3) * nharm + 3 * plane, sizeof(ws_phasor))};
-    if (!trials->cells) return false;
-    trials->subints = trials->cells + ncells * nharm;
+    const size_t nharm = fold->nbin / 2 + 1, plane = fold->nsubint * nharm;
+    *trials = (ws_trials){fold, (int)nharm, .subints = calloc(3 * (nharm + plane), sizeof(ws_phasor))};
+    if (!trials->subints) return false;
     trials->rotated = trials->subints + plane;
     trials->steps = trials->rotated + plane;
     trials->ramp = trials->steps + plane;
     trials->total = trials->ramp + nharm;
     trials->filter = (float *)(trials->total + nharm);
-    ws_transform transform;
-    const bool ok = ws_transform_open(&transform, fold->nbin);
-    for (size_t cell = 0; ok && cell < ncells; cell++)
-        ws_add_cell(fold, &transform, WS_SUMS, cell, &(ws_offsets){0}, 0, trials->cells + cell * nharm);
-    ws_transform_close(&transform);
-    return ok;
+    return ws_fold_noise_open(&trials->noise, fold);
 }
 
 void ws_trials_close(ws_trials *trials) {
-    free(trials->cells);
+    ws_fold_noise_close(&trials->noise);
+    for (int i = 0; i < WS_SCAN_SIZES; i++)
+        if (trials->scans[i].nbin) ws_transform_close(trials->scans + i);
+    free(trials->subints);
+}
+
+bool ws_trials_measure(ws_trials *trials, ws_fold_fit *fit) {
+    trials->filter_duty = 0;
+    return ws_fold_noise_measure(&trials->noise, fit);
+}
+
+void ws_trials_subtract(ws_trials *trials, const ws_offsets *offsets) {
+    trials->summed = 0;
+    ws_cells_subtract(&trials->noise.sums, &trials->noise.weights, offsets);
 }
 
 static void sum_bands(ws_trials *trials, double sweep, int count) {
-    const ws_fold *fold = trials->fold;
-    const size_t nharm = trials->nharm;
     if (trials->summed >= count && trials->sweep == sweep) return;
-    memset(trials->subints, 0, fold->nsubint * nharm * sizeof(ws_phasor));
-    for (int band = 0; band < fold->nband; band++) {
-        ws_ramp(sweep * ws_sweep_basis(fold, fold->delays_s[band]), count, trials->ramp);
-        for (size_t s = 0; s < (size_t)fold->nsubint; s++)
-            ws_add_rotated(trials->subints + s * nharm, trials->cells + (s * fold->nband + band) * nharm,
-                           trials->ramp, count);
-    }
+    ws_cells_sum_bands(&trials->noise.sums, sweep, count, trials->subints);
     trials->sweep = sweep, trials->summed = count;
 }
 
 /* Sets the ramp for a sub-integration. */
 static void ramp_at(ws_trials *trials, int subint, double freq, double fdot, int count) {
-    const double time_s = ws_subint_middle_s(trials->fold, subint);
-    ws_ramp(freq * ws_freq_basis(trials->fold, time_s) + fdot * ws_fdot_basis(trials->fold, time_s), count,
-            trials->ramp);
+    ws_ramp(ws_subint_turns(trials->fold, &(ws_offsets){{freq, fdot}}, subint), count, trials->ramp);
 }
 
 static void make_filter(ws_trials *trials, double duty) {
@@ -59,8 +54,9 @@ static void make_filter(ws_trials *trials, double duty) {
     const int count = ws_pulse_harmonics(duty, trials->fold->nbin);
     double squares = 0;
     for (int k = 0; k < count; k++) {
-        trials->filter[k] = (float)ws_pulse_harmonic(duty, k);
-        squares += trials->filter[k] * trials->filter[k];
+        const double pulse = ws_pulse_harmonic(duty, k);
+        trials->filter[k] = (float)(pulse / trials->noise.variances[k]);
+        squares += pulse * trials->filter[k];
     }
     const float scale = trials->fold->weight > 0 ? (float)sqrt(2 / (trials->fold->weight * squares)) : 0;
     for (int k = 0; k < count; k++)
@@ -99,17 +95,6 @@ WS_CLONED static void sum_and_step(ws_phasor *restrict total, ws_phasor *restric
     }
 }
 
-/* The peak's height, and its phase in `place`, by parabolic interpolation. */
-static float find_peak(const float *values, int count, double *place) {
-    int top = 0;
-    for (int i = 1; i < count; i++)
-        if (values[i] > values[top]) top = i;
-    const float before = values[(top + count - 1) % count], after = values[(top + 1) % count];
-    const float bend = 2 * values[top] - before - after, shift = bend > 0 ? (after - before) / (2 * bend) : 0;
-    *place = (top + (double)shift) / count;
-    return values[top] + (after - before) * shift / 4;
-}
-
 static double grid_value(const ws_trial_grid *grid, int axis, int i) {
     return grid->centre.turns[axis] + (i - (grid->count[axis] - 1) / 2.0) * grid->step.turns[axis];
 }
@@ -131,7 +116,7 @@ static void scan_freqs(ws_trials *trials, const ws_trial_grid *grid, ws_transfor
         sum_and_step(transform->harmonics, trials->rotated, trials->steps, nsubint, count);
         fftwf_execute(transform->backward);
         trial.offsets.turns[WS_FREQ] = grid_value(grid, WS_FREQ, i);
-        trial.snr = find_peak(transform->profile, transform->nbin, &trial.phase);
+        trial.snr = ws_find_peak(transform->profile, transform->nbin, &trial.phase);
         trial.phase += 0.5 / trials->fold->nbin;
         if (trial.snr > best->snr) *best = trial;
         if (snrs) snrs[i] = (float)trial.snr;
@@ -142,21 +127,21 @@ bool ws_trials_scan(ws_trials *trials, const ws_trial_grid *grid, ws_fold_fit *b
     const int all = ws_pulse_harmonics(grid->duty, trials->fold->nbin);
     const int count = snrs ? all : WS_MIN(all, (int)(SCANNED_HARMONIC / grid->duty) + 2);
     ws_fold_fit trial = {.offsets = grid->centre, .duty = grid->duty};
-    ws_transform transform;
-    const bool ok = ws_transform_open(&transform, 2 << ilogb(PHASES_A_WIDTH / grid->duty));
+    const int size = 1 + ilogb(PHASES_A_WIDTH / grid->duty);
+    ws_transform *transform = trials->scans + size;
+    if (!transform->nbin && !ws_transform_open(transform, 1 << size)) return false;
     *best = trial;
     make_filter(trials, grid->duty);
     for (int s = 0; s < trials->fold->nsubint; s++) {
         ramp_at(trials, s, grid->step.turns[WS_FREQ], 0, count);
         memcpy(trials->steps + (size_t)s * count, trials->ramp, count * sizeof(ws_phasor));
     }
-    for (int row = 0; ok && row < grid->count[WS_SWEEP] * grid->count[WS_FDOT]; row++) {
+    for (int row = 0; row < grid->count[WS_SWEEP] * grid->count[WS_FDOT]; row++) {
         trial.offsets.turns[WS_SWEEP] = grid_value(grid, WS_SWEEP, row / grid->count[WS_FDOT]);
         trial.offsets.turns[WS_FDOT] = grid_value(grid, WS_FDOT, row % grid->count[WS_FDOT]);
         sum_bands(trials, trial.offsets.turns[WS_SWEEP], count);
-        scan_freqs(trials, grid, &transform, count, trial, best,
+        scan_freqs(trials, grid, transform, count, trial, best,
                    snrs ? snrs + (size_t)row * grid->count[WS_FREQ] : NULL);
     }
-    ws_transform_close(&transform);
-    return ok;
+    return true;
 }

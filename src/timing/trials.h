@@ -1,13 +1,15 @@
-/* A fold's matched-filter S/N at trial offsets, for a Gaussian pulse in white noise and equally filled bins.
- */
+/* A fold's matched-filter S/N at trial offsets, for a Gaussian pulse and equally filled bins. */
 #pragma once
-#include "timing/harmonics.h"
+#include "timing/noise.h"
+
+#define WS_SCAN_SIZES 17 /* powers of two, up to four phases to the narrowest pulse */
 
 typedef struct {
     const ws_fold *fold;
     int nharm;
-    ws_phasor *cells;   /* [subint][band][harmonic] */
-    ws_phasor *subints; /* [subint][harmonic], summed at `sweep`, up to harmonic `summed` */
+    ws_fold_noise noise;               /* which holds the cells */
+    ws_transform scans[WS_SCAN_SIZES]; /* opened when first needed, since threads must take turns to plan */
+    ws_phasor *subints;                /* [subint][harmonic], summed at `sweep`, up to harmonic `summed` */
     double sweep;
     int summed;
     ws_phasor *rotated, *steps; /* [subint][harmonic] */
@@ -18,6 +20,12 @@ typedef struct {
 
 bool ws_trials_open(ws_trials *trials, const ws_fold *fold); /* close them even if this fails */
 void ws_trials_close(ws_trials *trials);
+
+/* As ws_fold_noise_measure. Later trials are in that noise. */
+bool ws_trials_measure(ws_trials *trials, ws_fold_fit *fit);
+
+/* Later trials lack whatever is steady at those offsets. */
+void ws_trials_subtract(ws_trials *trials, const ws_offsets *offsets);
 
 /* At the fit's offsets, phase and duty. */
 double ws_trial_snr(ws_trials *trials, const ws_fold_fit *fit);

@@ -9,7 +9,11 @@
 bool ws_fold_profiles(const ws_fold *fold, ws_fold_rows_by by, float *profiles, double *weights,
                       ws_error *err) {
     const int nrows = ws_fold_count_rows(fold, by), nbin = fold->nbin;
-    if (!ws_fold_align(fold, WS_EVENED, by, &fold->fit.offsets, profiles)) return ws_fail_memory(err);
+    ws_cells cells;
+    const bool ok =
+        ws_cells_open(&cells, fold, WS_EVENED) && ws_cells_align(&cells, by, &fold->fit.offsets, profiles);
+    ws_cells_close(&cells);
+    if (!ok) return ws_fail_memory(err);
     memset(weights, 0, nrows * sizeof *weights);
     for (size_t cell = 0; cell < (size_t)fold->nsubint * fold->nband; cell++)
         weights[ws_fold_row_of(fold, by, cell)] += ws_cell_weight(fold, cell);
@@ -22,13 +26,15 @@ bool ws_fold_profiles(const ws_fold *fold, ws_fold_rows_by by, float *profiles, 
     return true;
 }
 
-bool ws_fold_map(const ws_fold *fold, const int count[WS_OFFSETS], const ws_offsets *step, float *snrs,
-                 ws_error *err) {
-    const ws_trial_grid grid = {fold->fit.offsets, *step, {count[0], count[1], count[2]}, fold->fit.duty};
+bool ws_fold_maps(const ws_fold *fold, const ws_fold_map *maps, int count, ws_error *err) {
     ws_trials trials;
-    const bool ok = ws_trials_open(&trials, fold) && ws_trials_scan(&trials, &grid, &(ws_fold_fit){0}, snrs);
-    for (int i = 0; ok && i < count[0] * count[1] * count[2]; i++)
-        snrs[i] /= (float)fold->fit.noise;
+    ws_fold_fit fit = fold->fit;
+    bool ok = ws_trials_open(&trials, fold) && ws_trials_measure(&trials, &fit);
+    for (const ws_fold_map *map = maps; ok && map < maps + count; map++) {
+        const ws_trial_grid grid = {
+            fit.offsets, map->step, {map->count[0], map->count[1], map->count[2]}, fit.duty};
+        ok = ws_trials_scan(&trials, &grid, &(ws_fold_fit){0}, map->snrs);
+    }
     ws_trials_close(&trials);
     return ok || ws_fail_memory(err);
 }

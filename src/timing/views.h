@@ -1,17 +1,22 @@
 /* A fitted fold as profiles, as S/N around its fit, and as an archive. */
 #pragma once
 #include "formats/archive.h"
-#include "timing/harmonics.h"
+#include "timing/cells.h"
 
 /* [row][bin], each row less its mean and in units of its own noise, were that white. A row with no data is
  * zeros. `weights` gets each row's number of samples. */
 bool ws_fold_profiles(const ws_fold *fold, ws_fold_rows_by by, float *profiles, double *weights,
                       ws_error *err);
 
-/* The S/N of the fitted pulse at any phase, as [sweep][fdot][freq]: `count` values of each, `step` apart and
- * centred on the fit. */
-bool ws_fold_map(const ws_fold *fold, const int count[WS_OFFSETS], const ws_offsets *step, float *snrs,
-                 ws_error *err);
+/* The S/N of the fitted pulse at any phase: `count` values of each offset, `step` apart and centred on the
+ * fit. */
+typedef struct {
+    int count[WS_OFFSETS];
+    ws_offsets step;
+    float *snrs; /* out, [sweep][fdot][freq] */
+} ws_fold_map;
+
+bool ws_fold_maps(const ws_fold *fold, const ws_fold_map *maps, int count, ws_error *err);
 
 /* `archive` needs only its header, source and position. */
 bool ws_fold_save(const ws_fold *fold, ws_archive archive, const char *path, ws_error *err);

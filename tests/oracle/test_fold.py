@@ -128,11 +128,49 @@ def test_red_noise_counts_against_a_pulsar(tmp_path):
     data = pulsar(nsamp, [1400], period, duty, 200) + red_noise(np.random.default_rng(4), nsamp, knee_hz)
     [fold] = folds(write(tmp_path / "a.tim", data, [1400]), [{"period_s": period}])
     k = np.arange(1, 200)
-    pulse, taken = (
-        np.exp(-((np.pi * width * k) ** 2) / (4 * np.log(2))) for width in (duty, fold["duty_cycle"])
+    power = np.exp(-((np.pi * duty * k) ** 2) / (2 * np.log(2)))
+    ideal = 200 * np.sqrt(np.sum(power / (1 + (knee_hz * period / k) ** 2)) / power.sum())
+    assert 0.8 < fold["snr"] / ideal < 1.1
+    assert fold["duty_cycle"] == pytest.approx(duty, rel=0.12)
+
+
+def test_a_pulse_that_wanders_is_not_noise(tmp_path):
+    """No parabola holds this orbit's phase. The truth is the S/N of the smeared mean profile."""
+    nsamp, period = 1 << 17, 0.0123
+    x = np.linspace(-1, 1, nsamp)
+    steady = (np.arange(nsamp) + 0.5 - nsamp / 2) * TSAMP / period
+    data = 2 * np.exp(-4 * np.log(2) * (((steady + 0.1 * (2.5 * x**3 - 1.5 * x)) % 1 - 0.5) / 0.08) ** 2)
+    bins = (steady % 1 * 128).astype(int)
+    mean = (np.bincount(bins, data) / np.bincount(bins))[bins]
+    data += np.random.default_rng(7).standard_normal(nsamp)
+    [fold] = folds(write(tmp_path / "a.tim", data[:, None], [1400]), [{"period_s": period}])
+    assert 0.8 < fold["snr"] / np.linalg.norm(mean - mean.mean()) < 1.15
+
+
+def test_more_subintegrations_than_turns(tmp_path):
+    data = pulsar(1 << 16, [1400], 0.7, 0.2, 40) + np.random.default_rng(8).standard_normal((1 << 16, 1))
+    [fold] = folds(write(tmp_path / "a.tim", data, [1400]), [{"period_s": 0.7}], "nsubint = 128")
+    assert fold["snr"] == pytest.approx(40, abs=4)
+
+
+def test_refinement_stays_with_the_fainter_of_two(tmp_path):
+    nsamp, period = 1 << 16, 0.02
+    other = 1 / (1 / period + 0.9 / (nsamp * TSAMP))
+    data = pulsar(nsamp, [1400], period, 0.04, 15) + pulsar(nsamp, [1400], other, 0.08, 60)
+    data += np.random.default_rng(9).standard_normal((nsamp, 1))
+    faint, bright = folds(
+        write(tmp_path / "a.tim", data, [1400]), [{"period_s": period}, {"period_s": other}]
     )
-    noise = np.sqrt(taken**2 @ (1 + (knee_hz * period / k) ** 2))
-    assert fold["snr"] == pytest.approx(200 * pulse @ taken / (np.linalg.norm(pulse) * noise), rel=0.2)
+    assert abs(faint["period_s"] - period) < abs(other - period) / 20 > abs(bright["period_s"] - other)
+    assert 11 < faint["snr"] < 19
+
+
+def test_noise_has_no_errors(tmp_path):
+    data = np.random.default_rng(10).standard_normal((1 << 14, 16))
+    [fold] = folds(
+        write(tmp_path / "a.fil", data, 1500 - 16.0 * np.arange(16)), [{"period_s": 0.1, "dm": 50}]
+    )
+    assert np.isnan([fold["dm_error"], fold["period_error_s"], fold["accel_error_m_s2"]]).all()
 
 
 @pytest.mark.parametrize("knee_hz", [pytest.param(0, marks=slow), 100])

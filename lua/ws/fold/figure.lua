@@ -132,12 +132,26 @@ local function page_axis(axis)
   return { label = axis.label, from = from, to = axis.centre + half }
 end
 
+---S/N along each axis, and then over the first two together.
 ---@param state ws.FoldState
+---@param axes ws.FoldAxis[]
+---@return any[]
+local function snr_maps(state, axes)
+  local wanted = {}
+  for _, axis in ipairs(axes) do
+    table.insert(wanted, { [axis.name] = TRIALS })
+    table.insert(wanted, { [axis.name] = 2 * axis.reach / (TRIALS - 1) })
+  end
+  table.insert(wanted, { freq = PLANE_TRIALS, fdot = PLANE_TRIALS })
+  table.insert(wanted, { freq = 2 * axes[1].reach / PLANE_TRIALS, fdot = 2 * axes[2].reach / PLANE_TRIALS })
+  return { c.maps(state.cube, table.unpack(wanted)) }
+end
+
+---@param map any
 ---@param axis ws.FoldAxis
 ---@return ws.Panel
-local function curve_panel(state, axis)
-  local step = 2 * axis.reach / (TRIALS - 1)
-  local y = c.map(state.cube, { [axis.name] = TRIALS }, { [axis.name] = step }):reshape { TRIALS }
+local function curve_panel(map, axis)
+  local step, y = 2 * axis.reach / (TRIALS - 1), map:reshape { TRIALS }
   local x = { first = axis.centre - axis.reach * axis.per_turn, step = step * axis.per_turn, count = TRIALS }
   local top = 1.1 * math.max(1, (select(2, canvas.extent(y))))
   local mark = { kind = "line", x = { axis.centre, axis.centre }, y = { 0, top }, colour = GUIDE, width = 0.5 }
@@ -145,13 +159,11 @@ local function curve_panel(state, axis)
   return { x = page_axis(axis), y = { label = "S/N", from = 0, to = top }, mark, curve }
 end
 
----@param state ws.FoldState
+---@param values any
 ---@param across ws.FoldAxis
 ---@param up ws.FoldAxis
 ---@return ws.Panel
-local function plane_panel(state, across, up)
-  local steps = { freq = 2 * across.reach / PLANE_TRIALS, fdot = 2 * up.reach / PLANE_TRIALS }
-  local values = c.map(state.cube, { freq = PLANE_TRIALS, fdot = PLANE_TRIALS }, steps)[1]
+local function plane_panel(values, across, up)
   local image = { kind = "image", values = values, x1 = across.reach * across.per_turn, y1 = up.reach * up.per_turn }
   image.x0, image.y0, image.low, image.high = -image.x1, -image.y1, canvas.extent(values)
   image.high = math.max(image.high, image.low + 1)
@@ -190,6 +202,7 @@ return function(fold, target)
   fig.title = results.title(fold)
   local in_time = phase_panel(state, "time", "Time (s)", h.start_s, h.start_s + h.length_s)
   local period, derivative, dm = trial_axes(state)
+  local maps = full and snr_maps(state, { period, derivative, dm }) or {}
   place(fig, profile_panel(state), 1, 1)
   place(fig, in_time, 1, 2, 3)
   if full then
@@ -202,13 +215,13 @@ return function(fold, target)
     place(fig, phase_panel(state, "frequency", words.FREQUENCY, edges[1], edges[2]), #fig.columns, 1, full and 2 or 3)
   end
   if has_band and full and dm.per_turn > 0 then
-    place(fig, curve_panel(state, dm), #fig.columns, 3)
+    place(fig, curve_panel(maps[3], dm), #fig.columns, 3)
   end
   if full then
     table.insert(fig.columns, 2.6)
-    place(fig, curve_panel(state, period), #fig.columns, 1)
-    place(fig, curve_panel(state, derivative), #fig.columns, 2)
-    place(fig, plane_panel(state, period, derivative), #fig.columns, 3)
+    place(fig, curve_panel(maps[1], period), #fig.columns, 1)
+    place(fig, curve_panel(maps[2], derivative), #fig.columns, 2)
+    place(fig, plane_panel(maps[4][1], period, derivative), #fig.columns, 3)
   end
   return fig
 end
