@@ -183,7 +183,7 @@ constexpr int CUT_WARPS = 4, CUT_BLOCKS = 8; /* share the times of 32 channels *
 
 /* Sums for one bin at a time, as a thread goes forward through a channel. */
 struct BinSum {
-    const ws_cut_job &job;
+    const ws_cut cut;
     int64_t origin;
     size_t row;
     int64_t bin = -1, sum = 0;
@@ -191,15 +191,15 @@ struct BinSum {
 
     __device__ void flush() {
         if (count) {
-            atomicAdd(reinterpret_cast<unsigned long long *>(job.sums + row + bin), sum);
-            atomicAdd(job.counts + row + bin, count);
+            atomicAdd(reinterpret_cast<unsigned long long *>(cut.sums + row + bin), sum);
+            atomicAdd(cut.counts + row + bin, count);
         }
         sum = count = 0;
     }
 
     __device__ void add(int64_t time, float sigmas) {
-        const int64_t own = (2 * time - origin) >> job.bin_shift;
-        if (own < 0 || own >= job.nbins || !ws_finite(sigmas)) return;
+        const int64_t own = (2 * time - origin) >> cut.bin_shift;
+        if (own < 0 || own >= cut.nbins || !ws_finite(sigmas)) return;
         if (own != bin) flush();
         bin = own;
         sum += ws_to_wide_fixed(sigmas);
@@ -211,10 +211,11 @@ template <Layout layout> __global__ void cut_out(const __grid_constant__ ws_cut_
     const int nchan = job.windows[0].window.raw.format.nchan, c = blockIdx.x * WARP + threadIdx.x;
     if (c >= nchan) return;
     const int sub = ((int64_t)(c + 1) * job.nsub - 1) / nchan;
-    BinSum bins = {job, ws_track_origin(job.start, job.dm, job.delays[c]), (size_t)sub * job.nbins};
+    const ws_cut cut = job.cuts[blockIdx.z];
+    BinSum bins = {cut, ws_track_origin(cut.start, cut.dm, job.delays[c]), (size_t)sub * cut.nbins};
     const int64_t held = job.first_window * job.window_length;
     const int64_t first = max(bins.origin >> 1, held) / RUN;
-    const int64_t end = min(((bins.origin + ((int64_t)job.nbins << job.bin_shift)) >> 1) / RUN + 1,
+    const int64_t end = min(((bins.origin + ((int64_t)cut.nbins << cut.bin_shift)) >> 1) / RUN + 1,
                             (held + (int64_t)job.nwindows * job.window_length) / RUN);
     const int64_t share = (end - first + CUT_WARPS * CUT_BLOCKS - 1) / (CUT_WARPS * CUT_BLOCKS);
     const int64_t from = first + (blockIdx.y * CUT_WARPS + threadIdx.y) * share;
@@ -268,7 +269,7 @@ void ws_gpu_transpose(ws_device *device, ws_queue queue, const ws_transpose_job 
 
 void ws_gpu_cut_out(ws_device *device, ws_queue queue, const ws_cut_job *job) {
     const ws_window &window = job->windows[0].window;
-    const dim3 grid(ws_blocks(window.raw.format.nchan, WARP), CUT_BLOCKS), block(WARP, CUT_WARPS);
+    const dim3 grid(ws_blocks(window.raw.format.nchan, WARP), CUT_BLOCKS, job->ncuts), block(WARP, CUT_WARPS);
     FOR_LAYOUT(cut_out, window)<<<grid, block, 0, ws_gpu_stream(device, queue)>>>(*job);
     ws_gpu_check(device, cudaGetLastError());
 }

@@ -151,19 +151,24 @@ typedef struct {
 #define WS_MAX_HELD 24
 #define WS_CUT_LIMIT 6e4f /* sigma */
 
-/* Adds the samples along a track, in WS_FIXED_ONE units, to [sub-band][bin], and counts them. With
- * origin = ceil(2 (start + dm delays[c]) - 1), the stream's spectrum t goes to bin (2 t - origin) >>
+/* With origin = ceil(2 (start + dm delays[c]) - 1), the stream's spectrum t goes to bin (2 t - origin) >>
  * bin_shift. */
+typedef struct {
+    double dm, start;
+    int bin_shift, nbins;
+    int64_t *sums;   /* [sub-band][bin], in WS_FIXED_ONE units */
+    int32_t *counts; /* of the samples in each */
+} ws_cut;
+
+/* Adds the samples along each track to its sums. */
 typedef struct {
     ws_plane windows[WS_MAX_HELD]; /* consecutive; window k serves spectra from k * window_length */
     int64_t origins[WS_MAX_HELD];  /* the first spectrum of each; a multiple of 16 */
     int64_t first_window;
     int nwindows, window_length;
     const double *delays; /* [channel] */
-    double dm, start;
-    int bin_shift, nbins, nsub;
-    int64_t *sums;
-    int32_t *counts;
+    const ws_cut *cuts;
+    int ncuts, nsub;
 } ws_cut_job;
 
 /* ---- Exact dedispersion, of floats ---- */

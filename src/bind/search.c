@@ -191,10 +191,11 @@ static ws_pulse_search *check_search(lua_State *L) {
     return *search;
 }
 
-/* plan_search(stream, {floor_snr, max_width_s, zero_dm, subbands}): a handle, and its number of segments */
+/* plan_search(stream, options): a handle, and its number of segments */
 static int plan_search(lua_State *L) {
     ws_pulse_options options = {
         .floor_snr = ws_get_number(L, 2, "floor_snr", 0),
+        .min_snr = ws_get_number(L, 2, "min_snr", 0),
         .max_width_s = ws_get_number(L, 2, "max_width_s", 0),
         .zero_dm = ws_get_boolean(L, 2, "zero_dm"),
         .subbands = ws_get_boolean(L, 2, "subbands"),

@@ -5,8 +5,9 @@
 #define ECHO_SLACK 1.15
 #define NOISE_SLACK 4.5
 #define LEAST_ECHO 0.5
-#define LEAST_SHADOW                                                                                         \
-    0.15 /* a burst that fills little of the band has an echo many times that of a flat one */
+#define MARGINAL_ECHO 2.0 /* with less, a marginal event is near another only by chance */
+/* A burst that fills little of the band has an echo many times that of a flat one. */
+#define LEAST_SHADOW 0.15
 /* The fast search takes most of a long echo for baseline. What is left suits only a pass's widest filters, so
  * a peak in a narrower one is likely to be a burst whose track crosses this one's. */
 #define LONG_ECHO_BINS 160
@@ -135,11 +136,12 @@ static void explain(clustering *c, const ws_event *event, const ws_pulse *measur
     for (int sub = 0; measured && sub < sweep->nsub; sub++)
         seen[sub] = (ws_response){measured->spectrum[sub].signal * damping(&c->owner->source, event, sub),
                                   measured->spectrum[sub].variance};
-    for (reach r = {event, .least = LEAST_ECHO}; within(c, &r); r.at++) {
+    for (reach r = {event, .least = ws_is_marginal(event) ? MARGINAL_ECHO : LEAST_ECHO}; within(c, &r);
+         r.at++) {
         const ws_event *peak = c->peaks + r.at;
         peak_state state = c->states[r.at];
         double echo = ws_echo(sweep, event, measured ? seen : NULL, peak);
-        if (echo == 0) continue;
+        if (echo == 0 || (ws_is_marginal(event) && echo < r.least)) continue;
         const double spread = ws_spread(sweep, event, peak);
         const double length = spread + (measured && !measured->evidence.reason ? 0 : 2 * event->fwhm);
         if (peak->fwhm < (float)(NARROW_BINS << peak->level) && length > LONG_ECHO_BINS << peak->level)
@@ -158,7 +160,8 @@ static void explain(clustering *c, const ws_event *event, const ws_pulse *measur
 static void cast_shadow(clustering *c, const ws_event *event, int round) {
     const double crowd = ws_is_crowded(event) && !c->fruitless ? WS_CROWD_WIDTHS / 2.0 * event->fwhm : 0;
     const bool faint = c->fruitless || event->snr < FAINT;
-    for (reach r = {event, .least = faint ? 2 * LEAST_ECHO : LEAST_SHADOW}; within(c, &r); r.at++) {
+    const double least = ws_is_marginal(event) ? MARGINAL_ECHO : faint ? 2 * LEAST_ECHO : LEAST_SHADOW;
+    for (reach r = {event, .least = least}; within(c, &r); r.at++) {
         const ws_event *peak = c->peaks + r.at;
         const double snr = peak->snr;
         peak_state *state = c->states + r.at;
@@ -266,7 +269,7 @@ static bool accept(clustering *c) {
     const size_t before = c->known.pulses.count;
     if (c->fresh.count) qsort(c->fresh.items, c->fresh.count, sizeof(ws_pulse), ws_brightest_first);
     for (const ws_pulse *pulse = c->fresh.items; pulse < WS_END(&c->fresh); pulse++) {
-        if (pulse->event.snr < c->owner->fit.floor_snr) {
+        if (pulse->event.snr < c->owner->fit.least_snr) {
             explain(c, c->peaks + pulse->seed, NULL);
             continue;
         }

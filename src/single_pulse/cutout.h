@@ -33,7 +33,7 @@ static inline int ws_bins_per_width(const ws_event *event) {
 
 /* A peak stands for a whole cell of the fast search, which may hold fainter pulses that matter. */
 static inline int ws_cell_reach(const ws_event *event) {
-    return event->snr < WS_FLOOR_SNR ? 0 : (WS_PEAK_CELL + 1) << event->level;
+    return ws_is_marginal(event) ? 0 : (WS_PEAK_CELL + 1) << event->level;
 }
 
 /* Sized for the event, with no memory yet. */

@@ -22,6 +22,11 @@ static inline bool ws_is_wide(const ws_event *event, double window) {
     return event->fwhm > window / 160;
 }
 
+/* Only a lowered floor gives such peaks, and nearly all are noise. Each stands for itself alone. */
+static inline bool ws_is_marginal(const ws_event *event) {
+    return event->snr < WS_FLOOR_SNR;
+}
+
 #define WS_CROWD_WIDTHS 40 /* on each side */
 
 /* Brief pulses that come close together raise the noise of the fast search, which then misses some. So where

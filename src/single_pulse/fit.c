@@ -71,6 +71,11 @@ static bool try_shape(const fitter *f, shape *best, double centre, double fwhm) 
     return true;
 }
 
+/* Once coarse steps gain nothing, finer ones gain a per cent or two. */
+static bool is_hopeless(const fitter *f, shape best) {
+    return best.snr < 0.95 * f->options->least_snr;
+}
+
 /* Uphill in time and width, on the profile as it is. */
 static shape climb(const fitter *f, shape from) {
     shape best = {.snr = -INFINITY};
@@ -81,7 +86,7 @@ static shape climb(const fitter *f, shape from) {
                            try_shape(f, &best, best.centre - step * best.fwhm, best.fwhm);
         const bool resized = try_shape(f, &best, best.centre, best.fwhm * (1 + step)) ||
                              try_shape(f, &best, best.centre, best.fwhm / (1 + step));
-        if (!moved && !resized) step /= 2.5;
+        if (!moved && !resized) step = is_hopeless(f, best) ? 0 : step / 2.5;
     }
     return best;
 }
@@ -99,10 +104,14 @@ static shape refine(fitter *f, shape from) {
             const shape tried = climb(f, before);
             if (tried.snr > best.snr) best = tried;
         }
-        if (best.dm == before.dm) step /= 2;
+        if (best.dm == before.dm) step = is_hopeless(f, best) ? 0 : step / 2;
     }
     ws_profile_set_dm(&f->profile, best.dm);
     return best;
+}
+
+static shape own_shape(const ws_cutout *cutout) {
+    return (shape){.centre = cutout->nbins / 2.0, .fwhm = cutout->event.fwhm / cutout->bin};
 }
 
 /* A coarse look at everything that the event's peak could stand for. */
@@ -112,7 +121,7 @@ static shape try_shapes(fitter *f) {
     const double reach = fmax(ws_is_crowded(&cutout->event) ? 0.7 * middle : 2 * fwhm,
                               ws_cell_reach(&cutout->event) / cutout->bin);
     const int dm_steps = dm_per_bin(f) > 0 ? 3 : 0;
-    shape best = {middle, fwhm, 0, 0};
+    shape best = own_shape(cutout);
     for (int step = -dm_steps; step <= dm_steps; step++) {
         ws_profile_set_dm(&f->profile, allowed_dm(f, step * 0.6 * fwhm * dm_per_bin(f)));
         for (int octave = -2; octave <= 1; octave++) {
@@ -131,7 +140,7 @@ static double dip_towards(const fitter *f, shape peak, double end) {
     double lowest = peak.snr, where = NAN;
     for (int i = 1; i <= (int)((end - peak.centre) / step); i++) {
         const double at = peak.centre + i * step, snr = ws_profile_snr(&f->profile, at, peak.fwhm);
-        if (snr >= f->options->floor_snr && snr - lowest >= LEAST_DIP && lowest < snr / 2) return where;
+        if (snr >= f->options->least_snr && snr - lowest >= LEAST_DIP && lowest < snr / 2) return where;
         if (snr < lowest) lowest = snr, where = at;
     }
     return NAN;
@@ -147,7 +156,7 @@ static bool split(fitter *f, shape *whole) {
         shape peak = {0};
         for (int place = 0; place <= (int)(3 * (to - from) / width); place++)
             try_shape(f, &peak, from + place * width / 3, width);
-        if (peak.snr < f->options->floor_snr) continue;
+        if (peak.snr < f->options->least_snr) continue;
         const double before = dip_towards(f, peak, from), after = dip_towards(f, peak, to);
         if (isnan(before) && isnan(after)) continue;
         const double room = fmin(peak.centre - before, after - peak.centre);
@@ -183,9 +192,9 @@ static bool choose_band(fitter *f, shape *fit) {
         for (int end = first + least; end <= nsub; end++) {
             const double signal = running[end].signal - running[first].signal;
             const double variance = running[end].variance - running[first].variance;
-            if (signal <= 0 || variance < 0.25) continue;
-            const double score = signal * signal / variance + (end - first == nsub ? BAND_GAIN : 0);
-            if (score > best) best = score, best_first = first, best_end = end;
+            const double bonus = end - first == nsub ? BAND_GAIN : 0;
+            if (signal * signal <= (best - bonus) * variance || signal <= 0 || variance < 0.25) continue;
+            best = signal * signal / variance + bonus, best_first = first, best_end = end;
         }
     if (best_first == f->profile.first_sub && best_end == f->profile.end_sub) return false;
     *fit = in_band(f, *fit, best_first, best_end);
@@ -197,7 +206,7 @@ static bool choose_band(fitter *f, shape *fit) {
 static bool part_bands(fitter *f, shape *whole) {
     const int first = f->profile.first_sub, end = f->profile.end_sub;
     ws_response own[WS_SUBBANDS];
-    if (whole->snr < 2 * f->options->floor_snr || end - first < 8 || dm_per_bin(f) == 0) return false;
+    if (whole->snr < 2 * f->options->least_snr || end - first < 8 || dm_per_bin(f) == 0) return false;
     ws_profile_respond(&f->profile, template_of(*whole), first, end, own);
     double total = 0, moment = 0;
     for (int sub = first; sub < end; sub++)
@@ -213,7 +222,7 @@ static bool part_bands(fitter *f, shape *whole) {
     bool apart = hypot(halves[0].snr, halves[1].snr) > 1.05 * whole->snr + 1;
     for (int half = 0; half < 2; half++) {
         const double miss = halves[1].centre - halves[0].centre - halves[half].dm * (pivots[1] - pivots[0]);
-        apart &= halves[half].snr >= f->options->floor_snr &&
+        apart &= halves[half].snr >= f->options->least_snr &&
                  fabs(miss) > APART_WIDTHS * (halves[0].fwhm + halves[1].fwhm);
     }
     const int brighter = halves[1].snr > halves[0].snr;
@@ -308,11 +317,12 @@ static void blank_known(fitter *f, const ws_neighbours *known, bool crossing) {
 
 static bool find_pulses(fitter *f, const ws_neighbours *known, ws_pulse_list *pulses) {
     const ws_event *event = &f->profile.cutout->event;
-    for (int count = 0; count < MOST_PULSES; count++) {
-        shape fit = try_shapes(f);
-        if (fit.snr < 0.75 * f->options->floor_snr) break;
+    const bool alone = ws_is_marginal(event) && !ws_is_crowded(event);
+    for (int count = 0; count < (alone ? 1 : MOST_PULSES); count++) {
+        shape fit = alone ? own_shape(f->profile.cutout) : try_shapes(f);
+        if (!alone && fit.snr < 0.75 * f->options->least_snr) break;
         fit = settle(f, fit);
-        if (fit.snr < f->options->floor_snr) break;
+        if (fit.snr < f->options->least_snr) break;
         const ws_pulse pulse = describe(f, fit);
         if (!WS_APPEND(pulses, pulse)) return false;
         ws_profile_blank(&f->profile, &pulse);
@@ -326,8 +336,7 @@ static bool find_pulses(fitter *f, const ws_neighbours *known, ws_pulse_list *pu
 static bool improve_pulse(fitter *f, double widest, ws_pulse_list *pulses) {
     const ws_cutout *cutout = f->profile.cutout;
     f->widest = WS_CLAMP(widest / cutout->bin, f->narrowest, f->widest);
-    const shape from = {.centre = cutout->nbins / 2.0, .fwhm = cutout->event.fwhm / cutout->bin};
-    return WS_APPEND(pulses, describe(f, settle(f, from)));
+    return WS_APPEND(pulses, describe(f, settle(f, own_shape(cutout))));
 }
 
 bool ws_fit_pulses(const ws_cutout *cutout, const ws_fit_options *options, const ws_neighbours *known,

@@ -1,9 +1,11 @@
 #include "single_pulse/history.h"
 
-#define SCRATCH_BYTES ((size_t)16 << 20)
+#define SCRATCH_BYTES ((size_t)48 << 20)
+#define MOST_CUTS 512
 
 void ws_history_lay_out(ws_history *history, ws_arena *device_memory) {
     history->delays = ws_arena_take(device_memory, history->sweep->nchan * sizeof(double));
+    history->cuts = ws_arena_take(device_memory, MOST_CUTS * sizeof(ws_cut));
     history->scratch = ws_arena_take(device_memory, SCRATCH_BYTES);
 }
 
@@ -15,38 +17,53 @@ bool ws_history_holds(const ws_history *history, const ws_cutout *cutout) {
            (span.end <= history->end * length || history->end > history->last_with_data);
 }
 
-/* As many as fit the scratch are made before the host waits for any. Returns how many, or 0 on failure. */
-static int fill_some(const ws_history *history, ws_cut_job *job, ws_cutout *cutouts, int count,
-                     ws_error *err) {
+static bool fetch(const ws_history *history, char *to, size_t bytes, int threads, ws_error *err) {
     ws_device *device = history->device;
-    size_t bytes = 0;
-    int made = 0;
-    while (made < count && bytes + ws_cutout_bytes(cutouts + made, job->nsub) <= SCRATCH_BYTES)
-        bytes += ws_cutout_bytes(cutouts + made++, job->nsub);
-    device->backend->fill(device, WS_QUEUE_ASIDE, job->sums = history->scratch, 0, bytes);
-    for (const ws_cutout *cutout = cutouts; cutout < cutouts + made; cutout++) {
-        job->dm = cutout->event.dm, job->start = cutout->start;
-        job->bin_shift = ws_cutout_shift(cutout), job->nbins = cutout->nbins;
-        job->counts = (int32_t *)(job->sums + (size_t)job->nsub * cutout->nbins);
-        device->backend->search->cut_out(device, WS_QUEUE_ASIDE, job);
-        job->sums += ws_cutout_bytes(cutout, job->nsub) / sizeof *job->sums;
+    const int pieces = (int)((bytes - 1) / WS_STAGING_BYTES + 1);
+    if (pieces < 4 || threads < 2)
+        return device->backend->download(device, WS_QUEUE_ASIDE, to, history->scratch, bytes, err);
+    bool ok = device->backend->wait(device, WS_QUEUE_ASIDE, err);
+#pragma omp parallel for num_threads(threads) schedule(dynamic) reduction(& : ok)
+    for (int piece = 0; piece < pieces; piece++) {
+        const size_t at = piece * WS_STAGING_BYTES;
+        ws_error unheard; /* a device that fails says so again below */
+        ok &= device->backend->receive(device, piece % WS_MAX_READERS, WS_QUEUE_ASIDE, to + at,
+                                       history->scratch + at, WS_MIN(WS_STAGING_BYTES, bytes - at), &unheard);
     }
-    return device->backend->download(device, WS_QUEUE_ASIDE, cutouts->sums, history->scratch, bytes, err)
-               ? made
-               : 0;
+    return device->backend->wait(device, WS_QUEUE_ASIDE, err) && ok;
 }
 
-bool ws_history_fill(const ws_history *history, ws_cutout *cutouts, int count, ws_error *err) {
+/* Makes as many as fit the scratch at once. Returns how many, or 0 on failure. */
+static int fill_some(const ws_history *history, ws_cut_job *job, ws_cutout *cutouts, int count, int threads,
+                     ws_error *err) {
+    ws_device *device = history->device;
+    ws_cut cuts[MOST_CUTS];
+    size_t bytes = 0;
+    for (job->ncuts = 0; job->ncuts < WS_MIN(count, MOST_CUTS); job->ncuts++) {
+        ws_cutout own = cutouts[job->ncuts];
+        if (bytes + ws_cutout_bytes(&own, job->nsub) > SCRATCH_BYTES) break;
+        bytes = (char *)ws_cutout_place(&own, job->nsub, history->scratch + bytes) - history->scratch;
+        cuts[job->ncuts] =
+            (ws_cut){own.event.dm, own.start, ws_cutout_shift(&own), own.nbins, own.sums, own.counts};
+    }
+    device->backend->fill(device, WS_QUEUE_ASIDE, history->scratch, 0, bytes);
+    device->backend->upload(device, WS_QUEUE_ASIDE, history->cuts, cuts, job->ncuts * sizeof *cuts);
+    device->backend->search->cut_out(device, WS_QUEUE_ASIDE, job);
+    return fetch(history, (char *)cutouts->sums, bytes, threads, err) ? job->ncuts : 0;
+}
+
+bool ws_history_fill(const ws_history *history, ws_cutout *cutouts, int count, int threads, ws_error *err) {
     ws_cut_job job = {.first_window = history->first,
                       .nwindows = (int)(history->end - history->first),
                       .window_length = history->windows.length,
                       .delays = history->delays,
+                      .cuts = history->cuts,
                       .nsub = history->sweep->nsub};
     for (int i = 0; count && i < job.nwindows; i++) {
         job.windows[i] = history->held[(history->first + i) % WS_MAX_HELD];
         job.origins[i] = ws_window_at(&history->windows, history->first + i).origin;
     }
     for (int done = 0, made; done < count; done += made)
-        if (!(made = fill_some(history, &job, cutouts + done, count - done, err))) return false;
+        if (!(made = fill_some(history, &job, cutouts + done, count - done, threads, err))) return false;
     return true;
 }

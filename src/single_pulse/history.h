@@ -10,8 +10,9 @@ typedef struct {
     int64_t first, end; /* the windows held */
     int64_t last_with_data;
     ws_plane held[WS_MAX_HELD]; /* window k is at k mod WS_MAX_HELD */
-    double *delays;             /* on the device, as is... */
-    int64_t *scratch;           /* ...cut-outs in the making */
+    double *delays;             /* on the device, as are... */
+    ws_cut *cuts;               /* ...the tracks... */
+    char *scratch;              /* ...of cut-outs in the making */
 } ws_history;
 
 /* With `sweep` set. */
@@ -21,4 +22,4 @@ void ws_history_lay_out(ws_history *history, ws_arena *device_memory);
 bool ws_history_holds(const ws_history *history, const ws_cutout *cutout);
 
 /* Gives the same values as ws_cutouts_fill. They must lie end to end in memory. */
-bool ws_history_fill(const ws_history *history, ws_cutout *cutouts, int count, ws_error *err);
+bool ws_history_fill(const ws_history *history, ws_cutout *cutouts, int count, int threads, ws_error *err);

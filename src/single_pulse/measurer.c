@@ -49,7 +49,7 @@ static bool cut_out(ws_measurer *self, batch *b, ws_error *err) {
             sorted[count++] = *cutout;
         }
     }
-    return ws_history_fill(self->history, sorted, held, err) &&
+    return ws_history_fill(self->history, sorted, held, self->source.run->threads, err) &&
            (held == count || ws_cutouts_fill(sorted + held, count - held, &self->source, err));
 }
 

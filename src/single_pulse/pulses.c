@@ -124,18 +124,19 @@ static bool open_search(search *s, ws_error *err) {
     if (pipe && !held) return false;
     s->scan.host_bytes += held;
     s->scan.floor_snr = s->options.floor_snr;
-    s->measurer = (ws_measurer){{s->reread, &s->kept, &s->sweep, run},
-                                &s->scan.history,
-                                .fit = {.sweep = &s->sweep,
-                                        .floor_snr = s->options.floor_snr,
-                                        .min_dm = s->trials.plan.options.min_dm,
-                                        .max_dm = s->trials.plan.options.max_dm,
-                                        .max_width = s->options.max_width_s / s->header->tsamp_s,
-                                        .coherent_dm = s->header->coherent_dm,
-                                        .skewness = ws_noise_skewness(s->header),
-                                        .fixed_dm = s->trials.plan.listed,
-                                        .fit_band = s->options.subbands,
-                                        .window = s->kept.windows.length}};
+    s->measurer =
+        (ws_measurer){{s->reread, &s->kept, &s->sweep, run},
+                      &s->scan.history,
+                      .fit = {.sweep = &s->sweep,
+                              .least_snr = fmax(s->options.floor_snr, fmin(s->options.min_snr, WS_FLOOR_SNR)),
+                              .min_dm = s->trials.plan.options.min_dm,
+                              .max_dm = s->trials.plan.options.max_dm,
+                              .max_width = s->options.max_width_s / s->header->tsamp_s,
+                              .coherent_dm = s->header->coherent_dm,
+                              .skewness = ws_noise_skewness(s->header),
+                              .fixed_dm = s->trials.plan.listed,
+                              .fit_band = s->options.subbands,
+                              .window = s->kept.windows.length}};
     /* From a window's start, since a window's peaks are thinned and limited together. */
     const int64_t length = s->kept.windows.length, from = (s->settled - s->margin) / length * length;
     const bool ok = ws_scan_open(&s->scan, from - s->margin, from, s->wanted.end + s->margin, err);
@@ -523,7 +524,7 @@ void ws_pulses_free(ws_pulses *found) {
 }
 
 bool ws_pulses_memory(ws_stream *spectra, const ws_plan *plan, size_t *bytes, ws_error *err) {
-    search *s = new_search(&(ws_pulse_options){WS_FLOOR_SNR, WS_MAX_WIDTH_S, .zero_dm = true});
+    search *s = new_search(&(ws_pulse_options){WS_FLOOR_SNR, .max_width_s = WS_MAX_WIDTH_S, .zero_dm = true});
     if (!s) return ws_fail_memory(err);
     const bool ok = plan_segments(s, spectra, plan, err) && link_passes(s, plan, 1, err);
     if (ok) *bytes = ws_scan_least_memory(&s->scan);

@@ -7,7 +7,8 @@
 #define WS_LOWEST_FLOOR_SNR 4.0
 
 typedef struct {
-    double floor_snr; /* peaks of the fast search at or above this are measured; all those are returned */
+    double floor_snr; /* peaks of the fast search at or above this are measured */
+    double min_snr;   /* what is then under this and under WS_FLOOR_SNR is not returned */
     double max_width_s;
     bool zero_dm;  /* first subtract lasting undispersed signals, which no burst resembles */
     bool subbands; /* search halves and quarters of the band too, and fit each burst's band */

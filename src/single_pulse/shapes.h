@@ -4,7 +4,7 @@
 
 typedef struct {
     const ws_sweep *sweep;
-    double floor_snr;
+    double least_snr; /* of a pulse that is kept */
     double min_dm, max_dm, max_width;
     double coherent_dm;
     double skewness; /* of one sample's noise */

@@ -158,7 +158,7 @@ static inline ws_scaling random_scaling(const spectra *data) {
         levels[i] = below(20) ? (float)(0.3 * gaussian()) : NAN;
     for (int i = 0; levels && i < cells; i++)
         alive[i] &= channels[i % nchan].gain > 0;
-    return (ws_scaling){channels, alive, common, levels, mesh};
+    return (ws_scaling){channels, alive, common, levels, mesh, NULL};
 }
 
 static inline double level_of(const ws_scaling *scaling, int t, int c) {
@@ -176,5 +176,6 @@ static inline ws_scaling scaling_on_device(const spectra *data, const ws_scaling
                             ? to_device(scaling->levels, (common_length(data) >> scaling->mesh.run_shift) *
                                                              scaling->mesh.nbands * sizeof(float))
                             : NULL,
-                        scaling->mesh};
+                        scaling->mesh,
+                        NULL};
 }

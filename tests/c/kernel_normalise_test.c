@@ -152,10 +152,10 @@ static void transposes_to_every_level(void **state) {
 
 /* The job's two windows hold the same spectra; the second looks back over the first, and ends early. */
 static void expect_cut(const spectra *data, const ws_scaling *scaling, const ws_cut_job *job,
-                       const double *delays) {
-    const int nchan = data->window.raw.format.nchan, cells = job->nsub * job->nbins;
-    const int64_t *sums = from_device(job->sums, cells * sizeof *sums);
-    const int32_t *counts = from_device(job->counts, cells * sizeof *counts);
+                       const ws_cut *cut, const double *delays) {
+    const int nchan = data->window.raw.format.nchan, cells = job->nsub * cut->nbins;
+    const int64_t *sums = from_device(cut->sums, cells * sizeof *sums);
+    const int32_t *counts = from_device(cut->counts, cells * sizeof *counts);
     double *expected = host_array(cells, sizeof *expected), *errors = host_array(cells, sizeof *errors);
     int *present = host_array(cells, sizeof *present);
     for (int64_t time = job->origins[0]; time < job->origins[1] + data->window.count; time++)
@@ -163,16 +163,16 @@ static void expect_cut(const spectra *data, const ws_scaling *scaling, const ws_
             for (int c = sub * nchan / job->nsub; c < (sub + 1) * nchan / job->nsub; c++) {
                 const int t = (int)(time - job->origins[time / job->window_length - job->first_window]);
                 const double bin =
-                    floor(ldexp((double)time + 0.5 - job->start - job->dm * delays[c], 1 - job->bin_shift));
+                    floor(ldexp((double)time + 0.5 - cut->start - cut->dm * delays[c], 1 - cut->bin_shift));
                 const ws_channel *fit = scaling->channels + c;
                 const double level = fit->mean + fit->slope * (t - data->window.count / 2.0);
                 const double sigmas = (data->values[t * nchan + c] - level) * fit->gain -
                                       level_of(scaling, t, c) - scaling->common[t];
-                if (bin < 0 || bin >= job->nbins || !isfinite(sigmas) ||
+                if (bin < 0 || bin >= cut->nbins || !isfinite(sigmas) ||
                     sigmas + scaling->common[t] < WS_DROPOUT_SIGMA ||
                     !scaling->alive[(t >> data->window.cell_shift) * nchan + c])
                     continue;
-                const int cell = sub * job->nbins + (int)bin;
+                const int cell = sub * cut->nbins + (int)bin;
                 expected[cell] += WS_FIXED_ONE * fmin(fmax(sigmas, -WS_CUT_LIMIT), WS_CUT_LIMIT);
                 errors[cell] += 0.5 + WS_FIXED_ONE * 8 * 0x1p-24 * (data->span * fit->gain + 1);
                 present[cell]++;
@@ -184,7 +184,7 @@ static void expect_cut(const spectra *data, const ws_scaling *scaling, const ws_
 }
 
 static void check_cut(int format, int nchan) {
-    enum { LENGTH = 256, LOOKS_BACK = 96 };
+    enum { LENGTH = 256, LOOKS_BACK = 96, CUTS = 2 };
     const int64_t first_window = (1LL << 30) + format;
     const spectra data = random_spectra("cut_out", format, nchan, 333, 4 + format % 2);
     const ws_scaling scaling = random_scaling(&data);
@@ -195,22 +195,27 @@ static void check_cut(int format, int nchan) {
                       .first_window = first_window,
                       .nwindows = 2,
                       .window_length = LENGTH,
-                      .dm = 400 * uniform(),
-                      .start = (double)first_window * LENGTH - 40 + 200 * uniform(),
-                      .bin_shift = below(6),
-                      .nbins = 2 + below(150),
+                      .ncuts = CUTS,
                       .nsub = nchan < 64 ? nchan : 64};
-    const size_t cells = (size_t)job.nsub * job.nbins;
-    const int64_t *zeros = host_array(cells, sizeof *zeros);
+    ws_cut cuts[CUTS];
+    for (int i = 0; i < CUTS; i++)
+        cuts[i] = (ws_cut){400 * uniform(), (double)first_window * LENGTH - 40 + 200 * uniform(), below(6),
+                           .nbins = 2 + below(150)};
     FOR_EACH_BACK_END {
         if (!suite.current->device->backend->search->cut_out) continue;
         job.windows[0] = job.windows[1] =
             (ws_plane){window_on_device(&data), scaling_on_device(&data, &scaling)};
         job.delays = to_device(delays, nchan * sizeof *delays);
-        job.sums = to_device(zeros, cells * sizeof *job.sums);
-        job.counts = to_device(zeros, cells * sizeof *job.counts);
+        for (ws_cut *cut = cuts; cut < cuts + CUTS; cut++) {
+            const size_t cells = (size_t)job.nsub * cut->nbins;
+            const int64_t *zeros = host_array(cells, sizeof *zeros);
+            cut->sums = to_device(zeros, cells * sizeof *cut->sums);
+            cut->counts = to_device(zeros, cells * sizeof *cut->counts);
+        }
+        job.cuts = to_device(cuts, sizeof cuts);
         run_kernel(cut_out, &job);
-        expect_cut(&data, &scaling, &job, delays);
+        for (int i = 0; i < CUTS; i++)
+            expect_cut(&data, &scaling, &job, cuts + i, delays);
     }
 }
 

@@ -48,11 +48,19 @@ function pieces.rest()
   end
 end
 
+---The options that bear on what is measured.
+---@param opt table
+---@return string
+function pieces.settings(opt)
+  local min_snr = opt.floor_snr < c.FLOOR_SNR and opt.min_snr or 0
+  return ("%a %a %a %s %s"):format(opt.floor_snr, min_snr, opt.max_width_s, opt.subbands, opt.zero_dm)
+end
+
 ---@param stream userdata
 ---@param opt table
 ---@return ws.PausedSearch
 local function plan(stream, opt)
-  local key = ("%a %a %s %s"):format(opt.floor_snr, opt.max_width_s, opt.subbands, opt.zero_dm)
+  local key = pieces.settings(opt)
   if not (paused[stream] and paused[stream].key == key) then
     pieces.rest()
     local handle, segments = c.plan_search(stream, opt)

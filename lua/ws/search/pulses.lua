@@ -81,7 +81,7 @@ end
 ---@return table result as `pieces.join` gives it
 ---@return boolean reused
 function pulses.measure(stream, opt, may_split)
-  local settings = opt.cache and { opt.floor_snr + 0.0, opt.max_width_s + 0.0, opt.subbands, opt.zero_dm }
+  local settings = opt.cache and { pieces.settings(opt) }
   local result, reused = cached(stream, settings, function()
     local result = search(stream, opt, may_split)
     return result, #result.columns.snr

@@ -11,7 +11,7 @@ describe("a search in pieces", function()
     it("joins to the whole, with its coverage and warnings, in whatever order they are searched", function()
       local obs = ws.open((long.filterbank()))
       local trials = obs:mask "1440-1500":clean():dedisperse(ws.dm_plan(obs, { max_dm = 600 }))
-      local opt = pulses.options(trials, { min_snr = 5, min_score = 0 })
+      local opt = pulses.options(trials, { min_snr = 4.8, min_score = 0 })
       local function in_order(order)
         local parts = {}
         for _, index in ipairs(order) do
