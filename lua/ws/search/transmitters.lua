@@ -6,6 +6,8 @@ local sources = require "ws.search.sources"
 local transmitters = {}
 
 local NARROW_SHARE, NARROW_FRACTION = 0.2, 0.1 -- of the observed band, and of the frequency
+-- A frequency hopper's rows join a few of its tones, so they are broader but have this `narrow_share`.
+local HOPPER_SHARE, TONES_SHARE = 0.4, 0.25
 local SAME_BAND = 0.5 -- the share of two bands that is in both
 local CELLS = 32 -- of the index, across the observed band
 local LEAST_UNDISPERSED, LEAST_DMS = 3, 4
@@ -17,6 +19,15 @@ local APART_WIDTHS = 3
 ---@return number
 local function bandwidth(row)
   return row.freq_hi_mhz - row.freq_lo_mhz
+end
+
+---@param row table
+---@param h table
+---@return boolean
+local function is_narrow(row, h)
+  local share = bandwidth(row) / bandwidth(h)
+  return share <= NARROW_SHARE and bandwidth(row) <= NARROW_FRACTION * row.freq_hi_mhz
+    or share <= HOPPER_SHARE and row.narrow_share >= TONES_SHARE
 end
 
 ---@param family table[]
@@ -35,7 +46,7 @@ end
 local function families_of(rows, h)
   local families, cells, cell_mhz = {}, {}, bandwidth(h) / CELLS
   for _, row in ipairs(rows) do
-    if bandwidth(row) <= math.min(NARROW_SHARE * bandwidth(h), NARROW_FRACTION * row.freq_hi_mhz) then
+    if is_narrow(row, h) then
       local middle = (row.freq_lo_mhz + row.freq_hi_mhz) / 2 // cell_mhz
       local family = lists.find(cells[middle] or {}, is_like, row)
       if not family then
@@ -112,20 +123,39 @@ local function count_undispersed(seen, suspect)
   return seen.blanked + below + #seen.lows - not_above
 end
 
+---The median count of DMs in the parts of the observed band that are about so wide.
+---@param families table[][]
+---@param seen ws.Recurrence[]
+---@param width_mhz number
+---@param h table
+---@return integer
+local function usual_dms(families, seen, width_mhz, h)
+  local counts = {}
+  for part = 1, math.min(math.ceil(bandwidth(h) / width_mhz), CELLS) do
+    counts[part] = 0
+  end
+  for i, family in ipairs(families) do
+    local place = ((family[1].freq_lo_mhz + family[1].freq_hi_mhz) / 2 - h.freq_lo_mhz) / bandwidth(h)
+    local part = math.max(1, math.min(math.ceil(place * #counts), #counts))
+    counts[part] = counts[part] + seen[i].dms
+  end
+  table.sort(counts)
+  return counts[(#counts + 1) // 2]
+end
+
 ---A burst may fall in a transmitter's band, so undispersed pulses never count against a clearly dispersed one.
 ---@param rows table[] by falling S/N, without those of any source
 ---@param h table the header
 ---@param least_significance number of a row that counts as evidence
 ---@return table[] rows
 function transmitters.find(rows, h, least_significance)
-  local families, seen, all_dms, found = families_of(rows, h), {}, 0, {}
+  local families, seen, found = families_of(rows, h), {}, {}
   for i, family in ipairs(families) do
     seen[i] = recurrence(occasions(family, least_significance))
-    all_dms = all_dms + seen[i].dms
   end
   for i, family in ipairs(families) do
     local dms = seen[i].dms
-    local wanders = dms >= LEAST_DMS + EXCESS * (all_dms - dms) * bandwidth(family[1]) / bandwidth(h) // 1
+    local wanders = dms >= LEAST_DMS and dms >= LEAST_DMS + EXCESS * usual_dms(families, seen, bandwidth(family[1]), h)
     for _, row in ipairs(family) do
       local is_doubtful = row.zero_dm_snr > CLEARLY_DISPERSED * row.snr
         and count_undispersed(seen[i], row) >= LEAST_UNDISPERSED

@@ -16,7 +16,7 @@ local BLANKED = { dm = 0, dm_error = 0, zero_dm_snr = 12, reason = "not disperse
 local function judged(changes, opt)
   local rows = {}
   for i, change in ipairs(changes) do
-    local row = { time_s = i, dm_error = 0.2, zero_dm_snr = 0, linear_snr = 0, reason = "" }
+    local row = { time_s = i, dm_error = 0.2, zero_dm_snr = 0, linear_snr = 0, narrow_share = 0, reason = "" }
     rows[i] = lists.merge(lists.merge(row, BURST), change)
     row.significance, row.score = row.significance or row.snr, row.reason == "" and 0.99 or 0.1
   end
@@ -164,6 +164,18 @@ describe("a transmitter", function()
     local rows = judged(lists.append(at_dms(NARROW, 100, 320, 510, 900), others))
     assert.same({ T, T, T, T, "", "", "" }, kinds(rows))
     assert.is_true(rows[1].score < 0.5)
+  end)
+
+  it("may hop between tones over a quarter of the band", function()
+    math.randomseed(5)
+    local changes = { { dm = 250, narrow_share = 0.3 }, { dm = 600, freq_lo_mhz = 1250, freq_hi_mhz = 1400 } }
+    for i = 3, 100 do
+      local lo = 1250 + 60 * math.random()
+      changes[i] = { dm = 9.7 * i, freq_lo_mhz = lo, freq_hi_mhz = lo + 110, narrow_share = 0.45 }
+    end
+    local reasons = kinds(judged(changes))
+    assert.same({ "", "" }, { table.remove(reasons, 1), table.remove(reasons, 1) })
+    assert.same({ T }, lists.distinct(reasons))
   end)
 
   it("is not a repeater, even in the same band", function()
