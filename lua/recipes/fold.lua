@@ -1,6 +1,7 @@
 -- Fold an observation at a pulsar's period.
 local opt, files = ws.params {
-  help = "Fold an observation by a period, a .par file or polycos, and write its diagnostic figure and an archive.",
+  help = "Fold an observation by a period, a .par file, polycos or a list of candidates, and write a diagnostic "
+    .. "figure and an archive for each.",
   files = "one observation: a file, or its consecutive parts",
   options = {
     { "period_s", from = "stream:fold" },
@@ -9,6 +10,8 @@ local opt, files = ws.params {
     { "period_dot", from = "stream:fold" },
     { "par", from = "stream:fold" },
     { "polyco", from = "stream:fold" },
+    { "candidates", "path", help = "fold every row of a table, or of PRESTO's or peasoup's list" },
+    { "barycentric", from = "stream:fold_all" },
     { "refine", from = "stream:fold" },
     { "nbin", from = "stream:fold" },
     { "nsubint", from = "stream:fold" },
@@ -19,12 +22,14 @@ local opt, files = ws.params {
     { "mask", "path", help = "MHz such as 1200-1210,1525-1560, channels such as presto:0:10, or a mask file" },
     { "clean", "boolean", default = true, help = "remove interference" },
     { "strategy", from = "stream:clean" },
-    { "out", "path", help = "write NAME.png, and NAME.ar in PSRFITS" },
+    { "out", "path", help = "write NAME.png, and NAME.ar in PSRFITS; for a list, NAME.csv and NAME_0001.png..." },
     { "report", "boolean", default = false, help = "also write NAME.html, a page with the figure and the mask" },
   },
   validate = function(given)
     local models = (given.period_s and 1 or 0) + (given.par and 1 or 0) + (given.polyco and 1 or 0)
-    return models ~= 1 and "give one of --period-s, --par and --polyco"
+    return models ~= (given.candidates and 0 or 1) and "give one of --period-s, --par, --polyco and --candidates"
+      or given.candidates and given.report and "--report is for one fold; a list gets NAME.png and NAME.csv"
+      or given.barycentric ~= nil and not given.candidates and "--barycentric goes with --candidates"
       or given.accel_m_s2 and given.period_dot and "give --accel-m-s2 or --period-dot, not both"
       or (given.accel_m_s2 or given.period_dot) and not given.period_s and "a derivative goes with --period-s"
       or given.report and not given.out and "--report needs --out NAME"
@@ -33,11 +38,12 @@ local opt, files = ws.params {
 
 ws.device() -- a GPU starts while the rest is prepared
 
-local name = opt.out and opt.out:gsub("%.ar$", ""):gsub("%.png$", "")
+local name = opt.out and opt.out:gsub("%.ar$", ""):gsub("%.png$", ""):gsub(opt.candidates and "%.csv$" or "^$", "")
 if name then
-  local endings = { ".ar", ".png", opt.report and ".html" or nil }
-  local inputs = { opt.mask, opt.strategy, opt.par, opt.polyco }
-  ws.claim_outputs(name, { writes = endings, clears = { ".html" }, inputs = inputs })
+  local endings = { opt.candidates and ".csv" or ".ar", ".png", opt.report and ".html" or nil }
+  local inputs = { opt.mask, opt.strategy, opt.par, opt.polyco, opt.candidates }
+  local clears = { ".html", ".ar", ".csv", "_????*.png", "_????*.ar" }
+  ws.claim_outputs(name, { writes = endings, clears = opt.candidates and clears or { ".html" }, inputs = inputs })
 end
 
 local data = ws.open(files, opt.open)
@@ -48,9 +54,36 @@ if data.header.voltages then
   data = data:coherent { dm = opt.dm, nchan = opt.nchan }:detect { tsamp_s = opt.tsamp_s or 8e-6 }
 elseif opt.tsamp_s then
   error("--tsamp-s is for voltages; to overrule a header, use --open", 0)
+elseif opt.candidates and opt.dm then
+  error("with --candidates, --dm is only for voltages: each candidate has its own", 0)
 end
 data = opt.mask and data:mask(opt.mask) or data
 data = opt.clean and data:clean { strategy = opt.strategy } or data
+
+if opt.candidates then
+  local found = data:fold_all(opt.candidates, {
+    barycentric = opt.barycentric,
+    refine = opt.refine,
+    nbin = opt.nbin,
+    nsubint = opt.nsubint,
+    nchan = opt.nchan,
+    site = opt.site,
+    each = function(fold, number)
+      if name then
+        fold:save(("%s_%04d.ar"):format(name, number))
+        fold:plot(("%s_%04d.png"):format(name, number))
+      end
+    end,
+  })
+  found:save(name and name .. ".csv" or "-")
+  if name then
+    found:plot(name .. ".png")
+  end
+  if name and not ws.settings().quiet then
+    print(found)
+  end
+  return
+end
 
 local fold = data:fold {
   period_s = opt.period_s,

@@ -104,11 +104,12 @@ static int new_fold(lua_State *L) {
     return 1;
 }
 
-/* fill(stream, folds) returns each one's ws_fold_fill */
+/* fill(stream, folds, slowest_s) returns each one's ws_fold_fill */
 static int fill(lua_State *L) {
     ws_stream *stream = ws_check_stream(L, 1);
     luaL_checktype(L, 2, LUA_TTABLE);
     const int count = (int)lua_rawlen(L, 2);
+    const double slowest_s = luaL_checknumber(L, 3);
     ws_fold **folds = lua_newuserdatauv(L, count * sizeof(ws_fold *), 0);
     for (int i = 0; i < count; i++) {
         lua_rawgeti(L, 2, i + 1);
@@ -123,7 +124,7 @@ static int fill(lua_State *L) {
     ws_error err;
     ws_collect_arrays(L);
     ws_fold_fill *fills = lua_newuserdatauv(L, count * sizeof *fills, 0);
-    if (count && !ws_fold_stream(folds, count, stream, run, fills, &err)) return ws_raise(L, &err);
+    if (count && !ws_fold_stream(folds, count, stream, slowest_s, run, fills, &err)) return ws_raise(L, &err);
     lua_createtable(L, count, 0);
     for (int i = 0; i < count; i++) {
         lua_newtable(L);

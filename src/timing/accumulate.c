@@ -20,6 +20,7 @@
 typedef struct {
     const ws_stream *spectra; /* with weights */
     const ws_header *header;  /* of the stream that was normalised, from whose start samples count */
+    double slowest_s;         /* as for ws_fold_stream */
     ws_request request;
     ws_windows windows;
     int64_t from, to; /* the samples to fold */
@@ -61,8 +62,9 @@ static double period_of(const ws_fold *fold, const ws_header *header) {
  * bright one would sway the statistics. */
 static bool plan_source(fold_source *source, const ws_fold *fold, ws_error *err) {
     const double turns = source->header->nchan < MANY_CHANNELS ? 16 : 8;
-    source->request = (ws_request){"folding", .slowest_s = turns * period_of(fold, source->header),
-                                   .most_window_bytes = MOST_WINDOW_BYTES};
+    source->request =
+        (ws_request){"folding", .slowest_s = turns * fmax(period_of(fold, source->header), source->slowest_s),
+                     .most_window_bytes = MOST_WINDOW_BYTES};
     ws_prefetch *ring = ws_prefetch_plan(source->spectra, &source->request, NULL, err);
     if (!ring) return false;
     source->windows = ws_prefetch_encoding(ring)->windows;
@@ -338,9 +340,9 @@ static int fold_some(ws_fold *const *folds, int count, const fold_source *source
 }
 
 /* Returns how many of the folds it made, or 0 on failure. */
-static int fold_slowest(ws_fold *const *folds, int count, const ws_stream *stream, const ws_run *run,
-                        ws_error *err) {
-    fold_source source = {stream, .header = &stream->unweighted->header};
+static int fold_slowest(ws_fold *const *folds, int count, const ws_stream *stream, double slowest_s,
+                        const ws_run *run, ws_error *err) {
+    fold_source source = {stream, .header = &stream->unweighted->header, slowest_s};
     bool ok = open_source(&source, folds, &count, err);
     for (int done = 0, made = 0; ok && done < count; done += made) {
         made = fold_some(folds + done, count - done, &source, run, err);
@@ -354,8 +356,8 @@ static int slowest_first(const void *a, const void *b, void *header) {
     return WS_ORDER(period_of(*(ws_fold *const *)b, header), period_of(*(ws_fold *const *)a, header));
 }
 
-static bool accumulate(ws_fold *const *folds, int count, ws_stream *stream, const ws_run *run,
-                       ws_error *err) {
+static bool accumulate(ws_fold *const *folds, int count, ws_stream *stream, double slowest_s,
+                       const ws_run *run, ws_error *err) {
     if (!count) return true;
     ws_fold **sorted = malloc(count * sizeof *sorted);
     if (!sorted) return ws_fail_memory(err);
@@ -364,18 +366,18 @@ static bool accumulate(ws_fold *const *folds, int count, ws_stream *stream, cons
     ws_stream *spectra = ws_stream_weighted(stream, err);
     int made = spectra != NULL;
     for (int done = 0; made && done < count; done += made)
-        made = fold_slowest(sorted + done, count - done, spectra, run, err);
+        made = fold_slowest(sorted + done, count - done, spectra, slowest_s, run, err);
     ws_stream_release(spectra);
     free(sorted);
     return made > 0;
 }
 
-bool ws_fold_stream(ws_fold *const *folds, int count, ws_stream *stream, const ws_run *run,
+bool ws_fold_stream(ws_fold *const *folds, int count, ws_stream *stream, double slowest_s, const ws_run *run,
                     ws_fold_fill *fills, ws_error *err) {
 #pragma omp parallel for num_threads(run->threads) schedule(dynamic)
     for (int i = 0; i < count; i++)
         ws_fold_clear(folds[i]);
-    if (!accumulate(folds, count, stream, run, err)) return false;
+    if (!accumulate(folds, count, stream, slowest_s, run, err)) return false;
     ws_team team = {.err = err};
 #pragma omp parallel for num_threads(run->threads) schedule(dynamic)
     for (int i = 0; i < count; i++) {

@@ -29,6 +29,7 @@ local MOST_DM = 1e6
 ---@field site? ws.Site
 ---@field position? ws.SkyPosition
 ---@field file? string the ephemeris
+---@field number? integer in a list of candidates
 
 ---@type ws.Parameter[]
 local CANDIDATE = {
@@ -51,6 +52,7 @@ local SETTINGS = {
   { "site", "string|record", help = "a telescope's name, ITRF `x,y,z` in metres, or `{lon_deg, lat_deg, height_m}`" },
   dispersion.option "the plan's, or the usual one, unless given",
 }
+folds.SETTINGS = SETTINGS
 
 ---@param candidate table
 ---@param h table
@@ -115,15 +117,17 @@ end
 
 ---@param stream userdata
 ---@param targets ws.FoldTarget[]
+---@param chosen ws.FoldShape[]
 ---@param opt table
+---@param slowest_s? number all are normalised as a pulsar of this period is, so that they share a pass
 ---@return table[]
-local function fold_targets(stream, targets, opt)
-  local chosen, cubes, made = shapes.choose(targets, streams.values(stream), opt), {}, {}
+function folds.make(stream, targets, chosen, opt, slowest_s)
+  local cubes, made = {}, {}
   for i, target in ipairs(targets) do
     local plan = { dm = target.dm, dispersion_constant = opt.dispersion_constant, refine = target.refine }
     cubes[i] = c.new(lists.merge(lists.merge(plan, chosen[i]), target.uncertainty), target.pieces)
   end
-  local fills = c.fill(stream, cubes)
+  local fills = c.fill(stream, cubes, slowest_s or 0)
   for i, target in ipairs(targets) do
     made[i] = results.new(cubes[i], chosen[i], stream, target, fills[i])
   end
@@ -141,7 +145,7 @@ function folds.many(stream, candidates, options)
     local candidate = candidate_from(row)
     targets[i] = completed(steady_target(candidate, h), candidate, h, opt)
   end
-  return fold_targets(stream, targets, opt)
+  return folds.make(stream, targets, shapes.choose(targets, h, opt), opt)
 end
 
 ---What a topocentric period at the middle of a stream is multiplied by at the barycentre; nil if the site or the
@@ -205,6 +209,22 @@ local function merged(row, stream, opt)
   return lists.merge(candidate, lists.pick(opt, CANDIDATE))
 end
 
+---@param row table
+---@param stream userdata
+---@param opt table those of SETTINGS
+---@return ws.FoldTarget
+function folds.target(row, stream, opt)
+  local h, candidate = streams.values(stream), merged(row, stream, opt)
+  return completed(steady_target(candidate, h), candidate, h, opt)
+end
+
+---@param fold table
+function folds.need_data(fold)
+  if results.state(fold).fit.weight == 0 then
+    check.fail "there is nothing to fold: every channel is masked, constant or missing"
+  end
+end
+
 ---A row of results may have any other columns. Any other table holds options, and so a slip in it is caught.
 ---@param first table?
 ---@param opt table
@@ -222,7 +242,7 @@ end
 ---@param stream userdata
 ---@param opt table gets the plan's dispersion constant, and its DM if it has only one
 ---@return userdata
-local function with_channels(stream, opt)
+function folds.with_channels(stream, opt)
   local h, spectra, constant = streams.values(stream), streams.with_channels(stream)
   if spectra == stream then
     return stream
@@ -242,13 +262,12 @@ declare.define {
   run = function(stream, first, options)
     streams.need_intensities(stream)
     local row, opt = sort_arguments(first, options)
-    stream = with_channels(stream, opt)
+    stream = folds.with_channels(stream, opt)
     local h, candidate = streams.values(stream), merged(row, stream, opt)
     local target = (opt.par or opt.polyco) and ephemeris_target(candidate, h, opt) or steady_target(candidate, h)
-    local fold = fold_targets(stream, { completed(target, candidate, h, opt) }, opt)[1]
-    if results.state(fold).fit.weight == 0 then
-      check.fail "stream:fold: there is nothing to fold: every channel is masked, constant or missing"
-    end
+    local targets = { completed(target, candidate, h, opt) }
+    local fold = folds.make(stream, targets, shapes.choose(targets, h, opt), opt)[1]
+    folds.need_data(fold)
     return fold
   end,
 }

@@ -126,7 +126,9 @@ end
 ---@param fold table
 ---@return string
 function results.title(fold)
-  return words.title({ source = results.source(fold) }, streams.state(states[fold].stream).inputs)
+  local title = words.title({ source = results.source(fold) }, streams.state(states[fold].stream).inputs)
+  local number = states[fold].target.number
+  return number and ("%s · candidate %d"):format(title, number) or title
 end
 
 function Fold.__tostring(fold)

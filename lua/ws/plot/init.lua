@@ -152,3 +152,15 @@ define_table(
   "Draw the candidates in time and DM, sized by S/N and coloured by width, with the first five numbered.",
   'found:plot "overview.png"'
 )
+for _, kind in ipairs {
+  { "pulsars", "obs:dedisperse(30):periodic()" },
+  { "folds", "obs:fold_all{{period_s = 0.1, dm = 30}}" },
+} do
+  define_table(
+    kind[1],
+    "ws.plot.periods",
+    { "period_s", "dm", "snr" },
+    "Draw the sources by period and DM, sized and coloured by S/N, with the first ten numbered.",
+    kind[2] .. ':plot "overview.png"'
+  )
+end

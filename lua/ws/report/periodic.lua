@@ -3,47 +3,26 @@ local figure = require "ws.plot.figure"
 local fold_figure = require "ws.fold.figure"
 local output = require "ws.plot.output"
 local page = require "ws.report.page"
+local periods = require "ws.plot.periods"
 local pulsars = require "ws.periodic.pulsars"
 local sections = require "ws.report.sections"
 local streams = require "ws.stream"
-local tables = require "ws.table"
 local words = require "ws.plot.words"
 
-local OVERVIEW, FOLD = output.page("png", { 7.3, 3.4 }, 150), output.page("png", { 10, 6 }, 110)
+local OVERVIEW, FOLD = output.page("png", { 7.3, 4.4 }, 150), output.page("png", { 10, 6 }, 110)
 local PATTERNS = { period_s = "%.10g", period_bary_s = "%.10g", dm = "%.2f", snr = "%.1f", sigma = "%.1f" }
 PATTERNS.duty_cycle, PATTERNS.dm_error = "%.3g", "%.2g"
 local LEFT_OUT = { mjd = true, search_snr = true, period_error_s = true, accel_error_m_s2 = true, folded = true }
-local LABELLED = 10
-
----Every source by period and DM, over what was searched.
----@param found table
----@return ws.Figure
-local function overview(found)
-  local covered, snrs = found.coverage, tables.column(found, "snr")
-  local dots = { kind = "dots", x = tables.column(found, "period_s"), y = tables.column(found, "dm"), size = {} }
-  dots.radius, dots.unit_size, dots.colour = 1.5, 5, figure.COLOURS[1]
-  local corners = { x = { covered.min_period_s, covered.max_period_s }, y = { covered.min_dm, covered.max_dm } }
-  corners.kind, corners.width, corners.colour = "line", 0, 0xffffff -- only to widen the axes
-  local panel = { x = { label = "Period (s)", log = true }, y = { label = words.DM }, corners, dots }
-  for i, snr in ipairs(snrs) do
-    dots.size[i] = math.max(3, math.min(snr, 25))
-    if i <= LABELLED then
-      local away = 3 + dots.size[i] / 4
-      panel[#panel + 1] = { kind = "text", x = dots.x[i], y = dots.y[i], text = tostring(i), away = away }
-    end
-  end
-  return { notes = { "larger dots have higher S/N" }, panel }
-end
 
 ---@param found table
 ---@return string
 local function coverage(found)
   local covered, opt = found.coverage, found.options
-  local periods = pulsars.periods_text(covered, words.duration)
+  local range = pulsars.periods_text(covered, words.duration)
   local method = opt.method == "ffa" and "fast folding" or ("FFT, with up to %d harmonics"):format(opt.harmonics)
   return sections.coverage(found, {
     { "times searched", ("%.6g to %.6g s"):format(covered.from_s, covered.to_s) },
-    { "periods searched", ("%s, by %s"):format(periods, method) },
+    { "periods searched", ("%s, by %s"):format(range, method) },
     sections.dms(covered, covered.dm_trials),
     { "accelerations searched", opt.max_accel_m_s2 > 0 and ("within %g m/s²"):format(opt.max_accel_m_s2) or "none" },
   })
@@ -83,7 +62,9 @@ return function(found, figures)
   local searched, by_row, in_order = streams.with_channels(found.stream), figures_of(found, figures)
   local html = { page.element("p", tostring(found):match "[^\n]*" .. ".") }
   if #found > 0 then
-    html[#html + 1] = page.image(figure.render(overview(found), OVERVIEW), "Candidates in period and DM")
+    local overview = periods.overview(found, {}, OVERVIEW)
+    overview.title = nil -- the page has it
+    html[#html + 1] = page.image(figure.render(overview, OVERVIEW), "Candidates in period and DM")
     html[#html + 1] = sections.list(found, PATTERNS, LEFT_OUT, by_row)
   end
   if in_order[1] then
