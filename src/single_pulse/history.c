@@ -17,24 +17,22 @@ bool ws_history_holds(const ws_history *history, const ws_cutout *cutout) {
            (span.end <= history->end * length || history->end > history->last_with_data);
 }
 
-static bool fetch(const ws_history *history, char *to, size_t bytes, int threads, ws_error *err) {
-    ws_device *device = history->device;
-    const int pieces = (int)((bytes - 1) / WS_STAGING_BYTES + 1);
-    if (pieces < 4 || threads < 2)
-        return device->backend->download(device, WS_QUEUE_ASIDE, to, history->scratch, bytes, err);
-    bool ok = device->backend->wait(device, WS_QUEUE_ASIDE, err);
-#pragma omp parallel for num_threads(threads) schedule(dynamic) reduction(& : ok)
-    for (int piece = 0; piece < pieces; piece++) {
-        const size_t at = piece * WS_STAGING_BYTES;
-        ws_error unheard; /* a device that fails says so again below */
-        ok &= device->backend->receive(device, piece % WS_MAX_READERS, WS_QUEUE_ASIDE, to + at,
-                                       history->scratch + at, WS_MIN(WS_STAGING_BYTES, bytes - at), &unheard);
-    }
-    return device->backend->wait(device, WS_QUEUE_ASIDE, err) && ok;
+typedef struct {
+    const ws_history *history;
+    char *to;
+    size_t bytes;
+} delivery;
+
+static bool fetch_piece(void *user, int thread, int64_t piece, ws_error *err) {
+    const delivery *d = user;
+    ws_device *device = d->history->device;
+    const size_t at = piece * WS_STAGING_BYTES;
+    return device->backend->receive(device, thread % WS_MAX_READERS, WS_QUEUE_ASIDE, d->to + at,
+                                    d->history->scratch + at, WS_MIN(WS_STAGING_BYTES, d->bytes - at), err);
 }
 
 /* Makes as many as fit the scratch at once. Returns how many, or 0 on failure. */
-static int fill_some(const ws_history *history, ws_cut_job *job, ws_cutout *cutouts, int count, int threads,
+static int fill_some(const ws_history *history, ws_cut_job *job, ws_cutout *cutouts, int count, ws_pool *pool,
                      ws_error *err) {
     ws_device *device = history->device;
     ws_cut cuts[MOST_CUTS];
@@ -49,10 +47,14 @@ static int fill_some(const ws_history *history, ws_cut_job *job, ws_cutout *cuto
     device->backend->fill(device, WS_QUEUE_ASIDE, history->scratch, 0, bytes);
     device->backend->upload(device, WS_QUEUE_ASIDE, history->cuts, cuts, job->ncuts * sizeof *cuts);
     device->backend->search->cut_out(device, WS_QUEUE_ASIDE, job);
-    return fetch(history, (char *)cutouts->sums, bytes, threads, err) ? job->ncuts : 0;
+    delivery d = {history, (char *)cutouts->sums, bytes};
+    /* A piece that waited for the kernel would hold up a reader's buffer. */
+    const bool ok = device->backend->wait(device, WS_QUEUE_ASIDE, err) &&
+                    ws_pool_run(pool, (int64_t)((bytes - 1) / WS_STAGING_BYTES + 1), fetch_piece, &d, err);
+    return ok ? job->ncuts : 0;
 }
 
-bool ws_history_fill(const ws_history *history, ws_cutout *cutouts, int count, int threads, ws_error *err) {
+bool ws_history_fill(const ws_history *history, ws_cutout *cutouts, int count, ws_pool *pool, ws_error *err) {
     ws_cut_job job = {.first_window = history->first,
                       .nwindows = (int)(history->end - history->first),
                       .window_length = history->windows.length,
@@ -64,6 +66,6 @@ bool ws_history_fill(const ws_history *history, ws_cutout *cutouts, int count, i
         job.origins[i] = ws_window_at(&history->windows, history->first + i).origin;
     }
     for (int done = 0, made; done < count; done += made)
-        if (!(made = fill_some(history, &job, cutouts + done, count - done, threads, err))) return false;
+        if (!(made = fill_some(history, &job, cutouts + done, count - done, pool, err))) return false;
     return true;
 }

@@ -1,6 +1,7 @@
 /* The latest windows, which a GPU still holds. Cutting out of them saves reading the input again. */
 #pragma once
 #include "core/arena.h"
+#include "core/pool.h"
 #include "single_pulse/cutout.h"
 
 typedef struct {
@@ -22,4 +23,4 @@ void ws_history_lay_out(ws_history *history, ws_arena *device_memory);
 bool ws_history_holds(const ws_history *history, const ws_cutout *cutout);
 
 /* Gives the same values as ws_cutouts_fill. They must lie end to end in memory. */
-bool ws_history_fill(const ws_history *history, ws_cutout *cutouts, int count, int threads, ws_error *err);
+bool ws_history_fill(const ws_history *history, ws_cutout *cutouts, int count, ws_pool *pool, ws_error *err);

@@ -12,6 +12,7 @@ typedef struct ws_remembered {
 } remembered;
 
 typedef struct {
+    const ws_fit_options *options;
     int count;
     size_t bytes;
     ws_cutout cutouts[WS_MOST_BATCH];
@@ -49,26 +50,27 @@ static bool cut_out(ws_measurer *self, batch *b, ws_error *err) {
             sorted[count++] = *cutout;
         }
     }
-    return ws_history_fill(self->history, sorted, held, self->source.run->threads, err) &&
+    return ws_history_fill(self->history, sorted, held, self->pool, err) &&
            (held == count || ws_cutouts_fill(sorted + held, count - held, &self->source, err));
+}
+
+static bool fit_one(void *user, int thread, int64_t i, ws_error *err) {
+    const batch *b = user;
+    return ws_fit_pulses(b->cutouts + i, b->options, b->known + i, b->widest[i], &b->results[i]->found) ||
+           ws_fail_memory(err);
 }
 
 static bool finish(ws_measurer *self, batch *b, bool ok, ws_error *err) {
     const double started_s = ws_now_s();
     ok = ok && cut_out(self, b, err);
     const double filled_s = ws_now_s();
-    bool fitted = true;
-    const int threads = WS_CLAMP(b->count / 4, 1, self->source.run->threads); /* each costs time to wake */
-#pragma omp parallel for num_threads(threads) schedule(dynamic) reduction(& : fitted)
-    for (int i = 0; i < b->count; i++) {
-        fitted &= !ok || ws_fit_pulses(b->cutouts + i, &self->fit, b->known + i, b->widest[i],
-                                       &b->results[i]->found);
+    ok = ok && ws_pool_run(self->pool, b->count, fit_one, b, err);
+    for (int i = 0; i < b->count; i++)
         free(b->known[i].items);
-    }
     self->cutting_s += filled_s - started_s;
     self->fitting_s += ws_now_s() - filled_s;
     b->count = 0, b->bytes = 0;
-    return ok && (fitted || ws_fail_memory(err));
+    return ok;
 }
 
 /* Points the job at its result, and adds it to the batch if that is still to be found. */
@@ -101,9 +103,11 @@ static bool look_up(ws_measurer *self, ws_measurement *job, ws_known *known, bat
 }
 
 bool ws_measure(ws_measurer *self, ws_measurement *jobs, size_t count, ws_known *known, ws_error *err) {
+    const int threads = self->source.run->threads;
+    if (!self->pool) self->pool = ws_pool_open(threads > 1 ? threads : 0);
+    bool ok = self->pool || ws_fail_memory(err);
     batch b;
-    bool ok = true;
-    b.count = 0, b.bytes = 0;
+    b.options = &self->fit, b.count = 0, b.bytes = 0;
     for (size_t i = 0; ok && i < count; i++) {
         ok = look_up(self, jobs + i, known, &b) || ws_fail_memory(err);
         if (!ok || b.count == WS_MOST_BATCH || b.bytes >= self->most_bytes || i + 1 == count)
@@ -127,5 +131,6 @@ void ws_measurer_forget(ws_measurer *self, double time) {
 
 void ws_measurer_close(ws_measurer *self) {
     ws_measurer_forget(self, INFINITY);
+    ws_pool_close(self->pool);
     free(self->memory.items);
 }

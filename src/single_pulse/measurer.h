@@ -17,6 +17,7 @@ typedef struct {
     size_t most_bytes; /* in a batch */
     bool held_only;    /* what would have to be read again is taken to hold nothing */
     double cutting_s, fitting_s;
+    ws_pool *pool;
     WS_LIST(char) memory;
     void *index;                 /* a search tree of... */
     struct ws_remembered *first; /* ...this list */
