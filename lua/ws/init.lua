@@ -40,6 +40,7 @@ return declare.library {
   "ws.burst",
   "ws.periodic",
   "ws.fold",
+  "ws.fold.arrivals",
   "ws.batch.fold_all",
   "ws.report",
   "ws.batch",

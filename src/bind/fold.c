@@ -8,6 +8,7 @@
 #include "bind/array.h"
 #include "bind/stream.h"
 #include "formats/reader.h"
+#include "timing/arrivals.h"
 #include "timing/barycentre.h"
 #include "timing/views.h"
 
@@ -204,6 +205,25 @@ static int save(lua_State *L) {
     return ws_fold_save(check_fold(L, 1), labels, luaL_checkstring(L, 3), &err) ? 0 : ws_raise(L, &err);
 }
 
+/* search_arrivals(times_s in order, low_hz, high_hz) returns a ws_arrival_peak's two values */
+static int search_arrivals(lua_State *L) {
+    const int count = (int)luaL_len(L, 1);
+    const double low_hz = luaL_checknumber(L, 2), high_hz = luaL_checknumber(L, 3);
+    luaL_argcheck(L, count > 1, 1, "too few times");
+    double *times_s = lua_newuserdatauv(L, count * sizeof *times_s, 0);
+    for (int i = 0; i < count; i++, lua_pop(L, 1)) {
+        lua_rawgeti(L, 1, i + 1);
+        times_s[i] = luaL_checknumber(L, -1);
+    }
+    ws_arrival_peak peak;
+    ws_error err;
+    if (!ws_arrivals_search(times_s, count, low_hz, high_hz, ws_session_host_run(), &peak, &err))
+        return ws_raise(L, &err);
+    lua_pushnumber(L, peak.freq_hz);
+    lua_pushnumber(L, peak.false_alarms);
+    return 2;
+}
+
 /* From text such as "-08:47:43.7"; NaN if it is not an angle. */
 static int parse_angle(lua_State *L) {
     lua_pushnumber(L, ws_parse_angle(luaL_checkstring(L, 1)));
@@ -244,9 +264,9 @@ static int from_ecliptic(lua_State *L) {
 int ws_bind_fold(lua_State *L) {
     luaL_newmetatable(L, FOLD);
     WS_LIBRARY(L, {"new", new_fold}, {"dump", dump}, {"undump", undump}, {"fill", fill}, {"fit", fit},
-               {"profiles", profiles}, {"maps", maps}, {"save", save}, {"parse_angle", parse_angle},
-               {"barycentric_delay", barycentric_delay}, {"from_geodetic", from_geodetic},
-               {"from_ecliptic", from_ecliptic});
+               {"profiles", profiles}, {"maps", maps}, {"save", save}, {"search_arrivals", search_arrivals},
+               {"parse_angle", parse_angle}, {"barycentric_delay", barycentric_delay},
+               {"from_geodetic", from_geodetic}, {"from_ecliptic", from_ecliptic});
     ws_set_integer(L, "MAX_BINS", WS_FOLD_MAX_BINS);
     ws_set_integer(L, "MAX_TERMS", WS_FOLD_MAX_TERMS);
     return 1;

@@ -79,6 +79,7 @@ ws.table{dm = {1, 0/0}, snr = {"a", "b"}, time_s = {1/0, -1}}
 plan
 found
 found:head(0)
+ws.find_period{1, 2, 4, 8.01}
 obs:fold_all({{period_s = 0.1, dm = 9}}, {nbin = 8})
 found:with{snr = "a"}
 found:with{snr = 0/0, width_s = 0/0, dm = 0/0}
