@@ -63,13 +63,13 @@ define_step("mask_outliers", {
 })
 
 define_step("blank_spikes", {
-  help = "Blank the spectra in which a spike fills the band, if its DM is surely below 5.",
+  help = "Blank the spectra in which a spike fills the band, if its DM is surely below any known pulsar's.",
   example = "obs:blank_spikes()",
 })
 
 define_step("remove_zero_dm", {
-  help = "Blank spikes, and subtract any lasting zero-DM signal, such as hum or a changing gain. That also "
-    .. "removes a pulsar whose sweep is shorter than its pulse.",
+  help = "Blank spikes, packets and radar, and subtract lasting zero-DM signals in all or part of the band, such as "
+    .. "hum or a changing gain. That also removes a pulsar whose sweep is shorter than its pulse.",
   example = "obs:clean():remove_zero_dm()",
 })
 

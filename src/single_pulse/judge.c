@@ -45,6 +45,18 @@ static test stands_out(const ws_fit_options *options, const ws_pulse *pulse) {
                   "a step or drift: it does not stand out from the data beside it"};
 }
 
+/* A step in part of the band leaves a remnant that leans a little, by many errors if it is bright. */
+static test outruns_width(const ws_fit_options *options, const ws_pulse *pulse) {
+    const ws_event *event = &pulse->event;
+    double least, most;
+    ws_sweep_range(options->sweep, event->first_sub, event->end_sub, &least, &most);
+    const bool suspect =
+        ws_is_wide(event, options->window) && 3 * (event->end_sub - event->first_sub) <= options->sweep->nsub;
+    const double widths = pulse->evidence.dm * (most - least) / event->fwhm;
+    return (test){suspect ? 10 * (widths - 0.5) : INFINITY,
+                  "a step or drift: it is wide, in part of the band, and hardly sweeps"};
+}
+
 /* One scintle of a burst is narrow too. That is believed if there is signal elsewhere on its track, or if it
  * clearly sweeps and is too wide for a carrier. In data of few or wide sub-bands, nothing can be told. */
 static test is_broad(const ws_fit_options *options, const ws_pulse *pulse) {
@@ -55,14 +67,16 @@ static test is_broad(const ws_fit_options *options, const ws_pulse *pulse) {
     const bool sweeps_clearly = e->single_share < 0.65 && e->dm < options->max_dm &&
                                 pulse->event.fwhm > 5.5 * hypot(e->smearing, 1) &&
                                 lead_over(e, e->zero_dm_snr) > 25;
+    /* A track one sample wide can be laid through any two of a beacon's spikes. */
+    const double elsewhere = pulse->event.fwhm > 1 ? e->elsewhere_snr - 3.5 : -INFINITY;
     const double margin =
-        fmax(fmax(20 * (0.7 - e->narrow_share), e->elsewhere_snr - 3.5), sweeps_clearly ? 0.5 : -INFINITY);
+        fmax(fmax(20 * (0.7 - e->narrow_share), elsewhere), sweeps_clearly ? 0.5 : -INFINITY);
     return (test){can_tell ? margin : INFINITY, "narrow-band: most of it is in a few channels"};
 }
 
 void ws_judge(const ws_fit_options *options, ws_pulse *pulse) {
     static test (*const tests[])(const ws_fit_options *, const ws_pulse *) = {sweeps, curves, stands_out,
-                                                                              is_broad};
+                                                                              outruns_width, is_broad};
     ws_evidence *evidence = &pulse->evidence;
     /* How faint is too faint is the user's choice, so faintness alone fails nothing here. */
     test worst = {fmax(1.5 * (evidence->significance - 6.5), 0), NULL};

@@ -96,6 +96,13 @@ describe("what is set aside is listed with its reason:", function()
       assert.matches("^not dispersed: its DM is below", found.rejected[1].reason)
     end)
 
+    it("a wide bump in part of the band that leans by a third of its width", function()
+      local rows = reasons(function(time_s, c)
+        return c > 60 and c <= 120 and 3 * math.exp(-2.77 * ((time_s - 3 - (c - 90) / 60 * 0.013) / 0.04) ^ 2) or 0
+      end)
+      assert.matches("hardly sweeps$", rows[1].reason)
+    end)
+
     it("a carrier that sweeps down in a straight line", function()
       local rows = reasons(function(time_s, c)
         return 12 * math.max(0, 1 - math.abs((time_s - 3) * 1000 + 60 - c))
