@@ -7,6 +7,7 @@ local opt = ws.params {
     { "preset", from = "ws.simulate" },
     { "length_s", from = "ws.simulate", default = 2147.483648 },
     { "candidates", "integer", default = 32, min = 2, help = "how many to fold at once" },
+    { "list", "integer", default = 500, min = 2, help = "how many to fold as a list, in one pass" },
     { "runs", "integer", default = 3, min = 1, help = "the median counts" },
   },
 }
@@ -27,11 +28,12 @@ local function candidates(count, longest_s)
 end
 
 local obs, rows = ws.open(opt.file):clean(), {}
-for _, case in ipairs { { 1, 0.005 }, { opt.candidates, 0.01 }, { opt.candidates, 10 } } do
+for _, case in ipairs { { 1, 0.005 }, { opt.candidates, 0.01 }, { opt.candidates, 10 }, { opt.list, 10, true } } do
   local times, snr = {}, nil
   for run = 1, opt.runs do
+    collectgarbage()
     local started_s = ws.now_s()
-    snr = require("ws.fold").many(obs, candidates(case[1], case[2]))[1].snr
+    snr = (case[3] and obs.fold_all or require "ws.fold".many)(obs, candidates(case[1], case[2]))[1].snr
     times[run] = ws.now_s() - started_s
   end
   table.sort(times)

@@ -7,9 +7,12 @@
 
 bool ws_cells_open(ws_cells *cells, const ws_fold *fold, ws_fold_values values) {
     const size_t nharm = fold->nbin / 2 + 1, ncells = (size_t)fold->nsubint * fold->nband;
-    *cells = (ws_cells){fold, (int)nharm, .harmonics = calloc((ncells + 2) * nharm, sizeof(ws_phasor))};
+    const size_t nrows = ncells + 2 + (size_t)WS_SWEEPS_AT_ONCE * fold->nband;
+    *cells =
+        (ws_cells){fold, (int)nharm, .harmonics = calloc(nrows * nharm + WS_ROW_PADDING, sizeof(ws_phasor))};
     if (!ws_transform_open(&cells->transform, fold->nbin) || !cells->harmonics) return false;
     cells->sum = cells->harmonics + ncells * nharm, cells->ramp = cells->sum + nharm;
+    cells->band_ramps = cells->ramp + nharm;
     for (size_t cell = 0; cell < ncells; cell++)
         ws_add_cell(fold, &cells->transform, values, cell, &(ws_offsets){0}, 0,
                     cells->harmonics + cell * nharm);
@@ -29,15 +32,15 @@ static double band_turns(const ws_fold *fold, double sweep, int band) {
     return sweep * ws_sweep_basis(fold, fold->delays_s[band]);
 }
 
-void ws_cells_sum_bands(ws_cells *cells, double sweep, int count, ws_phasor *subints) {
-    const ws_fold *fold = cells->fold;
-    for (size_t s = 0; s < (size_t)fold->nsubint; s++)
-        memset(subints + s * cells->nharm, 0, count * sizeof *subints);
-    for (int band = 0; band < fold->nband; band++) {
-        ws_ramp(band_turns(fold, sweep, band), count, cells->ramp);
-        for (size_t s = 0; s < (size_t)fold->nsubint; s++)
-            ws_add_rotated(subints + s * cells->nharm, cell_at(cells, s, band), cells->ramp, count);
-    }
+void ws_cells_sum_bands(ws_cells *cells, const ws_band_sum *sums, int nsums) {
+    const size_t nharm = cells->nharm, nband = cells->fold->nband;
+    for (size_t i = 0; i < nsums * nband; i++)
+        ws_ramp(band_turns(cells->fold, sums[i / nband].sweep, (int)(i % nband)), sums[i / nband].count,
+                cells->band_ramps + i * nharm);
+    for (size_t s = 0; s < (size_t)cells->fold->nsubint; s++)
+        for (int i = 0; i < nsums; i++)
+            ws_sum_rotated(sums[i].subints + s * nharm, cell_at(cells, s, 0),
+                           cells->band_ramps + i * nband * nharm, sums[i].count, (int)nband, nharm);
 }
 
 /* Adds sub-bands [first, end) up over time, into [band - first][harmonic]. */
@@ -58,7 +61,7 @@ bool ws_cells_align(ws_cells *cells, ws_fold_rows_by by, const ws_offsets *offse
     ws_phasor *parts = calloc(nparts * nharm, sizeof *parts);
     if (!parts) return false;
     if (timed)
-        ws_cells_sum_bands(cells, sweep, cells->nharm, parts);
+        ws_cells_sum_bands(cells, &(ws_band_sum){sweep, cells->nharm, parts}, 1);
     else
         add_subints(cells, offsets, 0, fold->nband, parts);
     for (size_t i = 0; i < nparts; i++) {

@@ -2,11 +2,14 @@
 #pragma once
 #include "timing/harmonics.h"
 
+#define WS_SWEEPS_AT_ONCE 5
+
 typedef struct {
     const ws_fold *fold;
     int nharm;
     ws_phasor *harmonics;  /* [subint][band][harmonic] */
     ws_phasor *sum, *ramp; /* [harmonic]: scratch */
+    ws_phasor *band_ramps; /* [sum][band][harmonic]: scratch */
     ws_transform transform;
 } ws_cells;
 
@@ -24,8 +27,15 @@ static inline size_t ws_fold_row_of(const ws_fold *fold, ws_fold_rows_by by, siz
     return by == WS_BY_SUBINT ? cell / fold->nband : by == WS_BY_BAND ? cell % fold->nband : 0;
 }
 
-/* Sums the first `count` harmonics over the band, with that sweep undone, into [subint][nharm]. */
-void ws_cells_sum_bands(ws_cells *cells, double sweep, int count, ws_phasor *subints);
+/* The first `count` harmonics summed over the band, with a sweep undone. */
+typedef struct {
+    double sweep;
+    int count;
+    ws_phasor *subints; /* out, [subint][nharm] */
+} ws_band_sum;
+
+/* Reading the cells takes most of the time, so up to WS_SWEEPS_AT_ONCE sums share it. */
+void ws_cells_sum_bands(ws_cells *cells, const ws_band_sum *sums, int nsums);
 
 /* Sums the cells into profiles, [row][bin], with the offsets undone. False if out of memory. */
 bool ws_cells_align(ws_cells *cells, ws_fold_rows_by by, const ws_offsets *offsets, float *rows);

@@ -35,6 +35,32 @@ void ws_add_rotated(ws_phasor *sum, const ws_phasor *x, const ws_phasor *ramp, i
     add_rotated(sum, x, ramp, count);
 }
 
+/* Real and imaginary products are kept apart until the end, so that vectors need one shuffle, not six. */
+WS_CLONED static void sum_rotated(ws_phasor *restrict sum, const ws_phasor *x, const ws_phasor *ramps,
+                                  int count, int nrows, size_t stride) {
+    typedef float floats __attribute__((vector_size(32), aligned(4), may_alias));
+    enum { LANES = 8, MOST = 128 };
+    for (int done = 0; done < count; done += MOST * LANES / 2) {
+        const int phasors = WS_MIN(count - done, MOST * LANES / 2), width = (2 * phasors + LANES - 1) / LANES;
+        floats straight[MOST], crossed[MOST];
+        memset(straight, 0, width * sizeof(floats)), memset(crossed, 0, width * sizeof(floats));
+        for (size_t at = done; at < nrows * stride; at += stride)
+            for (int i = 0; i < width; i++) {
+                const floats a = ((const floats *)(x + at))[i], b = ((const floats *)(ramps + at))[i];
+                straight[i] += a * b,
+                    crossed[i] += a * (floats){b[1], b[0], b[3], b[2], b[5], b[4], b[7], b[6]};
+            }
+        const float *re = (const float *)straight, *im = (const float *)crossed;
+        for (int k = 0; k < phasors; k++, re += 2, im += 2)
+            sum[done + k] = (ws_phasor){re[0] - re[1], im[0] + im[1]};
+    }
+}
+
+void ws_sum_rotated(ws_phasor *sum, const ws_phasor *x, const ws_phasor *ramps, int count, int nrows,
+                    size_t stride) {
+    sum_rotated(sum, x, ramps, count, nrows, stride);
+}
+
 bool ws_transform_open(ws_transform *transform, int nbin) {
     const int nharm = nbin / 2 + 1;
     *transform = (ws_transform){nbin, nharm, .profile = fftwf_malloc(nbin * sizeof(float)),

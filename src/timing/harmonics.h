@@ -19,6 +19,12 @@ void ws_ramp(double turns, int count, ws_phasor *ramp);
 /* sum[k] += x[k] * ramp[k] */
 void ws_add_rotated(ws_phasor *sum, const ws_phasor *x, const ws_phasor *ramp, int count);
 
+/* sum[k] = x[row][k] * ramps[row][k], summed over rows that are `stride` apart. It reads up to WS_ROW_PADDING
+ * beyond a row. */
+#define WS_ROW_PADDING 3
+void ws_sum_rotated(ws_phasor *sum, const ws_phasor *x, const ws_phasor *ramps, int count, int nrows,
+                    size_t stride);
+
 /* Between a profile and its harmonics, unnormalised. The backward plan overwrites the harmonics. */
 typedef struct {
     int nbin, nharm; /* harmonics count from the mean */

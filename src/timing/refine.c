@@ -12,6 +12,7 @@
 #define SURE_SNR 8
 #define LOCKED_DUTY 0.03
 #define POLISH_ROUNDS 7
+#define NOISE_ROUNDS 3
 #define NEAR_STEPS 2
 #define STEADY_FILL 0.5
 #define CLEAR_FDOT_GAIN 12 /* in S/N squared, to accept an f-dot beyond its uncertainty */
@@ -87,6 +88,8 @@ static void climb(search *s, ws_fold_fit *fit, double *value, double step, doubl
     const double start = *value;
     double snr[3], best = start;
     if (!(high > low)) return;
+    if (value == fit->offsets.turns + WS_SWEEP)
+        ws_trials_expect(&s->trials, fit->duty, (double[]){start - step, start + step}, 2);
     for (int i = 0; i < 3; i++) {
         *value = start + (i - 1) * step;
         snr[i] = i == 1 ? fit->snr : ws_trial_snr(&s->trials, fit);
@@ -101,7 +104,7 @@ static void climb(search *s, ws_fold_fit *fit, double *value, double step, doubl
 
 static void polish(search *s, ws_fold_fit *fit) {
     fit->snr = ws_trial_snr(&s->trials, fit);
-    for (int round = 0; round < POLISH_ROUNDS; round++) {
+    for (int round = 0; round < (fit->snr < WS_FOLD_NOISE_SNR ? NOISE_ROUNDS : POLISH_ROUNDS); round++) {
         const double share = 0.4 / (1 + round);
         climb(s, fit, &fit->phase, share * fit->duty / 2, -INFINITY, INFINITY);
         for (int axis = 0; axis < WS_OFFSETS; axis++)

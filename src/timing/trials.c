@@ -11,11 +11,13 @@
 
 bool ws_trials_open(ws_trials *trials, const ws_fold *fold) {
     const size_t nharm = fold->nbin / 2 + 1, plane = fold->nsubint * nharm;
-    *trials = (ws_trials){fold, (int)nharm, .subints = calloc(3 * (nharm + plane), sizeof(ws_phasor))};
-    if (!trials->subints) return false;
-    trials->rotated = trials->subints + plane;
+    *trials = (ws_trials){fold, (int)nharm,
+                          .rotated = calloc(3 * nharm + (2 + WS_SWEEPS_AT_ONCE) * plane, sizeof(ws_phasor))};
+    if (!trials->rotated) return false;
     trials->steps = trials->rotated + plane;
-    trials->ramp = trials->steps + plane;
+    for (int i = 0; i < WS_SWEEPS_AT_ONCE; i++)
+        trials->summed[i].subints = trials->steps + (1 + i) * plane;
+    trials->ramp = trials->steps + (1 + WS_SWEEPS_AT_ONCE) * plane;
     trials->total = trials->ramp + nharm;
     trials->filter = (float *)(trials->total + nharm);
     return ws_fold_noise_open(&trials->noise, fold);
@@ -25,7 +27,7 @@ void ws_trials_close(ws_trials *trials) {
     ws_fold_noise_close(&trials->noise);
     for (int i = 0; i < WS_SCAN_SIZES; i++)
         if (trials->scans[i].nbin) ws_transform_close(trials->scans + i);
-    free(trials->subints);
+    free(trials->rotated);
 }
 
 bool ws_trials_measure(ws_trials *trials, ws_fold_fit *fit) {
@@ -34,14 +36,31 @@ bool ws_trials_measure(ws_trials *trials, ws_fold_fit *fit) {
 }
 
 void ws_trials_subtract(ws_trials *trials, const ws_offsets *offsets) {
-    trials->summed = 0;
+    for (int i = 0; i < WS_SWEEPS_AT_ONCE; i++)
+        trials->summed[i].count = 0;
     ws_cells_subtract(&trials->noise.sums, &trials->noise.weights, offsets);
 }
 
-static void sum_bands(ws_trials *trials, double sweep, int count) {
-    if (trials->summed >= count && trials->sweep == sweep) return;
-    ws_cells_sum_bands(&trials->noise.sums, sweep, count, trials->subints);
-    trials->sweep = sweep, trials->summed = count;
+static const ws_phasor *find_sum(const ws_trials *trials, double sweep, int count) {
+    for (const ws_band_sum *sum = trials->summed; sum < trials->summed + WS_SWEEPS_AT_ONCE; sum++)
+        if (sum->count >= count && sum->sweep == sweep) return sum->subints;
+    return NULL;
+}
+
+/* Returns [subint][harmonic] at the first sweep. If that has to be summed, the next ones are too. */
+static const ws_phasor *sum_bands(ws_trials *trials, const double *sweeps, int nsweeps, int count) {
+    if (find_sum(trials, sweeps[0], count)) return find_sum(trials, sweeps[0], count);
+    ws_band_sum wanted[WS_SWEEPS_AT_ONCE];
+    for (int i = 0; i < nsweeps; i++, trials->oldest = (trials->oldest + 1) % WS_SWEEPS_AT_ONCE) {
+        ws_band_sum *sum = trials->summed + trials->oldest;
+        wanted[i] = *sum = (ws_band_sum){sweeps[i], count, sum->subints};
+    }
+    ws_cells_sum_bands(&trials->noise.sums, wanted, nsweeps);
+    return wanted[0].subints;
+}
+
+void ws_trials_expect(ws_trials *trials, double duty, const double *sweeps, int count) {
+    sum_bands(trials, sweeps, count, ws_pulse_harmonics(duty, trials->fold->nbin));
 }
 
 /* Sets the ramp for a sub-integration. */
@@ -68,11 +87,11 @@ double ws_trial_snr(ws_trials *trials, const ws_fold_fit *fit) {
     const int count = ws_pulse_harmonics(fit->duty, trials->fold->nbin);
     const double *turns = fit->offsets.turns;
     make_filter(trials, fit->duty);
-    sum_bands(trials, turns[WS_SWEEP], count);
+    const ws_phasor *subints = sum_bands(trials, turns + WS_SWEEP, 1, count);
     memset(trials->total, 0, count * sizeof(ws_phasor));
     for (int s = 0; s < trials->fold->nsubint; s++) {
         ramp_at(trials, s, turns[WS_FREQ], turns[WS_FDOT], count);
-        ws_add_rotated(trials->total, trials->subints + (size_t)s * trials->nharm, trials->ramp, count);
+        ws_add_rotated(trials->total, subints + (size_t)s * trials->nharm, trials->ramp, count);
     }
     ws_ramp(0.5 / trials->fold->nbin - fit->phase, count, trials->ramp); /* a bin stands for its middle */
     double snr = 0;
@@ -100,13 +119,14 @@ static double grid_value(const ws_trial_grid *grid, int axis, int i) {
 }
 
 /* Tries every frequency offset at the sweep and f-dot of `trial`, with `count` harmonics. */
-static void scan_freqs(ws_trials *trials, const ws_trial_grid *grid, ws_transform *transform, int count,
-                       ws_fold_fit trial, ws_fold_fit *best, float *snrs) {
+static void scan_freqs(ws_trials *trials, const ws_trial_grid *grid, ws_transform *transform,
+                       const ws_phasor *subints, int count, ws_fold_fit trial, ws_fold_fit *best,
+                       float *snrs) {
     const int nsubint = trials->fold->nsubint;
     for (int s = 0; s < nsubint; s++) {
         ramp_at(trials, s, grid_value(grid, WS_FREQ, 0), trial.offsets.turns[WS_FDOT], count);
         for (int k = 0; k < count; k++) {
-            const ws_phasor x = ws_times(trials->subints[(size_t)s * trials->nharm + k], trials->ramp[k]);
+            const ws_phasor x = ws_times(subints[(size_t)s * trials->nharm + k], trials->ramp[k]);
             const float gain = trials->filter[k] / 2; /* the transform adds the conjugates */
             trials->rotated[(size_t)s * count + k] = (ws_phasor){x.re * gain, x.im * gain};
         }
@@ -139,8 +159,13 @@ bool ws_trials_scan(ws_trials *trials, const ws_trial_grid *grid, ws_fold_fit *b
     for (int row = 0; row < grid->count[WS_SWEEP] * grid->count[WS_FDOT]; row++) {
         trial.offsets.turns[WS_SWEEP] = grid_value(grid, WS_SWEEP, row / grid->count[WS_FDOT]);
         trial.offsets.turns[WS_FDOT] = grid_value(grid, WS_FDOT, row % grid->count[WS_FDOT]);
-        sum_bands(trials, trial.offsets.turns[WS_SWEEP], count);
-        scan_freqs(trials, grid, transform, count, trial, best,
+        double sweeps[WS_SWEEPS_AT_ONCE];
+        const int first = row / grid->count[WS_FDOT];
+        for (int i = 0; i < WS_SWEEPS_AT_ONCE; i++)
+            sweeps[i] = grid_value(grid, WS_SWEEP, first + i);
+        const ws_phasor *subints =
+            sum_bands(trials, sweeps, WS_MIN(grid->count[WS_SWEEP] - first, WS_SWEEPS_AT_ONCE), count);
+        scan_freqs(trials, grid, transform, subints, count, trial, best,
                    snrs ? snrs + (size_t)row * grid->count[WS_FREQ] : NULL);
     }
     return true;

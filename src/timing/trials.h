@@ -9,9 +9,8 @@ typedef struct {
     int nharm;
     ws_fold_noise noise;               /* which holds the cells */
     ws_transform scans[WS_SCAN_SIZES]; /* opened when first needed, since threads must take turns to plan */
-    ws_phasor *subints;                /* [subint][harmonic], summed at `sweep`, up to harmonic `summed` */
-    double sweep;
-    int summed;
+    ws_band_sum summed[WS_SWEEPS_AT_ONCE]; /* at the latest sweeps */
+    int oldest;
     ws_phasor *rotated, *steps; /* [subint][harmonic] */
     ws_phasor *ramp, *total;    /* [harmonic] */
     float *filter;              /* [harmonic]: scaled to give S/N */
@@ -26,6 +25,9 @@ bool ws_trials_measure(ws_trials *trials, ws_fold_fit *fit);
 
 /* Later trials lack whatever is steady at those offsets. */
 void ws_trials_subtract(ws_trials *trials, const ws_offsets *offsets);
+
+/* Makes trials of that width ready at up to WS_SWEEPS_AT_ONCE sweeps, which is faster than one at a time. */
+void ws_trials_expect(ws_trials *trials, double duty, const double *sweeps, int count);
 
 /* At the fit's offsets, phase and duty. */
 double ws_trial_snr(ws_trials *trials, const ws_fold_fit *fit);
