@@ -6,6 +6,7 @@
  * in m of n. NAN if there is only one, or nothing rises above the noise. */
 typedef struct {
     double band, time;
+    double sweep_cost; /* by how much a pulse in only part of the band widens the DM's error */
 } ws_fold_fill;
 
 /* For the fit that the noise was last measured at. False if out of memory. */

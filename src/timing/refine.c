@@ -154,9 +154,10 @@ static bool find_peak(search *s, ws_fold_fit *fit) {
 }
 
 static bool finish(search *s, ws_fold_fit *fit, ws_fold_fill *fill) {
-    if (!restrain_fdot(s, fit)) return false;
+    if (!restrain_fdot(s, fit) || !ws_fold_measure_fill(&s->trials.noise, fit, fill)) return false;
     set_errors(s, fit);
-    return ws_fold_measure_fill(&s->trials.noise, fit, fill);
+    fit->errors.turns[WS_SWEEP] *= fill->sweep_cost;
+    return true;
 }
 
 /* How far the offsets take the phase beyond what the model's uncertainty allows, in turns. */

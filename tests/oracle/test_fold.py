@@ -197,6 +197,16 @@ def test_fills_are_the_shares_that_hold_the_pulse(tmp_path):
 
 
 @slow
+def test_a_pulse_in_a_third_of_the_band_has_a_vaguer_dm(tmp_path):
+    nsamp, freqs, pulls = 1 << 12, 1500 - 16.0 * np.arange(16), []
+    signal = pulsar(nsamp, freqs, 0.0201, 0.1, 200, 30) * (np.arange(16) < 5)
+    for seed in range(12):
+        data = signal + np.random.default_rng(seed).standard_normal(signal.shape)
+        [fold] = folds(write(tmp_path / "a.fil", data, freqs), [{"period_s": 0.0201, "dm": 30}])
+        pulls.append((fold["dm"] - 30) / fold["dm_error"])
+    assert 0.4 < np.sqrt(np.mean(np.square(pulls))) < 2.5  # the allowance is good to a factor of about two
+
+
 def test_errors_describe_the_scatter(tmp_path):
     nsamp, freqs, period, pulls = 1 << 14, 1500 - 16.0 * np.arange(16), 0.0201, []
     signal = pulsar(nsamp, freqs, period, 0.06, 25, 40)
