@@ -88,7 +88,10 @@ describe("what is set aside is listed with its reason:", function()
     end)
 
     it("a pulse whose DM is below any pulsar's, but not one just above", function()
-      local pulses = { { time_s = 1, dm = 1.5, width_s = 3e-4, snr = 80 }, { time_s = 3, dm = 3, width_s = 3e-4, snr = 80 } }
+      local pulses = {}
+      for i, dm in ipairs { 1.5, 3 } do
+        pulses[i] = { time_s = 2 * i - 1, dm = dm, width_s = 3e-4, snr = 80 }
+      end
       local found = search.run(ws.simulate { length_s = 4, tsamp_s = 128e-6, pulses = pulses }, { max_dm = 50 })
       search.count(1, found)
       assert.near(3, found[1].dm, 0.1)
