@@ -13,6 +13,7 @@ local opt, files = ws.params {
     { "accel_loss", from = "stream:periodic" },
     { "harmonics", from = "stream:periodic" },
     { "min_sigma", from = "stream:periodic" },
+    { "min_score", from = "stream:periodic" },
     { "folds", from = "stream:periodic" },
     { "keep_zero_dm", from = "stream:periodic" },
     { "zaplist", "path", help = "a file of known interference: a zaplist, or a list of birdies" },
@@ -23,12 +24,13 @@ local opt, files = ws.params {
     { "clean", "boolean", default = true, help = "flatten the band or remove interference" },
     { "strategy", from = "stream:clean" },
     { "common", "boolean", default = false, help = "remove lasting undispersed signals, and slow pulsars of low DM" },
-    { "out", "path", help = "write the sources to NAME.csv, not to standard output" },
+    { "out", "path", help = "write NAME.csv and NAME.rejected.csv, and no table to standard output" },
     { "report", "boolean", default = false, help = "also write NAME.html, a page with the folded sources' figures" },
   },
   validate = function(given)
     return given.min_dm > given.max_dm and ("--min-dm is above --max-dm, which is %g"):format(given.max_dm)
-      or (given.min_period_s or 0) >= given.max_period_s and "--min-period-s must be below --max-period-s"
+      or (given.min_period_s or 0) >= (given.max_period_s or math.huge)
+      and "--min-period-s must be below --max-period-s"
       or given.harmonics & (given.harmonics - 1) ~= 0 and "--harmonics must be 1, 2, 4, 8, 16 or 32"
       or given.report and not given.out and "--report needs --out NAME"
   end,
@@ -38,7 +40,8 @@ ws.device() -- a GPU starts while the rest is prepared
 
 local name = opt.out and opt.out:gsub("%.csv$", "")
 if name then
-  local endings, inputs = { ".csv", opt.report and ".html" or nil }, { opt.mask, opt.zaplist, opt.catalogue }
+  local endings = { ".csv", ".rejected.csv", opt.report and ".html" or nil }
+  local inputs = { opt.mask, opt.zaplist, opt.catalogue }
   ws.claim_outputs(name, { writes = endings, clears = { ".html" }, inputs = inputs })
 end
 
@@ -61,6 +64,7 @@ local found = data:dedisperse(plan):periodic {
   accel_loss = opt.accel_loss,
   harmonics = opt.harmonics,
   min_sigma = opt.min_sigma,
+  min_score = opt.min_score,
   folds = opt.folds,
   keep_zero_dm = opt.keep_zero_dm,
   zaplist = opt.zaplist,
@@ -69,6 +73,9 @@ local found = data:dedisperse(plan):periodic {
 }
 
 found:save(name and name .. ".csv" or "-")
+if name then
+  found.rejected:save(name .. ".rejected.csv")
+end
 if name and not ws.settings().quiet then
   print(found)
 else

@@ -23,13 +23,33 @@ static void check_zaps(lua_State *L, int index, ws_periodic_options *options) {
     options->zaps = zaps;
 }
 
-static void push_candidate(lua_State *L, const ws_periodic_candidate *found) {
+/* Pushes the memory that holds them. */
+static void check_delays(lua_State *L, int index, ws_periodic_options *options) {
+    options->ndelays = (int)luaL_len(L, index);
+    double *delays_s = lua_newuserdatauv(L, options->ndelays * sizeof *delays_s, 0);
+    for (int i = 0; i < options->ndelays; i++) {
+        lua_geti(L, index, i + 1);
+        delays_s[i] = lua_tonumber(L, -1);
+        lua_pop(L, 1);
+    }
+    options->delays_s = delays_s;
+}
+
+static void push_source(lua_State *L, const ws_periodic_source *source) {
+    static const char *const RELATIONS[] = {[WS_REMAINDER] = "remainder",
+                                            [WS_ECHO] = "echo",
+                                            [WS_FLICKER] = "flicker",
+                                            [WS_SIDEBAND] = "sideband"};
     lua_newtable(L);
-    WS_SET(found, period_s), WS_SET(found, dm), WS_SET(found, accel_m_s2);
-    WS_SET(found, snr), WS_SET(found, sigma), WS_SET(found, duty_cycle);
-    ws_set_integer(L, "harmonics", (lua_Integer)found->harmonics);
-    WS_SET(found, dm_error), WS_SET(found, accel_error_m_s2);
-    ws_set_number(L, "period_error_s", found->freq_error_hz * found->period_s * found->period_s);
+    WS_SET(source, freq_hz), WS_SET(source, dm), WS_SET(source, accel_m_s2);
+    WS_SET(source, snr), WS_SET(source, sigma), WS_SET(source, steady_sigma);
+    WS_SET(source, duty_cycle), WS_SET(source, harmonic);
+    ws_set_integer(L, "harmonics", source->line.harmonics);
+    ws_set_number(L, "persistence", source->line.persistence);
+    if (!source->relation) return;
+    ws_set_integer(L, "parent", source->parent + 1);
+    lua_pushstring(L, RELATIONS[source->relation]);
+    lua_setfield(L, -2, "relation");
 }
 
 static void push_coverage(lua_State *L, const ws_periodic *found) {
@@ -42,12 +62,16 @@ static void push_coverage(lua_State *L, const ws_periodic *found) {
     ws_set_integer(L, "dm_trials", found->dms);
 }
 
-/* search(stream, options, zaps): candidates, coverage, and how the work went */
+/* search(stream, options, zaps, delays): sources, coverage, and how the work went */
 static int search(lua_State *L) {
+    const bool fft = ws_get_boolean(L, 2, "fft"), ffa = ws_get_boolean(L, 2, "ffa");
     ws_periodic_options options = {
-        .method = ws_get_boolean(L, 2, "ffa") ? WS_BY_FFA : WS_BY_FFT,
+        .method = fft == ffa ? WS_BY_BOTH
+                  : ffa      ? WS_BY_FFA
+                             : WS_BY_FFT,
         WS_GET(2, min_period_s, 0),
         WS_GET(2, max_period_s, 0),
+        WS_GET(2, spared_s, 0),
         WS_GET(2, max_accel_m_s2, 0),
         WS_GET(2, accel_loss, 0),
         .harmonics = (int)ws_get_number(L, 2, "harmonics", 0),
@@ -55,6 +79,7 @@ static int search(lua_State *L) {
     };
     ws_stream *stream = ws_check_stream(L, 1);
     check_zaps(L, 3, &options);
+    check_delays(L, 4, &options);
     ws_collect_arrays(L);
     const ws_run *run = ws_session_run(L);
     ws_periodic *found = ws_new_object(L, FOUND, sizeof *found);
@@ -62,13 +87,14 @@ static int search(lua_State *L) {
     ws_error err;
     if (!ws_find_periodic(found, stream, &options, run, &err)) return ws_raise(L, &err);
     lua_newtable(L);
-    for (size_t i = 0; i < found->candidates.count; i++) {
-        push_candidate(L, found->candidates.items + i);
+    for (size_t i = 0; i < found->sources.count; i++) {
+        push_source(L, found->sources.items + i);
         lua_rawseti(L, -2, (lua_Integer)i + 1);
     }
     push_coverage(L, found);
     lua_newtable(L);
-    WS_SET(found, dedispersing_s), WS_SET(found, searching_s), WS_SET(found, sifting_s);
+    WS_SET(found, dedispersing_s), WS_SET(found, searching_s), WS_SET(found, rescoring_s),
+        WS_SET(found, sifting_s);
     WS_SET(found, groups), WS_SET(found, device_bytes);
     WS_SET(found, too_sparse);
     return 3;

@@ -131,6 +131,11 @@ void ws_ffa_close(ws_ffa *ffa) {
     free(ffa);
 }
 
+size_t ws_ffa_memory(const ws_ffa *ffa) {
+    ws_ffa_job job = ffa->job;
+    return job.nfolds ? lay_out(&job, NULL) : 0;
+}
+
 void ws_ffa_periods(const ws_ffa *ffa, double *min_s, double *max_s) {
     *min_s = ffa->plan.min_period_s;
     *max_s = ffa->plan.max_period_s;

@@ -14,6 +14,8 @@ ws_ffa *ws_ffa_open(const ws_ffa_options *options, int64_t length, double tsamp_
                     const ws_run *run, ws_error *err);
 void ws_ffa_close(ws_ffa *ffa); /* accepts NULL */
 
+size_t ws_ffa_memory(const ws_ffa *ffa); /* that it took */
+
 /* The periods that it covers, which are none if *min_s > *max_s, and the number of independent trials in
  * one series. */
 void ws_ffa_periods(const ws_ffa *ffa, double *min_s, double *max_s);

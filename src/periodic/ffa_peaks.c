@@ -14,7 +14,7 @@
 
 #define CLEARLY_HIGHER 1.1
 
-enum { MOST_NEIGHBOURS = 1024, MOST_HARMONIC = 4 };
+enum { MOST_NEIGHBOURS = 1024 };
 
 /* The z that Gaussian noise passes with chance p, to 0.003 (Abramowitz & Stegun 26.2.22). */
 static double gaussian_level(double p) {
@@ -147,22 +147,6 @@ static bool is_peak(const ws_lines *all, size_t at, double bin_hz) {
     return true;
 }
 
-/* Red noise can make a narrow pulsar more significant at a half or a third of its period than at the whole,
- * where its S/N is clearly higher. The fundamental then inherits that significance, so it is sifted first. */
-static void promote_fundamentals(ws_line *peaks, size_t count, double bin_hz) {
-    for (int k = 2; k <= MOST_HARMONIC; k++)
-        for (size_t low = 0, high = 0; low < count; low++) {
-            ws_line *whole = peaks + low;
-            const double reach_hz = fmin(2 * k * whole->duty, 0.5) * bin_hz;
-            while (high < low && peaks[high].freq_hz > k * whole->freq_hz + reach_hz)
-                high++;
-            const ws_line *part = peaks + high;
-            if (fabs(part->freq_hz - k * whole->freq_hz) <= reach_hz &&
-                whole->score > CLEARLY_HIGHER * part->score && k * whole->duty < 2 * part->duty)
-                whole->log_p = fmin(whole->log_p, 1.001 * part->log_p);
-        }
-}
-
 bool ws_ffa_find_peaks(const ws_ffa_periodogram *gram, ws_lines *lines) {
     const ws_ffa_plan *plan = gram->plan;
     const double bin_hz = 1 / ((double)plan->length * plan->tsamp_s);
@@ -177,10 +161,8 @@ bool ws_ffa_find_peaks(const ws_ffa_periodogram *gram, ws_lines *lines) {
     }
     /* The first fold starts at a whole number of bins, which may be short of the range. */
     const double most_hz = 1 / plan->min_period_s + bin_hz / 2;
-    const size_t before = lines->count;
     for (size_t i = 0; ok && i < all.count; i++)
         ok = all.items[i].freq_hz > most_hz || !is_peak(&all, i, bin_hz) || WS_APPEND(lines, all.items[i]);
-    if (lines->count > before) promote_fundamentals(lines->items + before, lines->count - before, bin_hz);
     free(all.items);
     return ok;
 }

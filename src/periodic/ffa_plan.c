@@ -3,7 +3,6 @@
 #include "common/ffa.h"
 
 enum {
-    USUAL_BINS = 240,
     END_BINS = 261, /* where the next resolution takes over */
     LEAST_BINS = 4,
     LEAST_TURNS = 3,
@@ -100,13 +99,13 @@ bool ws_ffa_plan_make(ws_ffa_plan *plan, const ws_ffa_options *options, int64_t 
                       .min_period_s = fmax(options->min_period_s, LEAST_BINS * tsamp_s),
                       .max_period_s = fmin(options->max_period_s, (double)length * tsamp_s / LEAST_TURNS)};
     if (!(plan->min_period_s <= plan->max_period_s)) return true;
-    const double longest = plan->max_period_s / tsamp_s;
+    const double longest = plan->max_period_s / tsamp_s, least_factor = options->least_bin_s / tsamp_s;
     for (double period = plan->min_period_s / tsamp_s; period < longest || !plan->scales.count;) {
-        double factor = period / USUAL_BINS;
+        double factor = fmax(period / WS_FFA_USUAL_BINS, least_factor);
         int end_bins = END_BINS;
         if (factor < LEAST_FRACTIONAL_FACTOR) {
-            factor = fmax(floor(factor), 1);
-            end_bins = (int)(USUAL_BINS * (factor + 1) / factor);
+            factor = fmax(fmax(floor(period / WS_FFA_USUAL_BINS), rint(least_factor)), 1);
+            end_bins = (int)(WS_FFA_USUAL_BINS * (factor + 1) / factor);
         }
         if (!add_scale(plan, factor, (int)(period / factor + 1e-6), end_bins)) return false;
         period = factor * end_bins;

@@ -3,9 +3,12 @@
 #include "backend/ffa_kernels.h"
 #include "periodic/lines.h"
 
+#define WS_FFA_USUAL_BINS 240
+
 typedef struct {
     double min_period_s, max_period_s; /* narrowed to what the series' length and resolution allow */
     double floor_snr;                  /* fainter peaks are dropped */
+    double least_bin_s;                /* a period has fewer bins than usual, rather than shorter ones */
 } ws_ffa_options;
 
 /* A run of a fold's trials, about a Fourier bin wide at most, of which each width keeps its best. */

@@ -7,7 +7,9 @@
 #define SUBBAND_SHARE 0.15    /* of the drift allowed, which goes to using one drift across a sub-band */
 #define MOST_FINE_DRIFT 256.0 /* bins; sub-bands overlap by as much */
 
-ws_grid ws_grid_for(const ws_periodic_options *options, int64_t count, double tsamp_s) {
+ws_grid ws_grid_at(const ws_periodic_options *options, const ws_series *series, int level) {
+    const int64_t count = ws_series_length(series, level);
+    const double tsamp_s = ldexp(series->header->tsamp_s, level);
     const double span_s = (double)count * tsamp_s, nyquist_hz = 0.5 / tsamp_s;
     const bool ffa = options->method == WS_BY_FFA;
     ws_grid grid = {count, tsamp_s, .lowest_hz = fmax(1 / options->max_period_s, LEAST_TURNS / span_s),

@@ -1,18 +1,23 @@
 /* The frequencies and accelerations at which series of one length and resolution are searched. */
 #pragma once
+#include "periodic/series.h"
 #include "periodic/spectrum.h"
 
-typedef enum { WS_BY_FFT, WS_BY_FFA } ws_periodic_method;
+typedef enum { WS_BY_BOTH, WS_BY_FFT, WS_BY_FFA } ws_periodic_method;
 
 typedef struct {
     ws_periodic_method method;
     double min_period_s, max_period_s;
+    double spared_s; /* the baselines of cleaning leave periods this long alone */
     double max_accel_m_s2;
     double accel_loss; /* the most amplitude that any harmonic loses between two accelerations */
     int harmonics;     /* FFT: 1, 2, 4, 8, 16 or 32 */
     double min_sigma;  /* corrected for all the search's trials */
     const ws_zap *zaps;
     int nzaps;
+    /* What to add to the time for a uniform one, in each of some equal parts of the series; or none. */
+    const double *delays_s;
+    int ndelays;
 } ws_periodic_options;
 
 /* Accelerations come in segments. The series is resampled in time for a segment's middle one (Johnston &
@@ -29,7 +34,7 @@ typedef struct {
     double nsegments;
 } ws_grid;
 
-ws_grid ws_grid_for(const ws_periodic_options *options, int64_t count, double tsamp_s);
+ws_grid ws_grid_at(const ws_periodic_options *options, const ws_series *series, int level);
 
 /* Segments and their trials both run 0, 1, -1, 2, -2... steps from the middle. */
 double ws_grid_accel(const ws_grid *grid, int segment, int trial);

@@ -1,4 +1,4 @@
-/* What a periodicity search takes and gives, whatever its method. */
+/* What the first stage of a periodicity search takes and gives, whatever its method. */
 #pragma once
 #include <stdint.h>
 
@@ -16,14 +16,21 @@ typedef struct {
 typedef struct {
     double freq_hz; /* at the series' middle */
     double dm, accel_m_s2;
-    double score;  /* the FFA's S/N, or the sum of normalised powers */
-    double log_p;  /* the natural log of the single-trial false-alarm probability */
-    double duty;   /* FFA: the boxcar's share of the period */
-    int harmonics; /* FFT: how many were summed */
-    int series;    /* within its group */
-    int compared;  /* with this many sources, while sifting */
-    double tsamp_s;
+    double score;       /* the FFA's S/N, or the sum of normalised powers */
+    double log_p;       /* the natural log of the single-trial false-alarm probability */
+    double duty;        /* FFA: the boxcar's share of the period */
+    int harmonics;      /* FFT: how many were summed */
+    int series;         /* within its group, and then among all the DMs */
+    int segment;        /* of accelerations */
+    int level;          /* its series has bins of 2^level samples */
+    int64_t slot;       /* the same for lines that nearly coincide */
+    float persistence;  /* the share of its amplitude that remains at DMs where a broadband signal cancels */
     uint8_t powers[32]; /* FFT: each harmonic's, as ws_encode_power gives it */
 } ws_line;
 
 typedef WS_LIST(ws_line) ws_lines;
+
+/* The share of its period within which a line's pulse is placed. */
+static inline double ws_line_sharpness(const ws_line *line) {
+    return line->harmonics ? 0.5 / line->harmonics : line->duty;
+}

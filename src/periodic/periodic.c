@@ -1,13 +1,22 @@
-/* Takes groups of DMs through dedispersion and a searcher, then sifts all their lines. */
+/* Takes groups of DMs through dedispersion and a searcher, whose thresholds are low. The best of all their
+ * lines are then folded, and the folds are sifted. */
 #include "periodic/periodic.h"
 
+#include "periodic/ffa_trials.h"
+#include "periodic/revisit.h"
 #include "periodic/searcher.h"
-#include "periodic/sift.h"
+#include "periodic/shortlist.h"
 #include "periodic/significance.h"
 
 #define FASTEST 0.01 /* of light: what an acceleration may build up in half the data */
 #define LINES_BEFORE_THINNING (1 << 18)
 #define SEARCHER_BYTES ((size_t)1 << 30) /* more gains little, unless one series needs it */
+
+/* What noise may give the first stage. */
+#define QUOTA 300.0       /* lines to fold */
+#define MOST_SUMS 1e5     /* to look at */
+#define LOOSEST_SUM 1e-4  /* the chance of one */
+#define LOOSEST_FOLD 3e-6 /* the chance of a boxcar, in a lone series */
 
 typedef struct {
     const ws_periodic_options *options;
@@ -15,16 +24,17 @@ typedef struct {
     ws_periodic *found;
     ws_series series;
     ws_searcher searcher;
-    int level; /* the searcher's, or -1 */
+    ws_scope scope;
+    ws_floors floors;
+    bool *folded; /* whether each trial has the FFA */
     ws_lines lines;
-    size_t thinned, budget;
-    double span_s, floor_log_p;
+    size_t thinned, budget, taken; /* the last is the searcher's share of the budget */
+    double span_s;
     double work, work_done; /* in samples searched */
 } search;
 
 static ws_grid grid_at(const search *s, int level) {
-    return ws_grid_for(s->options, ws_series_length(&s->series, level),
-                       s->series.header->tsamp_s * (1 << level));
+    return ws_grid_at(s->options, &s->series, level);
 }
 
 static bool is_searchable(const ws_grid *grid) {
@@ -53,57 +63,61 @@ static double count_accelerations(const ws_grid *grid) {
     return grid->nsegments * (2 * grid->fine + 1);
 }
 
-/* The FFA's trials factor is known only afterwards, so its threshold assumes one trial for each Fourier bin.
- */
-static void plan_search(search *s) {
+static bool plan_search(search *s, ws_error *err) {
     const ws_series_trial *trials = s->series.trials.items;
-    double chances = 0, each = 0;
-    ws_grid grid = {0};
-    for (size_t t = 0; t < s->series.trials.count; t++) {
-        if (!t || trials[t].level != trials[t - 1].level) {
-            grid = grid_at(s, trials[t].level);
-            each = s->options->method == WS_BY_FFT ? ws_harmonics_chances(&grid, s->options->harmonics)
-                                                   : 1 + (grid.highest_hz - grid.lowest_hz) * s->span_s;
-        }
+    const double tsamp_s = s->series.header->tsamp_s;
+    ws_grid grid = grid_at(s, trials[0].level);
+    ws_scope *scope = &s->scope;
+    *scope = (ws_scope){s->span_s,
+                        tsamp_s,
+                        grid.lowest_hz,
+                        grid.highest_hz,
+                        s->series.sweep.longest * tsamp_s,
+                        .accel_range_m_s2 = (grid.needed - 1) * grid.step_m_s2,
+                        .naccels = grid.needed,
+                        .log_quota = log(QUOTA),
+                        .log_least = ws_log_expected_at(s->options->min_sigma)};
+    double chances = 0;
+    for (size_t t = 0; t < s->series.trials.count; t++, scope->ndms++) {
+        if (t && trials[t].level != trials[t - 1].level) grid = grid_at(s, trials[t].level);
         if (!is_searchable(&grid)) break;
-        chances += each * count_accelerations(&grid);
+        chances += ws_harmonics_chances(&grid, s->options->harmonics) * count_accelerations(&grid);
         s->work += (double)grid.count * count_accelerations(&grid);
+        scope->dm_range = fmax(scope->dm_range, fabs(trials[t].dm - trials[0].dm));
+        scope->nlevels = trials[t].level + 1;
     }
-    s->floor_log_p = ws_log_p_needed(s->options->min_sigma, chances);
+    s->floors.log_p = log(fmin(MOST_SUMS / chances, LOOSEST_SUM));
+    s->floors.ffa_snr = ws_sigma_with_tail(log(LOOSEST_FOLD / sqrt(scope->ndms)));
     s->budget = ws_device_budget(s->run);
+    s->folded = calloc(scope->ndms, sizeof *s->folded);
+    if (!s->folded) return ws_fail_memory(err);
+    ws_choose_ffa_trials(s->options, &s->series, scope, s->folded);
+    return true;
 }
 
-static int end_of_level(const ws_series *series, int trial, int end) {
-    const int level = series->trials.items[trial].level;
-    while (trial < end && series->trials.items[trial].level == level)
-        trial++;
-    return trial;
-}
-
-static bool prepare_searcher(search *s, int trial, size_t memory, ws_error *err) {
-    const ws_series_trial *next = s->series.trials.items + trial;
-    if (next->level == s->level) return true;
-    const ws_grid grid = grid_at(s, next->level);
-    const int count = end_of_level(&s->series, trial, (int)s->series.trials.count) - trial;
+static bool prepare_searcher(search *s, size_t memory, ws_error *err) {
+    const int level = s->series.trials.items[s->found->dms].level;
+    if (s->found->dms && level == s->searcher.level) return true;
     ws_searcher_close(&s->searcher);
-    if (!ws_searcher_open(&s->searcher, s->options, &grid, s->floor_log_p, count, memory, s->run, err))
-        return false;
-    if (s->level < 0)
+    if (!ws_searcher_open(&s->searcher, s->options, &s->series, level, &s->floors, memory, err)) return false;
+    if (!s->found->dms)
         s->found->min_period_s = s->searcher.min_period_s, s->found->max_period_s = s->searcher.max_period_s;
     s->found->min_period_at_max_dm_s = s->searcher.min_period_s;
-    s->level = next->level;
+    s->taken = WS_MAX(s->taken, s->searcher.device_bytes);
     return true;
 }
 
 static bool search_batch(search *s, int first, int count, ws_error *err) {
     const ws_grid *grid = &s->searcher.grid;
     for (int segment = 0; segment < grid->nsegments; segment++) {
+        const size_t before = s->lines.count;
         if (!ws_run_step(s->run, "searching", s->span_s * s->work_done / s->work, s->span_s, err) ||
-            !ws_searcher_run(&s->searcher, &s->series, first, count, segment, &s->lines, err))
+            !ws_searcher_run(&s->searcher, first, count, s->folded + first, segment, &s->lines, err))
             return false;
+        ws_drop_weak_lines(&s->lines, before, &s->scope);
         s->work_done += (double)count * (double)grid->count * (2 * grid->fine + 1);
         if (s->lines.count < 2 * s->thinned + LINES_BEFORE_THINNING) continue;
-        ws_thin_lines(&s->lines, s->span_s);
+        ws_thin_lines(&s->lines, &s->scope);
         s->thinned = s->lines.count;
     }
     s->found->chances += count * count_accelerations(grid) * s->searcher.chances;
@@ -113,71 +127,45 @@ static bool search_batch(search *s, int first, int count, ws_error *err) {
     return true;
 }
 
-static bool has_more(const search *s) {
-    if (s->found->dms == (int)s->series.trials.count) return false;
-    const ws_grid grid = grid_at(s, s->series.trials.items[s->found->dms].level);
-    return is_searchable(&grid);
-}
-
 static bool search_group(search *s, ws_error *err) {
     ws_series *series = &s->series;
     const double started_s = ws_now_s();
-    if (!prepare_searcher(s, series->end, WS_MIN(s->budget / 3, SEARCHER_BYTES), err)) return false;
-    const size_t taken = s->searcher.device_bytes, left = s->budget - WS_MIN(taken, s->budget);
-    if (!ws_series_advance(series, left, taken, err)) return false;
-    s->found->device_bytes = WS_MAX(s->found->device_bytes, taken + series->device_bytes);
-    s->found->groups++;
+    if (!prepare_searcher(s, s->taken ? s->taken : WS_MIN(s->budget / 3, SEARCHER_BYTES), err) ||
+        !ws_series_advance(series, series->end, s->budget - WS_MIN(s->taken, s->budget), s->taken, err))
+        return false;
+    s->found->device_bytes = WS_MAX(s->found->device_bytes, s->taken + series->device_bytes);
     const double made_s = ws_now_s();
-    while (s->found->dms < series->end && has_more(s)) {
-        const int first = s->found->dms;
-        if (!prepare_searcher(s, first, taken, err)) return false;
-        const int end = end_of_level(series, first, WS_MIN(first + s->searcher.spectrum.batch, series->end));
-        if (!search_batch(s, first, end - first, err)) return false;
+    for (const int end = WS_MIN(series->end, s->scope.ndms); s->found->dms < end;) {
+        if (!prepare_searcher(s, s->taken, err)) return false;
+        const ws_series_trial *next = series->trials.items + s->found->dms;
+        const int most = WS_MIN(s->searcher.spectrum.batch, end - s->found->dms);
+        int count = 1;
+        while (count < most && next[count].level == next->level)
+            count++;
+        if (!search_batch(s, s->found->dms, count, err)) return false;
     }
     s->found->dedispersing_s += made_s - started_s, s->found->searching_s += ws_now_s() - made_s;
     return true;
 }
 
-static ws_periodic_candidate candidate_of(const search *s, const ws_sieve *sieve, const ws_line *line) {
-    const double turns = ws_line_sharpness(line);
-    return (ws_periodic_candidate){
-        .period_s = 1 / line->freq_hz,
-        .dm = line->dm,
-        .accel_m_s2 = line->accel_m_s2,
-        .snr = line->harmonics ? sqrt(2 * (line->score - line->harmonics)) : line->score,
-        .sigma = ws_corrected_sigma(line->log_p, s->found->chances),
-        .harmonics = line->harmonics,
-        .duty_cycle = line->duty,
-        .freq_error_hz = turns / s->span_s,
-        .dm_error = sieve->sweep_s ? turns / line->freq_hz / sieve->sweep_s : 0,
-        .accel_error_m_s2 = sieve->accelerated ? 6 * turns / ws_drift_bins(1, line->freq_hz, s->span_s) : 0};
-}
-
-static bool list_sources(search *s, ws_error *err) {
-    const ws_sieve sieve = {s->span_s,
-                            s->series.sweep.longest * s->series.header->tsamp_s,
-                            s->found->trials > s->found->dms,
-                            ws_log_p_needed(s->options->min_sigma, s->found->chances),
-                            WS_MOST_SOURCES,
-                            1 / s->found->min_period_s};
-    bool too_many, too_fast = false;
-    if (!ws_sift(&s->lines, &sieve, s->run, &too_many, err)) return false;
+static bool find_sources(search *s, ws_error *err) {
+    const double started_s = ws_now_s();
+    bool too_many;
+    if (!ws_shortlist(&s->lines, &s->scope, WS_MOST_LINES, s->run, &too_many, err)) return false;
     if (too_many)
         ws_run_warn(s->run,
-                    "only the %d most significant sources are listed: give the interference in a zaplist",
-                    WS_MOST_SOURCES);
-    for (size_t i = 0; i < s->lines.count; i++) {
-        const ws_periodic_candidate source = candidate_of(s, &sieve, s->lines.items + i);
-        if (s->options->method == WS_BY_FFA ||
-            1 / source.period_s - source.freq_error_hz <= 1 / s->options->min_period_s) {
-            if (!WS_APPEND(&s->found->candidates, source)) return ws_fail_memory(err);
-        } else if (!too_fast) {
-            ws_run_warn(s->run, "a source at %.9g s and DM %.4g is left out, being below min_period_s",
-                        source.period_s, source.dm);
-            too_fast = true;
-        }
-    }
-    return true;
+                    "only the %d strongest lines were followed up: give the interference in a zaplist",
+                    WS_MOST_LINES);
+    if (!ws_add_skipped_trials(&s->lines, &s->series, &s->scope, s->folded)) return ws_fail_memory(err);
+    s->scope.crowded = ws_is_crowded(&s->lines, &s->scope);
+    const double listed_s = ws_now_s();
+    ws_prospects prospects = {0};
+    bool ok = ws_revisit(&s->lines, s->options, &s->scope, &s->series, s->budget, s->taken, &prospects, err);
+    s->found->rescoring_s = ws_now_s() - listed_s;
+    ok = ok && ws_sift(&prospects, &s->scope, s->run, &s->found->sources, err);
+    ws_prospects_free(&prospects);
+    s->found->sifting_s = ws_now_s() - started_s - s->found->rescoring_s;
+    return ok;
 }
 
 static void report(const search *s) {
@@ -198,15 +186,14 @@ static void report(const search *s) {
 }
 
 static bool find(search *s, ws_stream *stream, ws_error *err) {
-    if (!ws_series_open(&s->series, stream, s->options->max_period_s, s->run, err)) return false;
+    if (!ws_series_open(&s->series, stream, s->options->spared_s, s->run, err)) return false;
     s->span_s = (double)ws_series_length(&s->series, 0) * s->series.header->tsamp_s;
-    if (!check_size(s, err)) return false;
-    plan_search(s);
-    while (has_more(s))
+    if (!check_size(s, err) || !plan_search(s, err)) return false;
+    while (s->found->dms < s->scope.ndms)
         if (!search_group(s, err)) return false;
-    const double started_s = ws_now_s();
-    if (!list_sources(s, err)) return false;
-    s->found->sifting_s = ws_now_s() - started_s;
+    s->found->groups = s->series.groups;
+    ws_searcher_close(&s->searcher);
+    if (!find_sources(s, err)) return false;
     report(s);
     return ws_run_step(s->run, "searching", s->span_s, s->span_s, err);
 }
@@ -216,16 +203,17 @@ bool ws_find_periodic(ws_periodic *found, ws_stream *stream, const ws_periodic_o
     *found = (ws_periodic){0};
     search *s = calloc(1, sizeof *s);
     if (!s) return ws_fail_memory(err);
-    s->options = options, s->run = run, s->found = found, s->level = -1;
+    s->options = options, s->run = run, s->found = found;
     const bool ok = find(s, stream, err);
     ws_searcher_close(&s->searcher);
     ws_series_close(&s->series);
+    free(s->folded);
     free(s->lines.items);
     free(s);
     return ok;
 }
 
 void ws_periodic_free(ws_periodic *found) {
-    free(found->candidates.items);
+    free(found->sources.items);
     *found = (ws_periodic){0};
 }

@@ -1,24 +1,16 @@
 /* The periodicity search: one candidate a source. */
 #pragma once
 #include "periodic/grid.h"
+#include "periodic/sift.h"
 #include "pipeline/stream.h"
 
 #define WS_MOST_PERIODIC_SAMPLES (1L << 30)
 #define WS_LEAST_PERIODIC_SAMPLES 64
 #define WS_MOST_ACCELERATIONS 1000000
-#define WS_MOST_SOURCES 2000
+#define WS_MOST_LINES 50000 /* that are folded */
 
 typedef struct {
-    double period_s; /* at the middle of what was searched */
-    double dm, accel_m_s2;
-    double snr; /* the FFA's, or what the summed powers imply */
-    double sigma;
-    double harmonics, duty_cycle;                     /* by FFT and by FFA; 0 by the other */
-    double freq_error_hz, dm_error, accel_error_m_s2; /* uncertainties, which folding searches */
-} ws_periodic_candidate;
-
-typedef struct {
-    WS_LIST(ws_periodic_candidate) candidates; /* the most significant first */
+    ws_periodic_sources sources; /* the brightest first */
     /* What was covered: */
     double from_s, to_s, min_dm, max_dm, min_period_s, max_period_s;
     double min_period_at_max_dm_s; /* longer, if the plan downsamples that far */
@@ -27,9 +19,9 @@ typedef struct {
     bool too_sparse; /* the plan was made for other data */
     int dms, groups;
     double trials;  /* of one DM at one acceleration */
-    double chances; /* the trials factor that `sigma` allows for */
+    double chances; /* sums and boxcars that were tried */
     size_t device_bytes;
-    double dedispersing_s, searching_s, sifting_s;
+    double dedispersing_s, searching_s, rescoring_s, sifting_s;
 } ws_periodic;
 
 /* `stream` is as for ws_pulses_plan. Free with ws_periodic_free, which a failed call also allows. */

@@ -1,13 +1,24 @@
-/* Searches the series of one resolution, a batch at a time, by either method. */
+/* Transforms and searches the series of one resolution, a batch at a time. */
 #pragma once
 #include "periodic/ffa.h"
 #include "periodic/harmonics.h"
 #include "periodic/series.h"
 
+#define WS_MOST_BATCH 64
+
+/* Weaker lines may be dropped. */
+typedef struct {
+    double log_p;   /* of a sum of powers */
+    double ffa_snr; /* of a boxcar */
+} ws_floors;
+
 typedef struct {
     const ws_periodic_options *options;
+    const ws_series *series;
+    int level;
     ws_grid grid;
     ws_spectrum spectrum; /* has the batch's size */
+    bool sums;            /* whether it has `harmonics` */
     ws_harmonics harmonics;
     ws_ffa *ffa;
     void *device_memory;
@@ -16,13 +27,17 @@ typedef struct {
     double min_period_s, max_period_s; /* that are covered */
 } ws_searcher;
 
-/* Takes up to `memory` bytes, or more if one series needs it. Lines whose chance in noise is above `log_p`
- * may be dropped. Close it even if this fails. */
-bool ws_searcher_open(ws_searcher *searcher, const ws_periodic_options *options, const ws_grid *grid,
-                      double log_p, int nseries, size_t memory, const ws_run *run, ws_error *err);
+/* Takes up to `memory` bytes, or more if one series needs it. Without `floors` it can only load. Close it
+ * even if this fails. */
+bool ws_searcher_open(ws_searcher *searcher, const ws_periodic_options *options, const ws_series *series,
+                      int level, const ws_floors *floors, size_t memory, ws_error *err);
 void ws_searcher_close(ws_searcher *searcher);
 
+/* Leaves the whitened spectra of some trials in `spectrum`, each resampled for its segment. */
+bool ws_searcher_load(ws_searcher *searcher, const int *trials, const int *segments, int count,
+                      ws_error *err);
+
 /* Searches trials [first, first + count) at a segment's accelerations, and appends their lines. Segments must
- * come in order. */
-bool ws_searcher_run(ws_searcher *searcher, const ws_series *series, int first, int count, int segment,
+ * come in order. The FFA takes only those of the trials that are `folded`. */
+bool ws_searcher_run(ws_searcher *searcher, int first, int count, const bool *folded, int segment,
                      ws_lines *lines, ws_error *err);

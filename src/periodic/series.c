@@ -22,7 +22,7 @@ static bool plan_sums(ws_series *s, ws_error *err) {
         return ws_fail_memory(err);
     for (const ws_pass *pass = s->whole.items; pass < s->whole.items + s->whole.count; pass++)
         for (size_t t = 0; t < pass->trial_dms.count; t++) {
-            const ws_series_trial trial = {pass->trial_dms.items[t], pass->resolution.level};
+            const ws_series_trial trial = {pass->trial_dms.items[t], pass->resolution.level, false};
             if (!WS_APPEND(&s->trials, trial)) return ws_fail_memory(err);
         }
     return true;
@@ -38,7 +38,7 @@ bool ws_series_open(ws_series *s, ws_stream *stream, double slowest_s, const ws_
     if (!ws_sweep_make(&s->sweep, s->header, s->target.plan.options.dispersion_constant))
         return ws_fail_memory(err);
     if (isnan(s->header->dm)) return plan_sums(s, err);
-    return WS_APPEND(&s->trials, ((ws_series_trial){s->header->dm, 0})) || ws_fail_memory(err);
+    return WS_APPEND(&s->trials, ((ws_series_trial){s->header->dm, 0, false})) || ws_fail_memory(err);
 }
 
 static void release_group(ws_series *s) {
@@ -101,15 +101,18 @@ static size_t lay_out(ws_series *s, void *base) {
 
 static bool choose_group(ws_series *s) {
     ws_passes_free(&s->group);
-    int before = 0;
-    for (const ws_pass *pass = s->whole.items; pass < s->whole.items + s->whole.count; pass++) {
-        const int first = WS_MAX(s->first - before, 0),
-                  end = WS_MIN(s->end - before, (int)pass->trials.count);
+    int before = 0, *chosen = malloc(s->trials.count * sizeof *chosen);
+    bool ok = chosen;
+    for (const ws_pass *pass = s->whole.items; ok && pass < s->whole.items + s->whole.count; pass++) {
+        int count = 0;
+        for (int t = WS_MAX(s->first, before); t < WS_MIN(s->end, before + (int)pass->trials.count); t++)
+            if (!s->trials.items[t].skipped) chosen[count++] = t - before;
         before += (int)pass->trials.count;
-        if (first < end && !ws_pass_store(s->group.items + s->group.count++, pass, first, end - first,
-                                          ws_series_length(s, pass->resolution.level)))
-            return false;
+        ok = !count || ws_pass_store(s->group.items + s->group.count++, pass, chosen, count,
+                                     ws_series_length(s, pass->resolution.level));
     }
+    free(chosen);
+    if (!ok) return false;
     s->sums = (ws_sums){&s->group, s->header->nchan,
                         .chunk = WS_CLAMP(WS_LONGEST_CHUNK, ws_shortest_chunk(&s->group), s->windows.length)};
     s->device_bytes = lay_out(s, NULL);
@@ -120,7 +123,7 @@ static bool choose_group(ws_series *s) {
 static bool fit_group(ws_series *s, size_t memory) {
     s->end = s->first;
     for (size_t bytes = 0; s->end < (int)s->trials.count && (bytes < memory || s->end == s->first); s->end++)
-        bytes += ws_series_length(s, s->trials.items[s->end].level);
+        if (!s->trials.items[s->end].skipped) bytes += ws_series_length(s, s->trials.items[s->end].level);
     while (choose_group(s)) {
         if (s->device_bytes <= memory) return true;
         if (s->end - s->first > 1) {
@@ -157,8 +160,9 @@ static bool sum_window(ws_series *s, int64_t k, bool has_data, ws_error *err) {
         ws_weights *weights = ws_prefetch_take(s->ring, k, &ready, err);
         if (!weights) return false;
         first = weights->span.first_owned;
-        if (!s->first) s->live_samples += ws_weights_count_samples(weights, s->wanted.first, s->wanted.end);
-        if (!s->first) s->bad_samples += weights->bad_samples;
+        if (s->groups == 1)
+            s->live_samples += ws_weights_count_samples(weights, s->wanted.first, s->wanted.end);
+        if (s->groups == 1) s->bad_samples += weights->bad_samples;
         if (s->last_weights) ws_hide_seam(weights, s->last_weights);
         ws_device_upload(device, ready.scaling.common, weights->common, weights->span.count * sizeof(float));
         ws_weights_free(s->last_weights);
@@ -189,10 +193,11 @@ static bool sum_group(ws_series *s, ws_error *err) {
     return true;
 }
 
-bool ws_series_advance(ws_series *s, size_t memory, size_t others, ws_error *err) {
+bool ws_series_advance(ws_series *s, int first, size_t memory, size_t others, ws_error *err) {
+    s->groups++;
     if (!isnan(s->header->dm)) return read_own(s, err);
     release_group(s);
-    s->first = s->end;
+    s->first = first;
     s->nbuffers = 2;
     if (!s->ring && !(s->ring = ws_prefetch_plan(s->spectra, &s->request, s->run, err))) return false;
     /* Unless told otherwise, aim at half of what is free: reading again costs less than crowding out the page
@@ -218,7 +223,9 @@ void ws_series_fetch(const ws_series *s, int trial, int64_t length, float *dst) 
         return;
     }
     const ws_pass *pass = s->group.items;
-    size_t row = trial - s->first;
+    size_t row = 0;
+    for (int t = s->first; t < trial; t++)
+        row += !s->trials.items[t].skipped;
     for (; row >= pass->lateness.count; pass++)
         row -= pass->lateness.count;
     const ws_ring ring = pass->stages[pass->model.nstages].rings[row];

@@ -8,7 +8,8 @@
 
 typedef struct {
     double dm;
-    int level; /* its bins hold 2^level samples; never lower than the one before */
+    int level;    /* its bins hold 2^level samples; never lower than the one before */
+    bool skipped; /* it is left out of the next groups */
 } ws_series_trial;
 
 typedef struct {
@@ -19,7 +20,8 @@ typedef struct {
     ws_range visible, wanted; /* the samples that are summed, and those of the series */
     WS_LIST(ws_series_trial) trials;
     ws_sweep sweep;
-    int first, end; /* the trials that are held */
+    int first, end; /* the trials that are held, unless they were skipped */
+    int groups;     /* so far */
     double live_samples;
     int64_t bad_samples;
 
@@ -44,9 +46,9 @@ static inline int64_t ws_series_length(const ws_series *series, int level) {
     return (series->wanted.end - series->wanted.first) >> level;
 }
 
-/* Holds the next trials, as many as `memory` allows. `others` is what the rest of the search takes, for the
- * message if not even one fits. */
-bool ws_series_advance(ws_series *series, size_t memory, size_t others, ws_error *err);
+/* Holds the trials from `first`, which is not skipped, as far as `memory` allows. `others` is what the rest
+ * of the search takes, for the message if not even one fits. */
+bool ws_series_advance(ws_series *series, int first, size_t memory, size_t others, ws_error *err);
 
 /* Writes a trial that is held to device memory, with a mean near 0 and a sigma near 1 to 10, and zeros after
  * it up to `length`. */

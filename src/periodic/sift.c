@@ -1,292 +1,321 @@
-/* Lines are taken most significant first. Each source so far accounts for power at its harmonics, their
- * aliases and their sidelobes; a line is a new source only if it is still significant without that power. So
- * a faint pulsar that shares a harmonic or two with a bright one survives. */
+/* The fold with the highest S/N is a source, and claims the harmonics that it was measured to have. The
+ * others are fitted again without what those can leak into them, at their own DMs and accelerations, and so
+ * on. A wrong multiple or fraction of a period has less S/N than the period, and nothing once that is
+ * claimed; a faint pulsar that shares some harmonics with a bright one keeps the rest. */
 #include "periodic/sift.h"
 
-#include "common/harmonics.h"
+#include "common/shared.h"
+#include "periodic/claims.h"
 #include "periodic/grid.h"
+#include "periodic/ranking.h"
 #include "periodic/significance.h"
 
-#define ORBIT_SHIFT 3e-4        /* of a frequency: an orbit smears one source's lines this far */
-#define FUNDAMENTAL_LOG_P (-18) /* for the harmonics that only a longer period has */
-#define LEAKAGE 0.005           /* of a source's power, into the bins between its harmonics */
-#define MOST_FOLDS 8            /* times that the sampling rate is taken from an alias */
-#define LEAST_SHARED 4          /* power that is worth accounting for */
-#define MOST_FFA_MULTIPLE 256
-#define WIDEST_DUTY 0.75  /* of a boxcar, in the period of a source that is too fast for the FFA */
-#define LEAST_OF_NEXT 0.8 /* of the S/N that such a source gives at its next multiples */
+#define UNEQUAL_SIGMA 3.2      /* for two turns; about 1 in 500 pulsars would have its period doubled */
+#define MORE_UNEQUAL_SIGMA 4.2 /* for more, which real pulsars seldom need */
+#define LEAST_CLAIMED 0.2      /* amplitude */
+#define MOST_OF_ECHO 0.7       /* of its S/N, that is not in its parent's harmonics */
+#define SAME_TURNS 0.25        /* over the series, between two frequencies */
+#define CLEAR_POWER 9
+#define WANDERING_SKIRT 1.0
+#define ORBIT_SHIFT 3e-4 /* of a frequency: an orbit smears one source's lines this far */
+#define BURST_MARGIN 1.7 /* times the flicker: the S/N of three bursts that happen to be in step */
+
+enum { MOST = WS_MOST_FOLDED_HARMONICS, SKIRT_HARMONICS = 5, MOST_UNSTEADY = 256, MOST_PEAKS = 5 };
+
+/* A source whose strength or frequency changes, so that it has power between its harmonics. */
+typedef struct {
+    int source;
+    double flicker;
+    bool wanders;
+} unsteady;
 
 typedef struct {
-    ws_line line;
-    double strongest, last; /* powers: of any harmonic, and of any in the highest quarter */
-    bool replaced;          /* by its fundamental; it still accounts for power */
-} source;
+    const ws_scope *scope;
+    ws_periodic_sources *sources;
+    ws_claims claims;
+    unsteady unsteady[MOST_UNSTEADY];
+    int nunsteady;
+    /* Of the fold in hand: */
+    const ws_fourier_fold *fold;
+    ws_trust trust[MOST];
+    int owners[MOST]; /* the source that leaks most into each harmonic, or -1 */
+    ws_pulse pulse;
+} sieve;
 
-typedef WS_LIST(source) sources;
-
-/* A weakened line has lost the power that others account for, and goes back in the queue. */
-typedef enum { NEW, WEAKENED, EXPLAINED } verdict;
-
-static int most_significant_first(const void *a, const void *b) {
-    const ws_line *x = a, *y = b;
-    const double xs[] = {x->log_p,    fabs(x->accel_m_s2), x->accel_m_s2, x->dm,
-                         -x->freq_hz, x->harmonics,        x->duty},
-                 ys[] = {y->log_p,    fabs(y->accel_m_s2), y->accel_m_s2, y->dm,
-                         -y->freq_hz, y->harmonics,        y->duty};
-    for (size_t i = 0; i < sizeof xs / sizeof *xs; i++)
-        if (xs[i] != ys[i]) return WS_ORDER(xs[i], ys[i]);
-    return 0;
+static double accel_of(const sieve *s, const ws_pulse *pulse) {
+    return s->fold->line.accel_m_s2 -
+           2 * pulse->motion.curve / ws_drift_bins(1, s->fold->freq_hz, s->scope->span_s);
 }
 
-static int64_t slot(const ws_line *line, double span_s) {
-    const double place = line->freq_hz * span_s * (line->harmonics ? line->harmonics / 2.0 : 4);
-    return (int64_t)place * 2 * WS_MOST_HARMONICS + line->harmonics;
+static double curve_of(const sieve *s, double accel_m_s2) {
+    return ws_drift_bins(s->fold->line.accel_m_s2 - accel_m_s2, s->fold->freq_hz, s->scope->span_s) / 2;
 }
 
-static int by_slot(const void *a, const void *b, void *span_s) {
-    const int64_t x = slot(a, *(double *)span_s), y = slot(b, *(double *)span_s);
-    return x != y ? WS_ORDER(x, y) : most_significant_first(a, b);
-}
+/* ---- What is left of a fold ---- */
 
-void ws_thin_lines(ws_lines *lines, double span_s) {
-    if (!lines->count) return;
-    qsort_r(lines->items, lines->count, sizeof(ws_line), by_slot, &span_s);
-    size_t kept = 1;
-    for (size_t i = 1; i < lines->count; i++)
-        if (slot(lines->items + i, span_s) != slot(lines->items + kept - 1, span_s))
-            lines->items[kept++] = lines->items[i];
-    lines->count = kept;
-}
-
-static double power_at(const ws_line *line, int harmonic) {
-    const int code = line->powers[harmonic - 1];
-    return code == UINT8_MAX ? 1e12 : (double)ws_decode_power(code) / WS_POWER_ONE;
-}
-
-static bool share_dm(const ws_sieve *sieve, const ws_line *a, const ws_line *b) {
-    return fabs(a->dm - b->dm) * sieve->sweep_s * fmax(a->freq_hz, b->freq_hz) < 1;
-}
-
-/* ---- The FFT's lines ---- */
-
-/* Beyond the harmonics that were summed, power goes on falling as it fell among them. */
-static double harmonic_power(const source *from, double m) {
-    const double further = m / from->line.harmonics;
-    if (further <= 1) return from->strongest;
-    const double flat = WS_MIN(3 / further, 1);
-    return from->last * pow(from->last / from->strongest, (further - 1) / 2) * flat * flat;
-}
-
-/* The most power that a source can give to a line's harmonic, which may be an alias from above Nyquist. */
-static double power_from(const ws_sieve *sieve, const source *from, const ws_line *line, int harmonic) {
-    const ws_line *parent = &from->line;
-    const double seen_hz = harmonic * line->freq_hz, rate_hz = 1 / line->tsamp_s;
-    const double drift = ws_drift_bins(line->accel_m_s2, seen_hz, sieve->span_s);
-    const bool orbit = share_dm(sieve, parent, line);
-    double most = 0;
-    for (int alias = 0; alias < 2 * MOST_FOLDS; alias++) {
-        const int sign = alias % 2 ? -1 : 1, turns = (alias + 1) / 2;
-        const double true_hz = turns * rate_hz + sign * seen_hz, m = fmax(rint(true_hz / parent->freq_hz), 1);
-        const double peak = 2 * harmonic_power(from, m);
-        if (peak < LEAST_SHARED) break;
-        const double own_drift = ws_drift_bins(parent->accel_m_s2, true_hz, sieve->span_s);
-        const double error = 1 + (sieve->accelerated ? 2 : 0.6) * m / parent->harmonics;
-        double bins =
-            fabs(true_hz - m * parent->freq_hz) * sieve->span_s - error - fabs(own_drift - sign * drift) / 2;
-        if (orbit && m <= WS_MOST_HARMONICS) bins -= ORBIT_SHIFT * true_hz * sieve->span_s;
-        const double sidelobe = WS_MAX(M_PI * bins, 1);
-        most = fmax(most, peak / (sidelobe * sidelobe));
+/* Returns whether any claim reaches it. */
+static bool find_trust(sieve *s, const ws_pulse *pulse) {
+    const double freq_hz = ws_pulse_freq_hz(s->fold, pulse) / pulse->step, accel_m_s2 = accel_of(s, pulse);
+    bool any = false;
+    for (int k = 1; k <= s->fold->unaliased; k++) {
+        const ws_leak leak =
+            ws_leak_into(&s->claims, ws_harmonic_of(s->scope, &s->fold->line, freq_hz, accel_m_s2, k), 0);
+        const float variance = 1 + leak.sidelobe * leak.sidelobe + leak.direct * leak.direct / 16;
+        s->trust[k - 1] = (ws_trust){leak.taken ? 0 : 1 / variance, leak.direct};
+        s->owners[k - 1] = leak.source;
+        any |= leak.taken || leak.direct > 0 || variance > 1.05;
     }
-    return most;
+    return any;
 }
 
-static uint32_t harmonics_from(const ws_sieve *sieve, const source *from, const ws_line *line) {
-    uint32_t shared = 0;
-    for (int k = 1; k <= line->harmonics; k++) {
-        const double most = power_from(sieve, from, line, k);
-        if (most > LEAST_SHARED && sqrt(power_at(line, k)) < sqrt(most) + 2.5) shared |= 1u << (k - 1);
-    }
-    return shared;
+/* A fit can move toward a claim, so the trust is taken again where it ends. */
+static ws_pulse fit_rest(sieve *s, const ws_prospect *prospect) {
+    s->fold = &prospect->fold;
+    if (!find_trust(s, &prospect->pulse)) return prospect->pulse;
+    const bool accelerated = s->scope->accel_range_m_s2 > 0;
+    ws_pulse pulse = ws_pulse_find(s->fold, s->trust);
+    ws_pulse_polish(&pulse, s->fold, s->trust, accelerated);
+    ws_trust before[MOST];
+    for (int k = 0; k < s->fold->unaliased; k++)
+        before[k] = s->trust[k];
+    find_trust(s, &pulse);
+    for (int k = 0; k < s->fold->unaliased; k++)
+        s->trust[k] =
+            (ws_trust){fminf(before[k].weight, s->trust[k].weight), fmaxf(before[k].leak, s->trust[k].leak)};
+    ws_pulse_polish(&pulse, s->fold, s->trust, accelerated);
+    return pulse;
 }
 
-static double log_p_without(const ws_line *line, uint32_t shared) {
-    double sum = 0;
+static double log_expected(const sieve *s, const ws_pulse *pulse, double variance) {
+    return ws_log_expected_of(s->scope, s->fold, pulse, s->trust, variance);
+}
+
+/* ---- Claiming ---- */
+
+/* How far the power of the first strong harmonics spreads, as for ws_claim. `widest` gets their ratio of all
+ * that power's amplitude to the central one. */
+static float measure_skirt(const sieve *s, float *widest) {
+    const int reach = (int)fmin(s->fold->turns * s->pulse.step / 2, WS_SUBINTS / 2.0 - 1);
+    float skirts[SKIRT_HARMONICS], ratios[SKIRT_HARMONICS];
     int count = 0;
-    for (int k = 1; k <= line->harmonics; k++)
-        if (!(shared >> (k - 1) & 1))
-            sum += (double)ws_decode_power(line->powers[k - 1]) / WS_POWER_ONE, count++;
-    return count ? ws_log_powers_tail(count, sum) : 0;
-}
-
-/* A sum at a fraction of a pulsar's frequency can win by holding one more of its harmonics. If only every nth
- * of a line's harmonics has power, its frequency is n times higher. */
-static void drop_empty_harmonics(ws_line *line) {
-    double best = ws_log_powers_tail(line->harmonics, (1 - LEAKAGE) * line->score);
-    int step = 1;
-    for (int n = 2; n <= line->harmonics; n++) {
-        uint32_t others = UINT32_MAX;
-        for (int k = n; k <= line->harmonics; k += n)
-            others &= ~(1u << (k - 1));
-        const double log_p = log_p_without(line, others);
-        if (log_p < best) best = log_p, step = n;
+    ws_aligner aligner;
+    ws_aligner_start(&aligner, s->fold, s->pulse.step, s->pulse.motion);
+    for (int k = s->pulse.step; k <= s->fold->unaliased && count < SKIRT_HARMONICS; k += s->pulse.step) {
+        _Alignas(64) float complex values[WS_SUBINTS], bins[WS_SUBINTS];
+        ws_harmonic_row row;
+        const float centre = cabsf(ws_aligned_row(&aligner, &row));
+        if (centre * centre < 2 * CLEAR_POWER || s->trust[k - 1].weight < 0.5) continue;
+        for (int t = 0; t < WS_SUBINTS; t++)
+            values[t] = CMPLXF(row.re[t], row.im[t]);
+        ws_small_inverse_fft(WS_SUBINTS, values, bins);
+        skirts[count] = (float)M_1_PI, ratios[count] = 1;
+        for (int d = -reach; d <= reach; d++) {
+            const float ratio = cabsf(bins[(d + WS_SUBINTS) % WS_SUBINTS]) / centre;
+            if (pow(ratio * centre, 2) < CLEAR_POWER) continue;
+            skirts[count] = fmaxf(skirts[count], ratio * (float)abs(d));
+            ratios[count] = fmaxf(ratios[count], ratio);
+        }
+        count++;
     }
-    line->freq_hz *= step, line->harmonics /= step, line->score = 0;
-    for (int k = 1; k <= line->harmonics; k++) {
-        line->powers[k - 1] = line->powers[k * step - 1];
-        line->score += (double)ws_decode_power(line->powers[k - 1]) / WS_POWER_ONE;
+    *widest = count ? ws_select(ratios, count, (count - 1) / 2) : 1;
+    return count ? ws_select(skirts, count, (count - 1) / 2) : (float)M_1_PI;
+}
+
+/* A harmonic too faint to measure is taken to be that of the pulse. */
+static bool claim_harmonics(sieve *s, int index, double flicker) {
+    const ws_periodic_source *source = s->sources->items + index;
+    const int count = s->fold->count / s->pulse.step;
+    float complex values[MOST];
+    float model[MOST], widest;
+    ws_pulse_harmonics_in(s->fold, &s->pulse, count, values);
+    const int modelled = ws_pulse_template(s->pulse.duty, count, model);
+    double squares = 0;
+    for (int m = 0; m < modelled; m++)
+        squares += model[m] * model[m];
+    const float skirt = measure_skirt(s, &widest), scale = (float)(source->snr / sqrt(2 * squares));
+    for (int m = 1; m <= count; m++) {
+        const int k = m * s->pulse.step;
+        const float measured = cabsf(values[m - 1]), expected = m <= modelled ? scale * model[m - 1] : 0;
+        const bool clear = measured > 1.7 && (k > s->fold->unaliased || s->trust[k - 1].weight > 0.1);
+        const ws_claim claim = {
+            ws_harmonic_of(s->scope, &source->line, source->freq_hz, source->accel_m_s2, m),
+            fmaxf(clear ? measured * widest : 0, expected),
+            skirt,
+            0,
+            source->line.persistence,
+            index};
+        if (claim.amplitude > LEAST_CLAIMED && !ws_claims_add(&s->claims, claim)) return false;
     }
-}
-
-static bool divides(const ws_sieve *sieve, const ws_line *line, const ws_line *parent) {
-    const double n = rint(parent->freq_hz / line->freq_hz);
-    const double drift = ws_drift_bins(line->accel_m_s2 - parent->accel_m_s2, parent->freq_hz, sieve->span_s);
-    return n >= 2 && n <= line->harmonics && share_dm(sieve, line, parent) && fabs(drift) < 6 &&
-           fabs(n * line->freq_hz - parent->freq_hz) * sieve->span_s < 1;
-}
-
-static void forget_harmonics(ws_line *line, uint32_t shared) {
-    for (int k = 1; k <= line->harmonics; k++)
-        if (shared >> (k - 1) & 1) line->powers[k - 1] = WS_POWER_ONE;
-    line->log_p = fmax(line->log_p, log_p_without(line, shared));
-    drop_empty_harmonics(line);
-}
-
-/* A line at a whole fraction of a source's frequency, with power of its own, is that source's fundamental: an
- * interpulse or red noise can make a harmonic the more significant. */
-static verdict judge_by_fft(const ws_sieve *sieve, source *first, const source *end, ws_line *line) {
-    uint32_t shared = 0;
-    source *multiple = NULL;
-    drop_empty_harmonics(line);
-    for (source *from = first; from < end; from++) {
-        const uint32_t more = harmonics_from(sieve, from, line);
-        if (!multiple && more && !from->replaced && divides(sieve, line, &from->line)) multiple = from;
-        if (!(more & ~shared)) continue;
-        shared |= more;
-        if (log_p_without(line, shared) > (multiple ? FUNDAMENTAL_LOG_P : sieve->log_p)) return EXPLAINED;
-    }
-    if (multiple) multiple->replaced = true, line->log_p = multiple->line.log_p;
-    if (multiple || !shared) return NEW;
-    forget_harmonics(line, shared);
-    return WEAKENED;
-}
-
-/* ---- The FFA's lines ---- */
-
-/* Folded at k / m of its period, a pulsar keeps up to 1 / sqrt(k m) of its S/N. That falls as m pulses blur
- * together, and when its pulses drift through d turns. */
-static double snr_from(const ws_sieve *sieve, const ws_line *parent, const ws_line *line) {
-    double most = 0;
-    for (int k = 1; k <= MOST_FFA_MULTIPLE && parent->score > most * sqrt(k); k++) {
-        const double freq_hz = k * line->freq_hz, m = fmax(rint(freq_hz / parent->freq_hz), 1);
-        const double drift = ws_drift_bins(line->accel_m_s2 - parent->accel_m_s2, freq_hz, sieve->span_s);
-        const double d = fabs(freq_hz - m * parent->freq_hz) * sieve->span_s - fabs(drift) / 2 -
-                         fmin(m * parent->duty, 0.5);
-        const double blur = 1 + 4 * pow(m * parent->duty, 4);
-        const double duty = fmin(m * parent->duty, 1);
-        const double kept = d > 0 ? fmin(sqrt(duty / (duty + d)), 0.4 * sqrt(fmin(3 * duty, 1)) / d) : 1;
-        most = fmax(most, parent->score / sqrt(k * m) / blur * kept);
-    }
-    return most;
-}
-
-static bool is_explained(const ws_sieve *sieve, const source *first, const source *end, const ws_line *line) {
-    const double needed = ws_sigma_with_tail(sieve->log_p);
-    for (const source *from = first; from < end; from++) {
-        const double explained = 1.3 * snr_from(sieve, &from->line, line);
-        if (explained > 2 && line->score - explained < needed) return true;
-    }
-    return false;
-}
-
-/* The m for which two lines can be one source folded at m and at m + `further` of its periods, or 0. */
-static int shared_multiple(const ws_sieve *sieve, const ws_line *line, const ws_line *next, int further) {
-    if (next->freq_hz >= line->freq_hz) return 0;
-    const double m = rint(further * next->freq_hz / (line->freq_hz - next->freq_hz)), k = m + further;
-    if (m < 2 || m > MOST_FFA_MULTIPLE || m * line->duty > WIDEST_DUTY) return 0;
-    const double turns = fabs(m * line->freq_hz - k * next->freq_hz) * sieve->span_s;
-    const bool alike = next->score > LEAST_OF_NEXT * line->score * sqrt(m / k) && share_dm(sieve, line, next);
-    return alike && turns < m * line->duty + k * next->duty ? (int)m : 0;
-}
-
-/* A source that is faster than the periods searched, such as hum, shows at every multiple of its period, and
- * those cannot account for each other. A line is the mth multiple if the next two are there as well. */
-static int multiple_of_faster(const ws_sieve *sieve, const ws_lines *lines, const ws_line *line) {
-    uint8_t seen[MOST_FFA_MULTIPLE + 1] = {0};
-    for (const ws_line *next = lines->items; next < lines->items + lines->count; next++)
-        for (int further = 1; further <= 2; further++)
-            seen[shared_multiple(sieve, line, next, further)] |= further;
-    for (int m = MOST_FFA_MULTIPLE; m >= 2 && m * line->freq_hz > sieve->highest_hz; m--)
-        if (seen[m] == 3) return m;
-    return 1;
-}
-
-static verdict judge_by_ffa(const ws_sieve *sieve, const source *first, const source *end,
-                            const ws_lines *lines, ws_line *line) {
-    if (is_explained(sieve, first, end, line)) return EXPLAINED;
-    const int m = multiple_of_faster(sieve, lines, line);
-    line->freq_hz *= m, line->duty *= m, line->score *= sqrt(m);
-    return m > 1 && is_explained(sieve, first, end, line) ? EXPLAINED : NEW;
-}
-
-/* ---- The queue of lines: a heap, with the most significant on top ---- */
-
-static void sink(ws_line *heap, size_t count) {
-    for (size_t at = 0, child; (child = 2 * at + 1) < count; at = child) {
-        child += child + 1 < count && most_significant_first(heap + child + 1, heap + child) < 0;
-        if (most_significant_first(heap + at, heap + child) <= 0) return;
-        const ws_line lower = heap[at];
-        heap[at] = heap[child], heap[child] = lower;
-    }
-}
-
-static source source_of(const ws_line *line) {
-    source made = {.line = *line};
-    for (int k = 1; k <= line->harmonics; k++) {
-        made.strongest = fmax(made.strongest, power_at(line, k));
-        if (4 * k > 3 * line->harmonics) made.last = fmax(made.last, power_at(line, k));
-    }
-    return made;
-}
-
-static bool sift_once(ws_lines *lines, const ws_sieve *sieve, const ws_run *run, sources *found,
-                      bool *too_many, ws_error *err) {
-    const double all = (double)lines->count;
-    qsort(lines->items, lines->count, sizeof(ws_line), most_significant_first);
-    found->count = 0;
-    for (size_t i = 0; i < lines->count; i++)
-        lines->items[i].compared = 0;
-    for (ws_line *top = lines->items; lines->count && top->log_p <= sieve->log_p && !*too_many;
-         sink(top, lines->count)) {
-        if (!ws_run_step(run, "sifting", (1 - (double)lines->count / all) * sieve->span_s, sieve->span_s,
-                         err))
-            return false;
-        source *first = found->items + top->compared, *end = found->items + found->count;
-        const verdict judged = top->harmonics ? judge_by_fft(sieve, first, end, top)
-                                              : judge_by_ffa(sieve, first, end, lines, top);
-        top->compared = (int)found->count;
-        if (judged == NEW && found->count < sieve->most)
-            found->items[found->count++] = source_of(top);
-        else if (judged == NEW)
-            *too_many = true;
-        if (judged != WEAKENED) *top = lines->items[--lines->count];
-    }
-    lines->count = 0;
-    for (size_t i = 0; i < found->count; i++)
-        if (!found->items[i].replaced) lines->items[lines->count++] = found->items[i].line;
+    if ((flicker > 0 || skirt > WANDERING_SKIRT) && source->relation == WS_UNRELATED &&
+        s->nunsteady < MOST_UNSTEADY)
+        s->unsteady[s->nunsteady++] = (unsteady){index, flicker, skirt > WANDERING_SKIRT};
     return true;
 }
 
-bool ws_sift(ws_lines *lines, const ws_sieve *sieve, const ws_run *run, bool *too_many, ws_error *err) {
-    sources found = {0};
-    *too_many = false;
-    if (!lines->count) return true;
-    if (!WS_RESERVE(&found, sieve->most)) return ws_fail_memory(err);
-    ws_thin_lines(lines, sieve->span_s);
-    /* A fundamental that came late may account for sources that came before it. */
-    bool ok;
-    do
-        ok = sift_once(lines, sieve, run, &found, too_many, err);
-    while (ok && lines->count < found.count && !*too_many);
-    free(found.items);
+/* ---- Relations ---- */
+
+/* The share of a source's S/N that can remain at the fold's DM. */
+static double response_to(const sieve *s, const ws_periodic_source *source) {
+    const double response =
+        ws_dm_response(s->scope, source->harmonic * source->freq_hz, source->dm - s->fold->line.dm);
+    return fmin(sqrt(response) + source->line.persistence, 1);
+}
+
+static bool is_sideband(const sieve *s, const ws_periodic_source *own, const ws_periodic_source *other) {
+    const double m = rint(own->freq_hz / other->freq_hz);
+    return m >= 1 && m * other->duty_cycle < 2 && response_to(s, other) > 0.7 &&
+           fabs(own->freq_hz - m * other->freq_hz) < ORBIT_SHIFT * own->freq_hz;
+}
+
+static bool is_flicker(const sieve *s, const ws_periodic_source *own, double flicker, const unsteady *from) {
+    const ws_periodic_source *other = s->sources->items + from->source;
+    return flicker > 0 && 2 * from->flicker * response_to(s, other) > flicker &&
+           own->freq_hz * other->duty_cycle < 2 * other->freq_hz &&
+           log_expected(s, &s->pulse, 1 + flicker * flicker) > s->scope->log_least;
+}
+
+/* The source whose harmonics, at whatever DM, give the fold most of its power; or -1. */
+static int echoed_source(sieve *s, const ws_prospect *prospect) {
+    if (s->scope->ndms == 1) return -1;
+    s->claims.ignores_dm = true;
+    const ws_pulse rest = fit_rest(s, prospect);
+    int source = -1;
+    for (int k = s->pulse.step; k <= s->fold->unaliased && source < 0; k += s->pulse.step)
+        if (s->trust[k - 1].weight < 0.5) source = s->owners[k - 1];
+    if (source >= 0 && rest.snr > MOST_OF_ECHO * s->pulse.snr) source = -1;
+    s->claims.ignores_dm = false;
+    find_trust(s, &s->pulse);
+    return source;
+}
+
+/* A brighter source that has n turns to each of this one's, or -1. With n = 1 it is this one again, seen by
+ * other harmonics or at another DM; with more, it is that some of any pulsar's turns are stronger. */
+static int source_in_step(const sieve *s, const ws_periodic_source *own, int *n) {
+    for (int k = s->pulse.step; k <= s->fold->unaliased; k += s->pulse.step) {
+        if (s->owners[k - 1] < 0) continue;
+        const ws_periodic_source *other = s->sources->items + s->owners[k - 1];
+        *n = (int)rint(other->freq_hz / own->freq_hz);
+        const double turns = fabs(*n * own->freq_hz - other->freq_hz) * s->scope->span_s;
+        if (*n == 1 ? turns < SAME_TURNS
+                    : *n && turns < other->duty_cycle && *n * own->duty_cycle < 3 * other->duty_cycle)
+            return s->owners[k - 1];
+    }
+    return -1;
+}
+
+static void find_relation(sieve *s, const ws_prospect *prospect, double flicker, ws_periodic_source *own) {
+    int n;
+    if ((own->parent = source_in_step(s, own, &n)) >= 0) {
+        const bool same_dm = response_to(s, s->sources->items + own->parent) > 0.7;
+        own->relation = n > 1 ? WS_FLICKER : same_dm ? WS_REMAINDER : WS_ECHO;
+        return;
+    }
+    for (const unsteady *from = s->unsteady; from < s->unsteady + s->nunsteady; from++) {
+        own->parent = from->source;
+        if (is_flicker(s, own, flicker, from))
+            own->relation = WS_FLICKER;
+        else if (from->wanders && is_sideband(s, own, s->sources->items + from->source))
+            own->relation = WS_SIDEBAND;
+        if (own->relation) return;
+    }
+    own->parent = echoed_source(s, prospect);
+    own->relation = own->parent >= 0 ? WS_ECHO : WS_UNRELATED;
+}
+
+static ws_periodic_source source_in_hand(const sieve *s, double flicker) {
+    const ws_pulse *pulse = &s->pulse;
+    const double freq_hz = ws_pulse_freq_hz(s->fold, pulse), log_all = log_expected(s, pulse, 1);
+    const double steady = fmax(pulse->snr - BURST_MARGIN * flicker, 0);
+    const double log_steady =
+        flicker ? ws_log_expected_pulses(s->scope, freq_hz, pulse->harmonic, steady) : log_all;
+    return (ws_periodic_source){freq_hz,
+                                s->fold->line.dm,
+                                accel_of(s, pulse),
+                                pulse->snr,
+                                pulse->duty,
+                                pulse->harmonic,
+                                ws_sigma_of_expected(log_all),
+                                ws_sigma_of_expected(log_steady),
+                                s->fold->line,
+                                .parent = -1};
+}
+
+static bool add_source(sieve *s, const ws_prospect *prospect) {
+    const double flicker = ws_pulse_flicker(&s->pulse, s->fold, s->trust);
+    ws_periodic_source source = source_in_hand(s, flicker);
+    find_relation(s, prospect, flicker, &source);
+    return WS_APPEND(s->sources, source) && claim_harmonics(s, (int)s->sources->count - 1, flicker);
+}
+
+/* ---- Fundamentals ---- */
+
+/* Whether the fold in hand holds n turns of the latest source, and they differ. An interpulse makes half the
+ * period the better fit, and two equal peaks can do the same for a third or a quarter. */
+static bool is_fundamental(sieve *s, const ws_periodic_source *source, int n) {
+    const double drift = source->freq_hz / n * s->scope->span_s - s->fold->turns;
+    if (fabs(drift) > s->fold->reach + source->duty_cycle / n) return false;
+    s->pulse = (ws_pulse){1, {drift, curve_of(s, source->accel_m_s2)}, .duty = source->duty_cycle / n};
+    find_trust(s, &s->pulse);
+    return ws_pulse_inequality(s->fold, s->trust, n, s->pulse.motion) >
+           (n == 2 ? UNEQUAL_SIGMA : MORE_UNEQUAL_SIGMA);
+}
+
+/* A line's folds lie together, from `first` to `end`. The source keeps the significance of its best period.
+ */
+static bool slow_source(sieve *s, const ws_prospect *first, const ws_prospect *end) {
+    const int index = (int)s->sources->count - 1;
+    ws_periodic_source *source = s->sources->items + index;
+    for (int n = 2; n <= MOST_PEAKS; n++)
+        for (const ws_prospect *rival = first; rival < end; rival++) {
+            s->fold = &rival->fold;
+            if (!is_fundamental(s, source, n)) continue;
+            source->freq_hz /= n, source->duty_cycle /= n, source->harmonic *= n;
+            for (int k = 0; k < s->fold->unaliased; k++)
+                s->trust[k].weight = s->owners[k] == index ? 1 : s->trust[k].weight;
+            return claim_harmonics(s, index, 0) && slow_source(s, first, end);
+        }
+    return true;
+}
+
+/* ---- The greedy choice ---- */
+
+/* A fold whose best pulse is at a multiple of its frequency may hold a second source, so it stays. */
+static bool settle_best(sieve *s, const ws_prospects *prospects, ws_ranking *ranking, size_t *settled) {
+    const ws_prospect *all = prospects->items, *prospect = all + ranking->items[0].index;
+    s->pulse = fit_rest(s, prospect);
+    const bool is_new = log_expected(s, &s->pulse, 1) <= s->scope->log_least;
+    if (is_new && !ws_ranking_revalue_best(ranking, s->pulse.snr)) return true;
+    if (!is_new || s->pulse.step == 1 || settled[prospect - all]++ > 2) ws_ranking_drop_best(ranking);
+    if (!is_new) return true;
+    const ws_prospect *first = prospect, *end = prospect;
+    while (first > all && first[-1].fold.line.slot == prospect->fold.line.slot)
+        first--;
+    while (end < all + prospects->count && end->fold.line.slot == prospect->fold.line.slot)
+        end++;
+    return add_source(s, prospect) &&
+           (s->sources->items[s->sources->count - 1].relation || slow_source(s, first, end));
+}
+
+bool ws_sift(const ws_prospects *prospects, const ws_scope *scope, const ws_run *run,
+             ws_periodic_sources *sources, ws_error *err) {
+    sieve *s = calloc(1, sizeof *s);
+    size_t *settled = calloc(prospects->count + 1, sizeof *settled);
+    ws_ranking ranking = {malloc((prospects->count + 1) * sizeof *ranking.items), prospects->count};
+    bool ok = (s && settled && ranking.items && ws_claims_open(&s->claims, scope)) || ws_fail_memory(err);
+    if (ok) {
+        s->scope = scope, s->sources = sources;
+        for (size_t i = 0; i < prospects->count; i++)
+            ranking.items[i] = (ws_ranked){prospects->items[i].pulse.snr, i};
+        ws_ranking_order(&ranking);
+    }
+    while (ok && ranking.count) {
+        const double done = 1 - (double)ranking.count / (double)prospects->count;
+        ok = ws_run_step(run, "sifting", done * scope->span_s, scope->span_s, err) &&
+             (settle_best(s, prospects, &ranking, settled) || ws_fail_memory(err));
+    }
+    if (s) ws_claims_close(&s->claims);
+    free(ranking.items);
+    free(settled);
+    free(s);
     return ok;
 }

@@ -1,26 +1,31 @@
-/* Sifting: from the lines of every DM and acceleration to one for each source, at its fundamental. */
+/* Sifting: from the folds of the shortlisted lines to one candidate for each source, at its fundamental. */
 #pragma once
 #include "core/run.h"
-#include "periodic/lines.h"
+#include "periodic/followup.h"
+
+/* How a brighter source may account for one. */
+typedef enum {
+    WS_UNRELATED,
+    WS_REMAINDER, /* it is more of that one's harmonics */
+    WS_ECHO,      /* it has that one's harmonics, at another DM */
+    WS_FLICKER,   /* it is no more than the changes in that one's strength can give */
+    WS_SIDEBAND,  /* it is close to a harmonic of that one, whose frequency wanders */
+} ws_relation;
 
 typedef struct {
-    double span_s;
-    double sweep_s;    /* across the band, per unit DM */
-    bool accelerated;  /* accelerations were tried */
-    double log_p;      /* the threshold for a line, without the power that brighter sources account for */
-    size_t most;       /* sources */
-    double highest_hz; /* that was searched */
-} ws_sieve;
+    double freq_hz; /* at the middle of what was searched */
+    double dm, accel_m_s2;
+    double snr, duty_cycle; /* of the best Gaussian pulse, without what brighter sources account for */
+    double harmonic;        /* the root-mean-square number of those that it has */
+    double sigma;           /* allowing for all trials */
+    double steady_sigma;    /* the same, without what a few strong pulses could give */
+    ws_line line;           /* that led to it */
+    ws_relation relation;
+    int parent; /* the place of that source among them all */
+} ws_periodic_source;
 
-/* Keeps only the best of lines that nearly coincide. What is left in the end does not depend on when this was
- * called on the way. */
-void ws_thin_lines(ws_lines *lines, double span_s);
+typedef WS_LIST(ws_periodic_source) ws_periodic_sources;
 
-/* Leaves the sources in `lines`, the most significant first, and says whether there were more than `most`.
- * In a storm of lines this is slow, so it shows progress and can be interrupted. */
-bool ws_sift(ws_lines *lines, const ws_sieve *sieve, const ws_run *run, bool *too_many, ws_error *err);
-
-/* The share of its period within which a line's pulse is placed. */
-static inline double ws_line_sharpness(const ws_line *line) {
-    return line->harmonics ? 0.5 / line->harmonics : line->duty;
-}
+/* Appends the sources, the brightest first. Can be interrupted. */
+bool ws_sift(const ws_prospects *prospects, const ws_scope *scope, const ws_run *run,
+             ws_periodic_sources *sources, ws_error *err);

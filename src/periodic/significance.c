@@ -35,12 +35,11 @@ double ws_sigma_with_tail(double log_p) {
     return with_tail(0, log_p, -38, 1 + sqrt(-2 * log_p));
 }
 
-double ws_corrected_sigma(double log_p, double chances) {
-    const double log_expected = log_p + log(chances);
+double ws_sigma_of_expected(double log_expected) {
     if (log_expected > 0) return -ws_sigma_with_tail(-exp(log_expected));
     return ws_sigma_with_tail(log_expected < -30 ? log_expected : log(-expm1(-exp(log_expected))));
 }
 
-double ws_log_p_needed(double sigma, double chances) {
-    return (sigma > 7 ? ws_log_gaussian_tail(sigma) : log(-ws_log_gaussian_tail(-sigma))) - log(chances);
+double ws_log_expected_at(double sigma) {
+    return sigma > 7 ? ws_log_gaussian_tail(sigma) : log(-ws_log_gaussian_tail(-sigma));
 }

@@ -10,6 +10,7 @@ double ws_powers_with_tail(int count, double log_p);
 double ws_log_gaussian_tail(double sigma);
 double ws_sigma_with_tail(double log_p);
 
-/* The Gaussian-equivalent significance of the best of `chances` independent trials, and its inverse. */
-double ws_corrected_sigma(double log_p, double chances);
-double ws_log_p_needed(double sigma, double chances);
+/* The Gaussian-equivalent significance of something that noise is expected to give that many times, and its
+ * inverse. */
+double ws_sigma_of_expected(double log_expected);
+double ws_log_expected_at(double sigma);

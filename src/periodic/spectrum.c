@@ -1,11 +1,15 @@
 #include "periodic/spectrum.h"
 
+#include <omp.h>
+
 #include "common/shared.h"
 #include "core/team.h"
 
 #define LEAST_WINDOW 8   /* bins */
 #define WINDOW_GROWTH 2  /* a window spans half its own frequency */
 #define LEAST_NOISE 1e-8 /* of a series' variance: below this lies rounding */
+
+enum { PAGE = 4096 }; /* bins that come from a GPU about as fast as one does */
 
 int64_t ws_padded_length(int64_t count) {
     int64_t best = INT64_MAX;
@@ -54,7 +58,6 @@ static ws_fft_plan *plan_transform(ws_spectrum *s, ws_fft_kind kind, ws_error *e
 
 bool ws_spectrum_plan(ws_spectrum *s, const ws_zap *zaps, int nzaps, ws_error *err) {
     s->length = ws_padded_length(s->count);
-    if (!s->transforms) return true;
     const int32_t nbins = (int32_t)(s->length / 2 + 1);
     if (!choose_windows(s, nbins) || !choose_zapped(s, zaps, nzaps, nbins)) return ws_fail_memory(err);
     s->whiten = (ws_whiten_job){.spectra = {.nbins = nbins, .stride = s->length / 2 + 8},
@@ -62,15 +65,14 @@ bool ws_spectrum_plan(ws_spectrum *s, const ws_zap *zaps, int nzaps, ws_error *e
                                 .least_median = (float)(LEAST_NOISE * (double)s->count)};
     s->zap.nranges = (int)s->zapped.count;
     s->forward = plan_transform(s, WS_FFT_REAL_FORWARD, err);
-    if (s->forward && s->resamples) s->inverse = plan_transform(s, WS_FFT_REAL_INVERSE, err);
-    return s->resamples ? s->inverse : s->forward;
+    if (s->forward && s->inverts) s->inverse = plan_transform(s, WS_FFT_REAL_INVERSE, err);
+    return s->inverts ? s->inverse : s->forward;
 }
 
 void ws_spectrum_lay_out(ws_spectrum *s, ws_arena *memory) {
     const size_t floats = s->batch * sizeof(float);
     s->series = ws_arena_take(memory, s->length * floats);
-    if (!s->transforms) return;
-    if (s->resamples) s->white = ws_arena_take(memory, s->length * floats);
+    if (s->inverts) s->white = ws_arena_take(memory, s->length * floats);
     s->whiten.spectra.values = ws_arena_take(memory, 2 * s->whiten.spectra.stride * floats);
     s->whiten.medians = ws_arena_take(memory, s->windows.count * floats);
     s->whiten.windows = ws_arena_take(memory, s->windows.count * sizeof(ws_bins));
@@ -85,7 +87,6 @@ static double sinc(double x) {
 }
 
 void ws_spectrum_start(const ws_spectrum *s) {
-    if (!s->transforms) return;
     enum { REACH = WS_RESAMPLING_TAPS / 2 };
     float taps[WS_RESAMPLING_PHASES][WS_RESAMPLING_TAPS]; /* a Lanczos interpolation kernel */
     for (int phase = 0; phase < WS_RESAMPLING_PHASES; phase++)
@@ -107,11 +108,12 @@ void ws_spectrum_close(ws_spectrum *s) {
 }
 
 /* One series at a time, so that its rounding does not depend on the batch. A CPU gives each a thread. */
-bool ws_spectrum_transform(const ws_spectrum *s, int nseries, bool forward, ws_error *err) {
+static bool transform(const ws_spectrum *s, int nseries, const bool *wanted, bool forward, ws_error *err) {
     ws_device *device = s->run->device;
     ws_team team = {.err = err};
 #pragma omp parallel for num_threads(device->backend->host_memory ? WS_MIN(device->threads, nseries) : 1)
     for (int64_t i = 0; i < nseries; i++) {
+        if (wanted && !wanted[i]) continue;
         float *bins = s->whiten.spectra.values + 2 * i * s->whiten.spectra.stride;
         float *samples = (forward ? s->series : s->white) + i * s->length;
         ws_error own;
@@ -123,9 +125,17 @@ bool ws_spectrum_transform(const ws_spectrum *s, int nseries, bool forward, ws_e
     return !team.failed;
 }
 
+bool ws_spectrum_transform(const ws_spectrum *s, int nseries, const bool *wanted, ws_error *err) {
+    return transform(s, nseries, wanted, true, err);
+}
+
+bool ws_spectrum_invert(const ws_spectrum *s, int nseries, const bool *wanted, ws_error *err) {
+    return transform(s, nseries, wanted, false, err);
+}
+
 bool ws_spectrum_whiten(ws_spectrum *s, int nseries, ws_error *err) {
     ws_device *device = s->run->device;
-    if (!ws_spectrum_transform(s, nseries, true, err)) return false;
+    if (!ws_spectrum_transform(s, nseries, NULL, err)) return false;
     s->whiten.spectra.nseries = nseries;
     s->zap.spectra = s->whiten.spectra;
     device->backend->fourier->whiten(device, &s->whiten);
@@ -133,12 +143,33 @@ bool ws_spectrum_whiten(ws_spectrum *s, int nseries, ws_error *err) {
     return true;
 }
 
-void ws_spectrum_resample(const ws_spectrum *s, int nseries, double accel_m_s2) {
-    ws_device *device = s->run->device;
+void ws_spectrum_resample(const ws_spectrum *s, int from, int to, double accel_m_s2) {
     const double middle = (double)(s->count - 1) / 2, curve = accel_m_s2 * s->tsamp_s / (2 * WS_LIGHT_M_S);
-    for (int64_t i = 0; i < nseries; i++) {
-        const ws_resample_job job = {
-            s->white + i * s->length, s->series + i * s->length, s->length, middle, curve, s->taps};
-        device->backend->fourier->resample(device, &job);
+    const ws_resample_job job = {
+        s->white + from * s->length, s->series + to * s->length, s->length, middle, curve, s->taps};
+    s->run->device->backend->fourier->resample(s->run->device, &job);
+}
+
+bool ws_spectrum_gather(const ws_spectrum *s, int series, ws_comb comb, float complex *bins, ws_error *err) {
+    ws_device *device = s->run->device;
+    const ws_spectra *spectra = &s->whiten.spectra;
+    const float *values = spectra->values + 2 * series * spectra->stride;
+    const int64_t size = WS_MIN(4 * comb.bin < PAGE ? PAGE : WS_MIN(comb.width, PAGE), spectra->nbins);
+    float complex page[PAGE];
+    int64_t first = -size;
+    for (int k = comb.first; k < comb.first + comb.count; k++) {
+        int64_t at = (ws_comb_start(comb.bin, k, comb.width) % s->length + s->length) % s->length;
+        for (int j = 0; j < comb.width; j++, at = at + 1 < s->length ? at + 1 : 0) {
+            const bool mirrored = at >= spectra->nbins;
+            const int64_t bin = mirrored ? s->length - at : at;
+            if (bin < first || bin >= first + size) {
+                first = WS_CLAMP(mirrored ? bin + 1 - size : bin, 0, spectra->nbins - size);
+                if (!device->backend->receive(device, omp_get_thread_num() % WS_MAX_READERS, WS_QUEUE_MAIN,
+                                              page, values + 2 * first, size * sizeof *page, err))
+                    return false;
+            }
+            *bins++ = mirrored ? conjf(page[bin - first]) : page[bin - first];
+        }
     }
+    return true;
 }

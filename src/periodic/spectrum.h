@@ -1,6 +1,9 @@
 /* A batch of series' spectra: red noise is whitened by local medians of the power (Ransom, Eikenberry &
  * Middleditch 2002, AJ 124, 1788), birdies are zapped, and series are resampled for an acceleration. */
 #pragma once
+#include <complex.h>
+#include <math.h>
+
 #include "backend/backend.h"
 #include "core/arena.h"
 #include "core/list.h"
@@ -16,8 +19,8 @@ typedef struct {
     const ws_run *run;
     int64_t count; /* samples with data */
     double tsamp_s;
-    bool transforms, resamples; /* whether ws_spectrum_whiten and ws_spectrum_resample will be called */
-    int batch;                  /* before ws_spectrum_lay_out */
+    bool inverts; /* whether ws_spectrum_invert will be called */
+    int batch;    /* before ws_spectrum_lay_out */
 
     int64_t length;        /* with padding */
     float *series, *white; /* [batch][length] */
@@ -39,11 +42,28 @@ void ws_spectrum_lay_out(ws_spectrum *spectrum, ws_arena *device_memory);
 void ws_spectrum_start(const ws_spectrum *spectrum); /* once laid out in device memory */
 void ws_spectrum_close(ws_spectrum *spectrum);
 
-/* Each takes the batch's first `nseries`. From `series` to spectra, or else from spectra, which are lost, to
- * `white`: */
-bool ws_spectrum_transform(const ws_spectrum *spectrum, int nseries, bool forward, ws_error *err);
-/* From `series` to spectra, with noise made white and of mean power 1, and known interference taken out: */
+/* Each takes the batch's first `nseries`, or those of them that are `wanted` unless that is NULL. From
+ * `series` to spectra: */
+bool ws_spectrum_transform(const ws_spectrum *spectrum, int nseries, const bool *wanted, ws_error *err);
+/* The same, with noise made white and of mean power 1, and known interference taken out: */
 bool ws_spectrum_whiten(ws_spectrum *spectrum, int nseries, ws_error *err);
-/* From `white` to `series`, as a source with that acceleration sent them, and scaled to give the same
- * spectra: */
-void ws_spectrum_resample(const ws_spectrum *spectrum, int nseries, double accel_m_s2);
+/* From spectra, which are lost, to `white`: */
+bool ws_spectrum_invert(const ws_spectrum *spectrum, int nseries, const bool *wanted, ws_error *err);
+
+/* From one of `white` to one of `series`, as a source with that acceleration sent it, and scaled to give the
+ * same spectrum. */
+void ws_spectrum_resample(const ws_spectrum *spectrum, int from, int to, double accel_m_s2);
+
+/* The `width` bins about each of `count` multiples of a bin, from multiple `first` on. */
+typedef struct {
+    double bin;
+    int first, count, width;
+} ws_comb;
+
+static inline int64_t ws_comb_start(double bin, int multiple, int width) {
+    return llround(multiple * bin) - width / 2;
+}
+
+/* Copies them to the host. Bins beyond Nyquist are their aliases. Several threads may do this at once. */
+bool ws_spectrum_gather(const ws_spectrum *spectrum, int series, ws_comb comb, float complex *bins,
+                        ws_error *err);

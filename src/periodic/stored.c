@@ -2,12 +2,13 @@
 
 #include <string.h>
 
-static bool add_trials(ws_rows_stage *rows, const ws_pass *whole, int first, int count, int64_t bins) {
+static bool add_trials(ws_rows_stage *rows, const ws_pass *whole, const int *trials, int count,
+                       int64_t bins) {
     const int nbands = whole->model.nbands;
     if (!WS_RESERVE(&rows->history, count) || !WS_RESERVE(&rows->links, (size_t)count * nbands)) return false;
-    for (size_t trial = first; trial < (size_t)first + count; trial++, rows->links.count += nbands) {
+    for (int i = 0; i < count; i++, rows->links.count += nbands) {
         rows->history.items[rows->history.count++] = (int32_t)(bins + (int64_t)whole->reach + WS_TILE);
-        memcpy(rows->links.items + rows->links.count, whole->links.items + trial * WS_BANDS,
+        memcpy(rows->links.items + rows->links.count, whole->links.items + (size_t)trials[i] * WS_BANDS,
                nbands * sizeof(ws_link));
     }
     return true;
@@ -33,15 +34,15 @@ static bool add_needed(ws_rows_stage *rows, const ws_rows_stage *all, int radix,
     return ok;
 }
 
-bool ws_pass_store(ws_pass *part, const ws_pass *whole, int first, int count, int64_t bins) {
+bool ws_pass_store(ws_pass *part, const ws_pass *whole, const int *trials, int count, int64_t bins) {
     *part = (ws_pass){.resolution = whole->resolution, .model = whole->model, .reach = whole->reach};
     ws_rows_stage *stages = part->stages;
-    bool ok = add_trials(stages + ++part->model.nstages, whole, first, count, bins);
+    bool ok = add_trials(stages + ++part->model.nstages, whole, trials, count, bins);
     for (int stage = whole->model.nstages; ok && stage > 0; stage--)
         ok = add_needed(stages + stage, whole->stages + stage, whole->model.radix, stages + stage + 1);
     for (size_t c = 0; ok && c < whole->stages[0].history.count; c++)
         ok = WS_APPEND(&stages[0].history, whole->stages[0].history.items[c]);
-    for (int trial = first; ok && trial < first + count; trial++)
-        ok = WS_APPEND(&part->lateness, whole->lateness.items[trial]);
+    for (int i = 0; ok && i < count; i++)
+        ok = WS_APPEND(&part->lateness, whole->lateness.items[trials[i]]);
     return ok;
 }

@@ -47,7 +47,10 @@ def test_snr_agrees(tmp_path, period_s, duty, snr):
 
     series = riptide.TimeSeries.from_binary(str(tmp_path / "a.dat"), TSAMP_S)
     _, periodogram = riptide.ffa_search(series, period_min=0.5, period_max=5, bins_min=240, bins_max=260)
-    assert float(best["search_snr"]) == pytest.approx(periodogram.snrs.max(), rel=0.03)
+    # A Gaussian filter gains 6% on the best boxcar, and more where a pulse is only a bin wide.
+    assert 0.97 < float(best["snr"]) / periodogram.snrs.max() < 1.3
+    # A bright, wide pulse raises the level by which the search whitens.
+    assert 0.75 < float(best["search_snr"]) / periodogram.snrs.max() < 1.3
     assert float(best["period_s"]) == pytest.approx(period_s, abs=duty * period_s**2 / series.length)
 
 

@@ -96,6 +96,7 @@ ws.burst(obs, found[1])
 found:explain{time_s = 1, dm = 1}
 obs:fold{period_s = 0.1, dm = 30}
 obs:dedisperse(30):periodic()
+obs:dedisperse(30):periodic():explain{period_s = 1e-9, dm = 1}
 obs:dedisperse(30):periodic{min_sigma = -30, folds = 1}:head(2):with{period_s = 0/0, snr = 1/0}
 volts:coherent{dm = {1, 2}}
 ws.kernel{args = "long y[n]", over = "i < n", body = ""}

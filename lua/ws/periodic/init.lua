@@ -3,6 +3,7 @@ local c = require "ws.c.periodic"
 local cached = require "ws.search.cached"
 local check = require "ws.check"
 local declare = require "ws.declare"
+local earth = require "ws.periodic.earth"
 local lists = require "ws.lists"
 local measure = require "ws.periodic.measure"
 local profile = require "ws.profile"
@@ -11,17 +12,27 @@ local session = require "ws.c.session"
 local streams = require "ws.stream"
 local system = require "ws.c.system"
 local tables = require "ws.table"
+local verdict = require "ws.periodic.verdict"
 local warn_of_coverage = require "ws.search.coverage"
 local warnings = require "ws.warnings"
+require "ws.periodic.explain"
 
-local SHORTEST_S = { fft = 0.001, ffa = 0.1 }
+local SHORTEST_S = { both = 0.001, fft = 0.001, ffa = 0.1 }
+local USUAL_LONGEST_S = 10
+local USUAL_TURNS = 8 -- of the longest period
 local USUAL_SIGMA = 3
-local STEPS = { { "dedisperse", "dedispersing_s" }, { "search", "searching_s" }, { "sift", "sifting_s" } }
+local STEPS = {
+  { "dedisperse", "dedispersing_s" },
+  { "search", "searching_s" },
+  { "rescore", "rescoring_s" },
+  { "sift", "sifting_s" },
+}
 
 ---@param stream userdata
 ---@param opt table
 local function complete(stream, opt)
   opt.min_period_s = opt.min_period_s or SHORTEST_S[opt.method]
+  opt.max_period_s = opt.max_period_s or math.max(USUAL_LONGEST_S, streams.values(stream).length_s / USUAL_TURNS)
   if not streams.state(stream).plan and streams.values(stream).nchan > 1 then
     streams.need_intensities(stream)
     check.fail "stream:periodic needs dedispersed data, as in obs:clean():dedisperse(ws.dm_plan(obs)):periodic()"
@@ -46,17 +57,21 @@ end
 ---Any `min_sigma` from the usual one up shares a search.
 ---@param stream userdata
 ---@param opt table
+---@param spared_s number the longest period that cleaning must leave alone
 ---@param zaps table[]
+---@param motion ws.EarthMotion
 ---@return {sources: table[], coverage: table, work: table, warnings: string[]}
 ---@return boolean reused
-local function search(stream, opt, zaps)
-  local request = { ffa = opt.method == "ffa", min_sigma = math.min(opt.min_sigma, USUAL_SIGMA) + 0.0 }
-  for _, name in ipairs { "min_period_s", "max_period_s", "max_accel_m_s2", "accel_loss", "harmonics" } do
+local function search(stream, opt, spared_s, zaps, motion)
+  local request = { fft = opt.method ~= "ffa", ffa = opt.method ~= "fft", spared_s = spared_s + 0.0 }
+  request.min_sigma = math.min(opt.min_sigma, USUAL_SIGMA) + 0.0
+  request.max_accel_m_s2 = math.max(opt.max_accel_m_s2, motion.unknown_m_s2) + 0.0
+  for _, name in ipairs { "min_period_s", "max_period_s", "accel_loss", "harmonics" } do
     request[name] = opt[name] + 0.0
   end
-  local kept, reused = cached(stream, opt.cache and { request, zaps }, function()
+  local kept, reused = cached(stream, opt.cache and { request, zaps, motion.delays_s }, function()
     local result, caught = warnings.catch(function()
-      local sources, coverage, work = c.search(stream, request, zaps)
+      local sources, coverage, work = c.search(stream, request, zaps, motion.delays_s)
       warn_of_coverage(work.too_sparse, coverage.masked_share)
       return { sources = sources, coverage = coverage, work = work }
     end)
@@ -66,12 +81,8 @@ local function search(stream, opt, zaps)
     result.warnings = caught
     return result, #result.sources
   end)
-  local result = lists.copy(kept)
-  while result.sources[1] and result.sources[#result.sources].sigma < opt.min_sigma and opt.min_sigma > USUAL_SIGMA do
-    table.remove(result.sources)
-  end
-  warnings.give_once(result.warnings)
-  return result, reused
+  warnings.give_once(kept.warnings)
+  return lists.copy(kept), reused
 end
 
 ---@param work table
@@ -92,9 +103,9 @@ declare.define {
   help = "Search a dedispersed stream or a time series for pulsars, giving one row a source, at its fundamental. "
     .. "The best are folded and refined.",
   options = {
-    { "method", { "fft", "ffa" }, default = "fft", help = "Fourier harmonics, or fast folding for slow pulsars" },
-    { "min_period_s", "number", above = 0, help = "shortest period; 0.001 by FFT and 0.1 by FFA unless given" },
-    { "max_period_s", "number", default = 10, above = 0, help = "longest period" },
+    { "method", { "both", "fft", "ffa" }, default = "both", help = "sums of Fourier harmonics, fast folding, or both" },
+    { "min_period_s", "number", above = 0, help = "shortest period; 0.001 unless given, or 0.1 by the FFA alone" },
+    { "max_period_s", "number", above = 0, help = "longest period; unless given, 1/8 of the data or at least 10" },
     { "max_accel_m_s2", "number", default = 0, min = 0, help = "largest acceleration, of either sign" },
     {
       "accel_loss",
@@ -106,8 +117,9 @@ declare.define {
     },
     { "harmonics", "integer", default = 16, min = 1, max = 32, help = "most that the FFT search sums; a power of two" },
     { "min_sigma", "number", default = USUAL_SIGMA, min = -30, help = "least significance, allowing for all trials" },
+    { "min_score", "number", default = 0.5, min = 0, max = 1, help = "least score; 0 lists every source" },
     { "folds", "integer", default = 32, min = 0, max = 2000, help = "how many of the best to fold and refine" },
-    { "keep_zero_dm", "boolean", default = false, help = "list sources that surely have no dispersion too" },
+    { "keep_zero_dm", "boolean", default = false, help = "do not reject a source for lacking dispersion" },
     { "zaplist", "path|table|any[]", help = "known interference: a zaplist or list of birdies, or frequencies in Hz" },
     { "catalogue", "path|table", help = "known pulsars, by which to name the rows" },
     { "site", "string|record", help = "the telescope, if the header does not name one that is known; as for `:fold`" },
@@ -116,18 +128,23 @@ declare.define {
   returns = "pulsars",
   example = "psr = obs:clean():dedisperse(ws.dm_plan(obs, {max_dm = 100})):periodic{max_accel_m_s2 = 50}",
   run = function(stream, opt)
+    local spared_s = opt.max_period_s or USUAL_LONGEST_S
     complete(stream, opt)
     local spectra = measure.spectra_of(stream)
     local h = streams.values(spectra)
     local zaps = opt.zaplist and require("ws.periodic.zaplist").read(opt.zaplist, h, opt.site) or {}
     local known = opt.catalogue and require("ws.periodic.catalogue").read(opt.catalogue)
-    local doppler, device = require("ws.fold").doppler(h, opt.site), session.open_device()
-    local result, reused = search(stream, opt, zaps)
-    local sources, coverage, work = result.sources, result.coverage, result.work
-    local started_s = system.now()
-    local rows, folds = measure.rows(spectra, sources, opt, doppler, known)
-    local dispersed, interference = measure.part(rows, opt.keep_zero_dm and 0 or coverage.max_dm)
-    return pulsars.new(dispersed, interference, inputs_of(stream, opt), {
+    local motion, device = earth(h, opt.site), session.open_device()
+    local result, reused = search(stream, opt, spared_s, zaps, motion)
+    local coverage, work, started_s = result.coverage, result.work, system.now()
+    local rows = measure.rows(spectra, result.sources, opt, {
+      tells_dm = not (h.dm or opt.keep_zero_dm) and h.nchan > 1 and coverage.max_dm > verdict.LEAST_DM,
+      least_sigma = math.min(opt.min_sigma, USUAL_SIGMA),
+      min_period_s = opt.method == "ffa" and 0 or opt.min_period_s,
+      length_s = h.length_s,
+    }, { accel_m_s2 = motion.accel_m_s2, sought = coverage.trials > coverage.dm_trials })
+    measure.describe(rows, h, opt.site, known)
+    return pulsars.new(rows, inputs_of(stream, opt), {
       coverage = coverage,
       stream = stream,
       options = lists.copy(opt),
@@ -135,7 +152,6 @@ declare.define {
       profile = steps_of(work, system.now() - started_s),
       groups = work.groups,
       memory_bytes = work.device_bytes,
-      folds = folds,
       cached = reused,
     })
   end,

@@ -1,16 +1,20 @@
--- From the search's sources to rows: the best are folded, and any that are known are named.
-local families = require "ws.periodic.families"
+-- From the search's sources to rows: the best are folded, all are judged, and any that are known are named.
+local dispersion = require "ws.dispersion"
 local folds = require "ws.fold"
 local headers = require "ws.stream.header"
+local ids = require "ws.search.ids"
 local lists = require "ws.lists"
 local results = require "ws.fold.result"
 local streams = require "ws.stream"
+local verdict = require "ws.periodic.verdict"
 
 local measure = {}
 
 local NAN = 0 / 0
-local LEAST_DM = 2 -- of any known pulsar
 local MEASURED = 3 -- sigmas that tell one value from another
+local HALF_WIDTH = 0.14 -- of a pulse, in turns of its root-mean-square harmonic
+local MOST_STRAY = 0.5 -- in those turns, from the search's frequency
+local SUM_PRECISION = 0.07 -- in those turns, of a sweep that is found from rounded powers
 
 ---What was dedispersed, over the times that were searched.
 ---@param stream userdata
@@ -32,93 +36,157 @@ local function is_steady(fold, h, sought)
   return accel < MEASURED * (fold.accel_error_m_s2 or 0) or not sought and curvature_s < fold.width_s / 4
 end
 
+---The DM that sweeps a source's root-mean-square harmonic through one turn.
 ---@param source table
----@param fold? table
 ---@param h table
+---@return number
+local function dm_per_turn(source, h)
+  local sweep_s = h.dm and 0 or dispersion.band_sweep_s(h)
+  return sweep_s > 0 and 1 / (source.harmonic * source.freq_hz * sweep_s) or 0
+end
+
+---@param source table
+---@param h table
+---@param motion {accel_m_s2: number, sought: boolean}
 ---@return table
-local function row_of(source, fold, h)
-  local best, steady = fold or source, fold and is_steady(fold, h, source.accel_error_m_s2 > 0)
+local function row_of(source, h, motion)
   return {
-    period_s = best.period_s,
-    dm = best.dm,
-    accel_m_s2 = steady and 0.0 or best.accel_m_s2,
-    snr = best.snr,
+    found = source,
+    period_s = 1 / source.freq_hz,
+    freq_hz = source.freq_hz,
+    dm = source.dm,
+    dm_uncertainty = dm_per_turn(source, h) * math.max(math.sqrt(3) / math.pi / source.snr, SUM_PRECISION),
+    accel_m_s2 = source.accel_m_s2 + motion.accel_m_s2,
+    snr = source.snr,
     sigma = source.sigma,
-    duty_cycle = fold and fold.duty_cycle or source.harmonics == 0 and source.duty_cycle or NAN,
-    period_error_s = fold and fold.period_error_s or NAN,
-    dm_error = fold and fold.dm_error or NAN,
-    accel_error_m_s2 = fold and fold.accel_error_m_s2 or NAN,
+    duty_cycle = source.duty_cycle,
     mjd = headers.mjd_at(h, h.start_s + h.length_s / 2),
     search_snr = source.snr,
     harmonics = source.harmonics,
-    folded = fold ~= nil,
-    zero_dm = not h.dm and best.dm < LEAST_DM,
+    folded = false,
+    band_fill = NAN,
+    time_fill = NAN,
   }
 end
 
----A DM is known to about a pulse's width of sweep, over its S/N.
----@param source table
----@param fold? table
----@return boolean
-local function lacks_dispersion(source, fold)
-  local best = fold or source
-  return best.dm + MEASURED * (fold and fold.dm_error or 4 * source.dm_error / source.snr) < LEAST_DM
+---What to fold, with how far the search may be wrong.
+---@param row table
+---@param h table
+---@param accelerated boolean
+---@return table
+local function candidate_of(row, h, accelerated)
+  local turns = HALF_WIDTH / row.found.harmonic
+  local candidate = lists.pick(row, { "period_s", "dm", "accel_m_s2", "duty_cycle" })
+  candidate.period_error_s = turns * row.period_s ^ 2 / h.length_s
+  candidate.accel_error_m_s2 = accelerated and 6 * turns * results.LIGHT_M_S * row.period_s / h.length_s ^ 2 or 0
+  candidate.dm_error = HALF_WIDTH * dm_per_turn(row.found, h)
+  return candidate
 end
 
----The most significant, but what looks like interference comes last.
----@param sources table[]
+---Refinement is free to find a brighter source nearby. Then the fold is made again without it.
+---@param spectra userdata
+---@param rows table[]
+---@param site? string|table
+---@param accelerated boolean
+---@return table[]
+local function folds_of(spectra, rows, site, accelerated)
+  local h, strayed = streams.values(spectra), {}
+  local candidates = lists.map(rows, candidate_of, h, accelerated)
+  local made = rows[1] and folds.many(spectra, candidates, { site = site }) or {}
+  for i, fold in ipairs(made) do
+    local turns = math.abs(1 / fold.period_s - rows[i].freq_hz) * h.length_s
+    strayed[#strayed + 1] = turns > MOST_STRAY / rows[i].found.harmonic and i or nil
+  end
+  local again = strayed[1] and folds.many(spectra, lists.take(candidates, strayed), { site = site, refine = false })
+  for i, fold in ipairs(again or {}) do
+    made[strayed[i]] = fold
+  end
+  return made
+end
+
+local FROM_FOLD = lists.split "period_s dm snr duty_cycle period_error_s dm_error accel_error_m_s2 band_fill time_fill"
+
+---@param row table
+---@param fold table
+---@param h table
+---@param sought boolean whether accelerations were
+local function adopt(row, fold, h, sought)
+  lists.merge(row, lists.pick(fold, FROM_FOLD))
+  row.fold, row.folded, row.freq_hz = fold, true, 1 / fold.period_s
+  row.accel_m_s2 = is_steady(fold, h, sought) and 0.0 or fold.accel_m_s2
+  row.dm_uncertainty = fold.dm_error or row.dm_uncertainty
+end
+
+---Such as w3fa9c1_f29.674_dm57. It is the search's place, which no number of folds changes.
+---@param rows table[] the brightest first
+---@param h table
+local function assign_ids(rows, h)
+  local decimals = math.max(1, math.ceil(math.log(h.length_s, 10)))
+  local pattern, counts = ("%s_f%%.%df_dm%%.0f"):format(ids.observation(h), decimals), {}
+  for _, row in ipairs(rows) do
+    local id = pattern:format(row.freq_hz, math.abs(row.dm))
+    counts[id] = (counts[id] or 0) + 1
+    row.id = counts[id] > 1 and ("%s_%d"):format(id, counts[id]) or id
+    row.parent = rows[row.found.parent]
+  end
+end
+
+---Those that would be believed come first.
+---@param rows table[] the brightest first
 ---@param count integer
 ---@return table[]
-local function worth_folding(sources, count)
+local function worth_folding(rows, count)
   local chosen = {}
-  for _, dispersed in ipairs { true, false } do
-    for _, source in ipairs(sources) do
-      if #chosen < count and (source.dm >= LEAST_DM) == dispersed then
-        chosen[#chosen + 1] = source
-      end
+  for _, believed in ipairs { true, false } do
+    for _, row in ipairs(rows) do
+      chosen[#chosen + 1] = #chosen < count and (row.reason == "") == believed and row or nil
     end
   end
   return chosen
 end
 
 ---@param spectra userdata
----@param sources table[] the most significant first
+---@param sources table[] the brightest first
 ---@param opt table
----@param doppler? number
----@param known? table
----@return table[] rows by falling S/N
----@return table<number, table> folds by their rows' periods
-function measure.rows(spectra, sources, opt, doppler, known)
-  local h, chosen, fold_of = streams.values(spectra), worth_folding(sources, opt.folds), {}
-  for i, fold in ipairs(chosen[1] and folds.many(spectra, chosen, { site = opt.site }) or {}) do
-    fold_of[chosen[i]] = fold
-  end
-  local rows, by_period = {}, {}
-  for i, source in ipairs(families.merge(spectra, sources, fold_of, { site = opt.site })) do
-    local row = row_of(source, fold_of[source], h)
-    row.period_bary_s = doppler and row.period_s * doppler
-    row.surely_undispersed = row.zero_dm and lacks_dispersion(source, fold_of[source])
-    if known then
-      local clue = { period_s = row.period_s, period_bary_s = row.period_bary_s, dm = row.dm }
-      clue.dm_error = source.dm_error
-      row.name, row.harmonic = require("ws.periodic.catalogue").match(known, clue, h)
+---@param search ws.PeriodicSearch
+---@param motion {accel_m_s2: number, sought: boolean} the Earth's that was taken out; whether others were tried
+---@return table[] rows of at least `min_sigma`, by falling S/N
+function measure.rows(spectra, sources, opt, search, motion)
+  local h = streams.values(spectra)
+  local all, rows = lists.map(sources, row_of, h, motion), {}
+  assign_ids(all, h)
+  for _, row in ipairs(all) do
+    if row.sigma >= opt.min_sigma and row.found.relation ~= "remainder" then
+      verdict.judge(row, search)
+      rows[#rows + 1] = row
     end
-    rows[i], by_period[row.period_s] = row, fold_of[source]
   end
-  return lists.sort_by(rows, "-snr", "-period_s"), by_period
+  local chosen = worth_folding(rows, opt.folds)
+  for i, fold in ipairs(folds_of(spectra, chosen, opt.site, motion.sought)) do
+    adopt(chosen[i], fold, h, motion.sought)
+  end
+  for _, row in ipairs(chosen) do
+    verdict.judge(row, search)
+  end
+  return lists.sort_by(rows, "-snr", "-period_s")
 end
 
----Sets interference apart, if DMs high enough to tell it by were searched.
+---Adds the columns that only describe a row.
 ---@param rows table[]
----@param max_dm number
----@return table[] others
----@return table[] interference
-function measure.part(rows, max_dm)
-  local others, interference = {}, {}
+---@param h table
+---@param site? string|table
+---@param known? ws.Catalogue
+function measure.describe(rows, h, site, known)
+  local doppler = folds.doppler(h, site)
   for _, row in ipairs(rows) do
-    table.insert(row.surely_undispersed and max_dm > LEAST_DM and interference or others, row)
+    row.period_bary_s = doppler and row.period_s * doppler
+    row.zero_dm = not h.dm and row.dm < verdict.LEAST_DM
+    if known then
+      local clue = lists.pick(row, { "period_s", "period_bary_s", "dm" })
+      clue.dm_error = HALF_WIDTH * dm_per_turn(row.found, h)
+      row.name, row.harmonic = require("ws.periodic.catalogue").match(known, clue, h)
+    end
   end
-  return others, interference
 end
 
 return measure

@@ -2,6 +2,7 @@
 local format = require "ws.format"
 local lists = require "ws.lists"
 local tables = require "ws.table"
+local verdicts = require "ws.search.verdict"
 
 local pulsars = {}
 
@@ -24,13 +25,21 @@ local COLUMNS = {
   { "search_snr", "%.6g" },
   { "harmonics" },
   { "folded" },
+  { "id" },
+  { "score", "%.6g" },
+  { "freq_hz" },
+  { "band_fill", "%.3g" },
+  { "time_fill", "%.3g" },
 }
+
+local METHODS = { both = "FFT and FFA", fft = "FFT", ffa = "FFA" }
 
 local Pulsars = tables.class {
   name = "pulsars",
   help = "A table with one row a periodic source, by falling S/N. Its columns are `period_s`, `dm`, `accel_m_s2`, "
     .. "`snr`, `sigma`, `duty_cycle`, `name`, `harmonic`, `zero_dm`, `period_bary_s`, `period_error_s`, `dm_error`, "
-    .. "`accel_error_m_s2`, `mjd`, `search_snr`, `harmonics` and `folded`.",
+    .. "`accel_error_m_s2`, `mjd`, `search_snr`, `harmonics`, `folded`, `id`, `score`, `freq_hz`, `band_fill` "
+    .. "and `time_fill`. A `min_score` under 0.5 adds `reason`.",
   fields = {
     {
       "folds",
@@ -45,10 +54,11 @@ local Pulsars = tables.class {
       "coverage",
       "record",
       "what was searched: `from_s`, `to_s`, `min_dm`, `max_dm`, `min_period_s`, `max_period_s`, "
-      .. "`min_period_at_max_dm_s`, `dm_trials`, `trials` (DMs by accelerations), `chances` (that noise had), "
+      .. "`min_period_at_max_dm_s`, `dm_trials`, `trials` (DMs by accelerations), `chances` (sums and boxcars), "
       .. "`masked_share` and `bad_samples`"
     ),
-    tables.extra_field("interference", "table", "the sources that were set apart, for surely having no dispersion"),
+    tables.extra_field("rejected", "table", "the rows that score under `min_score`, with a `reason` too"),
+    tables.extra_field("interference", "table", "those of them that are rejected as not dispersed"),
     tables.extra_field("stream", "stream", "the stream that was searched"),
     tables.extra_field("options", "record", "the search's options, defaults included"),
     tables.extra_field("device", "string", "where it ran"),
@@ -79,20 +89,18 @@ local function coverage_text(c, opt)
   local accel = opt.max_accel_m_s2 > 0 and (", ±%g m/s²"):format(opt.max_accel_m_s2) or ""
   local text = "searched %.6g to %.6g s by %s, %s, %s%s in %s; %.3g%% masked"
   local trials = format.count(c.trials, "trial")
-  return text:format(c.from_s, c.to_s, opt.method:upper(), periods, dms, accel, trials, 100 * c.masked_share)
+  return text:format(c.from_s, c.to_s, METHODS[opt.method], periods, dms, accel, trials, 100 * c.masked_share)
 end
 
 ---@param found table
 ---@return string?
-local function interference_text(found)
-  local apart = tables.state(found).extra.interference
-  local text = "%s set apart as interference, the brightest at %.7g Hz"
-  return #apart > 0 and text:format(format.count(#apart, "undispersed source"), 1 / apart[1].period_s) or nil
+local function rejected_text(found)
+  return verdicts.counts_text(tables.column(tables.state(found).extra.rejected, "reason"))
 end
 
 function Pulsars.__set_aside(found)
   local c = tables.state(found).extra.coverage
-  local parts = { interference_text(found) }
+  local parts = { rejected_text(found) }
   parts[#parts + 1] = c.bad_samples > 0 and format.count(c.bad_samples, "bad sample") .. " left out" or nil
   if c.min_period_at_max_dm_s > c.min_period_s then
     parts[#parts + 1] = "searched periods of " .. pulsars.periods_text(c, format.duration)
@@ -103,37 +111,46 @@ end
 function Pulsars.__tostring(found)
   local extra = tables.state(found).extra --[[@as table]]
   local title = ("%s of %g sigma or more"):format(format.count(#found, "periodic source"), extra.options.min_sigma)
-  title = table.concat({ title, coverage_text(extra.coverage, extra.options), interference_text(found) }, "\n  ")
+  title = table.concat({ title, coverage_text(extra.coverage, extra.options), rejected_text(found) }, "\n  ")
   return #found == 0 and title or require("ws.table.show").rows(title, tables.state(found))
 end
 
 ---@param rows table[]
 ---@param inputs string[]
+---@param with_reason boolean
 ---@return ws.TableState
-local function state_of(rows, inputs)
+local function state_of(rows, inputs, with_reason)
   local names, columns = {}, {}
-  for i, column in ipairs(COLUMNS) do
+  for i, column in ipairs(lists.append({ table.unpack(COLUMNS) }, { with_reason and { "reason" } or nil })) do
     local name, pattern, values = column[1], column[2], {}
     for r, row in ipairs(rows) do
-      local value = row[name]
-      values[r] = value == nil and (column.missing or (0 / 0)) or value
-      if pattern then
-        values[r] = (tonumber(pattern:format(value)) or value) + 0.0
-      end
+      local value = row[name] == nil and (column.missing or (0 / 0)) or row[name]
+      values[r] = pattern and (tonumber(pattern:format(value)) or value) + 0.0 or value
     end
     names[i], columns[name] = name, values
   end
   return { names = names, columns = columns, count = #rows, inputs = inputs }
 end
 
----@param rows table[]
----@param interference table[]
+---@param rows table[] judged, by falling S/N
 ---@param inputs string[]
 ---@param extra table
 ---@return table
-function pulsars.new(rows, interference, inputs, extra)
-  local state = state_of(rows, inputs)
-  state.extra, extra.interference = extra, tables.new(state_of(interference, inputs))
+function pulsars.new(rows, inputs, extra)
+  local listed, rejected, undispersed, min_score = {}, {}, {}, extra.options.min_score
+  extra.folds = {}
+  for _, row in ipairs(rows) do
+    if row.score >= min_score then
+      listed[#listed + 1], extra.folds[row.period_s] = row, row.fold
+    else
+      rejected[#rejected + 1], row.reason = row, row.reason ~= "" and row.reason or "under min_score"
+      undispersed[#undispersed + 1] = row.reason:find "^not dispersed" and row or nil
+    end
+  end
+  extra.rejected = tables.new(state_of(rejected, inputs, true))
+  extra.interference = tables.new(state_of(undispersed, inputs, true))
+  local state = state_of(listed, inputs, min_score < verdicts.BELIEVED)
+  state.extra = extra
   return tables.new(state, Pulsars)
 end
 

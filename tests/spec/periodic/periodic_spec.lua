@@ -36,7 +36,7 @@ end
 
 describe("the periodicity search", function()
   support.each_device(function(_, it)
-    for _, method in ipairs { "fft", "ffa" } do
+    for _, method in ipairs { "both", "fft", "ffa" } do
       it("finds PSR J1807-0847 first by " .. method, function()
         local found = ws.open(support.data "presto/GBT_J1807-0847.dat"):periodic { method = method }
         for i = 2, #found do
@@ -68,7 +68,7 @@ describe("the periodicity search", function()
           return low * (high / low) ^ math.random()
         end
         for seed = 1, 12 do
-          local period_s = between(method == "fft" and 0.003 or 0.11, 1.5)
+          local period_s = between(method == "ffa" and 0.11 or 0.003, 1.5)
           local pulsar = { period_s = period_s, duty_cycle = between(0.01, 0.3), snr = between(20, 1500) }
           local found = series(32, { pulsar }, { seed = seed, tsamp_s = 5e-4 }):periodic { method = method, folds = 1 }
           assert.equal(1, #found)
@@ -110,7 +110,7 @@ describe("the periodicity search", function()
       end
     end)
 
-    it("loses no more than it states between accelerations", function()
+    it("regains what is lost between accelerations", function()
       local function search_snr(accel, loss)
         local obs = made(32000, function(t, noise)
           return noise + 0.5 * math.sin(2 * math.pi * 250 * (t - accel * (t - 16) ^ 2 / 2 / LIGHT))
@@ -122,7 +122,7 @@ describe("the periodicity search", function()
       for accel = 12000, 16000, 800 do
         worst = math.min(worst, search_snr(accel, 0.15) / ideal)
       end
-      assert.is_true(worst > 1 - 0.15 - 0.05 and worst < 0.97, worst) -- powers are kept to 6%, in noise
+      assert.near(1, worst, 0.05)
     end)
 
     it("gives the same rows in any memory, and on any threads", function()
@@ -272,9 +272,34 @@ describe("the periodicity search", function()
     local found = stream:periodic { catalogue = known }
     assert.same({ "J0000+00" }, found.name)
     assert_period(0.02, found.interference[1], 20)
-    assert.matches("1 undispersed source set apart", tostring(found))
+    assert.matches("1 rejected: not dispersed", tostring(found))
     assert.equal(found[1].period_s, found.folds[1].period_s)
     assert.same({ true, false }, stream:periodic { keep_zero_dm = true, folds = 0 }.zero_dm)
+  end)
+
+  it("explains what became of a known pulsar", function()
+    local pulsars = {
+      { period_s = 0.02, dm = 0, duty_cycle = 0.3, snr = 60 },
+      { period_s = 0.0731, dm = 50, snr = 25 },
+      { period_s = 0.0413, dm = 30, snr = 3 },
+    }
+    local stream = trials(ws.simulate { length_s = 10, nchan = 16, tsamp_s = 1e-3, pulsars = pulsars }, 80)
+    local found = stream:periodic { zaplist = { 7 } }
+    for reason, pulsar in pairs {
+      found = pulsars[2],
+      rejected = pulsars[1],
+      harmonic = { period_s = 0.1462, dm = 50 },
+      zapped = { period_s = 1 / 7, dm = 10 },
+      ["under threshold"] = pulsars[3],
+      ["not covered"] = { period_s = 0.0517, dm = 300 },
+    } do
+      assert.equal(reason, found:explain(pulsar).reason)
+    end
+    assert.equal("missed", found:head(0):explain(pulsars[2]).reason)
+    local all = stream:periodic { zaplist = { 7 }, min_score = 0, folds = 0 }
+    assert.same({ found.rejected[1].id, found[1].id }, all.id)
+    assert.same({ found.rejected[1].reason, "" }, all.reason)
+    assert.is_true(found[1].score > 0.9 and found.rejected[1].score < 0.1)
   end)
 
   it("searches once for all thresholds, on any workers", function()
@@ -311,7 +336,7 @@ describe("the periodicity search", function()
     end, "needs dedispersed data")
   end)
 
-  it("runs as a command, and warns of a source outside the range", function()
+  it("runs as a command, and rejects a source outside the range", function()
     local path, out = support.tmpfile "psr.fil", support.tmpfile "psr"
     ws.simulate { length_s = 10, nchan = 16, pulsars = { { period_s = 0.008, dm = 20, snr = 30 } } }:save(path)
     local result = support.run { "periodic", path, "--max-dm", 30, "--out", out, "--report" }
@@ -319,9 +344,11 @@ describe("the periodicity search", function()
     assert.matches("^period_s,dm,accel_m_s2,snr,", support.read(out .. ".csv"))
     assert_period(0.008, support.read_csv(out .. ".csv")[1], 10)
     assert.matches("<img", support.read(out .. ".html"))
-    result = support.run { "periodic", path, "--max-dm", 30, "--min-period-s", 0.02 }
-    assert.matches("a source at 0%.00[78].* is left out", result.stderr)
-    assert.equal(2, support.run { "periodic", path, "--min-period-s", 20 }.status)
+    support.run { "periodic", path, "--max-dm", 30, "--min-period-s", 0.02, "--out", out }
+    local rejected = support.read_csv(out .. ".rejected.csv")[1]
+    assert_period(0.008, rejected, 10)
+    assert.matches("^too fast", rejected.reason)
+    assert.equal(2, support.run { "periodic", path, "--min-period-s", 20, "--max-period-s", 10 }.status)
     assert.equal(2, support.run { "periodic", path, "--harmonics", 3 }.status)
   end)
 end)

@@ -1,11 +1,13 @@
-/* Sifting a storm of lines: its limit, and stopping it. */
+/* Shortlisting a storm of lines: its limit, and stopping it. */
 #include "support.h"
 
-#include "periodic/sift.h"
+#include "periodic/shortlist.h"
 
 #include <math.h>
 
 enum { COUNT = 10 };
+
+static const ws_scope SCOPE = {1000, 1e-4, 0.1, 100, .ndms = 1, .nlevels = 1, .naccels = 1};
 
 /* Unrelated tones within an octave, the later ones the stronger. */
 static ws_lines make_lines(void) {
@@ -16,7 +18,6 @@ static ws_lines make_lines(void) {
                               .score = thirds / 3.0,
                               .log_p = -thirds / 3.0,
                               .harmonics = 1,
-                              .tsamp_s = 1e-4,
                               .powers = {(uint8_t)thirds}};
         assert_true(WS_APPEND(&lines, line));
     }
@@ -25,10 +26,9 @@ static ws_lines make_lines(void) {
 
 static void keeps_the_strongest_up_to_the_limit(void **state) {
     for (int most = COUNT - 1; most <= COUNT; most++) {
-        const ws_sieve sieve = {.span_s = 1000, .log_p = -20, .most = most, .highest_hz = 100};
         ws_lines lines = make_lines();
         bool too_many;
-        assert_true(ws_sift(&lines, &sieve, &(ws_run){0}, &too_many, &(ws_error){0}));
+        assert_true(ws_shortlist(&lines, &SCOPE, most, &(ws_run){0}, &too_many, &(ws_error){0}));
         assert_int_equal(too_many, most < COUNT);
         assert_int_equal(lines.count, most);
         for (int i = 0; i < most; i++)
@@ -38,11 +38,10 @@ static void keeps_the_strongest_up_to_the_limit(void **state) {
 }
 
 static void stops_when_interrupted(void **state) {
-    const ws_sieve sieve = {.span_s = 1000, .log_p = -20, .most = COUNT, .highest_hz = 100};
     ws_lines lines = make_lines();
     ws_error err;
-    assert_false(
-        ws_sift(&lines, &sieve, &(ws_run){.interrupted = &(sig_atomic_t){SIGINT}}, &(bool){0}, &err));
+    assert_false(ws_shortlist(&lines, &SCOPE, COUNT, &(ws_run){.interrupted = &(sig_atomic_t){SIGINT}},
+                              &(bool){0}, &err));
     assert_string_equal(err.message, "interrupted");
     free(lines.items);
 }

@@ -1,0 +1,95 @@
+-- Which periodic sources are believed. Each test gives the log of its odds for a pulsar, and the lowest is the score.
+local verdict = {}
+
+verdict.LEAST_DM = 2 -- of any known pulsar
+
+local DM_SPREAD = 20 -- pulsars of low DM have about one chance in this of lying within 1 sigma of any one value
+local PULSE_DUTY, TONE_DUTY = 0.15, 0.35 -- most pulsars are narrower than the first, and a sine fits as the second
+local LEAST_BAND_FILL = { pulse = 0.1, tone = 0.3 } -- scintillation can leave a pulsar in one part of the band
+local MOST_PERSISTENCE = 0.4
+local LEAST_TIME_FILL = 0.06
+local OWN_BAND_FILL = 0.4 -- an undispersed signal has far less at another DM
+local FOLDED_NOISE = 6.5 -- the S/N that refinement can find in nothing
+local LEAST_KEPT = 0.8 -- of the search's S/N, in the fold
+
+local RELATIONS = {
+  echo = "an echo: it has the harmonics of %s, at another DM",
+  flicker = "flicker: no more than the changing strength of %s can give",
+  sideband = "a sideband: it is beside a harmonic of %s, whose frequency wanders",
+}
+
+---@class ws.PeriodicSearch
+---@field tells_dm boolean whether a source's DM can count against it
+---@field least_sigma number
+---@field min_period_s number
+---@field length_s number
+
+---From 0 for a pulse to 1 for a sine, which is what most interference looks like.
+---@param row table
+---@return number
+local function tone_likeness(row)
+  local duty_cycle = math.max(row.duty_cycle, row.found.duty_cycle)
+  return math.max(0, math.min(1, (duty_cycle - PULSE_DUTY) / (TONE_DUTY - PULSE_DUTY)))
+end
+
+---Whether its fold shows a broadband pulse at a DM that is not its parent's.
+---@param row table
+---@return boolean
+local function is_own_source(row)
+  local apart = math.abs(row.dm - row.parent.dm) - 1 - 0.02 * row.dm
+  return row.band_fill > OWN_BAND_FILL and apart > 4 * (row.dm_uncertainty + row.parent.dm_uncertainty)
+end
+
+---@type (fun(row: table, search: ws.PeriodicSearch): number?, string?)[]
+local TESTS = {
+  -- Interference is at DM 0 exactly, so a DM that is near 0 and well measured speaks for it.
+  function(row, search)
+    local sigmas = math.max(row.dm - 0.75 * verdict.LEAST_DM, 0) / row.dm_uncertainty
+    local margin = sigmas ^ 2 / 2 + math.log(math.min(row.dm_uncertainty / DM_SPREAD, 1)) + 1.5 - 6 * tone_likeness(row)
+    return search.tells_dm and margin or nil, "not dispersed: its DM cannot be told from 0"
+  end,
+  function(row)
+    local relation = row.found.relation
+    return relation and not is_own_source(row) and -3 or nil, relation and RELATIONS[relation]:format(row.parent.id)
+  end,
+  function(row)
+    local least = LEAST_BAND_FILL.pulse + (LEAST_BAND_FILL.tone - LEAST_BAND_FILL.pulse) * tone_likeness(row)
+    if row.band_fill > 0 then
+      return 4 * math.log(row.band_fill / least), "narrow-band: it fills little of the band"
+    end
+    return 15 * (MOST_PERSISTENCE - row.found.persistence), "narrow-band: it is about as strong at any DM"
+  end,
+  function(row)
+    return row.time_fill > 0 and 4 * math.log(row.time_fill / LEAST_TIME_FILL) or nil,
+      "brief: it fills little of the time"
+  end,
+  function(row, search)
+    return row.found.steady_sigma - search.least_sigma, "brief: a few strong pulses may explain it"
+  end,
+  function(row)
+    local margin = row.snr - math.min(FOLDED_NOISE, LEAST_KEPT * row.search_snr)
+    return row.folded and margin or nil, "unconfirmed: its fold shows no more than noise"
+  end,
+  function(row, search)
+    local turns_over = (row.freq_hz - 1 / search.min_period_s) * search.length_s
+    return turns_over > 1 and -1 or nil, "too fast: its period is below min_period_s"
+  end,
+}
+
+---Gives a row its `score`, and the `reason` of the first test that it fails, or "".
+---@param row table
+---@param search ws.PeriodicSearch
+function verdict.judge(row, search)
+  local lowest = math.max(row.sigma - search.least_sigma, 0)
+  row.reason = ""
+  for _, test in ipairs(TESTS) do
+    local margin, reason = test(row, search)
+    lowest = math.min(lowest, margin or lowest)
+    if lowest < 0 and row.reason == "" then
+      row.reason = reason
+    end
+  end
+  row.score = math.min(1 / (1 + math.exp(-lowest)), lowest < 0 and 0.499999 or 1)
+end
+
+return verdict

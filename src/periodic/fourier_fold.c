@@ -1,0 +1,116 @@
+#include "periodic/fourier_fold.h"
+
+#include <pthread.h>
+
+#include "cpu/kernels.h"
+#include "periodic/grid.h"
+
+enum { LENGTHS = 15, WIDEST = 4096, GATHERED = 4 * WIDEST };
+
+static fftwf_plan plans[LENGTHS];
+
+static void make_plans(void) {
+    for (int i = 0; i < LENGTHS; i++)
+        plans[i] = ws_cpu_lasting_plan(1 << i, FFTW_BACKWARD);
+}
+
+void ws_small_inverse_fft(int length, float complex *in, float complex *out) {
+    static pthread_once_t planned = PTHREAD_ONCE_INIT;
+    pthread_once(&planned, make_plans);
+    fftwf_execute_dft(plans[__builtin_ctz(length)], (fftwf_complex *)in, (fftwf_complex *)out);
+}
+
+static double complex turned(double turns) {
+    return cos(2 * M_PI * turns) + I * sin(2 * M_PI * turns);
+}
+
+/* exp(-2 pi i (a + b t + c t^2)) for t = 0, 1, 2... */
+typedef struct {
+    double complex value, step, bend;
+} chirp;
+
+static chirp chirp_of(double a, double b, double c) {
+    return (chirp){turned(-a), turned(-b - c), c ? turned(-2 * c) : 1};
+}
+
+static double complex times(double complex a, double complex b) {
+    return CMPLX(creal(a) * creal(b) - cimag(a) * cimag(b), creal(a) * cimag(b) + cimag(a) * creal(b));
+}
+
+static double complex advance(chirp *wave) {
+    const double complex now = wave->value;
+    wave->value = times(now, wave->step), wave->step = times(wave->step, wave->bend);
+    return now;
+}
+
+/* The harmonic lies `offset` bins above the first, and has the phase `curve` u^2 besides. */
+static void make_row(const ws_fourier_fold *fold, const float complex *bins, int width, double offset,
+                     double curve, ws_harmonic_row *row) {
+    _Alignas(64) float complex in[WIDEST], out[WIDEST];
+    /* Samples fall in the middles of their intervals. */
+    chirp half = chirp_of(0, -0.5 / width, 0);
+    for (int j = 0; j < width; j++)
+        in[j] = (float complex)times(bins[j], advance(&half));
+    ws_small_inverse_fft(width, in, out);
+    const double du = fold->padding / width, u = du / 2 - 0.5;
+    chirp model =
+        chirp_of(offset / 2 / width + curve * u * u, offset / width + 2 * curve * u * du, curve * du * du);
+    for (int t = 0, at = 0; t < WS_SUBINTS; t++) {
+        double complex sum = 0;
+        for (int i = 0; i < width / WS_SUBINTS; i++)
+            sum += times(out[at++], advance(&model));
+        row->re[t] = (float)(creal(sum) / width), row->im[t] = (float)(cimag(sum) / width);
+    }
+}
+
+bool ws_fourier_fold_make(ws_fourier_fold *fold, const ws_spectrum *spectrum, int series, double accel_m_s2,
+                          ws_error *err) {
+    const double span_s = (double)spectrum->count * spectrum->tsamp_s;
+    const double drift = ws_drift_bins(accel_m_s2, fold->freq_hz, span_s);
+    fold->turns = fold->freq_hz * span_s, fold->padding = (double)spectrum->length / (double)spectrum->count;
+    fold->unaliased = (int)fmin(fmax(0.5 / spectrum->tsamp_s / fold->freq_hz, 1), fold->count);
+    int width = WS_SUBINTS;
+    while (width < WIDEST && width < fabs(drift) * fold->count + 0.75 * WS_SUBINTS)
+        width *= 2;
+    free(fold->rows);
+    fold->rows = malloc(fold->count * sizeof *fold->rows);
+    if (!fold->rows) return ws_fail_memory(err);
+    const double bin = fold->turns * fold->padding;
+    float complex bins[GATHERED];
+    for (int first = 1, count; first <= fold->count; first += count) {
+        count = WS_MIN(GATHERED / width, fold->count + 1 - first);
+        if (!ws_spectrum_gather(spectrum, series, (ws_comb){bin, first, count, width}, bins, err))
+            return false;
+        for (int k = first; k < first + count; k++)
+            make_row(fold, bins + (k - first) * width, width, k * bin - (double)ws_comb_start(bin, k, width),
+                     -k * drift / 2, fold->rows + k - 1);
+    }
+    return true;
+}
+
+void ws_aligner_start(ws_aligner *aligner, const ws_fourier_fold *fold, int step, ws_motion motion) {
+    const double du = fold->padding / WS_SUBINTS, u = du / 2 - 0.5;
+    const double drift = step * motion.drift, curve = step * motion.curve;
+    chirp wave = chirp_of(drift * u + curve * u * u, (drift + 2 * curve * u) * du, curve * du * du);
+    aligner->next = fold->rows + step - 1, aligner->step = step;
+    for (int t = 0; t < WS_SUBINTS; t++) {
+        const double complex by = advance(&wave);
+        aligner->by.re[t] = (float)creal(by), aligner->by.im[t] = (float)cimag(by);
+    }
+    aligner->turn = aligner->by;
+}
+
+float complex ws_aligned_row(ws_aligner *aligner, ws_harmonic_row *row) {
+    const ws_harmonic_row *in = aligner->next, *by = &aligner->by;
+    ws_harmonic_row *turn = &aligner->turn;
+    float re = 0, im = 0;
+#pragma omp simd reduction(+ : re, im)
+    for (int t = 0; t < WS_SUBINTS; t++) {
+        const float c = turn->re[t], s = turn->im[t];
+        re += row->re[t] = in->re[t] * c - in->im[t] * s;
+        im += row->im[t] = in->re[t] * s + in->im[t] * c;
+        turn->re[t] = c * by->re[t] - s * by->im[t], turn->im[t] = c * by->im[t] + s * by->re[t];
+    }
+    aligner->next += aligner->step;
+    return CMPLXF(re, im);
+}
