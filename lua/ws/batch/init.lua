@@ -5,6 +5,7 @@ local declare = require "ws.declare"
 local folders = require "ws.c.folders"
 local groups = require "ws.batch.groups"
 local system = require "ws.c.system"
+local tables = require "ws.table"
 require "ws.search.coincide"
 
 local claims = {} ---@type table<string, userdata>
@@ -82,7 +83,32 @@ declare.define {
 night = ws.group("*.fil"):search(function(obs)
   return obs:clean():dedisperse(ws.dm_plan(obs, {max_dm = 400})), {min_snr = 8}
 end)]],
-  run = batch.search,
+  run = function(chosen, prepare, opt)
+    return batch.search(chosen, { prepare = prepare }, opt)
+  end,
+}
+
+declare.define {
+  name = "groups:periodic",
+  help = "Search every group for pulsars, on every worker, and reject the interference that many beams share. A group "
+    .. "that fails gets a warning and a row in `failures`.",
+  args = {
+    { "prepare", "function", help = "takes a group's stream; returns it dedispersed, and the options of `:periodic`" },
+  },
+  options = {
+    { "segment_s", "number", min = 1, help = "cut each group into segments of about this length" },
+    declare.option("ws.coincide", "max_beams"),
+    declare.option("ws.coincide", "snr_share"),
+    { "journal", "path", help = "as for `ws.map`" },
+  },
+  returns = "batch",
+  example = [[
+survey = ws.group("*.fil"):periodic(function(obs)
+  return obs:clean():dedisperse(ws.dm_plan(obs, {max_dm = 20})), {min_period_s = 0.01}
+end)]],
+  run = function(chosen, prepare, opt)
+    return batch.search(chosen, { prepare = prepare, periodic = true, segment_s = opt.segment_s }, opt)
+  end,
 }
 
 declare.define {
@@ -101,7 +127,9 @@ declare.define {
   },
   example = 'ws.group("*.fil"):search(function(obs) return obs:dedisperse(300) end):save_folder "night"',
   run = function(found, path, opt)
-    if batch.searched_nothing(found) and system.stat(path .. "/candidates.csv") then
+    if opt.export and tables.state(found).extra.how.periodic then
+      check.fail "batch:save_folder: export is for single pulses"
+    elseif batch.searched_nothing(found) and system.stat(path .. "/candidates.csv") then
       ws.warn(path .. ": nothing was searched, so the earlier results are left as they were")
       return false
     end

@@ -1,4 +1,5 @@
 -- What a batch found: every group's candidates in one table, matched between beams.
+local beams = require "ws.batch.beams"
 local chains = require "ws.batch.chains"
 local files = require "ws.files"
 local format = require "ws.format"
@@ -14,13 +15,15 @@ local verdict = require "ws.search.verdict"
 ---@field list ws.Group[] in the order of its rows
 ---@field results ws.GroupResult[] likewise
 ---@field failures ws.Named[]
----@field prepare function
+---@field how ws.BatchSearch
+---@field coverage? table of periodicity searches: what the first covered
 ---@field rejected table
 
 local batch = {}
 
 local SEARCHED = { "time_s", "dm", "snr", "width_s", "freq_lo_mhz", "freq_hi_mhz", "mjd", "ref_freq_mhz", "mjd_inf" }
 local FIRST = "time_s dm snr width_s beam" -- as ws.coincide has them
+local PERIODIC = lists.split "period_s dm accel_m_s2 snr duty_cycle name id score freq_hz from_s to_s"
 local MAX_STEM_BYTES = 100
 
 ---@param t table
@@ -34,9 +37,9 @@ end
 local function outcomes(t)
   local rows = {}
   for i, result in ipairs(extra(t).results) do
-    local row, covered = tables.row(extra(t).groups, i) or {}, result.coverage or { swamped = {} }
+    local row, covered = tables.row(extra(t).groups, i) or {}, result.coverage or {}
     row.candidates, row.masked_share, row.swamped_s = result.count or 0, covered.masked_share, 0.0
-    for _, lost in ipairs(covered.swamped) do
+    for _, lost in ipairs(covered.swamped or {}) do
       row.swamped_s = row.swamped_s + lost.to_s - lost.from_s
     end
     local warnings = { table.unpack(extra(t).list[i].warnings) }
@@ -67,7 +70,9 @@ end
 local Batch = tables.class {
   name = "batch",
   help = "The candidates of many groups, by falling S/N. It has the columns of `candidates` and of `ws.coincide`, "
-    .. "and `group_id`, `file` (which holds the burst) and `file_time_s` (from that file's start).",
+    .. "and `group_id`, `file` (which holds the burst) and `file_time_s` (from that file's start). From "
+    .. "`:periodic`, it has the columns of `pulsars`, and `from_s`, `to_s`, `beam`, `nbeams`, `nbeams_similar`, "
+    .. "`multibeam`, `group_id`, `file` and `file_time_s`.",
   fields = {
     tables.extra_field("rejected", "table", "all groups' rejected rows, with `reason`, `beam`, `group_id` and `file`"),
     {
@@ -188,11 +193,11 @@ local function with_files(more, t)
   for row, number in ipairs(c.group_id) do
     local group = more.list[places[number]]
     c.beam[row] = group.beam
-    c.file[row], c.file_time_s[row] = locate(group.parts, c.time_s[row])
+    c.file[row], c.file_time_s[row] = locate(group.parts, (c.time_s or c.from_s)[row])
   end
   local names, later = {}, {} -- 0.1.0's columns keep their places
   for _, name in ipairs(state.names) do
-    table.insert((later[1] or name == "id" or name == "reason") and later or names, name)
+    table.insert((later[1] or name == "id" and c.time_s or name == "reason") and later or names, name)
   end
   state.names = lists.append(lists.append(names, { "group_id", "file", "file_time_s" }), later)
   state.inputs = tables.state(more.groups).inputs
@@ -208,6 +213,28 @@ local function match(more, options)
   local state = with_files(more, ws.coincide(together(more, more.results, own_table {}), options))
   more.rejected = tables.new(with_files(more, options.rejected))
   more.rejected = more.rejected:select(lists.distinct(lists.append(lists.split(FIRST), more.rejected.columns)))
+  return state
+end
+
+---@param more ws.BatchExtra gains `rejected` and `coverage`
+---@param opt table
+---@return ws.TableState
+local function match_periods(more, opt)
+  local empty, searched = own_table { names = PERIODIC }, lists.find(more.results, rawget, "coverage") or {}
+  local all = together(more, more.results, empty)
+  local apart = together(more, lists.map(more.results, function(result) return result.rejected or {} end), empty)
+  local rows, listed, rejected = all:totable(), {}, apart:totable()
+  beams.match(lists.append(lists.append({}, rows), rejected), opt)
+  for _, row in ipairs(rows) do
+    table.insert(row.score >= (searched.options.min_score or verdict.BELIEVED) and listed or rejected, row)
+  end
+  local function finished(some, names)
+    return with_files(more, tables.from_rows(lists.sort_by(some, "-snr", "beam", "id"), lists.distinct(names)))
+  end
+  local names = lists.append(lists.split "period_s dm accel_m_s2 snr beam nbeams", all.columns)
+  lists.append(names, { "nbeams_similar", "multibeam" })
+  local state = finished(listed, names)
+  more.rejected, more.coverage = tables.new(finished(rejected, lists.append(names, { "reason" }))), searched.coverage
   return state
 end
 
@@ -248,7 +275,7 @@ end
 local function search_rows(more, rows, journal)
   local all, numbers = tables.state(more.groups).extra.list, tables.column(more.groups, "group_id")
   local list, again = lists.take(all, lists.take(numbers, rows)), {}
-  for i, result in ipairs(search.all(list, more.prepare, journal)) do
+  for i, result in ipairs(search.all(list, more.how, journal)) do
     more.list[rows[i]], more.results[rows[i]] = list[i], result
     again[#again + 1] = leave_out_culprit(more, rows[i]) and rows[i] or nil
   end
@@ -256,12 +283,12 @@ local function search_rows(more, rows, journal)
 end
 
 ---@param chosen table groups
----@param prepare function
+---@param how ws.BatchSearch
 ---@param opt table
 ---@return table
-function batch.search(chosen, prepare, opt)
+function batch.search(chosen, how, opt)
   local list, results, rows = {}, {}, lists.up_to(#chosen)
-  local more = { groups = chosen, list = list, results = results, prepare = prepare }
+  local more = { groups = chosen, list = list, results = results, how = how }
   while rows[1] do
     rows = search_rows(more, rows, opt.journal)
   end
@@ -274,7 +301,8 @@ function batch.search(chosen, prepare, opt)
       ws.warn((result.columns and "partly searched: " or "not searched: ") .. message)
     end
   end
-  local state = match(more, { max_beams = opt.max_beams, snr_share = opt.snr_share, slack_s = opt.slack_s })
+  local matching = lists.pick(opt, { "max_beams", "snr_share", "slack_s" })
+  local state = how.periodic and match_periods(more, matching) or match(more, matching)
   state.extra, state.inputs = more, tables.state(chosen).inputs
   return tables.new(state, Batch)
 end
@@ -292,7 +320,7 @@ function batch.save_each(t, folder, export)
       local own, name = own_table(result, tables.state(t).inputs), ("%s/%03d_%s"):format(folder, numbers[i], stem)
       own:save(name .. ".csv")
       if export then
-        own:export(name, { to = export, obs = search.stream_of(extra(t).list[i], extra(t).prepare, own[1]) })
+        own:export(name, { to = export, obs = search.stream_of(extra(t).list[i], extra(t).how, own[1]) })
       end
     end
   end

@@ -5,6 +5,7 @@ local format = require "ws.format"
 local ids = require "ws.search.ids"
 local lists = require "ws.lists"
 local serialised = require "ws.sched.serialised"
+local periodic = require "ws.batch.periodic"
 local pieces = require "ws.search.pieces"
 local split = require "ws.search.split"
 local streams = require "ws.stream"
@@ -23,6 +24,11 @@ local warnings = require "ws.warnings"
 ---@field fault? string the error as it was raised
 ---@field lost_share? number of its pieces
 
+---@class ws.BatchSearch
+---@field prepare function the user's
+---@field periodic? boolean
+---@field segment_s? number
+
 ---@class ws.Prepared
 ---@field description table
 ---@field stream userdata
@@ -34,26 +40,33 @@ local search = {}
 
 local SHORT_S = 90 -- less than this is not worth planning here to see whether it has several pieces
 
----Kept for the group's next piece, as long as the function that prepared it is.
-local latest = setmetatable({}, { __mode = "k" }) ---@type table<function, ws.Prepared>
+---Kept for the group's next piece, as long as the search is.
+local latest = setmetatable({}, { __mode = "k" }) ---@type table<ws.BatchSearch, ws.Prepared>
+
+---@param how ws.BatchSearch
+---@return string
+local function title_of(how)
+  return how.periodic and "groups:periodic" or "groups:search"
+end
 
 ---@param description table
----@param prepare function
+---@param how ws.BatchSearch
 ---@return ws.Prepared
-function search.prepare(description, prepare)
-  if latest[prepare] and latest[prepare].description == description then
-    return latest[prepare]
+function search.prepare(description, how)
+  if latest[how] and latest[how].description == description then
+    return latest[how]
   end
   local obs = warnings.catch(streams.rebuild, description) -- grouping gave those
   local job, caught = warnings.catch(function()
-    local stream, given = prepare(obs)
+    local stream, given = how.prepare(obs)
     if not check.is(stream, "stream") then
-      check.fail("groups:search: the function must return a stream, not %s", check.describe(stream))
+      check.fail("%s: the function must return a stream, not %s", title_of(how), check.describe(stream))
     end
-    local kind = require(streams.values(stream).voltages and "ws.coherent.search" or "ws.search.pulses")
+    local kind = how.periodic and periodic
+      or require(streams.values(stream).voltages and "ws.coherent.search" or "ws.search.pulses")
     return { description = description, stream = stream, kind = kind, opt = kind.options(stream, given) }
   end)
-  job.warnings, latest[prepare] = caught, job
+  job.warnings, latest[how] = caught, job
   return job
 end
 
@@ -65,54 +78,56 @@ local function join(job, parts)
   local state = tables.state(found)
   lists.append(caught, job.warnings)
   local result = { names = state.names, columns = state.columns, count = state.count, warnings = caught }
-  result.rejected = lists.pick(tables.state(found.rejected), { "names", "columns", "count" })
-  result.coverage, result.options = found.coverage, { min_snr = job.opt.min_snr, max_width_s = job.opt.max_width_s }
+  result.rejected = lists.pick(tables.state(state.extra.rejected), { "names", "columns", "count" })
+  result.coverage, result.options = state.extra.coverage, lists.pick(job.opt, { "min_snr", "max_width_s", "min_score" })
   return result
 end
 
 ---@param description table
----@param prepare function
+---@param how ws.BatchSearch
 ---@param task table
 ---@return table result the group's if this is its only piece, and otherwise the piece's
-function search.run(description, prepare, task)
-  local job = search.prepare(description, prepare)
+function search.run(description, how, task)
+  local job = search.prepare(description, how)
   local part = warnings.catch(job.kind.search, job.stream, job.opt, task.index, task.count)
   return task.count == 1 and join(job, { part }) or part
 end
 
 ---The dedispersed stream in which a group's candidate was found.
 ---@param group ws.Group
----@param prepare function
+---@param how ws.BatchSearch
 ---@param row? table
 ---@return userdata
-function search.stream_of(group, prepare, row)
-  local job = search.prepare(group.description, prepare)
+function search.stream_of(group, how, row)
+  local job = search.prepare(group.description, how)
   return job.kind.stream_of and warnings.catch(job.kind.stream_of, job.stream, job.opt, row) or job.stream
 end
 
 ---A fault in planning is left for the task to meet and report.
 ---@param group ws.Group
----@param prepare function
+---@param how ws.BatchSearch
 ---@return integer
-local function count_pieces(group, prepare)
-  if group.header.length_s < SHORT_S and not group.header.voltages then
+local function count_pieces(group, how)
+  if how.periodic then
+    return periodic.segments(group.header.length_s, how.segment_s)
+  elseif group.header.length_s < SHORT_S and not group.header.voltages then
     return 1
   end
   local ok, count = pcall(function()
-    local job = search.prepare(group.description, prepare)
+    local job = search.prepare(group.description, how)
     return (warnings.catch(job.kind.count, job.stream, job.opt))
   end)
   return ok and count or 1
 end
 
 ---@param list ws.Group[]
----@param prepare function
+---@param how ws.BatchSearch
 ---@return table[] tasks
 ---@return table options for ws.map
-local function list_tasks(list, prepare)
+local function list_tasks(list, how)
   local tasks, opt = {}, { name = {}, cost = {}, device = {}, reissue = true, on_failure = "return" }
   for number, group in ipairs(list) do
-    local count, bytes = count_pieces(group, prepare), 1
+    local count, bytes = count_pieces(group, how), 1
     for _, file in ipairs(group.description[1].files) do
       bytes = bytes + file.bytes
     end
@@ -123,7 +138,7 @@ local function list_tasks(list, prepare)
       opt.device[n] = group.header.voltages and split.one_kind_of_device() or "any"
     end
   end
-  local run_length = #tasks > #list and split.run_length(#tasks)
+  local run_length = #tasks > #list and not how.periodic and split.run_length(#tasks)
   opt.affinity = run_length and function(task)
     return ("%d %d"):format(task.group, (task.index - 1) // run_length)
   end or nil
@@ -132,16 +147,16 @@ end
 
 ---What the pieces that worked have found is kept.
 ---@param group ws.Group
----@param prepare function
+---@param how ws.BatchSearch
 ---@param done table[]
 ---@param count integer of its pieces
 ---@param fault string? of the first that failed
 ---@return ws.GroupResult
-local function conclude(group, prepare, done, count, fault)
+local function conclude(group, how, done, count, fault)
   local result = done[1] or { warnings = {} }
   if count > 1 and done[1] then
     local ok, joined = pcall(function()
-      return join(search.prepare(group.description, prepare), done)
+      return join(search.prepare(group.description, how), done)
     end)
     result, fault = ok and joined or { warnings = {} }, fault or not ok and tostring(joined) or nil
   end
@@ -157,17 +172,17 @@ local function conclude(group, prepare, done, count, fault)
 end
 
 ---@param list ws.Group[]
----@param prepare function
+---@param how ws.BatchSearch
 ---@param journal? string
 ---@return ws.GroupResult[]
-function search.all(list, prepare, journal)
+function search.all(list, how, journal)
   local _ <close> = setmetatable({}, {
     __close = function()
-      latest[prepare] = nil
+      latest[how] = nil
       pieces.rest()
     end,
   })
-  local tasks, opt = list_tasks(list, prepare)
+  local tasks, opt = list_tasks(list, how)
   local descriptions, hashes, results, done, fault = {}, {}, {}, {}, nil
   for i, group in ipairs(list) do
     descriptions[i], hashes[i] = group.description, serialised.hash { format.literal(group.description) }
@@ -178,7 +193,8 @@ function search.all(list, prepare, journal)
     keys[n] = ("%s %d %d"):format(hashes[task.group], task.index, task.count)
   end
   opt.journal = journal
-  local work = { title = "groups:search", list = tasks, streams = true, identity = { shared = prepare, keys = keys } }
+  local identity = { shared = how.periodic and how or how.prepare, keys = keys }
+  local work = { title = title_of(how), list = tasks, streams = true, identity = identity }
   work.opt = check.options("ws.map", declare.find("ws.map").options, opt)
   function work.deliver(part, n, failure)
     local task = tasks[n]
@@ -190,12 +206,12 @@ function search.all(list, prepare, journal)
   end
 
   function work.f(task)
-    return search.run(descriptions[task.group], prepare, task)
+    return search.run(descriptions[task.group], how, task)
   end
 
   require("ws.sched.run").tasks(work)
   for i, group in ipairs(list) do
-    results[i] = conclude(group, prepare, table.unpack(results[i], 1, 3))
+    results[i] = conclude(group, how, table.unpack(results[i], 1, 3))
   end
   return results
 end

@@ -154,13 +154,14 @@ define_table(
 )
 for _, kind in ipairs {
   { "pulsars", "obs:dedisperse(30):periodic()" },
+  { "batch", 'ws.group("*.fil"):periodic(function(obs) return obs:dedisperse(30) end)' },
   { "folds", "obs:fold_all{{period_s = 0.1, dm = 30}}" },
 } do
   define_table(
     kind[1],
     "ws.plot.periods",
     { "period_s", "dm", "snr" },
-    "Draw the sources by period and DM, sized and coloured by S/N, with the first ten numbered.",
+    "Draw periodic sources by period and DM, sized and coloured by S/N, with the first ten numbered.",
     kind[2] .. ':plot "overview.png"'
   )
 end

@@ -95,6 +95,6 @@ function periods.overview(found, opt, target)
   return fig
 end
 
-periods.pulsars, periods.folds = periods.overview, periods.overview
+periods.pulsars, periods.folds, periods.batch = periods.overview, periods.overview, periods.overview
 
 return periods

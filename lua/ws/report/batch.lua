@@ -8,6 +8,7 @@ local page = require "ws.report.page"
 local plots = require "ws.plot.search"
 local search = require "ws.batch.search"
 local sections = require "ws.report.sections"
+local survey = require "ws.report.survey"
 local tables = require "ws.table"
 local words = require "ws.plot.words"
 
@@ -109,6 +110,13 @@ return function(found, figures)
   for _, failure in ipairs(more.failures) do
     html[#html + 1] = page.element("p", "Not searched: " .. failure.error, 'class="warning"')
   end
+  local title = "Batch of " .. format.count(#more.list, "group")
+  if more.how.periodic then
+    html[#html + 1] = survey(found, more, figures)
+    html[#html + 1] = sections.rejected(more.rejected)
+    add_groups(html, more)
+    return page.document(title, html)
+  end
   -- Likely interference goes last, so that the figures are of the rest.
   local listed = found:filter { multibeam = false }:append(found:filter { multibeam = true })
   figures = math.min(figures, #listed)
@@ -120,8 +128,8 @@ return function(found, figures)
   add_groups(html, more)
   if figures > 0 then
     sections.add_figures(html, listed, figures, function(row)
-      return search.stream_of(tables.state(more.groups).extra.list[row.group_id], more.prepare, row)
+      return search.stream_of(tables.state(more.groups).extra.list[row.group_id], more.how, row)
     end)
   end
-  return page.document("Batch of " .. format.count(#more.list, "group"), html)
+  return page.document(title, html)
 end

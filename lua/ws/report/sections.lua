@@ -1,6 +1,7 @@
 -- The parts that reports share, as HTML.
 local burst_figure = require "ws.burst.figure"
 local figure = require "ws.plot.figure"
+local fold_figure = require "ws.fold.figure"
 local format = require "ws.format"
 local headers = require "ws.stream.header"
 local lists = require "ws.lists"
@@ -15,6 +16,10 @@ local words = require "ws.plot.words"
 local sections = { MAX_ROWS = 2000, WIDE = output.page("png", { 7.3, 4 }, 150) }
 
 local LARGE, TALL = output.page("png", { 7.3, 6.5 }, 150), output.page("png", { 4.6, 5.4 }, 120)
+local FOLD = output.page("png", { 10, 6 }, 110)
+sections.PERIOD_PATTERNS = { period_s = "%.10g", period_bary_s = "%.10g", freq_hz = "%.10g", dm = "%.2f", snr = "%.1f" }
+lists.merge(sections.PERIOD_PATTERNS, { sigma = "%.1f", duty_cycle = "%.3g", dm_error = "%.2g", score = "%.2f" })
+local PERIODS_REJECTED = lists.split "period_s freq_hz dm snr beam id reason"
 local PULSE_PATTERNS = { time_s = "%.6f", dm = "%.2f", snr = "%.1f", mjd = "%.11f" }
 local PULSE_LEFT_OUT = lists.places(lists.split [[
   ref_freq_mhz mjd_inf search_snr source significance smearing_s local_snr zero_dm_snr linear_snr narrow_share]])
@@ -116,12 +121,14 @@ end
 ---@return string?
 function sections.rejected(rejected)
   local counts, names = verdict.counts_text(rejected.reason), {}
-  for _, name in ipairs(REJECTED) do
+  local periodic = tables.state(rejected).columns.period_s
+  for _, name in ipairs(periodic and PERIODS_REJECTED or REJECTED) do
     names[#names + 1] = tables.state(rejected).columns[name] and name or nil
   end
   local heading = #rejected > MAX_REJECTED and ("Rejected: the brightest %d"):format(MAX_REJECTED) or "Rejected"
+  local patterns = periodic and sections.PERIOD_PATTERNS or PULSE_PATTERNS
   return counts
-    and sections.list(rejected:head(MAX_REJECTED):select(names), PULSE_PATTERNS, {}, 0, heading)
+    and sections.list(rejected:head(MAX_REJECTED):select(names), patterns, {}, 0, heading)
     .. page.element("p", counts .. ".", 'class="note"')
 end
 
@@ -131,6 +138,26 @@ end
 ---@return string
 function sections.candidate(row, png)
   return ('<figure id="candidate-%d">%s</figure>'):format(row, page.image(png, "Candidate " .. row))
+end
+
+---@param fold table
+---@param row integer
+---@param title string
+---@return string
+function sections.fold(fold, row, title)
+  local fig = fold_figure(fold, FOLD)
+  fig.title = title
+  return sections.candidate(row, figure.render(fig, FOLD))
+end
+
+---@param by_row table<integer, string> from sections.fold
+---@return string?
+function sections.folds(by_row)
+  local figures = {}
+  for row = 1, sections.MAX_ROWS do
+    figures[#figures + 1] = by_row[row]
+  end
+  return figures[1] and ('<h2>Folds</h2>\n<div class="figures wide">\n%s\n</div>'):format(table.concat(figures, "\n"))
 end
 
 ---The waterfall with its mask; nothing for a time series.
