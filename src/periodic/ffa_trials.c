@@ -1,11 +1,13 @@
 #include "periodic/ffa_trials.h"
 
 #define BIN_PER_SMEAR 0.7
-/* Beside the sums, the FFA has only to notice a pulse, which is then folded at full resolution. Its cost goes
- * as the inverse square of a bin's length, if there are many DMs. */
-#define LEAST_BIN_S 1e-3
-#define LEAST_BIN_SAMPLES 3.0
-#define LEAST_BINS 64 /* the sums resolve a period of fewer */
+/* The FFA has only to notice a pulse, which is then folded at full resolution. With many DMs, its cost goes
+ * as the inverse square of a bin's length, so its bins are longer. */
+#define LEAST_BIN_S 1e-3       /* beside the sums */
+#define LEAST_DMS_BIN_S 1.5e-3 /* the same, with many DMs */
+#define LEAST_DMS_BIN_SAMPLES 3
+#define LEAST_BINS 64            /* the sums resolve a period of fewer */
+#define SHORTEST_PERIOD_BINS 120 /* with many DMs and no sums */
 /* The sweep between two DMs, in the narrowest pulse's widths. That pulse loses 9% at worst, and 3% on
  * average. */
 #define MOST_STEP 2.0
@@ -26,11 +28,14 @@ ws_ffa_options ws_ffa_options_at(const ws_periodic_options *options, const ws_se
     const double tsamp_s = ldexp(series->header->tsamp_s, level);
     ws_ffa_options chosen = {options->min_period_s, options->max_period_s,
                              .least_bin_s = fmax(tsamp_s, BIN_PER_SMEAR * least_smear_s)};
+    const bool many = series->trials.count > 1;
     if (options->method == WS_BY_FFA) {
-        chosen.least_bin_s = fmin(chosen.least_bin_s, chosen.min_period_s / LEAST_BINS);
+        const double wanted_s =
+            fmax(chosen.least_bin_s, many ? chosen.min_period_s / SHORTEST_PERIOD_BINS : 0);
+        chosen.least_bin_s = fmin(wanted_s, chosen.min_period_s / LEAST_BINS);
     } else {
-        const double samples = series->trials.count > 1 ? LEAST_BIN_SAMPLES : 1;
-        chosen.least_bin_s = fmax(chosen.least_bin_s, fmax(samples * tsamp_s, LEAST_BIN_S));
+        const double wanted_s = many ? fmax(LEAST_DMS_BIN_SAMPLES * tsamp_s, LEAST_DMS_BIN_S) : LEAST_BIN_S;
+        chosen.least_bin_s = fmax(chosen.least_bin_s, wanted_s);
         chosen.min_period_s = fmax(chosen.min_period_s, LEAST_BINS * chosen.least_bin_s);
     }
     return chosen;

@@ -10,11 +10,15 @@
 #include "periodic/ranking.h"
 #include "periodic/significance.h"
 
-#define UNEQUAL_SIGMA 3.2      /* for two turns; about 1 in 500 pulsars would have its period doubled */
-#define MORE_UNEQUAL_SIGMA 4.2 /* for more, which real pulsars seldom need */
-#define LEAST_CLAIMED 0.2      /* amplitude */
-#define MOST_OF_ECHO 0.7       /* of its S/N, that is not in its parent's harmonics */
-#define SAME_TURNS 0.25        /* over the series, between two frequencies */
+/* For two turns to differ; more, which real pulsars seldom need, take one sigma more. A slight difference may
+ * come from a fainter source, so it is judged once all are known. */
+#define UNEQUAL_SIGMA 3.2 /* about 1 in 500 pulsars would have its period doubled */
+#define SURELY_UNEQUAL_SIGMA 5.5
+#define USUAL_SNR 25
+
+#define LEAST_CLAIMED 0.2 /* amplitude */
+#define MOST_OF_ECHO 0.7  /* of its S/N, that is not in its parent's harmonics */
+#define SAME_TURNS 0.25   /* over the series, between two frequencies */
 #define CLEAR_POWER 9
 #define WANDERING_SKIRT 1.0
 #define ORBIT_SHIFT 3e-4 /* of a frequency: an orbit smears one source's lines this far */
@@ -240,39 +244,44 @@ static ws_periodic_source source_in_hand(const sieve *s, double flicker) {
                                 .parent = -1};
 }
 
-static bool add_source(sieve *s, const ws_prospect *prospect) {
+static bool add_source(sieve *s, const ws_prospects *prospects, size_t index) {
     const double flicker = ws_pulse_flicker(&s->pulse, s->fold, s->trust);
     ws_periodic_source source = source_in_hand(s, flicker);
-    find_relation(s, prospect, flicker, &source);
+    source.prospect = index;
+    find_relation(s, prospects->items + index, flicker, &source);
     return WS_APPEND(s->sources, source) && claim_harmonics(s, (int)s->sources->count - 1, flicker);
 }
 
 /* ---- Fundamentals ---- */
 
-/* Whether the fold in hand holds n turns of the latest source, and they differ. An interpulse makes half the
- * period the better fit, and two equal peaks can do the same for a third or a quarter. */
-static bool is_fundamental(sieve *s, const ws_periodic_source *source, int n) {
+/* How clearly n turns of a source differ, in sigma, if the fold in hand holds that many. An interpulse makes
+ * half the period the better fit, and two equal peaks can do the same for a third or a quarter. */
+static double inequality_of(sieve *s, const ws_periodic_source *source, int n) {
     const double drift = source->freq_hz / n * s->scope->span_s - s->fold->turns;
-    if (fabs(drift) > s->fold->reach + source->duty_cycle / n) return false;
+    if (fabs(drift) > s->fold->reach + source->duty_cycle / n) return 0;
     s->pulse = (ws_pulse){1, {drift, curve_of(s, source->accel_m_s2)}, .duty = source->duty_cycle / n};
     find_trust(s, &s->pulse);
-    return ws_pulse_inequality(s->fold, s->trust, n, s->pulse.motion) >
-           (n == 2 ? UNEQUAL_SIGMA : MORE_UNEQUAL_SIGMA);
+    return ws_pulse_inequality(s->fold, s->trust, n, s->pulse.motion);
 }
 
-/* A line's folds lie together, from `first` to `end`. The source keeps the significance of its best period.
- */
-static bool slow_source(sieve *s, const ws_prospect *first, const ws_prospect *end) {
-    const int index = (int)s->sources->count - 1;
+/* A line's folds lie together. The source keeps the significance of its best period. */
+static bool slow_source(sieve *s, const ws_prospects *prospects, int index, double least_sigma) {
     ws_periodic_source *source = s->sources->items + index;
-    for (int n = 2; n <= MOST_PEAKS; n++)
-        for (const ws_prospect *rival = first; rival < end; rival++) {
+    const ws_prospect *first = prospects->items + source->prospect,
+                      *end = prospects->items + prospects->count;
+    while (first > prospects->items && first[-1].fold.line.slot == source->line.slot)
+        first--;
+    /* The brighter it is, the less likely that true peaks would be so nearly equal. */
+    const double needed = sqrt(least_sigma * least_sigma + 2 * log(fmax(source->snr / USUAL_SNR, 1)));
+    for (int n = 2; n <= MOST_PEAKS && !source->relation; n++)
+        for (const ws_prospect *rival = first; rival < end && rival->fold.line.slot == source->line.slot;
+             rival++) {
             s->fold = &rival->fold;
-            if (!is_fundamental(s, source, n)) continue;
+            if (inequality_of(s, source, n) <= needed + (n > 2)) continue;
             source->freq_hz /= n, source->duty_cycle /= n, source->harmonic *= n;
             for (int k = 0; k < s->fold->unaliased; k++)
                 s->trust[k].weight = s->owners[k] == index ? 1 : s->trust[k].weight;
-            return claim_harmonics(s, index, 0) && slow_source(s, first, end);
+            return claim_harmonics(s, index, 0) && slow_source(s, prospects, index, least_sigma);
         }
     return true;
 }
@@ -281,19 +290,13 @@ static bool slow_source(sieve *s, const ws_prospect *first, const ws_prospect *e
 
 /* A fold whose best pulse is at a multiple of its frequency may hold a second source, so it stays. */
 static bool settle_best(sieve *s, const ws_prospects *prospects, ws_ranking *ranking, size_t *settled) {
-    const ws_prospect *all = prospects->items, *prospect = all + ranking->items[0].index;
-    s->pulse = fit_rest(s, prospect);
+    const size_t best = ranking->items[0].index;
+    s->pulse = fit_rest(s, prospects->items + best);
     const bool is_new = log_expected(s, &s->pulse, 1) <= s->scope->log_least;
     if (is_new && !ws_ranking_revalue_best(ranking, s->pulse.snr)) return true;
-    if (!is_new || s->pulse.step == 1 || settled[prospect - all]++ > 2) ws_ranking_drop_best(ranking);
-    if (!is_new) return true;
-    const ws_prospect *first = prospect, *end = prospect;
-    while (first > all && first[-1].fold.line.slot == prospect->fold.line.slot)
-        first--;
-    while (end < all + prospects->count && end->fold.line.slot == prospect->fold.line.slot)
-        end++;
-    return add_source(s, prospect) &&
-           (s->sources->items[s->sources->count - 1].relation || slow_source(s, first, end));
+    if (!is_new || s->pulse.step == 1 || settled[best]++ > 2) ws_ranking_drop_best(ranking);
+    return !is_new || (add_source(s, prospects, best) &&
+                       slow_source(s, prospects, (int)s->sources->count - 1, SURELY_UNEQUAL_SIGMA));
 }
 
 bool ws_sift(const ws_prospects *prospects, const ws_scope *scope, const ws_run *run,
@@ -313,6 +316,8 @@ bool ws_sift(const ws_prospects *prospects, const ws_scope *scope, const ws_run 
         ok = ws_run_step(run, "sifting", done * scope->span_s, scope->span_s, err) &&
              (settle_best(s, prospects, &ranking, settled) || ws_fail_memory(err));
     }
+    for (size_t i = 0; ok && i < sources->count; i++)
+        ok = slow_source(s, prospects, (int)i, UNEQUAL_SIGMA) || ws_fail_memory(err);
     if (s) ws_claims_close(&s->claims);
     free(ranking.items);
     free(settled);

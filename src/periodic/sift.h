@@ -20,6 +20,7 @@ typedef struct {
     double sigma;           /* allowing for all trials */
     double steady_sigma;    /* the same, without what a few strong pulses could give */
     ws_line line;           /* that led to it */
+    size_t prospect;        /* the place of its fold */
     ws_relation relation;
     int parent; /* the place of that source among them all */
 } ws_periodic_source;
