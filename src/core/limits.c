@@ -1,6 +1,7 @@
 #include "core/limits.h"
 
 #include <limits.h>
+#include <malloc.h>
 #include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -106,6 +107,10 @@ static size_t left_under(int resource, size_t pages) {
     if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return SIZE_MAX;
     const size_t used = pages * (size_t)sysconf(_SC_PAGESIZE);
     return limit.rlim_cur > used ? limit.rlim_cur - used : 0;
+}
+
+void ws_spare_address_space(void) {
+    if (left_under(RLIMIT_AS, 0) != SIZE_MAX) mallopt(M_ARENA_MAX, 1);
 }
 
 static size_t address_space_left(void) {

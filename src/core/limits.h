@@ -11,5 +11,9 @@ typedef struct {
  */
 ws_limits ws_read_limits(const char *root);
 
+/* malloc reserves 64 MiB of addresses for each thread, which `ulimit -v` counts as used. Under that limit,
+ * threads share one heap. Call it before any starts. */
+void ws_spare_address_space(void);
+
 /* What the machine has available, within those limits and `ulimit`'s. */
 size_t ws_host_memory_available(void);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "bind/bind.h"
+#include "core/limits.h"
 #include "shell/embedded.h"
 #include "shell/guard.h"
 #include "shell/line.h"
@@ -29,6 +30,7 @@ static int run_shell(lua_State *L) {
 }
 
 int main(int argc, char **argv) {
+    ws_spare_address_space();
     lua_State *L = luaL_newstate();
     if (!L) return 1;
     lua_pushcfunction(L, run_shell);
