@@ -8,7 +8,7 @@ local PULSE_DUTY, TONE_DUTY = 0.15, 0.35 -- most pulsars are narrower than the f
 local LEAST_BAND_FILL = { pulse = 0.1, tone = 0.3 } -- scintillation can leave a pulsar in one part of the band
 local MOST_PERSISTENCE = 0.4
 local LEAST_TIME_FILL = 0.06
-local OWN_BAND_FILL = 0.4 -- an undispersed signal has far less at another DM
+local OWN_BAND_FILL = { pulse = 0.25, tone = 0.4 } -- at a wrong DM only a tone comes into step across much of the band
 local FOLDED_NOISE = 6.5 -- the S/N that refinement can find in nothing
 local LEAST_KEPT = 0.8 -- of the search's S/N, in the fold
 
@@ -32,12 +32,19 @@ local function tone_likeness(row)
   return math.max(0, math.min(1, (duty_cycle - PULSE_DUTY) / (TONE_DUTY - PULSE_DUTY)))
 end
 
+---@param row table
+---@param limits {pulse: number, tone: number}
+---@return number
+local function limit_for(row, limits)
+  return limits.pulse + (limits.tone - limits.pulse) * tone_likeness(row)
+end
+
 ---Whether its fold shows a broadband pulse at a DM that is not its parent's.
 ---@param row table
 ---@return boolean
 local function is_own_source(row)
   local apart = math.abs(row.dm - row.parent.dm) - 1 - 0.02 * row.dm
-  return row.band_fill > OWN_BAND_FILL and apart > 4 * (row.dm_uncertainty + row.parent.dm_uncertainty)
+  return row.band_fill > limit_for(row, OWN_BAND_FILL) and apart > 4 * (row.dm_uncertainty + row.parent.dm_uncertainty)
 end
 
 ---@type (fun(row: table, search: ws.PeriodicSearch): number?, string?)[]
@@ -53,7 +60,7 @@ local TESTS = {
     return relation and not is_own_source(row) and -3 or nil, relation and RELATIONS[relation]:format(row.parent.id)
   end,
   function(row)
-    local least = LEAST_BAND_FILL.pulse + (LEAST_BAND_FILL.tone - LEAST_BAND_FILL.pulse) * tone_likeness(row)
+    local least = limit_for(row, LEAST_BAND_FILL)
     if row.band_fill > 0 then
       return 4 * math.log(row.band_fill / least), "narrow-band: it fills little of the band"
     end
