@@ -118,7 +118,8 @@ describe("a name from --out", function()
     run(folder, SEARCH .. " --report")
     local bursts, record = support.read(folder .. "/obs.csv"), support.read(folder .. "/obs.run.json")
     run(folder, "periodic obs.fil --max-dm 20 --out obs")
-    local names = "obs.csv obs.fil obs.html obs.kept-1.csv obs.kept-1.csv.run.json obs.rejected.csv obs.run.json"
+    local names = "obs.csv obs.fil obs.html obs.kept-1.csv obs.kept-1.csv.run.json "
+      .. "obs.rejected.csv obs.rejected.kept-1.csv obs.run.json"
     assert.equal(names, listing(folder))
     assert.equal(bursts, support.read(folder .. "/obs.kept-1.csv"))
     assert.equal(record, support.read(folder .. "/obs.kept-1.csv.run.json"))
@@ -276,7 +277,7 @@ describe("--quiet does not hide", function()
     local folder, hum = support.tmpdir(), { period_s = 0.02, dm = 0, snr = 100 }
     ws.simulate { length_s = 8, nchan = 32, tsamp_s = 2.5e-4, pulsars = { hum } }:save(folder .. "/hum.fil")
     local told = run(folder, "periodic hum.fil --max-dm 100 --no-clean --out hum")
-    assert.matches("warning: 1 undispersed source set apart as interference", told)
+    assert.matches("warning: %d+ rejected: .*not dispersed %(1%)", told)
   end)
 
   it("samples that were left out", function()
