@@ -276,7 +276,9 @@ static double local_snr(const ws_profile *profile, ws_template fit, const ws_pul
     }
     for (int i = 0; i < nlows; i++)
         scatter += lows[i] * lows[i] / (float)nlows;
-    return (pulse->event.snr - level) / WS_CLAMP(sqrt(scatter), 1, wide ? INFINITY : 2.5);
+    /* So few values of white noise can give a variance that is two of its errors above 1. */
+    const double variance = fmax(scatter - 2 * sqrt(2.0 / WS_MAX(nlows, MOST / 2)), 1);
+    return (pulse->event.snr - level) / fmin(sqrt(variance), wide ? INFINITY : 2.5);
 }
 
 /* The Gaussian sigmas that are as rare as that S/N in gamma-distributed noise, by the deviance. */

@@ -334,3 +334,19 @@ describe("channels that were dedispersed already", function()
     assert.is_true(#found < #bursts)
   end)
 end)
+
+-- With these seeds, the few values beside one burst scatter far more than noise usually does.
+it("wide bursts in white noise are not taken for drifts", function()
+  for _, seed in ipairs { 1, 3 } do
+    math.randomseed(seed)
+    local pulses = {}
+    for i = 1, 30 do
+      local low_mhz = 1200 + 150 * math.random()
+      pulses[i] = { time_s = 4 * i, dm = 300 + 600 * math.random(), snr = 12, width_s = 0.01 * 5 ^ math.random() }
+      lists.merge(pulses[i], i % 2 == 0 and { freq_lo_mhz = low_mhz, freq_hi_mhz = low_mhz + 150 } or {})
+    end
+    local obs = ws.simulate { length_s = 128, nchan = 64, tsamp_s = 5e-4, seed = seed, pulses = pulses }
+    local found = obs:clean():dedisperse(ws.dm_plan(obs, { max_dm = 1000 })):pulses { min_snr = 8 }
+    assert.same({ 30, 0 }, { #found, #found.rejected })
+  end
+end)
