@@ -107,18 +107,20 @@ static void average_channel(const ws_average_job *job, int c) {
     }
 }
 
+static int averaging_threads(const ws_device *device, const ws_average_job *job) {
+    return (int64_t)job->count * job->nchan * job->channels > WORTH_THREADS ? device->threads : 1;
+}
+
 static void average(ws_device *device, ws_queue queue, const ws_average_job *job) {
-    const int threads =
-        (int64_t)job->count * job->nchan * job->channels > WORTH_THREADS ? device->threads : 1;
     if (job->delays || job->nchan * job->channels == 1) {
-#pragma omp parallel for num_threads(threads) schedule(static, 16)
+#pragma omp parallel for num_threads(averaging_threads(device, job)) schedule(static, 16)
         for (int c = 0; c < job->nchan; c++)
             average_channel(job, c);
         return;
     }
     const ws_bin_range bins = ws_bins_in_piece(job, 0);
     const int together = WS_MAX(STRIP / job->channels, 1);
-#pragma omp parallel for num_threads(threads) collapse(2)
+#pragma omp parallel for num_threads(averaging_threads(device, job)) collapse(2)
     for (int64_t bin = bins.first; bin < bins.end; bin++)
         for (int c = 0; c < job->nchan; c += together)
             average_strip(job, bins.origin, bin, c, WS_MIN(c + together, job->nchan));

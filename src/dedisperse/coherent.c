@@ -49,7 +49,7 @@ static void fill_block(const ws_cursor *cursor, const ws_block *block, ws_range 
     for (int p = 0; count && p < cursor->encoding.nproducts; p++) {
         const ws_decode_job job = {
             .window = {{format, (const uint8_t *)output, .row = block->planes[p].window.raw.row},
-                       output ? count : 0},
+                       .count = output ? count : 0},
             .count = count,
             .first_channel = p * out.columns + (int)columns.first,
             .nchan = (int)(columns.end - columns.first),

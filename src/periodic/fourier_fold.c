@@ -34,7 +34,8 @@ static chirp chirp_of(double a, double b, double c) {
 }
 
 static double complex times(double complex a, double complex b) {
-    return CMPLX(creal(a) * creal(b) - cimag(a) * cimag(b), creal(a) * cimag(b) + cimag(a) * creal(b));
+    return __builtin_complex(creal(a) * creal(b) - cimag(a) * cimag(b),
+                             creal(a) * cimag(b) + cimag(a) * creal(b));
 }
 
 static double complex advance(chirp *wave) {
@@ -112,5 +113,5 @@ float complex ws_aligned_row(ws_aligner *aligner, ws_harmonic_row *row) {
         turn->re[t] = c * by->re[t] - s * by->im[t], turn->im[t] = c * by->im[t] + s * by->re[t];
     }
     aligner->next += aligner->step;
-    return CMPLXF(re, im);
+    return __builtin_complex(re, im);
 }

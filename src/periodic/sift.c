@@ -110,7 +110,7 @@ static float measure_skirt(const sieve *s, float *widest) {
         const float centre = cabsf(ws_aligned_row(&aligner, &row));
         if (centre * centre < 2 * CLEAR_POWER || s->trust[k - 1].weight < 0.5) continue;
         for (int t = 0; t < WS_SUBINTS; t++)
-            values[t] = CMPLXF(row.re[t], row.im[t]);
+            values[t] = __builtin_complex(row.re[t], row.im[t]);
         ws_small_inverse_fft(WS_SUBINTS, values, bins);
         skirts[count] = (float)M_1_PI, ratios[count] = 1;
         for (int d = -reach; d <= reach; d++) {

@@ -45,6 +45,11 @@ return {
   ["beam28.fil"] = beam(),
   ["build/demo/sky.fil"] = beam(),
   ["beam.fil"] = beam { nsamp = 8000, header = { telescope_id = 4, src_raj = 53430.0, src_dej = 220000.0 } },
+  ["beam.fil.gz"] = function()
+    local path = beam()()
+    assert(support.exec({ "gzip", "-1", path }).status == 0)
+    return path .. ".gz"
+  end,
   ["night/beam.fil"] = beam(),
   ["early.fits"] = beam { format = "fits", tsamp_s = 196.608e-6, nsamp = 16000 },
   ["scan_0001.fits"] = scan(1),

@@ -141,7 +141,11 @@ local SHAPE = {
   inputs = { { path = "path", bytes = "integer", hash = "hash", ranges = "integer[]", ["other_names?"] = "path[]" } },
   outputs = { { path = "path", bytes = "integer", hash = "hash", ["text?"] = "string", ["spots?"] = SPOTS } },
   searches = { { arguments = "list", coverage = "record" } },
-  ["facts?"] = { ["clock_readings?"] = { { time = "integer" } }, ["kernels?"] = "list", ["pipes?"] = { { name = "string" } } },
+  ["facts?"] = {
+    ["clock_readings?"] = { { time = "integer" } },
+    ["kernels?"] = "list",
+    ["pipes?"] = { { name = "string" } },
+  },
   versions = "record",
   devices = { { device = "string", name = "string" } },
 }

@@ -59,7 +59,8 @@ for _, page in ipairs(manual.pages()) do
 
     it("names each block's language, and links to files that exist", function()
       for _, block in ipairs(manual.blocks(page)) do
-        assert(({ lua = true, sh = true, c = true, text = true })[block.language], "lua, sh, c or text, at line " .. block.line)
+        local known = { lua = true, sh = true, c = true, text = true }
+        assert(known[block.language], "lua, sh, c or text, at line " .. block.line)
       end
       for target in support.read(page):gsub("```.-```", ""):gsub("`.-`", ""):gmatch "%]%(([^#):]+)[#)]" do
         assert(support.exists(page:match "^(.-)[^/]*$" .. target), target)

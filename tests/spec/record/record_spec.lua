@@ -365,7 +365,9 @@ describe("verify", function()
 
   it("verifies what each command writes", function()
     support.slow()
-    local folder, tried = records.folder(), { info = true, devices = true, recipes = true, verify = true, diff = true }
+    local folder = records.folder()
+    -- These write no file.
+    local tried = { info = true, devices = true, recipes = true, verify = true, diff = true, period = true }
     local volts = support.simulate("v.dada", { "--band", 1400, 4, "--nsamples", 1 << 19, "--impulse", 0.05, 20, 400 })
     local commands = {
       { "search", "sky.fil", "--max-dm", 200, "--report" },

@@ -163,7 +163,8 @@ describe("noise", function()
         points = points + segment.trials * obs.header.nsamp / segment.downsample
       end
       for snr, tail in pairs { [4.75] = 1.017e-6, [5] = 2.867e-7, [5.25] = 7.605e-8 } do
-        local count = #obs:clean():dedisperse(plan):pulses { min_snr = snr, floor_snr = snr, subbands = false, min_score = 0 }
+        local options = { min_snr = snr, floor_snr = snr, subbands = false, min_score = 0 }
+        local count = #obs:clean():dedisperse(plan):pulses(options)
         -- A factor of three is an error of 4% in S/N.
         local text = ("%d above %g, not about %.0f"):format(count, snr, points * tail)
         assert(count > points * tail / 3 and count < 3 * points * tail, text)
