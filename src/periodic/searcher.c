@@ -157,7 +157,9 @@ bool ws_searcher_run(ws_searcher *s, int first, int count, const bool *folded, i
     const bool *needed = s->sums && s->grid.nsegments > 1 ? NULL : folded;
     if (!segment && spectrum->inverts && !ws_spectrum_invert(spectrum, count, needed, err)) return false;
     if (s->ffa && !(segment && s->sums) && !fold(s, first, count, folded, segment, lines, err)) return false;
-    for (ws_line *line = lines->items + before; line < lines->items + lines->count; line++)
+    for (size_t i = before; i < lines->count; i++) {
+        ws_line *line = lines->items + i;
         line->dm = s->series->trials.items[line->series].dm, line->segment = segment, line->level = s->level;
+    }
     return true;
 }

@@ -38,7 +38,7 @@ static int by_slot(const void *a, const void *b) {
 
 void ws_thin_lines(ws_lines *lines, const ws_scope *scope) {
     if (!lines->count) return;
-    for (ws_line *line = lines->items; line < lines->items + lines->count; line++) {
+    for (ws_line *line = lines->items; line < WS_END(lines); line++) {
         const double place = line->freq_hz * scope->span_s * (line->harmonics ? line->harmonics / 2.0 : 4);
         line->slot = ((int64_t)place * 2 * WS_MOST_HARMONICS + line->harmonics) * WS_DM_ZONES +
                      ws_dm_zone(scope, line->series);
@@ -96,7 +96,7 @@ static float persistence_of(const ws_scope *scope, const ws_line *lines, int cou
 }
 
 static void measure_persistence(ws_lines *lines, const ws_scope *scope) {
-    for (ws_line *first = lines->items, *last = first + lines->count, *end = first; first < last;) {
+    for (ws_line *first = lines->items, *last = WS_END(lines), *end = first; first < last;) {
         while (end < last && end->slot / WS_DM_ZONES == first->slot / WS_DM_ZONES)
             end++;
         for (const float persistence = persistence_of(scope, first, (int)(end - first)); first < end; first++)
@@ -210,7 +210,7 @@ bool ws_shortlist(ws_lines *lines, const ws_scope *scope, size_t most, const ws_
 
 bool ws_is_crowded(const ws_lines *lines, const ws_scope *scope) {
     size_t count = 0;
-    for (const ws_line *line = lines->items; line < lines->items + lines->count; line++)
+    for (const ws_line *line = lines->items; line < WS_END(lines); line++)
         count += line->harmonics && ws_log_expected_lines(scope, line) < SECURE_LOG_EXPECTED;
     return (double)count > fmax(CROWDED_SHARE * scope->highest_hz * scope->span_s, FEWEST_CROWDED);
 }

@@ -183,8 +183,7 @@ static ws_candidate candidate_of(const search *s, const ws_pulse *pulse) {
 /* What cleaning blanked is listed too, in case it was no interference. Impulses that overlap in frequency
  * and are close in time, as a radar's, give one row: the brightest's. The briefest need be less close. */
 static bool list_blanked(search *s, const ws_weights *weights, int64_t end) {
-    const ws_impulse *const impulses = weights->impulses.items, *const last =
-                                                                    impulses + weights->impulses.count;
+    const ws_impulse *const impulses = weights->impulses.items, *const last = WS_END(&weights->impulses);
     for (const ws_impulse *own = impulses; own < last; own++) {
         const int64_t time = weights->span.origin + own->first;
         if (own->first < weights->span.first_owned || time < s->settled || time >= end) continue;

@@ -61,7 +61,7 @@ static bool pad_gaps(saving *job, ws_error *err) {
     for (int t = 1; t < PIECE; t++)
         padding[t] = padding[0];
     join_gaps(job);
-    for (const ws_gap *gap = job->gaps.items; gap < job->gaps.items + job->gaps.count; gap++)
+    for (const ws_gap *gap = job->gaps.items; gap < WS_END(&job->gaps); gap++)
         for (int64_t t = gap->first, end = t + gap->count; t < end; t += PIECE)
             if (!ws_outfile_write_at(job->dat, t * (int64_t)sizeof(float), padding,
                                      (end - t < PIECE ? end - t : PIECE) * sizeof(float), err))
