@@ -34,7 +34,7 @@ describe("under mpirun with four ranks", function()
         if rank() == 1 and not os.rename("crashed", "crashed") then touch "crashed" os.execute("kill -9 " .. pid()) end
         -- Otherwise the others could finish everything before the crash was known.
         if rank() == 1 then touch "replaced" end
-        while not os.rename("replaced", "replaced") do nap(0.01) end
+        await "replaced"
         return assert(i ~= 40, "bad") and i
       end, { reissue = true }))) do sum = sum + (value or 0) end
       print(sum)
