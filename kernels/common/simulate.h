@@ -147,14 +147,28 @@ WS_SHARED void ws_add_pulse(ws_touched *run, float *sum, ws_pulse_shape shape, d
             sum[i] += area * ws_gaussian_at(shape, (float)(offset + i) - fraction);
 }
 
-WS_SHARED double ws_turns_at(const ws_emitter *emitter, double time) {
+/* All of a train's lag but that of a constant acceleration. */
+WS_SHARED double ws_higher_lag(const ws_emitter *emitter, double time) {
     const double since = time - emitter->middle;
-    return (time - emitter->curve * since * since - emitter->time) / emitter->period;
+    return emitter->jerk * since * since * since;
 }
 
+WS_SHARED double ws_turns_at(const ws_emitter *emitter, double time) {
+    const double since = time - emitter->middle;
+    return (time - emitter->curve * since * since - ws_higher_lag(emitter, time) - emitter->time) /
+           emitter->period;
+}
+
+/* Each round cuts the error by the source's speed over light's, which is under a tenth. */
 WS_SHARED double ws_time_of_turn(const ws_emitter *emitter, double turn) {
     const double steady = emitter->time + turn * emitter->period - emitter->middle;
-    return emitter->middle + 2 * steady / (1 + sqrt(1 - 4 * emitter->curve * steady));
+    double lag = 0;
+    for (int round = 0;; round++) {
+        const double since = steady + lag, last = lag;
+        const double time = emitter->middle + 2 * since / (1 + sqrt(1 - 4 * emitter->curve * since));
+        lag = ws_higher_lag(emitter, time);
+        if (round == 20 || fabs(lag - last) < 1e-5) return time;
+    }
 }
 
 WS_SHARED void ws_add_emitter(ws_touched *run, float *sum, const ws_emitter *emitter,

@@ -8,6 +8,7 @@ local opt, files = ws.params {
     { "dm", from = "stream:fold" },
     { "accel_m_s2", from = "stream:fold" },
     { "period_dot", from = "stream:fold" },
+    { "jerk_m_s3", from = "stream:fold" },
     { "par", from = "stream:fold" },
     { "polyco", from = "stream:fold" },
     { "candidates", "path", help = "fold every row of a table, or of PRESTO's or peasoup's list" },
@@ -31,7 +32,8 @@ local opt, files = ws.params {
       or given.candidates and given.report and "--report is for one fold; a list gets NAME.png and NAME.csv"
       or given.barycentric ~= nil and not given.candidates and "--barycentric goes with --candidates"
       or given.accel_m_s2 and given.period_dot and "give --accel-m-s2 or --period-dot, not both"
-      or (given.accel_m_s2 or given.period_dot) and not given.period_s and "a derivative goes with --period-s"
+      or (given.accel_m_s2 or given.period_dot or given.jerk_m_s3) and not given.period_s
+      and "a derivative goes with --period-s"
       or given.report and not given.out and "--report needs --out NAME"
   end,
 }
@@ -90,6 +92,7 @@ local fold = data:fold {
   dm = opt.dm,
   accel_m_s2 = opt.accel_m_s2,
   period_dot = opt.period_dot,
+  jerk_m_s3 = opt.jerk_m_s3,
   par = opt.par,
   polyco = opt.polyco,
   refine = opt.refine,

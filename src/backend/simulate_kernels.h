@@ -64,8 +64,9 @@ typedef struct {
 typedef struct {
     double time;   /* of a pulse's centre, before any delay */
     double period; /* 0 for a burst */
-    double middle; /* where the train has that period; elsewhere its clock lags by curve * (t - middle)^2 */
-    double curve;
+    double middle; /* where the train has that period. At s later, its clock lags by */
+    double curve;  /* this times s^2, */
+    double jerk;   /* and this times s^3 */
     double dm;
     double drift; /* delay per MHz above `middle_mhz` */
     float middle_mhz;

@@ -161,6 +161,7 @@ static int fit(lua_State *L) {
     WS_SET(fold, weight);
     ws_set_number(L, "freq_hz", ws_fold_phase(fold, middle_s, 1));
     ws_set_number(L, "freq_dot", ws_fold_phase(fold, middle_s, 2));
+    ws_set_number(L, "freq_ddot", ws_fold_phase(fold, middle_s, 3));
     ws_set_numbers(L, "freqs_mhz", fold->freqs_mhz, fold->nband);
     return 1;
 }

@@ -83,23 +83,13 @@ static int inject(lua_State *L) {
     ws_sky_signal *signals = lua_newuserdatauv(L, count * sizeof *signals, 0);
     for (int i = 0; i < count; i++) {
         lua_geti(L, 3, i + 1);
-        signals[i] = (ws_sky_signal){WS_GET(-1, time_s, 0),
-                                     WS_GET(-1, dm, 0),
-                                     WS_GET(-1, snr, 0),
-                                     WS_GET(-1, width_s, 0),
-                                     WS_GET(-1, freq_lo_mhz, 0),
-                                     WS_GET(-1, freq_hi_mhz, 0),
-                                     WS_GET(-1, scattering_s, 0),
-                                     WS_GET(-1, drift_mhz_s, 0),
-                                     WS_GET(-1, period_s, 0),
-                                     WS_GET(-1, accel_m_s2, 0),
-                                     WS_GET(-1, centre_mhz, 0),
-                                     WS_GET(-1, bandwidth_mhz, 0),
-                                     WS_GET(-1, scintle_mhz, 0),
-                                     WS_GET(-1, components, 0),
-                                     WS_GET(-1, spacing_s, 0),
-                                     WS_GET(-1, step_mhz, 0),
-                                     .seed = seed_of(get_seed(L, 2), i, 0)};
+        signals[i] = (ws_sky_signal){
+            WS_GET(-1, time_s, 0),        WS_GET(-1, dm, 0),          WS_GET(-1, snr, 0),
+            WS_GET(-1, width_s, 0),       WS_GET(-1, freq_lo_mhz, 0), WS_GET(-1, freq_hi_mhz, 0),
+            WS_GET(-1, scattering_s, 0),  WS_GET(-1, drift_mhz_s, 0), WS_GET(-1, period_s, 0),
+            WS_GET(-1, accel_m_s2, 0),    WS_GET(-1, jerk_m_s3, 0),   WS_GET(-1, centre_mhz, 0),
+            WS_GET(-1, bandwidth_mhz, 0), WS_GET(-1, scintle_mhz, 0), WS_GET(-1, components, 0),
+            WS_GET(-1, spacing_s, 0),     WS_GET(-1, step_mhz, 0),    .seed = seed_of(get_seed(L, 2), i, 0)};
         luaL_argcheck(L, signals[i].components <= WS_MAX_COMPONENTS, 3, "a burst has too many components");
         lua_pop(L, 1);
     }

@@ -100,8 +100,8 @@ static bool check_train(const ws_emitter *emitter, const ws_sky *sky, ws_error *
     const ws_lifespan reach = ws_emitter_reach(&one, sky);
     const double span = emitter->middle + fmax(reach.to, -reach.from) + emitter->period;
     if (!(span < WS_MAX_SAMPLES)) return ws_fail(err, "its period, sweep or drift is too long");
-    return 2 * fabs(emitter->curve) * span < MOST_SPEED ||
-           ws_fail(err, "its acceleration takes it near the speed of light");
+    return (2 * fabs(emitter->curve) + 3 * fabs(emitter->jerk) * span) * span < MOST_SPEED ||
+           ws_fail(err, "its acceleration or jerk takes it near the speed of light");
 }
 
 bool ws_emitter_make(ws_emitter *emitter, const ws_sky *sky, const ws_sky_signal *signal, ws_error *err) {
@@ -111,6 +111,7 @@ bool ws_emitter_make(ws_emitter *emitter, const ws_sky *sky, const ws_sky_signal
                             .period = signal->period_s / tsamp_s,
                             .middle = (double)header->nsamp / 2 - 0.5,
                             .curve = signal->accel_m_s2 * tsamp_s / (2 * WS_LIGHT_M_S),
+                            .jerk = signal->jerk_m_s3 * tsamp_s * tsamp_s / (6 * WS_LIGHT_M_S),
                             .dm = signal->dm,
                             .drift = signal->drift_mhz_s != 0 ? 1 / (signal->drift_mhz_s * tsamp_s) : 0,
                             .smeared_dm =

@@ -12,6 +12,7 @@ typedef struct {
     double scattering_s;             /* at the middle of the stream's band */
     double drift_mhz_s;              /* 0 for none */
     double period_s, accel_m_s2;     /* at the middle of the stream; 0 for a burst */
+    double jerk_m_s3;
     /* A burst's spectrum and components; 0 for none: */
     double centre_mhz, bandwidth_mhz, scintle_mhz;
     double components, spacing_s, step_mhz;

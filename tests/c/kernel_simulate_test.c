@@ -54,6 +54,7 @@ static const ws_emitter emitters[] = {
      .period = 73.3,
      .middle = START / 2.,
      .curve = 1e-8,
+     .jerk = -2e-14,
      .dm = 7,
      .sigma = 3,
      .tail = 12,
@@ -74,8 +75,9 @@ static double sky(const ws_sky_channel *channel, int c, double time) {
     for (const ws_emitter *e = emitters; e < emitters + COUNT(emitters); e++) {
         if (c < e->first_channel || c >= e->end_channel) continue;
         const double t = time - e->dm * channel->delay - e->drift * (channel->freq_mhz - e->middle_mhz);
-        const double turns = e->period > 0 ? (t - e->curve * pow(t - e->middle, 2) - e->time) / e->period : 0;
-        const double stretch = 1 / (1 - 2 * e->curve * (t - e->middle));
+        const double s = t - e->middle, lag = e->curve * s * s + e->jerk * s * s * s;
+        const double turns = e->period > 0 ? (t - lag - e->time) / e->period : 0;
+        const double stretch = 1 / (1 - 2 * e->curve * s - 3 * e->jerk * s * s);
         for (int back = -1; e->period > 0 && back < 4; back++)
             sum += e->area * pulse(e, channel, (turns - floor(turns) + back) * e->period * stretch);
         if (e->period == 0 && t - e->time > -100) sum += e->area * pulse(e, channel, t - e->time);

@@ -36,6 +36,7 @@ local COLUMNS = {
   period_bary_s = "periodbarys",
   dm = "dm dmpccm3 dmcm3pc",
   accel_m_s2 = "accelms2 accms2 accelerationms2 accel acc acceleration",
+  jerk_m_s3 = "jerkms3",
   period_dot = "perioddot pdot p1",
   f1 = "f1 fdot",
   mjd = "mjd pepoch",

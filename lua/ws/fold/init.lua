@@ -37,6 +37,7 @@ local CANDIDATE = {
   { "dm", "number", min = -MOST_DM, max = MOST_DM, help = "needed unless the stream or the ephemeris has one" },
   { "accel_m_s2", "number", help = "positive if the period lengthens" },
   { "period_dot", "number", help = "the period's derivative in s/s, instead of `accel_m_s2`" },
+  { "jerk_m_s3", "number", help = "the acceleration's derivative; both are at the middle of the stream" },
   { "period_error_s", "number", min = 0, help = "refinement reaches at least this far from `period_s`" },
   { "accel_error_m_s2", "number", min = 0, help = "and this far in acceleration" },
   { "dm_error", "number", min = 0, help = "and this far in DM" },
@@ -65,10 +66,14 @@ local function steady_target(candidate, h)
     check.fail "give accel_m_s2 or period_dot, not both"
   end
   local period_dot = candidate.period_dot or (candidate.accel_m_s2 or 0) * period_s / results.LIGHT_M_S
+  local jerk = (candidate.jerk_m_s3 or 0) / results.LIGHT_M_S
   if math.abs(period_dot) * h.length_s > period_s / 2 then
     check.fail("a derivative of %g s/s would change the period by more than half within the data", period_dot)
+  elseif math.abs(jerk) * h.length_s ^ 2 > 2 then
+    check.fail("a jerk of %g m/s³ would change the period by over a quarter within the data", candidate.jerk_m_s3)
   end
-  local piece = { middle_s = h.start_s + h.length_s / 2, 0, 1 / period_s, -period_dot / period_s ^ 2 / 2 }
+  local piece = { 0, 1 / period_s, -period_dot / period_s ^ 2 / 2, jerk ~= 0 and -jerk / period_s / 6 or nil }
+  piece.middle_s = h.start_s + h.length_s / 2
   return { pieces = { piece }, period_s = period_s, dm = candidate.dm, refine = true }
 end
 
@@ -171,7 +176,8 @@ local OPTIONS = lists.append(lists.append({ table.unpack(CANDIDATE) }, EPHEMERID
 ---@param opt table
 ---@return ws.FoldTarget
 local function ephemeris_target(candidate, h, opt)
-  if opt.par and opt.polyco or candidate.period_s or candidate.accel_m_s2 or candidate.period_dot then
+  if opt.par and opt.polyco or candidate.period_s or candidate.accel_m_s2 or candidate.period_dot
+    or candidate.jerk_m_s3 then
     check.fail "stream:fold takes one of a period, par and polyco"
   end
   local path = opt.par or opt.polyco
@@ -189,7 +195,12 @@ local function carry_period(candidate, mjd, stream)
   local row_s = (mjd - h.mjd) * 86400
   if candidate.period_s and row_s >= 0 and row_s <= whole.length_s then
     local period_dot = candidate.period_dot or (candidate.accel_m_s2 or 0) * candidate.period_s / results.LIGHT_M_S
-    candidate.period_s = candidate.period_s + period_dot * (h.start_s + h.length_s / 2 - row_s)
+    local later_s = h.start_s + h.length_s / 2 - row_s
+    local gain = (candidate.jerk_m_s3 or 0) * later_s * candidate.period_s / results.LIGHT_M_S
+    candidate.period_s = candidate.period_s + (period_dot + gain / 2) * later_s
+    if gain ~= 0 then
+      candidate.accel_m_s2, candidate.period_dot = nil, period_dot + gain
+    end
   end
 end
 

@@ -32,6 +32,7 @@ local FIELDS = {
     { "duty_cycle", "number", default = 0.05, min = 0, max = 0.5 },
     { "phase", "number", default = 0.5, min = 0, max = 1 },
     { "accel_m_s2", "number", default = 0 },
+    { "jerk_m_s3", "number" },
   }, SHARED),
 }
 
@@ -49,7 +50,7 @@ signals.PULSARS = {
   "pulsars",
   "record[]|table",
   help = "pulsars, each with `period_s`, `dm` and the folded `snr`, and perhaps `duty_cycle` (0.05), "
-    .. "`phase` (0.5), `accel_m_s2`, `freq_lo_mhz`, `freq_hi_mhz` and `scattering_s`",
+    .. "`phase` (0.5), `accel_m_s2`, `jerk_m_s3`, `freq_lo_mhz`, `freq_hi_mhz` and `scattering_s`",
 }
 
 ---A table's other columns, such as a candidate's `mjd`, are no misspellings, and NaN is its missing value.

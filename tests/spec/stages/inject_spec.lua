@@ -179,6 +179,23 @@ describe("an injected signal", function()
     end
   end)
 
+  it("that has a jerk is late by its cube, and folds by it, also in a slice", function()
+    local pulsar = { period_s = 0.01, snr = 1e4, duty_cycle = 0.02, accel_m_s2 = 2e3, jerk_m_s3 = -3e3 }
+    local series = ws.simulate { dm = 0, tsamp_s = 5e-5, length_s = 40, pulsars = { pulsar } }
+    for _, steady_s in ipairs { 0.505, 12.005, 39.005 } do
+      local since = steady_s - 20
+      local due_s = steady_s + (2e3 * since ^ 2 / 2 - 3e3 * since ^ 3 / 6) / 299792458
+      local part = series:slice { from_s = due_s - 0.004, to_s = due_s + 0.004 }
+      assert.near(due_s, part.header.start_s + (part:read():argmax() - 0.5) * 5e-5, 1e-4)
+    end
+    local fold = series:fold { period_s = 0.01, accel_m_s2 = 2e3, jerk_m_s3 = -3e3, refine = false }
+    assert.near(0.02, fold.duty_cycle, 0.003)
+    assert.near(-3e3, fold.jerk_m_s3, 1e-6)
+    local late = series:slice { from_s = 20 }:fold(fold, { refine = false })
+    assert.near(0.02, late.duty_cycle, 0.003)
+    assert.near(2e3 - 3e4, late.accel_m_s2, 30)
+  end)
+
   it("is the same in any range, on any threads, and rebuilt from its description", function()
     local signals = { pulses = { { time_s = 16.2, dm = 500, snr = 30 } } }
     signals.pulsars = { { period_s = 0.3, dm = 9, snr = 50 } }
@@ -213,6 +230,7 @@ describe("an injected signal", function()
     refused({ "needs dm" }, { pulses = { { time_s = 1, snr = 9 } } })
     refused({ "wider than its period" }, { pulsars = { { period_s = 0.001, dm = 900, snr = 9 } } })
     refused({ "speed of light" }, { pulsars = { { period_s = 0.1, dm = 9, snr = 9, accel_m_s2 = 1e9 } } })
+    refused({ "speed of light" }, { pulsars = { { period_s = 0.1, dm = 9, snr = 9, jerk_m_s3 = 1e9 } } })
   end)
 
   it("of any extreme size is added or refused", function()
