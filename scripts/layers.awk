@@ -2,7 +2,7 @@
 # Prints what each module (NAME.c with NAME.h) includes, for tsort to find circles in.
 BEGIN {
     count = split("core formats backend common cpu cuda pipeline stages rfi dedisperse sinks single_pulse " \
-                  "periodic timing plot sched bind shell", order)
+                  "periodic timing polarimetry plot sched bind shell", order)
     for (i = 1; i <= count; i++) rank[order[i]] = i
 }
 

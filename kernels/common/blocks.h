@@ -1,4 +1,4 @@
-/* The arithmetic of decoding and averaging blocks. */
+/* The arithmetic of decoding, averaging and transforming blocks. */
 #pragma once
 #include "backend/block_kernels.h"
 #include "common/shared.h"
@@ -55,4 +55,23 @@ WS_SHARED ws_running_sum ws_sum_channel(const ws_average_job *job, ws_bin_part p
 WS_SHARED float ws_mean(double sum, double count, double least) {
     const float mean = (float)(sum / count);
     return count >= least ? mean : NAN;
+}
+
+WS_SHARED float ws_mueller_row(const ws_mueller_job *job, int row, int t, int c) {
+    const int64_t nchan = job->nchan, stride = job->in_stride;
+    const float *m = job->matrix + nchan * row * WS_MUELLER_TERMS + c, *x = job->in + t * nchan + c;
+    return m[0] * x[0] + m[nchan] * x[stride] + m[2 * nchan] * x[2 * stride] + m[3 * nchan] * x[3 * stride] +
+           m[4 * nchan] * job->times[t].diode;
+}
+
+WS_SHARED void ws_mueller_store(const ws_mueller_job *job, int product, int t, int c, float value) {
+    job->out[product * job->out_stride + (int64_t)t * job->nchan + c] =
+        ws_finite(value) ? value : job->absent;
+}
+
+WS_SHARED void ws_mueller_polarised(const ws_mueller_job *job, int t, int c) {
+    const float q = ws_mueller_row(job, 1, t, c), u = ws_mueller_row(job, 2, t, c);
+    ws_mueller_store(job, 1, t, c, q * job->times[t].cos - u * job->times[t].sin);
+    ws_mueller_store(job, 2, t, c, q * job->times[t].sin + u * job->times[t].cos);
+    ws_mueller_store(job, 3, t, c, ws_mueller_row(job, 3, t, c));
 }

@@ -49,15 +49,16 @@ WS_SHARED void ws_add_coherency(ws_coherency *sums, ws_voltage x, ws_voltage y) 
     sums->im += x.re * y.im - x.im * y.re;
 }
 
-/* For linear feeds. A lower sideband is the conjugate of the sky's signal, which would flip V. */
+/* As ws_stokes_mix. A lower sideband is the conjugate of the sky's signal. */
 WS_SHARED void ws_store_stokes(const ws_collect_job *job, int64_t time, int c, ws_coherency sums) {
     float *out = job->out + time * 4 * job->nchan + c;
     const float mean = 1.f / (float)job->factor;
     const int64_t nchan = job->nchan;
     out[0] = (sums.xx + sums.yy) * mean;
-    out[nchan] = (sums.xx - sums.yy) * mean;
-    out[2 * nchan] = 2 * sums.re * mean;
-    out[3 * nchan] = 2 * sums.im * mean * (float)job->channels[c].sideband;
+    const float hand = job->swapped ? -mean : mean;
+    out[(job->circular ? 3 : 1) * nchan] = (sums.xx - sums.yy) * hand;
+    out[(job->circular ? 1 : 2) * nchan] = 2 * sums.re * mean;
+    out[(job->circular ? 2 : 3) * nchan] = 2 * sums.im * hand * (float)job->channels[c].sideband;
 }
 
 /* The first sample of a block's `bin`, in one polarisation of one channel. */

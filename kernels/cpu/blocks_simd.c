@@ -126,4 +126,21 @@ static void average(ws_device *device, ws_queue queue, const ws_average_job *job
             average_strip(job, bins.origin, bin, c, WS_MIN(c + together, job->nchan));
 }
 
-const ws_block_kernels WS_SIMD(ws_cpu_block_kernels) = {.decode = decode, .average = average};
+static void mueller_spectrum(const ws_mueller_job job, int t) {
+#pragma omp simd
+    for (int c = 0; c < job.nchan; c++)
+        ws_mueller_store(&job, 0, t, c, ws_mueller_row(&job, 0, t, c));
+    if (job.nproducts == 1) return;
+#pragma omp simd
+    for (int c = 0; c < job.nchan; c++)
+        ws_mueller_polarised(&job, t, c);
+}
+
+static void mueller(ws_device *device, ws_queue queue, const ws_mueller_job *job) {
+#pragma omp parallel for num_threads(device->threads) if ((int64_t)job->count * job->nchan > WORTH_THREADS)
+    for (int t = 0; t < job->count; t++)
+        mueller_spectrum(*job, t);
+}
+
+const ws_block_kernels WS_SIMD(ws_cpu_block_kernels) = {
+    .decode = decode, .average = average, .mueller = mueller};

@@ -66,6 +66,14 @@ template <int TEAM> __global__ void average(const __grid_constant__ ws_average_j
         job.means[bin * job.bin_stride + c * job.channel_stride] = ws_mean(sum, count, (double)job.least);
 }
 
+__global__ void mueller(const __grid_constant__ ws_mueller_job job) {
+    const int64_t item = (int64_t)blockIdx.x * THREADS + threadIdx.x;
+    const int t = item / job.nchan, c = item % job.nchan;
+    if (t >= job.count) return;
+    ws_mueller_store(&job, 0, t, c, ws_mueller_row(&job, 0, t, c));
+    if (job.nproducts > 1) ws_mueller_polarised(&job, t, c);
+}
+
 void launch_decode(ws_device *device, ws_queue queue, const ws_decode_job *job) {
     const int64_t nruns = ws_blocks(job->first + job->count, RUN) - job->first / RUN;
     FOR_LAYOUT(
@@ -83,6 +91,13 @@ void launch_average(ws_device *device, ws_queue queue, const ws_average_job *job
     ws_gpu_check(device, cudaGetLastError());
 }
 
+void launch_mueller(ws_device *device, ws_queue queue, const ws_mueller_job *job) {
+    mueller<<<ws_blocks((int64_t)job->count * job->nchan, THREADS), THREADS, 0,
+              ws_gpu_stream(device, queue)>>>(*job);
+    ws_gpu_check(device, cudaGetLastError());
+}
+
 } // namespace
 
-const ws_block_kernels ws_gpu_block_kernels = {.decode = launch_decode, .average = launch_average};
+const ws_block_kernels ws_gpu_block_kernels = {
+    .decode = launch_decode, .average = launch_average, .mueller = launch_mueller};

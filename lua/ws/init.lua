@@ -38,6 +38,7 @@ return declare.library {
   "ws.summary",
   "ws.plot",
   "ws.burst",
+  "ws.polarisation",
   "ws.periodic",
   "ws.fold",
   "ws.fold.arrivals",

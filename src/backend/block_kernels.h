@@ -96,7 +96,27 @@ typedef struct {
     int64_t bin_stride, channel_stride;
 } ws_average_job;
 
+/* What a Mueller transform needs to know of one spectrum's time. */
+typedef struct {
+    float cos, sin; /* Q + iU is multiplied by cos + i sin, after the matrix */
+    float diode;    /* the share of the time for which a noise diode was on */
+} ws_mueller_time;
+
+enum { WS_MUELLER_TERMS = 5 }; /* in a row: for I, Q, U, V and the diode */
+
+/* New Stokes parameters from old, by a matrix for each channel. */
+typedef struct {
+    const float *in;               /* [4][time][channel] */
+    float *out;                    /* [nproducts][time][channel] */
+    int64_t in_stride, out_stride; /* between products */
+    int nproducts, count, nchan;
+    const float *matrix; /* [4][WS_MUELLER_TERMS][channel] */
+    const ws_mueller_time *times;
+    float absent;
+} ws_mueller_job;
+
 typedef struct {
     void (*decode)(ws_device *device, ws_queue queue, const ws_decode_job *job);
     void (*average)(ws_device *device, ws_queue queue, const ws_average_job *job);
+    void (*mueller)(ws_device *device, ws_queue queue, const ws_mueller_job *job);
 } ws_block_kernels;

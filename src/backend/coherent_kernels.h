@@ -48,7 +48,8 @@ typedef struct {
     int nblocks, npol, nchan, length;
     int lead, nbins, factor; /* a block gives `nbins` times of `factor` samples each, from sample `lead` */
     ws_detection detection;
-    float *out; /* [time][Stokes parameter][channel], or [time][polarisation][channel][re, im] */
+    bool circular, swapped; /* as in ws_polarisation */
+    float *out;             /* [time][Stokes parameter][channel], or [time][polarisation][channel][re, im] */
 } ws_collect_job;
 
 typedef struct {

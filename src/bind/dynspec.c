@@ -47,7 +47,7 @@ static int read_dynspec(lua_State *L) {
                                   ws_get_number(L, 2, "dispersion_constant", WS_DISPERSION_CONSTANT),
                                   (int)get_integer(L, "skip_first", 0, 0, columns),
                                   (int)get_integer(L, "skip_end", 0, 0, columns),
-                                  (int)get_integer(L, "stretch", 1, 1, columns)};
+                                  .stretch = (int)get_integer(L, "stretch", 1, 1, columns)};
     int steady_over = (int)get_integer(L, "steady_over", 0, 0, columns);
     const ws_run *run = ws_stream_run(L, stream);
     ws_error err;

@@ -96,6 +96,7 @@ static int open_files(lua_State *L) {
         .mjd = ws_get_number(L, 2, "mjd", 0),
     };
     options.pol_type = get_string(L, 2, "pol_type");
+    options.receptors = get_string(L, 2, "receptors");
     options.sideband = get_string(L, 2, "sideband");
     options.pol_order = get_string(L, 2, "pol_order");
     options.bit_order = get_string(L, 2, "bit_order");

@@ -22,8 +22,17 @@ typedef struct {
     bool circular;   /* the receptors */
     bool swapped;    /* A is Y or R */
     bool conjugated; /* the back end gives A conj(B) */
-    double symmetry_deg, diode_phase_deg; /* PSRFITS's FD_SANG and FD_XYPH, which are only passed on */
+    bool celestial;  /* the feed keeps its angle on the sky, so there is no parallactic angle */
+    /* For :calibrate. Angles run from north through east. */
+    double orientation_deg; /* of the receptors in the feed: PSRFITS's FD_SANG, less its nominal value */
+    double feed_angle_deg;  /* of the feed, from the zenith or, if `celestial`, from north: FA_REQ */
+    double diode_phase_deg; /* of conj(A) B: FD_XYPH */
 } ws_polarisation;
+
+/* The angle of a wave that gives A and B the same signal (van Straten et al. 2010, PASA 27, 104). */
+static inline double ws_nominal_symmetry_deg(const ws_polarisation *pol) {
+    return pol->circular ? 0 : 45;
+}
 
 typedef struct {
     ws_sampling sampling;

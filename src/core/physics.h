@@ -10,3 +10,8 @@
 static inline double ws_delay_s(double constant_dm, double freq_mhz, double ref_mhz) {
     return constant_dm * (1 / (freq_mhz * freq_mhz) - 1 / (ref_mhz * ref_mhz));
 }
+
+/* The square of the wavelength. Faraday rotation adds the RM times this to a position angle. */
+static inline double ws_lambda2_m2(double freq_mhz) {
+    return WS_LIGHT_M_S * WS_LIGHT_M_S * 1e-12 / (freq_mhz * freq_mhz);
+}

@@ -247,6 +247,7 @@ static ws_stream *detect_one(ws_stream *input, ws_bank *bank, int dm, int64_t fa
     header->sidebands = NULL;
     header->npol = parts->nproducts;
     header->all_stokes = header->pol.stokes = header->npol == 4;
+    header->pol.swapped = false;
     header->nsamp = what->count / what->factor;
     header->tsamp_s = what->header->tsamp_s * (double)(ws_decimation(what) * what->factor);
     if (factor == what->factor) return parts;

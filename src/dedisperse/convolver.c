@@ -193,6 +193,8 @@ static void collect(const ws_convolver *self, const float *series, float *out) {
                                 .nbins = (int)(self->shape.step / self->what.factor),
                                 .factor = self->what.factor,
                                 .detection = self->what.detection,
+                                .circular = self->what.header->pol.circular,
+                                .swapped = self->what.header->pol.swapped,
                                 .out = out};
     self->plans.device->backend->coherent->collect(self->plans.device, &job);
 }

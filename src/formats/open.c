@@ -88,6 +88,10 @@ const ws_reader *ws_part_open(ws_part *part, const char *path, const ws_open_opt
     if (!reader || !check_options(part, reader, options, err) || !reader->describe(part, options, run, err))
         return NULL;
     if (options->coherent_dm) part->header.coherent_dm = *options->coherent_dm;
+    if (options->receptors) {
+        part->header.pol.circular = strchr(options->receptors, 'L');
+        part->header.pol.swapped = *options->receptors == 'Y' || *options->receptors == 'R';
+    }
     if (options->big_endian && part->format.nbits > 8) part->format.high_first = options->big_endian > 0;
     return reader;
 }

@@ -9,6 +9,7 @@ typedef struct {
     double fch1_mhz;           /* centre of the first stored channel */
     double foff_mhz;           /* signed step to the next */
     const char *pol_type;      /* what the products are: "AABB", "AABBCRCI", "IQUV" or "AA+BB" */
+    const char *receptors;     /* A and B: "XY", "YX", "LR" or "RL" */
     const double *coherent_dm; /* a pointer, since 0 overrules a header too */
     /* For voltages. A signal is one polarisation of one channel. */
     int npol, nbits;

@@ -49,17 +49,22 @@ static void describe_pointing(ws_part *part, fitsfile *fits) {
 }
 
 /* As PSRCHIVE reads these keys. A lower sideband conjugates the cross product, unless BE_DCC says that the
- * back end undid that. whistler 0.1.0 did, and yet wrote 0. */
+ * back end undid that. whistler 0.1.0 did, and yet wrote 0, as it did for an FD_SANG that it did not know. */
 static void describe_feed(ws_polarisation *pol, fitsfile *fits, const char *backend, bool lower_sideband) {
-    char basis[FLEN_VALUE];
+    char basis[FLEN_VALUE], mode[FLEN_VALUE];
+    ws_fits_text(fits, "FD_MODE", mode, sizeof mode);
     ws_fits_text(fits, "FD_POLN", basis, sizeof basis);
-    const bool uncorrected = ws_fits_number(fits, "BE_DCC") == 0 && strcmp(backend, "whistler") != 0;
+    const bool no_dcc = ws_fits_number(fits, "BE_DCC") == 0,
+               uncorrected = no_dcc && strcmp(backend, "whistler") != 0;
+    const double symmetry_deg = no_dcc && !uncorrected ? NAN : ws_fits_number(fits, "FD_SANG");
     *pol = (ws_polarisation){.circular = strncasecmp(basis, "CIRC", 4) == 0,
                              .swapped = ws_fits_number(fits, "FD_HAND") < 0,
                              .conjugated =
                                  (ws_fits_number(fits, "BE_PHASE") < 0) != (uncorrected && lower_sideband),
-                             .symmetry_deg = number_or_zero(fits, "FD_SANG"),
+                             .celestial = strcasecmp(mode, "CPA") == 0,
+                             .feed_angle_deg = number_or_zero(fits, "FA_REQ"),
                              .diode_phase_deg = number_or_zero(fits, "FD_XYPH")};
+    if (isfinite(symmetry_deg)) pol->orientation_deg = symmetry_deg - ws_nominal_symmetry_deg(pol);
 }
 
 static bool read_primary(ws_part *part, fitsfile *fits, primary *keys, ws_error *err) {

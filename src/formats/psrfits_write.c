@@ -87,6 +87,18 @@ static double signed_width(const ws_header *header) {
     return copysign(header->chan_width_mhz, header->freqs_mhz[header->nchan - 1] - header->freqs_mhz[0]);
 }
 
+static void put_feed(FILE *out, const ws_polarisation *pol) {
+    put_integer(out, "NRCVR", 2);
+    put_text(out, "FD_POLN", pol->circular ? "CIRC" : "LIN");
+    put_integer(out, "FD_HAND", pol->swapped ? -1 : 1);
+    put_real(out, "FD_SANG", pol->orientation_deg + ws_nominal_symmetry_deg(pol));
+    put_real(out, "FD_XYPH", pol->diode_phase_deg);
+    put_text(out, "FD_MODE", pol->celestial ? "CPA" : "FA");
+    put_real(out, "FA_REQ", pol->feed_angle_deg);
+    put_integer(out, "BE_PHASE", pol->conjugated ? -1 : 1);
+    put_integer(out, "BE_DCC", 1); /* BE_PHASE includes it */
+}
+
 /* The start of the primary header, for either mode. */
 static void put_observation(FILE *out, const ws_header *header, const char *mode) {
     put_card(out, "SIMPLE", "T");
@@ -98,7 +110,7 @@ static void put_observation(FILE *out, const ws_header *header, const char *mode
     put_text(out, "OBS_MODE", "%s", mode);
     put_text(out, "TELESCOP", "%s", header->telescope[0] ? header->telescope : "unknown");
     put_text(out, "FRONTEND", "unknown");
-    put_text(out, "FD_POLN", header->pol.circular ? "CIRC" : "LIN");
+    put_feed(out, &header->pol);
     put_text(out, "BACKEND", "whistler");
     put_text(out, "SRC_NAME", "%s", header->source[0] ? header->source : "unknown");
     put_text(out, "COORD_MD", "J2000");
@@ -116,25 +128,15 @@ static void put_observation(FILE *out, const ws_header *header, const char *mode
 }
 
 static void put_search_primary(FILE *out, const ws_header *header) {
-    static const char *const texts[][2] = {{"OBSERVER", "unknown"},
-                                           {"PROJID", "unknown"},
-                                           {"TRK_MODE", "TRACK"},
-                                           {"FD_MODE", "FA"},
-                                           {"BECONFIG", "unknown"}};
-    static const char *const unknown[] = {"ANT_X", "ANT_Y",  "ANT_Z",    "BMAJ",
-                                          "BMIN",  "FA_REQ", "BE_DELAY", "TCYCLE"};
+    static const char *const texts[][2] = {
+        {"OBSERVER", "unknown"}, {"PROJID", "unknown"}, {"TRK_MODE", "TRACK"}, {"BECONFIG", "unknown"}};
+    static const char *const unknown[] = {"ANT_X", "ANT_Y", "ANT_Z", "BMAJ", "BMIN", "BE_DELAY", "TCYCLE"};
     put_observation(out, header, "SEARCH");
     for (size_t i = 0; i < sizeof texts / sizeof texts[0]; i++)
         put_text(out, texts[i][0], "%s", texts[i][1]);
     for (size_t i = 0; i < sizeof unknown / sizeof unknown[0]; i++)
         put_real(out, unknown[i], 0);
     if (header->beam >= 0) put_integer(out, "IBEAM", header->beam);
-    put_integer(out, "NRCVR", 2);
-    put_integer(out, "FD_HAND", header->pol.swapped ? -1 : 1);
-    put_real(out, "FD_SANG", header->pol.symmetry_deg);
-    put_real(out, "FD_XYPH", header->pol.diode_phase_deg);
-    put_integer(out, "BE_PHASE", header->pol.conjugated ? -1 : 1);
-    put_integer(out, "BE_DCC", 1); /* BE_PHASE includes it */
     put_real(out, "SCANLEN", (double)header->nsamp * header->tsamp_s);
     put_end(out);
 }

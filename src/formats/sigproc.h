@@ -6,6 +6,7 @@ enum { WS_SIGPROC_MAX_TEXT = 80 };            /* the longest string that SIGPROC
 #define WS_SIGPROC_COHERENT_DM "coherent_dm=" /* starts a rawdatafile that records it */
 #define WS_SIGPROC_BAND "band_mhz="           /* starts a series' rawdatafile: its edges and channel width */
 #define WS_SIGPROC_PRODUCTS "pol_type="
+#define WS_SIGPROC_FEED "feed_deg=" /* after that: the three angles of a ws_polarisation */
 
 const char *ws_sigproc_telescope_name(int id); /* "" if unknown */
 int ws_sigproc_telescope_id(const char *name); /* -1 if unknown */

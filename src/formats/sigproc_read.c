@@ -130,6 +130,14 @@ static bool take_rawdatafile(parser *in, ws_error *err) {
                                                  .swapped = strstr(text, "swapped"),
                                                  .conjugated = strstr(text, "conjugated")};
     }
+    if (strncmp(text, WS_SIGPROC_FEED, strlen(WS_SIGPROC_FEED)) == 0) {
+        ws_polarisation *pol = &in->part->header.pol;
+        char *at = text + strlen(WS_SIGPROC_FEED);
+        pol->orientation_deg = strtod(at, &at);
+        pol->feed_angle_deg = strtod(at, &at);
+        pol->diode_phase_deg = strtod(at, &at);
+        pol->celestial = strstr(at, "celestial");
+    }
     return true;
 }
 

@@ -98,6 +98,11 @@ static void put_header(FILE *out, const ws_header *header, const ws_sample_forma
         put_note(out, WS_SIGPROC_PRODUCTS "%s%s%s%s", ws_pol_type(header),
                  header->pol.circular ? " circular" : "", header->pol.swapped ? " swapped" : "",
                  header->pol.conjugated ? " conjugated" : "");
+    const ws_polarisation *pol = &header->pol;
+    if (header->npol == 4 &&
+        (pol->celestial || pol->orientation_deg || pol->feed_angle_deg || pol->diode_phase_deg))
+        put_note(out, WS_SIGPROC_FEED "%.9g %.9g %.9g%s", pol->orientation_deg, pol->feed_angle_deg,
+                 pol->diode_phase_deg, pol->celestial ? " celestial" : "");
     if (header->barycentric) put_int(out, "barycentric", 1);
     /* Not as refdm, after which the `your` package finds the samples a byte late. */
     if (!is_series && dm != 0) put_note(out, WS_SIGPROC_COHERENT_DM "%.17g", dm);

@@ -34,6 +34,10 @@ static bool describe_rows(ws_dynspec *cut, const ws_header *header, const ws_dyn
 
 /* ---- Reading ---- */
 
+static size_t count_planes(const ws_dynspec_request *request) {
+    return request->stokes ? 4 : 1;
+}
+
 /* A task takes a tile of time. It owns the cells that start in that tile, and reads on until they end. */
 typedef struct {
     const ws_dynspec_request *request;
@@ -56,12 +60,12 @@ static bool read_tile(void *user, ws_cursor *cursor, int64_t tile, ws_error *err
     }
     job.to = job.from + tiles->tile_columns * job.step;
     if (tiles->shifts) {
-        job.delays = (const int64_t *)(room.sums + 2 * (size_t)job.nchan);
+        job.delays = (const int64_t *)(room.sums + 2 * count_planes(request) * job.nchan);
         ws_upload(cursor->worker, job.delays, tiles->shifts, job.nchan * sizeof *job.delays);
     }
     const int64_t end = job.to - job.step + tiles->stagger + job.take;
     return ws_average(cursor, (ws_range){WS_MAX(job.from, 0), WS_MIN(end, cursor->stream->header.nsamp)}, job,
-                      0, room, err);
+                      (int64_t)job.nchan * request->columns, room, err);
 }
 
 /* Tiles cover the columns that any row needs and that the stream has. Returns how many there are. */
@@ -90,9 +94,10 @@ static int64_t lay_tiles(tiling *tiles, const int64_t *shifts, const ws_cursor *
 
 bool ws_dynspec_fill(ws_dynspec *cut, const ws_stream *stream, const ws_dynspec_request *request,
                      const int64_t *shifts, const ws_run *run, ws_error *err) {
-    const size_t bytes = (size_t)cut->rows * cut->columns * sizeof(float);
-    const ws_request reading = {"reading", .absent = NAN,
-                                .scratch_bytes = cut->rows * (2 * sizeof(ws_running_sum) + sizeof *shifts)};
+    const size_t bytes = count_planes(request) * cut->rows * cut->columns * sizeof(float);
+    const ws_request reading = {
+        "reading", .products = request->stokes, .absent = NAN,
+        .scratch_bytes = cut->rows * (2 * count_planes(request) * sizeof(ws_running_sum) + sizeof *shifts)};
     ws_pipeline *pipeline = ws_pipeline_open(stream, &reading, run, err);
     if (!pipeline) return false;
     const ws_cursor *cursor = ws_pipeline_cursor(pipeline, 0);
@@ -172,7 +177,7 @@ static bool read_rows(ws_dynspec *cut, ws_stream *stream, const ws_dynspec_reque
     const ws_header *header = &stream->header;
     if (!is_sound(request, header->nchan))
         return ws_fail(err, "cannot cut out %d columns of %d channels", request->columns, header->nchan);
-    size_t rows = (size_t)header->nchan, cells = rows * (size_t)request->columns;
+    size_t rows = (size_t)header->nchan, cells = count_planes(request) * rows * (size_t)request->columns;
     *cut = (ws_dynspec){.rows = header->nchan,
                         .columns = request->columns,
                         .first_s = header->start_s + (double)request->first * header->tsamp_s,
@@ -188,7 +193,7 @@ static bool read_rows(ws_dynspec *cut, ws_stream *stream, const ws_dynspec_reque
     }
     bool ok = describe_rows(cut, header, request, shifts, err) &&
               ws_dynspec_fill(cut, stream, request, shifts, run, err) &&
-              normalise(cut, request, run->threads, err);
+              (request->stokes || normalise(cut, request, run->threads, err));
     free(shifts);
     return ok;
 }

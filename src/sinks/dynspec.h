@@ -16,6 +16,7 @@ typedef struct {
     double dm, dispersion_constant;
     int skip_first, skip_end; /* columns left out of the noise estimate, because a burst is there */
     int stretch; /* above 1, so many columns take their samples back to back, which saves seeking */
+    bool stokes; /* `values` has a plane for each of I, Q, U and V, which are left in their own units */
 } ws_dynspec_request;
 
 typedef struct {

@@ -16,6 +16,7 @@ ws_stream *ws_stream_stokes(ws_stream *input, bool all, ws_error *err) {
     ws_header *header = &stream->header;
     header->npol = stream->nproducts = all ? 4 : 1;
     header->all_stokes = header->pol.stokes = all;
+    if (header->pol.swapped) header->pol.diode_phase_deg = 0 - header->pol.diode_phase_deg;
     header->pol.swapped = header->pol.conjugated = false;
     return stream;
 }

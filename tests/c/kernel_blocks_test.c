@@ -1,4 +1,4 @@
-/* The kernels that any stage may use: decode and average. */
+/* The kernels that any stage may use: decode, average and mueller. */
 #include "conformance_spectra.h"
 
 #define run_block_kernel(kernel, job)                                                                        \
@@ -144,11 +144,63 @@ static void averages_across_pieces(void **state) {
     end_test();
 }
 
+static float *random_floats(int count) {
+    float *values = host_array(count, sizeof *values);
+    for (int i = 0; i < count; i++)
+        values[i] = below(200) ? (float)below(2001) / 1000 - 1 : NAN;
+    return values;
+}
+
+static void check_mueller(int nchan, int nproducts) {
+    enum { NSAMP = 37 };
+    begin_case("mueller of %d channels, to %d products", nchan, nproducts);
+    const int cells = NSAMP * nchan, stride = cells + 5, terms = 4 * WS_MUELLER_TERMS * nchan;
+    const float *in = random_floats(4 * stride), *matrix = random_floats(terms);
+    const ws_mueller_time *times = (const ws_mueller_time *)random_floats(3 * NSAMP);
+    float *out = NULL;
+    FOR_EACH_BACK_END {
+        const ws_mueller_job job = {.in = to_device(in, sizeof *in * 4 * stride),
+                                    .out = to_device(NULL, sizeof *out * nproducts * cells),
+                                    .in_stride = stride,
+                                    .out_stride = cells,
+                                    .nproducts = nproducts,
+                                    .count = NSAMP,
+                                    .nchan = nchan,
+                                    .matrix = to_device(matrix, sizeof *matrix * terms),
+                                    .times = to_device(times, sizeof *times * NSAMP),
+                                    .absent = ABSENT};
+        run_block_kernel(mueller, &job);
+        same_bits(&out, job.out, nproducts, cells);
+    }
+    for (int i = 0; i < cells; i++) {
+        const ws_mueller_time *now = times + i / nchan;
+        double y[4] = {0};
+        for (int term = 0; term < 4 * WS_MUELLER_TERMS; term++) {
+            const int p = term % WS_MUELLER_TERMS;
+            y[term / WS_MUELLER_TERMS] +=
+                (double)matrix[term * nchan + i % nchan] * (p < 4 ? in[p * stride + i] : now->diode);
+        }
+        const double turned[] = {y[0], y[1] * now->cos - y[2] * now->sin, y[1] * now->sin + y[2] * now->cos,
+                                 y[3]};
+        for (int p = 0; p < nproducts; p++)
+            expect_near(out[p * cells + i], isnan(turned[p]) ? ABSENT : turned[p], 1e-5, "out[%d][%d]", p, i);
+    }
+}
+
+static void transforms_stokes_parameters(void **state) {
+    for (int nchan = 1; nchan < 3000; nchan = 7 * nchan + 2) {
+        check_mueller(nchan, 1);
+        check_mueller(nchan, 4);
+    }
+    end_test();
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(decodes_every_layout_with_and_without_weights),
         cmocka_unit_test(keeps_a_files_own_bad_values_apart_from_its_gaps),
         cmocka_unit_test(averages_across_pieces),
+        cmocka_unit_test(transforms_stokes_parameters),
         cmocka_unit_test(the_gpu_took_part),
     };
     return cmocka_run_group_tests(tests, open_back_ends, close_back_ends);

@@ -6,6 +6,8 @@ local define_plot = require "ws.plot.method"
 local dispersion = require "ws.dispersion"
 local format = require "ws.format"
 local headers = require "ws.stream.header"
+local lists = require "ws.lists"
+local polarisation = require "ws.polarisation.measure"
 local streams = require "ws.stream"
 local tables = require "ws.table"
 local words = require "ws.plot.words"
@@ -35,6 +37,7 @@ local FIELDS = {
   { "fluence_error_jy_ms", "number", optional = true, help = "its error from noise alone, without the SEFD's" },
   { "misfit", "number", help = "factor by which red noise or a poor fit has widened the errors; 1 if neither has" },
 }
+lists.append(FIELDS, polarisation.FIELDS)
 
 local Burst, states, new = declare.sealed_class { name = "burst", help = "What ws.burst measured.", fields = FIELDS }
 
@@ -109,7 +112,7 @@ function Burst.__tostring(burst)
   if b.misfit > 1.1 then
     rows[#rows + 1] = { "caution", ("errors widened %.2f times: red noise, or not one pulse"):format(b.misfit) }
   end
-  return format.block(("burst of S/N %.1f"):format(b.snr), rows)
+  return format.block(("burst of S/N %.1f"):format(b.snr), lists.append(rows, polarisation.summary(b)))
 end
 
 local GUESS = {
@@ -154,6 +157,7 @@ declare.define {
     { "sefd_jy", "number", above = 0, help = "system equivalent flux density toward the burst, to get its fluence" },
     { "npol", "integer", default = 2, min = 1, max = 2, help = "polarisations summed in the data, for the fluence" },
     dispersion.option "the plan's, or the usual one, unless given",
+    table.unpack(polarisation.OPTIONS),
   },
   returns = "burst",
   example = "ws.burst(obs, found[1], {sefd_jy = 30})",
@@ -165,6 +169,7 @@ declare.define {
     local values, curve = c.measure(stream, guess)
     values.curve, values.dispersion_constant = curve, guess.dispersion_constant
     values.mjd, values.ref_freq_mhz = headers.mjd_at(h, values.time_s), h.ref_freq_mhz
+    require("ws.polarisation.burst").complete(stream, values, opt)
     for _, name in ipairs { "fluence_jy_ms", "fluence_error_jy_ms" } do
       values[name] = opt.sefd_jy and values[name] and 1e3 * values[name] * opt.sefd_jy / math.sqrt(opt.npol)
     end
@@ -179,6 +184,7 @@ define_plot {
     { "span_s", "number", above = 0, max = 1e6, help = "the time to show; 24 widths if not given" },
     { "nchan", "integer", min = 1, help = "average channels to at most this many rows; chosen by S/N if not given" },
     { "nsamp", "integer", min = 2, help = "average in time to about this many columns; chosen by S/N if not given" },
+    { "polarisation", "boolean", default = true, help = "draw that instead, if it was measured" },
   },
   size = { 5, 6.2 },
   example = 'ws.burst(obs, found[1]):plot "burst.pdf"',
@@ -187,6 +193,9 @@ define_plot {
   end,
   figure = function(burst, opt, target)
     local b, stream = states[burst].values, states[burst].stream
+    if opt.polarisation and b.linear_fraction then
+      return require("ws.polarisation.figure").burst(stream, b, opt)
+    end
     local fig = require "ws.burst.figure" (stream, b, opt, target)
     fig.title = words.title(streams.values(stream), streams.state(stream).inputs)
     fig.notes = {

@@ -56,6 +56,7 @@ declare.define {
     { "fch1_mhz", "number", above = 0, help = "centre of the first stored channel" },
     { "foff_mhz", "number", help = "signed step to the next channel" },
     { "pol_type", { "AABB", "AABBCRCI", "IQUV", "AA+BB" }, help = "what the polarisation products are" },
+    { "receptors", { "XY", "YX", "LR", "RL" }, help = "the feed's two polarisations, in their recorded order" },
     { "coherent_dm", "number", min = 0, help = "the DM at which channels are already dedispersed within themselves" },
     { "sideband", "string", help = "of voltages: `upper`, `lower`, or `U` or `L` for each recorded signal" },
     { "npol", "integer", min = 1, max = 2, help = "polarisations; VDIF and Mark 5B" },

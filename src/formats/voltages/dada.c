@@ -195,7 +195,8 @@ static bool set_shape(ws_part *part, const char *text, const ws_open_options *op
                    : ws_frames_set_shape(part, nchan, npol, ndim, nbits, err)) ||
         !set_layout(part, text, options, err))
         return false;
-    part->header.pol.circular = pol_type && ws_key_is(text, "BASIS", "Circular");
+    part->header.pol.circular = ws_key_is(text, "BASIS", "Circular");
+    part->header.pol.swapped = ws_key_number(text, "FD_HAND", 1) < 0;
     if (part->frames) ws_set_offset_binary(&part->frames->format, part->frames->format.offset, options);
     return true;
 }

@@ -58,5 +58,7 @@ bool ws_dada_header(const ws_header *header, int nbits, const char *path,
     fprintf(out, "FILE_SIZE %llu\n",
             (unsigned long long)header->nsamp * nchan * header->npol * ndim * (nbits / 8));
     if (header->coherent_dm != 0) fprintf(out, "COHERENT_DM %.16g\n", header->coherent_dm);
+    if (header->pol.circular) fputs("BASIS Circular\n", out);
+    if (header->pol.swapped) fputs("FD_HAND -1\n", out);
     return fclose(out) == 0 || ws_fail_memory(err);
 }

@@ -296,6 +296,8 @@ static bool read_file(ws_part *part, scan *s, const ws_open_options *options, co
                        part->path, MAX_CARDS);
     if (!skip_8_bit_block(part, s, start, run, err)) return false;
     ws_key_labels(s->first, "SRC_NAME", "TELESCOP", "RA_STR", "DEC_STR", &part->header);
+    part->header.pol.circular = ws_key_is(s->first, "FD_POLN", "CIRC");
+    part->header.pol.swapped = ws_key_number(s->first, "FD_HAND", 1) < 0;
     return ws_part_set_tsamp(part, "TBIN", ws_key_number(s->first, "TBIN", NAN), options, err) &&
            set_shape(part, s, options, err) && set_band(part, s->first, options, run, err) &&
            find_blocks(part, s, run, err) && place_blocks(part, s, options, run, err);
