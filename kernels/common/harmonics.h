@@ -40,6 +40,28 @@ WS_SHARED int ws_trial_steps(int trial) {
     return trial % 2 ? (trial + 1) / 2 : -trial / 2;
 }
 
+/* u^3, less the straight line that fits it best over a span about 0. As a Legendre polynomial, it leaves the
+ * frequency that is found for a line where it was, whatever the jerk that is tried. */
+#define WS_CUBIC_SLOPE 0.15
+
+WS_SHARED double ws_cubic(double u, double span) {
+    return u * (u * u - WS_CUBIC_SLOPE * span * span);
+}
+
+/* The phase that a trial adds to a sub-band, in turns, is u (linear + u (square + u cube)). */
+typedef struct {
+    float linear, square, cube;
+} ws_chirp_terms;
+
+WS_SHARED ws_chirp_terms ws_trial_chirp(const ws_powers_job *job, int trial, int band) {
+    const int t = job->powers.first_trial + trial;
+    const float bin = ((float)band + 0.5f) * (float)job->subbands.step;
+    const float cube = (float)ws_trial_steps(t / job->naccels) * job->wobble * bin / 6;
+    const ws_chirp_terms terms = {-4 * (float)WS_CUBIC_SLOPE * job->middle * job->middle * cube,
+                                  (float)ws_trial_steps(t % job->naccels) * job->drift * bin / 2, cube};
+    return terms;
+}
+
 /* The place nearest to n / WS_CELL of `place`. */
 WS_SHARED int32_t ws_part_of(int32_t place, int n) {
     return place / WS_CELL * n + (place % WS_CELL * n + WS_CELL / 2) / WS_CELL;
@@ -67,19 +89,25 @@ WS_SHARED uint32_t ws_rank_sum(const ws_harmonics_job *job, const uint8_t *row, 
     const float others = (float)((1 << stage) - 1);
     const bool alone = (float)(sum - strongest) < WS_POWER_ONE * (others + 2.5f * sqrtf(others) + 1);
     if (sum < job->least_sum[stage] || (stage && alone && strongest >= job->least_sum[0])) return 0;
-    return (uint32_t)(ws_bits((float)sum) - WS_BITS_OF_1) >> 9 << 13 |
-           (uint32_t)(UINT8_MAX - job->powers.first_trial - trial) << 5 | (WS_CELL - 1 - place % WS_CELL);
+    return (uint32_t)(ws_bits((float)sum) - WS_BITS_OF_1) >> 14 << 18 |
+           (uint32_t)(WS_MOST_FINE_TRIALS - job->powers.first_trial - trial) << 5 |
+           (WS_CELL - 1 - place % WS_CELL);
+}
+
+/* The cells that have places to sum. */
+WS_SHARED int ws_cells_summed(const ws_harmonics_job *job) {
+    return (job->end_place + WS_CELL - 1) / WS_CELL;
 }
 
 /* Whether one of the job's trials set this entry of `best`. */
 WS_SHARED bool ws_find_hit(const ws_harmonics_job *job, int64_t entry, ws_hit *hit) {
     const uint32_t key = job->best[entry];
-    const int trial = UINT8_MAX - (int)(key >> 5 & UINT8_MAX);
+    const int trial = WS_MOST_FINE_TRIALS - (int)(key >> 5 & WS_MOST_FINE_TRIALS);
     if (!key || trial < job->powers.first_trial) return false;
     hit->place = (int32_t)(entry % job->ncells * WS_CELL + WS_CELL - 1 - key % WS_CELL);
     hit->stage = (uint8_t)(entry / job->ncells % job->nstages);
-    hit->series = (uint16_t)(entry / job->ncells / job->nstages);
-    hit->trial = (uint8_t)trial;
+    hit->series = (uint8_t)(entry / job->ncells / job->nstages);
+    hit->trial = (uint16_t)trial;
     const uint8_t *row = ws_powers_row(&job->powers, hit->series, trial - job->powers.first_trial);
     for (int k = 1; k <= WS_MOST_HARMONICS; k++)
         hit->powers[k - 1] =

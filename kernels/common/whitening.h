@@ -52,8 +52,11 @@ WS_SHARED int32_t ws_sidelobe_reach(float power) {
 
 /* The input of the first tap for the run that starts at `first`, and the run's taps. */
 WS_SHARED int64_t ws_resampling_start(const ws_resample_job *job, int64_t first, const float **taps) {
-    const double u = (double)first + (WS_RESAMPLING_RUN - 1) / 2.0 - job->middle, bend = job->curve * u;
-    const double shift = floor(bend * u * (1 + 2 * bend) * WS_RESAMPLING_PHASES + 0.5) / WS_RESAMPLING_PHASES;
+    const double u = (double)first + (WS_RESAMPLING_RUN - 1) / 2.0 - job->middle;
+    const double delay = job->curve * u * u + job->cubic * ws_cubic(u, 2 * job->middle);
+    const double rate =
+        2 * job->curve * u + job->cubic * (3 * u * u - 4 * WS_CUBIC_SLOPE * job->middle * job->middle);
+    const double shift = floor(delay * (1 + rate) * WS_RESAMPLING_PHASES + 0.5) / WS_RESAMPLING_PHASES;
     *taps = job->taps + (int64_t)((shift - floor(shift)) * WS_RESAMPLING_PHASES) * WS_RESAMPLING_TAPS;
     return first + (int64_t)floor(shift) - (WS_RESAMPLING_TAPS / 2 - 1);
 }

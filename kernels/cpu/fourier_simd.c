@@ -138,11 +138,12 @@ typedef struct {
     float half_cosine[WS_SUBBAND], half_sine[WS_SUBBAND]; /* move a spectrum down by half a bin */
 } workspace;
 
-static void straighten(workspace *restrict w, const float *restrict subband, float fall, float middle) {
+static void straighten(workspace *restrict w, const float *restrict subband, ws_chirp_terms chirp,
+                       float middle) {
     for (ptrdiff_t n = 0; n < WS_SUBBAND; n++) {
         const float u = (float)(int)n / WS_SUBBAND - middle;
         float c, s;
-        turn(fall / 2 * u * u, &c, &s);
+        turn(u * (chirp.linear + u * (chirp.square + u * chirp.cube)), &c, &s);
         const float re = subband[2 * n] * c - subband[2 * n + 1] * s,
                     im = subband[2 * n] * s + subband[2 * n + 1] * c;
         w->whole[n][0] = re, w->whole[n][1] = im;
@@ -173,11 +174,10 @@ static void powers(ws_device *device, const ws_powers_job *job) {
             turn(-0.5f * (float)n / WS_SUBBAND, w.half_cosine + n, w.half_sine + n);
 #pragma omp for collapse(3) schedule(dynamic, 8)
         for (int s = 0; s < job->powers.nseries; s++)
-            for (int64_t b = 0; b < bands.count; b++)
+            for (int64_t b = 0; b < job->nbands; b++)
                 for (int trial = 0; trial < job->powers.ntrials; trial++) {
-                    const float steps = (float)ws_trial_steps(job->powers.first_trial + trial);
                     straighten(&w, bands.values + 2 * ((int64_t)s * bands.count + b) * WS_SUBBAND,
-                               steps * job->drift * ((float)b + 0.5f) * (float)bands.step, job->middle);
+                               ws_trial_chirp(job, trial, (int)b), job->middle);
                     fftwf_execute_dft(forward, w.whole, w.spectra[0]);
                     fftwf_execute_dft(forward, w.half, w.spectra[1]);
                     detect(w.spectra[0][bands.margin], w.spectra[1][bands.margin], bands.step,
@@ -253,15 +253,16 @@ static void sum_cells(const ws_harmonics_job *job, int series, int trial, int fi
 
 static void sum_harmonics(ws_device *device, const ws_harmonics_job *job) {
     enum { RUN = 1024 };
+    const int ncells = ws_cells_summed(job);
     spreads spread;
     for (int n = 0; n <= WS_CELL; n++)
         for (int i = 0; i < WS_CELL; i++)
             spread.offsets[n][i] = (uint8_t)(ws_part_of(i, n) - (i < WS_CELL / 2 ? 0 : (n + 1) / 2));
 #pragma omp parallel for num_threads(device->threads) collapse(2) schedule(dynamic)
     for (int series = 0; series < job->powers.nseries; series++)
-        for (int first = 0; first < job->ncells; first += RUN)
+        for (int first = 0; first < ncells; first += RUN)
             for (int trial = 0; trial < job->powers.ntrials; trial++)
-                sum_cells(job, series, trial, first, WS_MIN(first + RUN, job->ncells), &spread);
+                sum_cells(job, series, trial, first, WS_MIN(first + RUN, ncells), &spread);
 }
 
 static void harvest(ws_device *device, const ws_harvest_job *job) {

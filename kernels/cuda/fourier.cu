@@ -122,11 +122,11 @@ __global__ void __launch_bounds__(THREADS) split(const ws_spectra spectra, const
 }
 
 /* Trials vary fastest among blocks, so that a sub-band is read from memory once. */
-__global__ void __launch_bounds__(THREADS, 3) powers(const ws_powers_job job) {
+__global__ void __launch_bounds__(THREADS, 3) powers(const __grid_constant__ ws_powers_job job) {
     __shared__ Exchange shared;
     const int trial = blockIdx.x % job.powers.ntrials, b = blockIdx.x / job.powers.ntrials;
     const int step = job.subbands.step;
-    const float fall = ws_trial_steps(job.powers.first_trial + trial) * job.drift * (b + 0.5f) * step;
+    const ws_chirp_terms chirp = ws_trial_chirp(&job, trial, b);
     const float2 *in = subband(job.subbands, b) + threadIdx.x;
     uint8_t *out = const_cast<uint8_t *>(ws_powers_row(&job.powers, blockIdx.y, trial)) + 2L * b * step;
 #pragma unroll 1
@@ -136,7 +136,8 @@ __global__ void __launch_bounds__(THREADS, 3) powers(const ws_powers_job job) {
 #pragma unroll
         for (int j = 0; j < RADIX; j++) {
             const float u = first + j / (float)RADIX;
-            x[j] = __ldg(in + j * THREADS) * turn(fmaf(fall / 2, u, -0.5f * half) * u);
+            x[j] = __ldg(in + j * THREADS) *
+                   turn(fmaf(fmaf(chirp.cube, u, chirp.square), u, chirp.linear - 0.5f * half) * u);
         }
         transform(x, shared);
 #pragma unroll
@@ -161,7 +162,7 @@ __device__ __noinline__ void rank_place(const ws_harmonics_job &job, const uint8
 /* A lane keeps its place within each of its warp's cells, so all its reads are at fixed offsets. */
 __global__ void __launch_bounds__(THREADS) sum_harmonics(const __grid_constant__ ws_harmonics_job job) {
     const int wanted = item() / WARP * WARP_CELLS;
-    if (wanted >= job.ncells) return;
+    if (wanted >= ws_cells_summed(&job)) return;
     const int32_t first = wanted * WS_CELL + threadIdx.x % WARP;
     const uint8_t *row = ws_powers_row(&job.powers, blockIdx.z, blockIdx.y);
     uint32_t sums[WARP_CELLS] = {};
@@ -218,12 +219,11 @@ const ws_fourier_kernels ws_gpu_fourier_kernels = {
         },
     .powers =
         [](ws_device *device, const ws_powers_job *job) {
-            launch(device, powers, dim3(job->subbands.count * job->powers.ntrials, job->powers.nseries),
-                   *job);
+            launch(device, powers, dim3(job->nbands * job->powers.ntrials, job->powers.nseries), *job);
         },
     .sum_harmonics =
         [](ws_device *device, const ws_harmonics_job *job) {
-            const unsigned blocks = ws_blocks(job->ncells, THREADS / WARP * WARP_CELLS);
+            const unsigned blocks = ws_blocks(job->end_place, THREADS * WARP_CELLS);
             launch(device, sum_harmonics, dim3(blocks, job->powers.ntrials, job->powers.nseries), *job);
         },
     .harvest =

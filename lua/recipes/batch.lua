@@ -2,6 +2,7 @@
 local FOR_BOTH = "min_dm max_dm loss min_score mask clean strategy"
 local FOR_PULSES = "min_snr max_width_s subbands zero_dm tsamp_s nchan"
 local FOR_PULSARS = "method min_period_s max_period_s max_accel_m_s2 accel_loss harmonics min_sigma folds "
+  .. "max_jerk_m_s3 exhaustive "
   .. "keep_zero_dm zaplist catalogue site"
 
 ---The first of these options that the command line names.
@@ -38,7 +39,9 @@ local opt, files = ws.params {
     { "min_period_s", from = "stream:periodic" },
     { "max_period_s", from = "stream:periodic" },
     { "max_accel_m_s2", from = "stream:periodic" },
+    { "max_jerk_m_s3", from = "stream:periodic" },
     { "accel_loss", from = "stream:periodic" },
+    { "exhaustive", from = "stream:periodic" },
     { "harmonics", from = "stream:periodic" },
     { "min_sigma", from = "stream:periodic" },
     { "folds", from = "stream:periodic" },

@@ -20,12 +20,13 @@ typedef struct {
 #define WS_RESAMPLING_PHASES 32
 #define WS_RESAMPLING_RUN 16 /* samples that share one shift */
 
-/* out[i] is `in` at i + curve u^2 + 2 curve^2 u^3, with u = i - middle, and 0 beyond its ends. */
+/* Undoes a delay of curve u^2 + cubic ws_cubic(u, 2 middle) samples, with u = i - middle. `in` is 0 beyond
+ * its ends. */
 typedef struct {
     const float *in;
     float *out;
     int64_t length;
-    double middle, curve;
+    double middle, curve, cubic;
     const float *taps; /* [phase][tap]; tap 7 is the sample at or before the place wanted */
 } ws_resample_job;
 
@@ -78,12 +79,15 @@ typedef struct {
     int64_t stride; /* sums read, and ignore, up to WS_POWERS_SLACK bytes past their last cell */
 } ws_powers;
 
-/* Trial t undoes a fall in frequency of ws_trial_steps(t) * drift bins for each bin of frequency, across the
- * transform's length and centred on the share `middle` of it. */
+/* Trial t is at ws_trial_steps(t % naccels) steps of acceleration, and ws_trial_steps(t / naccels) of jerk.
+ * For each bin of frequency, a step of each undoes the phase -drift u^2 / 2 and -wobble ws_cubic(u, 2 middle)
+ * / 6. Here u is time from the series' middle; it and `middle` are shares of the transform's length. */
 typedef struct {
     ws_subbands subbands;
     ws_powers powers;
-    float drift, middle;
+    float drift, wobble, middle;
+    int naccels;
+    int nbands; /* the lowest sub-bands, which alone get powers */
 } ws_powers_job;
 
 /* ---- Sums of harmonics. Stage s adds 2^s of them, and is indexed by the place of the highest. ---- */
@@ -91,7 +95,7 @@ typedef struct {
 #define WS_HARMONIC_STAGES 6
 #define WS_MOST_HARMONICS 32
 #define WS_CELL 32 /* places that yield one sum a stage */
-#define WS_MOST_FINE_TRIALS 255
+#define WS_MOST_FINE_TRIALS 8191
 
 typedef struct {
     ws_powers powers;
@@ -103,8 +107,8 @@ typedef struct {
 
 typedef struct {
     int32_t place;
-    uint16_t series;
-    uint8_t stage, trial;
+    uint16_t trial;
+    uint8_t series, stage;
     uint8_t powers[WS_MOST_HARMONICS]; /* from the fundamental up */
 } ws_hit;
 

@@ -14,7 +14,7 @@
 
 #define FOLD "ws.folded"
 
-static const char *const offset_names[WS_OFFSETS] = {"freq", "fdot", "sweep"};
+static const char *const offset_names[WS_OFFSETS] = {"freq", "fdot", "sweep", "fddot"};
 
 static ws_fold *check_fold(lua_State *L, int index) {
     return luaL_checkudata(L, index, FOLD);
@@ -178,8 +178,8 @@ static int profiles(lua_State *L) {
     return ws_fold_profiles(fold, by, values, weights, &err) ? 2 : ws_raise(L, &err);
 }
 
-/* maps(fold, counts, steps, counts, steps...), each by the offsets' names, returns a [sweep][fdot][freq] for
- * each pair */
+/* maps(fold, counts, steps, counts, steps...), each by the offsets' names, returns a [sweep and
+ * fddot][fdot][freq] for each pair */
 static int maps(lua_State *L) {
     const ws_fold *fold = check_fold(L, 1);
     const int count = lua_gettop(L) / 2;
@@ -191,7 +191,8 @@ static int maps(lua_State *L) {
             map->count[axis] = (int)fmin(fmax(ws_get_number(L, 2 + 2 * i, offset_names[axis], 1), 1), 1000);
             map->step.turns[axis] = ws_get_number(L, 3 + 2 * i, offset_names[axis], 0);
         }
-        const int64_t shape[] = {map->count[WS_SWEEP], map->count[WS_FDOT], map->count[WS_FREQ]};
+        const int64_t shape[] = {(int64_t)map->count[WS_SWEEP] * map->count[WS_FDDOT], map->count[WS_FDOT],
+                                 map->count[WS_FREQ]};
         map->snrs = ws_push_array(L, WS_FLOAT32, 3, shape)->data;
     }
     ws_error err;

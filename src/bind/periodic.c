@@ -2,6 +2,7 @@
 #include "periodic/periodic.h"
 
 #include "bind/stream.h"
+#include "common/harmonics.h"
 
 #define FOUND "ws.periodic_handle"
 
@@ -35,13 +36,15 @@ static void check_delays(lua_State *L, int index, ws_periodic_options *options) 
     options->delays_s = delays_s;
 }
 
-static void push_source(lua_State *L, const ws_periodic_source *source) {
+static void push_source(lua_State *L, const ws_periodic_source *source, double span_s) {
     static const char *const RELATIONS[] = {[WS_REMAINDER] = "remainder",
                                             [WS_ECHO] = "echo",
                                             [WS_FLICKER] = "flicker",
                                             [WS_SIDEBAND] = "sideband"};
     lua_newtable(L);
-    WS_SET(source, freq_hz), WS_SET(source, dm), WS_SET(source, accel_m_s2);
+    const double straight = WS_CUBIC_SLOPE * ws_wobble_bins(source->jerk_m_s3, source->freq_hz, span_s) / 6;
+    ws_set_number(L, "freq_hz", source->freq_hz + straight / span_s); /* at the middle */
+    WS_SET(source, dm), WS_SET(source, accel_m_s2), WS_SET(source, jerk_m_s3);
     WS_SET(source, snr), WS_SET(source, sigma), WS_SET(source, steady_sigma);
     WS_SET(source, duty_cycle), WS_SET(source, harmonic);
     ws_set_integer(L, "harmonics", source->line.harmonics);
@@ -73,7 +76,9 @@ static int search(lua_State *L) {
         WS_GET(2, max_period_s, 0),
         WS_GET(2, spared_s, 0),
         WS_GET(2, max_accel_m_s2, 0),
+        WS_GET(2, max_jerk_m_s3, 0),
         WS_GET(2, accel_loss, 0),
+        .exhaustive = ws_get_boolean(L, 2, "exhaustive"),
         .harmonics = (int)ws_get_number(L, 2, "harmonics", 0),
         WS_GET(2, min_sigma, 0),
     };
@@ -88,7 +93,7 @@ static int search(lua_State *L) {
     if (!ws_find_periodic(found, stream, &options, run, &err)) return ws_raise(L, &err);
     lua_newtable(L);
     for (size_t i = 0; i < found->sources.count; i++) {
-        push_source(L, found->sources.items + i);
+        push_source(L, found->sources.items + i, found->to_s - found->from_s);
         lua_rawseti(L, -2, (lua_Integer)i + 1);
     }
     push_coverage(L, found);
@@ -97,6 +102,7 @@ static int search(lua_State *L) {
         WS_SET(found, sifting_s);
     WS_SET(found, groups), WS_SET(found, device_bytes);
     WS_SET(found, too_sparse);
+    WS_SET(found, tried_accels), WS_SET(found, tried_jerks);
     return 3;
 }
 

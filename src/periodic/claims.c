@@ -38,7 +38,7 @@ static int64_t stretch_of(double bin) {
 static bool file(ws_claims *claims, struct ws_filed_claim filed) {
     const ws_claim *claim = &filed.claim;
     const double reach = fmin(MARGIN * claim->amplitude * claim->skirt / LEAST_LEAK, MOST_REACH) + 1 +
-                         claim->slack + fabs(claim->at.drift) / 2;
+                         claim->slack + ws_spread_bins(claim->at.drift, claim->at.wobble) / 2;
     for (int64_t at = stretch_of(claim->at.bin - reach); at <= stretch_of(claim->at.bin + reach); at++) {
         const struct ws_claim_link link = {(int32_t)claims->filed.count, claims->heads[at % HEADS]};
         if (!WS_APPEND(&claims->links, link)) return false;
@@ -57,8 +57,9 @@ bool ws_claims_add(ws_claims *claims, ws_claim claim) {
         if (per_sample <= 0.5) continue;
         const double seen = remainder(per_sample, 1);
         struct ws_filed_claim alias = {claim, true_hz, true};
-        alias.claim.at = (ws_harmonic){fabs(seen) / tsamp_s * scope->span_s,
-                                       seen < 0 ? -claim.at.drift : claim.at.drift, claim.at.dm, level};
+        const float sign = seen < 0 ? -1 : 1;
+        alias.claim.at = (ws_harmonic){fabs(seen) / tsamp_s * scope->span_s, sign * claim.at.drift,
+                                       sign * claim.at.wobble, claim.at.dm, level};
         if (level > claim.at.level) alias.claim.amplitude *= (float)(0.5 / per_sample);
         if (!file(claims, alias)) return false;
     }
@@ -69,7 +70,7 @@ static void add_leak(const ws_claims *claims, const struct ws_filed_claim *filed
                      double slack, ws_leak *leak) {
     const ws_claim *claim = &filed->claim;
     if (filed->aliased && claim->at.level != harmonic.level) return;
-    const double drift = fabs(claim->at.drift - harmonic.drift);
+    const double drift = ws_spread_bins(claim->at.drift - harmonic.drift, claim->at.wobble - harmonic.wobble);
     const double bins = fabs(claim->at.bin - harmonic.bin) - slack - claim->slack - drift / 2;
     const double response = ws_dm_response(claims->scope, filed->true_hz, claim->at.dm - harmonic.dm);
     const double kept = claims->ignores_dm ? 1 : WS_MIN(MARGIN * (response + claim->persistence), 1);
@@ -87,7 +88,7 @@ static void add_leak(const ws_claims *claims, const struct ws_filed_claim *filed
 
 ws_leak ws_leak_into(const ws_claims *claims, ws_harmonic harmonic, double slack) {
     ws_leak leak = {.source = -1};
-    const double reach = slack + fabs(harmonic.drift) / 2;
+    const double reach = slack + ws_spread_bins(harmonic.drift, harmonic.wobble) / 2;
     for (int64_t at = stretch_of(harmonic.bin - reach); at <= stretch_of(harmonic.bin + reach); at++)
         for (int32_t next = claims->heads[at % HEADS]; next; next = claims->links.items[next - 1].next)
             add_leak(claims, claims->filed.items + claims->links.items[next - 1].filed, harmonic, slack,
@@ -97,7 +98,7 @@ ws_leak ws_leak_into(const ws_claims *claims, ws_harmonic harmonic, double slack
 
 ws_harmonic ws_harmonic_of(const ws_scope *scope, const ws_line *line, double freq_hz, double accel_m_s2,
                            int k) {
-    return (ws_harmonic){k * freq_hz * scope->span_s,
-                         (float)ws_drift_bins(accel_m_s2, k * freq_hz, scope->span_s), (float)line->dm,
-                         line->level};
+    return (ws_harmonic){
+        k * freq_hz * scope->span_s, (float)ws_drift_bins(accel_m_s2, k * freq_hz, scope->span_s),
+        (float)ws_wobble_bins(line->jerk_m_s3, k * freq_hz, scope->span_s), (float)line->dm, line->level};
 }

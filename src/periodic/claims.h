@@ -4,8 +4,8 @@
 
 /* A harmonic, as seen in one series. */
 typedef struct {
-    double bin;  /* its frequency, in turns over the series */
-    float drift; /* in bins */
+    double bin;          /* its frequency, in turns over the series */
+    float drift, wobble; /* in bins */
     float dm;
     int level;
 } ws_harmonic;
@@ -42,6 +42,6 @@ void ws_claims_close(ws_claims *claims);
 
 ws_leak ws_leak_into(const ws_claims *claims, ws_harmonic harmonic, double slack);
 
-/* Harmonic k of a fundamental with the line's DM and resolution. */
+/* Harmonic k of a fundamental with the line's DM, jerk and resolution. */
 ws_harmonic ws_harmonic_of(const ws_scope *scope, const ws_line *line, double freq_hz, double accel_m_s2,
                            int k);

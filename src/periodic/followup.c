@@ -15,7 +15,7 @@ typedef struct {
     const ws_scope *scope;
     const ws_spectrum *spectrum;
     int series;
-    double accel_m_s2;
+    ws_arc arc;
     ws_prospects *prospects;
     ws_error *err;
 } context;
@@ -48,13 +48,13 @@ static int harmonics_allowed(const context *c, double freq_hz, double wanted) {
 }
 
 static bool make(const context *c, ws_prospect *p) {
-    if (!ws_fourier_fold_make(&p->fold, c->spectrum, c->series, c->accel_m_s2, c->err)) return false;
+    if (!ws_fourier_fold_make(&p->fold, c->spectrum, c->series, c->arc, c->err)) return false;
     p->pulse = ws_pulse_find(&p->fold, NULL);
     return true;
 }
 
 static void polish(const context *c, ws_prospect *p) {
-    ws_pulse_polish(&p->pulse, &p->fold, NULL, c->scope->accel_range_m_s2 > 0);
+    ws_pulse_polish(&p->pulse, &p->fold, NULL, c->scope);
 }
 
 /* Whether the pulse is as narrow as the harmonics allow, or the upper half of them have power. */
@@ -96,7 +96,7 @@ static bool add_rivals(const context *c, const ws_fourier_fold *own, double freq
             .fold = {own->line, freq_hz / *n, .count = harmonics_allowed(c, freq_hz / *n, *n * count)}};
         if (rival.fold.count < *n * count / 4) break;
         rival.fold.reach = 1.0 / rival.fold.count;
-        bool ok = ws_fourier_fold_make(&rival.fold, c->spectrum, c->series, c->accel_m_s2, c->err);
+        bool ok = ws_fourier_fold_make(&rival.fold, c->spectrum, c->series, c->arc, c->err);
         const bool differs =
             ok && ws_pulse_inequality(&rival.fold, NULL, *n, (ws_motion){0}) > LEAST_INEQUALITY;
         if (differs) {
@@ -113,8 +113,8 @@ static bool add_rivals(const context *c, const ws_fourier_fold *own, double freq
 }
 
 bool ws_follow_up(const ws_line *line, const ws_scope *scope, const ws_spectrum *spectrum, int series,
-                  double accel_m_s2, ws_prospects *prospects, ws_error *err) {
-    const context c = {scope, spectrum, series, accel_m_s2, prospects, err};
+                  ws_arc arc, ws_prospects *prospects, ws_error *err) {
+    const context c = {scope, spectrum, series, arc, prospects, err};
     ws_prospect p = {.fold = {*line, line->freq_hz, .reach = 1.5 * ws_line_sharpness(line)}};
     p.fold.count = harmonics_allowed(&c, line->freq_hz, 1 / ws_line_sharpness(line));
     p.fold.crowded = scope->crowded;

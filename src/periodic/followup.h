@@ -15,7 +15,7 @@ typedef WS_LIST(ws_prospect) ws_prospects;
  * that is followed by the folds at multiples of its period whose turns may differ. The rest is as for
  * ws_fourier_fold_make. */
 bool ws_follow_up(const ws_line *line, const ws_scope *scope, const ws_spectrum *spectrum, int series,
-                  double accel_m_s2, ws_prospects *prospects, ws_error *err);
+                  ws_arc arc, ws_prospects *prospects, ws_error *err);
 
 void ws_prospects_free(ws_prospects *prospects);
 

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "common/harmonics.h"
 #include "cpu/kernels.h"
 #include "periodic/grid.h"
 
@@ -24,13 +25,22 @@ static double complex turned(double turns) {
     return cos(2 * M_PI * turns) + I * sin(2 * M_PI * turns);
 }
 
-/* exp(-2 pi i (a + b t + c t^2)) for t = 0, 1, 2... */
+/* exp(-2 pi i (a + b t + c t^2 + d t^3)) for t = 0, 1, 2... */
 typedef struct {
-    double complex value, step, bend;
+    double complex value, step, bend, twist;
 } chirp;
 
-static chirp chirp_of(double a, double b, double c) {
-    return (chirp){turned(-a), turned(-b - c), c ? turned(-2 * c) : 1};
+static chirp chirp_of(double a, double b, double c, double d) {
+    return (chirp){turned(-a), turned(-b - c - d), c || d ? turned(-2 * c - 6 * d) : 1,
+                   d ? turned(-6 * d) : 1};
+}
+
+/* Undoes a motion, and `turns` besides, at the middles of `count` equal parts of the transform's length. */
+static chirp chirp_against(const ws_fourier_fold *fold, ws_motion m, double turns, int count) {
+    const double du = fold->padding / count, u = du / 2 - 0.5;
+    return chirp_of(turns + m.drift * u + m.curve * u * u + m.cubic * ws_cubic(u, 1),
+                    (m.drift + 2 * m.curve * u + m.cubic * (3 * u * u - WS_CUBIC_SLOPE)) * du,
+                    (m.curve + 3 * m.cubic * u) * du * du, m.cubic * du * du * du);
 }
 
 static double complex times(double complex a, double complex b) {
@@ -41,21 +51,21 @@ static double complex times(double complex a, double complex b) {
 static double complex advance(chirp *wave) {
     const double complex now = wave->value;
     wave->value = times(now, wave->step), wave->step = times(wave->step, wave->bend);
+    wave->bend = times(wave->bend, wave->twist);
     return now;
 }
 
-/* The harmonic lies `offset` bins above the first, and has the phase `curve` u^2 besides. */
+/* The harmonic lies `offset` bins above the first, and has that curve and cubic besides. */
 static void make_row(const ws_fourier_fold *fold, const float complex *bins, int width, double offset,
-                     double curve, ws_harmonic_row *row) {
+                     ws_motion motion, ws_harmonic_row *row) {
     _Alignas(64) float complex in[WIDEST], out[WIDEST];
     /* Samples fall in the middles of their intervals. */
-    chirp half = chirp_of(0, -0.5 / width, 0);
+    chirp half = chirp_of(0, -0.5 / width, 0, 0);
     for (int j = 0; j < width; j++)
         in[j] = (float complex)times(bins[j], advance(&half));
     ws_small_inverse_fft(width, in, out);
-    const double du = fold->padding / width, u = du / 2 - 0.5;
-    chirp model =
-        chirp_of(offset / 2 / width + curve * u * u, offset / width + 2 * curve * u * du, curve * du * du);
+    motion.drift = offset / fold->padding;
+    chirp model = chirp_against(fold, motion, motion.drift / 2, width);
     for (int t = 0, at = 0; t < WS_SUBINTS; t++) {
         double complex sum = 0;
         for (int i = 0; i < width / WS_SUBINTS; i++)
@@ -64,14 +74,15 @@ static void make_row(const ws_fourier_fold *fold, const float complex *bins, int
     }
 }
 
-bool ws_fourier_fold_make(ws_fourier_fold *fold, const ws_spectrum *spectrum, int series, double accel_m_s2,
+bool ws_fourier_fold_make(ws_fourier_fold *fold, const ws_spectrum *spectrum, int series, ws_arc arc,
                           ws_error *err) {
     const double span_s = (double)spectrum->count * spectrum->tsamp_s;
-    const double drift = ws_drift_bins(accel_m_s2, fold->freq_hz, span_s);
+    const double drift = ws_drift_bins(arc.accel_m_s2, fold->freq_hz, span_s);
+    const double wobble = ws_wobble_bins(arc.jerk_m_s3, fold->freq_hz, span_s);
     fold->turns = fold->freq_hz * span_s, fold->padding = (double)spectrum->length / (double)spectrum->count;
     fold->unaliased = (int)fmin(fmax(0.5 / spectrum->tsamp_s / fold->freq_hz, 1), fold->count);
     int width = WS_SUBINTS;
-    while (width < WIDEST && width < fabs(drift) * fold->count + 0.75 * WS_SUBINTS)
+    while (width < WIDEST && width < ws_spread_bins(drift, wobble) * fold->count + 0.75 * WS_SUBINTS)
         width *= 2;
     free(fold->rows);
     fold->rows = malloc(fold->count * sizeof *fold->rows);
@@ -84,15 +95,14 @@ bool ws_fourier_fold_make(ws_fourier_fold *fold, const ws_spectrum *spectrum, in
             return false;
         for (int k = first; k < first + count; k++)
             make_row(fold, bins + (k - first) * width, width, k * bin - (double)ws_comb_start(bin, k, width),
-                     -k * drift / 2, fold->rows + k - 1);
+                     (ws_motion){0, -k * drift / 2, -k * wobble / 6}, fold->rows + k - 1);
     }
     return true;
 }
 
 void ws_aligner_start(ws_aligner *aligner, const ws_fourier_fold *fold, int step, ws_motion motion) {
-    const double du = fold->padding / WS_SUBINTS, u = du / 2 - 0.5;
-    const double drift = step * motion.drift, curve = step * motion.curve;
-    chirp wave = chirp_of(drift * u + curve * u * u, (drift + 2 * curve * u) * du, curve * du * du);
+    const ws_motion own = {step * motion.drift, step * motion.curve, step * motion.cubic};
+    chirp wave = chirp_against(fold, own, 0, WS_SUBINTS);
     aligner->next = fold->rows + step - 1, aligner->step = step;
     for (int t = 0; t < WS_SUBINTS; t++) {
         const double complex by = advance(&wave);

@@ -16,7 +16,7 @@ typedef struct {
 
 typedef struct {
     ws_line line;          /* that led to it */
-    double freq_hz;        /* at which it was folded, with the line's acceleration */
+    double freq_hz;        /* at which it was folded, on the line's arc */
     double turns;          /* in the series */
     double start, reach;   /* the line's offset from that, and how far it may be wrong, in turns */
     double padding;        /* the sub-integrations span this many times the series */
@@ -25,14 +25,15 @@ typedef struct {
     ws_harmonic_row *rows; /* from the fundamental up; the owner frees them */
 } ws_fourier_fold;
 
-/* Fills in the rest from `line`, `freq_hz` and `count`. `accel_m_s2` is the part of the line's that the
+/* Fills in the rest from `line`, `freq_hz` and `count`. `arc` is the part of the line's that the
  * spectrum still has. Several threads may do this at once. */
-bool ws_fourier_fold_make(ws_fourier_fold *fold, const ws_spectrum *spectrum, int series, double accel_m_s2,
+bool ws_fourier_fold_make(ws_fourier_fold *fold, const ws_spectrum *spectrum, int series, ws_arc arc,
                           ws_error *err);
 
-/* Moves the fundamental's phase by drift u + curve u^2 turns, where u runs from -0.5 to 0.5. */
+/* Moves the fundamental's phase by drift u + curve u^2 + cubic ws_cubic(u, 1) turns, where u runs from -0.5
+ * to 0.5. */
 typedef struct {
-    double drift, curve;
+    double drift, curve, cubic;
 } ws_motion;
 
 /* Calls to ws_aligned_row give harmonics step, 2 step... with the motion undone. */

@@ -13,16 +13,25 @@ static double first_place(const ws_grid *grid, int stage) {
            1;
 }
 
-static double end_place(const ws_grid *grid) {
+static double end_place(const ws_grid *grid, double top_hz) {
     const double length = (double)ws_padded_length(grid->count);
-    return fmin(ceil(2 * grid->top_hz * length * grid->tsamp_s) + 2, length);
+    return fmin(ceil(2 * top_hz * length * grid->tsamp_s) + 2, length);
 }
 
 double ws_harmonics_chances(const ws_grid *grid, int harmonics) {
     double chances = 0;
     for (int stage = 0; 1 << stage <= harmonics; stage++)
-        chances += fmax(end_place(grid) - first_place(grid, stage), 0);
+        chances += fmax(end_place(grid, grid->top_hz) - first_place(grid, stage), 0) +
+                   fmax(end_place(grid, grid->moving_top_hz) - first_place(grid, stage), 0) *
+                       (grid->nsegments * grid->ntrials - 1);
     return chances;
+}
+
+static void set_top(ws_harmonics *search, double top_hz) {
+    ws_powers_job *job = &search->powers;
+    search->harvest.sums.end_place = (int32_t)end_place(search->grid, top_hz);
+    job->nbands = (search->harvest.sums.end_place - 1) / 2 / job->subbands.step + 1;
+    job->powers.stride = 2L * job->nbands * job->subbands.step + WS_POWERS_SLACK;
 }
 
 ws_harmonics ws_harmonics_plan(const ws_grid *grid, const ws_spectrum *spectrum, int harmonics,
@@ -31,23 +40,26 @@ ws_harmonics ws_harmonics_plan(const ws_grid *grid, const ws_spectrum *spectrum,
     const double padded_s = (double)spectrum->length * grid->tsamp_s;
     ws_harmonics_job *sums = &search.harvest.sums;
     sums->nstages = ilogb(harmonics) + 1;
-    sums->end_place = (int32_t)end_place(grid);
-    sums->ncells = (sums->end_place + WS_CELL - 1) / WS_CELL;
+    ws_powers_job *job = &search.powers;
+    const double spread =
+        ws_spread_bins(ws_drift_bins(grid->accel.fine * grid->accel.step, grid->moving_top_hz, padded_s),
+                       ws_wobble_bins(grid->jerk.fine * grid->jerk.step, grid->moving_top_hz, padded_s));
+    job->subbands.margin = LEAST_MARGIN + 16 * (int)ceil(spread / 2 / 16);
+    job->subbands.step = WS_SUBBAND - 2 * job->subbands.margin;
+    job->drift = (float)ws_drift_bins(grid->accel.step, 1 / padded_s, padded_s);
+    job->wobble = (float)ws_wobble_bins(grid->jerk.step, 1 / padded_s, padded_s);
+    job->middle = (float)((double)grid->count / 2 / (double)spectrum->length);
+    job->naccels = 2 * grid->accel.fine + 1;
+    set_top(&search, grid->top_hz);
+    job->subbands.count = job->nbands;
+    search.powers_bytes =
+        job->powers.stride * (size_t)fmin(ceil(POWERS_AT_ONCE / (double)job->powers.stride), grid->ntrials);
+    sums->ncells = ws_cells_summed(sums);
     for (int stage = 0; stage < sums->nstages; stage++) {
         sums->first_place[stage] = (int32_t)fmin(first_place(grid, stage), sums->end_place);
         sums->least_sum[stage] =
             (uint32_t)(WS_POWER_ONE * ws_powers_with_tail(1 << stage, fmax(log_p, STRICTEST_LOG_P)));
     }
-    ws_subbands *subbands = &search.powers.subbands;
-    const double drift = ws_drift_bins(grid->fine * grid->step_m_s2, grid->top_hz, padded_s);
-    subbands->margin = LEAST_MARGIN + 16 * (int)ceil(drift / 2 / 16);
-    subbands->step = WS_SUBBAND - 2 * subbands->margin;
-    subbands->count = (sums->end_place - 1) / 2 / subbands->step + 1;
-    search.powers.powers.stride = 2L * subbands->count * subbands->step + WS_POWERS_SLACK;
-    search.powers.drift = (float)(grid->step_m_s2 * padded_s / WS_LIGHT_M_S);
-    search.powers.middle = (float)((double)grid->count / 2 / (double)spectrum->length);
-    search.trials_at_once =
-        (int)fmin(ceil(POWERS_AT_ONCE / (double)search.powers.powers.stride), 2 * grid->fine + 1);
     return search;
 }
 
@@ -60,7 +72,7 @@ void ws_harmonics_lay_out(ws_harmonics *search, ws_arena *memory) {
     ws_powers_job *job = &search->powers;
     job->subbands.values =
         ws_arena_take(memory, batch * job->subbands.count * WS_SUBBAND * 2 * sizeof(float));
-    job->powers.values = ws_arena_take(memory, batch * search->trials_at_once * job->powers.stride);
+    job->powers.values = ws_arena_take(memory, batch * search->powers_bytes);
     search->harvest.sums.best = ws_arena_take(memory, entries * sizeof(uint32_t));
     search->harvest.capacity = (uint32_t)WS_MIN(entries, MOST_HITS);
     search->harvest.hits = ws_arena_take(memory, search->harvest.capacity * sizeof(ws_hit));
@@ -69,7 +81,9 @@ void ws_harmonics_lay_out(ws_harmonics *search, ws_arena *memory) {
 
 static ws_line line_of(const ws_harmonics *search, int segment, const ws_hit *hit) {
     const ws_grid *grid = search->grid;
-    ws_line line = {.accel_m_s2 = ws_grid_accel(grid, segment, hit->trial),
+    const ws_arc arc = ws_grid_arc(grid, segment, hit->trial);
+    ws_line line = {.accel_m_s2 = arc.accel_m_s2,
+                    .jerk_m_s3 = arc.jerk_m_s3,
                     .harmonics = 1 << hit->stage,
                     .series = hit->series};
     line.freq_hz = hit->place / (2.0 * line.harmonics * (double)search->spectrum->length * grid->tsamp_s);
@@ -111,14 +125,18 @@ bool ws_harmonics_search(ws_harmonics *search, int nseries, int segment, ws_line
     ws_device *device = run->device;
     const ws_fourier_kernels *kernels = device->backend->fourier;
     const size_t entries = count_entries(search, nseries);
-    const int ntrials = 2 * search->grid->fine + 1;
+    const ws_grid *grid = search->grid;
     ws_powers *powers = &search->powers.powers;
     kernels->split(device, &search->spectrum->whiten.spectra, &search->powers.subbands);
     device->backend->fill(device, WS_QUEUE_MAIN, search->harvest.sums.best, 0, entries * sizeof(uint32_t));
     powers->nseries = nseries;
-    for (powers->first_trial = 0; powers->first_trial < ntrials; powers->first_trial += powers->ntrials) {
+    for (powers->first_trial = 0; powers->first_trial < grid->ntrials;
+         powers->first_trial += powers->ntrials) {
         if (ws_run_interrupted(run)) return ws_fail(err, "interrupted");
-        powers->ntrials = WS_MIN(search->trials_at_once, ntrials - powers->first_trial);
+        const bool taller = !segment && !powers->first_trial && grid->top_hz > grid->moving_top_hz;
+        set_top(search, taller ? grid->top_hz : grid->moving_top_hz);
+        const int room = taller ? 1 : (int)(search->powers_bytes / powers->stride);
+        powers->ntrials = WS_MIN(room, grid->ntrials - powers->first_trial);
         search->harvest.sums.powers = *powers;
         kernels->powers(device, &search->powers);
         kernels->sum_harmonics(device, &search->harvest.sums);

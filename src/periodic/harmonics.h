@@ -1,5 +1,5 @@
-/* The FFT search of a batch of whitened spectra: powers at each acceleration, every half of a Fourier bin,
- * and their incoherent harmonic sums (Ransom, Eikenberry & Middleditch 2002, AJ 124, 1788). */
+/* The FFT search of a batch of whitened spectra: powers at each acceleration and jerk, every half of a
+ * Fourier bin, and their incoherent harmonic sums (Ransom, Eikenberry & Middleditch 2002, AJ 124, 1788). */
 #pragma once
 #include "periodic/grid.h"
 #include "periodic/lines.h"
@@ -9,10 +9,10 @@ typedef struct {
     const ws_spectrum *spectrum;
     ws_powers_job powers;
     ws_harvest_job harvest;
-    int trials_at_once;
+    size_t powers_bytes; /* of one series */
 } ws_harmonics;
 
-/* The number of trials in one series at one acceleration. */
+/* The number of trials in one series. */
 double ws_harmonics_chances(const ws_grid *grid, int harmonics);
 
 /* Sums whose chance in noise is above `log_p` are dropped. */

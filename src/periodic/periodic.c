@@ -30,7 +30,7 @@ typedef struct {
     ws_lines lines;
     size_t thinned, budget, taken; /* the last is the searcher's share of the budget */
     double span_s;
-    double work, work_done; /* in samples searched */
+    double work, work_done; /* in samples resampled */
 } search;
 
 static ws_grid grid_at(const search *s, int level) {
@@ -53,14 +53,17 @@ static bool check_size(const search *s, ws_error *err) {
     if (!is_searchable(&grid))
         return ws_fail(err, "these data show periods from %.3g to %.3g s, and none of those was asked for",
                        2 * grid.tsamp_s, s->span_s / 2);
-    if (s->options->max_accel_m_s2 > fastest || grid.needed > WS_MOST_ACCELERATIONS)
+    const double most_accel = fmin(fastest, grid.accel.step * WS_MOST_ACCELERATIONS / 2);
+    if (s->options->max_accel_m_s2 > most_accel)
         return ws_fail(err, "for %.4g s of these data, max_accel_m_s2 can be at most %.3g", s->span_s,
-                       fmin(fastest, grid.step_m_s2 * WS_MOST_ACCELERATIONS / 2));
+                       most_accel);
+    const double most_jerk =
+        fmin(fastest / s->span_s, grid.jerk.step * WS_MOST_ACCELERATIONS / 2 / grid.accel.needed);
+    if (s->options->max_jerk_m_s3 > most_jerk)
+        return ws_fail(err,
+                       "for %.4g s of these data and those accelerations, max_jerk_m_s3 can be at most %.3g",
+                       s->span_s, most_jerk);
     return true;
-}
-
-static double count_accelerations(const ws_grid *grid) {
-    return grid->nsegments * (2 * grid->fine + 1);
 }
 
 static bool plan_search(search *s, ws_error *err) {
@@ -73,16 +76,18 @@ static bool plan_search(search *s, ws_error *err) {
                         grid.lowest_hz,
                         grid.highest_hz,
                         s->series.sweep.longest * tsamp_s,
-                        .accel_range_m_s2 = (grid.needed - 1) * grid.step_m_s2,
-                        .naccels = grid.needed,
+                        .accel_range_m_s2 = grid.accel.needed > 1 ? 2 * s->options->max_accel_m_s2 : 0,
+                        .jerk_range_m_s3 = grid.jerk.needed > 1 ? 2 * s->options->max_jerk_m_s3 : 0,
+                        .naccels = grid.accel.needed,
+                        .njerks = grid.jerk.needed,
                         .log_quota = log(QUOTA),
                         .log_least = ws_log_expected_at(s->options->min_sigma)};
     double chances = 0;
     for (size_t t = 0; t < s->series.trials.count; t++, scope->ndms++) {
         if (t && trials[t].level != trials[t - 1].level) grid = grid_at(s, trials[t].level);
         if (!is_searchable(&grid)) break;
-        chances += ws_harmonics_chances(&grid, s->options->harmonics) * count_accelerations(&grid);
-        s->work += (double)grid.count * count_accelerations(&grid);
+        chances += ws_harmonics_chances(&grid, s->options->harmonics);
+        s->work += (double)grid.count * grid.nsegments;
         scope->dm_range = fmax(scope->dm_range, fabs(trials[t].dm - trials[0].dm));
         scope->nlevels = trials[t].level + 1;
     }
@@ -115,12 +120,12 @@ static bool search_batch(search *s, int first, int count, ws_error *err) {
             !ws_searcher_run(&s->searcher, first, count, s->folded + first, segment, &s->lines, err))
             return false;
         ws_drop_weak_lines(&s->lines, before, &s->scope);
-        s->work_done += (double)count * (double)grid->count * (2 * grid->fine + 1);
+        s->work_done += (double)count * (double)grid->count;
         if (s->lines.count < 2 * s->thinned + LINES_BEFORE_THINNING) continue;
         ws_thin_lines(&s->lines, &s->scope);
         s->thinned = s->lines.count;
     }
-    s->found->chances += count * count_accelerations(grid) * s->searcher.chances;
+    s->found->chances += count * s->searcher.chances;
     s->found->trials += count * grid->needed;
     s->found->dms += count;
     s->found->max_dm = s->series.trials.items[first + count - 1].dm;
@@ -178,6 +183,7 @@ static void report(const search *s) {
     found->min_dm = series->trials.items[0].dm;
     found->masked_share = 1 - series->live_samples / samples;
     found->too_sparse = series->whole.too_sparse;
+    found->tried_accels = s->scope.naccels > 1, found->tried_jerks = s->scope.njerks > 1;
     found->bad_samples = series->bad_samples;
     if (found->max_dm < last_dm)
         ws_run_warn(s->run,

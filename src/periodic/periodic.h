@@ -17,8 +17,9 @@ typedef struct {
     double masked_share;
     int64_t bad_samples;
     bool too_sparse; /* the plan was made for other data */
+    bool tried_accels, tried_jerks;
     int dms, groups;
-    double trials;  /* of one DM at one acceleration */
+    double trials;  /* of one DM at one acceleration and jerk */
     double chances; /* sums and boxcars that were tried */
     size_t device_bytes;
     double dedispersing_s, searching_s, rescoring_s, sifting_s;

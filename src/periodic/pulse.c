@@ -197,7 +197,8 @@ static void climb(climber *c, double *value, double step, double low, double hig
     c->pulse->snr = snr_after_change(c, value);
 }
 
-void ws_pulse_polish(ws_pulse *pulse, const ws_fourier_fold *fold, const ws_trust *trust, bool accelerated) {
+void ws_pulse_polish(ws_pulse *pulse, const ws_fourier_fold *fold, const ws_trust *trust,
+                     const ws_scope *scope) {
     climber c;
     const double narrowest = fmax(narrowest_duty(fold, pulse->step), pulse->duty / 2);
     c.fold = fold, c.trust = trust, c.pulse = pulse;
@@ -207,7 +208,10 @@ void ws_pulse_polish(ws_pulse *pulse, const ws_fourier_fold *fold, const ws_trus
     for (int round = 1; round <= POLISH_ROUNDS; round++) {
         const double turns = 0.1 / round / c.filter.harmonic;
         climb(&c, &pulse->motion.drift, 2 * turns / pulse->step, -INFINITY, INFINITY);
-        if (accelerated) climb(&c, &pulse->motion.curve, 4 * turns / pulse->step, -INFINITY, INFINITY);
+        if (scope && scope->accel_range_m_s2 > 0)
+            climb(&c, &pulse->motion.curve, 6 * turns / pulse->step, -INFINITY, INFINITY);
+        if (scope && scope->jerk_range_m_s3 > 0)
+            climb(&c, &pulse->motion.cubic, 24 * turns / pulse->step, -INFINITY, INFINITY);
         climb(&c, &pulse->phase, turns / 2, -INFINITY, INFINITY);
         climb(&c, &pulse->duty, 0.2 / round * pulse->duty, narrowest, WIDEST_DUTY);
     }
@@ -248,7 +252,7 @@ double ws_pulse_inequality(const ws_fourier_fold *fold, const ws_trust *trust, i
     if (fold->unaliased < step) return 0;
     ws_pulse mean = {step, .snr = -INFINITY};
     try_widths(fold, NULL, (ws_pulse){step, .motion = motion}, &mean);
-    ws_pulse_polish(&mean, fold, NULL, false);
+    ws_pulse_polish(&mean, fold, NULL, NULL);
     ws_trust others[MOST];
     for (int k = 1; k <= fold->unaliased; k++)
         others[k - 1] = k % step ? trust ? trust[k - 1] : (ws_trust){1, 0} : (ws_trust){0, 0};

@@ -2,6 +2,7 @@
  * significance than in a sum of their powers. */
 #pragma once
 #include "periodic/fourier_fold.h"
+#include "periodic/scope.h"
 
 /* How far one harmonic can be relied on. A list of them has one for each of a fold's unaliased harmonics. */
 typedef struct {
@@ -21,9 +22,11 @@ typedef struct {
 /* The amplitudes of such a pulse's harmonics, from the first. Returns how many matter, up to `most`. */
 int ws_pulse_template(double duty, int most, float *amplitudes);
 
-/* The best on a grid, at the fold's frequency or a multiple; `trust` may be NULL. Then the best near that. */
+/* The best on a grid, at the fold's frequency or a multiple; `trust` may be NULL. Then the best near that,
+ * in acceleration and jerk too if `scope` is given and has them. */
 ws_pulse ws_pulse_find(const ws_fourier_fold *fold, const ws_trust *trust);
-void ws_pulse_polish(ws_pulse *pulse, const ws_fourier_fold *fold, const ws_trust *trust, bool accelerated);
+void ws_pulse_polish(ws_pulse *pulse, const ws_fourier_fold *fold, const ws_trust *trust,
+                     const ws_scope *scope);
 
 /* The first `count` harmonics of a pulse with that step and motion. */
 void ws_pulse_harmonics_in(const ws_fourier_fold *fold, const ws_pulse *pulse, int count,

@@ -46,10 +46,11 @@ static bool fold_batch(visit *v, const ws_run *run, ws_error *err) {
     for (size_t i = v->first; i < v->end; i++) {
         if (team.failed || ws_run_interrupted(run)) continue;
         const ws_line *line = v->lines + i;
-        const double left_m_s2 = line->accel_m_s2 - ws_grid_accel(&v->searcher.grid, line->segment, 0);
+        const ws_arc done = ws_grid_arc(&v->searcher.grid, line->segment, 0),
+                     left = {line->accel_m_s2 - done.accel_m_s2, line->jerk_m_s3 - done.jerk_m_s3};
         ws_error own;
-        const bool ok = ws_follow_up(line, v->scope, &v->searcher.spectrum, place_of(v, line), left_m_s2,
-                                     v->found + i, &own);
+        const bool ok =
+            ws_follow_up(line, v->scope, &v->searcher.spectrum, place_of(v, line), left, v->found + i, &own);
         ws_team_check(&team, ok, &own);
     }
     return !team.failed;

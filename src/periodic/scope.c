@@ -1,5 +1,5 @@
 /* Counts follow the expected Euler characteristic of a smooth Gaussian field (Adler 1981, The Geometry of
- * Random Fields), which has a dimension for each of phase, frequency, DM and acceleration. */
+ * Random Fields), which has a dimension for each of phase, frequency, DM, acceleration and jerk. */
 #include "periodic/scope.h"
 
 #include "periodic/grid.h"
@@ -14,22 +14,25 @@ static double trials_along(double turns, double harmonic, double snr, double mos
     return fmin(1 + sqrt(2 * M_PI) * turns * harmonic * snr, most);
 }
 
-/* Fourier bins, DMs and accelerations. */
-static double count_places(const ws_scope *scope, double freq_hz, double harmonic, double snr) {
+/* Fourier bins, DMs, accelerations and jerks. A `fitted` pulse is not bound to the grid of the last two. */
+static double count_places(const ws_scope *scope, double freq_hz, double harmonic, double snr, bool fitted) {
     const double bins = freq_hz * scope->span_s * fmax(log(scope->highest_hz / scope->lowest_hz), 1);
     const double sweep = scope->dm_range * scope->sweep_s * freq_hz / sqrt(12);
     const double curve = ws_drift_bins(scope->accel_range_m_s2, freq_hz, scope->span_s) / sqrt(720);
+    const double cubic = ws_wobble_bins(scope->jerk_range_m_s3, freq_hz, scope->span_s) / sqrt(100800);
     return fmax(bins, 1) * trials_along(sweep, harmonic, snr, scope->ndms) *
-           trials_along(curve, harmonic, snr, scope->naccels);
+           trials_along(curve, harmonic, snr, fitted ? INFINITY : scope->naccels) *
+           trials_along(cubic, harmonic, snr, fitted ? INFINITY : scope->njerks);
 }
 
 double ws_log_expected_sums(const ws_scope *scope, double freq_hz, int count, double log_p) {
-    return log_p + log(STAGES * 2 * count * count_places(scope, freq_hz, count, 3));
+    return log_p + log(STAGES * 2 * count * count_places(scope, freq_hz, count, 3, false));
 }
 
 double ws_log_expected_pulses(const ws_scope *scope, double freq_hz, double harmonic, double snr) {
     const double u = fmax(snr, 1), per_bin = 2 * M_PI / sqrt(12) * pow(harmonic * u, 2);
-    return ws_log_gaussian_tail(snr) + log(WIDTHS * per_bin * count_places(scope, freq_hz, harmonic, u));
+    return ws_log_gaussian_tail(snr) +
+           log(WIDTHS * per_bin * count_places(scope, freq_hz, harmonic, u, true));
 }
 
 double ws_log_expected_lines(const ws_scope *scope, const ws_line *line) {

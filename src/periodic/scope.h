@@ -12,8 +12,9 @@ typedef struct {
     double sweep_s;          /* across the band, per unit DM */
     double dm_range;         /* from the lowest to the highest */
     double accel_range_m_s2; /* the same; 0 if only one was tried */
+    double jerk_range_m_s3;
     int ndms, nlevels;
-    double naccels;
+    double naccels, njerks;
     double log_quota; /* the number of noise's lines that can be followed up */
     double log_least; /* a source is one of which noise is expected to give at most this many */
     bool crowded;     /* strong lines are so many that some are in whole ratios by chance */

@@ -40,7 +40,7 @@ static bool open_ffa(ws_searcher *s, double floor_snr, size_t memory, ws_error *
     s->ffa = ws_ffa_open(&options, s->grid.count, s->grid.tsamp_s, allowed, s->spectrum.run, err);
     if (!s->ffa) return false;
     s->device_bytes += ws_ffa_memory(s->ffa);
-    s->chances += ws_ffa_chances(s->ffa);
+    s->chances += ws_ffa_chances(s->ffa) * (s->sums ? 1 : s->grid.nsegments);
     if (!s->sums) ws_ffa_periods(s->ffa, &s->min_period_s, &s->max_period_s);
     return true;
 }
@@ -107,14 +107,14 @@ bool ws_searcher_load(ws_searcher *s, const int *trials, const int *segments, in
     if (!any) return true;
     if (!ws_spectrum_invert(spectrum, count, moved, err)) return false;
     for (int i = 0; i < count; i++)
-        if (moved[i]) ws_spectrum_resample(spectrum, i, i, ws_grid_accel(&s->grid, segments[i], 0));
+        if (moved[i]) ws_spectrum_resample(spectrum, i, i, ws_grid_arc(&s->grid, segments[i], 0));
     return ws_spectrum_transform(spectrum, count, moved, err);
 }
 
 static bool sum_powers(ws_searcher *s, int first, int count, int segment, ws_lines *lines, ws_error *err) {
     const size_t before = lines->count;
     for (int i = 0; i < count && segment; i++)
-        ws_spectrum_resample(&s->spectrum, i, i, ws_grid_accel(&s->grid, segment, 0));
+        ws_spectrum_resample(&s->spectrum, i, i, ws_grid_arc(&s->grid, segment, 0));
     if (segment && !ws_spectrum_transform(&s->spectrum, count, NULL, err)) return false;
     if (!ws_harmonics_search(&s->harmonics, count, segment, lines, err)) return false;
     for (size_t i = before; i < lines->count; i++)
@@ -126,13 +126,13 @@ static bool fold(ws_searcher *s, int first, int count, const bool *folded, int s
                  ws_error *err) {
     const ws_spectrum *spectrum = &s->spectrum;
     ws_device *device = spectrum->run->device;
-    const double accel_m_s2 = ws_grid_accel(&s->grid, segment, 0);
+    const ws_arc arc = ws_grid_arc(&s->grid, segment, 0);
     ws_series_group group = {spectrum->series, 0, s->grid.count, spectrum->length, s->grid.tsamp_s};
     int trials[WS_MOST_BATCH];
     for (int i = 0; i < count; i++) {
         if (!folded[i]) continue;
         if (segment)
-            ws_spectrum_resample(spectrum, i, group.count, accel_m_s2);
+            ws_spectrum_resample(spectrum, i, group.count, arc);
         else
             device->backend->copy(device, WS_QUEUE_MAIN, spectrum->series + group.count * spectrum->length,
                                   spectrum->white + i * spectrum->length, spectrum->length * sizeof(float));
@@ -140,8 +140,11 @@ static bool fold(ws_searcher *s, int first, int count, const bool *folded, int s
     }
     const size_t before = lines->count;
     if (!ws_ffa_search(s->ffa, &group, lines, err)) return false;
-    for (size_t i = before; i < lines->count; i++)
-        lines->items[i].accel_m_s2 = accel_m_s2, lines->items[i].series = trials[lines->items[i].series];
+    for (size_t i = before; i < lines->count; i++) {
+        ws_line *line = lines->items + i;
+        line->accel_m_s2 = arc.accel_m_s2, line->jerk_m_s3 = arc.jerk_m_s3,
+        line->series = trials[line->series];
+    }
     return true;
 }
 

@@ -23,7 +23,7 @@ typedef struct {
     ws_ffa *ffa;
     void *device_memory;
     size_t device_bytes;
-    double chances;                    /* independent trials in one series at one acceleration */
+    double chances;                    /* independent trials in one series */
     double min_period_s, max_period_s; /* that are covered */
 } ws_searcher;
 

@@ -198,7 +198,7 @@ bool ws_series_advance(ws_series *s, int first, size_t memory, size_t others, ws
     if (!isnan(s->header->dm)) return read_own(s, err);
     release_group(s);
     s->first = first;
-    s->nbuffers = 2;
+    s->nbuffers = s->run->device->backend->host_memory ? 2 : 4;
     if (!s->ring && !(s->ring = ws_prefetch_plan(s->spectra, &s->request, s->run, err))) return false;
     /* Unless told otherwise, aim at half of what is free: reading again costs less than crowding out the page
      * cache. */

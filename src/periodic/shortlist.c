@@ -27,10 +27,10 @@ void ws_drop_weak_lines(ws_lines *lines, size_t first, const ws_scope *scope) {
 static int by_slot(const void *a, const void *b) {
     const ws_line *x = a, *y = b;
     if (x->slot != y->slot) return WS_ORDER(x->slot, y->slot);
-    const double xs[] = {x->log_p, fabs(x->accel_m_s2), x->accel_m_s2, x->dm, -x->freq_hz, x->duty,
-                         x->series},
-                 ys[] = {y->log_p, fabs(y->accel_m_s2), y->accel_m_s2, y->dm, -y->freq_hz, y->duty,
-                         y->series};
+    const double xs[] = {x->log_p, fabs(x->accel_m_s2), x->accel_m_s2, x->jerk_m_s3,
+                         x->dm,    -x->freq_hz,         x->duty,       x->series},
+                 ys[] = {y->log_p, fabs(y->accel_m_s2), y->accel_m_s2, y->jerk_m_s3,
+                         y->dm,    -y->freq_hz,         y->duty,       y->series};
     for (size_t i = 0; i < sizeof xs / sizeof *xs; i++)
         if (xs[i] != ys[i]) return WS_ORDER(xs[i], ys[i]);
     return 0;

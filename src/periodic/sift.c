@@ -51,8 +51,16 @@ static double accel_of(const sieve *s, const ws_pulse *pulse) {
            2 * pulse->motion.curve / ws_drift_bins(1, s->fold->freq_hz, s->scope->span_s);
 }
 
-static double curve_of(const sieve *s, double accel_m_s2) {
-    return ws_drift_bins(s->fold->line.accel_m_s2 - accel_m_s2, s->fold->freq_hz, s->scope->span_s) / 2;
+static double jerk_of(const sieve *s, const ws_pulse *pulse) {
+    return s->fold->line.jerk_m_s3 -
+           6 * pulse->motion.cubic / ws_wobble_bins(1, s->fold->freq_hz, s->scope->span_s);
+}
+
+static ws_motion motion_of(const sieve *s, const ws_periodic_source *source, double drift) {
+    const ws_line *line = &s->fold->line;
+    const double freq_hz = s->fold->freq_hz, span_s = s->scope->span_s;
+    return (ws_motion){drift, ws_drift_bins(line->accel_m_s2 - source->accel_m_s2, freq_hz, span_s) / 2,
+                       ws_wobble_bins(line->jerk_m_s3 - source->jerk_m_s3, freq_hz, span_s) / 6};
 }
 
 /* ---- What is left of a fold ---- */
@@ -76,9 +84,8 @@ static bool find_trust(sieve *s, const ws_pulse *pulse) {
 static ws_pulse fit_rest(sieve *s, const ws_prospect *prospect) {
     s->fold = &prospect->fold;
     if (!find_trust(s, &prospect->pulse)) return prospect->pulse;
-    const bool accelerated = s->scope->accel_range_m_s2 > 0;
     ws_pulse pulse = ws_pulse_find(s->fold, s->trust);
-    ws_pulse_polish(&pulse, s->fold, s->trust, accelerated);
+    ws_pulse_polish(&pulse, s->fold, s->trust, s->scope);
     ws_trust before[MOST];
     for (int k = 0; k < s->fold->unaliased; k++)
         before[k] = s->trust[k];
@@ -86,7 +93,7 @@ static ws_pulse fit_rest(sieve *s, const ws_prospect *prospect) {
     for (int k = 0; k < s->fold->unaliased; k++)
         s->trust[k] =
             (ws_trust){fminf(before[k].weight, s->trust[k].weight), fmaxf(before[k].leak, s->trust[k].leak)};
-    ws_pulse_polish(&pulse, s->fold, s->trust, accelerated);
+    ws_pulse_polish(&pulse, s->fold, s->trust, s->scope);
     return pulse;
 }
 
@@ -235,6 +242,7 @@ static ws_periodic_source source_in_hand(const sieve *s, double flicker) {
     return (ws_periodic_source){freq_hz,
                                 s->fold->line.dm,
                                 accel_of(s, pulse),
+                                jerk_of(s, pulse),
                                 pulse->snr,
                                 pulse->duty,
                                 pulse->harmonic,
@@ -259,7 +267,7 @@ static bool add_source(sieve *s, const ws_prospects *prospects, size_t index) {
 static double inequality_of(sieve *s, const ws_periodic_source *source, int n) {
     const double drift = source->freq_hz / n * s->scope->span_s - s->fold->turns;
     if (fabs(drift) > s->fold->reach + source->duty_cycle / n) return 0;
-    s->pulse = (ws_pulse){1, {drift, curve_of(s, source->accel_m_s2)}, .duty = source->duty_cycle / n};
+    s->pulse = (ws_pulse){1, motion_of(s, source, drift), .duty = source->duty_cycle / n};
     find_trust(s, &s->pulse);
     return ws_pulse_inequality(s->fold, s->trust, n, s->pulse.motion);
 }

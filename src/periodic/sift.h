@@ -13,8 +13,8 @@ typedef enum {
 } ws_relation;
 
 typedef struct {
-    double freq_hz; /* at the middle of what was searched */
-    double dm, accel_m_s2;
+    double freq_hz; /* as a line's is */
+    double dm, accel_m_s2, jerk_m_s3;
     double snr, duty_cycle; /* of the best Gaussian pulse, without what brighter sources account for */
     double harmonic;        /* the root-mean-square number of those that it has */
     double sigma;           /* allowing for all trials */

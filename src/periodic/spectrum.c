@@ -143,10 +143,14 @@ bool ws_spectrum_whiten(ws_spectrum *s, int nseries, ws_error *err) {
     return true;
 }
 
-void ws_spectrum_resample(const ws_spectrum *s, int from, int to, double accel_m_s2) {
-    const double middle = (double)(s->count - 1) / 2, curve = accel_m_s2 * s->tsamp_s / (2 * WS_LIGHT_M_S);
-    const ws_resample_job job = {
-        s->white + from * s->length, s->series + to * s->length, s->length, middle, curve, s->taps};
+void ws_spectrum_resample(const ws_spectrum *s, int from, int to, ws_arc arc) {
+    const ws_resample_job job = {s->white + from * s->length,
+                                 s->series + to * s->length,
+                                 s->length,
+                                 (double)(s->count - 1) / 2,
+                                 arc.accel_m_s2 * s->tsamp_s / (2 * WS_LIGHT_M_S),
+                                 arc.jerk_m_s3 * s->tsamp_s * s->tsamp_s / (6 * WS_LIGHT_M_S),
+                                 s->taps};
     s->run->device->backend->fourier->resample(s->run->device, &job);
 }
 

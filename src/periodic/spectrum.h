@@ -9,6 +9,7 @@
 #include "core/list.h"
 #include "core/physics.h"
 #include "core/run.h"
+#include "periodic/lines.h"
 
 typedef struct {
     double from_hz, to_hz;
@@ -50,9 +51,9 @@ bool ws_spectrum_whiten(ws_spectrum *spectrum, int nseries, ws_error *err);
 /* From spectra, which are lost, to `white`: */
 bool ws_spectrum_invert(const ws_spectrum *spectrum, int nseries, const bool *wanted, ws_error *err);
 
-/* From one of `white` to one of `series`, as a source with that acceleration sent it, and scaled to give the
+/* From one of `white` to one of `series`, as a source on that arc sent it, and scaled to give the
  * same spectrum. */
-void ws_spectrum_resample(const ws_spectrum *spectrum, int from, int to, double accel_m_s2);
+void ws_spectrum_resample(const ws_spectrum *spectrum, int from, int to, ws_arc arc);
 
 /* The `width` bins about each of `count` multiples of a bin, from multiple `first` on. */
 typedef struct {

@@ -16,7 +16,6 @@
 #define WIDE_DROPOUT (-12)
 #define MOST_WINDOW_BYTES (32 << 20)
 #define MOST_AT_ONCE 1024
-#define FOLDS_A_THREAD 64
 
 typedef struct {
     const ws_stream *spectra; /* with weights */
@@ -172,7 +171,7 @@ static bool take_memory(fold_pass *pass, int count, ws_error *err) {
         tallies->nrows -= pass->folds[--tallies->nfolds]->nbin;
     const int64_t nwindows = (pass->source->to - 1) / pass->source->windows.length -
                              pass->source->from / pass->source->windows.length + 1;
-    pass->nbuffers = (int)WS_MIN(nwindows, device->backend->host_memory ? 2 : 4);
+    pass->nbuffers = (int)WS_MIN(nwindows, device->backend->host_memory ? 2 : WS_MAX_PREFETCH);
     while (pass->nbuffers > 1 && lay_out(pass, NULL) > budget)
         pass->nbuffers--;
     const size_t bytes = lay_out(pass, NULL);
@@ -244,13 +243,6 @@ static void add_to_fold(const fold_pass *pass, int i) {
     fold->weight += (double)exposure / pass->spectra;
 }
 
-/* Between parallel regions OpenMP's threads spin, on the cores that read for a GPU. */
-static int adding_threads(const fold_pass *pass) {
-    const int threads = pass->run->threads;
-    if (pass->run->device->backend->host_memory) return threads;
-    return WS_CLAMP(pass->gather.tallies.nfolds / FOLDS_A_THREAD, 1, (threads + 1) / 2);
-}
-
 static bool empty_tallies(fold_pass *pass, ws_error *err) {
     ws_device *device = pass->run->device;
     const int nfolds = pass->gather.tallies.nfolds;
@@ -264,7 +256,7 @@ static bool empty_tallies(fold_pass *pass, ws_error *err) {
     if (!device->backend->download(device, WS_QUEUE_MAIN, pass->on_host.bins, pass->gather.bins,
                                    bin_bytes(pass), err))
         return false;
-#pragma omp parallel for num_threads(adding_threads(pass)) schedule(dynamic)
+#pragma omp parallel for num_threads(pass->run->threads) schedule(dynamic) if (nfolds > 1)
     for (int i = 0; i < nfolds; i++)
         if (pass->spectra) add_to_fold(pass, i);
     clear_tallies(pass);

@@ -46,7 +46,8 @@ ws_offsets ws_fold_units(const ws_fold *fold) {
     const double length_s = fold->times_s[fold->nsubint] - fold->times_s[0];
     const double sweep = fabs(fold->delays_s[fold->nband - 1] - fold->delays_s[0]) *
                          ws_fold_phase(fold, fold->times_s[0] + length_s / 2, 1);
-    return (ws_offsets){{1 / length_s, 8 / (length_s * length_s), sweep > 0 ? 1 / sweep : 0}};
+    return (ws_offsets){
+        {1 / length_s, 8 / (length_s * length_s), sweep > 0 ? 1 / sweep : 0, 120 / pow(length_s, 3)}};
 }
 
 /* The fit measures the sweep in turns, which is proportional to the DM times the spin frequency. */

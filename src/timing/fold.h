@@ -17,8 +17,9 @@ typedef struct {
 } ws_phase_piece;
 
 /* Offsets from the phase model, each as the turns of phase that it adds: a frequency offset, over the whole
- * stream; an f-dot, at the ends relative to the middle; and a DM offset, as a sweep across the band. */
-enum { WS_FREQ, WS_FDOT, WS_SWEEP, WS_OFFSETS };
+ * stream; an f-dot, at the ends relative to the middle; a DM offset, as a sweep across the band; and an
+ * f-double-dot, or jerk, as a Legendre cubic at the ends. */
+enum { WS_FREQ, WS_FDOT, WS_SWEEP, WS_FDDOT, WS_OFFSETS };
 
 typedef struct {
     double turns[WS_OFFSETS];
@@ -63,7 +64,7 @@ void ws_fold_clear(ws_fold *fold); /* its sums and weights */
 /* The phase in turns that the pieces give, or its derivative of that order. */
 double ws_fold_phase(const ws_fold *fold, double time_s, int order);
 
-/* What one turn of each offset adds to the frequency, to its derivative and to the DM. */
+/* What one turn of each offset adds to the frequency, to its derivatives and to the DM. */
 ws_offsets ws_fold_units(const ws_fold *fold);
 
 /* The DM at the fit. */

@@ -93,13 +93,20 @@ int ws_pulse_harmonics(double duty, int nbin) {
     return (int)fmin(FAINT_HARMONIC / duty + 1, (nbin + 1) >> 1);
 }
 
-double ws_freq_basis(const ws_fold *fold, double time_s) {
+static double from_middle(const ws_fold *fold, double time_s) {
     return (time_s - fold->times_s[0]) / (fold->times_s[fold->nsubint] - fold->times_s[0]) - 0.5;
 }
 
-double ws_fdot_basis(const ws_fold *fold, double time_s) {
-    const double x = ws_freq_basis(fold, time_s);
-    return 4 * x * x - 1.0 / 3;
+double ws_offset_turns(const ws_fold *fold, const ws_offsets *offsets, double time_s) {
+    const double x = from_middle(fold, time_s), *turns = offsets->turns;
+    return turns[WS_FREQ] * x + turns[WS_FDOT] * (4 * x * x - 1.0 / 3) +
+           turns[WS_FDDOT] * x * (20 * x * x - 3);
+}
+
+double ws_offset_hz(const ws_fold *fold, const ws_offsets *offsets, double time_s) {
+    const double x = from_middle(fold, time_s), *turns = offsets->turns;
+    return (turns[WS_FREQ] + turns[WS_FDOT] * 8 * x + turns[WS_FDDOT] * (60 * x * x - 3)) /
+           (fold->times_s[fold->nsubint] - fold->times_s[0]);
 }
 
 double ws_sweep_basis(const ws_fold *fold, double delay_s) {
@@ -109,9 +116,7 @@ double ws_sweep_basis(const ws_fold *fold, double delay_s) {
 }
 
 double ws_subint_turns(const ws_fold *fold, const ws_offsets *offsets, int subint) {
-    const double time_s = ws_subint_middle_s(fold, subint);
-    return offsets->turns[WS_FREQ] * ws_freq_basis(fold, time_s) +
-           offsets->turns[WS_FDOT] * ws_fdot_basis(fold, time_s);
+    return ws_offset_turns(fold, offsets, ws_subint_middle_s(fold, subint));
 }
 
 double ws_sum_floats(const float *values, size_t count) {

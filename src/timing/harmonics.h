@@ -42,17 +42,18 @@ double ws_pulse_harmonic(double duty, int k);
 /* The harmonics of such a pulse that matter and that `nbin` bins hold, the mean included. */
 int ws_pulse_harmonics(double duty, int nbin);
 
-/* The phase that one turn of each offset adds at a time, or at a sub-band's delay for a unit of DM. Each has
- * a mean near 0 over the fold, so that it does not move the pulse. */
-double ws_freq_basis(const ws_fold *fold, double time_s);
-double ws_fdot_basis(const ws_fold *fold, double time_s);
+/* The phase that the offsets in time add at a time, and the frequency; then the phase that one turn of sweep
+ * adds at a sub-band's delay for a unit of DM. Each phase has a mean near 0 over the fold, so that it does
+ * not move the pulse. */
+double ws_offset_turns(const ws_fold *fold, const ws_offsets *offsets, double time_s);
+double ws_offset_hz(const ws_fold *fold, const ws_offsets *offsets, double time_s);
 double ws_sweep_basis(const ws_fold *fold, double delay_s);
 
 static inline double ws_subint_middle_s(const ws_fold *fold, int subint) {
     return (fold->times_s[subint] + fold->times_s[subint + 1]) / 2;
 }
 
-/* The phase that the offsets of frequency and f-dot add at the middle of a sub-integration. */
+/* The phase that the offsets add at the middle of a sub-integration. */
 double ws_subint_turns(const ws_fold *fold, const ws_offsets *offsets, int subint);
 
 double ws_sum_floats(const float *values, size_t count);

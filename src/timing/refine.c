@@ -1,6 +1,6 @@
-/* A grid search in frequency, f-dot and DM, as in PRESTO's prepfold and PSRCHIVE's pdmp, but coarse to fine:
- * each halving of the pulse width scans about the starting model and about the best so far. Parabolic steps
- * along each parameter then polish the best. */
+/* A grid search in frequency, f-dot, DM and, if it is uncertain, jerk, as in PRESTO's prepfold and PSRCHIVE's
+ * pdmp, but coarse to fine: each halving of the pulse width scans about the starting model and about the best
+ * so far. Parabolic steps along each parameter then polish the best. */
 #include "timing/refine.h"
 
 #include "common/shared.h"
@@ -22,7 +22,7 @@
 static const struct {
     double reach, step;
     int usual, most;
-} axes[WS_OFFSETS] = {{1.5, 1.0, 10, 48}, {0.5, 0.7, 3, 16}, {0.75, 1.2, 2, 12}};
+} axes[WS_OFFSETS] = {{1.5, 1.0, 10, 48}, {0.5, 0.7, 3, 16}, {0.75, 1.2, 2, 12}, {0.25, 0.6, 0, 8}};
 
 typedef struct {
     ws_trials trials;
@@ -33,12 +33,14 @@ typedef struct {
 } search;
 
 static void set_limits(search *s, const ws_fold *fold) {
-    const int cells[WS_OFFSETS] = {fold->nsubint - 1, fold->nsubint - 2, fold->nband - 1};
+    const int cells[WS_OFFSETS] = {fold->nsubint - 1, fold->nsubint - 2, fold->nband - 1,
+                                   fold->uncertainty.turns[WS_FDDOT] > 0 ? fold->nsubint - 3 : 0};
+    static const double steepest[WS_OFFSETS] = {1, 4, 1, 12}; /* slope of one turn of each */
     const ws_offsets units = ws_fold_units(fold);
     for (int axis = 0; axis < WS_OFFSETS; axis++) {
         const bool free = fold->refine && cells[axis] > 0 && units.turns[axis] > 0;
         /* Beyond half a turn from one cell to the next, offsets are aliases. */
-        const double most = cells[axis] / (axis == WS_FDOT ? 8.0 : 2.0);
+        const double most = cells[axis] / (2 * steepest[axis]);
         s->high.turns[axis] = free ? fmin(axes[axis].reach + fold->uncertainty.turns[axis], most) : 0;
         s->low.turns[axis] = -s->high.turns[axis];
     }
@@ -134,7 +136,7 @@ static bool restrain_fdot(search *s, ws_fold_fit *fit) {
 /* The phase error of Fourier-domain template matching (Taylor 1992, Phil. Trans. R. Soc. A 341, 117), over
  * the standard deviation of each offset's basis function. A peak that noise could give measures nothing. */
 static void set_errors(const search *s, ws_fold_fit *fit) {
-    const double spread[WS_OFFSETS] = {sqrt(1 / 12.0), sqrt(4 / 45.0), sqrt(1 / 12.0)};
+    const double spread[WS_OFFSETS] = {sqrt(1 / 12.0), sqrt(4 / 45.0), sqrt(1 / 12.0), sqrt(1 / 7.0)};
     double power = 0, slope = 0;
     for (int k = 1; k < ws_pulse_harmonics(fit->duty, s->trials.fold->nbin); k++) {
         const double own = pow(ws_pulse_harmonic(fit->duty, k), 2) / s->trials.noise.variances[k];
@@ -180,7 +182,7 @@ static bool prefer_nearer(search *s, ws_fold_fit *fit, ws_fold_fill *fill) {
         return false;
     if (near.snr < WS_FOLD_NOISE_SNR) return true;
     if (!finish(s, &near, &near_fill)) return false;
-    ws_trial_grid mirror = {.centre = fit->offsets, .count = {1, 1, 1}, .duty = near.duty};
+    ws_trial_grid mirror = {.centre = fit->offsets, .count = {1, 1, 1, 1}, .duty = near.duty};
     for (int axis = WS_FREQ; axis <= WS_FDOT; axis++)
         mirror.centre.turns[axis] = 2 * fit->offsets.turns[axis] - near.offsets.turns[axis];
     if (!ws_trials_scan(&s->trials, &mirror, &mirrored, NULL)) return false;

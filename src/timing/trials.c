@@ -64,8 +64,8 @@ void ws_trials_expect(ws_trials *trials, double duty, const double *sweeps, int 
 }
 
 /* Sets the ramp for a sub-integration. */
-static void ramp_at(ws_trials *trials, int subint, double freq, double fdot, int count) {
-    ws_ramp(ws_subint_turns(trials->fold, &(ws_offsets){{freq, fdot}}, subint), count, trials->ramp);
+static void ramp_at(ws_trials *trials, int subint, const ws_offsets *offsets, int count) {
+    ws_ramp(ws_subint_turns(trials->fold, offsets, subint), count, trials->ramp);
 }
 
 static void make_filter(ws_trials *trials, double duty) {
@@ -90,7 +90,7 @@ double ws_trial_snr(ws_trials *trials, const ws_fold_fit *fit) {
     const ws_phasor *subints = sum_bands(trials, turns + WS_SWEEP, 1, count);
     memset(trials->total, 0, count * sizeof(ws_phasor));
     for (int s = 0; s < trials->fold->nsubint; s++) {
-        ramp_at(trials, s, turns[WS_FREQ], turns[WS_FDOT], count);
+        ramp_at(trials, s, &fit->offsets, count);
         ws_add_rotated(trials->total, subints + (size_t)s * trials->nharm, trials->ramp, count);
     }
     ws_ramp(0.5 / trials->fold->nbin - fit->phase, count, trials->ramp); /* a bin stands for its middle */
@@ -118,13 +118,14 @@ static double grid_value(const ws_trial_grid *grid, int axis, int i) {
     return grid->centre.turns[axis] + (i - (grid->count[axis] - 1) / 2.0) * grid->step.turns[axis];
 }
 
-/* Tries every frequency offset at the sweep and f-dot of `trial`, with `count` harmonics. */
+/* Tries every frequency offset at the other offsets of `trial`, with `count` harmonics. */
 static void scan_freqs(ws_trials *trials, const ws_trial_grid *grid, ws_transform *transform,
                        const ws_phasor *subints, int count, ws_fold_fit trial, ws_fold_fit *best,
                        float *snrs) {
     const int nsubint = trials->fold->nsubint;
+    trial.offsets.turns[WS_FREQ] = grid_value(grid, WS_FREQ, 0);
     for (int s = 0; s < nsubint; s++) {
-        ramp_at(trials, s, grid_value(grid, WS_FREQ, 0), trial.offsets.turns[WS_FDOT], count);
+        ramp_at(trials, s, &trial.offsets, count);
         for (int k = 0; k < count; k++) {
             const ws_phasor x = ws_times(subints[(size_t)s * trials->nharm + k], trials->ramp[k]);
             const float gain = trials->filter[k] / 2; /* the transform adds the conjugates */
@@ -153,14 +154,16 @@ bool ws_trials_scan(ws_trials *trials, const ws_trial_grid *grid, ws_fold_fit *b
     *best = trial;
     make_filter(trials, grid->duty);
     for (int s = 0; s < trials->fold->nsubint; s++) {
-        ramp_at(trials, s, grid->step.turns[WS_FREQ], 0, count);
+        ramp_at(trials, s, &(ws_offsets){{grid->step.turns[WS_FREQ]}}, count);
         memcpy(trials->steps + (size_t)s * count, trials->ramp, count * sizeof(ws_phasor));
     }
-    for (int row = 0; row < grid->count[WS_SWEEP] * grid->count[WS_FDOT]; row++) {
-        trial.offsets.turns[WS_SWEEP] = grid_value(grid, WS_SWEEP, row / grid->count[WS_FDOT]);
-        trial.offsets.turns[WS_FDOT] = grid_value(grid, WS_FDOT, row % grid->count[WS_FDOT]);
+    const int nfdots = grid->count[WS_FDOT], per_sweep = grid->count[WS_FDDOT] * nfdots;
+    for (int row = 0; row < grid->count[WS_SWEEP] * per_sweep; row++) {
+        const int first = row / per_sweep;
+        trial.offsets.turns[WS_SWEEP] = grid_value(grid, WS_SWEEP, first);
+        trial.offsets.turns[WS_FDDOT] = grid_value(grid, WS_FDDOT, row % per_sweep / nfdots);
+        trial.offsets.turns[WS_FDOT] = grid_value(grid, WS_FDOT, row % nfdots);
         double sweeps[WS_SWEEPS_AT_ONCE];
-        const int first = row / grid->count[WS_FDOT];
         for (int i = 0; i < WS_SWEEPS_AT_ONCE; i++)
             sweeps[i] = grid_value(grid, WS_SWEEP, first + i);
         const ws_phasor *subints =

@@ -40,5 +40,5 @@ typedef struct {
 } ws_trial_grid;
 
 /* Sets `best` to the best trial at any phase, and `snrs`, unless NULL, to each one's S/N, as
- * [sweep][fdot][freq]. False if out of memory. */
+ * [sweep][fddot][fdot][freq]. False if out of memory. */
 bool ws_trials_scan(ws_trials *trials, const ws_trial_grid *grid, ws_fold_fit *best, float *snrs);

@@ -32,7 +32,7 @@ bool ws_fold_maps(const ws_fold *fold, const ws_fold_map *maps, int count, ws_er
     bool ok = ws_trials_open(&trials, fold) && ws_trials_measure(&trials, &fit);
     for (const ws_fold_map *map = maps; ok && map < maps + count; map++) {
         const ws_trial_grid grid = {
-            fit.offsets, map->step, {map->count[0], map->count[1], map->count[2]}, fit.duty};
+            fit.offsets, map->step, {map->count[0], map->count[1], map->count[2], map->count[3]}, fit.duty};
         ok = ws_trials_scan(&trials, &grid, &(ws_fold_fit){0}, map->snrs);
     }
     ws_trials_close(&trials);
@@ -41,16 +41,13 @@ bool ws_fold_maps(const ws_fold *fold, const ws_fold_map *maps, int count, ws_er
 
 /* The phase in the fitted profile of what arrives then at the reference frequency. */
 static double fitted_phase(const ws_fold *fold, double time_s) {
-    const double *turns = fold->fit.offsets.turns;
-    return ws_fold_phase(fold, time_s, 0) + turns[WS_FREQ] * ws_freq_basis(fold, time_s) +
-           turns[WS_FDOT] * ws_fdot_basis(fold, time_s) + turns[WS_SWEEP] * ws_sweep_basis(fold, 0);
+    const ws_offsets *offsets = &fold->fit.offsets;
+    return ws_fold_phase(fold, time_s, 0) + ws_offset_turns(fold, offsets, time_s) +
+           offsets->turns[WS_SWEEP] * ws_sweep_basis(fold, 0);
 }
 
 static double fitted_freq_hz(const ws_fold *fold, double time_s) {
-    const double *turns = fold->fit.offsets.turns;
-    return ws_fold_phase(fold, time_s, 1) +
-           (turns[WS_FREQ] + 8 * turns[WS_FDOT] * ws_freq_basis(fold, time_s)) *
-               ws_fold_units(fold).turns[WS_FREQ];
+    return ws_fold_phase(fold, time_s, 1) + ws_offset_hz(fold, &fold->fit.offsets, time_s);
 }
 
 static ws_archive_row describe_row(const ws_fold *fold, int subint) {

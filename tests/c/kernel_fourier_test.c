@@ -41,10 +41,16 @@ static void expands_a_ring_across_its_end(void **state) {
     end_test();
 }
 
-/* A tone that an acceleration has bent comes out straight, even with taps that only interpolate linearly. */
-static void resamples_an_accelerated_tone(void **state) {
+/* The third Legendre polynomial from -half to half, with a leading term of x^3. */
+static double legendre(double x, double half) {
+    return (5 * pow(x / half, 3) - 3 * x / half) / 5 * pow(half, 3);
+}
+
+/* A tone that an acceleration and a jerk have bent comes out straight, even with taps that only interpolate
+ * linearly. */
+static void check_resampling(double curve, double cubic) {
     enum { LENGTH = 20000 };
-    const double middle = 9000, curve = 4e-7, omega = 0.1;
+    const double middle = 9000, omega = 0.1;
     begin_case("resample");
     float *in = host_array(LENGTH, sizeof *in), taps[WS_RESAMPLING_PHASES][WS_RESAMPLING_TAPS] = {0};
     for (int phase = 0; phase < WS_RESAMPLING_PHASES; phase++) {
@@ -52,17 +58,26 @@ static void resamples_an_accelerated_tone(void **state) {
         taps[phase][WS_RESAMPLING_TAPS / 2 - 1] = 1 - (float)phase / WS_RESAMPLING_PHASES;
     }
     for (int i = 0; i < LENGTH; i++)
-        in[i] = (float)sin(omega * (i - curve * (i - middle) * (i - middle)));
+        in[i] = (float)sin(omega * (i - curve * pow(i - middle, 2) - cubic * legendre(i - middle, middle)));
     FOR_EACH_BACK_END {
-        const ws_resample_job job = {
-            to_device(in, LENGTH * sizeof *in), to_device(NULL, LENGTH * sizeof *in), LENGTH, middle, curve,
-            to_device(taps, sizeof taps)};
+        const ws_resample_job job = {to_device(in, LENGTH * sizeof *in),
+                                     to_device(NULL, LENGTH * sizeof *in),
+                                     LENGTH,
+                                     middle,
+                                     curve,
+                                     cubic,
+                                     to_device(taps, sizeof taps)};
         run(resample, &job);
         const float *got = from_device(job.out, LENGTH * sizeof *in);
         for (int i = 0; i < LENGTH - 60; i++)
             expect_near(got[i], sin(omega * i), 0.012, "sample %d", i);
         expect_near(got[LENGTH - 1], 0, 0, "the sample past the end");
     }
+}
+
+static void resamples_an_accelerated_tone(void **state) {
+    check_resampling(4e-7, 0);
+    check_resampling(1e-7, 2e-11);
     end_test();
 }
 
@@ -110,40 +125,54 @@ static void whitens_by_medians_and_zaps_sidelobes(void **state) {
 
 /* The transform of a tone whose frequency falls by `fall` bins, and is `bin` at the share `middle` of its
  * length. */
-static void add_falling_tone(float complex *spectrum, double bin, double fall, double middle,
+static void add_falling_tone(float complex *spectrum, double bin, double fall, double wobble, double middle,
                              double amplitude) {
     enum { STEPS = 2048, REACH = 200 };
     for (int k = (int)bin - REACH; k <= (int)bin + REACH; k++) {
         double complex sum = 0;
         for (int n = 0; n < STEPS; n++) {
             const double t = (n + 0.5) / STEPS;
-            sum += cexp(2 * M_PI * I * ((bin - k) * t - fall / 2 * (t - middle) * (t - middle)));
+            sum += cexp(
+                2 * M_PI * I *
+                ((bin - k) * t - fall / 2 * pow(t - middle, 2) - wobble / 6 * legendre(t - middle, middle)));
         }
         spectrum[k] += (float complex)(amplitude * sum / STEPS);
     }
 }
 
 static void gathers_each_tone_at_its_own_trial(void **state) {
-    enum { BINS = 12001, MARGIN = 96, STEP = WS_SUBBAND - 2 * MARGIN, BANDS = 4, TRIALS = 5, SERIES = 2 };
+    enum {
+        BINS = 12001,
+        MARGIN = 96,
+        STEP = WS_SUBBAND - 2 * MARGIN,
+        BANDS = 4,
+        ACCELS = 5,
+        TRIALS = 15,
+        SERIES = 2
+    };
     const int64_t stride = 2 * BANDS * STEP + WS_POWERS_SLACK;
-    const double drift = 0.003, middle = 0.45;
+    const double drift = 0.003, wobble = 0.02, middle = 0.45;
     static const struct {
         double bin;
-        int band, trial, steps;
-    } tones[] = {{700, 0, 0, 0}, {STEP - 0.5, 0, 1, 1}, {2 * STEP, 2, 4, -2}, {6000.5, 1, 3, 2}};
+        int band, trial, steps, jerk_steps;
+    } tones[] = {{700, 0, 0, 0, 0},    {STEP - 0.5, 0, 1, 1, 0}, {2 * STEP, 2, 4, -2, 0},
+                 {6000.5, 1, 3, 2, 0}, {5000, 1, 5, 0, 1},       {9000.5, 2, 12, -1, -1}};
     begin_case("powers");
     float complex *in = noise_spectra((int64_t)SERIES * BINS);
     memset(in + BINS, 0, BINS * sizeof *in);
     for (int i = 0; i < COUNT(tones); i++)
         add_falling_tone(in + BINS, tones[i].bin, tones[i].steps * drift * (tones[i].band + 0.5) * STEP,
-                         middle, 6);
+                         tones[i].jerk_steps * wobble * (tones[i].band + 0.5) * STEP, middle, 6);
     FOR_EACH_BACK_END {
         const ws_spectra spectra = {to_device(in, sizeof *in * SERIES * BINS), SERIES, BINS, BINS};
         const ws_powers_job job = {
             {to_device(NULL, sizeof *in * SERIES * BANDS * WS_SUBBAND), BANDS, STEP, MARGIN},
             {to_device(NULL, stride * SERIES * TRIALS), SERIES, TRIALS, 0, stride},
             (float)drift,
-            (float)middle};
+            (float)wobble,
+            (float)middle,
+            ACCELS,
+            BANDS};
         run(split, &spectra, &job.subbands);
         run(powers, &job);
         const uint8_t *got = from_device(job.powers.values, stride * SERIES * TRIALS);

@@ -89,7 +89,7 @@ end
 
 ---An offset's trials, and the quantity that they stand for.
 ---@class ws.FoldAxis
----@field name "freq"|"fdot"|"sweep"
+---@field name "freq"|"fdot"|"sweep"|"fddot"
 ---@field reach number turns either side of the fit
 ---@field label string
 ---@field centre number
@@ -111,6 +111,7 @@ end
 ---@return ws.FoldAxis period
 ---@return ws.FoldAxis derivative
 ---@return ws.FoldAxis dm
+---@return ws.FoldAxis? jerk if it was refined
 local function trial_axes(state)
   local f, units = state.values, c.fit(state.cube).units
   local reach = math.min(12 * f.duty_cycle, 2)
@@ -119,9 +120,12 @@ local function trial_axes(state)
   local exponent = math.floor(math.log(reach / 2 * period_dot, 10))
   local dot_label = ("Ṗ offset (%s s/s)"):format(words.power_of_ten(exponent))
   local label = ("Period offset (%s)"):format(unit)
+  local jerk = { name = "fddot", reach = reach / 2, label = "Jerk (m/s³)", centre = f.jerk_m_s3 }
+  jerk.per_turn = -units.fddot * results.LIGHT_M_S * f.period_s
   return { name = "freq", reach = reach, label = label, centre = 0, per_turn = -period_s / unit_s },
     { name = "fdot", reach = reach / 2, label = dot_label, centre = 0, per_turn = -period_dot / 10 ^ exponent },
-    { name = "sweep", reach = reach, label = words.DM, centre = f.dm, per_turn = units.sweep }
+    { name = "sweep", reach = reach, label = words.DM, centre = f.dm, per_turn = units.sweep },
+    state.target.uncertainty.fddot > 0 and jerk or nil
 end
 
 ---@param axis ws.FoldAxis
@@ -132,7 +136,7 @@ local function page_axis(axis)
   return { label = axis.label, from = from, to = axis.centre + half }
 end
 
----S/N along each axis, and then over the first two together.
+---S/N along each axis, and then over the first two together unless jerk takes that place.
 ---@param state ws.FoldState
 ---@param axes ws.FoldAxis[]
 ---@return any[]
@@ -142,8 +146,10 @@ local function snr_maps(state, axes)
     table.insert(wanted, { [axis.name] = TRIALS })
     table.insert(wanted, { [axis.name] = 2 * axis.reach / (TRIALS - 1) })
   end
-  table.insert(wanted, { freq = PLANE_TRIALS, fdot = PLANE_TRIALS })
-  table.insert(wanted, { freq = 2 * axes[1].reach / PLANE_TRIALS, fdot = 2 * axes[2].reach / PLANE_TRIALS })
+  if not axes[4] then
+    table.insert(wanted, { freq = PLANE_TRIALS, fdot = PLANE_TRIALS })
+    table.insert(wanted, { freq = 2 * axes[1].reach / PLANE_TRIALS, fdot = 2 * axes[2].reach / PLANE_TRIALS })
+  end
   return { c.maps(state.cube, table.unpack(wanted)) }
 end
 
@@ -201,8 +207,8 @@ return function(fold, target)
   local fig = { rows = { 1, 1, 1.15 }, columns = full and { 3, 1 } or { 3 }, notes = notes_for(fold) }
   fig.title = results.title(fold)
   local in_time = phase_panel(state, "time", "Time (s)", h.start_s, h.start_s + h.length_s)
-  local period, derivative, dm = trial_axes(state)
-  local maps = full and snr_maps(state, { period, derivative, dm }) or {}
+  local period, derivative, dm, jerk = trial_axes(state)
+  local maps = full and snr_maps(state, { period, derivative, dm, jerk }) or {}
   place(fig, profile_panel(state), 1, 1)
   place(fig, in_time, 1, 2, 3)
   if full then
@@ -221,7 +227,7 @@ return function(fold, target)
     table.insert(fig.columns, 2.6)
     place(fig, curve_panel(maps[1], period), #fig.columns, 1)
     place(fig, curve_panel(maps[2], derivative), #fig.columns, 2)
-    place(fig, plane_panel(maps[4][1], period, derivative), #fig.columns, 3)
+    place(fig, jerk and curve_panel(maps[4], jerk) or plane_panel(maps[4][1], period, derivative), #fig.columns, 3)
   end
   return fig
 end

@@ -22,7 +22,7 @@ local MOST_DM = 1e6
 ---@field pieces table[] phase in turns: each {from_s =, middle_s =, terms of a polynomial in time from the middle}
 ---@field period_s number near enough to choose bins by
 ---@field dm? number
----@field uncertainty? {freq: number, fdot: number, sweep: number} in turns
+---@field uncertainty? {freq: number, fdot: number, fddot: number, sweep: number} in turns
 ---@field refine? boolean
 ---@field width_s? number
 ---@field name? string
@@ -40,6 +40,7 @@ local CANDIDATE = {
   { "jerk_m_s3", "number", help = "the acceleration's derivative; both are at the middle of the stream" },
   { "period_error_s", "number", min = 0, help = "refinement reaches at least this far from `period_s`" },
   { "accel_error_m_s2", "number", min = 0, help = "and this far in acceleration" },
+  { "jerk_error_m_s3", "number", min = 0, help = "and this far in jerk, which is otherwise kept as it was given" },
   { "dm_error", "number", min = 0, help = "and this far in DM" },
   { "width_s", "number", above = 0, help = "the pulse's width, if known, to choose `nbin` by" },
 }
@@ -94,6 +95,7 @@ local function completed(target, candidate, h, opt)
   target.uncertainty = {
     freq = (candidate.period_error_s or 0) / target.period_s ^ 2 * h.length_s,
     fdot = (candidate.accel_error_m_s2 or 0) / results.LIGHT_M_S / target.period_s * h.length_s ^ 2 / 8,
+    fddot = (candidate.jerk_error_m_s3 or 0) / results.LIGHT_M_S / target.period_s * h.length_s ^ 3 / 120,
     sweep = (candidate.dm_error or 0) * math.abs(sweep_s) / target.period_s,
   }
   if opt.refine ~= nil then

@@ -22,6 +22,7 @@ local FIELDS = {
   { "accel_m_s2", "number", help = "the same as an acceleration, positive if the period lengthens" },
   { "accel_error_m_s2", "number", optional = true, help = "its error" },
   { "jerk_m_s3", "number", help = "the acceleration's derivative" },
+  { "jerk_error_m_s3", "number", optional = true, help = "its error" },
   { "dm", "number", help = "topocentric, like the period" },
   { "dm_error", "number", optional = true, help = "its error" },
   { "snr", "number", help = "matched-filter S/N of the Gaussian pulse that fits best" },
@@ -102,6 +103,9 @@ function results.summary(fold)
     { "FWHM", ("%s, %.3g%% of a turn"):format(words.duration(f.width_s), 100 * f.duty_cycle) },
     { "epoch", ("MJD %.8f"):format(f.mjd) },
   }
+  if f.jerk_m_s3 ~= 0 or f.jerk_error_m_s3 then
+    table.insert(rows, 4, { "jerk", words.measured(f.jerk_m_s3, f.jerk_error_m_s3) .. " m/s³" })
+  end
   if f.period_bary_s then
     table.insert(rows, 2, { "barycentric period", period_text(f.period_bary_s, f.period_error_s) })
   end
@@ -147,16 +151,18 @@ end
 ---@param fit table
 ---@return table<string, number>
 local function measurements(fit)
-  local period_s = 1 / (fit.freq_hz + fit.offsets.freq * fit.units.freq)
+  local period_s = 1 / (fit.freq_hz + (fit.offsets.freq - 3 * fit.offsets.fddot) * fit.units.freq)
+  local freq_error = error_of(fit, "freq", period_s ^ 2)
   local period_dot = 0 - (fit.freq_dot + fit.offsets.fdot * fit.units.fdot) * period_s ^ 2
   return {
     period_s = period_s,
-    period_error_s = error_of(fit, "freq", period_s ^ 2),
+    period_error_s = freq_error and freq_error * math.sqrt(1 + (3 * (fit.errors.fddot or 0) / fit.errors.freq) ^ 2),
     period_dot = period_dot,
     period_dot_error = error_of(fit, "fdot", period_s ^ 2),
     accel_m_s2 = results.LIGHT_M_S * period_dot / period_s,
     accel_error_m_s2 = error_of(fit, "fdot", results.LIGHT_M_S * period_s),
-    jerk_m_s3 = 0 - results.LIGHT_M_S * fit.freq_ddot * period_s,
+    jerk_m_s3 = 0 - results.LIGHT_M_S * (fit.freq_ddot + fit.offsets.fddot * fit.units.fddot) * period_s,
+    jerk_error_m_s3 = error_of(fit, "fddot", results.LIGHT_M_S * period_s),
     dm = fit.dm,
     dm_error = error_of(fit, "sweep", 1),
     snr = fit.snr,

@@ -53,7 +53,7 @@ end
 function shapes.choose(targets, h, opt)
   local freq, sweep = 0, 0
   for _, target in ipairs(targets) do
-    freq = math.max(freq, target.uncertainty.freq + 4 * target.uncertainty.fdot)
+    freq = math.max(freq, target.uncertainty.freq + 4 * target.uncertainty.fdot + 12 * target.uncertainty.fddot)
     sweep = math.max(sweep, target.uncertainty.sweep)
   end
   local nband = opt.nchan and math.min(opt.nchan, h.nchan) or bands_for(h.nchan, power_of_two(32 * sweep, 32, 128))

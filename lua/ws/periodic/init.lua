@@ -64,9 +64,10 @@ end
 ---@return boolean reused
 local function search(stream, opt, spared_s, zaps, motion)
   local request = { fft = opt.method ~= "ffa", ffa = opt.method ~= "fft", spared_s = spared_s + 0.0 }
+  request.exhaustive = opt.exhaustive
   request.min_sigma = math.min(opt.min_sigma, USUAL_SIGMA) + 0.0
   request.max_accel_m_s2 = math.max(opt.max_accel_m_s2, motion.unknown_m_s2) + 0.0
-  for _, name in ipairs { "min_period_s", "max_period_s", "accel_loss", "harmonics" } do
+  for _, name in ipairs { "min_period_s", "max_period_s", "max_jerk_m_s3", "accel_loss", "harmonics" } do
     request[name] = opt[name] + 0.0
   end
   local kept, reused = cached(stream, opt.cache and { request, zaps, motion.delays_s }, function()
@@ -107,14 +108,16 @@ declare.define {
     { "min_period_s", "number", above = 0, help = "shortest period; 0.001 unless given, or 0.1 by the FFA alone" },
     { "max_period_s", "number", above = 0, help = "longest period; unless given, 1/8 of the data or at least 10" },
     { "max_accel_m_s2", "number", default = 0, min = 0, help = "largest acceleration, of either sign" },
+    { "max_jerk_m_s3", "number", default = 0, min = 0, help = "largest change of acceleration, of either sign" },
     {
       "accel_loss",
       "number",
       default = 0.05,
       min = 0.001,
       max = 0.3,
-      help = "worst share of any harmonic's S/N lost between two accelerations; more is faster",
+      help = "worst share of S/N lost between two accelerations, or two jerks, before rescoring; more is faster",
     },
+    { "exhaustive", "boolean", default = false, help = "keep every harmonic within `accel_loss`; several times slower" },
     { "harmonics", "integer", default = 16, min = 1, max = 32, help = "most that the FFT search sums; a power of two" },
     { "min_sigma", "number", default = USUAL_SIGMA, min = -30, help = "least significance, allowing for all trials" },
     { "min_score", "number", default = 0.5, min = 0, max = 1, help = "least score; 0 lists every source" },
@@ -142,7 +145,7 @@ declare.define {
       least_sigma = math.min(opt.min_sigma, USUAL_SIGMA),
       min_period_s = opt.method == "ffa" and 0 or opt.min_period_s,
       length_s = h.length_s,
-    }, { accel_m_s2 = motion.accel_m_s2, sought = coverage.trials > coverage.dm_trials })
+    }, { accel_m_s2 = motion.accel_m_s2, sought = work.tried_accels, jerks = work.tried_jerks })
     measure.describe(rows, h, opt.site, known)
     return pulsars.new(rows, inputs_of(stream, opt), {
       coverage = coverage,

@@ -16,6 +16,11 @@ local HALF_WIDTH = 0.14 -- of a pulse, in turns of its root-mean-square harmonic
 local MOST_STRAY = 0.5 -- in those turns, from the search's frequency
 local SUM_PRECISION = 0.07 -- in those turns, of a sweep that is found from rounded powers
 
+---@class ws.SoughtMotion
+---@field accel_m_s2 number the Earth's, that was taken out
+---@field sought boolean whether other accelerations were tried
+---@field jerks boolean and whether jerks were
+
 ---What was dedispersed, over the times that were searched.
 ---@param stream userdata
 ---@return userdata
@@ -47,7 +52,7 @@ end
 
 ---@param source table
 ---@param h table
----@param motion {accel_m_s2: number, sought: boolean}
+---@param motion ws.SoughtMotion
 ---@return table
 local function row_of(source, h, motion)
   return {
@@ -57,6 +62,7 @@ local function row_of(source, h, motion)
     dm = source.dm,
     dm_uncertainty = dm_per_turn(source, h) * math.max(math.sqrt(3) / math.pi / source.snr, SUM_PRECISION),
     accel_m_s2 = source.accel_m_s2 + motion.accel_m_s2,
+    jerk_m_s3 = source.jerk_m_s3,
     snr = source.snr,
     sigma = source.sigma,
     duty_cycle = source.duty_cycle,
@@ -72,13 +78,14 @@ end
 ---What to fold, with how far the search may be wrong.
 ---@param row table
 ---@param h table
----@param accelerated boolean
+---@param motion ws.SoughtMotion
 ---@return table
-local function candidate_of(row, h, accelerated)
+local function candidate_of(row, h, motion)
   local turns = HALF_WIDTH / row.found.harmonic
-  local candidate = lists.pick(row, { "period_s", "dm", "accel_m_s2", "duty_cycle" })
+  local candidate = lists.pick(row, { "period_s", "dm", "accel_m_s2", "jerk_m_s3", "duty_cycle" })
   candidate.period_error_s = turns * row.period_s ^ 2 / h.length_s
-  candidate.accel_error_m_s2 = accelerated and 6 * turns * results.LIGHT_M_S * row.period_s / h.length_s ^ 2 or 0
+  candidate.accel_error_m_s2 = motion.sought and 6 * turns * results.LIGHT_M_S * row.period_s / h.length_s ^ 2 or 0
+  candidate.jerk_error_m_s3 = motion.jerks and 60 * turns * results.LIGHT_M_S * row.period_s / h.length_s ^ 3 or 0
   candidate.dm_error = HALF_WIDTH * dm_per_turn(row.found, h)
   return candidate
 end
@@ -87,11 +94,11 @@ end
 ---@param spectra userdata
 ---@param rows table[]
 ---@param site? string|table
----@param accelerated boolean
+---@param motion ws.SoughtMotion
 ---@return table[]
-local function folds_of(spectra, rows, site, accelerated)
+local function folds_of(spectra, rows, site, motion)
   local h, strayed = streams.values(spectra), {}
-  local candidates = lists.map(rows, candidate_of, h, accelerated)
+  local candidates = lists.map(rows, candidate_of, h, motion)
   local made = rows[1] and folds.many(spectra, candidates, { site = site }) or {}
   for i, fold in ipairs(made) do
     local turns = math.abs(1 / fold.period_s - rows[i].freq_hz) * h.length_s
@@ -104,7 +111,9 @@ local function folds_of(spectra, rows, site, accelerated)
   return made
 end
 
-local FROM_FOLD = lists.split "period_s dm snr duty_cycle period_error_s dm_error accel_error_m_s2 band_fill time_fill"
+local FROM_FOLD = lists.split(
+  "period_s dm jerk_m_s3 snr duty_cycle period_error_s dm_error accel_error_m_s2 jerk_error_m_s3 band_fill time_fill"
+)
 
 ---@param row table
 ---@param fold table
@@ -149,7 +158,7 @@ end
 ---@param sources table[] the brightest first
 ---@param opt table
 ---@param search ws.PeriodicSearch
----@param motion {accel_m_s2: number, sought: boolean} the Earth's that was taken out; whether others were tried
+---@param motion ws.SoughtMotion
 ---@return table[] rows of at least `min_sigma`, by falling S/N
 function measure.rows(spectra, sources, opt, search, motion)
   local h = streams.values(spectra)
@@ -162,7 +171,7 @@ function measure.rows(spectra, sources, opt, search, motion)
     end
   end
   local chosen = worth_folding(rows, opt.folds)
-  for i, fold in ipairs(folds_of(spectra, chosen, opt.site, motion.sought)) do
+  for i, fold in ipairs(folds_of(spectra, chosen, opt.site, motion)) do
     adopt(chosen[i], fold, h, motion.sought)
   end
   for _, row in ipairs(chosen) do

@@ -31,6 +31,7 @@ local COLUMNS = {
   { "band_fill", "%.3g" },
   { "time_fill", "%.3g" },
 }
+local JERK_COLUMNS = { { "jerk_m_s3", "%.7g" }, { "jerk_error_m_s3", "%.3g" } }
 
 local METHODS = { both = "FFT and FFA", fft = "FFT", ffa = "FFA" }
 
@@ -39,7 +40,7 @@ local Pulsars = tables.class {
   help = "A table with one row a periodic source, by falling S/N. Its columns are `period_s`, `dm`, `accel_m_s2`, "
     .. "`snr`, `sigma`, `duty_cycle`, `name`, `harmonic`, `zero_dm`, `period_bary_s`, `period_error_s`, `dm_error`, "
     .. "`accel_error_m_s2`, `mjd`, `search_snr`, `harmonics`, `folded`, `id`, `score`, `freq_hz`, `band_fill` "
-    .. "and `time_fill`. A `min_score` under 0.5 adds `reason`.",
+    .. "and `time_fill`. A jerk search adds `jerk_m_s3` and `jerk_error_m_s3`, and a `min_score` under 0.5 `reason`.",
   fields = {
     {
       "folds",
@@ -87,6 +88,7 @@ local function coverage_text(c, opt)
   local dms = c.dm_trials == 1 and ("DM %.6g"):format(c.min_dm) or ("DM %.6g to %.6g"):format(c.min_dm, c.max_dm)
   local periods = "periods " .. pulsars.periods_text(c, format.duration)
   local accel = opt.max_accel_m_s2 > 0 and (", ±%g m/s²"):format(opt.max_accel_m_s2) or ""
+  accel = accel .. (opt.max_jerk_m_s3 > 0 and (", ±%g m/s³"):format(opt.max_jerk_m_s3) or "")
   local text = "searched %.6g to %.6g s by %s, %s, %s%s in %s; %.3g%% masked"
   local trials = format.count(c.trials, "trial")
   return text:format(c.from_s, c.to_s, METHODS[opt.method], periods, dms, accel, trials, 100 * c.masked_share)
@@ -117,11 +119,13 @@ end
 
 ---@param rows table[]
 ---@param inputs string[]
+---@param opt table the search's
 ---@param with_reason boolean
 ---@return ws.TableState
-local function state_of(rows, inputs, with_reason)
-  local names, columns = {}, {}
-  for i, column in ipairs(lists.append({ table.unpack(COLUMNS) }, { with_reason and { "reason" } or nil })) do
+local function state_of(rows, inputs, opt, with_reason)
+  local names, columns, wanted = {}, {}, { table.unpack(COLUMNS) }
+  lists.append(wanted, opt.max_jerk_m_s3 > 0 and JERK_COLUMNS or {})
+  for i, column in ipairs(lists.append(wanted, { with_reason and { "reason" } or nil })) do
     local name, pattern, values = column[1], column[2], {}
     for r, row in ipairs(rows) do
       local value = row[name] == nil and (column.missing or (0 / 0)) or row[name]
@@ -147,9 +151,9 @@ function pulsars.new(rows, inputs, extra)
       undispersed[#undispersed + 1] = row.reason:find "^not dispersed" and row or nil
     end
   end
-  extra.rejected = tables.new(state_of(rejected, inputs, true))
-  extra.interference = tables.new(state_of(undispersed, inputs, true))
-  local state = state_of(listed, inputs, min_score < verdicts.BELIEVED)
+  extra.rejected = tables.new(state_of(rejected, inputs, extra.options, true))
+  extra.interference = tables.new(state_of(undispersed, inputs, extra.options, true))
+  local state = state_of(listed, inputs, extra.options, min_score < verdicts.BELIEVED)
   state.extra = extra
   return tables.new(state, Pulsars)
 end
