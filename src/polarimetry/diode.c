@@ -14,6 +14,8 @@
 #define STEP_SIGMA 6
 #define LIKE_HEIGHT 1.5 /* the diode's steps are within this factor of each other */
 
+enum { OFF, ON, UNKNOWN, SPOILT };
+
 /* It happens in `bin`. */
 typedef struct {
     int64_t bin;
@@ -32,9 +34,9 @@ typedef struct {
     moments *channels; /* [off, on][4][channel] */
     float *levels;     /* [channel][mean, gain] */
     float *series;
-    double *sums;   /* of the series before each bin, in which gaps repeat the last value */
-    double sigma;   /* of a bin */
-    int8_t *states; /* [bin]: 1 on, -1 off, 0 not used */
+    double *sums;    /* of the series before each bin */
+    double sigma;    /* of a bin */
+    uint8_t *states; /* [bin] */
 } diode_search;
 
 static void add(moments *to, double x) {
@@ -68,6 +70,24 @@ static bool add_series(void *user, int64_t first, int64_t count, float *spectra,
     return true;
 }
 
+/* Gaps and spikes are bridged, and are not used. */
+static void sum_series(diode_search *self) {
+    float *differences = (float *)self->sums, last = 0;
+    for (int64_t t = 1; t < self->nbins; t++)
+        differences[t - 1] = self->series[t] - self->series[t - 1];
+    self->sigma = ws_robust_moments(differences, self->nbins - 1).sigma / M_SQRT2;
+    self->sums[0] = 0;
+    for (int64_t t = 0; t < self->nbins; t++) {
+        float near[5];
+        int count = 0;
+        for (int64_t i = WS_MAX(t - 2, 0); i < WS_MIN(t + 3, self->nbins); i++)
+            if (ws_finite(self->series[i])) near[count++] = self->series[i];
+        last = count ? ws_median(near, count) : last;
+        self->states[t] = fabsf(self->series[t] - last) <= STEP_SIGMA * self->sigma ? UNKNOWN : SPOILT;
+        self->sums[t + 1] = self->sums[t] + (self->states[t] == SPOILT ? last : self->series[t]);
+    }
+}
+
 /* Channels are in units of their whole scatter, so those with interference count for little. */
 static bool read_series(diode_search *self, const ws_stream *bins, const ws_run *run, ws_error *err) {
     const ws_request request = {"finding the diode", .absent = NAN};
@@ -79,14 +99,7 @@ static bool read_series(diode_search *self, const ws_stream *bins, const ws_run 
         self->channels[c] = (moments){0};
     }
     if (!ws_stream_visit(bins, &request, run, &(ws_sink){add_series, .user = self}, err)) return false;
-    float last = 0;
-    for (int64_t t = 0; t < self->nbins; t++) {
-        const float now = self->series[t];
-        self->series[t] = now - last;
-        last = isnan(now) ? last : now;
-        self->sums[t + 1] = self->sums[t] + last;
-    }
-    self->sigma = ws_robust_moments(self->series, self->nbins).sigma / M_SQRT2;
+    sum_series(self);
     return true;
 }
 
@@ -184,6 +197,10 @@ static double exact_time(const diode_search *self, step at, int64_t reach) {
     return (double)(at.bin - reach) + WS_CLAMP(share_before, 0, 1) * (double)(2 * reach + 1);
 }
 
+static void mark(diode_search *self, int64_t bin, bool on) {
+    if (self->states[bin] == UNKNOWN) self->states[bin] = on ? ON : OFF;
+}
+
 /* Marks as many bins on one side of each step as on the other, and lists the times. */
 static bool mark_states(diode_search *self, const steps *found, int64_t width, const ws_header *header,
                         ws_diode_signal *signal) {
@@ -197,7 +214,7 @@ static bool mark_states(diode_search *self, const steps *found, int64_t width, c
                       after = extent(self, *at, 1, width, room_after);
         for (int64_t k = guard + 1;
              k <= WS_MAX(WS_MIN(before, after) - guard, WS_MIN(guard + 1, WS_MIN(before, after))); k++)
-            self->states[at->bin + k] = rises ? 1 : -1, self->states[at->bin - k] = rises ? -1 : 1;
+            mark(self, at->bin + k, rises), mark(self, at->bin - k, !rises);
         /* A burst may cut an extent short, but hardly moves the mean up to the next step. */
         const bool paired = rises && !last && height(at[1]) < 0 && room_after > 0 &&
                             fabs(mean(self, at->bin + 1, room_after) - at->after) < height(*at) / 3;
@@ -222,17 +239,17 @@ static bool add_states(void *user, int64_t first, int64_t count, float *spectra,
     const diode_search *self = user;
     const int64_t columns = 4L * self->nchan;
     for (int64_t t = 0; t < count; t++)
-        for (int64_t c = 0; self->states[first + t] && c < columns; c++)
-            add(self->channels + (self->states[first + t] > 0) * columns + c, spectra[t * columns + c]);
+        for (int64_t c = 0; self->states[first + t] <= ON && c < columns; c++)
+            add(self->channels + self->states[first + t] * columns + c, spectra[t * columns + c]);
     return true;
 }
 
 static bool read_states(diode_search *self, const ws_stream *bins, ws_diode_signal *signal, const ws_run *run,
                         ws_error *err) {
     ws_range used = {0, self->nbins};
-    while (used.first < used.end - 1 && !self->states[used.first])
+    while (used.first < used.end - 1 && self->states[used.first] > ON)
         used.first++;
-    while (used.first < used.end - 1 && !self->states[used.end - 1])
+    while (used.first < used.end - 1 && self->states[used.end - 1] > ON)
         used.end--;
     const ws_request request = {"measuring the diode", .products = true, .absent = NAN};
     ws_pipeline *pipeline = ws_pipeline_open(bins, &request, run, err);

@@ -392,7 +392,7 @@ static void view_spectra(const polarimeter *self, double rm, const ws_polarised_
             views->spectrum[i * nchan + c] = self->channels[c].gain ? (float)all[i] : NAN;
     }
     for (int i = 0; i < WS_FARADAY_POINTS; i++) {
-        const double tried = rm + width * (i - (WS_FARADAY_POINTS - 1) / 2.0) / 12;
+        const double tried = rm + width * (i - (WS_FARADAY_POINTS - 1) / 2.0) / 20;
         views->faraday[i] = (float)tried;
         views->faraday[WS_FARADAY_POINTS + i] = (float)sqrt(ws_faraday_power(data, tried));
     }

@@ -92,6 +92,7 @@ return function(opt, first, count, spectra)
     "IBEAM", "*", "OBSFREQ", opt.top_mhz - (opt.nchan - 1) / 2 * opt.width_mhz, "OBSBW", opt.nchan * opt.step_mhz,
     "CHAN_DM", "*", "STT_IMJD", opt.mjd, "STT_SMJD", opt.start_s // 1, "STT_OFFS", opt.start_s % 1,
     "BE_DELAY", "*", "FD_POLN", false, "FD_HAND", false, "BE_PHASE", false, "BE_DCC", false,
+    "FD_SANG", false, "FD_XYPH", false, "FA_REQ", false,
   }
   -- stylua: ignore
   local subint = {

@@ -14,6 +14,16 @@ local function scan(number)
   return beam { format = "fits", nsamp = 3000, start_s = 3 * number }
 end
 
+-- Four products, with a diode that switches during the first second.
+local function polarised(bursts)
+  local function edit(t, spectrum, product)
+    for c = 1, product < 4 and t < 1000 and t % 250 >= 150 and #spectrum or 0 do
+      spectrum[c] = spectrum[c] + 8
+    end
+  end
+  return beam { format = "fits", npol = 4, nbits = 32, nchan = 32, nsamp = 3000, bursts = bursts, edit = edit }
+end
+
 local function text(contents)
   return function()
     return voltages.file(contents)
@@ -52,6 +62,8 @@ return {
   end,
   ["night/beam.fil"] = beam(),
   ["early.fits"] = beam { format = "fits", tsamp_s = 196.608e-6, nsamp = 16000 },
+  ["cal.fits"] = polarised {},
+  ["repeater.fits"] = polarised { { time_s = 2.03, dm = 475, snr = 60 }, { time_s = 2.03, dm = 475, product = 3 } },
   ["scan_0001.fits"] = scan(1),
   ["scan_0002.fits"] = scan(2),
   ["scan_0004.fits"] = scan(4),

@@ -67,7 +67,8 @@ local function judge(label, snrs, shares, solved)
     session.warn(message:format(label, 100 * share))
   end
   if solved < 0.8 * #snrs then
-    session.warn(("%s: the diode is not seen in %d of %d channels, which are masked"):format(label, #snrs - solved, #snrs))
+    local message = "%s: the diode is not seen in %d of %d channels, which are masked"
+    session.warn(message:format(label, #snrs - solved, #snrs))
   end
 end
 
@@ -123,7 +124,7 @@ end
 ---@return number[] a
 ---@return number[] b
 function diodes.strengths(name, given, freqs_mhz, scale)
-  local points = type(given) == "number" and { { 0, given } } or lists.copy(given)
+  local points = type(given) == "number" and { { 0, given } } or lists.copy(given) --[[@as table]]
   for _, point in ipairs(points[1] and points or { false }) do
     if not (check.is(point, "number[]") and #point >= 2 and #point <= 3 and point[2] > 0 and point[#point] > 0) then
       check.fail("stream:calibrate: %s is a number, or a list of {MHz, value} or {MHz, A's, B's}, all above 0", name)

@@ -51,8 +51,9 @@ end
 ---@return ws.Panel
 local function faraday_panel(faraday, v)
   local rms, snrs = faraday[1], faraday[2]
-  local x = { label = "RM (rad m⁻²)", from = rms[1], to = rms[#rms], on_top = false }
-  local panel = { row = 1, last_row = 2, column = 2, x = x, y = { label = "S/N of L", from = 0, to = 1.1 * snrs:max() } }
+  local x = { label = "RM (rad m⁻²)", from = rms[1], to = rms[#rms] }
+  local y = { label = "S/N of L", from = 0, to = 1.1 * snrs:max() }
+  local panel = { row = 1, last_row = 2, column = 2, x = x, y = y }
   panel[1] = { kind = "line", x = rms, y = snrs }
   if v.rm_rad_m2 then
     panel[2] = { kind = "line", x = { v.rm_rad_m2, v.rm_rad_m2 }, y = { 0, panel.y.to }, colour = GREY, dashed = true }
@@ -91,14 +92,14 @@ end
 ---@param v table the values
 ---@param views table as measured, with `roles` and `freqs_mhz`
 ---@param x {first: number, step: number, count: integer} the columns' places on the axis
----@param axis ws.Axis
 ---@param waterfall ws.Panel
 ---@return ws.Figure
-function figures.arrange(v, views, x, axis, waterfall)
+function figures.arrange(v, views, x, waterfall)
+  local axis = waterfall.x
   local fig = { rows = { 0.8, 1.5, 2.2 }, columns = { 3, 2 }, notes = {} }
   fig[1], fig[2] = angle_panel(views.profile, x, views.roles, v.pa_deg or 0), profile_panel(views.profile, x)
   fig[1].x, fig[2].x = { from = axis.from, to = axis.to }, { from = axis.from, to = axis.to }
-  fig[3], waterfall.row, waterfall.x = waterfall, 3, axis
+  fig[3], waterfall.row = waterfall, 3
   fig[4], fig[5] = faraday_panel(views.faraday, v), spectrum_panel(views, v, waterfall.y)
   for i, row in ipairs(measures.summary(v)) do
     fig.notes[i] = table.concat(row, " ")
@@ -123,13 +124,13 @@ function figures.burst(stream, b, opt)
   end
   info.first_s, info.step_s = (info.first_s - b.time_s) / unit_s, info.step_s / unit_s
   local x = { first = info.first_s + info.step_s / 2, step = info.step_s, count = info.columns }
-  local middle, reach = x.first + (x.count - 1) / 2 * x.step, (opt.span_s or 4 * window_s) / 2 / unit_s
+  local middle, reach = x.first + (x.count - 1) / 2 * x.step, (opt.span_s or (4 * window_s)) / 2 / unit_s
   reach = math.min(math.max(reach, 8 * x.step), x.count / 2 * x.step)
   local image = dynspec.image(cut, info, opt.nchan or math.floor(math.max(16, math.min(b.snr ^ 2 / 4 / shown, 256))))
   image.low, image.bar = -2, nil
   image.high = math.max(4.5, 0.8 * ws.where(image.values:gt(0), image.values, 0):max())
   local axis = { label = ("Time (%s)"):format(unit), from = middle - reach, to = middle + reach }
-  local fig = figures.arrange(v, views, x, axis, { y = select(2, dynspec.frequency_axis(info)), image })
+  local fig = figures.arrange(v, views, x, { x = axis, y = select(2, dynspec.frequency_axis(info)), image })
   fig.title = words.title(h, streams.state(stream).inputs)
   fig.notes[#fig.notes + 1] = ("time 0 is %.5f s at DM %.6g"):format(b.time_s, place.dm)
   return fig

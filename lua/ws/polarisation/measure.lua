@@ -15,7 +15,7 @@ measures.FIELDS = {
   { "rm_error_rad_m2", "number", optional = true, help = "its error; none if the RM was given" },
   { "pa_deg", "number", optional = true, help = "mean position angle at infinite frequency, from -90 to 90" },
   { "pa_error_deg", "number", optional = true, help = "its error, with the RM's part in that" },
-  { "linear_fraction", "number", optional = true, help = "debiased L / I, given Stokes parameters; 0 if L is not seen" },
+  { "linear_fraction", "number", optional = true, help = "debiased L / I, given `:stokes()`; 0 if L is not seen" },
   { "linear_fraction_error", "number", optional = true, help = "its error" },
   { "linear_fraction_limit", "number", optional = true, help = "its upper limit at 2 sigma, only if L is not seen" },
   { "circular_fraction", "number", optional = true, help = "V / I, positive for left-hand circular polarisation" },
@@ -27,7 +27,7 @@ measures.FIELDS = {
 ---@type ws.Parameter[]
 measures.OPTIONS = {
   { "rm_rad_m2", "number", min = -1e9, max = 1e9, help = "the RM, if it is known; otherwise it is searched for" },
-  { "max_rm_rad_m2", "number", above = 0, help = "how far from 0 to search; as far as the channels allow if not given" },
+  { "max_rm_rad_m2", "number", above = 0, help = "how far from 0 to search; by default, as far as the channels allow" },
 }
 
 ---Whether the stream gives I, Q, U and V.
