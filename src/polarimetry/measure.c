@@ -259,7 +259,7 @@ static double usual_reach(const polarimeter *self) {
         most = fmax(most, self->weights[c]);
     for (int c = 0; c < self->pulse->nchan; c++)
         if (self->weights[c] > most / 4) least_m2 = fmin(least_m2, span_m2(self, c));
-    return fmin(M_PI / 2 / least_m2, 1e5 * ws_faraday_width(&self->data));
+    return fmin(M_PI / 2 / least_m2, 5e4 * ws_faraday_width(&self->data));
 }
 
 /* A swing of the angle can cancel the whole pulse's L, so ever more parts are tried until one way shows it.
@@ -280,6 +280,24 @@ static bool detect(polarimeter *self, double reach, double *rm, bool *seen, ws_e
     }
     *seen = least < log(FALSE_ALARMS);
     split_evenly(self, *seen ? best : 1);
+    return true;
+}
+
+/* A bright pulse whose RM is out of reach has aliases within it, which fit badly. Channels keep some L at
+ * four times the reach, in a pattern that tells the true RM from those. */
+static bool look_further(polarimeter *self, double reach, double *rm, ws_error *err) {
+    allow_for_channels(self, *rm);
+    if (ws_faraday_misfit(&self->data, *rm) == 1) return true;
+    double most = ws_faraday_power(&self->data, *rm);
+    for (int times = 2; times <= 4; times++) {
+        double tried = 0;
+        allow_for_channels(self, (times - 0.5) * reach - self->pulse->removed_rm);
+        if (!ws_faraday_search(&self->data, times * reach, &tried, err)) return false;
+        allow_for_channels(self, tried);
+        tried = ws_faraday_refine(&self->data, tried).rm;
+        const double power = ws_faraday_power(&self->data, tried);
+        if (power > most + 25 * pow(ws_faraday_misfit(&self->data, tried), 2)) most = power, *rm = tried;
+    }
     return true;
 }
 
@@ -411,6 +429,7 @@ static bool measure(polarimeter *self, ws_polarised *found, const ws_polarised_v
     bool seen;
     if (!searched) allow_for_channels(self, fit.rm);
     if (!detect(self, reach, &fit.rm, &seen, err)) return false;
+    if (seen && searched && isnan(pulse->max_rm) && !look_further(self, reach, &fit.rm, err)) return false;
     if (seen) {
         allow_for_channels(self, fit.rm);
         split_by_angle(self, fit.rm, ws_faraday_misfit(&self->data, fit.rm));

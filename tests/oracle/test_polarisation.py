@@ -306,6 +306,12 @@ def test_errors_are_honest(tmp_path, kind):
     assert np.nanstd(pulls, 0) == pytest.approx(1, abs=0.12 + 2 / count**0.5)
 
 
+def test_a_bright_burst_is_not_given_an_alias_of_its_rm(tmp_path):
+    truths, values, errors = injected(tmp_path, 8, 300, 1, flat, 20000)
+    assert (abs(truths[np.isfinite(values[:, 0]), 0]) > 7000).any()  # the usual reach
+    assert not (abs(values - truths) > 5 * errors)[:, 0].any()
+
+
 @slow
 def test_an_unpolarised_burst_has_no_rm(tmp_path):
     _, values, _ = injected(tmp_path, int(os.environ.get("BURST_TRIALS", "30")), 50, 0, flat, 0)

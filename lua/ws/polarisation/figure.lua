@@ -18,13 +18,13 @@ local LIGHT_M_MHZ = 299.792458
 ---@param profile any as in ws_polarised_views
 ---@param x table the columns' places
 ---@param roles integer[]
----@param mean_deg number
+---@param mean_deg number? none if no L is seen
 ---@return ws.Panel
 local function angle_panel(profile, x, roles, mean_deg)
   local dots, bars = { kind = "dots", x = {}, y = {}, radius = 1.4 }, { kind = "line", x = {}, y = {}, width = 0.6 }
   local errors, reach = profile[5]:totable(), 15
   for i, angle in ipairs(profile[4]:totable()) do
-    if errors[i] < MOST_PA_ERROR_DEG and roles[i] ~= measures.OFF then
+    if mean_deg and errors[i] < MOST_PA_ERROR_DEG and roles[i] ~= measures.OFF then
       local at, y = x.first + (i - 1) * x.step, (angle - mean_deg + 90) % 180 - 90 + mean_deg
       dots.x[#dots.x + 1], dots.y[#dots.y + 1] = at, y
       lists.append(bars.x, { at, at, 0 / 0 })
@@ -32,7 +32,7 @@ local function angle_panel(profile, x, roles, mean_deg)
       reach = math.max(reach, 1.1 * (math.abs(y - mean_deg) + errors[i]))
     end
   end
-  return { y = { label = "PA (°)", from = mean_deg - reach, to = mean_deg + reach }, bars, dots }
+  return { y = { label = "PA (°)", from = (mean_deg or 0) - reach, to = (mean_deg or 0) + reach }, bars, dots }
 end
 
 ---@param profile any
@@ -97,7 +97,7 @@ end
 function figures.arrange(v, views, x, waterfall)
   local axis = waterfall.x
   local fig = { rows = { 0.8, 1.5, 2.2 }, columns = { 3, 2 }, notes = {} }
-  fig[1], fig[2] = angle_panel(views.profile, x, views.roles, v.pa_deg or 0), profile_panel(views.profile, x)
+  fig[1], fig[2] = angle_panel(views.profile, x, views.roles, v.pa_deg), profile_panel(views.profile, x)
   fig[1].x, fig[2].x = { from = axis.from, to = axis.to }, { from = axis.from, to = axis.to }
   fig[3], waterfall.row = waterfall, 3
   fig[4], fig[5] = faraday_panel(views.faraday, v), spectrum_panel(views, v, waterfall.y)
