@@ -147,10 +147,20 @@ WS_SHARED void ws_add_pulse(ws_touched *run, float *sum, ws_pulse_shape shape, d
             sum[i] += area * ws_gaussian_at(shape, (float)(offset + i) - fraction);
 }
 
+/* By Lagrange's cubic through the nearest four. */
+WS_SHARED double ws_lag_at(const ws_lags *lags, double time) {
+    const double place = WS_CLAMP((time - lags->start) / lags->step, 0., (double)(lags->count - 1));
+    const double knot = WS_CLAMP(floor(place), 1., (double)(lags->count - 3)), x = place - knot;
+    const double *y = lags->values + (int64_t)knot;
+    return y[0] + x * (x - 1) * ((y[2] - y[0]) * (x + 1) - (y[-1] - y[0]) * (x - 2)) / 6 -
+           (y[1] - y[0]) * x * (x + 1) * (x - 2) / 2;
+}
+
 /* All of a train's lag but that of a constant acceleration. */
 WS_SHARED double ws_higher_lag(const ws_emitter *emitter, double time) {
     const double since = time - emitter->middle;
-    return emitter->jerk * since * since * since;
+    return emitter->jerk * since * since * since +
+           (emitter->lags.count ? ws_lag_at(&emitter->lags, time) : 0);
 }
 
 WS_SHARED double ws_turns_at(const ws_emitter *emitter, double time) {
@@ -162,7 +172,7 @@ WS_SHARED double ws_turns_at(const ws_emitter *emitter, double time) {
 /* Each round cuts the error by the source's speed over light's, which is under a tenth. */
 WS_SHARED double ws_time_of_turn(const ws_emitter *emitter, double turn) {
     const double steady = emitter->time + turn * emitter->period - emitter->middle;
-    double lag = 0;
+    double lag = ws_higher_lag(emitter, emitter->middle + steady);
     for (int round = 0;; round++) {
         const double since = steady + lag, last = lag;
         const double time = emitter->middle + 2 * since / (1 + sqrt(1 - 4 * emitter->curve * since));

@@ -42,6 +42,8 @@ return declare.library {
   "ws.periodic",
   "ws.fold",
   "ws.fold.arrivals",
+  "ws.archive",
+  "ws.archive.toas",
   "ws.batch.fold_all",
   "ws.report",
   "ws.batch",

@@ -6,6 +6,7 @@ local lists = require "ws.lists"
 
 -- Each of these modules has a function `load(path, options)`.
 local READERS = {
+  ar = "ws.archive",
   cand = "ws.peers.heimdall",
   cands = "ws.peers.transientx",
   csv = "ws.table.csv",
@@ -20,18 +21,22 @@ declare.define {
   name = "load",
   help = "Read an array from `.npy`, or a table from `.csv`, `.tsv`, `.txt` or `.fits`. Column names are put in lower "
     .. "case. Candidates from PRESTO (`.singlepulse`), Heimdall (`.cand`), TransientX (`.cands`) and `your` (`.csv`) "
-    .. "get whistler's columns.",
+    .. "get whistler's columns. A file of fold-mode PSRFITS gives an archive, whatever its name.",
   args = { { "path", "path", help = "the file" } },
   options = {
     { "format", lists.sorted_names(READERS), help = "read it as if its name ended so" },
     { "extension", "string", help = "`.fits`: the name of the table to read; the first unless given" },
     { "obs", "stream", help = "where another program found its candidates; adds their band and MJD" },
   },
-  returns = "table|array",
+  returns = "table|array|archive",
   example = 'found:save "candidates.csv"\nws.load "candidates.csv"',
   run = function(path, opt)
     pcall(files.identity, path) -- so that --resume can tell if it changes
-    opt.format = opt.format or files.extension(path)
+    local extension = files.extension(path)
+    local may_be_archive = not opt.format and (extension == "fits" or not READERS[extension])
+    opt.format = opt.extension and not opt.format and extension == "ar" and "fits"
+      or may_be_archive and require("ws.archive.read").recognises(path) and (opt.extension and "fits" or "ar")
+      or opt.format or extension
     local reader = READERS[opt.format]
     if not reader then
       local known = table.concat(lists.sorted_names(READERS), ", .")

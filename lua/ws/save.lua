@@ -42,12 +42,14 @@ local ENCODERS = {
   h5 = "ws.peers.fetch",
   npy = "ws.table.npy",
   singlepulse = "ws.peers.presto",
+  tim = "ws.peers.tempo2",
 }
 
 declare.define {
   name = "table:save",
   help = "Write the table as `.csv`, `.fits` or `.npy` (a NumPy structured array), with every digit. Single "
-    .. "pulses can also be PRESTO's `.singlepulse` or Heimdall's `.cand`, and one of them an `.h5` cut-out for FETCH.",
+    .. "pulses can also be PRESTO's `.singlepulse` or Heimdall's `.cand`, and one of them an `.h5` cut-out for FETCH. "
+    .. "Times of arrival can be tempo2's `.tim`.",
   args = { { "path", "path", help = 'the file; "-" writes CSV to standard output' } },
   options = {
     { "units", "record", help = '`.fits`: by column, as `{flux = "Jy"}`; names such as `time_s` give their own' },
@@ -57,7 +59,9 @@ declare.define {
   run = function(t, path, opt)
     local encoder = ENCODERS[path == "-" and "csv" or files.extension(path)]
     if not encoder then
-      check.fail("%s: a table is saved as .csv, .fits or .npy, or candidates as .singlepulse, .cand or .h5", path)
+      local message = "%s: a table is saved as .csv, .fits or .npy, or candidates as .singlepulse, .cand or .h5, or "
+        .. "times of arrival as .tim"
+      check.fail(message, path)
     end
     local bytes = require(encoder).encode(tables.state(t), opt, path)
     if path == "-" then

@@ -60,13 +60,21 @@ typedef struct {
     float scattering; /* over that at the middle of the band */
 } ws_sky_channel;
 
+/* By how much a train's clock lags at the times start + i * step. It stands still beyond them. */
+typedef struct {
+    const double *values; /* none, or at least 4 */
+    int64_t count;
+    double start, step;
+} ws_lags;
+
 /* A burst, or a train of pulses: Gaussians, each with an exponential tail. */
 typedef struct {
     double time;   /* of a pulse's centre, before any delay */
     double period; /* 0 for a burst */
     double middle; /* where the train has that period. At s later, its clock lags by */
     double curve;  /* this times s^2, */
-    double jerk;   /* and this times s^3 */
+    double jerk;   /* this times s^3, */
+    ws_lags lags;  /* and these, as in an orbit */
     double dm;
     double drift; /* delay per MHz above `middle_mhz` */
     float middle_mhz;

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "bind/array.h"
 #include "bind/bind.h"
 #include "formats/fits.h"
 #include "formats/reader.h"
@@ -245,32 +244,7 @@ static int read_table(lua_State *L) {
     return 2;
 }
 
-/* A column of SUBINT as float32 [row, element]. */
-static void push_vectors(lua_State *L, memory_file *memory, const char *path, char *name) {
-    LONGLONG rows = 0, repeat = 0;
-    int number = 0;
-    fits_get_num_rowsll(memory->fits, &rows, &memory->status);
-    fits_get_colnum(memory->fits, CASEINSEN, name, &number, &memory->status);
-    if (!memory->status) fits_get_coltypell(memory->fits, number, NULL, &repeat, NULL, &memory->status);
-    if ((double)rows * (double)repeat > (double)ws_infile_size(memory->file)) memory->status = END_OF_FILE;
-    check_status(L, memory, path, "read its profiles");
-    const ws_array *array = ws_push_array(L, WS_FLOAT32, 2, (int64_t[]){rows, repeat});
-    fits_read_col_flt(memory->fits, number, 1, 1, rows * repeat, 0, array->data, &(int){0}, &memory->status);
-    check_status(L, memory, path, "read its profiles");
-}
-
-/* read_archive(path): the codes, scales and offsets of a folded archive */
-static int read_archive(lua_State *L) {
-    const char *path = luaL_checkstring(L, 1);
-    memory_file *memory = push_memory(L);
-    open_table(L, memory, path, "SUBINT");
-    push_vectors(L, memory, path, "DATA");
-    push_vectors(L, memory, path, "DAT_SCL");
-    push_vectors(L, memory, path, "DAT_OFFS");
-    return 3;
-}
-
 int ws_bind_fits_table(lua_State *L) {
     ws_define_type(L, "ws.fits_memory", close_memory, WS_WHEN_COLLECTED | WS_AT_SCOPE_END);
-    return WS_LIBRARY(L, {"encode", encode}, {"read", read_table}, {"read_archive", read_archive});
+    return WS_LIBRARY(L, {"encode", encode}, {"read", read_table});
 }

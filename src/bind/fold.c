@@ -199,10 +199,26 @@ static int maps(lua_State *L) {
     return ws_fold_maps(fold, wanted, count, &err) ? count : ws_raise(L, &err);
 }
 
-/* save(fold, stream, path, source, {ra_deg, dec_deg}) */
+/* archive_phase(fold, stream, time_s) */
+static int archive_phase(lua_State *L) {
+    lua_pushnumber(
+        L, ws_archive_phase(check_fold(L, 1), &ws_check_stream(L, 2)->header, luaL_checknumber(L, 3)));
+    return 1;
+}
+
+static ws_archive_text get_lines(lua_State *L, const char *key) {
+    ws_archive_text text;
+    lua_getfield(L, 4, key);
+    text.lines = ws_check_strings(L, lua_gettop(L), &text.count);
+    return text;
+}
+
+/* save(fold, stream, path, {source, telescope, ra_deg, dec_deg, par = lines, predictor = lines}) */
 static int save(lua_State *L) {
-    const ws_archive labels = {&ws_check_stream(L, 2)->header, luaL_checkstring(L, 4), WS_GET(5, ra_deg, NAN),
-                               WS_GET(5, dec_deg, NAN)};
+    ws_archive labels = {&ws_check_stream(L, 2)->header, WS_GET(4, ra_deg, NAN), WS_GET(4, dec_deg, NAN)};
+    labels.source = (lua_getfield(L, 4, "source"), luaL_checkstring(L, -1));
+    labels.telescope = (lua_getfield(L, 4, "telescope"), luaL_optstring(L, -1, ""));
+    labels.par = get_lines(L, "par"), labels.predictor = get_lines(L, "predictor");
     ws_error err;
     return ws_fold_save(check_fold(L, 1), labels, luaL_checkstring(L, 3), &err) ? 0 : ws_raise(L, &err);
 }
@@ -266,9 +282,10 @@ static int from_ecliptic(lua_State *L) {
 int ws_bind_fold(lua_State *L) {
     luaL_newmetatable(L, FOLD);
     WS_LIBRARY(L, {"new", new_fold}, {"dump", dump}, {"undump", undump}, {"fill", fill}, {"fit", fit},
-               {"profiles", profiles}, {"maps", maps}, {"save", save}, {"search_arrivals", search_arrivals},
-               {"parse_angle", parse_angle}, {"barycentric_delay", barycentric_delay},
-               {"from_geodetic", from_geodetic}, {"from_ecliptic", from_ecliptic});
+               {"profiles", profiles}, {"maps", maps}, {"save", save}, {"archive_phase", archive_phase},
+               {"search_arrivals", search_arrivals}, {"parse_angle", parse_angle},
+               {"barycentric_delay", barycentric_delay}, {"from_geodetic", from_geodetic},
+               {"from_ecliptic", from_ecliptic});
     ws_set_integer(L, "MAX_BINS", WS_FOLD_MAX_BINS);
     ws_set_integer(L, "MAX_TERMS", WS_FOLD_MAX_TERMS);
     return 1;

@@ -76,6 +76,21 @@ static int noise(lua_State *L) {
     return *stream ? 1 : ws_raise(L, &err);
 }
 
+/* From the field {from_s =, step_s =, lag, ...} of the signal on top of the stack, which then owns them. */
+static ws_lags get_lags(lua_State *L) {
+    if (lua_getfield(L, -1, "lags") != LUA_TTABLE) return lua_pop(L, 1), (ws_lags){0};
+    ws_lags lags = {NULL, luaL_len(L, -1), ws_get_number(L, -1, "from_s", 0),
+                    ws_get_number(L, -1, "step_s", 1)};
+    luaL_argcheck(L, lags.count >= 4, 3, "too few lags");
+    double *values = lua_newuserdatauv(L, lags.count * sizeof *values, 0);
+    for (int64_t i = 0; i < lags.count; i++, lua_pop(L, 1))
+        values[i] = (lua_rawgeti(L, -2, i + 1), lua_tonumber(L, -1));
+    lua_setfield(L, -3, "lags");
+    lua_pop(L, 1);
+    lags.values = values;
+    return lags;
+}
+
 /* inject(stream, {seed, quantise, dispersion_constant}, a list of ws_sky_signal's fields) */
 static int inject(lua_State *L) {
     ws_stream *input = ws_check_stream(L, 1);
@@ -90,6 +105,7 @@ static int inject(lua_State *L) {
             WS_GET(-1, accel_m_s2, 0),    WS_GET(-1, jerk_m_s3, 0),   WS_GET(-1, centre_mhz, 0),
             WS_GET(-1, bandwidth_mhz, 0), WS_GET(-1, scintle_mhz, 0), WS_GET(-1, components, 0),
             WS_GET(-1, spacing_s, 0),     WS_GET(-1, step_mhz, 0),    .seed = seed_of(get_seed(L, 2), i, 0)};
+        signals[i].lags = get_lags(L);
         luaL_argcheck(L, signals[i].components <= WS_MAX_COMPONENTS, 3, "a burst has too many components");
         lua_pop(L, 1);
     }

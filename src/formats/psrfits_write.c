@@ -141,8 +141,7 @@ static void put_search_primary(FILE *out, const ws_header *header) {
     put_end(out);
 }
 
-/* The start of the SUBINT table's header, for either mode. */
-static void put_table(FILE *out, const ws_header *header, int64_t row_bytes, int64_t nrows, int ncolumns) {
+static void put_extension(FILE *out, const char *name, int64_t row_bytes, int64_t nrows, int ncolumns) {
     put_text(out, "XTENSION", "BINTABLE");
     put_integer(out, "BITPIX", 8);
     put_integer(out, "NAXIS", 2);
@@ -151,7 +150,12 @@ static void put_table(FILE *out, const ws_header *header, int64_t row_bytes, int
     put_integer(out, "PCOUNT", 0);
     put_integer(out, "GCOUNT", 1);
     put_integer(out, "TFIELDS", ncolumns);
-    put_text(out, "EXTNAME", "SUBINT");
+    put_text(out, "EXTNAME", "%s", name);
+}
+
+/* The start of the SUBINT table's header, for either mode. */
+static void put_table(FILE *out, const ws_header *header, int64_t row_bytes, int64_t nrows, int ncolumns) {
+    put_extension(out, "SUBINT", row_bytes, nrows, ncolumns);
     put_text(out, "INT_TYPE", "TIME");
     put_text(out, "INT_UNIT", "SEC");
     put_text(out, "SCALE", "FluxDen");
@@ -253,14 +257,34 @@ const ws_writer ws_psrfits_writer = {.extension = ".fits",
 
 /* ---- Archives ---- */
 
+static void put_padding(FILE *out) {
+    for (long at = ftell(out); at % WS_FITS_BLOCK; at++)
+        fputc(0, out);
+}
+
+static void put_lines(FILE *out, const char *name, const char *column, ws_archive_text text) {
+    int width = 128;
+    for (int i = 0; i < text.count; i++)
+        if ((int)strlen(text.lines[i]) > width) width = (int)strlen(text.lines[i]);
+    if (!text.count) return;
+    put_extension(out, name, width, text.count, 1);
+    put_column(out, 1, column, width, 'A', NULL);
+    put_end(out);
+    for (int i = 0; i < text.count; i++)
+        fprintf(out, "%-*s", width, text.lines[i]);
+    put_padding(out);
+}
+
 static void put_archive_header(FILE *out, const ws_archive *archive, int64_t row_bytes) {
     static const char *const times[] = {"TSUBINT", "OFFS_SUB", "PERIOD"};
     ws_header header = *archive->header;
     header.start_s = 0, header.npol = 1, header.ra_deg = archive->ra_deg, header.dec_deg = archive->dec_deg;
     snprintf(header.source, sizeof header.source, "%s", archive->source);
-    if (header.barycentric) strcpy(header.telescope, "SSB");
+    snprintf(header.telescope, sizeof header.telescope, "%s", archive->telescope);
     put_observation(out, &header, "PSR");
     put_end(out);
+    put_lines(out, "PSRPARAM", "PARAM", archive->par);
+    put_lines(out, "T2PREDICT", "PREDICT", archive->predictor);
     put_table(out, &header, row_bytes, archive->nsubint, 8);
     for (int i = 0; i < 3; i++)
         put_column(out, i + 1, times[i], 1, 'D', "s");
@@ -303,20 +327,22 @@ static void store_subint(uint8_t *at, const ws_archive *archive, int subint) {
 }
 
 bool ws_archive_write(const ws_archive *archive, const char *path, ws_error *err) {
-    enum { HEADER_ROOM = 8 * WS_FITS_BLOCK };
     const int64_t row_bytes = 24 + archive->nchan * (20 + 2 * (int64_t)archive->nbin);
-    const int64_t nblocks = (archive->nsubint * row_bytes + WS_FITS_BLOCK - 1) / WS_FITS_BLOCK;
-    uint8_t *bytes = calloc(HEADER_ROOM + nblocks * WS_FITS_BLOCK, 1);
-    FILE *out = bytes ? fmemopen(bytes, HEADER_ROOM, "w") : NULL;
-    bool ok = out || ws_fail_memory(err);
+    uint8_t *row = malloc(row_bytes);
+    char *bytes = NULL;
+    size_t size = 0;
+    FILE *out = row ? open_memstream(&bytes, &size) : NULL;
+    bool ok = out;
     if (out) {
         put_archive_header(out, archive, row_bytes);
-        const int64_t start = ftell(out);
-        fclose(out);
-        for (int subint = 0; subint < archive->nsubint; subint++)
-            store_subint(bytes + start + subint * row_bytes, archive, subint);
-        ok = ws_write_file(path, bytes, start + nblocks * WS_FITS_BLOCK, err);
+        for (int subint = 0; ok && subint < archive->nsubint; subint++) {
+            store_subint(row, archive, subint);
+            ok = fwrite(row, row_bytes, 1, out);
+        }
+        put_padding(out);
+        ok = !fclose(out) && ok && size % WS_FITS_BLOCK == 0;
     }
-    free(bytes);
+    ok = ok ? ws_write_file(path, bytes, size, err) : ws_fail_memory(err);
+    free(row), free(bytes);
     return ok;
 }

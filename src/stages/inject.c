@@ -27,6 +27,8 @@ typedef struct {
     ws_sky sky;
     planned *signals;
     int count;
+    double *lags; /* every signal's */
+    size_t nlags;
     uint64_t seed;
     int64_t interval_length; /* the last takes the remainder too */
     int nintervals;
@@ -37,6 +39,7 @@ typedef struct {
 typedef struct {
     ws_block cell;        /* for measuring the noise */
     ws_inject_job tables; /* with room on the device for each that it points to */
+    double *lags;         /* and for these */
 } injector;
 
 /* ---- Noise intervals ---- */
@@ -135,6 +138,7 @@ static bool lay_out(ws_cursor *cursor, ws_memory *memory) {
     state->tables.sigmas = ws_arena_take(&memory->device, nchan * sizeof(float));
     state->tables.room = ws_arena_take(&memory->device, nchan * WS_FEW_LEVELS * sizeof(float));
     state->tables.emitters = ws_arena_take(&memory->device, self->count * sizeof(ws_emitter));
+    state->lags = ws_arena_take(&memory->device, self->nlags * sizeof(double));
     return true;
 }
 
@@ -156,6 +160,10 @@ static bool add_signals(const ws_cursor *cursor, const interval *part, ws_inject
         if (reaches(part->signals.items + i, job.first, job.first + job.count))
             ok = WS_APPEND(&near, part->signals.items[i].emitter) || ws_fail_memory(err);
     if (ok && near.count) {
+        const double *lags = on_device(worker, ((const injector *)cursor->state)->lags,
+                                       self->nlags ? self->lags : NULL, self->nlags * sizeof *lags);
+        for (size_t i = 0; lags && i < near.count; i++)
+            near.items[i].lags.values = lags + (near.items[i].lags.values - self->lags);
         job.nemitters = (int)near.count;
         job.emitters = on_device(worker, room->emitters, near.items, near.count * sizeof *near.items);
         job.channels = on_device(worker, room->channels, self->sky.channels, nchan * sizeof(ws_sky_channel));
@@ -190,6 +198,7 @@ static void free_injection(ws_stream *stream) {
         clear_interval(self->intervals + k);
     free(self->intervals);
     free(self->signals);
+    free(self->lags);
     free(self->sky.channels);
 }
 
@@ -201,9 +210,10 @@ static void free_injection(ws_stream *stream) {
 
 static const ws_stage into_bytes = INJECTING_STAGE(WS_UNWEIGHTED), into_floats = INJECTING_STAGE(WS_FLOATS);
 
-static bool plan_signal(planned *plan, const ws_sky *sky, const ws_sky_signal *signal, ws_error *err) {
+static bool plan_signal(planned *plan, const ws_sky *sky, const ws_sky_signal *signal, double *room,
+                        ws_error *err) {
     ws_error why;
-    if (!ws_emitter_make(&plan->emitter, sky, signal, &why))
+    if (!ws_emitter_make(&plan->emitter, sky, signal, room, &why))
         return signal->period_s > 0
                    ? ws_fail(err, "cannot inject the pulsar of period %.9g s: %s", signal->period_s,
                              why.message)
@@ -224,10 +234,14 @@ static bool plan_injection(ws_stream *stream, const ws_inject_options *options, 
     self->nintervals = (int)(header->nsamp / self->interval_length);
     self->intervals = calloc(self->nintervals, sizeof *self->intervals);
     self->signals = calloc(self->count + 1, sizeof *self->signals);
-    if (!self->intervals || !self->signals || !ws_sky_make(&self->sky, header, options->dispersion_constant))
-        return ws_fail_memory(err);
     for (int i = 0; i < self->count; i++)
-        if (!plan_signal(self->signals + i, &self->sky, options->signals + i, err)) return false;
+        self->nlags += options->signals[i].lags.count;
+    double *room = self->lags = calloc(self->nlags + 1, sizeof *self->lags);
+    if (!self->intervals || !self->signals || !room ||
+        !ws_sky_make(&self->sky, header, options->dispersion_constant))
+        return ws_fail_memory(err);
+    for (int i = 0; i < self->count; room += options->signals[i++].lags.count)
+        if (!plan_signal(self->signals + i, &self->sky, options->signals + i, room, err)) return false;
     return true;
 }
 

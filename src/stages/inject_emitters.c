@@ -100,11 +100,17 @@ static bool check_train(const ws_emitter *emitter, const ws_sky *sky, ws_error *
     const ws_lifespan reach = ws_emitter_reach(&one, sky);
     const double span = emitter->middle + fmax(reach.to, -reach.from) + emitter->period;
     if (!(span < WS_MAX_SAMPLES)) return ws_fail(err, "its period, sweep or drift is too long");
-    return (2 * fabs(emitter->curve) + 3 * fabs(emitter->jerk) * span) * span < MOST_SPEED ||
-           ws_fail(err, "its acceleration or jerk takes it near the speed of light");
+    double speed = 0;
+    for (int64_t i = 1; i < emitter->lags.count; i++) {
+        const double own = fabs(emitter->lags.values[i] - emitter->lags.values[i - 1]) / emitter->lags.step;
+        speed = fmax(speed, fabs(emitter->lags.values[i]) < WS_MAX_SAMPLES && own < 1 ? own : 1);
+    }
+    return speed + (2 * fabs(emitter->curve) + 3 * fabs(emitter->jerk) * span) * span < MOST_SPEED ||
+           ws_fail(err, "its motion takes it near the speed of light");
 }
 
-bool ws_emitter_make(ws_emitter *emitter, const ws_sky *sky, const ws_sky_signal *signal, ws_error *err) {
+bool ws_emitter_make(ws_emitter *emitter, const ws_sky *sky, const ws_sky_signal *signal, double *room,
+                     ws_error *err) {
     const ws_header *header = sky->header;
     const double tsamp_s = header->tsamp_s;
     *emitter = (ws_emitter){.time = (signal->time_s - header->start_s) / tsamp_s - 0.5,
@@ -119,6 +125,11 @@ bool ws_emitter_make(ws_emitter *emitter, const ws_sky *sky, const ws_sky_signal
                             .sigma = (float)(signal->width_s / WS_FWHM_PER_SIGMA / tsamp_s),
                             .tail = (float)(signal->scattering_s / tsamp_s),
                             .area = 1};
+    emitter->lags =
+        (ws_lags){room, signal->lags.count, (signal->lags.start - header->start_s) / tsamp_s - 0.5,
+                  signal->lags.step / tsamp_s};
+    for (int64_t i = 0; i < signal->lags.count; i++)
+        room[i] = signal->lags.values[i] / tsamp_s;
     shape_burst(emitter, header, signal);
     if (!choose_channels(emitter, header, signal, err)) return false;
     emitter->middle_mhz =

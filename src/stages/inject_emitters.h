@@ -13,6 +13,7 @@ typedef struct {
     double drift_mhz_s;              /* 0 for none */
     double period_s, accel_m_s2;     /* at the middle of the stream; 0 for a burst */
     double jerk_m_s3;
+    ws_lags lags; /* in seconds, from the start of the observation */
     /* A burst's spectrum and components; 0 for none: */
     double centre_mhz, bandwidth_mhz, scintle_mhz;
     double components, spacing_s, step_mhz;
@@ -34,8 +35,10 @@ typedef struct {
 /* The caller frees `channels`. False if there is no memory. */
 bool ws_sky_make(ws_sky *sky, const ws_header *header, double dispersion_constant);
 
-/* With an area of 1. Fails if the signal misses the data, or cannot be represented in them. */
-bool ws_emitter_make(ws_emitter *emitter, const ws_sky *sky, const ws_sky_signal *signal, ws_error *err);
+/* With an area of 1, and the signal's lags in `room`. Fails if the signal misses the data, or cannot be
+ * represented in them. */
+bool ws_emitter_make(ws_emitter *emitter, const ws_sky *sky, const ws_sky_signal *signal, double *room,
+                     ws_error *err);
 
 /* The times between which it adds anything. */
 typedef struct {

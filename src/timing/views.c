@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/physics.h"
 #include "timing/trials.h"
 
 bool ws_fold_profiles(const ws_fold *fold, ws_fold_rows_by by, float *profiles, double *weights,
@@ -50,9 +51,21 @@ static double fitted_freq_hz(const ws_fold *fold, double time_s) {
     return ws_fold_phase(fold, time_s, 1) + ws_offset_hz(fold, &fold->fit.offsets, time_s);
 }
 
-static ws_archive_row describe_row(const ws_fold *fold, int subint) {
-    const double middle_s = ws_subint_middle_s(fold, subint), period_s = 1 / fitted_freq_hz(fold, middle_s);
-    return (ws_archive_row){middle_s - remainder(fitted_phase(fold, middle_s), 1) * period_s,
+static double centre_delay_s(const ws_fold *fold, const ws_header *header) {
+    const double centre_mhz = (header->freqs_mhz[0] + header->freqs_mhz[header->nchan - 1]) / 2;
+    return isnan(header->dm)
+               ? ws_fold_dm(fold) * ws_delay_s(fold->dispersion_constant, centre_mhz, header->ref_freq_mhz)
+               : 0;
+}
+
+double ws_archive_phase(const ws_fold *fold, const ws_header *header, double time_s) {
+    return fitted_phase(fold, time_s - centre_delay_s(fold, header));
+}
+
+static ws_archive_row describe_row(const ws_fold *fold, int subint, double delay_s) {
+    const double middle_s = ws_subint_middle_s(fold, subint),
+                 period_s = 1 / fitted_freq_hz(fold, middle_s - delay_s);
+    return (ws_archive_row){middle_s - remainder(fitted_phase(fold, middle_s - delay_s), 1) * period_s,
                             fold->times_s[subint + 1] - fold->times_s[subint], period_s};
 }
 
@@ -70,7 +83,7 @@ static float make_cell(const ws_fold *fold, ws_transform *transform, size_t cell
 
 bool ws_fold_save(const ws_fold *fold, ws_archive archive, const char *path, ws_error *err) {
     const size_t ncells = (size_t)fold->nsubint * fold->nband, nbin = fold->nbin;
-    const double dm = ws_fold_dm(fold);
+    const double dm = ws_fold_dm(fold), centre_s = centre_delay_s(fold, archive.header);
     ws_archive_row *rows = malloc(fold->nsubint * sizeof *rows);
     float *profiles = malloc(ncells * nbin * sizeof(float)), *weights = malloc(ncells * sizeof(float));
     ws_phasor *harmonics = malloc((nbin / 2 + 1) * sizeof *harmonics);
@@ -79,9 +92,10 @@ bool ws_fold_save(const ws_fold *fold, ws_archive archive, const char *path, ws_
               ws_fail_memory(err);
     for (size_t cell = 0; ok && cell < ncells; cell++) {
         const size_t subint = cell / fold->nband, band = cell % fold->nband;
-        if (band == 0) rows[subint] = describe_row(fold, (int)subint);
-        weights[cell] = make_cell(fold, &transform, cell, dm * fold->delays_s[band] / rows[subint].period_s,
-                                  harmonics, profiles + cell * nbin);
+        if (band == 0) rows[subint] = describe_row(fold, (int)subint, centre_s);
+        weights[cell] =
+            make_cell(fold, &transform, cell, (dm * fold->delays_s[band] - centre_s) / rows[subint].period_s,
+                      harmonics, profiles + cell * nbin);
     }
     archive.dm = dm * fold->dispersion_constant / WS_DISPERSION_CONSTANT; /* PSRCHIVE's */
     archive.nsubint = fold->nsubint, archive.nchan = fold->nband, archive.nbin = fold->nbin;

@@ -18,5 +18,8 @@ typedef struct {
 
 bool ws_fold_maps(const ws_fold *fold, const ws_fold_map *maps, int count, ws_error *err);
 
-/* `archive` needs only its header, source and position. */
+/* The phase in an archive of what arrives then at the centre of the band, to which PSRCHIVE dedisperses. */
+double ws_archive_phase(const ws_fold *fold, const ws_header *header, double time_s);
+
+/* `archive` needs only its header, names, texts and position. */
 bool ws_fold_save(const ws_fold *fold, ws_archive archive, const char *path, ws_error *err);

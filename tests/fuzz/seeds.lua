@@ -144,6 +144,11 @@ function seeds.fits_table()
   return { saved(ws.table(ROWS), "seed.fits"), (seeds.psrfits()[1]:gsub("PSRFITS", "UNKNOWN")), ascii }
 end
 
+function seeds.archive()
+  local fold = ws.simulate { nchan = 2, length_s = 1 }:fold { period_s = 0.1, dm = 9, nbin = 8, nsubint = 2 }
+  return { saved(fold, "seed.ar") }
+end
+
 function seeds.csv()
   return {
     saved(ws.table(ROWS), "seed.csv"),
@@ -201,14 +206,30 @@ seeds.par = texts(
   .. "TZRMJD 60000.1\nTZRFRQ 1400\nTZRSITE pks\n",
   PAR .. "ELONG 84\nELAT -1\nP0 0.033\nP1 420\nUNITS TCB\nDM1 0.1\nDMEPOCH 59000\n"
   .. "DMX_1 0.1\nDMXR1_1 59999\nDMXR2_1 60001\n",
-  PAR .. "RAJD 84\nDECJD 22\nF0 11\nGLEP_1 59000\nGLPH_1 0.1\nGLF0_1 1e-6\nGLF1_1 0\nGLF0D_1 1e-7\nGLTD_1 20\n"
+  PAR .. "RAJD 84\nDECJD 22\nF0 11\nGLEP_1 59000\nGLPH_1 0.1\nGLF0_1 1e-6\nGLF1_1 0\nGLF0D_1 1e-7\nGLTD_1 20\n",
+  PAR .. "F0 300\nBINARY ELL1H\nA1 2\nFB0 4e-5\nFB1 1e-19\nTASC 60000.1\nEPS1 1e-5\nEPS2 0\nH3 1e-6\nH4 5e-7\n",
+  PAR .. "F0 40\nBINARY T2\nA1 1.4\nPB 0.1\nT0 60000.1\nE 0.6\nOM 87\nOMDOT 17\nM2 1.2\nKIN 80\nKOM 20\n"
 )
 
-seeds.polyco = texts [[
+seeds.polyco = texts([[
 0534+2200  25-Feb-23   60000.00   60000.25000000000            60.000000 -0.123 -6.000
    1234567890.123456   29.900000000000    7   60    3  1400.000
   1.00000000000000000D-03 -2.00000000000000000D-02  3.00000000000000000D-08
-]]
+]], [[
+ChebyModelSet 1 segments
+ChebyModel BEGIN
+PSRNAME J0534+2200
+SITENAME pks
+TIME_RANGE 60000.24 60000.26
+FREQ_RANGE 1200 1600
+DISPERSION_CONSTANT -7400000.5
+NCOEFF_TIME 3
+NCOEFF_FREQ 2
+COEFFS -26980844192.7454 -3.2e-08
+COEFFS 51667.2 9.7e-08
+COEFFS 0.03 -5.4e-11
+ChebyModel END
+]])
 
 seeds.catalogue = texts(
   "Name,Period (ms),DM,RA,Dec\nB0100-00,500.000001,30,01:00:00,-00:30:00\nJ0200+10,123.4,,,\n",

@@ -106,7 +106,13 @@ return {
     end,
   },
   npy = { file = "input.npy", calling(ws.load) },
-  fits_table = { file = "input.fits", calling(ws.load), calling(require("ws.c.fits_table").read_archive) },
+  fits_table = { file = "input.fits", calling(ws.load) },
+  archive = {
+    file = "input.ar",
+    function(path)
+      ws.load(path):toas { template = { 0, 1, 4, 1 }, site = "@" }
+    end,
+  },
   rfifind = each("input.mask", { "" }, mask),
   csv = { file = "input.csv", calling(require("ws.table.csv").load), read_example_table },
   mask = each("input.txt", { "" }, mask),

@@ -52,15 +52,14 @@ def test_psrchive_finds_the_same_profile_at_the_same_time(tmp_path, stages):
     assert their_dm == pytest.approx(dm, abs=0.1)
     assert their_period == pytest.approx(period, rel=1e-5)
 
-    # PSRCHIVE dedisperses to the middle of the band, and we to its top.
-    lag_s = float(their_dm / 2.41e-4 * (freq_mhz**-2 - top_mhz**-2))
-    turned = np.fft.rfft(theirs) * np.exp(2j * np.pi * np.arange(nbin // 2 + 1) * lag_s / period)
-    ours, theirs = np.load(tmp_path / "ours.npy"), np.fft.irfft(turned)
+    ours = np.load(tmp_path / "ours.npy")
     theirs -= theirs.mean()
     assert np.std(theirs * (ours @ ours) / (ours @ theirs) - ours) < 0.25  # of the noise
 
-    peak = 0.5 / nbin - np.angle(turned[1]) / (2 * np.pi)
-    arrival = float((epoch - np.longdouble(start)) * 86400) / period + peak
+    # PSRCHIVE's times are for the middle of the band, and the injection's for its top.
+    lag_s = float(their_dm / 2.41e-4 * (freq_mhz**-2 - top_mhz**-2))
+    peak = 0.5 / nbin - np.angle(np.fft.rfft(theirs)[1]) / (2 * np.pi)
+    arrival = (float((epoch - np.longdouble(start)) * 86400) - lag_s) / period + peak
     assert abs((arrival - 0.25 + 0.5) % 1 - 0.5) < 0.005
 
 
@@ -78,7 +77,8 @@ PHASE = """local function phase(model, path, site, day, seconds, freq_mhz)
   local h = {mjd_day = day, mjd_s = seconds, mjd = day + seconds / 86400, start_s = -1, length_s = 2,
     ref_freq_mhz = freq_mhz, telescope = site, source = ""}
   local pieces = require("ws.fold." .. model)(path, h).pieces
-  local piece, sum = pieces[#pieces], 0
+  local piece, sum = pieces[1], 0
+  for _, other in ipairs(pieces) do piece = other.from_s <= 0 and other or piece end
   for i, term in ipairs(piece) do sum = sum + term * (-piece.middle_s) ^ (i - 1) end
   print(("%.12f"):format(sum % 1))
 end

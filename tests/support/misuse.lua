@@ -95,6 +95,7 @@ obs:spectrum():head(0)
 ws.burst(obs, found[1])
 found:explain{time_s = 1, dm = 1}
 obs:fold{period_s = 0.1, dm = 30}
+obs:fold{period_s = 0.1, dm = 30, nbin = 8}:save "gone.ar" or ws.load "gone.ar"
 obs:dedisperse(30):periodic()
 obs:dedisperse(30):periodic():explain{period_s = 1e-9, dm = 1}
 obs:dedisperse(30):periodic{min_sigma = -30, folds = 1}:head(2):with{period_s = 0/0, snr = 1/0}

@@ -1,12 +1,14 @@
 -- :fold, and the folding of many candidates at once.
 local barycentre = require "ws.fold.barycentre"
 local c = require "ws.c.fold"
+local chebyshev = require "ws.fold.chebyshev"
 local check = require "ws.check"
 local declare = require "ws.declare"
 local dispersion = require "ws.dispersion"
 local files = require "ws.files"
 local format = require "ws.format"
 local lists = require "ws.lists"
+local motion = require "ws.fold.motion"
 local results = require "ws.fold.result"
 local shapes = require "ws.fold.shape"
 local sites = require "ws.fold.sites"
@@ -29,6 +31,7 @@ local MOST_DM = 1e6
 ---@field site? ws.Site
 ---@field position? ws.SkyPosition
 ---@field file? string the ephemeris
+---@field par? string its text, if it is a .par file
 ---@field number? integer in a list of candidates
 
 ---@type ws.Parameter[]
@@ -58,8 +61,9 @@ folds.SETTINGS = SETTINGS
 
 ---@param candidate table
 ---@param h table
+---@param orbit? table
 ---@return ws.FoldTarget
-local function steady_target(candidate, h)
+local function steady_target(candidate, h, orbit)
   local period_s = candidate.period_s
   if not period_s then
     check.fail "folding needs period_s, par or polyco"
@@ -75,7 +79,11 @@ local function steady_target(candidate, h)
   end
   local piece = { 0, 1 / period_s, -period_dot / period_s ^ 2 / 2, jerk ~= 0 and -jerk / period_s / 6 or nil }
   piece.middle_s = h.start_s + h.length_s / 2
-  return { pieces = { piece }, period_s = period_s, dm = candidate.dm, refine = true }
+  local delay = orbit and motion.orbit_delay(motion.orbit_text(orbit, "stream:fold"), h)
+  local pieces = delay and chebyshev.pieces(function(time_s)
+    return chebyshev.evaluate(piece, time_s) - delay(time_s) / period_s
+  end, h)
+  return { pieces = pieces or { piece }, period_s = period_s, dm = candidate.dm, refine = true }
 end
 
 ---Completes a target with what the candidate and the options say.
@@ -167,8 +175,9 @@ end
 
 ---@type ws.Parameter[]
 local EPHEMERIDES = {
-  { "par", "path", help = "an isolated pulsar's `.par` file, instead of a period" },
-  { "polyco", "path", help = "a file of TEMPO's polycos, instead of a period" },
+  motion.ORBIT,
+  { "par", "path", help = "a pulsar's `.par` file, instead of a period" },
+  { "polyco", "path", help = "TEMPO's polycos or a predictor of tempo2's, instead of a period" },
 }
 
 local OPTIONS = lists.append(lists.append({ table.unpack(CANDIDATE) }, EPHEMERIDES), SETTINGS)
@@ -179,7 +188,7 @@ local OPTIONS = lists.append(lists.append({ table.unpack(CANDIDATE) }, EPHEMERID
 ---@return ws.FoldTarget
 local function ephemeris_target(candidate, h, opt)
   if opt.par and opt.polyco or candidate.period_s or candidate.accel_m_s2 or candidate.period_dot
-    or candidate.jerk_m_s3 then
+    or candidate.jerk_m_s3 or opt.orbit then
     check.fail "stream:fold takes one of a period, par and polyco"
   end
   local path = opt.par or opt.polyco
@@ -277,7 +286,8 @@ declare.define {
     local row, opt = sort_arguments(first, options)
     stream = folds.with_channels(stream, opt)
     local h, candidate = streams.values(stream), merged(row, stream, opt)
-    local target = (opt.par or opt.polyco) and ephemeris_target(candidate, h, opt) or steady_target(candidate, h)
+    local target = (opt.par or opt.polyco) and ephemeris_target(candidate, h, opt)
+      or steady_target(candidate, h, opt.orbit)
     local targets = { completed(target, candidate, h, opt) }
     local fold = folds.make(stream, targets, shapes.choose(targets, h, opt), opt)[1]
     folds.need_data(fold)

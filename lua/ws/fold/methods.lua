@@ -4,12 +4,40 @@ local check = require "ws.check"
 local declare = require "ws.declare"
 local define_plot = require "ws.plot.method"
 local files = require "ws.files"
+local predictors = require "ws.fold.predictor"
 local results = require "ws.fold.result"
+local sites = require "ws.fold.sites"
 local streams = require "ws.stream"
 local tables = require "ws.table"
 
 local EXAMPLE = "obs:fold{period_s = 0.1, dm = 30}"
 local ARCHIVES = { ar = true, rf = true, fits = true }
+
+local MARGIN_S = 10 -- of an archive's predictor, beyond the data
+
+---What an archive holds besides its profiles. The predictor lets PSRCHIVE add sub-integrations, and refold them.
+---@param fold table
+---@return table
+local function archive_labels(fold)
+  local state = results.state(fold)
+  local h, site = streams.values(state.stream), state.target.site
+  local position = state.target.position or h
+  local labels = { source = results.source(fold), ra_deg = position.ra_deg, dec_deg = position.dec_deg, par = {} }
+  labels.telescope = h.barycentric and "SSB" or site and sites.named(site.name) and site.name or h.telescope
+  for _, line in files.lines(state.target.par or "") do
+    local plain = line:sub(1, 1024):gsub("%s", " "):gsub("[^ -~]", "?")
+    labels.par[#labels.par + 1] = plain:find "^ *[^ #]" and plain or nil
+  end
+  local function word(text)
+    return (text or "") ~= "" and text:gsub("[^!-~]", "_"):sub(1, 60) or "unknown"
+  end
+  local predicted = { name = word(labels.source), site = word(sites.code(labels.telescope or "")), dm = fold.dm }
+  predicted.centre_mhz = (h.freqs_mhz[1] + h.freqs_mhz[h.nchan]) / 2
+  labels.predictor = predictors.encode(function(time_s)
+    return c.archive_phase(state.cube, state.stream, time_s)
+  end, h, predicted, MARGIN_S + fold.period_s)
+  return labels
+end
 
 declare.define {
   name = "fold:profile",
@@ -34,8 +62,7 @@ declare.define {
   run = function(fold, path)
     local state, extension = results.state(fold), files.extension(path)
     if ARCHIVES[extension] then
-      local position = state.target.position or streams.values(state.stream)
-      files.replace(path, results.inputs(fold), c.save, state.cube, state.stream, path, results.source(fold), position)
+      files.replace(path, results.inputs(fold), c.save, state.cube, state.stream, path, archive_labels(fold))
     elseif extension == "csv" or extension == "npy" or path == "-" then
       tables.from_rows({ results.row(fold) }, results.COLUMNS, results.inputs(fold)):save(path)
     else

@@ -1,4 +1,4 @@
--- Reads an isolated pulsar's .par file, as TEMPO, tempo2, PINT and the ATNF catalogue write them.
+-- Reads a pulsar's .par file, as TEMPO, tempo2, PINT and the ATNF catalogue write them.
 local c = require "ws.c.fold"
 local check = require "ws.check"
 local files = require "ws.files"
@@ -12,6 +12,8 @@ local par = { OBLIQUITY_ARCSEC = 84381.406, JD_OF_MJD_0 = 2400000.5 }
 
 ---@class ws.Par
 ---@field path string
+---@field text string
+---@field has_orbit? boolean
 ---@field numbers table<string, number> by the keys' usual names
 ---@field epochs table<string, ws.Epoch>
 ---@field texts table<string, string>
@@ -33,14 +35,27 @@ local ALIASES = {
   P = "P0",
   PDOT = "P1",
   TZRFREQ = "TZRFRQ",
+  E = "ECC",
+  X = "A1",
+  A1DOT = "XDOT",
+  ECCDOT = "EDOT",
+  FB = "FB0",
+  STIGMA = "STIG",
+  VARSIGMA = "STIG",
+  NHARMS = "NHARM",
+  DTHETA = "DTH",
 }
+
+local MODELS = "ELL1 ELL1H BT BTX DD DDH DDS DDK T2"
+local ORBITAL = "PB X?PBDOT FB%d%d? A1 XDOT ECC EDOT OM OMDOT EPS[12] EPS[12]DOT GAMMA M2 SINI SHAPMAX H[34] STIG "
+  .. "NHARM DR DTH [AB]0 KIN KOM"
 
 -- Patterns of keys, by what their values are.
 local KINDS = {
-  texts = "PSRJ PSRB RAJ DECJ UNITS EPHVER TEMPO1 ECL TZRSITE DM_SERIES",
-  epochs = "PEPOCH POSEPOCH DMEPOCH TZRMJD GLEP_%d+ DMXR[12]_%d+",
+  texts = "PSRJ PSRB RAJ DECJ UNITS EPHVER TEMPO1 ECL TZRSITE DM_SERIES BINARY K96",
+  epochs = "PEPOCH POSEPOCH DMEPOCH TZRMJD GLEP_%d+ DMXR[12]_%d+ T0 TASC",
   numbers = "F%d%d? P[01] DM%d? DMX_%d+ ELONG ELAT RAJD DECJD PMRA PMDEC PMELONG PMELAT PX TZRFRQ "
-    .. "GLPH_%d+ GLF[012]_%d+ GLF0D_%d+ GLTD_%d+",
+    .. "GLPH_%d+ GLF[012]_%d+ GLF0D_%d+ GLTD_%d+ " .. ORBITAL,
   -- Nothing here changes a fold by more than the barycentring's own error.
   ignored = table.concat({
     -- how the solution was fitted
@@ -55,18 +70,29 @@ local KINDS = {
     -- what catalogues add
     "RM RM_%u+ W[15]0 S%d+G? SPINDX SI414 TAU_SC DIST[%w_]* ASSOC%u* SURVEY TYPE OSURVEY DATE NGLT G[LB] PMTOT VTRANS",
     "AGE[%w_]* BSURF[%w_]* B_LC EDOTD2 EDOT_I P1_I R_LUM%d* DMSINB [XYZ][XYZ]",
-    "[BJ]NAME PMEPOCH PM[LB] EDOT BINCOMP MASSFN M[IE][ND]MASS UPRMASS", -- an orbit is refused by its own terms
+    "[BJ]NAME PMEPOCH PM[LB] BINCOMP MASSFN M[IE][ND]MASS UPRMASS",
+    "MTOT",
   }, " "),
 }
+
+---@param key string
+---@param patterns string
+---@return boolean
+local function matches(key, patterns)
+  for pattern in patterns:gmatch "%S+" do
+    if key:find("^" .. pattern .. "$") then
+      return true
+    end
+  end
+  return false
+end
 
 ---@param key string
 ---@return string?
 local function kind_of(key)
   for _, kind in ipairs { "texts", "epochs", "numbers", "ignored" } do
-    for pattern in KINDS[kind]:gmatch "%S+" do
-      if key:find("^" .. pattern .. "$") then
-        return kind
-      end
+    if matches(key, KINDS[kind]) then
+      return kind
     end
   end
 end
@@ -96,6 +122,24 @@ function par.epoch(text)
   return { day = day, seconds = fraction * 86400 }
 end
 
+---Seconds from an epoch to a moment.
+---@param epoch ws.Epoch
+---@param day number
+---@param seconds number
+---@return number
+function par.since(epoch, day, seconds)
+  return (day - epoch.day) * 86400 + (seconds - epoch.seconds)
+end
+
+---An MJD to a hundredth of a nanosecond.
+---@param day number
+---@param seconds number
+---@return string
+function par.mjd_text(day, seconds)
+  local carry, fraction = ("%.16f"):format(seconds % 86400 / 86400):match "^(%d*)(.*)"
+  return ("%.0f%s"):format(day + seconds // 86400 + (tonumber(carry) or 0), fraction)
+end
+
 ---TEMPO counts P1 in units of 1e-15, and catalogues do not. No real pulsar's value could be either.
 ---@param p1 number
 ---@param freq_hz number
@@ -110,8 +154,8 @@ local PARSERS = { numbers = par.number, epochs = par.epoch, texts = tostring }
 ---@param unmodelled string[]
 local function refuse(read, unmodelled)
   local listed = table.concat(unmodelled, ", ", 1, math.min(#unmodelled, 6)) .. (unmodelled[7] and ", ..." or "")
-  local message = "%s has terms that whistler does not model (%s). Make polycos from it, with TEMPO, tempo2 or "
-    .. "PINT, and fold with those (polyco, or --polyco)"
+  local message = "%s has terms that whistler does not model (%s). Make polycos or a predictor from it, with "
+    .. "TEMPO, tempo2 or PINT, and fold with that (polyco, or --polyco)"
   check.fail(message, read.path, format.printable(listed))
 end
 
@@ -130,8 +174,11 @@ local function read_line(read, line, number)
   if not kind then
     local is_off = SWITCHED_OFF[text:upper()] or par.number(text) == 0 and (par.number(more) or 0) == 0
     return not is_off and key:sub(1, 20) or nil
-  elseif kind == "ignored" then
+  elseif kind == "ignored" or key == "SINI" and text:upper() == "KIN"
+    or key == "EDOT" and math.abs(par.number(text) or 0) > 1e20 then -- a catalogue's is the spin-down power
     return nil
+  elseif key == "BINARY" and not matches(text:upper(), MODELS) then
+    return ("BINARY " .. text):sub(1, 20)
   end
   local value = key == "TZRFRQ" and text:lower() == "inf" and 0 or PARSERS[kind](text)
   if not value then
@@ -142,19 +189,38 @@ local function read_line(read, line, number)
   read[kind][key] = value
 end
 
+---Whether a key is one of an orbit's.
+---@param key string
+---@return boolean
+function par.is_orbital(key)
+  return matches(ALIASES[key:upper()] or key:upper(), ORBITAL .. " BINARY T0 TASC")
+end
+
+---@param text string
 ---@param path string
+---@param needs_spin? boolean
 ---@return ws.Par
-function par.read(path)
-  local read, unmodelled = { path = path, numbers = {}, epochs = {}, texts = {} }, {}
-  for number, line in files.lines(files.read_text(path, MAX_BYTES)) do
+function par.parse(text, path, needs_spin)
+  local read, unmodelled = { path = path, text = text, numbers = {}, epochs = {}, texts = {} }, {}
+  for number, line in files.lines(text) do
     unmodelled[#unmodelled + 1] = read_line(read, line, number)
   end
   local given = read.numbers
-  if (given.F0 or given.P0 or 0) <= 0 then
+  if needs_spin and (given.F0 or given.P0 or 0) <= 0 then
     check.fail("%s has no F0 or P0 above 0: is it a pulsar's .par file?", path)
   elseif unmodelled[1] then
     refuse(read, unmodelled)
   end
+  read.has_orbit = read.texts.BINARY ~= nil or (given.A1 or 0) ~= 0 or (given.PB or given.FB0 or 0) ~= 0
+  return read
+end
+
+---@param path string
+---@param text? string the file's, if it has been read
+---@return ws.Par
+function par.read(path, text)
+  local read = par.parse(text or files.read_text(path, MAX_BYTES), path, true)
+  local given = read.numbers
   given.F0 = given.F0 or (1 / given.P0)
   if given.P1 and not given.F1 then
     given.F1 = par.f1_from_p1(given.P1, given.F0)

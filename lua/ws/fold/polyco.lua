@@ -1,24 +1,24 @@
--- The phase that a file of TEMPO's polycos predicts.
+-- The phase that TEMPO's polycos, or a predictor of tempo2's, give.
 local c = require "ws.c.fold"
+local chebyshev = require "ws.fold.chebyshev"
 local check = require "ws.check"
 local dispersion = require "ws.dispersion"
 local files = require "ws.files"
 local format = require "ws.format"
 local lists = require "ws.lists"
 local par = require "ws.fold.par"
+local predictors = require "ws.fold.predictor"
 local sites = require "ws.fold.sites"
 
 ---@class ws.Polyco
 ---@field name string
 ---@field epoch ws.Epoch
 ---@field dm number
----@field phase number
----@field freq_hz number
 ---@field site string
 ---@field span_s number
----@field count integer
+---@field middle_s? number
 ---@field freq_mhz number
----@field [integer] number coefficients, for time in minutes
+---@field [integer] number phase in turns, as a polynomial in seconds from the epoch
 
 local MAX_BYTES, MAX_LINE = 64 << 20, 160 -- twice the format's, and short enough for the patterns below
 local SLACK = 0.01 -- of a span, by which the data may overhang it
@@ -32,39 +32,43 @@ local COEFFICIENT = "[+-]?%d*%.%d*[DdEe][+-]?%d+"
 ---@param first string
 ---@param second string
 ---@return ws.Polyco?
+---@return integer? count of its coefficients
 local function start_set(first, second)
   local name, mjd, dm = first:match(FIRST_LINE)
   local phase, freq_hz, site, span, count, freq_mhz = second:match(SECOND_LINE)
   local set = name and phase and { name = name, epoch = par.epoch(mjd), dm = tonumber(dm), site = site }
   if set and set.epoch and tonumber(span) and tonumber(freq_hz) > 0 and tonumber(count) <= c.MAX_TERMS then
-    set.phase, set.freq_hz, set.span_s = tonumber(phase) % 1, tonumber(freq_hz), 60 * tonumber(span)
-    set.count, set.freq_mhz = tonumber(count), tonumber(freq_mhz) or 0
-    return set
+    set[1], set[2], set.span_s = tonumber(phase) % 1, tonumber(freq_hz), 60 * tonumber(span)
+    set.freq_mhz = tonumber(freq_mhz) or 0
+    return set, tonumber(count)
   end
 end
 
+---@param text string
 ---@param path string
 ---@return ws.Polyco[]
-local function read(path)
+local function read(text, path)
   local lines, sets, at = {}, {}, 1
-  for _, line in files.lines(files.read_text(path, MAX_BYTES)) do
+  for _, line in files.lines(text) do
     lines[#lines + 1] = line:find "^%s*[^%s#]" and line:gsub("%s+", " "):sub(1, MAX_LINE) or nil
   end
   repeat
-    local set = start_set(lines[at] or "", lines[at + 1] or "")
+    local set, count = start_set(lines[at] or "", lines[at + 1] or "")
     if not set then
       check.fail("%s is not in TEMPO's polyco format, at %s", path, format.printable(check.describe(lines[at] or "")))
     end
     ---@cast set -?
-    for i = 1, (set.count + 2) // 3 do
-      for text in (lines[at + 1 + i] or ""):gmatch(COEFFICIENT) do
-        set[#set + 1] = par.number(text)
+    local terms = {}
+    for i = 1, (count + 2) // 3 do
+      for term in (lines[at + 1 + i] or ""):gmatch(COEFFICIENT) do
+        terms[#terms + 1] = par.number(term)
       end
     end
-    if #set < set.count then
-      check.fail("%s: polyco %d has %d of its %d coefficients", path, #sets + 1, #set, set.count)
+    for i = 1, count do
+      local term = terms[i] or check.fail("%s: polyco %d has %d of its %d coefficients", path, #sets + 1, #terms, count)
+      set[i] = (set[i] or 0) + term / 60 ^ (i - 1)
     end
-    sets[#sets + 1], at = set, at + 2 + (set.count + 2) // 3
+    sets[#sets + 1], at = set, at + 2 + (count + 2) // 3
   until at > #lines
   return sets
 end
@@ -113,11 +117,8 @@ end
 ---@return table
 local function piece_of(set, h)
   local later_s = set.dm * dispersion.sweep_s(set.freq_mhz > 0 and set.freq_mhz or math.huge, h.ref_freq_mhz)
-  local piece = { set.phase, set.freq_hz, reach_s = set.span_s * (0.5 + SLACK), set = set }
-  piece.middle_s = (set.epoch.day - h.mjd_day) * 86400 + (set.epoch.seconds - h.mjd_s) - later_s
-  for i = 1, set.count do
-    piece[i] = (piece[i] or 0) + set[i] / 60 ^ (i - 1)
-  end
+  local piece = { reach_s = set.span_s * (0.5 + SLACK), set = set, table.unpack(set) }
+  piece.middle_s = -par.since(set.epoch, h.mjd_day, h.mjd_s) - later_s
   return piece
 end
 
@@ -133,6 +134,10 @@ local function covering(all, path, h)
     local from_s, to_s, last = piece.middle_s - piece.reach_s, piece.middle_s + piece.reach_s, pieces[#pieces]
     if from_s <= covered_s and to_s > covered_s and from_s < end_s then
       piece.from_s = last and math.min(math.max((last.middle_s + piece.middle_s) / 2, from_s), covered_s) or from_s
+      if last then -- turns are counted on from one to the next
+        local behind = chebyshev.evaluate(last, piece.from_s) - chebyshev.evaluate(piece, piece.from_s)
+        piece[1] = piece[1] + (behind + 0.5) // 1
+      end
       pieces[#pieces + 1], covered_s = piece, to_s
     end
   end
@@ -152,7 +157,9 @@ end
 ---@param site ws.Site?
 ---@return ws.FoldTarget
 return function(path, h, site)
-  local all = lists.map(of_one_pulsar(read(path), path, h.source), piece_of, h)
+  local text = files.read_text(path, MAX_BYTES)
+  local sets = predictors.recognises(text) and predictors.read(text, path, h.ref_freq_mhz) or read(text, path)
+  local all = lists.map(of_one_pulsar(sets, path, h.source), piece_of, h)
   local pieces = covering(all, path, h)
   for _, piece in ipairs(pieces) do
     check_site(piece.set, path, h, site)

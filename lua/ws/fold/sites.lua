@@ -139,6 +139,38 @@ function sites.is_barycentre(name)
   return name == "@" or name == "-1" or name == "ssb" or name == "bat" or name:find "^bary" ~= nil
 end
 
+-- Where tempo2 and PINT do not know a site by its first name.
+local CODES = {
+  ["DSS-43"] = "tid43",
+  GB20m = "gb20",
+  ["GB85-3"] = "gb853",
+  geocentre = "coe",
+  Jodrell42ft = "jb42",
+  JodrellMkII = "jbmk2",
+  LaPalma = "lap",
+  LV614 = "lv614hba",
+  ["LWA-SV"] = "lwa_sv",
+  Molonglo = "most",
+  NorthernCross = "northern_cross",
+  Ooty = "ort",
+  PicoVeleta = "pv",
+  Tianma = "shao",
+  Warkworth = "wark30m",
+}
+
+local CLOCKS = { effix = true, leap = true, ncyobs = true, nuppi = true, aoutc = true }
+
+---What a file of arrival times calls a telescope. A name that also chooses a clock is kept.
+---@param name string
+---@return string?
+function sites.code(name)
+  local site = sites.named(name)
+  if site and (CLOCKS[plain(name)] or not BY_NAME[plain(name)] and not tonumber(name)) then
+    return name:lower()
+  end
+  return sites.is_barycentre(name) and "@" or site and (CODES[site.name] or site.name:lower())
+end
+
 ---@param xyz any[]
 ---@return ws.Site
 local function from_itrf(xyz)

@@ -1,27 +1,21 @@
 -- The phase that a .par file predicts at the telescope: the spin's Taylor series and the glitch terms of Edwards,
 -- Hobbs & Manchester (2006, MNRAS 372, 1549).
 local barycentre = require "ws.fold.barycentre"
+local chebyshev = require "ws.fold.chebyshev"
 local check = require "ws.check"
 local dispersion = require "ws.dispersion"
 local format = require "ws.format"
 local lists = require "ws.lists"
+local orbit = require "ws.fold.orbit"
 local par = require "ws.fold.par"
 local sites = require "ws.fold.sites"
 
 local DAY_S, YEAR_S = 86400, 365.25 * 86400
-local PIECE_S, MOST_PIECES = 120, 1 << 16 -- over this, the Earth's motion leaves a parabola by under a nanosecond
 -- IAU 2006 Resolution B3: how TCB gains on TDB, and from when.
 local TCB_GAIN = 1.550519768e-8 / (1 - 1.550519768e-8)
 local TCB_START, TDB_START_S = { day = 43144, seconds = 32.184 }, -6.55e-5
 
----Seconds from an epoch to a moment.
----@param epoch ws.Epoch
----@param day integer
----@param seconds number
----@return number
-local function since(epoch, day, seconds)
-  return (day - epoch.day) * DAY_S + (seconds - epoch.seconds)
-end
+local since = par.since
 
 ---The Taylor series of phase at `from_s` after PEPOCH, so that later sums are of small numbers.
 ---@param given table<string, number>
@@ -76,8 +70,10 @@ local function phase_from(read, day, seconds)
     seconds = seconds - TDB_START_S + gain * since(TCB_START, day, seconds - TDB_START_S)
   end
   local derivatives = spin_at(read.numbers, since(read.epochs.PEPOCH or { day = day, seconds = 0 }, day, seconds))
+  local orbit_delay = orbit(read, day, seconds)
   return function(time_s)
     time_s = time_s * (1 + gain)
+    time_s = time_s - orbit_delay(time_s)
     local phase = 0
     for order = #derivatives, 0, -1 do
       phase = phase * time_s / (order + 1) + derivatives[order]
@@ -152,30 +148,13 @@ local function zero_phase(read, data)
   return phase_at_site(read, h, delay, dispersion.CONSTANT * dm)(0)
 end
 
----Parabolas through the ends and middles of short stretches.
----@param phase fun(time_s: number): number
----@param zero number
----@param h table
----@return table[]
-local function pieces_of(phase, zero, h)
-  local count, pieces = math.min(math.ceil(h.length_s / PIECE_S), MOST_PIECES), {}
-  local length_s = h.length_s / count
-  local reach_s = math.max(length_s, PIECE_S) / 2
-  for i = 1, count do
-    local middle_s = h.start_s + (i - 0.5) * length_s
-    local before, now, after = phase(middle_s - reach_s), phase(middle_s), phase(middle_s + reach_s)
-    pieces[i] = { (now - zero) % 1, (after - before) / (2 * reach_s), (after - 2 * now + before) / (2 * reach_s ^ 2) }
-    pieces[i].from_s, pieces[i].middle_s = middle_s - length_s / 2, middle_s
-  end
-  return pieces
-end
-
 ---@param path string
 ---@param h table
 ---@param site ws.Site?
+---@param text? string the file's, if it has been read
 ---@return ws.FoldTarget
-return function(path, h, site)
-  local read, middle_s = par.read(path), h.start_s + h.length_s / 2
+return function(path, h, site, text)
+  local read, middle_s = par.read(path, text), h.start_s + h.length_s / 2
   if not read.epochs.PEPOCH and (read.numbers.F1 or 0) ~= 0 then
     check.fail("%s gives a derivative of the spin, but no PEPOCH", path)
   end
@@ -183,14 +162,16 @@ return function(path, h, site)
   local delay, unknown = barycentre.delay(h, site, position)
   if not delay then
     local hint = unknown == "the site" and ": give site, or --site" or ""
-    check.fail("folding by %s needs barycentring, and %s of the observation is not known%s", path, unknown, hint)
+    check.fail("%s needs barycentring, and %s of the observation is not known%s", path, unknown, hint)
   end
   ---@cast delay -?
   local dm = dm_at(read, h.mjd_day, h.mjd_s + middle_s)
   local dispersion_s = dispersion.CONSTANT * (h.barycentric and h.dm or dm or 0) / h.ref_freq_mhz ^ 2
-  local pieces = pieces_of(phase_at_site(read, h, delay, dispersion_s), zero_phase(read, h), h)
+  local pieces, zero = chebyshev.pieces(phase_at_site(read, h, delay, dispersion_s), h), zero_phase(read, h)
+  local whole = (pieces[1][1] - zero) // 1
   for _, piece in ipairs(pieces) do
-    if not (check.is(piece[1] + piece[2] + piece[3], "number") and piece[2] > 0) then
+    piece[1] = piece[1] - whole - zero
+    if not (check.is({ table.unpack(piece) }, "number[]") and piece[2] > 0) then
       check.fail("%s predicts no spin above 0 Hz at MJD %.5f; check its derivatives and epochs", path, h.mjd)
     end
   end
@@ -200,5 +181,6 @@ return function(path, h, site)
     dm = dm and dm * barycentre.rate(delay, middle_s),
     name = read.texts.PSRJ or read.texts.PSRB,
     position = position,
+    par = read.text,
   }
 end

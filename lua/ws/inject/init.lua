@@ -1,5 +1,6 @@
 -- :inject, and the table of what was injected.
 local c = require "ws.c.inject"
+local check = require "ws.check"
 local declare = require "ws.declare"
 local dispersion = require "ws.dispersion"
 local format = require "ws.format"
@@ -10,14 +11,36 @@ local tables = require "ws.table"
 
 local inject = {}
 
+---Gives a pulsar its lags, over the times at which what reaches the stream's channels reached the highest.
+---@param pulsar table
+---@param h table
+local function add_lags(pulsar, h)
+  local motion, spin = require "ws.fold.motion", require "ws.fold.spin"
+  pulsar.dm = pulsar.dm or spin(pulsar.par, h, nil, pulsar.ephemeris).dm
+    or check.fail("%s has no DM; give dm", pulsar.par)
+  local lowest_mhz = math.min(h.freqs_mhz[1], h.freqs_mhz[h.nchan])
+  local sweep_s = math.abs(pulsar.dm * dispersion.sweep_s(h.ref_freq_mhz, lowest_mhz))
+  local reach_s = math.min(sweep_s + 10 * pulsar.period_s, 1e5)
+  local wide = lists.merge(lists.copy(h), { start_s = h.start_s - reach_s, length_s = h.length_s + 2 * reach_s })
+  local delay = pulsar.orbit and motion.orbit_delay(pulsar.orbit, h)
+  local pieces = delay and require("ws.fold.chebyshev").pieces(function(time_s)
+    return (time_s - delay(time_s)) / pulsar.period_s
+  end, wide) or spin(pulsar.par, wide, nil, pulsar.ephemeris).pieces
+  pulsar.lags = motion.lags(pieces, pulsar.period_s)
+end
+
 ---Pulses, then pulsars, as C takes them.
 ---@param step table
+---@param h table
 ---@return table[]
-local function all_signals(step)
+local function all_signals(step, h)
   local all = lists.copy(step.pulses)
   for _, pulsar in ipairs(lists.copy(step.pulsars)) do
     pulsar.time_s, pulsar.width_s = pulsar.phase * pulsar.period_s, pulsar.duty_cycle * pulsar.period_s
     all[#all + 1] = pulsar
+    if pulsar.par or pulsar.orbit then
+      add_lags(pulsar, h)
+    end
   end
   return all
 end
@@ -27,7 +50,7 @@ local repeat_step = streams.stage("inject", function(input, step)
   counts[1] = (step.pulses[1] or not step.pulsars[1]) and format.count(#step.pulses, "pulse") or nil
   counts[#counts + 1] = step.pulsars[1] and format.count(#step.pulsars, "pulsar")
   local function make()
-    return c.inject(input, step, all_signals(step))
+    return c.inject(input, step, all_signals(step, streams.values(input)))
   end
   return streams.derive(input, step, make, { label = "inject " .. table.concat(counts, " and ") })
 end)
@@ -88,12 +111,12 @@ local function add_rows(stream, rows)
     add_rows(state.input, rows)
   end
   if step.stage == "inject" then
-    local all = all_signals(step)
+    local all = all_signals(step, streams.values(stream))
     for i, outcome in ipairs(c.outcomes(stream, #all)) do
       for _, name in ipairs(OUTCOMES) do
         all[i][name] = tonumber(("%.5g"):format(outcome[name])) + 0.0
       end
-      rows[#rows + 1] = all[i]
+      rows[#rows + 1], all[i].lags, all[i].ephemeris, all[i].par, all[i].orbit = all[i], nil, nil, nil, nil
     end
   end
 end

@@ -1,6 +1,7 @@
 -- What describes a burst or a pulsar to be injected.
 local c = require "ws.c.inject"
 local check = require "ws.check"
+local files = require "ws.files"
 local lists = require "ws.lists"
 
 local signals = {}
@@ -28,7 +29,9 @@ local FIELDS = {
     { "step_mhz", "number", min = -1e7, max = 1e7 },
   }, SHARED),
   pulsars = lists.append({
-    { "period_s", "number", required = true, min = 1e-9 },
+    { "period_s", "number", min = 1e-9 },
+    { "par", "path" },
+    { "orbit", "record" },
     { "duty_cycle", "number", default = 0.05, min = 0, max = 0.5 },
     { "phase", "number", default = 0.5, min = 0, max = 1 },
     { "accel_m_s2", "number", default = 0 },
@@ -49,8 +52,9 @@ signals.PULSES = {
 signals.PULSARS = {
   "pulsars",
   "record[]|table",
-  help = "pulsars, each with `period_s`, `dm` and the folded `snr`, and perhaps `duty_cycle` (0.05), "
-    .. "`phase` (0.5), `accel_m_s2`, `jerk_m_s3`, `freq_lo_mhz`, `freq_hi_mhz` and `scattering_s`",
+  help = "pulsars, each with the folded `snr`, either `period_s` and `dm` or a `par` file, and perhaps "
+    .. "`duty_cycle` (0.05), `phase` (0.5), `accel_m_s2`, `jerk_m_s3`, `orbit`, "
+    .. "`freq_lo_mhz`, `freq_hi_mhz` and `scattering_s`",
 }
 
 ---A table's other columns, such as a candidate's `mjd`, are no misspellings, and NaN is its missing value.
@@ -82,6 +86,20 @@ local function complete_shape(title, signal)
   signal.spacing_s = signal.spacing_s or signal.components and 2 * signal.width_s
 end
 
+---An ephemeris and an orbit become text, so that a stream's description needs no file.
+---@param title string
+---@param pulsar table
+local function complete_motion(title, pulsar)
+  if pulsar.par and (pulsar.period_s or pulsar.orbit or pulsar.jerk_m_s3 or pulsar.accel_m_s2 ~= 0) then
+    check.fail("%s: par gives the period and the motion; leave out period_s, accel_m_s2, jerk_m_s3 and orbit", title)
+  elseif pulsar.par then
+    local read = require("ws.fold.par").read(pulsar.par)
+    pulsar.par, pulsar.ephemeris, pulsar.period_s = files.base_name(pulsar.par), read.text, 1 / read.numbers.F0
+  end
+  check.value(title, { "period_s", "number" }, pulsar.period_s, true)
+  pulsar.orbit = pulsar.orbit and require("ws.fold.motion").orbit_text(pulsar.orbit --[[@as table]], title)
+end
+
 ---The signals with every value filled in, as floats, so that equal signals are described alike.
 ---@param owner string
 ---@param kind "pulses"|"pulsars"
@@ -97,11 +115,14 @@ function signals.checked(owner, kind, given, h)
   for i, row in ipairs(given or {}) do
     local title = ("%s: %s[%d]"):format(owner, kind, i)
     local signal = check.options(title, FIELDS[kind], is_table and known_columns(row, FIELDS[kind]) or row)
-    signal.dm = check.value(title, { "dm", "number" }, signal.dm or h.dm, true)
+    if kind == "pulsars" then
+      complete_motion(title, signal)
+    end
+    signal.dm = check.value(title, { "dm", "number" }, signal.dm or h.dm, not signal.par)
     signal.freq_lo_mhz, signal.freq_hi_mhz = signal.freq_lo_mhz or h.freq_lo_mhz, signal.freq_hi_mhz or h.freq_hi_mhz
     complete_shape(title, signal)
     for name, value in pairs(signal) do
-      signal[name] = value + 0.0
+      signal[name] = type(value) == "number" and value + 0.0 or value
     end
     list[i] = signal
   end

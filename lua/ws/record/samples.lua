@@ -54,11 +54,8 @@ end
 ---@param path string
 ---@return ws.Samples
 local function of_archive(path)
-  require "ws.array"
-  local codes, scales, offsets = require("ws.c.fits_table").read_archive(path)
-  local rows, channels = table.unpack(scales.shape)
-  local one_each = { rows, channels, 1 }
-  local profiles = of_array(codes:reshape { rows, channels, -1 } * scales:reshape(one_each) + offsets:reshape(one_each))
+  local stored = require("ws.archive.read").state(path).profiles
+  local profiles = of_array(stored:reshape { stored.shape[1], -1, stored.shape[4] })
   profiles.header.folded = true
   return profiles
 end

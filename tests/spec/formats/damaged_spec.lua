@@ -136,19 +136,23 @@ describe("a damaged file is named, with its fault:", function()
     assert.same({ 3.5, 4.5 }, ws.load(file("a.fits", edited():sub(1, 2 * 2880 + 32))).b) -- only padding is missing
   end)
 
-  it("an archive whose rows run past its end", function()
-    local edited = editor_of(ws.table { DATA = { 1.5, 2.5 }, DAT_OFFS = { 0.5, 0.5 }, DAT_SCL = { 1.5, 1.5 } })
-    local named, wide = { "EXTNAME", "EXTNAME = 'SUBINT'" }, { "NAXIS1", "NAXIS1  = 4294967296" }
-    local read_archive = require("ws.c.fits_table").read_archive
-    assert.same({ { 1.5 }, { 2.5 } }, read_archive(file("a.ar", edited(named))):totable())
-    refuses({ "ends too soon" }, read_archive, "a.ar", edited(named, wide))
-  end)
-
-  it("an archive with more values than it has bytes", function()
-    local edited = editor_of(ws.table { DATA = { 1.5 }, DAT_OFFS = { 0.5 }, DAT_SCL = { 1.5 } })
-    local bits, wide = { "TFORM1", "TFORM1  = '16000X'" }, { "NAXIS1", "NAXIS1  = 2016" }
-    local archive = edited(bits, wide, { "EXTNAME", "EXTNAME = 'SUBINT'" })
-    refuses({ "ends too soon" }, require("ws.c.fits_table").read_archive, "a.ar", archive)
+  it("an archive whose table does not suit its header or its length", function()
+    local path = support.tmpfile "a.ar"
+    ws.simulate { nchan = 2, length_s = 1 }:fold { period_s = 0.1, dm = 0, nbin = 8, nsubint = 2 }:save(path)
+    local whole = support.read(path)
+    local function edited(key, value)
+      local at = whole:match(".*()" .. ("%-8s="):format(key))
+      return whole:sub(1, at + 9) .. ("%-70s"):format(value) .. whole:sub(at + 80)
+    end
+    assert.equal(8, load(file("a.ar", edited("NBIN", 8))).nbin)
+    refuses({ "ends too soon" }, load, "a.ar", edited("NAXIS2", 1 << 32))
+    refuses({ "ends too soon" }, load, "a.ar", whole:sub(1, -2880))
+    refuses({ "no profiles" }, load, "a.ar", edited("NCHAN", 1 << 40))
+    refuses({ "no profiles" }, load, "a.ar", edited("TFORM8", "'256X'"):gsub("TDIM8", "XDIM8") .. "")
+    refuses({ "DAT_SCL" }, load, "a.ar", edited("TTYPE7", "'OTHER'"))
+    refuses({ "no start time" }, load, "a.ar", edited("STT_IMJD", "'*'"))
+    refuses({ "segment 1" }, load, "a.ar", (whole:gsub("NCOEFF_TIME 12", "NCOEFF_TIME 13")))
+    refuses({ "not PSRFITS" }, load, "a.ar", "timer")
   end)
 
   it("a zaplist", function()

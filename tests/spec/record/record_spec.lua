@@ -374,6 +374,7 @@ describe("verify", function()
       { "batch", "*.fil", "--max-dm", 200, "--report", "--export", "presto,heimdall,your,fetch,fits" },
       { "periodic", "sky.fil", "--max-dm", 20, "--max-period-s", 0.2, "--report" },
       { "fold", "sky.fil", "--period-s", 0.05, "--dm", 100 },
+      { "toas", "by_fold.ar", "--template", "by_fold.ar", "--site", "GBT" },
       { "coherent", volts, "--dm", 20, "--nchan", 8, "--tsamp-s", 16e-6 },
       { "completeness", "sky.fil", "--max-dm", 200, "--dms", 50, "--widths-s", 0.004, "--snrs", "6,20", "--count", 4 },
     }

@@ -123,7 +123,7 @@ describe("a .par file", function()
   end)
 
   it("is refused if it holds what is not modelled, or makes no sense", function()
-    fails("does not model %(BINARY, PB, A1%).*polycos", { par = saved(par "BINARY ELL1\nPB 1.5\nA1 2") })
+    fails("does not model %(BINARY DDGR, A1_2%).*polycos", { par = saved(par "BINARY DDGR\nPB 1.5\nA1_2 2") })
     fails("does not model %(WAVE_OM, WAVE1%)", { par = saved(par "WAVE_OM 0.1\nWAVE1 0 3") })
     fails("psr.txt, line 7: F1 must be a number", { par = saved(par "F1 fast") })
     fails("does not model %(COORD%)", { par = saved(par "COORD B1950") })
