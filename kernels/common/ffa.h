@@ -111,6 +111,15 @@ WS_SHARED uint64_t ws_ffa_cell(int32_t sum, int trial) {
     return (uint64_t)WS_MAX(sum, 0) << 32 | (uint32_t)trial;
 }
 
+/* Sums of 16 bits are twice as fast, and exact unless they wrap. If every levelled edge is within the first
+ * of these, and there are as many trials as the second, a sum that wraps has grown from trial to trial, and
+ * so shows as one that reaches the third. Otherwise the fold is done again in 32 bits. */
+enum { WS_FFA_CALM_ROW = 1 << 13, WS_FFA_FEWEST_NARROW_TRIALS = 32, WS_FFA_NEAR_WRAPPING = 3 << 13 };
+
+WS_SHARED int ws_ffa_count_cells(const ws_ffa_fold *fold) {
+    return ((fold->trials - 1) / fold->bins + 1) * fold->nwidths;
+}
+
 /* How often rows must be halved to leave no more than one. */
 static inline int ws_ffa_depth(int rows) {
     return rows > 1 ? 32 - __builtin_clz((unsigned)rows - 1) : 0;

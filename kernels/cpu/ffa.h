@@ -2,8 +2,6 @@
 #pragma once
 #include "cpu/kernels.h"
 
-enum { WS_FFA_CALM_ROW = 1 << 13 };
-
 /* Fills one fold's cells, from its own edges. Returns whether every levelled edge is within WS_FFA_CALM_ROW.
  */
 typedef bool ws_ffa_tree_fn(const ws_ffa_fold *fold, const uint32_t *edges, void *buffer, uint64_t *cells);

@@ -110,24 +110,20 @@ static void integrate(ws_device *device, const ws_ffa_job *job) {
 
 /* ---- Folding ---- */
 
-enum { FEWEST_NARROW_TRIALS = 32, NEAR_WRAPPING = 3 << 13 };
-
 static bool fit_16_bits(const uint64_t *cells, size_t count) {
     for (size_t i = 0; i < count; i++)
-        if (cells[i] >> 32 >= NEAR_WRAPPING) return false;
+        if (cells[i] >> 32 >= WS_FFA_NEAR_WRAPPING) return false;
     return true;
 }
 
-/* Sums of 16 bits are twice as fast, and exact unless they wrap. If no one row is large, a sum that wraps has
- * grown from trial to trial, and so shows as one near the limit: then the fold is done again in 32 bits.
- * Returns whether 16 would do, as a guess for the next fold. */
+/* Returns whether 16 bits would do, as a guess for the next fold. */
 static bool run_fold(ws_device *device, const ws_ffa_job *job, int series, const ws_ffa_fold *fold,
                      bool try_narrow) {
     const uint32_t *edges = job->edges + series * job->nedges + fold->first_edge;
     uint64_t *cells = job->cells + series * job->ncells + fold->first_cell;
-    const size_t ncells = (size_t)((fold->trials - 1) / fold->bins + 1) * fold->nwidths;
+    const size_t ncells = ws_ffa_count_cells(fold);
     void *buffer = (char *)job->work + omp_get_thread_num() * job->buffer_bytes;
-    if (try_narrow && fold->trials >= FEWEST_NARROW_TRIALS) {
+    if (try_narrow && fold->trials >= WS_FFA_FEWEST_NARROW_TRIALS) {
         if (WS_SIMD(ws_cpu_ffa_narrow)(fold, edges, buffer, cells) && fit_16_bits(cells, ncells)) return true;
         memset(cells, 0, ncells * sizeof *cells);
     }

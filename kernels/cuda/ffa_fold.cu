@@ -1,6 +1,10 @@
 /* Fast folding. A pass does several levels of the tree at once: a warp makes one trial by adding the rotated
- * trials of up to 16 descendants. The first pass reads edges, and the last tries the boxcars. */
+ * trials of up to 16 descendants. The first pass reads edges, and the last tries the boxcars.
+ *
+ * Two series are `paired` in the halves of each word, since they have the same rotations. */
+#include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "common/ffa.h"
 #include "cuda/gpu.cuh"
@@ -13,12 +17,13 @@ constexpr int MOST_DEPTH = 3; /* of the other passes */
 constexpr int MOST_WIDTH = 96;
 constexpr int64_t MOST_WORDS = 64 << 20; /* in one pass, which keeps its grid within bounds */
 
-/* Consecutive folds of some series. blockIdx.y is the fold, and blockIdx.z the series. */
+/* Consecutive folds of some series. blockIdx.y is the fold, and blockIdx.z the series or the pair. */
 struct Pass {
     const ws_ffa_fold *folds;
     const uint32_t *edges;
     uint64_t *cells;
     int64_t nedges, ncells;
+    bool paired;
     const uint32_t *in; /* [series][fold][size], as `out` is: [row][bin] */
     uint32_t *out;
     int64_t size;
@@ -26,6 +31,10 @@ struct Pass {
         depth; /* levels above the nodes that it makes, and from those down to the ones that it reads */
 
     __device__ int64_t buffer() const { return (blockIdx.z * gridDim.y + blockIdx.y) * size; }
+    __device__ int series(int half) const { return paired ? 2 * blockIdx.z + half : blockIdx.z; }
+    __device__ unsigned long long *cells_of(const ws_ffa_fold &fold, int half) const {
+        return (unsigned long long *)cells + series(half) * ncells + fold.first_cell;
+    }
 };
 
 struct Node {
@@ -74,14 +83,22 @@ template <int COLUMNS> __global__ void __launch_bounds__(THREADS) leaves_kernel(
     for (int level = pass.above; level--;)
         node.halve(blockIdx.x >> level & 1);
     for (int row = warp; row < node.rows; row += WARPS) {
-        const uint32_t *edges = pass.edges + blockIdx.z * pass.nedges + fold.first_edge +
-                                (int64_t)(node.first_row + row) * fold.bins;
-        const ws_ffa_ramp ramp = ws_ffa_row_ramp(edges, fold.bins, fold.gain);
+        uint32_t words[COLUMNS] = {};
+        for (int half = 0; half <= pass.paired; half++) {
+            const uint32_t *edges = pass.edges + pass.series(half) * pass.nedges + fold.first_edge +
+                                    (int64_t)(node.first_row + row) * fold.bins;
+            const ws_ffa_ramp ramp = ws_ffa_row_ramp(edges, fold.bins, fold.gain);
+            uint32_t spread = 0;
 #pragma unroll
-        for (int i = 0; i < COLUMNS; i++)
-            if (const int bin = lane + i * WARP; bin < fold.bins)
-                leaves[row * PITCH + bin] = leaves[row * PITCH + fold.bins + bin] =
-                    ws_ffa_levelled(edges, ramp, bin);
+            for (int i = 0; i < COLUMNS; i++)
+                if (const int bin = lane + i * WARP; bin < fold.bins) {
+                    const uint32_t levelled = ws_ffa_levelled(edges, ramp, bin);
+                    words[i] += levelled << 16 * half, spread |= levelled + WS_FFA_CALM_ROW;
+                }
+            if (pass.paired && spread >= 2 * WS_FFA_CALM_ROW) *pass.cells_of(fold, half) = ~0ull;
+        }
+        store(leaves + row * PITCH, words, fold.bins);
+        store(leaves + row * PITCH + fold.bins, words, fold.bins);
     }
     __syncthreads();
     for (int trial = warp; trial < node.rows; trial += WARPS) {
@@ -128,7 +145,7 @@ template <int COLUMNS> __global__ void __launch_bounds__(THREADS) middle_kernel(
     store(pass.out + pass.buffer() + (int64_t)row * fold.bins, sums, fold.bins);
 }
 
-__device__ int warp_max(int x) {
+__device__ uint32_t warp_max(uint32_t x) {
 #if __CUDA_ARCH__ >= 800
     return __reduce_max_sync(~0u, x);
 #else
@@ -138,7 +155,8 @@ __device__ int warp_max(int x) {
 #endif
 }
 
-template <int COLUMNS> __global__ void __launch_bounds__(THREADS) root_kernel(const Pass pass) {
+/* Boxcars are compared with half their range added, so that the lower of a pair borrows nothing. */
+template <int COLUMNS, bool PAIRED> __global__ void __launch_bounds__(THREADS) root_kernel(const Pass pass) {
     __shared__ uint32_t profiles[WARPS][COLUMNS * WARP + MOST_WIDTH];
     const ws_ffa_fold fold = pass.folds[blockIdx.y];
     const int lane = threadIdx.x % WARP, trial = blockIdx.x * WARPS + threadIdx.x / WARP;
@@ -150,23 +168,42 @@ template <int COLUMNS> __global__ void __launch_bounds__(THREADS) root_kernel(co
     for (int bin = lane; bin < ws_ffa_width(fold.nwidths - 1); bin += WARP)
         profile[fold.bins + bin] = profile[bin];
     __syncwarp();
-    int own = 0; /* lane w keeps width w */
+    constexpr uint32_t ZERO = PAIRED ? 0x80008000 : 0x80000000;
+    uint32_t own = ZERO; /* lane w keeps width w */
 #pragma unroll
     for (int w = 0; w < WS_FFA_WIDTHS; w++) {
         if (w >= fold.nwidths) break;
-        int best = 0;
+        uint32_t best = ZERO;
 #pragma unroll
         for (int i = 0; i < COLUMNS; i++)
-            if (lane + i * WARP < fold.bins)
-                best = max(best, (int)(profile[lane + i * WARP + ws_ffa_width(w)] - sums[i]));
-        best = warp_max(best);
+            if (lane + i * WARP < fold.bins) {
+                const uint32_t sum = profile[lane + i * WARP + ws_ffa_width(w)] - sums[i] + ZERO;
+                best = PAIRED ? __vmaxu2(best, sum) : max(best, sum);
+            }
+        best = PAIRED ? (warp_max(best) & 0xffff0000) | warp_max(best & 0xffff) : warp_max(best);
         own = lane == w ? best : own;
     }
     if (lane >= fold.nwidths) return;
-    auto *cell = (unsigned long long *)pass.cells + blockIdx.z * pass.ncells + fold.first_cell +
-                 trial / fold.bins * fold.nwidths + lane;
-    const unsigned long long key = ws_ffa_cell(own, trial);
-    if (key > __ldcg(cell)) atomicMax(cell, key);
+    for (int half = 0; half <= PAIRED; half++) {
+        unsigned long long *cell = pass.cells_of(fold, half) + trial / fold.bins * fold.nwidths + lane;
+        const unsigned long long key =
+            ws_ffa_cell(PAIRED ? (own - ZERO) >> 16 * half & 0xffff : own - ZERO, trial);
+        if (key > __ldcg(cell)) atomicMax(cell, key);
+    }
+}
+
+/* A warp judges one fold of a pair, and empties its cells if they must be made again. A sum that wraps
+ * carries into its partner. */
+__global__ void find_wrapped(const __grid_constant__ ws_ffa_job job) {
+    const ws_ffa_fold fold = job.folds[blockIdx.x];
+    uint64_t *low = job.cells + 2 * blockIdx.y * job.ncells + fold.first_cell, *high = low + job.ncells;
+    bool wrapped = fold.trials < WS_FFA_FEWEST_NARROW_TRIALS;
+    for (int i = threadIdx.x; i < ws_ffa_count_cells(&fold); i += WARP)
+        wrapped |= WS_MAX(low[i], high[i]) >> 32 >= WS_FFA_NEAR_WRAPPING;
+    wrapped = __any_sync(~0u, wrapped);
+    for (int i = threadIdx.x; wrapped && i < ws_ffa_count_cells(&fold); i += WARP)
+        low[i] = high[i] = 0;
+    job.wrapped[blockIdx.y * job.nfolds + blockIdx.x] = wrapped;
 }
 
 /* Consecutive folds that take the same kernels and the same passes. */
@@ -192,7 +229,8 @@ template <int COLUMNS> void run_passes(ws_device *device, Pass pass, const Set &
         std::swap(pass.out, other);
         pass.depth = (pass.above + passes - 1) / passes;
         pass.above -= pass.depth;
-        (passes > 1 ? middle_kernel<COLUMNS> : root_kernel<COLUMNS>)<<<blocks, THREADS, 0, stream>>>(pass);
+        const auto root = pass.paired ? root_kernel<COLUMNS, true> : root_kernel<COLUMNS, false>;
+        (passes > 1 ? middle_kernel<COLUMNS> : root)<<<blocks, THREADS, 0, stream>>>(pass);
     }
     ws_gpu_check(device, cudaGetLastError());
 }
@@ -228,26 +266,53 @@ Set next_set(const ws_ffa_job *job, int first, int64_t room) {
     return set;
 }
 
+/* For series [first, end), which are in pairs if `paired`. */
+void run_set(ws_device *device, const ws_ffa_job *job, const Set &set, int64_t room, int first, int end,
+             bool paired) {
+    const int at_once = (int)WS_CLAMP(room / (set.size * set.count), 1, job->nseries) << paired;
+    for (int series = first; series < end && !(job->interrupted && *job->interrupted); series += at_once) {
+        const Pass pass = {job->folds + set.first,
+                           job->edges + series * job->nedges,
+                           job->cells + series * job->ncells,
+                           job->nedges,
+                           job->ncells,
+                           paired,
+                           nullptr,
+                           job->work,
+                           set.size};
+        variant_for(set.columns * WARP)->run(device, pass, set, WS_MIN(at_once, end - series) >> paired);
+    }
+}
+
 } // namespace
 
 void ws_gpu_ffa_fold(ws_device *device, const ws_ffa_job *job) {
     /* Lanes past a profile's end read up to a row beyond it, into what the CPU uses for scratch. */
     const int64_t room =
         WS_MIN((int64_t)(job->nbuffers * job->buffer_bytes - WS_FFA_SCRATCH_BYTES) / 8, MOST_WORDS);
-    for (int first = 0; first < job->nfolds && !(job->interrupted && *job->interrupted);) {
-        const Set set = next_set(job, first, room);
-        const int at_once = (int)WS_CLAMP(room / (set.size * set.count), 1, job->nseries);
-        for (int series = 0; series < job->nseries; series += at_once) {
-            const Pass pass = {job->folds + first,
-                               job->edges + series * job->nedges,
-                               job->cells + series * job->ncells,
-                               job->nedges,
-                               job->ncells,
-                               nullptr,
-                               job->work,
-                               set.size};
-            variant_for(set.columns * WARP)->run(device, pass, set, WS_MIN(at_once, job->nseries - series));
+    const int paired = job->nseries / 2 * 2;
+    std::vector<Set> sets;
+    for (int first = 0; first < job->nfolds; first += sets.back().count) {
+        sets.push_back(next_set(job, first, room));
+        run_set(device, job, sets.back(), room, 0, paired, true);
+    }
+    std::vector<uint8_t> wrapped((size_t)job->nseries * job->nfolds, true);
+    if (paired) {
+        const cudaStream_t stream = ws_gpu_stream(device, WS_QUEUE_MAIN);
+        ws_gpu_launch(device, WS_QUEUE_MAIN, find_wrapped, dim3(job->nfolds, paired / 2), WARP, *job);
+        ws_gpu_check(device, cudaMemcpyAsync(wrapped.data(), job->wrapped, (size_t)paired / 2 * job->nfolds,
+                                             cudaMemcpyDeviceToHost, stream));
+        ws_gpu_check(device, cudaStreamSynchronize(stream));
+    }
+    for (const Set &set : sets) {
+        const auto is_wrapped = [&](int series) {
+            const uint8_t *own = wrapped.data() + (size_t)series / 2 * job->nfolds + set.first;
+            return std::count(own, own + set.count, true) > 0;
+        };
+        for (int first = 0, end; first < job->nseries; first = end + 1) {
+            for (end = first; end < job->nseries && is_wrapped(end);)
+                end++;
+            run_set(device, job, set, room, first, end, false);
         }
-        first += set.count;
     }
 }

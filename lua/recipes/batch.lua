@@ -2,7 +2,7 @@
 local FOR_BOTH = "min_dm max_dm loss min_score mask clean strategy"
 local FOR_PULSES = "min_snr max_width_s subbands zero_dm tsamp_s nchan"
 local FOR_PULSARS = "method min_period_s max_period_s max_accel_m_s2 accel_loss harmonics min_sigma folds "
-  .. "max_jerk_m_s3 exhaustive "
+  .. "max_jerk_m_s3 exhaustive segments "
   .. "keep_zero_dm zaplist catalogue site"
 
 ---The first of these options that the command line names.
@@ -42,6 +42,7 @@ local opt, files = ws.params {
     { "max_jerk_m_s3", from = "stream:periodic" },
     { "accel_loss", from = "stream:periodic" },
     { "exhaustive", from = "stream:periodic" },
+    { "segments", from = "stream:periodic" },
     { "harmonics", from = "stream:periodic" },
     { "min_sigma", from = "stream:periodic" },
     { "folds", from = "stream:periodic" },

@@ -13,6 +13,7 @@ local opt, files = ws.params {
     { "max_jerk_m_s3", from = "stream:periodic" },
     { "accel_loss", from = "stream:periodic" },
     { "exhaustive", from = "stream:periodic" },
+    { "segments", from = "stream:periodic" },
     { "harmonics", from = "stream:periodic" },
     { "min_sigma", from = "stream:periodic" },
     { "min_score", from = "stream:periodic" },
@@ -34,6 +35,7 @@ local opt, files = ws.params {
       or (given.min_period_s or 0) >= (given.max_period_s or math.huge)
       and "--min-period-s must be below --max-period-s"
       or given.harmonics & (given.harmonics - 1) ~= 0 and "--harmonics must be 1, 2, 4, 8, 16 or 32"
+      or given.segments & (given.segments - 1) ~= 0 and "--segments must be 1, 2, 4, 8 and so on"
       or given.report and not given.out and "--report needs --out NAME"
   end,
 }
@@ -66,6 +68,7 @@ local found = data:dedisperse(plan):periodic {
   max_jerk_m_s3 = opt.max_jerk_m_s3,
   accel_loss = opt.accel_loss,
   exhaustive = opt.exhaustive,
+  segments = opt.segments,
   harmonics = opt.harmonics,
   min_sigma = opt.min_sigma,
   min_score = opt.min_score,

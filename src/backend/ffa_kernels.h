@@ -53,7 +53,8 @@ typedef struct {
     int nfolds;
     uint64_t *cells; /* [series][ncells]: the greatest sum << 32 | its trial; zero to start with */
     int64_t ncells;
-    uint32_t *work; /* [buffer][buffer_bytes] */
+    uint8_t *wrapped; /* [series][fold]: scratch */
+    uint32_t *work;   /* [buffer][buffer_bytes] */
     int nbuffers;
     size_t buffer_bytes; /* two of the largest fold, and WS_FFA_SCRATCH_BYTES */
 

@@ -81,6 +81,7 @@ static int search(lua_State *L) {
         .exhaustive = ws_get_boolean(L, 2, "exhaustive"),
         .harmonics = (int)ws_get_number(L, 2, "harmonics", 0),
         WS_GET(2, min_sigma, 0),
+        WS_GET(2, searches, 1),
     };
     ws_stream *stream = ws_check_stream(L, 1);
     check_zaps(L, 3, &options);

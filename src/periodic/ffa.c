@@ -1,6 +1,8 @@
 /* Runs the fast folding algorithm's kernels on batches of series. */
 #include "periodic/ffa.h"
 
+#include <string.h>
+
 #include "backend/backend.h"
 #include "backend/budget.h"
 #include "common/ffa.h"
@@ -28,6 +30,9 @@ struct ws_ffa {
     float *white_medians;
     uint32_t *histogram;
     uint64_t *cells;
+    int waiting; /* series whose edges are ready */
+    float sigmas[MOST_BATCH];
+    ws_line origins[MOST_BATCH];
 };
 
 static ws_ffa_job describe_job(const ws_ffa_plan *plan) {
@@ -62,6 +67,7 @@ static size_t lay_out(ws_ffa_job *job, void *base) {
         ws_arena_take(&memory, n * job->nedges * sizeof *job->edges + 256); /* vectors read past a row */
     job->folds = ws_arena_take(&memory, job->nfolds * sizeof *job->folds);
     job->cells = ws_arena_take(&memory, n * job->ncells * sizeof *job->cells);
+    job->wrapped = ws_arena_take(&memory, n * job->nfolds);
     job->work = ws_arena_take(&memory, job->nbuffers * job->buffer_bytes);
     return memory.used;
 }
@@ -82,6 +88,7 @@ static void widen(ws_ffa_job *job, size_t memory, const ws_device *device) {
     job->nbuffers += (int)WS_MIN(more_buffers, (on_cpu ? spare : spare / 2) / job->buffer_bytes);
     const size_t room = WS_MIN(memory - lay_out(job, NULL), on_cpu ? CPU_BATCH_BYTES : GPU_BATCH_BYTES);
     job->nseries += (int)WS_MIN(room / per_series, MOST_BATCH - 1);
+    if (!on_cpu && job->nseries > 1) job->nseries -= job->nseries % 2; /* it folds them in pairs */
 }
 
 static bool prepare(ws_ffa *ffa, size_t memory, ws_error *err) {
@@ -168,19 +175,19 @@ static bool fold(const ws_ffa *ffa, const ws_ffa_job *job, ws_error *err) {
     const ws_backend *backend = device->backend;
     const size_t bytes = (size_t)job->nseries * job->ncells * sizeof *job->cells;
     backend->fill(device, WS_QUEUE_MAIN, job->cells, 0, bytes);
-    backend->ffa->integrate(device, job);
     backend->ffa->fold(device, job);
     return backend->download(device, WS_QUEUE_MAIN, ffa->cells, job->cells, bytes, err) &&
            (!ws_run_interrupted(ffa->run) || ws_fail(err, "interrupted"));
 }
 
-static bool append_peaks(const ws_ffa *ffa, int first, int count, const float *sigmas, ws_lines *lines) {
+static bool append_peaks(const ws_ffa *ffa, int count, ws_lines *lines) {
     ws_lines found[MOST_BATCH] = {{0}};
     bool ok = true;
 #pragma omp parallel for num_threads(ffa->run->threads) schedule(dynamic) reduction(&& : ok) if (count > 1)
     for (int i = 0; i < count; i++) {
-        const ws_ffa_periodogram gram = {&ffa->plan, ffa->white_medians, ffa->cells + i * ffa->plan.ncells,
-                                         sigmas[i],  ffa->floor_snr,     first + i};
+        const ws_ffa_periodogram gram = {
+            &ffa->plan,     ffa->white_medians, ffa->cells + i * ffa->plan.ncells,
+            ffa->sigmas[i], ffa->floor_snr,     ffa->origins + i};
         ok = ws_ffa_find_peaks(&gram, found + i) && ok;
     }
     for (int i = 0; i < count; i++) {
@@ -191,15 +198,27 @@ static bool append_peaks(const ws_ffa *ffa, int first, int count, const float *s
     return ok;
 }
 
-bool ws_ffa_search(ws_ffa *ffa, const ws_series_group *group, ws_lines *lines, ws_error *err) {
+bool ws_ffa_finish(ws_ffa *ffa, ws_lines *lines, ws_error *err) {
+    ws_ffa_job job = ffa->job;
+    job.nseries = ffa->waiting, ffa->waiting = 0;
+    return !job.nseries ||
+           (fold(ffa, &job, err) && (append_peaks(ffa, job.nseries, lines) || ws_fail_memory(err)));
+}
+
+bool ws_ffa_add(ws_ffa *ffa, const ws_series_group *group, const ws_line *origins, ws_lines *lines,
+                ws_error *err) {
+    ws_device *device = ffa->run->device;
     ws_ffa_job job = ffa->job;
     job.stride = group->stride;
     for (int first = 0; job.nfolds && first < group->count; first += job.nseries) {
-        job.nseries = WS_MIN(job.nseries, group->count - first);
+        job.nseries = WS_MIN(ffa->job.nseries - ffa->waiting, group->count - first);
         job.samples = group->samples + first * group->stride;
-        float sigmas[MOST_BATCH];
-        if (!choose_units(ffa, &job, sigmas, err) || !fold(ffa, &job, err)) return false;
-        if (!append_peaks(ffa, first, job.nseries, sigmas, lines)) return ws_fail_memory(err);
+        job.edges = ffa->job.edges + ffa->waiting * job.nedges;
+        if (!choose_units(ffa, &job, ffa->sigmas + ffa->waiting, err)) return false;
+        device->backend->ffa->integrate(device, &job);
+        memcpy(ffa->origins + ffa->waiting, origins + first, job.nseries * sizeof *origins);
+        ffa->waiting += job.nseries;
+        if (ffa->waiting == ffa->job.nseries && !ws_ffa_finish(ffa, lines, err)) return false;
     }
     return true;
 }

@@ -21,6 +21,9 @@ size_t ws_ffa_memory(const ws_ffa *ffa); /* that it took */
 void ws_ffa_periods(const ws_ffa *ffa, double *min_s, double *max_s);
 double ws_ffa_chances(const ws_ffa *ffa);
 
-/* Detrends and searches each series, of any offset and scale, and appends its peaks, leaving `dm` and
- * `accel_m_s2` at 0. A peak is the best within a Fourier bin either side. The order is fixed. */
-bool ws_ffa_search(ws_ffa *ffa, const ws_series_group *group, ws_lines *lines, ws_error *err);
+/* Detrends each series, of any offset and scale. They are folded once there are enough to be quick, or at the
+ * finish, and their peaks are then appended in order. A peak is the best within a Fourier bin either side,
+ * and what the FFA does not measure is as in its series' entry of `origins`. */
+bool ws_ffa_add(ws_ffa *ffa, const ws_series_group *group, const ws_line *origins, ws_lines *lines,
+                ws_error *err);
+bool ws_ffa_finish(ws_ffa *ffa, ws_lines *lines, ws_error *err);

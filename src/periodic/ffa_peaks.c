@@ -129,12 +129,11 @@ static bool best_of_run(const ws_ffa_periodogram *gram, const ws_ffa_run *run, m
             (best_w < 0 || snr_of(gram, run, w) > snr_of(gram, run, best_w)))
             best_w = w;
     const uint32_t trial = (uint32_t)gram->cells[run->first_cell + best_w];
-    *line = (ws_line){.freq_hz =
-                          ws_ffa_fourier_bin(plan, run->fold, trial) / ((double)plan->length * plan->tsamp_s),
-                      .score = snr_of(gram, run, best_w),
-                      .log_p = ws_log_gaussian_tail(best),
-                      .duty = (double)ws_ffa_width(best_w) / fold->bins,
-                      .series = gram->series};
+    *line = *gram->origin;
+    line->freq_hz = ws_ffa_fourier_bin(plan, run->fold, trial) / ((double)plan->length * plan->tsamp_s);
+    line->score = snr_of(gram, run, best_w);
+    line->log_p = ws_log_gaussian_tail(best);
+    line->duty = (double)ws_ffa_width(best_w) / fold->bins;
     return true;
 }
 

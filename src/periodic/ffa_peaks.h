@@ -12,7 +12,7 @@ typedef struct {
     const uint64_t *cells;
     float sigma; /* of a sample, in the cells' units */
     double floor_snr;
-    int series;
+    const ws_line *origin; /* has the rest of each peak's fields */
 } ws_ffa_periodogram;
 
 /* Appends them by rising period. False if memory runs out. */

@@ -36,7 +36,8 @@ ws_grid ws_grid_at(const ws_periodic_options *options, const ws_series *series, 
     const double tsamp_s = ldexp(series->header->tsamp_s, level);
     const double span_s = (double)count * tsamp_s, nyquist_hz = 0.5 / tsamp_s;
     const bool ffa = options->method == WS_BY_FFA;
-    ws_grid grid = {count, tsamp_s, .lowest_hz = fmax(1 / options->max_period_s, LEAST_TURNS / span_s),
+    ws_grid grid = {count, ws_padded_length(count), tsamp_s,
+                    .lowest_hz = fmax(1 / options->max_period_s, LEAST_TURNS / span_s),
                     .highest_hz = fmin(1 / options->min_period_s, nyquist_hz)};
     grid.top_hz = fmin((ffa ? FFA_HARMONICS : options->harmonics) * grid.highest_hz, nyquist_hz);
     const bool staged = !options->exhaustive && !ffa;

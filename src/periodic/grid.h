@@ -14,6 +14,7 @@ typedef struct {
     bool exhaustive;   /* ...by any harmonic; or else by a pulse, of which rescoring recovers the rest */
     int harmonics;     /* FFT: 1, 2, 4, 8, 16 or 32 */
     double min_sigma;  /* corrected for all the search's trials */
+    double searches;   /* the false alarms are shared among this many like it */
     const ws_zap *zaps;
     int nzaps;
     /* What to add to the time for a uniform one, in each of some equal parts of the series; or none. */
@@ -32,7 +33,7 @@ typedef struct {
 } ws_grid_axis;
 
 typedef struct {
-    int64_t count; /* samples */
+    int64_t count, length; /* samples, and with padding */
     double tsamp_s;
     double lowest_hz, highest_hz; /* fundamentals; there are none if the lowest is not lower */
     double top_hz, moving_top_hz; /* harmonics: of the first trial, which has no motion, and of the others */

@@ -9,12 +9,11 @@
 #define STRICTEST_LOG_P (-40.0) /* a stricter threshold would need powers that bytes hold only roughly */
 
 static double first_place(const ws_grid *grid, int stage) {
-    return floor(2 * grid->lowest_hz * (double)ws_padded_length(grid->count) * grid->tsamp_s * (1 << stage)) -
-           1;
+    return floor(2 * grid->lowest_hz * (double)grid->length * grid->tsamp_s * (1 << stage)) - 1;
 }
 
 static double end_place(const ws_grid *grid, double top_hz) {
-    const double length = (double)ws_padded_length(grid->count);
+    const double length = (double)grid->length;
     return fmin(ceil(2 * top_hz * length * grid->tsamp_s) + 2, length);
 }
 
@@ -79,13 +78,10 @@ void ws_harmonics_lay_out(ws_harmonics *search, ws_arena *memory) {
     search->harvest.count = ws_arena_take(memory, sizeof(uint32_t));
 }
 
-static ws_line line_of(const ws_harmonics *search, int segment, const ws_hit *hit) {
+static ws_line line_of(const ws_harmonics *search, ws_line line, const ws_hit *hit) {
     const ws_grid *grid = search->grid;
-    const ws_arc arc = ws_grid_arc(grid, segment, hit->trial);
-    ws_line line = {.accel_m_s2 = arc.accel_m_s2,
-                    .jerk_m_s3 = arc.jerk_m_s3,
-                    .harmonics = 1 << hit->stage,
-                    .series = hit->series};
+    const ws_arc arc = ws_grid_arc(grid, line.segment, hit->trial);
+    line.accel_m_s2 = arc.accel_m_s2, line.jerk_m_s3 = arc.jerk_m_s3, line.harmonics = 1 << hit->stage;
     line.freq_hz = hit->place / (2.0 * line.harmonics * (double)search->spectrum->length * grid->tsamp_s);
     memcpy(line.powers, hit->powers, sizeof line.powers);
     for (int k = 0; k < line.harmonics; k++)
@@ -96,8 +92,8 @@ static ws_line line_of(const ws_harmonics *search, int segment, const ws_hit *hi
 }
 
 /* A flood of hits is fetched in pieces, none of which can overflow. */
-static bool harvest(const ws_harmonics *search, int segment, int64_t first, int64_t end, ws_lines *lines,
-                    ws_error *err) {
+static bool harvest(const ws_harmonics *search, const ws_line *origins, int64_t first, int64_t end,
+                    ws_lines *lines, ws_error *err) {
     ws_device *device = search->spectrum->run->device;
     ws_harvest_job job = search->harvest;
     uint32_t count;
@@ -107,20 +103,21 @@ static bool harvest(const ws_harmonics *search, int segment, int64_t first, int6
     if (!device->backend->download(device, WS_QUEUE_MAIN, &count, job.count, sizeof count, err)) return false;
     if (!count) return true;
     if (count > job.capacity)
-        return harvest(search, segment, first, (first + end) / 2, lines, err) &&
-               harvest(search, segment, (first + end) / 2, end, lines, err);
+        return harvest(search, origins, first, (first + end) / 2, lines, err) &&
+               harvest(search, origins, (first + end) / 2, end, lines, err);
     ws_hit *hits = malloc(count * sizeof *hits);
     const bool ok =
         hits && WS_RESERVE(lines, count)
             ? device->backend->download(device, WS_QUEUE_MAIN, hits, job.hits, count * sizeof *hits, err)
             : ws_fail_memory(err);
     for (uint32_t i = 0; ok && i < count; i++)
-        lines->items[lines->count++] = line_of(search, segment, hits + i);
+        lines->items[lines->count++] = line_of(search, origins[hits[i].series], hits + i);
     free(hits);
     return ok;
 }
 
-bool ws_harmonics_search(ws_harmonics *search, int nseries, int segment, ws_lines *lines, ws_error *err) {
+bool ws_harmonics_search(ws_harmonics *search, const ws_line *origins, int nseries, ws_lines *lines,
+                         ws_error *err) {
     const ws_run *run = search->spectrum->run;
     ws_device *device = run->device;
     const ws_fourier_kernels *kernels = device->backend->fourier;
@@ -133,14 +130,14 @@ bool ws_harmonics_search(ws_harmonics *search, int nseries, int segment, ws_line
     for (powers->first_trial = 0; powers->first_trial < grid->ntrials;
          powers->first_trial += powers->ntrials) {
         if (ws_run_interrupted(run)) return ws_fail(err, "interrupted");
-        const bool taller = !segment && !powers->first_trial && grid->top_hz > grid->moving_top_hz;
+        const bool taller = !origins->segment && !powers->first_trial && grid->top_hz > grid->moving_top_hz;
         set_top(search, taller ? grid->top_hz : grid->moving_top_hz);
         const int room = taller ? 1 : (int)(search->powers_bytes / powers->stride);
         powers->ntrials = WS_MIN(room, grid->ntrials - powers->first_trial);
         search->harvest.sums.powers = *powers;
         kernels->powers(device, &search->powers);
         kernels->sum_harmonics(device, &search->harvest.sums);
-        if (!harvest(search, segment, 0, (int64_t)entries, lines, err)) return false;
+        if (!harvest(search, origins, 0, (int64_t)entries, lines, err)) return false;
     }
     return true;
 }

@@ -19,6 +19,7 @@ double ws_harmonics_chances(const ws_grid *grid, int harmonics);
 ws_harmonics ws_harmonics_plan(const ws_grid *grid, const ws_spectrum *spectrum, int harmonics, double log_p);
 void ws_harmonics_lay_out(ws_harmonics *search, ws_arena *device_memory);
 
-/* Searches the spectra at the accelerations of a segment, and appends its lines, in no order and with no DM.
- */
-bool ws_harmonics_search(ws_harmonics *search, int nseries, int segment, ws_lines *lines, ws_error *err);
+/* Searches the spectra at the accelerations of a segment, and appends their lines in no order. Each starts as
+ * its series' entry of `origins`, which names the segment. */
+bool ws_harmonics_search(ws_harmonics *search, const ws_line *origins, int nseries, ws_lines *lines,
+                         ws_error *err);

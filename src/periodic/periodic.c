@@ -80,7 +80,8 @@ static bool plan_search(search *s, ws_error *err) {
                         .jerk_range_m_s3 = grid.jerk.needed > 1 ? 2 * s->options->max_jerk_m_s3 : 0,
                         .naccels = grid.accel.needed,
                         .njerks = grid.jerk.needed,
-                        .log_quota = log(QUOTA),
+                        .searches = s->options->searches,
+                        .log_quota = log(QUOTA * s->options->searches),
                         .log_least = ws_log_expected_at(s->options->min_sigma)};
     double chances = 0;
     for (size_t t = 0; t < s->series.trials.count; t++, scope->ndms++) {
@@ -114,10 +115,14 @@ static bool prepare_searcher(search *s, size_t memory, ws_error *err) {
 
 static bool search_batch(search *s, int first, int count, ws_error *err) {
     const ws_grid *grid = &s->searcher.grid;
+    const int next = first + count;
+    const bool ends_level = next == s->scope.ndms || s->series.trials.items[next].level != s->searcher.level;
     for (int segment = 0; segment < grid->nsegments; segment++) {
         const size_t before = s->lines.count;
         if (!ws_run_step(s->run, "searching", s->span_s * s->work_done / s->work, s->span_s, err) ||
-            !ws_searcher_run(&s->searcher, first, count, s->folded + first, segment, &s->lines, err))
+            !ws_searcher_run(&s->searcher, first, count, s->folded + first, segment, &s->lines, err) ||
+            (ends_level && segment + 1 == grid->nsegments &&
+             !ws_searcher_finish(&s->searcher, &s->lines, err)))
             return false;
         ws_drop_weak_lines(&s->lines, before, &s->scope);
         s->work_done += (double)count * (double)grid->count;

@@ -20,7 +20,7 @@ static double count_places(const ws_scope *scope, double freq_hz, double harmoni
     const double sweep = scope->dm_range * scope->sweep_s * freq_hz / sqrt(12);
     const double curve = ws_drift_bins(scope->accel_range_m_s2, freq_hz, scope->span_s) / sqrt(720);
     const double cubic = ws_wobble_bins(scope->jerk_range_m_s3, freq_hz, scope->span_s) / sqrt(100800);
-    return fmax(bins, 1) * trials_along(sweep, harmonic, snr, scope->ndms) *
+    return scope->searches * fmax(bins, 1) * trials_along(sweep, harmonic, snr, scope->ndms) *
            trials_along(curve, harmonic, snr, fitted ? INFINITY : scope->naccels) *
            trials_along(cubic, harmonic, snr, fitted ? INFINITY : scope->njerks);
 }

@@ -15,6 +15,7 @@ typedef struct {
     double jerk_range_m_s3;
     int ndms, nlevels;
     double naccels, njerks;
+    double searches;  /* as for ws_periodic_options */
     double log_quota; /* the number of noise's lines that can be followed up */
     double log_least; /* a source is one of which noise is expected to give at most this many */
     bool crowded;     /* strong lines are so many that some are in whole ratios by chance */

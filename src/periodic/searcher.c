@@ -111,58 +111,63 @@ bool ws_searcher_load(ws_searcher *s, const int *trials, const int *segments, in
     return ws_spectrum_transform(spectrum, count, moved, err);
 }
 
-static bool sum_powers(ws_searcher *s, int first, int count, int segment, ws_lines *lines, ws_error *err) {
-    const size_t before = lines->count;
-    for (int i = 0; i < count && segment; i++)
-        ws_spectrum_resample(&s->spectrum, i, i, ws_grid_arc(&s->grid, segment, 0));
-    if (segment && !ws_spectrum_transform(&s->spectrum, count, NULL, err)) return false;
-    if (!ws_harmonics_search(&s->harmonics, count, segment, lines, err)) return false;
-    for (size_t i = before; i < lines->count; i++)
-        lines->items[i].series += first;
-    return true;
+static ws_line origin_of(const ws_searcher *s, int trial, int segment) {
+    const ws_arc arc = ws_grid_arc(&s->grid, segment, 0);
+    return (ws_line){.dm = s->series->trials.items[trial].dm,
+                     .accel_m_s2 = arc.accel_m_s2,
+                     .jerk_m_s3 = arc.jerk_m_s3,
+                     .series = trial,
+                     .segment = segment,
+                     .level = s->level};
 }
 
-static bool fold(ws_searcher *s, int first, int count, const bool *folded, int segment, ws_lines *lines,
-                 ws_error *err) {
+static bool sum_powers(ws_searcher *s, const int *trials, int count, int segment, ws_lines *lines,
+                       ws_error *err) {
+    ws_line origins[WS_MOST_BATCH];
+    for (int i = 0; i < count; i++) {
+        origins[i] = origin_of(s, trials[i], segment);
+        if (segment) ws_spectrum_resample(&s->spectrum, i, i, ws_grid_arc(&s->grid, segment, 0));
+    }
+    return (!segment || ws_spectrum_transform(&s->spectrum, count, NULL, err)) &&
+           ws_harmonics_search(&s->harmonics, origins, count, lines, err);
+}
+
+static bool fold(ws_searcher *s, const int *trials, int count, const bool *folded, int segment,
+                 ws_lines *lines, ws_error *err) {
     const ws_spectrum *spectrum = &s->spectrum;
     ws_device *device = spectrum->run->device;
-    const ws_arc arc = ws_grid_arc(&s->grid, segment, 0);
     ws_series_group group = {spectrum->series, 0, s->grid.count, spectrum->length, s->grid.tsamp_s};
-    int trials[WS_MOST_BATCH];
+    ws_line origins[WS_MOST_BATCH];
     for (int i = 0; i < count; i++) {
         if (!folded[i]) continue;
         if (segment)
-            ws_spectrum_resample(spectrum, i, group.count, arc);
+            ws_spectrum_resample(spectrum, i, group.count, ws_grid_arc(&s->grid, segment, 0));
         else
             device->backend->copy(device, WS_QUEUE_MAIN, spectrum->series + group.count * spectrum->length,
                                   spectrum->white + i * spectrum->length, spectrum->length * sizeof(float));
-        trials[group.count++] = first + i;
+        origins[group.count++] = origin_of(s, trials[i], segment);
     }
-    const size_t before = lines->count;
-    if (!ws_ffa_search(s->ffa, &group, lines, err)) return false;
-    for (size_t i = before; i < lines->count; i++) {
-        ws_line *line = lines->items + i;
-        line->accel_m_s2 = arc.accel_m_s2, line->jerk_m_s3 = arc.jerk_m_s3,
-        line->series = trials[line->series];
-    }
-    return true;
+    return ws_ffa_add(s->ffa, &group, origins, lines, err);
 }
 
 /* Beside the sums, the FFA tries no accelerations: it is there for slow pulsars, which they hardly smear. */
 bool ws_searcher_run(ws_searcher *s, int first, int count, const bool *folded, int segment, ws_lines *lines,
                      ws_error *err) {
     ws_spectrum *spectrum = &s->spectrum;
-    const size_t before = lines->count;
-    for (int i = 0; i < count && !segment; i++)
-        fetch(s, first + i, i);
-    if (!segment && !ws_spectrum_whiten(spectrum, count, err)) return false;
-    if (s->sums && !sum_powers(s, first, count, segment, lines, err)) return false;
-    const bool *needed = s->sums && s->grid.nsegments > 1 ? NULL : folded;
-    if (!segment && spectrum->inverts && !ws_spectrum_invert(spectrum, count, needed, err)) return false;
-    if (s->ffa && !(segment && s->sums) && !fold(s, first, count, folded, segment, lines, err)) return false;
-    for (size_t i = before; i < lines->count; i++) {
-        ws_line *line = lines->items + i;
-        line->dm = s->series->trials.items[line->series].dm, line->segment = segment, line->level = s->level;
-    }
-    return true;
+    int trials[WS_MOST_BATCH], taken = 0;
+    bool wanted[WS_MOST_BATCH];
+    for (int i = 0; i < count; i++)
+        if (s->sums || folded[i]) trials[taken] = first + i, wanted[taken++] = folded[i];
+    if (!taken) return true;
+    for (int i = 0; i < taken && !segment; i++)
+        fetch(s, trials[i], i);
+    if (!segment && !ws_spectrum_whiten(spectrum, taken, err)) return false;
+    if (s->sums && !sum_powers(s, trials, taken, segment, lines, err)) return false;
+    const bool *needed = s->grid.nsegments > 1 ? NULL : wanted;
+    if (!segment && spectrum->inverts && !ws_spectrum_invert(spectrum, taken, needed, err)) return false;
+    return !s->ffa || (segment && s->sums) || fold(s, trials, taken, wanted, segment, lines, err);
+}
+
+bool ws_searcher_finish(ws_searcher *s, ws_lines *lines, ws_error *err) {
+    return !s->ffa || ws_ffa_finish(s->ffa, lines, err);
 }

@@ -38,6 +38,8 @@ bool ws_searcher_load(ws_searcher *searcher, const int *trials, const int *segme
                       ws_error *err);
 
 /* Searches trials [first, first + count) at a segment's accelerations, and appends their lines. Segments must
- * come in order. The FFA takes only those of the trials that are `folded`. */
+ * come in order. The FFA takes only those of the trials that are `folded`, and may keep their lines
+ * until a later call, or the finish. */
 bool ws_searcher_run(ws_searcher *searcher, int first, int count, const bool *folded, int segment,
                      ws_lines *lines, ws_error *err);
+bool ws_searcher_finish(ws_searcher *searcher, ws_lines *lines, ws_error *err);

@@ -103,7 +103,7 @@ static void check_cell(const ws_ffa_plan *plan, ws_ffa_run run, const uint32_t *
 }
 
 static void check_kernels(int64_t length, int block, double least, double most, double snr) {
-    enum { SERIES = 2 };
+    enum { SERIES = 5 }; /* a GPU folds them in pairs */
     begin_case("%lld samples, periods %g to %g, S/N %g", (long long)length, least, most, snr);
     ws_ffa_plan plan;
     assert_true(ws_ffa_plan_make(&plan, &(ws_ffa_options){least, most, 0, 0}, length, 1));
@@ -120,8 +120,10 @@ static void check_kernels(int64_t length, int block, double least, double most, 
                       .ncells = plan.ncells,
                       .nbuffers = 2,
                       .buffer_bytes = (plan.largest_fold / 32 + 1) * 256 + WS_FFA_SCRATCH_BYTES};
-    float *samples = noise(SERIES * job.stride, 100, 1), gains[SERIES] = {16, 50}, *baseline = NULL;
+    float *samples = noise(SERIES * job.stride, 100, 1), gains[SERIES] = {16, 50, 30, 16, 16},
+          *baseline = NULL;
     add_pulsar(samples + job.stride, length, (least + most) / 2, 0.004, snr);
+    add_pulsar(samples + 2 * job.stride, length, (least + 2 * most) / 3, 0.05, snr);
     samples[0] = NAN, samples[7] = INFINITY;
     uint32_t *histogram = NULL, *edges = NULL;
     uint64_t *cells = NULL;
@@ -138,6 +140,7 @@ static void check_kernels(int64_t length, int block, double least, double most, 
         job.edges = to_device(NULL, SERIES * job.nedges * 4 + 256);
         job.folds = to_device(plan.folds.items, job.nfolds * sizeof *job.folds);
         job.cells = to_device(zeros, SERIES * job.ncells * 8);
+        job.wrapped = to_device(NULL, SERIES * job.nfolds);
         job.work = to_device(NULL, job.nbuffers * job.buffer_bytes);
         device->backend->ffa->detrend(device, &job);
         device->backend->ffa->integrate(device, &job);
@@ -186,7 +189,10 @@ static result search_with(ws_run run, size_t memory, const float *samples, int c
     const ws_series_group group = {to_device(samples, count * length * sizeof *samples), count, length,
                                    length, 1e-3};
     ws_lines lines = {0};
-    const bool ok = ws_ffa_search(ffa, &group, &lines, &err);
+    ws_line *origins = host_array(count, sizeof *origins);
+    for (int i = 0; i < count; i++)
+        origins[i].series = i;
+    const bool ok = ws_ffa_add(ffa, &group, origins, &lines, &err) && ws_ffa_finish(ffa, &lines, &err);
     const result found = {host_array(lines.count, sizeof(ws_line)), ok ? (int)lines.count : -1,
                           ws_ffa_chances(ffa)};
     if (lines.count) memcpy(found.lines, lines.items, lines.count * sizeof(ws_line));

@@ -7,7 +7,8 @@
 
 enum { COUNT = 10 };
 
-static const ws_scope SCOPE = {1000, 1e-4, 0.1, 100, .ndms = 1, .nlevels = 1, .naccels = 1};
+static const ws_scope SCOPE = {1000,         1e-4,         0.1,         100,          .ndms = 1,
+                               .nlevels = 1, .naccels = 1, .njerks = 1, .searches = 1};
 
 /* Unrelated tones within an octave, the later ones the stronger. */
 static ws_lines make_lines(void) {

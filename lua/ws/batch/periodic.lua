@@ -37,7 +37,7 @@ function periodic.search(stream, opt, index, count)
   local found, caught = warnings.catch(segment.periodic, segment, opt)
   local part = { coverage = found.coverage, warnings = caught }
   for name, rows in pairs { listed = found, rejected = found.rejected } do
-    local added = { from_s = part.coverage.from_s, to_s = part.coverage.to_s }
+    local added = found.options.segments > 1 and {} or { from_s = part.coverage.from_s, to_s = part.coverage.to_s }
     added.id = count > 1 and lists.map(rows.id, function(id) return ("%s_t%.0f"):format(id, from_s) end) or nil
     part[name] = tables.concatenate { rows:with(added) }
   end

@@ -38,6 +38,7 @@ local PULSAR = {
   { "period_s", "number", required = true, above = 0 },
   { "dm", "number", required = true, min = -1e6, max = 1e6 },
   { "accel_m_s2", "number", default = 0 },
+  { "jerk_m_s3", "number", default = 0 },
   { "slack", "number", default = 1.1e-4, min = 0, max = 0.1 }, -- the Earth's Doppler shift
 }
 
@@ -73,12 +74,16 @@ local function why_not_covered(found, pulsar, h)
   local c, most_m_s2 = found.coverage, found.options.max_accel_m_s2
   local beyond = math.max(c.min_dm - pulsar.dm, pulsar.dm - c.max_dm)
   local drift = (math.abs(pulsar.accel_m_s2) - most_m_s2) * h.length_s ^ 2 / pulsar.period_s / results.LIGHT_M_S
+  local most_m_s3 = found.options.max_jerk_m_s3
+  local wobble = (math.abs(pulsar.jerk_m_s3) - most_m_s3) * h.length_s ^ 3 / pulsar.period_s / results.LIGHT_M_S
   if pulsar.period_s < c.min_period_s or pulsar.period_s > c.max_period_s then
     return ("the periods were %s to %s"):format(format.duration(c.min_period_s), format.duration(c.max_period_s))
   elseif beyond > 0 and (h.dm or beyond * dispersion.band_sweep_s(h) > pulsar.period_s / 20) then
     return ("the DMs were %.6g to %.6g"):format(c.min_dm, c.max_dm)
   elseif drift > 1 then
     return ("the accelerations were within %g m/s²"):format(most_m_s2)
+  elseif wobble > 10 then
+    return ("the jerks were within %g m/s³"):format(most_m_s3)
   end
 end
 
@@ -122,7 +127,7 @@ local function explain(found, pulsar, spectra)
   elseif is_zapped(found, pulsar, h) then
     return { reason = "zapped", text = "its frequency is in the zaplist" }
   end
-  local candidate = lists.pick(pulsar, { "period_s", "dm", "accel_m_s2" })
+  local candidate = lists.pick(pulsar, { "period_s", "dm", "accel_m_s2", "jerk_m_s3" })
   candidate.period_error_s = math.min(pulsar.slack, 4 * pulsar.period_s / h.length_s) * pulsar.period_s
   local snr = folds.many(spectra, { candidate }, { site = found.options.site })[1].snr
   local text = ("its fold has S/N %.1f"):format(snr)
@@ -140,8 +145,8 @@ declare.define {
     {
       "pulsar",
       "record",
-      help = "`{period_s =, dm =}`, or a row of another table, with perhaps `accel_m_s2` and `slack` (0.00011), the "
-        .. "share by which its period may be off",
+      help = "`{period_s =, dm =}`, or a row of another table, with perhaps `accel_m_s2`, `jerk_m_s3` and `slack` "
+        .. "(0.00011), the share by which its period may be off",
     },
   },
   returns = "pulsar_explanation",

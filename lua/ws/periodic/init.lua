@@ -8,6 +8,7 @@ local lists = require "ws.lists"
 local measure = require "ws.periodic.measure"
 local profile = require "ws.profile"
 local pulsars = require "ws.periodic.pulsars"
+local segments = require "ws.periodic.segments"
 local session = require "ws.c.session"
 local streams = require "ws.stream"
 local system = require "ws.c.system"
@@ -40,6 +41,8 @@ local function complete(stream, opt)
     check.fail("stream:periodic: min_period_s, %g, is not below max_period_s, %g", opt.min_period_s, opt.max_period_s)
   elseif opt.harmonics & (opt.harmonics - 1) ~= 0 then
     check.fail("stream:periodic: harmonics must be 1, 2, 4, 8, 16 or 32, not %d", opt.harmonics)
+  elseif opt.segments & (opt.segments - 1) ~= 0 then
+    check.fail("stream:periodic: segments must be 1, 2, 4, 8 and so on, not %d", opt.segments)
   end
 end
 
@@ -55,16 +58,17 @@ local function inputs_of(stream, opt)
 end
 
 ---Any `min_sigma` from the usual one up shares a search.
----@param stream userdata
+---@param segment ws.Segment
 ---@param opt table
 ---@param spared_s number the longest period that cleaning must leave alone
 ---@param zaps table[]
 ---@param motion ws.EarthMotion
 ---@return {sources: table[], coverage: table, work: table, warnings: string[]}
 ---@return boolean reused
-local function search(stream, opt, spared_s, zaps, motion)
+local function search(segment, opt, spared_s, zaps, motion)
+  local stream = segment.stream
   local request = { fft = opt.method ~= "ffa", ffa = opt.method ~= "fft", spared_s = spared_s + 0.0 }
-  request.exhaustive = opt.exhaustive
+  request.exhaustive, request.searches = opt.exhaustive, segment.searches
   request.min_sigma = math.min(opt.min_sigma, USUAL_SIGMA) + 0.0
   request.max_accel_m_s2 = math.max(opt.max_accel_m_s2, motion.unknown_m_s2) + 0.0
   for _, name in ipairs { "min_period_s", "max_period_s", "max_jerk_m_s3", "accel_loss", "harmonics" } do
@@ -86,16 +90,55 @@ local function search(stream, opt, spared_s, zaps, motion)
   return lists.copy(kept), reused
 end
 
+---@param segment ws.Segment
+---@param opt table
+---@param spared_s number
+---@param known? ws.Catalogue
+---@return {rows: table[], coverage: table, work: table, reused: boolean}
+local function search_and_fold(segment, opt, spared_s, known)
+  local spectra = measure.spectra_of(segment.stream)
+  local h = streams.values(spectra)
+  local zaps = opt.zaplist and require("ws.periodic.zaplist").read(opt.zaplist, h, opt.site) or {}
+  local motion = earth(h, opt.site)
+  local result, reused = search(segment, opt, spared_s, zaps, motion)
+  local coverage, work, started_s = result.coverage, result.work, system.now()
+  local rows = measure.rows(spectra, result.sources, opt, {
+    tells_dm = not (h.dm or opt.keep_zero_dm) and h.nchan > 1 and coverage.max_dm > verdict.LEAST_DM,
+    least_sigma = math.min(opt.min_sigma, USUAL_SIGMA),
+    min_period_s = opt.method == "ffa" and 0 or opt.min_period_s,
+    length_s = h.length_s,
+    id_suffix = segment.suffix,
+  }, { accel_m_s2 = motion.accel_m_s2, sought = work.tried_accels, jerks = work.tried_jerks })
+  measure.describe(rows, h, opt.site, known)
+  for _, row in ipairs(rows) do
+    row.from_s, row.to_s = coverage.from_s, coverage.to_s
+  end
+  work.folding_s = system.now() - started_s
+  profile.add_part("fold", work.folding_s)
+  return { rows = rows, coverage = coverage, work = work, reused = reused }
+end
+
+---@param whole table as search_and_fold gives it
+---@param part table the same, of a segment
+local function add_segment(whole, part)
+  lists.append(whole.rows, part.rows)
+  whole.reused = whole.reused and part.reused
+  for _, name in ipairs { "trials", "chances" } do
+    whole.coverage[name] = whole.coverage[name] + part.coverage[name]
+  end
+  for name, seconds in pairs(part.work) do
+    whole.work[name] = name:find "_s$" and whole.work[name] + seconds or whole.work[name]
+  end
+end
+
 ---@param work table
----@param folding_s number
 ---@return table
-local function steps_of(work, folding_s)
+local function steps_of(work)
   local steps = {}
   for i, step in ipairs(STEPS) do
     steps[i] = { step = step[1], seconds = work[step[2]] }
   end
-  steps[#steps + 1] = { step = "fold", seconds = folding_s }
-  profile.add_part("fold", folding_s)
+  steps[#steps + 1] = { step = "fold", seconds = work.folding_s }
   return tables.from_rows(steps, { "step", "seconds" })
 end
 
@@ -118,6 +161,7 @@ declare.define {
       help = "worst share of S/N lost between two accelerations, or two jerks, before rescoring; more is faster",
     },
     { "exhaustive", "boolean", default = false, help = "keep every harmonic within `accel_loss`; several times slower" },
+    { "segments", "integer", default = 1, min = 1, max = 256, help = "search halves, quarters... too, down to so many" },
     { "harmonics", "integer", default = 16, min = 1, max = 32, help = "most that the FFT search sums; a power of two" },
     { "min_sigma", "number", default = USUAL_SIGMA, min = -30, help = "least significance, allowing for all trials" },
     { "min_score", "number", default = 0.5, min = 0, max = 1, help = "least score; 0 lists every source" },
@@ -133,29 +177,21 @@ declare.define {
   run = function(stream, opt)
     local spared_s = opt.max_period_s or USUAL_LONGEST_S
     complete(stream, opt)
-    local spectra = measure.spectra_of(stream)
-    local h = streams.values(spectra)
-    local zaps = opt.zaplist and require("ws.periodic.zaplist").read(opt.zaplist, h, opt.site) or {}
     local known = opt.catalogue and require("ws.periodic.catalogue").read(opt.catalogue)
-    local motion, device = earth(h, opt.site), session.open_device()
-    local result, reused = search(stream, opt, spared_s, zaps, motion)
-    local coverage, work, started_s = result.coverage, result.work, system.now()
-    local rows = measure.rows(spectra, result.sources, opt, {
-      tells_dm = not (h.dm or opt.keep_zero_dm) and h.nchan > 1 and coverage.max_dm > verdict.LEAST_DM,
-      least_sigma = math.min(opt.min_sigma, USUAL_SIGMA),
-      min_period_s = opt.method == "ffa" and 0 or opt.min_period_s,
-      length_s = h.length_s,
-    }, { accel_m_s2 = motion.accel_m_s2, sought = work.tried_accels, jerks = work.tried_jerks })
-    measure.describe(rows, h, opt.site, known)
-    return pulsars.new(rows, inputs_of(stream, opt), {
-      coverage = coverage,
+    local parts, device = segments.of(stream, opt.segments), session.open_device()
+    local whole = search_and_fold(parts[1], opt, spared_s, known)
+    for i = 2, #parts do
+      add_segment(whole, search_and_fold(parts[i], opt, spared_s, known))
+    end
+    return pulsars.new(parts[2] and segments.sift(whole.rows, opt) or whole.rows, inputs_of(stream, opt), {
+      coverage = whole.coverage,
       stream = stream,
       options = lists.copy(opt),
       device = device,
-      profile = steps_of(work, system.now() - started_s),
-      groups = work.groups,
-      memory_bytes = work.device_bytes,
-      cached = reused,
+      profile = steps_of(whole.work),
+      groups = whole.work.groups,
+      memory_bytes = whole.work.device_bytes,
+      cached = whole.reused,
     })
   end,
 }

@@ -129,11 +129,12 @@ end
 ---Such as w3fa9c1_f29.674_dm57. It is the search's place, which no number of folds changes.
 ---@param rows table[] the brightest first
 ---@param h table
-local function assign_ids(rows, h)
+---@param suffix string
+local function assign_ids(rows, h, suffix)
   local decimals = math.max(1, math.ceil(math.log(h.length_s, 10)))
   local pattern, counts = ("%s_f%%.%df_dm%%.0f"):format(ids.observation(h), decimals), {}
   for _, row in ipairs(rows) do
-    local id = pattern:format(row.freq_hz, math.abs(row.dm))
+    local id = pattern:format(row.freq_hz, math.abs(row.dm)) .. suffix
     counts[id] = (counts[id] or 0) + 1
     row.id = counts[id] > 1 and ("%s_%d"):format(id, counts[id]) or id
     row.parent = rows[row.found.parent]
@@ -163,7 +164,7 @@ end
 function measure.rows(spectra, sources, opt, search, motion)
   local h = streams.values(spectra)
   local all, rows = lists.map(sources, row_of, h, motion), {}
-  assign_ids(all, h)
+  assign_ids(all, h, search.id_suffix)
   for _, row in ipairs(all) do
     if row.sigma >= opt.min_sigma and row.found.relation ~= "remainder" then
       verdict.judge(row, search)

@@ -31,6 +31,7 @@ local COLUMNS = {
   { "band_fill", "%.3g" },
   { "time_fill", "%.3g" },
 }
+local SEGMENT_COLUMNS = { { "from_s" }, { "to_s" } }
 local JERK_COLUMNS = { { "jerk_m_s3", "%.7g" }, { "jerk_error_m_s3", "%.3g" } }
 
 local METHODS = { both = "FFT and FFA", fft = "FFT", ffa = "FFA" }
@@ -40,7 +41,8 @@ local Pulsars = tables.class {
   help = "A table with one row a periodic source, by falling S/N. Its columns are `period_s`, `dm`, `accel_m_s2`, "
     .. "`snr`, `sigma`, `duty_cycle`, `name`, `harmonic`, `zero_dm`, `period_bary_s`, `period_error_s`, `dm_error`, "
     .. "`accel_error_m_s2`, `mjd`, `search_snr`, `harmonics`, `folded`, `id`, `score`, `freq_hz`, `band_fill` "
-    .. "and `time_fill`. A jerk search adds `jerk_m_s3` and `jerk_error_m_s3`, and a `min_score` under 0.5 `reason`.",
+    .. "and `time_fill`. A jerk search adds `jerk_m_s3` and `jerk_error_m_s3`, `segments` adds `from_s` and `to_s`, "
+    .. "and a `min_score` under 0.5 `reason`.",
   fields = {
     {
       "folds",
@@ -89,9 +91,10 @@ local function coverage_text(c, opt)
   local periods = "periods " .. pulsars.periods_text(c, format.duration)
   local accel = opt.max_accel_m_s2 > 0 and (", ±%g m/s²"):format(opt.max_accel_m_s2) or ""
   accel = accel .. (opt.max_jerk_m_s3 > 0 and (", ±%g m/s³"):format(opt.max_jerk_m_s3) or "")
-  local text = "searched %.6g to %.6g s by %s, %s, %s%s in %s; %.3g%% masked"
+  local parts = opt.segments > 1 and (", whole and in up to %d segments,"):format(opt.segments) or ""
+  local text = "searched %.6g to %.6g s%s by %s, %s, %s%s in %s; %.3g%% masked"
   local trials = format.count(c.trials, "trial")
-  return text:format(c.from_s, c.to_s, METHODS[opt.method], periods, dms, accel, trials, 100 * c.masked_share)
+  return text:format(c.from_s, c.to_s, parts, METHODS[opt.method], periods, dms, accel, trials, 100 * c.masked_share)
 end
 
 ---@param found table
@@ -125,6 +128,7 @@ end
 local function state_of(rows, inputs, opt, with_reason)
   local names, columns, wanted = {}, {}, { table.unpack(COLUMNS) }
   lists.append(wanted, opt.max_jerk_m_s3 > 0 and JERK_COLUMNS or {})
+  lists.append(wanted, opt.segments > 1 and SEGMENT_COLUMNS or {})
   for i, column in ipairs(lists.append(wanted, { with_reason and { "reason" } or nil })) do
     local name, pattern, values = column[1], column[2], {}
     for r, row in ipairs(rows) do

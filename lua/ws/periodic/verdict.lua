@@ -23,6 +23,7 @@ local RELATIONS = {
 ---@field least_sigma number
 ---@field min_period_s number
 ---@field length_s number
+---@field id_suffix string that names its segment
 
 ---From 0 for a pulse to 1 for a sine, which is what most interference looks like.
 ---@param row table

@@ -16,11 +16,13 @@ local function coverage(found)
   local range = pulsars.periods_text(covered, words.duration)
   local method = opt.method == "ffa" and "fast folding" or ("FFT, with up to %d harmonics"):format(opt.harmonics)
   method = opt.method == "both" and method .. ", and fast folding" or method
+  local parts = opt.segments > 1 and (", whole and in up to %d segments"):format(opt.segments) or ""
   return sections.coverage(found, {
-    { "times searched", ("%.6g to %.6g s"):format(covered.from_s, covered.to_s) },
+    { "times searched", ("%.6g to %.6g s"):format(covered.from_s, covered.to_s) .. parts },
     { "periods searched", ("%s, by %s"):format(range, method) },
     sections.dms(covered, covered.dm_trials),
     { "accelerations searched", opt.max_accel_m_s2 > 0 and ("within %g m/s²"):format(opt.max_accel_m_s2) or "none" },
+    { "jerks searched", opt.max_jerk_m_s3 > 0 and ("within %g m/s³"):format(opt.max_jerk_m_s3) or "none" },
   })
 end
 
