@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import mean, median
 
 import batch
+import beams
 import ffa
 import kirchhoff
 import measure
@@ -22,6 +23,7 @@ import periodic
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parent.parent / "build"
 OTHERS = {"f": ffa, "p": periodic, "v": voltages, "b": batch, "kernels": plasma, "kirchhoff": kirchhoff}
+OTHERS |= {"beams": beams}
 
 
 @dataclass
@@ -57,6 +59,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--folder", type=Path, default=BUILD / "bench", help="where observations are made, or found again")
     add("--delete", action="store_true", help="remove each observation made, once it has been timed")
     add("--seed", type=int, default=1)
+    add("--beams", type=int, default=100, help="how many, for that workload; their seeds count up")
     add("--runs", type=int, default=3, help="the median counts")
     add("--no-warm", action="store_true", help="skip the second search in one process, and its stages")
     add("--device", default="auto")
@@ -72,8 +75,8 @@ def parse_arguments() -> argparse.Namespace:
     for name in args.workloads:
         if name not in OTHERS and name.partition("=")[0] not in WORKLOADS:
             parser.error(f"no workload '{name}': see --help")
-    if min(args.runs, args.peer_runs, args.threads) < 1:
-        parser.error("--runs, --peer-runs and --threads must be at least 1")
+    if min(args.runs, args.peer_runs, args.threads, args.beams) < 1:
+        parser.error("--runs, --peer-runs, --threads and --beams must be at least 1")
     args.folder = args.folder.resolve()
     return args
 
