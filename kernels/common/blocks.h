@@ -75,3 +75,18 @@ WS_SHARED void ws_mueller_polarised(const ws_mueller_job *job, int t, int c) {
     ws_mueller_store(job, 2, t, c, q * job->times[t].sin + u * job->times[t].cos);
     ws_mueller_store(job, 3, t, c, ws_mueller_row(job, 3, t, c));
 }
+
+/* A level that is NAN gives way to its neighbour. */
+WS_SHARED void ws_gate_sample(const ws_gate_job *job, int t, int c) {
+    if (job->phases[t] - job->starts[c] >= job->width) return;
+    float level = NAN;
+    if (job->levels) {
+        const int since = WS_MAX(t - job->cell / 2, 0), before = since / job->cell;
+        const int after = WS_MIN(before + 1, (job->count - 1) / job->cell);
+        const float a = job->levels[(int64_t)before * job->nchan + c],
+                    b = job->levels[(int64_t)after * job->nchan + c];
+        const float share = (float)(since - before * job->cell) / (float)job->cell;
+        level = !ws_finite(a) ? b : !ws_finite(b) ? a : a + (b - a) * share;
+    }
+    job->spectra[(int64_t)t * job->nchan + c] = level;
+}

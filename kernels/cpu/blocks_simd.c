@@ -126,6 +126,17 @@ static void average(ws_device *device, ws_queue queue, const ws_average_job *job
             average_strip(job, bins.origin, bin, c, WS_MIN(c + together, job->nchan));
 }
 
+static void gate(ws_device *device, ws_queue queue, const ws_gate_job *job) {
+#pragma omp parallel for num_threads(device->threads) if ((int64_t)job->count * job->nchan > WORTH_THREADS)
+    for (int t = 0; t < job->count; t++) {
+        int inside = 0;
+        for (int c = 0; c < job->nchan; c++)
+            inside |= job->phases[t] - job->starts[c] < job->width;
+        for (int c = 0; inside && c < job->nchan; c++)
+            ws_gate_sample(job, t, c);
+    }
+}
+
 static void mueller_spectrum(const ws_mueller_job job, int t) {
 #pragma omp simd
     for (int c = 0; c < job.nchan; c++)
@@ -143,4 +154,4 @@ static void mueller(ws_device *device, ws_queue queue, const ws_mueller_job *job
 }
 
 const ws_block_kernels WS_SIMD(ws_cpu_block_kernels) = {
-    .decode = decode, .average = average, .mueller = mueller};
+    .decode = decode, .average = average, .mueller = mueller, .gate = gate};

@@ -74,6 +74,11 @@ __global__ void mueller(const __grid_constant__ ws_mueller_job job) {
     if (job.nproducts > 1) ws_mueller_polarised(&job, t, c);
 }
 
+__global__ void gate(const __grid_constant__ ws_gate_job job) {
+    const int64_t item = (int64_t)blockIdx.x * THREADS + threadIdx.x;
+    if (item < (int64_t)job.count * job.nchan) ws_gate_sample(&job, item / job.nchan, item % job.nchan);
+}
+
 void launch_decode(ws_device *device, ws_queue queue, const ws_decode_job *job) {
     const int64_t nruns = ws_blocks(job->first + job->count, RUN) - job->first / RUN;
     FOR_LAYOUT(
@@ -97,7 +102,13 @@ void launch_mueller(ws_device *device, ws_queue queue, const ws_mueller_job *job
     ws_gpu_check(device, cudaGetLastError());
 }
 
+void launch_gate(ws_device *device, ws_queue queue, const ws_gate_job *job) {
+    gate<<<ws_blocks((int64_t)job->count * job->nchan, THREADS), THREADS, 0, ws_gpu_stream(device, queue)>>>(
+        *job);
+    ws_gpu_check(device, cudaGetLastError());
+}
+
 } // namespace
 
 const ws_block_kernels ws_gpu_block_kernels = {
-    .decode = launch_decode, .average = launch_average, .mueller = launch_mueller};
+    .decode = launch_decode, .average = launch_average, .mueller = launch_mueller, .gate = launch_gate};

@@ -80,7 +80,7 @@ def draw_energies(rng: Generator, pulsar: Pulsar, turns: int) -> Array:
         runs = rng.geometric(1 / means, (turns + 1, 2)).ravel()
         on = np.searchsorted(np.cumsum(runs), np.arange(turns) + rng.integers(runs[:2].sum()), "right") % 2
         if on.sum() >= max(8, turns / 10):
-            return energies * on
+            return np.where(on, energies, 0)
     return energies
 
 
@@ -89,7 +89,7 @@ def draw_gains(rng: Generator, pulsar: Pulsar) -> Array:
     count = max(0.2 * CHANNEL_MHZ / pulsar.scintle_mhz, 0) + 1
     edges = (FREQS_MHZ / max(pulsar.scintle_mhz, CHANNEL_MHZ) + rng.random()).astype(int)
     scintles = rng.gamma(count, 1 / count, len(FREQS_MHZ) + 1)[edges - edges.min()]
-    return (FREQS_MHZ / FREQS_MHZ.mean()) ** rng.normal(-1.6, 0.6) * scintles
+    return np.asarray((FREQS_MHZ / FREQS_MHZ.mean()) ** rng.normal(-1.6, 0.6) * scintles)
 
 
 def add_pulsar(data: Array, rng: Generator, pulsar: Pulsar, knee_hz: float) -> None:
@@ -122,7 +122,7 @@ def add_pulsar(data: Array, rng: Generator, pulsar: Pulsar, knee_hz: float) -> N
 
 
 def tone(turns: Array, snr: float) -> Array:
-    return snr * np.sqrt(2 / NSAMP) * np.cos((2 * np.pi * (turns % 1)).astype("f4"))
+    return np.asarray(snr * np.sqrt(2 / NSAMP) * np.cos((2 * np.pi * (turns % 1)).astype("f4")))
 
 
 def add_interference(data: Array, rng: Generator, knee_hz: float) -> None:

@@ -115,8 +115,20 @@ typedef struct {
     float absent;
 } ws_mueller_job;
 
+/* Replaces the samples whose phase is from their channel's start to `width` after it. A turn is 2^32. */
+typedef struct {
+    float *spectra; /* [time][channel] */
+    int count, nchan;
+    const uint32_t *phases; /* [time] */
+    const uint32_t *starts; /* [channel] */
+    uint32_t width;
+    const float *levels; /* [cell][channel], between whose middles they are interpolated; NULL gives NANs */
+    int cell;            /* spectra */
+} ws_gate_job;
+
 typedef struct {
     void (*decode)(ws_device *device, ws_queue queue, const ws_decode_job *job);
     void (*average)(ws_device *device, ws_queue queue, const ws_average_job *job);
     void (*mueller)(ws_device *device, ws_queue queue, const ws_mueller_job *job);
+    void (*gate)(ws_device *device, ws_queue queue, const ws_gate_job *job);
 } ws_block_kernels;

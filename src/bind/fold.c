@@ -10,6 +10,7 @@
 #include "formats/reader.h"
 #include "timing/arrivals.h"
 #include "timing/barycentre.h"
+#include "timing/repeats.h"
 #include "timing/views.h"
 
 #define FOLD "ws.folded"
@@ -178,6 +179,15 @@ static int profiles(lua_State *L) {
     return ws_fold_profiles(fold, by, values, weights, &err) ? 2 : ws_raise(L, &err);
 }
 
+/* repeats(fold) returns the chance that its strong pulses keep one phase by accident */
+static int repeats(lua_State *L) {
+    double chance;
+    ws_error err;
+    if (!ws_fold_repeats(check_fold(L, 1), &chance, &err)) return ws_raise(L, &err);
+    lua_pushnumber(L, chance);
+    return 1;
+}
+
 /* maps(fold, counts, steps, counts, steps...), each by the offsets' names, returns a [sweep and
  * fddot][fdot][freq] for each pair */
 static int maps(lua_State *L) {
@@ -282,10 +292,10 @@ static int from_ecliptic(lua_State *L) {
 int ws_bind_fold(lua_State *L) {
     luaL_newmetatable(L, FOLD);
     WS_LIBRARY(L, {"new", new_fold}, {"dump", dump}, {"undump", undump}, {"fill", fill}, {"fit", fit},
-               {"profiles", profiles}, {"maps", maps}, {"save", save}, {"archive_phase", archive_phase},
-               {"search_arrivals", search_arrivals}, {"parse_angle", parse_angle},
-               {"barycentric_delay", barycentric_delay}, {"from_geodetic", from_geodetic},
-               {"from_ecliptic", from_ecliptic});
+               {"profiles", profiles}, {"repeats", repeats}, {"maps", maps}, {"save", save},
+               {"archive_phase", archive_phase}, {"search_arrivals", search_arrivals},
+               {"parse_angle", parse_angle}, {"barycentric_delay", barycentric_delay},
+               {"from_geodetic", from_geodetic}, {"from_ecliptic", from_ecliptic});
     ws_set_integer(L, "MAX_BINS", WS_FOLD_MAX_BINS);
     ws_set_integer(L, "MAX_TERMS", WS_FOLD_MAX_TERMS);
     return 1;

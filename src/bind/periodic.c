@@ -3,6 +3,7 @@
 
 #include "bind/stream.h"
 #include "common/harmonics.h"
+#include "stages/blank.h"
 
 #define FOUND "ws.periodic_handle"
 
@@ -46,7 +47,7 @@ static void push_source(lua_State *L, const ws_periodic_source *source, double s
     ws_set_number(L, "freq_hz", source->freq_hz + straight / span_s); /* at the middle */
     WS_SET(source, dm), WS_SET(source, accel_m_s2), WS_SET(source, jerk_m_s3);
     WS_SET(source, snr), WS_SET(source, sigma), WS_SET(source, steady_sigma);
-    WS_SET(source, duty_cycle), WS_SET(source, harmonic);
+    WS_SET(source, duty_cycle), WS_SET(source, harmonic), WS_SET(source, flicker);
     ws_set_integer(L, "harmonics", source->line.harmonics);
     ws_set_number(L, "persistence", source->line.persistence);
     if (!source->relation) return;
@@ -107,7 +108,29 @@ static int search(lua_State *L) {
     return 3;
 }
 
+/* blank(stream, {gates = a list of {middle_s =, dm =, from =, width =, term, ...}}) */
+static int blank(lua_State *L) {
+    ws_stream *input = ws_check_stream(L, 1);
+    lua_getfield(L, 2, "gates");
+    const int list = lua_gettop(L), count = (int)luaL_len(L, list);
+    ws_gate *gates = lua_newuserdatauv(L, count * sizeof *gates, 0);
+    for (int i = 0; i < count; i++, lua_settop(L, list + 1)) {
+        lua_geti(L, list, i + 1);
+        const int at = lua_gettop(L);
+        gates[i] =
+            (ws_gate){WS_GET(at, middle_s, 0), WS_GET(at, dm, 0), WS_GET(at, from, 0), WS_GET(at, width, 0)};
+        for (int term = 0; term < WS_GATE_TERMS; term++) {
+            lua_geti(L, at, term + 1);
+            gates[i].terms[term] = lua_tonumber(L, -1);
+        }
+        luaL_argcheck(L, gates[i].terms[1] > 0, 2, "a gate needs a frequency");
+    }
+    ws_stream **stream = ws_new_stream(L);
+    ws_error err;
+    return (*stream = ws_stream_blank(input, gates, count, &err)) ? 1 : ws_raise(L, &err);
+}
+
 int ws_bind_periodic(lua_State *L) {
     ws_define_type(L, FOUND, free_found, WS_AT_SCOPE_END);
-    return WS_LIBRARY(L, {"search", search});
+    return WS_LIBRARY(L, {"search", search}, {"blank", blank});
 }

@@ -13,6 +13,7 @@
  * less of its period best has two strong peaks. */
 #define LEAST_OF_TWO 0.04
 #define LEAST_OF_MORE 0.25
+#define RECURRING_SNR 3 /* of the other turns together */
 
 enum { MOST = WS_MOST_FOLDED_HARMONICS, POLISH_ROUNDS = 3 };
 
@@ -273,4 +274,25 @@ double ws_pulse_inequality(const ws_fourier_fold *fold, const ws_trust *trust, i
     return best.snr > (step == 2 ? LEAST_OF_TWO : LEAST_OF_MORE) * mean.snr
                ? best.snr / sqrt(fmax(variance, 1))
                : 0;
+}
+
+int ws_pulse_recurrence(const ws_pulse *pulse, const ws_fourier_fold *fold, const ws_trust *trust) {
+    float complex values[MOST];
+    filter f;
+    make_filter(&f, pulse, fold, trust);
+    ws_pulse_harmonics_in(fold, pulse, f.count, values);
+    float parts[MOST];
+    for (int m = 1; m <= f.count; m++)
+        parts[m - 1] =
+            f.gains[m - 1] * crealf(values[m - 1] * (float complex)cexp(2 * M_PI * I * m * pulse->phase));
+    int best = 1;
+    double most = 0;
+    for (int n = 2; n * pulse->duty < 0.25 && n < f.count; n++) {
+        double sum = 0;
+        for (int m = n; m <= f.count; m += n)
+            sum += parts[m - 1];
+        const double others = (n * sum - pulse->snr) / sqrt(n - 1);
+        if (others > fmax(most, RECURRING_SNR)) most = others, best = n;
+    }
+    return best;
 }

@@ -40,3 +40,6 @@ double ws_pulse_flicker(const ws_pulse *pulse, const ws_fourier_fold *fold, cons
 /* For a fold of `step` turns of a pulsar with about that motion: the significance, in sigma, with which one
  * of those turns differs from the others. That allows for flicker. */
 double ws_pulse_inequality(const ws_fourier_fold *fold, const ws_trust *trust, int step, ws_motion motion);
+
+/* The n for which the pulse most clearly recurs at every nth of its period; or 1. */
+int ws_pulse_recurrence(const ws_pulse *pulse, const ws_fourier_fold *fold, const ws_trust *trust);

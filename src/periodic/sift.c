@@ -16,6 +16,8 @@
 #define SURELY_UNEQUAL_SIGMA 5.5
 #define USUAL_SNR 25
 
+#define FEW_TURNS 16 /* too few to show flicker */
+
 #define LEAST_CLAIMED 0.2 /* amplitude */
 #define MOST_OF_ECHO 0.7  /* of its S/N, that is not in its parent's harmonics */
 #define SAME_TURNS 0.25   /* over the series, between two frequencies */
@@ -95,6 +97,17 @@ static ws_pulse fit_rest(sieve *s, const ws_prospect *prospect) {
             (ws_trust){fminf(before[k].weight, s->trust[k].weight), fmaxf(before[k].leak, s->trust[k].leak)};
     ws_pulse_polish(&pulse, s->fold, s->trust, s->scope);
     return pulse;
+}
+
+/* A few strong pulses can give a multiple of the period more S/N than the period. It stands only if its turns
+ * differ by more than their flicker. */
+static void hasten(sieve *s) {
+    if (s->fold->turns * s->pulse.step > FEW_TURNS && !ws_pulse_flicker(&s->pulse, s->fold, s->trust)) return;
+    const int n = s->pulse.step == 1 ? ws_pulse_recurrence(&s->pulse, s->fold, s->trust) : 1;
+    if (n == 1 || ws_pulse_inequality(s->fold, s->trust, n, s->pulse.motion) > UNEQUAL_SIGMA + (n > 2))
+        return;
+    s->pulse.step = n, s->pulse.phase *= n, s->pulse.duty *= n;
+    ws_pulse_polish(&s->pulse, s->fold, s->trust, s->scope);
 }
 
 static double log_expected(const sieve *s, const ws_pulse *pulse, double variance) {
@@ -248,8 +261,20 @@ static ws_periodic_source source_in_hand(const sieve *s, double flicker) {
                                 pulse->harmonic,
                                 ws_sigma_of_expected(log_all),
                                 ws_sigma_of_expected(log_steady),
+                                flicker,
                                 s->fold->line,
                                 .parent = -1};
+}
+
+/* Flicker is not steady. So if the difference between a source's turns is, they are the peaks of one turn. */
+static void adopt_period(sieve *s, ws_periodic_source *own, double flicker) {
+    int n;
+    if (source_in_step(s, own, &n) != own->parent || n > MOST_PEAKS) return;
+    ws_periodic_source *parent = s->sources->items + own->parent;
+    const double needed = fmax((SURELY_UNEQUAL_SIGMA + (n > 2)) * hypot(1, flicker), 0.1 * n * parent->snr);
+    if (own->snr < needed || response_to(s, parent) < 0.7) return;
+    parent->freq_hz /= n, parent->duty_cycle /= n, parent->harmonic *= n;
+    own->relation = WS_REMAINDER;
 }
 
 static bool add_source(sieve *s, const ws_prospects *prospects, size_t index) {
@@ -257,6 +282,7 @@ static bool add_source(sieve *s, const ws_prospects *prospects, size_t index) {
     ws_periodic_source source = source_in_hand(s, flicker);
     source.prospect = index;
     find_relation(s, prospects->items + index, flicker, &source);
+    if (source.relation == WS_FLICKER) adopt_period(s, &source, flicker);
     return WS_APPEND(s->sources, source) && claim_harmonics(s, (int)s->sources->count - 1, flicker);
 }
 
@@ -300,6 +326,7 @@ static bool slow_source(sieve *s, const ws_prospects *prospects, int index, doub
 static bool settle_best(sieve *s, const ws_prospects *prospects, ws_ranking *ranking, size_t *settled) {
     const size_t best = ranking->items[0].index;
     s->pulse = fit_rest(s, prospects->items + best);
+    hasten(s);
     const bool is_new = log_expected(s, &s->pulse, 1) <= s->scope->log_least;
     if (is_new && !ws_ranking_revalue_best(ranking, s->pulse.snr)) return true;
     if (!is_new || s->pulse.step == 1 || settled[best]++ > 2) ws_ranking_drop_best(ranking);

@@ -19,6 +19,7 @@ typedef struct {
     double harmonic;        /* the root-mean-square number of those that it has */
     double sigma;           /* allowing for all trials */
     double steady_sigma;    /* the same, without what a few strong pulses could give */
+    double flicker;         /* as ws_pulse_flicker gives it */
     ws_line line;           /* that led to it */
     size_t prospect;        /* the place of its fold */
     ws_relation relation;

@@ -195,12 +195,59 @@ static void transforms_stokes_parameters(void **state) {
     end_test();
 }
 
+static void check_gate(int nchan, int count, int cell, bool fills) {
+    begin_case("gate of %d x %d, in cells of %d, fills %d", count, nchan, cell, fills);
+    const int ncells = (count + cell - 1) / cell, missing = nchan + below(nchan);
+    uint32_t *phases = host_array(count, sizeof *phases), *starts = host_array(nchan, sizeof *starts);
+    float *x = host_array((size_t)count * nchan, sizeof *x), *out = NULL;
+    float *levels = host_array((size_t)ncells * nchan, sizeof *levels);
+    for (int i = 0; i < ncells * nchan; i++)
+        levels[i] =
+            i == missing ? NAN : (float)(1 + i % nchan) + floorf((float)i / (float)nchan) * (float)cell;
+    for (int t = 0; t < count; t++)
+        phases[t] = (uint32_t)(t * 7 % 256) << 24;
+    for (int c = 0; c < nchan; c++)
+        starts[c] = (uint32_t)below(256) << 24;
+    FOR_EACH_BACK_END {
+        const ws_gate_job job = {to_device(x, sizeof *x * count * nchan),
+                                 count,
+                                 nchan,
+                                 to_device(phases, count * sizeof *phases),
+                                 to_device(starts, nchan * sizeof *starts),
+                                 50u << 24,
+                                 fills ? to_device(levels, sizeof *levels * ncells * nchan) : NULL,
+                                 cell};
+        run_block_kernel(gate, &job);
+        same_bits(&out, job.spectra, count, nchan);
+    }
+    for (int t = 0; t < count; t++)
+        for (int c = 0; c < nchan; c++) {
+            const float got = out[t * nchan + c];
+            const double level = 1 + c + fmin(fmax(t - cell / 2.0, 0), (ncells - 1) * cell);
+            if ((t * 7 + 256 - (starts[c] >> 24)) % 256 >= 50)
+                expect_near(got, 0, 0, "outside, [%d][%d]", t, c);
+            else if (fills)
+                expect_near(got, level, c == missing % nchan ? cell : 1e-3, "[%d][%d]", t, c);
+            else if (!fills && !isnan(got))
+                fault("[%d][%d] is %g", t, c, got);
+        }
+}
+
+static void gates_each_channel_at_its_own_phase(void **state) {
+    for (int fills = 0; fills < 2; fills++) {
+        check_gate(33, 333, 64, fills);
+        check_gate(300, 1000, 100, fills);
+    }
+    end_test();
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(decodes_every_layout_with_and_without_weights),
         cmocka_unit_test(keeps_a_files_own_bad_values_apart_from_its_gaps),
         cmocka_unit_test(averages_across_pieces),
         cmocka_unit_test(transforms_stokes_parameters),
+        cmocka_unit_test(gates_each_channel_at_its_own_phase),
         cmocka_unit_test(the_gpu_took_part),
     };
     return cmocka_run_group_tests(tests, open_back_ends, close_back_ends);

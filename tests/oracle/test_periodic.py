@@ -72,6 +72,60 @@ def test_a_nulling_pulsar_is_one_row(tmp_path):
     assert float(listed[0]["time_fill"]) < 0.5
 
 
+def varying(random, nsamp, freqs, period, duty, snr, dm=0.0, sigma=1.0, on=None):
+    """Pulses of lognormal energies, whose mean profile has that S/N; only in the turns `on`, if given."""
+    delays = dm / 2.41e-4 * (np.array(freqs) ** -2.0 - max(freqs) ** -2.0)
+    turn = np.floor(((np.arange(nsamp)[:, None] + 0.5 - nsamp / 2) * TSAMP - delays) / period).astype(int)
+    turn -= turn.min()
+    energies = random.lognormal(0, sigma, turn.max() + 1)
+    energies *= np.isin(np.arange(len(energies)), on) if on else 1
+    return (energies / energies.mean())[turn] * pulsar(nsamp, freqs, period, duty, snr, dm)
+
+
+def test_a_bright_pulsars_changes_bury_no_other(tmp_path):
+    nsamp, periods = 1 << 17, [0.4171, 0.2633]
+    data = noise(7, nsamp, BAND) + varying(
+        np.random.default_rng(7), nsamp, BAND, periods[0], 0.03, 400, dm=70
+    )
+    data += pulsar(nsamp, BAND, periods[1], 0.05, 15, dm=90)
+    data += 0.1 * np.sin(2 * np.pi * 50 * np.arange(nsamp) * TSAMP)[:, None]  # which gaps give sidebands
+    listed = search(tmp_path, data, BAND)[0]
+    assert_periods(listed, periods, nsamp)
+    assert float(listed[1]["snr"]) > 11 and float(listed[1]["dm"]) == pytest.approx(90, abs=10)
+
+
+@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=slow) for seed in range(2, 5))])
+def test_a_few_strong_pulses_give_no_multiple_of_the_period(tmp_path, seed):
+    nsamp, period = 1 << 18, 0.9173
+    pulses = varying(np.random.default_rng(seed), nsamp, ONE, period, 0.02, 60, sigma=0.9, on=range(20, 32))
+    assert_periods(search(tmp_path, noise(seed, nsamp, ONE) + pulses, ONE)[0], [period], nsamp)
+
+
+@slow
+def test_three_bursts_in_step_are_not_listed(tmp_path):
+    nsamp = 1 << 18
+    pulses = varying(np.random.default_rng(0), nsamp, ONE, 2.9, 0.01, 30, sigma=0, on=[3, 4, 17])
+    listed, rejected = search(tmp_path, noise(8, nsamp, ONE) + pulses, ONE)
+    assert not listed and any(row["reason"].startswith("brief") for row in rejected)
+
+
+def test_an_interpulse_off_the_half_turn_gives_the_whole_period(tmp_path):
+    nsamp, period = 1 << 17, 0.2613
+    main = pulsar(nsamp, ONE, period, 0.01, 40)
+    data = noise(9, nsamp, ONE) + main + 0.97 * np.roll(main, round(0.507 * period / TSAMP))
+    assert_periods(search(tmp_path, data, ONE)[0], [period], nsamp)
+
+
+def test_drifting_subpulses_are_one_row(tmp_path):
+    nsamp, period = 1 << 18, 0.0917
+    turns = np.arange(nsamp) * TSAMP / period
+    shape = np.exp(-4 * np.log(2) * ((turns % 1 - 0.5 - 0.05 * (np.floor(turns) / 7.3 % 1)) / 0.04) ** 2)
+    data = noise(10, nsamp, ONE) + (100 * shape / np.linalg.norm(shape - shape.mean()))[:, None]
+    listed, rejected = search(tmp_path, data, ONE)
+    assert_periods(listed, [period], nsamp)
+    assert rejected
+
+
 @pytest.mark.parametrize(("period", "duty"), [(0.0123, 0.06), (0.0371, 0.4), (0.7311, 0.003)])
 def test_the_default_finds_faint_pulsars_of_any_width(tmp_path, period, duty):
     nsamp = 1 << 17

@@ -1,4 +1,5 @@
 -- The periodicity search.
+local blanking = require "ws.periodic.blanking"
 local c = require "ws.c.periodic"
 local cached = require "ws.search.cached"
 local check = require "ws.check"
@@ -90,45 +91,60 @@ local function search(segment, opt, spared_s, zaps, motion)
   return lists.copy(kept), reused
 end
 
+---@param whole table a search's `coverage`, `work` and `reused`
+---@param part table another's
+local function add_work(whole, part)
+  whole.reused = whole.reused and part.reused
+  for name, seconds in pairs(part.work) do
+    whole.work[name] = name:find "_s$" and whole.work[name] + seconds or whole.work[name]
+  end
+end
+
 ---@param segment ws.Segment
 ---@param opt table
 ---@param spared_s number
 ---@param known? ws.Catalogue
----@return {rows: table[], coverage: table, work: table, reused: boolean}
+---@return {rows: table[], blanked: string[], coverage: table, work: table, reused: boolean}
 local function search_and_fold(segment, opt, spared_s, known)
-  local spectra = measure.spectra_of(segment.stream)
-  local h = streams.values(spectra)
+  local h = streams.values(measure.spectra_of(segment.stream))
   local zaps = opt.zaplist and require("ws.periodic.zaplist").read(opt.zaplist, h, opt.site) or {}
-  local motion = earth(h, opt.site)
-  local result, reused = search(segment, opt, spared_s, zaps, motion)
-  local coverage, work, started_s = result.coverage, result.work, system.now()
-  local rows = measure.rows(spectra, result.sources, opt, {
-    tells_dm = not (h.dm or opt.keep_zero_dm) and h.nchan > 1 and coverage.max_dm > verdict.LEAST_DM,
-    least_sigma = math.min(opt.min_sigma, USUAL_SIGMA),
-    min_period_s = opt.method == "ffa" and 0 or opt.min_period_s,
-    length_s = h.length_s,
-    id_suffix = segment.suffix,
-  }, { accel_m_s2 = motion.accel_m_s2, sought = work.tried_accels, jerks = work.tried_jerks })
+  local motion, results = earth(h, opt.site), {}
+  local rows, blanked = blanking.rows(segment.stream, opt.site, function(stream)
+    local searched = { stream = stream, searches = segment.searches, suffix = segment.suffix }
+    local result, reused = search(searched, opt, spared_s, zaps, motion)
+    local work, started_s = result.work, system.now()
+    local rows = measure.rows(measure.spectra_of(stream), result.sources, opt, {
+      tells_dm = not (h.dm or opt.keep_zero_dm) and h.nchan > 1 and result.coverage.max_dm > verdict.LEAST_DM,
+      least_sigma = math.min(opt.min_sigma, USUAL_SIGMA),
+      min_period_s = opt.method == "ffa" and 0 or opt.min_period_s,
+      length_s = h.length_s,
+      id_suffix = segment.suffix,
+    }, { accel_m_s2 = motion.accel_m_s2, sought = work.tried_accels, jerks = work.tried_jerks })
+    work.folding_s = system.now() - started_s
+    profile.add_part("fold", work.folding_s)
+    results[#results + 1] = { coverage = result.coverage, work = work, reused = reused }
+    return rows
+  end)
+  local first = lists.merge(results[1], { rows = rows, blanked = blanked })
+  for i = 2, #results do
+    add_work(first, results[i])
+  end
   measure.describe(rows, h, opt.site, known)
   for _, row in ipairs(rows) do
-    row.from_s, row.to_s = coverage.from_s, coverage.to_s
+    row.from_s, row.to_s = first.coverage.from_s, first.coverage.to_s
   end
-  work.folding_s = system.now() - started_s
-  profile.add_part("fold", work.folding_s)
-  return { rows = rows, coverage = coverage, work = work, reused = reused }
+  return first
 end
 
 ---@param whole table as search_and_fold gives it
 ---@param part table the same, of a segment
 local function add_segment(whole, part)
   lists.append(whole.rows, part.rows)
-  whole.reused = whole.reused and part.reused
+  lists.append(whole.blanked, part.blanked)
   for _, name in ipairs { "trials", "chances" } do
     whole.coverage[name] = whole.coverage[name] + part.coverage[name]
   end
-  for name, seconds in pairs(part.work) do
-    whole.work[name] = name:find "_s$" and whole.work[name] + seconds or whole.work[name]
-  end
+  add_work(whole, part)
 end
 
 ---@param work table
@@ -185,6 +201,7 @@ declare.define {
     end
     return pulsars.new(parts[2] and segments.sift(whole.rows, opt) or whole.rows, inputs_of(stream, opt), {
       coverage = whole.coverage,
+      blanked = whole.blanked,
       stream = stream,
       options = lists.copy(opt),
       device = device,

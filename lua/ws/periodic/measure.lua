@@ -1,4 +1,5 @@
 -- From the search's sources to rows: the best are folded, all are judged, and any that are known are named.
+local c = require "ws.c.fold"
 local dispersion = require "ws.dispersion"
 local folds = require "ws.fold"
 local headers = require "ws.stream.header"
@@ -15,6 +16,8 @@ local MEASURED = 3 -- sigmas that tell one value from another
 local HALF_WIDTH = 0.14 -- of a pulse, in turns of its root-mean-square harmonic
 local MOST_STRAY = 0.5 -- in those turns, from the search's frequency
 local SUM_PRECISION = 0.07 -- in those turns, of a sweep that is found from rounded powers
+local LOUD = 0.03 -- see measure.loudness
+local REPEATS_BY_CHANCE = 1e-3
 
 ---@class ws.SoughtMotion
 ---@field accel_m_s2 number the Earth's, that was taken out
@@ -28,6 +31,14 @@ function measure.spectra_of(stream)
   local spectra, h = streams.with_channels(stream), streams.values(stream)
   local whole = streams.values(spectra).nsamp == h.nsamp
   return whole and spectra or (spectra --[[@as table]]):slice { from_s = h.start_s, to_s = h.start_s + h.length_s }
+end
+
+---The power that a source adds between its harmonics, over the radiometer's, if its pulses vary by 100%.
+---@param row table
+---@param h table
+---@return number
+function measure.loudness(row, h)
+  return 1.5 * row.snr ^ 2 * row.duty_cycle / (row.freq_hz * h.length_s)
 end
 
 ---A fold always fits an acceleration, and pulses that vary make its error look smaller than it is.
@@ -86,7 +97,9 @@ local function candidate_of(row, h, motion)
   candidate.period_error_s = turns * row.period_s ^ 2 / h.length_s
   candidate.accel_error_m_s2 = motion.sought and 6 * turns * results.LIGHT_M_S * row.period_s / h.length_s ^ 2 or 0
   candidate.jerk_error_m_s3 = motion.jerks and 60 * turns * results.LIGHT_M_S * row.period_s / h.length_s ^ 3 or 0
-  candidate.dm_error = HALF_WIDTH * dm_per_turn(row.found, h)
+  -- A loud pulsar is its own noise, so the search gives it about the same S/N at any DM.
+  local free = not row.parent and measure.loudness(row, h) > LOUD
+  candidate.dm_error = (free and row.found.harmonic / 4 or HALF_WIDTH) * dm_per_turn(row.found, h)
   return candidate
 end
 
@@ -124,6 +137,8 @@ local function adopt(row, fold, h, sought)
   row.fold, row.folded, row.freq_hz = fold, true, 1 / fold.period_s
   row.accel_m_s2 = is_steady(fold, h, sought) and 0.0 or fold.accel_m_s2
   row.dm_uncertainty = fold.dm_error or row.dm_uncertainty
+  row.repeats = fold.time_fill < 0.5 and c.repeats(results.state(fold).cube) < REPEATS_BY_CHANCE
+  row.snr = row.repeats and math.max(row.snr, row.search_snr) or row.snr
 end
 
 ---Such as w3fa9c1_f29.674_dm57. It is the search's place, which no number of folds changes.
@@ -160,13 +175,13 @@ end
 ---@param opt table
 ---@param search ws.PeriodicSearch
 ---@param motion ws.SoughtMotion
----@return table[] rows of at least `min_sigma`, by falling S/N
+---@return table[] rows by falling S/N
 function measure.rows(spectra, sources, opt, search, motion)
   local h = streams.values(spectra)
   local all, rows = lists.map(sources, row_of, h, motion), {}
   assign_ids(all, h, search.id_suffix)
   for _, row in ipairs(all) do
-    if row.sigma >= opt.min_sigma and row.found.relation ~= "remainder" then
+    if row.sigma >= search.least_sigma and row.found.relation ~= "remainder" then
       verdict.judge(row, search)
       rows[#rows + 1] = row
     end
@@ -175,9 +190,10 @@ function measure.rows(spectra, sources, opt, search, motion)
   for i, fold in ipairs(folds_of(spectra, chosen, opt.site, motion)) do
     adopt(chosen[i], fold, h, motion.sought)
   end
-  for _, row in ipairs(chosen) do
+  for _, row in ipairs(rows) do
     verdict.judge(row, search)
   end
+  verdict.reject_drift(rows, h.length_s)
   return lists.sort_by(rows, "-snr", "-period_s")
 end
 

@@ -62,6 +62,7 @@ local Pulsars = tables.class {
     ),
     tables.extra_field("rejected", "table", "the rows that score under `min_score`, with a `reason` too"),
     tables.extra_field("interference", "table", "those of them that are rejected as not dispersed"),
+    tables.extra_field("blanked", "string[]", "the `id` of each bright pulsar without which it was searched again"),
     tables.extra_field("stream", "stream", "the stream that was searched"),
     tables.extra_field("options", "record", "the search's options, defaults included"),
     tables.extra_field("device", "string", "where it ran"),
@@ -116,7 +117,8 @@ end
 function Pulsars.__tostring(found)
   local extra = tables.state(found).extra --[[@as table]]
   local title = ("%s of %g sigma or more"):format(format.count(#found, "periodic source"), extra.options.min_sigma)
-  title = table.concat({ title, coverage_text(extra.coverage, extra.options), rejected_text(found) }, "\n  ")
+  local again = extra.blanked[1] and "; again without " .. format.count(#extra.blanked, "bright pulsar") or ""
+  title = table.concat({ title, coverage_text(extra.coverage, extra.options) .. again, rejected_text(found) }, "\n  ")
   return #found == 0 and title or require("ws.table.show").rows(title, tables.state(found))
 end
 
@@ -148,12 +150,15 @@ function pulsars.new(rows, inputs, extra)
   local listed, rejected, undispersed, min_score = {}, {}, {}, extra.options.min_score
   extra.folds = {}
   for _, row in ipairs(rows) do
-    if row.score >= min_score then
+    if row.sigma < extra.options.min_sigma then
+      goto next_row
+    elseif row.score >= min_score then
       listed[#listed + 1], extra.folds[row.period_s] = row, row.fold
     else
       rejected[#rejected + 1], row.reason = row, row.reason ~= "" and row.reason or "under min_score"
       undispersed[#undispersed + 1] = row.reason:find "^not dispersed" and row or nil
     end
+    ::next_row::
   end
   extra.rejected = tables.new(state_of(rejected, inputs, extra.options, true))
   extra.interference = tables.new(state_of(undispersed, inputs, extra.options, true))

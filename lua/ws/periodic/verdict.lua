@@ -1,4 +1,6 @@
 -- Which periodic sources are believed. Each test gives the log of its odds for a pulsar, and the lowest is the score.
+local lists = require "ws.lists"
+
 local verdict = {}
 
 verdict.LEAST_DM = 2 -- of any known pulsar
@@ -11,6 +13,8 @@ local LEAST_TIME_FILL = 0.06
 local OWN_BAND_FILL = { pulse = 0.25, tone = 0.4 } -- at a wrong DM only a tone comes into step across much of the band
 local FOLDED_NOISE = 6.5 -- the S/N that refinement can find in nothing
 local LEAST_KEPT = 0.8 -- of the search's S/N, in the fold
+local MOST_COMPARED = 100
+local RELATED = -3 -- the margin of one that a brighter source explains
 
 local RELATIONS = {
   echo = "an echo: it has the harmonics of %s, at another DM",
@@ -40,12 +44,19 @@ local function limit_for(row, limits)
   return limits.pulse + (limits.tone - limits.pulse) * tone_likeness(row)
 end
 
----Whether its fold shows a broadband pulse at a DM that is not its parent's.
+---@param row table
+---@param other table
+---@return boolean
+local function has_other_dm(row, other)
+  return math.abs(row.dm - other.dm) - 1 - 0.02 * row.dm > 4 * (row.dm_uncertainty + other.dm_uncertainty)
+end
+
+---Whether its fold shows a broadband pulse at a DM that is not its parent's, or explains the parent instead.
 ---@param row table
 ---@return boolean
 local function is_own_source(row)
-  local apart = math.abs(row.dm - row.parent.dm) - 1 - 0.02 * row.dm
-  return row.band_fill > limit_for(row, OWN_BAND_FILL) and apart > 4 * (row.dm_uncertainty + row.parent.dm_uncertainty)
+  return row.band_fill > limit_for(row, OWN_BAND_FILL) and has_other_dm(row, row.parent)
+    or row.repeats and row.found.relation == "flicker" and row.parent.reason ~= ""
 end
 
 ---@type (fun(row: table, search: ws.PeriodicSearch): number?, string?)[]
@@ -58,7 +69,8 @@ local TESTS = {
   end,
   function(row)
     local relation = row.found.relation
-    return relation and not is_own_source(row) and -3 or nil, relation and RELATIONS[relation]:format(row.parent.id)
+    return relation and not is_own_source(row) and RELATED or nil,
+      relation and RELATIONS[relation]:format(row.parent.id)
   end,
   function(row)
     local least = limit_for(row, LEAST_BAND_FILL)
@@ -68,11 +80,12 @@ local TESTS = {
     return 15 * (MOST_PERSISTENCE - row.found.persistence), "narrow-band: it is about as strong at any DM"
   end,
   function(row)
-    return row.time_fill > 0 and 4 * math.log(row.time_fill / LEAST_TIME_FILL) or nil,
+    return not row.repeats and row.time_fill > 0 and 4 * math.log(row.time_fill / LEAST_TIME_FILL) or nil,
       "brief: it fills little of the time"
   end,
   function(row, search)
-    return row.found.steady_sigma - search.least_sigma, "brief: a few strong pulses may explain it"
+    return not row.repeats and row.found.steady_sigma - search.least_sigma or nil,
+      "brief: a few strong pulses may explain it"
   end,
   function(row)
     local margin = row.snr - math.min(FOLDED_NOISE, LEAST_KEPT * row.search_snr)
@@ -84,20 +97,72 @@ local TESTS = {
   end,
 }
 
----Gives a row its `score`, and the `reason` of the first test that it fails, or "".
+---Gives a row its `score`, and the `reason` of the first test that it fails, or "". Its parent must have been judged.
+---It is `doubted` if it looks like a pulsar, and fails only because that might explain it.
 ---@param row table
 ---@param search ws.PeriodicSearch
 function verdict.judge(row, search)
-  local lowest = math.max(row.sigma - search.least_sigma, 0)
+  local lowest, failures = math.max(row.sigma - search.least_sigma, 0), 0
   row.reason = ""
   for _, test in ipairs(TESTS) do
     local margin, reason = test(row, search)
     lowest = math.min(lowest, margin or lowest)
+    failures = failures + (margin and margin < 0 and 1 or 0)
     if lowest < 0 and row.reason == "" then
       row.reason = reason
     end
   end
   row.score = math.min(1 / (1 + math.exp(-lowest)), lowest < 0 and 0.499999 or 1)
+  row.doubted = failures == 1 and row.parent and row.found.relation ~= "sideband" and not is_own_source(row)
+    and tone_likeness(row) < 1 and (row.band_fill > OWN_BAND_FILL.pulse or row.band_fill ~= row.band_fill)
+end
+
+---@param row table
+---@param reason string
+function verdict.reject(row, reason)
+  row.score = math.min(row.score, 1 / (1 + math.exp(-RELATED)))
+  row.reason = reason
+end
+
+---The rows that could be among a pulsar's sidebands, by their distance in turns from its harmonics.
+---@param pulsar table
+---@param rows table[]
+---@param length_s number
+---@return {row: table, turns: number}[]
+local function neighbours_of(pulsar, rows, length_s)
+  local neighbours = {}
+  for _, row in ipairs(rows) do
+    local harmonic = row.freq_hz / pulsar.freq_hz
+    if 2 * row.snr < pulsar.snr and harmonic * pulsar.found.duty_cycle < 2 and not has_other_dm(row, pulsar) then
+      local turns = math.abs(harmonic - math.floor(harmonic + 0.5)) * pulsar.freq_hz * length_s
+      neighbours[#neighbours + 1] = { row = row, turns = turns }
+    end
+  end
+  return lists.sort_by(neighbours, "turns")
+end
+
+---Drifting subpulses put a tone beside each of a pulsar's harmonics, always at the same distance. A pulse at that
+---distance is `doubted`.
+---@param rows table[] judged, the brightest first
+---@param length_s number
+function verdict.reject_drift(rows, length_s)
+  rows = { table.unpack(rows, 1, math.min(#rows, MOST_COMPARED)) }
+  for _, pulsar in ipairs(rows) do
+    local near = pulsar.reason == "" and tone_likeness(pulsar) < 1 and neighbours_of(pulsar, rows, length_s) or {}
+    local slack = math.min(1, pulsar.freq_hz * length_s / 100)
+    for i, own in ipairs(near) do
+      local row, beside_tone = own.row, false
+      for j = math.max(i - 2, 1), math.min(i + 2, #near) do
+        local other = near[j]
+        beside_tone = beside_tone
+          or j ~= i and math.abs(other.turns - own.turns) < slack and tone_likeness(other.row) > 0.5
+      end
+      if beside_tone and row.reason == "" then
+        verdict.reject(row, ("a sideband: it is one of a row, beside the harmonics of %s"):format(pulsar.id))
+        row.parent, row.doubted = pulsar, tone_likeness(row) < 0.5
+      end
+    end
+  end
 end
 
 return verdict

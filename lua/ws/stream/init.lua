@@ -108,12 +108,12 @@ end
 
 ---The stream that a description describes. Raises if one of its files has changed since.
 ---@param description table a stream's `description`, or its list of steps
+---@param stream? userdata what the steps are applied to, if they do not start with a source
 ---@return userdata
-function streams.rebuild(description)
+function streams.rebuild(description, stream)
   if (description.version or VERSION) > VERSION then
     check.fail("this stream was described by a newer whistler, in version %s of the format", description.version)
   end
-  local stream
   for _, step in ipairs(description) do
     declare.load_until(stages, step.stage)
     if not stages[step.stage] then

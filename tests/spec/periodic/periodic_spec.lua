@@ -40,7 +40,8 @@ describe("the periodicity search", function()
       it("finds PSR J1807-0847 first by " .. method, function()
         local found = ws.open(support.data "presto/GBT_J1807-0847.dat"):periodic { method = method }
         for i = 2, #found do
-          assert.near(60, 1 / found[i].period_s, 0.1) -- the mains
+          local freq_hz = found[i].freq_hz -- the mains, and two tones that NumPy's spectrum shows too
+          assert.is_true(math.min(math.abs(freq_hz - 60), math.abs(freq_hz - 50), math.abs(freq_hz - 2.4)) < 0.1)
         end
         assert.near(0.1637115, found[1].period_s, 1e-6)
         assert.equal(0, found[1].accel_m_s2)

@@ -1,0 +1,212 @@
+-- A bright pulsar's changes from pulse to pulse are noise to other sources, at any DM. So its pulses are blanked, the
+-- rest is searched again, and the rows are merged. A beam without such a pulsar is searched once.
+local dispersion = require "ws.dispersion"
+local folds = require "ws.fold"
+local gates = require "ws.periodic.gates"
+local lists = require "ws.lists"
+local measure = require "ws.periodic.measure"
+local results = require "ws.fold.result"
+local streams = require "ws.stream"
+local verdict = require "ws.periodic.verdict"
+
+local blanking = {}
+
+local MOST_SEARCHES = 4
+local LEAST_NOISE = { 0.15, 0.04 } -- over the radiometer's: that is worth another search, and worth blanking then
+local LEAST_VARIANCE, MOST_VARIANCE = 0.03, 4 -- of pulses' energies: some jitter, and slow changes spread less far
+local LEAST_KEPT = 0.4 -- of the data
+local SAME_TURNS = 0.25 -- over the data, between two frequencies
+local MOST_RATIO = 16
+local ORBIT_SHIFT = 3e-4 -- of a frequency
+local CLEARLY_BETTER = 1.3 -- in S/N
+local TONE_DUTY = 0.2
+local MOST_CHECKED = 64
+
+---The whole number of one row's turns in each of the other's, if there is one.
+---@param a table
+---@param b table
+---@param h table
+---@return integer?
+local function ratio_of(a, b, h)
+  local high, low = math.max(a.freq_hz, b.freq_hz), math.min(a.freq_hz, b.freq_hz)
+  local n = math.floor(high / low + 0.5)
+  local slack = n > 1 and math.min(SAME_TURNS, n * math.max(a.duty_cycle, b.duty_cycle)) or SAME_TURNS
+  return n <= MOST_RATIO and math.abs(high - n * low) * h.length_s < slack and n or nil
+end
+
+---@param a table
+---@param b table
+---@param h table
+---@return boolean
+local function share_dm(a, b, h)
+  local width_s = math.max(a.duty_cycle * a.period_s, b.duty_cycle * b.period_s)
+  return h.dm ~= nil or (math.abs(a.dm - b.dm) - 1) * dispersion.band_sweep_s(h) < 2 * width_s
+end
+
+---The power that a row's changing pulses add between its harmonics.
+---@param row table
+---@param h table
+---@return number
+local function noise_of(row, h)
+  local each = row.time_fill > 0 and (1 / row.time_fill - 1) / row.fold.nsubint
+    or (row.found.flicker / row.search_snr) ^ 2
+  local variance = each * row.freq_hz * h.length_s
+  return measure.loudness(row, h) * math.max(LEAST_VARIANCE, math.min(variance, MOST_VARIANCE))
+end
+
+---Whether blanking a pulsar would settle a row: one that it is thought to explain, or a tone among its harmonics, such
+---as drifting subpulses give.
+---@param row table
+---@param pulsar table
+---@param h table
+---@return boolean
+local function hangs_on(row, pulsar, h)
+  return row.doubted and row.parent.id == pulsar.id
+    or row.reason == "" and row.duty_cycle > TONE_DUTY and 2 * row.snr < pulsar.snr
+    and row.freq_hz * pulsar.found.duty_cycle < 2 * pulsar.freq_hz and share_dm(row, pulsar, h)
+end
+
+---Of those at one DM only the brightest is taken, for the rest may be its flicker.
+---@param rows table[] by falling S/N
+---@param h table
+---@return table[]
+local function worth_blanking(rows, h)
+  local chosen, needed = {}, false
+  for _, row in ipairs(rows) do
+    if row.reason == "" and not row.gates and row.found.duty_cycle < TONE_DUTY and #chosen < MOST_CHECKED then
+      local noise = lists.find(rows, hangs_on, row, h) and math.huge or noise_of(row, h)
+      local covered = lists.find(chosen, function(other)
+        return 2 * row.snr < other.snr and row.freq_hz < other.freq_hz and share_dm(row, other, h)
+      end)
+      chosen[#chosen + 1] = noise > LEAST_NOISE[2] and not covered and row or nil
+      needed = needed or noise > LEAST_NOISE[1]
+    end
+  end
+  return needed and chosen or {}
+end
+
+---Rejects the rows that are much weaker in other data than its noise accounts for.
+---@param rows table[]
+---@param spectra userdata
+---@param site? string|table
+---@param kept number the share of their signal that it should have
+---@param reason string
+local function confirm(rows, spectra, site, kept, reason)
+  rows = { table.unpack(rows, 1, math.min(#rows, MOST_CHECKED)) }
+  for i, fold in ipairs(rows[1] and folds.many(spectra, rows, { site = site, refine = false }) or {}) do
+    local own_noise = rows[i].fold and results.state(rows[i].fold).fit.noise or 1
+    local expected = kept * rows[i].snr * math.min(own_noise / results.state(fold).fit.noise, 1)
+    if fold.snr < math.min(0.6 * expected, expected - 2.5) then
+      verdict.reject(rows[i], reason)
+    end
+  end
+end
+
+---Whether they are one source. Gaps can make a pulsar's turns differ, so either may have a multiple of its period.
+---@param old table
+---@param row table
+---@param h table
+---@return boolean
+local function is_twin(old, row, h)
+  local ratio = ratio_of(row, old, h)
+  return old.id == row.id or ratio ~= nil and share_dm(row, old, h) and (ratio == 1 or old.reason .. row.reason == "")
+end
+
+---Gaps move some of every other signal by multiples of their frequency. Most of that is tones.
+---@param row table
+---@param rows table[]
+---@param blanked table[]
+---@param h table
+---@return boolean
+local function may_be_moved(row, rows, blanked, h)
+  for _, from in ipairs(rows) do
+    for _, pulsar in ipairs(from.snr > 2 * row.snr and not from.found.relation and blanked or {}) do
+      for m = 1, from == pulsar and 0 or math.min(math.ceil(0.3 / from.found.duty_cycle), 4) do
+        local k = (row.freq_hz - m * from.freq_hz) / pulsar.freq_hz
+        if math.abs(k - math.floor(k + 0.5)) * pulsar.freq_hz * h.length_s < SAME_TURNS / row.found.harmonic then
+          return true
+        end
+      end
+    end
+  end
+  return row.duty_cycle > TONE_DUTY
+end
+
+---What blanking leaves of a pulsar is not a source, even where its orbit has moved it.
+---@param pulsar table
+---@param row table
+---@param h table
+---@return boolean
+local function is_left_of(pulsar, row, h)
+  local harmonic = math.max(math.floor(row.freq_hz / pulsar.freq_hz + 0.5), 1)
+  local beside = harmonic * pulsar.found.duty_cycle < 2
+    and math.abs(harmonic * pulsar.freq_hz / row.freq_hz - 1) < ORBIT_SHIFT
+  return row.snr < pulsar.snr and (ratio_of(row, pulsar, h) or beside)
+    and (share_dm(row, pulsar, h) or row.reason ~= "")
+end
+
+---@param rows table[] so far; they gain what is new or better
+---@param again table[]
+---@param blanked table[]
+---@param h table
+---@return table[] new believed, but perhaps made by the gaps
+---@return table[] gone believed, and not found again
+local function merge(rows, again, blanked, h)
+  local old_rows, seen, new, gone = { table.unpack(rows) }, lists.places(blanked), {}, {}
+  local places = lists.places(rows)
+  for _, row in ipairs(again) do
+    local old = lists.find(old_rows, is_twin, row, h)
+    if lists.find(blanked, is_left_of, row, h) then
+      goto next_row
+    elseif not old and (row.reason == "" or row.duty_cycle < TONE_DUTY) then
+      rows[#rows + 1], new[#new + 1] = row, row.reason == "" and may_be_moved(row, old_rows, blanked, h) and row or nil
+    elseif old and not seen[old] then
+      local same = ratio_of(row, old, h) == 1
+      local better = same and row.snr > old.snr or row.search_snr > CLEARLY_BETTER * old.search_snr
+      if old.reason ~= "" or row.reason == "" and better then
+        rows[places[old]], row.id, row.gates = row, same and old.id or row.id, old.gates
+      end
+      seen[old] = 1
+    end
+    ::next_row::
+  end
+  for _, old in ipairs(old_rows) do
+    local in_step = lists.find(blanked, function(pulsar) return ratio_of(old, pulsar, h) == 1 end)
+    gone[#gone + 1] = old.reason == "" and not seen[old] and not in_step and old or nil
+  end
+  return new, gone
+end
+
+---@param stream userdata as it is searched
+---@param site? string|table
+---@param search fun(stream: userdata): table[] gives judged rows, by falling S/N
+---@return table[] rows by falling S/N
+---@return string[] ids of those that were blanked
+function blanking.rows(stream, site, search)
+  local rows, blanked, all_gates, kept = search(stream), {}, {}, 1
+  local whole = measure.spectra_of(stream)
+  local spectra, h = whole, streams.values(whole)
+  for _ = 2, MOST_SEARCHES do
+    local chosen, before = worth_blanking(rows, h), #blanked
+    for i, fold in ipairs(chosen[1] and folds.many(spectra, chosen, { site = site, refine = false }) or {}) do
+      local own = gates.of(fold, chosen[i].duty_cycle)
+      chosen[i].gates = own
+      if own[1] and kept * (1 - own.share) > LEAST_KEPT then
+        blanked[#blanked + 1], kept = chosen[i], kept * (1 - own.share)
+        lists.append(all_gates, own)
+      end
+    end
+    if #blanked == before then
+      break
+    end
+    local rest, names = gates.blank(stream, all_gates), table.concat(lists.map(blanked, "id"), " and ")
+    local new, gone = merge(rows, search(rest), blanked, h)
+    spectra = measure.spectra_of(rest)
+    confirm(new, whole, site, 1, ("a sideband: it appears only with the gaps that blanking %s leaves"):format(names))
+    confirm(gone, spectra, site, kept, ("flicker: it vanishes with the pulses of %s"):format(names))
+    lists.sort_by(rows, "-snr", "-period_s")
+  end
+  return rows, lists.map(blanked, "id")
+end
+
+return blanking
