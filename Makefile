@@ -6,7 +6,7 @@ CUDA_ARCHS ?= $(filter $(if $(NVCC),$(subst sm_,,$(shell $(NVCC) --list-gpu-code
 
 # Debian's name for Lua, or else Lua's own.
 LUA_PACKAGE ?= $(shell ! pkg-config --exists lua5.4 2>/dev/null && pkg-config --exists 'lua >= 5.4 lua < 5.5' 2>/dev/null && echo lua || echo lua5.4)
-PACKAGES := $(LUA_PACKAGE) readline cfitsio fftw3 fftw3f cminpack erfa libxxhash sqlite3
+PACKAGES := $(LUA_PACKAGE) readline cfitsio fftw3 fftw3f erfa libxxhash sqlite3
 # Without libsixel, only one kind of picture in terminals is missing.
 SIXEL := $(shell pkg-config --exists libsixel 2>/dev/null && echo libsixel)
 PLOT_PACKAGES := cairo-ft cairo-pdf cairo-svg cairo-png $(SIXEL)
@@ -85,7 +85,7 @@ $(BUILD)/lib/whistler/plot.so: $(PLOT_SOURCES) src/core/error.c $(wildcard src/p
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -DWS_FONT_FILE='"$(FONT)"' $(if $(SIXEL),,-DWS_NO_SIXEL) -shared -fPIC $(filter-out %.h,$^) \
 		$(shell pkg-config --libs $(PLOT_PACKAGES)) -lm -o $@
 
-# Without HDF5, only the cut-outs for FETCH are missing.
+# Without HDF5, only .h5 files are missing.
 HDF5_LIBS := $(shell pkg-config --libs hdf5 2>/dev/null)
 HDF5_PLUGIN := $(if $(HDF5_LIBS),$(BUILD)/lib/whistler/hdf5.so)
 HDF5_CFLAGS := $(shell pkg-config --cflags hdf5 2>/dev/null)

@@ -14,7 +14,6 @@ dependencies:
   - readline
   - cfitsio
   - fftw=*=nompi*
-  - cminpack
   - xxhash
   - libsqlite
   - cairo

@@ -18,7 +18,7 @@
 #define WS_BINDINGS(X) \
     X(archive) \
     X(array) X(array_files) X(array_math) X(array_values) X(burst) X(canvas) X(coherent) X(dynspec) \
-    X(fits_table) X(fold) X(folders) X(inject) X(io_log) X(journal) X(kernel) X(mpi) X(partial_output) \
+    X(fits_table) X(fold) X(folders) X(hdf5) X(inject) X(io_log) X(journal) X(kernel) X(mpi) X(partial_output) \
     X(peers) X(periodic) X(polarisation) X(random) X(rfi) X(sandbox) X(search) X(segy) X(serialised) \
     X(session) X(stream) X(summary) X(system) X(workers)
 /* clang-format on */

@@ -1,52 +1,160 @@
+/* Bursts. A fit travels in Lua as a string of its bytes, from which its model can be drawn. */
 #include "single_pulse/burst.h"
 
 #include <math.h>
+#include <string.h>
 
+#include "bind/array.h"
+#include "bind/dynspec.h"
 #include "bind/stream.h"
+#include "single_pulse/burst_archive.h"
+
+#define READER "ws.burst_reader"
+
+static int release(lua_State *L) {
+    ws_burst_reader *reader = luaL_checkudata(L, 1, READER);
+    ws_burst_reader_free(reader);
+    ws_stream_release(reader->stream);
+    reader->stream = NULL;
+    return 0;
+}
+
+/* reader(stream) */
+static int new_reader(lua_State *L) {
+    ws_stream *stream = ws_check_stream(L, 1);
+    ((ws_burst_reader *)ws_new_object(L, READER, sizeof(ws_burst_reader)))->stream = ws_stream_retain(stream);
+    return 1;
+}
+
+/* Cleaning a window or two is not worth starting a GPU for. */
+static ws_run run_for(lua_State *L, const ws_stream *stream) {
+    const ws_stream *samples = stream->unweighted ? stream->unweighted : stream;
+    ws_run run = *ws_stream_run(L, samples);
+    if (!samples->heavy) run.device = ws_session_device(L, "cpu");
+    return run;
+}
 
 static void set_if_known(lua_State *L, const char *key, double value) {
     if (isfinite(value)) ws_set_number(L, key, value);
 }
 
-static void set_measure(lua_State *L, const char *key, const char *error_key, ws_measure measure) {
+/* The error's name has "error" before the unit. */
+static void set_measure(lua_State *L, const char *stem, const char *unit, ws_measure measure) {
+    char key[64];
+    snprintf(key, sizeof key, "%s%s", stem, unit);
     set_if_known(L, key, measure.value);
-    set_if_known(L, error_key, measure.error);
+    snprintf(key, sizeof key, "%s_error%s", stem, unit);
+    set_if_known(L, key, isfinite(measure.value) ? measure.error : NAN);
 }
 
-/* measure(stream, {ws_burst_guess's fields}) returns the measurements and the fitted curve */
+static void push_part(lua_State *L, const ws_burst_part *part) {
+    lua_newtable(L);
+    set_measure(L, "time", "_s", part->time_s);
+    set_measure(L, "fwhm", "_s", part->fwhm_s);
+    set_measure(L, "centre", "_mhz", part->centre_mhz);
+    set_measure(L, "bandwidth", "_mhz", part->bandwidth_mhz);
+    WS_SET(part, snr);
+}
+
+static void push_burst(lua_State *L, const ws_burst *burst) {
+    push_part(L, &burst->whole);
+    set_measure(L, "dm", "", burst->dm);
+    set_measure(L, "structure_dm", "", burst->structure_dm);
+    set_measure(L, "drift", "_mhz_s", burst->drift_mhz_s);
+    set_measure(L, "scattering", "_s", burst->scattering_s);
+    set_measure(L, "scintillation", "_mhz", burst->scintillation_mhz);
+    set_measure(L, "peak_flux", "_jy", burst->peak);
+    set_measure(L, "fluence", "_jy_ms", burst->fluence);
+    set_measure(L, "energy", "_erg", burst->total);
+    set_if_known(L, "fwhm_limit_s", burst->fwhm_limit_s);
+    set_if_known(L, "scattering_limit_s", burst->scattering_limit_s);
+    set_if_known(L, "scintillation_freq_mhz", burst->scintillation_freq_mhz);
+    set_if_known(L, "saturated_share", burst->saturated_share);
+    WS_SET(burst, restored_share);
+    WS_SET(burst, scattering_freq_mhz);
+    WS_SET(burst, width_s);
+    WS_SET(burst, from_s);
+    WS_SET(burst, to_s);
+    WS_SET(burst, freq_lo_mhz);
+    WS_SET(burst, freq_hi_mhz);
+    WS_SET(burst, misfit);
+    WS_SET(burst, neighbours);
+    WS_SET(burst, unsmeared);
+    WS_SET(burst, spared);
+    lua_createtable(L, burst->count, 0);
+    for (int k = 0; k < burst->count; k++) {
+        push_part(L, burst->parts + k);
+        lua_rawseti(L, -2, k + 1);
+    }
+    lua_setfield(L, -2, "parts");
+}
+
+/* measure(reader, {ws_burst_guess's fields}, others) returns the measurements, for an SEFD of 1, and the fit
+ */
 static int measure(lua_State *L) {
-    ws_stream *stream = ws_check_stream(L, 1);
-    ws_burst_guess guess = {WS_GET(2, time_s, 0),
-                            WS_GET(2, dm, 0),
-                            WS_GET(2, width_s, 0),
-                            WS_GET(2, freq_lo_mhz, -INFINITY),
-                            WS_GET(2, freq_hi_mhz, INFINITY),
-                            WS_GET(2, dispersion_constant, WS_DISPERSION_CONSTANT)};
-    ws_burst burst;
+    ws_burst_reader *reader = luaL_checkudata(L, 1, READER);
+    const int nothers = (int)luaL_len(L, 3);
+    ws_burst_other *others = lua_newuserdatauv(L, nothers * sizeof *others, 0);
+    for (int i = 0; i < nothers; i++, lua_pop(L, 1)) {
+        lua_rawgeti(L, 3, i + 1);
+        others[i] =
+            (ws_burst_other){WS_GET(-1, time_s, 0), WS_GET(-1, dm, 0), ws_get_boolean(L, -1, "wins_ties")};
+    }
+    const ws_burst_guess guess = {WS_GET(2, time_s, 0),
+                                  WS_GET(2, dm, 0),
+                                  WS_GET(2, width_s, 0),
+                                  WS_GET(2, freq_lo_mhz, -INFINITY),
+                                  WS_GET(2, freq_hi_mhz, INFINITY),
+                                  WS_GET(2, dispersion_constant, WS_DISPERSION_CONSTANT),
+                                  ws_get_boolean(L, 2, "dm_fixed"),
+                                  ws_get_boolean(L, 2, "unsmeared"),
+                                  others,
+                                  nothers};
+    const ws_run run = run_for(L, reader->stream);
+    ws_burst burst = {0};
     ws_error err;
-    if (!ws_burst_measure(&burst, stream, &guess, ws_stream_run(L, stream), &err)) return ws_raise(L, &err);
-    lua_newtable(L);
-    set_measure(L, "time_s", "time_error_s", burst.time_s);
-    set_measure(L, "dm", "dm_error", burst.dm);
-    set_measure(L, "structure_dm", "structure_dm_error", burst.structure_dm);
-    set_measure(L, "fwhm_s", "fwhm_error_s", burst.fwhm_s);
-    set_measure(L, "scattering_s", "scattering_error_s", burst.scattering_s);
-    set_measure(L, "fluence_jy_ms", "fluence_error_jy_ms", burst.fluence);
-    set_if_known(L, "fwhm_limit_s", burst.fwhm_limit_s);
-    set_if_known(L, "scattering_limit_s", burst.scattering_limit_s);
-    ws_set_number(L, "scattering_freq_mhz", burst.centre_mhz);
-    WS_SET(&burst, width_s);
-    WS_SET(&burst, snr);
-    WS_SET(&burst, freq_lo_mhz);
-    WS_SET(&burst, freq_hi_mhz);
-    WS_SET(&burst, misfit);
-    lua_newtable(L);
-    ws_set_number(L, "first_s", burst.curve_first_s);
-    ws_set_number(L, "step_s", burst.curve_step_s);
-    ws_set_numbers(L, "values", burst.curve, WS_BURST_CURVE_POINTS);
+    if (!ws_burst_measure(&burst, reader, &guess, &run, &err)) return ws_raise(L, &err);
+    push_burst(L, &burst);
+    lua_pushlstring(L, (const char *)&burst, sizeof burst);
     return 2;
 }
 
+static bool read_track(ws_dynspec *cut, lua_State *L, const ws_dynspec_request *request, ws_error *err) {
+    ws_burst_reader *reader = luaL_checkudata(L, 1, READER);
+    const ws_run run = run_for(L, reader->stream);
+    const bool spared = ws_get_boolean(L, 2, "spared");
+    return ws_burst_read(cut, reader, *request, request->skip_first, spared ? request->skip_end : 0, &run,
+                         err);
+}
+
+/* read(reader, {as for ws.c.dynspec.read, and `spared`}) returns what that does */
+static int read_cut(lua_State *L) {
+    return ws_push_dynspec(L, read_track);
+}
+
+/* draw(cut, fit, with_neighbours) puts the model in the place of the cut-out's samples */
+static int draw(lua_State *L) {
+    size_t bytes;
+    const char *fit = luaL_checklstring(L, 2, &bytes);
+    ws_burst burst;
+    luaL_argcheck(L, bytes == sizeof burst, 2, "not a fit");
+    memcpy(&burst, fit, bytes);
+    ws_burst_draw(&burst, lua_toboolean(L, 3) ? WS_ALL_PARTS : WS_OWN_PARTS, ws_check_dynspec(L, 1));
+    return 0;
+}
+
+/* save_archive(cut, stream, path, {dispersion_constant}) */
+static int save_archive(lua_State *L) {
+    ws_error err;
+    return ws_burst_archive(ws_check_dynspec(L, 1), &ws_check_stream(L, 2)->header,
+                            ws_get_number(L, 4, "dispersion_constant", WS_DISPERSION_CONSTANT),
+                            luaL_checkstring(L, 3), &err)
+               ? 0
+               : ws_raise(L, &err);
+}
+
 int ws_bind_burst(lua_State *L) {
-    return WS_LIBRARY(L, {"measure", measure});
+    ws_define_type(L, READER, release, WS_WHEN_COLLECTED);
+    return WS_LIBRARY(L, {"reader", new_reader}, {"measure", measure}, {"read", read_cut}, {"draw", draw},
+                      {"save_archive", save_archive});
 }

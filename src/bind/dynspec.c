@@ -1,4 +1,6 @@
 /* Cut-outs of streams, and the pictures made from them. Rows and columns count from 0 here. */
+#include "bind/dynspec.h"
+
 #include <stddef.h>
 
 #include "bind/array.h"
@@ -13,9 +15,9 @@ static int release(lua_State *L) {
     return 0;
 }
 
-static const ws_dynspec *check_dynspec(lua_State *L) {
-    const ws_dynspec *cut = luaL_checkudata(L, 1, DYNSPEC);
-    luaL_argcheck(L, cut->values, 1, "a closed cut-out");
+ws_dynspec *ws_check_dynspec(lua_State *L, int index) {
+    ws_dynspec *cut = luaL_checkudata(L, index, DYNSPEC);
+    luaL_argcheck(L, cut->values, index, "a closed cut-out");
     return cut;
 }
 
@@ -34,9 +36,7 @@ static void set_row_field(lua_State *L, const ws_dynspec *cut, const char *key, 
     lua_setfield(L, -2, key);
 }
 
-/* read(stream, {ws_dynspec_request's fields, steady_over}) returns the cut-out and a description of it */
-static int read_dynspec(lua_State *L) {
-    ws_stream *stream = ws_check_stream(L, 1);
+int ws_push_dynspec(lua_State *L, ws_dynspec_source *source) {
     int columns = (int)get_integer(L, "columns", 0, 1, WS_DYNSPEC_MAX_CELLS);
     int64_t bin = get_integer(L, "bin", 1, 1, 0x1p52);
     ws_dynspec_request request = {get_integer(L, "first", 0, -0x1p52, 0x1p52),
@@ -49,10 +49,9 @@ static int read_dynspec(lua_State *L) {
                                   (int)get_integer(L, "skip_end", 0, 0, columns),
                                   .stretch = (int)get_integer(L, "stretch", 1, 1, columns)};
     int steady_over = (int)get_integer(L, "steady_over", 0, 0, columns);
-    const ws_run *run = ws_stream_run(L, stream);
     ws_error err;
     ws_dynspec *cut = ws_new_object(L, DYNSPEC, sizeof *cut);
-    if (!ws_dynspec_read(cut, stream, &request, run, &err) ||
+    if (!source(cut, L, &request, &err) ||
         (steady_over &&
          !ws_dynspec_drop_unsteady(cut, steady_over, request.skip_first, request.skip_end, &err))) {
         ws_dynspec_free(cut);
@@ -70,9 +69,19 @@ static int read_dynspec(lua_State *L) {
     return 2;
 }
 
+static bool read_stream(ws_dynspec *cut, lua_State *L, const ws_dynspec_request *request, ws_error *err) {
+    ws_stream *stream = ws_check_stream(L, 1);
+    return ws_dynspec_read(cut, stream, request, ws_stream_run(L, stream), err);
+}
+
+/* read(stream, {ws_dynspec_request's fields, steady_over}) returns the cut-out and a description of it */
+static int read_dynspec(lua_State *L) {
+    return ws_push_dynspec(L, read_stream);
+}
+
 /* sums(cut, {first_row, end_row, group}) returns [group][column] */
 static int sums(lua_State *L) {
-    const ws_dynspec *cut = check_dynspec(L);
+    const ws_dynspec *cut = ws_check_dynspec(L, 1);
     int first = (int)get_integer(L, "first_row", 0, 0, cut->rows - 1);
     int end = (int)get_integer(L, "end_row", cut->rows, first + 1, cut->rows);
     int group = (int)get_integer(L, "group", end - first, 1, end - first);
@@ -87,7 +96,7 @@ static int sums(lua_State *L) {
 
 /* dm_time(cut, {ws_dm_time_request's fields}) returns [trial][pixel] */
 static int dm_time(lua_State *L) {
-    const ws_dynspec *cut = check_dynspec(L);
+    const ws_dynspec *cut = ws_check_dynspec(L, 1);
     int first_row = (int)get_integer(L, "first_row", 0, 0, cut->rows - 1);
     int min_width = (int)get_integer(L, "min_width", 1, 1, 1 << 20);
     ws_dm_time_request request = {ws_get_number(L, 2, "first_dm", 0),

@@ -1,9 +1,6 @@
 /* What the formats of other search programs need from C. */
-#include <stdlib.h>
-
+#include "bind/array.h"
 #include "bind/stream.h"
-#include "core/plugin.h"
-#include "formats/hdf5_image.h"
 #include "formats/presto.h"
 #include "formats/rfifind.h"
 #include "single_pulse/thumbnails.h"
@@ -38,47 +35,19 @@ static int inf(lua_State *L) {
     return 1;
 }
 
-static const ws_hdf5 *open_hdf5(lua_State *L) {
-    ws_error err;
-    const ws_hdf5 *hdf5 = ws_plugin_table("hdf5", "ws_hdf5_plugin", WS_HDF5_VERSION, &err);
-    if (!hdf5) ws_raise(L, &err);
-    return hdf5;
-}
-
-/* The list of {name, value} at `index`, which keeps the strings alive. */
-static const ws_hdf5_attribute *check_attributes(lua_State *L, int index, int count) {
-    ws_hdf5_attribute *attributes = lua_newuserdatauv(L, (size_t)count * sizeof *attributes, 0);
-    for (int i = 0; i < count; i++, lua_pop(L, 3)) {
-        lua_rawgeti(L, index, i + 1);
-        lua_rawgeti(L, -1, 1);
-        const bool is_text = lua_rawgeti(L, -2, 2) == LUA_TSTRING;
-        attributes[i] = (ws_hdf5_attribute){lua_tostring(L, -2), is_text ? lua_tostring(L, -1) : NULL,
-                                            lua_tonumber(L, -1), lua_isinteger(L, -1)};
-    }
-    return attributes;
-}
-
-/* cutout(stream, {ws_thumbnail_request's fields}, attributes): the bytes of an HDF5 file for FETCH */
+/* cutout(stream, {ws_thumbnail_request's fields}) returns FETCH's [time][frequency] and [DM][time] */
 static int cutout(lua_State *L) {
     ws_stream *stream = ws_check_stream(L, 1);
     const ws_thumbnail_request request = {
         (int64_t)ws_get_number(L, 2, "centre", 0), (int64_t)ws_get_number(L, 2, "bin", 1),
         ws_get_number(L, 2, "dm", 0), ws_get_number(L, 2, "dispersion_constant", WS_DISPERSION_CONSTANT)};
-    const int nattributes = (int)luaL_len(L, 3);
-    const ws_hdf5_attribute *attributes = check_attributes(L, 3, nattributes);
-    const ws_hdf5 *hdf5 = open_hdf5(L);
-    float(*planes)[WS_THUMBNAIL * WS_THUMBNAIL] = lua_newuserdatauv(L, 2 * sizeof *planes, 0);
+    const int64_t shape[] = {WS_THUMBNAIL, WS_THUMBNAIL};
+    float *waterfall = ws_push_array(L, WS_FLOAT32, 2, shape)->data;
+    float *plane = ws_push_array(L, WS_FLOAT32, 2, shape)->data;
     ws_error err;
-    if (!ws_thumbnails(stream, &request, ws_stream_run(L, stream), planes[0], planes[1], &err))
-        return ws_raise(L, &err);
-    const ws_hdf5_picture pictures[] = {{"data_freq_time", planes[0], WS_THUMBNAIL, WS_THUMBNAIL},
-                                        {"data_dm_time", planes[1], WS_THUMBNAIL, WS_THUMBNAIL}};
-    size_t bytes = 0;
-    void *image = hdf5->encode(pictures, 2, attributes, nattributes, &bytes);
-    if (!image) return ws_raisef(L, "the HDF5 library could not build a cut-out");
-    lua_pushlstring(L, image, bytes);
-    free(image);
-    return 1;
+    return ws_thumbnails(stream, &request, ws_stream_run(L, stream), waterfall, plane, &err)
+               ? 2
+               : ws_raise(L, &err);
 }
 
 int ws_bind_peers(lua_State *L) {

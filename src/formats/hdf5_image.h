@@ -4,7 +4,7 @@
 
 #include "core/error.h"
 
-#define WS_HDF5_VERSION 1
+#define WS_HDF5_VERSION 2
 
 typedef struct {
     const char *name;
@@ -15,13 +15,14 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    const float *values;
-    size_t rows, columns;
-} ws_hdf5_picture;
+    const void *values;
+    bool doubles;         /* otherwise floats */
+    size_t rows, columns; /* no columns if it has one axis */
+} ws_hdf5_array;
 
 typedef struct {
     int version;
     /* A file's bytes, to be freed, or NULL. Equal contents give equal bytes. */
-    void *(*encode)(const ws_hdf5_picture *pictures, int npictures, const ws_hdf5_attribute *attributes,
+    void *(*encode)(const ws_hdf5_array *arrays, int narrays, const ws_hdf5_attribute *attributes,
                     int nattributes, size_t *bytes);
 } ws_hdf5;

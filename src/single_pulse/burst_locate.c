@@ -5,8 +5,11 @@
 
 #include "sinks/dm_time.h"
 
-#define COLUMNS_A_WIDTH 20
-#define CELLS (1 << 23)
+#define COLUMNS_A_WIDTH 14
+#define LEAST_WIDTHS 48 /* in a cut-out, most of which are for the noise */
+#define CELLS (1 << 22)
+#define LEAST_COLUMNS 1040 /* rows of a power of two would share their places in the cache */
+#define MOST_COLUMNS 4000
 #define BLIND_STEP_S 2.5e-4 /* the resolution of the search when the width is unknown */
 #define BLIND_REACH_S 0.05
 #define BLIND_MAX_WIDTH_S 0.1
@@ -66,19 +69,24 @@ static bool climb(const ws_dynspec *cut, ws_indices rows, reach within, ws_burst
     return ok && (highest > -INFINITY || ws_fail(err, "there are no data at that time and DM"));
 }
 
-bool ws_burst_locate(ws_dynspec *cut, ws_burst_place *place, ws_stream *stream, const ws_burst_guess *guess,
-                     const ws_run *run, ws_error *err) {
-    const ws_header *header = &stream->header;
+bool ws_burst_locate(ws_dynspec *cut, ws_burst_place *place, ws_burst_reader *reader,
+                     const ws_burst_guess *guess, ws_burst_view view, const ws_run *run, ws_error *err) {
+    const ws_header *header = &reader->stream->header;
     double wanted_s = guess->width_s > 0 ? guess->width_s / COLUMNS_A_WIDTH : BLIND_STEP_S;
+    if (view.step_s > 0)
+        wanted_s = fmin(wanted_s, fmax(view.step_s, LEAST_WIDTHS * guess->width_s / MOST_COLUMNS));
     double bin = fmax(1, round(wanted_s / header->tsamp_s)), step_s = bin * header->tsamp_s;
     double sample = (guess->time_s - header->start_s) / header->tsamp_s;
     *cut = (ws_dynspec){0};
     if (!(fabs(sample) < 1e15 && bin < (double)header->nsamp))
         return ws_fail(err, "there are no data at that time and width");
 
-    int columns = (int)fmin(fmax((double)CELLS / header->nchan, 1500), 4000), middle = columns / 2;
+    const double needed = LEAST_WIDTHS * (guess->width_s > 0 ? guess->width_s : BLIND_REACH_S / 6) / step_s;
+    const int columns =
+        (int)fmin(fmax(fmax((double)CELLS / header->nchan, needed), LEAST_COLUMNS), MOST_COLUMNS);
+    const int middle = columns / 2;
     /* A smaller cut-out would change the result, which must not depend on the memory allowed. */
-    size_t bytes = sizeof(float) * (size_t)columns * (size_t)fmin(header->nchan, WS_DYNSPEC_MAX_ROWS);
+    size_t bytes = (sizeof(float) + 1) * (size_t)columns * (size_t)fmin(header->nchan, WS_DYNSPEC_MAX_ROWS);
     if (run->memory && bytes > run->memory)
         return ws_fail(
             err,
@@ -86,6 +94,7 @@ bool ws_burst_locate(ws_dynspec *cut, ws_burst_place *place, ws_stream *stream, 
             "the channels",
             (bytes >> 20) + 1, run->memory >> 20);
     reach within = reach_for(guess->width_s / step_s, step_s);
+    if (guess->dm_fixed) within.sweep = 0;
     int busy = within.time + within.max_width;
     ws_dynspec_request request = {.first = (int64_t)(floor(sample) - middle * bin),
                                   .bin = (int64_t)bin,
@@ -96,7 +105,8 @@ bool ws_burst_locate(ws_dynspec *cut, ws_burst_place *place, ws_stream *stream, 
                                   .skip_first = busy < middle / 2 ? middle - busy : middle / 2,
                                   .skip_end = 3 * busy < middle / 2 ? middle + 3 * busy : 3 * middle / 2};
     *place = (ws_burst_place){middle, 1, guess->dm};
-    return ws_dynspec_read(cut, stream, &request, run, err) &&
+    const int spared = view.spared ? within.time : 0;
+    return ws_burst_read(cut, reader, request, middle - spared, middle + spared, run, err) &&
            ws_dynspec_drop_unsteady(cut, (int)fmax(guess->width_s / step_s, 8), request.skip_first,
                                     request.skip_end, err) &&
            climb(cut, rows_within(cut, guess->freq_lo_mhz, guess->freq_hi_mhz), within, place, run, err);

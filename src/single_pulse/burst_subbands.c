@@ -2,18 +2,29 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "common/shared.h"
+#include "core/cloned.h"
 #include "core/robust.h"
 
 #define NARROWING_GAIN 14 /* in S/N squared: more than chance gives a broad burst */
 #define WING_SNR 4
+#define BUSY_SNR 4
+#define LEAST_QUIET 16 /* columns */
 
-static void add_rows(ws_subband *band, const ws_dynspec *cut, double dm) {
+WS_CLONED static void add_rows(ws_subband *band, const ws_dynspec *cut, double dm) {
     for (int r = band->rows.first; r < band->rows.end; r++) {
         const ws_dynspec_row *row = &cut->row[r];
         double delay = row->lag + (dm - cut->dm) * row->sweep, lag = delay - round(delay);
         if (row->absent_share == 1 || !(fabs(delay) < cut->columns)) continue;
         ws_dynspec_add_row(cut, r, (int64_t)round(delay), cut->columns, band->values, band->gain);
+        const int shift = (int)round(delay);
+        const uint8_t *saturated = cut->saturated ? cut->saturated + (size_t)r * cut->columns : NULL;
+        const int first = WS_MAX(-shift, 0), end = saturated ? WS_MIN(cut->columns - shift, cut->columns) : 0;
+#pragma omp simd
+        for (int i = first; i < end; i++)
+            band->saturated[i] += saturated[i + shift];
         band->live_rows++;
         band->freq_mhz += row->freq_mhz;
         band->sweep += row->sweep;
@@ -27,39 +38,115 @@ static void add_rows(ws_subband *band, const ws_dynspec *cut, double dm) {
     band->lag_variance = fmax(0, band->lag_variance / band->live_rows - band->lag * band->lag);
 }
 
-/* On entry `gain` counts the rows in each sum. Returns false if there is no noise to go by. */
-static bool normalise(ws_subband *band, int columns, ws_indices burst, float *scratch) {
-    for (int i = 0; i < columns; i++) {
-        band->gain[i] = sqrtf(band->gain[i]);
-        band->values[i] /= band->gain[i];
-        scratch[i] = i >= burst.first && i < burst.end ? NAN : band->values[i];
-    }
-    ws_robust noise = ws_robust_moments(scratch, columns);
-    if (noise.count < 16 || noise.sigma == 0) return false;
+/* `busy` is NAN where there is more than noise, and otherwise 0. False if there is no noise to go by. */
+static bool normalise(ws_subband *band, int columns, const float *busy, float *scratch) {
+    double sum = 0, count = 0;
+    for (int i = 0; i < columns; i++)
+        scratch[i] = band->gain[i] > 0 ? band->values[i] + busy[i] : NAN;
+    const ws_robust noise = ws_robust_moments(scratch, columns);
+    if (noise.count < LEAST_QUIET || noise.sigma == 0) return false;
     for (int i = 0; i < columns; i++) {
         band->values[i] = band->gain[i] > 0 ? (float)((band->values[i] - noise.mean) / noise.sigma) : 0;
         band->gain[i] /= (float)noise.sigma;
+        sum += band->gain[i] * band->gain[i], count += band->gain[i] > 0;
     }
+    band->weight = sum / count;
     return true;
 }
 
-bool ws_subbands_sum(ws_burst_bands *bands, const ws_dynspec *cut, ws_indices rows, int count, double dm,
-                     ws_indices burst, ws_error *err) {
-    int nrows = rows.end - rows.first;
-    if (count > nrows) count = nrows;
-    size_t columns = (size_t)cut->columns;
+/* The S/N of sub-bands [first, end) in boxcars that start at each column; NAN where one is `busy`. */
+static void smooth(const ws_burst_bands *bands, int first, int end, int width, const float *busy,
+                   float *snr) {
+    const int columns = bands->cut->columns;
+    float *sums = snr + columns, *weights = sums + columns;
+    memset(sums, 0, sizeof(float) * 2 * columns);
+    for (const ws_subband *band = bands->band + first; band < bands->band + end; band++)
+        for (int i = 0; i < columns; i++)
+            sums[i] += band->gain[i] * band->values[i], weights[i] += band->gain[i] * band->gain[i];
+    double sum = 0, weight = 0;
+    for (int i = columns - 1, free = 0; i >= 0; i--) {
+        const bool inside = i + width < columns;
+        sum += sums[i] - (inside ? sums[i + width] : 0),
+            weight += weights[i] - (inside ? weights[i + width] : 0);
+        free = isnan(busy[i]) || weights[i] == 0 ? 0 : free + 1;
+        snr[i] = free >= width ? (float)(sum / sqrt(weight)) : NAN;
+    }
+}
+
+/* A repeater's other bursts are too faint in one cell to be clipped, and together would raise the baseline.
+ */
+static void mark_other_bursts(const ws_burst_bands *bands, int width, float *busy, float *scratch) {
+    const int columns = bands->cut->columns;
+    for (int parts = 1; parts <= WS_MIN(4, bands->count); parts *= 4)
+        for (int part = 0; part < parts; part++) {
+            smooth(bands, part * bands->count / parts, (part + 1) * bands->count / parts, width, busy,
+                   scratch);
+            const ws_robust noise = ws_robust_moments(scratch, columns);
+            const double limit =
+                noise.mean + BUSY_SNR * ws_clear_excess(noise.sigma, (double)noise.count / width);
+            for (int i = 0; i < columns; i++)
+                for (int j = WS_MAX(i - width / 2, 0);
+                     scratch[i] > limit && j < WS_MIN(i + 2 * width, columns); j++)
+                    busy[j] = NAN;
+        }
+}
+
+/* On entry `saturated` is a share of the samples. With few bits, noise reaches the highest code too. */
+static void drop_saturated(ws_subband *band, const ws_dynspec *cut, const float *busy) {
+    double usual = 0, count = 0;
+    for (int i = 0; i < cut->columns; i++)
+        if (band->gain[i] > 0 && !isnan(busy[i])) usual += band->saturated[i], count++;
+    usual /= count;
+    const double limit = 0.02 + sqrt(usual) * (1 + 4 / sqrt(band->live_rows * cut->bin));
+    for (int i = 0; i < cut->columns; i++) {
+        if (!(band->gain[i] > 0)) continue;
+        if (band->saturated[i] > limit)
+            band->clipped[i] = band->values[i] / band->gain[i], band->values[i] = band->gain[i] = 0;
+        band->saturated[i] -= (float)usual;
+    }
+}
+
+static void measure_noise(ws_burst_bands *bands, int width, float *busy, float *scratch) {
+    const int columns = bands->cut->columns;
+    mark_other_bursts(bands, width, busy, scratch);
+    for (ws_subband *band = bands->band; band < bands->band + bands->count; band++) {
+        normalise(band, columns, busy, scratch);
+        drop_saturated(band, bands->cut, busy);
+    }
+    smooth(bands, 0, bands->count, width, busy, scratch);
+    const ws_robust noise = ws_robust_moments(scratch, columns);
+    bands->redness = ws_clear_excess(noise.sigma, 1.5 * (double)noise.count / width);
+    bands->quiet = (int)WS_MAX(noise.count, LEAST_QUIET);
+}
+
+bool ws_subbands_sum(ws_burst_bands *bands, const ws_dynspec *cut, ws_indices rows, double dm,
+                     ws_indices burst, double width, ws_error *err) {
+    const int nrows = rows.end - rows.first, count = WS_MIN(WS_BURST_SUBBANDS, nrows);
+    const size_t columns = (size_t)cut->columns, own_floats = 4 * (size_t)count * columns;
     ws_subbands_free(bands);
     *bands = (ws_burst_bands){.cut = cut, .dm = dm};
-    bands->memory = calloc((2 * (size_t)count + 1) * columns, sizeof(float));
+    bands->memory = calloc(own_floats + (size_t)3 * (WS_BURST_SUBBANDS + 2) * (columns + 1), sizeof(float));
     if (!bands->memory) return ws_fail_memory(err);
+    float *busy = bands->scratch = bands->memory + own_floats;
+    for (int i = burst.first; i < burst.end; i++)
+        busy[i] = NAN;
     for (int b = 0; b < count; b++) {
-        float *own = bands->memory + (2 * (size_t)b + 1) * columns;
-        ws_subband band = {own, own + columns,
+        float *own = bands->memory + 4 * (size_t)b * columns;
+        ws_subband band = {own, own + columns, own + 2 * columns, own + 3 * columns,
                            .rows = {rows.first + b * nrows / count, rows.first + (b + 1) * nrows / count}};
         add_rows(&band, cut, dm);
-        if (normalise(&band, cut->columns, burst, bands->memory)) bands->band[bands->count++] = band;
+        for (size_t i = 0; i < columns; i++) { /* so far `gain` counts the rows in each sum */
+            band.saturated[i] =
+                band.gain[i] > 0 ? fminf(band.saturated[i] / (UINT8_MAX * band.gain[i]), 1) : 0;
+            band.gain[i] = sqrtf(band.gain[i]);
+            band.values[i] /= band.gain[i];
+        }
+        if (normalise(&band, cut->columns, busy, busy + columns)) bands->band[bands->count++] = band;
     }
-    return bands->count > 0 || ws_fail(err, "there is too little data around the burst to measure the noise");
+    if (bands->count == 0)
+        return ws_fail(err, "there is too little data around the burst to measure the noise");
+    measure_noise(bands, (int)WS_CLAMP(round(width), 1, cut->columns), busy, busy + columns);
+    return true;
 }
 
 void ws_subbands_free(ws_burst_bands *bands) {
@@ -67,18 +154,13 @@ void ws_subbands_free(ws_burst_bands *bands) {
     bands->memory = NULL;
 }
 
-/* Running totals over sub-bands, from which the S/N of any run of them follows. */
-typedef struct {
-    double signal[WS_MAX_BURST_SUBBANDS + 1], variance[WS_MAX_BURST_SUBBANDS + 1];
-} spectrum;
-
-static double snr_of(const spectrum *totals, int first, int end) {
+static double snr_of(const ws_burst_spectrum_sums *totals, int first, int end) {
     double variance = totals->variance[end] - totals->variance[first];
     return variance > 0 ? (totals->signal[end] - totals->signal[first]) / sqrt(variance) : 0;
 }
 
 /* A bright burst's faint wings lower the S/N of a plain sum, but they are part of its band. */
-static ws_indices add_wings(const spectrum *totals, int count, ws_indices band) {
+static ws_indices add_wings(const ws_burst_spectrum_sums *totals, int count, ws_indices band) {
     for (int first = band.first - 1; first >= 0; first--)
         if (snr_of(totals, first, band.first) > WING_SNR) band.first = first;
     for (int end = band.end + 1; end <= count; end++)
@@ -86,35 +168,27 @@ static ws_indices add_wings(const spectrum *totals, int count, ws_indices band) 
     return band;
 }
 
-ws_indices ws_subbands_find_band(const ws_burst_bands *bands, ws_indices columns) {
-    spectrum totals = {0};
-    for (int b = 0; b < bands->count; b++) {
-        const ws_subband *band = &bands->band[b];
-        totals.signal[b + 1] = totals.signal[b];
-        totals.variance[b + 1] = totals.variance[b];
-        for (int i = columns.first; i < columns.end; i++) {
-            totals.signal[b + 1] += band->gain[i] * band->values[i];
-            totals.variance[b + 1] += band->gain[i] * band->gain[i];
-        }
+void ws_subbands_add(const ws_burst_bands *bands, int b, ws_indices columns, const float *others,
+                     ws_burst_spectrum_sums *totals) {
+    const ws_subband *band = bands->band + b;
+    totals->signal[b + 1] = totals->signal[b];
+    totals->variance[b + 1] = totals->variance[b];
+    for (int i = columns.first; i < columns.end; i++) {
+        const double weight = band->clipped[i] != 0 ? band->weight : band->gain[i] * band->gain[i];
+        totals->signal[b + 1] +=
+            band->gain[i] * band->values[i] + weight * (band->clipped[i] - (others ? others[i] : 0));
+        totals->variance[b + 1] += weight;
     }
-    ws_indices best = {0, bands->count};
-    double highest = hypot(snr_of(&totals, 0, bands->count), sqrt(NARROWING_GAIN));
-    for (int first = 0; first < bands->count; first++)
-        for (int end = first + 1; end <= bands->count; end++)
-            if (snr_of(&totals, first, end) > highest) {
-                highest = snr_of(&totals, first, end);
-                best = (ws_indices){first, end};
-            }
-    best = add_wings(&totals, bands->count, best);
-    return (ws_indices){bands->band[best.first].rows.first, bands->band[best.end - 1].rows.end};
 }
 
-double ws_subbands_mean(const ws_burst_bands *bands, int column, double *weight) {
-    double sum = 0;
-    *weight = 0;
-    for (const ws_subband *band = bands->band; band < bands->band + bands->count; band++) {
-        sum += band->gain[column] * band->values[column];
-        *weight += band->gain[column] * band->gain[column];
-    }
-    return *weight > 0 ? sum / *weight : NAN;
+ws_indices ws_subbands_find_band(const ws_burst_spectrum_sums *totals, int count) {
+    ws_indices best = {0, count};
+    double highest = hypot(snr_of(totals, 0, count), sqrt(NARROWING_GAIN));
+    for (int first = 0; first < count; first++)
+        for (int end = first + 1; end <= count; end++)
+            if (snr_of(totals, first, end) > highest) {
+                highest = snr_of(totals, first, end);
+                best = (ws_indices){first, end};
+            }
+    return add_wings(totals, count, best);
 }

@@ -3,7 +3,7 @@
 #pragma once
 #include "sinks/dynspec.h"
 
-#define WS_MAX_BURST_SUBBANDS 128
+#define WS_BURST_SUBBANDS 32
 
 /* Of rows, columns or sub-bands. */
 typedef struct {
@@ -13,6 +13,10 @@ typedef struct {
 typedef struct {
     float *values; /* [column]: zero mean and unit variance off the burst; 0 where absent */
     float *gain;   /* [column]: what a signal of one sigma in every row adds to `values` */
+    /* [column]: the share of samples at the digitiser's highest code, beyond the noise's; and where too many
+     * are for a fit, and so `gain` is 0, the mean signal of a row, which is then a lower limit. */
+    float *saturated, *clipped;
+    double weight; /* the mean square of `gain` */
     ws_indices rows;
     int live_rows;
     double freq_mhz, sweep, lag; /* means over the live rows */
@@ -23,17 +27,41 @@ typedef struct {
     const ws_dynspec *cut;
     double dm;
     int count;
-    ws_subband band[WS_MAX_BURST_SUBBANDS];
+    ws_subband band[WS_BURST_SUBBANDS];
+    int quiet;      /* columns that hold only noise */
+    double redness; /* how much noisier than white noise the profile is over a burst's width */
     float *memory;
+    float *scratch; /* room for 3 * (WS_BURST_SUBBANDS + 2) series of columns + 1 */
 } ws_burst_bands;
 
-/* Up to `count` sub-bands of `rows`, with noise measured outside `burst`. `bands` is zeroed or in use. */
-bool ws_subbands_sum(ws_burst_bands *bands, const ws_dynspec *cut, ws_indices rows, int count, double dm,
-                     ws_indices burst, ws_error *err);
+/* A measurement and one standard deviation. */
+typedef struct {
+    double value, error;
+} ws_measure;
+
+/* The sub-bands of `rows`, with noise measured outside `burst` and away from others of about that `width`.
+ * `bands` is zeroed or in use. */
+bool ws_subbands_sum(ws_burst_bands *bands, const ws_dynspec *cut, ws_indices rows, double dm,
+                     ws_indices burst, double width, ws_error *err);
 void ws_subbands_free(ws_burst_bands *bands);
 
-/* The rows over which the signal in `columns` stands out: all of them, unless a part does clearly better. */
-ws_indices ws_subbands_find_band(const ws_burst_bands *bands, ws_indices columns);
+/* Running totals over sub-bands, from which the S/N of any run of them follows. */
+typedef struct {
+    double signal[WS_BURST_SUBBANDS + 1], variance[WS_BURST_SUBBANDS + 1];
+} ws_burst_spectrum_sums;
 
-/* The mean signal of a row in a column, in its sigma, and in `weight` the inverse of that mean's variance. */
-double ws_subbands_mean(const ws_burst_bands *bands, int column, double *weight);
+/* Adds the next sub-band's `columns`, less the signal `others` if that is not NULL. */
+void ws_subbands_add(const ws_burst_bands *bands, int band, ws_indices columns, const float *others,
+                     ws_burst_spectrum_sums *totals);
+
+/* The sub-bands over which the signal stands out: all `count`, unless a part does clearly better. */
+ws_indices ws_subbands_find_band(const ws_burst_spectrum_sums *totals, int count);
+
+static inline double ws_subband_mhz(const ws_burst_bands *bands) {
+    return bands->cut->row_width_mhz * (bands->band->rows.end - bands->band->rows.first);
+}
+
+/* A scatter measured from `count` values, if it is clearly above 1; otherwise 1. */
+static inline double ws_clear_excess(double sigma, double count) {
+    return count >= 8 && sigma > 1 + 3 / sqrt(2 * count) ? sigma : 1;
+}

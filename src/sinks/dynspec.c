@@ -180,6 +180,7 @@ static bool read_rows(ws_dynspec *cut, ws_stream *stream, const ws_dynspec_reque
     size_t rows = (size_t)header->nchan, cells = count_planes(request) * rows * (size_t)request->columns;
     *cut = (ws_dynspec){.rows = header->nchan,
                         .columns = request->columns,
+                        .bin = request->bin,
                         .first_s = header->start_s + (double)request->first * header->tsamp_s,
                         .step_s = (double)request->bin * header->tsamp_s,
                         .dm = request->dm,
@@ -192,7 +193,7 @@ static bool read_rows(ws_dynspec *cut, ws_stream *stream, const ws_dynspec_reque
         return ws_fail_memory(err);
     }
     bool ok = describe_rows(cut, header, request, shifts, err) &&
-              ws_dynspec_fill(cut, stream, request, shifts, run, err) &&
+              (request->fill ? request->fill : ws_dynspec_fill)(cut, stream, request, shifts, run, err) &&
               (request->stokes || normalise(cut, request, run->threads, err));
     free(shifts);
     return ok;
@@ -212,6 +213,7 @@ bool ws_dynspec_read(ws_dynspec *cut, ws_stream *stream, const ws_dynspec_reques
 void ws_dynspec_free(ws_dynspec *cut) {
     free(cut->row);
     free(cut->values);
+    free(cut->saturated);
     *cut = (ws_dynspec){0};
 }
 

@@ -1,9 +1,12 @@
 -- The figure of a burst or a candidate: its profile, its dedispersed waterfall and its DM-time plane.
+local burst_c = require "ws.c.burst"
 local c = require "ws.c.dynspec"
 local canvas = require "ws.c.canvas"
 local dispersion = require "ws.dispersion"
 local dynspec = require "ws.plot.dynspec"
 local figure = require "ws.plot.figure"
+local fits = require "ws.burst.fit"
+local lists = require "ws.lists"
 local streams = require "ws.stream"
 local words = require "ws.plot.words"
 
@@ -16,7 +19,7 @@ local words = require "ws.plot.words"
 ---@field freq_hi_mhz number
 ---@field scattering_s? number
 ---@field dispersion_constant? number
----@field curve? {first_s: number, step_s: number, values: number[]} the fitted profile
+---@field parts? table[] its components, if it was fitted
 
 ---Where the burst lies in the cut-out.
 ---@class ws.BurstFrame
@@ -27,9 +30,12 @@ local words = require "ws.plot.words"
 ---@field step_s number a column's length
 ---@field middle integer the burst's column, from 0
 ---@field half integer columns shown on each side of it
+---@field shown {from: integer, to: integer} those columns, from 1
 ---@field width integer columns
 ---@field band {first_row: integer, end_row: integer}
 ---@field band_share number
+
+local figures = {}
 
 local UNITS_S = { s = 1, ms = 1e-3, ["µs"] = 1e-6 }
 local WIDTHS_SHOWN = 12 -- on each side
@@ -50,19 +56,26 @@ end
 ---@param stream userdata
 ---@param burst ws.BurstPicture
 ---@param opt table
+---@param fit? ws.BurstFit
+---@return integer half the columns shown on each side of the middle one
 ---@return any cut
 ---@return ws.DynspecInfo
----@return integer half the columns shown on each side of the middle one
-local function read(stream, burst, opt)
+local function read(stream, burst, opt, fit)
   local h = streams.values(stream)
-  local usual_s = math.max(WIDTHS_SHOWN * burst.width_s, 6 * (burst.scattering_s or 0), 20 * h.tsamp_s)
+  local finest, several = burst.width_s / clamp(burst.snr / 6, 2.5, 12), fit and burst.parts[2]
+  for _, part in ipairs(several and burst.parts or {}) do
+    finest = math.min(finest, math.max(part.fwhm_s, burst.width_s / 40) / clamp(part.snr / 6, 2, 6))
+  end
+  local own_s = fit and math.max(fit.values.to_s - burst.time_s, burst.time_s - fit.values.from_s) or 0
+  local widths = opt.widths or several and 3 or WIDTHS_SHOWN
+  local usual_s = math.max(widths * burst.width_s, 2 * own_s, widths / 2 * (burst.scattering_s or 0), 20 * h.tsamp_s)
   local reach_s = opt.span_s and opt.span_s / 2 or usual_s
-  local step_s = opt.nsamp and 2 * reach_s / opt.nsamp or burst.width_s / clamp(burst.snr / 6, 2.5, 12)
+  local step_s = opt.nsamp and 2 * reach_s / opt.nsamp or finest
   local most = math.min(dynspec.most_columns(stream) // 4, MOST_COLUMNS)
   local bin = math.max(1, math.floor(step_s / h.tsamp_s + 0.5), math.ceil(reach_s / h.tsamp_s / most))
   local half = math.ceil(reach_s / (bin * h.tsamp_s))
   local middle, width = half + math.max(half, NOISE_COLUMNS // 2), math.ceil(burst.width_s / (bin * h.tsamp_s))
-  local cut, info = c.read(stream, {
+  local request = {
     first = math.floor((burst.time_s - h.start_s) / h.tsamp_s - (middle + 0.5) * bin + 0.5),
     bin = bin,
     columns = 2 * middle + 1,
@@ -71,8 +84,11 @@ local function read(stream, burst, opt)
     skip_first = middle - math.min(3 * width, half),
     skip_end = middle + math.min(6 * width, half) + 1,
     steady_over = math.min(math.max(width, 4), middle),
-  })
-  return cut, info, half
+  }
+  if fit then
+    return half, fits.read(stream, fit, request)
+  end
+  return half, c.read(stream, request)
 end
 
 ---@param info ws.DynspecInfo
@@ -139,22 +155,42 @@ end
 
 ---@param cut userdata
 ---@param info ws.DynspecInfo
----@param burst ws.BurstPicture
 ---@param frame ws.BurstFrame
----@param with_fit boolean
 ---@return ws.Panel
-local function profile_panel(cut, info, burst, frame, with_fit)
+---@return number noise what the sum was divided by
+local function profile_panel(cut, info, frame)
   local line, noise = dynspec.profile(cut, info, frame.band)
   line.x = { first = frame.from + info.step_s / 2, step = info.step_s, count = 2 * frame.half + 1 }
-  line.y = line.y:slice { from = frame.middle - frame.half + 1, to = frame.middle + frame.half + 1 }
-  local panel, curve = { y = { label = "Intensity (σ)" }, line }, burst.curve
-  if curve and with_fit then
-    local x = { first = (curve.first_s - burst.time_s) / frame.unit_s, step = curve.step_s / frame.unit_s }
-    x.count = #curve.values
-    local y = ws.array(curve.values) * (math.sqrt(frame.step_s) / noise)
-    panel[2] = { kind = "line", x = x, y = y, colour = figure.COLOURS[2], width = 0.9, name = "fit" }
+  line.y = line.y:slice(frame.shown)
+  return { y = { label = "Intensity (σ)" }, line }, noise
+end
+
+---Replaces the cut-out's samples by the model, and draws its profile. Other bursts' part in that is dashed.
+---@param panel ws.Panel
+---@param cut userdata
+---@param fit ws.BurstFit
+---@param frame ws.BurstFrame
+---@param noise number
+local function add_fit(panel, cut, fit, frame, noise)
+  for _, with_neighbours in ipairs { false, fit.values.neighbours > 0 or nil } do
+    burst_c.draw(cut, fit.model, with_neighbours)
+    local y = c.sums(cut, frame.band)[1]:slice(frame.shown)
+    local line = { kind = "line", x = panel[1].x, y = y / noise, colour = figure.COLOURS[with_neighbours and 1 or 2] }
+    line.width, line.dashed, line.name = 0.9, with_neighbours, with_neighbours and "with neighbours" or "fit"
+    table.insert(panel, 2, line)
   end
-  return panel
+end
+
+---A dot at each component's centre.
+---@param waterfall ws.Panel
+---@param burst ws.BurstPicture
+---@param frame ws.BurstFrame
+local function mark_components(waterfall, burst, frame)
+  local dots = { kind = "dots", x = {}, y = {}, colour = figure.COLOURS[2], radius = 2, guide = true }
+  for _, part in ipairs(burst.parts[2] and burst.parts or {}) do
+    dots.y[#dots.y + 1], dots.x[#dots.x + 1] = part.centre_mhz or (0 / 0), (part.time_s - burst.time_s) / frame.unit_s
+  end
+  waterfall[2] = dots.x[1] and dots
 end
 
 ---@param cut userdata
@@ -192,10 +228,11 @@ end
 ---@param info ws.DynspecInfo
 ---@param burst ws.BurstPicture
 ---@param half integer
+---@param unit? string
 ---@return ws.BurstFrame
-local function frame_burst(info, burst, half)
+local function frame_burst(info, burst, half, unit)
   local step_s, band, middle = info.step_s, rows_of_band(info, burst), info.columns // 2
-  local unit = half * step_s > 2 and "s" or half * step_s < 5e-4 and "µs" or "ms"
+  unit = unit or half * step_s > 2 and "s" or half * step_s < 5e-4 and "µs" or "ms"
   info.first_s, info.step_s = (info.first_s - burst.time_s) / UNITS_S[unit], step_s / UNITS_S[unit]
   return {
     unit = unit,
@@ -205,27 +242,46 @@ local function frame_burst(info, burst, half)
     step_s = step_s,
     middle = middle,
     half = half,
+    shown = { from = middle - half + 1, to = middle + half + 1 },
     width = math.max(1, math.floor(burst.width_s / step_s + 0.5)),
     band = band,
     band_share = (band.end_row - band.first_row) / info.rows,
   }
 end
 
+---@param burst ws.BurstPicture
+---@param frame ws.BurstFrame
+---@return integer rows that leave the burst visible in each
+local function rows_for(burst, frame)
+  return math.floor(clamp(burst.snr ^ 2 / (1.5 * frame.width * PIXEL_POWER * frame.band_share), 16, 256))
+end
+
 ---@param stream userdata
 ---@param burst ws.BurstPicture
----@param opt table nchan, nsamp and span_s, all optional
+---@param opt table nchan, nsamp, span_s and residuals, all optional
 ---@param target ws.PlotTarget
+---@param fit? ws.BurstFit
 ---@return ws.Figure
-return function(stream, burst, opt, target)
-  local cut <close>, info, half = read(stream, burst, opt)
+function figures.whole(stream, burst, opt, target, fit)
+  local half, cut <close>, info = read(stream, burst, opt, fit)
   local frame = frame_burst(info, burst, half)
-  local fig = { rows = { 1 }, profile_panel(cut, info, burst, frame, not target.cells) }
-  if info.rows > 1 then
-    local by_snr = clamp(burst.snr ^ 2 / (1.5 * frame.width * PIXEL_POWER * frame.band_share), 16, 256)
-    local rows = opt.nchan or math.min(math.floor(by_snr), target.down * 2 // 3)
-    local _, peak = canvas.extent(fig[1][1].y)
-    local plane = dm_time_panel(cut, info, burst, frame)
-    arrange(fig, waterfall_panel(cut, info, frame, rows, peak), plane, frame, target.cells)
+  local profile, noise = profile_panel(cut, info, frame)
+  local fig, rows = { rows = { 1 }, profile }, opt.nchan or math.min(rows_for(burst, frame), target.down * 2 // 3)
+  local waterfall = info.rows > 1 and waterfall_panel(cut, info, frame, rows, (select(2, canvas.extent(profile[1].y))))
+  local group = { group = -(-info.rows // rows) }
+  local samples = waterfall and opt.residuals and c.sums(cut, group)
+  local plane = waterfall and not samples and dm_time_panel(cut, info, burst, frame) or nil
+  if fit and (samples or not target.cells) then
+    add_fit(profile, cut, fit, frame, noise)
+  end
+  if waterfall and samples then
+    local image = lists.merge({}, waterfall[1])
+    image.values, image.low, image.high = (samples - c.sums(cut, group)) / c.noise(samples), -3.5, 3.5
+    plane, image.bar = { row = 3, x = nil --[[@as any]], y = waterfall.y, image }, "Residual (σ)"
+  end
+  if waterfall then
+    local _ = fit and waterfall.y.label == words.FREQUENCY and mark_components(waterfall, burst, frame)
+    arrange(fig, waterfall, plane, frame, target.cells)
   end
   for _, panel in ipairs(fig) do
     local label = (panel.last_row or panel.row or 1) == #fig.rows and ("Time (%s)"):format(frame.unit) or nil
@@ -233,3 +289,26 @@ return function(stream, burst, opt, target)
   end
   return fig
 end
+
+---The profile and the waterfall alone, with only the columns that are shown, for a gallery.
+---@param stream userdata
+---@param fit ws.BurstFit
+---@return ws.Panel profile
+---@return ws.Panel? waterfall
+function figures.small(stream, fit)
+  local half, cut <close>, info = read(stream, fit.values, { widths = 3 }, fit)
+  local frame = frame_burst(info, fit.values, half, "ms")
+  local profile, noise = profile_panel(cut, info, frame)
+  local rows, peak = math.min(rows_for(fit.values, frame), 128), select(2, canvas.extent(profile[1].y))
+  local waterfall = info.rows > 1 and waterfall_panel(cut, info, frame, rows, peak) or nil
+  add_fit(profile, cut, fit, frame, noise)
+  profile.x = { from = frame.from, to = frame.to }
+  if waterfall then
+    local image = waterfall[1]
+    image.values = image.values:slice { axis = 2, from = frame.shown.from, to = frame.shown.to }
+    waterfall.x, image.x0, image.x1, image.bar = { from = frame.from, to = frame.to }, frame.from, frame.to, nil
+  end
+  return profile, waterfall
+end
+
+return figures

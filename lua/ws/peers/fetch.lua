@@ -4,6 +4,7 @@ local check = require "ws.check"
 local common = require "ws.peers.common"
 local dispersion = require "ws.dispersion"
 local files = require "ws.files"
+local hdf5 = require "ws.c.hdf5"
 local streams = require "ws.stream"
 
 local fetch = {}
@@ -57,7 +58,8 @@ function fetch.encode(state, opt, path)
   end
   local bin = math.floor(math.max(1, half_width + 0.25))
   local request = { centre = centre, bin = bin, dm = row.dm, dispersion_constant = constant }
-  return c.cutout(stream, request, describe(stream, row, bin))
+  local waterfall, plane = c.cutout(stream, request)
+  return hdf5.encode({ { "data_freq_time", waterfall }, { "data_dm_time", plane } }, describe(stream, row, bin))
 end
 
 return fetch

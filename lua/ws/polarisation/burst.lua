@@ -6,7 +6,6 @@ local streams = require "ws.stream"
 
 local bursts = {}
 
-local ON_LEVEL = 0.1 -- of the fitted profile's peak
 local ON_COLUMNS = 24
 local OFF_COLUMNS = 100 -- at least, on each side
 
@@ -26,15 +25,7 @@ local OFF_COLUMNS = 100 -- at least, on each side
 ---@param opt table the user's
 ---@return ws.PolarisedBurst
 function bursts.place(b, opt)
-  local place = lists.pick(b, { "dm", "dispersion_constant", "freq_lo_mhz", "freq_hi_mhz" })
-  local curve = b.curve
-  local least = ON_LEVEL * math.max(table.unpack(curve.values))
-  for i, value in ipairs(curve.values) do
-    if value >= least then
-      place.to_s = curve.first_s + (i - 1) * curve.step_s
-      place.from_s = place.from_s or place.to_s
-    end
-  end
+  local place = lists.pick(b, { "from_s", "to_s", "dm", "dispersion_constant", "freq_lo_mhz", "freq_hi_mhz" })
   return lists.merge(place, lists.pick(opt, measures.OPTIONS))
 end
 

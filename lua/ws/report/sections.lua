@@ -1,5 +1,5 @@
 -- The parts that reports share, as HTML.
-local burst_figure = require "ws.burst.figure"
+local burst_figure = require("ws.burst.figure").whole
 local figure = require "ws.plot.figure"
 local fold_figure = require "ws.fold.figure"
 local format = require "ws.format"

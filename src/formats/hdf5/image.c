@@ -4,13 +4,15 @@
 
 #include "formats/hdf5_image.h"
 
-static bool add_picture(hid_t file, const ws_hdf5_picture *picture) {
-    const hid_t space = H5Screate_simple(2, (hsize_t[]){picture->rows, picture->columns}, NULL);
+static bool add_array(hid_t file, const ws_hdf5_array *array) {
+    const hid_t space =
+        H5Screate_simple(array->columns ? 2 : 1, (hsize_t[]){array->rows, array->columns}, NULL);
     const hid_t options = H5Pcreate(H5P_DATASET_CREATE);
     H5Pset_obj_track_times(options, false);
-    const hid_t data =
-        H5Dcreate2(file, picture->name, H5T_IEEE_F32LE, space, H5P_DEFAULT, options, H5P_DEFAULT);
-    const bool ok = H5Dwrite(data, H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT, picture->values) >= 0;
+    const hid_t data = H5Dcreate2(file, array->name, array->doubles ? H5T_IEEE_F64LE : H5T_IEEE_F32LE, space,
+                                  H5P_DEFAULT, options, H5P_DEFAULT);
+    const bool ok = H5Dwrite(data, array->doubles ? H5T_NATIVE_DOUBLE : H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL,
+                             H5P_DEFAULT, array->values) >= 0;
     H5Dclose(data);
     H5Pclose(options);
     H5Sclose(space);
@@ -38,7 +40,7 @@ static void *copy_image(hid_t file, size_t *bytes) {
     return NULL;
 }
 
-static void *encode(const ws_hdf5_picture *pictures, int npictures, const ws_hdf5_attribute *attributes,
+static void *encode(const ws_hdf5_array *arrays, int narrays, const ws_hdf5_attribute *attributes,
                     int nattributes, size_t *bytes) {
     H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
     const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
@@ -46,8 +48,8 @@ static void *encode(const ws_hdf5_picture *pictures, int npictures, const ws_hdf
     /* The library looks for a file of this name even so. None can exist. */
     const hid_t file = H5Fcreate("/dev/null/image", H5F_ACC_TRUNC, H5P_DEFAULT, access);
     bool ok = file >= 0;
-    for (int i = 0; ok && i < npictures; i++)
-        ok = add_picture(file, &pictures[i]);
+    for (int i = 0; ok && i < narrays; i++)
+        ok = add_array(file, &arrays[i]);
     for (int i = 0; ok && i < nattributes; i++)
         ok = add_attribute(file, &attributes[i]);
     void *image = ok ? copy_image(file, bytes) : NULL;

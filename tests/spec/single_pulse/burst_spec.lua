@@ -32,7 +32,7 @@ describe("ws.burst", function()
   it("says how much memory it needs, and gives the same answer in that", function()
     local search, obs = require "support.search", observation()
     local mib = search.least_mib(ws.burst, obs, TRUE)
-    assert.equal(4, mib)
+    assert.equal(5, mib)
     assert.equal(ws.burst(obs, TRUE).dm, search.with_settings({ memory = mib .. "M" }, ws.burst, obs, TRUE).dm)
   end)
 

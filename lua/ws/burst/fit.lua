@@ -1,0 +1,223 @@
+-- Fits one burst, and puts the result in the user's units.
+local barycentre = require "ws.fold.barycentre"
+local c = require "ws.c.burst"
+local check = require "ws.check"
+local dispersion = require "ws.dispersion"
+local files = require "ws.files"
+local headers = require "ws.stream.header"
+local lists = require "ws.lists"
+local polarised = require "ws.polarisation.burst"
+local sites = require "ws.fold.sites"
+local streams = require "ws.stream"
+
+local fits = {}
+
+local DAY_S, MPC_CM = 86400, 3.0856775814913673e24
+local ERG_CM2 = 1e-23 * 1e6 -- of a Jy for a second over a MHz
+local UNKNOWN_WIDTH_S = 0.01
+local KEPT_READERS = 4
+local MOST_CHANNELS = require("ws.c.dynspec").MAX_ROWS
+
+---What a fit leaves behind.
+---@class ws.BurstFit
+---@field values table the burst's fields
+---@field model string for ws.c.burst.draw
+---@field cleaning table|false the options of :clean that it was read through
+
+local GUESS = {
+  { "time_s", "number", required = true },
+  { "dm", "number", required = true, min = -1e6, max = 1e6 },
+  { "width_s", "number", above = 0 },
+  { "freq_lo_mhz", "number" },
+  { "freq_hi_mhz", "number" },
+}
+
+---A batch counts `time_s` from the start of a group, and the stream may begin with a later file.
+---@param given table
+---@param stream userdata
+---@return number?
+local function time_in(given, stream)
+  local h, first = streams.values(stream), streams.state(stream).steps[1].files[1]
+  if type(given.file_time_s) ~= "number" then
+    return nil
+  elseif type(given.mjd) == "number" and given.mjd == given.mjd then
+    local time_s = (given.mjd - h.mjd_day) * DAY_S - h.mjd_s
+    return math.abs(time_s - (tonumber(given.time_s) or math.huge)) > 1e-4 and time_s or nil
+  end
+  return first and files.base_name(first.path) == files.base_name(tostring(given.file)) and given.file_time_s or nil
+end
+
+---@param given table a candidate
+---@param stream userdata
+---@param opt table
+---@return table guess with its time for the DM that is fixed, if one is
+function fits.guess(given, stream, opt)
+  if given.sefd_jy then
+    check.fail "ws.burst: sefd_jy goes in a table of its own, as in ws.burst(obs, found[1], {sefd_jy = 10})"
+  end
+  local h = streams.values(stream)
+  local guess = { dm = h.dm or given.dm == nil and opt.dm or nil, time_s = time_in(given, stream) }
+  for _, field in ipairs(GUESS) do
+    -- A row may have any other columns, so only a name without its unit is taken for a slip.
+    local stem, value = field[1]:match "^(.*)_", given[field[1]]
+    for _, slip in ipairs(stem and value == nil and { stem, stem .. "_ms" } or {}) do
+      if given[slip] ~= nil then
+        check.fail("ws.burst: the candidate has '%s'; did you mean '%s'?", slip, field[1])
+      end
+    end
+    value = (field.required or value == value) and value or nil
+    guess[field[1]] = guess[field[1]] or check.value("ws.burst", field, value, field.required)
+  end
+  guess.freq_lo_mhz = math.min(math.max(guess.freq_lo_mhz or 0, h.freq_lo_mhz), h.freq_hi_mhz)
+  guess.freq_hi_mhz = math.max(math.min(guess.freq_hi_mhz or math.huge, h.freq_hi_mhz), h.freq_lo_mhz)
+  if opt.dm and not h.dm then
+    guess.time_s = fits.time_at(guess, opt.dm, h, opt.dispersion_constant)
+    guess.dm, guess.dm_fixed = opt.dm, true
+  end
+  return guess
+end
+
+---A burst's time for another DM: what is known is when it crossed its own band.
+---@param b table
+---@param dm number
+---@param h table
+---@param constant? number
+---@return number
+function fits.time_at(b, dm, h, constant)
+  local middle_mhz = b.centre_mhz or (b.freq_lo_mhz + b.freq_hi_mhz) / 2
+  return b.time_s + (dm == b.dm and 0 or (b.dm - dm) * dispersion.sweep_s(middle_mhz, h.ref_freq_mhz, constant))
+end
+
+---As the search cleans, but without the steps that would take a burst with so little sweep for interference.
+---@param stream userdata
+---@param guess table
+---@return table|false
+local function cleaning_for(stream, guess)
+  local h, width_s = streams.values(stream), guess.width_s or UNKNOWN_WIDTH_S
+  if streams.state(stream).cleaning or h.nchan == 1 or h.pipe or width_s > h.length_s then
+    return false
+  end
+  local widths = math.abs(guess.dm) * dispersion.sweep_s(guess.freq_lo_mhz, guess.freq_hi_mhz) / width_s
+  local window_s = width_s > 0.05 and 2 ^ math.ceil(math.log(30 * width_s, 2)) or nil
+  return { undispersed = widths > 2, common = widths > 8, window_s = window_s }
+end
+
+local readers = {} ---@type {stream: userdata, key: string, reader: userdata}[] the latest first
+
+---@param stream userdata
+---@param cleaning table|false
+---@return userdata reader which remembers the masks that it has found
+function fits.reader(stream, cleaning)
+  local how = cleaning and ("%s %s %s"):format(cleaning.undispersed, cleaning.common, cleaning.window_s) or ""
+  local key = streams.key(stream) .. how
+  local kept = lists.find(readers, function(one)
+    return one.key == key
+  end)
+  if not kept then
+    local group, data = -(-streams.values(stream).nchan // MOST_CHANNELS), stream --[[@as any]]
+    data = cleaning and group > 1 and data:downsample { channels = group } or data
+    kept = { key = key, reader = c.reader(cleaning and data:clean(lists.copy(cleaning)) or data) }
+    table.insert(readers, 1, kept)
+    readers[KEPT_READERS + 1] = nil
+  end
+  return kept.reader
+end
+
+---@param values table
+---@param unit string
+---@param factor number?
+---@param stem string
+local function scale(values, stem, unit, factor)
+  for _, name in ipairs { stem .. unit, stem .. "_error" .. unit } do
+    values[name] = factor and values[name] and values[name] * factor
+  end
+end
+
+---@param values table with fluxes for an SEFD of 1 and one polarisation
+---@param opt table
+local function add_fluxes(values, opt)
+  local jy = opt.sefd_jy and opt.sefd_jy / math.sqrt(opt.npol)
+  local sphere = opt.distance_mpc and 4 * math.pi * (opt.distance_mpc * MPC_CM) ^ 2 / (1 + opt.redshift)
+  if sphere and not jy then
+    check.fail "ws.burst: an energy needs sefd_jy too, or a stream that is calibrated to Jy"
+  end
+  scale(values, "peak_flux", "_jy", jy)
+  scale(values, "fluence", "_jy_ms", jy and 1e3 * jy)
+  scale(values, "energy", "_erg", sphere and sphere * ERG_CM2 * jy)
+end
+
+---@param h table
+---@param opt table
+---@return (fun(time_s: number): number)?
+---@return string? unknown
+function fits.barycentric_delay(h, opt)
+  if (opt.ra_deg == nil) ~= (opt.dec_deg == nil) then
+    check.fail "ws.burst: give both ra_deg and dec_deg, or neither"
+  end
+  local position = opt.ra_deg and lists.pick(opt, { "ra_deg", "dec_deg" })
+  return barycentre.delay(h, opt.site and sites.given(opt.site), position)
+end
+
+---@param values table
+---@param h table
+---@param opt table
+local function add_times(values, h, opt)
+  local delay = fits.barycentric_delay(h, opt)
+  local sweep_s = h.ref_freq_mhz > 0 and dispersion.sweep_s(h.ref_freq_mhz, math.huge, opt.dispersion_constant) or 0
+  local infinite_s = values.time_s - values.dm * sweep_s
+  values.ref_freq_mhz, values.dispersion_constant = h.ref_freq_mhz, opt.dispersion_constant
+  values.mjd, values.mjd_inf = headers.mjd_at(h, values.time_s), headers.mjd_at(h, infinite_s)
+  values.mjd_bary = delay and headers.mjd_at(h, infinite_s + delay(infinite_s))
+end
+
+---Whether two guesses lie so close, all along their sweeps, that they could share a component.
+---@param a table
+---@param b table
+---@param h table
+---@return boolean
+local function are_close(a, b, h)
+  local reach_s = 6 * ((a.width_s or UNKNOWN_WIDTH_S) + (b.width_s or UNKNOWN_WIDTH_S))
+  local sweep_s = math.abs(a.dm - b.dm) * dispersion.sweep_s(a.freq_lo_mhz, a.freq_hi_mhz)
+  return not (sweep_s > reach_s or math.abs(fits.time_at(b, a.dm, h) - a.time_s) > 2 * reach_s)
+end
+
+---@param stream userdata with channels
+---@param guess table
+---@param others table[] guesses
+---@param opt table those of ws.burst
+---@return ws.BurstFit
+function fits.measure(stream, guess, others, opt)
+  local h, close = streams.values(stream), {}
+  for _, other in ipairs(others) do
+    close[#close + 1] = are_close(guess, other, h) and other or nil
+  end
+  local cleaning = opt.clean and cleaning_for(stream, guess)
+  local request = lists.merge(lists.pick(opt, { "dispersion_constant", "unsmeared" }), guess)
+  local values, model = c.measure(fits.reader(stream, cleaning), request, close)
+  opt = lists.merge({}, opt)
+  polarised.complete(stream, values, opt)
+  add_fluxes(values, opt)
+  add_times(values, h, opt)
+  values.unsmeared = values.unsmeared or opt.unsmeared or false
+  return { values = values, model = model, cleaning = cleaning }
+end
+
+---Whether the fit had to do without the burst's brightest samples.
+---@param values table
+---@return boolean
+function fits.is_clipped(values)
+  return values.restored_share > 0.005 or (values.saturated_share or 0) > 0.3
+end
+
+---Reads a cut-out at the burst's DM, as its fit did.
+---@param stream userdata
+---@param fit ws.BurstFit
+---@param request table as for ws.c.dynspec.read
+---@return any cut
+---@return ws.DynspecInfo
+function fits.read(stream, fit, request)
+  lists.merge(request, lists.pick(fit.values, { "dm", "dispersion_constant", "spared" }))
+  return c.read(fits.reader(stream, fit.cleaning), request)
+end
+
+return fits
