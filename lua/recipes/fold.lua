@@ -1,7 +1,7 @@
 -- Fold an observation at a pulsar's period.
 local opt, files = ws.params {
-  help = "Fold an observation by a period, a .par file, polycos or a list of candidates, and write a diagnostic "
-    .. "figure and an archive for each.",
+  help = "Fold an observation by a period, a .par file, polycos, a predictor or a list of candidates, and write "
+    .. "a diagnostic figure and an archive for each.",
   files = "one observation: a file, or its consecutive parts",
   options = {
     { "period_s", from = "stream:fold" },
@@ -17,6 +17,8 @@ local opt, files = ws.params {
     { "refine", from = "stream:fold" },
     { "nbin", from = "stream:fold" },
     { "nsubint", from = "stream:fold" },
+    { "subint_s", from = "stream:fold" },
+    { "single_pulses", from = "stream:fold" },
     { "nchan", from = "stream:fold" },
     { "site", "string", help = "a telescope's name, or ITRF x,y,z in metres; the header's telescope unless given" },
     { "tsamp_s", "number", above = 0, help = "voltages only: time resolution to detect them at; 8e-6 unless given" },
@@ -31,6 +33,7 @@ local opt, files = ws.params {
     local models = (given.period_s and 1 or 0) + (given.par and 1 or 0) + (given.polyco and 1 or 0)
     return models ~= (given.candidates and 0 or 1) and "give one of --period-s, --par, --polyco and --candidates"
       or given.candidates and given.report and "--report is for one fold; a list gets NAME.png and NAME.csv"
+      or given.candidates and given.single_pulses and "--single-pulses is for one fold, not a list"
       or given.barycentric ~= nil and not given.candidates and "--barycentric goes with --candidates"
       or given.accel_m_s2 and given.period_dot and "give --accel-m-s2 or --period-dot, not both"
       or (given.accel_m_s2 or given.period_dot or given.jerk_m_s3) and not given.period_s
@@ -51,10 +54,12 @@ end
 
 local data = ws.open(files, opt.open)
 if data.header.voltages then
-  if not opt.dm then
-    error("voltages are dedispersed coherently before they are folded, which needs --dm", 0)
+  local ephemeris = (opt.par or opt.polyco) and { par = opt.par, polyco = opt.polyco, site = opt.site }
+  local dm = opt.dm or ephemeris and data:predict(ephemeris).dm
+  if not dm then
+    error("voltages are dedispersed coherently before they are folded, which needs --dm or an ephemeris with a DM", 0)
   end
-  data = data:coherent { dm = opt.dm, nchan = opt.nchan }:detect { tsamp_s = opt.tsamp_s or 8e-6 }
+  data = data:coherent { dm = dm, nchan = opt.nchan }:detect { tsamp_s = opt.tsamp_s or 8e-6 }
 elseif opt.tsamp_s then
   error("--tsamp-s is for voltages; to overrule a header, use --open", 0)
 elseif opt.candidates and opt.dm then
@@ -69,6 +74,7 @@ if opt.candidates then
     refine = opt.refine,
     nbin = opt.nbin,
     nsubint = opt.nsubint,
+    subint_s = opt.subint_s,
     nchan = opt.nchan,
     site = opt.site,
     each = function(fold, number)
@@ -100,6 +106,8 @@ local fold = data:fold {
   refine = opt.refine,
   nbin = opt.nbin,
   nsubint = opt.nsubint,
+  subint_s = opt.subint_s,
+  single_pulses = opt.single_pulses,
   nchan = opt.nchan,
   site = opt.site,
 }

@@ -92,6 +92,7 @@ static int new_fold(lua_State *L) {
                     .nbin = get_count(L, "nbin", 4, WS_FOLD_MAX_BINS),
                     .npieces = (int)lua_rawlen(L, 2),
                     WS_GET(1, dm, 0),
+                    WS_GET(1, aligned_dm, 0),
                     WS_GET(1, dispersion_constant, WS_DISPERSION_CONSTANT),
                     .refine = ws_get_boolean(L, 1, "refine")};
     luaL_argcheck(L, plan.npieces > 0, 2, "no pieces");
@@ -103,6 +104,10 @@ static int new_fold(lua_State *L) {
         read_piece(L, fold->pieces + i);
         lua_pop(L, 1);
     }
+    fold->timed = lua_getfield(L, 1, "times_s") == LUA_TTABLE;
+    for (int i = 0; fold->timed && i <= fold->nsubint; i++, lua_pop(L, 1))
+        fold->times_s[i] = (lua_rawgeti(L, -1, i + 1), luaL_checknumber(L, -1));
+    lua_pop(L, 1);
     return 1;
 }
 
@@ -209,10 +214,11 @@ static int maps(lua_State *L) {
     return ws_fold_maps(fold, wanted, count, &err) ? count : ws_raise(L, &err);
 }
 
-/* archive_phase(fold, stream, time_s) */
+/* archive_phase(fold, stream or nil, time_s) */
 static int archive_phase(lua_State *L) {
-    lua_pushnumber(
-        L, ws_archive_phase(check_fold(L, 1), &ws_check_stream(L, 2)->header, luaL_checknumber(L, 3)));
+    lua_pushnumber(L,
+                   ws_archive_phase(check_fold(L, 1), lua_isnil(L, 2) ? NULL : &ws_check_stream(L, 2)->header,
+                                    luaL_checknumber(L, 3)));
     return 1;
 }
 

@@ -8,6 +8,7 @@
 #include "core/list.h"
 #include "pipeline/executor.h"
 #include "sinks/save.h"
+#include "stages/align.h"
 #include "stages/downsample.h"
 #include "stages/mask.h"
 #include "stages/slice.h"
@@ -125,6 +126,14 @@ static int downsample(lua_State *L) {
     ws_error err;
     *stream = ws_stream_downsample(input, (int)ws_get_number(L, 2, "time", 1),
                                    (int)ws_get_number(L, 2, "channels", 1), false, &err);
+    return *stream ? 1 : ws_raise(L, &err);
+}
+
+/* align(stream, {constant_dm}) */
+static int align(lua_State *L) {
+    ws_stream *input = ws_check_stream(L, 1), **stream = ws_new_stream(L);
+    ws_error err;
+    *stream = ws_stream_align(input, ws_get_number(L, 2, "constant_dm", 0), &err);
     return *stream ? 1 : ws_raise(L, &err);
 }
 
@@ -300,6 +309,7 @@ int ws_bind_stream(lua_State *L) {
         {"open", open_files},
         {"slice", slice},
         {"downsample", downsample},
+        {"align", align},
         {"mask", mask},
         {"stokes", stokes},
         {"header", read_header},

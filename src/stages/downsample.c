@@ -30,12 +30,15 @@ bool ws_average(ws_cursor *input, ws_range range, ws_average_job job, int64_t pr
     return true;
 }
 
+ws_averaging ws_averaging_lay_out(const ws_cursor *reader, ws_arena *device_memory) {
+    const int64_t per_time = (int64_t)reader->input->encoding.format.nchan * reader->encoding.nproducts;
+    float *floats =
+        ws_arena_take(device_memory, WS_MAX(reader->worker->block_floats, per_time) * sizeof(float));
+    return (ws_averaging){floats, ws_arena_take(device_memory, 2 * per_time * sizeof(ws_running_sum))};
+}
+
 static bool lay_out(ws_cursor *cursor, ws_memory *memory) {
-    const int64_t per_time = (int64_t)cursor->input->encoding.format.nchan * cursor->encoding.nproducts;
-    ws_averaging *room = cursor->state;
-    room->floats =
-        ws_arena_take(&memory->device, WS_MAX(cursor->worker->block_floats, per_time) * sizeof(float));
-    room->sums = ws_arena_take(&memory->device, 2 * per_time * sizeof *room->sums);
+    *(ws_averaging *)cursor->state = ws_averaging_lay_out(cursor, &memory->device);
     return true;
 }
 

@@ -12,6 +12,8 @@ typedef struct {
     ws_running_sum *sums; /* two for each column of each product */
 } ws_averaging;
 
+ws_averaging ws_averaging_lay_out(const ws_cursor *reader, ws_arena *device_memory);
+
 /* Runs the job over a range of the input, in pieces, and fills in those. Each product's means are
  * `product_stride` after the last's. */
 bool ws_average(ws_cursor *input, ws_range range, ws_average_job job, int64_t product_stride,

@@ -25,8 +25,9 @@ typedef struct {
     ws_windows windows;
     int64_t from, to; /* the samples to fold */
     float dropout, limit;
-    int nslices;    /* every fold's sub-integrations are made of these */
-    double *delays; /* [channel]: after its sub-band's middle, for a unit of DM */
+    int nslices;           /* every fold's sub-integrations are made of these */
+    const double *edges_s; /* of the slices; NULL if they are equal */
+    double *delays;        /* [channel]: after its sub-band's middle, for a unit of DM */
 } fold_source;
 
 /* Buffers that exist on both the device and the host. */
@@ -74,6 +75,8 @@ static bool plan_source(fold_source *source, const ws_fold *fold, ws_error *err)
 }
 
 static int64_t slice_start(const fold_source *source, int64_t slice) {
+    if (source->edges_s && slice > 0 && slice < source->nslices)
+        return llrint((source->edges_s[slice] - source->header->start_s) / source->header->tsamp_s);
     return source->from + (source->to - source->from) * slice / source->nslices;
 }
 
@@ -118,6 +121,7 @@ static bool open_source(fold_source *source, ws_fold *const *folds, int *count, 
     if (!source->delays) return ws_fail_memory(err);
     for (int i = 0; i < *count; i++)
         source->nslices = WS_MAX(source->nslices, folds[i]->nsubint);
+    source->edges_s = folds[0]->timed ? folds[0]->times_s : NULL;
     for (int i = 0; i < *count; i++)
         describe(folds[i], source);
     return true;
@@ -249,7 +253,7 @@ static bool empty_tallies(fold_pass *pass, ws_error *err) {
     const double time_s = time_of(pass->source, (double)pass->next - pass->tallied / 2.0);
     for (int i = 0; i < nfolds; i++) {
         const ws_fold *fold = pass->folds[i];
-        pass->on_host.rates[i] = fold->dm * ws_fold_phase(fold, time_s, 1) * fold->nbin;
+        pass->on_host.rates[i] = (fold->dm - fold->aligned_dm) * ws_fold_phase(fold, time_s, 1) * fold->nbin;
     }
     ws_device_upload(pass->run->device, pass->gather.rates, pass->on_host.rates, nfolds * sizeof(double));
     device->backend->fold->gather(device, WS_QUEUE_MAIN, &pass->gather);

@@ -42,6 +42,8 @@ typedef struct {
     int npieces;
     double dm, dispersion_constant;
     int64_t refine;         /* true or false. A bool would leave padding, and these bytes are hashed */
+    int64_t timed;          /* the caller fills times_s too, alike for all the folds of a pass */
+    double aligned_dm;      /* the part of `dm` that the stream has had taken out from between its channels */
     ws_offsets uncertainty; /* of the model: refinement reaches at least this far */
 
     /* Laid out by ws_fold_lay_out: */

@@ -168,7 +168,7 @@ void ws_add_cell(const ws_fold *fold, ws_transform *transform, ws_fold_values va
         memcpy(transform->profile, values == WS_SUMS ? sums : weights, fold->nbin * sizeof(float));
     fftwf_execute(transform->forward);
     const double time_s = ws_subint_middle_s(fold, (int)(cell / fold->nband));
-    const double delay_s = fold->dm * fold->delays_s[band];
+    const double delay_s = (fold->dm - fold->aligned_dm) * fold->delays_s[band];
     turns += ws_subint_turns(fold, offsets, (int)(cell / fold->nband)) +
              offsets->turns[WS_SWEEP] * ws_sweep_basis(fold, fold->delays_s[band]) -
              delay_s * (ws_fold_phase(fold, time_s, 1) - delay_s / 2 * ws_fold_phase(fold, time_s, 2));

@@ -59,13 +59,16 @@ static double centre_delay_s(const ws_fold *fold, const ws_header *header) {
 }
 
 double ws_archive_phase(const ws_fold *fold, const ws_header *header, double time_s) {
-    return fitted_phase(fold, time_s - centre_delay_s(fold, header));
+    return fitted_phase(fold, time_s - (header ? centre_delay_s(fold, header) : 0));
 }
 
+/* The epoch of a single turn is its start. Aligned channels hold what reached the centre of the band later.
+ */
 static ws_archive_row describe_row(const ws_fold *fold, int subint, double delay_s) {
-    const double middle_s = ws_subint_middle_s(fold, subint),
-                 period_s = 1 / fitted_freq_hz(fold, middle_s - delay_s);
-    return (ws_archive_row){middle_s - remainder(fitted_phase(fold, middle_s - delay_s), 1) * period_s,
+    const double middle_s = ws_subint_middle_s(fold, subint) - (fold->aligned_dm != 0 ? 0 : delay_s);
+    const double period_s = 1 / fitted_freq_hz(fold, middle_s);
+    const double turns = remainder(fitted_phase(fold, middle_s) - 0.25, 1) + 0.25;
+    return (ws_archive_row){middle_s + delay_s - turns * period_s,
                             fold->times_s[subint + 1] - fold->times_s[subint], period_s};
 }
 

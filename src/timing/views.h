@@ -18,7 +18,8 @@ typedef struct {
 
 bool ws_fold_maps(const ws_fold *fold, const ws_fold_map *maps, int count, ws_error *err);
 
-/* The phase in an archive of what arrives then at the centre of the band, to which PSRCHIVE dedisperses. */
+/* The phase in an archive of what arrives then at the centre of the band, to which PSRCHIVE dedisperses;
+ * or without a header, at the reference frequency. */
 double ws_archive_phase(const ws_fold *fold, const ws_header *header, double time_s);
 
 /* `archive` needs only its header, names, texts and position. */

@@ -39,6 +39,11 @@ static void noise_is_the_same_from_any_start(void **state) {
 
 enum { NCHAN = 21, NSAMP = 601, ROW = 250, NROWS = 3, START = 1000003 };
 
+/* An orbit's lag, which the kernel gets at NLAGS times. */
+enum { NLAGS = 240, LAG_STEP = 5, LAG_START = START - 500 };
+#define ORBIT_RATE 0.004
+#define ORBIT_SIZE 0.2
+
 static const ws_emitter emitters[] = {
     {.time = START + 40.3, .dm = 20, .smeared_dm = 20, .sigma = 1.5f, .area = 9, .end_channel = NCHAN},
     {.time = START + 300.7,
@@ -55,6 +60,7 @@ static const ws_emitter emitters[] = {
      .middle = START / 2.,
      .curve = 1e-8,
      .jerk = -2e-14,
+     .lags = {NULL, NLAGS, LAG_START, LAG_STEP},
      .dm = 7,
      .sigma = 3,
      .tail = 12,
@@ -75,9 +81,11 @@ static double sky(const ws_sky_channel *channel, int c, double time) {
     for (const ws_emitter *e = emitters; e < emitters + COUNT(emitters); e++) {
         if (c < e->first_channel || c >= e->end_channel) continue;
         const double t = time - e->dm * channel->delay - e->drift * (channel->freq_mhz - e->middle_mhz);
-        const double s = t - e->middle, lag = e->curve * s * s + e->jerk * s * s * s;
+        const double s = t - e->middle,
+                     lag = e->curve * s * s + e->jerk * s * s * s + ORBIT_SIZE * sin(ORBIT_RATE * t);
         const double turns = e->period > 0 ? (t - lag - e->time) / e->period : 0;
-        const double stretch = 1 / (1 - 2 * e->curve * s - 3 * e->jerk * s * s);
+        const double stretch =
+            1 / (1 - 2 * e->curve * s - 3 * e->jerk * s * s - ORBIT_SIZE * ORBIT_RATE * cos(ORBIT_RATE * t));
         for (int back = -1; e->period > 0 && back < 4; back++)
             sum += e->area * pulse(e, channel, (turns - floor(turns) + back) * e->period * stretch);
         if (e->period == 0 && t - e->time > -100) sum += e->area * pulse(e, channel, t - e->time);
@@ -105,13 +113,20 @@ static ws_raw make_raw(ws_sample_format format) {
 static const uint8_t *inject_everywhere(const ws_inject_job *on_host) {
     const ws_raw *raw = &on_host->raw;
     const size_t spectrum = ws_spectrum_bytes(&raw->format);
+    double lags[NLAGS];
+    for (int i = 0; i < NLAGS; i++)
+        lags[i] = ORBIT_SIZE * sin(ORBIT_RATE * (LAG_START + i * LAG_STEP));
     uint8_t *got = NULL;
     FOR_EACH_BACK_END {
         ws_inject_job job = *on_host;
         uint8_t *bytes = to_device(raw->bytes, NSAMP * spectrum);
         const int32_t *row = to_device(raw->row, NSAMP * sizeof *row);
         job.raw.scale = to_device(raw->scale, (size_t)NROWS * raw->format.nproducts * NCHAN * sizeof(float));
-        job.emitters = to_device(job.emitters, job.nemitters * sizeof *job.emitters);
+        ws_emitter placed[COUNT(emitters)];
+        const double *lags_there = to_device(lags, sizeof lags);
+        for (int i = 0; i < COUNT(placed); i++)
+            placed[i] = job.emitters[i], placed[i].lags.values = lags_there;
+        job.emitters = to_device(placed, sizeof placed);
         job.channels = to_device(job.channels, NCHAN * sizeof *job.channels);
         job.sigmas = to_device(job.sigmas, NCHAN * sizeof *job.sigmas);
         if (job.room) job.room = to_device(job.room, sizeof *job.room * NCHAN * WS_FEW_LEVELS);

@@ -152,7 +152,8 @@ function read.predict(state, time_s)
     return math.abs(near.middle_s - time_s) / near.span_s
   end)
   if piece and math.abs(piece.middle_s - time_s) <= 0.51 * piece.span_s then
-    return chebyshev.evaluate(piece, time_s)
+    local turns, freq_hz = chebyshev.evaluate(piece, time_s)
+    return turns, freq_hz
   end
 end
 
@@ -177,9 +178,11 @@ local function read_profiles(file, state)
     return column
   end
   local shape = { v.nsubint, -1, v.nchan, 1 }
-  local scaled = data:reshape { v.nsubint, v.npol, v.nchan, v.nbin }
-  scaled:assign(scaled * by_channel("DAT_SCL", v.npol):reshape(shape))
-  state.profiles = scaled + by_channel("DAT_OFFS", v.npol):reshape(shape)
+  local scales, offsets = by_channel("DAT_SCL", v.npol):reshape(shape), by_channel("DAT_OFFS", v.npol):reshape(shape)
+  state.profiles = data:reshape { v.nsubint, v.npol, v.nchan, v.nbin }
+  for i = 1, v.nsubint do -- in place, since archives can be large
+    state.profiles[i]:assign(state.profiles[i] * scales[i] + offsets[i])
+  end
   state.weights, state.freqs_mhz = by_channel("DAT_WTS", 1), by_channel("DAT_FREQ", 1)
   v.pol_type, v.dm, v.rm_rad_m2 = c.key(file, "POL_TYPE"), number(file, "DM") or 0.0, number(file, "RM") or 0.0
   v.centre_mhz = (v.centre_mhz or 0) > 0 and v.centre_mhz or state.freqs_mhz[1]:mean()

@@ -15,7 +15,7 @@ local tables = require "ws.table"
 local COLUMNS = lists.split "file subint chan freq_mhz mjd error_s residual_s snr length_s site mjd_day mjd_s"
 local MOST_BINS, NOISY = 1 << 20, 0.5
 
----The last number of each line that starts with one, which suits a plain list and PSRCHIVE's `pdv -t` and `paas`.
+---From each line that starts with a number: its last, or its fourth, which is intensity in PSRCHIVE's `pdv -t`.
 ---@param path string
 ---@return number[]
 local function listed_profile(path)
@@ -130,7 +130,7 @@ local function toas_of(state, opt)
       freq_mhz = whole_khz(freq_mhz)
       local turns = (shift.turns + archives.delay_s(state, freq_mhz) / run.period_s + 0.5) % 1 - 0.5
       local time_s = run.epoch_s + turns * run.period_s + a.backend_delay_s
-      rows[#rows + 1] = math.abs(time_s) < 1e11 and {
+      rows[#rows + 1] = math.abs(time_s) + shift.error * run.period_s + math.abs(freq_mhz) < 1e11 and {
         file = files.base_name(state.path),
         subint = row - 1,
         chan = band - 1,

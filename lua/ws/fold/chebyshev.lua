@@ -4,7 +4,7 @@ local lists = require "ws.lists"
 local chebyshev = {}
 
 local TERMS = 12
-local TOLERANCE_S, MARGIN_S = 1e-8, 120
+local TOLERANCE_S, MARGIN_S, ROUNDING = 1e-8, 120, 3e-14
 local LONGEST_S, MOST_STRETCHES, MOST_HALVINGS = 3600, 4096, 10
 
 ---The sum of `series[n + 1] * T_n(x)`, where x runs from -1 to 1 over the stretch.
@@ -27,6 +27,9 @@ local function interpolate(phase, middle_s, half_s)
     end
   end
   series[1] = series[1] / 2 + level
+  for n = 3, TERMS do -- so that a steady period has no derivative
+    series[n] = math.abs(series[n]) < ROUNDING * (math.abs(level) + math.abs(series[2])) and 0.0 or series[n]
+  end
   return series
 end
 
@@ -39,7 +42,7 @@ function chebyshev.cover(phase, from_s, to_s)
   local all, count = {}, math.min(math.ceil((to_s - from_s) / LONGEST_S), MOST_STRETCHES)
   local function add(middle_s, half_s, halvings)
     local series = interpolate(phase, middle_s, half_s)
-    local tolerance = math.abs(series[2]) / half_s * TOLERANCE_S + 1e-14 * math.abs(series[1])
+    local tolerance = math.abs(series[2]) / half_s * TOLERANCE_S
     if math.abs(series[TERMS]) + math.abs(series[TERMS - 1]) > tolerance and halvings < MOST_HALVINGS then
       add(middle_s - half_s / 2, half_s / 2, halvings + 1)
       add(middle_s + half_s / 2, half_s / 2, halvings + 1)
@@ -78,17 +81,25 @@ function chebyshev.pieces(phase, h)
   return lists.map(chebyshev.cover(phase, h.start_s - MARGIN_S, h.start_s + h.length_s + MARGIN_S), chebyshev.piece)
 end
 
----A piece's phase and frequency at a time.
+---@param pieces table[] in order
+---@param time_s number
+---@return table
+function chebyshev.piece_at(pieces, time_s)
+  return pieces[math.max(lists.count_leading(pieces, function(piece) return piece.from_s <= time_s end), 1)]
+end
+
+---A piece's phase at a time, and its derivatives.
 ---@param piece table
 ---@param time_s number
 ---@return number turns
 ---@return number freq_hz
+---@return number freq_dot
 function chebyshev.evaluate(piece, time_s)
-  local turns, freq_hz = 0.0, 0.0
+  local turns, freq_hz, freq_dot, after_s = 0.0, 0.0, 0.0, time_s - piece.middle_s
   for i = #piece, 1, -1 do
-    turns, freq_hz = turns * (time_s - piece.middle_s) + piece[i], freq_hz * (time_s - piece.middle_s) + turns
+    turns, freq_hz, freq_dot = turns * after_s + piece[i], freq_hz * after_s + turns, freq_dot * after_s + 2 * freq_hz
   end
-  return turns, freq_hz
+  return turns, freq_hz, freq_dot
 end
 
 return chebyshev

@@ -11,6 +11,7 @@ local lists = require "ws.lists"
 local motion = require "ws.fold.motion"
 local results = require "ws.fold.result"
 local shapes = require "ws.fold.shape"
+local single_pulses = require "ws.fold.single"
 local sites = require "ws.fold.sites"
 local streams = require "ws.stream"
 require "ws.fold.methods"
@@ -32,6 +33,7 @@ local MOST_DM = 1e6
 ---@field position? ws.SkyPosition
 ---@field file? string the ephemeris
 ---@field par? string its text, if it is a .par file
+---@field starts_s? number[] of each turn and after the last, for single pulses in aligned channels
 ---@field number? integer in a list of candidates
 
 ---@type ws.Parameter[]
@@ -53,6 +55,7 @@ local SETTINGS = {
   { "refine", "boolean", help = "search near the period, derivative and DM; true unless there is an ephemeris" },
   { "nbin", "integer", min = 4, max = c.MAX_BINS, help = "bins in a turn; chosen by the period if not given" },
   { "nsubint", "integer", min = 1, max = 1 << 16, help = "sub-integrations; 64 if the data hold that many turns" },
+  { "subint_s", "number", above = 0, help = "their length, instead; the last takes what is left" },
   { "nchan", "integer", min = 1, help = "sub-bands to keep; about 32 if not given" },
   { "site", "string|record", help = "a telescope's name, ITRF `x,y,z` in metres, or `{lon_deg, lat_deg, height_m}`" },
   dispersion.option "the plan's, or the usual one, unless given",
@@ -140,6 +143,7 @@ function folds.make(stream, targets, chosen, opt, slowest_s)
   local cubes, made = {}, {}
   for i, target in ipairs(targets) do
     local plan = { dm = target.dm, dispersion_constant = opt.dispersion_constant, refine = target.refine }
+    plan.aligned_dm = target.starts_s and target.dm
     cubes[i] = c.new(lists.merge(lists.merge(plan, chosen[i]), target.uncertainty), target.pieces)
   end
   local fills = c.fill(stream, cubes, slowest_s or 0)
@@ -181,6 +185,11 @@ local EPHEMERIDES = {
 }
 
 local OPTIONS = lists.append(lists.append({ table.unpack(CANDIDATE) }, EPHEMERIDES), SETTINGS)
+table.insert(OPTIONS, {
+  "single_pulses",
+  "boolean",
+  help = "keep each turn as a sub-integration, with the pulse in its middle; in one sub-band unless `nchan` is given",
+})
 
 ---@param candidate table
 ---@param h table
@@ -189,7 +198,7 @@ local OPTIONS = lists.append(lists.append({ table.unpack(CANDIDATE) }, EPHEMERID
 local function ephemeris_target(candidate, h, opt)
   if opt.par and opt.polyco or candidate.period_s or candidate.accel_m_s2 or candidate.period_dot
     or candidate.jerk_m_s3 or opt.orbit then
-    check.fail "stream:fold takes one of a period, par and polyco"
+    check.fail "give one of a period, par and polyco"
   end
   local path = opt.par or opt.polyco
   local target = require(opt.par and "ws.fold.spin" or "ws.fold.polyco")(path, h, opt.site and sites.given(opt.site))
@@ -289,9 +298,35 @@ declare.define {
     local target = (opt.par or opt.polyco) and ephemeris_target(candidate, h, opt)
       or steady_target(candidate, h, opt.orbit)
     local targets = { completed(target, candidate, h, opt) }
-    local fold = folds.make(stream, targets, shapes.choose(targets, h, opt), opt)[1]
+    if opt.single_pulses and (opt.nsubint or opt.subint_s) then
+      check.fail "give one of single_pulses, nsubint and subint_s"
+    end
+    local fold = folds.make(stream, targets, shapes.choose(targets, h, opt.single_pulses and {} or opt), opt)[1]
     folds.need_data(fold)
+    if opt.single_pulses then
+      stream, targets[1] = single_pulses(fold, opt)
+      fold = folds.make(stream, targets, shapes.choose(targets, streams.values(stream), opt), opt)[1]
+    end
     return fold
+  end,
+}
+
+declare.define {
+  name = "stream:predict",
+  help = "What an ephemeris predicts at the middle of the stream, without reading it: topocentric `period_s`, "
+    .. "`accel_m_s2` and, if it has one, `dm`. Voltages can then be dedispersed at that DM.",
+  options = { EPHEMERIDES[2], EPHEMERIDES[3], lists.find(SETTINGS, function(option) return option[1] == "site" end) },
+  returns = "record",
+  example = 'io.open("psr.par", "w"):write "RAJ 5:34\\nDECJ 22:00\\nF0 29.6\\nDM 56.77":close()\n'
+    .. 'volts:predict{par = "psr.par", site = "Parkes"}',
+  run = function(stream, opt)
+    if not (opt.par or opt.polyco) then
+      check.fail "stream:predict needs par or polyco"
+    end
+    local h = streams.values(stream)
+    local target, middle_s = ephemeris_target({}, h, opt), h.start_s + h.length_s / 2
+    local _, freq_hz, freq_dot = chebyshev.evaluate(chebyshev.piece_at(target.pieces, middle_s), middle_s)
+    return { period_s = 1 / freq_hz, accel_m_s2 = -results.LIGHT_M_S * freq_dot / freq_hz, dm = target.dm }
   end,
 }
 

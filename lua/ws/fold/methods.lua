@@ -3,6 +3,7 @@ local c = require "ws.c.fold"
 local check = require "ws.check"
 local declare = require "ws.declare"
 local define_plot = require "ws.plot.method"
+local dispersion = require "ws.dispersion"
 local files = require "ws.files"
 local predictors = require "ws.fold.predictor"
 local results = require "ws.fold.result"
@@ -33,9 +34,10 @@ local function archive_labels(fold)
   end
   local predicted = { name = word(labels.source), site = word(sites.code(labels.telescope or "")), dm = fold.dm }
   predicted.centre_mhz = (h.freqs_mhz[1] + h.freqs_mhz[h.nchan]) / 2
+  local sweep_s = state.target.starts_s and dispersion.sweep_s(h.ref_freq_mhz, predicted.centre_mhz) or 0
   labels.predictor = predictors.encode(function(time_s)
     return c.archive_phase(state.cube, state.stream, time_s)
-  end, h, predicted, MARGIN_S + fold.period_s)
+  end, h, predicted, MARGIN_S + fold.period_s + math.abs(fold.dm * sweep_s))
   return labels
 end
 

@@ -54,13 +54,10 @@ function motion.lags(pieces, period_s)
   local shortest = lists.least(pieces, function(piece) return piece.middle_s - piece.from_s end)
   local length_s = 2 * last.middle_s - last.from_s - from_s
   local count = math.min(math.ceil(KNOTS_A_PIECE * length_s / (2 * (shortest.middle_s - shortest.from_s))), MOST_KNOTS)
-  local lags, at = { from_s = from_s, step_s = length_s / count }, 1
+  local lags = { from_s = from_s, step_s = length_s / count }
   for i = 0, count do
     local time_s = from_s + i * lags.step_s
-    while pieces[at + 1] and pieces[at + 1].from_s <= time_s do
-      at = at + 1
-    end
-    lags[i + 1] = time_s - chebyshev.evaluate(pieces[at], time_s) * period_s
+    lags[i + 1] = time_s - chebyshev.evaluate(chebyshev.piece_at(pieces, time_s), time_s) * period_s
   end
   return lags
 end

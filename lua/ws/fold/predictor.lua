@@ -38,21 +38,28 @@ local function polyco_of(words, freq_mhz)
     or nfreq % 1 ~= 0 or ntime * nfreq ~= #words.COEFFS then
     return nil
   end
-  freq_mhz = math.max(math.min(one_mhz, other_mhz), math.min(freq_mhz, math.max(one_mhz, other_mhz)))
-  local across = one_mhz == other_mhz and 0 or 2 * (freq_mhz - one_mhz) / (other_mhz - one_mhz) - 1
-  local series = { middle_s = 0, half_s = par.since(from, to.day, to.seconds) / 2 }
-  for at, text in ipairs(words.COEFFS) do
-    local i, j, value = (at - 1) // nfreq + 1, (at - 1) % nfreq, (at == 1 and constant_term or par.number)(text)
-    local weight = (i == 1 and 0.5 or 1) * (j == 0 and 0.5 or math.cos(j * math.acos(across)))
-    series[i] = (series[i] or 0) + (value or (0 / 0)) * weight
+  local half_s = par.since(from, to.day, to.seconds) / 2
+  local function piece_at(mhz)
+    local across = one_mhz == other_mhz and 0 or 2 * (mhz - one_mhz) / (other_mhz - one_mhz) - 1
+    local series = { constant / mhz ^ 2, middle_s = 0, half_s = half_s }
+    for at, text in ipairs(words.COEFFS) do
+      local i, j, value = (at - 1) // nfreq + 1, (at - 1) % nfreq, (at == 1 and constant_term or par.number)(text)
+      local weight = (i == 1 and 0.5 or 1) * (j == 0 and 0.5 or math.cos(j * math.acos(across)))
+      series[i] = (series[i] or 0) + (value or (0 / 0)) * weight
+    end
+    return chebyshev.piece(series)
   end
-  local set = chebyshev.piece(series)
-  set[1], set.span_s, set.freq_mhz = (set[1] + constant / freq_mhz ^ 2) % 1, 2 * series.half_s, freq_mhz
-  set.name, set.site, set.dm = words.PSRNAME[1] or "", words.SITENAME[1] or "", -constant / dispersion.CONSTANT / set[2]
-  set.epoch = { day = from.day, seconds = from.seconds + series.half_s }
+  freq_mhz = math.max(math.min(one_mhz, other_mhz), math.min(freq_mhz, math.max(one_mhz, other_mhz)))
+  local set, sweep_s = piece_at(freq_mhz), dispersion.sweep_s(one_mhz, other_mhz)
+  -- The series can hold some of the dispersion, so the DM is that of the sweep across the band.
+  local dm_hz = sweep_s ~= 0 and (piece_at(other_mhz)[1] - piece_at(one_mhz)[1]) / sweep_s
+  set[1], set.dm = set[1] % 1, (dm_hz or -constant / dispersion.CONSTANT) / set[2]
+  set.name, set.site, set.freq_mhz = words.PSRNAME[1] or "", words.SITENAME[1] or "", freq_mhz
+  set.epoch, set.span_s = { day = from.day, seconds = from.seconds + half_s }, 2 * half_s
   return set[2] > 0 and set.span_s > 0 and check.is({ set.dm, table.unpack(set) }, "number[]") and set or nil
 end
 
+local DAMAGED = "%s: segment %d of the predictor is damaged, or has over " .. c.MAX_TERMS .. " terms in time"
 local KEYS = "PSRNAME SITENAME TIME_RANGE FREQ_RANGE DISPERSION_CONSTANT NCOEFF_TIME NCOEFF_FREQ COEFFS"
 
 ---Each segment as a polyco, at the nearest frequency to `freq_mhz` that it covers.
@@ -69,8 +76,8 @@ function predictors.read(text, path, freq_mhz)
         words[key] = {}
       end
     elseif word == "END" and words then
-      sets[#sets + 1] = polyco_of(words, freq_mhz)
-        or check.fail("%s: segment %d of the predictor is damaged, or has over %d terms", path, #sets + 1, c.MAX_TERMS)
+      local is_empty = words.TIME_RANGE[1] and words.TIME_RANGE[1] == words.TIME_RANGE[2] -- as tempo2's last may be
+      sets[#sets + 1] = not is_empty and (polyco_of(words, freq_mhz) or check.fail(DAMAGED, path, #sets + 1)) or nil
       words, list = nil, {}
     elseif words and words[word] then
       list = words[word]

@@ -12,7 +12,7 @@ end
 describe("the guide to migrating", function()
   it("names only flags that exist", function()
     local helps, all = {}, ""
-    for _, name in ipairs { "info", "search", "batch", "periodic", "fold", "coherent" } do
+    for _, name in ipairs { "info", "search", "batch", "periodic", "fold", "toas", "coherent" } do
       local result = support.run { name, "--help" }
       assert.equal(0, result.status, result.stderr)
       helps[name], all = result.stdout, all .. result.stdout
