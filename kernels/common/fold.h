@@ -12,6 +12,11 @@ WS_SHARED size_t ws_tally_place(const ws_tallies *tallies, int row, int c) {
     return ((size_t)(c / WS_FOLD_STRIP) * tallies->nrows + row) * ws_tally_width(tallies) + c % WS_FOLD_STRIP;
 }
 
+/* Where a sub-band of one fold starts among the gathered bins. */
+WS_SHARED size_t ws_band_place(ws_fold_rows rows, int nband, int band) {
+    return (size_t)rows.first_row * nband + (size_t)band * rows.nbin;
+}
+
 WS_SHARED int ws_phase_bin(uint32_t phase, int nbin) {
     return (int)((uint64_t)phase * (uint32_t)nbin >> 32);
 }

@@ -149,7 +149,7 @@ static void gather_band(const ws_gather_job *job, int fold, int band) {
     const int32_t *hits = tallies->hits + rows.first_row;
     const int64_t nchan = tallies->nchan;
     const size_t width = ws_tally_width(tallies);
-    ws_band_bin *out = job->bins + (size_t)band * tallies->nrows + rows.first_row;
+    ws_band_bin *out = job->bins + ws_band_place(rows, job->nband, band);
     memset(out, 0, rows.nbin * sizeof *out);
     for (int c = (int)(band * nchan / job->nband); c < (band + 1) * nchan / job->nband; c++) {
         const int32_t *sums = tallies->sums + ws_tally_place(tallies, rows.first_row, c);

@@ -1,48 +1,29 @@
-/* A thread holds a run of one channel's samples in registers and adds it to each fold. A warp's channels are
- * neighbours in the tallies, so its atomic additions travel together. */
+/* A block holds a tile of normalised samples, for a strip of channels. Each warp takes a fold through the
+ * tile in order of phase, so that a bin is added to memory once. A warp's channels are neighbours in the
+ * tallies, so its atomic additions travel together. */
 #include "common/fold.h"
 #include "cuda/channel.cuh"
 #include "cuda/gpu.cuh"
 
 namespace {
 
-constexpr int THREADS = 256;
-constexpr int FOLDS_A_THREAD = 16;
+constexpr int THREADS = 1024, GATHERERS = 128;
+static_assert(WS_FOLD_STRIP == 2 * WARP);
 
-__device__ __forceinline__ void add_to_folds(const ws_tally_job &job, int t, const int (&values)[RUN],
-                                             int32_t *sums, size_t width) {
-    const ws_tallies &tallies = job.tallies;
-    const int first = blockIdx.y * FOLDS_A_THREAD;
-    for (int fold = first; fold < min(first + FOLDS_A_THREAD, tallies.nfolds); fold++) {
-        const ws_fold_rows rows = tallies.folds[fold];
-        const ws_phase_line line = job.lines[(size_t)(t / WS_FOLD_CHUNK) * tallies.nfolds + fold];
-        int32_t *own = sums + rows.first_row * width;
-        uint32_t phase = line.phase + line.step * (t % WS_FOLD_CHUNK);
-        int bin = ws_phase_bin(phase, rows.nbin), sum = 0;
-#pragma unroll
-        for (int i = 0; i < RUN; i++) {
-            sum += values[i];
-            phase += line.step;
-            const int next = ws_phase_bin(phase, rows.nbin);
-            if (next != bin || i == RUN - 1) {
-                atomicAdd(own + bin * width, sum);
-                sum = 0;
-            }
-            bin = next;
-        }
-    }
-}
+/* A row is one spectrum, with a word for each lane. Channels c and c + WARP share it if there are that many,
+ * and then the limit keeps them within 16 bits. */
+extern __shared__ int32_t tile[];
 
 __device__ __forceinline__ bool is_wanted(const ws_tally_job &job, int t) {
     return t >= job.from && t < job.to;
 }
 
-template <Layout layout> __device__ void add_samples(const ws_tally_job &job, int c, int t) {
+template <Layout layout> __device__ void read_run(const ws_tally_job &job, int c, int t, int (&values)[RUN]) {
     const ws_window &window = job.window;
     const ws_level fit = ws_level_at(&window, &job.scaling, t, c, false);
     if (isnan(fit.gain)) return;
     float x[RUN];
-    int values[RUN], present = 0;
+    int present = 0;
     Channel<layout>(window, c).read(t, x);
 #pragma unroll
     for (int i = 0; i < RUN; i++) {
@@ -52,55 +33,161 @@ template <Layout layout> __device__ void add_samples(const ws_tally_job &job, in
                                    job.limit, &here);
         present += here;
     }
-    if (blockIdx.y == 0) atomicAdd(job.tallies.present + c, present);
-    add_to_folds(job, t, values, job.tallies.sums + ws_tally_place(&job.tallies, 0, c),
-                 ws_tally_width(&job.tallies));
+    atomicAdd(job.tallies.present + c, present);
 }
 
-__device__ void count_hits(const ws_tally_job &job, int t) {
-    int values[RUN];
+template <Layout layout>
+__device__ void load_samples(const ws_tally_job &job, int first, int length, bool paired) {
+    const int width = WARP << paired, column = threadIdx.x % width, c = blockIdx.y * WS_FOLD_STRIP + column;
+    for (int row = threadIdx.x / width * RUN; row < length; row += THREADS / width * RUN) {
+        int values[RUN] = {};
+        if (c < job.tallies.nchan && first + row + RUN > job.from && first + row < job.to)
+            read_run<layout>(job, c, first + row, values);
 #pragma unroll
-    for (int i = 0; i < RUN; i++)
-        values[i] = is_wanted(job, t + i) && ws_finite(job.scaling.common[t + i]);
-    add_to_folds(job, t, values, job.tallies.hits, 1);
+        for (int i = 0; i < RUN; i++) {
+            int32_t *word = tile + (row + i) * WARP + column % WARP;
+            if (paired)
+                reinterpret_cast<int16_t *>(word)[column / WARP] = (int16_t)values[i];
+            else
+                *word = values[i];
+        }
+    }
 }
 
-/* One thread for each run of each channel, and then one for each run's hits. */
-template <Layout layout> __global__ void add_runs(const __grid_constant__ ws_tally_job job, int nruns) {
-    const int64_t item = (int64_t)blockIdx.x * THREADS + threadIdx.x, nchan = job.tallies.nchan;
-    const int first = job.from / RUN;
-    if (item < nruns * nchan)
-        add_samples<layout>(job, item % nchan, (first + item / nchan) * RUN);
-    else if (item < nruns * (nchan + 1))
-        count_hits(job, (first + item - nruns * nchan) * RUN);
+/* Evenly spaced phases come in order at the multiples of `up`, modulo `cycle`, which is under twice their
+ * number: the three-distance theorem (Sos 1958, Ann. Univ. Sci. Budapest Eotvos Sect. Math. 1, 127). */
+struct Walk {
+    uint32_t up = 0, cycle = 1;
+
+    __device__ Walk(uint32_t step, int count) {
+        if (count < 2) return;
+        uint64_t least = ~0ull, most = 0;
+        for (uint32_t k = 1 + threadIdx.x % WARP; k < count; k += WARP) {
+            const uint64_t key = (uint64_t)(k * step) << 32 | k;
+            least = min(least, key), most = max(most, key);
+        }
+        for (int half = WARP / 2; half; half /= 2) {
+            least = min(least, __shfl_xor_sync(ALL_LANES, least, half));
+            most = max(most, __shfl_xor_sync(ALL_LANES, most, half));
+        }
+        up = (uint32_t)least, cycle = up + (uint32_t)most;
+    }
+};
+
+/* Adds `count` rows, from spectrum t, to `sums`, which has `width` columns and `live` in use. The next row is
+ * zero. Lanes find the next rows and their bins, and then add them together. */
+template <bool PAIRED>
+__device__ void add_to_folds(const ws_tally_job &job, const int32_t *rows, int t, int count, int32_t *sums,
+                             int width, int live) {
+    constexpr int AT_ONCE = 8;
+    const int lane = threadIdx.x % WARP, nfolds = job.tallies.nfolds;
+    const char *words = reinterpret_cast<const char *>(rows + lane);
+    for (int fold = threadIdx.x / WARP; fold < nfolds; fold += THREADS / WARP) {
+        const ws_fold_rows own = job.tallies.folds[fold];
+        const ws_phase_line line = job.lines[(size_t)(t / WS_FOLD_CHUNK) * nfolds + fold];
+        const uint32_t phase = line.phase + line.step * (t % WS_FOLD_CHUNK);
+        const Walk walk(line.step, count);
+        const uint32_t stride = WARP * walk.up % walk.cycle;
+        int32_t *column = sums + (size_t)own.first_row * width + lane;
+        int low = 0, high = 0;
+        for (uint32_t n = lane, i = lane * walk.up % walk.cycle; n - lane < walk.cycle; n += WARP) {
+            const int offset = (n < walk.cycle ? min(i, count) : count) * WARP * sizeof *rows;
+            const uint32_t next = min(i + walk.up, i + walk.up - walk.cycle);
+            const int bin = ws_phase_bin(phase + line.step * i, own.nbin);
+            const bool ends_bin = n + 1 == walk.cycle ||
+                                  (n < walk.cycle && ws_phase_bin(phase + line.step * next, own.nbin) != bin);
+            const uint32_t ends = __ballot_sync(ALL_LANES, ends_bin);
+#pragma unroll
+            for (int first = 0; first < WARP; first += AT_ONCE) {
+                int32_t word[AT_ONCE];
+#pragma unroll
+                for (int k = 0; k < AT_ONCE; k++)
+                    word[k] =
+                        *reinterpret_cast<const int32_t *>(words + __shfl_sync(ALL_LANES, offset, first + k));
+#pragma unroll
+                for (int k = 0; k < AT_ONCE; k++) {
+                    low = PAIRED ? __dp2a_lo(word[k], 0x0001, low) : low + word[k];
+                    if (PAIRED) high = __dp2a_lo(word[k], 0x0100, high);
+                    if (!(ends >> (first + k) & 1)) continue;
+                    int32_t *at = column + __shfl_sync(ALL_LANES, bin * width, first + k);
+                    if (lane < live) atomicAdd(at, low);
+                    if (PAIRED && lane + WARP < live) atomicAdd(at + WARP, high);
+                    low = high = 0;
+                }
+            }
+            i = min(i + stride, i + stride - walk.cycle);
+        }
+    }
+}
+
+/* blockIdx.y is the strip. One more counts the hits. */
+template <Layout layout>
+__global__ void __launch_bounds__(THREADS) add_tiles(const __grid_constant__ ws_tally_job job, int length) {
+    const ws_tallies &tallies = job.tallies;
+    const int first = (job.from / length + blockIdx.x) * length, c = blockIdx.y * WS_FOLD_STRIP;
+    const int from = max(first, job.from), count = min(first + length, job.to) - from;
+    const bool hits = c >= tallies.nchan, paired = !hits && tallies.nchan > WARP;
+    if (!hits) load_samples<layout>(job, first, length, paired);
+    for (int t = from + threadIdx.x; hits && t < from + count; t += THREADS)
+        tile[(t - first) * WARP] = ws_finite(job.scaling.common[t]);
+    __syncthreads();
+    if (threadIdx.x < WARP) tile[(from - first + count) * WARP + threadIdx.x] = 0;
+    __syncthreads();
+    const int32_t *rows = tile + (from - first) * WARP;
+    int32_t *sums = hits ? tallies.hits : tallies.sums + ws_tally_place(&tallies, 0, c);
+    if (paired)
+        add_to_folds<true>(job, rows, from, count, sums, ws_tally_width(&tallies), tallies.nchan - c);
+    else
+        add_to_folds<false>(job, rows, from, count, sums, hits ? 1 : tallies.nchan, hits ? 1 : tallies.nchan);
 }
 
 __global__ void gather_bands(const __grid_constant__ ws_gather_job job) {
+    __shared__ int shifts[GATHERERS];
     const ws_tallies &tallies = job.tallies;
     const int band = blockIdx.x, fold = blockIdx.y;
-    const int64_t nchan = tallies.nchan;
+    const int first = band * (int64_t)tallies.nchan / job.nband,
+              end = (band + 1) * (int64_t)tallies.nchan / job.nband;
     const ws_fold_rows rows = tallies.folds[fold];
-    for (int bin = threadIdx.x; bin < rows.nbin; bin += blockDim.x) {
-        ws_band_bin out = {0, 0};
-        for (int c = band * nchan / job.nband; c < (band + 1) * nchan / job.nband; c++) {
-            const int from = bin + ws_channel_shift(job.rates[fold], job.delays[c], rows.nbin);
-            const int row = rows.first_row + (from < rows.nbin ? from : from - rows.nbin);
-            out.sum += tallies.sums[ws_tally_place(&tallies, row, c)];
-            out.exposure += (int64_t)tallies.present[c] * tallies.hits[row];
+    ws_band_bin *bins = job.bins + ws_band_place(rows, job.nband, band);
+    for (int c = first; c < end; c += GATHERERS) {
+        const int count = min(end - c, GATHERERS);
+        __syncthreads();
+        if (threadIdx.x < count)
+            shifts[threadIdx.x] = ws_channel_shift(job.rates[fold], job.delays[c + threadIdx.x], rows.nbin);
+        __syncthreads();
+        for (int bin = threadIdx.x; bin < rows.nbin; bin += GATHERERS) {
+            ws_band_bin out = c == first ? ws_band_bin{0, 0} : bins[bin];
+#pragma unroll 4
+            for (int i = 0; i < count; i++) {
+                const int from = bin + shifts[i],
+                          row = rows.first_row + (from < rows.nbin ? from : from - rows.nbin);
+                out.sum += __ldg(tallies.sums + ws_tally_place(&tallies, row, c + i));
+                out.exposure += (int64_t)__ldg(tallies.present + c + i) * __ldg(tallies.hits + row);
+            }
+            bins[bin] = out;
         }
-        job.bins[(size_t)band * tallies.nrows + rows.first_row + bin] = out;
     }
 }
 
 void add(ws_device *device, ws_queue queue, const ws_tally_job *job) {
-    const int nruns = ws_blocks(job->to, RUN) - job->from / RUN;
-    const dim3 grid(ws_blocks((int64_t)nruns * (job->tallies.nchan + 1), THREADS),
-                    ws_blocks(job->tallies.nfolds, FOLDS_A_THREAD));
-    ws_gpu_launch(device, queue, FOR_LAYOUT(add_runs, job->window), grid, THREADS, *job, nruns);
+    if (job->to <= job->from) return;
+    const cudaStream_t stream = ws_gpu_stream(device, queue);
+    const auto kernel = FOR_LAYOUT(add_tiles, job->window);
+    int room = 0, length = WS_FOLD_CHUNK;
+    ws_gpu_check(device,
+                 cudaDeviceGetAttribute(&room, cudaDevAttrMaxSharedMemoryPerBlockOptin, device->index));
+    while (length > RUN && (length + 1) * WARP * (int)sizeof *tile > room)
+        length /= 2;
+    const int bytes = (length + 1) * WARP * sizeof *tile;
+    const dim3 grid(ws_blocks(job->to, length) - job->from / length,
+                    ws_blocks(job->tallies.nchan, WS_FOLD_STRIP) + 1);
+    ws_gpu_check(device, cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
+    kernel<<<grid, THREADS, bytes, stream>>>(*job, length);
+    ws_gpu_check(device, cudaGetLastError());
 }
 
 void gather(ws_device *device, ws_queue queue, const ws_gather_job *job) {
-    ws_gpu_launch(device, queue, gather_bands, dim3(job->nband, job->tallies.nfolds), THREADS / 2, *job);
+    ws_gpu_launch(device, queue, gather_bands, dim3(job->nband, job->tallies.nfolds), GATHERERS, *job);
 }
 
 } // namespace

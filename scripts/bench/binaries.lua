@@ -5,13 +5,13 @@ local opt = ws.params {
   options = {
     { "file", "path", required = true, help = "a filterbank to write the observation to" },
     { "preset", from = "ws.simulate", default = "parkes" },
+    { "nchan", from = "ws.simulate", default = 256 },
     { "length_s", from = "ws.simulate", default = 536.870912 },
-    { "max_dm", from = "ws.dm_plan", default = 200 },
+    { "max_dm", from = "ws.dm_plan", default = 50 },
     { "max_accel_m_s2", from = "stream:periodic", default = 50 },
     { "max_jerk_m_s3", from = "stream:periodic" },
-    { "pulsars", "integer", default = 400, min = 1, help = "how many to inject" },
+    { "pulsars", "integer", default = 300, min = 1, help = "how many to inject" },
     { "seed", from = "ws.simulate" },
-    { "exhaustive", "boolean", default = true, help = "run that search too" },
   },
 }
 
@@ -35,7 +35,11 @@ for i = 1, opt.pulsars do
     phase = math.random(),
   }
 end
-ws.simulate { preset = opt.preset, length_s = opt.length_s, pulsars = pulsars, seed = opt.seed }:save(opt.file)
+local sky = ws.simulate { preset = opt.preset, nchan = opt.nchan, length_s = opt.length_s, seed = opt.seed }
+for first = 1, #pulsars, 100 do -- as many as one call takes
+  sky = sky:inject { pulsars = { table.unpack(pulsars, first, math.min(first + 99, #pulsars)) }, seed = first }
+end
+sky:save(opt.file)
 
 ---@param row table
 ---@return integer?
@@ -49,7 +53,7 @@ end
 
 local obs, rows = ws.open(opt.file), {}
 local sums = obs:clean():dedisperse(ws.dm_plan(obs, { max_dm = opt.max_dm, min_width_s = 0.001 / 32 }))
-for _, exhaustive in ipairs { false, opt.exhaustive or nil } do
+for _, exhaustive in ipairs { false, true } do
   local started_s, seen, count, others = ws.now_s(), {}, 0, 0
   local found = sums:periodic {
     max_accel_m_s2 = opt.max_accel_m_s2,

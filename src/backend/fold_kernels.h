@@ -32,8 +32,9 @@ typedef struct {
     ws_window window;
     ws_scaling scaling;
     int from, to;
-    float dropout;              /* in sigma: lower samples are absent */
-    float limit;                /* in sigma: samples are clipped to this */
+    float dropout; /* in sigma: lower samples are absent */
+    float limit;   /* in sigma: samples are clipped to this; at most WS_FIXED_LIMIT if there are over 32
+                      channels */
     const ws_phase_line *lines; /* [chunk of the window][fold] */
     ws_tallies tallies;
 } ws_tally_job;
@@ -49,7 +50,7 @@ typedef struct {
     ws_tallies tallies;
     int nband;
     const double *rates, *delays;
-    ws_band_bin *bins; /* out, [band][row] */
+    ws_band_bin *bins; /* out, [fold][band][bin] */
 } ws_gather_job;
 
 typedef struct {

@@ -45,6 +45,10 @@ ws_range ws_prefetch_visible(const ws_prefetch *self) {
     return (ws_range){self->last->lead, self->last->lead + self->last->stream->header.nsamp};
 }
 
+ws_pool *ws_prefetch_pool(const ws_prefetch *self) {
+    return self->last->worker->pool;
+}
+
 void ws_prefetch_lay_out(ws_prefetch *self, int size, ws_arena *device_memory) {
     self->size = size;
     self->nworkers = ws_pipeline_lay_out(self->pipeline, size - 1, device_memory);

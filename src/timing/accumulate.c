@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backend/budget.h"
+#include "common/fold.h"
 #include "core/list.h"
 #include "core/physics.h"
 #include "core/team.h"
@@ -230,21 +231,26 @@ static void upload_lines(fold_pass *pass, int64_t origin) {
     ws_device_upload(pass->run->device, pass->on_device.lines, pass->on_host.lines, line_bytes(pass));
 }
 
-static void add_to_fold(const fold_pass *pass, int i) {
+static bool add_to_fold(void *user, int thread, int64_t i, ws_error *err) {
+    const fold_pass *pass = user;
+    ws_device *device = pass->run->device;
     ws_fold *fold = pass->folds[i];
-    int64_t exposure = 0;
-    size_t cell = (size_t)subint_of(pass->source, fold, pass->slice) * fold->nband * fold->nbin;
+    const size_t first = ws_band_place(pass->on_host.rows[i], fold->nband, 0),
+                 count = (size_t)fold->nband * fold->nbin;
+    ws_band_bin *bins = pass->on_host.bins + first;
+    if (!device->backend->receive(device, thread, WS_QUEUE_MAIN, bins, pass->gather.bins + first,
+                                  count * sizeof *bins, err))
+        return false;
+    const size_t cell = subint_of(pass->source, fold, pass->slice) * count;
     const float per_spectrum = 1 / (float)pass->spectra;
-    for (size_t band = 0; band < (size_t)fold->nband; band++) {
-        const ws_band_bin *bins =
-            pass->on_host.bins + band * pass->gather.tallies.nrows + pass->on_host.rows[i].first_row;
-        for (int bin = 0; bin < fold->nbin; bin++, cell++) {
-            fold->sums[cell] += (float)bins[bin].sum / WS_FIXED_ONE;
-            fold->weights[cell] += (float)bins[bin].exposure * per_spectrum;
-            exposure += bins[bin].exposure;
-        }
+    int64_t exposure = 0;
+    for (size_t j = 0; j < count; j++) {
+        fold->sums[cell + j] += (float)bins[j].sum / WS_FIXED_ONE;
+        fold->weights[cell + j] += (float)bins[j].exposure * per_spectrum;
+        exposure += bins[j].exposure;
     }
     fold->weight += (double)exposure / pass->spectra;
+    return true;
 }
 
 static bool empty_tallies(fold_pass *pass, ws_error *err) {
@@ -257,14 +263,11 @@ static bool empty_tallies(fold_pass *pass, ws_error *err) {
     }
     ws_device_upload(pass->run->device, pass->gather.rates, pass->on_host.rates, nfolds * sizeof(double));
     device->backend->fold->gather(device, WS_QUEUE_MAIN, &pass->gather);
-    if (!device->backend->download(device, WS_QUEUE_MAIN, pass->on_host.bins, pass->gather.bins,
-                                   bin_bytes(pass), err))
-        return false;
-#pragma omp parallel for num_threads(pass->run->threads) schedule(dynamic) if (nfolds > 1)
-    for (int i = 0; i < nfolds; i++)
-        if (pass->spectra) add_to_fold(pass, i);
+    const bool ok =
+        device->backend->wait(device, WS_QUEUE_MAIN, err) &&
+        ws_pool_run(ws_prefetch_pool(pass->ring), pass->spectra ? nfolds : 0, add_to_fold, pass, err);
     clear_tallies(pass);
-    return true;
+    return ok;
 }
 
 static bool fold_window(fold_pass *pass, const ws_plane *ready, const ws_weights *weights, ws_error *err) {

@@ -32,7 +32,7 @@ static double band_turns(const ws_fold *fold, double sweep, int band) {
     return sweep * ws_sweep_basis(fold, fold->delays_s[band]);
 }
 
-void ws_cells_sum_bands(ws_cells *cells, const ws_band_sum *sums, int nsums) {
+void ws_cells_sum_bands(ws_cells *cells, const ws_sweep_sum *sums, int nsums) {
     const size_t nharm = cells->nharm, nband = cells->fold->nband;
     for (size_t i = 0; i < nsums * nband; i++)
         ws_ramp(band_turns(cells->fold, sums[i / nband].sweep, (int)(i % nband)), sums[i / nband].count,
@@ -61,7 +61,7 @@ bool ws_cells_align(ws_cells *cells, ws_fold_rows_by by, const ws_offsets *offse
     ws_phasor *parts = calloc(nparts * nharm, sizeof *parts);
     if (!parts) return false;
     if (timed)
-        ws_cells_sum_bands(cells, &(ws_band_sum){sweep, cells->nharm, parts}, 1);
+        ws_cells_sum_bands(cells, &(ws_sweep_sum){sweep, cells->nharm, parts}, 1);
     else
         add_subints(cells, offsets, 0, fold->nband, parts);
     for (size_t i = 0; i < nparts; i++) {

@@ -32,10 +32,10 @@ typedef struct {
     double sweep;
     int count;
     ws_phasor *subints; /* out, [subint][nharm] */
-} ws_band_sum;
+} ws_sweep_sum;
 
 /* Reading the cells takes most of the time, so up to WS_SWEEPS_AT_ONCE sums share it. */
-void ws_cells_sum_bands(ws_cells *cells, const ws_band_sum *sums, int nsums);
+void ws_cells_sum_bands(ws_cells *cells, const ws_sweep_sum *sums, int nsums);
 
 /* Sums the cells into profiles, [row][bin], with the offsets undone. False if out of memory. */
 bool ws_cells_align(ws_cells *cells, ws_fold_rows_by by, const ws_offsets *offsets, float *rows);

@@ -35,8 +35,8 @@ int ws_drift_differences(ws_cells *sums, ws_cells *weights, const ws_fold_fit *f
     ws_phasor *subints = malloc(2 * plane * sizeof *subints);
     if (!subints) return -1;
     const ws_phasor *totals = subints + plane;
-    ws_cells_sum_bands(sums, &(ws_band_sum){fit->offsets.turns[WS_SWEEP], sums->nharm, subints}, 1);
-    ws_cells_sum_bands(weights, &(ws_band_sum){0, 1, subints + plane}, 1);
+    ws_cells_sum_bands(sums, &(ws_sweep_sum){fit->offsets.turns[WS_SWEEP], sums->nharm, subints}, 1);
+    ws_cells_sum_bands(weights, &(ws_sweep_sum){0, 1, subints + plane}, 1);
     int count = 0;
     for (int s = 1; s < fold->nsubint; s++) {
         const float before = totals[(s - 1) * nharm].re, now = totals[s * nharm].re;

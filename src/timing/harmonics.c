@@ -5,21 +5,27 @@
 #include "common/shared.h"
 #include "core/cloned.h"
 
-#define RAMP_STRIDE 8
 #define FAINT_HARMONIC 1.2 /* k * duty, beyond which a Gaussian pulse has negligible power */
 
-void ws_ramp(double turns, int count, ws_phasor *ramp) {
-    const double angle = -2 * M_PI * (turns - rint(turns)), cosine = cos(angle), sine = sin(angle);
-    double re = 1, im = 0;
-    for (int k = 0; k < WS_MIN(count, RAMP_STRIDE); k++) {
-        ramp[k] = (ws_phasor){(float)re, (float)im};
-        const double next = re * cosine - im * sine;
-        im = re * sine + im * cosine, re = next;
+/* Each step doubles the ramp, so that none waits for the phasor before it. */
+WS_CLONED static void make_ramp(double re, double im, int count, ws_phasor *ramp) {
+    ramp[0] = (ws_phasor){1, 0};
+    for (int done = 1; done < count; done *= 2) {
+        const ws_phasor by = {(float)re, (float)im};
+        const int more = WS_MIN(done, count - done);
+#pragma omp simd
+        for (int k = 0; k < more; k++) {
+            const float x = ramp[k].re, y = ramp[k].im;
+            ramp[done + k].re = x * by.re - y * by.im, ramp[done + k].im = x * by.im + y * by.re;
+        }
+        const double next = re * re - im * im;
+        im = 2 * re * im, re = next;
     }
-    const ws_phasor stride = {(float)re, (float)im};
-#pragma omp simd safelen(RAMP_STRIDE)
-    for (int k = RAMP_STRIDE; k < count; k++)
-        ramp[k] = ws_times(ramp[k - RAMP_STRIDE], stride);
+}
+
+void ws_ramp(double turns, int count, ws_phasor *ramp) {
+    const double angle = -2 * M_PI * (turns - rint(turns));
+    if (count > 0) make_ramp(cos(angle), sin(angle), count, ramp);
 }
 
 WS_CLONED static void add_rotated(ws_phasor *restrict sum, const ws_phasor *x, const ws_phasor *ramp,
@@ -126,10 +132,19 @@ double ws_sum_floats(const float *values, size_t count) {
     return sum;
 }
 
+WS_CLONED static float greatest(const float *values, int count) {
+    float most = values[0];
+#pragma omp simd reduction(max : most)
+    for (int i = 0; i < count; i++)
+        most = WS_MAX(most, values[i]);
+    return most;
+}
+
 float ws_find_peak(const float *values, int count, double *place) {
+    const float most = greatest(values, count);
     int top = 0;
-    for (int i = 1; i < count; i++)
-        if (values[i] > values[top]) top = i;
+    while (values[top] < most)
+        top++;
     const float before = values[(top + count - 1) % count], after = values[(top + 1) % count];
     const float bend = 2 * values[top] - before - after, shift = bend > 0 ? (after - before) / (2 * bend) : 0;
     *place = (top + (double)shift) / count;

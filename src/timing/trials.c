@@ -9,8 +9,15 @@
 #define SCANNED_HARMONIC 0.7 /* k * duty: a scan does without the last 1% of the power */
 #define PHASES_A_WIDTH 4
 
+/* In a scan, harmonics come in groups, whose real and imaginary parts fill a vector each. */
+enum { LANES = 8 };
+typedef float lanes __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef struct {
+    lanes re, im;
+} group;
+
 bool ws_trials_open(ws_trials *trials, const ws_fold *fold) {
-    const size_t nharm = fold->nbin / 2 + 1, plane = fold->nsubint * nharm;
+    const size_t nharm = fold->nbin / 2 + 1, plane = fold->nsubint * (nharm + LANES);
     *trials = (ws_trials){fold, (int)nharm,
                           .rotated = calloc(3 * nharm + (2 + WS_SWEEPS_AT_ONCE) * plane, sizeof(ws_phasor))};
     if (!trials->rotated) return false;
@@ -42,7 +49,7 @@ void ws_trials_subtract(ws_trials *trials, const ws_offsets *offsets) {
 }
 
 static const ws_phasor *find_sum(const ws_trials *trials, double sweep, int count) {
-    for (const ws_band_sum *sum = trials->summed; sum < trials->summed + WS_SWEEPS_AT_ONCE; sum++)
+    for (const ws_sweep_sum *sum = trials->summed; sum < trials->summed + WS_SWEEPS_AT_ONCE; sum++)
         if (sum->count >= count && sum->sweep == sweep) return sum->subints;
     return NULL;
 }
@@ -50,10 +57,10 @@ static const ws_phasor *find_sum(const ws_trials *trials, double sweep, int coun
 /* Returns [subint][harmonic] at the first sweep. If that has to be summed, the next ones are too. */
 static const ws_phasor *sum_bands(ws_trials *trials, const double *sweeps, int nsweeps, int count) {
     if (find_sum(trials, sweeps[0], count)) return find_sum(trials, sweeps[0], count);
-    ws_band_sum wanted[WS_SWEEPS_AT_ONCE];
+    ws_sweep_sum wanted[WS_SWEEPS_AT_ONCE];
     for (int i = 0; i < nsweeps; i++, trials->oldest = (trials->oldest + 1) % WS_SWEEPS_AT_ONCE) {
-        ws_band_sum *sum = trials->summed + trials->oldest;
-        wanted[i] = *sum = (ws_band_sum){sweeps[i], count, sum->subints};
+        ws_sweep_sum *sum = trials->summed + trials->oldest;
+        wanted[i] = *sum = (ws_sweep_sum){sweeps[i], count, sum->subints};
     }
     ws_cells_sum_bands(&trials->noise.sums, wanted, nsweeps);
     return wanted[0].subints;
@@ -100,17 +107,33 @@ double ws_trial_snr(ws_trials *trials, const ws_fold_fit *fit) {
     return snr;
 }
 
+/* Puts a sub-integration's harmonics into [group][subint]. */
+WS_CLONED static void scatter(const ws_trials *trials, const ws_phasor *x, int count, int subint,
+                              ws_phasor *groups) {
+    group *at = (group *)groups + subint;
+    for (int first = 0; first < count; first += LANES, at += trials->fold->nsubint) {
+        ws_phasor last[LANES] = {{0}};
+        const ws_phasor *own =
+            first + LANES <= count ? x + first : memcpy(last, x + first, (count - first) * sizeof *x);
+        at->re =
+            (lanes){own[0].re, own[1].re, own[2].re, own[3].re, own[4].re, own[5].re, own[6].re, own[7].re};
+        at->im =
+            (lanes){own[0].im, own[1].im, own[2].im, own[3].im, own[4].im, own[5].im, own[6].im, own[7].im};
+    }
+}
+
 /* Adds the sub-integrations up, and rotates each on to the next frequency offset. */
-WS_CLONED static void sum_and_step(ws_phasor *restrict total, ws_phasor *restrict rotated,
-                                   const ws_phasor *steps, int nsubint, int count) {
-    for (int s = 0; s < nsubint; s++, rotated += count, steps += count) {
-#pragma omp simd
-        for (int k = 0; k < count; k++) {
-            const float re = rotated[k].re, im = rotated[k].im;
-            total[k].re += re, total[k].im += im;
-            rotated[k].re = re * steps[k].re - im * steps[k].im;
-            rotated[k].im = re * steps[k].im + im * steps[k].re;
+WS_CLONED static void sum_and_step(ws_phasor *total, group *restrict rotated, const group *steps, int nsubint,
+                                   int count) {
+    for (int first = 0; first < count; first += LANES) {
+        group sum = {{0}, {0}};
+        for (int s = 0; s < nsubint; s++, rotated++, steps++) {
+            const lanes re = rotated->re, im = rotated->im;
+            sum.re += re, sum.im += im;
+            rotated->re = re * steps->re - im * steps->im, rotated->im = re * steps->im + im * steps->re;
         }
+        for (int k = 0; k < WS_MIN(LANES, count - first); k++)
+            total[first + k] = (ws_phasor){sum.re[k], sum.im[k]};
     }
 }
 
@@ -126,15 +149,17 @@ static void scan_freqs(ws_trials *trials, const ws_trial_grid *grid, ws_transfor
     trial.offsets.turns[WS_FREQ] = grid_value(grid, WS_FREQ, 0);
     for (int s = 0; s < nsubint; s++) {
         ramp_at(trials, s, &trial.offsets, count);
-        for (int k = 0; k < count; k++) {
-            const ws_phasor x = ws_times(subints[(size_t)s * trials->nharm + k], trials->ramp[k]);
-            const float gain = trials->filter[k] / 2; /* the transform adds the conjugates */
-            trials->rotated[(size_t)s * count + k] = (ws_phasor){x.re * gain, x.im * gain};
-        }
+        memset(trials->total, 0, count * sizeof(ws_phasor));
+        ws_add_rotated(trials->total, subints + (size_t)s * trials->nharm, trials->ramp, count);
+        scatter(trials, trials->total, count, s, trials->rotated);
     }
     for (int i = 0; i < grid->count[WS_FREQ]; i++) {
         memset(transform->harmonics, 0, transform->nharm * sizeof(ws_phasor));
-        sum_and_step(transform->harmonics, trials->rotated, trials->steps, nsubint, count);
+        sum_and_step(transform->harmonics, (group *)trials->rotated, (const group *)trials->steps, nsubint,
+                     count);
+        for (int k = 0; k < count; k++) /* the transform adds the conjugates */
+            transform->harmonics[k].re *= trials->filter[k] / 2,
+                transform->harmonics[k].im *= trials->filter[k] / 2;
         fftwf_execute(transform->backward);
         trial.offsets.turns[WS_FREQ] = grid_value(grid, WS_FREQ, i);
         trial.snr = ws_find_peak(transform->profile, transform->nbin, &trial.phase);
@@ -155,7 +180,7 @@ bool ws_trials_scan(ws_trials *trials, const ws_trial_grid *grid, ws_fold_fit *b
     make_filter(trials, grid->duty);
     for (int s = 0; s < trials->fold->nsubint; s++) {
         ramp_at(trials, s, &(ws_offsets){{grid->step.turns[WS_FREQ]}}, count);
-        memcpy(trials->steps + (size_t)s * count, trials->ramp, count * sizeof(ws_phasor));
+        scatter(trials, trials->ramp, count, s, trials->steps);
     }
     const int nfdots = grid->count[WS_FDOT], per_sweep = grid->count[WS_FDDOT] * nfdots;
     for (int row = 0; row < grid->count[WS_SWEEP] * per_sweep; row++) {

@@ -9,9 +9,9 @@ typedef struct {
     int nharm;
     ws_fold_noise noise;               /* which holds the cells */
     ws_transform scans[WS_SCAN_SIZES]; /* opened when first needed, since threads must take turns to plan */
-    ws_band_sum summed[WS_SWEEPS_AT_ONCE]; /* at the latest sweeps */
+    ws_sweep_sum summed[WS_SWEEPS_AT_ONCE]; /* at the latest sweeps */
     int oldest;
-    ws_phasor *rotated, *steps; /* [subint][harmonic] */
+    ws_phasor *rotated, *steps; /* each sub-integration's harmonics, for a scan */
     ws_phasor *ramp, *total;    /* [harmonic] */
     float *filter;              /* [harmonic]: scaled to give S/N */
     double filter_duty;

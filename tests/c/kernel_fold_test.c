@@ -3,7 +3,7 @@
 
 #include "common/fold.h"
 
-enum { FOLDS = 18, COUNT_OF_SPECTRA = 1300, CHUNKS = 2, CELL_SHIFT = 5 };
+enum { FOLDS = 35, COUNT_OF_SPECTRA = 1300, CHUNKS = 2, CELL_SHIFT = 5 };
 
 /* Folds of many lengths, from a third of a turn a sample to none. */
 static ws_tally_job random_job(const spectra *data) {
@@ -25,7 +25,9 @@ static ws_tally_job random_job(const spectra *data) {
         folds[fold] = (ws_fold_rows){nrows, fold % 2 ? 64 : 4 + below(40)};
     for (int i = 0; i < CHUNKS * FOLDS; i++)
         lines[i] = (ws_phase_line){(uint32_t)(0x1p32 * uniform()),
-                                   i % FOLDS ? (uint32_t)ldexp(0.5 + uniform(), 31 - i % FOLDS) : 0};
+                                   i % FOLDS ? (uint32_t)ldexp(0.5 + uniform(), 31 - i % FOLDS / 2) : 0};
+    for (int i = 1; i < CHUNKS * FOLDS; i += 6) /* some come back to the very same phase */
+        lines[i].step &= 0xfe000000;
     return (ws_tally_job){data->window,
                           {channels, alive, .common = common},
                           5 + below(100),
@@ -77,7 +79,8 @@ static void gather_slowly(const ws_gather_job *job) {
             for (int bin = 0; bin < rows.nbin; bin++) {
                 const long to =
                     ((bin - lrint(job->rates[fold] * job->delays[c])) % rows.nbin + rows.nbin) % rows.nbin;
-                ws_band_bin *out = job->bins + (size_t)band * tallies->nrows + rows.first_row + to;
+                ws_band_bin *out =
+                    job->bins + (size_t)rows.first_row * job->nband + (size_t)band * rows.nbin + to;
                 out->sum += tallies->sums[ws_tally_place(tallies, rows.first_row + bin, c)];
                 out->exposure += (int64_t)tallies->present[c] * tallies->hits[rows.first_row + bin];
             }
@@ -135,8 +138,7 @@ static void check_folds(int format, int nchan) {
         device->backend->fold->gather(device, WS_QUEUE_MAIN, &gather);
         const ws_band_bin *bins = from_device(gather.bins, bytes);
         for (int i = 0; i < nband * nrows; i++) {
-            expect_near(bins[i].sum, expected.bins[i].sum, 0, "the sum of band %d, row %d", i / nrows,
-                        i % nrows);
+            expect_near(bins[i].sum, expected.bins[i].sum, 0, "sum %d", i);
             expect_near(bins[i].exposure, expected.bins[i].exposure, 0, "exposure %d", i);
         }
     }
