@@ -41,6 +41,16 @@ describe("a period from single pulses", function()
     assert.equal(found.used, #found.arrivals:filter { used = true })
   end)
 
+  it("is the whole turn if an interpulse is as common, or anywhere in it", function()
+    for _, phase in ipairs { 0.33, 0.4, 0.46, 0.53, 0.62 } do
+      local found = ws.find_period(table.move(rrat(14, phase), 1, 14, 17, rrat(16)), { min_period_s = 0.05 })
+      assert_found(found)
+      assert.near(phase, found.interpulse_phase, 0.015)
+      assert.near(16, found.used, 1)
+    end
+    assert.is_nil(ws.find_period(rrat(30), { min_period_s = 0.05 }).interpulse_phase)
+  end)
+
   it("has the chance that it says, for random pulses that come in bunches", function()
     local alarms = 0
     for trial = 1, 300 do
