@@ -1,5 +1,6 @@
 -- batch --periodic, and what it makes of sources in several beams.
 local beams = require "ws.batch.beams"
+local lists = require "ws.lists"
 local support = require "support"
 
 local PULSAR = { period_s = 0.0623, dm = 77, snr = 25 }
@@ -67,6 +68,17 @@ describe("whistler batch --periodic", function()
     assert.matches("resuming: 3 of 3", result.stderr)
     assert.matches('0%.062[23].*id="candidate%-1"', support.read(folder .. "/a/report.html"))
     assert.matches("cannot resume", run(folder, "batch", ".", "--periodic", "--out=a", "--resume", "--folds=1").stderr)
+  end)
+
+  it("gives the same files over MPI", function()
+    support.slow()
+    local mpirun = require("support.sched").mpirun()
+    run(folder, "batch", ".", "--periodic", "--out", "one", "--segment-s=7")
+    local words = lists.append(mpirun, { support.whistler, "batch", ".", "--periodic", "--out=mpi", "--segment-s=7" })
+    local result = support.exec(lists.merge(lists.append(words, FLAGS), { cwd = folder }))
+    assert.equal(0, result.status, result.stderr)
+    assert.equal(2, #ws.load(folder .. "/mpi/candidates.csv"))
+    assert.equal(support.read(folder .. "/one/candidates.csv"), support.read(folder .. "/mpi/candidates.csv"))
   end)
 
   it("searches segments apart, and goes on past a bad file", function()
