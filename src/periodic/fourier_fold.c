@@ -104,9 +104,18 @@ void ws_aligner_start(ws_aligner *aligner, const ws_fourier_fold *fold, int step
     const ws_motion own = {step * motion.drift, step * motion.curve, step * motion.cubic};
     chirp wave = chirp_against(fold, own, 0, WS_SUBINTS);
     aligner->next = fold->rows + step - 1, aligner->step = step;
-    for (int t = 0; t < WS_SUBINTS; t++) {
-        const double complex by = advance(&wave);
-        aligner->by.re[t] = (float)creal(by), aligner->by.im[t] = (float)cimag(by);
+    ws_harmonic_row *by = &aligner->by;
+    const int chained = motion.curve || motion.cubic ? WS_SUBINTS : 1;
+    for (int t = 0; t < chained; t++) {
+        const double complex value = advance(&wave);
+        by->re[t] = (float)creal(value), by->im[t] = (float)cimag(value);
+    }
+    /* A steady turn can be doubled, which waits on fewer products. */
+    for (int done = chained; done < WS_SUBINTS; done *= 2, wave.step = times(wave.step, wave.step)) {
+        const float c = (float)creal(wave.step), s = (float)cimag(wave.step);
+        for (int t = 0; t < done; t++)
+            by->re[done + t] = by->re[t] * c - by->im[t] * s,
+                          by->im[done + t] = by->re[t] * s + by->im[t] * c;
     }
     aligner->turn = aligner->by;
 }
