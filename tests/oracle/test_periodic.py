@@ -62,6 +62,14 @@ def test_interference_is_rejected_with_its_reason(tmp_path):
     assert reasons >= {(50, "not dispersed"), (83, "narrow-band")}
 
 
+def test_undispersed_pulses_in_a_quarter_of_the_band_are_rejected(tmp_path):
+    nsamp = 1 << 16
+    data = noise(11, nsamp, BAND)
+    data[:, 4:8] += pulsar(nsamp, BAND[4:8], 0.437, 0.04, 60)
+    listed, rejected = search(tmp_path, data, BAND)
+    assert not listed and rejected[0]["reason"].startswith("narrow-band")
+
+
 def test_a_nulling_pulsar_is_one_row(tmp_path):
     nsamp, period = 1 << 18, 0.1234
     random, turn = np.random.default_rng(3), (np.arange(nsamp) * TSAMP / period).astype(int)

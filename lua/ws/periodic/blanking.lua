@@ -21,6 +21,7 @@ local ORBIT_SHIFT = 3e-4 -- of a frequency
 local CLEARLY_BETTER = 1.3 -- in S/N
 local TONE_DUTY = 0.2
 local MOST_CHECKED = 64
+local MOST_ROWS = 1000 -- gaps would give a forest of tones more sidebands than can be checked
 
 ---The whole number of one row's turns in each of the other's, if there is one.
 ---@param a table
@@ -72,8 +73,8 @@ end
 ---@return table[]
 local function worth_blanking(rows, h)
   local chosen, needed = {}, false
-  for _, row in ipairs(rows) do
-    if row.reason == "" and not row.gates and row.found.duty_cycle < TONE_DUTY and #chosen < MOST_CHECKED then
+  for i, row in ipairs(#rows <= MOST_ROWS and rows or {}) do
+    if row.reason == "" and not row.gates and row.found.duty_cycle < TONE_DUTY and i <= MOST_CHECKED then
       local noise = lists.find(rows, hangs_on, row, h) and math.huge or noise_of(row, h)
       local covered = lists.find(chosen, function(other)
         return 2 * row.snr < other.snr and row.freq_hz < other.freq_hz and share_dm(row, other, h)

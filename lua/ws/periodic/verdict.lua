@@ -8,6 +8,7 @@ verdict.LEAST_DM = 2 -- of any known pulsar
 local DM_SPREAD = 20 -- pulsars of low DM have about one chance in this of lying within 1 sigma of any one value
 local PULSE_DUTY, TONE_DUTY = 0.15, 0.35 -- most pulsars are narrower than the first, and a sine fits as the second
 local LEAST_BAND_FILL = { pulse = 0.1, tone = 0.3 } -- scintillation can leave a pulsar in one part of the band
+local USUAL_BAND_FILL = 0.35 -- but seldom in less than this
 local MOST_PERSISTENCE = 0.4
 local LEAST_TIME_FILL = 0.06
 local OWN_BAND_FILL = { pulse = 0.25, tone = 0.4 } -- at a wrong DM only a tone comes into step across much of the band
@@ -59,13 +60,18 @@ local function is_own_source(row)
     or row.repeats and row.found.relation == "flicker" and row.parent.reason ~= ""
 end
 
+---Interference is at DM 0 exactly, so a DM that is near 0 and well measured speaks for it.
+---@param row table
+---@return number
+local function dispersion_margin(row)
+  local sigmas = math.max(row.dm - 0.75 * verdict.LEAST_DM, 0) / row.dm_uncertainty
+  return sigmas ^ 2 / 2 + math.log(math.min(row.dm_uncertainty / DM_SPREAD, 1)) + 1.5 - 6 * tone_likeness(row)
+end
+
 ---@type (fun(row: table, search: ws.PeriodicSearch): number?, string?)[]
 local TESTS = {
-  -- Interference is at DM 0 exactly, so a DM that is near 0 and well measured speaks for it.
   function(row, search)
-    local sigmas = math.max(row.dm - 0.75 * verdict.LEAST_DM, 0) / row.dm_uncertainty
-    local margin = sigmas ^ 2 / 2 + math.log(math.min(row.dm_uncertainty / DM_SPREAD, 1)) + 1.5 - 6 * tone_likeness(row)
-    return search.tells_dm and margin or nil, "not dispersed: its DM cannot be told from 0"
+    return search.tells_dm and dispersion_margin(row) or nil, "not dispersed: its DM cannot be told from 0"
   end,
   function(row)
     local relation = row.found.relation
@@ -78,6 +84,11 @@ local TESTS = {
       return 4 * math.log(row.band_fill / least), "narrow-band: it fills little of the band"
     end
     return 15 * (MOST_PERSISTENCE - row.found.persistence), "narrow-band: it is about as strong at any DM"
+  end,
+  function(row, search)
+    local margin = dispersion_margin(row) + 6 * math.log(row.band_fill / USUAL_BAND_FILL)
+    return search.tells_dm and row.band_fill < USUAL_BAND_FILL and margin or nil,
+      "narrow-band: it is in a part of the band, where its DM cannot be told from 0"
   end,
   function(row)
     return not row.repeats and row.time_fill > 0 and 4 * math.log(row.time_fill / LEAST_TIME_FILL) or nil,
