@@ -1,8 +1,8 @@
--- What are a repeater's bursts like? Searches parts of the band near its DM, then fits each burst.
+-- What are a repeater's bursts like? Searches near its DM, measures every burst, and draws the paper's figures.
 --
---   whistler examples/repeater.lua frb121102.fits --dm 560 --sefd-jy 1.3
+--   whistler examples/repeater.lua frb121102.fits --dm 560 --sefd-jy 1.3 --distance-mpc 972
 local opt, files = ws.params {
-  help = "List a repeater's bursts, with the DM, width, band and fluence of each.",
+  help = "List a repeater's bursts, with the DM, components, band, energy and waiting time of each.",
   files = "one observation; a simulated one if none is given",
   min_files = 0,
   options = {
@@ -10,7 +10,8 @@ local opt, files = ws.params {
     { "dm_reach", "number", default = 30, above = 0, help = "how far from it to search" },
     { "min_snr", from = "stream:pulses", default = 8 },
     { "sefd_jy", from = "ws.burst", default = 10 },
-    { "out", "path", default = "repeater", help = "write NAME.csv, and the brightest burst as NAME.png" },
+    { "distance_mpc", from = "ws.burst", default = 972 },
+    { "out", "path", default = "repeater", help = "write NAME.csv, NAME.png and NAME_statistics.png" },
   },
 }
 
@@ -26,18 +27,8 @@ local obs = files[1] and ws.open(files) or ws.simulate {
 local plan = ws.dm_plan(obs, { min_dm = math.max(opt.dm - opt.dm_reach, 0), max_dm = opt.dm + opt.dm_reach })
 local found = obs:clean():dedisperse(plan):pulses { min_snr = opt.min_snr }
 
-local COLUMNS = { "time_s", "snr", "dm", "dm_error", "fwhm_s", "freq_lo_mhz", "freq_hi_mhz", "fluence_jy_ms", "mjd" }
-local rows = ws.map(found, function(candidate)
-  local burst, row = ws.burst(obs, candidate, { sefd_jy = opt.sefd_jy }), {}
-  for _, name in ipairs(COLUMNS) do
-    row[name] = burst[name]
-  end
-  return row
-end, { on_failure = "raise" })
-
-local bursts = ws.table(rows, { columns = COLUMNS }):sort "time_s"
+local bursts = ws.measure(obs, found, { sefd_jy = opt.sefd_jy, distance_mpc = opt.distance_mpc })
 bursts:save(opt.out .. ".csv")
 print(bursts)
-if #found > 0 then
-  ws.burst(obs, found[1]):plot(opt.out .. ".png")
-end
+bursts:plot(opt.out .. ".png", { gallery = 12 })
+bursts:plot(opt.out .. "_statistics.png")

@@ -51,6 +51,7 @@ return declare.library {
   "ws.verify",
   "ws.inject",
   "ws.inject.simulate",
+  "ws.catalogue",
   "ws.completeness",
   "ws.completeness.explain",
 }

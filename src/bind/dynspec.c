@@ -115,12 +115,13 @@ static int dm_time(lua_State *L) {
     return ws_dm_time(cut, &request, ws_session_host_run(), plane, &err) ? 1 : ws_raise(L, &err);
 }
 
-/* The robust standard deviation of an array's values, or 1 if there are too few to tell. */
+/* The robust standard deviation of an array's values, or 1 if there are too few to tell; and their level. */
 static int noise(lua_State *L) {
     const ws_array *values = ws_check_packed(L, 1, WS_FLOAT32);
     ws_robust found = ws_robust_moments(values->data, ws_array_size(values));
     lua_pushnumber(L, found.count >= 16 && found.sigma > 0 ? found.sigma : 1);
-    return 1;
+    lua_pushnumber(L, found.mean);
+    return 2;
 }
 
 static int is_serial(lua_State *L) {

@@ -73,22 +73,36 @@ static void smooth(const ws_burst_bands *bands, int first, int end, int width, c
     }
 }
 
+/* From two low quantiles, since bursts only add, and may fill much of the time. Reorders `values`. */
+static ws_robust lower_moments(float *values, int count) {
+    int kept = 0;
+    for (int i = 0; i < count; i++)
+        if (!isnan(values[i])) values[kept++] = values[i];
+    if (kept == 0) return (ws_robust){0};
+    const double low = ws_select(values, kept, kept / 10), high = ws_select(values, kept, 2 * kept / 5);
+    return (ws_robust){high + 0.246 * (high - low), 0.973 * (high - low), kept};
+}
+
+static void mark_peaks(const ws_burst_bands *bands, ws_indices subbands, int width, float *busy, float *snr) {
+    const int columns = bands->cut->columns;
+    smooth(bands, subbands.first, subbands.end, width, busy, snr);
+    const ws_robust noise = lower_moments(memcpy(snr + columns, snr, sizeof(float) * columns), columns);
+    const double limit =
+        noise.mean + BUSY_SNR * ws_clear_excess(noise.sigma, (double)noise.count / (2.0 * width));
+    for (int i = 0; i < columns; i++)
+        for (int j = WS_MAX(i - width / 2, 0); snr[i] > limit && j < WS_MIN(i + 2 * width, columns); j++)
+            busy[j] = NAN;
+}
+
 /* A repeater's other bursts are too faint in one cell to be clipped, and together would raise the baseline.
  */
 static void mark_other_bursts(const ws_burst_bands *bands, int width, float *busy, float *scratch) {
-    const int columns = bands->cut->columns;
-    for (int parts = 1; parts <= WS_MIN(4, bands->count); parts *= 4)
-        for (int part = 0; part < parts; part++) {
-            smooth(bands, part * bands->count / parts, (part + 1) * bands->count / parts, width, busy,
-                   scratch);
-            const ws_robust noise = ws_robust_moments(scratch, columns);
-            const double limit =
-                noise.mean + BUSY_SNR * ws_clear_excess(noise.sigma, (double)noise.count / width);
-            for (int i = 0; i < columns; i++)
-                for (int j = WS_MAX(i - width / 2, 0);
-                     scratch[i] > limit && j < WS_MIN(i + 2 * width, columns); j++)
-                    busy[j] = NAN;
-        }
+    static const int widths[] = {1, 1, 3};
+    const int count = bands->count;
+    for (size_t i = 0; i < sizeof widths / sizeof *widths; i++)
+        mark_peaks(bands, (ws_indices){0, count}, widths[i] * width, busy, scratch);
+    for (int part = 0; count >= 4 && part < 4; part++)
+        mark_peaks(bands, (ws_indices){part * count / 4, (part + 1) * count / 4}, width, busy, scratch);
 }
 
 /* On entry `saturated` is a share of the samples. With few bits, noise reaches the highest code too. */

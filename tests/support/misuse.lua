@@ -29,7 +29,7 @@ local MORE_CALLS = {
 
 -- These compile, draw, fold or start a process. The quick sweep stops them once their arguments are checked.
 local COSTLY = ":plot :report ^kernel: ws.integrate ws.ode :apply :fold :periodic :coherent_pulses ws.completeness "
-  .. "ws.burst ws.sweep ws.verify :search :save_folder :export"
+  .. "ws.burst ws.measure ws.sweep ws.verify :search :save_folder :export"
 
 local NOT_OUR_WORDS = {
   "whistler/", "bad argument", "whistler itself", "stack overflow", "not enough memory", "traceback",
@@ -93,6 +93,7 @@ obs:bandpass():head(0)
 obs:timeseries():head(0)
 obs:spectrum():head(0)
 ws.burst(obs, found[1])
+ws.measure(obs, {found[1], {time_s = 0.1, dm = 1}})
 found:explain{time_s = 1, dm = 1}
 obs:fold{period_s = 0.1, dm = 30}
 obs:fold{period_s = 0.1, dm = 30, nbin = 8}:save "gone.ar" or ws.load "gone.ar"

@@ -161,7 +161,7 @@ end
 local function profile_panel(cut, info, frame)
   local line, noise = dynspec.profile(cut, info, frame.band)
   line.x = { first = frame.from + info.step_s / 2, step = info.step_s, count = 2 * frame.half + 1 }
-  line.y = line.y:slice(frame.shown)
+  line.y = line.y:slice(frame.shown) - select(2, c.noise(line.y)) -- other bursts raise the rows' means
   return { y = { label = "Intensity (σ)" }, line }, noise
 end
 
@@ -268,6 +268,7 @@ function figures.whole(stream, burst, opt, target, fit)
   local profile, noise = profile_panel(cut, info, frame)
   local fig, rows = { rows = { 1 }, profile }, opt.nchan or math.min(rows_for(burst, frame), target.down * 2 // 3)
   local waterfall = info.rows > 1 and waterfall_panel(cut, info, frame, rows, (select(2, canvas.extent(profile[1].y))))
+  local time_label = ("Time (%s)"):format(frame.unit)
   local group = { group = -(-info.rows // rows) }
   local samples = waterfall and opt.residuals and c.sums(cut, group)
   local plane = waterfall and not samples and dm_time_panel(cut, info, burst, frame) or nil
@@ -277,14 +278,15 @@ function figures.whole(stream, burst, opt, target, fit)
   if waterfall and samples then
     local image = lists.merge({}, waterfall[1])
     image.values, image.low, image.high = (samples - c.sums(cut, group)) / c.noise(samples), -3.5, 3.5
-    plane, image.bar = { row = 3, x = nil --[[@as any]], y = waterfall.y, image }, "Residual (σ)"
+    image.bar = "Residual (σ)"
+    plane = { row = 3, x = { from = frame.from, to = frame.to, label = time_label }, y = waterfall.y, image }
   end
   if waterfall then
     local _ = fit and waterfall.y.label == words.FREQUENCY and mark_components(waterfall, burst, frame)
     arrange(fig, waterfall, plane, frame, target.cells)
   end
   for _, panel in ipairs(fig) do
-    local label = (panel.last_row or panel.row or 1) == #fig.rows and ("Time (%s)"):format(frame.unit) or nil
+    local label = (panel.last_row or panel.row or 1) == #fig.rows and time_label or nil
     panel.x = panel.x or { from = frame.from, to = frame.to, label = label }
   end
   return fig

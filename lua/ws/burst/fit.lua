@@ -15,6 +15,7 @@ local fits = {}
 local DAY_S, MPC_CM = 86400, 3.0856775814913673e24
 local ERG_CM2 = 1e-23 * 1e6 -- of a Jy for a second over a MHz
 local UNKNOWN_WIDTH_S = 0.01
+local NOT_A_BURST = { "there is no burst near", "there are no data at", "too little data", "belongs to another" }
 local KEPT_READERS = 4
 local MOST_CHANNELS = require("ws.c.dynspec").MAX_ROWS
 
@@ -70,6 +71,7 @@ function fits.guess(given, stream, opt)
   end
   guess.freq_lo_mhz = math.min(math.max(guess.freq_lo_mhz or 0, h.freq_lo_mhz), h.freq_hi_mhz)
   guess.freq_hi_mhz = math.max(math.min(guess.freq_hi_mhz or math.huge, h.freq_hi_mhz), h.freq_lo_mhz)
+  guess.given_s = guess.time_s
   if opt.dm and not h.dm then
     guess.time_s = fits.time_at(guess, opt.dm, h, opt.dispersion_constant)
     guess.dm, guess.dm_fixed = opt.dm, true
@@ -138,12 +140,9 @@ end
 local function add_fluxes(values, opt)
   local jy = opt.sefd_jy and opt.sefd_jy / math.sqrt(opt.npol)
   local sphere = opt.distance_mpc and 4 * math.pi * (opt.distance_mpc * MPC_CM) ^ 2 / (1 + opt.redshift)
-  if sphere and not jy then
-    check.fail "ws.burst: an energy needs sefd_jy too, or a stream that is calibrated to Jy"
-  end
   scale(values, "peak_flux", "_jy", jy)
   scale(values, "fluence", "_jy_ms", jy and 1e3 * jy)
-  scale(values, "energy", "_erg", sphere and sphere * ERG_CM2 * jy)
+  scale(values, "energy", "_erg", jy and sphere and sphere * ERG_CM2 * jy)
 end
 
 ---@param h table
@@ -152,7 +151,7 @@ end
 ---@return string? unknown
 function fits.barycentric_delay(h, opt)
   if (opt.ra_deg == nil) ~= (opt.dec_deg == nil) then
-    check.fail "ws.burst: give both ra_deg and dec_deg, or neither"
+    check.fail "give both ra_deg and dec_deg, or neither"
   end
   local position = opt.ra_deg and lists.pick(opt, { "ra_deg", "dec_deg" })
   return barycentre.delay(h, opt.site and sites.given(opt.site), position)
@@ -200,6 +199,29 @@ function fits.measure(stream, guess, others, opt)
   add_times(values, h, opt)
   values.unsmeared = values.unsmeared or opt.unsmeared or false
   return { values = values, model = model, cleaning = cleaning }
+end
+
+---The same, but a candidate that is no burst gives the reason in place of an error.
+---@param ... any as for fits.measure
+---@return ws.BurstFit|string
+function fits.attempt(...)
+  local ok, fit = pcall(fits.measure, ...)
+  for _, words in ipairs(not ok and NOT_A_BURST or {}) do
+    if tostring(fit):find(words, 1, true) then
+      return tostring(fit)
+    end
+  end
+  return ok and fit or error(fit, 0)
+end
+
+---Raises what measuring would, before any is done.
+---@param stream userdata
+---@param opt table
+function fits.check_options(stream, opt)
+  fits.barycentric_delay(streams.values(stream), opt)
+  if opt.distance_mpc and not (opt.sefd_jy or polarised.in_jansky(stream)) then
+    check.fail "an energy needs sefd_jy too, or a stream that is calibrated to Jy"
+  end
 end
 
 ---Whether the fit had to do without the burst's brightest samples.

@@ -76,6 +76,7 @@ declare.define {
     local stream, constant = streams.with_channels(obs)
     opt.dispersion_constant = opt.dispersion_constant or constant
     local guess = fits.guess(check.is(candidate, "burst") and states[candidate].values or candidate, stream, opt)
+    fits.check_options(stream, opt)
     local others = check.is(opt.others, "table") and opt.others:totable() or opt.others or {}
     local fit = fits.measure(stream, guess, lists.map(others, fits.guess, stream, opt), opt)
     local b = fit.values

@@ -124,7 +124,8 @@ end
 ---@param axis ws.Axis
 ---@return number
 function axes.depth(sheet, axis)
-  return axis.label and not axis.on_top and sheet.tick + 2 * sheet.line + sheet.pad or sheet.cells and 1 or 0
+  local lines = axis.label == "" and 1 or 2
+  return axis.label and not axis.on_top and sheet.tick + lines * sheet.line + sheet.pad or sheet.cells and 1 or 0
 end
 
 ---@param sheet ws.Sheet

@@ -3,6 +3,7 @@ local c = require "ws.c.canvas"
 local check = require "ws.check"
 local figure = require "ws.plot.figure"
 local lists = require "ws.lists"
+local marks = require "ws.plot.marks"
 local tables = require "ws.table"
 local words = require "ws.plot.words"
 
@@ -61,16 +62,57 @@ local function new_panel(opt, x_label, y_label)
   return { x = x, y = { label = opt.y_label or y_label, log = opt.log_y } }
 end
 
+---A column's errors: those asked for, or else the column with "error" before or after its unit.
+---@param t table
+---@param name string?
+---@param given string|boolean?
+---@return number[]?
+local function errors_of(t, name, given)
+  if type(given) == "string" then
+    return numbers(t, given)
+  end
+  local state = tables.state(t)
+  for _, other in ipairs(given ~= false and state.names or {}) do
+    if other ~= name and other:gsub("_error", "", 1) == name and type(state.columns[other][1]) == "number" then
+      return state.columns[other]
+    end
+  end
+  return given and check.fail("table:plot: column '%s' has no column of errors; name one", name or "x") or nil
+end
+
+---@param t table
+---@param opt table
+---@return ws.Figure
+local function histogram(t, opt)
+  local x_name, y_names = chosen_columns(t, opt)
+  local names = opt.x and { opt.x } or not opt.y and { x_name } or y_names
+  names[1] = names[1] or y_names[1]
+  local panel = new_panel(opt, names[2] and "" or words.label(names[1]), opt.cumulative and "Number above" or "Number")
+  panel.y.from = not opt.log_y and 0 or nil
+  for i, name in ipairs(names) do
+    panel[i] = marks.histogram(numbers(t, name), opt)
+    panel[i].colour, panel[i].name = figure.COLOURS[(i - 1) % #figure.COLOURS + 1], names[2] and words.label(name)
+  end
+  return { panel }
+end
+
 ---@param t table
 ---@param opt table
 ---@return ws.Figure
 function columns.table(t, opt)
+  if opt.style == "histogram" or not opt.style and (opt.bins or opt.cumulative) then
+    return histogram(t, opt)
+  end
   local x_name, y_names = chosen_columns(t, opt)
-  local x = x_name and numbers(t, x_name) or { first = 1, step = 1, count = #t }
-  local style = opt.style or not is_ordered(x) and "points" or #t <= 40 and "both" or "line"
+  local x = x_name and numbers(t, x_name) or lists.up_to(#t)
+  local measured = errors_of(t, y_names[1], opt.y_error)
+  local style = opt.style or (measured or not is_ordered(x)) and "points" or #t <= 40 and "both" or "line"
   local panel = new_panel(opt, x_name and words.label(x_name) or "Row", y_names[2] and "" or words.label(y_names[1]))
   for i, name in ipairs(y_names) do
     local y, colour = numbers(t, name), figure.COLOURS[(i - 1) % #figure.COLOURS + 1]
+    local across, upward = errors_of(t, x_name, opt.x_error), errors_of(t, name, opt.y_error)
+    panel[#panel + 1] = across and marks.error_bars(x, y, "x", across, opt.log_x)
+    panel[#panel + 1] = upward and marks.error_bars(x, y, "y", upward, opt.log_y)
     panel[#panel + 1] = style ~= "points" and { kind = "line", x = x, y = y, colour = colour } or nil
     panel[#panel + 1] = style ~= "line" and { kind = "dots", x = x, y = y, colour = colour } or nil
     panel[#panel].name = y_names[2] and words.label(name)

@@ -12,7 +12,7 @@ local lists = require "ws.lists"
 
 ---Layers are drawn in order. Each has a `kind`:
 ---  line, dots, image: as src/bind/canvas.c takes them. A `guide` does not widen the axes, a `name` goes in the
----                     legend, and `bar` is the label of a colour bar
+---                     legend, alone if `unmarked`, and `bar` is the label of a colour bar
 ---  band: {x0, x1} or {y0, y1}, shaded right across the panel; or both, and a `colour`
 ---  text: {x, y, text}
 ---@class ws.Panel
@@ -216,7 +216,7 @@ local function draw_legend(sheet, view, panel)
     if layer.name then
       local lettering = { size = sheet.small, colour = layer.colour, along = panel.legend_left and 0 or 1 }
       local x = panel.legend_left and view.left + sheet.small or view.left + view.width - sheet.small
-      c.text(sheet.canvas, x, y, (LEGEND_MARKS[layer.kind] or "— ") .. layer.name, lettering)
+      c.text(sheet.canvas, x, y, (layer.unmarked and "" or LEGEND_MARKS[layer.kind] or "— ") .. layer.name, lettering)
       y = y + sheet.line
     end
   end

@@ -17,7 +17,11 @@ local STYLE = { "style", { "line", "points", "both" }, help = "how values are dr
 local COLUMNS = {
   { "x", "string", help = "the column along the bottom" },
   { "y", "string|string[]", help = "the column, or columns, up the side" },
-  STYLE,
+  { "style", { "line", "points", "both", "histogram" }, help = "how values are drawn; a histogram is of `x`" },
+  { "x_error", "string|boolean", help = "the column of error bars; one named like `dm_error` is used unless false" },
+  { "y_error", "string|boolean", help = "likewise" },
+  { "bins", "integer", min = 1, max = 100000, help = "a histogram's; chosen from the number of rows if not given" },
+  { "cumulative", "boolean", help = "a histogram: draw how many values are at least as large" },
   table.unpack(AXES),
 }
 
@@ -165,3 +169,5 @@ for _, kind in ipairs {
     kind[2] .. ':plot "overview.png"'
   )
 end
+
+return { COLUMNS = COLUMNS }

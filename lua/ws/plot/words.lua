@@ -6,10 +6,14 @@ local words = {}
 words.DM = "DM (pc cm⁻³)"
 words.FREQUENCY = "Frequency (MHz)"
 
-local NAMES = { dm = "DM", snr = "S/N", mjd = "MJD", fwhm = "FWHM", freq = "frequency" }
+local NAMES = { dm = "DM", snr = "S/N", mjd = "MJD", fwhm = "FWHM", rm = "RM", pa = "PA", freq = "frequency" }
 local UNITS = {
   { "_m_s2", "m s⁻²" },
   { "_jy_ms", "Jy ms" },
+  { "_rad_m2", "rad m⁻²" },
+  { "_mhz_s", "MHz s⁻¹" },
+  { "_jy", "Jy" },
+  { "_erg", "erg" },
   { "_s", "s" },
   { "_mhz", "MHz" },
   { "_hz", "Hz" },

@@ -60,7 +60,7 @@ end
 ---The last of the stream's stages whose samples are in Jy.
 ---@param stream userdata
 ---@return userdata?
-local function in_jansky(stream)
+function bursts.in_jansky(stream)
   local found
   for i, stage in ipairs(streams.lineage(stream)) do
     local step = streams.state(stage).steps[i]
@@ -78,7 +78,7 @@ end
 ---@param b table
 ---@param opt table
 function bursts.complete(stream, b, opt)
-  local place, calibrated, values = bursts.place(b, opt), not opt.sefd_jy and in_jansky(stream), {}
+  local place, calibrated, values = bursts.place(b, opt), not opt.sefd_jy and bursts.in_jansky(stream), {}
   if measures.wanted(stream) then
     values, b.polarised = bursts.measure(stream, place), place
     lists.merge(b, lists.pick(values, measures.FIELDS))

@@ -372,6 +372,7 @@ describe("verify", function()
     local commands = {
       { "search", "sky.fil", "--max-dm", 200, "--report" },
       { "batch", "*.fil", "--max-dm", 200, "--report", "--export", "presto,heimdall,your,fetch,fits" },
+      { "measure", "sky.fil", "--candidates", "by_search.csv", "--sefd-jy", 9, "--export", "h5,ar" },
       { "periodic", "sky.fil", "--max-dm", 20, "--max-period-s", 0.2, "--report" },
       { "fold", "sky.fil", "--period-s", 0.05, "--dm", 100 },
       { "toas", "by_fold.ar", "--template", "by_fold.ar", "--site", "GBT" },
