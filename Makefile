@@ -45,7 +45,7 @@ all: $(BUILD)/bin/whistler $(BUILD)/lib/whistler/plot.so $(if $(and $(NVCC),$(CU
 
 $(BUILD)/bin/whistler: $(SHELL_OBJECTS) $(BUILD)/libwhistler.a
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) $(RPATH) $^ $(LIBS) -o $@
+	$(CC) $(CFLAGS) $(LDFLAGS) $(RPATH) $^ -l:libgomp.a -Wl,--as-needed $(LIBS) -o $@
 
 # The folders are prerequisites so that removing a file counts as a change.
 $(BUILD)/obj/embedded_files.o: scripts/embed-lua.sh src/shell/embedded.h $(LUA_SOURCES) $(shell find lua -type d)

@@ -114,3 +114,21 @@ WS_SHARED bool ws_find_hit(const ws_harmonics_job *job, int64_t entry, ws_hit *h
             k <= 1 << hit->stage ? row[ws_part_of(hit->place, k * WS_CELL >> hit->stage)] : 0;
     return true;
 }
+
+WS_SHARED int64_t ws_comb_start(double bin, int multiple, int width) {
+    return llround(multiple * bin) - width / 2;
+}
+
+/* Copies every `stride`th bin, from the `first`, of those about one of the comb's multiples. */
+WS_SHARED void ws_copy_tooth(const ws_comb_job *job, int tooth, int first, int stride) {
+    const ws_comb comb = job->comb;
+    const int64_t from = ws_comb_start(comb.bin, comb.first + tooth, comb.width) % job->length + job->length;
+    float *out = job->bins + 2L * tooth * comb.width;
+    for (int64_t j = first, at = from + first; j < comb.width; j += stride, at += stride) {
+        while (at >= job->length)
+            at -= job->length;
+        const bool mirrored = 2 * at > job->length;
+        const float *in = job->spectrum + 2 * (mirrored ? job->length - at : at);
+        out[2 * j] = in[0], out[2 * j + 1] = mirrored ? -in[1] : in[1];
+    }
+}

@@ -272,6 +272,11 @@ static void harvest(ws_device *device, const ws_harvest_job *job) {
             job->hits[*job->count - 1] = hit;
 }
 
+static void comb(ws_device *device, const ws_comb_job *job) {
+    for (int tooth = 0; tooth < job->comb.count; tooth++)
+        ws_copy_tooth(job, tooth, 0, 1);
+}
+
 const ws_fourier_kernels WS_SIMD(ws_cpu_fourier_kernels) = {
     .expand = expand,
     .resample = resample,
@@ -281,4 +286,5 @@ const ws_fourier_kernels WS_SIMD(ws_cpu_fourier_kernels) = {
     .powers = powers,
     .sum_harmonics = sum_harmonics,
     .harvest = harvest,
+    .comb = comb,
 };

@@ -194,6 +194,10 @@ __global__ void harvest(const __grid_constant__ ws_harvest_job job) {
     if (at < job.capacity) job.hits[at] = hit;
 }
 
+__global__ void comb(const __grid_constant__ ws_comb_job job) {
+    ws_copy_tooth(&job, blockIdx.x, threadIdx.x, THREADS);
+}
+
 } // namespace
 
 const ws_fourier_kernels ws_gpu_fourier_kernels = {
@@ -230,4 +234,5 @@ const ws_fourier_kernels ws_gpu_fourier_kernels = {
         [](ws_device *device, const ws_harvest_job *job) {
             launch(device, harvest, ws_blocks(job->end - job->first, THREADS), *job);
         },
+    .comb = [](ws_device *device, const ws_comb_job *job) { launch(device, comb, job->comb.count, *job); },
 };

@@ -121,6 +121,22 @@ typedef struct {
     uint32_t capacity;
 } ws_harvest_job;
 
+/* ---- Rescoring ---- */
+
+/* The `width` bins about each of `count` multiples of a bin, from multiple `first` on. */
+typedef struct {
+    double bin;
+    int first, count, width;
+} ws_comb;
+
+/* Copies a comb out of the spectrum of `length` samples. Bins beyond Nyquist are their aliases. */
+typedef struct {
+    const float *spectrum;
+    int64_t length;
+    ws_comb comb;
+    float *bins; /* from the back end's `stage` */
+} ws_comb_job;
+
 typedef struct {
     void (*expand)(ws_device *device, const ws_expand_job *job);
     void (*resample)(ws_device *device, const ws_resample_job *job);
@@ -130,4 +146,5 @@ typedef struct {
     void (*powers)(ws_device *device, const ws_powers_job *job);
     void (*sum_harmonics)(ws_device *device, const ws_harmonics_job *job);
     void (*harvest)(ws_device *device, const ws_harvest_job *job);
+    void (*comb)(ws_device *device, const ws_comb_job *job); /* from any thread */
 } ws_fourier_kernels;

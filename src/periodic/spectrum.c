@@ -1,6 +1,7 @@
 #include "periodic/spectrum.h"
 
 #include <omp.h>
+#include <string.h>
 
 #include "common/shared.h"
 #include "core/team.h"
@@ -8,8 +9,6 @@
 #define LEAST_WINDOW 8   /* bins */
 #define WINDOW_GROWTH 2  /* a window spans half its own frequency */
 #define LEAST_NOISE 1e-8 /* of a series' variance: below this lies rounding */
-
-enum { PAGE = 4096 }; /* bins that come from a GPU about as fast as one does */
 
 int64_t ws_padded_length(int64_t count) {
     int64_t best = INT64_MAX;
@@ -157,23 +156,13 @@ void ws_spectrum_resample(const ws_spectrum *s, int from, int to, ws_arc arc) {
 bool ws_spectrum_gather(const ws_spectrum *s, int series, ws_comb comb, float complex *bins, ws_error *err) {
     ws_device *device = s->run->device;
     const ws_spectra *spectra = &s->whiten.spectra;
-    const float *values = spectra->values + 2 * series * spectra->stride;
-    const int64_t size = WS_MIN(4 * comb.bin < PAGE ? PAGE : WS_MIN(comb.width, PAGE), spectra->nbins);
-    float complex page[PAGE];
-    int64_t first = -size;
-    for (int k = comb.first; k < comb.first + comb.count; k++) {
-        int64_t at = (ws_comb_start(comb.bin, k, comb.width) % s->length + s->length) % s->length;
-        for (int j = 0; j < comb.width; j++, at = at + 1 < s->length ? at + 1 : 0) {
-            const bool mirrored = at >= spectra->nbins;
-            const int64_t bin = mirrored ? s->length - at : at;
-            if (bin < first || bin >= first + size) {
-                first = WS_CLAMP(mirrored ? bin + 1 - size : bin, 0, spectra->nbins - size);
-                if (!device->backend->receive(device, omp_get_thread_num() % WS_MAX_READERS, WS_QUEUE_MAIN,
-                                              page, values + 2 * first, size * sizeof *page, err))
-                    return false;
-            }
-            *bins++ = mirrored ? conjf(page[bin - first]) : page[bin - first];
-        }
-    }
-    return true;
+    const int thread = omp_get_thread_num() % WS_MAX_READERS;
+    const ws_comb_job job = {spectra->values + 2 * series * spectra->stride, s->length, comb,
+                             device->backend->stage(device, thread, bins)};
+    if (!job.bins) return ws_fail(err, "no memory for a transfer from the %s", device->backend->name);
+    device->backend->fourier->comb(device, &job);
+    const bool ok = device->backend->wait(device, WS_QUEUE_MAIN, err);
+    memmove(bins, job.bins, (size_t)comb.count * comb.width * sizeof *bins);
+    device->backend->send(device, thread, bins, 0);
+    return ok;
 }

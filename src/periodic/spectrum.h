@@ -55,16 +55,6 @@ bool ws_spectrum_invert(const ws_spectrum *spectrum, int nseries, const bool *wa
  * same spectrum. */
 void ws_spectrum_resample(const ws_spectrum *spectrum, int from, int to, ws_arc arc);
 
-/* The `width` bins about each of `count` multiples of a bin, from multiple `first` on. */
-typedef struct {
-    double bin;
-    int first, count, width;
-} ws_comb;
-
-static inline int64_t ws_comb_start(double bin, int multiple, int width) {
-    return llround(multiple * bin) - width / 2;
-}
-
-/* Copies them to the host. Bins beyond Nyquist are their aliases. Several threads may do this at once. */
+/* Copies a comb of up to WS_STAGING_BYTES to the host. Several threads may do this at once. */
 bool ws_spectrum_gather(const ws_spectrum *spectrum, int series, ws_comb comb, float complex *bins,
                         ws_error *err);

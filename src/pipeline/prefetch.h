@@ -17,7 +17,7 @@ const ws_encoding *ws_prefetch_encoding(const ws_prefetch *ring);
 /* The samples that the stream has; any others in its windows are blank. */
 ws_range ws_prefetch_visible(const ws_prefetch *ring);
 
-/* The threads that read. A sink shares them, since idle OpenMP threads would spin on their cores. */
+/* The threads that read. A sink shares them for its own transfers. */
 ws_pool *ws_prefetch_pool(const ws_prefetch *ring);
 
 /* Room for `size` windows. */

@@ -1,6 +1,8 @@
 /* Starts Lua and hands the command line to lua/ws/shell/main.lua. */
 #include <lualib.h>
+#include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "bind/bind.h"
@@ -29,7 +31,18 @@ static int run_shell(lua_State *L) {
     return 1;
 }
 
+static bool set_spin_count;
+
+/* By default an idle OpenMP thread spins for milliseconds. That starves the threads that read for a GPU, and
+ * on shared cores the team itself. The runtime is linked in, so that this runs before it reads its settings.
+ */
+__attribute__((constructor(101))) static void spin_briefly(void) {
+    set_spin_count = !getenv("OMP_WAIT_POLICY") && !getenv("GOMP_SPINCOUNT");
+    if (set_spin_count) setenv("GOMP_SPINCOUNT", "3000", true);
+}
+
 int main(int argc, char **argv) {
+    if (set_spin_count) unsetenv("GOMP_SPINCOUNT"); /* it is not for the programs that a script runs */
     ws_spare_address_space();
     lua_State *L = luaL_newstate();
     if (!L) return 1;
