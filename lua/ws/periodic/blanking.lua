@@ -163,9 +163,12 @@ local function merge(rows, again, blanked, h)
       rows[#rows + 1], new[#new + 1] = row, row.reason == "" and may_be_moved(row, old_rows, blanked, h) and row or nil
     elseif old and not seen[old] then
       local same = ratio_of(row, old, h) == 1
-      local better = same and row.snr > old.snr or row.search_snr > CLEARLY_BETTER * old.search_snr
+      -- Flicker and gaps can both make turns differ, so the shorter period is favoured.
+      local better = same and row.snr > old.snr
+        or not same and row.search_snr * CLEARLY_BETTER ^ (row.freq_hz > old.freq_hz and 1 or -1) > old.search_snr
       if old.reason ~= "" or row.reason == "" and better then
         rows[places[old]], row.id, row.gates = row, same and old.id or row.id, old.gates
+        new[#new + 1] = old.reason ~= "" and row.reason == "" and may_be_moved(row, old_rows, blanked, h) and row or nil
       end
       seen[old] = 1
     end

@@ -115,7 +115,8 @@ local function folds_of(spectra, rows, site, motion)
   local made = rows[1] and folds.many(spectra, candidates, { site = site }) or {}
   for i, fold in ipairs(made) do
     local turns = math.abs(1 / fold.period_s - rows[i].freq_hz) * h.length_s
-    strayed[#strayed + 1] = turns > MOST_STRAY / rows[i].found.harmonic and i or nil
+    local swept = math.abs(fold.dm - rows[i].dm) > dm_per_turn(rows[i].found, h) and fold.snr > 2 * rows[i].snr
+    strayed[#strayed + 1] = (swept or turns > MOST_STRAY / rows[i].found.harmonic) and i or nil
   end
   local again = strayed[1] and folds.many(spectra, lists.take(candidates, strayed), { site = site, refine = false })
   for i, fold in ipairs(again or {}) do

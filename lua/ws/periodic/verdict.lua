@@ -11,6 +11,7 @@ local LEAST_BAND_FILL = { pulse = 0.1, tone = 0.3 } -- scintillation can leave a
 local USUAL_BAND_FILL = 0.35 -- but seldom in less than this
 local MOST_PERSISTENCE = 0.4
 local LEAST_TIME_FILL = 0.06
+local MANY_PULSES = 12 -- sub-integrations of equal strength
 local OWN_BAND_FILL = { pulse = 0.25, tone = 0.4 } -- at a wrong DM only a tone comes into step across much of the band
 local FOLDED_NOISE = 6.5 -- the S/N that refinement can find in nothing
 local LEAST_KEPT = 0.8 -- of the search's S/N, in the fold
@@ -95,7 +96,8 @@ local TESTS = {
       "brief: it fills little of the time"
   end,
   function(row, search)
-    return not row.repeats and row.found.steady_sigma - search.least_sigma or nil,
+    local many = row.repeats or row.folded and row.time_fill * row.fold.nsubint > MANY_PULSES
+    return not many and row.found.steady_sigma - search.least_sigma or nil,
       "brief: a few strong pulses may explain it"
   end,
   function(row)

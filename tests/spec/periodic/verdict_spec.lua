@@ -12,6 +12,7 @@ describe("a source with the harmonics of brighter hum", function()
       band_fill = band_fill,
       time_fill = 0.9,
       folded = true,
+      fold = { nsubint = 64 },
       snr = 22,
       search_snr = 10,
       sigma = 7,
