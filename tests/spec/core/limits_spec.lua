@@ -30,7 +30,7 @@ describe("a limit", function()
     {
       -- 500,000 steps of 2.3 bins each way, for a harmonic at 16 kHz in 7200 s
       "on acceleration trials",
-      "ws.simulate { dm = 5, length_s = 7200, tsamp_s = 16e-6 }:periodic { max_accel_m_s2 = 2000 }",
+      "ws.simulate { dm = 5, length_s = 7200, tsamp_s = 16e-6 }:periodic { max_accel_m_s2 = 500, exhaustive = true }",
       "max_accel_m_s2 can be at most 415",
     },
     {
