@@ -6,6 +6,7 @@ local gates = require "ws.periodic.gates"
 local lists = require "ws.lists"
 local measure = require "ws.periodic.measure"
 local results = require "ws.fold.result"
+local session = require "ws.c.session"
 local streams = require "ws.stream"
 local verdict = require "ws.periodic.verdict"
 
@@ -204,7 +205,14 @@ function blanking.rows(stream, site, search)
       break
     end
     local rest, names = gates.blank(stream, all_gates), table.concat(lists.map(blanked, "id"), " and ")
-    local new, gone = merge(rows, search(rest), blanked, h)
+    local ok, again = pcall(search, rest)
+    if not ok and tostring(again):find " needs %d+ MiB " then -- blanked samples are floats
+      session.warn(("%s may hide other pulsars, and the search without it was left out: %s"):format(names, again))
+      return rows, lists.map({ table.unpack(blanked, 1, before) }, "id")
+    elseif not ok then
+      error(again, 0)
+    end
+    local new, gone = merge(rows, again, blanked, h)
     spectra = measure.spectra_of(rest)
     confirm(new, whole, site, 1, ("a sideband: it appears only with the gaps that blanking %s leaves"):format(names))
     confirm(gone, spectra, site, kept, ("flicker: it vanishes with the pulses of %s"):format(names))

@@ -158,6 +158,33 @@ describe("the periodicity search", function()
     end)
   end)
 
+  support.each_device(function(_, it)
+    it("blanks a pulsar in every channel, and nothing else", function()
+      local gates = require "ws.periodic.gates"
+      local bright = { period_s = 0.3127, dm = 80, snr = 300, duty_cycle = 0.03, accel_m_s2 = 2e5 }
+      local faint = { period_s = 0.1213, dm = 20, snr = 30 }
+      local obs = ws.simulate { length_s = 20, nchan = 16, tsamp_s = 1e-3, pulsars = { bright, faint } }:clean()
+      local function fold(stream, p)
+        return stream:fold { period_s = p.period_s, dm = p.dm, accel_m_s2 = p.accel_m_s2, refine = false }
+      end
+      local list = gates.of(fold(obs, bright), bright.duty_cycle)
+      local rest = require("ws.stream").rebuild(gates.blank(obs, list).description)
+      assert.is_true(#list == 1 and list.share < 0.12 and fold(rest, bright).snr < 10)
+      assert.near(30 * (1 - list.share), fold(rest, faint).snr, 4)
+    end)
+  end)
+
+  it("keeps its first search, and says so, if blanking needs too much memory", function()
+    support.slow()
+    local path, pulsar = support.tmpfile "loud.fil", { period_s = 0.71, dm = 20, snr = 300 }
+    ws.simulate { length_s = 40, nchan = 64, tsamp_s = 5e-4, pulsars = { pulsar } }:save(path)
+    local words = { "periodic", path, "--max-dm", 30, "--device", "cpu", "--threads", 1 }
+    assert.matches("again without 1 bright pulsar", support.run(words).stderr)
+    local result = support.run(table.move({ "--memory", "16M" }, 1, 2, #words + 1, words))
+    assert.matches("may hide other pulsars.*raise %-%-memory", result.stderr)
+    assert.matches("\n0%.7[01]", result.stdout)
+  end)
+
   it("does not overstate significance, in white noise or red", function()
     local over = 0
     for seed = 1, 100 do
