@@ -21,6 +21,12 @@ WS_SHARED int ws_phase_bin(uint32_t phase, int nbin) {
     return (int)((uint64_t)phase * (uint32_t)nbin >> 32);
 }
 
+/* The zero-DM signal to take off spectrum t; NAN if that is blank. */
+WS_SHARED float ws_fold_common(const ws_tally_job *job, int t) {
+    const float common = job->scaling.common[t];
+    return job->polarised ? common - common : common;
+}
+
 /* A sample in WS_FIXED_ONE units, or 0 if it is absent. `own` is in sigma, before `common` comes off. */
 WS_SHARED int32_t ws_fold_sample(float own, float common, float dropout, float limit, int *present) {
     const float sigmas = own - common;

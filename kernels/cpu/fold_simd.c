@@ -22,8 +22,8 @@ WS_SHARED void normalise(const ws_tally_job *job, sample_tile *restrict tile, in
     float mean[STRIP], slope[STRIP], gain[STRIP], x[STRIP];
     for (int i = 0, t = tile->first; i < tile->count; i++, t++) {
         if (i == 0 || ws_level_changes(window, &job->scaling, t))
-            ws_load_levels(window, &job->scaling, t, tile->channel, count, false, mean, slope, gain);
-        const float when = ws_from_middle(window, t), common = job->scaling.common[t];
+            ws_load_levels(window, &job->scaling, t, tile->channel, count, job->polarised, mean, slope, gain);
+        const float when = ws_from_middle(window, t), common = ws_fold_common(job, t);
         if (t + 16 < window->count) __builtin_prefetch(ahead + t * spectrum);
         ws_raw_decode(&window->raw, t, tile->channel, count, NAN, x);
         for (int c = 0; c < count; c++) {

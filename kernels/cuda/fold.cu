@@ -20,7 +20,7 @@ __device__ __forceinline__ bool is_wanted(const ws_tally_job &job, int t) {
 
 template <Layout layout> __device__ void read_run(const ws_tally_job &job, int c, int t, int (&values)[RUN]) {
     const ws_window &window = job.window;
-    const ws_level fit = ws_level_at(&window, &job.scaling, t, c, false);
+    const ws_level fit = ws_level_at(&window, &job.scaling, t, c, job.polarised);
     if (isnan(fit.gain)) return;
     float x[RUN];
     int present = 0;
@@ -29,8 +29,8 @@ template <Layout layout> __device__ void read_run(const ws_tally_job &job, int c
     for (int i = 0; i < RUN; i++) {
         const float own = (x[i] - (fit.mean + fit.slope * ws_from_middle(&window, t + i))) * fit.gain;
         int here;
-        values[i] = ws_fold_sample(own, is_wanted(job, t + i) ? job.scaling.common[t + i] : NAN, job.dropout,
-                                   job.limit, &here);
+        values[i] = ws_fold_sample(own, is_wanted(job, t + i) ? ws_fold_common(&job, t + i) : NAN,
+                                   job.dropout, job.limit, &here);
         present += here;
     }
     atomicAdd(job.tallies.present + c, present);

@@ -20,6 +20,8 @@ local opt, files = ws.params {
     { "subint_s", from = "stream:fold" },
     { "single_pulses", from = "stream:fold" },
     { "nchan", from = "stream:fold" },
+    { "stokes", "boolean", default = false, help = "fold I, Q, U and V, and also write NAME.polarisation.png" },
+    { "diode", "path", help = "calibrate with this recording of a noise diode; implies --stokes" },
     { "site", "string", help = "a telescope's name, or ITRF x,y,z in metres; the header's telescope unless given" },
     { "tsamp_s", "number", above = 0, help = "voltages only: time resolution to detect them at; 8e-6 unless given" },
     { "open", options_of = "ws.open" },
@@ -47,24 +49,46 @@ ws.device() -- a GPU starts while the rest is prepared
 local name = opt.out and opt.out:gsub("%.ar$", ""):gsub("%.png$", ""):gsub(opt.candidates and "%.csv$" or "^$", "")
 if name then
   local endings = { opt.candidates and ".csv" or ".ar", ".png", opt.report and ".html" or nil }
-  local inputs = { opt.mask, opt.strategy, opt.par, opt.polyco, opt.candidates }
-  local clears = { ".html", ".ar", ".csv", "_????*.png", "_????*.ar" }
-  ws.claim_outputs(name, { writes = endings, clears = opt.candidates and clears or { ".html" }, inputs = inputs })
+  local inputs = { opt.mask, opt.strategy, opt.par, opt.polyco, opt.candidates, opt.diode }
+  local clears = { ".html", ".polarisation.png", ".ar", ".csv", "_????*.png", "_????*.ar" }
+  clears = opt.candidates and clears or { table.unpack(clears, 1, 2) }
+  ws.claim_outputs(name, { writes = endings, clears = clears, inputs = inputs })
 end
 
-local data = ws.open(files, opt.open)
-if data.header.voltages then
-  local ephemeris = (opt.par or opt.polyco) and { par = opt.par, polyco = opt.polyco, site = opt.site }
-  local dm = opt.dm or ephemeris and data:predict(ephemeris).dm
-  if not dm then
-    error("voltages are dedispersed coherently before they are folded, which needs --dm or an ephemeris with a DM", 0)
+local stokes, dm = opt.stokes or opt.diode ~= nil, opt.dm
+
+---@param paths string|string[]
+---@return any
+local function intensities(paths)
+  local stream = ws.open(paths, opt.open)
+  if stream.header.voltages then
+    local ephemeris = (opt.par or opt.polyco) and { par = opt.par, polyco = opt.polyco, site = opt.site }
+    dm = dm or ephemeris and stream:predict(ephemeris).dm
+    if not dm then
+      error("voltages are dedispersed coherently before they are folded, which needs --dm or an ephemeris with a DM", 0)
+    end
+    local detection = { tsamp_s = opt.tsamp_s or 8e-6, stokes = stokes and "IQUV" or nil }
+    return stream:coherent { dm = dm, nchan = opt.nchan }:detect(detection)
+  elseif opt.tsamp_s then
+    error("--tsamp-s is for voltages; to overrule a header, use --open", 0)
+  elseif opt.candidates and opt.dm then
+    error("with --candidates, --dm is only for voltages: each candidate has its own", 0)
   end
-  data = data:coherent { dm = dm, nchan = opt.nchan }:detect { tsamp_s = opt.tsamp_s or 8e-6 }
-elseif opt.tsamp_s then
-  error("--tsamp-s is for voltages; to overrule a header, use --open", 0)
-elseif opt.candidates and opt.dm then
-  error("with --candidates, --dm is only for voltages: each candidate has its own", 0)
+  return stokes and stream:stokes() or stream
 end
+
+---@param fold any
+---@param stem string
+local function write(fold, stem)
+  fold:save(stem .. ".ar")
+  fold:plot(stem .. ".png")
+  if fold.linear_fraction then
+    fold:polarisation():plot(stem .. ".polarisation.png")
+  end
+end
+
+local data = intensities(files)
+data = opt.diode and data:calibrate { diode = intensities(opt.diode), site = opt.site } or data
 data = opt.mask and data:mask(opt.mask) or data
 data = opt.clean and data:clean { strategy = opt.strategy } or data
 
@@ -79,8 +103,7 @@ if opt.candidates then
     site = opt.site,
     each = function(fold, number)
       if name then
-        fold:save(("%s_%04d.ar"):format(name, number))
-        fold:plot(("%s_%04d.png"):format(name, number))
+        write(fold, ("%s_%04d"):format(name, number))
       end
     end,
   })
@@ -113,8 +136,7 @@ local fold = data:fold {
 }
 
 if name then
-  fold:save(name .. ".ar")
-  fold:plot(name .. ".png")
+  write(fold, name)
 end
 if opt.report then
   fold:report(name .. ".html")

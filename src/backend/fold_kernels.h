@@ -37,6 +37,7 @@ typedef struct {
                       channels */
     const ws_phase_line *lines; /* [chunk of the window][fold] */
     ws_tallies tallies;
+    bool polarised; /* as in ws_decode_job */
 } ws_tally_job;
 
 /* Of one bin of one sub-band. `exposure` sums hits times `present` over its channels. */

@@ -94,7 +94,8 @@ static int new_fold(lua_State *L) {
                     WS_GET(1, dm, 0),
                     WS_GET(1, aligned_dm, 0),
                     WS_GET(1, dispersion_constant, WS_DISPERSION_CONSTANT),
-                    .refine = ws_get_boolean(L, 1, "refine")};
+                    .refine = ws_get_boolean(L, 1, "refine"),
+                    .stokes = ws_get_boolean(L, 1, "stokes")};
     luaL_argcheck(L, plan.npieces > 0, 2, "no pieces");
     for (int axis = 0; axis < WS_OFFSETS; axis++)
         plan.uncertainty.turns[axis] = ws_get_number(L, 1, offset_names[axis], 0);
@@ -123,7 +124,9 @@ static int fill(lua_State *L) {
         folds[i] = check_fold(L, -1);
         lua_pop(L, 1);
         luaL_argcheck(L,
-                      folds[i]->nband == folds[0]->nband && folds[i]->nband <= stream->header.nchan &&
+                      folds[i]->nband == folds[0]->nband && folds[i]->stokes == folds[0]->stokes &&
+                          (!folds[i]->stokes || stream->header.all_stokes) &&
+                          folds[i]->nband <= stream->header.nchan &&
                           folds[i]->nsubint <= stream->header.nsamp,
                       2, "folds that do not suit the stream");
     }
@@ -172,9 +175,12 @@ static int fit(lua_State *L) {
     return 1;
 }
 
-/* profiles(fold, "whole", "time" or "frequency") returns [row][bin], and each row's number of samples */
+/* profiles(fold, "whole", "time" or "frequency", product from 0) returns [row][bin], and each row's number of
+ * samples */
 static int profiles(lua_State *L) {
-    const ws_fold *fold = check_fold(L, 1);
+    const lua_Integer product = luaL_optinteger(L, 3, 0);
+    luaL_argcheck(L, product >= 0 && product < ws_fold_products(check_fold(L, 1)), 3, "no such product");
+    const ws_fold view = ws_fold_product(check_fold(L, 1), (int)product), *fold = &view;
     const ws_fold_rows_by by =
         luaL_checkoption(L, 2, NULL, (const char *[]){"whole", "time", "frequency", NULL});
     const int64_t shape[] = {ws_fold_count_rows(fold, by), fold->nbin};
@@ -303,6 +309,7 @@ int ws_bind_fold(lua_State *L) {
                {"parse_angle", parse_angle}, {"barycentric_delay", barycentric_delay},
                {"from_geodetic", from_geodetic}, {"from_ecliptic", from_ecliptic});
     ws_set_integer(L, "MAX_BINS", WS_FOLD_MAX_BINS);
+    ws_set_integer(L, "NOISE_SNR", WS_FOLD_NOISE_SNR);
     ws_set_integer(L, "MAX_TERMS", WS_FOLD_MAX_TERMS);
     return 1;
 }

@@ -7,6 +7,7 @@
 #include "polarimetry/measure.h"
 #include "sinks/dynspec.h"
 #include "stages/mueller.h"
+#include "stages/stokes.h"
 
 #define SIGNAL "ws.diode_signal"
 #define CUT "ws.stokes_cut"
@@ -30,6 +31,22 @@ static int feed(lua_State *L) {
     WS_SET(&header->pol, orientation_deg);
     WS_SET(&header->pol, feed_angle_deg);
     WS_SET(&header->pol, diode_phase_deg);
+    return 1;
+}
+
+/* mixes({circular, swapped, conjugated}, whether the products are Stokes's) returns how much of each is in I,
+ * Q, U and V */
+static int mixes(lua_State *L) {
+    const ws_polarisation pol = {lua_toboolean(L, 2), .circular = ws_get_boolean(L, 1, "circular"),
+                                 .swapped = ws_get_boolean(L, 1, "swapped"),
+                                 .conjugated = ws_get_boolean(L, 1, "conjugated")};
+    double *shares =
+        memset(ws_push_array(L, WS_FLOAT64, 2, (int64_t[]){4, 4})->data, 0, sizeof(double[4][4]));
+    for (int p = 0; p < 4; p++) {
+        const ws_mix mix = ws_stokes_mix(&pol, p);
+        for (int i = 0; i < mix.count; i++)
+            shares[4 * p + mix.first + i] = mix.weights[i];
+    }
     return 1;
 }
 
@@ -164,7 +181,7 @@ static int measure(lua_State *L) {
     WS_SET(&found, linear_fraction_limit);
     WS_SET(&found, circular_fraction);
     WS_SET(&found, circular_fraction_error);
-    WS_SET(&found, linear_snr);
+    WS_SET(&found, polarised_snr);
     WS_SET(&found, polarisation_misfit);
     WS_SET(&found, noise);
     lua_insert(L, -2);
@@ -174,6 +191,6 @@ static int measure(lua_State *L) {
 int ws_bind_polarisation(lua_State *L) {
     ws_define_type(L, SIGNAL, free_signal, WS_AT_SCOPE_END);
     ws_define_type(L, CUT, free_cut, WS_AT_SCOPE_END);
-    return WS_LIBRARY(L, {"feed", feed}, {"diode", diode}, {"calibrate", calibrate}, {"derotate", derotate},
-                      {"cut", cut_out}, {"measure", measure});
+    return WS_LIBRARY(L, {"feed", feed}, {"mixes", mixes}, {"diode", diode}, {"calibrate", calibrate},
+                      {"derotate", derotate}, {"cut", cut_out}, {"measure", measure});
 }

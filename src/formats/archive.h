@@ -1,4 +1,5 @@
-/* Fold-mode PSRFITS of total intensity, as PSRCHIVE reads it. Channels are not dedispersed. */
+/* Fold-mode PSRFITS of total intensity or of Stokes parameters, as PSRCHIVE reads it. Channels are not
+ * dedispersed. */
 #pragma once
 #include "core/error.h"
 #include "core/header.h"
@@ -18,11 +19,11 @@ typedef struct {
     const char *source, *telescope;
     ws_archive_text par, predictor; /* either may have no lines */
     double ra_deg, dec_deg, dm;
-    int nsubint, nchan, nbin;
+    int nsubint, npol, nchan, nbin;
     const double *freqs_mhz;    /* [channel] */
     const ws_archive_row *rows; /* [subint] */
     const float *weights;       /* [subint][channel] */
-    const float *profiles;      /* [subint][channel][bin] */
+    const float *profiles;      /* [subint][product][channel][bin] */
 } ws_archive;
 
 bool ws_archive_write(const ws_archive *archive, const char *path, ws_error *err);

@@ -278,7 +278,8 @@ static void put_lines(FILE *out, const char *name, const char *column, ws_archiv
 static void put_archive_header(FILE *out, const ws_archive *archive, int64_t row_bytes) {
     static const char *const times[] = {"TSUBINT", "OFFS_SUB", "PERIOD"};
     ws_header header = *archive->header;
-    header.start_s = 0, header.npol = 1, header.ra_deg = archive->ra_deg, header.dec_deg = archive->dec_deg;
+    header.start_s = 0, header.npol = archive->npol, header.ra_deg = archive->ra_deg,
+    header.dec_deg = archive->dec_deg;
     snprintf(header.source, sizeof header.source, "%s", archive->source);
     snprintf(header.telescope, sizeof header.telescope, "%s", archive->telescope);
     put_observation(out, &header, "PSR");
@@ -288,9 +289,9 @@ static void put_archive_header(FILE *out, const ws_archive *archive, int64_t row
     put_table(out, &header, row_bytes, archive->nsubint, 8);
     for (int i = 0; i < 3; i++)
         put_column(out, i + 1, times[i], 1, 'D', "s");
-    put_vectors(out, 3, archive->nchan, 1);
-    put_column(out, 8, "DATA", (int64_t)archive->nchan * archive->nbin, 'I', NULL);
-    put_text(out, "TDIM8", "(%d,%d,1)", archive->nbin, archive->nchan);
+    put_vectors(out, 3, archive->nchan, archive->npol);
+    put_column(out, 8, "DATA", (int64_t)archive->npol * archive->nchan * archive->nbin, 'I', NULL);
+    put_text(out, "TDIM8", "(%d,%d,%d)", archive->nbin, archive->nchan, archive->npol);
     put_text(out, "EPOCHS", "VALID");
     put_integer(out, "NCHAN", archive->nchan);
     put_integer(out, "NBIN", archive->nbin);
@@ -305,20 +306,21 @@ static void put_archive_header(FILE *out, const ws_archive *archive, int64_t row
 
 static void store_subint(uint8_t *at, const ws_archive *archive, int subint) {
     const ws_archive_row *row = archive->rows + subint;
-    const size_t nchan = archive->nchan, nbin = archive->nbin;
+    const size_t nchan = archive->nchan, nbin = archive->nbin, all = archive->npol * nchan;
     at = store(store(store(at, row->length_s, true), row->epoch_s, true), row->period_s, true);
     for (size_t c = 0; c < nchan; c++)
         at = store(at, archive->freqs_mhz[c], true);
-    uint8_t *codes = at + 12 * nchan;
-    for (size_t cell = subint * nchan; cell < (subint + 1) * nchan; cell++, at += 4) {
+    for (size_t c = 0; c < nchan; c++)
+        at = store(at, archive->weights[subint * nchan + c], false);
+    uint8_t *codes = at + 8 * all;
+    for (size_t cell = subint * all; cell < (subint + 1) * all; cell++, at += 4) {
         const float *profile = archive->profiles + cell * nbin;
         float low = profile[0], high = low;
         for (size_t bin = 0; bin < nbin; bin++)
             low = fminf(low, profile[bin]), high = fmaxf(high, profile[bin]);
         const float offset = (low + high) / 2, scale = high > low ? (high - low) / (2 * (INT16_MAX - 1)) : 1;
-        store(at, archive->weights[cell], false);
-        store(at + 4 * nchan, offset, false);
-        store(at + 8 * nchan, scale, false);
+        store(at, offset, false);
+        store(at + 4 * all, scale, false);
         for (size_t bin = 0; bin < nbin; bin++) {
             const float code = fmaxf(-INT16_MAX, fminf(rintf((profile[bin] - offset) / scale), INT16_MAX));
             codes = mempcpy(codes, &(uint16_t){htobe16((int16_t)code)}, 2);
@@ -327,7 +329,7 @@ static void store_subint(uint8_t *at, const ws_archive *archive, int subint) {
 }
 
 bool ws_archive_write(const ws_archive *archive, const char *path, ws_error *err) {
-    const int64_t row_bytes = 24 + archive->nchan * (20 + 2 * (int64_t)archive->nbin);
+    const int64_t row_bytes = 24 + archive->nchan * (12 + archive->npol * (8 + 2 * (int64_t)archive->nbin));
     uint8_t *row = malloc(row_bytes);
     char *bytes = NULL;
     size_t size = 0;

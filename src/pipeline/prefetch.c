@@ -119,7 +119,8 @@ ws_weights *ws_prefetch_take(ws_prefetch *self, int64_t k, ws_plane *window, ws_
     self->costs.waiting_s += ws_now_s() - started_s;
     self->costs.bytes += (double)block->count * (double)ws_spectrum_bytes(&self->last->encoding.format);
     block->weights = NULL;
-    *window = block->planes[0];
+    for (int p = 0; p < self->last->encoding.nproducts; p++)
+        window[p] = block->planes[p];
     return weights;
 }
 

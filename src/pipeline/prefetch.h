@@ -26,7 +26,8 @@ void ws_prefetch_lay_out(ws_prefetch *ring, int size, ws_arena *device_memory);
 /* Windows [first, end) will be taken in order, each within `size` of those released. */
 bool ws_prefetch_start(ws_prefetch *ring, int64_t first, int64_t end, ws_error *err);
 
-/* Waits for window k, which then suits kernels on any queue. The caller owns the weights; NULL on failure. */
+/* Waits for window k, which then suits kernels on any queue: a plane for each product. The caller owns the
+ * weights; NULL on failure. */
 ws_weights *ws_prefetch_take(ws_prefetch *ring, int64_t k, ws_plane *window, ws_error *err);
 
 /* As ws_chain_reach. */

@@ -10,7 +10,8 @@
 #define BIN_S 5e-4
 #define LEAST_BINS 4096 /* unless there are fewer samples */
 #define MOST_BINS (1 << 24)
-#define CLIP_SIGMA 8 /* in one channel */
+#define MOST_PIECES 16 /* of the stream, that are summed at once */
+#define CLIP_SIGMA 8   /* in one channel */
 #define STEP_SIGMA 6
 #define LIKE_HEIGHT 1.5 /* the diode's steps are within this factor of each other */
 
@@ -31,8 +32,9 @@ typedef struct {
 typedef struct {
     int nchan;
     int64_t nbins;
-    moments *channels; /* [off, on][4][channel] */
-    float *levels;     /* [channel][mean, gain] */
+    moments *channels; /* [piece][off, on][4][channel] */
+    int npieces;
+    float *levels; /* [channel][mean, gain] */
     float *series;
     double *sums;    /* of the series before each bin */
     double sigma;    /* of a bin */
@@ -239,23 +241,34 @@ static bool add_states(void *user, int64_t first, int64_t count, float *spectra,
     const diode_search *self = user;
     const int64_t columns = 4L * self->nchan;
     for (int64_t t = 0; t < count; t++)
-        for (int64_t c = 0; self->states[first + t] <= ON && c < columns; c++)
+        for (int64_t c = 0; c < columns && self->states[first + t] <= ON; c++)
             add(self->channels + self->states[first + t] * columns + c, spectra[t * columns + c]);
     return true;
 }
 
+static bool read_piece(void *user, ws_cursor *cursor, int64_t piece, ws_error *err) {
+    diode_search own = *(const diode_search *)user;
+    own.channels += piece * 8 * own.nchan;
+    ws_range used = {own.nbins * piece / own.npieces, own.nbins * (piece + 1) / own.npieces};
+    while (used.first < used.end && own.states[used.first] > ON)
+        used.first++;
+    while (used.first < used.end && own.states[used.end - 1] > ON)
+        used.end--;
+    return used.first == used.end ||
+           ws_cursor_visit(cursor, used, &(ws_sink){add_states, &own, .in_order = true}, err);
+}
+
 static bool read_states(diode_search *self, const ws_stream *bins, ws_diode_signal *signal, const ws_run *run,
                         ws_error *err) {
-    ws_range used = {0, self->nbins};
-    while (used.first < used.end - 1 && self->states[used.first] > ON)
-        used.first++;
-    while (used.first < used.end - 1 && self->states[used.end - 1] > ON)
-        used.end--;
     const ws_request request = {"measuring the diode", .products = true, .absent = NAN};
     ws_pipeline *pipeline = ws_pipeline_open(bins, &request, run, err);
-    const bool ok =
-        pipeline && ws_pipeline_visit(pipeline, used, &(ws_sink){add_states, self, .in_order = true}, err);
+    const bool ok = pipeline && ws_pipeline_run(pipeline, self->npieces, read_piece, self, err);
     ws_pipeline_close(pipeline);
+    const int64_t columns = 8L * self->nchan;
+    for (int64_t i = columns; i < self->npieces * columns; i++) {
+        moments *all = self->channels + i % columns, own = self->channels[i];
+        all->sum += own.sum, all->squares += own.squares, all->count += own.count;
+    }
     const moments *off = self->channels, *on = off + 4L * self->nchan;
     for (int c = 0; c < 4 * self->nchan; c++)
         signal->stokes[c] = on[c].sum / on[c].count - off[c].sum / off[c].count;
@@ -266,7 +279,7 @@ static bool read_states(diode_search *self, const ws_stream *bins, ws_diode_sign
 
 static size_t lay_out(diode_search *self, void *base) {
     ws_arena memory = {base, 0};
-    self->channels = ws_arena_take(&memory, sizeof *self->channels * 8 * self->nchan);
+    self->channels = ws_arena_take(&memory, sizeof *self->channels * self->npieces * 8 * self->nchan);
     self->levels = ws_arena_take(&memory, sizeof *self->levels * 2 * self->nchan);
     self->series = ws_arena_take(&memory, self->nbins * sizeof *self->series);
     self->sums = ws_arena_take(&memory, (self->nbins + 1) * sizeof *self->sums);
@@ -282,6 +295,7 @@ bool ws_diode_measure(ws_diode_signal *signal, ws_stream *stream, const ws_run *
                           : NULL;
     if (!bins) return false;
     diode_search self = {bins->header.nchan, .nbins = bins->header.nsamp};
+    self.npieces = WS_CLAMP((1 << 17) / self.nchan, 1, MOST_PIECES);
     void *memory = calloc(1, lay_out(&self, NULL));
     lay_out(&self, memory);
     steps found = {0};

@@ -108,7 +108,8 @@ ws_faraday_fit ws_faraday_refine(const ws_faraday *data, double rm) {
     const double longest = ws_faraday_width(data) / 4;
     ws_faraday_fit fit = {.rm = rm};
     for (int round = 0; round < 20; round++) {
-        double power = 0, offset = 0, slope = 0, curvature = 0;
+        double power = 0, offset = 0, slope = 0, curvature = 0, counted = 0;
+        double complex shared = 0;
         for (int part = 0; part < data->nparts; part++) {
             double complex sum = 0, first = 0, second = 0;
             for (int c = 0; c < data->nchan; c++) {
@@ -118,13 +119,16 @@ ws_faraday_fit ws_faraday_refine(const ws_faraday *data, double rm) {
             }
             const double weight = 1 / data->variances[part];
             power += weight * norm(sum), offset += weight * creal(first * conj(sum));
+            const double complex own = weight * data->baselines[part] * sum;
+            shared += own, counted += norm(own);
             slope += 4 * weight * cimag(first * conj(sum));
             curvature += 8 * weight * (creal(second * conj(sum)) - norm(first));
         }
         offset /= power;
         const double move = curvature > 0 ? slope / curvature : copysign(longest, slope);
         fit.rm += fmax(-longest, fmin(move, longest));
-        fit.error = 4 * sqrt(power * band.total) * hypot(band.sigma, offset) / fabs(curvature);
+        fit.error = 4 * sqrt((power - counted + norm(shared)) * band.total) * hypot(band.sigma, offset) /
+                    fabs(curvature);
         fit.pivot_m2 = band.mean + offset;
         if (!(fabs(move) > 1e-3 * fit.error)) break;
     }

@@ -12,6 +12,7 @@ typedef struct {
     const double *weights;    /* [channel]: the amplitude that is expected */
     const double complex *qu; /* [part][channel]: Q + iU */
     const double *variances;  /* [part]: of Q, and of U, in any channel */
+    const double *baselines;  /* [part]: the sigma, within that, of an error that all parts share */
 } ws_faraday;
 
 /* The weighted sum of one part over the band, turned to infinite frequency. */

@@ -33,7 +33,7 @@ typedef struct {
     bool *is_off;  /* [column] */
     float *series; /* [column] */
     int non, noff, nlive, ngroups;
-    double sizes[MOST_GROUPS], variances[MOST_GROUPS];
+    double sizes[MOST_GROUPS], variances[MOST_GROUPS], baselines[MOST_GROUPS];
     int ends[MOST_GROUPS]; /* of each part, in groups */
     double complex *groups, *parts;
     double *lambda2_m2, *weights, *sums;
@@ -197,9 +197,10 @@ static void sum_parts(polarimeter *self, int nparts) {
             for (size_t c = 0; c < nchan; c++)
                 self->parts[part * nchan + c] += self->groups[group * nchan + c];
         self->variances[part] = variance_of(self, size);
+        self->baselines[part] = size / sqrt(self->noff);
     }
-    self->data =
-        (ws_faraday){(int)nchan, nparts, self->lambda2_m2, self->weights, self->parts, self->variances};
+    self->data = (ws_faraday){(int)nchan,  nparts,          self->lambda2_m2, self->weights,
+                              self->parts, self->variances, self->baselines};
 }
 
 static void split_evenly(polarimeter *self, int nparts) {
@@ -339,7 +340,7 @@ static void report_linear(const polarimeter *self, ws_faraday_fit fit, bool seen
         linear.sum += debiased(cabs(sum), misfit * sqrt(squares * data->variances[part]), freedom);
         vector += sum;
     }
-    found->linear_snr = sqrt(ws_faraday_power(data, fit.rm)) / misfit;
+    found->polarised_snr = sqrt(ws_faraday_power(data, fit.rm)) / misfit;
     found->linear_fraction = seen ? linear.sum / whole.sum : 0;
     found->linear_fraction_error = misfit * ratio_error(linear, whole);
     if (!seen) {

@@ -21,7 +21,7 @@ typedef struct {
     double pa_deg, pa_error_deg; /* at infinite frequency */
     double linear_fraction, linear_fraction_error, linear_fraction_limit;
     double circular_fraction, circular_fraction_error;
-    double linear_snr, polarisation_misfit;
+    double polarised_snr, polarisation_misfit;
     double
         noise; /* of a column of I, in the values' units: the channels' mean, weighted by the pulse's S/N */
 } ws_polarised;

@@ -47,8 +47,9 @@ typedef struct {
     int nbuffers;
     ws_gather_job gather;
     exchange on_device, on_host;
-    size_t tally_bytes;
+    size_t tally_bytes; /* of one product. The others' follow */
     void *device_memory, *host_memory;
+    int product; /* whose tallies are being emptied */
     int slice;
     int64_t next;         /* sample */
     int tallied, spectra; /* since the tallies were cleared: all, and those not blank */
@@ -65,7 +66,8 @@ static double period_of(const ws_fold *fold, const ws_header *header) {
 static bool plan_source(fold_source *source, const ws_fold *fold, ws_error *err) {
     const double turns = source->header->nchan < MANY_CHANNELS ? 16 : 8;
     source->request =
-        (ws_request){"folding", .slowest_s = turns * fmax(period_of(fold, source->header), source->slowest_s),
+        (ws_request){"folding", .products = fold->stokes,
+                     .slowest_s = turns * fmax(period_of(fold, source->header), source->slowest_s),
                      .most_window_bytes = MOST_WINDOW_BYTES};
     ws_prefetch *ring = ws_prefetch_plan(source->spectra, &source->request, NULL, err);
     if (!ring) return false;
@@ -155,6 +157,7 @@ static size_t lay_out(fold_pass *pass, void *base) {
     tallies->hits = ws_arena_take(&memory, tallies->nrows * sizeof(int32_t));
     tallies->present = ws_arena_take(&memory, tallies->nchan * sizeof(int32_t));
     pass->tally_bytes = memory.used;
+    ws_arena_take(&memory, (ws_fold_products(pass->folds[0]) - 1) * pass->tally_bytes);
     pass->gather.delays = ws_arena_take(&memory, tallies->nchan * sizeof(double));
     ws_prefetch_lay_out(pass->ring, pass->nbuffers, &memory);
     lay_out_exchange(pass, &pass->on_device, &memory);
@@ -192,9 +195,17 @@ static bool take_memory(fold_pass *pass, int count, ws_error *err) {
 
 /* ---- Running ---- */
 
+static ws_tallies tallies_of(const fold_pass *pass, int product) {
+    ws_tallies tallies = pass->gather.tallies;
+    const size_t skipped = product * pass->tally_bytes / sizeof(int32_t);
+    tallies.sums += skipped, tallies.hits += skipped, tallies.present += skipped;
+    return tallies;
+}
+
 static void clear_tallies(fold_pass *pass) {
     ws_device *device = pass->run->device;
-    device->backend->fill(device, WS_QUEUE_MAIN, pass->gather.tallies.sums, 0, pass->tally_bytes);
+    device->backend->fill(device, WS_QUEUE_MAIN, pass->gather.tallies.sums, 0,
+                          ws_fold_products(pass->folds[0]) * pass->tally_bytes);
     pass->tallied = pass->spectra = 0;
 }
 
@@ -243,9 +254,11 @@ static bool add_to_fold(void *user, int thread, int64_t i, ws_error *err) {
         return false;
     const size_t cell = subint_of(pass->source, fold, pass->slice) * count;
     const float per_spectrum = 1 / (float)pass->spectra;
+    float *sums = ws_fold_product(fold, pass->product).sums;
     int64_t exposure = 0;
     for (size_t j = 0; j < count; j++) {
-        fold->sums[cell + j] += (float)bins[j].sum / WS_FIXED_ONE;
+        sums[cell + j] += (float)bins[j].sum / WS_FIXED_ONE;
+        if (pass->product) continue;
         fold->weights[cell + j] += (float)bins[j].exposure * per_spectrum;
         exposure += bins[j].exposure;
     }
@@ -262,10 +275,14 @@ static bool empty_tallies(fold_pass *pass, ws_error *err) {
         pass->on_host.rates[i] = (fold->dm - fold->aligned_dm) * ws_fold_phase(fold, time_s, 1) * fold->nbin;
     }
     ws_device_upload(pass->run->device, pass->gather.rates, pass->on_host.rates, nfolds * sizeof(double));
-    device->backend->fold->gather(device, WS_QUEUE_MAIN, &pass->gather);
-    const bool ok =
-        device->backend->wait(device, WS_QUEUE_MAIN, err) &&
-        ws_pool_run(ws_prefetch_pool(pass->ring), pass->spectra ? nfolds : 0, add_to_fold, pass, err);
+    bool ok = true;
+    for (pass->product = 0; ok && pass->product < ws_fold_products(pass->folds[0]); pass->product++) {
+        ws_gather_job job = pass->gather;
+        job.tallies = tallies_of(pass, pass->product);
+        device->backend->fold->gather(device, WS_QUEUE_MAIN, &job);
+        ok = device->backend->wait(device, WS_QUEUE_MAIN, err) &&
+             ws_pool_run(ws_prefetch_pool(pass->ring), pass->spectra ? nfolds : 0, add_to_fold, pass, err);
+    }
     clear_tallies(pass);
     return ok;
 }
@@ -275,18 +292,17 @@ static bool fold_window(fold_pass *pass, const ws_plane *ready, const ws_weights
     ws_device *device = pass->run->device;
     const int64_t origin = weights->span.origin, end = WS_MIN(origin + weights->span.count, source->to);
     const int most_tallied = INT32_MAX / (((int)source->limit + 1) * WS_FIXED_ONE) + 1;
-    ws_tally_job job = {ready->window,
-                        ready->scaling,
-                        .dropout = source->dropout,
-                        .limit = source->limit,
-                        .lines = pass->on_device.lines,
-                        .tallies = pass->gather.tallies};
+    ws_tally_job job = {.limit = source->limit, .lines = pass->on_device.lines};
     upload_lines(pass, origin);
     while (pass->next < end) {
         const int64_t slice_end = slice_start(source, pass->slice + 1);
         const int count = (int)WS_MIN(WS_MIN(end, slice_end) - pass->next, most_tallied - pass->tallied);
         job.from = (int)(pass->next - origin), job.to = job.from + count;
-        device->backend->fold->add(device, WS_QUEUE_MAIN, &job);
+        for (int p = 0; p < ws_fold_products(pass->folds[0]); p++) {
+            job.window = ready[p].window, job.scaling = ready[p].scaling, job.tallies = tallies_of(pass, p);
+            job.polarised = p > 0, job.dropout = p ? -INFINITY : source->dropout;
+            device->backend->fold->add(device, WS_QUEUE_MAIN, &job);
+        }
         pass->next += count, pass->tallied += count;
         pass->spectra += ws_weights_count_present(weights, job.from, job.to);
         if ((pass->next == slice_end || pass->tallied == most_tallied) && !empty_tallies(pass, err))
@@ -316,11 +332,11 @@ static bool run_pass(fold_pass *pass, ws_error *err) {
     clear_tallies(pass);
     if (!ws_prefetch_start(pass->ring, first, end, err)) return false;
     for (int64_t k = first; k < end; k++) {
-        ws_plane ready;
+        ws_plane ready[WS_MAX_PRODUCTS];
         if (!overlap && !finish_before(pass, k, err)) return false;
-        ws_weights *weights = ws_prefetch_take(pass->ring, k, &ready, err);
+        ws_weights *weights = ws_prefetch_take(pass->ring, k, ready, err);
         const bool ok = weights && (!overlap || finish_before(pass, k, err)) &&
-                        fold_window(pass, &ready, weights, err) &&
+                        fold_window(pass, ready, weights, err) &&
                         ws_run_step(pass->run, "folding", (double)(pass->next - source->from) * tsamp_s,
                                     (double)(source->to - source->from) * tsamp_s, err);
         ws_weights_free(weights);

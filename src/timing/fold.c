@@ -9,7 +9,7 @@ void ws_fold_lay_out(ws_fold *fold, ws_arena *memory) {
     fold->times_s = ws_arena_take(memory, (fold->nsubint + 1) * sizeof(double));
     fold->freqs_mhz = ws_arena_take(memory, fold->nband * sizeof(double));
     fold->delays_s = ws_arena_take(memory, fold->nband * sizeof(double));
-    fold->sums = ws_arena_take(memory, cells * sizeof(float));
+    fold->sums = ws_arena_take(memory, ws_fold_products(fold) * cells * sizeof(float));
     fold->weights = ws_arena_take(memory, cells * sizeof(float));
 }
 

@@ -42,6 +42,7 @@ typedef struct {
     int npieces;
     double dm, dispersion_constant;
     int64_t refine;         /* true or false. A bool would leave padding, and these bytes are hashed */
+    int64_t stokes;         /* likewise: Q, U and V are folded too */
     int64_t timed;          /* the caller fills times_s too, alike for all the folds of a pass */
     double aligned_dm;      /* the part of `dm` that the stream has had taken out from between its channels */
     ws_offsets uncertainty; /* of the model: refinement reaches at least this far */
@@ -52,6 +53,7 @@ typedef struct {
     double *freqs_mhz;      /* [band]: the middles */
     double *delays_s;       /* [band]: for a unit of DM */
     float *sums, *weights;  /* [subint][band][bin]: of samples in sigma, and their number; still dispersed */
+    /* With `stokes`, the sums of Q, U and V follow I's. They are in I's sigma, and share its weights. */
 
     /* Set by ws_fold_stream: */
     double tsamp_s;
@@ -60,6 +62,17 @@ typedef struct {
 } ws_fold;
 
 void ws_fold_lay_out(ws_fold *fold, ws_arena *memory);
+
+static inline int ws_fold_products(const ws_fold *fold) {
+    return fold->stokes ? 4 : 1;
+}
+
+/* The same fold, with the sums of I, Q, U or V. */
+static inline ws_fold ws_fold_product(const ws_fold *fold, int product) {
+    ws_fold view = *fold;
+    view.sums += (size_t)product * fold->nsubint * fold->nband * fold->nbin;
+    return view;
+}
 
 void ws_fold_clear(ws_fold *fold); /* its sums and weights */
 

@@ -87,8 +87,10 @@ static float make_cell(const ws_fold *fold, ws_transform *transform, size_t cell
 bool ws_fold_save(const ws_fold *fold, ws_archive archive, const char *path, ws_error *err) {
     const size_t ncells = (size_t)fold->nsubint * fold->nband, nbin = fold->nbin;
     const double dm = ws_fold_dm(fold), centre_s = centre_delay_s(fold, archive.header);
+    archive.npol = ws_fold_products(fold);
     ws_archive_row *rows = malloc(fold->nsubint * sizeof *rows);
-    float *profiles = malloc(ncells * nbin * sizeof(float)), *weights = malloc(ncells * sizeof(float));
+    float *profiles = malloc(archive.npol * ncells * nbin * sizeof(float)),
+          *weights = malloc(ncells * sizeof(float));
     ws_phasor *harmonics = malloc((nbin / 2 + 1) * sizeof *harmonics);
     ws_transform transform;
     bool ok = (ws_transform_open(&transform, fold->nbin) && rows && profiles && weights && harmonics) ||
@@ -96,9 +98,12 @@ bool ws_fold_save(const ws_fold *fold, ws_archive archive, const char *path, ws_
     for (size_t cell = 0; ok && cell < ncells; cell++) {
         const size_t subint = cell / fold->nband, band = cell % fold->nband;
         if (band == 0) rows[subint] = describe_row(fold, (int)subint, centre_s);
-        weights[cell] =
-            make_cell(fold, &transform, cell, (dm * fold->delays_s[band] - centre_s) / rows[subint].period_s,
-                      harmonics, profiles + cell * nbin);
+        const double turns = (dm * fold->delays_s[band] - centre_s) / rows[subint].period_s;
+        for (int p = 0; p < archive.npol; p++) {
+            const ws_fold product = ws_fold_product(fold, p);
+            float *profile = profiles + ((subint * archive.npol + p) * fold->nband + band) * nbin;
+            weights[cell] = make_cell(&product, &transform, cell, turns, harmonics, profile);
+        }
     }
     archive.dm = dm * fold->dispersion_constant / WS_DISPERSION_CONSTANT; /* PSRCHIVE's */
     archive.nsubint = fold->nsubint, archive.nchan = fold->nband, archive.nbin = fold->nbin;

@@ -35,7 +35,8 @@ static ws_tally_job random_job(const spectra *data) {
                           -5,
                           4,
                           lines,
-                          {nchan, FOLDS, nrows, folds, .sums = NULL}};
+                          {nchan, FOLDS, nrows, folds, .sums = NULL},
+                          .polarised = !below(3)};
 }
 
 static int bin_of(const ws_tally_job *job, int fold, int t) {
@@ -58,7 +59,7 @@ static void tally_slowly(const ws_tally_job *job) {
             ws_raw_decode(&job->window.raw, t, c, 1, NAN, &x);
             const float own =
                 (x - (fit->mean + fit->slope * ((float)t - COUNT_OF_SPECTRA / 2.0f))) * fit->gain;
-            const float sigmas = own - job->scaling.common[t];
+            const float sigmas = own - (job->polarised ? 0 : 1) * job->scaling.common[t];
             if (!isfinite(sigmas) || own < job->dropout ||
                 !job->scaling.alive[(t >> CELL_SHIFT) * tallies->nchan + c])
                 continue;

@@ -346,3 +346,132 @@ def test_frb_20220610a_has_the_rm_that_rm_tools_finds(tmp_path):
     )
     assert ours[0] == pytest.approx(theirs["phiPeakPIfit_rm2"], abs=theirs["dPhiPeakPIfit_rm2"])
     assert wrapped(ours[1] - theirs["polAngle0Fit_deg"]) == pytest.approx(0, abs=theirs["dPolAngle0Fit_deg"])
+
+
+# ---- Pulsars ----
+
+PSRCHIVE = Path(os.environ.get("PSRCHIVE", ".tools/psrchive")).resolve()
+psrchive = pytest.mark.skipif(
+    not (PSRCHIVE / "bin/pdv").exists(), reason="PSRCHIVE is not installed: scripts/setup.sh psrchive"
+)
+PERIOD_S, PULSAR_RM = 0.0517, 183
+
+
+def peer(folder, program, *words):
+    env = os.environ | {"PSRCHIVE": str(PSRCHIVE), "TEMPO2": str(PSRCHIVE / "share/tempo2")}
+    command = [PSRCHIVE / "bin" / program, *map(str, words)]
+    return subprocess.run(command, cwd=folder, env=env, check=True, capture_output=True, text=True).stdout
+
+
+def record_pulsar(folder, scope, peak, feed_deg=0, **keys):
+    """Its angle swings about 35 degrees, and it has an interpulse."""
+    times, values = scope.record(4, lambda t: 0 * t)
+    phases = (times[:, None] - K * 20 * (scope.FREQS**-2 - 1500.0**-2)) / PERIOD_S % 1
+    swing = np.exp(2j * np.radians(35 + 500 * np.clip(phases - 0.3, -0.1, 0.1) * (phases < 0.55)))
+    linear = 0.7 * swing * np.exp(2j * PULSAR_RM * lambda2(scope.FREQS))
+    shape = peak * (np.exp(-(((phases - 0.3) / 0.04) ** 2)) + 0.2 * np.exp(-(((phases - 0.8) / 0.03) ** 2)))
+    # The products are linear in the Stokes parameters.
+    ones = np.ones(len(scope.FREQS))
+    plain, q, u = (scope.see(coherency(z * ones, -0.3), feed_deg) for z in (0j, 1 + 0j, 1j))
+    values += shape[:, None] * (
+        plain + linear.real[:, None] * (q - plain) + linear.imag[:, None] * (u - plain)
+    )
+    write_psrfits(folder / "psr.sf", values, scope.FREQS, scope.TSAMP, **scope.keys, **keys)
+
+
+def expect_pulsar(found):
+    assert found[0] == pytest.approx(PULSAR_RM, abs=1.5)
+    middle = np.degrees((found[0] - PULSAR_RM) * lambda2(Telescope.FREQS).mean())
+    assert wrapped(found[1] + middle - 35) == pytest.approx(0, abs=1)
+    assert found[2:] == pytest.approx([0.7, -0.3], abs=0.02)
+
+
+@pytest.fixture(scope="module")
+def folded(tmp_path_factory):
+    folder, scope = tmp_path_factory.mktemp("folded"), Telescope(8, "YX")
+    record_pulsar(folder, scope, 0.6, parallactic_deg(30002), STT_SMJD=30000)
+    _, diode = scope.record(3, lambda t: t % 0.09 < 0.045)
+    write_psrfits(folder / "cal.sf", diode, scope.FREQS, scope.TSAMP, **scope.keys)
+    words = f"fold psr.sf --diode cal.sf --period-s {PERIOD_S} --dm 20 --nsubint 4 --nbin 128 --out psr"
+    done = subprocess.run(
+        [os.environ["WHISTLER"], *words.split()], cwd=folder, check=True, capture_output=True
+    )
+    assert b"RM" in done.stdout
+    assert (folder / "psr.polarisation.png").exists()
+    return folder
+
+
+def test_a_fold_and_its_archive_give_the_pulsars_polarisation(folded):
+    found = whistler(
+        folded,
+        f"""b = ws.open "psr.sf":calibrate{{diode = ws.open "cal.sf"}}:fold{{period_s = {PERIOD_S}, dm = 20}}
+        {printing(FIELDS)}
+        b = ws.load "psr.ar":polarisation() {printing(FIELDS)}""",
+    )
+    expect_pulsar(found[0])
+    expect_pulsar(found[1])
+
+
+@psrchive
+def test_psrchive_finds_the_same_rm_and_signs(folded):
+    assert "verification OK" in peer(folded, "fitsverify", "-q", "psr.ar")
+    peer(folded, "pam", "-T", "-D", "-e", "sum", "psr.ar")
+    words = peer(folded, "rmfit", "-m", "-400,400,801", "-r", "psr.sum")
+    theirs, error = map(float, words.split("Best RM is:")[1].split()[:3:2])
+    (ours,) = whistler(folded, 'print(ws.load "psr.ar":polarisation().rm_rad_m2)')
+    assert ours[0] == pytest.approx(theirs, abs=error)
+    peer(folded, "pam", "-R", PULSAR_RM, "-e", "rm", "psr.sum")
+    iquv = np.loadtxt(peer(folded, "pdv", "-j", "F", "-t", "psr.rm").splitlines()[1:])[:, 3:]
+    peak = iquv[iquv[:, 0] > 0.9 * iquv[:, 0].max()].sum(0)
+    # PSRCHIVE gives angles at the middle of the band.
+    wanted = 0.7 * np.exp(2j * (np.radians(35) + PULSAR_RM * lambda2(1374)))
+    assert peak[1:] / peak[0] == pytest.approx([wanted.real, wanted.imag, -0.3], abs=0.05)
+    peer(folded, "pam", "--SS", "-e", "products", "psr.rm")
+    for name in "psr.sum", "psr.rm", "psr.products":
+        expect_pulsar(whistler(folded, f'b = ws.load "{name}":polarisation() {printing(FIELDS)}')[0])
+
+
+@psrchive
+@pytest.mark.parametrize("receptors", ["XY", "RL"])
+def test_psrchive_turns_angles_to_the_sky_as_we_do(tmp_path, receptors):
+    scope = Telescope(9, receptors)
+    scope.gains = np.ones((len(scope.FREQS), 1, 1)) * np.eye(2)
+    feed_deg = 10 - 45 * (receptors == "XY") + 20 + parallactic_deg(50002)
+    record_pulsar(tmp_path, scope, 0.6, feed_deg, FD_SANG=10, FA_REQ=20, STT_SMJD=50000)
+    fold = f"fold{{period_s = {PERIOD_S}, dm = 20, nsubint = 1, nbin = 128, stokes = true}}"
+    (ours,) = whistler(
+        tmp_path,
+        f"""obs = ws.open "psr.sf"
+        obs:{fold}:save "raw.ar"
+        b = obs:calibrate():{fold} {printing(FIELDS)}""",
+    )
+    expect_pulsar(ours)
+    (tmp_path / "frontend.psh").write_text("cal frontend\n")
+    peer(tmp_path, "psrsh", "-e", "sky", "frontend.psh", "raw.ar")
+    (theirs,) = whistler(tmp_path, f'b = ws.load "raw.sky":polarisation() {printing(FIELDS)}')
+    assert theirs == pytest.approx(ours, abs=0.3)
+
+
+@slow
+@pytest.mark.parametrize(("snr", "fwhm", "swing"), [(20, 0.03, 0), (100, 0.05, 6), (500, 0.15, 3)])
+def test_a_profiles_errors_are_honest(tmp_path, snr, fwhm, swing):
+    """`swing` is in radians of position angle for a turn of phase."""
+    rng, count = np.random.default_rng(snr), int(os.environ.get("BURST_TRIALS", "30"))
+    freqs, phases = 1500 - 4.0 * np.arange(64), np.arange(256) / 256 - 0.4
+    shape = np.exp(-4 * np.log(2) * (phases / fwhm) ** 2) * np.ones((64, 1))
+    qu = 0.6 * shape * np.exp(2j * (0.5 + swing * phases + 100 * lambda2(freqs)[:, None]))
+    signal = np.array([shape, qu.real, qu.imag, 0.2 * shape]) * snr / np.sqrt((shape**2).sum())
+    np.save(tmp_path / "cubes.npy", (signal + rng.standard_normal((count, *signal.shape))).astype("f4"))
+    found = whistler(
+        tmp_path,
+        f"""cubes, freqs = ws.load "cubes.npy", {{{", ".join(map(str, freqs))}}}
+        for i = 1, #cubes do
+          profiles = {{cube = cubes[i], freqs_mhz = freqs, chan_width_mhz = 0}}
+          b = require "ws.polarisation.profile".measure(profiles, {{}})
+          {printing(FIELDS + ERRORS)}
+        end""",
+    )
+    pulls = (found[:, :4] - [100, np.degrees(0.5), 0.6, 0.2]) / found[:, 4:]
+    print(f"\nS/N {snr}:", *(f"{np.mean(abs(p) < 1):.2f} ({np.mean(p):+.2f})" for p in pulls.T))
+    assert pulls.mean(0) == pytest.approx(0, abs=0.3 + 3 / count**0.5)
+    assert pulls.std(0) == pytest.approx(1, abs=0.12 + 2 / count**0.5)

@@ -97,6 +97,7 @@ ws.measure(obs, {found[1], {time_s = 0.1, dm = 1}})
 found:explain{time_s = 1, dm = 1}
 obs:fold{period_s = 0.1, dm = 30}
 obs:fold{period_s = 0.1, dm = 30, nbin = 8}:save "gone.ar" or ws.load "gone.ar"
+volts:detect{tsamp_s = 2e-5, stokes = "IQUV"}:fold{period_s = 0.001, dm = 0}:polarisation()
 obs:dedisperse(30):periodic()
 obs:dedisperse(30):periodic():explain{period_s = 1e-9, dm = 1}
 obs:dedisperse(30):periodic{min_sigma = -30, folds = 1}:head(2):with{period_s = 0/0, snr = 1/0}

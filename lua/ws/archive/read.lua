@@ -28,6 +28,8 @@ local MOST_BINS = 1 << 20
 ---@field lengths_s number[]
 ---@field pieces table[] of its predictor, in order; perhaps none
 ---@field has_aux_dm boolean
+---@field feed {circular: boolean, swapped: boolean, conjugated: boolean} what remains to be corrected
+---@field derotated boolean
 
 ---@param file userdata
 ---@param key string
@@ -92,6 +94,9 @@ local function read_primary(file, state)
   values.source, values.telescope = c.key(file, "SRC_NAME"), c.key(file, "TELESCOP")
   values.centre_mhz, values.bandwidth_mhz = number(file, "OBSFREQ"), number(file, "OBSBW")
   values.feed = c.key(file, "FD_POLN"):upper():find "^CIRC" and "circular" or "linear"
+  local reversed = (number(file, "BE_PHASE") or 0) < 0
+  state.feed = { circular = values.feed == "circular", swapped = (number(file, "FD_HAND") or 0) < 0 }
+  state.feed.conjugated = reversed ~= (number(file, "BE_DCC") == 0 and (values.bandwidth_mhz or 0) < 0)
   local ra_deg, dec_deg = 15 * c_fold.parse_angle((c.key(file, "RA"))), c_fold.parse_angle((c.key(file, "DEC")))
   values.ra_deg, values.dec_deg = ra_deg == ra_deg and ra_deg or nil, dec_deg == dec_deg and dec_deg or nil
 end
@@ -107,6 +112,10 @@ local function read_history(file, state)
   end
   state.values.centre_mhz = last "CTR_FREQ" or state.values.centre_mhz
   state.values.dedispersed, state.has_aux_dm = last "DEDISP" ~= nil, last "AUX_DM_C" ~= nil
+  state.derotated, state.feed.conjugated = last "RM_CORR" ~= nil, state.feed.conjugated and not last "BE_CORR"
+  if last "FD_CORR" then
+    state.feed.circular, state.feed.swapped = false, false
+  end
 end
 
 ---@param file userdata

@@ -14,8 +14,7 @@ local streams = require "ws.stream"
 local tables = require "ws.table"
 
 local FIRST = lists.split "candidate period_s dm accel_m_s2 snr duty_cycle band_fill time_fill search_snr id"
-local COLUMNS = lists.distinct(lists.append(FIRST, results.COLUMNS))
-local CELL_BYTES = 8
+local CELL_BYTES, STOKES_CELL_BYTES = 8, 20
 
 local Folds = tables.class {
   name = "folds",
@@ -93,12 +92,13 @@ local function targets_of(rows, stream, opt)
 end
 
 ---@param chosen ws.FoldShape[]
+---@param cell_bytes integer
 ---@return integer[][] passes of as many as the host's memory holds
-local function passes_for(chosen)
+local function passes_for(chosen, cell_bytes)
   local cap = ws.settings().memory
   local room, passes, left = cap > 0 and cap or require("ws.c.workers").node().memory_bytes / 3, {}, 0
   for i, shape in ipairs(chosen) do
-    local bytes = CELL_BYTES * shape.nbin * shape.nsubint * shape.nband
+    local bytes = cell_bytes * shape.nbin * shape.nsubint * shape.nband
     if bytes > left then
       passes[#passes + 1], left = {}, room
     end
@@ -133,13 +133,15 @@ local function fold_all(stream, given, opt)
       end
     end
   end
-  for i, pass in ipairs(passes_for(chosen)) do
+  for i, pass in ipairs(passes_for(chosen, opt.stokes and STOKES_CELL_BYTES or CELL_BYTES)) do
     local _ = i > 1 and collectgarbage()
     fold_pass(pass)
   end
   local inputs = { type(given) == "string" and files.identity(given).path or nil }
   lists.append(inputs, streams.state(stream).inputs)
-  local state = tables.state(tables.from_rows(lists.sort_by(rows, "-snr", "candidate"), COLUMNS, inputs))
+  local own = opt.stokes and results.STOKES_COLUMNS or results.COLUMNS
+  local columns = lists.distinct(lists.append(lists.copy(FIRST), own))
+  local state = tables.state(tables.from_rows(lists.sort_by(rows, "-snr", "candidate"), columns, inputs))
   state.extra = { folds = kept, stream = stream }
   return tables.new(state, Folds)
 end

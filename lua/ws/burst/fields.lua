@@ -59,7 +59,7 @@ fields.BURST = {
   { "neighbours", "integer", help = "components of other bursts that were fitted with it" },
   { "unsmeared", "boolean", help = "whether it was fitted as coherently dedispersed, whatever the header says" },
 }
-lists.append(fields.BURST, polarisation.FIELDS)
+lists.append(fields.BURST, lists.copy(polarisation.FIELDS))
 
 fields.NAMES = check.names(fields.BURST)
 

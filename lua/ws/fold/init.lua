@@ -8,6 +8,7 @@ local dispersion = require "ws.dispersion"
 local files = require "ws.files"
 local format = require "ws.format"
 local lists = require "ws.lists"
+local measures = require "ws.polarisation.measure"
 local motion = require "ws.fold.motion"
 local results = require "ws.fold.result"
 local shapes = require "ws.fold.shape"
@@ -56,7 +57,8 @@ local SETTINGS = {
   { "nbin", "integer", min = 4, max = c.MAX_BINS, help = "bins in a turn; chosen by the period if not given" },
   { "nsubint", "integer", min = 1, max = 1 << 16, help = "sub-integrations; 64 if the data hold that many turns" },
   { "subint_s", "number", above = 0, help = "their length, instead; the last takes what is left" },
-  { "nchan", "integer", min = 1, help = "sub-bands to keep; about 32 if not given" },
+  { "nchan", "integer", min = 1, help = "sub-bands to keep; about 32 if not given, or 128 with `stokes`" },
+  { "stokes", "boolean", help = "fold I, Q, U and V, and measure polarisation; true if the stream gives those" },
   { "site", "string|record", help = "a telescope's name, ITRF `x,y,z` in metres, or `{lon_deg, lat_deg, height_m}`" },
   dispersion.option "the plan's, or the usual one, unless given",
 }
@@ -144,11 +146,12 @@ function folds.make(stream, targets, chosen, opt, slowest_s)
   for i, target in ipairs(targets) do
     local plan = { dm = target.dm, dispersion_constant = opt.dispersion_constant, refine = target.refine }
     plan.aligned_dm = target.starts_s and target.dm
+    plan.stokes = opt.stokes
     cubes[i] = c.new(lists.merge(lists.merge(plan, chosen[i]), target.uncertainty), target.pieces)
   end
   local fills = c.fill(stream, cubes, slowest_s or 0)
   for i, target in ipairs(targets) do
-    made[i] = results.new(cubes[i], chosen[i], stream, target, fills[i])
+    made[i] = results.new(cubes[i], chosen[i], stream, target, fills[i], opt.stokes)
   end
   return made
 end
@@ -271,12 +274,14 @@ end
 
 ---The stream before it was dedispersed, over the same times.
 ---@param stream userdata
----@param opt table gets the plan's dispersion constant, and its DM if it has only one
+---@param opt table gets the plan's dispersion constant, and its DM if it has only one; and `stokes`
 ---@return userdata
 function folds.with_channels(stream, opt)
   local h, spectra, constant = streams.values(stream), streams.with_channels(stream)
-  if spectra == stream then
-    return stream
+  opt.stokes = opt.stokes or opt.stokes == nil and measures.wanted(stream) or nil
+  spectra = opt.stokes and not measures.wanted(spectra) and (spectra --[[@as any]]):stokes() or spectra
+  if not streams.state(stream).plan then
+    return spectra
   end
   opt.dm, opt.dispersion_constant = opt.dm or h.dm, opt.dispersion_constant or constant
   return (spectra --[[@as any]]):slice { from_s = h.start_s, to_s = h.start_s + h.length_s }

@@ -5,7 +5,9 @@ local declare = require "ws.declare"
 local define_plot = require "ws.plot.method"
 local dispersion = require "ws.dispersion"
 local files = require "ws.files"
+local measures = require "ws.polarisation.measure"
 local predictors = require "ws.fold.predictor"
+local profiles = require "ws.polarisation.profile"
 local results = require "ws.fold.result"
 local sites = require "ws.fold.sites"
 local streams = require "ws.stream"
@@ -41,18 +43,41 @@ local function archive_labels(fold)
   return labels
 end
 
+---@param fold table
+local function need_stokes(fold)
+  if not results.state(fold).stokes then
+    check.fail "this fold holds total intensity alone; fold with stokes = true"
+  end
+end
+
 declare.define {
   name = "fold:profile",
   help = "The dedispersed profile at the refined values, less its mean and in units of its noise.",
   options = {
     { "by", { "time", "frequency" }, help = "keep sub-integrations or sub-bands apart, as [row, bin]" },
+    { "product", { "I", "Q", "U", "V" }, default = "I", help = "of a fold of Stokes parameters, in I's units" },
   },
   returns = "array",
   example = EXAMPLE .. ':profile{by = "time"}',
   run = function(fold, opt)
     require "ws.array"
-    local profiles = c.profiles(results.state(fold).cube, opt.by or "whole")
-    return opt.by and profiles or profiles[1]
+    if opt.product ~= "I" then
+      need_stokes(fold)
+    end
+    local rows = c.profiles(results.state(fold).cube, opt.by or "whole", ("IQUV"):find(opt.product) - 1)
+    return opt.by and rows or rows[1]
+  end,
+}
+
+declare.define {
+  name = "fold:polarisation",
+  help = "Measure the polarisation of a fold of Stokes parameters, perhaps at a known RM. The result can be drawn.",
+  options = measures.OPTIONS,
+  returns = "polarisation",
+  example = profiles.EXAMPLE,
+  run = function(fold, opt)
+    need_stokes(fold)
+    return profiles.new(results.stokes_profiles(fold), opt)
   end,
 }
 
@@ -66,7 +91,8 @@ declare.define {
     if ARCHIVES[extension] then
       files.replace(path, results.inputs(fold), c.save, state.cube, state.stream, path, archive_labels(fold))
     elseif extension == "csv" or extension == "npy" or path == "-" then
-      tables.from_rows({ results.row(fold) }, results.COLUMNS, results.inputs(fold)):save(path)
+      local row = results.row(fold)
+      tables.from_rows({ row }, getmetatable(row).__order, results.inputs(fold)):save(path)
     else
       check.fail("%s: a fold is written as .ar, .rf or .fits, and its measurements as .csv or .npy", path)
     end

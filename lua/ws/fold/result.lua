@@ -5,6 +5,8 @@ local check = require "ws.check"
 local declare = require "ws.declare"
 local format = require "ws.format"
 local headers = require "ws.stream.header"
+local lists = require "ws.lists"
+local measures = require "ws.polarisation.measure"
 local session = require "ws.c.session"
 local streams = require "ws.stream"
 local words = require "ws.plot.words"
@@ -40,6 +42,7 @@ local FIELDS = {
 }
 
 results.COLUMNS = check.names(FIELDS)
+results.STOKES_COLUMNS = check.names(lists.append(FIELDS, lists.copy(measures.FIELDS)))
 
 ---@class ws.FoldState
 ---@field values table<string, number>
@@ -48,6 +51,7 @@ results.COLUMNS = check.names(FIELDS)
 ---@field stream userdata
 ---@field target ws.FoldTarget
 ---@field device? string
+---@field stokes? boolean
 
 local Fold, states, new = declare.sealed_class {
   name = "fold",
@@ -63,12 +67,14 @@ end
 
 function Fold.__pack(fold)
   local state = states[fold]
-  return { state.values, state.fit, c.dump(state.cube), state.stream, state.target, state.device }
+  return { state.values, state.fit, c.dump(state.cube), state.stream, state.target, state.device, state.stokes }
 end
 
 function Fold.__unpack(data)
   local values, fit, dump, stream, target, device = table.unpack(data, 1, 6)
-  return new { values = values, fit = fit, cube = c.undump(dump), stream = stream, target = target, device = device }
+  local state = { values = values, fit = fit, cube = c.undump(dump), stream = stream }
+  state.target, state.device, state.stokes = target, device, data[7]
+  return new(state)
 end
 
 ---@param period_s number
@@ -109,7 +115,7 @@ function results.summary(fold)
   if f.period_bary_s then
     table.insert(rows, 2, { "barycentric period", period_text(f.period_bary_s, f.period_error_s) })
   end
-  return rows
+  return lists.append(rows, measures.summary(f))
 end
 
 ---Every file that the fold was made from.
@@ -172,13 +178,32 @@ local function measurements(fit)
   }
 end
 
+---@param fold table of Stokes parameters
+---@return ws.StokesProfiles
+function results.stokes_profiles(fold)
+  local state = states[fold]
+  local h, cube = streams.values(state.stream), ws.zeros({ 4, fold.nchan, fold.nbin }, { dtype = "float32" })
+  for p = 1, 4 do
+    cube[p]:assign((c.profiles(state.cube, "frequency", p - 1)))
+  end
+  return {
+    cube = cube,
+    freqs_mhz = state.fit.freqs_mhz,
+    chan_width_mhz = h.chan_width_mhz * h.nchan / fold.nchan,
+    removed_rm = fold.nchan == h.nchan and measures.removed_rm(state.stream) or 0,
+    title = results.title(fold),
+    inputs = results.inputs(fold),
+  }
+end
+
 ---@param cube userdata filled
 ---@param shape {nbin: integer, nsubint: integer, nband: integer}
 ---@param stream userdata
 ---@param target ws.FoldTarget
 ---@param fill {band: number, time: number}
+---@param stokes? boolean
 ---@return table
-function results.new(cube, shape, stream, target, fill)
+function results.new(cube, shape, stream, target, fill, stokes)
   local h, fit = streams.values(stream), c.fit(cube)
   local values, middle_s = measurements(fit), h.start_s + h.length_s / 2
   values.mjd = headers.mjd_at(h, middle_s)
@@ -190,8 +215,12 @@ function results.new(cube, shape, stream, target, fill)
     values.period_bary_s = values.period_s * rate
     values.period_dot_bary = values.period_dot + values.period_s * change / rate
   end
-  local device = session.open_device()
-  return new { values = values, fit = fit, cube = cube, stream = stream, target = target, device = device }
+  local state = { values = values, fit = fit, cube = cube, stream = stream, target = target, stokes = stokes }
+  local fold = new(lists.merge(state, { device = session.open_device() }))
+  if stokes and fit.snr > c.NOISE_SNR then
+    lists.merge(values, (require("ws.polarisation.profile").measure(results.stokes_profiles(fold), {})))
+  end
+  return fold
 end
 
 results.row = declare.define {
@@ -200,8 +229,9 @@ results.row = declare.define {
   returns = "record",
   example = "ws.table{obs:fold{period_s = 0.1, dm = 30}:row()}",
   run = function(fold)
-    local row = setmetatable({}, { __order = results.COLUMNS })
-    for _, name in ipairs(results.COLUMNS) do
+    local columns = states[fold].stokes and results.STOKES_COLUMNS or results.COLUMNS
+    local row = setmetatable({}, { __order = columns })
+    for _, name in ipairs(columns) do
       row[name] = states[fold].values[name] or (0 / 0)
     end
     return row

@@ -68,7 +68,7 @@ end
 ---A shape for each target, with the same sub-bands, and fine enough for refinement to reach its uncertainties.
 ---@param targets ws.FoldTarget[]
 ---@param h table
----@param opt {nbin: integer?, nsubint: integer?, subint_s: number?, nchan: integer?}
+---@param opt {nbin: integer?, nsubint: integer?, subint_s: number?, nchan: integer?, stokes: boolean?}
 ---@return ws.FoldShape[]
 function shapes.choose(targets, h, opt)
   local freq, sweep = 0, 0
@@ -76,7 +76,9 @@ function shapes.choose(targets, h, opt)
     freq = math.max(freq, target.uncertainty.freq + 4 * target.uncertainty.fdot + 12 * target.uncertainty.fddot)
     sweep = math.max(sweep, target.uncertainty.sweep)
   end
-  local nband = opt.nchan and math.min(opt.nchan, h.nchan) or bands_for(h.nchan, power_of_two(32 * sweep, 32, 128))
+  -- Faraday rotation within a sub-band loses linear polarisation.
+  local wanted = opt.stokes and 128 or power_of_two(32 * sweep, 32, 128)
+  local nband = opt.nchan and math.min(opt.nchan, h.nchan) or bands_for(h.nchan, wanted)
   if opt.nsubint and opt.subint_s then
     check.fail "give nsubint or subint_s, not both"
   end

@@ -70,7 +70,7 @@ local function spectrum_panel(views, v, frequency)
   local freqs, nchan = ws.array(views.freqs_mhz), #views.freqs_mhz
   local turn = 4 * math.abs(v.rm_rad_m2 or 0) * LIGHT_M_MHZ ^ 2 * (freqs:max() - freqs:min()) / nchan / freqs:min() ^ 3
   local live = views.spectrum[1]:eq(views.spectrum[1])
-  local wanted = live:sum() / math.max(8, math.min(v.linear_snr ^ 2 / 16, 128))
+  local wanted = live:sum() / math.max(8, math.min(v.polarised_snr ^ 2 / 16, 128))
   local group = math.floor(math.max(1, math.min(wanted, math.pi / 2 / turn)))
   local function sums(values)
     local kept = ws.where(live, values, 0):slice { to = nchan // group * group }
@@ -133,6 +133,31 @@ function figures.burst(stream, b, opt)
   local fig = figures.arrange(v, views, x, { x = axis, y = select(2, dynspec.frequency_axis(info)), image })
   fig.title = words.title(h, streams.state(stream).inputs)
   fig.notes[#fig.notes + 1] = ("time 0 is %.5f s at DM %.6g"):format(b.time_s, place.dm)
+  return fig
+end
+
+---@param from ws.StokesProfiles
+---@param v table the values
+---@param views table
+---@return ws.Figure
+function figures.profile(from, v, views)
+  local nchan, nbin = table.unpack(from.cube.shape, 2)
+  local group, start = -(-nchan // 64), views.first_bin / nbin - (views.first_bin > 0.7 * nbin and 1 or 0)
+  local rows = views.intensity:slice { to = nchan // group * group }:reshape { -1, group, nbin }:sum { axis = 2 }
+  rows = rows - rows:median { axis = 2 }:reshape { -1, 1 }
+  local channels = { freqs_mhz = from.freqs_mhz, rows = nchan, row_width_mhz = from.chan_width_mhz } ---@type any
+  local centres, frequency = dynspec.frequency_axis(channels)
+  local image = { kind = "image", values = rows, x0 = start, x1 = start + 1, y0 = centres.first - centres.step / 2 }
+  image.y1, image.low, image.high = image.y0 + #rows * group * centres.step, rows:min(), rows:max()
+  local x, first, last = { first = start + 0.5 / nbin, step = 1 / nbin, count = nbin }, nil, nil
+  for bin, role in ipairs(views.roles) do
+    first, last = first or role == measures.ON and bin, role == measures.ON and bin or last
+  end
+  local margin = math.max(last - first, 8)
+  local axis = { label = "Phase", from = start + math.max(first - margin, 0) / nbin }
+  axis.to = start + math.min(last + 1.5 * margin, nbin) / nbin
+  local fig = figures.arrange(v, views, x, { x = axis, y = frequency, image })
+  fig.title = from.title
   return fig
 end
 

@@ -9,6 +9,7 @@ local measures = {}
 
 measures.ON, measures.NEAR, measures.OFF = 1, 0, -1
 
+---A class takes a copy, since declaring one changes its fields.
 ---@type table[]
 measures.FIELDS = {
   { "rm_rad_m2", "number", optional = true, help = "rotation measure, if linear polarisation is seen" },
@@ -20,7 +21,7 @@ measures.FIELDS = {
   { "linear_fraction_limit", "number", optional = true, help = "its upper limit at 2 sigma, only if L is not seen" },
   { "circular_fraction", "number", optional = true, help = "V / I, positive for left-hand circular polarisation" },
   { "circular_fraction_error", "number", optional = true, help = "its error" },
-  { "linear_snr", "number", optional = true, help = "S/N of L at the RM, or at the best one tried" },
+  { "polarised_snr", "number", optional = true, help = "S/N of L at the RM, or at the best one tried" },
   { "polarisation_misfit", "number", optional = true, help = "factor by which a poor fit has widened these errors" },
 }
 

@@ -66,6 +66,18 @@ describe(":calibrate and :derotate", function()
       assert.equal(0, iquv:stokes "I":dedisperse(0):read():ne(series):sum())
     end)
 
+    it("reach a fold, whose I is that of total intensity", function()
+      local iquv, settings = obs:calibrate { diode = recording() }, { period_s = 0.2, dm = 0, nbin = 16, nchan = 4 }
+      settings.refine = false
+      -- The diode is left in as the pulsar, and is all U.
+      local fold = iquv:fold(settings)
+      local profile = fold:profile()
+      assert.equal(0, iquv:stokes "I":fold(settings):profile():ne(profile):sum())
+      for product, share in pairs { Q = 0, U = 1, V = 0 } do
+        assert.near(0, (fold:profile { product = product } - share * profile):abs():max() / profile:max(), 0.01)
+      end
+    end)
+
     it("remove Faraday rotation, and leave I and V", function()
       local iquv = obs:calibrate { diode = true }
       local turned = iquv:derotate(123)

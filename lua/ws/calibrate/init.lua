@@ -2,9 +2,9 @@
 local c = require "ws.c.polarisation"
 local check = require "ws.check"
 local declare = require "ws.declare"
-local diodes = require "ws.polarisation.diode"
+local diodes = require "ws.calibrate.diode"
 local lists = require "ws.lists"
-local sky = require "ws.polarisation.sky"
+local sky = require "ws.calibrate.sky"
 local streams = require "ws.stream"
 
 local calibrate = streams.stage("calibrate", function(input, step)

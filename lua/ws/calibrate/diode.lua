@@ -53,8 +53,8 @@ local function judge(label, snrs, shares, solved)
   if #snrs == 0 then
     check.fail("%s: the diode's recording has no data in the stream's band", label)
   elseif snr < LEAST_SNR then
-    local message = "%s: the diode has S/N %.1f in a typical channel, which is too little; use a longer recording, "
-      .. "or average its channels with :downsample"
+    local message = "%s: no diode is seen clearly: what switches has S/N %.1f in a typical channel. For a faint one, "
+      .. "use a longer recording, or average its channels with :downsample"
     check.fail(message, label, snr)
   elseif solved == 0 or share < LEAST_POLARISED then
     check.fail("%s: what switches on and off is not a diode that lights both receptors coherently", label)
