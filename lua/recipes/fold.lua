@@ -21,7 +21,7 @@ local opt, files = ws.params {
     { "single_pulses", from = "stream:fold" },
     { "nchan", from = "stream:fold" },
     { "stokes", "boolean", default = false, help = "fold I, Q, U and V, and also write NAME.polarisation.png" },
-    { "diode", "path", help = "calibrate with this recording of a noise diode; implies --stokes" },
+    { "diode", "path", help = "calibrate with this recording or `.cf` of a noise diode; implies --stokes" },
     { "site", "string", help = "a telescope's name, or ITRF x,y,z in metres; the header's telescope unless given" },
     { "tsamp_s", "number", above = 0, help = "voltages only: time resolution to detect them at; 8e-6 unless given" },
     { "open", options_of = "ws.open" },
@@ -88,7 +88,10 @@ local function write(fold, stem)
 end
 
 local data = intensities(files)
-data = opt.diode and data:calibrate { diode = intensities(opt.diode), site = opt.site } or data
+if opt.diode then
+  local is_folded = opt.diode:find "%.cf$" or opt.diode:find "%.ar$"
+  data = data:calibrate { diode = is_folded and ws.load(opt.diode) or intensities(opt.diode), site = opt.site }
+end
 data = opt.mask and data:mask(opt.mask) or data
 data = opt.clean and data:clean { strategy = opt.strategy } or data
 

@@ -412,6 +412,33 @@ def test_a_fold_and_its_archive_give_the_pulsars_polarisation(folded):
     expect_pulsar(found[1])
 
 
+def test_a_folded_diode_calibrates_as_its_recording_does(folded):
+    scope = Telescope(8, "YX")
+    _, values = scope.record(3.2, lambda t: (t / scope.TSAMP + 7) % 64 < 32)
+    profiles = values.reshape(-1, 64, 4, 64).mean(0).transpose(1, 2, 0)
+    lists = {
+        "DAT_FREQ": scope.FREQS,
+        "DAT_WTS": np.arange(64) != 9,
+        "DAT_OFFS": np.zeros(256),
+        "DATA": profiles,
+    }
+    lists |= {"DAT_SCL": np.ones(256), "OFFS_SUB": np.ones(1), "PERIOD": np.full(1, 0.032)}
+    columns = [fits.Column(k, f"{v.size}E", array=v.reshape(1, -1).astype("f4")) for k, v in lists.items()]
+    table, primary = fits.BinTableHDU.from_columns(columns, name="SUBINT"), fits.PrimaryHDU()
+    table.header.update(NCHAN=64, NPOL=4, NBIN=64, POL_TYPE="AABBCRCI", DM=20)
+    primary.header.update(scope.keys, FITSTYPE="PSRFITS", OBS_MODE="CAL", STT_IMJD=MJD, STT_SMJD=0)
+    fits.HDUList([primary, table]).writeto(folded / "cal.cf")
+    (found,) = whistler(
+        folded,
+        f"""iquv = ws.open "psr.sf":calibrate{{diode = ws.load "cal.cf", diode_jy = 3}}
+        iquv:read():save "iquv.npy"
+        b = iquv:fold{{period_s = {PERIOD_S}, dm = 20}} {printing(FIELDS)}""",
+    )
+    expect_pulsar(found)
+    system = np.median(np.load(folded / "iquv.npy")[:, 0], 0)
+    assert (system[9], np.median(system)) == (0, pytest.approx(20, abs=0.15))
+
+
 @psrchive
 def test_psrchive_finds_the_same_rm_and_signs(folded):
     assert "verification OK" in peer(folded, "fitsverify", "-q", "psr.ar")

@@ -11,8 +11,9 @@ local LIGHT_M_MHZ = 299.792458
 
 ---I, Q, U and V, summed over time. Faraday rotation that was taken out is put back, since that is what is measured.
 ---@param state ws.ArchiveState
+---@param dm? number in place of the header's
 ---@return ws.StokesProfiles
-local function stokes_of(state)
+local function stokes_of(state, dm)
   local a, stored = state.values, state.profiles
   local is_stokes = a.pol_type:upper():find "^IQ" or a.pol_type:upper():find "^STOKE"
   if a.npol ~= 4 or not (is_stokes or a.pol_type:upper():find "CRCI") then
@@ -20,7 +21,7 @@ local function stokes_of(state)
   end
   local planes, freqs_mhz = {}, nil
   for p = 1, 4 do
-    local one = { profiles = stored:slice { axis = 2, from = p, to = p }, values = { npol = 1 } }
+    local one = { profiles = stored:slice { axis = 2, from = p, to = p }, values = { npol = 1, dm = dm } }
     setmetatable(one.values, { __index = a })
     local summed, _, means_mhz = archives.scrunch(setmetatable(one, { __index = state }), 1, a.nchan)
     planes[p], freqs_mhz = summed[1], ws.where(means_mhz[1]:gt(0), means_mhz[1], state.freqs_mhz[1])
@@ -58,3 +59,5 @@ declare.define {
     return profiles.new(stokes_of(archives.state(archive)), opt)
   end,
 }
+
+return stokes_of

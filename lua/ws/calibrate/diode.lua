@@ -80,18 +80,57 @@ local function same_recording(a, b)
   return one ~= nil and other ~= nil and one.path == other.path and streams.values(a).mjd == streams.values(b).mjd
 end
 
+---What a diode adds, as ws.c.polarisation.diode gives it, with its channels and its feed.
+---@param diode userdata
+---@return table
+local function recorded(diode)
+  local iquv = (diode --[[@as any]]):stokes()
+  local signal, feed = c.diode(iquv), c.feed(iquv)
+  signal.label, signal.channels = streams.state(streams.lineage(diode)[1]).label, streams.values(diode)
+  signal.switches, signal.circular, signal.phase_deg = #signal.on_s > 0, feed.circular, feed.diode_phase_deg
+  return signal
+end
+
+---The same from an archive, in which the diode was folded. The bins at its edges are left out.
+---@param archive table
+---@return table
+local function folded(archive)
+  local state = require("ws.archive").state(archive)
+  local from = require "ws.archive.polarisation" (state, 0)
+  local cube, nbin = from.cube, archive.nbin
+  local sigmas = cube[1]:std { axis = 2 }:reshape { -1, 1 }
+  local profile = ws.where(sigmas:gt(0), cube[1] / sigmas, 0):sum { axis = 1 }
+  local high, is_on, is_off = profile:gt((profile:min() + profile:max()) / 2):totable(), {}, {}
+  for bin = 1, nbin do
+    local steady = high[(bin - 2) % nbin + 1] == high[bin] and high[bin % nbin + 1] == high[bin]
+    is_on[bin], is_off[bin] = steady and high[bin] and 1 or 0, steady and not high[bin] and 1 or 0
+  end
+  local function level(chosen)
+    local shares = ws.array(chosen) / ws.array(chosen):sum()
+    local mean = (cube * shares):sum { axis = 3 }
+    local squares = ((cube[1] - mean[1]:reshape { -1, 1 }) ^ 2 * shares):sum { axis = 2 }
+    return mean, squares / (ws.array(chosen):sum() - 1)
+  end
+  local on, on_variance = level(is_on)
+  local off, off_variance = level(is_off)
+  local added, errors = (on - off):totable(), ws.where(sigmas:reshape { -1 }:gt(0), on_variance + off_variance, 0 / 0)
+  local signal = { i = added[1], q = added[2], u = added[3], v = added[4], errors = errors:sqrt():totable() }
+  signal.channels = { freqs_mhz = from.freqs_mhz, nchan = archive.nchan, chan_width_mhz = from.chan_width_mhz }
+  signal.label, signal.circular, signal.switches = state.path, state.feed.circular, errors:ge(0):sum() > 0
+  return signal
+end
+
 ---The part of :calibrate's step that comes from the diode: lists by the stream's channels, with NaN for those to mask.
----@param diode userdata of I, Q, U and V
----@param stream userdata
+---@param diode any a stream or an archive
+---@param stream userdata of I, Q, U and V
 ---@return table
 function diodes.measure(diode, stream)
-  local h, dh, circular = streams.values(stream), streams.values(diode), c.feed(stream).circular
-  local label = streams.state(streams.lineage(diode)[1]).label
-  if c.feed(diode).circular ~= circular then
+  local is_folded, h, feed = check.is(diode, "archive"), streams.values(stream), c.feed(stream)
+  local signal, circular = is_folded and folded(diode) or recorded(diode), feed.circular
+  local label, dh = signal.label, signal.channels
+  if signal.circular ~= circular then
     check.fail("%s: one of the diode's recording and the stream has linear receptors, and the other circular", label)
-  end
-  local signal = c.diode(diode)
-  if #signal.on_s == 0 then
+  elseif not signal.switches then
     check.fail("%s: no diode is seen to switch on or off", label)
   end
   local step, snrs, shares, solved = { aa = {}, bb = {}, cr = {}, ci = {} }, {}, {}, 0
@@ -112,7 +151,8 @@ function diodes.measure(diode, stream)
     solved = solved + (terms and 1 or 0)
   end
   judge(label, snrs, shares, solved)
-  step.on_s = same_recording(diode, stream) and signal.on_s or {}
+  step.phase_deg = signal.phase_deg or feed.diode_phase_deg
+  step.on_s = not is_folded and same_recording(diode, stream) and signal.on_s or {}
   return step
 end
 

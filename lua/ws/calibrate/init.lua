@@ -24,16 +24,14 @@ local function need_receptors(stream, what)
 end
 
 ---@param stream userdata
----@param diode userdata
+---@param diode any a stream or an archive
 ---@param opt table
 ---@return table step
 local function diode_step(stream, diode, opt)
-  need_receptors(diode, "the diode's recording")
   local name = opt.diode_jy and "diode_jy" or "diode_k"
   local a, b = diodes.strengths(name, opt[name] or 1, streams.values(stream).freqs_mhz, 1 / (opt.gain_k_jy or 1))
-  local iquv = (diode --[[@as any]]):stokes()
-  local step = diodes.measure(iquv, stream)
-  step.true_a, step.true_b, step.phase_deg = a, b, opt.diode_phase_deg or c.feed(iquv).diode_phase_deg
+  local step = diodes.measure(diode, (stream --[[@as any]]):stokes())
+  step.true_a, step.true_b, step.phase_deg = a, b, opt.diode_phase_deg or step.phase_deg
   step.unit = (opt.diode_jy or opt.gain_k_jy) and "Jy" or opt.diode_k and "K" or nil
   return step
 end
@@ -43,7 +41,7 @@ declare.define {
   help = "Give I, Q, U and V with each channel's gains and phase corrected by a noise diode, and with position angles "
     .. "from north. The diode is measured at once. Without one, only the angles are corrected.",
   options = {
-    { "diode", "stream|boolean", help = "a recording in which it switches; `true` for the stream itself" },
+    { "diode", "stream|archive|boolean", help = "a recording of it switching; `true` for the stream itself" },
     { "diode_k", "number|list", above = 0, help = "its temperature, or a list of `{MHz, K}` or `{MHz, A's, B's}`" },
     { "gain_k_jy", "number", above = 0, help = "the telescope's gain, which with `diode_k` gives Jy" },
     { "diode_jy", "number|list", above = 0, help = "its flux density, in place of those two" },
@@ -63,11 +61,16 @@ declare.define {
     need_receptors(stream, "this stream")
     c.calibrate(stream, {}) -- refuses a stream without four products, before any reading
     local diode = opt.diode == true and stream or opt.diode
+    local inputs = check.is(diode, "archive") and require("ws.archive").state(diode).inputs or {}
+    if check.is(diode, "stream") then
+      need_receptors(diode, "the diode's recording")
+      inputs = streams.state(diode).inputs
+    end
     local step = lists.merge(diode and diode_step(stream, diode, opt) or {}, sky(stream, opt))
     step.stage = "calibrate"
     local calibrated = calibrate(stream, step)
     local state = streams.state(calibrated)
-    state.inputs = lists.distinct(lists.append(lists.copy(state.inputs), diode and streams.state(diode).inputs or {}))
+    state.inputs = lists.distinct(lists.append(lists.copy(state.inputs), inputs))
     return calibrated
   end,
 }
