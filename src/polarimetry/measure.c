@@ -30,8 +30,9 @@ typedef struct {
 typedef struct {
     const ws_stokes_pulse *pulse;
     channel *channels;
-    bool *is_off;  /* [column] */
-    float *series; /* [column] */
+    bool *is_off;   /* [column] */
+    float *series;  /* [column] */
+    double redness; /* the variance of a sum of columns, over that if they were independent */
     int non, noff, nlive, ngroups;
     double sizes[MOST_GROUPS], variances[MOST_GROUPS], baselines[MOST_GROUPS];
     int ends[MOST_GROUPS]; /* of each part, in groups */
@@ -112,9 +113,27 @@ static void measure_noise(polarimeter *self) {
     if (changed) measure_channels(self);
 }
 
+/* A fold's bins share samples if they are finer than those. */
+static double measure_redness(const polarimeter *self) {
+    const int length = WS_MIN(self->non, 8);
+    double squares = 0, count = 0;
+    for (int t = 0, run = 0; t < self->pulse->ncolumns; t++) {
+        run = self->is_off[t] ? run + 1 : 0;
+        for (int c = 0; run && run % length == 0 && c < self->pulse->nchan; c++)
+            for (int p = STOKES_Q; self->channels[c].gain && p <= STOKES_U; p++) {
+                double sum = 0;
+                for (int i = 0; i < length; i++)
+                    sum += value(self, p, c, t - i);
+                squares += sum * sum, count++;
+            }
+    }
+    const double ratio = squares / count / length / (1 - (double)length / self->noff);
+    return self->noff > 2 * length && ratio > 1 + 3 * sqrt(2 / count) ? ratio : 1;
+}
+
 /* Of a sum of that many columns, with the error of their baseline. */
 static double variance_of(const polarimeter *self, double columns) {
-    return columns * (1 + columns / self->noff);
+    return self->redness * columns * (1 + columns / self->noff);
 }
 
 /* ---- Sums over the pulse ---- */
@@ -197,7 +216,7 @@ static void sum_parts(polarimeter *self, int nparts) {
             for (size_t c = 0; c < nchan; c++)
                 self->parts[part * nchan + c] += self->groups[group * nchan + c];
         self->variances[part] = variance_of(self, size);
-        self->baselines[part] = size / sqrt(self->noff);
+        self->baselines[part] = size * sqrt(self->redness / self->noff);
     }
     self->data = (ws_faraday){(int)nchan,  nparts,          self->lambda2_m2, self->weights,
                               self->parts, self->variances, self->baselines};
@@ -236,7 +255,7 @@ static void split_by_angle(polarimeter *self, double rm, double misfit) {
     int starts[MOST_GROUPS + 1] = {0}, counts[MOST_GROUPS + 1] = {0};
     ws_faraday groups = self->data;
     groups.qu = self->groups;
-    const double sigma = misfit * sqrt(weight_squares(self));
+    const double sigma = misfit * sqrt(self->redness * weight_squares(self));
     for (int end = 1; end <= self->ngroups; end++) {
         sums[end - 1] = ws_faraday_sum(&groups, end - 1, rm) / sigma;
         costs[end] = INFINITY;
@@ -419,6 +438,7 @@ static void view_spectra(const polarimeter *self, double rm, const ws_polarised_
 
 static bool measure(polarimeter *self, ws_polarised *found, const ws_polarised_views *views, ws_error *err) {
     const ws_stokes_pulse *pulse = self->pulse;
+    self->redness = measure_redness(self);
     sum_pulse(self);
     model_spectrum(self);
     split_evenly(self, 1);
