@@ -149,8 +149,10 @@ static void gather_band(const ws_gather_job *job, int fold, int band) {
     const int32_t *hits = tallies->hits + rows.first_row;
     const int64_t nchan = tallies->nchan;
     const size_t width = ws_tally_width(tallies);
-    ws_band_bin *out = job->bins + ws_band_place(rows, job->nband, band);
-    memset(out, 0, rows.nbin * sizeof *out);
+    struct {
+        int64_t sum, exposure;
+    } out[rows.nbin];
+    memset(out, 0, sizeof out);
     for (int c = (int)(band * nchan / job->nband); c < (band + 1) * nchan / job->nband; c++) {
         const int32_t *sums = tallies->sums + ws_tally_place(tallies, rows.first_row, c);
         const int64_t present = tallies->present[c];
@@ -161,6 +163,9 @@ static void gather_band(const ws_gather_job *job, int fold, int band) {
             from = from + 1 == rows.nbin ? 0 : from + 1;
         }
     }
+    ws_band_bin *bins = job->bins + ws_band_place(rows, job->nband, band);
+    for (int bin = 0; bin < rows.nbin; bin++)
+        bins[bin] = (ws_band_bin){(float)out[bin].sum, (float)out[bin].exposure};
 }
 
 static void gather(ws_device *device, ws_queue queue, const ws_gather_job *job) {

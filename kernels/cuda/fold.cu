@@ -149,23 +149,24 @@ __global__ void gather_bands(const __grid_constant__ ws_gather_job job) {
               end = (band + 1) * (int64_t)tallies.nchan / job.nband;
     const ws_fold_rows rows = tallies.folds[fold];
     ws_band_bin *bins = job.bins + ws_band_place(rows, job.nband, band);
-    for (int c = first; c < end; c += GATHERERS) {
-        const int count = min(end - c, GATHERERS);
-        __syncthreads();
-        if (threadIdx.x < count)
-            shifts[threadIdx.x] = ws_channel_shift(job.rates[fold], job.delays[c + threadIdx.x], rows.nbin);
-        __syncthreads();
-        for (int bin = threadIdx.x; bin < rows.nbin; bin += GATHERERS) {
-            ws_band_bin out = c == first ? ws_band_bin{0, 0} : bins[bin];
+    for (int bin = threadIdx.x; bin - (int)threadIdx.x < rows.nbin; bin += GATHERERS) {
+        int64_t sum = 0, exposure = 0;
+        for (int c = first; c < end; c += GATHERERS) {
+            const int count = min(end - c, GATHERERS);
+            __syncthreads();
+            if (threadIdx.x < count)
+                shifts[threadIdx.x] =
+                    ws_channel_shift(job.rates[fold], job.delays[c + threadIdx.x], rows.nbin);
+            __syncthreads();
 #pragma unroll 4
-            for (int i = 0; i < count; i++) {
+            for (int i = 0; i < (bin < rows.nbin ? count : 0); i++) {
                 const int from = bin + shifts[i],
                           row = rows.first_row + (from < rows.nbin ? from : from - rows.nbin);
-                out.sum += __ldg(tallies.sums + ws_tally_place(&tallies, row, c + i));
-                out.exposure += (int64_t)__ldg(tallies.present + c + i) * __ldg(tallies.hits + row);
+                sum += __ldg(tallies.sums + ws_tally_place(&tallies, row, c + i));
+                exposure += (int64_t)__ldg(tallies.present + c + i) * __ldg(tallies.hits + row);
             }
-            bins[bin] = out;
         }
+        if (bin < rows.nbin) bins[bin] = {(float)sum, (float)exposure};
     }
 }
 

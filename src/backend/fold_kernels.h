@@ -40,9 +40,10 @@ typedef struct {
     bool polarised; /* as in ws_decode_job */
 } ws_tally_job;
 
-/* Of one bin of one sub-band. `exposure` sums hits times `present` over its channels. */
+/* Of one bin of one sub-band. `exposure` sums hits times `present` over its channels. Both are rounded only
+ * at the end. */
 typedef struct {
-    int64_t sum, exposure;
+    float sum, exposure;
 } ws_band_bin;
 
 /* Sums channels into sub-bands, each turned back by the whole bins nearest to rates[fold] * delays[channel].

@@ -49,10 +49,12 @@ typedef struct {
     exchange on_device, on_host;
     size_t tally_bytes; /* of one product. The others' follow */
     void *device_memory, *host_memory;
-    int product; /* whose tallies are being emptied */
     int slice;
     int64_t next;         /* sample */
     int tallied, spectra; /* since the tallies were cleared: all, and those not blank */
+    struct {
+        int slice, product, spectra; /* no spectra once they have been fetched */
+    } gathered;
 } fold_pass;
 
 /* ---- The input ---- */
@@ -249,21 +251,30 @@ static bool add_to_fold(void *user, int thread, int64_t i, ws_error *err) {
     const size_t first = ws_band_place(pass->on_host.rows[i], fold->nband, 0),
                  count = (size_t)fold->nband * fold->nbin;
     ws_band_bin *bins = pass->on_host.bins + first;
-    if (!device->backend->receive(device, thread, WS_QUEUE_MAIN, bins, pass->gather.bins + first,
+    if (!device->backend->receive(device, thread, WS_QUEUE_ASIDE, bins, pass->gather.bins + first,
                                   count * sizeof *bins, err))
         return false;
-    const size_t cell = subint_of(pass->source, fold, pass->slice) * count;
-    const float per_spectrum = 1 / (float)pass->spectra;
-    float *sums = ws_fold_product(fold, pass->product).sums;
-    int64_t exposure = 0;
+    const size_t cell = subint_of(pass->source, fold, pass->gathered.slice) * count;
+    const float per_spectrum = 1 / (float)pass->gathered.spectra;
+    float *sums = ws_fold_product(fold, pass->gathered.product).sums;
+    for (size_t j = 0; j < count; j++)
+        sums[cell + j] += bins[j].sum / WS_FIXED_ONE;
+    if (pass->gathered.product) return true;
+    double exposure = 0;
     for (size_t j = 0; j < count; j++) {
-        sums[cell + j] += (float)bins[j].sum / WS_FIXED_ONE;
-        if (pass->product) continue;
-        fold->weights[cell + j] += (float)bins[j].exposure * per_spectrum;
+        fold->weights[cell + j] += bins[j].exposure * per_spectrum;
         exposure += bins[j].exposure;
     }
-    fold->weight += (double)exposure / pass->spectra;
+    fold->weight += exposure / pass->gathered.spectra;
     return true;
+}
+
+/* This is put off until the device has the next spectra to work on. */
+static bool fetch_gathered(fold_pass *pass, ws_error *err) {
+    const int count = pass->gathered.spectra ? pass->gather.tallies.nfolds : 0;
+    const bool ok = ws_pool_run(ws_prefetch_pool(pass->ring), count, add_to_fold, pass, err);
+    pass->gathered.spectra = 0;
+    return ok;
 }
 
 static bool empty_tallies(fold_pass *pass, ws_error *err) {
@@ -275,16 +286,17 @@ static bool empty_tallies(fold_pass *pass, ws_error *err) {
         pass->on_host.rates[i] = (fold->dm - fold->aligned_dm) * ws_fold_phase(fold, time_s, 1) * fold->nbin;
     }
     ws_device_upload(pass->run->device, pass->gather.rates, pass->on_host.rates, nfolds * sizeof(double));
-    bool ok = true;
-    for (pass->product = 0; ok && pass->product < ws_fold_products(pass->folds[0]); pass->product++) {
+    for (int product = 0; product < ws_fold_products(pass->folds[0]); product++) {
+        if (!fetch_gathered(pass, err)) return false;
         ws_gather_job job = pass->gather;
-        job.tallies = tallies_of(pass, pass->product);
+        job.tallies = tallies_of(pass, product);
         device->backend->fold->gather(device, WS_QUEUE_MAIN, &job);
-        ok = device->backend->wait(device, WS_QUEUE_MAIN, err) &&
-             ws_pool_run(ws_prefetch_pool(pass->ring), pass->spectra ? nfolds : 0, add_to_fold, pass, err);
+        if (!device->backend->wait(device, WS_QUEUE_MAIN, err)) return false;
+        pass->gathered.slice = pass->slice, pass->gathered.spectra = pass->spectra,
+        pass->gathered.product = product;
     }
     clear_tallies(pass);
-    return ok;
+    return true;
 }
 
 static bool fold_window(fold_pass *pass, const ws_plane *ready, const ws_weights *weights, ws_error *err) {
@@ -303,6 +315,7 @@ static bool fold_window(fold_pass *pass, const ws_plane *ready, const ws_weights
             job.polarised = p > 0, job.dropout = p ? -INFINITY : source->dropout;
             device->backend->fold->add(device, WS_QUEUE_MAIN, &job);
         }
+        if (!fetch_gathered(pass, err)) return false;
         pass->next += count, pass->tallied += count;
         pass->spectra += ws_weights_count_present(weights, job.from, job.to);
         if ((pass->next == slice_end || pass->tallied == most_tallied) && !empty_tallies(pass, err))
@@ -342,7 +355,7 @@ static bool run_pass(fold_pass *pass, ws_error *err) {
         ws_weights_free(weights);
         if (!ok) return false;
     }
-    return true;
+    return fetch_gathered(pass, err);
 }
 
 /* Returns how many of the folds it made, or 0 on failure. */

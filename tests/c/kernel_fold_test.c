@@ -71,7 +71,11 @@ static void tally_slowly(const ws_tally_job *job) {
     }
 }
 
-static void gather_slowly(const ws_gather_job *job) {
+typedef struct {
+    int64_t sum, exposure;
+} exact_bin;
+
+static void gather_slowly(const ws_gather_job *job, exact_bin *bins) {
     const ws_tallies *tallies = &job->tallies;
     for (int c = 0, band = 0; c < tallies->nchan; c++) {
         band += c == (band + 1) * tallies->nchan / job->nband;
@@ -80,8 +84,7 @@ static void gather_slowly(const ws_gather_job *job) {
             for (int bin = 0; bin < rows.nbin; bin++) {
                 const long to =
                     ((bin - lrint(job->rates[fold] * job->delays[c])) % rows.nbin + rows.nbin) % rows.nbin;
-                ws_band_bin *out =
-                    job->bins + (size_t)rows.first_row * job->nband + (size_t)band * rows.nbin + to;
+                exact_bin *out = bins + (size_t)rows.first_row * job->nband + (size_t)band * rows.nbin + to;
                 out->sum += tallies->sums[ws_tally_place(tallies, rows.first_row + bin, c)];
                 out->exposure += (int64_t)tallies->present[c] * tallies->hits[rows.first_row + bin];
             }
@@ -123,9 +126,10 @@ static void check_folds(int format, int nchan) {
     host.tallies.hits = host_array(nrows, sizeof(int32_t));
     host.tallies.present = host_array(nchan, sizeof(int32_t));
     const ws_gather_job expected = {host.tallies, nband, random_numbers(FOLDS, 100), random_numbers(nchan, 1),
-                                    host_array((size_t)nband * nrows, sizeof(ws_band_bin))};
+                                    NULL};
+    exact_bin *exact = host_array((size_t)nband * nrows, sizeof *exact);
     tally_slowly(&host);
-    gather_slowly(&expected);
+    gather_slowly(&expected, exact);
     FOR_EACH_BACK_END {
         ws_device *device = suite.current->device;
         ws_tally_job first = job_on_device(host, &data), second = first;
@@ -139,8 +143,8 @@ static void check_folds(int format, int nchan) {
         device->backend->fold->gather(device, WS_QUEUE_MAIN, &gather);
         const ws_band_bin *bins = from_device(gather.bins, bytes);
         for (int i = 0; i < nband * nrows; i++) {
-            expect_near(bins[i].sum, expected.bins[i].sum, 0, "sum %d", i);
-            expect_near(bins[i].exposure, expected.bins[i].exposure, 0, "exposure %d", i);
+            expect_near(bins[i].sum, (float)exact[i].sum, 0, "sum %d", i);
+            expect_near(bins[i].exposure, (float)exact[i].exposure, 0, "exposure %d", i);
         }
     }
 }
