@@ -1,16 +1,19 @@
--- Draws the tutorial's pictures again from its own code. Run it in the folder that has 28.fil, with the path
--- of docs/ as its argument.
-local docs = assert(arg[1], "give the path of docs/")
-local text = require("ws.files").read_text(docs .. "/tutorial.md", 1 << 20)
+-- Draws a tutorial's pictures again from its own code. Give it the page, such as docs/repeater.md. For
+-- docs/tutorial.md, run it in the folder that has 28.fil.
+local page = assert(arg[1], "give the path of a page")
+local text = require("ws.files").read_text(page, 1 << 20)
 
 for code, after in text:gmatch "```lua\n(.-)```\n\n([^\n]*)" do
   local image = after:match "^!%[.-%]%((.-)%)"
+  local lines = {}
   for line in code:gmatch "[^\n]+" do
-    local object, options = line:match "^(.*):plot[({](.*)[)}]$"
+    local object, options = line:match "^(.*):plot{(.*)}$"
+    object = object or line:match "^(.*):plot%(%)$"
     if image and object then
-      local size = object == "burst" and "" or "width_in = 6.4, height_in = 3.8, "
-      line = ("%s:plot(%q, {dpi = 100, %s%s})"):format(object, docs .. "/" .. image, size, options)
+      local size = (object == "burst" or (options or ""):find "width_in") and "" or "width_in = 6.4, height_in = 3.8, "
+      line = ("%s:plot(%q, {dpi = 100, %s%s})"):format(object, page:gsub("[^/]*$", image, 1), size, options or "")
     end
-    assert(load("return " .. line) or load(line))()
+    lines[#lines + 1] = line:find "^%S" and load("return " .. line) and ("local _ = %s"):format(line) or line
   end
+  assert(load(table.concat(lines, "\n")))()
 end

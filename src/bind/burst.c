@@ -107,6 +107,7 @@ static int measure(lua_State *L) {
                                   WS_GET(2, freq_hi_mhz, INFINITY),
                                   WS_GET(2, dispersion_constant, WS_DISPERSION_CONSTANT),
                                   ws_get_boolean(L, 2, "dm_fixed"),
+                                  WS_GET(2, fixed_dm, 0),
                                   ws_get_boolean(L, 2, "unsmeared"),
                                   others,
                                   nothers};
@@ -143,10 +144,14 @@ static int draw(lua_State *L) {
     return 0;
 }
 
-/* save_archive(cut, stream, path, {dispersion_constant}) */
+/* save_archive(cut, stream, path, {dispersion_constant}, Stokes parameters of its shape or nil) */
 static int save_archive(lua_State *L) {
+    const ws_dynspec *cut = ws_check_dynspec(L, 1);
+    const ws_array *stokes = lua_toboolean(L, 5) ? ws_check_packed(L, 5, WS_FLOAT32) : NULL;
+    luaL_argcheck(L, !stokes || ws_array_size(stokes) == (int64_t)4 * cut->rows * cut->columns, 5,
+                  "another shape");
     ws_error err;
-    return ws_burst_archive(ws_check_dynspec(L, 1), &ws_check_stream(L, 2)->header,
+    return ws_burst_archive(cut, stokes ? stokes->data : NULL, &ws_check_stream(L, 2)->header,
                             ws_get_number(L, 4, "dispersion_constant", WS_DISPERSION_CONSTANT),
                             luaL_checkstring(L, 3), &err)
                ? 0

@@ -5,12 +5,17 @@
 #include <stdlib.h>
 
 #include "common/shared.h"
+#include "core/physics.h"
 #include "single_pulse/burst_components.h"
 
 #define LEAST_SNR 5
-#define LEAST_BLIND_SNR 6 /* without a width, the search is wider and so are noise's chances */
-#define SPARED_SNR 2.5    /* in a channel: from about here, a scintle can be masked as interference */
-#define FINEST_COLUMNS 3  /* across the narrowest component, if the samples allow */
+#define LEAST_BLIND_SNR 6   /* without a width, the search is wider and so are noise's chances */
+#define SPARED_SNR 2.5      /* in a channel: from about here, a scintle can be masked as interference */
+#define FINEST_COLUMNS 3    /* across the narrowest component, if the samples allow */
+#define LINKED_WIDTHS 1.25  /* times the sum of two FWHMs: closer components are one burst */
+#define BACKGROUND_WIDTHS 8 /* of the guess: a wider component beneath a burst is the baseline's wander */
+#define CARRIER_WIDTHS 2
+#define DM_WIDTHS 10 /* of the guess, by which the fit may change its sweep */
 #define MAX_READS 4
 #define MAX_ROUNDS 4
 
@@ -33,6 +38,16 @@ static ws_burst_place wanted_place(const analysis *a) {
     return place_of(a, a->wanted.time_s, a->wanted.dm, a->wanted.width_s);
 }
 
+/* For a unit of DM, at the middle of the band in which the burst was seen. */
+static double middle_delay_s(const analysis *a) {
+    const ws_header *header = &a->reader->stream->header;
+    const ws_band band = ws_header_band(header);
+    const double mhz =
+        (fmax(a->wanted.freq_lo_mhz, band.lo_mhz) + fmin(a->wanted.freq_hi_mhz, band.hi_mhz)) / 2;
+    return isnan(header->dm) && mhz > 0 ? ws_delay_s(a->wanted.dispersion_constant, mhz, header->ref_freq_mhz)
+                                        : 0;
+}
+
 /* How long after a track a component peaks, at its own frequency. */
 static double offset_from(const ws_burst_model *model, int k, ws_burst_place track) {
     return model->parts[k].value[WS_TIME] + ws_burst_peak_delay(model, k) +
@@ -49,29 +64,39 @@ static bool is_anothers(const analysis *a, int k) {
     return false;
 }
 
-/* The burst is the component nearest to the guess, those within the guess's width, and all that overlap
- * these.
- */
+/* Far wider than the guess, or somewhat wider and in hardly more than one sub-band. */
+static bool is_like_interference(const analysis *a, int k) {
+    const double subbands = a->model.span_mhz / ws_subband_mhz(&a->bands);
+    const bool narrow = -2 * a->model.parts[k].value[WS_CURVATURE] > subbands * subbands;
+    return ws_burst_width(&a->model, k) >
+           (narrow ? CARRIER_WIDTHS : BACKGROUND_WIDTHS) * wanted_place(a).width;
+}
+
+/* The burst is the component nearest to the guess, those within the guess's width, and all that are close to
+ * these. */
 static void choose_own(analysis *a) {
     ws_burst_model *model = &a->model;
+    ws_component *parts = model->parts;
     const ws_burst_place wanted = wanted_place(a);
-    double nearest = INFINITY;
+    double apart[WS_MAX_COMPONENTS], widths[WS_MAX_COMPONENTS], nearest = INFINITY;
+    bool allowed[WS_MAX_COMPONENTS], any_pulse = false;
     for (int k = 0; k < model->count; k++) {
-        const double apart = fabs(offset_from(model, k, wanted));
-        if (!is_anothers(a, k) && apart < 2 * wanted.width + ws_burst_width(model, k))
-            nearest = fmin(nearest, apart);
+        apart[k] = fabs(offset_from(model, k, wanted)), widths[k] = ws_burst_width(model, k);
+        any_pulse |= apart[k] < 2 * wanted.width && !is_like_interference(a, k);
     }
+    for (int k = 0; k < model->count; k++) {
+        allowed[k] = !(any_pulse && is_like_interference(a, k)) && !is_anothers(a, k);
+        if (allowed[k] && apart[k] < 2 * wanted.width + widths[k]) nearest = fmin(nearest, apart[k]);
+    }
+    a->found = isfinite(nearest);
     for (int k = 0; k < model->count; k++)
-        model->parts[k].neighbour = isinf(nearest) || is_anothers(a, k) ||
-                                    fabs(offset_from(model, k, wanted)) > fmax(nearest, 0.8 * wanted.width);
+        parts[k].neighbour = !a->found || !allowed[k] || apart[k] > fmax(nearest, 0.8 * wanted.width);
     for (int pass = 1; pass < model->count; pass++)
         for (int k = 0; k < model->count; k++)
             for (int j = 0; j < model->count; j++)
-                if (!model->parts[j].neighbour && model->parts[k].neighbour && !is_anothers(a, k))
-                    model->parts[k].neighbour =
-                        fabs(offset_from(model, k, wanted) - offset_from(model, j, wanted)) >
-                        ws_burst_width(model, j) + ws_burst_width(model, k);
-    a->found = isfinite(nearest);
+                if (!parts[j].neighbour && parts[k].neighbour && allowed[k])
+                    parts[k].neighbour = fabs(parts[k].value[WS_TIME] - parts[j].value[WS_TIME]) >
+                                         LINKED_WIDTHS * (widths[j] + widths[k]);
 }
 
 static ws_indices hull(ws_indices a, ws_indices b) {
@@ -82,12 +107,14 @@ static ws_indices hull(ws_indices a, ws_indices b) {
 static ws_indices window_for(const analysis *a, double dm, double widths) {
     const ws_burst_model *model = &a->model;
     ws_burst_place wanted = wanted_place(a);
-    wanted.time += (wanted.dm - dm) * (model->count ? model->parts->pivot_sweep : 0);
+    wanted.time +=
+        (wanted.dm - dm) * (model->count ? model->parts->pivot_sweep : middle_delay_s(a) / a->cut.step_s);
     ws_indices window = ws_burst_columns(&a->cut, &wanted, widths, widths);
     for (int k = 0; k < model->count; k++) {
         const ws_component *part = model->parts + k;
         const ws_burst_place own = {part->value[WS_TIME] + (model->dm - dm) * part->pivot_sweep,
                                     ws_burst_width(model, k) + 0.7, dm};
+        if (part->neighbour && is_like_interference(a, k)) continue;
         const double before = part->neighbour ? widths - 2 : widths;
         const double tail = part->neighbour ? 0 : 16 * ws_burst_peak_delay(model, k) / own.width;
         window = hull(window, ws_burst_columns(&a->cut, &own, before, before + tail));
@@ -107,7 +134,8 @@ static ws_indices band_at(const analysis *a, const ws_burst_place *place) {
 
 /* A burst in a small part of the band gets narrower sub-bands, around it. */
 static ws_indices rows_to_fit(const analysis *a, const ws_burst_place *place) {
-    const ws_burst_place wanted = wanted_place(a);
+    ws_burst_place wanted = wanted_place(a);
+    wanted.time += (wanted.dm - place->dm) * middle_delay_s(a) / a->cut.step_s;
     const ws_indices band =
         hull(band_at(a, place),
              fabs(wanted.time - place->time) < place->width ? band_at(a, place) : band_at(a, &wanted));
@@ -130,7 +158,7 @@ static bool start_model(analysis *a, const ws_burst_place *place, ws_indices *ro
     a->model = (ws_burst_model){.dm = place->dm,
                                 .smearing = a->smearing,
                                 .span_mhz = fmax(fabs(last_mhz - first_mhz) + cut->row_width_mhz, 1e-9)};
-    a->data.window = hull(window_for(a, a->wanted.dm, 3), ws_burst_columns(cut, place, 3, 3));
+    a->data.window = hull(window_for(a, place->dm, 3), ws_burst_columns(cut, place, 3, 3));
     if (!ws_subbands_sum(&a->bands, cut, (ws_indices){0, cut->rows}, place->dm, a->data.window, place->width,
                          err))
         return false;
@@ -138,7 +166,12 @@ static bool start_model(analysis *a, const ws_burst_place *place, ws_indices *ro
     if (rows->end - rows->first < cut->rows &&
         !ws_subbands_sum(&a->bands, cut, *rows, place->dm, a->data.window, place->width, err))
         return false;
-    ws_burst_add_component(&a->data, &a->model, place->time, place->width, band_at(a, place));
+    const ws_indices band = band_at(a, place);
+    const double sweep = fabs(cut->row[a->bands.band[band.end - 1].rows.end - 1].sweep -
+                              cut->row[a->bands.band[band.first].rows.first].sweep);
+    const double reach = DM_WIDTHS * fmax(wanted_place(a).width, place->width) / sweep;
+    a->data.least_dm = place->dm - reach, a->data.most_dm = place->dm + reach;
+    ws_burst_add_component(&a->data, &a->model, place->time, place->width, band);
     a->model.tail_mhz = a->model.parts->pivot_mhz;
     return true;
 }
@@ -179,7 +212,8 @@ static bool fit(analysis *a, const ws_burst_place *place, const ws_run *run, ws_
 /* Whether the burst is so bright that cleaning may have masked part of it. */
 static bool may_be_masked(const analysis *a, const ws_burst *burst) {
     const double rows = (burst->freq_hi_mhz - burst->freq_lo_mhz) / a->cut.row_width_mhz;
-    const int column = (int)WS_CLAMP(wanted_place(a).time, 0, a->cut.columns - 1);
+    const int column = (int)WS_CLAMP((burst->from_s + burst->to_s - 2 * a->cut.first_s) / (2 * a->cut.step_s),
+                                     0, a->cut.columns - 1);
     if (!a->reader->stream->unweighted || burst->whole.snr < SPARED_SNR * sqrt(rows)) return false;
     for (int r = 0; r < a->cut.rows; r++)
         if (isnan(ws_dynspec_values(&a->cut, r)[column]) && a->cut.row[r].absent_share < 1) return true;
@@ -191,6 +225,10 @@ static bool may_be_masked(const analysis *a, const ws_burst *burst) {
 static bool settle(analysis *a, ws_burst *burst, const ws_run *run, ws_error *err) {
     ws_burst_guess guess = a->wanted;
     ws_burst_view view = {0};
+    int masked_count = 0; /* of the fit through every mask, once those are in doubt */
+    double masked_width_s = 0;
+    if (guess.dm_fixed)
+        guess.time_s += (guess.dm - guess.fixed_dm) * middle_delay_s(a), guess.dm = guess.fixed_dm;
     for (int reads = 1;; reads++) {
         ws_burst_place place;
         ws_dynspec_free(&a->cut);
@@ -206,13 +244,21 @@ static bool settle(analysis *a, ws_burst *burst, const ws_run *run, ws_error *er
         if (!a->found) return true;
         ws_burst_outline(&a->data, &a->model, burst);
         burst->spared = view.spared;
+        /* What was masked only added to the burst if its shape is the same. Otherwise it was interference. */
+        const bool spoilt =
+            view.spared && (a->model.count > masked_count || fabs(burst->width_s / masked_width_s - 1) > 0.1);
+        if (view.spared && !spoilt) return true;
         const double extent_s = fmax(burst->width_s, (burst->to_s - burst->from_s) / 3);
         const bool coarse = narrowest(&a->model) < FINEST_COLUMNS && a->cut.bin > 1 && view.step_s == 0;
-        const bool masked = !view.spared && may_be_masked(a, burst);
-        if (reads >= MAX_READS || burst->whole.snr < LEAST_SNR ||
-            !(coarse || masked || extent_s > 2.5 * guess.width_s))
-            return true;
-        view.spared |= masked;
+        if (!spoilt && (reads >= MAX_READS || burst->whole.snr < LEAST_SNR ||
+                        !(coarse || extent_s > 2.5 * guess.width_s))) {
+            if (masked_count > 0 || !may_be_masked(a, burst)) return true;
+            masked_count = a->model.count, masked_width_s = burst->width_s;
+        }
+        if (masked_count > 0) {
+            view.spared = !spoilt;
+            continue;
+        }
         if (coarse) view.step_s = narrowest(&a->model) * step_s / (3 * FINEST_COLUMNS);
         guess.time_s = (burst->from_s + burst->to_s) / 2;
         guess.dm = a->model.dm, guess.width_s = extent_s;

@@ -14,6 +14,7 @@
 #define SHAPE_SHARE 5e-4 /* of the power beneath a new component: no pulse is so nearly Gaussian */
 #define SEED_SNR 3.5
 #define TRIAL_STEPS 12
+#define MOST_WORK 1.5e7 /* about a second, which only interference needs */
 #define STEPS 40
 
 typedef struct {
@@ -247,7 +248,7 @@ enum { FROM_LEFTOVER, SPLIT, DRIFTING_PAIR, DRIFTING_THREE, WAYS };
 static bool try_adding(const choice *c, ws_burst_model *model, ws_burst_model *rival) {
     const ws_burst_data *data = c->data;
     ws_burst_model best = *rival = *model;
-    if (model->count == WS_MAX_COMPONENTS) return false;
+    if (model->count == WS_MAX_COMPONENTS || ws_burst_work_spent(data->work) > MOST_WORK) return false;
     const leftover left = find_leftover(data, model);
     const int k = nearest(model, left.time);
     double lowest = INFINITY, beneath = 0;

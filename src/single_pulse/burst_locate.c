@@ -10,6 +10,7 @@
 #define CELLS (1 << 22)
 #define LEAST_COLUMNS 1040 /* rows of a power of two would share their places in the cache */
 #define MOST_COLUMNS 4000
+#define CLEAR_SNR 5.5
 #define BLIND_STEP_S 2.5e-4 /* the resolution of the search when the width is unknown */
 #define BLIND_REACH_S 0.05
 #define BLIND_MAX_WIDTH_S 0.1
@@ -42,8 +43,8 @@ static ws_indices rows_within(const ws_dynspec *cut, double lo_mhz, double hi_mh
     return rows.first < rows.end ? rows : (ws_indices){0, cut->rows};
 }
 
-/* Moves `place` to the highest boxcar S/N within reach of it. */
-static bool climb(const ws_dynspec *cut, ws_indices rows, reach within, ws_burst_place *place,
+/* Moves `place` to the highest boxcar S/N within reach of it, if that is above `*highest`. */
+static bool climb(const ws_dynspec *cut, ws_indices rows, reach within, ws_burst_place *place, float *highest,
                   const ws_run *run, ws_error *err) {
     double sweep = fabs(cut->row[rows.end - 1].sweep - cut->row[rows.first].sweep),
            step = sweep > 0 ? 1 / sweep : 0;
@@ -54,19 +55,33 @@ static bool climb(const ws_dynspec *cut, ws_indices rows, reach within, ws_burst
     float *plane = malloc(sizeof(float) * (size_t)request.trials * (size_t)request.columns);
     if (!plane) return ws_fail_memory(err);
     bool ok = true;
-    float highest = -INFINITY;
     for (int width = within.min_width; ok && width <= within.max_width; width += (width + 1) / 2) {
         request.min_width = request.max_width = width;
         ok = ws_dm_time(cut, &request, run, plane, err);
         for (int i = 0; ok && i < request.trials * request.columns; i++) {
-            if (!(plane[i] > highest)) continue;
+            if (!(plane[i] > *highest)) continue;
             int trial = i / request.columns, column = request.first_column + i % request.columns;
-            highest = plane[i];
+            *highest = plane[i];
             *place = (ws_burst_place){column + (width % 2 ? 0.5 : 0), width, request.first_dm + trial * step};
         }
     }
     free(plane);
-    return ok && (highest > -INFINITY || ws_fail(err, "there are no data at that time and DM"));
+    return ok;
+}
+
+/* Looks close to the guess first, since a track that only crosses a bright neighbour can outshine a burst. */
+static bool search(const ws_dynspec *cut, const ws_burst_guess *guess, reach within, ws_burst_place *place,
+                   const ws_run *run, ws_error *err) {
+    const ws_indices rows = rows_within(cut, guess->freq_lo_mhz, guess->freq_hi_mhz);
+    const reach close = {(within.time + 3) / 4, (within.sweep + 3) / 4, within.min_width,
+                         within.max_width * 3 / 4 + 1};
+    const ws_burst_place start = *place;
+    float highest = -INFINITY;
+    if (guess->width_s > 0 && !climb(cut, rows, close, place, &highest, run, err)) return false;
+    if (highest > CLEAR_SNR) return true;
+    *place = start, highest = -INFINITY;
+    return climb(cut, rows, within, place, &highest, run, err) &&
+           (highest > -INFINITY || ws_fail(err, "there are no data at that time and DM"));
 }
 
 bool ws_burst_locate(ws_dynspec *cut, ws_burst_place *place, ws_burst_reader *reader,
@@ -109,5 +124,5 @@ bool ws_burst_locate(ws_dynspec *cut, ws_burst_place *place, ws_burst_reader *re
     return ws_burst_read(cut, reader, request, middle - spared, middle + spared, run, err) &&
            ws_dynspec_drop_unsteady(cut, (int)fmax(guess->width_s / step_s, 8), request.skip_first,
                                     request.skip_end, err) &&
-           climb(cut, rows_within(cut, guess->freq_lo_mhz, guess->freq_hi_mhz), within, place, run, err);
+           search(cut, guess, within, place, run, err);
 }

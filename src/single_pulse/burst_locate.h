@@ -14,7 +14,8 @@ typedef struct {
     double width_s; /* observed FWHM; 0 if unknown, which widens the search around the guess */
     double freq_lo_mhz, freq_hi_mhz; /* the band in which to look for it first */
     double dispersion_constant;
-    bool dm_fixed;
+    bool dm_fixed; /* at fixed_dm; `dm` then only says along which track the burst was seen */
+    double fixed_dm;
     bool unsmeared; /* whatever the header says, channels are dedispersed within themselves */
     const ws_burst_other *others;
     int nothers;

@@ -145,13 +145,18 @@ struct ws_burst_work {
     ws_covariance normal, factor;
     double gradient[WS_MAX_PARAMETERS];
     int columns;
+    double spent;
     double series[]; /* [MAX_SERIES][columns] */
 };
 
 ws_burst_work *ws_burst_work_new(int columns) {
     ws_burst_work *work = malloc(sizeof *work + sizeof(double) * MAX_SERIES * (size_t)columns);
-    if (work) work->columns = columns;
+    if (work) work->columns = columns, work->spent = 0;
     return work;
+}
+
+double ws_burst_work_spent(const ws_burst_work *work) {
+    return work->spent;
 }
 
 static double dot(const double *a, const double *b, int first, int end) {
@@ -176,6 +181,7 @@ static void multiply_series(const ws_burst_data *data, const ws_burst_model *mod
         const bool absent = area < 1e-3 && unit_spectrum(model, k, band->freq_mhz) < 1e-3;
         double edge[SERIES], mean[SERIES], *own = series + (size_t)SERIES * k * columns;
         reach[k] = absent ? (ws_indices){0} : reach_of(&p, data->window);
+        data->work->spent += reach[k].end - reach[k].first;
         for (int i = reach[k].first; i < reach[k].end; i++) {
             sample_pulse(&p, i + 0.5, i == reach[k].first, edge, mean);
             for (int s = 0; s < SERIES; s++)
@@ -270,6 +276,12 @@ static void form_equations(const ws_burst_data *data, const products *all, ws_bu
             part->scintillation[b] = (float)ratio;
             part->power = (b ? part->power : 0) + area * area * all[b].of[s * n + s];
             if (all[b].of[s * n + s] == 0) continue;
+            /* Without the determinant's slope, a narrower pulse would gain by fitting more of the noise. */
+            const double *overlaps = of + (size_t)s * n + s, prior = pow(model->modulation * smooth, 2);
+            work->gradient[WS_PARAMETER(k, WS_VARIANCE)] -= prior * overlaps[BY_VARIANCE];
+            work->gradient[WS_PARAMETER(k, WS_TIME)] -= prior * overlaps[BY_TIME];
+            work->gradient[WS_TAIL] -= prior * overlaps[BY_TAIL] * tail_ratio(model, band->freq_mhz);
+            work->gradient[WS_DM] -= prior * overlaps[BY_TIME] * (band->sweep - part->pivot_sweep);
             *end++ = (term){WS_DM, s + BY_TIME, area * (band->sweep - part->pivot_sweep)};
             *end++ = (term){WS_TAIL, s + BY_TAIL, area * tail_ratio(model, band->freq_mhz)};
             *end++ = (term){WS_PARAMETER(k, WS_TIME), s + BY_TIME, area};
@@ -309,11 +321,16 @@ typedef struct {
 
 static bounds bounds_of(const ws_burst_data *data, const ws_burst_model *model, int parameter) {
     const double length = data->window.end - data->window.first;
-    if (parameter == WS_DM) return (bounds){-INFINITY, INFINITY};
+    if (parameter == WS_DM) return (bounds){data->least_dm, data->most_dm};
     if (parameter == WS_TAIL) return (bounds){0, length};
     switch ((parameter - WS_COMMON_PARAMETERS) % WS_OWN_PARAMETERS) {
     case WS_VARIANCE: return (bounds){0, length * length / 9};
     case WS_AREA: return (bounds){0, INFINITY};
+    case WS_SLOPE: { /* the pivot follows the peak, which must not run away from it */
+        const double *value = model->parts[(parameter - WS_COMMON_PARAMETERS) / WS_OWN_PARAMETERS].value;
+        const double most = 12 + 3 * sqrt(-2 * value[WS_CURVATURE]);
+        return (bounds){-most, most};
+    }
     case WS_CURVATURE: return (bounds){-2 * pow(model->span_mhz / ws_subband_mhz(data->bands), 2), 0};
     default: return (bounds){-INFINITY, INFINITY};
     }
@@ -366,7 +383,8 @@ static double take_step(const ws_burst_data *data, ws_burst_model *model, int he
     for (int i = 0; i < count; i++) {
         const bounds limits = bounds_of(data, model, free[i]);
         fall += step[i] * work->gradient[free[i]];
-        ws_burst_change(model, free[i], step[i]);
+        const double value = *value_of(model, free[i]);
+        ws_burst_change(model, free[i], WS_CLAMP(step[i], limits.low - value, limits.high - value));
         *value_of(model, free[i]) = fmin(fmax(*value_of(model, free[i]), limits.low), limits.high);
     }
     return fall;
@@ -398,12 +416,12 @@ void ws_burst_fit(const ws_burst_data *data, ws_burst_model *model, int held, in
         centre_pivots(data, model);
         choose_priors(data, now, model);
         form_equations(data, now, model);
-        const double before = cost_of(data, now, model->count, model->modulation, NO_PENALTY);
+        const double before = cost_of(data, now, model->count, model->modulation, LOG_DETERMINANT);
         for (moved = false; !moved && steps-- > 0;) {
             ws_burst_model tried = *model;
             if (!(take_step(data, &tried, held, damping) > SETTLED)) return;
             evaluate(data, &tried, next);
-            moved = cost_of(data, next, model->count, model->modulation, NO_PENALTY) < before;
+            moved = cost_of(data, next, model->count, model->modulation, LOG_DETERMINANT) < before;
             damping = moved ? fmax(damping / 8, 1e-7) : fmax(damping * 8, 1e-2);
             if (moved) *model = tried;
         }

@@ -40,6 +40,7 @@ typedef struct {
     const ws_burst_bands *bands;
     ws_indices window; /* the columns that are fitted */
     bool dm_fixed;
+    double least_dm, most_dm;
     ws_burst_work *work;
 } ws_burst_data;
 
@@ -47,6 +48,9 @@ typedef double ws_covariance[WS_MAX_PARAMETERS][WS_MAX_PARAMETERS];
 
 /* For windows of up to that many columns. NULL if memory runs out. Release it with free. */
 ws_burst_work *ws_burst_work_new(int columns);
+
+/* How many cells of components it has computed. */
+double ws_burst_work_spent(const ws_burst_work *work);
 
 /* Improves every parameter but `held`, which may be -1, in at most that many steps. */
 void ws_burst_fit(const ws_burst_data *data, ws_burst_model *model, int held, int steps);

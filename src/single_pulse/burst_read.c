@@ -124,13 +124,12 @@ WS_CLONED static void sum_strip(const ws_raw *raw, int64_t time, int spectra, in
     const float top = top_code(&raw->format);
     const bool as_coded = isnan(top) || (raw->format.nproducts == 1 && !raw->format.scaled);
     for (int i = 0; i < spectra; i++) {
-        float x[STRIP], own_codes[STRIP];
-        const float *codes = as_coded ? x : own_codes;
+        float x[STRIP], codes[STRIP];
         ws_raw_decode(raw, time + i, first, count, NAN, x);
-        if (!as_coded) highest_codes(raw, time + i, first, count, own_codes);
-#pragma omp simd
-        for (int c = 0; c < count; c++)
-            s->saturated[i + 1][c] = s->saturated[i][c] + (codes[c] >= top);
+        if (as_coded)
+            memcpy(codes, x, sizeof x);
+        else
+            highest_codes(raw, time + i, first, count, codes);
         if (weights) {
             const float when = ws_from_middle(&(ws_window){.count = weights->span.count}, t + i);
             const float common = weights->common[t + i];
@@ -142,6 +141,7 @@ WS_CLONED static void sum_strip(const ws_raw *raw, int64_t time, int spectra, in
         for (int c = 0; c < count; c++) {
             s->sums[i + 1][c] = s->sums[i][c] + (ws_finite(x[c]) ? x[c] : 0.0f);
             s->counts[i + 1][c] = s->counts[i][c] + ws_finite(x[c]);
+            s->saturated[i + 1][c] = s->saturated[i][c] + (ws_finite(x[c]) & (codes[c] >= top));
         }
     }
 }

@@ -370,6 +370,7 @@ static ws_measure drift_between(report *r) {
             weight += r->drift_weights[k] = pow(propagate(r, centre_of, k).error, -2), count++;
     if (count < 2) return unknown;
     ws_measure drift = propagate(r, drift_of, WHOLE);
+    drift.error *= r->spectral_misfit;
     for (int pass = 0; pass < 2; pass++)
         for (int k = 0; k < r->model->count; k++) {
             if (r->drift_weights[k] == 0) continue;
@@ -424,7 +425,9 @@ static sum sum_samples(const report *r, ws_indices band, const outline *profile)
         ws_burst_signal(data, r->model, b, WS_ALL_PARTS, 0, all);
         for (int i = data->window.first; i < data->window.end; i++) {
             const bool summed = i >= near.first && i<near.end, present = s->gain[i]> 0;
-            const double beyond = s->clipped[i] != 0 ? s->clipped[i] - all[i] : 0;
+            /* Where the model is far below, it was interference that saturated. */
+            const double beyond =
+                s->clipped[i] > 0 && own[i] > s->clipped[i] / 3 ? s->clipped[i] - all[i] : 0;
             area += s->weight *
                     (own[i] + (summed && present ? s->values[i] / s->gain[i] - all[i] : fmax(beyond, 0)));
             restored += s->weight * fmax(-beyond, 0);

@@ -281,8 +281,7 @@ static void check_train(bool dm_fixed) {
     add_train(20);
     for (int seed = 1; seed <= trials; seed++) {
         observe((uint64_t)seed);
-        const ws_burst b =
-            measure_guess((ws_burst_guess){0.202, dm_fixed ? 20 : 23, 3e-3, .dm_fixed = dm_fixed});
+        const ws_burst b = measure_guess((ws_burst_guess){0.202, 23, 3e-3, .dm_fixed = dm_fixed, 20});
         add_pull(&dm, b.structure_dm, 20);
         add_pull(&drift, b.drift_mhz_s, DRIFT_MHZ_S);
         if (b.count != 3) continue;

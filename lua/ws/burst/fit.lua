@@ -51,7 +51,7 @@ end
 ---@param given table a candidate
 ---@param stream userdata
 ---@param opt table
----@return table guess with its time for the DM that is fixed, if one is
+---@return table guess
 function fits.guess(given, stream, opt)
   if given.sefd_jy then
     check.fail "ws.burst: sefd_jy goes in a table of its own, as in ws.burst(obs, found[1], {sefd_jy = 10})"
@@ -71,11 +71,7 @@ function fits.guess(given, stream, opt)
   end
   guess.freq_lo_mhz = math.min(math.max(guess.freq_lo_mhz or 0, h.freq_lo_mhz), h.freq_hi_mhz)
   guess.freq_hi_mhz = math.max(math.min(guess.freq_hi_mhz or math.huge, h.freq_hi_mhz), h.freq_lo_mhz)
-  guess.given_s = guess.time_s
-  if opt.dm and not h.dm then
-    guess.time_s = fits.time_at(guess, opt.dm, h, opt.dispersion_constant)
-    guess.dm, guess.dm_fixed = opt.dm, true
-  end
+  guess.dm_fixed, guess.fixed_dm = opt.dm and not h.dm, opt.dm
   return guess
 end
 

@@ -5,6 +5,7 @@ local fields = require "ws.burst.fields"
 local files = require "ws.files"
 local fits = require "ws.burst.fit"
 local lists = require "ws.lists"
+local polarisation = require "ws.polarisation.measure"
 local reader = require "ws.c.dynspec"
 local streams = require "ws.stream"
 
@@ -19,6 +20,7 @@ local SPANS = 8 -- of the burst's own; the rest gives the noise
 ---@param opt table
 ---@return any cut
 ---@return ws.DynspecInfo
+---@return any stokes [I, Q, U, V][channel][time] in the stream's units, if it has them
 local function read(stream, fit, opt)
   local h, b = streams.values(stream), fit.values
   local own = (b.to_s - b.from_s) / h.tsamp_s
@@ -27,13 +29,15 @@ local function read(stream, fit, opt)
   local bin = math.ceil(samples / most)
   local columns = 1 << math.max(5, math.ceil(math.log(samples / bin, 2)))
   local half = math.min(math.ceil(own / bin), columns // 2)
-  return fits.read(stream, fit, {
+  local request = {
     first = math.floor(((b.from_s + b.to_s) / 2 - h.start_s) / h.tsamp_s) - columns // 2 * bin,
     bin = bin,
     columns = columns,
     skip_first = columns // 2 - half,
     skip_end = columns // 2 + half,
-  })
+  }
+  local cut, info = fits.read(stream, fit, request)
+  return cut, info, polarisation.wanted(stream) and not opt.model and require("ws.c.polarisation").cut(stream, request)
 end
 
 ---@param path string
@@ -41,7 +45,7 @@ end
 ---@param fit ws.BurstFit
 ---@param opt table
 function save.h5(path, stream, fit, opt)
-  local cut <close>, info = read(stream, fit, opt)
+  local cut <close>, info, stokes = read(stream, fit, opt)
   local h, times = streams.values(stream), {}
   for i = 1, info.columns do
     times[i] = info.first_s + (i - 0.5) * info.step_s
@@ -50,6 +54,9 @@ function save.h5(path, stream, fit, opt)
   for i, name in ipairs { "data", "model", "model_with_neighbours" } do
     local _ = i > 1 and c.draw(cut, fit.model, i == 3)
     arrays[#arrays + 1] = { name, reader.sums(cut, { group = 1 }) }
+  end
+  for i, name in ipairs(stokes and { "i", "q", "u", "v" } or {}) do
+    arrays[#arrays + 1] = { "stokes_" .. name, stokes[i] }
   end
   local parts = fields.components(fit.values)
   for _, name in ipairs(fields.COMPONENT) do
@@ -70,9 +77,11 @@ end
 ---@param fit ws.BurstFit
 ---@param opt table
 function save.ar(path, stream, fit, opt)
-  local cut <close> = read(stream, fit, opt)
-  local _ = opt.model and c.draw(cut, fit.model, true)
-  files.replace(path, streams.state(stream).inputs, c.save_archive, cut, stream, path, fit.values)
+  local cut <close>, _, stokes = read(stream, fit, opt)
+  if opt.model then
+    c.draw(cut, fit.model, true)
+  end
+  files.replace(path, streams.state(stream).inputs, c.save_archive, cut, stream, path, fit.values, stokes)
 end
 
 return save

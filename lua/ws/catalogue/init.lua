@@ -208,7 +208,7 @@ local function row_of(entry)
   lists.merge(row, fields.row(entry.fit and entry.fit.values or {}, fields.NAMES))
   row.candidate, row.waiting_time_s, row.error = entry.candidate, entry.waiting_time_s or (0 / 0), entry.error or ""
   if type(row.file_time_s) == "number" then
-    row.file_time_s = row.file_time_s + row.time_s - (entry.guess and entry.guess.given_s or 0)
+    row.file_time_s = row.file_time_s + row.time_s - (entry.guess and entry.guess.time_s or 0)
   end
   return row
 end

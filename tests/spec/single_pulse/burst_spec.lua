@@ -79,6 +79,59 @@ describe("ws.burst", function()
     end
   end)
 
+  it("holds the DM that it is given", function()
+    local burst = ws.burst(observation(), { time_s = 2.098, dm = 106, width_s = 0.004 }, { dm = TRUE.dm })
+    assert.same({ TRUE.dm }, { burst.dm, burst.dm_error, burst.structure_dm })
+    assert.near(TRUE.time_s, burst.time_s, 4 * burst.time_error_s)
+    assert.is_true(burst.time_error_s < 0.6 * ws.burst(observation(), TRUE).time_error_s)
+  end)
+
+  it("measures the drift within one pulse at a given DM", function()
+    local pulses, rate = {}, -2e4
+    for i = -6, 6 do -- too close to tell apart
+      pulses[i + 7] = { time_s = 1 + 2e-4 * i, dm = 100, width_s = 0.003, snr = 8 * math.exp(-i * i / 18) }
+      pulses[i + 7].centre_mhz, pulses[i + 7].bandwidth_mhz = 1350 + rate * 2e-4 * i, 90
+    end
+    local burst = ws.burst(ws.simulate { length_s = 2, pulses = pulses }, { time_s = 1, width_s = 0.003 }, { dm = 100 })
+    -- The mean frequency moves more slowly than the pulses' centres, by their share of the variance in time.
+    local share = 5.4e-4 ^ 2 / (5.4e-4 ^ 2 + (0.003 / 2.355) ^ 2)
+    assert.equal(1, #burst.components)
+    assert.near(rate * share, burst.drift_mhz_s, 3 * burst.drift_error_mhz_s)
+    assert.is_true(burst.drift_error_mhz_s < 1200)
+  end)
+
+  it("notices channels that are dedispersed already, though the header does not say so", function()
+    local narrow = { time_s = 1, dm = 600, width_s = 0.003, snr = 25 } -- its channels would smear it by 11 ms
+    local obs = observation { nchan = 32, width_mhz = 6, bursts = { narrow } }
+    local burst, said = require("ws.warnings").catch(ws.burst, obs, narrow)
+    assert_true_burst(burst, narrow)
+    assert.matches("coherent_dm=", said[1])
+  end)
+
+  it("leaves out the interference that a search does", function()
+    local obs = observation {
+      edit = function(t, spectrum)
+        for c = 1, #spectrum do
+          local packet, spike = c > 100 and c <= 103 and math.abs(t - 2130) < 12, t == 2110 or t == 2160
+          spectrum[c] = spectrum[c] + (packet and 40 or 0) + (spike and 60 or 0)
+        end
+      end,
+    }
+    local burst, clean = ws.burst(obs, TRUE, { sefd_jy = 1 }), ws.burst(observation(), TRUE, { sefd_jy = 1 })
+    assert_true_burst(burst, TRUE)
+    assert.equal(1, #burst.components)
+    assert.near(clean.fluence_jy_ms, burst.fluence_jy_ms, 2 * burst.fluence_error_jy_ms)
+    local bare = ws.burst(obs, TRUE, { sefd_jy = 1, clean = false })
+    assert.is_true(bare.fluence_jy_ms > clean.fluence_jy_ms + 3 * burst.fluence_error_jy_ms)
+  end)
+
+  it("keeps the brightest scintles, which cleaning would mask", function()
+    local bright = { time_s = 1, dm = 100, width_s = 0.002, snr = 1500, scintle_mhz = 0.5 }
+    local obs = ws.simulate { length_s = 2, pulses = { bright } }
+    local bare = ws.burst(obs, bright, { sefd_jy = 1, clean = false }).fluence_jy_ms
+    assert.near(bare, ws.burst(obs, bright, { sefd_jy = 1 }).fluence_jy_ms, 0.01 * bare)
+  end)
+
   it("measures a time series at its own DM", function()
     local path = support.tmpfile "series.tim"
     observation():dedisperse(TRUE.dm):save(path)
