@@ -2,15 +2,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "backend/devices.h"
 #include "core/limits.h"
 #include "core/run.h"
 #include "cpu/kernels.h"
-
-#define HUGE_PAGE ((size_t)2 << 20)
 
 static int count(ws_error *why_none) {
     return 1;
@@ -42,7 +39,7 @@ static void *alloc(ws_device *device, size_t bytes) {
     bool large = bytes >= 2 * HUGE_PAGE;
     if (posix_memalign(&memory, large ? HUGE_PAGE : 64, bytes ? bytes : 1) != 0) return NULL;
     /* Dedispersion reads thousands of rows at once, more than the TLB holds in small pages. */
-    if (large) madvise(memory, bytes, MADV_HUGEPAGE);
+    if (large) ws_prefer_huge_pages(memory, bytes);
     return memory;
 }
 

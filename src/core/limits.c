@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -133,4 +134,9 @@ size_t ws_host_memory_available(void) {
     for (size_t i = 0; i < sizeof limits / sizeof *limits; i++)
         if (limits[i] < bytes) bytes = limits[i];
     return bytes;
+}
+
+void ws_prefer_huge_pages(void *memory, size_t bytes) {
+    const size_t skipped = -(uintptr_t)memory % WS_HUGE_PAGE;
+    if (bytes >= skipped + WS_HUGE_PAGE) madvise((char *)memory + skipped, bytes - skipped, MADV_HUGEPAGE);
 }

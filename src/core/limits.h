@@ -17,3 +17,9 @@ void ws_spare_address_space(void);
 
 /* What the machine has available, within those limits and `ulimit`'s. */
 size_t ws_host_memory_available(void);
+
+#define WS_HUGE_PAGE ((size_t)2 << 20)
+
+/* For memory that is not yet touched, and all of which will be. It then takes fewer faults, and fewer entries
+ * of the TLB. */
+void ws_prefer_huge_pages(void *memory, size_t bytes);
