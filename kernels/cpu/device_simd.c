@@ -36,8 +36,8 @@ static size_t free_memory(ws_device *device) {
 
 static void *alloc(ws_device *device, size_t bytes) {
     void *memory = NULL;
-    bool large = bytes >= 2 * HUGE_PAGE;
-    if (posix_memalign(&memory, large ? HUGE_PAGE : 64, bytes ? bytes : 1) != 0) return NULL;
+    bool large = bytes >= 2 * WS_HUGE_PAGE;
+    if (posix_memalign(&memory, large ? WS_HUGE_PAGE : 64, bytes ? bytes : 1) != 0) return NULL;
     /* Dedispersion reads thousands of rows at once, more than the TLB holds in small pages. */
     if (large) ws_prefer_huge_pages(memory, bytes);
     return memory;
@@ -48,9 +48,9 @@ static void release(ws_device *device, void *memory) {
 }
 
 static void fill(ws_device *device, ws_queue queue, void *dst, int byte, size_t bytes) {
-#pragma omp parallel for num_threads(device->threads) if (bytes > HUGE_PAGE)
-    for (size_t at = 0; at < bytes; at += HUGE_PAGE)
-        memset((char *)dst + at, byte, bytes - at < HUGE_PAGE ? bytes - at : HUGE_PAGE);
+#pragma omp parallel for num_threads(device->threads) if (bytes > WS_HUGE_PAGE)
+    for (size_t at = 0; at < bytes; at += WS_HUGE_PAGE)
+        memset((char *)dst + at, byte, bytes - at < WS_HUGE_PAGE ? bytes - at : WS_HUGE_PAGE);
 }
 
 static void upload(ws_device *device, ws_queue queue, void *dst, const void *src, size_t bytes) {

@@ -305,7 +305,6 @@ static bool fold_window(fold_pass *pass, const ws_plane *ready, const ws_weights
     const int64_t origin = weights->span.origin, end = WS_MIN(origin + weights->span.count, source->to);
     const int most_tallied = INT32_MAX / (((int)source->limit + 1) * WS_FIXED_ONE) + 1;
     ws_tally_job job = {.limit = source->limit, .lines = pass->on_device.lines};
-    upload_lines(pass, origin);
     while (pass->next < end) {
         const int64_t slice_end = slice_start(source, pass->slice + 1);
         const int count = (int)WS_MIN(WS_MIN(end, slice_end) - pass->next, most_tallied - pass->tallied);
@@ -348,6 +347,7 @@ static bool run_pass(fold_pass *pass, ws_error *err) {
         ws_plane ready[WS_MAX_PRODUCTS];
         if (!overlap && !finish_before(pass, k, err)) return false;
         ws_weights *weights = ws_prefetch_take(pass->ring, k, ready, err);
+        if (weights) upload_lines(pass, weights->span.origin);
         const bool ok = weights && (!overlap || finish_before(pass, k, err)) &&
                         fold_window(pass, ready, weights, err) &&
                         ws_run_step(pass->run, "folding", (double)(pass->next - source->from) * tsamp_s,

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/shared.h"
+#include "core/limits.h"
 
 bool ws_cells_open(ws_cells *cells, const ws_fold *fold, ws_fold_values values) {
     const size_t nharm = fold->nbin / 2 + 1, ncells = (size_t)fold->nsubint * fold->nband;
@@ -11,6 +12,7 @@ bool ws_cells_open(ws_cells *cells, const ws_fold *fold, ws_fold_values values) 
     *cells =
         (ws_cells){fold, (int)nharm, .harmonics = calloc(nrows * nharm + WS_ROW_PADDING, sizeof(ws_phasor))};
     if (!ws_transform_open(&cells->transform, fold->nbin) || !cells->harmonics) return false;
+    ws_prefer_huge_pages(cells->harmonics, ncells * nharm * sizeof(ws_phasor));
     cells->sum = cells->harmonics + ncells * nharm, cells->ramp = cells->sum + nharm;
     cells->band_ramps = cells->ramp + nharm;
     for (size_t cell = 0; cell < ncells; cell++)

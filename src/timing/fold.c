@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/limits.h"
+
 void ws_fold_lay_out(ws_fold *fold, ws_arena *memory) {
     const size_t cells = (size_t)fold->nsubint * fold->nband * fold->nbin;
     fold->pieces = ws_arena_take(memory, fold->npieces * sizeof *fold->pieces);
@@ -15,7 +17,9 @@ void ws_fold_lay_out(ws_fold *fold, ws_arena *memory) {
 
 void ws_fold_clear(ws_fold *fold) {
     const size_t cells = (size_t)fold->nsubint * fold->nband * fold->nbin;
-    memset(fold->sums, 0, (size_t)(fold->weights + cells - fold->sums) * sizeof(float));
+    const size_t bytes = (size_t)(fold->weights + cells - fold->sums) * sizeof(float);
+    ws_prefer_huge_pages(fold->sums, bytes);
+    memset(fold->sums, 0, bytes);
 }
 
 static const ws_phase_piece *piece_at(const ws_fold *fold, double time_s) {
