@@ -36,6 +36,8 @@ ORBITS = [
     f"DDK\n{OVAL}PB 0.323\nM2 0.2\nKIN 137\nKOM 208\nPX 1",
     f"T2\n{OVAL}PB 0.323\nDR 4e-6\nDTH 5e-6\nA0 3e-6\nB0 2e-6",
     f"T2\n{ROUND}PB 0.3\nM2 0.5\nKIN 137\nKOM 208\nSINI KIN",
+    f"T2\n{OVAL}PB 0.323\nM2 0.2\nKIN 137\nKOM 208\nSINI KIN",
+    f"T2\n{OVAL}PB 0.323\nM2 0.2\nKIN 137\nKOM 208",
 ]
 REAL = [
     "0737A_latest.par",

@@ -44,13 +44,15 @@ local function unscaled(value, unit, least)
 end
 
 ---By the range and shape, or the harmonic amplitudes of Freire & Wex (2010, MNRAS 409, 199).
----@param given table<string, number>
+---T2 takes its shape from KIN only if it has the line `SINI KIN`.
+---@param read ws.Par
 ---@param model string
 ---@return fun(ecos: number, sine: number, angle: number): number
-local function shapiro_of(given, model)
-  local h3 = given.H3 or 0
+local function shapiro_of(read, model)
+  local given = read.numbers
+  local h3, tilt = given.H3 or 0, (read.texts.SINI or (read.texts.BINARY or ""):upper() ~= "T2") and given.KIN or 0
   local ratio = given.STIG or h3 ~= 0 and given.H4 and given.H4 / h3 or 0
-  local range, shape = SUN_S * (given.M2 or 0), given.SINI or given.KIN and math.sin(math.rad(given.KIN)) or 0
+  local range, shape = SUN_S * (given.M2 or 0), given.SINI or math.sin(math.rad(tilt))
   shape = given.SHAPMAX and 1 - math.exp(-given.SHAPMAX) or shape
   if h3 ~= 0 and (ratio == 0 or model == "ELL1" and not given.STIG) then
     return function(_, _, angle)
@@ -121,7 +123,7 @@ local function orbit_of(read)
     return { get(key), unscaled(get(rate), 1e-12, 1e-7) }
   end
   orbit.size, orbit.eccentricity = changing("A1", "XDOT"), changing("ECC", "EDOT")
-  orbit.shapiro = shapiro_of(given, model)
+  orbit.shapiro = shapiro_of(read, model)
   orbit.eps1, orbit.eps2 = changing("EPS1", "EPS1DOT"), changing("EPS2", "EPS2DOT")
   local advance = math.rad(get "OMDOT") / YEAR_S
   orbit.omega = { is_circular and 0 or math.rad(get "OM"), model == "BT" and advance or 0 }

@@ -174,7 +174,10 @@ local function read_line(read, line, number)
   if not kind then
     local is_off = SWITCHED_OFF[text:upper()] or par.number(text) == 0 and (par.number(more) or 0) == 0
     return not is_off and key:sub(1, 20) or nil
-  elseif kind == "ignored" or key == "SINI" and text:upper() == "KIN"
+  elseif key == "SINI" and text:upper() == "KIN" then
+    read.texts.SINI = "KIN"
+    return nil
+  elseif kind == "ignored"
     or key == "EDOT" and math.abs(par.number(text) or 0) > 1e20 then -- a catalogue's is the spin-down power
     return nil
   elseif key == "BINARY" and not matches(text:upper(), MODELS) then
@@ -183,7 +186,8 @@ local function read_line(read, line, number)
   local value = key == "TZRFRQ" and text:lower() == "inf" and 0 or PARSERS[kind](text)
   if not value then
     check.fail("%s, line %d: %s must be a number, not %s", read.path, number, key, check.describe(text))
-  elseif kind == "numbers" and read.numbers[key] and read.numbers[key] ~= value then
+  elseif kind == "numbers" and read.numbers[key] and read.numbers[key] ~= value
+    or (key == "T0" or key == "TASC") and par.since(read.epochs[key] or value, value.day, value.seconds) ~= 0 then
     check.fail("%s, line %d: %s is given twice; a .par file describes one pulsar", read.path, number, key)
   end
   read[kind][key] = value
@@ -201,6 +205,7 @@ end
 ---@param needs_spin? boolean
 ---@return ws.Par
 function par.parse(text, path, needs_spin)
+  text = text:gsub("\u{a0}", " "):gsub("\u{2212}", "-") -- as pasted from a paper or a web page
   local read, unmodelled = { path = path, text = text, numbers = {}, epochs = {}, texts = {} }, {}
   for number, line in files.lines(text) do
     unmodelled[#unmodelled + 1] = read_line(read, line, number)

@@ -55,6 +55,7 @@ describe("a .par file", function()
     for _, text in ipairs {
       "\239\187\191" .. clean:gsub("\n", "\r\n\r\n"):gsub(" ", "\t"),
       clean:lower(),
+      (clean:gsub(" ", "\u{a0}"):gsub("%-", "\u{2212}")),
       clean:gsub("e%-10", "D-10  1  2.0D-15"):gsub("RAJ", "RA"):gsub("PSRJ", "PSR"),
       (clean:gsub("F0.*", ("P0 %.18f\nP1 %.12e"):format(BARY_S, -f1 / f0 ^ 2))),
       (clean:gsub("F0.*", ("P %.18f\nP1 %.12f"):format(BARY_S, -1e15 * f1 / f0 ^ 2))),
@@ -130,6 +131,7 @@ describe("a .par file", function()
     fails("psr.txt: phase 0.*the site.*Atlantis", { par = saved(par "TZRMJD 59990\nTZRSITE Atlantis") })
     fails("phase 0.*the date", { par = saved(par "TZRMJD 5999\nTZRSITE pks") })
     fails("given twice", { par = saved(par "F0 12") })
+    fails("TASC is given twice", { par = saved(par "A1 1\nPB 1\nTASC 60000.1\nTASC 60000.2") })
     fails("no F0 or P0", { par = saved "Dear colleague,\n" })
     fails("no PEPOCH", { par = saved "F0 30\nF1 -1e-12" })
     fails("DECJ is not a position", { par = saved((par():gsub("+22:", "+122:"))) })
