@@ -17,6 +17,8 @@ local system = require "ws.c.system"
 ---@field dm? number
 ---@field search_snr? number
 ---@field accel_m_s2? number positive if the period lengthens
+---@field jerk_m_s3? number
+---@field jerk_error_m_s3? number
 ---@field mjd? number when it has that period; or else
 ---@field time_s? number the same from the observation's start; with neither, the middle
 ---@field barycentric? boolean
@@ -27,6 +29,7 @@ local system = require "ws.c.system"
 local candidates = {}
 
 local MAX_BYTES = 256 << 20
+local W_ERROR = 20 -- bins: the step of PRESTO's grid, within which its fit may stop anywhere
 
 -- The columns for each quantity, by precedence, without case, spaces or punctuation.
 local COLUMNS = {
@@ -36,10 +39,12 @@ local COLUMNS = {
   period_bary_s = "periodbarys",
   dm = "dm dmpccm3 dmcm3pc",
   accel_m_s2 = "accelms2 accms2 accelerationms2 accel acc acceleration",
-  jerk_m_s3 = "jerkms3",
+  jerk_m_s3 = "jerkms3 jerk",
   period_dot = "perioddot pdot p1",
   f1 = "f1 fdot",
   mjd = "mjd pepoch",
+  from_s = "froms",
+  to_s = "tos",
   duty_cycle = "dutycycle",
   width_s = "widths",
   search_snr = "snr sn",
@@ -87,15 +92,22 @@ local function from_columns(row)
   return found
 end
 
----PRESTO gives the mean frequency over its series as bin r, and its drift as z bins.
+---PRESTO gives the mean frequency over its series as bin r, its mean drift as z bins, and the drift's change as w.
 ---@param where string
 ---@param period_s number
 ---@param length_s number
 ---@param z number
+---@param w number
+---@param w_error number
 ---@return ws.ListedCandidate
-local function from_bins(where, period_s, length_s, z)
-  local accel_m_s2 = 0 - z * results.LIGHT_M_S * period_s / length_s ^ 2
-  return { where = where, period_s = period_s, accel_m_s2 = accel_m_s2, time_s = length_s / 2 }
+local function from_bins(where, period_s, length_s, z, w, w_error)
+  local row = { where = where, period_s = 1 / (1 / period_s - w / 24 / length_s), time_s = length_s / 2 }
+  local m_s2_a_bin = results.LIGHT_M_S * row.period_s / length_s ^ 2
+  row.accel_m_s2, row.jerk_m_s3 = 0 - z * m_s2_a_bin, 0 - w * m_s2_a_bin / length_s
+  row.jerk_error_m_s3 = w_error * m_s2_a_bin / length_s
+  -- Refining a jerk moves the frequency at the middle by w / 40, so the rest of w / 24 must be reached apart.
+  row.period_error_s = w_error / 60 * row.period_s ^ 2 / length_s
+  return row
 end
 
 ---@param text string of a .inf file, or one that ends in it
@@ -115,10 +127,13 @@ local function accelsearch(path, text)
     check.fail("%s: it does not end with the series' .inf file, as accelsearch's output does; is it cut short?", path)
   end
   local rows, length_s, dm = {}, nsamp * tsamp_s, inf_value(text, "Dispersion measure")
+  local has_jerks = text:find("FFT 'w'", 1, true)
   for line_number, line in files.lines(text:match "^(.-)\nCand%s+Harm%s" or text) do
     local words, where = lists.split(line), ("%s, line %d"):format(path, line_number)
     if line:find "^%d" then
-      local row = from_bins(where, length_s / number(words[8], where, "r"), length_s, number(words[10], where, "z"))
+      local period_s, z = length_s / number(words[8], where, "r"), number(words[10], where, "z")
+      local w = has_jerks and number(words[11], where, "w") or 0
+      local row = from_bins(where, period_s, length_s, z, w, has_jerks and W_ERROR or 0)
       row.id, row.dm, row.barycentric = words[1], dm, inf_value(text, "Barycent") == 1
       rows[#rows + 1] = row
     end
@@ -126,7 +141,8 @@ local function accelsearch(path, text)
   return rows
 end
 
----ACCEL_sift.py's list, which does not say whether the series were barycentred. Their .inf files do.
+---ACCEL_sift.py's list, which does not say whether the series were barycentred. Their .inf files do. It has no
+---jerks either, so those are refined as far as the search reached, which a name such as s_ACCEL_50_JERK_200 gives.
 ---@param path string
 ---@param text string
 ---@return ws.ListedCandidate[]
@@ -136,9 +152,11 @@ local function sifted(path, text)
     local words, where = lists.split(line), ("%s, line %d"):format(path, line_number)
     if (words[1] or ""):find "^[^#].*:%d+$" then
       local period_s = number(words[8], where, "P(ms)") / 1e3
-      local row = from_bins(where, period_s, period_s * number(words[9], where, "r"), number(words[10], where, "z"))
+      local length_s, z = period_s * number(words[9], where, "r"), number(words[10], where, "z")
+      local reach = tonumber(words[1]:match "_JERK_(%d+):%d+$" or 0) / math.max(number(words[5], where, "numharm"), 1)
+      local row = from_bins(where, period_s, length_s, z, 0, reach)
       row.id, row.dm, row.search_snr = words[1], number(words[2], where, "DM"), number(words[3], where, "SNR")
-      row.period_error_s = 5e-10 -- it is rounded to a nanosecond
+      row.period_error_s = row.period_error_s + 5e-10 -- it is rounded to a nanosecond
       local inf = folder .. files.base_name(words[1]):gsub("_ACCEL_.*", "") .. ".inf"
       barycentred = barycentred or system.stat(inf) and inf_value(files.read_text(inf, 1 << 20), "Barycent")
       rows[#rows + 1] = row

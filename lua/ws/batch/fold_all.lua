@@ -66,29 +66,36 @@ local function to_telescope(rows, h, site)
   end
 end
 
+---@alias ws.FoldedPart {stream: userdata, targets: ws.FoldTarget[]}
+
 ---One candidate that cannot be folded does not stop the rest.
 ---@param rows ws.ListedCandidate[]
 ---@param stream userdata
 ---@param opt table
----@return ws.FoldTarget[] targets each with its `number`
-local function targets_of(rows, stream, opt)
-  local targets, faults, h = {}, {}, streams.values(stream)
+---@return ws.FoldedPart[] parts the whole and any segments that have targets, each with its `number`
+local function parts_of(rows, stream, opt)
+  local parts, by_times, faults, h = {}, {}, {}, streams.values(stream)
   for _, number in ipairs(own_rows(rows, stream)) do
     local row = rows[number]
     row.mjd = row.mjd or row.time_s and h.mjd + row.time_s / 86400
-    local ok, target = pcall(folds.target, row, stream, opt)
+    local segment = folds.segment_of(row, stream)
+    local times = segment and ("%a %a"):format(segment.from_s, segment.to_s) or ""
+    local part = by_times[times]
+      or { stream = segment and (stream --[[@as any]]):slice(segment) or stream, targets = {} }
+    local ok, target = pcall(folds.target, row, part.stream, opt)
     if ok then
-      targets[#targets + 1], target.number = target, number
+      parts[#parts + 1] = not by_times[times] and part or nil
+      by_times[times], part.targets[#part.targets + 1], target.number = part, target, number
     else
       faults[#faults + 1] = ("%s: %s"):format(row.where, tostring(target))
     end
   end
-  if faults[1] and not targets[1] then
+  if faults[1] and not parts[1] then
     check.fail("%s", faults[1])
   elseif faults[1] then
     session.warn(("%s not folded, the first being %s"):format(format.count(#faults, "candidate"), faults[1]))
   end
-  return targets
+  return parts
 end
 
 ---@param chosen ws.FoldShape[]
@@ -108,6 +115,27 @@ local function passes_for(chosen, cell_bytes)
   return passes
 end
 
+---@param part ws.FoldedPart
+---@param opt table
+---@param take fun(fold: table, number: integer)
+local function fold_part(part, opt, take)
+  local targets = part.targets
+  local chosen, slowest_s = shapes.choose(targets, streams.values(part.stream), opt), 0
+  for _, target in ipairs(targets) do
+    slowest_s = math.max(slowest_s, target.period_s)
+  end
+  local function fold_pass(pass)
+    local made = folds.make(part.stream, lists.take(targets, pass), lists.take(chosen, pass), opt, slowest_s)
+    for i, fold in ipairs(made) do
+      take(fold, targets[pass[i]].number --[[@as integer]])
+    end
+  end
+  for i, pass in ipairs(passes_for(chosen, opt.stokes and STOKES_CELL_BYTES or CELL_BYTES)) do
+    local _ = i > 1 and collectgarbage()
+    fold_pass(pass)
+  end
+end
+
 ---@param stream userdata
 ---@param given string|table
 ---@param opt table
@@ -117,25 +145,17 @@ local function fold_all(stream, given, opt)
   stream = folds.with_channels(stream, opt)
   local h, listed = streams.values(stream), require("ws.batch.candidates").read(given, opt.barycentric)
   to_telescope(listed, h, opt.site)
-  local targets, rows, kept = targets_of(listed, stream, opt), {}, {}
-  local chosen, slowest_s = shapes.choose(targets, h, opt), 0
-  for _, target in ipairs(targets) do
-    slowest_s = math.max(slowest_s, target.period_s)
-  end
-  local function fold_pass(pass)
-    for i, fold in ipairs(folds.make(stream, lists.take(targets, pass), lists.take(chosen, pass), opt, slowest_s)) do
-      local number, row = targets[pass[i]].number --[[@as integer]], results.row(fold)
+  local rows, kept = {}, {}
+  for _, part in ipairs(parts_of(listed, stream, opt)) do
+    fold_part(part, opt, function(fold, number)
+      local row = results.row(fold)
       folds.need_data(fold)
       row.candidate, row.id, row.search_snr = number, listed[number].id or "", listed[number].search_snr or (0 / 0)
       rows[#rows + 1], kept[number] = row, not opt.each and fold or nil
       if opt.each then
         opt.each(fold, number)
       end
-    end
-  end
-  for i, pass in ipairs(passes_for(chosen, opt.stokes and STOKES_CELL_BYTES or CELL_BYTES)) do
-    local _ = i > 1 and collectgarbage()
-    fold_pass(pass)
+    end)
   end
   local inputs = { type(given) == "string" and files.identity(given).path or nil }
   lists.append(inputs, streams.state(stream).inputs)

@@ -227,6 +227,22 @@ local function carry_period(candidate, mjd, stream)
   end
 end
 
+---A row from a segment of a search describes the orbit only there. Its `mjd` places it, whichever files are open.
+---@param row table?
+---@param stream any
+---@return {from_s: number, to_s: number}? times nil unless it is such a row, and the stream holds the segment
+function folds.segment_of(row, stream)
+  if not row or check.is(row, "fold") or not tostring(row.id):find "_%d+of%d+"
+    or not (check.is(row.mjd, "number") and check.is(row.from_s, "number") and check.is(row.to_s, "number")) then
+    return nil
+  end
+  local h = streams.values(stream)
+  local middle, half = (row.mjd - h.mjd) * 86400 / h.tsamp_s, (row.to_s - row.from_s) / 2 / h.tsamp_s
+  local from_s, to_s = math.floor(middle - half + 0.5) * h.tsamp_s, math.floor(middle + half + 0.5) * h.tsamp_s
+  local own = { from_s = math.max(from_s, h.start_s), to_s = math.min(to_s, h.start_s + h.length_s) }
+  return own.to_s - own.from_s > 0.99 * math.abs(to_s - from_s) and own or nil
+end
+
 ---The row, overruled by the options.
 ---@param row table?
 ---@param stream userdata
@@ -299,6 +315,8 @@ declare.define {
     streams.need_intensities(stream)
     local row, opt = sort_arguments(first, options)
     stream = folds.with_channels(stream, opt)
+    local segment = folds.segment_of(row, stream)
+    stream = segment and (stream --[[@as any]]):slice(segment) or stream
     local h, candidate = streams.values(stream), merged(row, stream, opt)
     local target = (opt.par or opt.polyco) and ephemeris_target(candidate, h, opt)
       or steady_target(candidate, h, opt.orbit)

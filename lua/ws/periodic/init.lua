@@ -176,8 +176,20 @@ declare.define {
       max = 0.3,
       help = "worst share of S/N lost between two accelerations, or two jerks, before rescoring; more is faster",
     },
-    { "exhaustive", "boolean", default = false, help = "keep every harmonic within `accel_loss`; several times slower" },
-    { "segments", "integer", default = 1, min = 1, max = 256, help = "search halves, quarters... too, down to so many" },
+    {
+      "exhaustive",
+      "boolean",
+      default = false,
+      help = "keep every harmonic within `accel_loss`; several times slower",
+    },
+    {
+      "segments",
+      "integer",
+      default = 1,
+      min = 1,
+      max = 256,
+      help = "search halves, quarters... too, down to so many",
+    },
     { "harmonics", "integer", default = 16, min = 1, max = 32, help = "most that the FFT search sums; a power of two" },
     { "min_sigma", "number", default = USUAL_SIGMA, min = -30, help = "least significance, allowing for all trials" },
     { "min_score", "number", default = 0.5, min = 0, max = 1, help = "least score; 0 lists every source" },
@@ -199,7 +211,7 @@ declare.define {
     for i = 2, #parts do
       add_segment(whole, search_and_fold(parts[i], opt, spared_s, known))
     end
-    return pulsars.new(parts[2] and segments.sift(whole.rows, opt) or whole.rows, inputs_of(stream, opt), {
+    return pulsars.new(segments.sift(whole.rows, opt), inputs_of(stream, opt), {
       coverage = whole.coverage,
       blanked = whole.blanked,
       stream = stream,

@@ -5,10 +5,12 @@ local streams = require "ws.stream"
 
 local segments = {}
 
-local USUAL_ACCEL_M_S2 = 100 -- 99% of known orbits stay below it
+local MOST_ACCEL_M_S2 = 1000 -- of any known orbit; a bright pulsar is found well beyond the range that was searched
 local MOST_SPEED_CHANGE = 2e-3 -- of light, between the two sides of an orbit
 local MOST_HARMONIC = 4
 local DM_SIGMAS = 4
+local WHOLE_FILL = 0.75 -- of the time: a row with less may be one stretch of an orbit
+local STRETCH_FILL = 0.4 -- and the same where no shorter segments could show it to be a second pulsar
 
 ---@class ws.Segment
 ---@field stream userdata
@@ -56,25 +58,52 @@ local function distance(row, first, accel_m_s2)
   return math.abs(high_hz - harmonic * low_hz) / (shift * high_hz + 1 / shorter_s)
 end
 
----A source keeps its brightest row, and its other segments' are rejected. Two rows of one segment stay two sources,
----since sifting has told them apart.
+---Whether two rows of one segment may be one pulsar at different times: each is in step for only a part of it, or
+---their frequencies sweep through each other's.
+---@param a table
+---@param b table
+---@return boolean
+local function may_be_one(a, b)
+  local sweep = (math.abs(a.accel_m_s2) + math.abs(b.accel_m_s2)) * (a.to_s - a.from_s) / 2 / results.LIGHT_M_S
+  return a.time_fill < WHOLE_FILL and b.time_fill < WHOLE_FILL or math.abs(a.freq_hz / b.freq_hz - 1) < sweep
+end
+
+---In each segment a source has the believed row that is nearest to it, and any that may be the same pulsar as that.
+---@param first table the source's brightest row
+---@param rows table[]
+---@param from integer the first of them that is fainter
+---@param accel_m_s2 number
+local function reject_repeats(first, rows, from, accel_m_s2)
+  local near, own = {}, { [first.segment] = first }
+  for i = from, #rows do
+    local row = rows[i]
+    local away = row.reason == "" and distance(row, first, accel_m_s2) or math.huge
+    near[#near + 1] = away < 1 and { row = row, away = away } or nil
+  end
+  for _, row in ipairs(lists.map(lists.sort_by(near, "away"), "row")) do
+    own[row.segment] = own[row.segment] or row
+    if own[row.segment] == row or may_be_one(own[row.segment], row) then
+      row.score, row.reason = 0.25, ("a repeat: %s is the same source, at another time"):format(first.id)
+    end
+  end
+end
+
+---A source keeps its brightest row, and its others are rejected.
 ---@param rows table[] judged, of all the segments, each with `from_s` and `to_s`
 ---@param opt table
 ---@return table[] rows by falling S/N
 function segments.sift(rows, opt)
-  local accel_m_s2, sources = math.max(opt.max_accel_m_s2, USUAL_ACCEL_M_S2), {}
-  lists.sort_by(rows, "-snr", "-period_s")
-  for _, row in ipairs(rows) do
-    local segment, nearest, least = ("%a %a"):format(row.from_s, row.to_s), nil, 1
-    for _, source in ipairs(row.reason == "" and sources or {}) do
-      local own = source.seen[segment] and math.huge or distance(row, source.first, accel_m_s2)
-      nearest, least = own < least and source or nearest, math.min(own, least)
+  local compared, accel_m_s2 = {}, math.max(opt.max_accel_m_s2, MOST_ACCEL_M_S2)
+  for _, row in ipairs(lists.sort_by(rows, "-snr", "-period_s")) do
+    row.segment = ("%a %a"):format(row.from_s, row.to_s)
+    if opt.segments > 1 and (row.reason == "" or is_interference(row))
+      or row.reason == "" and row.time_fill < STRETCH_FILL then
+      compared[#compared + 1] = row
     end
-    if nearest then
-      nearest.seen[segment] = true
-      row.score, row.reason = 0.25, ("a repeat: %s is the same source, in another segment"):format(nearest.first.id)
-    elseif row.reason == "" or is_interference(row) then
-      sources[#sources + 1] = { first = row, seen = { [segment] = true } }
+  end
+  for i, row in ipairs(compared) do
+    if row.reason == "" or is_interference(row) then
+      reject_repeats(row, compared, i + 1, accel_m_s2)
     end
   end
   return rows

@@ -77,17 +77,68 @@ describe("the search for binaries", function()
       local binary, lone = found[1], found[2]
       assert.is_true(binary.to_s - binary.from_s < 61)
       local middle_s = (binary.from_s + binary.to_s) / 2 - 60
-      assert.near(0.0203 * (1 + 0.02 * 2 * math.pi / 150 * math.cos(2 * math.pi * middle_s / 150)), binary.period_s, 2e-6)
+      local speed = 0.02 * 2 * math.pi / 150 * math.cos(2 * math.pi * middle_s / 150)
+      assert.near(0.0203 * (1 + speed), binary.period_s, 2e-6)
       assert.is_true(binary.snr > 18)
       assert.same({ 0, 120 }, { lone.from_s, lone.to_s })
       assert.matches("a repeat: " .. lone.id, table.concat(found.rejected.reason, " "), 1, true)
+
+      local path = support.tmpfile "found.csv"
+      found:save(path)
+      local listed = obs:fold_all(path):sort "period_s"
+      for _, fold in ipairs { obs:fold(binary), listed[1] } do
+        assert.near(binary.mjd, fold.mjd, 1e-9)
+        assert.near(binary.snr, fold.snr, 1)
+      end
+      assert.near(lone.snr, listed[2].snr, 1)
+    end)
+
+    it("lists a bright binary once, though it moves far beyond the range", function()
+      for _, orbit_s in ipairs { 70, 200, 500 } do
+        local function delay(t)
+          return 8e-4 * orbit_s / (2 * math.pi) * math.sin(2 * math.pi * t / orbit_s + 1)
+        end
+        local obs = made(120, { { period_s = 0.0103, snr = 80, delay = delay } })
+        assert.equal(1, #obs:periodic { max_accel_m_s2 = 8e3, segments = 4, min_period_s = 0.005, method = "fft" })
+        assert.equal(1, #obs:periodic { method = "fft" })
+      end
+    end)
+
+    it("does not take a binary for a few bursts when no acceleration is tried", function()
+      for _, bins in ipairs { 40, 150 } do
+        local obs = made(60, { { period_s = 0.0103, snr = 100, delay = arc(bins * 0.0103 * LIGHT / 60 ^ 2, 0) } })
+        assert.near(60 / 0.0103, 60 * obs:periodic { method = "fft" }[1].freq_hz, bins / 2)
+      end
     end)
 
     it("keeps apart two pulsars that an orbit could confuse, if one segment has both", function()
       local steady = arc(0, 0)
-      local obs = made(120, { { period_s = 0.02, snr = 25, delay = steady }, { period_s = 0.02002, snr = 20, delay = steady } })
+      local obs = made(120, {
+        { period_s = 0.02, snr = 25, delay = steady },
+        { period_s = 0.02002, snr = 20, delay = steady },
+      })
       assert.equal(2, #obs:periodic { max_accel_m_s2 = 1e4, segments = 2, min_period_s = 0.01 })
     end)
+  end)
+
+  it("tells a binary's repeats from a neighbour", function()
+    local function listed(...)
+      local rows, ids = {}, {}
+      for i, given in ipairs { ... } do
+        local ppm, from_s, to_s, fill = table.unpack(given)
+        rows[i] = { id = i, snr = 100 - i, freq_hz = 200 + ppm / 5e3, from_s = from_s, to_s = to_s, time_fill = fill }
+        rows[i].period_s, rows[i].dm, rows[i].dm_uncertainty = 1 / rows[i].freq_hz, 30, 0
+        rows[i].accel_m_s2, rows[i].reason = 0, ""
+      end
+      for _, row in ipairs(require "ws.periodic.segments".sift(rows, { max_accel_m_s2 = 0, segments = 4 })) do
+        ids[#ids + 1] = row.reason == "" and row.id or nil
+      end
+      return ids
+    end
+    assert.same({ 1 }, listed({ 0, 0, 300, 1 }, { 800, 900, 1200, 1 })) -- 270 m/s²
+    assert.same({ 1 }, listed({ 0, 0, 300, 1 }, { -140, 0, 1200, 0.4 }, { 650, 0, 1200, 0.3 })) -- its turning points
+    assert.same({ 1, 3 }, listed({ 0, 0, 300, 1 }, { -140, 0, 1200, 0.4 }, { 650, 0, 1200, 1 }))
+    assert.same({ 1, 2 }, listed({ 0, 0, 1200, 1 }, { 200, 0, 600, 1 }, { 0, 0, 600, 1 })) -- brighter in that half
   end)
 
   it("refines a fold's jerk only if it is given an error", function()

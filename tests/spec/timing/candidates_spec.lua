@@ -102,6 +102,24 @@ Cand   Harm  Sigma      Loc Pow         Power           (bin)
     assert.same({ "s_DM30.00_ACCEL_50:1" }, assert_folds_the_binary(path).id)
   end)
 
+  it("folds PRESTO's jerks, and finds those that its sifted list leaves out", function()
+    -- As accelsearch lists a signal of z = -10 and w = -60: r is the mean frequency, and w is rough.
+    local period_s, unit = 0.0237, LIGHT * 0.0237 / 20 ^ 2
+    local pulsar = { period_s = period_s, dm = 30, snr = 40, duty_cycle = 0.2 }
+    pulsar.accel_m_s2, pulsar.jerk_m_s3 = 10 * unit, 60 * unit / 20
+    local series = ws.simulate { length_s = 20, tsamp_s = TSAMP_S, dm = 30, pulsars = { pulsar } }
+    local r = 20 / period_s - 60 / 24
+    local text = "Summed Coherent Num Period Frequency FFT 'r' Freq Deriv FFT 'z' FFT 'w' Accel\n"
+      .. "1 29.27 450.97 1122.40 2 23.77(3) 42.06(5) %.2f(25) -2.5(4)x10^-2 -10.0(1.0) -50(10) -1.8(2)x10^5\n"
+    local sifted = "# file:candnum\nj_ACCEL_30_JERK_140:1 30.00 29 29 2 450 1122 %.6f %.2f -10.00 (1)\n"
+    for _, list in ipairs { text:format(r) .. INF:format(0), sifted:format(2e4 / r, r) } do
+      local row = series:fold_all(write("j.txt", list), { barycentric = false })[1]
+      assert.near(40, row.snr, 4)
+      assert.near(pulsar.jerk_m_s3, row.jerk_m_s3, 4 * row.jerk_error_m_s3)
+      assert.near(period_s, row.period_s, 4 * row.period_error_s)
+    end
+  end)
+
   it("reads peasoup's candidates, with or without an epoch", function()
     local text = [[<?xml version='1.0' encoding='ISO-8859-1'?>
 <peasoup_search><header_parameters><tsamp>0.0005</tsamp><period>0</period></header_parameters>%s
