@@ -93,10 +93,13 @@ static void choose_own(analysis *a) {
         parts[k].neighbour = !a->found || !allowed[k] || apart[k] > fmax(nearest, 0.8 * wanted.width);
     for (int pass = 1; pass < model->count; pass++)
         for (int k = 0; k < model->count; k++)
-            for (int j = 0; j < model->count; j++)
-                if (!parts[j].neighbour && parts[k].neighbour && allowed[k])
-                    parts[k].neighbour = fabs(parts[k].value[WS_TIME] - parts[j].value[WS_TIME]) >
-                                         LINKED_WIDTHS * (widths[j] + widths[k]);
+            for (int j = 0; j < model->count; j++) {
+                if (parts[j].neighbour || !parts[k].neighbour || !allowed[k]) continue;
+                /* To join a far brighter component changes everything, and so needs more. */
+                const double linked = parts[k].power > 10 * parts[j].power ? 1 : LINKED_WIDTHS;
+                parts[k].neighbour =
+                    fabs(parts[k].value[WS_TIME] - parts[j].value[WS_TIME]) > linked * (widths[j] + widths[k]);
+            }
 }
 
 static ws_indices hull(ws_indices a, ws_indices b) {

@@ -44,10 +44,12 @@ void ws_burst_add_component(const ws_burst_data *data, ws_burst_model *model, do
         ws_burst_signal(data, model, (int)(band - bands->band), WS_ALL_PARTS, 0, bands->scratch);
         for (int i = data->window.first; i < data->window.end; i++) {
             if (fabs(i + 0.5 - centre) > width + 0.5) continue;
-            sum += band->gain[i] * (band->values[i] - band->gain[i] * bands->scratch[i]);
+            sum += band->gain[i] * ws_subband_residual(band, i, bands->scratch[i]);
             weight += band->gain[i] * band->gain[i];
         }
     }
+    for (int b = 0; b < bands->count; b++)
+        part->scintillation[b] = 1;
     part->value[WS_AREA] = weight > 0 ? (2 * width + 1) * fmax(sum, sqrt(weight)) / weight : 1;
 }
 
@@ -58,10 +60,10 @@ double ws_burst_misfit(const ws_burst_data *data, const ws_burst_model *model) {
     double squares = 0, cells = 0, profile_squares = 0, columns = 0;
     memset(sums, 0, sizeof(float) * 2 * length);
     for (int b = 0; b < bands->count; b++) {
-        const float *values = bands->band[b].values + first, *gain = bands->band[b].gain + first;
+        const float *gain = bands->band[b].gain + first;
         ws_burst_signal(data, model, b, WS_ALL_PARTS, 0, signal);
         for (int i = 0; i < length; i++) {
-            const float residual = values[i] - gain[i] * signal[first + i];
+            const float residual = ws_subband_residual(bands->band + b, first + i, signal[first + i]);
             squares += residual * residual, cells += gain[i] > 0;
             sums[i] += gain[i] * residual, weights[i] += gain[i] * gain[i];
         }
@@ -110,7 +112,7 @@ static leftover find_leftover(const ws_burst_data *data, const ws_burst_model *m
         for (int i = 1, column = first + shift; i <= length; i++, column++) {
             if (column >= first && column < first + length) {
                 const float gain = band->gain[column], expected = gain * signal[column];
-                own.sum += gain * (band->values[column] - expected);
+                own.sum += gain * ws_subband_residual(band, column, signal[column]);
                 own.weight += gain * gain, own.power += expected * expected;
             }
             row[i] =

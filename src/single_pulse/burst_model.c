@@ -167,6 +167,22 @@ static double dot(const double *a, const double *b, int first, int end) {
     return sum;
 }
 
+/* A saturated cell says nothing of a model that is above it. */
+static void drop_exceeded(const ws_burst_data *data, const ws_burst_model *model, int b, const ws_indices *reach,
+                          const double *spectrum) {
+    const ws_subband *band = data->bands->band + b;
+    const size_t columns = data->work->columns;
+    for (int i = data->window.first; i < data->window.end; i++) {
+        if (!(band->clipped[i] > 0)) continue;
+        double *cell = data->work->series + i, signal = 0;
+        for (int k = 0; k < model->count; k++)
+            if (i >= reach[k].first && i < reach[k].end)
+                signal += spectrum[k] * model->parts[k].scintillation[b] * cell[columns * SERIES * k];
+        for (int s = 0; signal > band->values[i] && s <= SERIES * model->count; s++)
+            cell[columns * s] = 0;
+    }
+}
+
 static void multiply_series(const ws_burst_data *data, const ws_burst_model *model, int b, products *out) {
     const ws_subband *band = data->bands->band + b;
     const int last = SERIES * model->count, n = last + 1, columns = data->work->columns;
@@ -189,6 +205,7 @@ static void multiply_series(const ws_burst_data *data, const ws_burst_model *mod
             residual[i] -= area * own[i];
         }
     }
+    drop_exceeded(data, model, b, reach, out->spectrum);
     reach[model->count] = data->window;
     for (int i = 0; i < n; i++)
         for (int j = 0; j <= i; j++) {

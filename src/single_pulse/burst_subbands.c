@@ -106,7 +106,7 @@ static void mark_other_bursts(const ws_burst_bands *bands, int width, float *bus
 }
 
 /* On entry `saturated` is a share of the samples. With few bits, noise reaches the highest code too. */
-static void drop_saturated(ws_subband *band, const ws_dynspec *cut, const float *busy) {
+static void mark_clipped(ws_subband *band, const ws_dynspec *cut, const float *busy) {
     double usual = 0, count = 0;
     for (int i = 0; i < cut->columns; i++)
         if (band->gain[i] > 0 && !isnan(busy[i])) usual += band->saturated[i], count++;
@@ -114,8 +114,7 @@ static void drop_saturated(ws_subband *band, const ws_dynspec *cut, const float 
     const double limit = 0.02 + sqrt(usual) * (1 + 4 / sqrt(band->live_rows * cut->bin));
     for (int i = 0; i < cut->columns; i++) {
         if (!(band->gain[i] > 0)) continue;
-        if (band->saturated[i] > limit)
-            band->clipped[i] = band->values[i] / band->gain[i], band->values[i] = band->gain[i] = 0;
+        band->clipped[i] = band->saturated[i] > limit;
         band->saturated[i] -= (float)usual;
     }
 }
@@ -125,12 +124,27 @@ static void measure_noise(ws_burst_bands *bands, int width, float *busy, float *
     mark_other_bursts(bands, width, busy, scratch);
     for (ws_subband *band = bands->band; band < bands->band + bands->count; band++) {
         normalise(band, columns, busy, scratch);
-        drop_saturated(band, bands->cut, busy);
+        mark_clipped(band, bands->cut, busy);
     }
     smooth(bands, 0, bands->count, width, busy, scratch);
     const ws_robust noise = ws_robust_moments(scratch, columns);
     bands->redness = ws_clear_excess(noise.sigma, 1.5 * (double)noise.count / width);
     bands->quiet = (int)WS_MAX(noise.count, LEAST_QUIET);
+}
+
+/* In a short recording, the burst's margins must serve as noise too. */
+static ws_indices leave_noise(const ws_dynspec *cut, ws_indices rows, ws_indices burst) {
+    const float *values = ws_dynspec_values(cut, rows.first);
+    for (int r = rows.first, best = r; r < rows.end; r++)
+        if (cut->row[r].absent_share < cut->row[best].absent_share) values = ws_dynspec_values(cut, best = r);
+    int outside = 0, inside = 0;
+    for (int i = 0; i < cut->columns; i++)
+        *(i >= burst.first && i < burst.end ? &inside : &outside) += !isnan(values[i]);
+    while (outside < WS_MIN(inside, 3 * LEAST_QUIET) && burst.end - burst.first > 2) {
+        const int freed = !isnan(values[burst.first++]) + !isnan(values[--burst.end]);
+        outside += freed, inside -= freed;
+    }
+    return burst;
 }
 
 bool ws_subbands_sum(ws_burst_bands *bands, const ws_dynspec *cut, ws_indices rows, double dm,
@@ -142,6 +156,7 @@ bool ws_subbands_sum(ws_burst_bands *bands, const ws_dynspec *cut, ws_indices ro
     bands->memory = calloc(own_floats + (size_t)3 * (WS_BURST_SUBBANDS + 2) * (columns + 1), sizeof(float));
     if (!bands->memory) return ws_fail_memory(err);
     float *busy = bands->scratch = bands->memory + own_floats;
+    burst = leave_noise(cut, rows, burst);
     for (int i = burst.first; i < burst.end; i++)
         busy[i] = NAN;
     for (int b = 0; b < count; b++) {
@@ -188,10 +203,8 @@ void ws_subbands_add(const ws_burst_bands *bands, int b, ws_indices columns, con
     totals->signal[b + 1] = totals->signal[b];
     totals->variance[b + 1] = totals->variance[b];
     for (int i = columns.first; i < columns.end; i++) {
-        const double weight = band->clipped[i] != 0 ? band->weight : band->gain[i] * band->gain[i];
-        totals->signal[b + 1] +=
-            band->gain[i] * band->values[i] + weight * (band->clipped[i] - (others ? others[i] : 0));
-        totals->variance[b + 1] += weight;
+        totals->signal[b + 1] += band->gain[i] * ws_subband_residual(band, i, others ? others[i] : 0);
+        totals->variance[b + 1] += band->gain[i] * band->gain[i];
     }
 }
 

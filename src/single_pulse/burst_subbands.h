@@ -13,9 +13,8 @@ typedef struct {
 typedef struct {
     float *values; /* [column]: zero mean and unit variance off the burst; 0 where absent */
     float *gain;   /* [column]: what a signal of one sigma in every row adds to `values` */
-    /* [column]: the share of samples at the digitiser's highest code, beyond the noise's; and where too many
-     * are for a fit, and so `gain` is 0, the mean signal of a row, which is then a lower limit. */
-    float *saturated, *clipped;
+    float *saturated; /* [column]: the share of samples at the digitiser's highest code, beyond the noise's */
+    float *clipped;   /* [column]: 1 where so many are that the value is only a lower limit */
     double weight; /* the mean square of `gain` */
     ws_indices rows;
     int live_rows;
@@ -56,6 +55,12 @@ void ws_subbands_add(const ws_burst_bands *bands, int band, ws_indices columns, 
 
 /* The sub-bands over which the signal stands out: all `count`, unless a part does clearly better. */
 ws_indices ws_subbands_find_band(const ws_burst_spectrum_sums *totals, int count);
+
+/* What is left in a column, in its sigma, once each row has lost that signal. */
+static inline float ws_subband_residual(const ws_subband *band, int column, float signal) {
+    const float residual = band->values[column] - band->gain[column] * signal;
+    return band->clipped[column] > 0 && residual < 0 ? 0 : residual;
+}
 
 static inline double ws_subband_mhz(const ws_burst_bands *bands) {
     return bands->cut->row_width_mhz * (bands->band->rows.end - bands->band->rows.first);

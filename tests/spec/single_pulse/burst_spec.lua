@@ -132,6 +132,17 @@ describe("ws.burst", function()
     assert.near(bare, ws.burst(obs, bright, { sefd_jy = 1 }).fluence_jy_ms, 0.01 * bare)
   end)
 
+  it("measures a pulse whose only samples are saturated, and a wide one in a short recording", function()
+    local spike = { time_s = 0.5, dm = 0, width_s = 1e-5, snr = 300 }
+    local obs = ws.simulate { length_s = 1, nchan = 1, nbits = 8, pulses = { spike } }
+    local burst, said = require("ws.warnings").catch(ws.burst, obs, { time_s = 0.5, width_s = 3e-4 })
+    assert.near(0.5, burst.time_s, 3e-4)
+    assert.matches("saturates", said[1])
+    local wide = { time_s = 0.1, dm = 5, width_s = 0.03, snr = 40 }
+    burst = ws.burst(ws.simulate { length_s = 0.2, pulses = { wide } }, wide)
+    assert.near(0.03, burst.fwhm_s, 4 * burst.fwhm_error_s)
+  end)
+
   it("measures a time series at its own DM", function()
     local path = support.tmpfile "series.tim"
     observation():dedisperse(TRUE.dm):save(path)
