@@ -27,7 +27,7 @@ class Outcome:
 
 def is_at(row: Row, pulsar: Any, length_s: float, sweep_s: float) -> bool:
     """The DM may be off by as much as sweeps the pulse through twice its width, or by 5."""
-    width_s = pulsar.duty * pulsar.period_s + pulsar.scattering_s
+    width_s = max(pulsar.duty, float(row["duty_cycle"])) * pulsar.period_s + pulsar.scattering_s
     in_step = abs(float(row["freq_hz"]) - 1 / pulsar.period_s) * length_s < SAME_TURNS
     return bool(in_step and abs(float(row["dm"]) - pulsar.dm) < max(2 * width_s / sweep_s, 5))
 

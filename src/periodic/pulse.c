@@ -13,6 +13,7 @@
  * less of its period best has two strong peaks. */
 #define LEAST_OF_TWO 0.04
 #define LEAST_OF_MORE 0.25
+#define SECOND_CHANCE 4 /* of chi-squared: a second degree of freedom then adds few false alarms */
 #define RECURRING_SNR 3 /* of the other turns together */
 
 enum { MOST = WS_MOST_FOLDED_HARMONICS, POLISH_ROUNDS = 3 };
@@ -42,6 +43,7 @@ typedef struct {
     int count;
     float gains[MOST];
     double leak, harmonic;
+    double lead; /* turns by which every harmonic is advanced; a quarter gives the slope */
 } filter;
 
 static void make_filter(filter *f, const ws_pulse *pulse, const ws_fourier_fold *fold,
@@ -57,7 +59,7 @@ static void make_filter(filter *f, const ws_pulse *pulse, const ws_fourier_fold 
     const float scale = (float)sqrt(2 / squares);
     for (int m = 0; m < f->count; m++)
         f->gains[m] *= scale;
-    f->leak = leak * scale, f->harmonic = sqrt(moment / squares);
+    f->leak = leak * scale, f->harmonic = sqrt(moment / squares), f->lead = 0;
 }
 
 static double filtered(const filter *f, const float complex *values, double phase) {
@@ -229,7 +231,8 @@ static int find_changes(const ws_pulse *pulse, const ws_fourier_fold *fold, cons
     ws_harmonic_row row;
     ws_aligner_start(&aligner, fold, pulse->step, pulse->motion);
     for (int m = 1; m <= f->count; m++) {
-        const float c = (float)cos(2 * M_PI * m * pulse->phase), s = (float)sin(2 * M_PI * m * pulse->phase);
+        const double angle = 2 * M_PI * (m * pulse->phase + f->lead);
+        const float c = (float)cos(angle), s = (float)sin(angle);
         ws_aligned_row(&aligner, &row);
         for (int t = 0; t < WS_SUBINTS; t++)
             strengths[t] += f->gains[m - 1] * (row.re[t] * c - row.im[t] * s);
@@ -249,6 +252,17 @@ double ws_pulse_flicker(const ws_pulse *pulse, const ws_fourier_fold *fold, cons
     return level > 1 + 6 / sqrt(count) ? sqrt(level - 1) : 0;
 }
 
+/* A filter's S/N over what its changes allow, or 0 if it is under `least`. */
+static double steady_part(const ws_pulse *pulse, const ws_fourier_fold *fold, const filter *f, double least) {
+    float powers[WS_SUBINTS / 2];
+    const int count = find_changes(pulse, fold, f, powers);
+    double variance = 0;
+    for (int i = 1; i <= count; i++)
+        variance += powers[i] / (count - 0.9);
+    const double snr = sqrt((double)powers[0]) - f->leak;
+    return snr > least ? snr / sqrt(fmax(variance, 1)) : 0;
+}
+
 double ws_pulse_inequality(const ws_fourier_fold *fold, const ws_trust *trust, int step, ws_motion motion) {
     if (fold->unaliased < step) return 0;
     ws_pulse mean = {step, .snr = -INFINITY};
@@ -266,14 +280,15 @@ double ws_pulse_inequality(const ws_fourier_fold *fold, const ws_trust *trust, i
         one.phase = (mean.phase + turn) / step;
         if ((one.snr = filtered(&f, values, one.phase)) > best.snr) best = one;
     }
-    float powers[WS_SUBINTS / 2];
-    const int count = find_changes(&best, fold, &f, powers);
-    double variance = 0;
-    for (int i = 1; i <= count; i++)
-        variance += powers[i] / (count - 0.9);
-    return best.snr > (step == 2 ? LEAST_OF_TWO : LEAST_OF_MORE) * mean.snr
-               ? best.snr / sqrt(fmax(variance, 1))
-               : 0;
+    const double least = (step == 2 ? LEAST_OF_TWO : LEAST_OF_MORE) * mean.snr;
+    const double stronger = best.snr > 0 ? steady_part(&best, fold, &f, least) : 0;
+    if (step > 2) return stronger;
+    /* An interpulse is seldom exactly half a turn away. */
+    for (int m = 1; m <= f.count; m++)
+        f.gains[m - 1] *= (float)(m / f.harmonic);
+    f.lead = 0.25;
+    const double later = steady_part(&best, fold, &f, 2 * least);
+    return fmax(stronger, sqrt(fmax(stronger * stronger + later * later - SECOND_CHANCE, 0)));
 }
 
 int ws_pulse_recurrence(const ws_pulse *pulse, const ws_fourier_fold *fold, const ws_trust *trust) {

@@ -16,7 +16,8 @@
 #define SURELY_UNEQUAL_SIGMA 5.5
 #define USUAL_SNR 25
 
-#define FEW_TURNS 16 /* too few to show flicker */
+#define TONE_DUTY 0.3 /* the changes of a wider source stay near its own frequency */
+#define FEW_TURNS 16  /* too few to show flicker */
 
 #define LEAST_CLAIMED 0.2 /* amplitude */
 #define MOST_OF_ECHO 0.7  /* of its S/N, that is not in its parent's harmonics */
@@ -194,7 +195,8 @@ static bool is_sideband(const sieve *s, const ws_periodic_source *own, const ws_
 
 static bool is_flicker(const sieve *s, const ws_periodic_source *own, double flicker, const unsteady *from) {
     const ws_periodic_source *other = s->sources->items + from->source;
-    return flicker > 0 && 2 * from->flicker * response_to(s, other) > flicker &&
+    return flicker > 0 && other->duty_cycle < TONE_DUTY &&
+           2 * from->flicker * response_to(s, other) > flicker &&
            own->freq_hz * other->duty_cycle < 2 * other->freq_hz &&
            log_expected(s, &s->pulse, 1 + flicker * flicker) > s->scope->log_least;
 }
@@ -221,6 +223,7 @@ static int source_in_step(const sieve *s, const ws_periodic_source *own, int *n)
         const ws_periodic_source *other = s->sources->items + s->owners[k - 1];
         *n = (int)rint(other->freq_hz / own->freq_hz);
         const double turns = fabs(*n * own->freq_hz - other->freq_hz) * s->scope->span_s;
+        if (*n > MOST_PEAKS && other->duty_cycle > TONE_DUTY) continue;
         if (*n == 1 ? turns < SAME_TURNS
                     : *n && turns < other->duty_cycle && *n * own->duty_cycle < 3 * other->duty_cycle)
             return s->owners[k - 1];

@@ -109,6 +109,14 @@ def test_a_few_strong_pulses_give_no_multiple_of_the_period(tmp_path, seed):
     assert_periods(search(tmp_path, noise(seed, nsamp, ONE) + pulses, ONE)[0], [period], nsamp)
 
 
+def test_a_varying_pulsar_is_not_blamed_on_wandering_hum(tmp_path):
+    nsamp, period = 1 << 18, 1.917
+    time = np.arange(nsamp) * TSAMP
+    data = noise(12, nsamp, ONE) + varying(np.random.default_rng(1), nsamp, ONE, period, 0.01, 40, sigma=1.1)
+    data += 0.6 * np.sin(2 * np.pi * 50 * time + 9 * np.sin(time / 5))[:, None]
+    assert any(abs(float(row["period_s"]) - period) < 1e-3 for row in search(tmp_path, data, ONE)[0])
+
+
 @slow
 def test_three_bursts_in_step_are_not_listed(tmp_path):
     nsamp = 1 << 18
@@ -117,9 +125,10 @@ def test_three_bursts_in_step_are_not_listed(tmp_path):
     assert not listed and any(row["reason"].startswith("brief") for row in rejected)
 
 
-def test_an_interpulse_off_the_half_turn_gives_the_whole_period(tmp_path):
+@pytest.mark.parametrize("snr", [14, pytest.param(40, marks=slow)])
+def test_an_interpulse_off_the_half_turn_gives_the_whole_period(tmp_path, snr):
     nsamp, period = 1 << 17, 0.2613
-    main = pulsar(nsamp, ONE, period, 0.01, 40)
+    main = pulsar(nsamp, ONE, period, 0.015, snr)
     data = noise(9, nsamp, ONE) + main + 0.97 * np.roll(main, round(0.507 * period / TSAMP))
     assert_periods(search(tmp_path, data, ONE)[0], [period], nsamp)
 

@@ -8,10 +8,12 @@ verdict.LEAST_DM = 2 -- of any known pulsar
 local DM_SPREAD = 20 -- pulsars of low DM have about one chance in this of lying within 1 sigma of any one value
 local PULSE_DUTY, TONE_DUTY = 0.15, 0.35 -- most pulsars are narrower than the first, and a sine fits as the second
 local LEAST_BAND_FILL = { pulse = 0.1, tone = 0.3 } -- scintillation can leave a pulsar in one part of the band
+local CLEAR_SNR, CLEAR_BAND_FILL = 25, 0.15 -- noise no longer makes a tone in a few channels look wider
 local USUAL_BAND_FILL = 0.35 -- but seldom in less than this
 local MOST_PERSISTENCE = 0.4
 local LEAST_TIME_FILL = 0.06
-local MANY_PULSES = 12 -- sub-integrations of equal strength
+local MANY_PULSES = 8 -- sub-integrations of equal strength
+local MOST_BORROWED = 4 -- a fold with this many times the search's S/N is mostly of the brighter source
 local OWN_BAND_FILL = { pulse = 0.25, tone = 0.4 } -- at a wrong DM only a tone comes into step across much of the band
 local FOLDED_NOISE = 6.5 -- the S/N that refinement can find in nothing
 local LEAST_KEPT = 0.8 -- of the search's S/N, in the fold
@@ -58,6 +60,7 @@ end
 ---@return boolean
 local function is_own_source(row)
   return row.band_fill > limit_for(row, OWN_BAND_FILL) and has_other_dm(row, row.parent)
+    and row.snr < MOST_BORROWED * row.search_snr
     or row.repeats and row.found.relation == "flicker" and row.parent.reason ~= ""
 end
 
@@ -80,7 +83,7 @@ local TESTS = {
       relation and RELATIONS[relation]:format(row.parent.id)
   end,
   function(row)
-    local least = limit_for(row, LEAST_BAND_FILL)
+    local least = math.min(limit_for(row, LEAST_BAND_FILL), row.search_snr > CLEAR_SNR and CLEAR_BAND_FILL or 1)
     if row.band_fill > 0 then
       return 4 * math.log(row.band_fill / least), "narrow-band: it fills little of the band"
     end
