@@ -17,7 +17,9 @@
 #define USUAL_SNR 25
 
 #define TONE_DUTY 0.3 /* the changes of a wider source stay near its own frequency */
-#define FEW_TURNS 16  /* too few to show flicker */
+#define RIVAL_SHARE 0.7
+#define RIVAL_FLICKERS 2.2
+#define FEW_TURNS 16 /* too few to show flicker */
 
 #define LEAST_CLAIMED 0.2 /* amplitude */
 #define MOST_OF_ECHO 0.7  /* of its S/N, that is not in its parent's harmonics */
@@ -270,13 +272,16 @@ static ws_periodic_source source_in_hand(const sieve *s, double flicker) {
                                 .parent = -1};
 }
 
-/* Flicker is not steady. So if the difference between a source's turns is, they are the peaks of one turn. */
+/* Flicker is not steady. So if the difference between a source's turns is, they are the peaks of one turn. So
+ * they are if it rivals the source, which is then a harmonic that noise or another's claims favoured. */
 static void adopt_period(sieve *s, ws_periodic_source *own, double flicker) {
-    int n;
-    if (source_in_step(s, own, &n) != own->parent || n > MOST_PEAKS) return;
     ws_periodic_source *parent = s->sources->items + own->parent;
+    const double n = rint(parent->freq_hz / own->freq_hz);
+    const double turns = fabs(n * own->freq_hz - parent->freq_hz) * s->scope->span_s;
+    if (n < 2 || n > MOST_PEAKS || turns > fmin(3 * parent->duty_cycle, SAME_TURNS)) return;
     const double needed = fmax((SURELY_UNEQUAL_SIGMA + (n > 2)) * hypot(1, flicker), 0.1 * n * parent->snr);
-    if (own->snr < needed || response_to(s, parent) < 0.7) return;
+    const bool rivals = own->snr > RIVAL_SHARE * parent->snr && own->snr > RIVAL_FLICKERS * flicker;
+    if ((own->snr < needed && !rivals) || response_to(s, parent) < 0.7) return;
     parent->freq_hz /= n, parent->duty_cycle /= n, parent->harmonic *= n;
     own->relation = WS_REMAINDER;
 }
