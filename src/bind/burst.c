@@ -89,6 +89,54 @@ static void push_burst(lua_State *L, const ws_burst *burst) {
     lua_setfield(L, -2, "parts");
 }
 
+static ws_burst_guess get_guess(lua_State *L, int index) {
+    return (ws_burst_guess){WS_GET(index, time_s, 0),
+                            WS_GET(index, dm, 0),
+                            WS_GET(index, width_s, 0),
+                            WS_GET(index, freq_lo_mhz, -INFINITY),
+                            WS_GET(index, freq_hi_mhz, INFINITY),
+                            WS_GET(index, dispersion_constant, WS_DISPERSION_CONSTANT),
+                            ws_get_boolean(L, index, "dm_fixed"),
+                            WS_GET(index, fixed_dm, 0),
+                            .unsmeared = ws_get_boolean(L, index, "unsmeared")};
+}
+
+/* foresee(reader, guesses) returns how many of the first it has read ahead for */
+static int foresee(lua_State *L) {
+    ws_burst_reader *reader = luaL_checkudata(L, 1, READER);
+    ws_burst_guess guesses[WS_BURSTS_AHEAD];
+    int count = 0;
+    for (; count < WS_BURSTS_AHEAD && lua_rawgeti(L, 2, count + 1) == LUA_TTABLE; lua_pop(L, 1))
+        guesses[count++] = get_guess(L, -1);
+    const ws_run run = run_for(L, reader->stream);
+    lua_pushinteger(L, ws_burst_foresee(reader, guesses, count, &run));
+    return 1;
+}
+
+/* window(reader, sample) returns the weights at one of its cleaned stream's samples, as a string for `learn`
+ */
+static int window(lua_State *L) {
+    ws_burst_reader *reader = luaL_checkudata(L, 1, READER);
+    const ws_range present = ws_weighted_range(reader->stream);
+    const int64_t sample = present.first + luaL_checkinteger(L, 2);
+    if (!reader->stream->unweighted || sample < present.first || sample >= present.end) return 0;
+    const ws_run run = run_for(L, reader->stream);
+    ws_error err;
+    if (!ws_weights_find(&reader->weights, reader->stream, (ws_range){sample, sample + 1}, &run, &err))
+        return ws_raise(L, &err);
+    const ws_weights *weights = ws_weights_at(&reader->weights, sample);
+    luaL_Buffer buffer;
+    luaL_pushresultsize(
+        &buffer, ws_weights_dump(weights, luaL_buffinitsize(L, &buffer, ws_weights_dump(weights, NULL))));
+    return 1;
+}
+
+static int learn(lua_State *L) {
+    ws_burst_reader *reader = luaL_checkudata(L, 1, READER);
+    ws_error err;
+    return ws_weights_load(&reader->weights, luaL_checkstring(L, 2), &err) ? 0 : ws_raise(L, &err);
+}
+
 /* measure(reader, {ws_burst_guess's fields}, others) returns the measurements, for an SEFD of 1, and the fit
  */
 static int measure(lua_State *L) {
@@ -100,17 +148,8 @@ static int measure(lua_State *L) {
         others[i] =
             (ws_burst_other){WS_GET(-1, time_s, 0), WS_GET(-1, dm, 0), ws_get_boolean(L, -1, "wins_ties")};
     }
-    const ws_burst_guess guess = {WS_GET(2, time_s, 0),
-                                  WS_GET(2, dm, 0),
-                                  WS_GET(2, width_s, 0),
-                                  WS_GET(2, freq_lo_mhz, -INFINITY),
-                                  WS_GET(2, freq_hi_mhz, INFINITY),
-                                  WS_GET(2, dispersion_constant, WS_DISPERSION_CONSTANT),
-                                  ws_get_boolean(L, 2, "dm_fixed"),
-                                  WS_GET(2, fixed_dm, 0),
-                                  ws_get_boolean(L, 2, "unsmeared"),
-                                  others,
-                                  nothers};
+    ws_burst_guess guess = get_guess(L, 2);
+    guess.others = others, guess.nothers = nothers;
     const ws_run run = run_for(L, reader->stream);
     ws_burst burst = {0};
     ws_error err;
@@ -124,7 +163,7 @@ static bool read_track(ws_dynspec *cut, lua_State *L, const ws_dynspec_request *
     ws_burst_reader *reader = luaL_checkudata(L, 1, READER);
     const ws_run run = run_for(L, reader->stream);
     const bool spared = ws_get_boolean(L, 2, "spared");
-    return ws_burst_read(cut, reader, *request, request->skip_first, spared ? request->skip_end : 0, &run,
+    return ws_burst_read(cut, reader, request, request->skip_first, spared ? request->skip_end : 0, &run,
                          err);
 }
 
@@ -160,6 +199,7 @@ static int save_archive(lua_State *L) {
 
 int ws_bind_burst(lua_State *L) {
     ws_define_type(L, READER, release, WS_WHEN_COLLECTED);
-    return WS_LIBRARY(L, {"reader", new_reader}, {"measure", measure}, {"read", read_cut}, {"draw", draw},
+    return WS_LIBRARY(L, {"reader", new_reader}, {"foresee", foresee}, {"window", window}, {"learn", learn},
+                      {"measure", measure}, {"read", read_cut}, {"draw", draw},
                       {"save_archive", save_archive});
 }

@@ -16,6 +16,7 @@
 #define BACKGROUND_WIDTHS 8 /* of the guess: a wider component beneath a burst is the baseline's wander */
 #define CARRIER_WIDTHS 2
 #define DM_WIDTHS 10 /* of the guess, by which the fit may change its sweep */
+#define AHEAD_BYTES ((size_t)384 << 20)
 #define MAX_READS 4
 #define MAX_ROUNDS 4
 
@@ -39,13 +40,23 @@ static ws_burst_place wanted_place(const analysis *a) {
 }
 
 /* For a unit of DM, at the middle of the band in which the burst was seen. */
-static double middle_delay_s(const analysis *a) {
-    const ws_header *header = &a->reader->stream->header;
+static double middle_delay_s(const ws_header *header, const ws_burst_guess *guess) {
     const ws_band band = ws_header_band(header);
-    const double mhz =
-        (fmax(a->wanted.freq_lo_mhz, band.lo_mhz) + fmin(a->wanted.freq_hi_mhz, band.hi_mhz)) / 2;
-    return isnan(header->dm) && mhz > 0 ? ws_delay_s(a->wanted.dispersion_constant, mhz, header->ref_freq_mhz)
+    const double mhz = (fmax(guess->freq_lo_mhz, band.lo_mhz) + fmin(guess->freq_hi_mhz, band.hi_mhz)) / 2;
+    return isnan(header->dm) && mhz > 0 ? ws_delay_s(guess->dispersion_constant, mhz, header->ref_freq_mhz)
                                         : 0;
+}
+
+static double middle_sweep(const analysis *a) {
+    return middle_delay_s(&a->reader->stream->header, &a->wanted) / a->cut.step_s;
+}
+
+/* Where to look first. */
+static ws_burst_guess at_fixed_dm(const ws_header *header, ws_burst_guess guess) {
+    if (guess.dm_fixed)
+        guess.time_s += (guess.dm - guess.fixed_dm) * middle_delay_s(header, &guess),
+            guess.dm = guess.fixed_dm;
+    return guess;
 }
 
 /* How long after a track a component peaks, at its own frequency. */
@@ -97,8 +108,8 @@ static void choose_own(analysis *a) {
                 if (parts[j].neighbour || !parts[k].neighbour || !allowed[k]) continue;
                 /* To join a far brighter component changes everything, and so needs more. */
                 const double linked = parts[k].power > 10 * parts[j].power ? 1 : LINKED_WIDTHS;
-                parts[k].neighbour =
-                    fabs(parts[k].value[WS_TIME] - parts[j].value[WS_TIME]) > linked * (widths[j] + widths[k]);
+                parts[k].neighbour = fabs(parts[k].value[WS_TIME] - parts[j].value[WS_TIME]) >
+                                     linked * (widths[j] + widths[k]);
             }
 }
 
@@ -110,8 +121,7 @@ static ws_indices hull(ws_indices a, ws_indices b) {
 static ws_indices window_for(const analysis *a, double dm, double widths) {
     const ws_burst_model *model = &a->model;
     ws_burst_place wanted = wanted_place(a);
-    wanted.time +=
-        (wanted.dm - dm) * (model->count ? model->parts->pivot_sweep : middle_delay_s(a) / a->cut.step_s);
+    wanted.time += (wanted.dm - dm) * (model->count ? model->parts->pivot_sweep : middle_sweep(a));
     ws_indices window = ws_burst_columns(&a->cut, &wanted, widths, widths);
     for (int k = 0; k < model->count; k++) {
         const ws_component *part = model->parts + k;
@@ -138,7 +148,7 @@ static ws_indices band_at(const analysis *a, const ws_burst_place *place) {
 /* A burst in a small part of the band gets narrower sub-bands, around it. */
 static ws_indices rows_to_fit(const analysis *a, const ws_burst_place *place) {
     ws_burst_place wanted = wanted_place(a);
-    wanted.time += (wanted.dm - place->dm) * middle_delay_s(a) / a->cut.step_s;
+    wanted.time += (wanted.dm - place->dm) * middle_sweep(a);
     const ws_indices band =
         hull(band_at(a, place),
              fabs(wanted.time - place->time) < place->width ? band_at(a, place) : band_at(a, &wanted));
@@ -226,12 +236,10 @@ static bool may_be_masked(const analysis *a, const ws_burst *burst) {
 /* Reads again for as long as the burst turns out to be much wider, finer or brighter than the cut-out suits.
  */
 static bool settle(analysis *a, ws_burst *burst, const ws_run *run, ws_error *err) {
-    ws_burst_guess guess = a->wanted;
+    ws_burst_guess guess = at_fixed_dm(&a->reader->stream->header, a->wanted);
     ws_burst_view view = {0};
     int masked_count = 0; /* of the fit through every mask, once those are in doubt */
     double masked_width_s = 0;
-    if (guess.dm_fixed)
-        guess.time_s += (guess.dm - guess.fixed_dm) * middle_delay_s(a), guess.dm = guess.fixed_dm;
     for (int reads = 1;; reads++) {
         ws_burst_place place;
         ws_dynspec_free(&a->cut);
@@ -289,4 +297,20 @@ bool ws_burst_measure(ws_burst *burst, ws_burst_reader *reader, const ws_burst_g
     ws_subbands_free(&a.bands);
     ws_dynspec_free(&a.cut);
     return ok;
+}
+
+int ws_burst_foresee(ws_burst_reader *reader, const ws_burst_guess *guesses, int count, const ws_run *run) {
+    const ws_header *header = &reader->stream->header;
+    const size_t room = run->memory ? WS_MIN(run->memory / 2, AHEAD_BYTES) : AHEAD_BYTES;
+    ws_dynspec_request requests[WS_BURSTS_AHEAD];
+    ws_error ignored; /* measuring the burst will say */
+    int taken = 0;
+    for (size_t bytes = 0; taken < WS_MIN(count, WS_BURSTS_AHEAD); taken++) {
+        const ws_burst_guess guess = at_fixed_dm(header, guesses[taken]);
+        if (!ws_burst_request(requests + taken, header, &guess, (ws_burst_view){0}, &ignored) ||
+            (bytes += ws_burst_cut_bytes(header, requests + taken)) > room)
+            break;
+    }
+    ws_burst_read_ahead(reader, requests, taken, run, &ignored);
+    return taken;
 }

@@ -10,7 +10,8 @@
 #define COMPONENT_COST 27
 #define TIMING_COST 14 /* of that, the least that must not come from a better spectrum */
 #define TAIL_COST 12
-#define UNSMEARED_COST 12
+#define UNSMEARED_COST 16
+#define SOFT_COST 4
 #define SHAPE_SHARE 5e-4 /* of the power beneath a new component: no pulse is so nearly Gaussian */
 #define SEED_SNR 3.5
 #define TRIAL_STEPS 12
@@ -130,7 +131,7 @@ static leftover find_leftover(const ws_burst_data *data, const ws_burst_model *m
 static double score_of(const choice *c, const ws_burst_model *model, double misfit) {
     const bool unsmeared = model->smearing < c->smearing;
     return model->cost / (misfit * misfit) + COMPONENT_COST * model->count + TAIL_COST * model->scattered +
-           UNSMEARED_COST * unsmeared;
+           UNSMEARED_COST * unsmeared + SOFT_COST * model->soft;
 }
 
 /* Takes a fitted trial if it scores better by `margin`. A poor fit's misfit would hide every gain, so the
@@ -170,19 +171,23 @@ static bool try_tail(const choice *c, ws_burst_model *model) {
 
 /* Many headers do not say that their channels were dedispersed coherently, but a pulse that is narrower than
  * its smearing does. */
-static bool try_smearing(const choice *c, ws_burst_model *model) {
-    ws_burst_model tried = *model;
-    double most = 0;
-    tried.smearing = model->smearing > 0 ? 0 : c->smearing;
-    for (int k = 0; k < model->count; k++) {
-        const double before = ws_burst_width(model, k), after = ws_burst_width(&tried, k);
-        double *variance = tried.parts[k].value + WS_VARIANCE;
-        *variance = fmax(*variance + (before * before - after * after) / pow(WS_FWHM_PER_SIGMA, 2), 0);
-        most = fmax(most, fabs(before - after) / fmax(before, after));
+static void try_smearing(const choice *c, ws_burst_model *model) {
+    enum { SHARP, SOFT, NONE };
+    const int first = model->smearing < c->smearing ? NONE : model->soft ? SOFT : SHARP;
+    for (int kind = SHARP; kind <= NONE; kind++) {
+        ws_burst_model tried = *model, bare = *model;
+        tried.smearing = kind == NONE ? 0 : c->smearing, tried.soft = kind == SOFT, bare.smearing = 0;
+        double share = 0; /* of a width, that smearing makes */
+        for (int k = 0; k < model->count; k++) {
+            const double before = ws_burst_width(model, k), after = ws_burst_width(&tried, k);
+            double *variance = tried.parts[k].value + WS_VARIANCE;
+            *variance = fmax(*variance + (before * before - after * after) / pow(WS_FWHM_PER_SIGMA, 2), 0);
+            share = fmax(share, 1 - ws_burst_width(&bare, k) / before);
+        }
+        if (kind == first || (first == SHARP && share < (kind == SOFT ? 0.15 : 0.3))) continue;
+        ws_burst_fit(c->data, &tried, -1, TRIAL_STEPS);
+        adopt(c, model, &tried, 0);
     }
-    if (most < 0.3 && model->smearing == c->smearing) return false;
-    ws_burst_fit(c->data, &tried, -1, TRIAL_STEPS);
-    return adopt(c, model, &tried, 0);
 }
 
 static bool try_removing(const choice *c, ws_burst_model *model) {

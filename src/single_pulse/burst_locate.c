@@ -7,8 +7,8 @@
 
 #define COLUMNS_A_WIDTH 14
 #define LEAST_WIDTHS 48 /* in a cut-out, most of which are for the noise */
-#define CELLS (1 << 22)
-#define LEAST_COLUMNS 1040 /* rows of a power of two would share their places in the cache */
+#define CELLS (1 << 21)
+#define LEAST_COLUMNS 688 /* rows of a power of two would share their places in the cache */
 #define MOST_COLUMNS 4000
 #define CLEAR_SNR 5.5
 #define BLIND_STEP_S 2.5e-4 /* the resolution of the search when the width is unknown */
@@ -84,44 +84,57 @@ static bool search(const ws_dynspec *cut, const ws_burst_guess *guess, reach wit
            (highest > -INFINITY || ws_fail(err, "there are no data at that time and DM"));
 }
 
-bool ws_burst_locate(ws_dynspec *cut, ws_burst_place *place, ws_burst_reader *reader,
-                     const ws_burst_guess *guess, ws_burst_view view, const ws_run *run, ws_error *err) {
-    const ws_header *header = &reader->stream->header;
+static reach reach_in(const ws_burst_guess *guess, double step_s) {
+    reach within = reach_for(guess->width_s / step_s, step_s);
+    if (guess->dm_fixed) within.sweep = 0;
+    return within;
+}
+
+bool ws_burst_request(ws_dynspec_request *request, const ws_header *header, const ws_burst_guess *guess,
+                      ws_burst_view view, ws_error *err) {
     double wanted_s = guess->width_s > 0 ? guess->width_s / COLUMNS_A_WIDTH : BLIND_STEP_S;
     if (view.step_s > 0)
         wanted_s = fmin(wanted_s, fmax(view.step_s, LEAST_WIDTHS * guess->width_s / MOST_COLUMNS));
-    double bin = fmax(1, round(wanted_s / header->tsamp_s)), step_s = bin * header->tsamp_s;
-    double sample = (guess->time_s - header->start_s) / header->tsamp_s;
-    *cut = (ws_dynspec){0};
+    const double bin = fmax(1, round(wanted_s / header->tsamp_s)), step_s = bin * header->tsamp_s;
+    const double sample = (guess->time_s - header->start_s) / header->tsamp_s;
     if (!(fabs(sample) < 1e15 && bin < (double)header->nsamp))
         return ws_fail(err, "there are no data at that time and width");
 
     const double needed = LEAST_WIDTHS * (guess->width_s > 0 ? guess->width_s : BLIND_REACH_S / 6) / step_s;
     const int columns =
         (int)fmin(fmax(fmax((double)CELLS / header->nchan, needed), LEAST_COLUMNS), MOST_COLUMNS);
-    const int middle = columns / 2;
+    const reach within = reach_in(guess, step_s);
+    const int middle = columns / 2, busy = within.time + within.max_width;
+    *request = (ws_dynspec_request){.first = (int64_t)(floor(sample) - middle * bin),
+                                    .bin = (int64_t)bin,
+                                    .take = (int64_t)bin,
+                                    .columns = columns,
+                                    .dm = guess->dm,
+                                    .dispersion_constant = guess->dispersion_constant,
+                                    .skip_first = busy < middle / 2 ? middle - busy : middle / 2,
+                                    .skip_end = 3 * busy < middle / 2 ? middle + 3 * busy : 3 * middle / 2};
+    return true;
+}
+
+bool ws_burst_locate(ws_dynspec *cut, ws_burst_place *place, ws_burst_reader *reader,
+                     const ws_burst_guess *guess, ws_burst_view view, const ws_run *run, ws_error *err) {
+    const ws_header *header = &reader->stream->header;
+    ws_dynspec_request request = {0};
+    *cut = (ws_dynspec){0};
+    if (!ws_burst_request(&request, header, guess, view, err)) return false;
     /* A smaller cut-out would change the result, which must not depend on the memory allowed. */
-    size_t bytes = (sizeof(float) + 1) * (size_t)columns * (size_t)fmin(header->nchan, WS_DYNSPEC_MAX_ROWS);
+    const size_t bytes = ws_burst_cut_bytes(header, &request);
     if (run->memory && bytes > run->memory)
         return ws_fail(
             err,
             "measuring a burst needs %zu MiB, and %zu MiB is allowed: raise --memory, or :downsample "
             "the channels",
             (bytes >> 20) + 1, run->memory >> 20);
-    reach within = reach_for(guess->width_s / step_s, step_s);
-    if (guess->dm_fixed) within.sweep = 0;
-    int busy = within.time + within.max_width;
-    ws_dynspec_request request = {.first = (int64_t)(floor(sample) - middle * bin),
-                                  .bin = (int64_t)bin,
-                                  .take = (int64_t)bin,
-                                  .columns = columns,
-                                  .dm = guess->dm,
-                                  .dispersion_constant = guess->dispersion_constant,
-                                  .skip_first = busy < middle / 2 ? middle - busy : middle / 2,
-                                  .skip_end = 3 * busy < middle / 2 ? middle + 3 * busy : 3 * middle / 2};
+    const double step_s = (double)request.bin * header->tsamp_s;
+    const reach within = reach_in(guess, step_s);
+    const int middle = request.columns / 2, spared = view.spared ? within.time : 0;
     *place = (ws_burst_place){middle, 1, guess->dm};
-    const int spared = view.spared ? within.time : 0;
-    return ws_burst_read(cut, reader, request, middle - spared, middle + spared, run, err) &&
+    return ws_burst_read(cut, reader, &request, middle - spared, middle + spared, run, err) &&
            ws_dynspec_drop_unsteady(cut, (int)fmax(guess->width_s / step_s, 8), request.skip_first,
                                     request.skip_end, err) &&
            search(cut, guess, within, place, run, err);

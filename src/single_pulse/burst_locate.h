@@ -32,6 +32,14 @@ typedef struct {
     double dm;
 } ws_burst_place;
 
+/* The cut-out that ws_burst_locate reads. */
+bool ws_burst_request(ws_dynspec_request *request, const ws_header *header, const ws_burst_guess *guess,
+                      ws_burst_view view, ws_error *err);
+
+static inline size_t ws_burst_cut_bytes(const ws_header *header, const ws_dynspec_request *request) {
+    return (sizeof(float) + 1) * (size_t)request->columns * (size_t)header->nchan;
+}
+
 /* Free `cut` with ws_dynspec_free, which a failed call also allows. */
 bool ws_burst_locate(ws_dynspec *cut, ws_burst_place *place, ws_burst_reader *reader,
                      const ws_burst_guess *guess, ws_burst_view view, const ws_run *run, ws_error *err);

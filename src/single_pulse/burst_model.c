@@ -36,10 +36,10 @@ static double tail_ratio(const ws_burst_model *model, double freq_mhz) {
 
 static pulse pulse_in(const ws_burst_model *model, int component, const ws_subband *band, double dm) {
     const double *value = model->parts[component].value, smearing = smearing_at(model, band->freq_mhz);
-    const double blur = pow(fmin(smearing, 1), 2) / 12 + band->lag_variance + 1e-3;
+    const double blur = pow(model->soft ? smearing : fmin(smearing, 1), 2) / 12 + band->lag_variance + 1e-3;
     return (pulse){value[WS_TIME] + (model->dm - dm) * band->sweep + band->lag,
                    sqrt(value[WS_VARIANCE] + blur), model->tail * tail_ratio(model, band->freq_mhz),
-                   fmax(smearing, 1)};
+                   model->soft ? 1 : fmax(smearing, 1)};
 }
 
 static ws_indices reach_of(const pulse *p, ws_indices within) {
@@ -168,8 +168,8 @@ static double dot(const double *a, const double *b, int first, int end) {
 }
 
 /* A saturated cell says nothing of a model that is above it. */
-static void drop_exceeded(const ws_burst_data *data, const ws_burst_model *model, int b, const ws_indices *reach,
-                          const double *spectrum) {
+static void drop_exceeded(const ws_burst_data *data, const ws_burst_model *model, int b,
+                          const ws_indices *reach, const double *spectrum) {
     const ws_subband *band = data->bands->band + b;
     const size_t columns = data->work->columns;
     for (int i = data->window.first; i < data->window.end; i++) {

@@ -27,6 +27,7 @@ typedef struct {
     double tail, tail_mhz; /* its length, and where it has that */
     double smearing;       /* the sweep within a row at 1 MHz */
     double span_mhz;
+    bool soft; /* channels have no sharp edges, and so smear as a Gaussian does, rather than a boxcar */
     bool scattered;
     int count;
     ws_component parts[WS_MAX_COMPONENTS];

@@ -8,65 +8,24 @@
 
 #define PIECE 16  /* spectra; weights change only at multiples of this */
 #define STRIP 128 /* channels at a time */
-#define KEPT_WINDOWS 32
+#define KEPT_WINDOWS 64
 
 typedef struct {
     double sum;
     int count, saturated;
+    int column;
 } open_cell;
 
-/* Samples are numbered as in the stream beneath the weights. */
+/* One cut-out. Samples are numbered as in the stream beneath the weights. */
 typedef struct {
-    ws_burst_reader *reader;
+    const ws_burst_reader *reader;
     int spare_first, spare_end;
     ws_dynspec *cut;
-    const ws_header *header;
-    const int64_t *shifts;
+    int64_t *shifts;
     int64_t first, bin;
-    ws_range present, span; /* what the stream has, and what of that the track crosses */
-    bool weighted;
-    int groups; /* of channels, each of which is a task */
-    open_cell *cells;
+    ws_range present; /* what the stream has */
+    open_cell *cells; /* [row] */
 } reading;
-
-static ws_range owned_by(const ws_weights *weights) {
-    return (ws_range){weights->span.origin + weights->span.first_owned,
-                      weights->span.origin + weights->span.count};
-}
-
-static ws_weights *window_at(const ws_burst_reader *reader, int64_t sample) {
-    for (size_t i = reader->windows.count; i-- > 0;) {
-        const ws_range owned = owned_by(reader->windows.items[i]);
-        if (sample >= owned.first && sample < owned.end) return reader->windows.items[i];
-    }
-    return NULL;
-}
-
-static bool keep_windows(void *user, ws_cursor *cursor, int64_t index, ws_error *err) {
-    const reading *job = user;
-    for (int64_t at = job->span.first; at < job->span.end; at = owned_by(window_at(job->reader, at)).end) {
-        if (window_at(job->reader, at)) continue;
-        const int64_t sample = at - job->present.first;
-        if (!ws_cursor_at(cursor, sample, sample + 1, err)) return false;
-        if (!WS_APPEND(&job->reader->windows, cursor->block.weights)) return ws_fail_memory(err);
-        cursor->block.weights = NULL;
-    }
-    return true;
-}
-
-static bool find_weights(reading *job, const ws_run *run, ws_error *err) {
-    ws_burst_reader *reader = job->reader;
-    int64_t at = job->span.first;
-    while (at < job->span.end && window_at(reader, at))
-        at = owned_by(window_at(reader, at)).end;
-    if (at >= job->span.end) return true;
-    if (reader->windows.count >= KEPT_WINDOWS) ws_burst_reader_free(reader);
-    ws_pipeline *pipeline =
-        ws_pipeline_open(reader->stream, &(ws_request){"cleaning", .absent = NAN}, run, err);
-    const bool ok = pipeline && ws_pipeline_run(pipeline, 1, keep_windows, job, err);
-    ws_pipeline_close(pipeline);
-    return ok;
-}
 
 /* Whether a channel is masked at time t of a window only because of the cells that the burst is in. */
 static bool is_spared(const reading *job, const ws_weights *weights, int t, int channel) {
@@ -152,18 +111,18 @@ static void add_to_row(const reading *job, int row, ws_range times, const strip 
     const int64_t end = WS_MIN(times.end - times.first, start + cut->columns * bin);
     const bool last = times.end == job->present.end;
     open_cell cell = job->cells[row];
-    int64_t from = WS_MAX(start, 0), column = (from - start) / bin;
-    for (int64_t edge = start + (column + 1) * bin; from < end; from = edge, edge += bin, column++) {
+    for (int64_t from = WS_MAX(start, 0), edge = start + (cell.column + 1) * bin; from < end;
+         from = edge, edge += bin) {
         const int64_t to = WS_MIN(edge, end);
         cell.sum += s->sums[to][c] - s->sums[from][c];
         cell.count += s->counts[to][c] - s->counts[from][c];
         cell.saturated += s->saturated[to][c] - s->saturated[from][c];
         if (to < edge && !last) break;
-        const int64_t at = (int64_t)row * cut->columns + column;
+        const int64_t at = (int64_t)row * cut->columns + cell.column;
         if (2 * (int64_t)cell.count >= bin) cut->values[at] = (float)cell.sum / (float)cell.count;
         if (cell.saturated)
             cut->saturated[at] = (uint8_t)((UINT8_MAX * (int64_t)cell.saturated + bin / 2) / bin);
-        cell = (open_cell){0};
+        cell = (open_cell){.column = cell.column + 1};
     }
     job->cells[row] = cell;
 }
@@ -181,14 +140,24 @@ static int count_before(const int64_t *shifts, int rows, bool rising, int64_t sh
     return low;
 }
 
+/* The rows of every cut-out that one task reads. */
 typedef struct {
-    const reading *job;
-    int first_row, rows;
+    const reading *jobs;
+    int count;
+    int groups, first_row, rows;
 } group;
 
+static ws_range span_of(const reading *job, int first_row, int rows) {
+    const int64_t a = job->first + job->shifts[first_row], b = job->first + job->shifts[first_row + rows - 1];
+    return (ws_range){WS_MAX(WS_MIN(a, b), job->present.first),
+                      WS_MIN(WS_MAX(a, b) + job->cut->columns * job->bin, job->present.end)};
+}
+
 /* `raw` is on the host, and starts with the spectrum at `origin`. */
-static void add_spectra(const group *g, const ws_raw *raw, int64_t origin, ws_range range) {
-    const reading *job = g->job;
+static void add_to_cut(const group *g, const reading *job, const ws_raw *raw, int64_t origin,
+                       ws_range range) {
+    const ws_stream *stream = job->reader->stream;
+    const uint8_t *masked = stream->header.masked;
     const int64_t *shifts = job->shifts + g->first_row;
     const bool rising = shifts[0] <= shifts[g->rows - 1];
     strip s;
@@ -197,7 +166,8 @@ static void add_spectra(const group *g, const ws_raw *raw, int64_t origin, ws_ra
     memset(s.saturated[0], 0, sizeof s.saturated[0]);
     for (ws_range times = {.end = range.first}; times.end < range.end;) {
         times = (ws_range){times.end, WS_MIN((times.end / PIECE + 1) * PIECE, range.end)};
-        const ws_weights *weights = job->weighted ? window_at(job->reader, times.first) : NULL;
+        const ws_weights *weights =
+            stream->unweighted ? ws_weights_at(&job->reader->weights, times.first) : NULL;
         const int t = weights ? (int)(times.first - weights->span.origin) : 0;
         const int64_t earliest = times.first - job->first - job->cut->columns * job->bin + 1;
         const int a = count_before(shifts, g->rows, rising, earliest),
@@ -209,16 +179,23 @@ static void add_spectra(const group *g, const ws_raw *raw, int64_t origin, ws_ra
             sum_strip(raw, times.first - origin, (int)(times.end - times.first), first, count, weights, t,
                       &s);
             for (int c = 0; c < count; c++)
-                if (!job->header->masked || !job->header->masked[first + c])
-                    add_to_row(job, first + c, times, &s, c);
+                if (!masked || !masked[first + c]) add_to_row(job, first + c, times, &s, c);
         }
+    }
+}
+
+static void add_spectra(const group *g, const ws_raw *raw, int64_t origin, ws_range range) {
+    for (const reading *job = g->jobs; job < g->jobs + g->count; job++) {
+        const ws_range span = span_of(job, g->first_row, g->rows);
+        add_to_cut(g, job, raw, origin,
+                   (ws_range){WS_MAX(range.first, span.first), WS_MIN(range.end, span.end)});
     }
 }
 
 static bool add_floats(void *user, int64_t first, int64_t count, float *spectra, ws_error *err) {
     static const int32_t rows[PIECE];
     const group *g = user;
-    const int nchan = g->job->cut->rows;
+    const int nchan = g->jobs->cut->rows;
     for (int64_t at = first; at < first + count; at += PIECE) {
         const ws_raw raw = {ws_float_format(nchan), (uint8_t *)(spectra + (at - first) * nchan), .row = rows};
         add_spectra(g, &raw, at, (ws_range){at, WS_MIN(at + PIECE, first + count)});
@@ -226,69 +203,116 @@ static bool add_floats(void *user, int64_t first, int64_t count, float *spectra,
     return true;
 }
 
-static ws_range span_of(const reading *job, int first_row, int last_row) {
-    const int64_t a = job->first + job->shifts[first_row], b = job->first + job->shifts[last_row];
-    return (ws_range){WS_MAX(WS_MIN(a, b), job->present.first),
-                      WS_MIN(WS_MAX(a, b) + job->cut->columns * job->bin, job->present.end)};
+/* The next stretch, from `after` on, that some track crosses throughout. It is empty if there is none. */
+static ws_range next_stretch(const group *g, int64_t after) {
+    ws_range stretch = {INT64_MAX, INT64_MIN};
+    for (int pass = 0; pass <= g->count; pass++)
+        for (const reading *job = g->jobs; job < g->jobs + g->count; job++) {
+            const ws_range span = span_of(job, g->first_row, g->rows);
+            if (span.end <= WS_MAX(span.first, after)) continue;
+            if (pass == 0) stretch.first = WS_MIN(stretch.first, WS_MAX(span.first, after));
+            if (pass > 0 && span.first <= WS_MAX(stretch.first, stretch.end))
+                stretch.end = WS_MAX(stretch.end, span.end);
+        }
+    return stretch;
 }
 
-/* A light stream's blocks are on the host already, and only the channels that the track crosses are unpacked.
+/* A light stream's blocks are on the host already, and only the channels that a track crosses are unpacked.
  */
 static bool read_group(void *user, ws_cursor *cursor, int64_t index, ws_error *err) {
-    const reading *job = user;
-    const int first = (int)(index * job->cut->rows / job->groups);
-    group g = {job, first, (int)((index + 1) * job->cut->rows / job->groups) - first};
-    const ws_range range = span_of(job, first, first + g.rows - 1);
-    if (cursor->stream->heavy)
-        return ws_cursor_visit(cursor, range, &(ws_sink){add_floats, &g, .in_order = true}, err);
-    cursor->held = (ws_range){0};
-    for (int64_t at = range.first; at < range.end; at = cursor->held.end) {
-        const ws_block *block = ws_cursor_at(cursor, at, range.end, err);
-        if (!block) return false;
-        add_spectra(&g, &block->planes[0].window.raw, block->first,
-                    (ws_range){at, WS_MIN(cursor->held.end, range.end)});
+    group g = *(const group *)user;
+    g.first_row = (int)(index * g.rows / g.groups),
+    g.rows = (int)((index + 1) * g.rows / g.groups) - g.first_row;
+    const ws_sink floats = {add_floats, &g, .in_order = true};
+    for (ws_range range = next_stretch(&g, 0); range.first < range.end; range = next_stretch(&g, range.end)) {
+        if (cursor->stream->heavy && !ws_cursor_visit(cursor, range, &floats, err)) return false;
+        for (int64_t at = range.first; !cursor->stream->heavy && at < range.end; at = cursor->held.end) {
+            const ws_block *block = ws_cursor_at(cursor, at, range.end, err);
+            if (!block) return false;
+            add_spectra(&g, &block->planes[0].window.raw, block->first,
+                        (ws_range){at, WS_MIN(cursor->held.end, range.end)});
+        }
     }
     return true;
 }
 
-static bool fill(ws_dynspec *cut, const ws_stream *stream, const ws_dynspec_request *request,
-                 const int64_t *shifts, const ws_run *run, ws_error *err) {
-    reading *job = request->user;
-    const ws_header *header = &stream->header;
-    job->weighted = stream == job->reader->stream && stream->unweighted;
-    const ws_stream *samples = job->weighted ? stream->unweighted : stream;
-    const int64_t offset = llround((header->start_s - samples->header.start_s) / header->tsamp_s);
+static bool start_reading(reading *job, const ws_dynspec_request *request, ws_error *err) {
+    ws_dynspec *cut = job->cut;
+    if (!ws_dynspec_start(cut, &job->reader->stream->header, request, &job->shifts, err)) return false;
     const size_t cells = (size_t)cut->rows * cut->columns;
-    job->cut = cut, job->header = header, job->shifts = shifts;
-    job->first = request->first + offset, job->bin = request->bin;
-    job->present = (ws_range){offset, offset + header->nsamp};
-    job->span = span_of(job, 0, cut->rows - 1);
-    job->groups = samples->heavy ? 1 : WS_CLAMP(cut->rows / STRIP, 1, run->threads);
+    job->present = ws_weighted_range(job->reader->stream);
+    job->first = request->first + job->present.first, job->bin = request->bin;
     job->cells = calloc(cut->rows, sizeof *job->cells);
     cut->saturated = calloc(cells, 1);
     if (!job->cells || !cut->saturated) return ws_fail_memory(err);
     memset(cut->values, 0xff, cells * sizeof(float)); /* NANs */
-    if (!ws_need_file(stream, err) || (job->weighted && !find_weights(job, run, err))) return false;
-    ws_pipeline *pipeline = ws_pipeline_open(samples, &(ws_request){"reading", .absent = NAN}, run, err);
-    const bool ok = pipeline && ws_pipeline_run(pipeline, job->groups, read_group, job, err);
-    if (ok && (samples->heavy || isnan(top_code(&ws_pipeline_cursor(pipeline, 0)->encoding.format))))
-        free(cut->saturated), cut->saturated = NULL;
+    for (int r = 0; r < cut->rows; r++)
+        job->cells[r].column =
+            (int)WS_CLAMP((job->present.first - job->first - job->shifts[r]) / job->bin, 0, cut->columns);
+    return true;
+}
+
+/* Leaves the rows in the stream's units. */
+static bool fill(ws_burst_reader *reader, reading *jobs, const ws_dynspec_request *requests, int count,
+                 const ws_run *run, ws_error *err) {
+    const ws_stream *stream = reader->stream, *samples = stream->unweighted ? stream->unweighted : stream;
+    const int rows = stream->header.nchan;
+    group all = {jobs, count, samples->heavy ? 1 : WS_CLAMP(rows / STRIP, 1, run->threads), 0, rows};
+    bool ok = ws_need_file(stream, err);
+    for (int i = 0; ok && i < count; i++)
+        ok = start_reading(jobs + i, requests + i, err);
+    ws_weights_forget(&reader->weights, KEPT_WINDOWS);
+    for (ws_range range = {0}; ok && stream->unweighted && (range = next_stretch(&all, range.end)).end > 0;)
+        ok = ws_weights_find(&reader->weights, stream, range, run, err);
+    ws_pipeline *pipeline =
+        ok ? ws_pipeline_open(samples, &(ws_request){"reading", .absent = NAN}, run, err) : NULL;
+    ok = pipeline && ws_pipeline_run(pipeline, all.groups, read_group, &all, err);
+    const bool coded =
+        ok && !samples->heavy && !isnan(top_code(&ws_pipeline_cursor(pipeline, 0)->encoding.format));
     ws_pipeline_close(pipeline);
+    for (reading *job = jobs; job < jobs + count; job++) {
+        free(job->cells), free(job->shifts);
+        if (!coded) free(job->cut->saturated), job->cut->saturated = NULL;
+    }
     return ok && ws_run_step(run, "reading", 1, 1, err);
 }
 
-bool ws_burst_read(ws_dynspec *cut, ws_burst_reader *reader, ws_dynspec_request request, int spare_first,
-                   int spare_end, const ws_run *run, ws_error *err) {
-    reading job = {reader, spare_first, .spare_end = spare_end};
-    request.fill = fill, request.user = &job;
-    const bool ok = ws_dynspec_read(cut, reader->stream, &request, run, err);
-    free(job.cells);
-    return ok;
+bool ws_burst_read(ws_dynspec *cut, ws_burst_reader *reader, const ws_dynspec_request *request,
+                   int spare_first, int spare_end, const ws_run *run, ws_error *err) {
+    *cut = (ws_dynspec){0};
+    for (int i = 0; i < reader->nahead && spare_end <= spare_first && !cut->values; i++) {
+        const ws_dynspec_request *ready = &reader->ahead[i].request;
+        if (ready->first == request->first && ready->bin == request->bin &&
+            ready->columns == request->columns && ready->dm == request->dm &&
+            ready->dispersion_constant == request->dispersion_constant)
+            *cut = reader->ahead[i].cut, reader->ahead[i].cut = (ws_dynspec){0};
+    }
+    reading job = {reader, spare_first, spare_end, .cut = cut};
+    return (cut->values || fill(reader, &job, request, 1, run, err)) &&
+           ws_dynspec_normalise(cut, request, run->threads, err);
+}
+
+static void drop_ahead(ws_burst_reader *reader) {
+    while (reader->nahead > 0)
+        ws_dynspec_free(&reader->ahead[--reader->nahead].cut);
+}
+
+bool ws_burst_read_ahead(ws_burst_reader *reader, const ws_dynspec_request *requests, int count,
+                         const ws_run *run, ws_error *err) {
+    reading jobs[WS_BURSTS_AHEAD];
+    drop_ahead(reader);
+    for (; reader->nahead < count; reader->nahead++) {
+        reader->ahead[reader->nahead].request = requests[reader->nahead];
+        jobs[reader->nahead] = (reading){reader, .cut = &reader->ahead[reader->nahead].cut};
+    }
+    if (count == 0 || fill(reader, jobs, requests, count, run, err)) return true;
+    drop_ahead(reader);
+    return false;
 }
 
 void ws_burst_reader_free(ws_burst_reader *reader) {
-    for (size_t i = 0; i < reader->windows.count; i++)
-        ws_weights_free(reader->windows.items[i]);
-    free(reader->windows.items);
-    *reader = (ws_burst_reader){.stream = reader->stream};
+    drop_ahead(reader);
+    ws_weights_forget(&reader->weights, 0);
+    free((void *)reader->weights.items);
+    reader->weights = (ws_known_weights){0};
 }

@@ -136,8 +136,7 @@ void ws_burst_outline(const ws_burst_data *data, const ws_burst_model *model, ws
         burst->subbands_mhz[b] = own->freq_mhz;
         ws_burst_signal(data, model, b, WS_OWN_PARTS, 0, bands->scratch);
         for (int i = data->window.first; i < data->window.end; i++) {
-            power +=
-                signal[i] * signal[i] * own->gain[i] * own->gain[i];
+            power += signal[i] * signal[i] * own->gain[i] * own->gain[i];
             saturated += own->weight * signal[i] * own->saturated[i], area += own->weight * signal[i];
         }
     }
@@ -425,8 +424,10 @@ static sum sum_samples(const report *r, ws_indices band, const outline *profile)
         ws_burst_signal(data, r->model, b, WS_ALL_PARTS, 0, all);
         for (int i = data->window.first; i < data->window.end; i++) {
             const bool summed = i >= near.first && i<near.end, present = s->gain[i]> 0;
-            area += s->weight * (own[i] + (summed && present ? ws_subband_residual(s, i, all[i]) / s->gain[i] : 0));
-            if (s->clipped[i] > 0) restored += s->weight * WS_CLAMP(all[i] - s->values[i] / s->gain[i], 0, own[i]);
+            area += s->weight *
+                    (own[i] + (summed && present ? ws_subband_residual(s, i, all[i]) / s->gain[i] : 0));
+            if (s->clipped[i] > 0)
+                restored += s->weight * WS_CLAMP(all[i] - s->values[i] / s->gain[i], 0, own[i]);
             variance += !summed ? 0 : present ? pow(s->weight / s->gain[i], 2) : s->weight;
         }
         weight += s->weight, rows += s->live_rows;

@@ -46,7 +46,9 @@ static void take_spectrum(const ws_burst_data *data, const ws_burst_model *smoot
             const double shift = round(row->lag + (bands->dm - cut->dm) * row->sweep);
             double overlap = 0, power = 0, here = 0, middle = 0;
             for (int i = data->window.first; i < data->window.end; i++) {
-                if (!(i + shift >= 0 && i + shift < cut->columns && band->gain[i] > 0) || band->clipped[i] > 0) continue;
+                if (!(i + shift >= 0 && i + shift < cut->columns && band->gain[i] > 0) ||
+                    band->clipped[i] > 0)
+                    continue;
                 const float value = ws_dynspec_values(cut, r)[i + (int)shift];
                 if (value == value) overlap += own[i] * (value - others[i]), power += own[i] * own[i];
             }

@@ -119,10 +119,25 @@ static void mark_clipped(ws_subband *band, const ws_dynspec *cut, const float *b
     }
 }
 
+/* A slope across the whole cut-out would pass for red noise at the burst. */
+static void remove_slope(ws_subband *band, int columns, const float *busy) {
+    double count = 0, sum = 0, squares = 0, level = 0, product = 0;
+    for (int i = 0; i < columns; i++) {
+        if (isnan(busy[i]) || !(band->gain[i] > 0) || fabsf(band->values[i]) > BUSY_SNR) continue;
+        count++, sum += i, squares += (double)i * i, level += band->values[i],
+            product += (double)i * band->values[i];
+    }
+    if (count < 8 * LEAST_QUIET) return;
+    const double middle = sum / count, slope = (product - middle * level) / (squares - middle * sum);
+    for (int i = 0; i < columns; i++)
+        band->values[i] -= band->gain[i] > 0 ? (float)(slope * (i - middle)) : 0;
+}
+
 static void measure_noise(ws_burst_bands *bands, int width, float *busy, float *scratch) {
     const int columns = bands->cut->columns;
     mark_other_bursts(bands, width, busy, scratch);
     for (ws_subband *band = bands->band; band < bands->band + bands->count; band++) {
+        remove_slope(band, columns, busy);
         normalise(band, columns, busy, scratch);
         mark_clipped(band, bands->cut, busy);
     }

@@ -11,11 +11,11 @@ typedef struct {
 } ws_indices;
 
 typedef struct {
-    float *values; /* [column]: zero mean and unit variance off the burst; 0 where absent */
-    float *gain;   /* [column]: what a signal of one sigma in every row adds to `values` */
+    float *values;    /* [column]: zero mean and unit variance off the burst; 0 where absent */
+    float *gain;      /* [column]: what a signal of one sigma in every row adds to `values` */
     float *saturated; /* [column]: the share of samples at the digitiser's highest code, beyond the noise's */
     float *clipped;   /* [column]: 1 where so many are that the value is only a lower limit */
-    double weight; /* the mean square of `gain` */
+    double weight;    /* the mean square of `gain` */
     ws_indices rows;
     int live_rows;
     double freq_mhz, sweep, lag; /* means over the live rows */

@@ -151,7 +151,7 @@ static void normalise_row(ws_dynspec *cut, int r, int skip_first, int skip_end, 
     cut->row[r].absent_share = (double)absent / cut->columns;
 }
 
-static bool normalise(ws_dynspec *cut, const ws_dynspec_request *request, int threads, ws_error *err) {
+bool ws_dynspec_normalise(ws_dynspec *cut, const ws_dynspec_request *request, int threads, ws_error *err) {
     bool ok = true;
 #pragma omp parallel num_threads(threads) reduction(&& : ok)
     {
@@ -172,9 +172,8 @@ static bool is_sound(const ws_dynspec_request *request, int rows) {
            fabs((double)request->first) + (double)request->bin * request->columns < MAX_SAMPLE;
 }
 
-static bool read_rows(ws_dynspec *cut, ws_stream *stream, const ws_dynspec_request *request,
-                      const ws_run *run, ws_error *err) {
-    const ws_header *header = &stream->header;
+bool ws_dynspec_start(ws_dynspec *cut, const ws_header *header, const ws_dynspec_request *request,
+                      int64_t **shifts, ws_error *err) {
     if (!is_sound(request, header->nchan))
         return ws_fail(err, "cannot cut out %d columns of %d channels", request->columns, header->nchan);
     size_t rows = (size_t)header->nchan, cells = count_planes(request) * rows * (size_t)request->columns;
@@ -187,16 +186,9 @@ static bool read_rows(ws_dynspec *cut, ws_stream *stream, const ws_dynspec_reque
                         .row_width_mhz = header->chan_width_mhz,
                         .row = malloc(rows * sizeof(ws_dynspec_row)),
                         .values = malloc(cells * sizeof(float))};
-    int64_t *shifts = malloc(rows * sizeof *shifts);
-    if (!cut->row || !cut->values || !shifts) {
-        free(shifts);
-        return ws_fail_memory(err);
-    }
-    bool ok = describe_rows(cut, header, request, shifts, err) &&
-              (request->fill ? request->fill : ws_dynspec_fill)(cut, stream, request, shifts, run, err) &&
-              (request->stokes || normalise(cut, request, run->threads, err));
-    free(shifts);
-    return ok;
+    *shifts = malloc(rows * sizeof **shifts);
+    return cut->row && cut->values && *shifts ? describe_rows(cut, header, request, *shifts, err)
+                                              : ws_fail_memory(err);
 }
 
 bool ws_dynspec_read(ws_dynspec *cut, ws_stream *stream, const ws_dynspec_request *request, const ws_run *run,
@@ -205,7 +197,11 @@ bool ws_dynspec_read(ws_dynspec *cut, ws_stream *stream, const ws_dynspec_reques
     int group = (stream->header.nchan + WS_DYNSPEC_MAX_ROWS - 1) / WS_DYNSPEC_MAX_ROWS;
     ws_stream *rows =
         group > 1 ? ws_stream_downsample(stream, 1, group, false, err) : ws_stream_retain(stream);
-    bool ok = rows && read_rows(cut, rows, request, run, err);
+    int64_t *shifts = NULL;
+    bool ok = rows && ws_dynspec_start(cut, &rows->header, request, &shifts, err) &&
+              ws_dynspec_fill(cut, rows, request, shifts, run, err) &&
+              (request->stokes || ws_dynspec_normalise(cut, request, run->threads, err));
+    free(shifts);
     ws_stream_release(rows);
     return ok;
 }

@@ -8,15 +8,7 @@
 #define WS_DYNSPEC_MAX_ROWS 16384 /* more channels are averaged in neighbouring groups first */
 #define WS_DYNSPEC_MAX_CELLS ((int64_t)1 << 26)
 
-typedef struct ws_dynspec ws_dynspec;
-typedef struct ws_dynspec_request ws_dynspec_request;
-
-/* Sets each cell to the mean of its samples, with row r read `shifts[r]` samples late, or to NAN if it lacks
- * more than half of them. */
-typedef bool ws_dynspec_filler(ws_dynspec *cut, const ws_stream *stream, const ws_dynspec_request *request,
-                               const int64_t *shifts, const ws_run *run, ws_error *err);
-
-struct ws_dynspec_request {
+typedef struct {
     int64_t first; /* the sample at ref_freq_mhz that starts column 0; columns may lie outside the stream */
     int64_t bin;   /* samples a column */
     int64_t take;  /* samples read of each column; with fewer than `bin`, delays are rounded to columns */
@@ -25,9 +17,7 @@ struct ws_dynspec_request {
     int skip_first, skip_end; /* columns left out of the noise estimate, because a burst is there */
     int stretch; /* above 1, so many columns take their samples back to back, which saves seeking */
     bool stokes; /* `values` has a plane for each of I, Q, U and V, which are left in their own units */
-    ws_dynspec_filler *fill; /* optional, in place of ws_dynspec_fill */
-    void *user;              /* for that */
-};
+} ws_dynspec_request;
 
 typedef struct {
     double freq_mhz;
@@ -37,7 +27,7 @@ typedef struct {
     double absent_share;
 } ws_dynspec_row;
 
-struct ws_dynspec {
+typedef struct {
     int rows, columns;
     int64_t bin;
     double first_s, step_s; /* the start of column 0, from the observation's start, and a column's length */
@@ -45,15 +35,21 @@ struct ws_dynspec {
     ws_dynspec_row *row;
     float *values;      /* [row][column], each row in units of its noise; NAN where masked, dead or missing */
     uint8_t *saturated; /* likewise, or NULL: how many of 255 samples had the digitiser's highest code */
-};
+} ws_dynspec;
 
 /* Free with ws_dynspec_free, which a failed call also allows. */
 bool ws_dynspec_read(ws_dynspec *cut, ws_stream *stream, const ws_dynspec_request *request, const ws_run *run,
                      ws_error *err);
 void ws_dynspec_free(ws_dynspec *cut);
 
-/* The first step of that. */
-ws_dynspec_filler ws_dynspec_fill;
+/* The steps of that. The first takes the memory, and gives each row's delay in samples, which the caller
+ * frees even if it fails. The second sets each cell to the mean of its samples, or to NAN if it lacks more
+ * than half of them. */
+bool ws_dynspec_start(ws_dynspec *cut, const ws_header *header, const ws_dynspec_request *request,
+                      int64_t **shifts, ws_error *err);
+bool ws_dynspec_fill(ws_dynspec *cut, const ws_stream *stream, const ws_dynspec_request *request,
+                     const int64_t *shifts, const ws_run *run, ws_error *err);
+bool ws_dynspec_normalise(ws_dynspec *cut, const ws_dynspec_request *request, int threads, ws_error *err);
 
 static inline float *ws_dynspec_values(const ws_dynspec *cut, int row) {
     return cut->values + (int64_t)row * cut->columns;

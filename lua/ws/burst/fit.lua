@@ -4,6 +4,7 @@ local c = require "ws.c.burst"
 local check = require "ws.check"
 local dispersion = require "ws.dispersion"
 local files = require "ws.files"
+local format = require "ws.format"
 local headers = require "ws.stream.header"
 local lists = require "ws.lists"
 local polarised = require "ws.polarisation.burst"
@@ -89,10 +90,11 @@ end
 ---As the search cleans, but without the steps that would take a burst with so little sweep for interference.
 ---@param stream userdata
 ---@param guess table
+---@param opt table
 ---@return table|false
-local function cleaning_for(stream, guess)
+function fits.cleaning(stream, guess, opt)
   local h, width_s = streams.values(stream), guess.width_s or UNKNOWN_WIDTH_S
-  if streams.state(stream).cleaning or h.nchan == 1 or h.pipe or width_s > h.length_s then
+  if not opt.clean or streams.state(stream).cleaning or h.nchan == 1 or h.pipe or width_s > h.length_s then
     return false
   end
   local widths = math.abs(guess.dm) * dispersion.sweep_s(guess.freq_lo_mhz, guess.freq_hi_mhz) / width_s
@@ -106,14 +108,13 @@ local readers = {} ---@type {stream: userdata, key: string, reader: userdata}[] 
 ---@param cleaning table|false
 ---@return userdata reader which remembers the masks that it has found
 function fits.reader(stream, cleaning)
-  local how = cleaning and ("%s %s %s"):format(cleaning.undispersed, cleaning.common, cleaning.window_s) or ""
-  local key = streams.key(stream) .. how
+  local key = streams.key(stream) .. format.literal(cleaning)
   local kept = lists.find(readers, function(one)
     return one.key == key
   end)
   if not kept then
     local group, data = -(-streams.values(stream).nchan // MOST_CHANNELS), stream --[[@as any]]
-    data = cleaning and group > 1 and data:downsample { channels = group } or data
+    data = group > 1 and data:downsample { channels = group } or data
     kept = { key = key, reader = c.reader(cleaning and data:clean(lists.copy(cleaning)) or data) }
     table.insert(readers, 1, kept)
     readers[KEPT_READERS + 1] = nil
@@ -176,6 +177,13 @@ local function are_close(a, b, h)
   return not (sweep_s > reach_s or math.abs(fits.time_at(b, a.dm, h) - a.time_s) > 2 * reach_s)
 end
 
+---@param guess table
+---@param opt table
+---@return table
+local function request_of(guess, opt)
+  return lists.merge(lists.pick(opt, { "dispersion_constant", "unsmeared" }), guess)
+end
+
 ---@param stream userdata with channels
 ---@param guess table
 ---@param others table[] guesses
@@ -186,9 +194,8 @@ function fits.measure(stream, guess, others, opt)
   for _, other in ipairs(others) do
     close[#close + 1] = are_close(guess, other, h) and other or nil
   end
-  local cleaning = opt.clean and cleaning_for(stream, guess)
-  local request = lists.merge(lists.pick(opt, { "dispersion_constant", "unsmeared" }), guess)
-  local values, model = c.measure(fits.reader(stream, cleaning), request, close)
+  local cleaning = fits.cleaning(stream, guess, opt)
+  local values, model = c.measure(fits.reader(stream, cleaning), request_of(guess, opt), close)
   opt = lists.merge({}, opt)
   polarised.complete(stream, values, opt)
   add_fluxes(values, opt)
@@ -197,17 +204,27 @@ function fits.measure(stream, guess, others, opt)
   return { values = values, model = model, cleaning = cleaning }
 end
 
----The same, but a candidate that is no burst gives the reason in place of an error.
----@param ... any as for fits.measure
----@return ws.BurstFit|string
-function fits.attempt(...)
-  local ok, fit = pcall(fits.measure, ...)
-  for _, words in ipairs(not ok and NOT_A_BURST or {}) do
-    if tostring(fit):find(words, 1, true) then
-      return tostring(fit)
-    end
+---The same for many that are cleaned alike. A candidate that is no burst gives the reason in place of a fit.
+---@param stream userdata
+---@param jobs {guess: table, others: table[]}[]
+---@param windows string[] weights that are known already
+---@param opt table
+---@return (ws.BurstFit|string)[]
+function fits.measure_many(stream, jobs, windows, opt)
+  local reader, results, ahead = fits.reader(stream, fits.cleaning(stream, jobs[1].guess, opt)), {}, 0
+  for _, window in ipairs(windows) do
+    c.learn(reader, window)
   end
-  return ok and fit or error(fit, 0)
+  local requests = lists.map(lists.map(jobs, "guess"), request_of, opt)
+  for i, job in ipairs(jobs) do
+    ahead = ahead > 1 and ahead - 1 or c.foresee(reader, table.move(requests, i, #requests, 1, {}))
+    local ok, fit = pcall(fits.measure, stream, job.guess, job.others, opt)
+    local explained = not ok and lists.find(NOT_A_BURST, function(words)
+      return tostring(fit):find(words, 1, true)
+    end)
+    results[i] = ok and fit or explained and tostring(fit) or error(fit, 0)
+  end
+  return results
 end
 
 ---Raises what measuring would, before any is done.

@@ -8,14 +8,12 @@ local files = require "ws.files"
 local fits = require "ws.burst.fit"
 local format = require "ws.format"
 local lists = require "ws.lists"
+local measure_all = require "ws.catalogue.tasks"
 local session = require "ws.c.session"
 local sources = require "ws.catalogue.sources"
 local streams = require "ws.stream"
 local tables = require "ws.table"
 
--- A task's bursts follow each other, so that it cleans each window of the data once.
-local TASK_BURSTS, TASK_GAP_S = 24, 10
-local OTHERS = 8 -- candidates on each side that may share a component with one
 local DAY_S = 86400
 local FIRST = lists.split "time_s snr dm dm_error fwhm_s fluence_jy_ms components waiting_time_s"
 local COPIED = { "id", "beam", "group_id", "file", "file_time_s" }
@@ -75,57 +73,6 @@ local Catalogue = tables.class {
   },
 }
 Catalogue.__derived_keep_class, Catalogue.__key_column = true, "candidate"
-
----@param own ws.Measured[] one stream's, in order of time
----@param tasks table[] gains theirs
-local function add_tasks(own, tasks)
-  for i, entry in ipairs(own) do
-    local others, task = {}, tasks[#tasks]
-    for j = math.max(i - OTHERS, 1), math.min(i + OTHERS, #own) do
-      local other = lists.merge({ wins_ties = own[j].candidate < entry.candidate }, own[j].guess)
-      others[#others + 1] = j ~= i and other or nil
-    end
-    if i == 1 or #task.jobs == TASK_BURSTS or entry.guess.time_s - own[i - 1].guess.time_s > TASK_GAP_S then
-      task = { stream = entry.stream, jobs = {} }
-      tasks[#tasks + 1] = task
-    end
-    table.insert(task.jobs, { candidate = entry.candidate, guess = entry.guess, others = others })
-  end
-end
-
----@param entries ws.Measured[] all
----@param by_stream ws.Measured[][] those to measure
----@param opt table
-local function measure_all(entries, by_stream, opt)
-  local tasks = {}
-  for _, own in ipairs(by_stream) do
-    add_tasks(own, tasks)
-  end
-  local results, failures = ws.map(tasks, function(task)
-    local measured = {}
-    for i, job in ipairs(task.jobs) do
-      measured[i] = require("ws.burst.fit").attempt(task.stream, job.guess, job.others, opt)
-    end
-    return measured
-  end, {
-    device = "cpu",
-    cost = function(task)
-      return #task.jobs
-    end,
-    name = function(task)
-      return ("%s near %.3f s"):format(format.count(#task.jobs, "burst"), task.jobs[1].guess.time_s)
-    end,
-  })
-  for _, failure in ipairs(failures or {}) do
-    results[failure.index] = setmetatable({}, { __index = function() return failure.error end })
-  end
-  for t, task in ipairs(tasks) do
-    for i, job in ipairs(task.jobs) do
-      local result, entry = results[t][i], entries[job.candidate]
-      entry.fit, entry.error = type(result) == "table" and result or nil, type(result) == "string" and result or nil
-    end
-  end
-end
 
 ---@param entries ws.Measured[]
 ---@param test fun(values: table): any

@@ -19,6 +19,7 @@ end
 ---@param to_s number
 ---@param outcome string done, failed, crashed or overtaken
 function spans.add(place, map, task, from_s, to_s, outcome)
+  origin_s = origin_s or from_s -- a script's first map may have been empty
   from_s, to_s = math.max(0, from_s - origin_s), math.max(0, to_s - origin_s)
   local last = latest[place]
   if last and #list >= MOST_APART and last.outcome == outcome and to_s - last.from_s < SHORT_SHARE * to_s then

@@ -86,6 +86,10 @@ for _, workers in ipairs { 1, 3 } do
 end
 
 describe("workers", function()
+  it("runs after a first map that was empty", function()
+    assert.equal("2\n", support.run { "-e", "ws.map({}, print) print(ws.map({-2}, math.abs)[1])" }.stdout)
+  end)
+
   before_each(function()
     ws.settings { device = "cpu", workers = 3, memory = 0 }
   end)

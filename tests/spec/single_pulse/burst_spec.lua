@@ -108,6 +108,13 @@ describe("ws.burst", function()
     assert.matches("coherent_dm=", said[1])
   end)
 
+  it("does not take channels with soft edges for dedispersed ones, or for structure", function()
+    local smeared = { time_s = 0.5, dm = 300, width_s = 0.003, snr = 80 } -- by 9 ms, in quadrature
+    local burst = ws.burst(ws.simulate { length_s = 2, nchan = 32, pulses = { smeared } }, smeared)
+    assert.same({ false, 1, 1 }, { burst.unsmeared, #burst.components, burst.misfit })
+    assert_true_burst(burst, smeared)
+  end)
+
   it("leaves out the interference that a search does", function()
     local obs = observation {
       edit = function(t, spectrum)

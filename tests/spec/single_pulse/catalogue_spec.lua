@@ -43,6 +43,18 @@ describe("ws.measure", function()
     assert.equal(bursts[2].dm, bursts:filter { snr = { min = 50 } }.bursts[1].dm)
   end)
 
+  it("gives the same when its tasks share their cleaning and read ahead", function()
+    local pulses = {}
+    for i = 1, 30 do
+      pulses[i] = { time_s = 0.1 * i, dm = 300, width_s = 0.002, snr = 15 }
+    end
+    local obs = ws.simulate { length_s = 4, nchan = 32, pulses = pulses, interference = { diode = 1 } }
+    obs = obs:slice { from_s = 0.05 }
+    local dms = ws.measure(obs, pulses).dm
+    assert.same({ ws.burst(obs, pulses[2]).dm, ws.burst(obs, pulses[29]).dm }, { dms[2], dms[29] })
+    assert.equal(dms[29], ws.measure(obs, { pulses[29] })[1].dm)
+  end)
+
   it("counts no burst twice, and keeps a row with the reason for what it cannot measure", function()
     local list = { BURSTS[1], BURSTS[1], { time_s = 1.5, dm = 100, width_s = 0.003 }, BURSTS[4] }
     list[5] = { time_s = 0 / 0, dm = 100, width_s = 0.003 }
