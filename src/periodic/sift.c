@@ -105,8 +105,8 @@ static ws_pulse fit_rest(sieve *s, const ws_prospect *prospect) {
 /* A few strong pulses can give a multiple of the period more S/N than the period. It stands only if its turns
  * differ by more than their flicker. */
 static void hasten(sieve *s) {
-    if (s->pulse.step > 1 || (s->fold->turns > FEW_TURNS && !ws_pulse_flicker(&s->pulse, s->fold, s->trust)))
-        return;
+    if (s->pulse.step > 1 || s->pulse.duty > TONE_DUTY) return;
+    if (s->fold->turns > FEW_TURNS && !ws_pulse_flicker(&s->pulse, s->fold, s->trust)) return;
     const int n = ws_pulse_recurrence(&s->pulse, s->fold, s->trust);
     if (n == 1 || ws_pulse_inequality(s->fold, s->trust, n, s->pulse.motion) > UNEQUAL_SIGMA + (n > 2))
         return;

@@ -5,6 +5,7 @@ import re
 import runpy
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -50,3 +51,18 @@ def test_a_whole_run(tmp_path):
     assert re.search(r"dedisperse .*%", report)
     assert all(float(gib) < 0.5 for gib in re.findall(r"host ([\d.]+) GiB", report))
     assert (tmp_path / "w2-peer1/seen").read_bytes() == file.read_bytes()
+
+
+def test_a_beams_pulsar_must_be_listed_once_at_its_period():
+    judge = runpy.run_path("scripts/bench/beams.py")["judge"]
+    pulsar = SimpleNamespace(period_s=0.5, dm=50, duty=0.02, scattering_s=0, nulling=0, drift_turns=0)
+
+    def outcome(*changes):
+        row = dict.fromkeys(["snr", "search_snr", "band_fill", "time_fill"], 1)
+        row |= {"freq_hz": 2, "dm": 55, "duty_cycle": 0.02, "reason": ""}
+        result = judge(1, [pulsar], [row | change for change in changes], 100, 1e-3)
+        return result.missed, result.false
+
+    assert outcome({}, {"freq_hz": 50, "reason": "hum"}) == (0, 0)
+    assert outcome({}, {"freq_hz": 2.001}) == outcome({"freq_hz": 4}) == outcome({"dm": 75}) == (1, 1)
+    assert outcome({"reason": "brief"}) == (1, 0)
