@@ -10,7 +10,6 @@ local MOST_SPEED_CHANGE = 2e-3 -- of light, between the two sides of an orbit
 local MOST_HARMONIC = 4
 local DM_SIGMAS = 4
 local WHOLE_FILL = 0.75 -- of the time: a row with less may be one stretch of an orbit
-local STRETCH_FILL = 0.4 -- and the same where no shorter segments could show it to be a second pulsar
 
 ---@class ws.Segment
 ---@field stream userdata
@@ -59,11 +58,16 @@ local function distance(row, first, accel_m_s2)
 end
 
 ---Whether two rows of one segment may be one pulsar at different times: each is in step for only a part of it, or
----their frequencies sweep through each other's.
+---their frequencies sweep through each other's. Without segments, which would show a second pulsar, there must be room
+---in the data for both in turn.
 ---@param a table
 ---@param b table
+---@param opt table
 ---@return boolean
-local function may_be_one(a, b)
+local function may_be_one(a, b, opt)
+  if opt.segments == 1 then
+    return a.time_fill + b.time_fill < WHOLE_FILL
+  end
   local sweep = (math.abs(a.accel_m_s2) + math.abs(b.accel_m_s2)) * (a.to_s - a.from_s) / 2 / results.LIGHT_M_S
   return a.time_fill < WHOLE_FILL and b.time_fill < WHOLE_FILL or math.abs(a.freq_hz / b.freq_hz - 1) < sweep
 end
@@ -72,9 +76,9 @@ end
 ---@param first table the source's brightest row
 ---@param rows table[]
 ---@param from integer the first of them that is fainter
----@param accel_m_s2 number
-local function reject_repeats(first, rows, from, accel_m_s2)
-  local near, own = {}, { [first.segment] = first }
+---@param opt table
+local function reject_repeats(first, rows, from, opt)
+  local near, own, accel_m_s2 = {}, { [first.segment] = first }, math.max(opt.max_accel_m_s2, MOST_ACCEL_M_S2)
   for i = from, #rows do
     local row = rows[i]
     local away = row.reason == "" and distance(row, first, accel_m_s2) or math.huge
@@ -82,7 +86,7 @@ local function reject_repeats(first, rows, from, accel_m_s2)
   end
   for _, row in ipairs(lists.map(lists.sort_by(near, "away"), "row")) do
     own[row.segment] = own[row.segment] or row
-    if own[row.segment] == row or may_be_one(own[row.segment], row) then
+    if own[row.segment] == row or may_be_one(own[row.segment], row, opt) then
       row.score, row.reason = 0.25, ("a repeat: %s is the same source, at another time"):format(first.id)
     end
   end
@@ -93,17 +97,17 @@ end
 ---@param opt table
 ---@return table[] rows by falling S/N
 function segments.sift(rows, opt)
-  local compared, accel_m_s2 = {}, math.max(opt.max_accel_m_s2, MOST_ACCEL_M_S2)
+  local compared = {}
   for _, row in ipairs(lists.sort_by(rows, "-snr", "-period_s")) do
     row.segment = ("%a %a"):format(row.from_s, row.to_s)
     if opt.segments > 1 and (row.reason == "" or is_interference(row))
-      or row.reason == "" and row.time_fill < STRETCH_FILL then
+      or row.reason == "" and row.time_fill < WHOLE_FILL then
       compared[#compared + 1] = row
     end
   end
   for i, row in ipairs(compared) do
     if row.reason == "" or is_interference(row) then
-      reject_repeats(row, compared, i + 1, accel_m_s2)
+      reject_repeats(row, compared, i + 1, opt)
     end
   end
   return rows

@@ -122,6 +122,7 @@ describe("the search for binaries", function()
   end)
 
   it("tells a binary's repeats from a neighbour", function()
+    local options = { max_accel_m_s2 = 0, segments = 4 }
     local function listed(...)
       local rows, ids = {}, {}
       for i, given in ipairs { ... } do
@@ -130,7 +131,7 @@ describe("the search for binaries", function()
         rows[i].period_s, rows[i].dm, rows[i].dm_uncertainty = 1 / rows[i].freq_hz, 30, 0
         rows[i].accel_m_s2, rows[i].reason = 0, ""
       end
-      for _, row in ipairs(require "ws.periodic.segments".sift(rows, { max_accel_m_s2 = 0, segments = 4 })) do
+      for _, row in ipairs(require "ws.periodic.segments".sift(rows, options)) do
         ids[#ids + 1] = row.reason == "" and row.id or nil
       end
       return ids
@@ -139,6 +140,8 @@ describe("the search for binaries", function()
     assert.same({ 1 }, listed({ 0, 0, 300, 1 }, { -140, 0, 1200, 0.4 }, { 650, 0, 1200, 0.3 })) -- its turning points
     assert.same({ 1, 3 }, listed({ 0, 0, 300, 1 }, { -140, 0, 1200, 0.4 }, { 650, 0, 1200, 1 }))
     assert.same({ 1, 2 }, listed({ 0, 0, 1200, 1 }, { 200, 0, 600, 1 }, { 0, 0, 600, 1 })) -- brighter in that half
+    options.segments = 1
+    assert.same({ 1, 3 }, listed({ 0, 0, 1200, 0.46 }, { 310, 0, 1200, 0.16 }, { 500, 0, 1200, 0.6 }))
   end)
 
   it("refines a fold's jerk only if it is given an error", function()
