@@ -89,6 +89,7 @@ function overview.statistics(entries)
     fig[6][2] = { kind = "dots", x = snrs, y = dms, colour = BLUE }
     fig[6][3] = { kind = "dots", x = snrs, y = column(kept, "structure_dm"), colour = figure.COLOURS[2] }
     fig[6][3].name = "by structure"
+    table.insert(fig[6], 1, marks.error_bars(snrs, fig[6][3].y, "y", column(kept, "structure_dm_error")))
   else
     fig[6] = histogram(3, 2, column(kept, "bandwidth_mhz"), "Bandwidth (MHz)", {})
   end

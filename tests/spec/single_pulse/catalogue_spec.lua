@@ -119,6 +119,17 @@ describe("whistler measure", function()
     assert.near(1.1, ws.burst(ws.open(parts[2]), late).time_s, 1e-3)
   end)
 
+  it("calibrates by a diode, and then gives polarisation and fluxes", function()
+    local make, folder = require "support.manual_files", support.tmpdir()
+    local path, diode = make["repeater.fits"](), make["cal.fits"]()
+    support.write(folder .. "/one.csv", "time_s,dm\n2.03,475\n")
+    run(folder, { "measure", path, "--candidates", "one.csv", "--diode", diode, "--diode-jy", 5, "--out", "m" })
+    local iquv = ws.open(path):calibrate { diode = ws.open(diode), diode_jy = 5 }
+    local row, burst = ws.load(folder .. "/m.csv")[1], ws.burst(iquv, { time_s = 2.03, dm = 475 })
+    assert.same({ burst.linear_fraction, burst.fluence_jy_ms }, { row.linear_fraction, row.fluence_jy_ms })
+    assert.is_true(row.linear_fraction > 0.3 and row.fluence_jy_ms > 0)
+  end)
+
   it("says what is wrong with its input", function()
     local folder, path = support.tmpdir(), recording()
     support.write(folder .. "/periods.csv", "period_s,dm\n0.1,30\n")
