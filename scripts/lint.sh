@@ -19,6 +19,8 @@ check() {
     local name=$1 pattern=$2 file chosen=()
     shift 2
     for file in "${files[@]}"; do
+        # A PSRDADA plugin compiles only against a site's own headers.
+        [[ $file == src/core/psrdada/* && $name =~ -Werror|clang-tidy ]] && continue
         [[ -f $file && $file =~ $pattern ]] && chosen+=("$file")
     done
     ((${#chosen[@]} == 0)) || "$@" "${chosen[@]}" || failed+=("$name")

@@ -61,8 +61,12 @@ WS_SHARED int ws_live_at(const ws_search_job *job, int band, int64_t bin) {
     return job->live[(cell & job->live_mask) * WS_BANDS + band];
 }
 
-WS_SHARED int64_t ws_cell_middle(int64_t tile, int cell) {
-    return tile * WS_SEARCH_STRIDE + (int64_t)cell * WS_PEAK_CELL + WS_PEAK_CELL / 2;
+WS_SHARED int64_t ws_tile_start(const ws_search_job *job, int64_t tile) {
+    return tile * WS_SEARCH_STRIDE + job->shift;
+}
+
+WS_SHARED int64_t ws_cell_middle(const ws_search_job *job, int64_t tile, int cell) {
+    return ws_tile_start(job, tile) + (int64_t)cell * WS_PEAK_CELL + WS_PEAK_CELL / 2;
 }
 
 /* Of a sum of `live` channels, if the noise is white; 0 if too few channels hold data. */
@@ -101,8 +105,8 @@ WS_SHARED ws_noise ws_estimated_noise(const ws_search_job *job, const ws_trial *
 /* The screen looks at the live channels at these many places in a tile, and assumes the fewest. */
 #define WS_SCREEN_PLACES 3
 
-WS_SHARED int64_t ws_screen_place(int64_t tile, int place) {
-    return tile * WS_SEARCH_STRIDE + (int64_t)place * (WS_SEARCH_STRIDE / (WS_SCREEN_PLACES - 1));
+WS_SHARED int64_t ws_screen_place(const ws_search_job *job, int64_t tile, int place) {
+    return ws_tile_start(job, tile) + (int64_t)place * (WS_SEARCH_STRIDE / (WS_SCREEN_PLACES - 1));
 }
 
 /* What a filter must exceed, on clamped sums that add up to `total` over the tile. `norm` is its own, times
@@ -211,6 +215,11 @@ WS_SHARED ws_peak ws_best_in_cell(const ws_search_job *job, const uint16_t *tile
         best.variance_ratio = variance_ratio;
     }
     return best;
+}
+
+WS_SHARED bool ws_is_given(const ws_search_job *job, const ws_peak *peak) {
+    return peak->snr >= job->floor_snr &&
+           (!job->end_bin || (peak->bin >= job->first_bin && peak->bin < job->end_bin));
 }
 
 WS_SHARED int ws_peak_list(const ws_search_job *job, const ws_peak *peak) {

@@ -190,7 +190,7 @@ static void count_live(const ws_search_job *job, const ws_trial *trial, int64_t 
     memset(live, 0, WS_TILE_CELLS * sizeof *live);
     for (int band = trial->first_band; band < trial->first_band + trial->nbands; band++)
         for (int cell = 0, before = 0; cell < WS_TILE_CELLS;) {
-            const int64_t there = ws_cell_middle(tile, cell) + ws_band_lead(job, trial, band);
+            const int64_t there = ws_cell_middle(job, tile, cell) + ws_band_lead(job, trial, band);
             const int now = ws_live_at(job, band, there);
             live[cell] += now - before;
             before = now;
@@ -232,7 +232,7 @@ static void measure_cells(const ws_search_job *job, const ws_trial *trial, int64
 }
 
 static void find_row(terms *row, const ws_search_job *job, int trial, int64_t tile) {
-    find_terms(row, job->arena, job->links + (size_t)trial * WS_BANDS, WS_BANDS, tile * WS_SEARCH_STRIDE);
+    find_terms(row, job->arena, job->links + (size_t)trial * WS_BANDS, WS_BANDS, ws_tile_start(job, tile));
 }
 
 static void probe_tile(const ws_search_job *job, int s, int64_t tile) {
@@ -417,8 +417,8 @@ static void find_peaks(const ws_search_job *job, int trial, int64_t tile, const 
             job->floor_snr * sqrtf(white))
             continue;
         ws_peak peak = ws_best_in_cell(job, x, cells.sums, cell, median, cells.white_variance[cell], &noise);
-        if (peak.snr < job->floor_snr) continue;
-        peak.bin += tile * WS_SEARCH_STRIDE;
+        peak.bin += ws_tile_start(job, tile);
+        if (!ws_is_given(job, &peak)) continue;
         peak.trial = trial;
         peak.pass = (int16_t)job->pass;
         const size_t list = ws_peak_list(job, &peak);
@@ -436,7 +436,7 @@ static int live_channels(const ws_search_job *job, const ws_trial *trial, const 
 
 static void search_neighbours(const ws_search_job *job, int first, int end) {
     const ws_trial *trials = job->trials + first;
-    const int64_t start = job->first_tile * WS_SEARCH_STRIDE, end_tile = job->first_tile + job->ntiles;
+    const int64_t start = ws_tile_start(job, job->first_tile), end_tile = job->first_tile + job->ntiles;
     neighbours group;
     int32_t leads[TOGETHER][WS_BANDS];
     int live[TOGETHER]; /* where the last tile ended */
@@ -452,7 +452,7 @@ static void search_neighbours(const ws_search_job *job, int first, int end) {
         for (int r = 0; r < group.count; r++) {
             int fewest = live[r];
             for (int place = 1; place < WS_SCREEN_PLACES; place++) {
-                live[r] = live_channels(job, trials + r, leads[r], ws_screen_place(tile, place));
+                live[r] = live_channels(job, trials + r, leads[r], ws_screen_place(job, tile, place));
                 fewest = WS_MIN(fewest, live[r]);
             }
             if (r == 0 || bank.probe != trials[r].probe) {

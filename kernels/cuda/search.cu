@@ -141,7 +141,7 @@ __global__ void __launch_bounds__(WARP *WARPS) sum_rows(const __grid_constant__ 
 __device__ __forceinline__ void sum_trial(const ws_search_job &job, int trial, int64_t tile,
                                           uint32_t *pairs) {
     const Sums sums =
-        sum_links(job.arena, job.links + (size_t)trial * WS_BANDS, WS_BANDS, tile * WS_SEARCH_STRIDE);
+        sum_links(job.arena, job.links + (size_t)trial * WS_BANDS, WS_BANDS, ws_tile_start(&job, tile));
 #pragma unroll
     for (int w = 0; w < 4; w++) {
         pairs[4 * w] = __byte_perm(sums.even[w], sums.even[w + 4], 0x5410);
@@ -194,7 +194,8 @@ __device__ __forceinline__ ws_noise measure_cells(const ws_search_job &job, cons
         const int cell = half * WARP + threadIdx.x;
         int live = 0;
         for (int band = trial.first_band; band < trial.first_band + trial.nbands; band++)
-            live += ws_live_at(&job, band, ws_cell_middle(index, cell) + ws_band_lead(&job, &trial, band));
+            live +=
+                ws_live_at(&job, band, ws_cell_middle(&job, index, cell) + ws_band_lead(&job, &trial, band));
         white_variance[half] = ws_white_variance(&job, &trial, live);
         cells[half] = ws_cell_noise(tile.x + cell * WS_PEAK_CELL, tile.sums[cell],
                                     tile.sums[ws_next_cell(cell)], white_variance[half]);
@@ -244,8 +245,8 @@ __device__ __noinline__ void find_peaks(const ws_search_job &job, int trial, int
     for (int cell = threadIdx.x; cell + 1 < WS_TILE_CELLS; cell += WARP) {
         const float variance = cell < WARP ? white_variance[0] : white_variance[1];
         ws_peak peak = ws_best_in_cell(&job, tile.x, tile.sums, cell, median, variance, &noise);
-        if (peak.snr < job.floor_snr) continue;
-        peak.bin += index * WS_SEARCH_STRIDE;
+        peak.bin += ws_tile_start(&job, index);
+        if (!ws_is_given(&job, &peak)) continue;
         peak.trial = trial;
         peak.pass = job.pass;
         const size_t list = ws_peak_list(&job, &peak);
@@ -289,8 +290,9 @@ __device__ __forceinline__ int fewest_live(const ws_search_job &job, const ws_tr
     int fewest = INT_MAX;
 #pragma unroll
     for (int place = 0; place < WS_SCREEN_PLACES; place++)
-        fewest = min(fewest,
-                     warp_sum(has_band ? ws_live_at(&job, band, ws_screen_place(index, place) + lead) : 0));
+        fewest =
+            min(fewest,
+                warp_sum(has_band ? ws_live_at(&job, band, ws_screen_place(&job, index, place) + lead) : 0));
     return fewest;
 }
 

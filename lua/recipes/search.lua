@@ -1,7 +1,7 @@
 -- Search an observation for single pulses, such as fast radio bursts.
 local opt, files = ws.params {
   help = "Clean an observation, dedisperse it over a range of DMs, and list its bursts by falling S/N.",
-  files = "one observation: a file, its consecutive parts, or - for standard input",
+  files = "one observation: a file or its consecutive parts; or live, - for standard input, a named pipe or dada:KEY",
   options = {
     { "min_dm", from = "ws.dm_plan" },
     { "max_dm", from = "ws.dm_plan" },
@@ -17,6 +17,12 @@ local opt, files = ws.params {
     { "mask", "path", help = "MHz such as 1200-1210,1525-1560, channels such as presto:0:10, or a mask file" },
     { "clean", "boolean", default = true, help = "flatten the band or remove interference" },
     { "strategy", from = "stream:clean" },
+    { "follow", from = "ws.open" },
+    { "idle_s", from = "ws.open" },
+    { "live", "boolean", help = "give each row as soon as it is final; by default, unless the input is a finished file" },
+    { "latency_s", "number", min = 0.05, help = "live: from a sweep's end to its row; 1 unless given" },
+    { "max_lag_s", from = "stream:each_pulse" },
+    { "on_pulse", "path", help = "live: a Lua file that returns a function of each row and its cut-out" },
     { "out", "path", help = "write NAME.csv and NAME.rejected.csv, and no table to standard output" },
     { "report", "boolean", default = false, help = "also write NAME.html, a page with the best candidates' figures" },
     {
@@ -30,6 +36,9 @@ local opt, files = ws.params {
     return given.min_dm > given.max_dm and ("--min-dm is above --max-dm, which is %g"):format(given.max_dm)
       or given.report and not given.out and "--report needs --out NAME"
       or given.export and not given.out and "--export needs --out NAME"
+      or given.idle_s and not given.follow and "--idle-s goes with --follow"
+      or given.live == false and (given.latency_s or given.max_lag_s or given.on_pulse)
+      and "--latency-s, --max-lag-s and --on-pulse do not go with --no-live"
   end,
 }
 
@@ -43,18 +52,19 @@ for _, program in ipairs(opt.export or {}) do
 end
 if name then
   local optional = { ".html", ".singlepulse", ".inf", ".cand", ".your.csv", ".fits", "_*.h5" }
-  local inputs = { opt.mask, opt.strategy, table.unpack(files) }
+  local inputs = { opt.mask, opt.strategy, opt.on_pulse, table.unpack(files) }
   ws.claim_outputs(name, { writes = endings, clears = optional, inputs = inputs })
 end
 
 ---@param obs table intensities
----@return table candidates
-local function search(obs)
+---@return table trials
+---@return table options of the search
+local function prepare(obs)
   local data = opt.mask and obs:mask(opt.mask) or obs
   data = opt.clean and data:clean { strategy = opt.strategy } or data
 
   local plan = ws.dm_plan(obs, { min_dm = opt.min_dm, max_dm = opt.max_dm, loss = opt.loss })
-  return data:dedisperse(plan):pulses {
+  return data:dedisperse(plan), {
     min_snr = opt.min_snr,
     min_score = opt.min_score,
     max_width_s = opt.max_width_s,
@@ -63,12 +73,37 @@ local function search(obs)
   }
 end
 
+---@param obs table intensities
+---@return table candidates
+local function search(obs)
+  local trials, options = prepare(obs)
+  return trials:pulses(options)
+end
+
+---@param obs table intensities
+---@param on_pulse? table
+---@return table candidates
+---@return string? fault what ended the data early
+local function search_live(obs, on_pulse)
+  local trials, options = prepare(obs)
+  options.latency_s, options.max_lag_s = opt.latency_s, opt.max_lag_s
+  return require("ws.live.command").search(trials, options, name, on_pulse)
+end
+
+local on_pulse <close> = opt.on_pulse and require("ws.live.hook").start(opt.on_pulse) or nil
+if opt.follow then
+  opt.open = opt.open or {}
+  opt.open.follow, opt.open.idle_s = true, opt.idle_s or opt.open.idle_s
+end
 local obs = ws.open(files, opt.open)
+local live = opt.live or opt.live == nil and (obs.header.pipe or opt.latency_s or opt.max_lag_s or opt.on_pulse)
 if obs.header.pipe and (opt.report or table.concat(opt.export or {}, " "):find "fetch") then
   error(obs.header.pipe .. ": is a pipe, and --report and --export fetch read the samples again; use a file", 0)
 end
-local found
-if obs.header.voltages then
+local found, fault
+if obs.header.voltages and live then
+  error(files[1] .. ": holds voltages, and a live search needs intensities", 0)
+elseif obs.header.voltages then
   found = obs:coherent_pulses {
     min_dm = opt.min_dm,
     max_dm = opt.max_dm,
@@ -86,6 +121,8 @@ if obs.header.voltages then
   }
 elseif opt.tsamp_s or opt.nchan then
   error("--tsamp-s and --nchan are for voltages; to overrule a header, use --open", 0)
+elseif live then
+  found, fault = search_live(obs, on_pulse)
 else
   found = search(obs)
   if found.unsmeared_dm and not (opt.open or {}).coherent_dm and not obs.header.pipe then
@@ -98,7 +135,9 @@ else
   end
 end
 
-found:save(name and name .. ".csv" or "-")
+if name or not live then
+  found:save(name and name .. ".csv" or "-")
+end
 if name then
   found.rejected:save(name .. ".rejected.csv")
 end
@@ -112,4 +151,7 @@ if opt.report then
 end
 if opt.export then
   found:export(name, { to = opt.export })
+end
+if fault then
+  error(fault, 0)
 end

@@ -11,6 +11,7 @@ return declare.library {
   "ws.rfi",
   "ws.search.plan",
   "ws.search.pulses",
+  "ws.live",
   "ws.coherent",
   "ws.coherent.search",
   "ws.table",

@@ -128,6 +128,8 @@ typedef struct {
     int64_t earliest_tile; /* the first that was probed */
     int64_t first_tile;    /* in steps of WS_SEARCH_STRIDE */
     int ntiles;
+    int shift; /* bins by which every tile starts later, so that one can end at the latest sample */
+    int64_t first_bin, end_bin; /* if the end is not 0, only peaks between these are given */
 
     const int32_t *live; /* ring of channels that hold data, [cell & live_mask][WS_BANDS] */
     int live_mask, cell_shift, level;

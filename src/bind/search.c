@@ -199,6 +199,8 @@ static int plan_search(lua_State *L) {
         .max_width_s = ws_get_number(L, 2, "max_width_s", 0),
         .zero_dm = ws_get_boolean(L, 2, "zero_dm"),
         .subbands = ws_get_boolean(L, 2, "subbands"),
+        WS_GET(2, latency_s, 0),
+        WS_GET(2, ahead_s, 0),
     };
     ws_stream *stream = ws_check_stream(L, 1);
     ws_pulse_search **search = ws_new_object(L, SEARCH, sizeof(ws_pulse_search *));
@@ -219,14 +221,14 @@ static int start_search(lua_State *L) {
     return ok ? 0 : ws_raise(L, &err);
 }
 
-/* search_segments(handle, count): {columns, coverage, tally, noisiest, steps, ...} */
-static int search_segments(lua_State *L) {
-    ws_pulse_search *search = check_search(L);
-    const int64_t count = luaL_checkinteger(L, 2);
+static ws_pulses *new_pulses(lua_State *L) {
     ws_pulses *found = ws_new_object(L, PULSES, sizeof *found);
     lua_toclose(L, -1);
-    ws_error err;
-    if (!ws_pulses_next(search, count, found, &err)) return ws_raise(L, &err);
+    return found;
+}
+
+/* {columns, coverage, tally, noisiest, steps, ...} */
+static int push_pulses(lua_State *L, const ws_pulses *found) {
     lua_newtable(L);
     set_candidate_columns(L, found);
     set_coverage(L, found);
@@ -235,7 +237,27 @@ static int search_segments(lua_State *L) {
     ws_set_number(L, "widest_s", found->widest_s);
     ws_set_integer(L, "memory_bytes", (lua_Integer)found->device_bytes);
     ws_set_boolean(L, "too_sparse", found->too_sparse);
+    WS_SET(found, window_s), WS_SET(found, backlog_s), WS_SET(found, idle_s), WS_SET(found, finished);
     return 1;
+}
+
+/* search_segments(handle, count) */
+static int search_segments(lua_State *L) {
+    ws_pulse_search *search = check_search(L);
+    const int64_t count = luaL_checkinteger(L, 2);
+    ws_pulses *found = new_pulses(L);
+    ws_error err;
+    return ws_pulses_next(search, count, found, &err) ? push_pulses(L, found) : ws_raise(L, &err);
+}
+
+/* search_window(handle, skip) */
+static int search_window(lua_State *L) {
+    ws_pulse_search *search = check_search(L);
+    const bool skip = lua_toboolean(L, 2);
+    ws_pulses *found = new_pulses(L);
+    ws_error err;
+    const bool ok = (skip ? ws_pulses_skip : ws_pulses_next_window)(search, found, &err);
+    return ok ? push_pulses(L, found) : ws_raise(L, &err);
 }
 
 int ws_bind_search(lua_State *L) {
@@ -251,6 +273,7 @@ int ws_bind_search(lua_State *L) {
         {"plan_search", plan_search},
         {"start_search", start_search},
         {"search_segments", search_segments},
+        {"search_window", search_window},
         {"close_search", close_search},
         {NULL, NULL},
     };

@@ -14,7 +14,7 @@
 #define MAX_WARNINGS 100
 #define NAME_BYTES 32
 
-volatile sig_atomic_t ws_session_interrupted;
+volatile sig_atomic_t ws_session_interrupted, ws_session_live, ws_session_ending;
 
 static void on_progress(void *user, const char *task, double done_s, double total_s);
 static void on_warning(void *user, const char *message);
@@ -35,7 +35,8 @@ static struct {
     .host_run = {.threads = 1,
                  .interrupted = &ws_session_interrupted,
                  .progress = on_progress,
-                 .warn = on_warning},
+                 .warn = on_warning,
+                 .ending = &ws_session_ending},
     .device_name = "auto",
 };
 

@@ -95,6 +95,7 @@ static int open_files(lua_State *L) {
         .nbits = (int)ws_get_number(L, 2, "nbits", 0),
         .antenna = (int)ws_get_number(L, 2, "antenna", 0),
         .mjd = ws_get_number(L, 2, "mjd", 0),
+        WS_GET(2, idle_s, 0),
     };
     options.pol_type = get_string(L, 2, "pol_type");
     options.receptors = get_string(L, 2, "receptors");
@@ -110,13 +111,14 @@ static int open_files(lua_State *L) {
     return *stream ? 1 : ws_raise(L, &err);
 }
 
-/* slice(stream, {first, count, first_channel, nchan}), counting from 0 */
+/* slice(stream, {first, count, first_channel, nchan, excerpt}), counting from 0 */
 static int slice(lua_State *L) {
     ws_stream *input = ws_check_any_stream(L, 1), **stream = ws_new_stream(L);
     ws_error err;
     *stream = ws_stream_slice(
         input, (int64_t)ws_get_number(L, 2, "first", 0), (int64_t)ws_get_number(L, 2, "count", 0),
         (int)ws_get_number(L, 2, "first_channel", 0), (int)ws_get_number(L, 2, "nchan", 0), &err);
+    if (*stream) (*stream)->excerpt |= ws_get_boolean(L, 2, "excerpt");
     return *stream ? 1 : ws_raise(L, &err);
 }
 
@@ -226,13 +228,14 @@ static int companions(lua_State *L) {
     return 1;
 }
 
-/* pipe(stream): {name, bytes, hash} of what has come so far; nothing for files. */
+/* pipe(stream): {name, fault, bytes, hash} of what has come so far; nothing for files. */
 static int describe_pipe(lua_State *L) {
     ws_pipe *pipe = ws_stream_pipe(check_maybe_empty(L, 1));
     if (!pipe) return 0;
     ws_hash hash;
     lua_newtable(L);
     ws_set_string(L, "name", ws_pipe_name(pipe));
+    ws_set_string(L, "fault", ws_pipe_fault(pipe));
     ws_set_integer(L, "bytes", ws_pipe_bytes(pipe, &hash));
     ws_push_hash(L, hash);
     lua_setfield(L, -2, "hash");

@@ -12,7 +12,10 @@
 #include <unistd.h>
 
 #include "core/io_log.h"
+#include "core/plugin.h"
+#include "core/psrdada.h"
 
+#define RING_PREFIX "dada:"
 enum { CACHED_BYTES = 1 << 20 }; /* what is still in a core's cache after it has been read */
 
 struct ws_infile {
@@ -104,6 +107,30 @@ static ws_infile *open_pipe(int fd, const char *name, const ws_run *run, ws_erro
     return NULL;
 }
 
+static ws_infile *open_ring(const char *name, const ws_run *run, ws_error *err) {
+    const char *digits = name + strlen(RING_PREFIX);
+    const size_t count = strspn(digits, "0123456789abcdefABCDEF");
+    if (!count || count > 8 || digits[count])
+        return ws_fail_null(err, "%s: a ring's key is up to 8 hexadecimal digits, as in dada:dada", name);
+    if (ws_sandboxed()) return ws_fail_null(err, "%s: the sandbox cannot read a ring", name);
+    ws_error why;
+    const ws_psrdada *plugin = ws_plugin_table("psrdada", "ws_psrdada_plugin", WS_PSRDADA_VERSION, &why);
+    if (!plugin)
+        return ws_fail_null(err,
+                            "%s: %s. Install PSRDADA with its shared library, libpsrdada.so, and then build "
+                            "whistler with make PSRDADA=FOLDER, the folder that has its include and lib",
+                            name, why.message);
+    ws_feed feed;
+    ws_infile *file = calloc(1, sizeof *file + strlen(name) + 1);
+    if (!file) return ws_fail_memory(err), NULL;
+    file->real_path = strcpy(file->path, name);
+    if (plugin->open((unsigned)strtoul(digits, NULL, 16), file->path, &feed, err) &&
+        (file->pipe = ws_pipe_open_feed(feed, file->path, run, err)))
+        return file;
+    free(file);
+    return NULL;
+}
+
 ws_infile *ws_infile_open_any(const char *path, const ws_run *run, ws_error *err) {
     ws_place place;
     struct stat status;
@@ -111,6 +138,8 @@ ws_infile *ws_infile_open_any(const char *path, const ws_run *run, ws_error *err
         return isatty(STDIN_FILENO)
                    ? ws_fail_null(err, "standard input: is a terminal; pipe the data in, or name a file")
                    : open_pipe(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3), "standard input", run, err);
+    if (strncmp(path, RING_PREFIX, strlen(RING_PREFIX)) == 0 && !ws_place_exists(path))
+        return open_ring(path, run, err);
     /* The name of a shell's <(command) is a link to no path, so only a sandbox follows it. */
     const char *actual = !ws_sandboxed()                                ? path
                          : ws_place_find(path, WS_TO_READ, &place, err) ? place.actual

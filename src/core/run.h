@@ -16,6 +16,7 @@ typedef struct {
     void (*progress)(void *user, const char *task, double done_s, double total_s); /* seconds of data */
     void (*warn)(void *user, const char *message);
     void *user;
+    volatile sig_atomic_t *ending; /* optional; once it is non-zero, live data end where they are */
 } ws_run;
 
 /* Reports progress. Fails with "interrupted" once the user has asked to stop. */

@@ -90,8 +90,8 @@ void ws_sums_advance(ws_sums *sums, int64_t samples, ws_device *device) {
     int count = 0;
     for (int p = 0; p < sums->passes->count; p++) {
         ws_pass_sums *jobs = sums->jobs + p;
-        const int tiles =
-            (int)((samples >> sums->passes->items[p].resolution.level) / WS_TILE - jobs->summed);
+        const int64_t bins = samples >> sums->passes->items[p].resolution.level;
+        const int part = sums->eager && bins % WS_TILE, tiles = (int)(bins / WS_TILE - jobs->summed) + part;
         if (tiles <= 0 || jobs->finished) continue;
         for (int stage = 0; stage < nstages; stage++) {
             ws_sum_job *job = &due[stage][count];
@@ -101,7 +101,7 @@ void ws_sums_advance(ws_sums *sums, int64_t samples, ws_device *device) {
             sums->bytes += 2.0 * job->nrows * tiles * WS_TILE;
             sums->additions += (double)job->nrows * job->radix * tiles * WS_TILE;
         }
-        jobs->summed += tiles;
+        jobs->summed += tiles - part;
         count++;
     }
     for (int stage = 0; stage < nstages && count; stage++)

@@ -18,6 +18,8 @@ typedef struct {
     /* Set by the owner: */
     ws_passes *passes;
     int nchan, chunk;
+    bool eager; /* a tile is also summed before it is whole, and then again; only its known bins mean anything
+                 */
 
     ws_level_rings levels;
     ws_transpose_job transpose;

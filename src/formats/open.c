@@ -78,7 +78,7 @@ static bool check_options(const ws_part *part, const ws_reader *reader, const ws
 const ws_reader *ws_part_open(ws_part *part, const char *path, const ws_open_options *options,
                               const ws_run *run, ws_error *err) {
     *part = (ws_part){.header = {.dm = NAN, .ra_deg = NAN, .dec_deg = NAN, .beam = -1}};
-    part->file = ws_infile_open_any(path, run, err);
+    part->file = options->idle_s ? ws_infile_open_unrecorded(path, err) : ws_infile_open_any(path, run, err);
     if (!part->file) return NULL;
     part->path = ws_infile_path(part->file);
     const ws_reader *reader = recognise(part, err);

@@ -11,6 +11,7 @@ typedef struct {
     const char *pol_type;      /* what the products are: "AABB", "AABBCRCI", "IQUV" or "AA+BB" */
     const char *receptors;     /* A and B: "XY", "YX", "LR" or "RL" */
     const double *coherent_dm; /* a pointer, since 0 overrules a header too */
+    double idle_s;             /* if not 0, files are followed as they grow, until none has for so long */
     /* For voltages. A signal is one polarisation of one channel. */
     int npol, nbits;
     int antenna; /* from 1 */

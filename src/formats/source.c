@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "formats/coding.h"
+#include "formats/follow.h"
 #include "formats/open.h"
 #include "formats/presto.h"
 #include "formats/timeline.h"
@@ -12,8 +13,9 @@
 struct ws_source {
     const ws_reader *reader;
     ws_header header;
-    ws_timeline timeline; /* of intensities */
-    ws_tracks tracks;     /* of voltages */
+    ws_timeline timeline;  /* of intensities */
+    ws_tracks tracks;      /* of voltages */
+    ws_follower *follower; /* if set, it keeps the timeline, and the only part is the first as it once was */
     int nparts;
     ws_part parts[];
 };
@@ -81,8 +83,11 @@ static void leave_open_ended(ws_source *source) {
     ws_part *part = source->parts;
     const ws_header *header = &part->header;
     ws_pipe_describe(ws_source_pipe(source), part->layout.first_byte,
-                     (int64_t)header->nchan * header->npol * header->nbits);
-    source->header.nsamp = source->timeline.spans->count = part->layout.row_spectra = WS_MAX_SAMPLES;
+                     (int64_t)header->nchan * header->npol * header->nbits,
+                     strcmp(source->reader->name, "PSRDADA") == 0 ? "HDR_SIZE " : "HEADER_START");
+    source->header.nsamp = part->layout.row_spectra = WS_MAX_SAMPLES;
+    source->timeline.spans[0] = (ws_span){0, WS_MAX_SAMPLES, part, 0};
+    source->timeline.nspans = 1;
 }
 
 static bool open_parts(ws_source *source, const char *const *paths, int npaths,
@@ -114,8 +119,21 @@ static bool open_parts(ws_source *source, const char *const *paths, int npaths,
            (options->is_signed || ws_part_find_signed_cross(source->parts, err));
 }
 
+static bool follow(ws_source *source, const char *where, const ws_open_options *options, const ws_run *run,
+                   ws_error *err) {
+    source->nparts = 1;
+    source->follower = ws_follow(where, options, run, source->parts, &source->reader, &source->timeline, err);
+    if (!source->follower) return false;
+    source->header = source->parts->header;
+    source->header.nsamp = WS_MAX_SAMPLES;
+    return check_coding(source, source->parts, run, err) &&
+           (options->is_signed || ws_part_find_signed_cross(source->parts, err));
+}
+
 static bool check_request(int npaths, const ws_open_options *options, ws_error *err) {
     if (npaths < 1) return ws_fail(err, "no file to open");
+    if (npaths > 1 && options->idle_s)
+        return ws_fail(err, "follow one file, one folder or one pattern in quotes, and not %d files", npaths);
     if (npaths > WS_MAX_PARTS)
         return ws_fail(err, "%d files are too many for one observation; the limit is %d", npaths,
                        WS_MAX_PARTS);
@@ -130,13 +148,17 @@ ws_source *ws_source_open(const char *const *paths, int npaths, const ws_open_op
     if (!options) options = &none;
     if (!check_request(npaths, options, err)) return NULL;
     ws_source *source = calloc(1, sizeof *source + (size_t)npaths * sizeof(ws_part));
-    if (source ? open_parts(source, paths, npaths, options, run, err) : ws_fail_memory(err)) return source;
+    if (!source) return ws_fail_memory(err), NULL;
+    if (options->idle_s ? follow(source, *paths, options, run, err)
+                        : open_parts(source, paths, npaths, options, run, err))
+        return source;
     ws_source_close(source);
     return NULL;
 }
 
 void ws_source_close(ws_source *source) {
     if (!source) return;
+    ws_follower_close(source->follower);
     for (int i = 0; i < source->nparts; i++)
         ws_part_close(&source->parts[i]);
     ws_timeline_free(&source->timeline);
@@ -157,7 +179,7 @@ const char *ws_source_format_name(const ws_source *source) {
 }
 
 ws_pipe *ws_source_pipe(const ws_source *source) {
-    return ws_infile_pipe(source->parts[0].file);
+    return source->follower ? ws_follower_pipe(source->follower) : ws_infile_pipe(source->parts[0].file);
 }
 
 int ws_source_nparts(const ws_source *source) {
@@ -189,13 +211,18 @@ static ws_span stretch_at(const ws_source *source, int64_t first, int64_t end) {
     return stretch;
 }
 
+/* A follower closes the files that its reader has left behind, and they must not pass for a gap. */
+static bool is_kept(const ws_source *source, int64_t first, ws_error *err) {
+    return !source->follower || ws_pipe_keeps(ws_source_pipe(source), first, err);
+}
+
 /* A block has one kind of sample, so signed bytes among unsigned ones travel as 128 more than they are. */
 static bool is_biased(const ws_source *source, int product) {
     return source->parts->signed_cross && product >= source->parts->format.nproducts;
 }
 
-bool ws_source_read_bytes(const ws_source *source, bool all, int64_t first, int64_t count, uint8_t *bytes,
-                          ws_error *err) {
+static bool read_bytes(const ws_source *source, bool all, int64_t first, int64_t count, uint8_t *bytes,
+                       ws_error *err) {
     ws_sample_format format = *ws_source_format(source);
     if (all) format.nproducts = source->header.npol;
     const size_t spectrum_bytes = ws_spectrum_bytes(&format);
@@ -218,6 +245,14 @@ bool ws_source_read_bytes(const ws_source *source, bool all, int64_t first, int6
     return true;
 }
 
+bool ws_source_read_bytes(const ws_source *source, bool all, int64_t first, int64_t count, uint8_t *bytes,
+                          ws_error *err) {
+    ws_follower_lock(source->follower);
+    const bool ok = is_kept(source, first, err) && read_bytes(source, all, first, count, bytes, err);
+    ws_follower_unlock(source->follower);
+    return ok;
+}
+
 /* A range holds whole rows, one cut at each of its ends, and the short last rows of parts. */
 int64_t ws_source_max_rows(const ws_source *source, int64_t count) {
     if (!ws_source_format(source)->scaled) return 0;
@@ -227,6 +262,7 @@ int64_t ws_source_max_rows(const ws_source *source, int64_t count) {
         rows += part->header.nsamp % part->layout.row_spectra != 0;
     }
     rows += count / shortest;
+    if (source->follower) rows *= 2; /* each part to come may end in a short row */
     return rows < count ? rows : count;
 }
 
@@ -245,8 +281,8 @@ static bool read_scales(const ws_source *source, const ws_part *part, int64_t ro
     return true;
 }
 
-bool ws_source_read_rows(const ws_source *source, const ws_mix *mix, int64_t first, int64_t count,
-                         int32_t *row, float *scale, float *offset, ws_error *err) {
+static bool read_rows(const ws_source *source, const ws_mix *mix, int64_t first, int64_t count, int32_t *row,
+                      float *scale, float *offset, ws_error *err) {
     const ws_sample_format *format = ws_source_format(source);
     const ws_mix total = {0, format->nproducts, {1, 1, 1, 1}};
     size_t nrows = 0, nchan = (size_t)format->nchan;
@@ -269,6 +305,14 @@ bool ws_source_read_rows(const ws_source *source, const ws_mix *mix, int64_t fir
         first += stretch.count;
     }
     return true;
+}
+
+bool ws_source_read_rows(const ws_source *source, const ws_mix *mix, int64_t first, int64_t count,
+                         int32_t *row, float *scale, float *offset, ws_error *err) {
+    ws_follower_lock(source->follower);
+    const bool ok = read_rows(source, mix, first, count, row, scale, offset, err);
+    ws_follower_unlock(source->follower);
+    return ok;
 }
 
 const ws_voltage_format *ws_source_voltage_format(const ws_source *source) {

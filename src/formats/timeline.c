@@ -87,12 +87,16 @@ static bool report_gap(ws_timeline *timeline, double count, const ws_part *befor
     return true;
 }
 
+bool ws_is_on_time(double late, double tsamp_s) {
+    return fabs(late) <= 0.5 || fabs(late) * tsamp_s < START_PRECISION_S;
+}
+
 /* Measures from the first part's start, so that rounding does not build up. */
 static bool advance_to(ws_timeline *timeline, const ws_part *first, const ws_part *part, const ws_run *run,
                        ws_error *err) {
     double tsamp_s = first->header.tsamp_s;
     double late = ws_seconds_between(first, part) / tsamp_s - (double)timeline->nsamp;
-    if (fabs(late) <= 0.5 || fabs(late) * tsamp_s < START_PRECISION_S) return true;
+    if (ws_is_on_time(late, tsamp_s)) return true;
     if (late > 0) return report_gap(timeline, round(late), part - 1, part, run, err);
     return ws_refuse_overlap(part - 1, part, -late * tsamp_s, err);
 }

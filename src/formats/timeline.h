@@ -29,3 +29,6 @@ void ws_timeline_free(ws_timeline *timeline);
 
 /* The index of the first span that ends after `sample`; nspans if there is none. */
 int64_t ws_timeline_find(const ws_timeline *timeline, int64_t sample);
+
+/* Whether a part that starts so many samples late follows on from the one before. */
+bool ws_is_on_time(double late, double tsamp_s);

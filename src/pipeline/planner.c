@@ -29,7 +29,8 @@ static ws_cursor *new_cursor(const ws_cursor *asked, const ws_stream *stream, bo
                           .stokes = asked->stokes || stream->header.all_stokes,
                           .absent = NAN,
                           .slowest_s = asked->slowest_s,
-                          .most_window_bytes = asked->most_window_bytes};
+                          .most_window_bytes = asked->most_window_bytes,
+                          .longest_window_s = asked->longest_window_s};
     if (!decodes) return cursor;
     *(ws_stream *)cursor->state =
         (ws_stream){stage, (ws_stream *)stream, stream->header, .factor = 1, .nproducts = stream->nproducts};
@@ -61,7 +62,8 @@ ws_cursor *ws_chain_plan(const ws_stream *stream, const ws_request *request, ws_
     const ws_cursor sink = {.worker = worker,
                             .products = request->products || stream->header.sampling != WS_INTENSITIES,
                             .slowest_s = request->slowest_s,
-                            .most_window_bytes = request->most_window_bytes};
+                            .most_window_bytes = request->most_window_bytes,
+                            .longest_window_s = request->longest_window_s};
     ws_cursor *last = new_cursor(&sink, stream, false);
     if (last) last->absent = request->absent;
     if (!last || plan(last)) return last;

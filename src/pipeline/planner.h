@@ -14,7 +14,7 @@ typedef struct {
     /* As in ws_cursor: */
     bool products;
     float absent;
-    double slowest_s, most_window_bytes;
+    double slowest_s, most_window_bytes, longest_window_s;
 } ws_request;
 
 /* The last cursor of a new chain. NULL if memory runs out. */

@@ -7,6 +7,7 @@ struct ws_prefetch {
     ws_pipeline *pipeline;
     ws_cursor *last;
     int size, nworkers, nthreads; /* with no threads, a window is made when it is taken */
+    bool in_turn;                 /* there are to be none: the sink keeps pace with its source */
     pthread_t threads[WS_QUEUES_AHEAD];
     ws_block blocks[WS_MAX_PREFETCH]; /* window k is at k mod size */
     ws_prefetch_costs costs;
@@ -28,8 +29,9 @@ ws_prefetch *ws_prefetch_plan(const ws_stream *normalised, const ws_request *req
     ws_pipeline *pipeline = ws_pipeline_plan(normalised, &own, run, err);
     ws_prefetch *self = pipeline ? malloc(sizeof *self) : NULL;
     if (self) {
-        *self = (ws_prefetch){pipeline, ws_pipeline_cursor(pipeline, 0), .lock = PTHREAD_MUTEX_INITIALIZER,
-                              .changed = PTHREAD_COND_INITIALIZER};
+        *self =
+            (ws_prefetch){pipeline, ws_pipeline_cursor(pipeline, 0), .in_turn = request->longest_window_s > 0,
+                          .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
     } else if (pipeline) {
         ws_pipeline_close(pipeline);
         ws_fail_memory(err);
@@ -51,7 +53,7 @@ ws_pool *ws_prefetch_pool(const ws_prefetch *self) {
 
 void ws_prefetch_lay_out(ws_prefetch *self, int size, ws_arena *device_memory) {
     self->size = size;
-    self->nworkers = ws_pipeline_lay_out(self->pipeline, size - 1, device_memory);
+    self->nworkers = ws_pipeline_lay_out(self->pipeline, self->in_turn ? 1 : size - 1, device_memory);
     for (int i = 0; i < size; i++)
         ws_block_lay_out(self->blocks + i, &self->last->encoding, self->last->length, device_memory);
 }
@@ -95,7 +97,8 @@ bool ws_prefetch_start(ws_prefetch *self, int64_t first, int64_t end, ws_error *
     self->released = self->next = first, self->end = end;
     if (!ws_pipeline_start(self->pipeline, err)) return false;
     const bool one_core = worker->device->backend->host_memory && worker->run->threads == 1;
-    while (self->size > 1 && !self->last->stream->serial && !one_core && self->nthreads < self->nworkers &&
+    while (self->size > 1 && !self->last->stream->serial && !one_core && !self->in_turn &&
+           self->nthreads < self->nworkers &&
            pthread_create(self->threads + self->nthreads, NULL, work, self) == 0)
         self->nthreads++;
     return true;

@@ -41,8 +41,9 @@ struct ws_cursor {
     float absent;  /* NAN, unless its samples go to the user unchanged */
     /* A stage that takes out a baseline should spare signals as slow as this, within so many bytes. */
     double slowest_s, most_window_bytes;
-    int length;    /* the most spectra in a block */
-    int64_t until; /* it will read on to this sample */
+    double longest_window_s; /* if not 0, the reader cannot wait for more, whatever else is asked */
+    int length;              /* the most spectra in a block */
+    int64_t until;           /* it will read on to this sample */
 
     /* What it gives. The planner assumes floats, or the input's encoding if the stage works in place: */
     ws_encoding encoding;

@@ -18,7 +18,7 @@ static void inherit(ws_stream *stream, ws_stream *input) {
     stream->input = ws_stream_retain(input);
     stream->header = input->header;
     stream->source = input->source;
-    stream->heavy = input->heavy, stream->serial = input->serial;
+    stream->heavy = input->heavy, stream->serial = input->serial, stream->excerpt = input->excerpt;
     stream->depth = input->depth + 1;
     stream->stored = input->stored && in_place && stage->takes != WS_FLOATS;
     if (stage->takes == WS_ANY_BLOCK) stream->unweighted = input->unweighted;
@@ -69,7 +69,7 @@ const ws_stream *ws_stream_root(const ws_stream *stream) {
 }
 
 ws_pipe *ws_stream_pipe(const ws_stream *stream) {
-    return stream->source ? ws_source_pipe(stream->source) : NULL;
+    return stream->source && !stream->excerpt ? ws_source_pipe(stream->source) : NULL;
 }
 
 bool ws_need_file(const ws_stream *stream, ws_error *err) {

@@ -22,6 +22,7 @@ struct ws_stream {
     ws_stream *unweighted;   /* if its blocks carry weights: the stream whose samples those apply to */
     bool stored;             /* its samples are still packed as they were recorded */
     bool heavy, serial;      /* as in ws_stage, of any stage so far */
+    bool excerpt;            /* of what a pipe's ring holds, so that sinks may treat it as a file */
     int depth;               /* stages before this one */
     int references;
 };

@@ -27,6 +27,13 @@ static inline ws_windows ws_windows_for(const ws_header *header, double window_s
     return (ws_windows){header->nsamp, 1 << shift, shift - CELLS_SHIFT};
 }
 
+/* The longest windows within `most_s`, or else the shortest that there are. */
+static inline ws_windows ws_windows_within(ws_windows windows, const ws_header *header, double most_s) {
+    while (windows.length > WS_TILE && windows.length * header->tsamp_s > most_s)
+        windows.length /= 2, windows.cell_shift--;
+    return windows;
+}
+
 static inline ws_window_span ws_window_at(const ws_windows *windows, int64_t k) {
     const int64_t start = k * windows->length, end = WS_MIN(start + windows->length, windows->nsamp);
     const int64_t cell = (int64_t)1 << windows->cell_shift;

@@ -18,6 +18,9 @@ static void plan(ws_cursor *cursor) {
         affordable > 0 ? fmin(cursor->slowest_s, affordable * header->tsamp_s) : cursor->slowest_s;
     cursor->encoding.windows =
         ws_windows_for(header, fmax(*(const double *)cursor->stream->settings, slowest_s));
+    if (cursor->longest_window_s)
+        cursor->encoding.windows =
+            ws_windows_within(cursor->encoding.windows, header, cursor->longest_window_s);
     cursor->encoding.verbatim = false;
     cursor->encoding.sigma = 0;
     cursor->lead = 0;

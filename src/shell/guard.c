@@ -25,6 +25,10 @@ static void stop_if_interrupted(lua_State *L, lua_Debug *where) {
 }
 
 static void on_signal(int number) {
+    if (ws_session_live && !ws_session_ending) {
+        ws_session_ending = number;
+        return;
+    }
     /* Code that never looks at the flag, such as a pattern match, must not hold the terminal for ever. */
     if (++unanswered_signals == SIGNALS_BEFORE_KILL) {
         signal(number, SIG_DFL);

@@ -15,13 +15,14 @@
 #define LONG_ECHO_LEAVES 2.0
 #define NEAR_WIDTHS 8
 #define FAINT 7
+#define GIVEN (-1) /* the seed of a pulse from an earlier call */
 
 typedef struct {
     float near,
         far; /* echoes of measured pulses: the sum of those at about its DM, and the most of the rest */
-    bool settled;
-    int round;    /* the last in which a brighter peak's echo reached it */
-    float shadow; /* that echo */
+    bool settled, postponed; /* one that is postponed is settled only for now */
+    int round;               /* the last in which a brighter peak's echo reached it */
+    float shadow;            /* that echo */
 } peak_state;
 
 typedef struct {
@@ -36,8 +37,9 @@ typedef struct {
     WS_LIST(size_t) seeds;
     WS_LIST(ws_measurement) jobs;
     ws_known known;
-    ws_pulse_list fresh; /* of this round */
-    bool fruitless;      /* was the last */
+    ws_pulse_list fresh;         /* of this round */
+    bool fruitless;              /* was the last */
+    const ws_frontier *frontier; /* NULL if all the data are there */
 } clustering;
 
 static int by_level(const void *a, const void *b) {
@@ -175,6 +177,40 @@ static void cast_shadow(clustering *c, const ws_event *event, int round) {
     }
 }
 
+static bool is_ripe(const clustering *c, const ws_event *event) {
+    const ws_frontier *frontier = c->frontier;
+    if (!frontier || event->time < frontier->overdue) return true;
+    const ws_sweep *sweep = c->owner->fit.sweep;
+    const ws_cutout cutout = ws_cutout_for(event);
+    return (double)ws_cutout_span(&cutout, sweep).end <= frontier->now &&
+           event->time + event->dm * sweep->longest + frontier->guard <= frontier->now;
+}
+
+/* A burst that is still sweeping has been seen only in part, so its echoes are allowed twice their share. */
+static void postpone(clustering *c, size_t index) {
+    const ws_event *event = c->peaks + index;
+    c->states[index].settled = c->states[index].postponed = true;
+    for (reach r = {event, .least = LEAST_ECHO}; within(c, &r); r.at++) {
+        const ws_event *peak = c->peaks + r.at;
+        if (peak->snr > event->snr || peak->time < c->frontier->overdue) continue;
+        const double echo = ws_echo(c->owner->fit.sweep, event, NULL, peak);
+        if (echo >= LEAST_ECHO && is_explained(peak->snr, 2 * echo))
+            c->states[r.at].settled = c->states[r.at].postponed = true;
+    }
+}
+
+/* A pulse may turn out wider or more dispersed than its peak. Then all from that cut-out waits. */
+static void postpone_rough(clustering *c) {
+    size_t kept = 0;
+    for (const ws_pulse *pulse = c->fresh.items; pulse < WS_END(&c->fresh); pulse++) {
+        const bool may_wait = c->peaks[pulse->seed].time >= c->frontier->overdue;
+        if (pulse->rough && may_wait && !is_ripe(c, &pulse->event)) postpone(c, pulse->seed);
+    }
+    for (size_t i = 0; i < c->fresh.count; i++)
+        if (!c->states[c->fresh.items[i].seed].postponed) c->fresh.items[kept++] = c->fresh.items[i];
+    c->fresh.count = kept;
+}
+
 /* A peak in a brighter one's shadow waits for a later round. If it is a burst of its own, its echoes wait
  * too. */
 static bool choose_seeds(clustering *c, int round) {
@@ -188,6 +224,10 @@ static bool choose_seeds(clustering *c, int round) {
         const bool waits = state->round == round;
         c->ranked[kept++] = index;
         if (waits && is_explained(peak->snr, 2 * state->shadow)) continue;
+        if (!waits && !is_ripe(c, peak)) {
+            postpone(c, index);
+            continue;
+        }
         if (!waits && !WS_APPEND(&c->seeds, index)) return false;
         state->settled = !waits;
         cast_shadow(c, peak, round);
@@ -215,6 +255,7 @@ static bool measure_seeds(clustering *c, ws_error *err) {
 }
 
 static bool measure_rough(clustering *c, ws_error *err) {
+    if (c->frontier) postpone_rough(c);
     ws_pulse *const end = WS_END(&c->fresh);
     c->jobs.count = 0;
     for (const ws_pulse *pulse = c->fresh.items; pulse < end; pulse++) {
@@ -342,21 +383,52 @@ static void rank_peaks(clustering *c) {
     qsort_r(c->ranked, c->count, sizeof *c->ranked, by_rank, c->peaks);
 }
 
-bool ws_cluster(ws_measurer *measurer, ws_event *peaks, size_t count, ws_pulse_list *pulses, ws_error *err) {
-    if (!count) return true;
+static bool recall_given(clustering *c) {
+    for (size_t i = 0; c->frontier && i < c->frontier->given.count; i++) {
+        ws_pulse pulse = c->frontier->given.items[i];
+        pulse.seed = GIVEN;
+        if (!ws_known_add(&c->known, &pulse)) return false;
+        explain(c, &pulse.event, &pulse);
+    }
+    return true;
+}
+
+/* Returns through `count` how many peaks are postponed, which then come first. */
+static bool cluster(ws_measurer *measurer, const ws_frontier *frontier, ws_event *peaks, size_t *count,
+                    ws_pulse_list *pulses, ws_error *err) {
+    if (!*count) return true;
     clustering c = {measurer,
                     peaks,
-                    calloc(count, sizeof(peak_state)),
-                    malloc(count * sizeof(size_t)),
-                    count,
-                    count,
-                    .lowest_dm = INFINITY};
-    const bool ok = c.states && c.ranked ? (rank_peaks(&c), run_rounds(&c, err)) : ws_fail_memory(err);
+                    calloc(*count, sizeof(peak_state)),
+                    malloc(*count * sizeof(size_t)),
+                    *count,
+                    *count,
+                    .lowest_dm = INFINITY,
+                    .frontier = frontier};
+    const bool ok = c.states && c.ranked && (rank_peaks(&c), recall_given(&c)) ? run_rounds(&c, err)
+                                                                               : ws_fail_memory(err);
     *pulses = ws_known_take(&c.known);
+    *count = 0;
+    for (size_t i = 0; ok && frontier && i < c.count; i++)
+        if (c.states[i].postponed) peaks[(*count)++] = peaks[i];
     free(c.states);
     free(c.ranked);
     free(c.seeds.items);
     free(c.jobs.items);
     free(c.fresh.items);
+    return ok;
+}
+
+bool ws_cluster(ws_measurer *measurer, ws_event *peaks, size_t count, ws_pulse_list *pulses, ws_error *err) {
+    return cluster(measurer, NULL, peaks, &count, pulses, err);
+}
+
+bool ws_cluster_ripe(ws_measurer *measurer, const ws_frontier *frontier, ws_events *peaks,
+                     ws_pulse_list *pulses, ws_error *err) {
+    const bool ok = cluster(measurer, frontier, peaks->items, &peaks->count, pulses, err);
+    size_t kept = 0;
+    for (size_t i = 0; i < pulses->count; i++)
+        if (pulses->items[i].seed != GIVEN) pulses->items[kept++] = pulses->items[i];
+    pulses->count = kept;
     return ok;
 }

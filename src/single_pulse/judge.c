@@ -38,7 +38,7 @@ static test curves(const ws_fit_options *options, const ws_pulse *pulse) {
 /* What lies beside a narrow pulse is more often another pulse than a drift, so less is asked of it.
  * Most is asked of what would be wider still, were that allowed. */
 static test stands_out(const ws_fit_options *options, const ws_pulse *pulse) {
-    const bool wide = ws_is_wide(&pulse->event, options->window),
+    const bool wide = ws_is_wide(&pulse->event, options->usual_window),
                wider = pulse->event.fwhm > 0.99 * options->max_width;
     const double least = fmax(fmin(12, pulse->event.snr) * (wide ? 0.55 : 0.42), wide && wider ? 7 : 0);
     return (test){2 * (pulse->evidence.local_snr - least),
@@ -50,8 +50,8 @@ static test outruns_width(const ws_fit_options *options, const ws_pulse *pulse) 
     const ws_event *event = &pulse->event;
     double least, most;
     ws_sweep_range(options->sweep, event->first_sub, event->end_sub, &least, &most);
-    const bool suspect =
-        ws_is_wide(event, options->window) && 3 * (event->end_sub - event->first_sub) <= options->sweep->nsub;
+    const bool suspect = ws_is_wide(event, options->usual_window) &&
+                         3 * (event->end_sub - event->first_sub) <= options->sweep->nsub;
     const double widths = pulse->evidence.dm * (most - least) / event->fwhm;
     return (test){suspect ? 10 * (widths - 0.5) : INFINITY,
                   "a step or drift: it is wide, in part of the band, and hardly sweeps"};

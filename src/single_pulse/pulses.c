@@ -17,6 +17,10 @@
 #define STEP_WINDOWS 8
 #define STEP_MARGINS 4 /* the peaks within a margin of a step are measured twice */
 #define MOST_PENDING_PEAKS (4 << 20)
+/* Of a live search's latency, a window may take this share. A fifth is for the cut-out of a pulse a fiftieth
+ * as wide to be whole, and the rest is for computing. */
+#define WINDOW_SHARE 0.55
+#define CUTOUT_WIDTHS 12 /* more than any reaches to each side */
 
 typedef struct ws_pulse_search {
     ws_run run; /* a copy, since the caller's may change between segments */
@@ -40,6 +44,8 @@ typedef struct ws_pulse_search {
     int64_t rehearsed; /* peaks before this have been measured ahead of their step */
     bool scanned_all;
     ws_events peaks;
+    ws_frontier frontier; /* of a live search */
+    int64_t padding;      /* and the most that its cut-outs reach beyond a sweep */
     WS_LIST(ws_interval) swamped;
 
     WS_LIST(ws_candidate) candidates; /* since the last report, as is the tally */
@@ -54,7 +60,8 @@ static double seconds(const search *s, double sample) {
 
 static ws_request request_of(const search *s) {
     return (ws_request){"this search", .forward = true, .absent = NAN,
-                        .slowest_s = WINDOW_WIDTHS * s->options.max_width_s};
+                        .slowest_s = WINDOW_WIDTHS * s->options.max_width_s,
+                        .longest_window_s = WINDOW_SHARE * s->options.latency_s};
 }
 
 static bool plan_ring(search *s, const ws_run *run, ws_error *err) {
@@ -88,13 +95,26 @@ static bool plan_segments(search *s, ws_stream *spectra, const ws_plan *plan, ws
     s->segment_length = WS_MAX(SEGMENT_MARGINS * s->margin, (int64_t)SEGMENT_WINDOWS * windows.length);
     const int64_t least_step = WS_MAX(STEP_MARGINS * s->margin, (int64_t)STEP_WINDOWS * windows.length);
     s->step_length = s->segment_length >> ilogb((double)s->segment_length / (double)least_step);
+    s->padding =
+        WS_MAX(WS_MAX(64L << ws_count_levels(&s->passes), windows.length),
+               (int64_t)fmin(CUTOUT_WIDTHS * max_width_s / s->header->tsamp_s, 8.0 * windows.length));
     return true;
+}
+
+static bool is_live(const search *s) {
+    return s->options.latency_s > 0;
+}
+
+/* The age at which a live search's peak is overdue. */
+static int64_t patience(const search *s) {
+    return s->scan.longest_sweep + 2 * s->padding;
 }
 
 /* The most samples from the first that a cut-out may still need to the last that has been read. */
 static int64_t kept_samples(const search *s) {
-    return WS_MIN(s->step_length + 3 * s->margin + s->latency + 5L * s->kept.windows.length,
-                  s->kept.windows.nsamp);
+    const int64_t behind =
+        is_live(s) ? patience(s) + s->padding : s->step_length + 3 * s->margin + s->latency;
+    return WS_MIN(behind + 5L * s->kept.windows.length, s->kept.windows.nsamp);
 }
 
 static bool link_passes(search *s, const ws_plan *plan, int threads, ws_error *err) {
@@ -111,6 +131,11 @@ static bool link_passes(search *s, const ws_plan *plan, int threads, ws_error *e
     return ok || ws_fail_memory(err);
 }
 
+static int usual_window(const search *s) {
+    const double usual_s = fmax(WS_NOISE_WINDOW_S, WINDOW_WIDTHS * s->options.max_width_s);
+    return is_live(s) ? ws_windows_for(s->header, usual_s).length : s->kept.windows.length;
+}
+
 static bool open_search(search *s, ws_error *err) {
     const ws_run *run = &s->run;
     ws_request request = request_of(s);
@@ -119,9 +144,11 @@ static bool open_search(search *s, ws_error *err) {
     if (!s->reread || !plan_ring(s, run, err)) return false;
     if (s->spectra->unweighted->heavy) s->scan.aside_bytes = ws_pipeline_bytes(s->reread);
     ws_pipe *pipe = ws_stream_pipe(s->spectra);
+    const int64_t ahead = (int64_t)(s->options.ahead_s / ws_stream_root(s->spectra)->header.tsamp_s);
     const size_t held =
-        pipe ? ws_pipe_hold(pipe, ws_prefetch_reach(s->scan.ring, kept_samples(s)), run, err) : 0;
-    if (pipe && !held) return false;
+        pipe ? ws_pipe_hold(pipe, ws_prefetch_reach(s->scan.ring, kept_samples(s)) + ahead, run, err) : 0;
+    if (pipe && !(held && (!is_live(s) || ws_pipe_listen(pipe, ahead, run, err)))) return false;
+    s->scan.prompt = is_live(s);
     s->scan.host_bytes += held;
     s->scan.floor_snr = s->options.floor_snr;
     s->measurer =
@@ -136,7 +163,8 @@ static bool open_search(search *s, ws_error *err) {
                               .skewness = ws_noise_skewness(s->header),
                               .fixed_dm = s->trials.plan.listed,
                               .fit_band = s->options.subbands,
-                              .window = s->kept.windows.length}};
+                              .window = s->kept.windows.length,
+                              .usual_window = usual_window(s)}};
     /* From a window's start, since a window's peaks are thinned and limited together. */
     const int64_t length = s->kept.windows.length, from = (s->settled - s->margin) / length * length;
     const bool ok = ws_scan_open(&s->scan, from - s->margin, from, s->wanted.end + s->margin, err);
@@ -244,9 +272,18 @@ static bool tally_step(search *s, int64_t end) {
 }
 
 static void note_noise(search *s, const ws_pulse *pulse) {
-    const bool is_drift = pulse->evidence.reason && ws_is_wide(&pulse->event, s->kept.windows.length);
+    const bool is_drift = pulse->evidence.reason && ws_is_wide(&pulse->event, s->measurer.fit.usual_window);
     if (is_drift || pulse->search_ratio <= s->tally.noisiest.variance_ratio) return;
     s->tally.noisiest = (ws_noisy_place){pulse->search_ratio, seconds(s, pulse->event.time), pulse->event.dm};
+}
+
+static bool list_pulses(search *s, const ws_pulse_list *pulses, double from, double to) {
+    for (const ws_pulse *pulse = pulses->items; pulse < WS_END(pulses); pulse++) {
+        if (pulse->event.time < from || pulse->event.time >= to) continue;
+        note_noise(s, pulse);
+        if (!WS_APPEND(&s->candidates, candidate_of(s, pulse))) return false;
+    }
+    return true;
 }
 
 /* The data's first and last steps also own the pulses that began before it or end after it. */
@@ -258,14 +295,9 @@ static bool settle_step(search *s, ws_error *err) {
     ws_pulse_list pulses = {0};
     s->tally.peaks += (int64_t)gather_peaks(&s->peaks, from, to);
     const size_t count = gather_peaks(&s->peaks, from - margin, to + margin);
-    bool ok = (tally_step(s, end) || ws_fail_memory(err)) &&
-              ws_cluster(&s->measurer, s->peaks.items, count, &pulses, err);
-    for (size_t i = 0; ok && i < pulses.count; i++) {
-        const ws_pulse *pulse = pulses.items + i;
-        if (pulse->event.time < from || pulse->event.time >= to) continue;
-        note_noise(s, pulse);
-        ok = WS_APPEND(&s->candidates, candidate_of(s, pulse)) || ws_fail_memory(err);
-    }
+    const bool ok = (tally_step(s, end) || ws_fail_memory(err)) &&
+                    ws_cluster(&s->measurer, s->peaks.items, count, &pulses, err) &&
+                    (list_pulses(s, &pulses, from, to) || ws_fail_memory(err));
     free(pulses.items);
     s->settled = end;
     s->peaks.count = gather_peaks(&s->peaks, to - margin, INFINITY);
@@ -362,6 +394,58 @@ static bool search_step(search *s, ws_error *err) {
     return settle_step(s, err) && (s->settled < s->wanted.end || show_progress(s, 1, err));
 }
 
+/* ---- Live: each window is settled as far as it can be, as soon as it has been searched ---- */
+
+static bool remember_given(search *s, const ws_pulse_list *pulses, double oldest) {
+    ws_pulse_list *given = &s->frontier.given;
+    size_t kept = 0;
+    for (size_t i = 0; i < given->count; i++)
+        if (given->items[i].event.time >= oldest) given->items[kept++] = given->items[i];
+    given->count = kept;
+    for (size_t i = 0; i < pulses->count; i++)
+        if (!WS_APPEND(given, pulses->items[i])) return false;
+    return true;
+}
+
+/* With `all`, nothing waits for more data. */
+static bool settle_ripe(search *s, bool all, ws_error *err) {
+    const double started_s = ws_now_s();
+    const int64_t length = s->kept.windows.length, now = s->scan.next * length;
+    const int64_t end = WS_CLAMP(now, s->settled, s->wanted.end), oldest = now - patience(s) - s->padding;
+    s->frontier.now = (double)now, s->frontier.guard = 2 * WS_PROMPT_SLACK * (double)length;
+    s->frontier.overdue = all ? INFINITY : (double)(now - patience(s));
+    const double from = s->wanted.first > s->visible.first ? (double)s->wanted.first : -INFINITY;
+    const double to = s->wanted.end < s->visible.end ? (double)s->wanted.end : INFINITY;
+    ws_pulse_list pulses = {0};
+    const bool ok = (end == s->settled || tally_step(s, end) || ws_fail_memory(err)) &&
+                    ws_cluster_ripe(&s->measurer, &s->frontier, &s->peaks, &pulses, err) &&
+                    ((list_pulses(s, &pulses, from, to) &&
+                      remember_given(s, &pulses, (double)(oldest - s->scan.longest_sweep))) ||
+                     ws_fail_memory(err));
+    free(pulses.items);
+    s->settled = end;
+    /* Past the data no window adds weights, and the last are still needed. */
+    forget_weights(&s->kept,
+                   WS_MIN(oldest - length, (s->kept.first + (int64_t)s->kept.list.count - 1) * length));
+    ws_measurer_forget(&s->measurer, (double)oldest);
+    s->clustering_s += ws_now_s() - started_s;
+    return ok;
+}
+
+static bool search_window(search *s, ws_error *err) {
+    const size_t waiting = s->peaks.count;
+    if (!ws_scan_finished(&s->scan) && !scan_window(s, err)) return false;
+    if (!collect_last(s, err)) return false;
+    s->tally.peaks += (int64_t)(s->peaks.count - waiting);
+    s->scanned_all = ws_scan_finished(&s->scan) && s->scan.next * s->kept.windows.length >= s->wanted.end;
+    return settle_ripe(s, s->scanned_all, err);
+}
+
+static double backlog_s(const search *s) {
+    ws_pipe *pipe = ws_stream_pipe(s->spectra);
+    return pipe ? (double)ws_pipe_backlog(pipe) * ws_stream_root(s->spectra)->header.tsamp_s : 0;
+}
+
 static int by_falling_snr(const void *a, const void *b) {
     const ws_candidate *x = a, *y = b;
     return x->snr != y->snr ? WS_ORDER(y->snr, x->snr) : WS_ORDER(x->time_s, y->time_s);
@@ -409,6 +493,7 @@ static bool report_swamped(const search *s, ws_pulses *found) {
 }
 
 static bool report(search *s, int64_t from, ws_pulses *found) {
+    ws_pipe *pipe = ws_stream_pipe(s->spectra);
     if (s->candidates.count)
         qsort(s->candidates.items, s->candidates.count, sizeof(ws_candidate), by_falling_snr);
     *found = (ws_pulses){.candidates = s->candidates.items,
@@ -422,7 +507,11 @@ static bool report(search *s, int64_t from, ws_pulses *found) {
                          .too_sparse = s->passes.too_sparse,
                          .tally = s->tally,
                          .trials = s->trials.plan.ntrials,
-                         .device_bytes = s->scan.device_bytes};
+                         .device_bytes = s->scan.device_bytes,
+                         .window_s = s->kept.windows.length * s->header->tsamp_s,
+                         .backlog_s = backlog_s(s),
+                         .idle_s = pipe ? ws_pipe_take_idle_s(pipe) : 0,
+                         .finished = s->scanned_all};
     memset(&s->candidates, 0, sizeof s->candidates);
     s->tally = (ws_pulse_tally){0};
     report_steps(s, found);
@@ -440,6 +529,7 @@ static void release(search *s) {
     free(s->kept.list.items);
     free(s->sweep.channel);
     free(s->peaks.items);
+    free(s->frontier.given.items);
     free(s->candidates.items);
     free(s->swamped.items);
 }
@@ -488,7 +578,8 @@ int64_t ws_pulses_segments(const search *s) {
 bool ws_pulses_start(search *s, int64_t segment, const ws_run *run, ws_error *err) {
     const double started_s = ws_now_s();
     s->run = *run;
-    s->settled = WS_MAX((s->wanted.first / s->segment_length + segment) * s->segment_length, s->wanted.first);
+    s->settled = WS_MAX((s->wanted.first / s->segment_length + segment) * s->segment_length,
+                        WS_MAX(s->wanted.first, s->scan.earliest));
     if (!link_passes(s, &s->trials.plan, run->threads, err)) return false;
     const double linked_s = ws_now_s();
     s->planning_s += linked_s - started_s;
@@ -497,13 +588,33 @@ bool ws_pulses_start(search *s, int64_t segment, const ws_run *run, ws_error *er
     return true;
 }
 
-/* A pipe that ends within the first window is planned again, since a file so short may have shorter ones. */
-static bool start_again(search *s, ws_error *err) {
-    if (s->kept.list.count || !find_end(s, err)) return false;
+static bool restart(search *s, int64_t earliest, ws_error *err) {
     const search old = *s;
     release(s);
-    *s = (search){.options = old.options, .kept.windows.length = 1};
+    *s = (search){.options = old.options, .kept.windows.length = 1, .scan.earliest = earliest};
     return plan_search(s, old.stream, err) && ws_pulses_start(s, 0, &old.run, err);
+}
+
+/* A pipe that ends within the first window is planned again, since a file so short may have shorter ones. */
+static bool start_again(search *s, ws_error *err) {
+    return !s->kept.list.count && find_end(s, err) && restart(s, s->scan.earliest, err);
+}
+
+bool ws_pulses_next_window(search *s, ws_pulses *found, ws_error *err) {
+    const int64_t from = s->settled;
+    *found = (ws_pulses){0};
+    return (search_window(s, err) || (start_again(s, err) && search_window(s, err))) &&
+           (report(s, from, found) || ws_fail_memory(err));
+}
+
+/* It goes on from the last whole window that has come. */
+bool ws_pulses_skip(search *s, ws_pulses *found, ws_error *err) {
+    const int64_t length = s->kept.windows.length;
+    const int64_t to = (s->scan.next + (int64_t)(backlog_s(s) / s->header->tsamp_s) / length - 1) * length;
+    if (to <= s->scan.next * length || to >= s->wanted.end) return ws_pulses_next_window(s, found, err);
+    *found = (ws_pulses){0};
+    return settle_ripe(s, true, err) && (report(s, s->settled, found) || ws_fail_memory(err)) &&
+           restart(s, to, err);
 }
 
 bool ws_pulses_next(search *s, int64_t segments, ws_pulses *found, ws_error *err) {

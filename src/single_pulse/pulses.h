@@ -12,6 +12,9 @@ typedef struct {
     double max_width_s;
     bool zero_dm;  /* first subtract lasting undispersed signals, which no burst resembles */
     bool subbands; /* search halves and quarters of the band too, and fit each burst's band */
+    /* If not 0, the search is live: it aims to give a pulse so soon after its sweep ends. */
+    double latency_s;
+    double ahead_s; /* of a pipe's data that may wait for a live search before the writer must */
 } ws_pulse_options;
 
 typedef struct {
@@ -66,6 +69,10 @@ typedef struct {
     size_t device_bytes;
     ws_step_time steps[WS_MAX_STEPS]; /* where the time went; steps overlap on a GPU */
     int nsteps;
+    double window_s;  /* of the statistics */
+    double backlog_s; /* of a live search: the data that have come, and wait for it */
+    double idle_s;    /* that it spent waiting for data */
+    bool finished;
 } ws_pulses;
 
 /* A search runs forward through segments, which are fixed to sample numbers. A segment's result is the same
@@ -81,6 +88,10 @@ int64_t ws_pulses_segments(const ws_pulse_search *search);
 bool ws_pulses_start(ws_pulse_search *search, int64_t segment, const ws_run *run, ws_error *err);
 /* Searches so many more segments. Free `found` with ws_pulses_free, which a failed call also allows. */
 bool ws_pulses_next(ws_pulse_search *search, int64_t segments, ws_pulses *found, ws_error *err);
+/* For a live search, in place of that: searches one window, and gives the candidates that are now final. */
+bool ws_pulses_next_window(ws_pulse_search *search, ws_pulses *found, ws_error *err);
+/* Or this: measures the peaks that wait with the data so far, and then leaves out the backlog. */
+bool ws_pulses_skip(ws_pulse_search *search, ws_pulses *found, ws_error *err);
 void ws_pulses_close(ws_pulse_search *search); /* accepts NULL */
 void ws_pulses_free(ws_pulses *found);
 

@@ -12,6 +12,7 @@
 #define PIPELINE_BUFFERS 3                /* being read, examined and searched */
 #define LAG_SLACK 64                      /* bins, far more than rounding adds to a pass's reach */
 #define USUAL_WITH_HELD ((size_t)3 << 30) /* and half as much again, for long sweeps */
+#define MOST_WAITING_BINS 496             /* with more, a tile that is moved back would leave its rings */
 #define REHEARSED_WINDOWS 8               /* that are worth measuring at once */
 
 int64_t ws_scan_latency(const ws_passes *passes) {
@@ -116,8 +117,10 @@ static bool take_memory(ws_scan *scan, int64_t nwindows, ws_error *err) {
     const size_t budget = allowed - WS_MIN(others, allowed);
     scan->sums.chunk = WS_CLAMP(WS_LONGEST_CHUNK, ws_shortest_chunk(scan->passes), scan->windows.length);
     scan->nbuffers = (int)WS_CLAMP(nwindows, 1, on_host ? 2 : PIPELINE_BUFFERS);
+    /* A prompt scan's tiles follow its chunks, so those may not depend on memory. */
+    const int shortest = scan->prompt ? scan->sums.chunk : ws_shortest_chunk(scan->passes);
     while ((scan->device_bytes = lay_out(scan, NULL)) > budget) {
-        if (scan->nbuffers <= 2 && scan->sums.chunk > ws_shortest_chunk(scan->passes))
+        if (scan->nbuffers <= 2 && scan->sums.chunk > shortest)
             scan->sums.chunk /= 2;
         else if (scan->nbuffers > 1)
             scan->nbuffers--;
@@ -180,6 +183,10 @@ static void prepare_search(const ws_scan *scan, int p, ws_search_job *job) {
     upload(scan, job->probes, pass->probes.items, pass->probes.count * sizeof(ws_noise_probe));
 }
 
+static bool is_finished(const ws_scan *scan, const ws_pass_jobs *jobs) {
+    return scan->prompt ? jobs->next_bin >= jobs->end_bin : jobs->search.first_tile >= jobs->end_tile;
+}
+
 /* Fine passes do most of the work and need little of the past, so they start long after the coarse ones. */
 static void prepare_passes(ws_scan *scan, int64_t from) {
     for (int p = 0; p < scan->passes->count; p++) {
@@ -191,7 +198,9 @@ static void prepare_passes(ws_scan *scan, int64_t from) {
         sums->summed = WS_MAX(sums->summed, (first_needed(pass, from) >> level) / WS_TILE);
         jobs->search.earliest_tile = (sums->summed * WS_TILE + WS_SEARCH_STRIDE - 1) / WS_SEARCH_STRIDE;
         jobs->search.first_tile = jobs->search.earliest_tile;
-        sums->finished = jobs->search.first_tile >= jobs->end_tile;
+        jobs->first_bin = jobs->next_bin = sums->summed * WS_TILE;
+        if (scan->prompt) jobs->search.earliest_tile = jobs->first_bin / WS_SEARCH_STRIDE;
+        sums->finished = is_finished(scan, jobs);
     }
 }
 
@@ -204,8 +213,8 @@ static void set_end(ws_scan *scan) {
     scan->end_window = (WS_MIN(to + ws_scan_latency(scan->passes), end) + length - 1) / length;
     for (int p = 0; p < scan->passes->count; p++) {
         const ws_pass *pass = scan->passes->items + p;
-        scan->jobs[p].end_tile =
-            ((to >> pass->resolution.level) + (int64_t)pass->reach + 1) / WS_SEARCH_STRIDE + 1;
+        scan->jobs[p].end_bin = (to >> pass->resolution.level) + (int64_t)pass->reach + 1;
+        scan->jobs[p].end_tile = scan->jobs[p].end_bin / WS_SEARCH_STRIDE + 1;
     }
 }
 
@@ -220,7 +229,7 @@ bool ws_scan_open(ws_scan *scan, int64_t examine_from, int64_t from, int64_t to,
     const int length = scan->windows.length;
     for (int p = 0; p < scan->passes->count; p++)
         examine_from = WS_MIN(examine_from, first_needed(scan->passes->items + p, from));
-    scan->next = WS_MAX(examine_from, visible.first) / length;
+    scan->next = WS_MAX(examine_from, WS_MAX(visible.first, scan->earliest)) / length;
     scan->history = (ws_history){device, scan->sweep, .first = scan->next, .end = scan->next};
     scan->to = to;
     set_end(scan);
@@ -228,6 +237,7 @@ bool ws_scan_open(ws_scan *scan, int64_t examine_from, int64_t from, int64_t to,
         !ws_prefetch_start(scan->ring, scan->next, scan->end_window, err))
         return false;
     if (!ws_sums_start(&scan->sums, scan->next * length, device)) return ws_fail_memory(err);
+    scan->sums.eager = scan->prompt;
     prepare_passes(scan, from);
     if (scan->held)
         device->backend->upload(device, WS_QUEUE_ASIDE, scan->history.delays, scan->sweep->channel,
@@ -252,13 +262,9 @@ void ws_scan_close(ws_scan *scan) {
 
 /* ---- Running ---- */
 
-static bool is_finished(const ws_pass_jobs *jobs) {
-    return jobs->search.first_tile >= jobs->end_tile;
-}
-
 bool ws_scan_finished(const ws_scan *scan) {
     for (int p = 0; p < scan->passes->count; p++)
-        if (!is_finished(scan->jobs + p)) return false;
+        if (!is_finished(scan, scan->jobs + p)) return false;
     return scan->next >= scan->end_window;
 }
 
@@ -272,19 +278,40 @@ bool ws_scan_will_evict(const ws_scan *scan) {
     return scan->held && first_kept(scan) > scan->history.first;
 }
 
-static void run_searches(ws_scan *scan) {
+/* Whole tiles, if they leave little of the first `samples`. If not, one more, and all are moved back so that
+ * the last ends with those: it then has bins that were searched before, for its baseline and its noise. The
+ * very first runs on into bins that are still blank. */
+static void place_tiles(const ws_scan *scan, ws_pass_jobs *jobs, int64_t samples) {
+    ws_search_job *job = &jobs->search;
+    const int64_t end = (samples >> job->level) - WS_PEAK_CELL, waiting = end - jobs->next_bin;
+    const int slack = WS_MIN((int)(WS_PROMPT_SLACK * scan->windows.length) >> job->level, MOST_WAITING_BINS);
+    const int64_t whole = WS_MAX(waiting, 0) / WS_SEARCH_STRIDE;
+    const bool more = waiting - whole * WS_SEARCH_STRIDE > slack;
+    const int64_t start =
+        more ? WS_MAX(end - (whole + 1) * WS_SEARCH_STRIDE, jobs->first_bin) : jobs->next_bin;
+    job->ntiles = is_finished(scan, jobs) ? 0 : (int)whole + more;
+    job->first_tile = start / WS_SEARCH_STRIDE, job->shift = (int)(start % WS_SEARCH_STRIDE);
+    job->first_bin = jobs->next_bin;
+    job->end_bin = WS_MIN(start + (int64_t)job->ntiles * WS_SEARCH_STRIDE, end);
+    if (job->ntiles) jobs->next_bin = job->end_bin;
+}
+
+static void run_searches(ws_scan *scan, int64_t samples) {
     ws_device *device = scan->run->device;
     ws_search_job due[WS_MAX_PASSES];
     int count = 0;
     for (ws_pass_jobs *jobs = scan->jobs; jobs < scan->jobs + scan->passes->count; jobs++) {
         ws_search_job *job = &jobs->search;
         ws_pass_sums *sums = scan->sums.jobs + (jobs - scan->jobs);
-        job->ntiles = (int)(WS_MIN(tiles_ready(sums->summed), jobs->end_tile) - job->first_tile);
+        if (scan->prompt)
+            place_tiles(scan, jobs, samples);
+        else
+            job->ntiles = (int)(WS_MIN(tiles_ready(sums->summed), jobs->end_tile) - job->first_tile);
         if (job->ntiles <= 0) continue;
         due[count++] = *job;
         scan->bins_searched += (double)job->ntrials * job->ntiles * WS_TILE;
         job->first_tile += job->ntiles;
-        sums->finished = is_finished(jobs);
+        sums->finished = is_finished(scan, jobs);
     }
     if (!count) return;
     device->backend->search->estimate_noise(device, WS_QUEUE_MAIN, due, count);
@@ -298,7 +325,7 @@ static void run_chunk(ws_scan *scan, const ws_plane *ready, int first, int64_t t
     device->backend->charge(device, WS_QUEUE_MAIN, WS_TIME_SUMS);
     ws_sums_advance(&scan->sums, time + scan->sums.chunk, device);
     device->backend->charge(device, WS_QUEUE_MAIN, WS_TIME_SEARCH);
-    run_searches(scan);
+    run_searches(scan, time + scan->sums.chunk);
     device->backend->charge(device, WS_QUEUE_MAIN, -1);
 }
 

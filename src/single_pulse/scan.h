@@ -13,6 +13,7 @@ enum { WS_TIME_TRANSPOSE, WS_TIME_SUMS, WS_TIME_SEARCH };
 typedef struct {
     ws_search_job search;
     int64_t end_tile;
+    int64_t first_bin, next_bin, end_bin; /* in its place, if the scan is prompt */
 } ws_pass_jobs;
 
 typedef struct {
@@ -25,6 +26,8 @@ typedef struct {
     const ws_sweep *sweep;
     int64_t longest_sweep; /* samples */
     double floor_snr;
+    bool prompt;        /* every pass searches to the end of each window, without waiting for whole tiles */
+    int64_t earliest;   /* the samples before this are left out */
     size_t host_bytes;  /* that the rest of the search takes, which come out of a CPU's budget */
     size_t aside_bytes; /* that it takes on the device */
 
@@ -48,6 +51,9 @@ typedef struct {
 
 /* Samples from a pulse's time to when every pass has searched it. */
 int64_t ws_scan_latency(const ws_passes *passes);
+
+/* A prompt scan leaves at most this share of a window for the next, and the length of a filter. */
+#define WS_PROMPT_SLACK (1.0 / 8)
 
 /* With everything that ws_scan_open needs, less the run's device. */
 size_t ws_scan_least_memory(ws_scan *scan);

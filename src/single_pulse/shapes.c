@@ -346,7 +346,7 @@ void ws_study_shapes(const ws_profile *profile, const ws_fit_options *options, w
         .smearing = (float)fmin(ws_smearing(options, profile->first_sub, dm),
                                 ws_smearing(options, profile->end_sub - 1, dm))};
     measure_narrowness(pulse->spectrum, options->sweep->nsub, evidence);
-    evidence->local_snr = (float)local_snr(profile, fit, pulse, ws_is_wide(event, options->window));
+    evidence->local_snr = (float)local_snr(profile, fit, pulse, ws_is_wide(event, options->usual_window));
     /* The rivals lack some of those freedoms, and so are given as a share of the S/N without them. */
     const double plain_power = fmax(combine(&plain), 1);
     evidence->zero_dm_snr =

@@ -9,7 +9,8 @@ typedef struct {
     double coherent_dm;
     double skewness; /* of one sample's noise */
     bool fixed_dm, fit_band;
-    int window; /* of the statistics, in samples */
+    int window;       /* of the statistics, in samples */
+    int usual_window; /* the same, unless a live search has shortened that */
 } ws_fit_options;
 
 /* Sets the pulse's spectrum, and its evidence but for the verdict. The profile is at `fit`, which is its

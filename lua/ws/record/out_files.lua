@@ -200,6 +200,15 @@ local function write_result(given, write, ...)
   end
 end
 
+---Takes a result that the command has added to since it was written as still its own.
+---@param given string
+function out_files.adopt(given)
+  local path = absolute(given)
+  if path and claim_of(path) and system.stat(path) then
+    set_mark(path)
+  end
+end
+
 ---A record shows by its contents what it is, so even a run without --out can spare another file of its name.
 ---@param path string absolute
 ---@param text string

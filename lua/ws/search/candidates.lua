@@ -35,7 +35,7 @@ local Candidates = tables.class {
       "record",
       "what was searched: `from_s`, `to_s`, `min_dm`, `max_dm`, `trials`, `masked_share`, `bad_samples`, "
       .. "`whole_sweep_dm` (above which no sweep fits in the data) and `swamped` (a list of `{from_s, to_s}` "
-      .. "with too many peaks to search)"
+      .. "with too many peaks to search). A live search adds `skipped`, a list of what it left out to keep up"
     ),
     {
       "unsmeared_dm",
@@ -79,6 +79,7 @@ local function coverage_text(c)
     lines[#lines + 1] = ("above DM %.6g, only part of a sweep fits in the data"):format(c.whole_sweep_dm)
   end
   lines[#lines + 1] = c.swamped[1] and "swamped, and not searched: " .. intervals_text(c.swamped)
+  lines[#lines + 1] = (c.skipped or {})[1] and "skipped to keep up, and not searched: " .. intervals_text(c.skipped)
   return table.concat(lines, "\n  ")
 end
 
@@ -109,23 +110,41 @@ local function state_of(rows, names, inputs)
   return { names = names, columns = columns, count = #rows, inputs = inputs }
 end
 
----Judges the rows, and lists those that pass the search's thresholds.
----@param rows table[] all that were measured, by falling S/N
+---@param options {min_score: number}
+---@param coherent? boolean
+---@return string[] listed the columns of the rows that are listed
+---@return string[] rejected
+function candidates.names(options, coherent)
+  local names = MEASURED .. (coherent and " coherent_dm " or " ") .. JUDGED
+  local with_reason = lists.split(names .. " reason")
+  return options.min_score < verdict.BELIEVED and with_reason or lists.split(names), with_reason
+end
+
+---@param listed table[] judged, by falling S/N
+---@param rejected table[] likewise
 ---@param search table the fields, with `profile` as a list of rows
 ---@return table
-function candidates.new(rows, search)
+function candidates.of_judged(listed, rejected, search)
   -- A batch makes these without the declared functions.
   calls.note("stream:pulses", table.pack(search.stream, search.options), search.coverage)
-  local h, range = streams.values(search.stream), search.coverage.max_dm - search.coverage.min_dm
-  local listed, rejected = verdict.judge(rows, h, range, search.options)
-  search.unsmeared_dm = not search.stream_of and unsmeared(rows, h) or nil
-  local names = MEASURED .. (search.stream_of and " coherent_dm " or " ") .. JUDGED
-  local inputs, doubts = streams.state(search.stream).inputs, search.options.min_score < verdict.BELIEVED
-  local state = state_of(listed, lists.split(doubts and names .. " reason" or names), inputs)
-  search.rejected = tables.new(state_of(rejected, lists.split(names .. " reason"), inputs))
+  local names, with_reason = candidates.names(search.options, search.stream_of)
+  local inputs = streams.state(search.stream).inputs
+  local state = state_of(listed, names, inputs)
+  search.rejected = tables.new(state_of(rejected, with_reason, inputs))
   search.profile = tables.from_rows(search.profile, { "step", "seconds", "bytes", "operations" })
   state.extra = search
   return tables.new(state, Candidates)
+end
+
+---Judges the rows, and lists those that pass the search's thresholds.
+---@param rows table[] all that were measured, by falling S/N
+---@param search table as for `of_judged`
+---@return table
+function candidates.new(rows, search)
+  local h, range = streams.values(search.stream), search.coverage.max_dm - search.coverage.min_dm
+  local listed, rejected = verdict.judge(rows, h, range, search.options)
+  search.unsmeared_dm = not search.stream_of and unsmeared(rows, h) or nil
+  return candidates.of_judged(listed, rejected, search)
 end
 
 return candidates

@@ -20,7 +20,7 @@ end
 
 ---@param stream userdata
 ---@param columns table<string, number[]>
-local function finish_columns(stream, columns)
+function pieces.finish_columns(stream, columns)
   local h, dms = streams.values(stream), streams.state(stream).plan
   local constant = dms and dms.options.dispersion_constant or dispersion.CONSTANT
   columns.mjd, columns.ref_freq_mhz, columns.mjd_inf = {}, {}, {}
@@ -104,7 +104,7 @@ function pieces.search(stream, opt, index, count)
   end
   local part = c.search_segments(search.handle, last - first)
   search.next, carries_on = last, last < segments
-  finish_columns(stream, part.columns)
+  pieces.finish_columns(stream, part.columns)
   part.max_width_s, part.device = opt.max_width_s, session.open_device()
   return part
 end
@@ -154,7 +154,7 @@ end
 
 ---@param whole table
 ---@param part table the next in time
-local function append(whole, part)
+function pieces.append(whole, part)
   for name, column in pairs(part.columns) do
     lists.append(whole.columns[name], column)
   end
@@ -201,7 +201,7 @@ function pieces.join(parts)
   end
   local whole = parts[1]
   for i = 2, #parts do
-    append(whole, parts[i])
+    pieces.append(whole, parts[i])
   end
   whole.columns = by_falling_snr(whole.columns)
   whole.coverage.masked_share = 1 - whole.tally.live_samples / whole.tally.samples

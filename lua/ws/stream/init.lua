@@ -19,6 +19,7 @@ local lists = require "ws.lists"
 ---@field label string what it prints for its last step
 ---@field plan? table the plan that dedispersed it
 ---@field cleaning? {window_s: number, has_zero_dm: boolean} if normalised; and if only spikes were taken from DM 0
+---@field excerpt? boolean whether it is cut from what a pipe's ring holds, and so has a length
 ---@field values? table
 ---@field header? table
 
@@ -37,7 +38,7 @@ end
 local function read_values(stream)
   local state = streams.state(stream)
   local values = headers.complete(c.header(stream))
-  values.pipe = state.steps[1].pipe
+  values.pipe = not state.excerpt and state.steps[1].pipe or nil
   if state.plan then
     values.dms = lists.append({}, state.plan.dm)
   end
@@ -64,6 +65,7 @@ function streams.derive(input, step, make, more)
   local before, stream = streams.state(input), make(input, step)
   local state = { input = input, label = more.label or step.stage, plan = more.plan or before.plan }
   state.cleaning = more.cleaning or before.cleaning
+  state.excerpt = step.excerpt or before.excerpt
   state.steps = lists.append({}, before.steps)
   state.steps[#state.steps + 1] = step
   state.inputs = more.file and { more.file, table.unpack(before.inputs) } or before.inputs

@@ -6,6 +6,8 @@ local files = require "ws.files"
 local format = require "ws.format"
 local streams = require "ws.stream"
 
+local IDLE_S = 60
+
 ---@param paths string[]
 ---@param step table ws.open's options
 ---@return userdata
@@ -47,7 +49,13 @@ declare.define {
   name = "open",
   help = "Open an observation: a SIGPROC filterbank or time series, a PRESTO `.dat` or `.inf`, search-mode "
     .. "PSRFITS, or voltages as PSRDADA, GUPPI raw, VDIF or Mark 5B.",
-  args = { { "path", "path|path[]", help = 'a file, a list of consecutive parts in any order, a named pipe, or "-"' } },
+  args = {
+    {
+      "path",
+      "path|path[]",
+      help = 'a file, a list of consecutive parts in any order, a named pipe, "-", or a PSRDADA ring as "dada:KEY"',
+    },
+  },
   options = {
     { "signed", "boolean", help = "whether samples are signed. Options overrule a header, or fill its gaps" },
     { "big_endian", "boolean", help = "the byte order of 16- and 32-bit intensities" },
@@ -66,6 +74,8 @@ declare.define {
     { "mjd", "number", above = 0, help = "the start of PSRDADA or GUPPI raw; for Mark 5B, any date within 500 days" },
     { "bit_order", { "low", "high" }, help = "the end of a byte at which 2- and 4-bit GUPPI raw samples start" },
     { "antenna", "integer", min = 1, max = 1 << 20, help = "which to read, if GUPPI raw has several" },
+    { "follow", "boolean", help = "read a growing file, or a folder or pattern of consecutive ones, as a pipe" },
+    { "idle_s", "number", above = 0, help = "followed data end when nothing has come for so long; 60 unless given" },
   },
   returns = "stream",
   example = 'obs = ws.open "beam.fil"',
@@ -77,6 +87,10 @@ declare.define {
     if opt.foff_mhz == 0 then
       check.fail "ws.open: foff_mhz must not be 0"
     end
+    if opt.idle_s and not opt.follow then
+      check.fail "ws.open: idle_s goes with follow"
+    end
+    opt.idle_s = opt.follow and (opt.idle_s or IDLE_S) or nil
     return open(paths, opt)
   end,
 }

@@ -131,7 +131,7 @@ describe("a pipe", function()
 
   it("is searched from standard input, and recorded with the file's hash", function()
     local folder = support.tmpdir()
-    local line = '"$0" search %s --max-dm 100 --out a && cat %s | "$0" search - --max-dm 100 --out b'
+    local line = '"$0" search %s --max-dm 100 --out a && cat %s | "$0" search - --no-live --max-dm 100 --out b'
     assert.equal(0, shell(folder, line:format(quote(long), quote(long))).status)
     assert.equal(support.read(folder .. "/a.csv"), support.read(folder .. "/b.csv"))
     local decode = require("dkjson").decode
@@ -143,7 +143,7 @@ describe("a pipe", function()
 
   it("ends cleanly when it is cut, empty, stalled or over the memory", function()
     local function run(writer, prefix, options)
-      local line = '%s | %s "$0" search - --device cpu --max-dm 100 %s'
+      local line = '%s | %s "$0" search - --no-live --device cpu --max-dm 100 %s'
       return shell(support.tmpdir(), line:format(writer:format(quote(long)), prefix or "", options or ""))
     end
     local cut = run(("head -c %d %%s"):format(#support.read(long) - 5))

@@ -366,8 +366,9 @@ describe("verify", function()
   it("verifies what each command writes", function()
     support.slow()
     local folder = records.folder()
-    -- These write no file.
+    -- These write no file, or only a copy.
     local tried = { info = true, devices = true, recipes = true, verify = true, diff = true, period = true }
+    tried.replay = true
     local volts = support.simulate("v.dada", { "--band", 1400, 4, "--nsamples", 1 << 19, "--impulse", 0.05, 20, 400 })
     local commands = {
       { "search", "sky.fil", "--max-dm", 200, "--report" },

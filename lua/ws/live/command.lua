@@ -1,0 +1,103 @@
+-- The live search of `whistler search`: each row is written and flushed when it is final.
+local candidates = require "ws.search.candidates"
+local check = require "ws.check"
+local csv = require "ws.table.csv"
+local files = require "ws.files"
+local lists = require "ws.lists"
+local live = require "ws.live"
+local out_files = require "ws.record.out_files"
+local streams = require "ws.stream"
+local workers = require "ws.c.workers"
+
+local command = {}
+
+---@param rows table[]
+---@param names string[]
+---@return string
+local function encode(rows, names)
+  local columns = {}
+  for _, name in ipairs(names) do
+    columns[name] = lists.map(rows, name)
+  end
+  return csv.encode { names = names, columns = columns, count = #rows, inputs = {} }
+end
+
+---@class ws.GrowingTable
+---@field path? string none for standard output
+---@field names string[]
+---@field file file*
+local Growing = {}
+Growing.__index = Growing
+
+---In one call to the system, so that a kill leaves whole rows.
+---@param text string
+function Growing:write(text)
+  if not self.path then
+    workers.status ""
+  end
+  local written, fault = self.file:write(text)
+  if written then
+    written, fault = self.file:flush()
+  end
+  if not written then
+    check.fail("cannot write %s: %s", self.path or "the output", fault)
+  end
+end
+
+---@param rows table[]
+function Growing:add(rows)
+  for _, row in ipairs(rows) do
+    self:write(encode({ row }, self.names):match "\n(.*)")
+  end
+end
+
+function Growing:__close()
+  if self.path then
+    self.file:close()
+  end
+end
+
+---@param path? string
+---@param names string[]
+---@param inputs string[]
+---@return ws.GrowingTable
+local function start_table(path, names, inputs)
+  local self = setmetatable({ path = path, names = names, file = io.stdout }, Growing)
+  if path then
+    files.write(path, encode({}, names), inputs)
+    self.file = assert(io.open(path, "ab"))
+  else
+    self:write(encode({}, names))
+  end
+  return self
+end
+
+---@param trials userdata
+---@param options table those of `:each_pulse`
+---@param name? string from --out; without it, the rows that are listed go to standard output
+---@param on_pulse? ws.Hook
+---@return table candidates
+---@return string? fault what ended the data early
+function command.search(trials, options, name, on_pulse)
+  local running <close> = live.start(trials, options, true)
+  local inputs, names, with_reason = streams.state(trials).inputs, candidates.names(running.opt)
+  local listed <close> = start_table(name and name .. ".csv", names, inputs)
+  local rejected <close> = name and start_table(name .. ".rejected.csv", with_reason, inputs) or nil
+  repeat
+    local believed, others = running:step()
+    listed:add(believed)
+    if rejected then
+      rejected:add(others)
+    end
+    if on_pulse then
+      on_pulse:give(believed, running)
+    end
+  until running.finished
+  if rejected then -- so that the sorted tables may replace them
+    out_files.adopt(listed.path)
+    out_files.adopt(rejected.path)
+  end
+  return running:result(), running:fault()
+end
+
+return command

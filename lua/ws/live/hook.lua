@@ -1,0 +1,203 @@
+-- Runs the function of --on-pulse in a process of its own, so that a slow or failing one cannot stall the search.
+-- Each row goes there as a line, and its cut-out as a temporary file. The answer is one byte, when it is done.
+local c = require "ws.c.live"
+local c_stream = require "ws.c.stream"
+local check = require "ws.check"
+local io_log = require "ws.record.io_log"
+local lists = require "ws.lists"
+local session = require "ws.c.session"
+local streams = require "ws.stream"
+local system = require "ws.c.system"
+local watch = require "ws.record.watch"
+
+local hook = {}
+
+local MOST_WAITING, MOST_CUTOUT_BYTES = 10000, 2 << 30
+local PATIENCE_S = 10 -- at the start and the end, for any one answer
+local DONE, WANTS_ROW, WANTS_CUTOUT = ".", "r", "c"
+local HEADER = { "source", "telescope", "beam", "ra_deg", "dec_deg", "mjd", "mjd_day", "mjd_s", "tsamp_s", "nchan" }
+lists.append(HEADER, { "freq_lo_mhz", "freq_hi_mhz" })
+
+---@param record table of numbers and text
+---@return string code on one line
+local function literal(record)
+  local fields = {}
+  for name, value in pairs(record) do
+    fields[#fields + 1] = ("%s=%q"):format(name, value):gsub("\\\n", "\\n")
+  end
+  return "{" .. table.concat(fields, ",") .. "}"
+end
+
+---In the other process.
+---@param path string
+function hook.serve(path)
+  local handle = dofile(path)
+  if type(handle) ~= "function" then
+    check.fail("%s: must return a function, as in: return function(row, cutout) print(row.dm) end", path)
+  end
+  local shape = debug.getinfo(handle, "u")
+  c.send(nil, (shape.isvararg or shape.nparams > 1) and WANTS_CUTOUT or WANTS_ROW)
+  for line in io.stdin:lines() do
+    local row, file = assert(load("return " .. line, "=row", "t", {}))()
+    row.header = file.header
+    local done, fault = pcall(function()
+      handle(row, file.path and ws.open(file.path))
+    end)
+    if not done then
+      session.warn(("--on-pulse failed on %s: %s"):format(row.id, tostring(fault)))
+    end
+    io.stdout:flush()
+    collectgarbage() -- which closes the cut-out
+    c.send(nil, DONE)
+  end
+end
+
+---@class ws.Hook
+---@field path string
+---@field child userdata
+---@field wants_cutout boolean
+---@field waiting {id: string, line: string, file: string?, bytes: integer}[] in order; the first is being handled
+---@field sent integer how many of them have been sent whole
+---@field offset integer bytes of the next that have
+---@field bytes integer of their cut-outs
+---@field warned table<string, boolean>
+---@field stem string of the temporary files' names
+---@field files integer how many there have been
+local Hook = {}
+Hook.__index = Hook
+
+function Hook:spawn()
+  local code = ('require("ws.live.hook").serve(%q)'):format(self.path)
+  local child, fault = c.spawn { "--no-record", "--quiet", "-e", code }
+  self.child = child or check.fail("cannot start a process for --on-pulse: %s", fault)
+  self.sent, self.offset = 0, 0
+end
+
+---Fails unless the file gives a function.
+---@param path string
+---@return ws.Hook
+function hook.start(path)
+  local chunk, fault = load(watch.keep_code(path) or check.fail("%s: cannot be read", path), "@" .. path, "t")
+  if not chunk then
+    check.fail("%s", fault)
+  end
+  local self = setmetatable({ path = path, waiting = {}, bytes = 0, warned = {}, files = 0 }, Hook)
+  self:spawn()
+  local answer = c.receive(self.child, PATIENCE_S)
+  if (answer or "") == "" then
+    c.stop(self.child)
+    check.fail("%s: did not give --on-pulse a function%s", path, answer and (" in %d s"):format(PATIENCE_S) or "")
+  end
+  self.wants_cutout = answer == WANTS_CUTOUT
+  return self
+end
+
+function Hook:forget_first()
+  local first = table.remove(self.waiting, 1)
+  self.sent, self.bytes = self.sent - 1, self.bytes - first.bytes
+  if first.file then
+    os.remove(first.file)
+  end
+  self.warned = self.waiting[1] and self.warned or {}
+end
+
+---Sends what there is room for, and takes the answers.
+---@param wait_s number
+---@return boolean progress
+function Hook:exchange(wait_s)
+  while self.waiting[self.sent + 1] do
+    local line = self.waiting[self.sent + 1].line
+    self.offset = self.offset + c.send(self.child, line:sub(self.offset + 1))
+    if self.offset < #line then
+      break
+    end
+    self.sent, self.offset = self.sent + 1, 0
+  end
+  local answers = c.receive(self.child, wait_s)
+  for _ in (answers or ""):gmatch("%" .. DONE) do
+    self:forget_first()
+  end
+  if not answers and self.waiting[1] then
+    session.warn(("--on-pulse: its process ended on %s, and is started again"):format(self.waiting[1].id))
+    self:forget_first()
+    c.stop(self.child)
+    self:spawn()
+  end
+  return answers ~= ""
+end
+
+---Once until it has caught up.
+---@param message string
+function Hook:warn(message)
+  if not self.warned[message] then
+    session.warn("--on-pulse: " .. message)
+  end
+  self.warned[message] = true
+end
+
+---@param row table
+---@param running ws.LiveSearch
+---@return string? path
+---@return integer bytes
+function Hook:save_cutout(row, running)
+  local cutout = self.wants_cutout and running:cutout(row)
+  if not cutout then
+    return nil, 0
+  elseif self.bytes > MOST_CUTOUT_BYTES or running.pace and running.pace.warned_s then
+    self:warn "it or the search has fallen behind, so some rows come without their cut-outs"
+    return nil, 0
+  end
+  local _ <close> = io_log.pause()
+  self.stem, self.files = self.stem or os.tmpname(), self.files + 1
+  local path = ("%s_%d.fil"):format(self.stem, self.files)
+  local saved, fault = pcall(c_stream.save, cutout, path, 0)
+  if not saved then
+    session.warn(("--on-pulse: %s comes without its cut-out: %s"):format(row.id, fault))
+    return nil, 0
+  end
+  row.cutout_time_s = row.time_s - streams.values(cutout).start_s
+  return path, system.stat(path).bytes
+end
+
+---Never waits for the function.
+---@param rows table[]
+---@param running ws.LiveSearch
+function Hook:give(rows, running)
+  for _, row in ipairs(rows) do
+    if #self.waiting >= MOST_WAITING then
+      self:warn(("it is %d rows behind, so later ones are left out until it gains"):format(MOST_WAITING))
+    else
+      local file, bytes = self:save_cutout(row, running)
+      local header = literal(lists.pick(streams.values(streams.lineage(running.stream)[1]), HEADER))
+      local line = ("%s,{header=%s,path=%s}\n"):format(literal(row), header, file and ("%q"):format(file))
+      table.insert(self.waiting, { id = row.id, line = line, file = file, bytes = bytes })
+      self.bytes = self.bytes + bytes
+      self:exchange(0)
+    end
+  end
+  self:exchange(0)
+end
+
+---Waits for the rows that remain, for as long as it gets through them.
+function Hook:__close()
+  local until_s = system.now() + PATIENCE_S
+  while self.waiting[1] and system.now() < until_s do
+    until_s = self:exchange(0.1) and system.now() + PATIENCE_S or until_s
+  end
+  if self.waiting[1] then
+    local message = "--on-pulse: it has spent %d s on %s, so it is stopped with %d not done"
+    session.warn(message:format(PATIENCE_S, self.waiting[1].id, #self.waiting))
+  else
+    c.stop(self.child, true)
+    c.receive(self.child, PATIENCE_S) -- while it closes its own files
+  end
+  c.stop(self.child)
+  while self.waiting[1] do
+    self:forget_first()
+  end
+  if self.stem then
+    os.remove(self.stem)
+  end
+end
+
+return hook

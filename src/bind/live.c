@@ -1,0 +1,118 @@
+/* What a live search needs of the system: signals that end its data, a clock to wait by, and a second process
+ * that it never waits for. */
+#include <errno.h>
+#include <math.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "bind/bind.h"
+#include "bind/session.h"
+#include "core/place.h"
+
+#define CHILD "ws.child"
+#define LIVE "ws.live"
+#define MOST_WORDS 16
+
+typedef struct {
+    pid_t pid;
+    int socket;
+} child;
+
+/* catch_signals(): until the result is closed, the first signal ends the data, and only the next interrupts
+ */
+static int catch_signals(lua_State *L) {
+    ws_new_object(L, LIVE, 1);
+    ws_session_ending = 0, ws_session_live = 1;
+    return 1;
+}
+
+static int release_signals(lua_State *L) {
+    bool *released = luaL_checkudata(L, 1, LIVE);
+    if (!*released) ws_session_live = 0;
+    *released = true;
+    return 0;
+}
+
+/* sleep(seconds), unless a signal comes */
+static int sleep_for(lua_State *L) {
+    const double seconds = fmin(fmax(luaL_checknumber(L, 1), 0), 1e6);
+    nanosleep(&(struct timespec){(time_t)seconds, (long)(1e9 * fmod(seconds, 1))}, NULL);
+    return 0;
+}
+
+/* spawn(words): this program again, with a socket for its standard input. It prints to standard error, away
+ * from the table, and has a process group of its own, so that Ctrl-C lets it finish. */
+static int spawn(lua_State *L) {
+    if (ws_sandboxed()) return ws_raisef(L, "the sandbox cannot start another process");
+    int count, ends[2];
+    const char *const *given = ws_check_strings(L, 1, &count);
+    char *words[MOST_WORDS + 2] = {"whistler"};
+    for (int i = 0; i < count && i < MOST_WORDS; i++)
+        words[i + 1] = (char *)given[i];
+    child *self = ws_new_object(L, CHILD, sizeof *self);
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return luaL_fileresult(L, 0, NULL);
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+    pid_t pid;
+    const int fault = posix_spawn(&pid, "/proc/self/exe", &actions, &attributes, words, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    close(ends[1]);
+    if (fault) return close(ends[0]), errno = fault, luaL_fileresult(L, 0, NULL);
+    *self = (child){pid, ends[0]};
+    return 1;
+}
+
+/* A child's socket, or in the child its own. */
+static int socket_at(lua_State *L) {
+    return lua_isnil(L, 1) ? STDIN_FILENO : ((const child *)luaL_checkudata(L, 1, CHILD))->socket;
+}
+
+/* send(child, text): how many bytes it had room for */
+static int send_text(lua_State *L) {
+    size_t bytes;
+    const char *text = luaL_checklstring(L, 2, &bytes);
+    const ssize_t sent = send(socket_at(L), text, bytes, MSG_DONTWAIT | MSG_NOSIGNAL);
+    lua_pushinteger(L, sent > 0 ? sent : 0);
+    return 1;
+}
+
+/* receive(child, seconds): what it has sent by then, or nothing if it has gone */
+static int receive_text(lua_State *L) {
+    char text[4096];
+    poll(&(struct pollfd){socket_at(L), .events = POLLIN}, 1, (int)(1000 * luaL_checknumber(L, 2)));
+    const ssize_t got = recv(socket_at(L), text, sizeof text, MSG_DONTWAIT);
+    if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR)) return 0;
+    lua_pushlstring(L, text, got > 0 ? (size_t)got : 0);
+    return 1;
+}
+
+/* stop(child, gently): gently, it is only told that no more will come */
+static int stop(lua_State *L) {
+    child *self = luaL_checkudata(L, 1, CHILD);
+    if (!self->pid) return 0;
+    shutdown(self->socket, SHUT_WR);
+    if (lua_toboolean(L, 2)) return 0;
+    kill(self->pid, SIGKILL);
+    waitpid(self->pid, NULL, 0);
+    close(self->socket);
+    *self = (child){0, -1};
+    return 0;
+}
+
+int ws_bind_live(lua_State *L) {
+    ws_define_type(L, CHILD, stop, WS_WHEN_COLLECTED);
+    ws_define_type(L, LIVE, release_signals, WS_WHEN_COLLECTED | WS_AT_SCOPE_END);
+    return WS_LIBRARY(L, {"catch_signals", catch_signals}, {"release_signals", release_signals},
+                      {"sleep", sleep_for}, {"spawn", spawn}, {"send", send_text}, {"receive", receive_text},
+                      {"stop", stop});
+}

@@ -1,0 +1,287 @@
+/* A file is described afresh whenever it has grown, so every format that can be read while cut short can be
+ * followed. The next is the one whose name comes next. */
+#include "formats/follow.h"
+
+#include <glob.h>
+#include <math.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/shared.h"
+#include "core/list.h"
+#include "core/place.h"
+#include "formats/open.h"
+#include "formats/presto.h"
+
+#define POLL_US 20000
+#define LISTING_S 0.1 /* between looks at a folder, which may be large */
+
+typedef struct {
+    ws_part part;
+    ws_timeline timeline; /* its own */
+    int64_t first;        /* its place in the observation */
+} followed;
+
+struct ws_follower {
+    char where[PATH_MAX], pattern[2 * PATH_MAX + 2]; /* no pattern for one file */
+    ws_open_options options;
+    char pol_type[16], receptors[4];
+    double coherent_dm;
+    const ws_part *first;
+    const ws_reader *reader;
+    ws_timeline *timeline;
+    WS_LIST(followed *) files;
+    int64_t given; /* spectra */
+    double grew_s, listed_s;
+    ws_error refusal; /* why the next file could not be opened, so far */
+    pthread_rwlock_t lock;
+    ws_pipe *pipe;
+};
+
+static const ws_run silent = {.threads = 1};
+
+static void close_file(followed *file) {
+    if (!file) return;
+    ws_part_close(&file->part);
+    ws_timeline_free(&file->timeline);
+    free(file);
+}
+
+/* NULL until it has a whole header and a sample. */
+static followed *open_file(const ws_follower *self, const char *path, const ws_reader **reader,
+                           ws_error *err) {
+    followed *file = calloc(1, sizeof *file);
+    if (!file) return ws_fail_memory(err), NULL;
+    if ((*reader = ws_part_open(&file->part, path, &self->options, &silent, err)) &&
+        (!file->part.frames || ws_fail(err, "%s: holds voltages, which cannot be followed", path)) &&
+        (file->part.header.nsamp || ws_fail(err, "%s: holds a header but no whole sample", path)) &&
+        ws_timeline_build(&file->timeline, &file->part, 1, &silent, err))
+        return file;
+    close_file(file);
+    return NULL;
+}
+
+static bool is_recording(const char *path) {
+    return ws_has_extension(path, ".fil") || ws_has_extension(path, ".fits") ||
+           ws_has_extension(path, ".sf") || ws_has_extension(path, ".dada");
+}
+
+/* The first name after `last`, with numbers in their order. */
+static bool find_next(const ws_follower *self, const char *last, char next[PATH_MAX]) {
+    glob_t found;
+    const char *best = NULL;
+    if (glob(self->pattern, GLOB_NOSORT, NULL, &found) != 0) return false;
+    for (char **path = found.gl_pathv; *path; path++)
+        if (is_recording(*path) && strverscmp(*path, last) > 0 && (!best || strverscmp(*path, best) < 0))
+            best = *path;
+    if (best) snprintf(next, PATH_MAX, "%s", best);
+    globfree(&found);
+    return best;
+}
+
+static int64_t end_of(const followed *file) {
+    return file->first + file->timeline.nsamp;
+}
+
+/* Takes over `file`, which follows the others or replaces the last, and closes those that end by `oldest`. */
+static bool add_file(ws_follower *self, followed *file, bool replaces, int64_t oldest, ws_error *err) {
+    size_t nspans = file->timeline.nspans, kept = 0;
+    for (size_t i = 0; i < self->files.count; i++)
+        nspans += self->files.items[i]->timeline.nspans;
+    ws_span *spans = calloc(nspans + 1, sizeof *spans);
+    if (!spans || !WS_RESERVE(&self->files, 1)) return free(spans), close_file(file), ws_fail_memory(err);
+    pthread_rwlock_wrlock(&self->lock);
+    for (size_t i = 0; i < self->files.count; i++) {
+        followed *old = self->files.items[i];
+        if (end_of(old) <= oldest || (replaces && i + 1 == self->files.count))
+            close_file(old);
+        else
+            self->files.items[kept++] = old;
+    }
+    self->files.items[kept] = file, self->files.count = kept + 1;
+    ws_timeline_free(self->timeline);
+    *self->timeline = (ws_timeline){.spans = spans, .nsamp = end_of(file)};
+    for (followed **own = self->files.items; own < WS_END(&self->files); own++)
+        for (int64_t i = 0; i < (*own)->timeline.nspans; i++) {
+            *spans = (*own)->timeline.spans[i];
+            spans++->first += (*own)->first, self->timeline->nspans++;
+        }
+    pthread_rwlock_unlock(&self->lock);
+    return true;
+}
+
+static followed *last_file(const ws_follower *self) {
+    return self->files.items[self->files.count - 1];
+}
+
+static bool matches(const ws_follower *self, const followed *file, const ws_reader *reader, ws_error *err) {
+    if (reader == self->reader) return ws_part_check_match(self->first, &file->part, err);
+    return ws_fail(err, "%s: cannot be joined to %s: it is %s, not %s", file->part.path, self->first->path,
+                   reader->name, self->reader->name);
+}
+
+/* A file that cannot be read just now may be having its header brought up to date. */
+static bool take_growth(ws_follower *self, int64_t oldest, ws_error *note) {
+    const followed *last = last_file(self);
+    const char *path = last->part.path;
+    const ws_reader *reader;
+    struct stat status;
+    if (stat(path, &status) != 0 || status.st_size == ws_infile_size(last->part.file)) return true;
+    if (status.st_size < ws_infile_size(last->part.file))
+        return ws_fail(note, "%s: has shrunk, so the recorder may have started again", path);
+    followed *file = open_file(self, path, &reader, &self->refusal);
+    if (!file) return true;
+    file->first = last->first;
+    if (!matches(self, file, reader, note) ||
+        (ws_seconds_between(&last->part, &file->part) != 0 &&
+         !ws_fail(note, "%s: its header has changed: it now starts at another time", path)))
+        return close_file(file), false;
+    if (file->timeline.ngaps > last->timeline.ngaps)
+        ws_fail(note, "%s: a gap among its rows, before %.3f s; later times are unaffected", path,
+                (double)end_of(file) * file->part.header.tsamp_s);
+    return add_file(self, file, true, oldest, note);
+}
+
+static bool place_after(const ws_follower *self, const followed *last, followed *file, ws_error *note) {
+    const double tsamp_s = file->part.header.tsamp_s;
+    const double late = ws_seconds_between(self->first, &file->part) / tsamp_s - (double)end_of(last);
+    file->first = end_of(last);
+    if (ws_is_on_time(late, tsamp_s)) return true;
+    if (late < 0) return ws_refuse_overlap(&last->part, &file->part, -late * tsamp_s, note);
+    const bool bridged = late * tsamp_s <= WS_MAX_GAP_S;
+    ws_fail(note, "%s: a gap of %.6g s at %.6f s, between it and %s; %s", file->part.path, late * tsamp_s,
+            (double)file->first * tsamp_s, last->part.path,
+            bridged ? "later times are unaffected" : "that is too much for one observation");
+    file->first += bridged ? llround(late) : 0;
+    return bridged;
+}
+
+static bool take_next(ws_follower *self, int64_t oldest, ws_error *note) {
+    char path[PATH_MAX];
+    const ws_reader *reader;
+    if (!self->pattern[0] || ws_now_s() < self->listed_s + LISTING_S) return true;
+    followed *file = find_next(self, last_file(self)->part.path, path)
+                         ? open_file(self, path, &reader, &self->refusal)
+                         : NULL;
+    if (!file) return self->listed_s = ws_now_s(), true;
+    /* The one before may have been finished meanwhile. */
+    if (take_growth(self, oldest, note) && matches(self, file, reader, note) &&
+        place_after(self, last_file(self), file, note))
+        return add_file(self, file, false, oldest, note);
+    close_file(file);
+    return false;
+}
+
+static int64_t receive(void *state, char *dst, int64_t room, int64_t oldest, ws_error *note) {
+    ws_follower *self = state;
+    if (!take_growth(self, oldest, note) ||
+        (end_of(last_file(self)) <= self->given && !take_next(self, oldest, note)))
+        return WS_FEED_FAILED;
+    const int64_t more = end_of(last_file(self)) - self->given;
+    if (more > 0) {
+        self->given += more, self->grew_s = ws_now_s(), self->refusal.message[0] = '\0';
+        return more;
+    }
+    if (ws_now_s() < self->grew_s + self->options.idle_s) return usleep(POLL_US), 0;
+    if (self->refusal.message[0]) return *note = self->refusal, WS_FEED_FAILED;
+    ws_fail(note, "%s: nothing new for %g s, so the recorder has finished or died", self->where,
+            self->options.idle_s);
+    return WS_FEED_ENDED;
+}
+
+static void close_files(void *state) {
+    ws_follower *self = state;
+    pthread_rwlock_wrlock(&self->lock);
+    while (self->files.count)
+        close_file(self->files.items[--self->files.count]);
+    self->timeline->nspans = 0;
+    pthread_rwlock_unlock(&self->lock);
+}
+
+/* A folder's own name may hold characters that mean something in a pattern. */
+static void choose_pattern(ws_follower *self) {
+    struct stat status;
+    const bool exists = stat(self->where, &status) == 0;
+    char *to = self->pattern;
+    *to = '\0';
+    if (!exists && strpbrk(self->where, "*?[")) strcpy(to, self->where);
+    if (!exists || !S_ISDIR(status.st_mode)) return;
+    for (const char *from = self->where; *from; *to++ = *from++)
+        if (strchr("*?[\\", *from)) *to++ = '\\';
+    strcpy(to, to[-1] == '/' ? "*" : "/*");
+}
+
+static followed *await_first(ws_follower *self, const ws_run *run, ws_error *err) {
+    for (const double since_s = ws_now_s();; usleep(POLL_US)) {
+        char path[PATH_MAX];
+        choose_pattern(self);
+        strcpy(path, self->where);
+        ws_fail(&self->refusal, "%s: has no .fil, .fits, .sf or .dada file", self->where);
+        followed *file = !self->pattern[0] || find_next(self, "", path)
+                             ? open_file(self, path, &self->reader, &self->refusal)
+                             : NULL;
+        if (file) return file;
+        if (ws_run_interrupted(run)) return ws_fail_null(err, "interrupted");
+        if (ws_now_s() > since_s + self->options.idle_s)
+            return ws_fail_null(err, "%s (after waiting %g s)", self->refusal.message, self->options.idle_s);
+        if (!self->listed_s && ws_now_s() > since_s + 1)
+            ws_run_warn(run, "%s; waiting for the recorder", self->refusal.message), self->listed_s = since_s;
+    }
+}
+
+/* The caller's options last only for its call. Those of voltages are of no use here. */
+static void keep_options(ws_follower *self, const ws_open_options *options) {
+    ws_open_options *own = &self->options;
+    *own = *options;
+    own->sideband = own->pol_order = own->bit_order = NULL, own->freqs_mhz = NULL, own->nfreqs = 0;
+    if (own->pol_type)
+        snprintf(self->pol_type, sizeof self->pol_type, "%s", own->pol_type), own->pol_type = self->pol_type;
+    if (own->receptors)
+        snprintf(self->receptors, sizeof self->receptors, "%s", own->receptors),
+            own->receptors = self->receptors;
+    if (own->coherent_dm) self->coherent_dm = *own->coherent_dm, own->coherent_dm = &self->coherent_dm;
+}
+
+ws_follower *ws_follow(const char *where, const ws_open_options *options, const ws_run *run, ws_part *first,
+                       const ws_reader **reader, ws_timeline *timeline, ws_error *err) {
+    if (ws_sandboxed()) return ws_fail_null(err, "%s: the sandbox cannot follow files", where);
+    ws_follower *self = malloc(sizeof *self);
+    if (!self) return ws_fail_memory(err), NULL;
+    *self = (ws_follower){.first = first, .timeline = timeline, .lock = PTHREAD_RWLOCK_INITIALIZER};
+    snprintf(self->where, sizeof self->where, "%s", where);
+    keep_options(self, options);
+    followed *file = await_first(self, run, err);
+    self->grew_s = ws_now_s();
+    if (file && add_file(self, file, false, 0, err) &&
+        (*reader = ws_part_open(first, file->part.path, &self->options, &silent, err)) &&
+        (self->pipe =
+             ws_pipe_open_feed((ws_feed){self, receive, close_files, true}, self->where, run, err))) {
+        ws_pipe_describe(self->pipe, 0, 8, NULL); /* a spectrum counts as a byte */
+        return self;
+    }
+    ws_follower_close(self);
+    return NULL;
+}
+
+void ws_follower_close(ws_follower *self) {
+    if (!self) return;
+    if (self->pipe) ws_pipe_close(self->pipe);
+    close_files(self);
+    free(self->files.items);
+    free(self);
+}
+
+ws_pipe *ws_follower_pipe(const ws_follower *self) {
+    return self->pipe;
+}
+
+void ws_follower_lock(ws_follower *self) {
+    if (self) pthread_rwlock_rdlock(&self->lock);
+}
+
+void ws_follower_unlock(ws_follower *self) {
+    if (self) pthread_rwlock_unlock(&self->lock);
+}

@@ -1,0 +1,253 @@
+-- The live search: its rows, when they come, its sources, and what goes wrong at a telescope.
+local lfs = require "lfs"
+local support = require "support"
+
+local NCHAN, TSAMP_S, LENGTH_S = 32, 250e-6, 12
+local SPECTRA_S = 1 / TSAMP_S
+local SEARCH = '"$0" search --device cpu --threads 1 --max-dm 400 '
+
+local BURSTS = {}
+for i, width_s in ipairs { 1e-3, 20e-3, 4e-3, 10e-3, 2e-3, 20e-3 } do
+  BURSTS[i] = { time_s = 1.83 * i - 1.4, dm = 60 * i, width_s = width_s, snr = i == 3 and 150 or 20 }
+end
+
+local function sweep_end_s(row, h)
+  return row.time_s + row.dm / 2.41e-4 * (h.freq_lo_mhz ^ -2 - h.ref_freq_mhz ^ -2)
+end
+
+local function trials(obs)
+  return obs:clean():dedisperse(ws.dm_plan(obs, { max_dm = 400 }))
+end
+
+local function each(stream, options)
+  local rows = {}
+  for row in stream:each_pulse(options) do
+    rows[#rows + 1] = row
+  end
+  return rows
+end
+
+local function is_burst(row, burst)
+  return math.abs(row.time_s - burst.time_s) < 0.01 + burst.width_s and math.abs(row.dm - burst.dm) < 20
+end
+
+local function assert_bursts(rows, bursts)
+  table.sort(rows, function(a, b) return a.time_s < b.time_s end)
+  assert.equal(#bursts, #rows)
+  for i, burst in ipairs(bursts) do
+    assert(is_burst(rows[i], burst), ("burst %d is at %g s and DM %g"):format(i, rows[i].time_s, rows[i].dm))
+  end
+end
+
+describe("a live search", function()
+  local path, obs, header_bytes, expected
+
+  -- In a new folder, where $F is the recording and $H its header's size. `until_rows N FILE` waits for so many.
+  local function shell(line)
+    local folder = support.tmpdir()
+    local wait = 'until_rows() { for i in $(seq 600); do [ "$(cat $2 2>/dev/null | wc -l)" -gt $1 ] && break; '
+      .. "sleep 0.05; done; }; "
+    local env = { F = path, H = header_bytes, EXAMPLES = lfs.currentdir() .. "/examples/on_pulse" }
+    local result = support.exec { "bash", "-c", wait .. line, support.whistler, cwd = folder, env = env }
+    return result, folder .. "/"
+  end
+
+  local function bytes_to(time_s)
+    return header_bytes + math.floor(time_s * SPECTRA_S) * NCHAN
+  end
+
+  local function rows_of(text)
+    return support.read_csv(support.write(support.tmpfile "rows.csv", text))
+  end
+
+  setup(function()
+    path = support.tmpfile "obs.fil"
+    local settings = { length_s = LENGTH_S, nchan = NCHAN, tsamp_s = TSAMP_S, nbits = 8, seed = 2, pulses = BURSTS }
+    ws.simulate(settings):save(path)
+    obs = ws.open(path)
+    header_bytes = #support.read(path) - obs.header.nsamp * NCHAN
+    expected = shell(SEARCH .. "$F --live").stdout
+  end)
+
+  support.each_device(function(_, it)
+    it("gives each burst once, with an ordinary search's S/N", function()
+      local rows, ordinary, ratio = each(trials(obs)), trials(obs):pulses():sort "time_s", 0
+      assert_bursts(rows, BURSTS)
+      for i, row in ipairs(rows) do
+        assert.near(1, row.snr / ordinary[i].snr, 0.08)
+        ratio = ratio + row.snr / ordinary[i].snr / #rows
+      end
+      assert.is_true(ratio >= 0.97, ratio)
+    end)
+
+    it("gives a pipe the rows of its recording, which are those of the CPU", function()
+      local rows = each(trials(ws.open(support.piped(path))))
+      assert.same(each(trials(obs)), rows)
+      for i, row in ipairs(rows_of(expected)) do
+        assert.same({ row.id, row.snr, row.dm }, { rows[i].id, rows[i].snr, rows[i].dm })
+      end
+    end)
+
+    it("lists a burst of any brightness, band and DM once", function()
+      math.randomseed(7)
+      local bursts = {}
+      for i = 1, 16 do
+        local burst = { time_s = 1.1 * i + math.random() / 2, dm = 50 + 340 * math.random(), snr = 15 * 1.25 ^ i }
+        burst.width_s, bursts[i] = 1e-3 * 10 ^ math.random(), burst
+        burst.centre_mhz, burst.bandwidth_mhz = 1250 + 200 * math.random(), 120 + 400 * math.random()
+      end
+      local sky = ws.simulate { length_s = 20, nchan = 64, tsamp_s = TSAMP_S, seed = 3, nbits = 32, pulses = bursts }
+      assert_bursts(each(trials(sky)), bursts)
+    end)
+  end)
+
+  it("needs no data from later than 0.75 s after a sweep, and a kill then leaves the row on disk", function()
+    for _, count in ipairs { 1, 2, 6 } do
+      local line = "mkfifo p; %s p --out a & exec 3>p; head -c %d $F >&3; until_rows %d a.csv; kill -9 $!"
+      local _, folder = shell(line:format(SEARCH, bytes_to(sweep_end_s(BURSTS[count], obs.header) + 0.75), count))
+      assert_bursts(support.read_csv(folder .. "a.csv"), { table.unpack(BURSTS, 1, count) })
+    end
+  end)
+
+  it("gives the samples around each row, and all the rows at the end", function()
+    local found
+    for row, cutout in trials(ws.open(support.piped(path))):each_pulse { on_end = function(all) found = all end } do
+      local h = cutout.header
+      assert.is_true(h.start_s < row.time_s - 0.09 and h.start_s + h.length_s > sweep_end_s(row, h) + 0.09)
+      local same = obs:slice { from_s = h.start_s, to_s = h.start_s + h.length_s }
+      assert.equal(0, (cutout:read() - same:read()):abs():max())
+    end
+    assert.same({ #BURSTS, LENGTH_S, {} }, { #found, found.coverage.to_s, found.coverage.skipped })
+    assert.is_true(is_burst(found[1], BURSTS[3]))
+  end)
+
+  it("finishes its table and its record on a signal", function()
+    for _, signal in ipairs { "INT", "TERM" } do
+      local line = "set -m; mkfifo p; %s p --out a & exec 3>p; head -c %d $F >&3; until_rows 3 a.csv; kill -%s $!; wait $!"
+      local result, folder = shell(line:format(SEARCH, bytes_to(5.5), signal))
+      local rows = support.read_csv(folder .. "a.csv")
+      assert.same({ 0, 3 }, { result.status, #rows })
+      assert.is_true(is_burst(rows[1], BURSTS[3]))
+      assert.matches('"pipes"', support.read(folder .. "a.run.json"))
+      assert.is_false(support.exists(folder .. "a.kept-1.csv"))
+    end
+  end)
+
+  it("ends at a second header, and says so", function()
+    local result = shell("cat $F $F | " .. SEARCH .. "-")
+    assert.same({ 1, expected }, { result.status, result.stdout })
+    assert.matches("a new header came after 48000 spectra", result.stderr)
+  end)
+
+  it("tells of a writer that stalls", function()
+    support.slow()
+    local result = shell("{ head -c 500000 $F; sleep 7; tail -c +500001 $F; } | " .. SEARCH .. "-")
+    assert.equal(expected, result.stdout)
+    assert.matches("the writer has stalled.*data are coming again", result.stderr)
+  end)
+
+  it("lists what it skips to keep up, and finds what is in the rest", function()
+    local writer = "{ head -c %d $F; until_rows 0 log; tail -c +%d $F; }"
+    local line = writer:format(bytes_to(7), bytes_to(7) + 1) .. " | %s - --max-lag-s 5.9 --out a 2>log"
+    local result, folder = shell(line:format(SEARCH))
+    assert.matches("skipped to keep up, and not searched: 0.512 to 6.144 s", result.stdout)
+    assert.matches('"skipped"', support.read(folder .. "a.run.json"))
+    local later = ws.load(folder .. "a.csv"):sort "time_s"
+    assert_bursts({ later[#later - 1], later[#later] }, { BURSTS[5], BURSTS[6] })
+  end)
+
+  it("is played a file at its own pace", function()
+    local started_s = ws.now_s()
+    assert.equal(expected, shell('"$0" replay $F --speed 12 | ' .. SEARCH .. "-").stdout)
+    assert.is_true(ws.now_s() - started_s >= 1)
+    assert.equal(header_bytes + 3 * obs.header.nsamp * NCHAN, #shell('"$0" replay $F --speed 1e6 --times 3').stdout)
+    assert.matches("exists, and will not be replaced", shell('touch a; "$0" replay $F --to a').stderr)
+  end)
+
+  it("follows a file as it grows", function()
+    local line = "head -c 50 $F >a.fil; %s a.fil --follow --idle-s 600 >rows & tail -c +51 $F | head -c 700001 >>a.fil; "
+      .. "until_rows 3 rows; tail -c +700052 $F >>a.fil; until_rows 6 rows; kill $!; wait $!; cat rows"
+    assert.equal(expected, shell(line:format(SEARCH)).stdout)
+  end)
+
+  for _, ending in ipairs { "fil", "fits" } do
+    it("follows a folder of ." .. ending .. " files across a gap, as it searches them together", function()
+      local parts = support.tmpdir()
+      for i, span in ipairs { { 0, 3.072 }, { 3.072, 5.12 }, { 7.168, 12 } } do
+        obs:slice({ from_s = span[1], to_s = span[2] }):save(("%s/part%d.%s"):format(parts, i + 8, ending))
+      end
+      local together = shell(("%s %s/part* --live"):format(SEARCH, parts)).stdout
+      local line = "P=%s; mkdir d; cp $P/part9.* d; %s d --follow --idle-s 600 >rows & until_rows 1 rows; cp $P/part10.* d; "
+        .. '"$0" replay $P/part11.* --speed 20 --to d/part11.%s; until_rows 5 rows; kill $!; wait $!; cat rows'
+      local result = shell(line:format(parts, SEARCH, ending))
+      assert.equal(together, result.stdout)
+      assert.equal(5, #rows_of(together))
+      assert.matches("a gap of 2.048 s at 5.12", result.stderr)
+    end)
+  end
+
+  it("ends when a followed recorder is idle or changes its header, with the rows so far", function()
+    local idle = shell(SEARCH .. "$F --follow --idle-s 0.2")
+    assert.same({ 0, expected }, { idle.status, idle.stdout })
+    assert.matches("nothing new for 0.2 s", idle.stderr)
+    local other = support.tmpfile "b.fil"
+    obs:downsample({ channels = 2 }):save(other)
+    local changed = shell(("mkdir d; cp $F d/a.fil; cp %s d; %s d --follow"):format(other, SEARCH))
+    assert.same({ 1, expected }, { changed.status, changed.stdout })
+    assert.matches("b.fil: cannot be joined to d/a.fil: its number of channels is 16", changed.stderr)
+    assert.matches("absent.fil: No such file", shell(SEARCH .. "absent.fil --follow --idle-s 0.1").stderr)
+  end)
+
+  it("says what to install for a PSRDADA ring, or that there is none", function()
+    local result = shell(SEARCH .. "dada:7e5")
+    assert.equal(1, result.status)
+    assert.is_truthy(result.stderr:find "Install PSRDADA" or result.stderr:find "there is no such ring")
+    assert.matches("hexadecimal", shell(SEARCH .. "dada:xyz").stderr)
+  end)
+
+  describe("with --on-pulse", function()
+    local function with_hook(code, before)
+      local hook = support.write(support.tmpfile "hook.lua", code)
+      return shell(("cat $F | %s - --on-pulse %s %s"):format(SEARCH, hook, before or ""))
+    end
+
+    it("goes on when the function fails, exits or prints", function()
+      local result = with_hook [[return function(row)
+        print("saw", row.dm // 10)
+        if row.dm < 70 then error "no such telescope" elseif row.dm < 130 then os.exit(3) end
+      end]]
+      assert.same({ 0, expected }, { result.status, result.stdout })
+      assert.matches("failed on w.-no such telescope", result.stderr)
+      assert.matches("its process ended on w", result.stderr)
+      assert.equal(#BURSTS, select(2, result.stderr:gsub("saw\t", "")))
+    end)
+
+    it("does not wait for the function", function()
+      local code = [[return function()
+        for _ = 1, 100 do
+          if #ws.load "a.csv" == 6 then return print "all were listed" end
+          os.execute "sleep 0.05"
+        end
+      end]]
+      assert.equal(#BURSTS, select(2, with_hook(code, "--out a").stderr:gsub("all were listed", "")))
+    end)
+
+    it("refuses a file that gives no function, before it searches", function()
+      for code, words in pairs { ["return 1"] = "must return a function", ["return ("] = "hook.lua:1:" } do
+        local result = with_hook(code)
+        assert.same({ 1, "" }, { result.status, result.stdout })
+        assert.matches(words, result.stderr)
+      end
+    end)
+
+    it("saves samples, writes VOEvents and words dada_dbevent's message, in the examples", function()
+      local line = "for hook in $EXAMPLES/*.lua; do head -c %d $F | %s - --on-pulse $hook >rows.csv; done"
+      local result, folder = shell(line:format(bytes_to(2), SEARCH))
+      local row = support.read_csv(folder .. "rows.csv")[1]
+      local saved = ws.open(folder .. row.id .. ".fil")
+      assert.near(row.mjd, saved:dedisperse(row.dm):pulses({ max_width_s = 0.01 })[1].mjd, 1e-3 / 86400)
+      assert.matches("<ISOTime>2023%-02%-25T00:00:00%.4[23]%d+<", support.read(folder .. row.id .. ".xml"))
+      assert.matches("N_EVENTS 1\n2023%-02%-25%-00:00:00\n%S+:00%.32%d+ %S+:00%.59%d+ [56]%d%.", result.stderr)
+    end)
+  end)
+end)
