@@ -18,6 +18,8 @@ local MOST_STRAY = 0.5 -- in those turns, from the search's frequency
 local SUM_PRECISION = 0.07 -- in those turns, of a sweep that is found from rounded powers
 local LOUD = 0.03 -- see measure.loudness
 local REPEATS_BY_CHANCE = 1e-3
+local ORBIT_SHIFT = 2e-3 -- of a frequency, from one side of an orbit to the other
+local FOLLOWED_HARMONICS = 4 -- by which a fold is seen to repeat
 
 ---@class ws.SoughtMotion
 ---@field accel_m_s2 number the Earth's, that was taken out
@@ -142,6 +144,25 @@ local function adopt(row, fold, h, sought)
   row.snr = row.repeats and math.max(row.snr, row.search_snr) or row.snr
 end
 
+---Whether a row could be made of a harmonic of another source, or its alias, wherever an orbit may have moved that.
+---@param other table
+---@param row table
+---@param h table
+---@return boolean
+local function may_lend_harmonic(other, row, h)
+  local harmonics = math.max(math.ceil(1 / other.found.duty_cycle), FOLLOWED_HARMONICS + 1)
+  for m = 1, other.search_snr > row.search_snr and harmonics or 0 do
+    local true_hz = m * other.freq_hz
+    local seen_hz = math.abs((true_hz * h.tsamp_s + 0.5) % 1 - 0.5) / h.tsamp_s
+    local k = math.floor(seen_hz / row.freq_hz + 0.5)
+    local apart_hz = math.abs(seen_hz - k * row.freq_hz)
+    if k >= 1 and (k <= FOLLOWED_HARMONICS or m == 1) and apart_hz < ORBIT_SHIFT * true_hz + 1 / h.length_s then
+      return true
+    end
+  end
+  return false
+end
+
 ---Such as w3fa9c1_f29.674_dm57. It is the search's place, which no number of folds changes.
 ---@param rows table[] the brightest first
 ---@param h table
@@ -192,6 +213,7 @@ function measure.rows(spectra, sources, opt, search, motion)
     adopt(chosen[i], fold, h, motion.sought)
   end
   for _, row in ipairs(rows) do
+    row.repeats_alone = row.repeats and not lists.find(rows, may_lend_harmonic, row, h)
     verdict.judge(row, search)
   end
   verdict.reject_drift(rows, h.length_s)

@@ -55,13 +55,14 @@ local function has_other_dm(row, other)
   return math.abs(row.dm - other.dm) - 1 - 0.02 * row.dm > 4 * (row.dm_uncertainty + other.dm_uncertainty)
 end
 
----Whether its fold shows a broadband pulse at a DM that is not its parent's, or explains the parent instead.
+---Whether its fold shows a broadband pulse at a DM that is not its parent's, or explains the parent instead. A
+---binary's drift passes for flicker, which does not repeat at a period of its own.
 ---@param row table
 ---@return boolean
 local function is_own_source(row)
   return row.band_fill > limit_for(row, OWN_BAND_FILL) and has_other_dm(row, row.parent)
     and row.snr < MOST_BORROWED * row.search_snr
-    or row.repeats and row.found.relation == "flicker" and row.parent.reason ~= ""
+    or row.repeats and row.found.relation == "flicker" and (row.parent.reason ~= "" or row.repeats_alone)
 end
 
 ---Interference is at DM 0 exactly, so a DM that is near 0 and well measured speaks for it.

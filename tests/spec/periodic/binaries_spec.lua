@@ -104,6 +104,16 @@ describe("the search for binaries", function()
       end
     end)
 
+    it("does not take one drifting binary for the flicker of another", function()
+      local function drifting(spin_s, snr)
+        return { period_s = spin_s, snr = snr, delay = arc(30 * spin_s * LIGHT / 200 ^ 2, 0) }
+      end
+      local obs = made(200, { drifting(0.0103, 150), drifting(0.0073, 90) })
+      local found = obs:periodic { method = "fft" }
+      assert.equal("found", found:explain { period_s = 0.0103, slack = 1e-3 }.reason)
+      assert.equal("found", found:explain { period_s = 0.0073, slack = 1e-3 }.reason)
+    end)
+
     it("does not take a binary for a few bursts when no acceleration is tried", function()
       for _, bins in ipairs { 40, 150 } do
         local obs = made(60, { { period_s = 0.0103, snr = 100, delay = arc(bins * 0.0103 * LIGHT / 60 ^ 2, 0) } })
