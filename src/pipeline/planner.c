@@ -73,7 +73,7 @@ ws_cursor *ws_chain_plan(const ws_stream *stream, const ws_request *request, ws_
 
 static int own_length(const ws_cursor *cursor) {
     const ws_encoding *encoding = &cursor->encoding;
-    if (encoding->windows.length) return encoding->windows.length;
+    if (encoding->windows.length) return ws_window_extent(&encoding->windows);
     const int64_t length = cursor->worker->block_floats * (int64_t)sizeof(float) / encoding->nproducts /
                            (int64_t)ws_spectrum_bytes(&encoding->format);
     return (int)WS_CLAMP(length, 1, WS_MIN(cursor->stream->header.nsamp, LONGEST_BLOCK));

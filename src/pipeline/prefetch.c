@@ -60,7 +60,7 @@ void ws_prefetch_lay_out(ws_prefetch *self, int size, ws_arena *device_memory) {
 
 static bool make(ws_prefetch *self, ws_cursor *cursor, int64_t k, ws_error *err) {
     const ws_worker *worker = cursor->worker;
-    const int64_t first = WS_MAX(k * cursor->length - cursor->lead, 0);
+    const int64_t first = WS_MAX(k * cursor->encoding.windows.length - cursor->lead, 0);
     return ws_cursor_read(cursor, first, 1, self->blocks + k % self->size, err) &&
            worker->device->backend->wait(worker->device, worker->queue, err);
 }

@@ -16,7 +16,7 @@ ws_weights *ws_weights_new(int nchan, const ws_windows *windows, int64_t k) {
                             .mesh = ws_mesh_for(nchan, windows),
                             .channels = malloc(nchan * sizeof *weights->channels),
                             .alive = malloc((size_t)ncells * nchan),
-                            .common = calloc(windows->length, sizeof *weights->common)};
+                            .common = calloc(ws_window_extent(windows), sizeof *weights->common)};
     if (weights->channels && weights->alive && weights->common) return weights;
     ws_weights_free(weights);
     return NULL;
@@ -34,13 +34,13 @@ void ws_weights_free(ws_weights *weights) {
 }
 
 size_t ws_weights_bytes(int nchan, const ws_windows *windows) {
-    return nchan * (sizeof(ws_channel) + WS_WINDOW_CELLS) + windows->length * sizeof(float) +
+    return nchan * (sizeof(ws_channel) + WS_WINDOW_CELLS) + ws_window_extent(windows) * sizeof(float) +
            ws_levels_bytes(nchan, windows);
 }
 
 size_t ws_levels_bytes(int nchan, const ws_windows *windows) {
     const ws_mesh mesh = ws_mesh_for(nchan, windows);
-    return (size_t)(windows->length >> mesh.run_shift) * mesh.nbands * sizeof(float);
+    return (size_t)(ws_window_extent(windows) >> mesh.run_shift) * mesh.nbands * sizeof(float);
 }
 
 static int count_alive(const ws_weights *weights, int cell, int first, int end) {

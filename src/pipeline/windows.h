@@ -9,6 +9,7 @@ typedef struct {
     int64_t nsamp;
     int length; /* a power of two */
     int cell_shift;
+    int lookback; /* samples before its own that every window looks at: 0, or as many again */
 } ws_windows;
 
 /* Window k owns samples from k * length. The last also looks back over the one before, to see enough. */
@@ -24,20 +25,28 @@ static inline ws_windows ws_windows_for(const ws_header *header, double window_s
     int shift = SHORTEST_SHIFT;
     while (shift < LONGEST_SHIFT && (1 << shift) < wanted)
         shift++;
-    return (ws_windows){header->nsamp, 1 << shift, shift - CELLS_SHIFT};
+    return (ws_windows){header->nsamp, 1 << shift, shift - CELLS_SHIFT, 0};
 }
 
-/* The longest windows within `most_s`, or else the shortest that there are. */
+/* The longest windows within `most_s`, or else the shortest that there are. Each also looks back over the one
+ * before, since so short a mean would take much of a wide pulse with it. */
 static inline ws_windows ws_windows_within(ws_windows windows, const ws_header *header, double most_s) {
-    while (windows.length > WS_TILE && windows.length * header->tsamp_s > most_s)
-        windows.length /= 2, windows.cell_shift--;
+    while (windows.length > WS_TILE && windows.length * header->tsamp_s > most_s) {
+        windows.cell_shift -= windows.lookback > 0;
+        windows.lookback = windows.length /= 2;
+    }
     return windows;
+}
+
+/* The most samples that a window looks at. */
+static inline int ws_window_extent(const ws_windows *windows) {
+    return windows->length + windows->lookback;
 }
 
 static inline ws_window_span ws_window_at(const ws_windows *windows, int64_t k) {
     const int64_t start = k * windows->length, end = WS_MIN(start + windows->length, windows->nsamp);
     const int64_t cell = (int64_t)1 << windows->cell_shift;
-    const int64_t origin = (WS_MAX(end - windows->length, 0) + cell - 1) / cell * cell;
+    const int64_t origin = (WS_MAX(end - ws_window_extent(windows), 0) + cell - 1) / cell * cell;
     return (ws_window_span){origin, (int)(end - origin), (int)(start - origin)};
 }
 
@@ -48,7 +57,7 @@ static inline ws_mesh ws_mesh_for(int nchan, const ws_windows *windows) {
     while (mesh.nbands > WS_CLAMP(nchan / 8, 16, WS_MOST_BANDS))
         mesh.nbands = ((nchan - 1) >> ++mesh.band_shift) + 1;
     while (mesh.run_shift < LONGEST_RUN_SHIFT &&
-           (windows->length >> mesh.run_shift) * mesh.nbands > MOST_VALUES / WS_RUN_BINS)
+           (ws_window_extent(windows) >> mesh.run_shift) * mesh.nbands > MOST_VALUES / WS_RUN_BINS)
         mesh.run_shift++;
     return mesh;
 }

@@ -106,7 +106,7 @@ static bool read_window(ws_cursor *cursor, ws_block *block, ws_error *err) {
     const ws_header *header = &cursor->stream->header;
     const ws_worker *worker = cursor->worker;
     const statistics *self = cursor->state;
-    const int64_t k = block->first / cursor->length;
+    const int64_t k = block->first / cursor->encoding.windows.length;
     const ws_window_span span = ws_window_at(&cursor->encoding.windows, k);
     if (!ws_cursor_read(cursor->input, span.origin, span.count, block, err)) return false;
     ws_weights *weights = block->weights = ws_weights_new(header->nchan, &cursor->encoding.windows, k);

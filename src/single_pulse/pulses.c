@@ -163,7 +163,7 @@ static bool open_search(search *s, ws_error *err) {
                               .skewness = ws_noise_skewness(s->header),
                               .fixed_dm = s->trials.plan.listed,
                               .fit_band = s->options.subbands,
-                              .window = s->kept.windows.length,
+                              .window = ws_window_extent(&s->kept.windows),
                               .usual_window = usual_window(s)}};
     /* From a window's start, since a window's peaks are thinned and limited together. */
     const int64_t length = s->kept.windows.length, from = (s->settled - s->margin) / length * length;
@@ -215,7 +215,7 @@ static bool list_blanked(search *s, const ws_weights *weights, int64_t end) {
     for (const ws_impulse *own = impulses; own < last; own++) {
         const int64_t time = weights->span.origin + own->first;
         if (own->first < weights->span.first_owned || time < s->settled || time >= end) continue;
-        const int near = s->kept.windows.length / (own->end - own->first < WS_RUN_BINS ? 2 : WS_WINDOW_CELLS);
+        const int near = ws_window_extent(&s->kept.windows) / (own->end - own->first < WS_RUN_BINS ? 2 : WS_WINDOW_CELLS);
         const ws_impulse *other = impulses;
         while (other < last &&
                (other->snr <= own->snr || abs(other->first - own->first) > near ||
@@ -503,7 +503,7 @@ static bool report(search *s, int64_t from, ws_pulses *found) {
                          .min_dm = s->trials.plan.options.min_dm,
                          .max_dm = s->trials.plan.options.max_dm,
                          .whole_sweep_dm = (double)(s->visible.end - s->visible.first) / s->sweep.longest,
-                         .widest_s = s->kept.windows.length * s->header->tsamp_s / 4,
+                         .widest_s = ws_window_extent(&s->kept.windows) * s->header->tsamp_s / 4,
                          .too_sparse = s->passes.too_sparse,
                          .tally = s->tally,
                          .trials = s->trials.plan.ntrials,

@@ -155,7 +155,7 @@ static void prepare_filters(const ws_scan *scan, const ws_pass *pass, ws_search_
         const double sum = ws_filter_sum(filter), fwhm = ws_filter_fwhm(filter);
         /* Taking out each window's mean takes a little of a wide filter's noise with it. */
         const double variance =
-            ws_filter_squares(filter) - sum * sum * (1 << job->level) / scan->windows.length;
+            ws_filter_squares(filter) - sum * sum * (1 << job->level) / ws_window_extent(&scan->windows);
         job->norm[f] = fwhm >= pass->narrowest && (f == 0 || fwhm <= pass->widest) ? (float)variance : 0;
     }
 }
@@ -409,7 +409,8 @@ bool ws_scan_advance(ws_scan *scan, ws_weights **weights, ws_events *peaks, bool
     int32_t live[WS_WINDOW_CELLS][WS_BANDS] = {0};
     count_live(scan, *weights, live);
     if (overlap && !fetch_peaks(scan, swamped, err)) return false;
-    upload(scan, scan->live + scan->next * WS_WINDOW_CELLS % scan->live_cells * WS_BANDS, live, sizeof live);
+    const int cells = scan->windows.length >> scan->windows.cell_shift;
+    upload(scan, scan->live + scan->next * cells % scan->live_cells * WS_BANDS, live, cells * sizeof *live);
     if (!damp(scan, *weights, &ready)) return ws_fail_memory(err);
     for (int at = 0; at < scan->windows.length; at += scan->sums.chunk) {
         if (ws_run_interrupted(scan->run)) return ws_fail(err, "interrupted");
