@@ -209,6 +209,12 @@ bool ws_pipe_read(ws_pipe *self, int64_t offset, void *dst, size_t bytes, ws_err
     return ws_pipe_keeps(self, offset, err); /* another thread may have written over them */
 }
 
+const void *ws_pipe_view(ws_pipe *self, int64_t offset, size_t bytes) {
+    const int64_t at = offset % self->capacity, count = (int64_t)bytes;
+    const bool held = self->listening && self->ring && offset >= self->first && offset + count <= self->end;
+    return held && at + count <= self->capacity ? self->ring + at : NULL;
+}
+
 void ws_pipe_describe(ws_pipe *self, int64_t first_byte, int64_t spectrum_bits, const char *mark) {
     self->first_byte = first_byte, self->spectrum_bits = spectrum_bits, self->mark = mark;
 }

@@ -34,6 +34,10 @@ bool ws_pipe_keeps(ws_pipe *pipe, int64_t offset, ws_error *err);
 /* Bytes that have come. Fails if they have left the ring. Safe from many threads. */
 bool ws_pipe_read(ws_pipe *pipe, int64_t offset, void *dst, size_t bytes, ws_error *err);
 
+/* The same bytes where they lie, or NULL if they are not together in the ring. Only for a live search's,
+ * which the writer cannot reach. */
+const void *ws_pipe_view(ws_pipe *pipe, int64_t offset, size_t bytes);
+
 /* ---- In spectra, once the header has said where they lie ---- */
 
 /* `mark` is a static text that only a header would hold, or NULL. */

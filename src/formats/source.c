@@ -253,6 +253,17 @@ bool ws_source_read_bytes(const ws_source *source, bool all, int64_t first, int6
     return ok;
 }
 
+const uint8_t *ws_source_view(const ws_source *source, int64_t first, int64_t count) {
+    const ws_part *part = source->parts;
+    const ws_sample_format *format = &part->format;
+    ws_pipe *pipe = ws_infile_pipe(part->file);
+    const size_t spectrum = ws_spectrum_bytes(format);
+    const bool as_stored = !format->scaled && !part->channel_order && !part->layout.interleaved &&
+                           format->nproducts == part->header.npol && format->nchan * format->nbits % 8 == 0;
+    if (!pipe || !as_stored) return NULL;
+    return ws_pipe_view(pipe, part->layout.first_byte + first * (int64_t)spectrum, count * spectrum);
+}
+
 /* A range holds whole rows, one cut at each of its ends, and the short last rows of parts. */
 int64_t ws_source_max_rows(const ws_source *source, int64_t count) {
     if (!ws_source_format(source)->scaled) return 0;

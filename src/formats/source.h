@@ -59,3 +59,6 @@ bool ws_source_read_voltages(const ws_source *source, int64_t first, int64_t cou
 
 /* Whether any signal of a channel has an absent sample in [first, first + count). Reads no file. */
 bool ws_source_lacks_voltages(const ws_source *source, int channel, int64_t first, int64_t count);
+
+/* Spectra that a live pipe's ring holds just as ws_source_read_bytes would give them, unscaled; or NULL. */
+const uint8_t *ws_source_view(const ws_source *source, int64_t first, int64_t count);

@@ -5,6 +5,7 @@
 
 #include "common/statistics.h"
 #include "core/cloned.h"
+#include "stages/mask.h"
 
 #define REACH_WIDTHS 9
 #define MOST_SPECTRA 128 /* in a piece; with WS_CUT_LIMIT, their sum fits 32 bits */
@@ -142,8 +143,9 @@ static void add_spectra(const batch *b, const ws_raw *raw, int64_t origin, ws_ra
     }
 }
 
+static const int32_t rows[MOST_SPECTRA]; /* all present, and unscaled */
+
 static bool add_floats(void *user, int64_t first, int64_t count, float *spectra, ws_error *err) {
-    static const int32_t rows[MOST_SPECTRA];
     const batch *b = user;
     const int nchan = b->source->sweep->nchan;
     for (int64_t at = first; at < first + count; at += MOST_SPECTRA) {
@@ -153,6 +155,20 @@ static bool add_floats(void *user, int64_t first, int64_t count, float *spectra,
     return true;
 }
 
+/* A live search has a few long sweeps to cut out after every window, and to copy all the spectra that they
+ * cross would cost more than the search. Returns how far it came without that. */
+static int64_t add_in_place(const batch *b, const ws_stream *stream, ws_range range) {
+    if (ws_unmasked(stream)->input || !stream->source) return range.first;
+    for (int64_t end; range.first < range.end; range.first = end) {
+        end = WS_MIN((range.first / MOST_SPECTRA + 1) * MOST_SPECTRA, range.end);
+        const uint8_t *bytes = ws_source_view(stream->source, range.first, end - range.first);
+        if (!bytes) break;
+        add_spectra(b, &(ws_raw){*ws_source_format(stream->source), bytes, .row = rows}, range.first,
+                    (ws_range){range.first, end});
+    }
+    return range.first;
+}
+
 /* A light stream's blocks are on the host already, and only the channels that a track crosses are unpacked.
  */
 static bool add_range(void *user, ws_cursor *cursor, int64_t index, ws_error *err) {
@@ -160,7 +176,7 @@ static bool add_range(void *user, ws_cursor *cursor, int64_t index, ws_error *er
     const ws_range range = b->tasks.items[index];
     if (cursor->stream->heavy)
         return ws_cursor_visit(cursor, range, &(ws_sink){add_floats, .user = user}, err);
-    for (int64_t at = range.first; at < range.end; at = cursor->held.end) {
+    for (int64_t at = add_in_place(b, cursor->stream, range); at < range.end; at = cursor->held.end) {
         const ws_block *block = ws_cursor_at(cursor, at, range.end, err);
         if (!block) return false;
         add_spectra(b, &block->planes[0].window.raw, block->first,

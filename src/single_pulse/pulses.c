@@ -215,7 +215,8 @@ static bool list_blanked(search *s, const ws_weights *weights, int64_t end) {
     for (const ws_impulse *own = impulses; own < last; own++) {
         const int64_t time = weights->span.origin + own->first;
         if (own->first < weights->span.first_owned || time < s->settled || time >= end) continue;
-        const int near = ws_window_extent(&s->kept.windows) / (own->end - own->first < WS_RUN_BINS ? 2 : WS_WINDOW_CELLS);
+        const int near =
+            ws_window_extent(&s->kept.windows) / (own->end - own->first < WS_RUN_BINS ? 2 : WS_WINDOW_CELLS);
         const ws_impulse *other = impulses;
         while (other < last &&
                (other->snr <= own->snr || abs(other->first - own->first) > near ||

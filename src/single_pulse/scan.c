@@ -10,6 +10,7 @@
 #define MOST_PEAKS (1 << 21)
 #define LEAST_LIVE_SHARE (1.0 / 32)
 #define PIPELINE_BUFFERS 3                /* being read, examined and searched */
+#define PROMPT_BUFFERS 12                 /* few, since many beams may share a GPU */
 #define LAG_SLACK 64                      /* bins, far more than rounding adds to a pass's reach */
 #define USUAL_WITH_HELD ((size_t)3 << 30) /* and half as much again, for long sweeps */
 #define MOST_WAITING_BINS 496             /* with more, a tile that is moved back would leave its rings */
@@ -89,13 +90,13 @@ size_t ws_scan_least_memory(ws_scan *scan) {
 static void hold_windows(ws_scan *scan, int64_t nwindows, size_t budget) {
     const int least = scan->nbuffers;
     /* To read further ahead in a pipe would take a longer ring on the host. */
-    const bool shallow = scan->spectra->serial || ws_stream_pipe(scan->spectra);
+    const bool shallow = scan->spectra->serial || scan->prompt || ws_stream_pipe(scan->spectra);
     const int ahead =
         shallow ? PIPELINE_BUFFERS : WS_CLAMP(scan->run->threads / 2 + 1, PIPELINE_BUFFERS, WS_QUEUES_AHEAD);
     const size_t usual = USUAL_WITH_HELD * (scan->spectra->unweighted->heavy ? sizeof(float) : 1);
     const int64_t wanted = ahead + scan->longest_sweep / scan->windows.length + REHEARSED_WINDOWS;
     scan->held = 1;
-    scan->nbuffers = (int)WS_CLAMP(nwindows, least, WS_MAX_HELD);
+    scan->nbuffers = (int)WS_CLAMP(nwindows, least, scan->prompt ? PROMPT_BUFFERS : WS_MAX_HELD);
     while (scan->nbuffers >= least &&
            lay_out(scan, NULL) > WS_MIN(budget, scan->nbuffers > wanted ? usual : usual / 2 * 3))
         scan->nbuffers--;

@@ -48,3 +48,9 @@ ws_stream *ws_stream_mask(ws_stream *input, const uint8_t *masked, ws_error *err
     stream->header.masked = all;
     return stream;
 }
+
+const ws_stream *ws_unmasked(const ws_stream *stream) {
+    while (stream->stage == &stage)
+        stream = stream->input;
+    return stream;
+}
