@@ -46,7 +46,7 @@ Archive, states, new = declare.sealed_class {
     { "feed", "string", help = "`linear` or `circular`" },
     { "centre_mhz", "number", help = "the frequency that dedispersion refers to" },
     { "bandwidth_mhz", "number", optional = true, help = "negative if frequency falls from channel to channel" },
-    { "dm", "number", help = "the header's" },
+    { "dm", "number", help = "the header's, or else the ephemeris's" },
     { "rm_rad_m2", "number", help = "the header's" },
     { "dedispersed", "boolean", help = "whether the stored channels are" },
     { "backend_delay_s", "number", help = "`BE_DELAY`, which arrival times include" },

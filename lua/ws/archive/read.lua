@@ -7,6 +7,7 @@ local files = require "ws.files"
 local lists = require "ws.lists"
 local par = require "ws.fold.par"
 local predictors = require "ws.fold.predictor"
+local session = require "ws.c.session"
 require "ws.array"
 
 local read = {}
@@ -89,6 +90,7 @@ local function read_primary(file, state)
   if not (day and seconds and math.abs(day) < 1e6 and math.abs(seconds) < 1e9 and day % 1 == 0) then
     check.fail("%s: its header has no start time, in STT_IMJD and STT_SMJD", state.path)
   end
+  state.is_calibrator = c.key(file, "OBS_MODE"):upper() ~= "PSR"
   state.mjd_day, state.start_s = math.tointeger(day), seconds + (number(file, "STT_OFFS") or 0)
   values.mjd, values.backend_delay_s = day + state.start_s / 86400, number(file, "BE_DELAY") or 0.0
   values.source, values.telescope = c.key(file, "SRC_NAME"), c.key(file, "TELESCOP")
@@ -193,7 +195,12 @@ local function read_profiles(file, state)
     state.profiles[i]:assign(state.profiles[i] * scales[i] + offsets[i])
   end
   state.weights, state.freqs_mhz = by_channel("DAT_WTS", 1), by_channel("DAT_FREQ", 1)
-  v.pol_type, v.dm, v.rm_rad_m2 = c.key(file, "POL_TYPE"), number(file, "DM") or 0.0, number(file, "RM") or 0.0
+  v.pol_type, v.rm_rad_m2 = c.key(file, "POL_TYPE"), number(file, "RM") or 0.0
+  v.dm = number(file, "DM") or par.number(("\n" .. (v.par or "")):match "\n%s*DM%s+(%S+)" or "")
+  if not v.dm and v.nchan > 1 and not v.dedispersed and not state.is_calibrator then
+    session.warn(("%s gives no DM, so its channels are summed at DM 0"):format(state.path))
+  end
+  v.dm = v.dm or 0.0
   v.centre_mhz = (v.centre_mhz or 0) > 0 and v.centre_mhz or state.freqs_mhz[1]:mean()
 end
 

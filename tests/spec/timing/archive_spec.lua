@@ -65,6 +65,18 @@ describe("an archive", function()
     assert.same({ text, "GBT", "J0534+2200" }, { archive.par, archive.telescope, archive.source })
   end)
 
+  it("without a DM takes its ephemeris's, or says that it has none", function()
+    local function without_dm(folded)
+      local path = select(2, archived(folded))
+      local bytes, count = support.read(path):gsub("DM      = " .. ("."):rep(20), "DM      = '*'" .. (" "):rep(17))
+      assert.equal(1, count)
+      return warnings.catch(ws.load, support.write(path, bytes))
+    end
+    local path = support.write(support.tmpfile "psr.par", "PSRJ J0534+2200\nRAJ 05:34\nDECJ 22:00\nF0 46.9\nDM 90\n")
+    assert.equal(90, without_dm(obs:slice { to_s = 1 }:fold { par = path }).dm)
+    assert.matches("gives no DM", select(2, without_dm(fold))[1])
+  end)
+
   it("from MeerKAT has its ephemeris, and a predictor that gives the DM", function()
     local archive = ws.load(support.data "archives/meerkat_J0737-3039A.ar")
     assert.matches("BINARY%s+DD", archive.par)
