@@ -19,10 +19,10 @@ local opt, files = ws.params {
     { "strategy", from = "stream:clean" },
     { "follow", from = "ws.open" },
     { "idle_s", from = "ws.open" },
-    { "live", "boolean", help = "give each row as soon as it is final; by default, unless the input is a finished file" },
+    { "live", "boolean", help = "give each row as soon as it is final; the default, but for finished files" },
     { "latency_s", "number", min = 0.05, help = "live: from a sweep's end to its row; 1 unless given" },
     { "max_lag_s", from = "stream:each_pulse" },
-    { "on_pulse", "path", help = "live: a Lua file that returns a function of each row and its cut-out" },
+    { "on_pulse", from = "stream:live_search" },
     { "out", "path", help = "write NAME.csv and NAME.rejected.csv, and no table to standard output" },
     { "report", "boolean", default = false, help = "also write NAME.html, a page with the best candidates' figures" },
     {
@@ -81,16 +81,15 @@ local function search(obs)
 end
 
 ---@param obs table intensities
----@param on_pulse? table
 ---@return table candidates
 ---@return string? fault what ended the data early
-local function search_live(obs, on_pulse)
+local function search_live(obs)
   local trials, options = prepare(obs)
   options.latency_s, options.max_lag_s = opt.latency_s, opt.max_lag_s
-  return require("ws.live.command").search(trials, options, name, on_pulse)
+  options.out, options.on_pulse = name, opt.on_pulse
+  return trials:live_search(options)
 end
 
-local on_pulse <close> = opt.on_pulse and require("ws.live.hook").start(opt.on_pulse) or nil
 if opt.follow then
   opt.open = opt.open or {}
   opt.open.follow, opt.open.idle_s = true, opt.idle_s or opt.open.idle_s
@@ -122,7 +121,7 @@ elseif obs.header.voltages then
 elseif opt.tsamp_s or opt.nchan then
   error("--tsamp-s and --nchan are for voltages; to overrule a header, use --open", 0)
 elseif live then
-  found, fault = search_live(obs, on_pulse)
+  found, fault = search_live(obs)
 else
   found = search(obs)
   if found.unsmeared_dm and not (opt.open or {}).coherent_dm and not obs.header.pipe then

@@ -12,6 +12,7 @@ return declare.library {
   "ws.search.plan",
   "ws.search.pulses",
   "ws.live",
+  "ws.live.tables",
   "ws.coherent",
   "ws.coherent.search",
   "ws.table",

@@ -133,7 +133,8 @@ def play(args: argparse.Namespace, path: Path, count: int) -> None:
     result, waits_s = score(bursts, beams[0].rows), [wait for wait, _ in waits] or [float("nan")]
     print(
         f"{count} beams: latency median {statistics.median(waits_s):.2f} s, most {waits_s[-1]:.2f} s,",
-        f"{sum(wait > 1 for wait in waits_s)} of {len(waits)} over 1 s; writers held up {max(b.held_up_s for b in beams):.2f} s;",
+        f"{sum(wait > 1 for wait in waits_s)} of {len(waits)} over 1 s;",
+        f"writers held up {max(b.held_up_s for b in beams):.2f} s;",
         f"found {len(result.kept)} of {len(bursts)}, {sum(snr > 8 for snr in result.others)} false;",
         f"statuses {sorted({beam.process.wait() for beam in beams})}",
     )
@@ -176,9 +177,8 @@ def day(args: argparse.Namespace, folder: Path) -> None:
         if float(row["time_s"]) >= due_s - 30:
             stat = Path(f"/proc/{reader.pid}/stat").read_text().split()
             ticks, resident = int(stat[13]) + int(stat[14]), int(stat[23]) / 256
-            print(
-                f"{due_s / 3600:5.1f} h: {count} rows, {resident:.1f} MiB, {(ticks - before) / 100:.1f} s of CPU"
-            )
+            cpu_s = (ticks - before) / 100
+            print(f"{due_s / 3600:5.1f} h: {count} rows, {resident:.1f} MiB, {cpu_s:.1f} s of CPU")
             due_s, before = due_s + step_s, ticks
     print(f"{count} rows for {60 * times} bursts; statuses {writer.wait()} and {reader.wait()}")
 

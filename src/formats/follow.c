@@ -256,7 +256,7 @@ ws_follower *ws_follow(const char *where, const ws_open_options *options, const 
     followed *file = await_first(self, run, err);
     self->grew_s = ws_now_s();
     if (file && add_file(self, file, false, 0, err) &&
-        (*reader = ws_part_open(first, file->part.path, &self->options, &silent, err)) &&
+        (*reader = ws_part_open(first, last_file(self)->part.path, &self->options, &silent, err)) &&
         (self->pipe =
              ws_pipe_open_feed((ws_feed){self, receive, close_files, true}, self->where, run, err))) {
         ws_pipe_describe(self->pipe, 0, 8, NULL); /* a spectrum counts as a byte */

@@ -9,7 +9,7 @@ typedef struct {
     int64_t nsamp;
     int length; /* a power of two */
     int cell_shift;
-    int lookback; /* samples before its own that every window looks at: 0, or as many again */
+    int lookback; /* samples before its own that every window looks at */
 } ws_windows;
 
 /* Window k owns samples from k * length. The last also looks back over the one before, to see enough. */
@@ -28,13 +28,16 @@ static inline ws_windows ws_windows_for(const ws_header *header, double window_s
     return (ws_windows){header->nsamp, 1 << shift, shift - CELLS_SHIFT, 0};
 }
 
-/* The longest windows within `most_s`, or else the shortest that there are. Each also looks back over the one
- * before, since so short a mean would take much of a wide pulse with it. */
+/* The longest windows within `most_s`, or else the shortest that there are. Each also looks back, at least
+ * over the one before, since so short a mean would take much of a wide pulse with it. */
 static inline ws_windows ws_windows_within(ws_windows windows, const ws_header *header, double most_s) {
-    while (windows.length > WS_TILE && windows.length * header->tsamp_s > most_s) {
-        windows.cell_shift -= windows.lookback > 0;
-        windows.lookback = windows.length /= 2;
-    }
+    enum { SHORTEST = 128, LEAST_EXTENT = 2048 };
+    int extent = windows.length;
+    while (windows.length > SHORTEST && windows.length * header->tsamp_s > most_s)
+        windows.length /= 2;
+    while (extent > WS_MAX(2 * windows.length, LEAST_EXTENT))
+        extent /= 2, windows.cell_shift--;
+    windows.lookback = extent - windows.length;
     return windows;
 }
 

@@ -2,6 +2,7 @@
 
 #include <lauxlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "bind/bind.h"
 #include "bind/report.h"
@@ -12,6 +13,7 @@
 #define MAX_FRAMES 8
 #define MAX_LEVELS 200
 #define SIGNALS_BEFORE_KILL 3
+#define SAME_REQUEST_MS 200
 
 static lua_State *main_thread;
 static volatile sig_atomic_t guarding, unanswered_signals;
@@ -24,11 +26,19 @@ static void stop_if_interrupted(lua_State *L, lua_Debug *where) {
     lua_error(L);
 }
 
+/* timeout(1) and schedulers signal a process and then its group, which is one request. */
+static bool ends_live_data(int number) {
+    static _Atomic int64_t first_ms;
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    const int64_t now_ms = 1000LL * now.tv_sec + now.tv_nsec / 1000000;
+    if (!ws_session_ending) first_ms = now_ms;
+    ws_session_ending = number;
+    return now_ms - first_ms < SAME_REQUEST_MS;
+}
+
 static void on_signal(int number) {
-    if (ws_session_live && !ws_session_ending) {
-        ws_session_ending = number;
-        return;
-    }
+    if (ws_session_live && ends_live_data(number)) return;
     /* Code that never looks at the flag, such as a pattern match, must not hold the terminal for ever. */
     if (++unanswered_signals == SIGNALS_BEFORE_KILL) {
         signal(number, SIG_DFL);

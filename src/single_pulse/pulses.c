@@ -88,16 +88,16 @@ static bool plan_segments(search *s, ws_stream *spectra, const ws_plan *plan, ws
     s->header = &s->spectra->unweighted->header;
     if (!ws_sweep_make(&s->sweep, s->header, plan->options.dispersion_constant)) return ws_fail_memory(err);
     if (!ws_check_sweep(&s->sweep, plan->options.max_dm, err)) return false;
-    if (!ws_passes_choose(&s->passes, s->header, plan, max_width_s, windows.length))
+    if (!ws_passes_choose(&s->passes, s->header, plan, max_width_s, ws_window_extent(&windows)))
         return ws_fail_memory(err);
     s->scan.longest_sweep = (int64_t)(s->sweep.longest * plan->options.max_dm);
     s->margin = s->scan.longest_sweep + (256L << ws_count_levels(&s->passes));
     s->segment_length = WS_MAX(SEGMENT_MARGINS * s->margin, (int64_t)SEGMENT_WINDOWS * windows.length);
     const int64_t least_step = WS_MAX(STEP_MARGINS * s->margin, (int64_t)STEP_WINDOWS * windows.length);
     s->step_length = s->segment_length >> ilogb((double)s->segment_length / (double)least_step);
-    s->padding =
-        WS_MAX(WS_MAX(64L << ws_count_levels(&s->passes), windows.length),
-               (int64_t)fmin(CUTOUT_WIDTHS * max_width_s / s->header->tsamp_s, 8.0 * windows.length));
+    s->padding = WS_MAX(
+        WS_MAX(64L << ws_count_levels(&s->passes), windows.length),
+        (int64_t)fmin(CUTOUT_WIDTHS * max_width_s / s->header->tsamp_s, 4.0 * ws_window_extent(&windows)));
     return true;
 }
 
@@ -114,7 +114,7 @@ static int64_t patience(const search *s) {
 static int64_t kept_samples(const search *s) {
     const int64_t behind =
         is_live(s) ? patience(s) + s->padding : s->step_length + 3 * s->margin + s->latency;
-    return WS_MIN(behind + 5L * s->kept.windows.length, s->kept.windows.nsamp);
+    return WS_MIN(behind + 5L * s->kept.windows.length + s->kept.windows.lookback, s->kept.windows.nsamp);
 }
 
 static bool link_passes(search *s, const ws_plan *plan, int threads, ws_error *err) {
@@ -312,8 +312,9 @@ static bool settle_step(search *s, ws_error *err) {
 static bool note_peaks(search *s, size_t before, bool swamped, int64_t k) {
     if (s->peaks.count > MOST_PENDING_PEAKS) s->peaks.count = before, swamped = true;
     if (!swamped) return true;
-    const int64_t length = s->kept.windows.length;
-    const ws_interval lost = {seconds(s, (double)WS_MAX(k * length - s->latency, s->wanted.first)),
+    const int64_t length = s->kept.windows.length,
+                  before_window = is_live(s) ? s->scan.longest_sweep + length : s->latency;
+    const ws_interval lost = {seconds(s, (double)WS_MAX(k * length - before_window, s->wanted.first)),
                               seconds(s, (double)WS_MIN((k + 1) * length, s->wanted.end))};
     if (lost.from_s >= lost.to_s) return true;
     if (!s->swamped.count || s->swamped.items[s->swamped.count - 1].to_s < lost.from_s)
@@ -483,13 +484,15 @@ static void report_steps(search *s, ws_pulses *found) {
     memcpy(s->reported, steps, sizeof steps);
 }
 
-static bool report_swamped(const search *s, ws_pulses *found) {
+static bool report_swamped(search *s, ws_pulses *found) {
     found->swamped = calloc(s->swamped.count + 1, sizeof *found->swamped);
     for (size_t i = 0; found->swamped && i < s->swamped.count; i++) {
         const ws_interval *lost = s->swamped.items + i;
         const ws_interval part = {fmax(lost->from_s, found->from_s), fmin(lost->to_s, found->to_s)};
-        if (part.from_s < part.to_s) found->swamped[found->nswamped++] = part;
+        if (part.from_s < part.to_s || is_live(s))
+            found->swamped[found->nswamped++] = is_live(s) ? *lost : part;
     }
+    if (is_live(s)) s->swamped.count = 0; /* each is told once, and may reach back into earlier reports */
     return found->swamped;
 }
 

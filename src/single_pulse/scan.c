@@ -116,7 +116,8 @@ static bool take_memory(ws_scan *scan, int64_t nwindows, ws_error *err) {
     const size_t others = (on_host ? scan->host_bytes : 0) + scan->aside_bytes,
                  allowed = WS_MIN(ws_device_budget(scan->run), WS_MOST_ARENA);
     const size_t budget = allowed - WS_MIN(others, allowed);
-    scan->sums.chunk = WS_CLAMP(WS_LONGEST_CHUNK, ws_shortest_chunk(scan->passes), scan->windows.length);
+    scan->sums.chunk =
+        WS_MAX(WS_MIN(WS_LONGEST_CHUNK, scan->windows.length), ws_shortest_chunk(scan->passes));
     scan->nbuffers = (int)WS_CLAMP(nwindows, 1, on_host ? 2 : PIPELINE_BUFFERS);
     /* A prompt scan's tiles follow its chunks, so those may not depend on memory. */
     const int shortest = scan->prompt ? scan->sums.chunk : ws_shortest_chunk(scan->passes);
@@ -319,14 +320,18 @@ static void run_searches(ws_scan *scan, int64_t samples) {
     device->backend->search->search(device, WS_QUEUE_MAIN, due, count);
 }
 
+/* A live search's window may be shorter than a chunk. The chunk's start is then taken again, from what the
+ * window looks back over, and its end stays blank for now. */
 static void run_chunk(ws_scan *scan, const ws_plane *ready, int first, int64_t time) {
     ws_device *device = scan->run->device;
+    const int again = (int)(time % scan->sums.chunk);
+    const int64_t end = time + WS_MIN(scan->sums.chunk, scan->windows.length);
     device->backend->charge(device, WS_QUEUE_MAIN, WS_TIME_TRANSPOSE);
-    ws_sums_take(&scan->sums, ready, first, time, device);
+    if (!again || ready->window.count) ws_sums_take(&scan->sums, ready, first - again, time - again, device);
     device->backend->charge(device, WS_QUEUE_MAIN, WS_TIME_SUMS);
-    ws_sums_advance(&scan->sums, time + scan->sums.chunk, device);
+    ws_sums_advance(&scan->sums, end, device);
     device->backend->charge(device, WS_QUEUE_MAIN, WS_TIME_SEARCH);
-    run_searches(scan, time + scan->sums.chunk);
+    run_searches(scan, end);
     device->backend->charge(device, WS_QUEUE_MAIN, -1);
 }
 

@@ -69,20 +69,22 @@ Hook.__index = Hook
 function Hook:spawn()
   local code = ('require("ws.live.hook").serve(%q)'):format(self.path)
   local child, fault = c.spawn { "--no-record", "--quiet", "-e", code }
-  self.child = child or check.fail("cannot start a process for --on-pulse: %s", fault)
-  self.sent, self.offset = 0, 0
+  if not child then
+    check.fail("cannot start a process for --on-pulse: %s", fault)
+  end
+  self.child, self.sent, self.offset = child, 0, 0
 end
 
 ---Fails unless the file gives a function.
 ---@param path string
 ---@return ws.Hook
 function hook.start(path)
-  local chunk, fault = load(watch.keep_code(path) or check.fail("%s: cannot be read", path), "@" .. path, "t")
-  if not chunk then
-    check.fail("%s", fault)
+  if not system.stat(path) then
+    check.fail("%s: there is no such file for --on-pulse", path)
   end
   local self = setmetatable({ path = path, waiting = {}, bytes = 0, warned = {}, files = 0 }, Hook)
   self:spawn()
+  watch.keep_code(path)
   local answer = c.receive(self.child, PATIENCE_S)
   if (answer or "") == "" then
     c.stop(self.child)

@@ -16,33 +16,29 @@ local OWN = {
     help = "from a sweep's end to its row, for pulses up to a fiftieth as wide; a shorter one costs wide pulses S/N",
   },
   { "max_lag_s", "number", above = 0, help = "skip data when more than this is waiting; by default the writer waits" },
-  { "on_end", "function", help = "is given all the candidates when the data end, as `:pulses` would return them" },
 }
+local ON_END = { "on_end", "function", help = "is given all the candidates when the data end, as `:pulses` gives them" }
 
-local options = {}
+live.OPTIONS = {} ---@type ws.Parameter[]
 for _, option in ipairs(declare.find("stream:pulses").options) do
-  options[#options + 1] = option[1] ~= "cache" and option or nil
+  live.OPTIONS[#live.OPTIONS + 1] = option[1] ~= "cache" and option or nil
 end
-lists.append(options, OWN)
+lists.append(live.OPTIONS, OWN)
 
 ---@param stream userdata
----@param given table the options of `:each_pulse`
+---@param given table checked, with defaults
 ---@param keep boolean whether its result will be asked for
 ---@return ws.LiveSearch
 function live.start(stream, given, keep)
-  local shared, own = check.options("stream:each_pulse", options, given), {}
-  for _, name in ipairs(check.names(OWN)) do
-    own[name], shared[name] = shared[name], nil
-  end
-  own.on_end, shared.cache = nil, false
-  return search.start(stream, lists.merge(pulses.options(stream, shared), own), keep)
+  local shared = lists.merge(lists.pick(given, declare.find("stream:pulses").options), { cache = false })
+  return search.start(stream, lists.merge(pulses.options(stream, shared), lists.pick(given, OWN)), keep)
 end
 
 declare.define {
   name = "stream:each_pulse",
   help = "Search as `:pulses` does, but in a `for` loop that gets each believed row as soon as it is final, with a "
     .. "stream of the samples around it. A pipe keeps those only for that turn of the loop, and Ctrl-C ends its data.",
-  options = options,
+  options = lists.append(lists.append({}, live.OPTIONS), { ON_END }),
   returns = "function",
   example = "for row, cutout in obs:clean():dedisperse(plan):each_pulse() do\n"
     .. "  print(row.time_s, row.dm, row.snr, cutout.header.length_s)\nend",

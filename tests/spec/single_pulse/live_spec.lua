@@ -88,6 +88,14 @@ describe("a live search", function()
       end
     end)
 
+    it("finds the same bursts with windows that are shorter than a tile", function()
+      for _, latency_s in ipairs { 0.4, 0.15 } do
+        local rows = each(trials(obs), { latency_s = latency_s })
+        assert.same(rows, each(trials(ws.open(support.piped(path))), { latency_s = latency_s }))
+        assert_bursts(rows, BURSTS)
+      end
+    end)
+
     it("lists a burst of any brightness, band and DM once", function()
       math.randomseed(7)
       local bursts = {}
@@ -123,7 +131,8 @@ describe("a live search", function()
 
   it("finishes its table and its record on a signal", function()
     for _, signal in ipairs { "INT", "TERM" } do
-      local line = "set -m; mkfifo p; %s p --out a & exec 3>p; head -c %d $F >&3; until_rows 3 a.csv; kill -%s $!; wait $!"
+      local line = "set -m; mkfifo p; %s p --out a & exec 3>p; head -c %d $F >&3; until_rows 3 a.csv; "
+        .. "kill -%s $!; wait $!"
       local result, folder = shell(line:format(SEARCH, bytes_to(5.5), signal))
       local rows = support.read_csv(folder .. "a.csv")
       assert.same({ 0, 3 }, { result.status, #rows })
@@ -131,6 +140,12 @@ describe("a live search", function()
       assert.matches('"pipes"', support.read(folder .. "a.run.json"))
       assert.is_false(support.exists(folder .. "a.kept-1.csv"))
     end
+  end)
+
+  it("writes what can be verified", function()
+    local result, folder = shell(SEARCH .. '$F --live --out a && "$0" verify a.run.json')
+    assert.matches("a.run.json: identical", result.stdout)
+    assert_bursts(support.read_csv(folder .. "a.csv"), BURSTS)
   end)
 
   it("ends at a second header, and says so", function()
@@ -165,7 +180,8 @@ describe("a live search", function()
   end)
 
   it("follows a file as it grows", function()
-    local line = "head -c 50 $F >a.fil; %s a.fil --follow --idle-s 600 >rows & tail -c +51 $F | head -c 700001 >>a.fil; "
+    local line = "head -c 50 $F >a.fil; %s a.fil --follow --idle-s 600 >rows & "
+      .. "tail -c +51 $F | head -c 700001 >>a.fil; "
       .. "until_rows 3 rows; tail -c +700052 $F >>a.fil; until_rows 6 rows; kill $!; wait $!; cat rows"
     assert.equal(expected, shell(line:format(SEARCH)).stdout)
   end)
@@ -177,7 +193,8 @@ describe("a live search", function()
         obs:slice({ from_s = span[1], to_s = span[2] }):save(("%s/part%d.%s"):format(parts, i + 8, ending))
       end
       local together = shell(("%s %s/part* --live"):format(SEARCH, parts)).stdout
-      local line = "P=%s; mkdir d; cp $P/part9.* d; %s d --follow --idle-s 600 >rows & until_rows 1 rows; cp $P/part10.* d; "
+      local line = "P=%s; mkdir d; cp $P/part9.* d; %s d --follow --idle-s 600 >rows & until_rows 1 rows; "
+        .. "cp $P/part10.* d; "
         .. '"$0" replay $P/part11.* --speed 20 --to d/part11.%s; until_rows 5 rows; kill $!; wait $!; cat rows'
       local result = shell(line:format(parts, SEARCH, ending))
       assert.equal(together, result.stdout)

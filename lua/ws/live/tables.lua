@@ -1,15 +1,15 @@
--- The live search of `whistler search`: each row is written and flushed when it is final.
+-- A live search that keeps tables: each row is written and flushed when it is final.
 local candidates = require "ws.search.candidates"
 local check = require "ws.check"
 local csv = require "ws.table.csv"
+local declare = require "ws.declare"
 local files = require "ws.files"
+local hook = require "ws.live.hook"
 local lists = require "ws.lists"
 local live = require "ws.live"
 local out_files = require "ws.record.out_files"
 local streams = require "ws.stream"
 local workers = require "ws.c.workers"
-
-local command = {}
 
 ---@param rows table[]
 ---@param names string[]
@@ -73,12 +73,13 @@ local function start_table(path, names, inputs)
 end
 
 ---@param trials userdata
----@param options table those of `:each_pulse`
----@param name? string from --out; without it, the rows that are listed go to standard output
----@param on_pulse? ws.Hook
----@return table candidates
+---@param options table
+---@return table? candidates
 ---@return string? fault what ended the data early
-function command.search(trials, options, name, on_pulse)
+local function search(trials, options)
+  local name = options.out
+  local on_pulse <close> = options.on_pulse and hook.start(options.on_pulse) or nil
+  options.out, options.on_pulse = nil, nil
   local running <close> = live.start(trials, options, true)
   local inputs, names, with_reason = streams.state(trials).inputs, candidates.names(running.opt)
   local listed <close> = start_table(name and name .. ".csv", names, inputs)
@@ -100,4 +101,15 @@ function command.search(trials, options, name, on_pulse)
   return running:result(), running:fault()
 end
 
-return command
+declare.define {
+  name = "stream:live_search",
+  help = "Search as `:each_pulse` does, and write each row as CSV as soon as it is final. Return all the candidates, "
+    .. "and what ended the data if that was a fault.",
+  options = lists.append(lists.append({}, live.OPTIONS), {
+    { "out", "path", help = "add to NAME.csv and NAME.rejected.csv, and not to standard output" },
+    { "on_pulse", "path", help = "a Lua file that returns a function, which is given each row and its cut-out" },
+  }),
+  returns = "candidates",
+  example = 'found = obs:clean():dedisperse(plan):live_search{out = "live", latency_s = 2}',
+  run = search,
+}
