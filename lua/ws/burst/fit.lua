@@ -106,8 +106,9 @@ local readers = {} ---@type {stream: userdata, key: string, reader: userdata}[] 
 
 ---@param stream userdata
 ---@param cleaning table|false
+---@param windows? string[] weights that are known already
 ---@return userdata reader which remembers the masks that it has found
-function fits.reader(stream, cleaning)
+function fits.reader(stream, cleaning, windows)
   local key = streams.key(stream) .. format.literal(cleaning)
   local kept = lists.find(readers, function(one)
     return one.key == key
@@ -118,6 +119,9 @@ function fits.reader(stream, cleaning)
     kept = { key = key, reader = c.reader(cleaning and data:clean(lists.copy(cleaning)) or data) }
     table.insert(readers, 1, kept)
     readers[KEPT_READERS + 1] = nil
+  end
+  for _, window in ipairs(windows or {}) do
+    c.learn(kept.reader, window)
   end
   return kept.reader
 end
@@ -211,10 +215,7 @@ end
 ---@param opt table
 ---@return (ws.BurstFit|string)[]
 function fits.measure_many(stream, jobs, windows, opt)
-  local reader, results, ahead = fits.reader(stream, fits.cleaning(stream, jobs[1].guess, opt)), {}, 0
-  for _, window in ipairs(windows) do
-    c.learn(reader, window)
-  end
+  local reader, results, ahead = fits.reader(stream, fits.cleaning(stream, jobs[1].guess, opt), windows), {}, 0
   local requests = lists.map(lists.map(jobs, "guess"), request_of, opt)
   for i, job in ipairs(jobs) do
     ahead = ahead > 1 and ahead - 1 or c.foresee(reader, table.move(requests, i, #requests, 1, {}))

@@ -52,9 +52,9 @@ end
 local function dm(b)
   local fitted = words.measured(b.dm, b.dm_error)
   if not (b.dm_error and b.structure_dm) then
-    return fitted .. (b.dm_error and ", or less if it drifts" or ", as given")
+    return fitted .. (b.dm_error and " by S/N; less if it drifts" or ", as given")
   end
-  return ("%s; %s by structure"):format(fitted, words.measured(b.structure_dm, b.structure_dm_error))
+  return ("%s by S/N; %s by structure"):format(fitted, words.measured(b.structure_dm, b.structure_dm_error))
 end
 
 ---@param b table

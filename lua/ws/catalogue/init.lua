@@ -25,6 +25,7 @@ local COPIED = { "id", "beam", "group_id", "file", "file_time_s" }
 ---@field stream? userdata
 ---@field guess? table
 ---@field fit? ws.BurstFit
+---@field windows? string[] weights along its sweep, which spare its figure the cleaning
 ---@field error? string
 ---@field waiting_time_s? number
 ---@field moment_s? number

@@ -118,9 +118,10 @@ end
 ---@return any[]
 function overview.each(entries, rows, draw)
   local tasks = lists.map(rows, function(row)
-    return { entries[row].stream, entries[row].fit, row }
+    return { entries[row].stream, entries[row].fit, row, windows = entries[row].windows }
   end)
   return (ws.map(tasks, function(task)
+    require("ws.burst.fit").reader(task[1], task[2].cleaning, task.windows)
     return draw(table.unpack(task))
   end, { device = "cpu", on_failure = "raise" }))
 end

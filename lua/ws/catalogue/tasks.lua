@@ -110,6 +110,7 @@ return function(entries, by_stream, opt)
   for t, task in ipairs(tasks) do
     for i, job in ipairs(task.jobs) do
       local result, entry = faults[t] or results[t][i], entries[job.candidate]
+      entry.windows = task.windows
       entry.fit, entry.error = type(result) == "table" and result or nil, type(result) == "string" and result or nil
     end
   end
