@@ -90,12 +90,13 @@ def varying(random, nsamp, freqs, period, duty, snr, dm=0.0, sigma=1.0, on=None)
     return (energies / energies.mean())[turn] * pulsar(nsamp, freqs, period, duty, snr, dm)
 
 
-def test_a_bright_pulsars_changes_bury_no_other(tmp_path):
-    nsamp, periods = 1 << 17, [0.4171, 0.2633]
+@pytest.mark.parametrize("faint", [0.2633, pytest.param(0.4171 / 5.0005, marks=slow)])
+def test_a_bright_pulsars_changes_bury_no_other(tmp_path, faint):
+    nsamp, periods = 1 << 17, [0.4171, faint]
     data = noise(7, nsamp, BAND) + varying(
         np.random.default_rng(7), nsamp, BAND, periods[0], 0.03, 400, dm=70
     )
-    data += pulsar(nsamp, BAND, periods[1], 0.05, 15, dm=90)
+    data += pulsar(nsamp, BAND, periods[1], 0.05, 15 if faint > 0.1 else 25, dm=90)
     data += 0.1 * np.sin(2 * np.pi * 50 * np.arange(nsamp) * TSAMP)[:, None]  # which gaps give sidebands
     listed = search(tmp_path, data, BAND)[0]
     assert_periods(listed, periods, nsamp)

@@ -20,9 +20,21 @@ local SAME_TURNS = 0.25 -- over the data, between two frequencies
 local MOST_RATIO = 16
 local ORBIT_SHIFT = 3e-4 -- of a frequency
 local CLEARLY_BETTER = 1.3 -- in S/N
+local CLEAR_SNR = 12
 local TONE_DUTY = 0.2
 local MOST_CHECKED = 64
 local MOST_ROWS = 1000 -- gaps would give a forest of tones more sidebands than can be checked
+
+---Two clear pulses whose periods are far apart are two sources, even if those are in a whole ratio: what one leaves at
+---such a harmonic is wide or faint.
+---@param a table
+---@param b table
+---@return boolean
+local function are_distinct(a, b)
+  return math.max(a.freq_hz / b.freq_hz, b.freq_hz / a.freq_hz) > 2.5
+    and math.min(a.search_snr, b.search_snr) > CLEAR_SNR
+    and math.max(a.found.duty_cycle, b.found.duty_cycle) < TONE_DUTY / 2
+end
 
 ---The whole number of one row's turns in each of the other's, if there is one.
 ---@param a table
@@ -33,7 +45,7 @@ local function ratio_of(a, b, h)
   local high, low = math.max(a.freq_hz, b.freq_hz), math.min(a.freq_hz, b.freq_hz)
   local n = math.floor(high / low + 0.5)
   local slack = n > 1 and math.min(SAME_TURNS, n * math.max(a.duty_cycle, b.duty_cycle)) or SAME_TURNS
-  return n <= MOST_RATIO and math.abs(high - n * low) * h.length_s < slack and n or nil
+  return n <= MOST_RATIO and math.abs(high - n * low) * h.length_s < slack and not are_distinct(a, b) and n or nil
 end
 
 ---@param a table
@@ -141,10 +153,22 @@ end
 ---@return boolean
 local function is_left_of(pulsar, row, h)
   local harmonic = math.max(math.floor(row.freq_hz / pulsar.freq_hz + 0.5), 1)
-  local beside = harmonic * pulsar.found.duty_cycle < 2
+  local beside = harmonic * pulsar.found.duty_cycle < 2 and not are_distinct(row, pulsar)
     and math.abs(harmonic * pulsar.freq_hz / row.freq_hz - 1) < ORBIT_SHIFT
   return row.snr < pulsar.snr and (ratio_of(row, pulsar, h) or beside)
     and (share_dm(row, pulsar, h) or row.reason ~= "")
+end
+
+---Gaps that keep step with another source can blank it too.
+---@param pulsar table
+---@param row table
+---@param h table
+---@return boolean
+local function takes_with_it(pulsar, row, h)
+  local high, low = math.max(row.freq_hz, pulsar.freq_hz), math.min(row.freq_hz, pulsar.freq_hz)
+  local n = math.floor(high / low + 0.5)
+  return math.abs(high - n * low) * h.length_s < SAME_TURNS
+    and (n == 1 or are_distinct(row, pulsar) and row.search_snr > 4 * row.found.flicker)
 end
 
 ---@param rows table[] so far; they gain what is new or better
@@ -176,7 +200,7 @@ local function merge(rows, again, blanked, h)
     ::next_row::
   end
   for _, old in ipairs(old_rows) do
-    local in_step = lists.find(blanked, function(pulsar) return ratio_of(old, pulsar, h) == 1 end)
+    local in_step = lists.find(blanked, takes_with_it, old, h)
     gone[#gone + 1] = old.reason == "" and not seen[old] and not in_step and old or nil
   end
   return new, gone
