@@ -26,14 +26,6 @@ static int new_reader(lua_State *L) {
     return 1;
 }
 
-/* Cleaning a window or two is not worth starting a GPU for. */
-static ws_run run_for(lua_State *L, const ws_stream *stream) {
-    const ws_stream *samples = stream->unweighted ? stream->unweighted : stream;
-    ws_run run = *ws_stream_run(L, samples);
-    if (!samples->heavy) run.device = ws_session_device(L, "cpu");
-    return run;
-}
-
 static void set_if_known(lua_State *L, const char *key, double value) {
     if (isfinite(value)) ws_set_number(L, key, value);
 }
@@ -108,7 +100,7 @@ static int foresee(lua_State *L) {
     int count = 0;
     for (; count < WS_BURSTS_AHEAD && lua_rawgeti(L, 2, count + 1) == LUA_TTABLE; lua_pop(L, 1))
         guesses[count++] = get_guess(L, -1);
-    const ws_run run = run_for(L, reader->stream);
+    const ws_run run = ws_cut_out_run(L, reader->stream);
     lua_pushinteger(L, ws_burst_foresee(reader, guesses, count, &run));
     return 1;
 }
@@ -120,7 +112,7 @@ static int window(lua_State *L) {
     const ws_range present = ws_weighted_range(reader->stream);
     const int64_t sample = present.first + luaL_checkinteger(L, 2);
     if (!reader->stream->unweighted || sample < present.first || sample >= present.end) return 0;
-    const ws_run run = run_for(L, reader->stream);
+    const ws_run run = ws_cut_out_run(L, reader->stream);
     ws_error err;
     if (!ws_weights_find(&reader->weights, reader->stream, (ws_range){sample, sample + 1}, &run, &err))
         return ws_raise(L, &err);
@@ -150,7 +142,7 @@ static int measure(lua_State *L) {
     }
     ws_burst_guess guess = get_guess(L, 2);
     guess.others = others, guess.nothers = nothers;
-    const ws_run run = run_for(L, reader->stream);
+    const ws_run run = ws_cut_out_run(L, reader->stream);
     ws_burst burst = {0};
     ws_error err;
     if (!ws_burst_measure(&burst, reader, &guess, &run, &err)) return ws_raise(L, &err);
@@ -161,7 +153,7 @@ static int measure(lua_State *L) {
 
 static bool read_track(ws_dynspec *cut, lua_State *L, const ws_dynspec_request *request, ws_error *err) {
     ws_burst_reader *reader = luaL_checkudata(L, 1, READER);
-    const ws_run run = run_for(L, reader->stream);
+    const ws_run run = ws_cut_out_run(L, reader->stream);
     const bool spared = ws_get_boolean(L, 2, "spared");
     return ws_burst_read(cut, reader, request, request->skip_first, spared ? request->skip_end : 0, &run,
                          err);

@@ -126,7 +126,8 @@ static int cut_out(lua_State *L) {
     ws_dynspec *cut = ws_new_object(L, CUT, sizeof *cut);
     lua_toclose(L, -1);
     ws_error err;
-    if (!ws_dynspec_read(cut, stream, &request, ws_stream_run(L, stream), &err)) return ws_raise(L, &err);
+    const ws_run run = ws_cut_out_run(L, stream);
+    if (!ws_dynspec_read(cut, stream, &request, &run, &err)) return ws_raise(L, &err);
     double *freqs_mhz = lua_newuserdatauv(L, cut->rows * sizeof *freqs_mhz, 0);
     for (int r = 0; r < cut->rows; r++)
         freqs_mhz[r] = cut->row[r].freq_mhz;

@@ -50,6 +50,13 @@ const ws_run *ws_stream_run(lua_State *L, const ws_stream *stream) {
     return ws_session_run(L);
 }
 
+ws_run ws_cut_out_run(lua_State *L, const ws_stream *stream) {
+    const ws_stream *samples = stream->unweighted ? stream->unweighted : stream;
+    ws_run run = *ws_stream_run(L, samples);
+    if (!samples->heavy) run.device = ws_session_device(L, "cpu");
+    return run;
+}
+
 static int release(lua_State *L) {
     ws_stream **stream = luaL_checkudata(L, 1, STREAM);
     ws_stream_release(*stream);

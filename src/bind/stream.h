@@ -13,3 +13,5 @@ ws_stream **ws_new_stream(lua_State *L);
 
 /* The run for reading `stream`. It opens the user's device only if a stage computes there. */
 const ws_run *ws_stream_run(lua_State *L, const ws_stream *stream);
+/* The same for a short stretch: cleaning a window or two is not worth starting a GPU for. */
+ws_run ws_cut_out_run(lua_State *L, const ws_stream *stream);

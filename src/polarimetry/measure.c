@@ -14,6 +14,9 @@
 #define PART_COST 9 /* in chi squared: what a further position angle must gain */
 #define OTHER_PULSE_SIGMA 4
 #define LEAST_SNR 3
+#define FURTHER 4 /* times the usual reach */
+#define FURTHER_STEPS 8
+#define ALIAS_SHARE 0.4 /* of I's S/N: an alias has less */
 #define DEGREES (180 / M_PI)
 
 enum { STOKES_I, STOKES_Q, STOKES_U, STOKES_V };
@@ -303,21 +306,29 @@ static bool detect(polarimeter *self, double reach, double *rm, bool *seen, ws_e
     return true;
 }
 
-/* A bright pulse whose RM is out of reach has aliases within it, which fit badly. Channels keep some L at
+/* A pulse whose RM is out of reach shows no L within it, or only that of an alias. Channels keep some L at
  * four times the reach, in a pattern that tells the true RM from those. */
-static bool look_further(polarimeter *self, double reach, double *rm, ws_error *err) {
+static bool look_further(polarimeter *self, double reach, double snr, double *rm, bool *seen, ws_error *err) {
     allow_for_channels(self, *rm);
-    if (ws_faraday_misfit(&self->data, *rm) == 1) return true;
-    double most = ws_faraday_power(&self->data, *rm);
-    for (int times = 2; times <= 4; times++) {
+    const double first = ws_faraday_power(&self->data, *rm);
+    if (*seen && ws_faraday_misfit(&self->data, *rm) == 1 && sqrt(first) > ALIAS_SHARE * snr) return true;
+    double most = 0, best = 0;
+    for (int step = 0; step < FURTHER_STEPS; step++) {
+        const double far = reach * pow(FURTHER, (step + 1.0) / FURTHER_STEPS);
         double tried = 0;
-        allow_for_channels(self, (times - 0.5) * reach - self->pulse->removed_rm);
-        if (!ws_faraday_search(&self->data, times * reach, &tried, err)) return false;
+        allow_for_channels(self, far / pow(FURTHER, 0.5 / FURTHER_STEPS) - self->pulse->removed_rm);
+        if (!ws_faraday_search(&self->data, far, &tried, err)) return false;
         allow_for_channels(self, tried);
         tried = ws_faraday_refine(&self->data, tried).rm;
         const double power = ws_faraday_power(&self->data, tried);
-        if (power > most + 25 * pow(ws_faraday_misfit(&self->data, tried), 2)) most = power, *rm = tried;
+        if (power > most) most = power, best = tried;
     }
+    allow_for_channels(self, best);
+    const double widened = pow(ws_faraday_misfit(&self->data, best), 2);
+    if (*seen ? most > first + 9 * widened
+              : ws_faraday_log_chance(&self->data, most / widened, FURTHER * reach) < log(FALSE_ALARMS / 10))
+        *rm = best, *seen = true;
+    allow_for_channels(self, *seen ? *rm : -self->pulse->removed_rm);
     return true;
 }
 
@@ -372,13 +383,24 @@ static void report_linear(const polarimeter *self, ws_faraday_fit fit, bool seen
     found->pa_error_deg = DEGREES * misfit * hypot(linear.sigma / cabs(vector) / 2, fit.pivot_m2 * fit.error);
 }
 
+/* Of I, without the interference that a stream in Jy still holds. */
+static double quiet_sigma(const polarimeter *self, int c) {
+    const float *row = row_of(self->pulse, STOKES_I, c);
+    for (int t = 0; t < self->pulse->ncolumns; t++)
+        self->series[t] = self->is_off[t] ? row[t] : NAN;
+    const double sigma = ws_robust_moments(self->series, self->pulse->ncolumns).sigma;
+    return sigma > 0 ? sigma : sqrt(self->channels[c].variance[STOKES_I]) / self->channels[c].gain;
+}
+
 static void report_others(const polarimeter *self, ws_polarised *found) {
     const total whole = total_of(self, STOKES_I, false), circular = total_of(self, STOKES_V, false);
     found->circular_fraction = circular.sum / whole.sum;
     found->circular_fraction_error = found->polarisation_misfit * ratio_error(circular, whole);
     double sum = 0, weight = 0;
-    for (const channel *at = self->channels; at < self->channels + self->pulse->nchan; at++)
-        if (at->gain) sum += at->model / at->gain, weight += at->model / sqrt(at->variance[STOKES_I]);
+    for (int c = 0; c < self->pulse->nchan; c++) {
+        const channel *at = self->channels + c;
+        if (at->gain) sum += at->model / at->gain, weight += at->model / at->gain / quiet_sigma(self, c);
+    }
     found->noise = sum / weight;
 }
 
@@ -450,7 +472,9 @@ static bool measure(polarimeter *self, ws_polarised *found, const ws_polarised_v
     bool seen;
     if (!searched) allow_for_channels(self, fit.rm);
     if (!detect(self, reach, &fit.rm, &seen, err)) return false;
-    if (seen && searched && isnan(pulse->max_rm) && !look_further(self, reach, &fit.rm, err)) return false;
+    const double snr = whole.sum / whole.sigma;
+    if (searched && isnan(pulse->max_rm) && !look_further(self, reach, snr, &fit.rm, &seen, err))
+        return false;
     if (seen) {
         allow_for_channels(self, fit.rm);
         split_by_angle(self, fit.rm, ws_faraday_misfit(&self->data, fit.rm));

@@ -312,6 +312,39 @@ def test_a_bright_burst_is_not_given_an_alias_of_its_rm(tmp_path):
     assert not (abs(values - truths) > 5 * errors)[:, 0].any()
 
 
+def test_an_rm_beyond_the_usual_reach_is_not_taken_for_no_polarisation(tmp_path):
+    truths, values, errors = injected(tmp_path, 8, 120, 0.8, flat, 14000)
+    assert (abs(truths[:, 0]) > 8000).sum() >= 2
+    assert (abs(values - truths) < 5 * errors)[:, [0, 2]].all()
+
+
+@pytest.mark.parametrize("where", ["on its track", "across the band"])
+def test_polarised_interference_changes_neither_polarisation_nor_fluence(tmp_path, where):
+    scope = Telescope(11)
+    times, values = scope.record(3, lambda t: 0 * t)
+    values += 2 * pulse(times, scope.FREQS, 1, 0.004, 300)[:, None] * scope.see(waves_of(scope.FREQS, 500), 0)
+    interference = scope.see(waves_of(scope.FREQS, 0, linear=0.7, circular=0.6), 0)
+    if where == "on its track":
+        crossed = pulse(times, scope.FREQS, 1, 0.004, 300)[:, 40] > 0.1
+        values[crossed, :, 40:42] += 20 * interference[:, 40:42]
+    else:
+        values[abs(times - 1.12) < 0.001] += 8 * interference
+    keys = scope.keys | {"FD_MODE": "CPA"}
+    write_psrfits(tmp_path / "obs.sf", values, scope.FREQS, scope.TSAMP, **keys)
+    diode = scope.record(3, lambda t: t % 0.09 < 0.045)[1]
+    write_psrfits(tmp_path / "cal.sf", diode, scope.FREQS, scope.TSAMP, **keys)
+    (found,) = whistler(
+        tmp_path,
+        f"""iquv = ws.open "obs.sf":calibrate{{diode = ws.open "cal.sf", diode_jy = 3}}
+        b = ws.burst(iquv, {{time_s = 1, dm = 300, width_s = 0.004}})
+        {printing([*FIELDS, "fluence_jy_ms", "polarisation_misfit"])}""",
+    )
+    assert found[0] == pytest.approx(500, abs=6)
+    assert found[2:4] == pytest.approx([0.7, -0.3], abs=0.06)
+    assert found[4] == pytest.approx(2 * 4 * 1.0645, rel=0.06)
+    assert found[5] < 1.3
+
+
 @slow
 def test_an_unpolarised_burst_has_no_rm(tmp_path):
     _, values, _ = injected(tmp_path, int(os.environ.get("BURST_TRIALS", "30")), 50, 0, flat, 0)

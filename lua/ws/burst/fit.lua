@@ -201,7 +201,7 @@ function fits.measure(stream, guess, others, opt)
   local cleaning = fits.cleaning(stream, guess, opt)
   local values, model = c.measure(fits.reader(stream, cleaning), request_of(guess, opt), close)
   opt = lists.merge({}, opt)
-  polarised.complete(stream, values, opt)
+  polarised.complete(stream, values, opt, cleaning)
   add_fluxes(values, opt)
   add_times(values, h, opt)
   values.unsmeared = values.unsmeared or opt.unsmeared or false

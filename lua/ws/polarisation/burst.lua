@@ -17,6 +17,7 @@ local OFF_COLUMNS = 100 -- at least, on each side
 ---@field dispersion_constant? number
 ---@field freq_lo_mhz number
 ---@field freq_hi_mhz number
+---@field cleaning? table|false the options of :clean to read it through
 ---@field rm_rad_m2? number as given by the user
 ---@field max_rm_rad_m2? number
 
@@ -27,6 +28,13 @@ local OFF_COLUMNS = 100 -- at least, on each side
 function bursts.place(b, opt)
   local place = lists.pick(b, { "from_s", "to_s", "dm", "dispersion_constant", "freq_lo_mhz", "freq_hi_mhz" })
   return lists.merge(place, lists.pick(opt, measures.OPTIONS))
+end
+
+---@param stream any
+---@param place ws.PolarisedBurst
+---@return userdata
+function bursts.cleaned(stream, place)
+  return place.cleaning and stream:clean(lists.copy(place.cleaning)) or stream
 end
 
 ---@param stream userdata
@@ -44,7 +52,7 @@ function bursts.measure(stream, place, with_views)
   local side = near + OFF_COLUMNS
   local cut = { first = math.floor(middle - (side + on / 2) * bin + 0.5), bin = bin, columns = on + 2 * side }
   cut.dm, cut.dispersion_constant = place.dm, place.dispersion_constant
-  local cube, request = c.cut(stream, cut)
+  local cube, request = c.cut(bursts.cleaned(stream, place), cut)
   request.roles, request.views, request.removed_rm = {}, with_views, measures.removed_rm(stream)
   request.freq_lo_mhz, request.freq_hi_mhz = place.freq_lo_mhz, place.freq_hi_mhz
   for i = 1, cut.columns do
@@ -77,14 +85,22 @@ end
 ---@param stream userdata
 ---@param b table
 ---@param opt table
-function bursts.complete(stream, b, opt)
+---@param cleaning table|false that of the fit
+function bursts.complete(stream, b, opt, cleaning)
   local place, calibrated, values = bursts.place(b, opt), not opt.sefd_jy and bursts.in_jansky(stream), {}
+  -- The zero-DM signal would come off I alone, with some of the burst, and so raise the fractions.
+  place.cleaning = cleaning and lists.merge(lists.copy(cleaning), { common = false })
   if measures.wanted(stream) then
     values, b.polarised = bursts.measure(stream, place), place
+    if b.spared and not values.linear_fraction then
+      place.cleaning = false -- all of it was masked, for being so bright
+      values = bursts.measure(stream, place)
+    end
     lists.merge(b, lists.pick(values, measures.FIELDS))
   end
   if calibrated then
-    local noise = (calibrated == stream and values or bursts.measure(calibrated, place)).noise
+    local same = calibrated == stream and not place.cleaning
+    local noise = (same and values or bursts.measure(calibrated, bursts.place(b, { rm_rad_m2 = 0 }))).noise
     opt.sefd_jy = noise and noise * math.sqrt(opt.npol)
   end
 end

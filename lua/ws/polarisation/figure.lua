@@ -1,5 +1,6 @@
 -- The figure of a polarised pulse: its position angle, its I, L and V, and its waterfall; and beside those the
 -- Faraday spectrum, and Q and U across the band.
+local bursts = require "ws.polarisation.burst"
 local dynspec = require "ws.plot.dynspec"
 local figure = require "ws.plot.figure"
 local lists = require "ws.lists"
@@ -113,11 +114,11 @@ end
 ---@return ws.Figure
 function figures.burst(stream, b, opt)
   local h, place = streams.values(stream), b.polarised
-  local v, views = require("ws.polarisation.burst").measure(stream, place, true)
+  local v, views = bursts.measure(stream, place, true)
   local request, window_s = views.cut, math.max(place.to_s - place.from_s, h.tsamp_s)
   local shown = math.ceil(window_s / h.tsamp_s / request.bin)
   request.skip_first, request.skip_end = request.columns // 2 - shown, request.columns // 2 + shown
-  local cut <close>, info = reader.read(stream, request)
+  local cut <close>, info = reader.read(bursts.cleaned(stream, place), request)
   local unit, unit_s = "ms", 1e-3
   if window_s < 2e-4 or window_s > 1 then
     unit, unit_s = window_s > 1 and "s" or "µs", window_s > 1 and 1 or 1e-6
