@@ -73,6 +73,7 @@ static void push_burst(lua_State *L, const ws_burst *burst) {
     WS_SET(burst, neighbours);
     WS_SET(burst, unsmeared);
     WS_SET(burst, spared);
+    WS_SET(burst, crossed);
     lua_createtable(L, burst->count, 0);
     for (int k = 0; k < burst->count; k++) {
         push_part(L, burst->parts + k);

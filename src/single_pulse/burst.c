@@ -23,6 +23,7 @@
 typedef struct {
     ws_burst_reader *reader;
     ws_burst_guess wanted; /* the guess, once it has a width */
+    const ws_burst_guess *given;
     ws_dynspec cut;
     ws_burst_bands bands;
     ws_burst_data data;
@@ -66,7 +67,7 @@ static double offset_from(const ws_burst_model *model, int k, ws_burst_place tra
 }
 
 static bool is_anothers(const analysis *a, int k) {
-    const double own = fabs(offset_from(&a->model, k, wanted_place(a)));
+    const double own = fabs(offset_from(&a->model, k, place_of(a, a->given->time_s, a->given->dm, 0)));
     for (const ws_burst_other *other = a->wanted.others;
          other && other < a->wanted.others + a->wanted.nothers; other++) {
         const double theirs = fabs(offset_from(&a->model, k, place_of(a, other->time_s, other->dm, 0)));
@@ -222,15 +223,21 @@ static bool fit(analysis *a, const ws_burst_place *place, const ws_run *run, ws_
     }
 }
 
+/* Whether a mask lies across the burst's track, between those frequencies. */
+static bool is_crossed(const analysis *a, const ws_burst *burst, double lo_mhz, double hi_mhz) {
+    const int column = (int)WS_CLAMP((burst->from_s + burst->to_s - 2 * a->cut.first_s) / (2 * a->cut.step_s),
+                                     0, a->cut.columns - 1);
+    for (int r = 0; a->reader->stream->unweighted && r < a->cut.rows; r++)
+        if (isnan(ws_dynspec_values(&a->cut, r)[column]) && a->cut.row[r].absent_share < 1 &&
+            a->cut.row[r].freq_mhz >= lo_mhz && a->cut.row[r].freq_mhz <= hi_mhz)
+            return true;
+    return false;
+}
+
 /* Whether the burst is so bright that cleaning may have masked part of it. */
 static bool may_be_masked(const analysis *a, const ws_burst *burst) {
     const double rows = (burst->freq_hi_mhz - burst->freq_lo_mhz) / a->cut.row_width_mhz;
-    const int column = (int)WS_CLAMP((burst->from_s + burst->to_s - 2 * a->cut.first_s) / (2 * a->cut.step_s),
-                                     0, a->cut.columns - 1);
-    if (!a->reader->stream->unweighted || burst->whole.snr < SPARED_SNR * sqrt(rows)) return false;
-    for (int r = 0; r < a->cut.rows; r++)
-        if (isnan(ws_dynspec_values(&a->cut, r)[column]) && a->cut.row[r].absent_share < 1) return true;
-    return false;
+    return burst->whole.snr >= SPARED_SNR * sqrt(rows) && is_crossed(a, burst, 0, INFINITY);
 }
 
 /* Reads again for as long as the burst turns out to be much wider, finer or brighter than the cut-out suits.
@@ -254,7 +261,9 @@ static bool settle(analysis *a, ws_burst *burst, const ws_run *run, ws_error *er
         if (!fit(a, &place, run, err)) return false;
         if (!a->found) return true;
         ws_burst_outline(&a->data, &a->model, burst);
+        const double band_mhz = burst->freq_hi_mhz - burst->freq_lo_mhz;
         burst->spared = view.spared;
+        burst->crossed = is_crossed(a, burst, burst->freq_lo_mhz - band_mhz, burst->freq_hi_mhz + band_mhz);
         /* What was masked only added to the burst if its shape is the same. Otherwise it was interference. */
         const bool spoilt =
             view.spared && (a->model.count > masked_count || fabs(burst->width_s / masked_width_s - 1) > 0.1);
@@ -289,7 +298,7 @@ static bool is_a_burst(const analysis *a, const ws_burst_guess *guess, const ws_
 
 bool ws_burst_measure(ws_burst *burst, ws_burst_reader *reader, const ws_burst_guess *guess,
                       const ws_run *run, ws_error *err) {
-    analysis a = {reader, .wanted = *guess};
+    analysis a = {reader, .wanted = *guess, .given = guess};
     const bool ok = settle(&a, burst, run, err) && is_a_burst(&a, guess, burst, err) &&
                     ws_burst_report(&a.data, &a.model, &a.rival, burst, err);
     burst->unsmeared = a.model.smearing < a.smearing;

@@ -86,6 +86,12 @@ static bool search(const ws_dynspec *cut, const ws_burst_guess *guess, reach wit
 
 static reach reach_in(const ws_burst_guess *guess, double step_s) {
     reach within = reach_for(guess->width_s / step_s, step_s);
+    /* With no width to keep it close, the search would go on to a brighter candidate's burst. */
+    for (int i = 0; guess->width_s == 0 && i < guess->nothers; i++) {
+        const double apart = fabs(guess->others[i].time_s - guess->time_s) / step_s;
+        if (apart >= 1 && apart < 2 * within.time)
+            within.time = within.sweep = within.max_width = (int)fmax(apart / 2, 8);
+    }
     if (guess->dm_fixed) within.sweep = 0;
     return within;
 }

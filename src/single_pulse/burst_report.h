@@ -30,6 +30,7 @@ typedef struct {
     double misfit;  /* factor by which red noise and a poor fit have widened the errors */
     bool unsmeared; /* narrower than its channels should smear it */
     bool spared;    /* so bright that masks on its track were lifted */
+    bool crossed;   /* a mask lies across its track, in or near its band */
 
     /* For ws_burst_draw: the model, the columns that it is in, and its sub-bands. */
     ws_burst_model model;

@@ -188,6 +188,46 @@ local function request_of(guess, opt)
   return lists.merge(lists.pick(opt, { "dispersion_constant", "unsmeared" }), guess)
 end
 
+---@param b table
+---@param h table
+---@return boolean
+local function is_narrow(b, h)
+  return 3 * (b.freq_hi_mhz - b.freq_lo_mhz) < h.freq_hi_mhz - h.freq_lo_mhz
+end
+
+---Whether a fit through fewer masks has only added to the same shape; or is of one swept pulse, if nothing was seen.
+---@param b table
+---@param before? table
+---@return boolean
+local function is_restored(b, before)
+  if not before then
+    return #b.parts == 1 and b.misfit < 1.1 and b.dm > 10 * (b.dm_error or 0)
+  end
+  local simple = #b.parts + b.neighbours <= #before.parts + before.neighbours and b.misfit < 1.1 * before.misfit
+  return simple and b.snr > before.snr and math.abs(b.width_s / before.width_s - 1) < 0.1 + 3 / before.snr
+end
+
+---Cleaning can take the core of a narrow-band burst for a packet, so that is also tried without the step that finds
+---packets.
+---@param stream userdata
+---@param cleaning table|false
+---@param request table
+---@param others table[]
+---@return ws.BurstFit
+local function best_fit(stream, cleaning, request, others)
+  local h = streams.values(stream)
+  local ok, b, model = pcall(c.measure, fits.reader(stream, cleaning), request, others)
+  local doubted = ok and b.crossed and is_narrow(b, h) or not ok and tostring(b):find(NOT_A_BURST[1], 1, true)
+  if doubted and cleaning and cleaning.common then
+    local gentler = lists.merge(lists.copy(cleaning), { common = false })
+    local found, again, its_model = pcall(c.measure, fits.reader(stream, gentler), request, others)
+    if found and is_narrow(again, h) and is_restored(again, ok and b or nil) then
+      return { values = again, model = its_model, cleaning = gentler }
+    end
+  end
+  return ok and { values = b, model = model, cleaning = cleaning } or error(b, 0)
+end
+
 ---@param stream userdata with channels
 ---@param guess table
 ---@param others table[] guesses
@@ -198,14 +238,14 @@ function fits.measure(stream, guess, others, opt)
   for _, other in ipairs(others) do
     close[#close + 1] = are_close(guess, other, h) and other or nil
   end
-  local cleaning = fits.cleaning(stream, guess, opt)
-  local values, model = c.measure(fits.reader(stream, cleaning), request_of(guess, opt), close)
+  local fit = best_fit(stream, fits.cleaning(stream, guess, opt), request_of(guess, opt), close)
+  local values = fit.values
   opt = lists.merge({}, opt)
-  polarised.complete(stream, values, opt, cleaning)
+  polarised.complete(stream, values, opt, fit.cleaning)
   add_fluxes(values, opt)
   add_times(values, h, opt)
   values.unsmeared = values.unsmeared or opt.unsmeared or false
-  return { values = values, model = model, cleaning = cleaning }
+  return fit
 end
 
 ---The same for many that are cleaned alike. A candidate that is no burst gives the reason in place of a fit.

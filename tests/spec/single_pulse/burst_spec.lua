@@ -132,6 +132,18 @@ describe("ws.burst", function()
     assert.is_true(bare.fluence_jy_ms > clean.fluence_jy_ms + 3 * burst.fluence_error_jy_ms)
   end)
 
+  it("keeps the core of a narrow-band burst, which cleaning can take for a packet", function()
+    local pulses = {}
+    for i = 1, 8 do
+      pulses[i] = { time_s = 0.5 * i, dm = 300, width_s = 0.003, snr = 40, centre_mhz = 1280 + 21 * i, bandwidth_mhz = 18 }
+    end
+    local obs = ws.simulate { length_s = 5, nchan = 128, tsamp_s = 2.5e-4, pulses = pulses }
+    for _, pulse in ipairs(pulses) do
+      local bare = ws.burst(obs, pulse, { clean = false }).snr
+      assert.near(bare, ws.burst(obs, pulse).snr, 0.05 * bare)
+    end
+  end)
+
   it("keeps the brightest scintles, which cleaning would mask", function()
     local bright = { time_s = 1, dm = 100, width_s = 0.002, snr = 1500, scintle_mhz = 0.5 }
     local obs = ws.simulate { length_s = 2, pulses = { bright } }

@@ -67,6 +67,11 @@ describe("ws.measure", function()
     assert.matches("3 candidates not measured", said[1])
   end)
 
+  it("gives a candidate that has no width its own burst, and not a brighter one nearby", function()
+    local list = { { time_s = 2.4, dm = 100 }, { time_s = 2.416, dm = 100 } }
+    assert_times(ws.measure(ws.open(recording()), list), { BURSTS[2], BURSTS[3] })
+  end)
+
   it("shares overlapping pulses between their candidates, or gives one candidate both", function()
     local pair = { BURSTS[2], fixtures.with(BURSTS[2], { time_s = 2.405 }) }
     local obs = ws.open(recording { bursts = pair })
