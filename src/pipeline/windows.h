@@ -28,14 +28,15 @@ static inline ws_windows ws_windows_for(const ws_header *header, double window_s
     return (ws_windows){header->nsamp, 1 << shift, shift - CELLS_SHIFT, 0};
 }
 
-/* The longest windows within `most_s`, or else the shortest that there are. Each also looks back, at least
- * over the one before, since so short a mean would take much of a wide pulse with it. */
+/* The longest windows within `most_s`, or else the shortest that there are. Each also looks back, since so
+ * short a mean would take much of a wide pulse with it, and so short a stretch hides what is lasting
+ * interference. */
 static inline ws_windows ws_windows_within(ws_windows windows, const ws_header *header, double most_s) {
-    enum { SHORTEST = 128, LEAST_EXTENT = 2048 };
+    enum { SHORTEST = 128, LEAST_EXTENT = 2048, IN_EXTENT = 4 };
     int extent = windows.length;
     while (windows.length > SHORTEST && windows.length * header->tsamp_s > most_s)
         windows.length /= 2;
-    while (extent > WS_MAX(2 * windows.length, LEAST_EXTENT))
+    while (extent > WS_MAX(IN_EXTENT * windows.length, LEAST_EXTENT))
         extent /= 2, windows.cell_shift--;
     windows.lookback = extent - windows.length;
     return windows;
