@@ -19,6 +19,7 @@
 #define AHEAD_BYTES ((size_t)384 << 20)
 #define MAX_READS 4
 #define MAX_ROUNDS 4
+#define LAST_STEPS 40
 
 typedef struct {
     ws_burst_reader *reader;
@@ -197,6 +198,19 @@ static double narrowest(const ws_burst_model *model) {
     return width;
 }
 
+/* A neighbour that drifts seems to have another DM, which must not become the burst's. Returns whether
+ * anything changed. */
+static bool free_neighbours(analysis *a) {
+    bool changed = false;
+    for (ws_component *part = a->model.parts; part < a->model.parts + a->model.count; part++) {
+        const bool own_dm = part->neighbour && a->found && !a->data.dm_fixed;
+        changed |= own_dm != part->own_dm;
+        part->own_dm = own_dm;
+        if (!own_dm) part->value[WS_EXTRA_DM] = 0;
+    }
+    return changed;
+}
+
 /* Each round has a better DM and window than the last. */
 static bool fit(analysis *a, const ws_burst_place *place, const ws_run *run, ws_error *err) {
     ws_indices rows;
@@ -209,6 +223,11 @@ static bool fit(analysis *a, const ws_burst_place *place, const ws_run *run, ws_
         if (!ws_run_step(run, "fitting", 1, 1, err)) return false;
         ws_burst_choose(&a->data, a->smearing, &a->model, &a->rival);
         choose_own(a);
+        for (int pass = 0; pass < 2 && free_neighbours(a); pass++) {
+            ws_burst_choose(&a->data, a->smearing, &a->model, &a->rival);
+            choose_own(a);
+        }
+        if (free_neighbours(a)) ws_burst_fit(&a->data, &a->model, -1, LAST_STEPS);
         const ws_indices needed = window_for(a, a->bands.dm, 2), window = a->data.window;
         const double sweep = fabs(a->cut.row[rows.end - 1].sweep - a->cut.row[rows.first].sweep);
         const bool settled = needed.first >= window.first && needed.end <= window.end &&

@@ -37,7 +37,8 @@ static double tail_ratio(const ws_burst_model *model, double freq_mhz) {
 static pulse pulse_in(const ws_burst_model *model, int component, const ws_subband *band, double dm) {
     const double *value = model->parts[component].value, smearing = smearing_at(model, band->freq_mhz);
     const double blur = pow(model->soft ? smearing : fmin(smearing, 1), 2) / 12 + band->lag_variance + 1e-3;
-    return (pulse){value[WS_TIME] + (model->dm - dm) * band->sweep + band->lag,
+    const double tilt = value[WS_EXTRA_DM] * (band->sweep - model->parts[component].pivot_sweep);
+    return (pulse){value[WS_TIME] + (model->dm - dm) * band->sweep + tilt + band->lag,
                    sqrt(value[WS_VARIANCE] + blur), model->tail * tail_ratio(model, band->freq_mhz),
                    model->soft ? 1 : fmax(smearing, 1)};
 }
@@ -306,6 +307,9 @@ static void form_equations(const ws_burst_data *data, const products *all, ws_bu
             *end++ = (term){WS_PARAMETER(k, WS_AREA), s, unit_spectrum(model, k, band->freq_mhz)};
             *end++ = (term){WS_PARAMETER(k, WS_SLOPE), s, smooth * x};
             *end++ = (term){WS_PARAMETER(k, WS_CURVATURE), s, smooth * x * x};
+            if (part->own_dm)
+                *end++ = (term){WS_PARAMETER(k, WS_EXTRA_DM), s + BY_TIME,
+                                area * (band->sweep - part->pivot_sweep)};
         }
         for (const term *one = terms; one < end; one++) {
             const double *row = of + (size_t)one->series * n;
@@ -349,6 +353,7 @@ static bounds bounds_of(const ws_burst_data *data, const ws_burst_model *model, 
         return (bounds){-most, most};
     }
     case WS_CURVATURE: return (bounds){-2 * pow(model->span_mhz / ws_subband_mhz(data->bands), 2), 0};
+    case WS_EXTRA_DM: return (bounds){data->least_dm - data->most_dm, data->most_dm - data->least_dm};
     default: return (bounds){-INFINITY, INFINITY};
     }
 }
@@ -421,6 +426,7 @@ static void centre_pivots(const ws_burst_data *data, ws_burst_model *model) {
         const ws_subband *pivot = bands + lround(sum / weight);
         part->value[WS_AREA] = ws_burst_spectrum(model, k, pivot->freq_mhz);
         part->value[WS_SLOPE] += 2 * part->value[WS_CURVATURE] * offset_of(model, k, pivot->freq_mhz);
+        part->value[WS_TIME] += part->value[WS_EXTRA_DM] * (pivot->sweep - part->pivot_sweep);
         part->pivot_mhz = pivot->freq_mhz, part->pivot_sweep = pivot->sweep;
     }
 }

@@ -7,8 +7,9 @@
 
 #define WS_MAX_COMPONENTS 12
 
-/* A component's spectrum is AREA * exp(SLOPE * x + CURVATURE * x^2), for x = (freq - pivot) / span. */
-enum { WS_TIME, WS_VARIANCE, WS_AREA, WS_SLOPE, WS_CURVATURE, WS_OWN_PARAMETERS };
+/* A component's spectrum is AREA * exp(SLOPE * x + CURVATURE * x^2), for x = (freq - pivot) / span. Its
+ * EXTRA_DM tilts it about the pivot. */
+enum { WS_TIME, WS_VARIANCE, WS_AREA, WS_SLOPE, WS_CURVATURE, WS_EXTRA_DM, WS_OWN_PARAMETERS };
 /* A model's parameters are these, and then each component's. */
 enum { WS_DM, WS_TAIL, WS_COMMON_PARAMETERS };
 #define WS_PARAMETER(component, own) (WS_COMMON_PARAMETERS + (component)*WS_OWN_PARAMETERS + (own))
@@ -20,6 +21,7 @@ typedef struct {
     float scintillation[WS_BURST_SUBBANDS]; /* each sub-band's area over the spectrum's */
     double power;                           /* its S/N squared */
     bool neighbour;                         /* it belongs to another burst */
+    bool own_dm;                            /* its EXTRA_DM is fitted; otherwise that is 0 */
 } ws_component;
 
 typedef struct {

@@ -111,7 +111,7 @@ static outline trace_profile(const ws_burst_data *data, const ws_burst_model *mo
 
 /* Each parameter that was fitted adds 1 to the power, whatever the signal. */
 static double snr_of(const ws_burst_data *data, double power, int components) {
-    const int each = data->bands->count > 2 ? WS_OWN_PARAMETERS : 3;
+    const int each = data->bands->count > 2 ? WS_EXTRA_DM : WS_SLOPE;
     return sqrt(fmax(power - (each * components - 1), 0)) / data->bands->redness;
 }
 
@@ -512,7 +512,7 @@ void ws_burst_draw(const ws_burst *burst, ws_parts parts, ws_dynspec *cut) {
     model.tail *= ratio, model.smearing *= ratio;
     for (ws_component *part = model.parts; part < model.parts + model.count; part++) {
         part->value[WS_TIME] = (burst->first_s - cut->first_s) / cut->step_s + ratio * part->value[WS_TIME];
-        part->value[WS_VARIANCE] *= ratio * ratio;
+        part->value[WS_VARIANCE] *= ratio * ratio, part->pivot_sweep *= ratio;
         part->value[WS_AREA] *= sqrt(ratio); /* a longer column has less noise */
     }
     for (int r = 0; r < cut->rows; r++) {

@@ -132,6 +132,13 @@ describe("ws.burst", function()
     assert.is_true(bare.fluence_jy_ms > clean.fluence_jy_ms + 3 * burst.fluence_error_jy_ms)
   end)
 
+  it("does not take the DM of a bright neighbour", function()
+    local neighbour = { time_s = TRUE.time_s + 0.012, dm = TRUE.dm + 4, width_s = 0.003, snr = 200 }
+    local burst = ws.burst(observation { bursts = { TRUE, neighbour } }, TRUE)
+    assert.same({ 1, 1 }, { #burst.components, burst.neighbours })
+    assert_true_burst(burst, TRUE)
+  end)
+
   it("keeps the core of a narrow-band burst, which cleaning can take for a packet", function()
     local pulses = {}
     for i = 1, 8 do
