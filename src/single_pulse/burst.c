@@ -166,14 +166,15 @@ static double smearing_at(const analysis *a, double dm) {
     return 2 * a->wanted.dispersion_constant * left_dm * a->cut.row_width_mhz / a->cut.step_s;
 }
 
-static bool start_model(analysis *a, const ws_burst_place *place, ws_indices *rows, ws_error *err) {
+static bool start_model(analysis *a, const ws_burst_place *place, double widths, ws_indices *rows,
+                        ws_error *err) {
     const ws_dynspec *cut = &a->cut;
     const double first_mhz = cut->row->freq_mhz, last_mhz = cut->row[cut->rows - 1].freq_mhz;
     a->smearing = smearing_at(a, place->dm);
     a->model = (ws_burst_model){.dm = place->dm,
                                 .smearing = a->smearing,
                                 .span_mhz = fmax(fabs(last_mhz - first_mhz) + cut->row_width_mhz, 1e-9)};
-    a->data.window = hull(window_for(a, place->dm, 3), ws_burst_columns(cut, place, 3, 3));
+    a->data.window = hull(window_for(a, place->dm, 3), ws_burst_columns(cut, place, widths, widths));
     if (!ws_subbands_sum(&a->bands, cut, (ws_indices){0, cut->rows}, place->dm, a->data.window, place->width,
                          err))
         return false;
@@ -211,6 +212,12 @@ static bool free_neighbours(analysis *a) {
     return changed;
 }
 
+/* A bright neighbour that the window's edge cuts through can draw the whole fit away from the burst. */
+static bool has_left_window(const analysis *a) {
+    const double time = a->model.parts->value[WS_TIME];
+    return !a->found && a->model.count == 1 && (time < a->data.window.first || time > a->data.window.end);
+}
+
 /* Each round has a better DM and window than the last. */
 static bool fit(analysis *a, const ws_burst_place *place, const ws_run *run, ws_error *err) {
     ws_indices rows;
@@ -218,11 +225,15 @@ static bool fit(analysis *a, const ws_burst_place *place, const ws_run *run, ws_
     a->data =
         (ws_burst_data){&a->bands, .dm_fixed = a->wanted.dm_fixed, .work = ws_burst_work_new(a->cut.columns)};
     if (!a->data.work) return ws_fail_memory(err);
-    if (!start_model(a, place, &rows, err)) return false;
+    if (!start_model(a, place, 3, &rows, err)) return false;
     for (int round = 1;; round++) {
         if (!ws_run_step(run, "fitting", 1, 1, err)) return false;
         ws_burst_choose(&a->data, a->smearing, &a->model, &a->rival);
         choose_own(a);
+        if (round == 1 && has_left_window(a)) {
+            if (!start_model(a, place, 5, &rows, err)) return false;
+            continue;
+        }
         for (int pass = 0; pass < 2 && free_neighbours(a); pass++) {
             ws_burst_choose(&a->data, a->smearing, &a->model, &a->rival);
             choose_own(a);

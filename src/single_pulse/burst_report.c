@@ -352,7 +352,9 @@ static void report_width(const report *r, int k, ws_burst *burst) {
     const double unit = WS_FWHM_PER_SIGMA * burst->step_s;
     const ws_measure variance = propagate(r, variance_of, k);
     const bool resolved = variance.value > 2 * variance.error;
-    const double step = reach(r, r->model, WS_PARAMETER(k, WS_VARIANCE), 2 * variance.error);
+    double step = reach(r, r->model, WS_PARAMETER(k, WS_VARIANCE), 2 * variance.error);
+    if (step < 1.8 * variance.error && burst->saturated_share > 0)
+        step = 2 * variance.error; /* the cost has steps */
     const double sigma = sqrt(variance.value), limit = sqrt(variance.value + step);
     const double error =
         resolved ? (limit - sigma) / 2 : fmax(sqrt(variance.value + step / 2) - sigma, sigma);

@@ -132,6 +132,30 @@ describe("ws.burst", function()
     assert.is_true(bare.fluence_jy_ms > clean.fluence_jy_ms + 3 * burst.fluence_error_jy_ms)
   end)
 
+  it("gives a saturated burst's width a true error", function()
+    local pulses = {}
+    for i = 1, 6 do
+      pulses[i] = { time_s = 0.4 * i, dm = 100, width_s = 0.003, snr = 2000 }
+    end
+    local path = support.tmpfile "clipped.fil"
+    ws.simulate { length_s = 3, nchan = 128, tsamp_s = 2.5e-4, nbits = 8, pulses = pulses }:save(path)
+    local first
+    for _, pulse in ipairs(pulses) do
+      local burst = require("ws.warnings").catch(ws.burst, ws.open(path), pulse)
+      assert.is_true(burst.saturated_share > 0.3)
+      assert.near(0.003, burst.fwhm_s, 4 * burst.fwhm_error_s)
+      first = first or burst
+      assert.near(1, burst.fwhm_error_s / first.fwhm_error_s, 0.2) -- as they are all alike
+    end
+  end)
+
+  it("is not lost to a bright neighbour at the edge of the samples that are first fitted", function()
+    local pulses = { { time_s = 0.5, dm = 300, width_s = 0.003, snr = 40 } }
+    pulses[2] = fixtures.with(pulses[1], { time_s = 0.518, snr = 300 })
+    local obs = ws.simulate { length_s = 1.5, nchan = 64, tsamp_s = 5e-4, pulses = pulses, seed = 54 }
+    assert_true_burst(ws.burst(obs, { time_s = 0.5, dm = 300, width_s = 0.004 }), pulses[1])
+  end)
+
   it("does not take the DM of a bright neighbour", function()
     local neighbour = { time_s = TRUE.time_s + 0.012, dm = TRUE.dm + 4, width_s = 0.003, snr = 200 }
     local burst = ws.burst(observation { bursts = { TRUE, neighbour } }, TRUE)
