@@ -166,7 +166,8 @@ describe("ws.burst", function()
   it("keeps the core of a narrow-band burst, which cleaning can take for a packet", function()
     local pulses = {}
     for i = 1, 8 do
-      pulses[i] = { time_s = 0.5 * i, dm = 300, width_s = 0.003, snr = 40, centre_mhz = 1280 + 21 * i, bandwidth_mhz = 18 }
+      pulses[i] = { time_s = 0.5 * i, dm = 300, width_s = 0.003, snr = 40, bandwidth_mhz = 18 }
+      pulses[i].centre_mhz = 1280 + 21 * i
     end
     local obs = ws.simulate { length_s = 5, nchan = 128, tsamp_s = 2.5e-4, pulses = pulses }
     for _, pulse in ipairs(pulses) do
