@@ -43,9 +43,12 @@ SHELL_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard src/bind/*.c src/she
 
 all: $(BUILD)/bin/whistler $(BUILD)/lib/whistler/plot.so $(if $(and $(NVCC),$(CUDA_OBJECTS)),$(BUILD)/lib/whistler/cuda.so)
 
+# Under clang, GCC's runtime would answer omp_get_thread_num for threads that it did not start, always with 0.
+OWN_OPENMP = $(if $(findstring clang,$(shell $(CC) --version)),,-l:libgomp.a)
+
 $(BUILD)/bin/whistler: $(SHELL_OBJECTS) $(BUILD)/libwhistler.a
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) $(RPATH) $^ -l:libgomp.a -Wl,--as-needed $(LIBS) -o $@
+	$(CC) $(CFLAGS) $(LDFLAGS) $(RPATH) $^ $(OWN_OPENMP) -Wl,--as-needed $(LIBS) -o $@
 
 # The folders are prerequisites so that removing a file counts as a change.
 $(BUILD)/obj/embedded_files.o: scripts/embed-lua.sh src/shell/embedded.h $(LUA_SOURCES) $(shell find lua -type d)
