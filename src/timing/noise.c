@@ -20,6 +20,8 @@
 #define RED_ROUNDS 3
 #define MOST_STEPS 6 /* refinement can line up three, each on the edge of two sub-integrations */
 #define STEP_SIGMA 2
+#define DEEPEST_SIDELOBE 0.7 /* of the filter's response to a pulse */
+#define CLEAR_PULSE_SIGMA 5
 #define FOLLOWED_ROWS 15 /* the fewest through which a drift can be followed */
 
 /* Pulses vary, and that is not noise. So residuals keep only the `off` bins, less their projection on
@@ -327,17 +329,35 @@ static int largest_first(const void *a, const void *b) {
     return WS_ORDER(*(const float *)b, *(const float *)a);
 }
 
+/* Beside its peak, the filter gives a step a trough as deep. This is what a row has beyond that. */
+static float signal_beyond_step(const workspace *work, const float *row, double duty) {
+    const float *filter = work->noise->filter;
+    const int nbin = work->nbin, reach = (int)fmin(ceil(4 * duty * nbin), nbin / 2.0);
+    double trough = 0;
+    for (int shift = nbin - reach; shift <= nbin + reach; shift++) {
+        const int at = shift % nbin;
+        trough = fmin(trough, dot(row + at, filter, nbin - at) + dot(row, filter + nbin - at, at));
+    }
+    return (float)(dot(row, filter, nbin) + trough / DEEPEST_SIDELOBE);
+}
+
 /* Red noise has steps where the data end and where their baseline changes, and in one sub-integration a step
  * passes for a pulse. So the brightest few count no more than the next, or than noise could make them. Steps
- * also open between sub-integrations that are turned against each other. Unlike pulses, half are negative. */
+ * also open between sub-integrations that are turned against each other. Unlike pulses, half are negative.
+ * One row that is clearly no step shows a pulsar, which may be off in the rest. */
 static bool discount_steps(workspace *work, ws_fold_fit *fit) {
     const int count = work->noise->sums.fold->nsubint, few = WS_MIN(MOST_STEPS, count / 4);
     float *signals = work->row_weights;
     if (!ws_cells_align(&work->noise->sums, WS_BY_SUBINT, &fit->offsets, work->residuals)) return false;
     for (int s = 0; s < count; s++)
         signals[s] = (float)dot(work->residuals + (size_t)s * work->nbin, work->noise->filter, work->nbin);
-    qsort(signals, count, sizeof *signals, largest_first);
     const double total = ws_sum_floats(signals, count), sigma = total / fit->snr / sqrt(count);
+    for (int s = 0; s < count; s++)
+        if (sigma > 0 && signals[s] > CLEAR_PULSE_SIGMA * sigma &&
+            signal_beyond_step(work, work->residuals + (size_t)s * work->nbin, fit->duty) >
+                CLEAR_PULSE_SIGMA * sigma)
+            return true;
+    qsort(signals, count, sizeof *signals, largest_first);
     const double most = fmax(signals[few], signals[count / 2] + STEP_SIGMA * sigma);
     const double turned = fmin(fabs(fit->offsets.turns[WS_FREQ]) / (count * fit->duty), 1);
     double excess = 0, variance = 0;

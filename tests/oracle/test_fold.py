@@ -134,6 +134,18 @@ def test_red_noise_counts_against_a_pulsar(tmp_path):
     assert fold["duty_cycle"] == pytest.approx(duty, rel=0.12)
 
 
+def test_a_pulsar_that_is_mostly_off_is_not_taken_for_steps_in_red_noise(tmp_path):
+    nsamp, period, duty, knee_hz = 1 << 18, 0.1037, 0.03, 60
+    on = abs(np.arange(nsamp) / nsamp - 0.4) < 0.035
+    data = pulsar(nsamp, [1400], period, duty, 100) * (on / on.mean())[:, None]
+    data += red_noise(np.random.default_rng(4), nsamp, knee_hz)
+    [fold] = folds(write(tmp_path / "a.tim", data, [1400]), [{"period_s": period}])
+    k = np.arange(1, 200)
+    power = np.exp(-((np.pi * duty * k) ** 2) / (2 * np.log(2)))
+    ideal = 100 * np.sqrt(np.sum(power / (1 + (knee_hz * period / k) ** 2)) / power.sum())
+    assert 0.7 < fold["snr"] / ideal < 1.1  # its coming and going counts a little as noise
+
+
 def test_a_pulse_that_wanders_is_not_noise(tmp_path):
     """No parabola holds this orbit's phase. The truth is the S/N of the smeared mean profile."""
     nsamp, period = 1 << 17, 0.0123
