@@ -3,10 +3,59 @@
 #define SCRATCH_BYTES ((size_t)48 << 20)
 #define MOST_CUTS 512
 
+/* Room for so many bytes, which are copied there if there are any to copy. */
+static const void *keep(const ws_history *history, ws_arena *slot, const void *from, size_t room,
+                        size_t bytes) {
+    void *to = ws_arena_take(slot, room);
+    if (!from) return NULL;
+    if (bytes) history->device->backend->copy(history->device, WS_QUEUE_MAIN, to, from, bytes);
+    return to;
+}
+
+/* With a window of nothing, it only measures the slot. */
+static ws_plane copy_window(const ws_history *history, ws_plane plane, int first_owned, ws_arena *slot) {
+    const ws_windows *windows = &history->windows;
+    const ws_encoding *encoding = history->encoding;
+    const size_t nchan = encoding->format.nchan, spectrum = ws_spectrum_bytes(&encoding->format);
+    const size_t extent = ws_window_extent(windows), levels = ws_levels_bytes((int)nchan, windows);
+    const ws_rows rows = ws_rows_lay_out(encoding, 0, &(ws_arena){0});
+    ws_raw *raw = &plane.window.raw;
+    ws_scaling *scaling = &plane.scaling;
+    const uint8_t *owned = keep(history, slot, raw->bytes ? raw->bytes + first_owned * spectrum : NULL,
+                                windows->length * spectrum, (plane.window.count - first_owned) * spectrum);
+    /* Spectra keep their numbers. Those before the first that it owns are never read. */
+    raw->bytes = owned ? owned - first_owned * spectrum : NULL;
+#define KEEP(member, bytes) member = keep(history, slot, member, bytes, bytes)
+    KEEP(raw->row, extent * sizeof *raw->row);
+    KEEP(raw->scale, rows.scale_bytes);
+    KEEP(raw->offset, rows.offset_bytes);
+    KEEP(scaling->channels, nchan * sizeof *scaling->channels);
+    KEEP(scaling->alive, nchan * WS_WINDOW_CELLS);
+    KEEP(scaling->common, extent * sizeof *scaling->common);
+    KEEP(scaling->levels, levels);
+#undef KEEP
+    return plane;
+}
+
+static size_t slot_bytes(const ws_history *history) {
+    ws_arena slot = {0};
+    copy_window(history, (ws_plane){0}, 0, &slot);
+    return slot.used;
+}
+
+void ws_history_copy(ws_history *history, int64_t k, const ws_plane *window) {
+    ws_arena slot = {history->store + k % history->ncopies * slot_bytes(history), 0};
+    const int first_owned = ws_window_at(&history->windows, k).first_owned;
+    history->copies[k % history->ncopies] = copy_window(history, *window, first_owned, &slot);
+    history->end = k + 1, history->first = WS_MAX(history->first, history->end - history->ncopies);
+}
+
 void ws_history_lay_out(ws_history *history, ws_arena *device_memory) {
     history->delays = ws_arena_take(device_memory, history->sweep->nchan * sizeof(double));
     history->cuts = ws_arena_take(device_memory, MOST_CUTS * sizeof(ws_cut));
     history->scratch = ws_arena_take(device_memory, SCRATCH_BYTES);
+    if (history->ncopies)
+        history->store = ws_arena_take(device_memory, history->ncopies * slot_bytes(history));
 }
 
 bool ws_history_holds(const ws_history *history, const ws_cutout *cutout) {
@@ -46,7 +95,16 @@ static int fill_some(const ws_history *history, ws_cut_job *job, ws_cutout *cuto
     }
     device->backend->fill(device, WS_QUEUE_ASIDE, history->scratch, 0, bytes);
     device->backend->upload(device, WS_QUEUE_ASIDE, history->cuts, cuts, job->ncuts * sizeof *cuts);
-    device->backend->search->cut_out(device, WS_QUEUE_ASIDE, job);
+    for (job->first_window = history->first; job->first_window < history->end;
+         job->first_window += WS_MAX_HELD) {
+        job->nwindows = (int)WS_MIN(history->end - job->first_window, WS_MAX_HELD);
+        for (int64_t i = 0, k = job->first_window; i < job->nwindows; i++, k++) {
+            job->windows[i] =
+                history->ncopies ? history->copies[k % history->ncopies] : history->held[k % WS_MAX_HELD];
+            job->origins[i] = ws_window_at(&history->windows, k).origin;
+        }
+        device->backend->search->cut_out(device, WS_QUEUE_ASIDE, job);
+    }
     delivery d = {history, (char *)cutouts->sums, bytes};
     /* A piece that waited for the kernel would hold up a reader's buffer. */
     const bool ok = device->backend->wait(device, WS_QUEUE_ASIDE, err) &&
@@ -55,16 +113,10 @@ static int fill_some(const ws_history *history, ws_cut_job *job, ws_cutout *cuto
 }
 
 bool ws_history_fill(const ws_history *history, ws_cutout *cutouts, int count, ws_pool *pool, ws_error *err) {
-    ws_cut_job job = {.first_window = history->first,
-                      .nwindows = (int)(history->end - history->first),
-                      .window_length = history->windows.length,
+    ws_cut_job job = {.window_length = history->windows.length,
                       .delays = history->delays,
                       .cuts = history->cuts,
                       .nsub = history->sweep->nsub};
-    for (int i = 0; count && i < job.nwindows; i++) {
-        job.windows[i] = history->held[(history->first + i) % WS_MAX_HELD];
-        job.origins[i] = ws_window_at(&history->windows, history->first + i).origin;
-    }
     for (int done = 0, made; done < count; done += made)
         if (!(made = fill_some(history, &job, cutouts + done, count - done, pool, err))) return false;
     return true;

@@ -14,10 +14,19 @@ typedef struct {
     double *delays;             /* on the device, as are... */
     ws_cut *cuts;               /* ...the tracks... */
     char *scratch;              /* ...of cut-outs in the making */
+
+    /* A live search's windows mostly look back, so it keeps copies of what they own in place of `held`. */
+    const ws_encoding *encoding;
+    int ncopies;
+    ws_plane *copies; /* window k is at k mod ncopies; the owner provides the room */
+    uint8_t *store;   /* on the device */
 } ws_history;
 
 /* With `sweep` set. */
 void ws_history_lay_out(ws_history *history, ws_arena *device_memory);
+
+/* Queues a copy of window k, which follows the last, on the main queue. */
+void ws_history_copy(ws_history *history, int64_t k, const ws_plane *window);
 
 /* Whether every spectrum that the cut-out needs is held. */
 bool ws_history_holds(const ws_history *history, const ws_cutout *cutout);

@@ -9,8 +9,8 @@
 #define LEAST_PEAKS (1 << 18)
 #define MOST_PEAKS (1 << 21)
 #define LEAST_LIVE_SHARE (1.0 / 32)
-#define PIPELINE_BUFFERS 3                /* being read, examined and searched */
-#define PROMPT_BUFFERS 12                 /* few, since many beams may share a GPU */
+#define PIPELINE_BUFFERS 3 /* being read, examined and searched */
+#define MOST_COPIES 1024
 #define LAG_SLACK 64                      /* bins, far more than rounding adds to a pass's reach */
 #define USUAL_WITH_HELD ((size_t)3 << 30) /* and half as much again, for long sweeps */
 #define MOST_WAITING_BINS 496             /* with more, a tile that is moved back would leave its rings */
@@ -63,7 +63,7 @@ static size_t lay_out(ws_scan *scan, void *base) {
     const ws_windows *windows = &scan->windows;
     ws_arena memory = {base, 0};
     ws_prefetch_lay_out(scan->ring, scan->nbuffers, &memory);
-    if (scan->held) ws_history_lay_out(&scan->history, &memory);
+    if (scan->held || scan->history.ncopies) ws_history_lay_out(&scan->history, &memory);
     const int64_t cells = (ws_scan_latency(scan->passes) >> windows->cell_shift) + 3L * WS_WINDOW_CELLS;
     scan->live_cells = 2 << ilogb((double)cells);
     scan->live = ws_arena_take(&memory, (size_t)scan->live_cells * WS_BANDS * sizeof(int32_t));
@@ -90,13 +90,13 @@ size_t ws_scan_least_memory(ws_scan *scan) {
 static void hold_windows(ws_scan *scan, int64_t nwindows, size_t budget) {
     const int least = scan->nbuffers;
     /* To read further ahead in a pipe would take a longer ring on the host. */
-    const bool shallow = scan->spectra->serial || scan->prompt || ws_stream_pipe(scan->spectra);
+    const bool shallow = scan->spectra->serial || ws_stream_pipe(scan->spectra);
     const int ahead =
         shallow ? PIPELINE_BUFFERS : WS_CLAMP(scan->run->threads / 2 + 1, PIPELINE_BUFFERS, WS_QUEUES_AHEAD);
     const size_t usual = USUAL_WITH_HELD * (scan->spectra->unweighted->heavy ? sizeof(float) : 1);
     const int64_t wanted = ahead + scan->longest_sweep / scan->windows.length + REHEARSED_WINDOWS;
     scan->held = 1;
-    scan->nbuffers = (int)WS_CLAMP(nwindows, least, scan->prompt ? PROMPT_BUFFERS : WS_MAX_HELD);
+    scan->nbuffers = (int)WS_CLAMP(nwindows, least, WS_MAX_HELD);
     while (scan->nbuffers >= least &&
            lay_out(scan, NULL) > WS_MIN(budget, scan->nbuffers > wanted ? usual : usual / 2 * 3))
         scan->nbuffers--;
@@ -106,6 +106,17 @@ static void hold_windows(ws_scan *scan, int64_t nwindows, size_t budget) {
                      : WS_MAX(scan->nbuffers - WS_CLAMP(scan->nbuffers / 2, PIPELINE_BUFFERS, ahead), 0);
     scan->nbuffers = WS_MAX(scan->nbuffers, least);
     scan->device_bytes = lay_out(scan, NULL);
+}
+
+/* A prompt scan reads no window ahead, and holds copies instead, as far back as its cut-outs usually reach.
+ */
+static bool hold_copies(ws_scan *scan, size_t budget) {
+    ws_history *history = &scan->history;
+    history->encoding = ws_prefetch_encoding(scan->ring);
+    history->ncopies = (int)WS_MIN(scan->worth_holding / scan->windows.length, MOST_COPIES);
+    while ((scan->device_bytes = lay_out(scan, NULL)) > WS_MIN(budget, USUAL_WITH_HELD) && history->ncopies)
+        history->ncopies--;
+    return !history->ncopies || (history->copies = calloc(history->ncopies, sizeof *history->copies));
 }
 
 /* Short of memory, it first drops the third buffer, then shortens the chunks, and last stops reading ahead.
@@ -118,7 +129,7 @@ static bool take_memory(ws_scan *scan, int64_t nwindows, ws_error *err) {
     const size_t budget = allowed - WS_MIN(others, allowed);
     scan->sums.chunk =
         WS_MAX(WS_MIN(WS_LONGEST_CHUNK, scan->windows.length), ws_shortest_chunk(scan->passes));
-    scan->nbuffers = (int)WS_CLAMP(nwindows, 1, on_host ? 2 : PIPELINE_BUFFERS);
+    scan->nbuffers = scan->prompt ? 1 : (int)WS_CLAMP(nwindows, 1, on_host ? 2 : PIPELINE_BUFFERS);
     /* A prompt scan's tiles follow its chunks, so those may not depend on memory. */
     const int shortest = scan->prompt ? scan->sums.chunk : ws_shortest_chunk(scan->passes);
     while ((scan->device_bytes = lay_out(scan, NULL)) > budget) {
@@ -129,7 +140,9 @@ static bool take_memory(ws_scan *scan, int64_t nwindows, ws_error *err) {
         else
             break;
     }
-    if (device->backend->search->cut_out) hold_windows(scan, nwindows, budget);
+    const bool cuts = device->backend->search->cut_out;
+    if (cuts && !scan->prompt) hold_windows(scan, nwindows, budget);
+    if (cuts && scan->prompt && !hold_copies(scan, budget)) return ws_fail_memory(err);
     scan->device_memory = ws_sums_alloc(scan->run, scan->device_bytes, budget, others, err);
     if (!scan->device_memory) return false;
     lay_out(scan, scan->device_memory);
@@ -241,7 +254,7 @@ bool ws_scan_open(ws_scan *scan, int64_t examine_from, int64_t from, int64_t to,
     if (!ws_sums_start(&scan->sums, scan->next * length, device)) return ws_fail_memory(err);
     scan->sums.eager = scan->prompt;
     prepare_passes(scan, from);
-    if (scan->held)
+    if (scan->held || scan->history.ncopies)
         device->backend->upload(device, WS_QUEUE_ASIDE, scan->history.delays, scan->sweep->channel,
                                 scan->sweep->nchan * sizeof(double));
     device->backend->fill(device, WS_QUEUE_MAIN, scan->npeaks, 0, 2 * sizeof *scan->npeaks);
@@ -253,6 +266,7 @@ bool ws_scan_open(ws_scan *scan, int64_t examine_from, int64_t from, int64_t to,
 void ws_scan_close(ws_scan *scan) {
     ws_prefetch_close(scan->ring);
     free(scan->fetched.items);
+    free(scan->history.copies);
     ws_sums_close(&scan->sums);
     if (!scan->device_memory) return;
     ws_device *device = scan->run->device;
@@ -369,8 +383,8 @@ static bool fetch_peaks(ws_scan *scan, bool *swamped, ws_error *err) {
     const ws_backend *backend = device->backend;
     uint32_t counts[2];
     if (!backend->download(device, WS_QUEUE_MAIN, counts, scan->npeaks, sizeof counts, err)) return false;
-    scan->history.first = first_kept(scan);
-    ws_prefetch_release(scan->ring, scan->history.first);
+    if (!scan->history.ncopies) scan->history.first = first_kept(scan);
+    ws_prefetch_release(scan->ring, first_kept(scan));
     scan->fetched.count = 0;
     for (size_t list = 0; list < 2; list++) {
         const size_t count = counts[list];
@@ -411,6 +425,7 @@ bool ws_scan_advance(ws_scan *scan, ws_weights **weights, ws_events *peaks, bool
         if (!*weights) return false;
         scan->history.held[scan->next % WS_MAX_HELD] = ready;
         if (scan->held) scan->history.end = scan->next + 1;
+        if (scan->history.ncopies) ws_history_copy(&scan->history, scan->next, &ready);
     }
     int32_t live[WS_WINDOW_CELLS][WS_BANDS] = {0};
     count_live(scan, *weights, live);

@@ -26,10 +26,11 @@ typedef struct {
     const ws_sweep *sweep;
     int64_t longest_sweep; /* samples */
     double floor_snr;
-    bool prompt;        /* every pass searches to the end of each window, without waiting for whole tiles */
-    int64_t earliest;   /* the samples before this are left out */
-    size_t host_bytes;  /* that the rest of the search takes, which come out of a CPU's budget */
-    size_t aside_bytes; /* that it takes on the device */
+    bool prompt; /* every pass searches to the end of each window, without waiting for whole tiles */
+    int64_t worth_holding; /* samples, on a GPU, if it is */
+    int64_t earliest;      /* the samples before this are left out */
+    size_t host_bytes;     /* that the rest of the search takes, which come out of a CPU's budget */
+    size_t aside_bytes;    /* that it takes on the device */
 
     int nbuffers; /* windows in the ring */
     ws_history history;
