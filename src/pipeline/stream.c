@@ -74,11 +74,11 @@ ws_pipe *ws_stream_pipe(const ws_stream *stream) {
 
 bool ws_need_file(const ws_stream *stream, ws_error *err) {
     const ws_pipe *pipe = ws_stream_pipe(stream);
-    return !pipe ||
-           ws_fail(err,
-                   "%s: is a pipe, and this needs to know its length or to go back. Only :pulses, :each_pulse, :read, and "
-                   ":save to .fil or .tim without rescaling take a pipe; save it to a file first",
-                   ws_pipe_name(pipe));
+    return !pipe || ws_fail(err,
+                            "%s: is a pipe, and this needs to know its length or to go back. Only :pulses, "
+                            ":each_pulse, :read, and "
+                            ":save to .fil or .tim without rescaling take a pipe; save it to a file first",
+                            ws_pipe_name(pipe));
 }
 
 static int64_t shorten(ws_stream *stream, int64_t length) {

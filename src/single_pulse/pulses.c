@@ -144,7 +144,8 @@ static bool open_search(search *s, ws_error *err) {
     if (!s->reread || !plan_ring(s, run, err)) return false;
     if (s->spectra->unweighted->heavy) s->scan.aside_bytes = ws_pipeline_bytes(s->reread);
     ws_pipe *pipe = ws_stream_pipe(s->spectra);
-    const int64_t ahead = (int64_t)(s->options.ahead_s / ws_stream_root(s->spectra)->header.tsamp_s);
+    const int64_t ahead =
+        (int64_t)fmin(s->options.ahead_s / ws_stream_root(s->spectra)->header.tsamp_s, 0x1p40);
     const size_t held =
         pipe ? ws_pipe_hold(pipe, ws_prefetch_reach(s->scan.ring, kept_samples(s)) + ahead, run, err) : 0;
     if (pipe && !(held && (!is_live(s) || ws_pipe_listen(pipe, ahead, run, err)))) return false;

@@ -15,7 +15,7 @@ local OWN = {
     min = 0.05,
     help = "from a sweep's end to its row, for pulses up to a fiftieth as wide; a shorter one costs wide pulses S/N",
   },
-  { "max_lag_s", "number", above = 0, help = "skip data when more than this is waiting; by default the writer waits" },
+  { "max_lag_s", "number", above = 0, max = 3600, help = "skip data when more is waiting; or else the writer waits" },
 }
 local ON_END = { "on_end", "function", help = "is given all the candidates when the data end, as `:pulses` gives them" }
 
