@@ -66,7 +66,7 @@ local opt, files = ws.params {
     local stray = named(given.periodic and FOR_PULSES .. " export" or FOR_PULSARS .. " segment_s common")
     return given.min_dm > given.max_dm and ("--min-dm is above --max-dm, which is %g"):format(given.max_dm)
       or stray and stray .. (given.periodic and " is for single pulses, not --periodic" or " needs --periodic")
-      or (given.min_period_s or 0) >= (given.max_period_s or math.huge) and "--min-period-s must be below the maximum"
+      or (given.min_period_s or 0) >= given.max_period_s and "--min-period-s must be below the maximum"
       or given.harmonics & (given.harmonics - 1) ~= 0 and "--harmonics must be 1, 2, 4, 8, 16 or 32"
   end,
 }

@@ -32,8 +32,7 @@ local opt, files = ws.params {
   },
   validate = function(given)
     return given.min_dm > given.max_dm and ("--min-dm is above --max-dm, which is %g"):format(given.max_dm)
-      or (given.min_period_s or 0) >= (given.max_period_s or math.huge)
-      and "--min-period-s must be below --max-period-s"
+      or (given.min_period_s or 0) >= given.max_period_s and "--min-period-s must be below --max-period-s"
       or given.harmonics & (given.harmonics - 1) ~= 0 and "--harmonics must be 1, 2, 4, 8, 16 or 32"
       or given.segments & (given.segments - 1) ~= 0 and "--segments must be 1, 2, 4, 8 and so on"
       or given.report and not given.out and "--report needs --out NAME"

@@ -21,6 +21,7 @@ require "ws.periodic.explain"
 
 local SHORTEST_S = { both = 0.001, fft = 0.001, ffa = 0.1 }
 local USUAL_LONGEST_S = 10
+local ANY_PERIOD_S = 1e6 -- leaves the longest to the length of the data
 local USUAL_TURNS = 8 -- of the longest period
 local USUAL_SIGMA = 3
 local STEPS = {
@@ -34,7 +35,9 @@ local STEPS = {
 ---@param opt table
 local function complete(stream, opt)
   opt.min_period_s = opt.min_period_s or SHORTEST_S[opt.method]
-  opt.max_period_s = opt.max_period_s or math.max(USUAL_LONGEST_S, streams.values(stream).length_s / USUAL_TURNS)
+  if opt.max_period_s == ANY_PERIOD_S then
+    opt.max_period_s = math.max(USUAL_LONGEST_S, streams.values(stream).length_s / USUAL_TURNS)
+  end
   if not streams.state(stream).plan and streams.values(stream).nchan > 1 then
     streams.need_intensities(stream)
     check.fail "stream:periodic needs dedispersed data, as in obs:clean():dedisperse(ws.dm_plan(obs)):periodic()"
@@ -165,7 +168,13 @@ declare.define {
   options = {
     { "method", { "both", "fft", "ffa" }, default = "both", help = "sums of Fourier harmonics, fast folding, or both" },
     { "min_period_s", "number", above = 0, help = "shortest period; 0.001 unless given, or 0.1 by the FFA alone" },
-    { "max_period_s", "number", above = 0, help = "longest period; unless given, 1/8 of the data or at least 10" },
+    {
+      "max_period_s",
+      "number",
+      default = ANY_PERIOD_S,
+      above = 0,
+      help = "longest period; the default stands for 1/8 of the data, or at least 10",
+    },
     { "max_accel_m_s2", "number", default = 0, min = 0, help = "largest acceleration, of either sign" },
     { "max_jerk_m_s3", "number", default = 0, min = 0, help = "largest change of acceleration, of either sign" },
     {
@@ -203,7 +212,7 @@ declare.define {
   returns = "pulsars",
   example = "psr = obs:clean():dedisperse(ws.dm_plan(obs, {max_dm = 100})):periodic{max_accel_m_s2 = 50}",
   run = function(stream, opt)
-    local spared_s = opt.max_period_s or USUAL_LONGEST_S
+    local spared_s = opt.max_period_s == ANY_PERIOD_S and USUAL_LONGEST_S or opt.max_period_s
     complete(stream, opt)
     local known = opt.catalogue and require("ws.periodic.catalogue").read(opt.catalogue)
     local parts, device = segments.of(stream, opt.segments), session.open_device()

@@ -23,7 +23,8 @@ local MAX_LISTED = 10
 ---@param name string
 ---@return boolean
 local function is_numeric(state, name)
-  return state.columns[name] ~= nil and type(state.columns[name][1] or 0) == "number"
+  local column = state.columns[name]
+  return column ~= nil and (column[1] == nil or type(column[1]) == "number")
 end
 
 ---Two runs may have found one file in different folders.

@@ -357,6 +357,11 @@ describe("verify", function()
     says(records.read("tests/data/search-0.1.0.run.json").outputs[1].text, "\n1%.9998%d*,101%.")
   end)
 
+  it("reruns a pulsar search of version 0.1.0 that borrows an option, and compares its booleans", function()
+    local printed = support.run { "verify", "tests/data/periodic-0.1.0.run.json" }.stdout
+    says(printed, "candidates: 0 gained, 0 lost")
+  end)
+
   it("verifies on the CPU a record of examples/publish.lua that version 0.1.0 made on an H100", function()
     local printed = run(".", { "verify", "tests/data/gpu-0.1.0.run.json", "--device", "cpu" })
     assert.is_nil(printed:find "different")
