@@ -2,6 +2,7 @@
 local check = require "ws.check"
 local declare = require "ws.declare"
 local lists = require "ws.lists"
+local segments = require "ws.periodic.segments"
 local streams = require "ws.stream"
 local tables = require "ws.table"
 local warnings = require "ws.warnings"
@@ -31,9 +32,7 @@ end
 ---@param count integer
 ---@return table
 function periodic.search(stream, opt, index, count)
-  local h = streams.values(stream)
-  local from_s, to_s = h.start_s + h.length_s * (index - 1) / count, h.start_s + h.length_s * index / count
-  local segment = count > 1 and stream:slice { from_s = from_s, to_s = to_s } or stream
+  local segment, from_s = segments.part(stream, index, count)
   local found, caught = warnings.catch(segment.periodic, segment, opt)
   local part = { coverage = found.coverage, warnings = caught }
   for name, rows in pairs { listed = found, rejected = found.rejected } do

@@ -62,17 +62,17 @@ local function inputs_of(stream, opt)
 end
 
 ---Any `min_sigma` from the usual one up shares a search.
----@param segment ws.Segment
+---@param stream userdata
+---@param searches integer as a ws.Segment's
 ---@param opt table
 ---@param spared_s number the longest period that cleaning must leave alone
 ---@param zaps table[]
 ---@param motion ws.EarthMotion
 ---@return {sources: table[], coverage: table, work: table, warnings: string[]}
 ---@return boolean reused
-local function search(segment, opt, spared_s, zaps, motion)
-  local stream = segment.stream
+local function search(stream, searches, opt, spared_s, zaps, motion)
   local request = { fft = opt.method ~= "ffa", ffa = opt.method ~= "fft", spared_s = spared_s + 0.0 }
-  request.exhaustive, request.searches = opt.exhaustive, segment.searches
+  request.exhaustive, request.searches = opt.exhaustive, searches
   request.min_sigma = math.min(opt.min_sigma, USUAL_SIGMA) + 0.0
   request.max_accel_m_s2 = math.max(opt.max_accel_m_s2, motion.unknown_m_s2) + 0.0
   for _, name in ipairs { "min_period_s", "max_period_s", "max_jerk_m_s3", "accel_loss", "harmonics" } do
@@ -113,8 +113,7 @@ local function search_and_fold(segment, opt, spared_s, known)
   local zaps = opt.zaplist and require("ws.periodic.zaplist").read(opt.zaplist, h, opt.site) or {}
   local motion, results = earth(h, opt.site), {}
   local rows, blanked = blanking.rows(segment.stream, opt.site, function(stream)
-    local searched = { stream = stream, searches = segment.searches, suffix = segment.suffix }
-    local result, reused = search(searched, opt, spared_s, zaps, motion)
+    local result, reused = search(stream, segment.searches, opt, spared_s, zaps, motion)
     local work, started_s = result.work, system.now()
     local rows = measure.rows(measure.spectra_of(stream), result.sources, opt, {
       tells_dm = not (h.dm or opt.keep_zero_dm) and h.nchan > 1 and result.coverage.max_dm > verdict.LEAST_DM,

@@ -16,18 +16,29 @@ local WHOLE_FILL = 0.75 -- of the time: a row with less may be one stretch of an
 ---@field searches integer how many like it would have the whole search's false alarms
 ---@field suffix string for its rows' ids, such as _3of4
 
+---One of some equal parts in time.
+---@param stream any
+---@param index integer
+---@param count integer
+---@return any part
+---@return number from_s
+function segments.part(stream, index, count)
+  local h = streams.values(stream)
+  local from_s, to_s = h.start_s + h.length_s * (index - 1) / count, h.start_s + h.length_s * index / count
+  return count > 1 and stream:slice { from_s = from_s, to_s = to_s } or stream, from_s
+end
+
 ---The whole, its halves, its quarters and so on. Each length gets an equal share of the false alarms.
 ---@param stream any
 ---@param most integer
 ---@return ws.Segment[]
 function segments.of(stream, most)
-  local h, lengths = streams.values(stream), math.floor(math.log(most, 2) + 1.5)
+  local lengths = math.floor(math.log(most, 2) + 1.5)
   local parts = { { stream = stream, searches = lengths, suffix = "" } }
   for level = 1, lengths - 1 do
     local count = 1 << level
     for i = 1, count do
-      local from_s, to_s = h.start_s + h.length_s * (i - 1) / count, h.start_s + h.length_s * i / count
-      local part = stream:slice { from_s = from_s, to_s = to_s }
+      local part = segments.part(stream, i, count)
       parts[#parts + 1] = { stream = part, searches = lengths * count, suffix = ("_%dof%d"):format(i, count) }
     end
   end
