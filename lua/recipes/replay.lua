@@ -21,8 +21,8 @@ if files[2] or not path then
   error("replay takes one file", 0)
 end
 local h = ws.open(path).header
-if h.pipe or h.voltages or h.nsamp == 0 then
-  error(path .. ": only a file of intensities can be replayed", 0)
+if h.pipe or h.nsamp == 0 then
+  error(path .. ": only a file with samples can be replayed", 0)
 end
 local input <close> = assert(io.open(path, "rb"))
 local is_fits, size = input:read(6) == "SIMPLE", input:seek "end"
@@ -42,7 +42,11 @@ local function header_bytes()
 end
 
 local first = header_bytes()
-local bytes = opt.times > 1 and math.min(h.nsamp * h.nchan * h.npol * h.nbits // 8, size - first) or size - first
+if h.voltages and first == 0 then
+  error(path .. ": of voltages, only PSRDADA that starts with its header can be replayed; save it as .dada first", 0)
+end
+local time_bits = h.nchan * h.npol * h.nbits * (h.voltages == "complex" and 2 or 1)
+local bytes = opt.times > 1 and math.min(h.nsamp * time_bits // 8, size - first) or size - first
 local bytes_s = bytes / h.length_s * opt.speed
 local piece = math.floor(math.max(1, math.min(bytes_s * PIECE_S, MOST_PIECE_BYTES)))
 local output = opt.to and assert(io.open(opt.to, "wb")) or io.stdout

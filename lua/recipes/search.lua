@@ -11,7 +11,7 @@ local opt, files = ws.params {
     { "max_width_s", from = "stream:pulses" },
     { "subbands", from = "stream:pulses" },
     { "zero_dm", from = "stream:pulses" },
-    { "tsamp_s", "number", above = 0, help = "voltages only: time resolution to search at; 16e-6 unless given" },
+    { "tsamp_s", "number", above = 0, help = "voltages only: time resolution; 16e-6 unless given, or chosen if live" },
     { "nchan", "integer", min = 1, help = "voltages only: channels to cut them into; chosen unless given" },
     { "open", options_of = "ws.open" },
     { "mask", "path", help = "MHz such as 1200-1210,1525-1560, channels such as presto:0:10, or a mask file" },
@@ -101,7 +101,10 @@ if obs.header.pipe and (opt.report or table.concat(opt.export or {}, " "):find "
 end
 local found, fault
 if obs.header.voltages and live then
-  error(files[1] .. ": holds voltages, and a live search needs intensities", 0)
+  local power = obs:filterbank { min_dm = opt.min_dm, max_dm = opt.max_dm, tsamp_s = opt.tsamp_s, nchan = opt.nchan }
+  local h = power.header
+  ws.note(("coherent at DM %.7g, in %d channels of %.4g us"):format(h.coherent_dm, h.nchan, 1e6 * h.tsamp_s))
+  found, fault = search_live(power)
 elseif obs.header.voltages then
   found = obs:coherent_pulses {
     min_dm = opt.min_dm,

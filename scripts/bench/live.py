@@ -2,12 +2,14 @@
 
 live.py sensitivity                     its S/N over an ordinary search's, by width
 live.py latency [--beams 19]            from a sweep's end to its row, with beams replayed in real time
+live.py voltages [--band-mhz 16]        the same for one beam of voltages
 live.py day [--hours 24]                memory and speed over a long, narrow stream
 """
 
 import argparse
 import csv
 import io
+import itertools
 import statistics
 import subprocess
 import sys
@@ -77,14 +79,15 @@ class Beam:
     held_up_s: float = 0
     rows: list[Row] = field(default_factory=list)
 
-    def feed(self, data: memoryview, header: int, length_s: float, at_s: float) -> None:
+    def feed(self, data: memoryview, header: int, length_s: float, times: int, at_s: float) -> None:
         """As a recorder would: each piece when its last sample has been taken."""
         pipe: IO[bytes] = self.process.stdin or sys.exit("no pipe")
         bytes_s = (len(data) - header) / length_s
         self.started_s, piece = at_s, int(bytes_s * PIECE_S)
         pipe.write(data[:header])
-        for at in range(header, len(data), piece):
-            early_s = at_s + (min(at + piece, len(data)) - header) / bytes_s - time.monotonic()
+        for turn, at in itertools.product(range(times), range(header, len(data), piece)):
+            due_s = at_s + turn * length_s + (min(at + piece, len(data)) - header) / bytes_s
+            early_s = due_s - time.monotonic()
             time.sleep(max(early_s, 0))
             self.held_up_s = max(self.held_up_s, -early_s)
             pipe.write(data[at : at + piece])
@@ -101,9 +104,10 @@ def gpu_now() -> tuple[float, float]:
     return float(busy), float(used) / 1024
 
 
-def play(args: argparse.Namespace, path: Path, count: int) -> None:
-    data, bursts = memoryview(path.read_bytes()), read_rows(path.with_suffix(".csv"))
-    header = bytes(data[:4096]).index(b"HEADER_END") + len("HEADER_END")
+def play(args: argparse.Namespace, path: Path, bursts: list[Row], count: int) -> None:
+    data = memoryview(path.read_bytes())
+    bursts = [b | {"time_s": b["time_s"] + i * args.length_s} for i in range(args.times) for b in bursts]
+    header = 4096 if path.suffix == ".dada" else bytes(data[:4096]).index(b"HEADER_END") + len("HEADER_END")
     bottom_mhz = float(lua(args, f'print(ws.open("{path}").header.freq_lo_mhz)'))
     command = search(args, "-", *args.search.split(), *(["--threads", "2"] if count > 1 else []))
     beams = [
@@ -111,11 +115,11 @@ def play(args: argparse.Namespace, path: Path, count: int) -> None:
     ]
     start_s, loads = time.monotonic() + 1 + 0.25 * count, []  # a search is started before its recorder
     with ThreadPoolExecutor(2 * count) as pool:
-        jobs = [pool.submit(beam.feed, data, header, args.length_s, start_s) for beam in beams]
+        jobs = [pool.submit(beam.feed, data, header, args.length_s, args.times, start_s) for beam in beams]
         jobs += [pool.submit(beam.listen) for beam in beams]
         while not jobs[0].done():
             time.sleep(0.5)
-            if args.device != "cpu" and time.monotonic() > start_s + args.length_s / 4:
+            if args.device != "cpu" and time.monotonic() > start_s + args.length_s * args.times / 3:
                 loads.append(gpu_now())
     for job in jobs:
         job.result()
@@ -158,7 +162,22 @@ def latency(args: argparse.Namespace, folder: Path) -> None:
             f"{sum(snr > 8 for snr in result.others)} false",
         )
     for count in args.beams:
-        play(args, path, count)
+        play(args, path, bursts, count)
+
+
+def voltages(args: argparse.Namespace, folder: Path) -> None:
+    """Two polarisations of 8 bits around 1400 MHz, with an impulse every 0.37 s."""
+    path, top_mhz = folder / "volts.dada", 1400 + args.band_mhz / 2
+    edges = {"freq_lo_mhz": top_mhz - args.band_mhz, "freq_hi_mhz": top_mhz}
+    words = ["--band", 1400, args.band_mhz, "--nsamples", round(args.length_s * args.band_mhz * 1e6)]
+    bursts: list[Row] = []
+    for i in range(int((args.length_s - 0.3) / 0.37)):
+        time_s, dm = 0.2 + 0.37 * i, args.impulse_dm * (0.6 + 0.4 * (0.618 * i % 1))
+        words += ["--impulse", time_s, dm, 300 * args.band_mhz**0.5]
+        top_s = time_s - DISPERSION * dm * (1400**-2 - top_mhz**-2)
+        bursts.append({"time_s": top_s, "dm": dm, "snr": 1, "fwhm_s": 1e-4} | edges)
+    subprocess.run([args.simulate, path, *map(str, words)], check=True)
+    play(args, path, bursts, 1)
 
 
 def day(args: argparse.Namespace, folder: Path) -> None:
@@ -184,7 +203,7 @@ def day(args: argparse.Namespace, folder: Path) -> None:
 
 
 def main() -> None:
-    parts = {"sensitivity": sensitivity, "latency": latency, "day": day}
+    parts = {"sensitivity": sensitivity, "latency": latency, "voltages": voltages, "day": day}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--whistler", default="build/bin/whistler")
@@ -195,7 +214,11 @@ def main() -> None:
     parser.add_argument("--nchan", type=int, default=256, help="sensitivity")
     parser.add_argument("--tsamp-s", type=float, default=49.152e-6, help="sensitivity")
     parser.add_argument("--preset", default="parkes", help="latency")
-    parser.add_argument("--length-s", type=float, default=30, help="latency")
+    parser.add_argument("--length-s", type=float, default=30, help="latency, voltages: of the recording")
+    parser.add_argument("--times", type=int, default=1, help="latency, voltages: that it is played")
+    parser.add_argument("--simulate", default="build/tools/simulate", help="voltages")
+    parser.add_argument("--band-mhz", type=float, default=16, help="voltages")
+    parser.add_argument("--impulse-dm", type=float, default=200, help="voltages: the highest")
     parser.add_argument("--beams", type=int, nargs="*", default=[1], help="latency: each is tried in turn")
     parser.add_argument("--hours", type=float, default=24, help="day")
     args = parser.parse_args()

@@ -41,7 +41,7 @@ static int detect(lua_State *L) {
     return 1;
 }
 
-/* convolution(stream): {length, lead, step, before_s, after_s}, or nothing */
+/* convolution(stream): {length, lead, step, length_s, before_s, after_s}, or nothing */
 static int convolution(lua_State *L) {
     ws_coherent_summary summary;
     if (!ws_stream_convolution(ws_check_any_stream(L, 1), &summary)) return 0;
@@ -49,6 +49,7 @@ static int convolution(lua_State *L) {
     WS_SET(&summary.shape, length);
     WS_SET(&summary.shape, lead);
     WS_SET(&summary.shape, step);
+    WS_SET(&summary, length_s);
     WS_SET(&summary, before_s);
     WS_SET(&summary, after_s);
     return 1;

@@ -286,7 +286,9 @@ static int read_all(lua_State *L) {
     const ws_request request = {"read", .forward = true, .products = header->all_stokes};
     gathering *piped = ws_new_object(L, GATHERING, sizeof *piped); /* until its length is known */
     lua_toclose(L, -1);
-    piped->per_time = (int64_t)(header->all_stokes ? 4 : 1) * header->nchan;
+    piped->per_time = header->sampling == WS_INTENSITIES
+                          ? (int64_t)(header->all_stokes ? 4 : 1) * header->nchan
+                          : ws_floats_per_time(header);
     if (ws_stream_pipe(stream) &&
         !ws_stream_visit(stream, &request, run, &(ws_sink){gather, .user = piped}, &err))
         return ws_raise(L, &err);

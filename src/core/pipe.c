@@ -27,7 +27,7 @@ struct ws_pipe {
     volatile sig_atomic_t *interrupted;
     char *ring;       /* byte i is at i mod capacity */
     int64_t capacity; /* whole chunks, so that none is hashed in two parts */
-    int64_t first_byte, spectrum_bits;
+    int64_t first_byte, spectrum_bits, frame;
     bool warned;
     _Atomic int64_t first, end; /* of the bytes in the ring */
     atomic_bool ended, stopped;
@@ -52,6 +52,15 @@ struct ws_pipe {
 static bool fail_spent(const ws_pipe *self, ws_error *err) {
     return ws_fail(err, "%s: is a pipe, and cannot be read a second time; save it to a file first",
                    self->name);
+}
+
+static int64_t spectra_before(const ws_pipe *self, int64_t byte) {
+    return 8 * (byte - self->first_byte) / self->spectrum_bits / self->frame * self->frame;
+}
+
+static int64_t byte_after(const ws_pipe *self, int64_t count) {
+    const int64_t whole = (count + self->frame - 1) / self->frame * self->frame;
+    return self->first_byte + (whole * self->spectrum_bits + 7) / 8;
 }
 
 static void hash_chunk(const ws_pipe *self, int64_t at, int64_t bytes, ws_hash *hash) {
@@ -81,12 +90,12 @@ static int64_t find_header(ws_pipe *self, int64_t from, int64_t to) {
     const char *start = self->ring + from % self->capacity;
     const char *found = from < to ? memmem(start, to - from, self->mark, strlen(self->mark)) : NULL;
     if (!found) return to;
-    const int64_t count = 8 * (from + (found - start) - self->first_byte) / self->spectrum_bits;
+    const int64_t count = spectra_before(self, from + (found - start));
     ws_fail(&self->fault,
             "%s: a new header came after %lld spectra, so the search ended there; start another for each "
             "observation",
             self->name, (long long)count);
-    return self->first_byte + (count * self->spectrum_bits + 7) / 8;
+    return byte_after(self, count);
 }
 
 static void add_note(ws_pipe *self, const ws_error *note) {
@@ -215,15 +224,22 @@ const void *ws_pipe_view(ws_pipe *self, int64_t offset, size_t bytes) {
     return held && at + count <= self->capacity ? self->ring + at : NULL;
 }
 
-void ws_pipe_describe(ws_pipe *self, int64_t first_byte, int64_t spectrum_bits, const char *mark) {
-    self->first_byte = first_byte, self->spectrum_bits = spectrum_bits, self->mark = mark;
+void ws_pipe_describe(ws_pipe *self, int64_t first_byte, int64_t spectrum_bits, int64_t frame,
+                      const char *mark) {
+    self->first_byte = first_byte, self->spectrum_bits = spectrum_bits, self->frame = frame,
+    self->mark = mark;
+}
+
+int64_t ws_pipe_count(ws_pipe *self) {
+    return spectra_before(self, self->end);
 }
 
 size_t ws_pipe_hold(ws_pipe *self, int64_t count, const ws_run *run, ws_error *err) {
     if (self->stopped) return fail_spent(self, err);
     if (self->feed.elsewhere && !self->listening) self->capacity = count * self->spectrum_bits / 8 + 1;
     if (self->feed.elsewhere) return 1;
-    const size_t bytes = (count * self->spectrum_bits / 8 / WS_CHUNK_BYTES + 2) * WS_CHUNK_BYTES;
+    const size_t bytes =
+        ((count + 2 * self->frame) * self->spectrum_bits / 8 / WS_CHUNK_BYTES + 2) * WS_CHUNK_BYTES;
     if (self->listening || self->ended || self->first || (int64_t)bytes <= self->capacity)
         return self->capacity;
     const size_t allowed = ws_run_host_memory(run);
@@ -331,7 +347,7 @@ const char *ws_pipe_fault(ws_pipe *self) {
 }
 
 bool ws_pipe_await(ws_pipe *self, int64_t count, ws_error *err) {
-    const int64_t end = self->first_byte + (count * self->spectrum_bits + 7) / 8;
+    const int64_t end = byte_after(self, count);
     return (self->listening ? wait_for(self, end, err) : fill(self, end, err)) &&
            (end <= self->end || ws_fail(err, "%s: ends at byte %lld", self->name, (long long)self->end));
 }
@@ -339,8 +355,7 @@ bool ws_pipe_await(ws_pipe *self, int64_t count, ws_error *err) {
 int64_t ws_pipe_length(ws_pipe *self, const ws_run *run) {
     if (!self->ended) return -1;
     give_notes(self, run);
-    const int64_t bits = 8 * (self->end - self->first_byte), count = bits / self->spectrum_bits;
-    const int64_t spare_bytes = bits % self->spectrum_bits / 8;
+    const int64_t count = ws_pipe_count(self), spare_bytes = self->end - byte_after(self, count);
     if (spare_bytes && !self->warned)
         ws_run_warn(
             run,

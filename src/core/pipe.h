@@ -40,8 +40,11 @@ const void *ws_pipe_view(ws_pipe *pipe, int64_t offset, size_t bytes);
 
 /* ---- In spectra, once the header has said where they lie ---- */
 
-/* `mark` is a static text that only a header would hold, or NULL. */
-void ws_pipe_describe(ws_pipe *pipe, int64_t first_byte, int64_t spectrum_bits, const char *mark);
+/* A sample of voltages counts as a spectrum, once all the `frame` that are packed together have come. `mark`
+ * is a static text that only a header would hold, or NULL. */
+void ws_pipe_describe(ws_pipe *pipe, int64_t first_byte, int64_t spectrum_bits, int64_t frame,
+                      const char *mark);
+int64_t ws_pipe_count(ws_pipe *pipe); /* that have come */
 
 /* Before a sink reads: makes the ring long enough for `count` spectra. Returns its bytes, or 0 on failure. */
 size_t ws_pipe_hold(ws_pipe *pipe, int64_t count, const ws_run *run, ws_error *err);

@@ -34,7 +34,7 @@ static bool incomplete(const convolved *own, int recorded, int64_t first, int64_
     const int64_t factor = what->factor, decimation = ws_decimation(what);
     const int64_t from = what->first + (first * factor - (int64_t)ceil(reach.before)) * decimation;
     const int64_t to = what->first + (end * factor + (int64_t)ceil(reach.after)) * decimation;
-    return from < 0 || to > ws_source_header(what->source)->nsamp ||
+    return from < 0 ||
            ws_source_lacks_voltages(what->source, what->first_channel + recorded, from, to - from);
 }
 
@@ -71,8 +71,11 @@ static int64_t first_incomplete(const convolved *own, int recorded, int64_t firs
 
 static bool read_convolved(ws_cursor *cursor, ws_block *block, ws_error *err) {
     const convolved *own = cursor->stream->settings;
-    const int nrecorded = convolution_of(own)->header->nchan;
+    const ws_convolution *what = convolution_of(own);
+    const int nrecorded = what->header->nchan;
     const int64_t end = block->first + block->count, width = cursor->encoding.format.nchan / nrecorded;
+    if (what->pipe && !ws_pipe_await(what->pipe, what->first + end * what->factor * ws_decimation(what), err))
+        return false;
     for (int64_t at = block->first, count; at < end; at += count) {
         const float *output = ws_bank_at(own->bank, own->dm, at, end, &count, cursor->worker->run, err);
         if (!output) return false;
@@ -89,7 +92,10 @@ static bool read_convolved(ws_cursor *cursor, ws_block *block, ws_error *err) {
 }
 
 static void plan_convolved(ws_cursor *cursor) {
-    ((const convolved *)cursor->stream->settings)->bank->cursors++;
+    ws_bank *bank = ((const convolved *)cursor->stream->settings)->bank;
+    bank->cursors++;
+    bank->window_s = fmax(bank->window_s, cursor->longest_window_s);
+    cursor->reach = ws_bank_reach(bank);
 }
 
 static void close_convolved(ws_cursor *cursor) {
@@ -136,6 +142,7 @@ static bool start_convolution(ws_convolution *what, const ws_stream *input, ws_e
                             "phases: :dedisperse is for those");
     const ws_source *source = ws_unsliced(input, &first, &first_channel)->input ? NULL : input->source;
     *what = (ws_convolution){.source = source,
+                             .pipe = ws_stream_pipe(input),
                              .header = &input->header,
                              .first = first,
                              .first_channel = first_channel,
@@ -171,6 +178,7 @@ static bool describe_channels(ws_stream *stream, double dm, ws_error *err) {
     header->sampling = WS_COMPLEX_VOLTAGES;
     header->nchan *= what->split;
     header->nsamp = what->count;
+    stream->factor = ws_decimation(what);
     header->tsamp_s *= (double)ws_decimation(what);
     header->chan_width_mhz /= what->split;
     header->ref_freq_mhz += (what->header->chan_width_mhz - header->chan_width_mhz) / 2;
@@ -218,6 +226,7 @@ static bool find_convolution(ws_convolution *what, bool *zero_copy, const ws_str
     *what = convolver->what;
     what->first += offset * ws_decimation(what);
     what->count = input->header.nsamp;
+    what->pipe = ws_stream_pipe(input);
     *zero_copy = convolver->zero_copy;
     return true;
 }
@@ -248,8 +257,9 @@ static ws_stream *detect_one(ws_stream *input, ws_bank *bank, int dm, int64_t fa
     header->npol = parts->nproducts;
     header->all_stokes = header->pol.stokes = header->npol == 4;
     header->pol.swapped = false;
-    header->nsamp = what->count / what->factor;
+    header->nsamp = WS_MIN(what->count / what->factor, WS_MAX_SAMPLES);
     header->tsamp_s = what->header->tsamp_s * (double)(ws_decimation(what) * what->factor);
+    parts->factor = llround(header->tsamp_s / input->header.tsamp_s);
     if (factor == what->factor) return parts;
     ws_stream *whole = ws_stream_downsample(parts, factor / what->factor, 1, true, err);
     if (whole) whole->header.tsamp_s = what->header->tsamp_s * (double)(ws_decimation(what) * factor);
@@ -300,8 +310,9 @@ bool ws_stream_convolution(const ws_stream *stream, ws_coherent_summary *summary
     const ws_convolution *what = convolution_of(own);
     const ws_reach reach = ws_widest_reach(what, own->bank->constant_dms[own->dm]);
     const double tsamp_s = what->header->tsamp_s * (double)ws_decimation(what);
-    *summary = (ws_coherent_summary){own->bank->convolver.shape, ceil(reach.before) * tsamp_s,
-                                     ceil(reach.after) * tsamp_s};
+    *summary =
+        (ws_coherent_summary){own->bank->convolver.shape, (double)own->bank->convolver.shape.length * tsamp_s,
+                              ceil(reach.before) * tsamp_s, ceil(reach.after) * tsamp_s};
     return true;
 }
 

@@ -28,6 +28,7 @@ bool ws_stream_detect(ws_stream **detected, ws_stream *const *inputs, int count,
 
 typedef struct {
     ws_block_shape shape;
+    double length_s;          /* of a block */
     double before_s, after_s; /* the filter's reach, in the lowest channel */
 } ws_coherent_summary;
 

@@ -14,6 +14,8 @@
 #define KEPT_FOR_ONE (256 * MIB) /* enough for a search to look back at its candidates */
 #define KEPT_FOR_MANY ((size_t)16 << 30)
 #define BATCHES_AHEAD 8
+#define PROMPT_BATCH_S 0.02 /* of voltages that are still coming */
+#define KEPT_WINDOWS 8      /* a live search reads each four times, and its cut-outs reach further back */
 
 ws_bank *ws_bank_new(const ws_convolution *what, int ndms, bool zero_copy, ws_error *err) {
     ws_bank *bank = calloc(1, sizeof *bank + ndms * sizeof *bank->constant_dms);
@@ -39,6 +41,7 @@ static void forget_outputs(ws_bank *bank) {
 
 void ws_bank_rest(ws_bank *bank) {
     ws_convolver_close(&bank->convolver);
+    bank->window_s = 0;
     if (bank->convolver.ndms == 1) forget_outputs(bank);
 }
 
@@ -107,15 +110,35 @@ static int64_t count_blocks(const ws_convolver *convolver) {
     return (convolver->what.count + convolver->shape.step - 1) / convolver->shape.step;
 }
 
+static double block_s(const ws_convolver *convolver) {
+    return (double)(convolver->shape.step * ws_decimation(&convolver->what)) *
+           convolver->what.header->tsamp_s;
+}
+
+static bool is_prompt(const ws_bank *bank) {
+    return bank->convolver.what.pipe || bank->window_s > 0;
+}
+
+static double most_blocks(const ws_bank *bank) {
+    return is_prompt(bank) ? WS_CLAMP(floor(PROMPT_BATCH_S / block_s(&bank->convolver)), 1, MOST_BLOCKS)
+                           : MOST_BLOCKS;
+}
+
+int64_t ws_bank_reach(const ws_bank *bank) {
+    const ws_convolver *convolver = &bank->convolver;
+    return 2 * (int64_t)most_blocks(bank) * (convolver->shape.length / convolver->what.factor + 1);
+}
+
 /* Enough to keep a GPU full or every thread busy, in a quarter of the budget: later stages need the rest. */
-static int choose_batch(const ws_convolver *convolver, const ws_run *run, double budget) {
+static int choose_batch(const ws_bank *bank, const ws_run *run, double budget) {
+    const ws_convolver *convolver = &bank->convolver;
     const ws_convolution *what = &convolver->what;
     const double rows = (double)what->header->npol * what->header->nchan;
     const double samples = rows * what->split * (double)convolver->shape.length;
     double nblocks = run->device->backend->host_memory
                          ? ceil(run->threads * fmax(1 / rows, CPU_BATCH_SAMPLES / samples))
                          : ceil((convolver->zero_copy ? MAPPED_BATCH_SAMPLES : GPU_BATCH_SAMPLES) / samples);
-    nblocks = fmin(fmin(nblocks, MOST_BLOCKS), (double)count_blocks(convolver));
+    nblocks = fmin(fmin(nblocks, most_blocks(bank)), (double)count_blocks(convolver));
     while (nblocks > 1 && bytes_needed(convolver, run->device, (int)nblocks) > budget / 4)
         nblocks = floor(nblocks / 2);
     return (int)nblocks;
@@ -127,10 +150,12 @@ static bool take_outputs(ws_bank *bank, const ws_run *run, ws_error *err) {
     if (backend->coherent->preload && !ws_is_identity(&convolver->what)) backend->coherent->preload();
     const double budget = (double)ws_device_budget(run);
     if (!fits(convolver, run->device, budget)) return refuse(convolver, run, budget, err);
-    convolver->nblocks = choose_batch(convolver, run, budget);
+    convolver->nblocks = choose_batch(bank, run, budget);
     const double buffer_bytes = convolver->nblocks * block_output_bytes(convolver);
-    const double wanted =
-        convolver->ndms > 1 ? (double)ws_bank_capacity(run) : fmin(KEPT_FOR_ONE, budget / 8);
+    const double live_bytes =
+        KEPT_WINDOWS * bank->window_s / block_s(convolver) * block_output_bytes(convolver);
+    const double wanted = convolver->ndms > 1 ? (double)ws_bank_capacity(run)
+                                              : fmin(fmax(KEPT_FOR_ONE, live_bytes), budget / 8);
     const double room = fmin(wanted, budget - ws_batch_bytes(convolver, run->device, convolver->nblocks));
     bank->nbatches = (count_blocks(convolver) + convolver->nblocks - 1) / convolver->nblocks;
     bank->nbuffers = (int64_t)WS_CLAMP(room / buffer_bytes, 1, (double)bank->nbatches);
@@ -139,8 +164,8 @@ static bool take_outputs(ws_bank *bank, const ws_run *run, ws_error *err) {
         ws_device_alloc(run->device, "coherent dedispersion", bank->nbuffers * (size_t)buffer_bytes, err);
     if (!bank->outputs) return false;
     bank->held = malloc(bank->nbuffers * convolver->ndms * sizeof *bank->held);
-    bank->seen = calloc(bank->nbatches, sizeof *bank->seen);
-    if (!bank->held || !bank->seen) return ws_fail_memory(err);
+    if (!convolver->what.pipe) bank->seen = calloc(bank->nbatches, sizeof *bank->seen);
+    if (!bank->held || !(bank->seen || convolver->what.pipe)) return ws_fail_memory(err);
     for (int64_t i = 0; i < bank->nbuffers * convolver->ndms; i++)
         bank->held[i] = -1;
     return true;
@@ -168,17 +193,19 @@ static bool holds(const ws_bank *bank, int64_t batch, int dm) {
 static bool compute(ws_bank *bank, int dm, int64_t first, int64_t end, const ws_run *run, ws_error *err) {
     ws_convolver *convolver = &bank->convolver;
     if (!convolver->memory && !ws_convolver_open(convolver, err)) return false;
-    if (!run->device->backend->host_memory && convolver->ndms == 1 && first == bank->latest + 1)
+    if (!run->device->backend->host_memory && convolver->ndms == 1 && !is_prompt(bank) &&
+        first == bank->latest + 1)
         end = WS_MAX(end, first + WS_MIN(BATCHES_AHEAD, bank->nbuffers / 2));
     end = WS_MIN(end, WS_MIN(first + bank->nbuffers, bank->nbatches));
     const int64_t stride = batch_times(convolver) * ws_output_floats(&convolver->what);
     for (int64_t batch = first; batch < end && !holds(bank, batch, dm); batch++) {
-        const int from = bank->seen[batch] ? dm : 0, ndms = bank->seen[batch] ? 1 : convolver->ndms;
+        const bool alone = !bank->seen || bank->seen[batch];
+        const int from = alone ? dm : 0, ndms = alone ? 1 : convolver->ndms;
         if (!ws_convolve(convolver, batch, from, ndms, output_of(bank, batch, from), stride, run, err))
             return false;
         for (int i = from; i < from + ndms; i++)
             bank->held[place_of(bank, batch, i)] = batch;
-        bank->seen[batch] = true;
+        if (bank->seen) bank->seen[batch] = true;
         bank->latest = batch;
     }
     return true;

@@ -9,7 +9,9 @@ typedef struct {
     int references, cursors;
     float *outputs; /* [buffer][DM][time][ws_output_floats] */
     int64_t *held;  /* [buffer][DM]: which batch, or -1 */
-    bool *seen;     /* [batch]: computed before, so if it is wanted again, only the DM asked for is redone */
+    bool *seen; /* [batch]: computed before, so if it is wanted again, only the DM asked for is redone. A pipe
+                   has none */
+    double window_s; /* of a live search that reads it, or 0 */
     int64_t nbuffers, nbatches;
     int64_t latest; /* the last batch computed */
     double constant_dms[];
@@ -21,6 +23,9 @@ void ws_bank_release(ws_bank *bank); /* accepts NULL */
 
 /* The most that a bank of many DMs keeps of its output. */
 size_t ws_bank_capacity(const ws_run *run);
+
+/* The most output times, both ways together, whose voltages are read besides those asked for from a pipe. */
+int64_t ws_bank_reach(const ws_bank *bank);
 
 /* One DM's output from time `first`, unflagged, on the device. Leaves in `count` how many of the times before
  * `end` follow there. Memory is taken on first use, or the DM refused. NULL on failure. */

@@ -7,6 +7,7 @@
 /* What is asked for. */
 typedef struct {
     const ws_source *source;
+    ws_pipe *pipe;           /* if the source's samples must be waited for */
     const ws_header *header; /* of the part of it that is used */
     int64_t first;           /* the source's sample at which the first block's output starts */
     int first_channel;       /* in the source */

@@ -152,6 +152,10 @@ static bool read_piece(ws_convolver *self, int64_t first, int piece, uint8_t *in
 static bool read_batch(ws_convolver *self, int64_t batch, uint8_t *input, const ws_run *run, ws_error *err) {
     const int64_t start = batch * self->nblocks * self->shape.step - self->shape.lead;
     const int64_t first = self->what.first + start * ws_decimation(&self->what);
+    ws_pipe *pipe = self->what.pipe; /* the last batch overhangs its end, as it does a file's */
+    if (pipe && !ws_pipe_await(pipe, first + batch_samples(&self->unpack), err) &&
+        ws_pipe_length(pipe, run) < 0)
+        return false;
     ws_team team = {.err = err};
 #pragma omp parallel for num_threads(WS_MIN(run->threads, WS_MAX_READERS)) schedule(dynamic)
     for (int piece = 0; piece < self->unpack.npieces; piece++) {

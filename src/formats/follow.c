@@ -28,11 +28,12 @@ typedef struct {
 struct ws_follower {
     char where[PATH_MAX], pattern[2 * PATH_MAX + 2]; /* no pattern for one file */
     ws_open_options options;
-    char pol_type[16], receptors[4];
+    char *texts[4]; /* of the options */
     double coherent_dm;
     const ws_part *first;
     const ws_reader *reader;
     ws_timeline *timeline;
+    ws_tracks *tracks;
     WS_LIST(followed *) files;
     int64_t given; /* spectra */
     double grew_s, listed_s;
@@ -56,7 +57,6 @@ static followed *open_file(const ws_follower *self, const char *path, const ws_r
     followed *file = calloc(1, sizeof *file);
     if (!file) return ws_fail_memory(err), NULL;
     if ((*reader = ws_part_open(&file->part, path, &self->options, &silent, err)) &&
-        (!file->part.frames || ws_fail(err, "%s: holds voltages, which cannot be followed", path)) &&
         (file->part.header.nsamp || ws_fail(err, "%s: holds a header but no whole sample", path)) &&
         ws_timeline_build(&file->timeline, &file->part, 1, &silent, err))
         return file;
@@ -109,8 +109,9 @@ static bool add_file(ws_follower *self, followed *file, bool replaces, int64_t o
             *spans = (*own)->timeline.spans[i];
             spans++->first += (*own)->first, self->timeline->nspans++;
         }
+    const bool ok = !file->part.frames || ws_tracks_place(self->tracks, self->timeline, err);
     pthread_rwlock_unlock(&self->lock);
-    return true;
+    return ok;
 }
 
 static followed *last_file(const ws_follower *self) {
@@ -118,7 +119,9 @@ static followed *last_file(const ws_follower *self) {
 }
 
 static bool matches(const ws_follower *self, const followed *file, const ws_reader *reader, ws_error *err) {
-    if (reader == self->reader) return ws_part_check_match(self->first, &file->part, err);
+    if (reader == self->reader)
+        return ws_part_check_match(self->first, &file->part, err) &&
+               (!file->part.frames || ws_tracks_check_match(self->first, &file->part, err));
     return ws_fail(err, "%s: cannot be joined to %s: it is %s, not %s", file->part.path, self->first->path,
                    reader->name, self->reader->name);
 }
@@ -149,7 +152,10 @@ static bool place_after(const ws_follower *self, const followed *last, followed 
     const double tsamp_s = file->part.header.tsamp_s;
     const double late = ws_seconds_between(self->first, &file->part) / tsamp_s - (double)end_of(last);
     file->first = end_of(last);
-    if (ws_is_on_time(late, tsamp_s)) return true;
+    const ws_frames *frames = last->part.frames; /* voltages start on a known sample, and may repeat some */
+    if (frames && round(late) <= 0 && -round(late) <= (double)frames->overlap)
+        return file->first += llround(late), true;
+    if (!frames && ws_is_on_time(late, tsamp_s)) return true;
     if (late < 0) return ws_refuse_overlap(&last->part, &file->part, -late * tsamp_s, note);
     const bool bridged = late * tsamp_s <= WS_MAX_GAP_S;
     ws_fail(note, "%s: a gap of %.6g s at %.6f s, between it and %s; %s", file->part.path, late * tsamp_s,
@@ -168,11 +174,11 @@ static bool take_next(ws_follower *self, int64_t oldest, ws_error *note) {
                          : NULL;
     if (!file) return self->listed_s = ws_now_s(), true;
     /* The one before may have been finished meanwhile. */
-    if (take_growth(self, oldest, note) && matches(self, file, reader, note) &&
-        place_after(self, last_file(self), file, note))
-        return add_file(self, file, false, oldest, note);
+    const bool ok = take_growth(self, oldest, note) && matches(self, file, reader, note) &&
+                    place_after(self, last_file(self), file, note);
+    if (ok && end_of(file) > end_of(last_file(self))) return add_file(self, file, false, oldest, note);
     close_file(file);
-    return false;
+    return ok; /* if so, it has only repeated the one before as yet */
 }
 
 static int64_t receive(void *state, char *dst, int64_t room, int64_t oldest, ws_error *note) {
@@ -197,7 +203,7 @@ static void close_files(void *state) {
     pthread_rwlock_wrlock(&self->lock);
     while (self->files.count)
         close_file(self->files.items[--self->files.count]);
-    self->timeline->nspans = 0;
+    self->timeline->nspans = self->tracks->nsamp = 0;
     pthread_rwlock_unlock(&self->lock);
 }
 
@@ -232,34 +238,42 @@ static followed *await_first(ws_follower *self, const ws_run *run, ws_error *err
     }
 }
 
-/* The caller's options last only for its call. Those of voltages are of no use here. */
-static void keep_options(ws_follower *self, const ws_open_options *options) {
+/* The caller's options last only for its call. No format that can be followed has those that are dropped. */
+static bool keep_options(ws_follower *self, const ws_open_options *options) {
     ws_open_options *own = &self->options;
     *own = *options;
-    own->sideband = own->pol_order = own->bit_order = NULL, own->freqs_mhz = NULL, own->nfreqs = 0;
-    if (own->pol_type)
-        snprintf(self->pol_type, sizeof self->pol_type, "%s", own->pol_type), own->pol_type = self->pol_type;
-    if (own->receptors)
-        snprintf(self->receptors, sizeof self->receptors, "%s", own->receptors),
-            own->receptors = self->receptors;
+    own->bit_order = NULL, own->freqs_mhz = NULL, own->nfreqs = 0;
     if (own->coherent_dm) self->coherent_dm = *own->coherent_dm, own->coherent_dm = &self->coherent_dm;
+    const char **texts[] = {&own->pol_type, &own->receptors, &own->sideband, &own->pol_order};
+    for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
+        if (*texts[i] && !(*texts[i] = self->texts[i] = strdup(*texts[i]))) return false;
+    return true;
+}
+
+/* The other formats of voltages would be read from end to end each time that they grew. */
+static bool start_with(ws_follower *self, followed *file, ws_error *err) {
+    if (!file->part.frames || strcmp(self->reader->name, "PSRDADA") == 0)
+        return add_file(self, file, false, 0, err);
+    ws_fail(err, "%s: is %s, and only PSRDADA voltages can be followed", file->part.path, self->reader->name);
+    return close_file(file), false;
 }
 
 ws_follower *ws_follow(const char *where, const ws_open_options *options, const ws_run *run, ws_part *first,
-                       const ws_reader **reader, ws_timeline *timeline, ws_error *err) {
+                       const ws_reader **reader, ws_timeline *timeline, ws_tracks *tracks, ws_error *err) {
     if (ws_sandboxed()) return ws_fail_null(err, "%s: the sandbox cannot follow files", where);
     ws_follower *self = malloc(sizeof *self);
     if (!self) return ws_fail_memory(err), NULL;
-    *self = (ws_follower){.first = first, .timeline = timeline, .lock = PTHREAD_RWLOCK_INITIALIZER};
+    *self = (ws_follower){
+        .first = first, .timeline = timeline, .tracks = tracks, .lock = PTHREAD_RWLOCK_INITIALIZER};
     snprintf(self->where, sizeof self->where, "%s", where);
-    keep_options(self, options);
-    followed *file = await_first(self, run, err);
+    followed *file = keep_options(self, options) || ws_fail_memory(err) ? await_first(self, run, err) : NULL;
     self->grew_s = ws_now_s();
-    if (file && add_file(self, file, false, 0, err) &&
+    if (file && start_with(self, file, err) &&
         (*reader = ws_part_open(first, last_file(self)->part.path, &self->options, &silent, err)) &&
         (self->pipe =
              ws_pipe_open_feed((ws_feed){self, receive, close_files, true}, self->where, run, err))) {
-        ws_pipe_describe(self->pipe, 0, 8, NULL); /* a spectrum counts as a byte */
+        ws_pipe_describe(self->pipe, 0, 8, 1, NULL); /* a spectrum counts as a byte */
+        tracks->frames = first->frames;
         return self;
     }
     ws_follower_close(self);
@@ -270,6 +284,8 @@ void ws_follower_close(ws_follower *self) {
     if (!self) return;
     if (self->pipe) ws_pipe_close(self->pipe);
     close_files(self);
+    for (size_t i = 0; i < sizeof self->texts / sizeof *self->texts; i++)
+        free(self->texts[i]);
     free(self->files.items);
     free(self);
 }

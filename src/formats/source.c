@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/shared.h"
 #include "formats/coding.h"
 #include "formats/follow.h"
 #include "formats/open.h"
@@ -15,7 +16,7 @@ struct ws_source {
     ws_header header;
     ws_timeline timeline;  /* of intensities */
     ws_tracks tracks;      /* of voltages */
-    ws_follower *follower; /* if set, it keeps the timeline, and the only part is the first as it once was */
+    ws_follower *follower; /* if set, it keeps those two, and the only part is the first as it once was */
     int nparts;
     ws_part parts[];
 };
@@ -82,9 +83,16 @@ static bool is_open_already(const ws_source *source, const ws_part *part) {
 static void leave_open_ended(ws_source *source) {
     ws_part *part = source->parts;
     const ws_header *header = &part->header;
-    ws_pipe_describe(ws_source_pipe(source), part->layout.first_byte,
-                     (int64_t)header->nchan * header->npol * header->nbits,
-                     strcmp(source->reader->name, "PSRDADA") == 0 ? "HDR_SIZE " : "HEADER_START");
+    const int64_t bits = (int64_t)header->nchan * header->npol * header->nbits;
+    const char *mark = strcmp(source->reader->name, "PSRDADA") == 0 ? "HDR_SIZE " : "HEADER_START";
+    if (part->frames) {
+        ws_stretch *all = source->tracks.stretches.items;
+        source->header.nsamp = all->count = source->tracks.present_before[1] = WS_ENDLESS_VOLTAGES;
+        const int64_t time_bits = bits * part->frames->format.ndim;
+        ws_pipe_describe(ws_source_pipe(source), all->byte, time_bits, 8 * all->step / time_bits, mark);
+        return;
+    }
+    ws_pipe_describe(ws_source_pipe(source), part->layout.first_byte, bits, 1, mark);
     source->header.nsamp = part->layout.row_spectra = WS_MAX_SAMPLES;
     source->timeline.spans[0] = (ws_span){0, WS_MAX_SAMPLES, part, 0};
     source->timeline.nspans = 1;
@@ -99,9 +107,8 @@ static bool open_parts(ws_source *source, const char *const *paths, int npaths,
         ws_part *part = &source->parts[source->nparts++];
         const ws_reader *reader = ws_part_open(part, paths[i], options, run, err);
         if (!reader) return false;
-        if (ws_infile_pipe(part->file) && (npaths > 1 || part->frames))
-            return ws_fail(err, "%s: is a pipe, which cannot %s", part->path,
-                           npaths > 1 ? "be joined to other parts" : "carry voltages");
+        if (ws_infile_pipe(part->file) && npaths > 1)
+            return ws_fail(err, "%s: is a pipe, which cannot be joined to other parts", part->path);
         if (source->nparts == 1) source->reader = reader;
         if (is_open_already(source, part))
             ws_part_close(&source->parts[--source->nparts]);
@@ -122,10 +129,11 @@ static bool open_parts(ws_source *source, const char *const *paths, int npaths,
 static bool follow(ws_source *source, const char *where, const ws_open_options *options, const ws_run *run,
                    ws_error *err) {
     source->nparts = 1;
-    source->follower = ws_follow(where, options, run, source->parts, &source->reader, &source->timeline, err);
+    source->follower = ws_follow(where, options, run, source->parts, &source->reader, &source->timeline,
+                                 &source->tracks, err);
     if (!source->follower) return false;
     source->header = source->parts->header;
-    source->header.nsamp = WS_MAX_SAMPLES;
+    source->header.nsamp = source->parts->frames ? WS_ENDLESS_VOLTAGES : WS_MAX_SAMPLES;
     return check_coding(source, source->parts, run, err) &&
            (options->is_signed || ws_part_find_signed_cross(source->parts, err));
 }
@@ -327,24 +335,40 @@ bool ws_source_read_rows(const ws_source *source, const ws_mix *mix, int64_t fir
 }
 
 const ws_voltage_format *ws_source_voltage_format(const ws_source *source) {
-    return &source->tracks.frames->format;
+    return &source->parts->frames->format;
 }
 
 const ws_signal *ws_source_signals(const ws_source *source) {
-    return source->tracks.frames->signals;
+    return source->parts->frames->signals;
+}
+
+/* A pipe's one stretch has no end. */
+static ws_tracks tracks_so_far(const ws_source *source) {
+    ws_tracks tracks = source->tracks;
+    ws_pipe *pipe = ws_infile_pipe(source->parts->file);
+    if (pipe) tracks.nsamp = ws_pipe_count(pipe);
+    return tracks;
 }
 
 bool ws_source_read_voltages(const ws_source *source, int64_t first, int64_t count, uint8_t *bytes,
                              ws_voltages *block, ws_error *err) {
-    return ws_tracks_read(&source->tracks, first, count, bytes, block, err);
+    ws_follower_lock(source->follower);
+    const ws_tracks tracks = tracks_so_far(source);
+    const bool ok =
+        is_kept(source, WS_MAX(first, 0), err) && ws_tracks_read(&tracks, first, count, bytes, block, err);
+    ws_follower_unlock(source->follower);
+    return ok;
 }
 
 bool ws_source_lacks_voltages(const ws_source *source, int channel, int64_t first, int64_t count) {
-    const ws_frames *frames = source->tracks.frames;
-    for (int p = 0; p < source->header.npol; p++) {
+    const ws_frames *frames = source->parts->frames;
+    bool lacks = false;
+    ws_follower_lock(source->follower);
+    const ws_tracks tracks = tracks_so_far(source);
+    for (int p = 0; !lacks && p < source->header.npol; p++) {
         int lane = frames->signals[p * source->header.nchan + channel].lane;
-        if (ws_tracks_lack(&source->tracks, lane / (frames->format.nlanes / frames->ntracks), first, count))
-            return true;
+        lacks = ws_tracks_lack(&tracks, lane / (frames->format.nlanes / frames->ntracks), first, count);
     }
-    return false;
+    ws_follower_unlock(source->follower);
+    return lacks;
 }

@@ -20,7 +20,8 @@ const ws_header *ws_source_header(const ws_source *source);
 const ws_sample_format *ws_source_format(const ws_source *source);
 const char *ws_source_format_name(const ws_source *source);
 
-/* NULL for files. A pipe's header says WS_MAX_SAMPLES, and only spectra that were awaited may be read. */
+/* NULL for files. A pipe's header has only a limit for nsamp, and only spectra that were awaited may be read.
+ */
 ws_pipe *ws_source_pipe(const ws_source *source);
 
 /* Parts are in order of time. */
@@ -53,7 +54,8 @@ const ws_signal *ws_source_signals(const ws_source *source);
 size_t ws_voltage_block_bytes(const ws_voltage_format *format, int64_t count);
 
 /* Fills `bytes` with samples [first, first + count) of the observation, and describes them
- * in `block`. The range may overhang either end: what no file holds is flagged as absent. */
+ * in `block`. The range may overhang either end: what no file holds, or has not yet come down a pipe, is
+ * flagged as absent. */
 bool ws_source_read_voltages(const ws_source *source, int64_t first, int64_t count, uint8_t *bytes,
                              ws_voltages *block, ws_error *err);
 

@@ -109,6 +109,9 @@ int64_t ws_chain_reach(const ws_cursor *cursor, int64_t count) {
     for (; cursor->input; cursor = cursor->input)
         count = (count + cursor->reach) * cursor->stream->factor +
                 (in_place(cursor) ? 0 : 2L * cursor->input->length);
+    count += cursor->reach; /* of a stage that skips its input */
+    for (const ws_stream *stream = cursor->stream; stream->input; stream = stream->input)
+        count *= stream->factor;
     return count;
 }
 

@@ -1,5 +1,5 @@
 /* Intensities travel to the device as the file packs them. Voltages are unpacked on the host, for only
- * coherent dedispersion needs them on a GPU, and that reads the file itself. */
+ * coherent dedispersion needs them on a GPU, and that takes their bytes from the source. */
 #include "stages/source.h"
 
 #include <stdlib.h>

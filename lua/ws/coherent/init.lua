@@ -5,6 +5,7 @@ local declare = require "ws.declare"
 local dispersion = require "ws.dispersion"
 local format = require "ws.format"
 local lists = require "ws.lists"
+local plans = require "ws.coherent.plan"
 local session = require "ws.c.session"
 local streams = require "ws.stream"
 
@@ -171,12 +172,39 @@ declare.define {
 
 declare.define {
   name = "stream:convolution",
-  help = "How voltages are cut up for dedispersion. Blocks are `length` samples of a channel, of which `step` are "
-    .. "kept after the first `lead`. Up to `before_s` at the recording's start and `after_s` at its end are flagged.",
+  help = "How voltages are cut up for dedispersion. Blocks are `length` samples of a channel, or `length_s`, of which "
+    .. "`step` are kept after the first `lead`. Up to `before_s` at the recording's start and `after_s` at its end are "
+    .. "flagged.",
   returns = "record",
   example = "volts:coherent{dm = 5, nchan = 16}:convolution()",
   run = function(stream)
     return c.convolution(stream) or check.fail "stream:convolution: this stream has no :coherent or :detect"
+  end,
+}
+
+declare.define {
+  name = "stream:filterbank",
+  help = "Turn voltages into one stream of power that suits a search of a range of DMs, as a live search does: "
+    .. "`:coherent` at the middle of the range, and `:detect`.",
+  options = {
+    { "min_dm", "number", default = 0, min = 0, help = "the lowest DM to be searched" },
+    { "max_dm", "number", required = true, min = 0, help = "the highest" },
+    { "tsamp_s", "number", above = 0, help = "unless given, the shortest from 16e-6 that holds the smearing" },
+    { "nchan", "integer", min = 1, max = 1 << 20, help = "channels to cut voltages into; chosen unless given" },
+  },
+  returns = "stream",
+  example = "volts:filterbank{max_dm = 10}",
+  run = function(voltages, opt)
+    if opt.min_dm > opt.max_dm then
+      check.fail("stream:filterbank: min_dm, %g, is above max_dm, %g", opt.min_dm, opt.max_dm)
+    end
+    local plan = plans.single(voltages, opt)
+    if plan.smearing_s > plan.tsamp_s then
+      local message = "one coherent DM, %.7g, leaves up to %s of smearing at DM %.7g and %.7g, so narrower pulses lose "
+        .. "S/N there: narrow the range of DMs, or ask for more channels"
+      session.warn(message:format(plan.dm, format.duration(plan.smearing_s), opt.min_dm, opt.max_dm))
+    end
+    return voltages:coherent({ dm = plan.dm, nchan = plan.nchan }):detect { tsamp_s = plan.tsamp_s }
   end,
 }
 

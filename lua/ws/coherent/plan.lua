@@ -12,6 +12,7 @@ local LEAST_AVERAGED = 8 -- voltage samples in a detected one: with fewer, the n
 local MOST_TRIALS, MOST_SHARING = 100000, 32
 local LARGE_GPU_KEEPS = 16 << 30 -- bytes
 local LONGEST_PIECE = 8 -- margins
+local FINEST_LIVE_S, LIVE_DOUBLINGS = 16e-6, 5
 
 ---The most channels, since narrow ones smear least and so need the fewest coherent DMs.
 ---@param h table
@@ -29,14 +30,19 @@ local function choose_channels(h, tsamp_s)
   return split * h.nchan
 end
 
----Half a step from a coherent DM, the lowest channel is smeared by one sample.
+---Half of this from a coherent DM, the lowest channel is smeared by one sample.
+---@param h table the detected stream's header
+---@return number
+local function dm_step(h)
+  return h.tsamp_s * h.freq_lo_mhz ^ 3 / (dispersion.CONSTANT * h.chan_width_mhz)
+end
+
 ---@param h table the detected stream's header
 ---@param opt table
 ---@return {dm: number, min_dm: number, max_dm: number}[]
 local function choose_trials(h, opt)
-  local step = h.tsamp_s * h.freq_lo_mhz ^ 3 / (dispersion.CONSTANT * h.chan_width_mhz)
   local range = opt.max_dm - opt.min_dm
-  local count, trials = math.max(1, math.ceil(range / step)), {}
+  local count, trials = math.max(1, math.ceil(range / dm_step(h))), {}
   if count > MOST_TRIALS then
     local message = "DM %g to %g needs over %d coherent trials: raise nchan or tsamp_s, or narrow the range"
     check.fail(message, opt.min_dm, opt.max_dm, MOST_TRIALS)
@@ -82,17 +88,42 @@ end
 
 ---@param voltages userdata
 ---@param opt table
----@return ws.CoherentPlan
-function plans.make(voltages, opt)
+---@return {nchan: integer, tsamp_s: number, header: table}
+local function resolve(voltages, opt)
   local recorded = streams.values(voltages)
   local nchan = opt.nchan or choose_channels(recorded, opt.tsamp_s)
   local channels = (voltages --[[@as table]]):coherent { dm = recorded.coherent_dm, nchan = nchan }
   local finest_s = streams.values(channels).tsamp_s
   local tsamp_s = finest_s * math.max(1, math.floor(opt.tsamp_s / finest_s + 0.5))
-  local h = streams.values(channels:detect { tsamp_s = tsamp_s })
-  local plan = { nchan = nchan, tsamp_s = tsamp_s, header = h, trials = choose_trials(h, opt) }
+  return { nchan = nchan, tsamp_s = tsamp_s, header = streams.values(channels:detect { tsamp_s = tsamp_s }) }
+end
+
+---@param voltages userdata
+---@param opt table
+---@return ws.CoherentPlan
+function plans.make(voltages, opt)
+  local plan = resolve(voltages, opt) --[[@as ws.CoherentPlan]]
+  plan.trials = choose_trials(plan.header, opt)
   divide(plan, opt)
   return plan
+end
+
+---A plan with one coherent DM, for a search that reads the voltages once. Unless the samples' length is given, it
+---is the shortest that needs no other.
+---@param voltages userdata
+---@param opt {min_dm: number, max_dm: number, tsamp_s: number?, nchan: integer?}
+---@return {nchan: integer, tsamp_s: number, dm: number, smearing_s: number} plan with the smearing at the range's ends
+function plans.single(voltages, opt)
+  local plan, smeared
+  for doublings = 0, opt.tsamp_s and 0 or LIVE_DOUBLINGS do
+    plan = resolve(voltages, { nchan = opt.nchan, tsamp_s = opt.tsamp_s or FINEST_LIVE_S * 2 ^ doublings })
+    smeared = (opt.max_dm - opt.min_dm) / dm_step(plan.header)
+    if smeared <= 1 then
+      break
+    end
+  end
+  local dm = (opt.min_dm + opt.max_dm) / 2
+  return { nchan = plan.nchan, tsamp_s = plan.tsamp_s, dm = dm, smearing_s = smeared * plan.tsamp_s }
 end
 
 return plans

@@ -77,7 +77,7 @@ end
 ---@param nbits? integer
 ---@return boolean saved false if the stream is too short for this, or the format has no partial output
 function save.in_pieces(stream, path, nbits)
-  if not FORMATS[files.extension(path)] or streams.values(stream).voltages then
+  if not FORMATS[files.extension(path)] or streams.values(stream).voltages or streams.values(stream).pipe then
     return false
   end
   local device = split.one_kind_of_device()

@@ -10,6 +10,7 @@ local pieces = require "ws.search.pieces"
 local plans = require "ws.coherent.plan"
 local pulses = require "ws.search.pulses"
 local split = require "ws.search.split"
+local streams = require "ws.stream"
 local warnings = require "ws.warnings"
 require "ws.rfi"
 require "ws.search.plan"
@@ -189,6 +190,10 @@ declare.define {
   example = "volts:coherent_pulses{max_dm = 10}",
   run = function(voltages, given)
     local opt = semi_coherent.options(voltages, given)
+    if streams.values(voltages).pipe then
+      local message = "%s: is a pipe, and each coherent trial reads it again; search it live, or use a file"
+      check.fail(message, streams.values(voltages).pipe)
+    end
     local plan = plans.make(voltages, opt)
     local detail = ("%s of %s"):format(format.count(plan.nchan, "channel"), format.duration(plan.tsamp_s))
     ws.note(("%s, in %s"):format(format.count(#plan.trials, "coherent trial"), detail))

@@ -170,7 +170,7 @@ function Hook:give(rows, running)
       self:warn(("it is %d rows behind, so later ones are left out until it gains"):format(MOST_WAITING))
     else
       local file, bytes = self:save_cutout(row, running)
-      local header = literal(lists.pick(streams.values(streams.lineage(running.stream)[1]), HEADER))
+      local header = literal(lists.pick(streams.values(running.recorded), HEADER))
       local line = ("%s,{header=%s,path=%s}\n"):format(literal(row), header, file and ("%q"):format(file))
       table.insert(self.waiting, { id = row.id, line = line, file = file, bytes = bytes })
       self.bytes = self.bytes + bytes

@@ -1,5 +1,6 @@
 -- A search that goes forward a window at a time, and gives each row as soon as it is final.
 local c = require "ws.c.search"
+local c_coherent = require "ws.c.coherent"
 local c_live = require "ws.c.live"
 local c_stream = require "ws.c.stream"
 local candidates = require "ws.search.candidates"
@@ -19,10 +20,12 @@ local search = {}
 
 local AHEAD_S = 8 -- of data that may wait in memory, beyond the lag that is allowed
 local WINDOW_SHARE = 0.55 -- of the latency, as in pulses.c
+local BLOCK_SHARE = 0.15 -- of the latency, that coherent dedispersion may wait unremarked
 local CUTOUT_WIDTHS, LEAST_CUTOUT_S = 8, 0.1 -- to each side of a sweep
 
 ---@class ws.LiveSearch
 ---@field stream userdata
+---@field recorded userdata its first stage that has intensities
 ---@field opt table
 ---@field handle userdata
 ---@field signals? userdata
@@ -45,6 +48,7 @@ function search.start(stream, opt, keep)
   local pipe = streams.values(stream).pipe
   local own = lists.merge({ ahead_s = AHEAD_S + (opt.max_lag_s or 0) }, opt)
   local self = { stream = stream, opt = opt, skipped = {}, kept = keep and { {}, {} } or nil, count = 0, backlog_s = 0 }
+  self.recorded = lists.find(streams.lineage(stream), function(stage) return not streams.values(stage).voltages end)
   self.handle, self.pace = c.plan_search(stream, own), pipe and pace.new(pipe, own)
   self.signals = pipe and c_live.catch_signals()
   local started, fault = pcall(c.start_search, self.handle, 0)
@@ -94,6 +98,11 @@ function Search:begin(part)
     local message = "a window cannot be shorter than %.3g s with these samples, so rows may take %.2g s, and not %g"
     session.warn(message:format(part.window_s, part.window_s / WINDOW_SHARE, self.opt.latency_s))
   end
+  local blocks = c_coherent.convolution(self.stream)
+  if blocks and blocks.length_s > BLOCK_SHARE * self.opt.latency_s then
+    local message = "voltages are dedispersed in blocks of %.2g s, which add to the latency: ask for more channels"
+    session.warn(message:format(blocks.length_s))
+  end
 end
 
 ---@param part table without its rows
@@ -135,11 +144,11 @@ function Search:step()
   return verdicts[1], verdicts[2]
 end
 
----The samples around a row's sweep, as they were recorded. A pipe's can be read only until the next step.
+---The samples around a row's sweep, as they were recorded or detected. A pipe's can be read only until the next step.
 ---@param row table
 ---@return userdata? stream
 function Search:cutout(row)
-  local source = streams.lineage(self.stream)[1]
+  local source = self.recorded
   local h, margin_s = streams.values(source), math.max(CUTOUT_WIDTHS * row.width_s, LEAST_CUTOUT_S)
   local top_s = row.time_s + row.dm * dispersion.sweep_s(h.freq_hi_mhz, row.ref_freq_mhz)
   local bottom_s = row.time_s + row.dm * dispersion.sweep_s(h.freq_lo_mhz, row.ref_freq_mhz)

@@ -124,10 +124,11 @@ static bool read_and_copy(const filling *job, const ws_stretch *stretch, int64_t
 
 static bool fill_track(const filling *job, int track, int64_t from, int64_t to, ws_error *err) {
     const ws_stretches *all = &job->tracks->stretches;
-    for (size_t i = ws_tracks_find(job->tracks, track, from); i < all->count; i++) {
+    const int64_t known = WS_MIN(to, job->tracks->nsamp);
+    for (size_t i = ws_tracks_find(job->tracks, track, from); from < known && i < all->count; i++) {
         const ws_stretch *stretch = &all->items[i];
-        if (stretch->track != track || stretch->first >= to) break;
-        int64_t start = WS_MAX(from, stretch->first), end = WS_MIN(to, stretch->first + stretch->count);
+        if (stretch->track != track || stretch->first >= known) break;
+        int64_t start = WS_MAX(from, stretch->first), end = WS_MIN(known, stretch->first + stretch->count);
         mark_absent(job, track, from, start);
         int64_t length = WS_MIN(stretch->part->frames->frame_samples, 8 * DIRECT_BYTES);
         bool direct = ws_lane_bytes(&job->block->format, length) >= DIRECT_BYTES;

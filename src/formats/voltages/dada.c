@@ -134,7 +134,7 @@ static bool set_layout(ws_part *part, const char *text, const ws_open_options *o
     pol_slowest = ws_pol_slowest(options, pol_slowest);
     if (part->frames) {
         ws_frames_set_lanes(part, 1, pol_slowest);
-        part->frames->frame_samples = WS_MAX_SAMPLES;
+        part->frames->frame_samples = WS_ENDLESS_VOLTAGES;
         part->frames->format.offset = ws_key_is(text, "ENCODING", "OFFSETBINARY");
         return !big_endian ||
                ws_fail(err, "%s: ENDIAN is BIG; only little-endian voltages can be read", part->path);
@@ -244,7 +244,7 @@ static bool add_samples(ws_part *part, const char *text, int64_t header_bytes, i
                        "%s: has a second header after FILE_SIZE bytes; open the files as a list, and do not "
                        "concatenate them",
                        part->path);
-    int64_t unit = !frames || frames->frame_samples == WS_MAX_SAMPLES ? 1 : frames->frame_samples,
+    int64_t unit = !frames || frames->frame_samples == WS_ENDLESS_VOLTAGES ? 1 : frames->frame_samples,
             step = unit * time_bytes;
     if (bytes > step && bytes % step && !ws_infile_pipe(part->file))
         ws_run_warn(run, "%s: is cut short; its last %lld bytes are left out", part->path,
@@ -256,8 +256,8 @@ static bool add_samples(ws_part *part, const char *text, int64_t header_bytes, i
         return bytes >= step || ws_fail(err, "%s: holds a header but no whole spectrum", part->path);
     }
     if (overlap > 0 && overlap < 1e15) frames->overlap = (int64_t)overlap / time_bytes;
-    return ws_frames_add(part, (ws_stretch){.count = bytes / step * unit, .byte = header_bytes, .step = step},
-                         err);
+    const int64_t count = ws_infile_pipe(part->file) ? WS_MAX_SAMPLES : bytes / step * unit;
+    return ws_frames_add(part, (ws_stretch){.count = count, .byte = header_bytes, .step = step}, err);
 }
 
 static bool describe(ws_part *part, const ws_open_options *options, const ws_run *run, ws_error *err) {

@@ -5,6 +5,8 @@
 #include "formats/reader.h"
 
 #define WS_UNIX_EPOCH_MJD 40587
+#define WS_ENDLESS_VOLTAGES                                                                                  \
+    ((int64_t)1 << 52) /* samples that may yet come: two months of 800 million a second */
 
 /* Consecutive samples in evenly spaced frames. A track is a set of lanes that share their frames. */
 typedef struct {

@@ -3,13 +3,11 @@
 #include <math.h>
 #include <string.h>
 
-#include "formats/timeline.h"
-
 static int64_t end_of(const ws_stretch *stretch) {
     return stretch->first + stretch->count;
 }
 
-static bool check_match(const ws_part *first, const ws_part *part, ws_error *err) {
+bool ws_tracks_check_match(const ws_part *first, const ws_part *part, ws_error *err) {
     const ws_frames *a = first->frames, *b = part->frames;
     size_t nchan = (size_t)first->header.nchan;
     const char *what =
@@ -26,7 +24,7 @@ static bool check_match(const ws_part *first, const ws_part *part, ws_error *err
 }
 
 static bool add_part(ws_tracks *tracks, const ws_part *first, const ws_part *part, ws_error *err) {
-    if (!check_match(first, part, err)) return false;
+    if (!ws_tracks_check_match(first, part, err)) return false;
     double late = round(ws_seconds_between(first, part) / first->header.tsamp_s);
     if (late + (double)part->header.nsamp > (double)WS_MAX_SAMPLES)
         return ws_fail(err, "%s: ends more than %lld samples after the start of %s", part->path,
@@ -114,6 +112,16 @@ static void warn_of_gaps(const ws_tracks *tracks, const ws_part *part, const ws_
                     ngaps == 1 ? "" : "s", (double)earliest * part->header.tsamp_s);
 }
 
+static bool index_stretches(ws_tracks *tracks, ws_error *err) {
+    ws_stretches *stretches = &tracks->stretches;
+    if (!drop_repeats(stretches, err)) return false;
+    tracks->present_before = calloc(stretches->count + 1, sizeof *tracks->present_before);
+    if (!tracks->present_before) return ws_fail_memory(err);
+    for (size_t i = 0; i < stretches->count; i++)
+        tracks->present_before[i + 1] = tracks->present_before[i] + stretches->items[i].count;
+    return true;
+}
+
 bool ws_tracks_build(ws_tracks *tracks, ws_part *parts, int nparts, const ws_run *run, ws_error *err) {
     ws_sort_parts(parts, nparts);
     tracks->frames = parts->frames;
@@ -124,13 +132,27 @@ bool ws_tracks_build(ws_tracks *tracks, ws_part *parts, int nparts, const ws_run
     }
     ws_stretches *stretches = &tracks->stretches;
     if (stretches->count) qsort(stretches->items, stretches->count, sizeof(ws_stretch), compare_stretches);
-    if (!drop_repeats(stretches, err)) return false;
-    tracks->present_before = calloc(stretches->count + 1, sizeof *tracks->present_before);
-    if (!tracks->present_before) return ws_fail_memory(err);
-    for (size_t i = 0; i < stretches->count; i++)
-        tracks->present_before[i + 1] = tracks->present_before[i] + stretches->items[i].count;
+    if (!index_stretches(tracks, err)) return false;
     if (tracks->nsamp) warn_of_gaps(tracks, parts, run);
     return true;
+}
+
+bool ws_tracks_place(ws_tracks *tracks, const ws_timeline *timeline, ws_error *err) {
+    ws_tracks placed = {tracks->frames, .nsamp = timeline->nsamp};
+    bool ok = WS_RESERVE(&placed.stretches, timeline->nspans) || ws_fail_memory(err);
+    for (int64_t i = 0; ok && i < timeline->nspans; i++) {
+        const ws_span *span = timeline->spans + i;
+        ws_stretch stretch = *span->part->frames->stretches.items;
+        stretch.first = span->first, stretch.part = span->part;
+        placed.stretches.items[placed.stretches.count++] = stretch;
+    }
+    ok = ok && index_stretches(&placed, err);
+    ws_tracks_free(ok ? tracks : &placed);
+    if (ok)
+        *tracks = placed;
+    else
+        tracks->nsamp = 0; /* its parts may have been closed */
+    return ok;
 }
 
 void ws_tracks_free(ws_tracks *tracks) {
@@ -152,5 +174,6 @@ size_t ws_tracks_find(const ws_tracks *tracks, int track, int64_t sample) {
 }
 
 bool ws_tracks_lack(const ws_tracks *tracks, int track, int64_t first, int64_t count) {
-    return present_before(tracks, track, first + count) - present_before(tracks, track, first) < count;
+    return first + count > tracks->nsamp ||
+           present_before(tracks, track, first + count) - present_before(tracks, track, first) < count;
 }

@@ -90,17 +90,30 @@ describe("a pipe", function()
     end)
   end)
 
-  it("may carry detected PSRDADA, but not voltages", function()
+  it("may carry PSRDADA, detected or of voltages in any layout", function()
     local function dada(keys)
       local header = require("support.fixtures_voltages").dada_header(keys)
-      return support.write(support.tmpfile "obs.dada", header .. support.read(long):sub(-(3 << 20)))
+      return support.write(support.tmpfile "obs.dada", header .. support.read(long):sub(-(5 << 19)))
     end
     local path = dada { NCHAN = NCHAN, NDIM = 1, NPOL = 1, STATE = "Intensity" }
     local a, b = support.tmpfile "a.fil", support.tmpfile "b.fil"
     ws.open(path):save(a)
     ws.open(piped(path)):save(b)
     assert.is_true(support.read(a) == support.read(b))
-    fails({ "pipe.fil: is a pipe", "voltages" }, ws.open, piped(dada {}))
+    local framed = { INSTRUMENT = "MKBF", NCHAN = 7, TSAMP = 7 / 16 }
+    for _, keys in ipairs { {}, framed, { INSTRUMENT = "CASPSR", NDIM = 1, BW = 8 } } do
+      path = dada(keys)
+      for _, use in ipairs {
+        function(volts) return volts end,
+        function(volts) return volts:slice({ from_s = 0.001 }):coherent { dm = 3, nchan = 28 } end,
+        function(volts) return volts:coherent({ dm = 3, nchan = 28 }):detect { tsamp_s = 7e-6, stokes = "IQUV" } end,
+      } do
+        local expected, read = use(ws.open(path)):read(), use(ws.open(piped(path))):read()
+        assert.same(expected.shape, read.shape)
+        assert.equal(0, (expected - read):abs():max())
+      end
+    end
+    fails({ "pipe.fil: is a pipe", "search it live" }, function() ws.open(piped(path)):coherent_pulses {} end)
   end)
 
   it("is refused by what needs its length or its past", function()
