@@ -10,6 +10,7 @@ from statistics import mean, median
 
 import batch
 import beams
+import everything
 import ffa
 import kirchhoff
 import measure
@@ -23,7 +24,7 @@ import periodic
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parent.parent / "build"
 OTHERS = {"f": ffa, "p": periodic, "v": voltages, "b": batch, "kernels": plasma, "kirchhoff": kirchhoff}
-OTHERS |= {"beams": beams}
+OTHERS |= {"beams": beams, "all": everything}
 
 
 @dataclass
@@ -60,6 +61,10 @@ def parse_arguments() -> argparse.Namespace:
     add("--delete", action="store_true", help="remove each observation made, once it has been timed")
     add("--seed", type=int, default=1)
     add("--beams", type=int, default=100, help="how many, for that workload; their seeds count up")
+    add("--only", default="", metavar="REGEX", help="for `all`: the cases to time, as in 'fft|whistler fold'")
+    add("--scale", type=int, default=1, help="for `all`: multiplies the large size, but for arrays")
+    add("--top", type=int, default=15, help="for `all`: how many of the worst to show in each ranking")
+    add("--limit-s", type=float, help="for `all`: the most time for the functions at each size")
     add("--runs", type=int, default=3, help="the median counts")
     add("--no-warm", action="store_true", help="skip the second search in one process, and its stages")
     add("--device", default="auto")
@@ -75,8 +80,8 @@ def parse_arguments() -> argparse.Namespace:
     for name in args.workloads:
         if name not in OTHERS and name.partition("=")[0] not in WORKLOADS:
             parser.error(f"no workload '{name}': see --help")
-    if min(args.runs, args.peer_runs, args.threads, args.beams) < 1:
-        parser.error("--runs, --peer-runs, --threads and --beams must be at least 1")
+    if min(args.runs, args.peer_runs, args.threads, args.beams, args.scale) < 1:
+        parser.error("--runs, --peer-runs, --threads, --beams and --scale must be at least 1")
     args.folder = args.folder.resolve()
     return args
 

@@ -66,3 +66,21 @@ def test_a_beams_pulsar_must_be_listed_once_at_its_period():
     assert outcome({}, {"freq_hz": 50, "reason": "hum"}) == (0, 0)
     assert outcome({}, {"freq_hz": 2.001}) == outcome({"freq_hz": 4}) == outcome({"dm": 75}) == (1, 1)
     assert outcome({"reason": "brief"}) == (1, 0)
+
+
+def test_every_function_and_command_has_a_case(tmp_path):
+    def whistler(*words):
+        return subprocess.check_output([os.environ["WHISTLER"], "--device", "cpu", *words], text=True)
+
+    listed = [line.split("\t")[1] for line in whistler("scripts/bench/functions.lua").splitlines()]
+    titles = whistler("-e", "for title in pairs((require 'ws.declare'.all())) do print(title) end").split()
+    assert set(titles) <= {name.split()[0] for name in listed}
+    assert {"whistler search", "array:a+b complex64"} <= set(listed)
+
+    command = [sys.executable, "scripts/bench", "all", "--only", "sin float32|stream:mask$|whistler info"]
+    command += ["--whistler", os.environ["WHISTLER"], "--simulate", os.environ["WHISTLER_SIMULATE"]]
+    report = subprocess.check_output([*command, "--device", "cpu", "--folder", tmp_path], text=True)
+    assert "not timed" not in report
+    rows = [line.split(",") for line in (tmp_path / "all.csv").read_text().splitlines()[1:]]
+    assert [row[0] for row in rows] == ["array:sin float32", "stream:mask", "whistler info"]
+    assert [float(rows[0][i]) for i in (2, 5)] == [8 * 64**2, 8 * 2048**2]
