@@ -33,7 +33,7 @@ ISA_FLAGS_avx512 := -mavx512f -mavx512bw -mavx512vl -mfma
 SIMD_SOURCES := $(wildcard kernels/cpu/*_simd.c src/core/*_simd.c)
 PLOT_SOURCES := $(wildcard src/plot/cairo/*.[cS])
 HDF5_SOURCES := $(wildcard src/formats/hdf5/*.c)
-LIB_SOURCES := $(filter-out $(SIMD_SOURCES) $(HDF5_SOURCES) $(PLOT_SOURCES) src/sched/mpi/% src/core/psrdada/% src/bind/% src/shell/%,$(shell find src kernels/cpu -name '*.c'))
+LIB_SOURCES := $(filter-out $(SIMD_SOURCES) $(HDF5_SOURCES) $(PLOT_SOURCES) src/sched/mpi/% src/core/psrdada/% src/core/zeromq/% src/bind/% src/shell/%,$(shell find src kernels/cpu -name '*.c'))
 LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/obj/%.o) \
 	$(foreach isa,$(ISAS),$(SIMD_SOURCES:%.c=$(BUILD)/obj/%.$(isa).o))
 CUDA_OBJECTS := $(patsubst %.cu,$(BUILD)/obj/%.cu.o,$(wildcard kernels/cuda/*.cu))
@@ -97,6 +97,16 @@ all: $(HDF5_PLUGIN)
 $(BUILD)/lib/whistler/hdf5.so: $(HDF5_SOURCES) src/formats/hdf5_image.h
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) $(HDF5_CFLAGS) $(LDFLAGS) -shared -fPIC $(HDF5_SOURCES) $(HDF5_LIBS) -o $@
+
+# Without ZeroMQ, only notebooks are missing. libsodium, on which ZeroMQ itself is built, signs their messages.
+ZEROMQ_LIBS := $(shell pkg-config --libs libzmq libsodium 2>/dev/null)
+ZEROMQ_CFLAGS := $(shell pkg-config --cflags libzmq libsodium 2>/dev/null)
+ZEROMQ_PLUGIN := $(if $(ZEROMQ_LIBS),$(BUILD)/lib/whistler/zeromq.so)
+all: $(ZEROMQ_PLUGIN)
+
+$(BUILD)/lib/whistler/zeromq.so: src/core/zeromq/sockets.c src/core/error.c src/core/zeromq.h
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) $(ZEROMQ_CFLAGS) $(LDFLAGS) -shared -fPIC $(filter %.c,$^) $(ZEROMQ_LIBS) -o $@
 
 # Reading a ring needs the site's own PSRDADA: the folder that has its include and lib.
 PSRDADA ?= $(patsubst %/include/dada_hdu.h,%,$(firstword $(wildcard $(addsuffix /include/dada_hdu.h,$(PSRHOME) /usr/local /usr))))

@@ -20,6 +20,8 @@ dependencies:
   - freetype
   - font-ttf-dejavu-sans-mono
   - hdf5=*=nompi*
+  - zeromq
+  - libsodium
   # Named by the pkg-config files of those above.
   - zlib
   - expat

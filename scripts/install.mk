@@ -25,7 +25,7 @@ dist: all
 	rm -rf $(BUILD)/$(DIST)
 	@$(MAKE) --no-print-directory install DESTDIR= PREFIX=$(BUILD)/$(DIST)
 	strip --strip-debug $(BUILD)/$(DIST)/bin/whistler $(BUILD)/$(DIST)/lib/whistler/plot.so
-	scripts/copy-libraries.sh $(BUILD)/$(DIST)/lib $(BUILD)/bin/whistler $(BUILD)/lib/whistler/plot.so
+	scripts/copy-libraries.sh $(BUILD)/$(DIST)/lib $(BUILD)/bin/whistler $(BUILD)/lib/whistler/plot.so $(ZEROMQ_PLUGIN)
 	tar -C $(BUILD) -czf $(BUILD)/$(DIST).tar.gz $(DIST)
 	@echo "Unpack $(BUILD)/$(DIST).tar.gz anywhere on your own nodes and run $(DIST)/bin/whistler."
 

@@ -145,3 +145,5 @@ declare.define {
     print(text or check.fail("there is no help on %s; help() lists what there is", check.describe(topic)))
   end,
 }
+
+return { on_value = help_on_value, on_class = class_help }

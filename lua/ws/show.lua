@@ -76,7 +76,14 @@ function render(value, depth, exact)
   return "{\n  " .. table.concat(parts, ",\n"):gsub("\n", "\n  ") .. "\n}"
 end
 
+---@class ws.Notebook
+---@field values fun(...: any)
+---@field figure fun(png: string, width_in: number, title: string?)
+
 local show = {}
+
+---@type ws.Notebook? what shows values and figures in place of the terminal
+show.notebook = nil
 
 ---@param value any
 ---@return string
@@ -85,13 +92,23 @@ function show.text(value)
 end
 
 ---@param ... any
-function show.print(...)
+---@return string
+function show.all(...)
   local texts, tall = table.pack(...), false
   for i = 1, texts.n do
     texts[i] = show.text(texts[i])
     tall = tall or texts[i]:find "\n" ~= nil
   end
-  print(table.concat(texts, tall and "\n" or "\t", 1, texts.n))
+  return table.concat(texts, tall and "\n" or "\t", 1, texts.n)
+end
+
+---@param ... any
+function show.print(...)
+  if show.notebook then
+    show.notebook.values(...)
+  else
+    print(show.all(...))
+  end
 end
 
 declare.define {

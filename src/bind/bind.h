@@ -20,7 +20,8 @@
     X(array) X(array_files) X(array_math) X(array_values) X(burst) X(canvas) X(coherent) X(dynspec) \
     X(fits_table) X(fold) X(folders) X(hdf5) X(inject) X(io_log) X(journal) X(kernel) X(live) X(mpi) \
     X(partial_output) X(peers) X(periodic) X(polarisation) X(random) X(rfi) X(sandbox) X(search) X(segy) \
-    X(serialised) X(session) X(stream) X(summary) X(system) X(workers)
+    X(serialised) X(session) X(stream) X(summary) X(system) X(workers) \
+    X(jupyter) X(zeromq)
 /* clang-format on */
 
 #define WS_DECLARE_BINDING(name) int ws_bind_##name(lua_State *L);

@@ -13,7 +13,7 @@
 #define BAR_CELLS 24
 
 static struct {
-    bool quiet, mute, drawn;
+    bool quiet, mute, drawn, as_terminal;
     char task[32]; /* empty between tasks */
     double started, next_draw, first_s, last_s;
 } bar;
@@ -24,6 +24,14 @@ void ws_report_quiet(bool quiet) {
 
 void ws_report_mute(void) {
     bar.mute = true;
+}
+
+void ws_report_as_terminal(void) {
+    bar.as_terminal = true;
+}
+
+static bool can_draw(void) {
+    return bar.as_terminal || isatty(STDERR_FILENO);
 }
 
 static void erase(void) {
@@ -45,7 +53,7 @@ static void show(const char *line) {
 }
 
 bool ws_report_status(const char *text) {
-    if (!isatty(STDERR_FILENO)) return false;
+    if (!can_draw()) return false;
     erase();
     if (text[0] && !bar.quiet) show(text);
     return true;
@@ -78,7 +86,7 @@ void ws_report_progress(const char *task, double done_s, double total_s) {
     bar.last_s = done_s;
     if (now < bar.next_draw || done_s <= bar.first_s) return;
     bar.next_draw = now + REDRAW_S;
-    if (isatty(STDERR_FILENO)) draw(done_s, total_s, (done_s - bar.first_s) / (now - bar.started));
+    if (can_draw()) draw(done_s, total_s, (done_s - bar.first_s) / (now - bar.started));
 }
 
 static void say(const char *prefix, const char *message) {

@@ -12,6 +12,8 @@ void ws_report_clear(void);
 
 /* Any text in the bar's place; "" removes it. False if there is no terminal to show it on. */
 bool ws_report_status(const char *text);
+/* For a notebook, whose server finds the bar in standard error: draws it although that is a pipe. */
+void ws_report_as_terminal(void);
 /* For a worker, whose parent does the telling: hides warnings too. */
 void ws_report_mute(void);
 

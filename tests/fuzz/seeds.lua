@@ -241,4 +241,17 @@ seeds.catalogue = texts(
   .. "PSRJ J02\nF0 8.1D0\nF1 -1e-15\n"
 )
 
+local PORTS = '"shell_port": 1, "iopub_port": 2, "stdin_port": 3, "control_port": 4, "hb_port": 5}'
+seeds.connection = texts(
+  '{"transport": "tcp", "ip": "127.0.0.1", "key": "a-b", "signature_scheme": "hmac-sha256", ' .. PORTS,
+  '{"transport": "ipc", "ip": "kernel", "key": "", "curve_secretkey": "' .. ("a"):rep(40) .. '", ' .. PORTS
+)
+
+local FRAMES = 'client\0<IDS|MSG>\0signature\0{"msg_id": "1", "msg_type": "execute_request"}\0{}\0{}\0'
+seeds.jupyter = texts(
+  FRAMES .. [[{"code": "local a = 1\n  + 2 -- \u00e9\nif a then\n  f(a)\nend\n?plot", "silent": false}]],
+  FRAMES .. [[{"code": "ws.open('a')[1]:slice{from_s = 1, t", "cursor_pos": 3}]] .. "\0buffer",
+  FRAMES .. [[{"code": "ws.open \"in", "user_expressions": {"a": [null, 1e3]}}]]
+)
+
 return seeds

@@ -77,6 +77,20 @@ local function confined(target)
   return { file = target.file, read }
 end
 
+-- Frames are apart by NUL. With no key, they get past the signature. A cell is taken apart, but never run.
+local function jupyter_message(_, bytes)
+  local wire = require "ws.jupyter.wire"
+  local message, why_not = wire.decode("", require("ws.lists").split(bytes, "[^\0]+"))
+  local code = (message or error(why_not, 0)).content.code
+  assert(utf8.len(wire.to_json { code = bytes }), "targets.lua:1: the JSON is not UTF-8")
+  if type(code) == "string" then
+    local complete = require "ws.shell.complete"
+    require("ws.shell.statements").split(code, "cell")
+    complete.subject_of(code)
+    return code:find "[/~]" or complete.at_end(code) -- which lists the folder that is named
+  end
+end
+
 local function calling(parser, ...)
   local arguments = { ... }
   return function(path)
@@ -168,5 +182,7 @@ return {
       require("ws.kernel.signature").parse("kernel", { args = args, over = over, constants = { K = 4 } })
     end,
   },
+  connection = { file = "input.json", calling(require("ws.jupyter.connection").read) },
+  jupyter = { file = "input.txt", typed = true, jupyter_message },
   record = { file = "input.run.json", calling(require("ws.record.stored").read) },
 }

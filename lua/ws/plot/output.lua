@@ -1,7 +1,8 @@
--- Where a figure goes: a file, or the terminal.
+-- Where a figure goes: a file, a notebook or the terminal.
 local check = require "ws.check"
 local figure = require "ws.plot.figure"
 local files = require "ws.files"
+local show = require "ws.show"
 local system = require "ws.c.system"
 local terminal = require "ws.plot.terminal"
 
@@ -73,12 +74,12 @@ end
 ---@param inputs string[] files that must not be replaced
 ---@param build fun(target: ws.PlotTarget): ws.Figure
 function output.show(path, opt, inputs, build)
-  local size, graphics = { opt.width_in, opt.height_in }, not path and terminal.graphics()
+  local size, graphics = { opt.width_in, opt.height_in }, not (path or show.notebook) and terminal.graphics()
   local target, rows
   if graphics then
     target, rows = on_screen(graphics, size)
   else
-    target = in_file(path --[[@as string]], size, opt.dpi)
+    target = path and in_file(path, size, opt.dpi) or output.page("png", size, opt.dpi or PNG_DPI)
   end
   target.grey = opt.colormap == "grey"
   local fig = build(target)
@@ -88,8 +89,10 @@ function output.show(path, opt, inputs, build)
   if graphics then
     assert(io.stdout:write(terminal.encode(graphics, bytes, rows --[[@as integer]])))
     io.stdout:flush()
+  elseif path then
+    files.write(path, bytes, inputs)
   else
-    files.write(path --[[@as string]], bytes, inputs)
+    show.notebook.figure(bytes, size[1], fig.title)
   end
 end
 

@@ -1,6 +1,8 @@
 -- Tab completion. It follows the line without calling anything: a call's result has its declared class.
 local check = require "ws.check"
 local declare = require "ws.declare"
+local files = require "ws.files"
+local folders = require "ws.c.folders"
 local lists = require "ws.lists"
 
 ---What the expression so far stands for: a value, or else only a class.
@@ -135,6 +137,35 @@ function complete.matches(before, word)
     matches[1] = matches[1] .. " = "
   end
   return matches
+end
+
+---For an editor that, unlike readline, neither finds the word nor knows files' names.
+---@param text string up to the cursor
+---@return string word
+---@return string[] matches
+function complete.at_end(text)
+  local line, at = text:reverse():match("^[^\n]*"):reverse(), 0
+  for token in tokens_of(line) do
+    at = select(2, line:find(token, at + 1, true)) --[[@as integer]]
+    if token == '"' or token == "'" then -- a string that is still open
+      local listed, paths = pcall(folders.glob, files.as_pattern(line:sub(at + 1)) .. "*")
+      return line:sub(at + 1), listed and paths or {}
+    end
+  end
+  local word = line:reverse():match("^[%w_]*"):reverse()
+  return word, line:find "%S" and complete.matches(text:sub(1, #text - #word), word) or {}
+end
+
+---What a text ends with; or if that is nothing known, the function whose brackets are open.
+---@param text string
+---@return any value
+---@return ws.Class? class if only that is known
+function complete.subject_of(text)
+  local subject, _, open = follow(text)
+  while open[1] and subject.value == nil and not subject.class do
+    subject = table.remove(open).subject
+  end
+  return subject.value, subject.class
 end
 
 return complete

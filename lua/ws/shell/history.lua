@@ -44,7 +44,7 @@ local function statement(chosen, i)
   elseif not chosen[i].printed then
     return code:find "^%s*%(" and ";" .. code or code
   end
-  local call = ("ws.show(%s)"):format(code)
+  local call = ("ws.show(%s)"):format(code:match "^(.*);%s*$" or code)
   call = load(call) and call or ("ws.show(%s\n)"):format(code) -- it ends in a comment
   return (is_used_later(chosen, i) and "_ = " or "") .. call
 end

@@ -18,6 +18,7 @@ ws = require "ws"
 ---@field script? string
 ---@field args string[] the script's
 ---@field interactive? boolean
+---@field connection? string the file from Jupyter, whose cells then take the place of the prompt
 
 ---@param text string
 local function print_and_exit(text)
@@ -38,6 +39,9 @@ local function take_word(command, argv, at)
     table.insert(command.args, word)
   elseif word == "-e" then
     table.insert(command.code, argv[at + 1] or flags.wrong_use "-e needs some Lua code")
+    return at + 2
+  elseif word == "--jupyter" then
+    command.connection = argv[at + 1] or flags.wrong_use "--jupyter needs a connection file"
     return at + 2
   elseif word == "--version" then
     print_and_exit("whistler " .. require "ws.version")
@@ -72,7 +76,7 @@ end
 ---@param command ws.Command
 ---@return boolean
 local function has_prompt(command)
-  return command.interactive or not (command.script or command.code[1])
+  return command.interactive or command.connection ~= nil or not (command.script or command.code[1])
 end
 
 ---@param common table<string, any>
@@ -132,11 +136,17 @@ end
 ---@return boolean? interrupted
 local function run_command(argv)
   local command ---@type ws.Command?
+  local is_server = false
   local ok, failure = guard.call(function()
     command = parse(argv)
-    run(command)
+    is_server = command.connection ~= nil -- and stays so if the kernel cannot start
+    is_server = is_server and require("ws.jupyter.server").start(command.connection)
+    return is_server or run(command)
   end)
   local status = ok and 0 or report(failure, command and command.script)
+  if is_server then
+    return ok and require("ws.jupyter.server").run() or status
+  end
   local interrupted = not ok and failure.signal ~= nil
   status = lifetime.end_script(status)
   if not interrupted then
@@ -144,7 +154,7 @@ local function run_command(argv)
     status = ok and status or report(failure)
   end
   if command and status ~= 2 and has_prompt(command) then
-    status = require("ws.shell.prompt").run(command.interactive)
+    status = require(command.connection and "ws.shell.notebook" or "ws.shell.prompt").run(command.interactive)
   end
   if package.loaded["ws.profile"] then
     require("ws.profile").report()

@@ -13,6 +13,7 @@ usage.FORMS = {
   { "whistler SCRIPT.lua ...", "run a script" },
   { "whistler -e CODE", "run some Lua" },
   { "whistler -i ...", "stay at the prompt afterwards" },
+  { "whistler --jupyter FILE", "how Jupyter starts it, after whistler jupyter --install" },
   { "whistler --version", "print the version" },
 }
 

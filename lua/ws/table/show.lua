@@ -1,7 +1,6 @@
 -- A table as a few aligned lines that fit the terminal.
 local format = require "ws.format"
 local lists = require "ws.lists"
-local system = require "ws.c.system"
 
 local show = {}
 
@@ -79,7 +78,7 @@ function show.rows(title, state)
   for i, row in ipairs(shown) do
     grid[i + 1] = { tostring(row) }
   end
-  local room = (system.terminal_size(1) or 120) - 3 - #tostring(state.count)
+  local room = format.row_width() - 3 - #tostring(state.count)
   local kept, kept_width
   if state.columns[ALWAYS_SHOWN] then
     kept, kept_width = cells_of(state.columns[ALWAYS_SHOWN], ALWAYS_SHOWN, shown, math.max(room // 2, #ALWAYS_SHOWN))

@@ -6,6 +6,7 @@ local support = require "support"
 local TUTORIAL = "docs/tutorial.md"
 -- The tutorial is followed below, reference_spec.lua runs the reference's examples, and benchmarks are too large.
 local RUN_APART = { [TUTORIAL] = true, ["docs/reference.md"] = true, ["docs/performance.md"] = true }
+RUN_APART["docs/python.md"] = true -- by tests/oracle/test_python_page.py
 
 -- All that may keep a snippet from being run.
 local EXCUSES = { "Slurm", "a cluster", "conda", "Apptainer or Docker", "tempo2", "4 GiB of disk" }
@@ -59,8 +60,8 @@ for _, page in ipairs(manual.pages()) do
 
     it("names each block's language, and links to files that exist", function()
       for _, block in ipairs(manual.blocks(page)) do
-        local known = { lua = true, sh = true, c = true, text = true }
-        assert(known[block.language], "lua, sh, c or text, at line " .. block.line)
+        local known = { lua = true, sh = true, c = true, python = true, text = true }
+        assert(known[block.language], "lua, sh, c, python or text, at line " .. block.line)
       end
       for target in support.read(page):gsub("```.-```", ""):gsub("`.-`", ""):gmatch "%]%(([^#):]+)[#)]" do
         assert(support.exists(page:match "^(.-)[^/]*$" .. target), target)

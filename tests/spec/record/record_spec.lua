@@ -373,7 +373,7 @@ describe("verify", function()
     local folder = records.folder()
     -- These write no file, or only a copy.
     local tried = { info = true, devices = true, recipes = true, verify = true, diff = true, period = true }
-    tried.replay = true
+    tried.replay, tried.jupyter = true, true
     local volts = support.simulate("v.dada", { "--band", 1400, 4, "--nsamples", 1 << 19, "--impulse", 0.05, 20, 400 })
     local commands = {
       { "search", "sky.fil", "--max-dm", 200, "--report" },

@@ -109,6 +109,9 @@ describe("a clone of the last commit", function()
       assert(support.exists(top .. "/bundle/share/" .. file), file)
     end
     assert.matches(top .. "/bundle/bin/../lib/libcfitsio", succeeds { "ldd", top .. "/bundle/bin/whistler" }, 1, true)
+    local install = { top .. "/bundle/bin/whistler", "jupyter", "--install", "--prefix", top .. "/python" }
+    assert.matches("python/share/jupyter/kernels/whistler", succeeds(install))
+    assert(support.exists(top .. "/bundle/lib/libzmq.so.5"))
     for name in lfs.dir(top .. "/bundle/lib") do
       assert(not (name:find "^libmpi" or name:find "^libhdf5" or name:find "^libc%.so"), name)
     end
