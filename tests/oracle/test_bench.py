@@ -81,6 +81,6 @@ def test_every_function_and_command_has_a_case(tmp_path):
     command += ["--whistler", os.environ["WHISTLER"], "--simulate", os.environ["WHISTLER_SIMULATE"]]
     report = subprocess.check_output([*command, "--device", "cpu", "--folder", tmp_path], text=True)
     assert "not timed" not in report
-    rows = [line.split(",") for line in (tmp_path / "all.csv").read_text().splitlines()[1:]]
+    rows = sorted(line.split(",") for line in (tmp_path / "all.csv").read_text().splitlines()[1:])
     assert [row[0] for row in rows] == ["array:sin float32", "stream:mask", "whistler info"]
     assert [float(rows[0][i]) for i in (2, 5)] == [8 * 64**2, 8 * 2048**2]
