@@ -53,7 +53,7 @@ local opt, files = ws.params {
     { "common", "boolean", default = false, help = "remove lasting undispersed signals, and slow pulsars of low DM" },
     { "open", options_of = "ws.open" },
     { "mask", "path", help = "MHz such as 1200-1210,1525-1560, channels such as presto:0:10, or a mask file" },
-    { "clean", "boolean", default = true, help = "flatten the band or remove interference" },
+    { "clean", "boolean", default = true, help = "remove interference" },
     { "strategy", from = "stream:clean" },
     { "max_gap_s", from = "ws.group" },
     { "max_beams", from = "groups:search" },

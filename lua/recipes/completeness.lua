@@ -23,7 +23,7 @@ local opt, files = ws.params {
     { "zero_dm", from = "stream:pulses" },
     { "open", options_of = "ws.open" },
     { "mask", "path", help = "MHz such as 1200-1210,1525-1560, channels such as presto:0:10, or a mask file" },
-    { "clean", "boolean", default = true, help = "flatten the band or remove interference" },
+    { "clean", "boolean", default = true, help = "remove interference" },
     { "strategy", from = "stream:clean" },
     { "recipe", from = "ws.completeness", help = "search with this Lua file, and not with the options above" },
     { "recipe_args", "string", help = 'that recipe\'s options, as in --recipe-args="--threshold 5"' },

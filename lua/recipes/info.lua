@@ -12,7 +12,7 @@ for i, path in ipairs(files) do
     print((i > 1 and "\n" or "") .. tostring(result))
   else
     io.stdout:flush()
-    io.stderr:write("whistler info: ", result, "\n")
+    io.stderr:write("whistler info: ", require("ws.wording").reword(result), "\n")
     failed = true
   end
 end

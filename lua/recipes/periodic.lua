@@ -24,7 +24,7 @@ local opt, files = ws.params {
     { "site", "string", help = "the telescope, if the header does not name one that is known; as for `fold`" },
     { "open", options_of = "ws.open" },
     { "mask", "path", help = "MHz such as 1200-1210,1525-1560, channels such as presto:0:10, or a mask file" },
-    { "clean", "boolean", default = true, help = "flatten the band or remove interference" },
+    { "clean", "boolean", default = true, help = "remove interference" },
     { "strategy", from = "stream:clean" },
     { "common", "boolean", default = false, help = "remove lasting undispersed signals, and slow pulsars of low DM" },
     { "out", "path", help = "write NAME.csv and NAME.rejected.csv, and no table to standard output" },

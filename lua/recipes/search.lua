@@ -15,7 +15,7 @@ local opt, files = ws.params {
     { "nchan", "integer", min = 1, help = "voltages only: channels to cut them into; chosen unless given" },
     { "open", options_of = "ws.open" },
     { "mask", "path", help = "MHz such as 1200-1210,1525-1560, channels such as presto:0:10, or a mask file" },
-    { "clean", "boolean", default = true, help = "flatten the band or remove interference" },
+    { "clean", "boolean", default = true, help = "remove interference" },
     { "strategy", from = "stream:clean" },
     { "follow", from = "ws.open" },
     { "idle_s", from = "ws.open" },

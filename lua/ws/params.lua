@@ -1,10 +1,12 @@
 -- A script's own options.
 local check = require "ws.check"
 local declare = require "ws.declare"
+local embedded = require "ws.c.embedded"
 local flags = require "ws.flags"
 local format = require "ws.format"
 local lists = require "ws.lists"
 local usage = require "ws.shell.usage"
+local wording = require "ws.wording"
 
 local params = {}
 
@@ -17,7 +19,8 @@ local function resolve(option)
   local whole = option.options_of and declare.find(option.options_of)
   if whole and whole.options then
     merged[2], merged.fields = "record", whole.options
-    merged.help = ("options of %s: %s"):format(whole.title, table.concat(check.names(whole.options), ", "))
+    local purpose = whole.title == "ws.open" and "supply or overrule the header" or "options of " .. whole.title
+    merged.help = ("%s: %s"):format(purpose, table.concat(check.names(whole.options), ", "))
   end
   lists.merge(merged, option)
   if type(name) ~= "string" or not (type(merged[2]) == "string" or check.is(merged[2], "string[]")) then
@@ -51,7 +54,10 @@ local function help_text(spec, options)
   sections[#sections + 1] = spec.help and format.wrap(spec.help)
   sections[#sections + 1] = spec.files and format.glossary("files:", { { "FILE...", spec.files } })
   sections[#sections + 1] = spec.command and format.glossary("command:", { { "COMMAND...", spec.command } })
-  sections[#sections + 1] = options[1] and flags.describe("options:", options)
+  local reworded = lists.map(options, function(option)
+    return lists.merge(lists.copy(option), { help = not option.fields and wording.reword(option.help or "") or nil })
+  end)
+  sections[#sections + 1] = options[1] and flags.describe("options:", reworded)
   sections[#sections + 1] = usage.common()
   return table.concat(sections, "\n\n")
 end
@@ -106,6 +112,9 @@ declare.define {
   example = 'opt = ws.params{options = {{"dm", "number", default = 56.77, min = 0, help = "DM to use"}}}',
   run = function(spec)
     local options = params.options(spec)
+    if embedded[("recipes/%s.lua"):format(arg[0])] then
+      wording.speak_for(options)
+    end
     local values, files = parse(spec, options)
     if (spec.files or spec.command) and #files < spec.min_files then
       flags.wrong_use(spec.command and "name a command" or "name at least one file")

@@ -31,6 +31,7 @@ static struct {
     lua_Integer nwarnings;
     int holders; /* while there are any, warnings go to `held` alone */
     WS_LIST(char *) held;
+    lua_State *wording; /* a Lua thread that holds the function which rewords warnings, or nothing */
 } session = {
     .host_run = {.threads = 1,
                  .interrupted = &ws_session_interrupted,
@@ -51,9 +52,21 @@ static bool hold(const char *message) {
     return false;
 }
 
+static void show_warning(const char *message) {
+    lua_State *L = session.wording;
+    if (!L || lua_gettop(L) != 1) {
+        ws_report_warning(message);
+        return;
+    }
+    lua_pushvalue(L, 1);
+    lua_pushstring(L, message);
+    ws_report_warning(lua_pcall(L, 1, 1, 0) == LUA_OK ? lua_tostring(L, -1) : message);
+    lua_settop(L, 1);
+}
+
 static void on_warning(void *user, const char *message) {
     if (session.holders && hold(message)) return;
-    ws_report_warning(message);
+    show_warning(message);
     char **slot = &session.warnings[session.nwarnings++ % MAX_WARNINGS];
     free(*slot);
     *slot = strdup(message);
@@ -205,6 +218,19 @@ static int warn(lua_State *L) {
     return 0;
 }
 
+/* Warnings are shown as the function returns them, but kept as they were given. */
+static int reword_warnings(lua_State *L) {
+    session.wording = NULL;
+    if (!lua_isfunction(L, 1)) return 0;
+    lua_State *thread = lua_newthread(L);
+    lua_sethook(thread, NULL, 0, 0); /* so that an interruption is not spent here */
+    lua_setfield(L, LUA_REGISTRYINDEX, "ws.wording");
+    lua_settop(L, 1);
+    lua_xmove(L, thread, 1);
+    session.wording = thread;
+    return 0;
+}
+
 /* Returns a mark for release_warnings, which returns the warnings since. */
 static int hold_warnings(lua_State *L) {
     session.holders++;
@@ -246,5 +272,6 @@ int ws_bind_session(lua_State *L) {
                       {"drop_context", drop_context}, {"list_devices", list_devices},
                       {"opened_device", opened_device}, {"note", note}, {"warn", warn},
                       {"hold_warnings", hold_warnings}, {"release_warnings", release_warnings},
-                      {"count_warnings", count_warnings}, {"warnings_since", warnings_since});
+                      {"count_warnings", count_warnings}, {"warnings_since", warnings_since},
+                      {"reword_warnings", reword_warnings});
 }

@@ -251,7 +251,7 @@ function run.finish(status)
   c.status ""
   if reported[1] then
     io.stdout:flush()
-    io.stderr:write("whistler: ", list_failures(reported), "\n")
+    io.stderr:write("whistler: ", require("ws.wording").reword(list_failures(reported)), "\n")
   end
   journals.close(status == 0 and not unfinished)
   status, reported, unfinished = reported[1] and status == 0 and 1 or status, {}, false

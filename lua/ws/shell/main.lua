@@ -9,6 +9,7 @@ local scripts = require "ws.shell.scripts"
 local settings = require "ws.settings"
 local system = require "ws.c.system"
 local usage = require "ws.shell.usage"
+local wording = require "ws.wording"
 
 ws = require "ws"
 
@@ -117,7 +118,7 @@ local function report(failure, script)
     return 128 + failure.signal
   elseif not flags.is_exit(failure.value) then
     local text, has_place = errors.explain(failure)
-    io.stderr:write(has_place and "" or program .. ": ", text, "\n")
+    io.stderr:write(has_place and "" or program .. ": ", has_place and text or wording.reword(text), "\n")
     return 1
   elseif failure.value.message then
     local asked = script and arg and (program ~= "whistler" or system.stat(script)) and " " .. script or ""
@@ -149,6 +150,7 @@ local function run_command(argv)
   end
   local interrupted = not ok and failure.signal ~= nil
   status = lifetime.end_script(status)
+  wording.speak_for()
   if not interrupted then
     ok, failure = guard.call(recording.finish, status, failure)
     status = ok and status or report(failure)
