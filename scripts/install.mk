@@ -18,7 +18,7 @@ install: all $(SHARED)
 	install -D -t "$(DESTDIR)$(PREFIX)/lib/whistler" $(BUILD)/lib/whistler/*.so
 	for file in $(SHARED:$(BUILD)/%=%); do install -D -m 644 $(BUILD)/$$file "$(DESTDIR)$(PREFIX)/$$file" || exit; done
 	install -d "$(DESTDIR)$(PREFIX)/share/doc/whistler"
-	cp -R README.md LICENSE docs examples "$(DESTDIR)$(PREFIX)/share/doc/whistler"
+	cp -R README.md CHANGELOG.md LICENSE docs examples "$(DESTDIR)$(PREFIX)/share/doc/whistler"
 
 # The plugins for MPI and HDF5 use the node's own libraries, if it has them.
 dist: all

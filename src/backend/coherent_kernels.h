@@ -1,5 +1,5 @@
 /* The steps of coherent dedispersion that lie around its FFTs. They run on WS_QUEUE_MAIN, on a batch of
- * overlapping blocks. Complex values are pairs of floats. docs/coherent.md explains the method. */
+ * overlapping blocks. Complex values are pairs of floats. docs/methods-bursts.md has the method. */
 #pragma once
 #include "core/voltages.h"
 

@@ -1,5 +1,5 @@
 /* The steps of the FFT search that lie around its long transforms. They run on WS_QUEUE_MAIN, on a batch of
- * series. Complex values are pairs of floats. docs/periodic.md explains the method. */
+ * series. Complex values are pairs of floats. docs/methods-pulsars.md explains the method. */
 #pragma once
 #include <stdint.h>
 

@@ -1,5 +1,5 @@
 /* The kernels of cleaning, dedispersion and the pulse search. Every back end gives the same bits.
- * docs/search.md explains the method; kernels/common holds the arithmetic that back ends share. */
+ * docs/methods-bursts.md explains the method; kernels/common holds the arithmetic that back ends share. */
 #pragma once
 #include "backend/block_kernels.h"
 

@@ -1,4 +1,4 @@
-/* The polarisation of a burst or of a pulsar's profile. docs/polarisation.md has the method. */
+/* The polarisation of a burst or of a pulsar's profile. docs/methods-bursts.md has the method. */
 #pragma once
 #include "core/error.h"
 

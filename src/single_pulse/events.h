@@ -40,7 +40,7 @@ typedef struct {
     float signal, variance;
 } ws_response;
 
-/* What is reported of a pulse, and what it is judged by. docs/shell.md defines each. */
+/* What is reported of a pulse, and what it is judged by. docs/candidates.md defines each. */
 typedef struct {
     double time, dm; /* before any scattering */
     float snr, significance, dm_error, scattering;

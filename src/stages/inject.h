@@ -1,4 +1,4 @@
-/* Adds bursts and pulsars to a stream, at a stated S/N. docs/completeness.md defines them. */
+/* Adds bursts and pulsars to a stream, at a stated S/N. docs/simulation.md defines them. */
 #pragma once
 #include "stages/inject_emitters.h"
 

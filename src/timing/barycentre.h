@@ -1,6 +1,6 @@
 /* From a telescope's clock to the solar system's barycentre, through ERFA: the Roemer, parallax, Einstein and
- * solar Shapiro delays of Edwards, Hobbs & Manchester (2006, MNRAS 372, 1549). docs/folding.md has the
- * accuracy. */
+ * solar Shapiro delays of Edwards, Hobbs & Manchester (2006, MNRAS 372, 1549). docs/methods-pulsars.md has
+ * the accuracy. */
 #pragma once
 #include <stdint.h>
 

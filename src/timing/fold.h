@@ -1,5 +1,6 @@
 /* Folding: samples summed by the phase of a rotation, and the period, derivative and DM that fit them best.
- * Times are seconds from the observation's start, at its reference frequency. docs/folding.md has the method.
+ * Times are seconds from the observation's start, at its reference frequency. docs/methods-pulsars.md has the
+ * method.
  */
 #pragma once
 #include "core/arena.h"

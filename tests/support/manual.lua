@@ -30,6 +30,15 @@ function manual.blocks(page)
   return blocks
 end
 
+-- The set of names by which links reach a page's headings, as GitHub makes them.
+function manual.anchors(page)
+  local anchors = {}
+  for title in ("\n" .. support.read(page):gsub("```.-```", "")):gmatch "\n#+ ([^\n]*)" do
+    anchors[title:lower():gsub("[^%w _-]", ""):gsub(" ", "-")] = true
+  end
+  return anchors
+end
+
 -- Returns {lua, sh}, the page's code that can run here, and a list of what the rest needs.
 -- A comment "needs ..." excuses its own line or, if it stands alone, the rest of its block.
 function manual.snippets(page)

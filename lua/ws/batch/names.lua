@@ -55,7 +55,7 @@ local function walk(found, others, folder, visited, depth)
   for _, path in ipairs(folders.glob(files.as_pattern(folder) .. "*")) do
     if path:find "/$" then
       walk(found, others, path, visited, depth + 1)
-    elseif not is_saved_table(path) then
+    elseif not is_saved_table(path) and not path:find "%.run%.json$" then
       table.insert(OBSERVATIONS[files.extension(path)] and found or others, path)
     end
   end

@@ -28,6 +28,7 @@ local GIVEN = {
 -- What must hold after it.
 local THEN = {
   ["docs/scheduling.md"] = 'assert(#ws.load "sweep.csv" == 9 and failures[1].name == "task 2 (absent.fil)")\n',
+  ["docs/interference.md"] = "for i = 1, 6 do assert(found:explain(pulses[i]).reason == 'found') end\n",
   ["docs/search.md"] = "assert(math.abs(found[1].dm - 475) < 10)\n",
 }
 
@@ -58,17 +59,28 @@ for _, page in ipairs(manual.pages()) do
       end
     end)
 
-    it("names each block's language, and links to files that exist", function()
+    it("names each block's language, and links to files and headings that exist", function()
       for _, block in ipairs(manual.blocks(page)) do
         local known = { lua = true, sh = true, c = true, python = true, text = true }
         assert(known[block.language], "lua, sh, c, python or text, at line " .. block.line)
       end
-      for target in support.read(page):gsub("```.-```", ""):gsub("`.-`", ""):gmatch "%]%(([^#):]+)[#)]" do
-        assert(support.exists(page:match "^(.-)[^/]*$" .. target), target)
+      local prose = support.read(page):gsub("```.-```", ""):gsub("`.-`", "")
+      for target, heading in prose:gmatch "%]%(([^#):]*)#?([^):]*)%)" do
+        local path = target == "" and page or page:match "^(.-)[^/]*$" .. target
+        assert(support.exists(path), target)
+        assert(heading == "" or manual.anchors(path)[heading], target .. "#" .. heading)
       end
     end)
   end)
 end
+
+it("lists every page in the manual's index", function()
+  local index = support.read "docs/README.md"
+  for _, page in ipairs(manual.pages()) do
+    local name = page:match "^docs/(.*)"
+    assert(not name or name == "README.md" or index:find("(" .. name .. ")", 1, true), page)
+  end
+end)
 
 -- Returns what the prompt printed, and the best candidate.
 local function follow(observation)

@@ -108,6 +108,7 @@ describe("grouping", function()
     assert(lfs.mkdir(folder .. "/夜 [1]"))
     at("夜 [1]/b", 2)
     support.write(folder .. "/notes.md", "")
+    support.write(folder .. "/own.run.json", "") -- a run record, which needs no warning
     local a = at("a", 1)
     local text, said = grouping { folder, a }
     assert.equal("a b", text)
