@@ -24,7 +24,7 @@ static void become_evaluator(pid_t server, int out, int errors) {
     dup2(out, STDOUT_FILENO);
     dup2(errors, STDERR_FILENO);
     setvbuf(stdout, NULL, _IOLBF, 0);
-    ws_report_as_terminal();
+    ws_report_in_notebook();
 }
 
 /* Call it before any thread starts. The server gets {link, stdout, stderr} to poll, and the evaluator

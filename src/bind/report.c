@@ -13,7 +13,7 @@
 #define BAR_CELLS 24
 
 static struct {
-    bool quiet, mute, drawn, as_terminal;
+    bool quiet, mute, drawn, in_notebook;
     char task[32]; /* empty between tasks */
     double started, next_draw, first_s, last_s;
 } bar;
@@ -26,12 +26,12 @@ void ws_report_mute(void) {
     bar.mute = true;
 }
 
-void ws_report_as_terminal(void) {
-    bar.as_terminal = true;
+void ws_report_in_notebook(void) {
+    bar.in_notebook = true;
 }
 
 static bool can_draw(void) {
-    return bar.as_terminal || isatty(STDERR_FILENO);
+    return bar.in_notebook || isatty(STDERR_FILENO);
 }
 
 static void erase(void) {
@@ -89,17 +89,17 @@ void ws_report_progress(const char *task, double done_s, double total_s) {
     if (can_draw()) draw(done_s, total_s, (done_s - bar.first_s) / (now - bar.started));
 }
 
-static void say(const char *prefix, const char *message) {
+static void say(FILE *to, const char *prefix, const char *message) {
     if (bar.mute) return;
     erase();
     fflush(stdout);
-    fprintf(stderr, "%s%s\n", prefix, message);
+    fprintf(to, "%s%s\n", prefix, message);
 }
 
 void ws_report_note(const char *message) {
-    if (!bar.quiet) say("", message);
+    if (!bar.quiet) say(bar.in_notebook ? stdout : stderr, "", message);
 }
 
 void ws_report_warning(const char *message) {
-    say("warning: ", message);
+    say(stderr, "warning: ", message);
 }

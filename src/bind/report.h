@@ -12,8 +12,9 @@ void ws_report_clear(void);
 
 /* Any text in the bar's place; "" removes it. False if there is no terminal to show it on. */
 bool ws_report_status(const char *text);
-/* For a notebook, whose server finds the bar in standard error: draws it although that is a pipe. */
-void ws_report_as_terminal(void);
+/* Draws the bar although standard error is a pipe, where a notebook's server finds it. Notes go to standard
+ * output, since the other is shown in red. */
+void ws_report_in_notebook(void);
 /* For a worker, whose parent does the telling: hides warnings too. */
 void ws_report_mute(void);
 

@@ -169,8 +169,13 @@ def test_much_output_comes_whole_in_few_messages(kernel):
 
 
 def test_other_programs_warnings_and_bad_bytes(kernel):
-    outputs = kernel.run("os.execute 'echo out; echo err >&2'\nws.warn 'careful'\nprint 'a\\xffb\\0'")
-    assert (printed(outputs), printed(outputs, "stderr")) == ("out\na\ufffdb\0\n", "err\nwarning: careful\n")
+    outputs = kernel.run(
+        "os.execute 'echo out; echo err >&2'\nws.warn 'careful'\nws.note 'so'\nprint 'a\\xffb\\0'"
+    )
+    assert (printed(outputs), printed(outputs, "stderr")) == (
+        "out\nso\na\ufffdb\0\n",
+        "err\nwarning: careful\n",
+    )
 
 
 def test_tables_are_html_in_which_text_stays_text(kernel):
@@ -208,6 +213,15 @@ def test_errors_name_their_line(kernel):
     assert re.match(r"cell \d+:2: .*'not equal' is ~=", error.evalue)
     assert kernel.value("a") == "1"
     assert re.match(r"cell \d+:2: absent.fil", kernel.run("\nws.open 'absent.fil'", "error")[0].evalue)
+
+
+@pytest.mark.parametrize(
+    "code", ["table = ws.table{n = {1}}", "local type = 'burst'", "string = 1 error 'no'"]
+)
+def test_the_session_survives_a_name_that_lua_has(kernel, code):
+    (error,) = kernel.run(code, "error")
+    assert error.evalue.endswith(("choose another", "no"))
+    assert kernel.value("type(table.concat), type(string)") == "function\ttable"
 
 
 def test_an_error_stops_the_cells_sent_with_it(kernel):
@@ -291,9 +305,10 @@ def test_a_result_has_a_record_that_verifies(kernel, folder):
         (LOOP, "going"),
         (LONG_SEARCH, "<progress"),
         ("ws.map({1, 2}, function() while true do end end)", "0 of 2 tasks"),
+        ("while true do print(('going '):rep(100)) end", "going"),
         ("while true do ws.show(ws.table{n = {1}}) end", "<table>"),
     ],
-    ids=["loop", "search", "map", "displays"],
+    ids=["loop", "search", "map", "text", "displays"],
 )
 @pytest.mark.parametrize("by_message", [False, True])
 def test_interruption(kernel, code, sign_of_life, by_message):
@@ -306,7 +321,7 @@ def test_interruption(kernel, code, sign_of_life, by_message):
     assert kernel.reply(request)["ename"] == messages[-1]["content"]["ename"] == "KeyboardInterrupt"
     if "transient" in first["content"]:  # the bar goes
         last = [m["content"] for m in messages if m["msg_type"] == "update_display_data"][-1]
-        assert (last["transient"], last["data"]) == (first["content"]["transient"], {})
+        assert (last["transient"], last["data"]) == (first["content"]["transient"], {"text/plain": ""})
     assert kernel.value("obs.header.nchan") == "64"
 
 
@@ -421,7 +436,7 @@ def test_encryption(installed, tmp_path):
 def test_the_example_gives_what_it_shows(installed, tmp_path):
     def summary(outputs):
         """The kinds of display, and the rows of the table of bursts."""
-        shown = [output.data for output in outputs if "data" in output]
+        shown = [output.data for output in outputs if output.get("data", {}).get("text/plain")]
         rows = [
             row
             for data in shown

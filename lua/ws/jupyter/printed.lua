@@ -50,7 +50,7 @@ local function bar_data(line)
   local html = format.html(line):gsub("%[(#*)(%.*)%]", function(done, left)
     return ('<progress value="%d" max="%d"></progress>'):format(#done, #done + #left)
   end)
-  return wire.object(line ~= "" and { ["text/plain"] = line, ["text/html"] = "<pre>" .. html .. "</pre>" } or {})
+  return { ["text/plain"] = line, ["text/html"] = line ~= "" and "<pre>" .. html .. "</pre>" or nil }
 end
 
 ---@param whole? boolean even the start of a character whose other bytes have not come

@@ -5,6 +5,7 @@ local errors = require "ws.errors"
 local flags = require "ws.flags"
 local guard = require "ws.c.guard"
 local history = require "ws.shell.history"
+local lists = require "ws.lists"
 local recorder = require "ws.record"
 local show = require "ws.show"
 
@@ -13,14 +14,35 @@ local evaluate = {}
 -- What a search will cost, and what it covered, should be seen without asking.
 local SHOWN_WHEN_ASSIGNED = "plan|candidates|pulsars|batch"
 
+local globals, next, type, needed = _G, next, type, {}
+for _, name in ipairs(lists.split("assert debug error io ipairs load math next os package pairs pcall print require "
+  .. "select string table tonumber tostring type utf8 ws")) do
+  needed[name] = globals[name]
+end
+
+---After `table = ws.load "x.csv"` nothing would work, and the session would be lost. It uses no global itself.
+---@return string? name one that had been given another kind of value
+local function restore_globals()
+  local taken
+  for name, value in next, needed do
+    local now = globals[name]
+    if type(now) ~= type(value) or type(now) == "table" and now ~= value then
+      globals[name], taken = value, name
+    end
+  end
+  return taken
+end
+
 ---@param statement ws.Statement
 ---@param show_values? fun(...)
 ---@param watched? boolean
 ---@return boolean printed
 local function run_and_show(statement, show_values, watched)
   local code, results = statement.code, table.pack(statement.chunk())
-  local name = code:match "^%s*([%a_][%w_]*)%s*$"
-  if name and results.n == 1 and results[1] == nil and name ~= "nil" then
+  local taken, name = restore_globals(), code:match "^%s*([%a_][%w_]*)%s*$"
+  if taken then
+    check.fail("'%s' is a name that whistler needs, and was left as it was; choose another", taken)
+  elseif name and results.n == 1 and results[1] == nil and name ~= "nil" then
     error(errors.undefined(name), 0)
   elseif show_values and results.n > 0 then
     _G._ = results[1]
@@ -43,6 +65,7 @@ function evaluate.run(statement, show_values, watched)
     return finish
   end
   local ok, outcome = guard.call(run_and_show, statement, show_values, watched)
+  restore_globals()
   local recorded, failure = guard.call(function()
     require("ws.table.copies").report()
     local entry = { code = statement.code, line = finish(), printed = outcome == true, failed = not ok }

@@ -1,4 +1,5 @@
 -- Cuts what was typed at the prompt, or into a notebook's cell, into statements, and compiles them.
+local files = require "ws.files"
 local lists = require "ws.lists"
 
 ---@class ws.Statement
@@ -15,13 +16,14 @@ local LONG_LINES = 50 -- compiling a longer statement at every line would take t
 ---@param typed string
 ---@return string
 local function rewrite(typed)
-  local topic = typed:match "^%s*%?%s*(.-)%s*$" or typed:match "^%s*([%w_.:]+)%?%s*$" or typed:match "^%s*help%s*()$"
+  local text = files.trimmed(typed)
+  local topic = text:match "^%?%s*(.*)" or text:match "^([%w_.:]+)%?$" or text == "help" and ""
   if topic then
-    return type(topic) == "string" and topic ~= "" and ("help(%q)"):format(topic) or "help()"
+    return topic ~= "" and ("help(%q)"):format(topic) or "help()"
   end
   local rest = typed:match "^%s*local%s+(.*)"
   rest = rest and rest:gsub("^([%w_]+)%s*<const>", "%1"):gsub("^[%w_, ]+$", "%0 = nil")
-    or typed:match "^%s*return%s+(.*%S)"
+    or text:match "^return%s+(.*)"
   return rest and (load(rest) or typed:find "^%s*return") and rest or typed
 end
 
