@@ -2,6 +2,7 @@
 local flags = require "ws.flags"
 local params = require "ws.params"
 local usage = require "ws.shell.usage"
+local wording = require "ws.wording"
 
 ---@class ws.Documented
 ---@field name string
@@ -21,7 +22,9 @@ end
 local commands, names = {}, {} ---@type ws.Documented[], string[]
 for i, recipe in ipairs(usage.recipes()) do
   local spec = spec_of(recipe.name)
-  commands[i] = { name = recipe.name, summary = recipe.summary, spec = spec, options = params.options(spec) }
+  wording.speak_for(params.options(spec))
+  local options = require("ws.lists").map(params.options(spec), wording.reword_help)
+  commands[i] = { name = recipe.name, summary = recipe.summary, spec = spec, options = options }
   names[i] = recipe.name
 end
 

@@ -96,6 +96,12 @@ function wording.reword(message)
   return options and (message:gsub("[^\n]+", reword_line)) or message
 end
 
+---@param option ws.Parameter
+---@return ws.Parameter copy with its help reworded, unless that lists the fields of a record
+function wording.reword_help(option)
+  return lists.merge(lists.copy(option), { help = not option.fields and wording.reword(option.help or "") or nil })
+end
+
 ---From now on, warnings and errors name these options as flags. Without any, they speak Lua again.
 ---@param command_options? ws.Parameter[]
 function wording.speak_for(command_options)

@@ -1,4 +1,4 @@
-"""A run record, read by Python's JSON and checked by its xxHash against the definition in docs/records.md."""
+"""A run record, read by Python's JSON and checked by its xxHash against docs/record-format.md."""
 
 import json
 import os

@@ -1,4 +1,4 @@
--- Compares two tables within the tolerance between devices. docs/records.md states these limits.
+-- Compares two tables within the tolerance between devices. docs/record-format.md has the limits.
 local comparison = require "ws.verify.comparison"
 local dispersion = require "ws.dispersion"
 local lists = require "ws.lists"
