@@ -37,7 +37,7 @@ local PHRASES = {
   { "%l+ = true, or %-%-", "--" },
   { "%f[%w]%l+, or (%-%-%l+)([^%w-])", "%1%2" },
   { "%f[%w]%l+, or (%-%-%l+)$", "%1" },
-  { "to ws%.open, or to a command as", "as" },
+  { "to ws%.open, or to a command as", "with --open, as in" },
   { "ws%.open, or a command's %-%-open,", "--open" },
   { "give ws%.open the option ([%w_]+)", "give the option %1 of ws.open" },
   { 'of ws%.open = ("%w+")', "= %1 of ws.open" },

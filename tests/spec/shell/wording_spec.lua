@@ -60,6 +60,8 @@ describe("a command's messages", function()
     ["the option tsamp_s of ws.open settles it"] = "--open tsamp_s=... settles it",
     ["the options fch1_mhz and foff_mhz of ws.open settle it"] = "--open fch1_mhz=... and foff_mhz=... settle it",
     ['give ws.open the option pol_type = "IQUV"'] = "give --open pol_type=IQUV",
+    ["Give these options to ws.open, or to a command as --open npol=..."] =
+    "Give these options with --open, as in --open npol=...",
     ["give the site, or barycentric = false"] = "give the site, or --no-barycentric",
     ["if they agree, give site, or --site"] = "if they agree, give --site",
     ["lower max_dm, or :downsample"] = "lower --max-dm, or downsample (in a script, or at whistler's prompt)",
