@@ -9,7 +9,7 @@ LUA_PACKAGE ?= $(shell ! pkg-config --exists lua5.4 2>/dev/null && pkg-config --
 PACKAGES := $(LUA_PACKAGE) readline cfitsio fftw3 fftw3f erfa libxxhash sqlite3
 # Without libsixel, only one kind of picture in terminals is missing.
 SIXEL := $(shell pkg-config --exists libsixel 2>/dev/null && echo libsixel)
-PLOT_PACKAGES := cairo-ft cairo-pdf cairo-svg cairo-png $(SIXEL)
+PLOT_PACKAGES := cairo-ft cairo-pdf cairo-svg libpng $(SIXEL)
 # The plot plugin embeds this font, so that it needs none where it runs.
 FONT ?= $(firstword $(wildcard $(addsuffix /DejaVuSans.ttf,/usr/share/fonts/*/dejavu /usr/share/fonts/* $(CONDA_PREFIX)/fonts)))
 # The program embeds this JSON library, which also comes with LuaRocks.

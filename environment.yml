@@ -17,6 +17,7 @@ dependencies:
   - xxhash
   - libsqlite
   - cairo
+  - libpng
   - freetype
   - font-ttf-dejavu-sans-mono
   - hdf5=*=nompi*

@@ -3,6 +3,7 @@
 #include <cairo-pdf.h>
 #include <cairo-svg.h>
 #include <math.h>
+#include <png.h>
 #include <stdlib.h>
 
 #include "plot/cairo/font.h"
@@ -127,12 +128,31 @@ static bool succeeded(cairo_status_t status, ws_error *err) {
            ws_fail(err, "cannot draw the figure: %s", cairo_status_to_string(status));
 }
 
+/* cairo's own writer tries every PNG filter on each row, which takes four times as long and saves nothing. */
+static bool write_png(cairo_surface_t *surface, FILE *out, ws_error *err) {
+    cairo_surface_flush(surface);
+    png_image png = {.version = PNG_IMAGE_VERSION,
+                     .width = (png_uint_32)cairo_image_surface_get_width(surface),
+                     .height = (png_uint_32)cairo_image_surface_get_height(surface),
+                     .format = PNG_FORMAT_RGB,
+                     .flags = PNG_IMAGE_FLAG_FAST};
+    const size_t count = (size_t)png.width * png.height; /* rows of four-byte pixels have no padding */
+    const uint32_t *pixels = (const uint32_t *)cairo_image_surface_get_data(surface);
+    uint8_t *rgb = malloc(3 * count);
+    if (!rgb) return ws_fail(err, "out of memory");
+    for (size_t i = 0; i < count; i++)
+        rgb[3 * i] = pixels[i] >> 16 & 255, rgb[3 * i + 1] = pixels[i] >> 8 & 255,
+                rgb[3 * i + 2] = pixels[i] & 255;
+    const bool ok = png_image_write_to_stdio(&png, out, 0, rgb, 0, NULL);
+    free(rgb);
+    return ok || ws_fail(err, "cannot draw the figure: %s", png.message);
+}
+
 static bool finish(ws_canvas *canvas, ws_error *err) {
     page_canvas *page = (page_canvas *)canvas;
     if (!succeeded(cairo_status(page->cr), err)) return false;
     if (page->format == WS_PAGE_SIXEL) return ws_write_sixel(page->surface, page->out, err);
-    if (page->format == WS_PAGE_PNG)
-        return succeeded(cairo_surface_write_to_png_stream(page->surface, write_bytes, page->out), err);
+    if (page->format == WS_PAGE_PNG) return write_png(page->surface, page->out, err);
     cairo_surface_finish(page->surface);
     return succeeded(cairo_surface_status(page->surface), err);
 }
