@@ -52,11 +52,14 @@ lua_types() {
 }
 
 c='\.(c|h|cu|cuh)$'
+web='\.(js|css|html)$'
+export DENO_NO_UPDATE_CHECK=1
 if $fix; then
     check clang-format "$c" clang-format -i
     check lua-format '\.lua$' lua-language-server scripts/format-lua.lua --fix
     check ruff '\.py$' ruff check --quiet --fix-only
     check ruff '\.py$' ruff format --quiet
+    check deno-format "$web" deno fmt --quiet
 else
     check clang-format "$c" clang-format --dry-run -Werror
     check layers "^(src|kernels)/.*$c" layers
@@ -70,6 +73,9 @@ else
     check ruff '\.py$' ruff check --quiet
     check ruff '\.py$' ruff format --quiet --diff
     check mypy '^scripts/.*\.py$' mypy --strict --no-error-summary
+    check deno-format "$web" deno fmt --quiet --check
+    check deno-lint '\.js$' deno lint --quiet
+    check deno-types '\.js$' deno check --quiet --no-remote --no-npm
 fi
 
 if ((${#failed[@]})); then

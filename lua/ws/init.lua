@@ -49,6 +49,7 @@ return declare.library {
   "ws.batch.fold_all",
   "ws.archive.polarisation",
   "ws.report",
+  "ws.review",
   "ws.batch",
   "ws.batch.slurm",
   "ws.verify",

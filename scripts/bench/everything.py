@@ -33,6 +33,7 @@ COMMANDS = {
     "search": "beam.fil --max-dm 500 --out search",
     "batch": "beam.fil --max-dm 500 --out batch",
     "measure": "beam.fil --candidates search.csv --out measure",
+    "review": "search.csv --out review",
     "completeness": "beam.fil --max-dm 500 --count 2 --out completeness",
     "periodic": "beam.fil --max-dm 100 --out periodic",
     "fold": "beam.fil --period-s 0.1 --dm 30 --out fold",
@@ -43,7 +44,7 @@ COMMANDS = {
     "verify": "search.run.json",
     "diff": "search.run.json search.run.json",
 }
-NEEDS = {"measure": "search", "period": "search", "verify": "search", "diff": "search", "toas": "fold"}
+NEEDS = dict.fromkeys(["measure", "review", "period", "verify", "diff"], "search") | {"toas": "fold"}
 
 
 @dataclass(frozen=True)

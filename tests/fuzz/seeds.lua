@@ -194,6 +194,11 @@ seeds.mask = texts(
   "-zap_chans 1 3\n"
 )
 seeds.channels = texts("1:10:2,15\n20-22\n", "Bad\n-ignorechan 1:3,5\n", ("1\n0\n"):rep(12) .. "  ")
+seeds.verdicts = texts(
+  'id,verdict,note\n"w3fa9c1_t12.345_dm414_2","burst","\'=a"\n"w3fa9c1_f29.67_dm57_b2","pulsar",""\n',
+  "ID;Verdict\r\n7;Noise\r\n"
+)
+
 seeds.zaplist = texts(
   "# Freq Width\n50 0.05\nB 29.6 0.1 3 1 0\nP J0534+2200 4\n",
   "60,5;0,1\n100 Hz mains\n",

@@ -152,6 +152,13 @@ return {
     function(path)
       local catalogue = require "ws.periodic.catalogue"
       catalogue.match(catalogue.read(path), { period_s = 0.5, dm = 30, dm_error = 0.5 }, h)
+      catalogue.match_burst(catalogue.read(path, true), { dm = 30, dm_error = 0.5 }, h)
+    end,
+  },
+  verdicts = {
+    file = "input.csv",
+    function(path)
+      ws.table { { id = "w3fa9c1_t12.346_dm413", width_s = 0.002 } }:with_verdicts(path)
     end,
   },
   file_list = confined {

@@ -29,7 +29,7 @@ local MORE_CALLS = {
 
 -- These compile, draw, fold or start a process. The quick sweep stops them once their arguments are checked.
 local COSTLY = ":plot :report ^kernel: ws.integrate ws.ode :apply :fold :periodic :coherent_pulses ws.completeness "
-  .. "ws.burst ws.measure ws.sweep ws.verify :search :save_folder :export"
+  .. "ws.burst ws.measure ws.review ws.sweep ws.verify :search :save_folder :export"
 
 local NOT_OUR_WORDS = {
   "whistler/", "bad argument", "whistler itself", "stack overflow", "not enough memory", "traceback",

@@ -75,4 +75,19 @@ function beams.match(rows, opt)
   end
 end
 
+---Each row that is left takes the others that it was seen as.
+---@param rows table[] as for `match`, the best first
+---@return table[][] events
+function beams.events(rows)
+  local by_freq, taken, events = lists.sort_by(lists.append({}, rows), "freq_hz"), {}, {}
+  for _, row in ipairs(rows) do
+    local event = {}
+    for _, other in ipairs(taken[row] and {} or sightings(row, by_freq)) do
+      event[#event + 1], taken[other] = not taken[other] and other or nil, true
+    end
+    events[#events + 1] = event[1] and event
+  end
+  return events
+end
+
 return beams

@@ -87,6 +87,8 @@ local function read(stream, burst, opt, fit)
   }
   if fit then
     return half, fits.read(stream, fit, request)
+  elseif opt.cleaning then
+    return half, burst_c.read(fits.reader(stream, opt.cleaning), request)
   end
   return half, c.read(stream, request)
 end
@@ -258,7 +260,7 @@ end
 
 ---@param stream userdata
 ---@param burst ws.BurstPicture
----@param opt table nchan, nsamp, span_s and residuals, all optional
+---@param opt table nchan, nsamp, span_s, residuals, and `cleaning` as from fits.cleaning; all optional
 ---@param target ws.PlotTarget
 ---@param fit? ws.BurstFit
 ---@return ws.Figure

@@ -4,7 +4,6 @@ local check = require "ws.check"
 local declare = require "ws.declare"
 local define_plot = require "ws.plot.method"
 local fields = require "ws.burst.fields"
-local files = require "ws.files"
 local fits = require "ws.burst.fit"
 local format = require "ws.format"
 local lists = require "ws.lists"
@@ -174,7 +173,7 @@ local function measure(obs, given, opt)
       check.fail("%s: has no column '%s'", title, name)
     end
   end
-  local stream_of, entries, placed = sources(obs, opt.prepare), {}, {}
+  local stream_of, entries, placed = sources.streams(obs, opt.prepare), {}, {}
   opt.prepare = nil
   for number, row in ipairs(list:totable()) do
     local entry, stream, why = { candidate = number, given = row }, stream_of(row)
@@ -256,16 +255,4 @@ define_plot {
   end,
 }
 
-declare.define {
-  name = "catalogue:report",
-  help = "Write one self-contained web page: the statistics, a sortable list, and figures of the brightest bursts.",
-  args = { { "path", "path", help = "an `.html` file" } },
-  options = { { "figures", "integer", default = 20, min = 0, max = 1000, help = "how many get one" } },
-  example = 'ws.measure(obs, found):report "bursts.html"',
-  run = function(t, path, opt)
-    if files.extension(path) ~= "html" then
-      check.fail("%s: a report is written as .html", path)
-    end
-    files.write(path, require "ws.catalogue.report" (t, entries_of(t), opt.figures), tables.state(t).inputs)
-  end,
-}
+return { entries_of = entries_of }

@@ -5,6 +5,8 @@ local lists = require "ws.lists"
 local streams = require "ws.stream"
 local tables = require "ws.table"
 
+local sources = {}
+
 local DAY_S = 86400
 
 ---@param group ws.Group
@@ -38,7 +40,7 @@ end
 ---@param row table its `time_s` becomes that in the group
 ---@return ws.Group?
 ---@return string? why not
-local function group_of(list, row)
+function sources.group_of(list, row)
   local named = type(row.file) == "string" and row.file ~= ""
   if #list == 1 and not row.file_time_s then
     return list[1]
@@ -64,7 +66,7 @@ end
 ---@param given any a stream, or groups
 ---@param prepare? fun(obs: any): any
 ---@return fun(row: table): userdata?, string? the candidate's stream, or else why it has none
-return function(given, prepare)
+function sources.streams(given, prepare)
   local function prepared(obs)
     local stream = prepare and prepare(obs) or obs
     return check.is(stream, "stream") and stream or check.fail "ws.measure: prepare must return a stream"
@@ -77,10 +79,12 @@ return function(given, prepare)
   end
   local list, opened = lists.take(tables.state(given).extra.list, tables.column(given, "group_id")), {}
   return function(row)
-    local group, why = group_of(list, row)
+    local group, why = sources.group_of(list, row)
     if group then
       opened[group] = opened[group] or prepared(streams.rebuild(group.description))
     end
     return opened[group], why
   end
 end
+
+return sources

@@ -1,18 +1,21 @@
--- Names candidates after known pulsars.
+-- Names candidates after known pulsars, and bursts after known sources.
 local dispersion = require "ws.dispersion"
 local known = require "ws.periodic.known"
+local lists = require "ws.lists"
 
 ---@class ws.Catalogue
 ---@field pulsars ws.KnownPulsar[]
 ---@field header? table for which `sightings` were made
 ---@field sightings? ws.Sighting[]
+---@field nearby? ws.Sighting[] those that are near and have a DM, in its order
 
 ---A pulsar as it would appear in one observation.
 ---@class ws.Sighting
 ---@field name string
 ---@field dm? number
----@field freq_hz number barycentric
----@field tolerance number as a share of the frequency
+---@field freq_hz? number barycentric
+---@field tolerance? number as a share of the frequency
+---@field apart_deg? number from the beam, if both positions are known
 ---@field near boolean to the beam, or of unknown position
 
 local catalogue = {}
@@ -24,6 +27,8 @@ local FIRST_PULSAR_MJD = 39708
 local MEASURED_BINS = 0.3
 -- The expected number of such matches by chance, above which one is not believed.
 local MOST_CHANCE = { near = 0.02, far = 0.001 }
+local MOST_BURST_CHANCE = 0.05 -- the same for a burst, above which its name gets a question mark
+local LEAST_APART_DEG = 0.1 -- sources within this of a beam are all alike
 
 local MOST_ABOVE, MOST_BELOW = 32, 16
 
@@ -45,22 +50,22 @@ for product = 1, 16 * 8 do
 end
 
 ---@param given string|table a file, a table, or a list of rows or of files
+---@param by_dm? boolean whether sources without a period count
 ---@return ws.Catalogue
-function catalogue.read(given)
-  return { pulsars = known.read(given) }
+function catalogue.read(given, by_dm)
+  return { pulsars = known.read(given, by_dm) }
 end
 
----Takes in the main beam of a 10 m dish, and the near sidelobes of a large one.
 ---@param pulsar ws.KnownPulsar
 ---@param h table
----@return boolean
-local function is_near(pulsar, h)
+---@return number? degrees from the beam
+local function separation(pulsar, h)
   if not (pulsar.ra_deg and h.ra_deg and h.dec_deg) or h.ra_deg == 0 and h.dec_deg == 0 then
-    return true
+    return nil
   end
-  local a, b, radius_deg = math.rad(pulsar.dec_deg), math.rad(h.dec_deg), math.max(1, 2 * 1400 / h.ref_freq_mhz)
+  local a, b = math.rad(pulsar.dec_deg), math.rad(h.dec_deg)
   local cosine = math.sin(a) * math.sin(b) + math.cos(a) * math.cos(b) * math.cos(math.rad(pulsar.ra_deg - h.ra_deg))
-  return cosine >= math.cos(math.rad(math.min(radius_deg, 180)))
+  return math.deg(math.acos(math.max(-1, math.min(cosine, 1))))
 end
 
 ---@param list ws.Catalogue
@@ -68,19 +73,22 @@ end
 ---@return ws.Sighting[]
 local function sightings_in(list, h)
   if list.header ~= h then
-    list.header, list.sightings = h, {}
+    list.header, list.sightings, list.nearby = h, {}, {}
+    -- Takes in the main beam of a 10 m dish, and the near sidelobes of a large one.
+    local radius_deg = math.max(1, 2 * 1400 / h.ref_freq_mhz)
     for i, pulsar in ipairs(list.pulsars) do
-      local elapsed_s = pulsar.epoch_mjd and h.mjd > FIRST_PULSAR_MJD and (h.mjd - pulsar.epoch_mjd) * 86400
-      local change_hz = (pulsar.rate_hz_s or 0) * (elapsed_s or 1e9)
-      local uncertainty_hz = (elapsed_s and SPIN_DOWN_ERROR or 1) * math.abs(change_hz)
-      list.sightings[i] = {
-        name = pulsar.name,
-        dm = pulsar.dm,
-        freq_hz = pulsar.freq_hz + (elapsed_s and change_hz or 0),
-        tolerance = pulsar.tolerance + LEAST_TOLERANCE + uncertainty_hz / pulsar.freq_hz,
-        near = is_near(pulsar, h),
-      }
+      local sighting = { name = pulsar.name, dm = pulsar.dm, apart_deg = separation(pulsar, h) }
+      sighting.near = (sighting.apart_deg or 0) <= radius_deg
+      if pulsar.freq_hz then
+        local elapsed_s = pulsar.epoch_mjd and h.mjd > FIRST_PULSAR_MJD and (h.mjd - pulsar.epoch_mjd) * 86400
+        local change_hz = (pulsar.rate_hz_s or 0) * (elapsed_s or 1e9)
+        local uncertainty_hz = (elapsed_s and SPIN_DOWN_ERROR or 1) * math.abs(change_hz)
+        sighting.freq_hz = pulsar.freq_hz + (elapsed_s and change_hz or 0)
+        sighting.tolerance = pulsar.tolerance + LEAST_TOLERANCE + uncertainty_hz / pulsar.freq_hz
+      end
+      list.sightings[i], list.nearby[#list.nearby + 1] = sighting, sighting.near and sighting.dm and sighting or nil
     end
+    lists.sort_by(list.nearby, "dm", "name")
   end
   return list.sightings
 end
@@ -163,7 +171,7 @@ end
 function catalogue.match(list, candidate, h)
   local eligible, reach = { near = {}, far = {} }, dm_reach(candidate, h)
   for _, pulsar in ipairs(sightings_in(list, h)) do
-    if not pulsar.dm or math.abs(pulsar.dm - candidate.dm) <= reach then
+    if pulsar.freq_hz and (not pulsar.dm or math.abs(pulsar.dm - candidate.dm) <= reach) then
       table.insert(pulsar.near and eligible.near or eligible.far, pulsar)
     end
   end
@@ -174,6 +182,28 @@ function catalogue.match(list, candidate, h)
       return name, harmonic
     end
   end
+end
+
+---The nearest source that has a burst's DM. A DM alone is weak evidence, so the name ends in "?" if the sources
+---around the beam are so many that chance might give one.
+---@param list ws.Catalogue
+---@param burst {dm: number, dm_error: number?}
+---@param h table a header or its values
+---@return string? name
+function catalogue.match_burst(list, burst, h)
+  sightings_in(list, h)
+  local dm, error = burst.dm, tonumber(burst.dm_error) or 0
+  local reach = (error > 0 and 3 * error or 0) + 1 + 0.02 * dm
+  local function apart(source)
+    return math.max(source.apart_deg or 180, LEAST_APART_DEG)
+  end
+  local agreeing = reach < dm and lists.between(list.nearby, "dm", dm - reach, dm + reach) or {}
+  local best = lists.least(agreeing, function(source) return apart(source) + 1e-6 * math.abs(source.dm - dm) end)
+  local rivals = 0
+  for _, source in ipairs(best and lists.between(list.nearby, "dm", dm / 2, 2 * dm) or {}) do
+    rivals = rivals + (source ~= best and apart(source) <= 2 * apart(best) and 1 or 0)
+  end
+  return best and best.name .. (rivals * 2 * reach / (1.5 * dm) > MOST_BURST_CHANCE and "?" or "")
 end
 
 return catalogue

@@ -7,8 +7,8 @@ local par = require "ws.fold.par"
 
 ---@class ws.KnownPulsar
 ---@field name string
----@field freq_hz number
----@field tolerance number the share by which rounding and its orbit may move that
+---@field freq_hz? number none if it is known only by its bursts
+---@field tolerance? number the share by which rounding and its orbit may move that
 ---@field rate_hz_s? number
 ---@field epoch_mjd? number
 ---@field dm? number
@@ -146,24 +146,34 @@ local function orbital_speed(values, number)
   return (orbit_hz or values.binary) and UNKNOWN_ORBIT or nil
 end
 
----Nil if it has no period.
+---@param key string
+---@return boolean
+local function is_spin_or_dm(key)
+  return is_spin(key) or key:lower() == "dm"
+end
+
+---Nil if it has no period, unless a DM is enough.
 ---@param row ws.Listed
+---@param by_dm? boolean
 ---@return ws.KnownPulsar?
-local function pulsar_of(row)
+local function pulsar_of(row, by_dm)
   local values, named = quantities_of(row)
   local number = number_reader(values, row.where)
   local spin = values.freq_hz and "freq_hz" or values.period_s and "period_s" or values.period_ms and "period_ms"
-  if not spin then
+  if not (spin or by_dm and values.dm) then
     return nil
-  elseif number(spin) <= 0 then
+  elseif spin and number(spin) <= 0 then
     check.fail("%s: %s must be above 0", row.where, spin)
   elseif not values.name then
     check.fail("%s: the pulsar has no name; a catalogue needs a column such as name or PSRJ", row.where)
   end
+  local ra_deg, dec_deg = position_of(values, number, row.where)
+  if not spin then
+    return { name = tostring(values.name), dm = number "dm", ra_deg = ra_deg, dec_deg = dec_deg }
+  end
   local freq_hz = spin == "freq_hz" and number(spin) or (spin == "period_ms" and 1000 or 1) / number(spin)
   local may_orbit = freq_hz > RECYCLED_HZ and not (row.complete or named.binary or named.orbit_days)
   local p1 = number "p1"
-  local ra_deg, dec_deg = position_of(values, number, row.where)
   return {
     name = tostring(values.name),
     freq_hz = freq_hz,
@@ -177,17 +187,20 @@ local function pulsar_of(row)
 end
 
 ---@param given string|table a file, a table, or a list of rows or of files
+---@param by_dm? boolean whether sources without a period count, as repeating bursts' do
 ---@return ws.KnownPulsar[]
-function known.read(given)
+function known.read(given, by_dm)
   local pulsars = {}
   for _, source in ipairs(check.is(given, "path[]") and given[1] and given or { given }) do
     local label, before = type(source) == "string" and source or "the catalogue", #pulsars
-    local rows = type(source) == "string" and listings.read(source, is_spin)
+    local rows = type(source) == "string" and listings.read(source, by_dm and is_spin_or_dm or is_spin)
       or listings.of_table(source --[[@as table]], label)
     for _, row in ipairs(rows) do
-      pulsars[#pulsars + 1] = pulsar_of(row)
+      pulsars[#pulsars + 1] = pulsar_of(row, by_dm)
     end
-    if rows[1] and #pulsars == before then
+    if rows[1] and #pulsars == before and by_dm then
+      check.fail("%s has no DMs or periods: it needs a column such as dm, period_s, P0 or F0", label)
+    elseif rows[1] and #pulsars == before then
       check.fail("%s has no periods: it needs a column such as period_s, period_ms, freq_hz, P0 or F0", label)
     end
   end

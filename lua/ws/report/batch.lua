@@ -1,26 +1,17 @@
 -- A batch's report: what failed, the overview, the list, every group's coverage, and the best candidates' figures.
 local batch = require "ws.batch.result"
 local figure = require "ws.plot.figure"
-local files = require "ws.files"
 local format = require "ws.format"
 local groups = require "ws.batch.groups"
-local page = require "ws.report.page"
+local page = require "ws.review.page"
+local periods = require "ws.plot.periods"
 local plots = require "ws.plot.search"
-local search = require "ws.batch.search"
 local sections = require "ws.report.sections"
-local survey = require "ws.report.survey"
 local tables = require "ws.table"
 local words = require "ws.plot.words"
 
 local DAY_S = 86400
 local GREY = 0xaaaaaa
-local LISTED = { "time_s", "dm", "snr", "width_s", "beam", "nbeams", "multibeam", "mjd", "group_id", "file" }
-
----@param row table
----@return string
-local function base_name(row)
-  return files.base_name(row.file)
-end
 
 ---@param more ws.BatchExtra
 ---@return number from_mjd
@@ -108,28 +99,15 @@ return function(found, figures)
   local more = tables.state(found).extra --[[@as ws.BatchExtra]]
   local html = { page.element("p", batch.summary(found) .. ".") }
   for _, failure in ipairs(more.failures) do
-    html[#html + 1] = page.element("p", "Not searched: " .. failure.error, 'class="warning"')
+    html[#html + 1] = page.warning("Not searched: " .. failure.error)
   end
-  local title = "Batch of " .. format.count(#more.list, "group")
-  if more.how.periodic then
-    html[#html + 1] = survey(found, more, figures)
-    html[#html + 1] = sections.rejected(more.rejected)
-    add_groups(html, more)
-    return page.document(title, html)
-  end
-  -- Likely interference goes last, so that the figures are of the rest.
-  local listed = found:filter { multibeam = false }:append(found:filter { multibeam = true })
-  figures = math.min(figures, #listed)
-  if #found > 0 then
+  if more.how.periodic and #found + #more.rejected > 0 then
+    local fig = periods.overview(found, {}, sections.WIDE)
+    html[#html + 1] = page.image(figure.render(fig, sections.WIDE), "Candidates in period and DM")
+  elseif #found > 0 then
     html[#html + 1] = page.image(figure.render(overview(found, more), sections.WIDE), "Candidates in time, beam and DM")
-    html[#html + 1] = sections.pulses(listed:with { file = base_name }:select(LISTED), figures)
   end
-  html[#html + 1] = sections.rejected(more.rejected)
+  html[#html + 1] = sections.candidates(found, more.rejected, figures)
   add_groups(html, more)
-  if figures > 0 then
-    sections.add_figures(html, listed, figures, function(row)
-      return search.stream_of(tables.state(more.groups).extra.list[row.group_id], more.how, row)
-    end)
-  end
-  return page.document(title, html)
+  return page.document("Batch of " .. format.count(#more.list, "group"), html)
 end

@@ -2,7 +2,7 @@
 local figure = require "ws.plot.figure"
 local fold_figure = require "ws.fold.figure"
 local output = require "ws.plot.output"
-local page = require "ws.report.page"
+local page = require "ws.review.page"
 local results = require "ws.fold.result"
 local sections = require "ws.report.sections"
 local streams = require "ws.stream"

@@ -46,6 +46,12 @@ define_report(
   'obs:dedisperse(30):periodic():report "pulsars.html"'
 )
 define_report(
+  "catalogue",
+  "ws.report.catalogue",
+  "the statistics, a sortable list, and figures of the brightest bursts.",
+  'ws.measure(obs, found):report "bursts.html"'
+)
+define_report(
   "fold",
   "ws.report.fold",
   "the figure, the measurements, the observation and its mask.",

@@ -1,13 +1,11 @@
 -- A periodicity search's report: the overview, the list, the folds' figures, what was covered, and the mask.
 local figure = require "ws.plot.figure"
-local page = require "ws.report.page"
+local page = require "ws.review.page"
 local periods = require "ws.plot.periods"
 local pulsars = require "ws.periodic.pulsars"
 local sections = require "ws.report.sections"
 local streams = require "ws.stream"
 local words = require "ws.plot.words"
-
-local LEFT_OUT = { mjd = true, search_snr = true, period_error_s = true, accel_error_m_s2 = true, folded = true }
 
 ---@param found table
 ---@return string
@@ -26,43 +24,18 @@ local function coverage(found)
   })
 end
 
----@param row table
----@param number integer
----@return string
-local function heading(row, number)
-  local name = row.name and row.name ~= "" and row.name
-  local harmonic = name and (row.harmonic or "") ~= "" and row.harmonic ~= "1" and (" (%s)"):format(row.harmonic)
-  return ("#%d%s%s"):format(number, name and " · " .. name or "", harmonic or "")
-    .. (row.zero_dm and " · undispersed, like interference" or "")
-end
-
----@param found table
----@param most integer
----@return table<integer, string> figures by row
-local function figures_of(found, most)
-  local by_row = {}
-  for i, fold in ipairs(found.folds) do
-    if fold and most > 0 and i <= sections.MAX_ROWS then
-      by_row[i], most = sections.fold(fold, i, heading(found[i], i)), most - 1
-    end
-  end
-  return by_row
-end
-
 ---@param found table
 ---@param figures integer how many of the folds to draw
 ---@return string html
 return function(found, figures)
-  local searched, by_row = streams.with_channels(found.stream), figures_of(found, figures)
+  local searched = streams.with_channels(found.stream)
   local html = { page.element("p", tostring(found):match "[^\n]*" .. ".") }
   if #found > 0 then
     local overview = periods.overview(found, {}, sections.WIDE)
     overview.title = nil -- the page has it
     html[#html + 1] = page.image(figure.render(overview, sections.WIDE), "Candidates in period and DM")
-    html[#html + 1] = sections.list(found, sections.PERIOD_PATTERNS, LEFT_OUT, by_row)
   end
-  html[#html + 1] = sections.folds(by_row)
-  html[#html + 1] = sections.rejected(found.rejected)
+  html[#html + 1] = sections.candidates(found, found.rejected, figures)
   html[#html + 1] = coverage(found)
   html[#html + 1] = sections.mask(searched, "The data as searched, and the mask")
   return page.document(words.title(streams.values(searched), streams.state(searched).inputs), html)

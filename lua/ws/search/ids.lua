@@ -13,6 +13,12 @@ function ids.observation(h)
   return "w" .. serialised.hash({ facts, place }):sub(1, 6)
 end
 
+---@param id any
+---@return string? observation the first part of one of our ids
+function ids.observation_in(id)
+  return type(id) == "string" and id:match "^(w%x%x%x%x%x%x)_" or nil
+end
+
 ---Gives each row its `id`. Of rows at one place, the brightest has the plain one, so no threshold changes any.
 ---@param rows table[] by falling S/N
 ---@param h table the header

@@ -89,7 +89,7 @@ local function follow(observation)
   local printed = manual.type(code.lua, folder)
   assert.equal("%PDF", support.read(folder .. "/frb180417.pdf"):sub(1, 4))
   manual.shell(code.sh, folder)
-  assert.matches('<figure id="candidate-1">', support.read(folder .. "/frb.html"), 1, true)
+  assert.matches("^data:image/png", require("support.pages").rows(folder .. "/frb.html")[1].figure)
   return printed, support.read_csv(folder .. "/found.csv")[1]
 end
 

@@ -321,13 +321,13 @@ describe("a report", function()
     local path = fixtures.observation { nsamp = 4000, header = header, bursts = bursts }
     local out = support.tmpfile "found"
     assert.equal(0, support.run { "search", path, "--max-dm", 400, "--report", "--out", out }.status)
-    local html, images = support.read(out .. ".html"):gsub('src="data:image/png;base64,iVBOR[%w+/=]+"', "")
+    local html, images = support.read(out .. ".html"):gsub('[src=]*"data:image/png;base64,iVBOR[%w+/=]+"', "")
     assert.equal(4, images)
     assert.not_matches("src=", html)
     assert.not_matches("<script>alert", html)
     assert.matches("<h1>&lt;script&gt;alert(&quot;x&quot;)", html, 1, true)
     assert.matches("<dt>DMs searched</dt><dd>0 to 400", html, 1, true)
-    assert.near(3, tonumber(html:match '"#candidate%-1">1</a></td><td>(.-)<'), 0.002)
+    assert.near(3, require("support.pages").rows(out .. ".html")[1].time_s, 0.002)
   end)
 
   it("is written when nothing was found, and needs a name", function()

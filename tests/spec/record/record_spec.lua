@@ -379,6 +379,7 @@ describe("verify", function()
       { "search", "sky.fil", "--max-dm", 200, "--report" },
       { "batch", "*.fil", "--max-dm", 200, "--report", "--export", "presto,heimdall,your,fetch,fits" },
       { "measure", "sky.fil", "--candidates", "by_search.csv", "--sefd-jy", 9, "--export", "h5,ar" },
+      { "review", "by_search.csv" },
       { "periodic", "sky.fil", "--max-dm", 20, "--max-period-s", 0.2, "--report" },
       { "fold", "sky.fil", "--period-s", 0.05, "--dm", 100 },
       { "toas", "by_fold.ar", "--template", "by_fold.ar", "--site", "GBT" },
@@ -390,7 +391,8 @@ describe("verify", function()
       tried[name] = true
       words.env = { HOME = folder }
       run(folder, table.move({ "--out", "by_" .. name }, 1, 2, #words + 1, words))
-      local path = ("%s/by_%s%s.run.json"):format(folder, name, name == "batch" and "/candidates" or "")
+      local within = name == "batch" and "/candidates" or name == "review" and "/index" or ""
+      local path = ("%s/by_%s%s.run.json"):format(folder, name, within)
       assert.is_nil(support.read(path):find(folder, 1, true))
       says(run("/", { "verify", path, "--workers", 2, env = words.env }), "json: identical")
       run("/", { "verify", path, env = { HOME = "/home/another" } })

@@ -66,7 +66,8 @@ describe("whistler batch --periodic", function()
 
     result = run(folder, "batch", ".", "--periodic", "--out", "a", "--resume", "--report")
     assert.matches("resuming: 3 of 3", result.stderr)
-    assert.matches('0%.062[23].*id="candidate%-1"', support.read(folder .. "/a/report.html"))
+    local best = require("support.pages").rows(folder .. "/a/report.html")[1]
+    assert.matches("^0%.062[23].* data:image/png", best.period_s .. " " .. best.figure)
     assert.matches("cannot resume", run(folder, "batch", ".", "--periodic", "--out=a", "--resume", "--folds=1").stderr)
   end)
 

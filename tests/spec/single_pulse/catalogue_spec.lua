@@ -95,7 +95,7 @@ describe("ws.measure", function()
       bursts:plot(folder .. "/a.png")
       bursts:plot(folder .. "/b.png", { gallery = 4 })
       bursts:report(folder .. "/a.html")
-      assert.equal(1 + #list, select(2, support.read(folder .. "/a.html"):gsub("<img", "")))
+      assert.equal(1 + #list, select(2, support.read(folder .. "/a.html"):gsub("data:image/png", "")))
     end
   end)
 end)

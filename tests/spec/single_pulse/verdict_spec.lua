@@ -270,7 +270,8 @@ describe("a search with interference", function()
     assert.matches("%d rejected: not dispersed", result.stderr)
     local found, rejected = ws.load(folder .. "/a.csv"), ws.load(folder .. "/a.rejected.csv")
     assert.same({ 2, "not dispersed" }, { #found, kinds(rejected:totable())[1] })
-    assert.matches("<h2>Rejected</h2>.*" .. rejected.id[1], support.read(folder .. "/a.html"))
+    local shown = require("support.pages").rows(folder .. "/a.html")[3]
+    assert.same({ rejected.id[1], rejected.reason[1], true }, { shown.id, shown.reason, shown.rejected })
     local command = 'cat a.fil | "$0" search - --max-dm=400 --min-score 0'
     local piped = support.exec { "sh", "-c", command, support.whistler, cwd = folder }
     for _, id in ipairs(lists.append(found.id, rejected.id)) do

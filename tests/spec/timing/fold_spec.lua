@@ -170,7 +170,9 @@ describe("folding", function()
     local path = support.tmpfile "a.html"
     local found = ws.open(file()):clean():dedisperse { 60 }:periodic { catalogue = known }
     found:report(path, { figures = 1 })
-    assert.matches('#candidate%-1">1</a></td><td>0.031[23].*&lt;b&gt;J0532.*id="candidate%-1"', support.read(path))
+    local best = require("support.pages").rows(path)[1]
+    assert.matches("^0%.031[23]%d*<b>J0532%+22data:image/png", best.period_s .. best.name .. best.figure)
+    assert.not_matches("<b>", support.read(path))
     found:head(0):report(path)
     assert.matches("<h2>Coverage</h2>", support.read(path))
   end)

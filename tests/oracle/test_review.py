@@ -1,0 +1,286 @@
+"""A review's pages in Chromium, from files, as an astronomer uses them."""
+
+import csv
+import os
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+webdriver = pytest.importorskip("selenium.webdriver")
+Keys = webdriver.Keys
+
+CHROMIUM, DRIVER = shutil.which("chromium"), shutil.which("chromedriver")
+pytestmark = pytest.mark.skipif(
+    not (CHROMIUM and DRIVER), reason="chromium and chromedriver are not installed"
+)
+
+OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--no-first-run",
+    "--no-pings",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND",
+]
+NIGHT = """
+local function pulse(time_s, dm, snr) return { time_s = time_s, dm = dm, snr = snr, width_s = 0.004 } end
+for beam, pulses in ipairs {
+  { pulse(1, 200, 40), pulse(2, 0, 40) },
+  { pulse(1, 200, 15), pulse(0.5, 50, 20) },
+  { pulse(1.5, 100, 30), pulse(2.5, 250, 12) },
+} do
+  sky = ws.simulate { length_s = 3, nchan = 32, tsamp_s = 1e-3, seed = beam, beam = beam, pulses = pulses }
+  sky:save("b" .. beam .. ".fil")
+end
+"""
+
+
+def whistler(folder: Path, *words: str) -> str:
+    command = [os.environ["WHISTLER"], "--device", "cpu", "--workers", "1", *words]
+    result = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def read_csv(path: Path) -> list[dict[str, str]]:
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def write_csv(path: Path, rows: list[dict]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return result
+
+
+class Page:
+    def __init__(self, driver, downloads: Path):
+        self.driver, self.downloads, self.script = driver, downloads, driver.execute_script
+
+    def open(self, path: Path) -> None:
+        self.driver.get(path.as_uri())
+
+    def find(self, selector: str):
+        return self.driver.find_element("css selector", selector)
+
+    def press(self, *keys: str) -> None:
+        webdriver.ActionChains(self.driver).send_keys(*keys).perform()
+
+    def column(self, name: str) -> list[str]:
+        """What the lines in view show under a heading."""
+        return self.script(
+            """const headings = [...document.querySelectorAll("th")];
+            const at = headings.findIndex((th) => th.textContent === arguments[0]);
+            return [...document.querySelectorAll(".line")].map((line) => line.cells[at].textContent)""",
+            name,
+        )
+
+    def filter(self, name: str, text: str) -> None:
+        self.find(f"input[name={name}]").send_keys(
+            Keys.CONTROL, "a", Keys.NULL, Keys.DELETE, text, Keys.ENTER
+        )
+
+    def sort(self, name: str) -> None:
+        self.driver.find_element("xpath", f"//th/button[.='{name}']").click()
+
+    def choose(self, selector: str, text: str) -> None:
+        self.find(selector).find_element("xpath", f"option[.='{text}']").click()
+
+    def pictures(self) -> int:
+        """How many figures are shown, once all have loaded."""
+        loaded = "return [...document.querySelectorAll('#figures img')].map((i) => i.naturalWidth)"
+        until(lambda: all(self.script(loaded)))
+        return len(self.script(loaded))
+
+    def export(self, path: Path) -> list[dict[str, str]]:
+        self.press("e")
+        saved = self.downloads / "verdicts.csv"
+        until(lambda: saved.exists() and saved.stat().st_size)
+        shutil.move(saved, path)
+        return read_csv(path)
+
+    def load(self, path: Path) -> str:
+        self.find("#file").send_keys(str(path))
+        return until(lambda: path.name in (text := self.find("#message").text) and text)
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    os.environ.update(SE_OFFLINE="true", SE_AVOID_STATS="true")
+    downloads, options = tmp_path_factory.mktemp("downloads"), webdriver.ChromeOptions()
+    options.binary_location = CHROMIUM
+    as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
+    for flag in [
+        "--headless",
+        "--disable-gpu",
+        "--disable-dev-shm-usage",
+        "--window-size=1400,900",
+        *as_root,
+        *OFFLINE,
+    ]:
+        options.add_argument(flag)
+    options.add_experimental_option(
+        "prefs",
+        {
+            "download.default_directory": str(downloads),
+            "profile.default_content_setting_values.automatic_downloads": 1,
+        },
+    )
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    # The path of Chromium's socket must be short, and a test's own folder is deep.
+    service = webdriver.ChromeService(DRIVER, env={**os.environ, "TMPDIR": "/tmp"})
+    with webdriver.Chrome(options, service) as driver:
+        yield Page(driver, downloads)
+
+
+@pytest.fixture
+def page(browser):
+    yield browser
+    assert browser.driver.get_log("browser") == []
+
+
+@pytest.fixture(scope="module")
+def night(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("night")
+    whistler(folder, "--no-record", "-e", NIGHT)
+    whistler(folder, "batch", "*.fil", "--max-dm", "300", "--out", "first", "--report")
+    return folder
+
+
+def test_verdicts_survive_a_reload_and_join_onto_a_rerun(page, night):
+    whistler(night, "review", "first/candidates.csv", "--out", "pages")
+    page.open(night / "pages/index.html")
+    assert [round(float(dm), -1) for dm in page.column("dm")] == [200, 100, 50, 250]
+    assert page.pictures() == 2
+    assert "beam 2" in page.find("#others").text
+    page.press(Keys.RIGHT)
+    assert "beam 2" in page.find("h3").text
+
+    page.press("b", "n", "z", "p", "i", "c", "in a bright bin", Keys.ENTER)
+    assert page.column("verdict") == ["burst", "pulsar", "interference", ""]
+    page.driver.refresh()
+    assert page.column("verdict") == ["burst", "pulsar", "interference", ""]
+    assert page.find("#count").text.startswith("4 of 4, 1 to judge")
+    assert page.find("#note").get_property("value") == "in a bright bin"
+    page.press("n", "g")
+    assert page.pictures() == 4
+    page.press("g")
+    page.choose("#shown", "rejected")
+    assert page.find(".doubt").text.startswith("Rejected, not dispersed")
+    assert page.pictures() == 1
+
+    verdicts = {row["id"]: row["verdict"] for row in page.export(night / "verdicts.csv")}
+    truth = {200: "burst", 100: "pulsar", 50: "interference", 250: "noise"}
+    first = read_csv(night / "first/candidates.csv")
+    assert verdicts == {row["id"]: truth[round(float(row["dm"]), -1)] for row in first}
+
+    whistler(night, "batch", "*.fil", "--max-dm", "400", "--loss", "0.05", "--out", "second")
+    whistler(night, "-e", 'ws.load "second/candidates.csv":with_verdicts "verdicts.csv":save "judged.csv"')
+    judged = read_csv(night / "judged.csv")
+    assert [row["verdict"] for row in judged] == [truth[round(float(row["dm"]), -1)] for row in first]
+    whistler(
+        night,
+        "review",
+        "second/candidates.csv",
+        "--verdicts",
+        "verdicts.csv",
+        "--figures",
+        "0",
+        "--out",
+        "again",
+    )
+    page.open(night / "again/index.html")
+    assert page.column("verdict") == list(truth.values())
+    page.press("u")
+    page.driver.refresh()
+    assert page.column("verdict")[0] == ""
+    assert "5 loaded" in page.load(night / "verdicts.csv")
+    assert page.column("verdict") == list(truth.values())
+    whistler(night, "review", "second/candidates.csv", "--figures", "0", "--out", "pages")
+    page.open(night / "pages/index.html")
+    assert page.column("verdict") == list(truth.values())
+
+
+def test_a_report_is_one_file_that_is_judged_alike(page, night, tmp_path):
+    page.open(shutil.copy(night / "first/report.html", tmp_path / "alone.html"))
+    page.press("n")  # the list is out of view
+    page.script("document.querySelector('#viewer').scrollIntoView()")
+    assert page.pictures() == 2
+    page.press("j", "b")
+    assert page.column("verdict") == ["", "burst", "", ""]
+
+
+def test_text_stays_text(page, tmp_path):
+    texts = ["</script><b>x", "<!--<script>", "=1+1", '@a,"b";=c', "007", "é\\u0041 '", "__proto__"]
+    rows = [{"id": text, "time_s": i, "dm": 9, "<b>": text} for i, text in enumerate(texts)]
+    write_csv(tmp_path / "<b>.csv", rows)
+    whistler(tmp_path, "review", "<b>.csv", "--out", "a #?%")
+    page.open(tmp_path / "a #?%/index.html")
+    assert page.column("id") == page.column("<b>") == texts
+    assert page.script("return document.querySelector('b')") is None
+    page.press("c", "-2, or so", Keys.ENTER, *"b" * len(texts))
+    exported = page.export(tmp_path / "out.csv")
+    assert [row["id"] for row in exported] == [*texts[:2], "'=1+1", "'@a,\"b\";'=c", *texts[4:]]
+    assert exported[0]["note"] == "'-2, or so"
+    join = 't = ws.load "<b>.csv":join(ws.load "out.csv", {on = "id"}) print(#t, t.note[1])'
+    assert whistler(tmp_path, "-e", join).split(None, 1) == [str(len(texts)), "-2, or so\n"]
+
+    whistler(tmp_path, "review", "<b>.csv", "--out", "other")
+    page.open(tmp_path / "other/index.html")
+    assert set(page.column("verdict")) == {""}
+    assert f"{len(texts)} loaded" in page.load(tmp_path / "out.csv")
+    (tmp_path / "excel.csv").write_text("\ufeffID;Verdict\r\n007;Noise\r\nelse;noise\r\n", encoding="utf-8")
+    assert "1 loaded; 1 of no candidate" in page.load(tmp_path / "excel.csv")
+    (tmp_path / "wrong.csv").write_text("id,verdict\n007,burst\nb,maybe\n")
+    assert "row 2 has the verdict 'maybe'" in page.load(tmp_path / "wrong.csv")
+    assert page.column("verdict") == ["burst"] * 4 + ["noise"] + ["burst"] * 2
+
+
+def test_ten_thousand_are_filtered_sorted_and_marked(page, tmp_path):
+    rows = [
+        {"id": f"c{i}", "time_s": i, "dm": i * 37 % 1000, "snr": i * 7919 % 10007 / 10, "kind": "ab"[i % 2]}
+        for i in range(10000)
+    ]
+    write_csv(tmp_path / "many.csv", rows)
+    whistler(tmp_path, "review", "many.csv", "--out", "many")
+    page.open(tmp_path / "many/index.html")
+    assert len(page.column("id")) < 50
+    page.press(Keys.END)
+    until(lambda: page.column("id")[-1] == "c9999")
+    for name, text, test in [
+        ("snr", ">990", lambda snr: snr > 990),
+        ("snr", "<=3", lambda snr: snr <= 3),
+        ("snr", "12", lambda snr: 11.5 <= snr <= 12.5),
+        ("dm", "!5..900", lambda dm: not 5 <= dm <= 900),
+        ("kind", "B", lambda kind: kind == "b"),
+    ]:
+        page.filter(name, text)
+        assert page.find("#count").text.startswith(f"1 of {sum(test(row[name]) for row in rows)},")
+        page.filter(name, "")
+
+    page.filter("kind", "a")
+    page.filter("dm", "100-200")
+    kept = sorted(
+        (row for row in rows if row["kind"] == "a" and 100 <= row["dm"] <= 200), key=lambda row: row["snr"]
+    )
+    for order in kept[::-1], kept:
+        page.sort("snr")
+        assert page.column("id")[:10] == [row["id"] for row in order[:10]]
+    page.press("b")
+    page.choose("#rest", "noise")
+    page.driver.refresh()
+    wanted = {row["id"]: "noise" for row in kept} | {kept[0]["id"]: "burst"}
+    assert {row["id"]: row["verdict"] for row in page.export(tmp_path / "out.csv")} == wanted
