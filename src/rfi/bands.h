@@ -2,6 +2,7 @@
 #pragma once
 #include "core/arena.h"
 #include "pipeline/weights.h"
+#include "rfi/steps.h"
 
 typedef struct {
     const ws_weights *weights;
@@ -15,6 +16,8 @@ typedef struct {
     double delay[WS_MOST_BANDS + 1];              /* at the bands' edges, in bins for each unit of DM */
     double skewness;                              /* of one bin's noise */
     uint64_t *bursts; /* [run]: a bit for each band in which a wide burst is no part of any trend */
+    /* Runs at which the level jumps. A later fit keeps them: blanking a jump's edge leaves only a ramp. */
+    int steps[WS_STEP_BLOCKS], nsteps;
 
     /* What is to come off the samples: */
     float *levels;   /* [band][run]; NAN blanks */

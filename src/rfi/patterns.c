@@ -263,9 +263,9 @@ void ws_fit_patterns(ws_bands *bands, float *scratch) {
     window w = {bands, scratch, .length = length, .count = (nruns - 1) / length + 1};
     float *series = scratch + (size_t)nbands * nruns, noise[WS_TREND_SCALES], spectra[MOST_PATTERNS][BANDS],
           witness[BANDS];
-    int steps[BLOCKS], count = 0;
+    int count = 0;
     ws_trend_job job = {
-        nruns, series, noise, 0, series + bands->stride, steps, 0, series + 2L * bands->stride};
+        nruns, series, noise, 0, series + bands->stride, bands->steps, 0, series + 2L * bands->stride};
     start_afresh(bands, series);
     for (int band = 0; band < nbands; band++) {
         prepare_band(&w, band, series);
@@ -282,7 +282,7 @@ void ws_fit_patterns(ws_bands *bands, float *scratch) {
     /* What steps in one part of the band has a share in every spectrum. */
     for (int k = 0; k < count; k++) {
         project(w.snr, nruns, nbands, spectra[k], nruns, series);
-        job.nsteps = ws_find_steps(series, nruns, steps, job.nsteps);
+        job.nsteps = bands->nsteps = ws_find_steps(series, nruns, bands->steps, bands->nsteps);
     }
     project(w.snr, nruns, nbands, spectra[0], nruns, series);
     if (count > 1 || ws_find_trend(&job)) ws_allow_for_travel(bands, w.snr, job.scratch, noise, nscales);

@@ -11,10 +11,6 @@
 #define SIDE 3        /* blocks in each median beside a step */
 #define PAD (2 * SIDE)
 
-static float median_of_3(const float *x) {
-    return WS_MAX(WS_MIN(x[0], x[1]), WS_MIN(WS_MAX(x[0], x[1]), x[2]));
-}
-
 /* How badly a ramp of that length about `at` fits values [first, end). Spikes count for little, and the two
  * values that the step may lie within for nothing. */
 static float misfit(const float *x, int first, int end, int step, int at, int ramp, float before,
@@ -49,8 +45,8 @@ static int place_step(const float *x, int count, int block, int length, float be
 /* Whether the level of the blocks beside a step holds further off, or else holds closely until another step.
  */
 static bool stays(const float *beside, const float *further, float slack) {
-    const float level = median_of_3(beside);
-    return fabsf(median_of_3(further) - level) < slack ||
+    const float level = ws_median_of_3(beside);
+    return fabsf(ws_median_of_3(further) - level) < slack ||
            fmaxf(fabsf(beside[0] - level), fmaxf(fabsf(beside[1] - level), fabsf(beside[2] - level))) <
                slack / 3;
 }
@@ -76,11 +72,11 @@ int ws_find_steps(const float *series, int count, int *steps, int nsteps) {
     for (int j = 0; j < PAD; j++)
         padded[j] = means[0], means[nblocks + j] = means[nblocks - 1];
     for (int j = 0; j < nblocks; j++)
-        sizes[j] = fabsf(rises[j + 1] = median_of_3(means + j + 1) - median_of_3(means + j - SIDE));
+        sizes[j] = fabsf(rises[j + 1] = ws_median_of_3(means + j + 1) - ws_median_of_3(means + j - SIDE));
     const float least =
         STEP_SIGMA * fmaxf(WS_SIGMA_PER_MAD * ws_median(sizes, nblocks), 1 / sqrtf((float)length));
     for (int j = 0; j < nblocks; j++) {
-        const float rise = rises[j + 1], before = median_of_3(means + j - SIDE);
+        const float rise = rises[j + 1], before = ws_median_of_3(means + j - SIDE);
         if (fabsf(rise) < fmaxf(least, fmaxf(fabsf(rises[j]), fabsf(rises[j + 2])))) continue;
         /* A pulse may start sharply too, but does not stay. */
         const float slack = 0.2f * fabsf(rise) + least / 2;
@@ -88,7 +84,7 @@ int ws_find_steps(const float *series, int count, int *steps, int nsteps) {
             !stays(means + j + 1, means + j + SIDE + 1, slack))
             continue;
         const int at = place_step(series, count, j, length, before, before + rise);
-        if (at) nsteps = insert(steps, nsteps, at, length);
+        if (at) nsteps = insert(steps, nsteps, at, WS_MAX(length, 2));
     }
     return nsteps;
 }

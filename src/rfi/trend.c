@@ -8,6 +8,7 @@
 
 #include "common/shared.h"
 #include "core/cloned.h"
+#include "rfi/steps.h"
 
 #define SAMPLED 256     /* values that stand for all, in medians */
 #define LEAST_SPANS 8   /* of a scale in the series */
@@ -130,10 +131,21 @@ static bool is_curved(const ws_trend_job *job, int nscales) {
     return nscales > 2 && ws_median(job->scratch, job->count) > SURE * job->witness[nscales - 1];
 }
 
+/* A step may lie within the value on either side of it, which would then pull its whole stretch. */
+static void square_steps(const ws_trend_job *job) {
+    for (int s = 0; s <= job->nsteps; s++) {
+        float *first = job->series + stretch_start(job, s), *end = job->series + stretch_start(job, s + 1);
+        if (end - first < 3) continue;
+        if (s > 0) first[0] = ws_median_of_3(first);
+        if (s < job->nsteps) end[-1] = ws_median_of_3(end - 3);
+    }
+}
+
 bool ws_find_trend(const ws_trend_job *job) {
     float *smoothed = job->scratch, share = 0, sigma = 1;
     bool found = job->nsteps > 0;
     memset(job->trend, 0, job->count * sizeof(float));
+    square_steps(job);
     for (int scale = 0; scale < count_scales(job); scale++) {
         const float noise = job->witness[scale];
         smooth(job, scale, smoothed);

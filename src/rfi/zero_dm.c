@@ -99,7 +99,7 @@ static bool examine(findings *self, ws_weights *weights) {
             bin << shift < weights->span.count && !isnan(weights->common[bin << shift]) ? 0 : NAN;
     total_runs(bands, 0, bands->nruns);
     if (!ws_find_wide_bursts(bands, self->scratch)) return false;
-    bands->has_levels = false;
+    bands->has_levels = false, bands->nsteps = 0;
     memset(bands->levels, 0, sizeof(float) * bands->nbands * bands->nruns);
     ws_fit_patterns(bands, self->scratch);
     self->spikes_blanked = false;

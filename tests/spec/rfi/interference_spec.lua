@@ -49,6 +49,16 @@ describe("bursts are found, and nothing else, among", function()
       search.finds(search.run(with_power(diode, bursts)), bursts, 0.9)
     end)
 
+    it("a diode that is hundreds of sigma in a sensitive receiver, wherever its edges fall", function()
+      for seed, kinds in ipairs { { "diode" }, { "diode", "hum" }, { "diode", "wander" } } do
+        local sky = { nchan = 256, freq_lo_mhz = 704, freq_hi_mhz = 4032, tsamp_s = 5e-4, length_s = 12.288 }
+        sky.seed, sky.interference = seed, kinds
+        local series = ws.simulate(sky):clean { common = true }:dedisperse(0):read()
+        local sums = series:reshape { -1, 64 }:sum { axis = 2 }
+        assert.is_true(sums:abs():max() < 8 * math.sqrt(64 * sky.nchan), table.concat(kinds, " and "))
+      end
+    end)
+
     it("a diode, and then a step lower in the band, which together lean like a sweep", function()
       local bursts = { { time_s = 1.05, snr = 20 } }
       local function power(time_s, c)
