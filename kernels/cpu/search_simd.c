@@ -482,7 +482,7 @@ static int end_of_part(const ws_search_job *job, int first) {
 /* Every part reads the same rows at the same DMs, so all go through a slice of DMs while those are in the
  * cache. */
 static void search(ws_device *device, ws_queue queue, const ws_search_job *jobs, int count) {
-    enum { MOST_PARTS = 16, SLICE = 4 * TOGETHER };
+    enum { MOST_PARTS = 3 * WS_BANDS, SLICE = 4 * TOGETHER };
 #pragma omp parallel num_threads(device->threads)
     for (const ws_search_job *job = jobs; job < jobs + count; job++) {
         int64_t starts[MOST_PARTS + 1] = {0};

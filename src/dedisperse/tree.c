@@ -7,6 +7,7 @@
 #define PROBE_TRIALS 512
 #define INDEPENDENT_SWEEP 12.0 /* bins between trials whose noise differs at the widest scale */
 #define ENOUGH_ROWS 16.0
+#define BROADEST_PART 0.25 /* of its frequency */
 
 /* A row's request. It wants a pulse that passes delay D at time t to be in its bin t + late - dm * D. */
 typedef struct {
@@ -202,13 +203,24 @@ static bool link_trials(const builder *b, request *requests, bool mixed) {
     return true;
 }
 
+/* Halves and quarters of the band, overlapping by half. A burst's band is a share of its frequency, so the
+ * bottom of a very wide receiver is cut finer, wherever parts twice as wide would be too broad for one. */
+static bool add_parts(const builder *b, bool listed) {
+    for (int nbands = WS_BANDS / 2; nbands; nbands /= 2)
+        for (int first = 0; first + nbands <= WS_BANDS; first += WS_MAX(nbands / 2, 1)) {
+            const group own = bands_group(b, first, nbands);
+            const double span = own.range / (own.mean + b->sweep->top / b->bin) / 2;
+            if ((nbands >= WS_BANDS / 4 || 2 * span > BROADEST_PART) && !add_trials(b, first, nbands, listed))
+                return false;
+        }
+    return true;
+}
+
 static bool link_pass(ws_pass *pass, const ws_sweep *sweep, bool subbands, bool listed) {
     const builder b = {pass, sweep, 1 << pass->resolution.level};
     if (!add_trials(&b, 0, pass->model.nbands, true)) return false;
     subbands &= pass->model.nbands == WS_BANDS;
-    for (int nbands = WS_BANDS / 2; subbands && nbands >= WS_BANDS / 4; nbands /= 2)
-        for (int first = 0; first + nbands <= WS_BANDS; first += nbands / 2)
-            if (!add_trials(&b, first, nbands, listed)) return false;
+    if (subbands && !add_parts(&b, listed)) return false;
     pass->stages[0].history.count = sweep->nchan;
     pass->stages[0].history.items = calloc(sweep->nchan, sizeof(int32_t));
     pass->links.count = pass->trials.count * WS_BANDS;

@@ -57,20 +57,31 @@ static test outruns_width(const ws_fit_options *options, const ws_pulse *pulse) 
                   "a step or drift: it is wide, in part of the band, and hardly sweeps"};
 }
 
+/* In a very wide receiver two sub-bands can hold a whole burst, which then sweeps through each. */
+static bool fills_coarse_subbands(const ws_fit_options *options, const ws_pulse *pulse) {
+    const ws_sweep *sweep = options->sweep;
+    const ws_event *event = &pulse->event;
+    const int middle = (event->first_sub + event->end_sub) / 2;
+    const double range = sweep->sub[middle].most - sweep->sub[middle].least;
+    return range > NARROWEST_BAND * (sweep->top + sweep->sub[middle].mean) &&
+           8 * (event->end_sub - event->first_sub) <= sweep->nsub && event->dm * range > event->fwhm &&
+           pulse->evidence.dm < options->max_dm;
+}
+
 /* One scintle of a burst is narrow too. That is believed if there is signal elsewhere on its track, or if it
- * clearly sweeps and is too wide for a carrier. In data of few or wide sub-bands, nothing can be told. */
+ * clearly sweeps and is too wide for a carrier. In data of few sub-bands, nothing can be told. */
 static test is_broad(const ws_fit_options *options, const ws_pulse *pulse) {
     const ws_sweep *sweep = options->sweep;
     const ws_evidence *e = &pulse->evidence;
     const double band = 1 - sqrt(sweep->top / (sweep->top + sweep->longest));
     const bool can_tell = sweep->nsub >= 16 && 2 * band / sweep->nsub < NARROWEST_BAND;
+    const double share = fills_coarse_subbands(options, pulse) ? e->single_share : e->narrow_share;
     const bool sweeps_clearly = e->single_share < 0.65 && e->dm < options->max_dm &&
                                 pulse->event.fwhm > 5.5 * hypot(e->smearing, 1) &&
                                 lead_over(e, e->zero_dm_snr) > 25;
     /* A track one sample wide can be laid through any two of a beacon's spikes. */
     const double elsewhere = pulse->event.fwhm > 1 ? e->elsewhere_snr - 3.5 : -INFINITY;
-    const double margin =
-        fmax(fmax(20 * (0.7 - e->narrow_share), elsewhere), sweeps_clearly ? 0.5 : -INFINITY);
+    const double margin = fmax(fmax(20 * (0.7 - share), elsewhere), sweeps_clearly ? 0.5 : -INFINITY);
     return (test){can_tell ? margin : INFINITY, "narrow-band: most of it is in a few channels"};
 }
 

@@ -31,7 +31,7 @@ static uint64_t neighbourhood(const ws_passes *passes, const ws_peak *peak) {
     const double middle = trial->dm * pass->band_delay[trial->first_band + trial->nbands / 2];
     const uint64_t cell = (uint64_t)(peak->bin + (int64_t)(trial->lead + middle)) / WS_PEAK_CELL;
     return (uint64_t)1 << 63 | (uint64_t)peak->pass << 56 |
-           (uint64_t)(trial->first_band * 4 + trial->nbands / 8) << 48 |
+           (uint64_t)(trial->first_band * WS_BANDS + trial->nbands - 1) << 48 |
            (uint64_t)(peak->trial / TRIALS_TOGETHER) << 24 | (cell & 0xffffff);
 }
 

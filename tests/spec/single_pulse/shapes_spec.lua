@@ -31,6 +31,25 @@ describe("a burst keeps its ideal S/N, in one row, if it is", function()
   end)
 end)
 
+describe("a receiver of 704 to 4032 MHz", function()
+  support.each_device(function(_, it)
+    it("lists faint bursts that are 130 MHz wide, which a quarter of its band would drown", function()
+      local pulses = {}
+      for i = 1, 5 do
+        pulses[i] =
+        { time_s = 0.5 * i, dm = 200, width_s = 0.003, snr = 11, centre_mhz = 900 + 130 * i, bandwidth_mhz = 130 }
+      end
+      local sky = { nchan = 832, freq_lo_mhz = 704, freq_hi_mhz = 4032, tsamp_s = 5e-4, length_s = 5 }
+      local found = run(pulses, sky):sort "time_s"
+      search.count(5, found)
+      for i, row in ipairs(found) do
+        assert.near(200, row.dm, 4 * row.dm_error + 1)
+        assert.is_true(row.freq_lo_mhz < pulses[i].centre_mhz and pulses[i].centre_mhz < row.freq_hi_mhz)
+      end
+    end)
+  end)
+end)
+
 describe("the measurement", function()
   support.each_device(function(_, it)
     it("gives a tail's length in the middle of its band, and none where there is none", function()
