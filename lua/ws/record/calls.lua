@@ -82,7 +82,9 @@ local function note(declaration, arguments, ...)
   end
   if declaration.returns ~= "stream" and type(arguments[1]) == "userdata" and check.is(arguments[1], "stream") then
     local extra = check.is((...), "table") and require("ws.table").state((...)).extra or {}
-    calls.note(declaration.title --[[@as string]], arguments, extra.coverage)
+    if not (extra.coverage and extra.stream == arguments[1]) then -- which its candidates have noted
+      calls.note(declaration.title --[[@as string]], arguments, extra.coverage)
+    end
   end
   return ...
 end

@@ -23,7 +23,7 @@ describe("a run's record", function()
     assert.equal(support.read(folder .. "/a.csv"), record.outputs[1].text)
     assert.same({ 3, "clean", "dedisperse" }, { #search.stages, search.stages[2].stage, search.stages[3].stage })
     assert.equal(1 / 2.41e-4, search.plan.options.dispersion_constant)
-    assert.equal(search.plan.trials, search.coverage.trials)
+    assert.same({ 1, search.plan.trials }, { #record.searches, search.coverage.trials })
     assert.equal("cpu", record.devices[1].device)
   end)
 
