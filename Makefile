@@ -22,7 +22,7 @@ INCLUDES := -Isrc -Ikernels
 # Without contraction, the CPU and the GPU round alike and give the same bits.
 ALL_CFLAGS := -std=gnu11 -D_GNU_SOURCE -fopenmp -ffp-contract=off -fno-math-errno -fno-trapping-math \
 	$(WARNINGS) $(INCLUDES) $(shell pkg-config --cflags $(PACKAGES) $(PLOT_PACKAGES) 2>/dev/null) $(CFLAGS)
-LIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -fopenmp -lm -ldl
+LIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lcsv -l:libstdc++.a -fopenmp -lm -ldl
 # A bundle's libraries lie in ../lib. Unlike RUNPATH, the old RPATH also finds what they need in turn.
 RPATH := -Wl,--disable-new-dtags,-rpath,'$$ORIGIN/../lib'
 
@@ -34,7 +34,7 @@ SIMD_SOURCES := $(wildcard kernels/cpu/*_simd.c src/core/*_simd.c)
 PLOT_SOURCES := $(wildcard src/plot/cairo/*.[cS])
 HDF5_SOURCES := $(wildcard src/formats/hdf5/*.c)
 LIB_SOURCES := $(filter-out $(SIMD_SOURCES) $(HDF5_SOURCES) $(PLOT_SOURCES) src/sched/mpi/% src/core/psrdada/% src/core/zeromq/% src/bind/% src/shell/%,$(shell find src kernels/cpu -name '*.c'))
-LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/obj/%.o) \
+LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/obj/src/table/charconv.o \
 	$(foreach isa,$(ISAS),$(SIMD_SOURCES:%.c=$(BUILD)/obj/%.$(isa).o))
 CUDA_OBJECTS := $(patsubst %.cu,$(BUILD)/obj/%.cu.o,$(wildcard kernels/cuda/*.cu))
 
@@ -62,6 +62,10 @@ $(BUILD)/libwhistler.a: $(LIB_OBJECTS)
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/obj/%.o: %.cpp
+	@mkdir -p $(@D)
+	$(CC) -std=c++17 -fno-exceptions $(WARNINGS) $(INCLUDES) $(CFLAGS) -MMD -MP -c $< -o $@
 
 define SIMD_RULE
 $(BUILD)/obj/%.$(1).o: %.c

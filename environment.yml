@@ -4,6 +4,7 @@ channels:
   - conda-forge
 dependencies:
   - gcc
+  - gxx
   - conda-gcc-specs # so that programs find this environment's libraries
   - binutils
   - make
@@ -11,6 +12,7 @@ dependencies:
   - lua=5.4
   - luarocks # for its copy of dkjson
   - pip # to fetch the source of ERFA
+  - curl # to fetch that of libcsv
   - readline
   - cfitsio
   - fftw=*=nompi*

@@ -1,7 +1,7 @@
 # Given every C and CUDA file, fails if one includes a header from a later folder, or Lua outside the bindings.
 # Prints what each module (NAME.c with NAME.h) includes, for tsort to find circles in.
 BEGIN {
-    count = split("core formats backend common cpu cuda pipeline stages rfi dedisperse sinks single_pulse " \
+    count = split("core table formats backend common cpu cuda pipeline stages rfi dedisperse sinks single_pulse " \
                   "periodic timing polarimetry plot sched bind shell", order)
     for (i = 1; i <= count; i++) rank[order[i]] = i
 }

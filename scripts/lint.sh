@@ -51,7 +51,7 @@ lua_types() {
     ! grep -F "$(printf '%s:\n' "$@")" <<<"$report"
 }
 
-c='\.(c|h|cu|cuh)$'
+c='\.(c|cpp|h|cu|cuh)$'
 web='\.(js|css|html)$'
 export DENO_NO_UPDATE_CHECK=1
 if $fix; then

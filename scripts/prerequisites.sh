@@ -4,6 +4,8 @@ missing=
 for program in "${1%% *}" pkg-config; do
     command -v "$program" >/dev/null || missing="$missing $program"
 done
+echo '#include <csv.h>' | $1 -E - >/dev/null 2>&1 || missing="$missing libcsv"
+echo '#include <charconv>' | $1 -x c++ -std=c++17 -E - >/dev/null 2>&1 || missing="$missing g++"
 shift
 if ! pkg-config --exists "$@" 2>/dev/null; then
     for library; do

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing for the named groups of packages.txt, and says what it installs.
 # The groups `oracle`, `psrchive` and `lint` put tools that Debian lacks into .tools/, in this checkout.
-# The group `conda` builds ERFA into the active conda environment, which environment.yml made.
+# The group `conda` builds ERFA and libcsv into the active conda environment, which environment.yml made.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -57,11 +57,26 @@ install_erfa() (
         "Libs: -L$CONDA_PREFIX/lib -lerfa" >"$CONDA_PREFIX/lib/pkgconfig/erfa.pc"
 )
 
+install_libcsv() (
+    echo "Building libcsv into $CONDA_PREFIX, from Debian's copy of its source" >&2
+    folder=$(mktemp -d)
+    trap 'rm -rf "$folder"' EXIT
+    cd "$folder"
+    curl -fsSL -o source.tar.gz https://deb.debian.org/debian/pool/main/libc/libcsv/libcsv_3.0.3%2bdfsg.orig.tar.gz
+    sha256sum --check --quiet <<<'06fddfaca720a4be7603bad63eb1833bca5b6c5a69b42b1c518a02cda2a73aef  source.tar.gz'
+    tar xf source.tar.gz --strip-components 1
+    cc -O2 -shared -fPIC -I. libcsv.c -o "$CONDA_PREFIX/lib/libcsv.so"
+    cp csv.h "$CONDA_PREFIX/include"
+)
+
 read -ra packages <<<"$(for group; do sed -n "s/^$group //p" scripts/packages.txt; done | tr '\n' ' ')"
 ((${#packages[@]} == 0)) || install_debian "${packages[@]}"
 for group; do
     case $group in
-    conda) install_erfa ;;
+    conda)
+        install_erfa
+        install_libcsv
+        ;;
     oracle) install_python tests/oracle/requirements.txt ;;
     lint)
         install_python scripts/lint-requirements.txt

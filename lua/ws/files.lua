@@ -60,23 +60,31 @@ function files.is_unchanged(file)
   return now ~= nil and now.bytes == file.bytes and now.modified_ns == file.modified_ns
 end
 
----A text file's contents, without a byte-order mark and with "\n" for every kind of line end.
+---A text file's contents as UTF-8, without a byte-order mark and with its own line ends.
 ---@param path string
 ---@param max_bytes integer
----@param prepare? fun(text: string): string is given it before its line ends are changed
 ---@return string
-function files.read_text(path, max_bytes, prepare)
+function files.read_utf8(path, max_bytes)
   local bytes = files.identity(path).bytes
   if bytes > max_bytes then
     check.fail("%s is over %d MiB, the limit for this kind of text file", path, max_bytes >> 20)
   end
   local text = system.read_file(path, bytes)
   if text:find "^\255\254" or text:find "^\254\255" then
-    check.fail("%s is encoded as UTF-16; save it as UTF-8", path)
-  elseif text:find("\0", 1, true) then
+    text = system.from_utf16(text) or check.fail("%s starts as UTF-16 but is damaged; save it as UTF-8", path)
+  end
+  if text:find("\0", 1, true) then
     check.fail("%s is not a UTF-8 text file", path)
   end
-  return ((prepare and prepare(text) or text):gsub("^\239\187\191", ""):gsub("\r\n?", "\n"))
+  return text:find "^\u{feff}" and text:sub(4) or text
+end
+
+---The same with "\n" for every kind of line end.
+---@param path string
+---@param max_bytes integer
+---@return string
+function files.read_text(path, max_bytes)
+  return (files.read_utf8(path, max_bytes):gsub("\r\n?", "\n"))
 end
 
 ---Iterates over the lines of such a text, each after its number.
@@ -128,7 +136,7 @@ end
 
 ---Writes the whole file or none of it, and never over one of `inputs`.
 ---@param path string
----@param text string
+---@param text string|fun(): string? or its pieces in turn
 ---@param inputs? string[]
 function files.write(path, text, inputs)
   files.replace(path, inputs, system.write_file, path, text)

@@ -4,23 +4,8 @@ local lists = require "ws.lists"
 local format = {}
 
 ---The shortest text that reads back as the same number, of the same kind.
----@param value number
----@return string
-function format.exact(value)
-  if math.type(value) == "integer" then
-    return tostring(value)
-  elseif value ~= value then
-    return "nan"
-  end
-  local text
-  for digits = 15, 17 do
-    text = ("%." .. digits .. "g"):format(value)
-    if tonumber(text) == value then
-      break
-    end
-  end
-  return text:find "^-?%d+$" and text .. ".0" or text
-end
+---@type fun(value: number): string
+format.exact = require("ws.c.column").exact
 
 ---@param seconds number
 ---@return string

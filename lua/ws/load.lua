@@ -11,7 +11,7 @@ local READERS = {
   cands = "ws.peers.transientx",
   csv = "ws.table.csv",
   fits = "ws.table.fits",
-  npy = "ws.c.array_files",
+  npy = "ws.table.npy",
   singlepulse = "ws.peers.presto",
   tsv = "ws.table.csv",
   txt = "ws.table.csv",
@@ -19,8 +19,9 @@ local READERS = {
 
 declare.define {
   name = "load",
-  help = "Read an array from `.npy`, or a table from `.csv`, `.tsv`, `.txt` or `.fits`. Column names are put in lower "
-    .. "case. Candidates from PRESTO (`.singlepulse`), Heimdall (`.cand`), TransientX (`.cands`) and `your` (`.csv`) "
+  help = "Read an array from `.npy`, or a table from `.csv`, `.tsv`, `.txt`, `.fits` or a structured `.npy`. "
+    .. "Column names are put in lower case. "
+    .. "Candidates from PRESTO (`.singlepulse`), Heimdall (`.cand`), TransientX (`.cands`) and `your` (`.csv`) "
     .. "get whistler's columns. A file of fold-mode PSRFITS gives an archive, whatever its name.",
   args = { { "path", "path", help = "the file" } },
   options = {

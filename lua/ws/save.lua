@@ -63,17 +63,19 @@ declare.define {
         .. "times of arrival as .tim"
       check.fail(message, path)
     end
-    local bytes = require(encoder).encode(tables.state(t), opt, path)
-    if path == "-" then
-      local written, fault = io.stdout:write(bytes)
+    local module, state = require(encoder), tables.state(t)
+    local contents = (module.pieces or module.encode)(state, opt, path)
+    if path ~= "-" then
+      return files.write(path, contents, state.inputs)
+    end
+    for piece in contents do
+      local written, fault = io.stdout:write(piece)
       if written then
         written, fault = io.stdout:flush()
       end
       if not written then
         check.fail("cannot write the output: %s", fault)
       end
-    else
-      files.write(path, bytes, tables.state(t).inputs)
     end
   end,
 }

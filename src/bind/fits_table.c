@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "bind/bind.h"
+#include "bind/column.h"
 #include "formats/fits.h"
 #include "formats/reader.h"
 
-enum { MAX_BYTES = 1 << 30, MAX_SPREAD = 256 };
+enum { MAX_BYTES = 1 << 30, MAX_SPREAD = 256, BATCH_ROWS = 1024 };
 
 typedef struct {
     fitsfile *fits;
@@ -52,30 +52,27 @@ static void add_column(lua_State *L, memory_file *memory, int number) {
     if (unit) fits_write_key_str(memory->fits, key, unit, NULL, &memory->status);
 }
 
-static void write_values(lua_State *L, memory_file *memory, int number, lua_Integer count) {
+static void write_values(lua_State *L, memory_file *memory, int number) {
     const char *form = get_text(L, "form");
     const char kind = form[strlen(form) - 1];
     lua_getfield(L, -1, "values");
-    if (kind == 'D') {
-        double *values = lua_newuserdatauv(L, (size_t)count * sizeof *values, 0);
-        for (lua_Integer row = 0; row < count; row++, lua_pop(L, 1))
-            values[row] = (lua_rawgeti(L, -2, row + 1), lua_tonumber(L, -1));
-        fits_write_col_dbl(memory->fits, number, 1, 1, count, values, &memory->status);
-        lua_pop(L, 1);
+    const ws_column *column = ws_check_column(L, -1);
+    char *text = lua_newuserdatauv(L, strtoul(form, NULL, 10) + 1, 0);
+    for (size_t first = 0, count; first < column->count; first += count) {
+        count = kind == 'A' || kind == 'L'           ? 1
+                : column->count - first < BATCH_ROWS ? column->count - first
+                                                     : BATCH_ROWS;
+        const ws_value value = ws_column_get(column, first);
+        ws_cell cells[BATCH_ROWS];
+        for (size_t i = 0; i < count; i++)
+            cells[i] = kind == 'D' ? (ws_cell){.real = ws_column_number(column, first + i)}
+                                   : ws_column_get(column, first + i).cell;
+        if (kind == 'A') *(char *)mempcpy(text, value.text, value.cell.length) = '\0';
+        const int type = kind == 'A' ? TSTRING : kind == 'L' ? TLOGICAL : kind == 'K' ? TLONGLONG : TDOUBLE;
+        fits_write_col(memory->fits, type, number, (LONGLONG)first + 1, 1, (LONGLONG)count,
+                       kind == 'A' ? (void *)&text : cells, &memory->status);
     }
-    for (lua_Integer row = 1; kind != 'D' && row <= count; row++, lua_pop(L, 1)) {
-        lua_rawgeti(L, -1, row);
-        if (kind == 'A')
-            fits_write_col_str(memory->fits, number, row, 1, 1, &(char *){(char *)lua_tostring(L, -1)},
-                               &memory->status);
-        else if (kind == 'L')
-            fits_write_col_log(memory->fits, number, row, 1, 1, &(char){(char)lua_toboolean(L, -1)},
-                               &memory->status);
-        else
-            fits_write_col_lnglng(memory->fits, number, row, 1, 1, &(LONGLONG){lua_tointeger(L, -1)},
-                                  &memory->status);
-    }
-    lua_pop(L, 1);
+    lua_pop(L, 2);
 }
 
 /* encode(path, columns, rows): the file's bytes */
@@ -92,7 +89,7 @@ static int encode(lua_State *L) {
         lua_rawgeti(L, 2, number), add_column(L, memory, number);
     fits_insert_rows(memory->fits, 0, count, &memory->status);
     for (int number = 1; number <= ncolumns && !memory->status; number++, lua_pop(L, 1))
-        lua_rawgeti(L, 2, number), write_values(L, memory, number, count);
+        lua_rawgeti(L, 2, number), write_values(L, memory, number);
     fits_flush_file(memory->fits, &memory->status);
     fits_get_hduaddrll(memory->fits, NULL, NULL, &end, &memory->status);
     check_status(L, memory, path, "make a FITS table");
@@ -165,33 +162,39 @@ static bool is_ascii_null(memory_file *memory, const stored_column *column, LONG
     return strcmp(trimmed, column->null) == 0;
 }
 
-static void push_cell(lua_State *L, memory_file *memory, const stored_column *column, LONGLONG row,
-                      LONGLONG element) {
+/* Adds one element of `count` rows. Only plain numbers may come more than one at a time. */
+static bool read_cells(memory_file *memory, const stored_column *column, LONGLONG row, LONGLONG element,
+                       LONGLONG count, ws_column *out) {
     fitsfile *fits = memory->fits;
     int number = column->number, any_null = 0, *status = &memory->status;
-    char null = 0, truth = 0, *text = column->text;
-    LONGLONG whole = 0;
-    double real = 0;
-    if (is_ascii_null(memory, column, row)) {
-        lua_pushnumber(L, NAN);
-    } else if (column->type == TSTRING) {
+    char nulls[BATCH_ROWS], truth = 0, *text = column->text;
+    ws_cell cells[BATCH_ROWS];
+    if (is_ascii_null(memory, column, row)) return ws_column_push(out, ws_float_value(NAN));
+    if (column->type == TSTRING) {
         fits_read_col_str(fits, number, row, 1, 1, "", &text, &any_null, status);
-        lua_pushstring(L, *status || strcmp(text, " ") == 0 ? "" : text);
-    } else if (column->type == TLOGICAL) {
+        return ws_column_push(out, ws_text_value(text, *status || strcmp(text, " ") == 0 ? 0 : strlen(text)));
+    }
+    if (column->type == TLOGICAL) {
         fits_read_col_log(fits, number, row, element, 1, 0, &truth, &any_null, status);
-        lua_pushboolean(L, truth);
-    } else if (column->type == TFLOAT || column->type == TDOUBLE || column->type == TULONGLONG) {
+        return ws_column_push(out, ws_boolean_value(truth));
+    }
+    const bool is_real = column->type == TFLOAT || column->type == TDOUBLE || column->type == TULONGLONG;
+    if (is_real) {
         /* With checks for nulls, cfitsio would take infinities for them too. */
         int kind = 0, stored = 0;
         fits_get_hdu_type(fits, &kind, status);
         fits_get_coltype(fits, number, &stored, NULL, NULL, status);
         bool ieee = kind == BINARY_TBL && (stored == TFLOAT || stored == TDOUBLE);
-        fits_read_col_dbl(fits, number, row, element, 1, ieee ? 0 : NAN, &real, &any_null, status);
-        lua_pushnumber(L, real);
+        fits_read_col_dbl(fits, number, row, element, count, ieee ? 0 : NAN, &cells->real, &any_null, status);
     } else {
-        fits_read_colnull(fits, TLONGLONG, number, row, element, 1, &whole, &null, &any_null, status);
-        null ? lua_pushnumber(L, NAN) : lua_pushinteger(L, whole);
+        fits_read_colnull(fits, TLONGLONG, number, row, element, count, cells, nulls, &any_null, status);
     }
+    bool ok = true;
+    for (LONGLONG i = 0; ok && !*status && i < count; i++)
+        ok = ws_column_push(out, is_real    ? ws_float_value(cells[i].real)
+                                 : nulls[i] ? ws_float_value(NAN)
+                                            : ws_integer_value(cells[i].whole));
+    return ok;
 }
 
 static void set_keyed_text(lua_State *L, fitsfile *fits, const char *field, const char *root, int number) {
@@ -201,7 +204,7 @@ static void set_keyed_text(lua_State *L, fitsfile *fits, const char *field, cons
     ws_set_string(L, field, text);
 }
 
-/* Pushes {name, unit, values...}: a list for each element of a cell, and none if Lua cannot hold them. */
+/* Pushes {name, unit, values...}: a column for each element of a cell, and none if Lua cannot hold them. */
 static void push_column(lua_State *L, memory_file *memory, int number, LONGLONG rows) {
     stored_column column = {.number = number};
     fits_get_eqcoltypell(memory->fits, number, &column.type, &column.repeat, &column.width, &memory->status);
@@ -214,12 +217,15 @@ static void push_column(lua_State *L, memory_file *memory, int number, LONGLONG 
         return;
     find_ascii_null(memory, &column);
     column.text = lua_newuserdatauv(L, (size_t)(rows ? column.repeat + column.width : 0) + FLEN_VALUE, 0);
+    const bool is_plain = !is_text && column.type != TLOGICAL && column.repeat == 1 && !column.null[0];
+    const LONGLONG batch = is_plain ? BATCH_ROWS : 1;
     for (LONGLONG element = 1; element <= column.repeat && (element == 1 || !is_text); element++) {
-        lua_createtable(L, (int)rows, 0);
-        for (LONGLONG row = 1; row <= rows && !memory->status; row++) {
-            push_cell(L, memory, &column, row, element);
-            lua_rawseti(L, -2, row);
-        }
+        ws_column *values = ws_push_column(L);
+        bool ok = ws_column_reserve(values, WS_FLOAT, (size_t)rows);
+        for (LONGLONG row = 1; ok && row <= rows && !memory->status; row += batch)
+            ok = read_cells(memory, &column, row, element, batch < rows + 1 - row ? batch : rows + 1 - row,
+                            values);
+        ws_column_filled(L, values, ok);
         lua_rawseti(L, -3, element);
     }
     lua_pop(L, 1);
@@ -246,5 +252,7 @@ static int read_table(lua_State *L) {
 
 int ws_bind_fits_table(lua_State *L) {
     ws_define_type(L, "ws.fits_memory", close_memory, WS_WHEN_COLLECTED | WS_AT_SCOPE_END);
-    return WS_LIBRARY(L, {"encode", encode}, {"read", read_table});
+    WS_LIBRARY(L, {"encode", encode}, {"read", read_table});
+    ws_set_integer(L, "MAX_BYTES", MAX_BYTES);
+    return 1;
 }

@@ -1,4 +1,5 @@
 /* What Lua's own library does not tell about the machine and its files. */
+#include <iconv.h>
 #include <omp.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -60,22 +61,50 @@ static int file_status(lua_State *L) {
 static int read_file(lua_State *L) {
     const char *path = luaL_checkstring(L, 1);
     size_t bytes = (size_t)luaL_checkinteger(L, 2);
+    const int64_t offset = luaL_optinteger(L, 3, 0);
     luaL_Buffer buffer;
     char *data = luaL_buffinitsize(L, &buffer, bytes);
     ws_error err;
     ws_infile *file = ws_infile_open(path, &err);
-    bool ok = file && ws_infile_read(file, 0, data, bytes, &err);
+    bool ok = file && ws_infile_read(file, offset, data, bytes, &err);
     ws_infile_close(file);
     if (!ok) return ws_raise(L, &err);
     luaL_pushresultsize(&buffer, bytes);
     return 1;
 }
 
+/* write_file(path, text, or a function that gives each piece of it and then nil) */
 static int write_file(lua_State *L) {
-    size_t bytes;
-    const char *path = luaL_checkstring(L, 1), *data = luaL_checklstring(L, 2, &bytes);
+    const bool in_pieces = lua_isfunction(L, 2);
     ws_error err;
-    return ws_write_file(path, data, bytes, &err) ? 0 : ws_raise(L, &err);
+    if (!in_pieces) luaL_checkstring(L, 2);
+    ws_outfile *out = ws_outfile_open(luaL_checkstring(L, 1), &err);
+    bool ok = out;
+    for (bool more = true; ok && more; more = in_pieces && !lua_isnil(L, -1)) {
+        lua_settop(L, 2), lua_pushvalue(L, 2);
+        if (in_pieces && lua_pcall(L, 0, 1, 0) != LUA_OK) return ws_outfile_close(out), lua_error(L);
+        size_t bytes;
+        const char *data = lua_tolstring(L, -1, &bytes);
+        ok = !data || ws_outfile_write(out, data, bytes, &err);
+    }
+    ok = ok && ws_outfile_commit(out, &err);
+    ws_outfile_close(out);
+    return ok ? 0 : ws_raise(L, &err);
+}
+
+/* from_utf16(text that starts with a byte-order mark): the same in UTF-8, or nothing if it is not whole */
+static int from_utf16(lua_State *L) {
+    size_t left;
+    char *from = (char *)luaL_checklstring(L, 1, &left);
+    size_t room = 2 * left;
+    luaL_Buffer buffer;
+    char *start = luaL_buffinitsize(L, &buffer, room), *to = start;
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    if ((intptr_t)converter == -1) return 0;
+    iconv(converter, &from, &left, &to, &room);
+    iconv_close(converter);
+    luaL_pushresultsize(&buffer, (size_t)(to - start));
+    return !left;
 }
 
 /* Raises if the file could not be written now. Leaves nothing behind. */
@@ -109,5 +138,6 @@ static int get_mark(lua_State *L) {
 int ws_bind_system(lua_State *L) {
     return WS_LIBRARY(L, {"now", now}, {"cores", cores}, {"terminal_size", terminal_size},
                       {"stat", file_status}, {"read_file", read_file}, {"write_file", write_file},
-                      {"check_writable", check_writable}, {"set_mark", set_mark}, {"get_mark", get_mark});
+                      {"from_utf16", from_utf16}, {"check_writable", check_writable}, {"set_mark", set_mark},
+                      {"get_mark", get_mark});
 }

@@ -98,8 +98,7 @@ bool ws_npy_describe(const ws_infile *file, ws_npy *npy, ws_error *err) {
     *npy = (ws_npy){0};
     if (!read_text(file, npy, text, err)) return false;
     if (*value_of(text, "descr") == '[')
-        return ws_fail(err, "%s: holds named fields, not plain numbers; a table is read from .csv or .fits",
-                       path);
+        return ws_fail(err, "%s: holds named fields, not plain numbers; ws.load reads it as a table", path);
     if (!parse_type(value_of(text, "descr"), npy))
         return ws_fail(
             err, "%s: its elements are not plain numbers (booleans, integers, or floats of up to 64 bits)",

@@ -115,6 +115,7 @@ end
 function seeds.npy()
   local bytes = saved(ws.zeros { 2, 3, 4 } + 1, "seed.npy")
   local list = { bytes, (bytes:gsub("False", "True ")) }
+  list[3] = saved(ws.table { { ["é"] = "脉a", dm = 1.5, n = 3, good = true } }, "table.npy")
   for _, kind in ipairs { ">i2", "|b1", "<u4", "<f2", "<c8" } do
     list[#list + 1] = bytes:gsub("<f%d", kind) .. NOISE
   end

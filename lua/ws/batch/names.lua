@@ -3,7 +3,7 @@ local files = require "ws.files"
 local folders = require "ws.c.folders"
 local format = require "ws.format"
 local lists = require "ws.lists"
-local records_of = require "ws.table.records"
+local records_of = require("ws.c.csv").records
 local session = require "ws.c.session"
 local system = require "ws.c.system"
 
@@ -129,7 +129,7 @@ local function on_line(line, list)
   local text, best, most = line:gsub("%s#.*", ""), {}, -1
   for _, separator in ipairs { "\t", ",", ";", " " } do
     local paths, existing = {}, 0
-    for _, cell in ipairs(records_of(text .. "\n", separator)() or {}) do
+    for _, cell in ipairs(records_of(text, separator)[1] or {}) do
       cell = trimmed(cell)
       path, exists = locate(cell, list)
       exists = exists and cell:find "[^%d./]" ~= nil -- a column of numbers does not name folders

@@ -172,10 +172,9 @@ local function together(more, results, empty)
   for i, number in ipairs(more.groups.group_id) do
     parts[#parts + 1] = results[i].columns and own_table(results[i]):with { beam = number } or nil
     for _, name in ipairs(results[i].columns and { "id", "source" } or {}) do
-      local column = tables.state(parts[#parts]).columns[name] or {}
-      for row, id in ipairs(column) do
-        column[row] = id .. endings[i]
-      end
+      local columns = tables.state(parts[#parts]).columns
+      local ended = lists.map(columns[name] or {}, function(id) return id .. endings[i] end)
+      columns[name] = columns[name] and tables.checked_column(name, ended, #ended)
     end
   end
   parts[#parts + 1] = empty:with { beam = 0 }

@@ -191,7 +191,7 @@ end
 local function times_of(given, label)
   local columns = check.is(given, "table") and tables.state(given).columns or { time_s = given }
   local name = columns.mjd and (columns.group_id or not columns.time_s) and "mjd" or "time_s"
-  local times = lists.copy(columns[name] or check.fail("%s: arrival times need a column time_s or mjd", label))
+  local times = lists.append({}, columns[name] or check.fail("%s: arrival times need a column time_s or mjd", label))
   for i, time in ipairs(times) do
     times[i] = check.value(("%s, row %d"):format(label, i), { name, "number", min = -1e12, max = 1e12 }, time) + 0.0
   end
@@ -200,7 +200,8 @@ local function times_of(given, label)
   if #times < 3 then
     check.fail("%s: a period needs 3 pulses at different times, not %d", label, #times)
   end
-  return times, check.is(columns.width_s, "number[]") and median(columns.width_s) or nil
+  local widths = columns.width_s and lists.append({}, columns.width_s)
+  return times, check.is(widths, "number[]") and median(widths) or nil
 end
 
 ---@param given table

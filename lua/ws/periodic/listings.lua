@@ -2,7 +2,7 @@
 local check = require "ws.check"
 local csv = require "ws.table.csv"
 local files = require "ws.files"
-local records_of = require "ws.table.records"
+local records_of = require("ws.c.csv").records
 local tables = require "ws.table"
 
 ---@class ws.Listed
@@ -45,11 +45,9 @@ end
 ---@param text string
 ---@return ws.Listed[]
 local function psrcat_csv(path, text)
-  local rows, records = {}, records_of(text .. "\n", ";")
-  local names = records() or {}
-  records()
-  for record in records do
-    local values = {}
+  local rows, records = {}, records_of(text, ";")
+  for row = 3, #records do
+    local names, record, values = records[1], records[row], {}
     for i = 1, math.min(#names, #record) do
       values[names[i]:lower()] = record[i]
     end

@@ -74,7 +74,7 @@ local function errors_of(t, name, given)
   local state = tables.state(t)
   for _, other in ipairs(given ~= false and state.names or {}) do
     if other ~= name and other:gsub("_error", "", 1) == name and type(state.columns[other][1]) == "number" then
-      return state.columns[other]
+      return tables.column(t, other)
     end
   end
   return given and check.fail("table:plot: column '%s' has no column of errors; name one", name or "x") or nil

@@ -195,10 +195,10 @@ local function put_compound(out, value)
     put_array(out, value)
   elseif class and metatable.__pack then
     put_object(out, value, metatable)
-  elseif type(value) ~= "table" then
+  elseif type(value) ~= "table" and not (metatable and metatable.__plain) then
     local is_file = io.type(value --[[@as any]])
     refuse(out, is_file and "an open file" or type(value) == "thread" and "a coroutine" or check.describe(value))
-  elseif is_class(value) then
+  elseif type(value) == "table" and is_class(value) then
     out[#out + 1] = pack("<c1s1", "M", value.__class.name)
   else
     value = metatable and metatable.__plain and metatable.__plain(value) or value -- a table's row or column

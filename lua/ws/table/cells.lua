@@ -1,221 +1,166 @@
--- Turns a CSV file's columns of text into values, allowing for the ways that people write numbers.
+-- Decides what a CSV file's columns of text hold, allowing for the ways that people write numbers.
+local c = require "ws.c.csv"
 local check = require "ws.check"
+local column = require "ws.c.column"
 local format = require "ws.format"
 local lists = require "ws.lists"
 local session = require "ws.c.session"
 
-local cells_of = {}
+---@class ws.CsvColumn
+---@field name string
+---@field values ws.Column
+---@field is_text boolean quotes mark it so
+---@field with_point? ws.Column its numbers, if a point is the decimal mark
+---@field with_comma? ws.Column
 
-local MISSING = { [""] = true }
-for word in ("nan -nan na n/a #n/a null none -"):gmatch "%S+" do
-  MISSING[word] = true
-end
-local INFINITE = { inf = math.huge, ["+inf"] = math.huge, ["-inf"] = -math.huge }
-local TRUTH = { ["true"] = true, ["false"] = false }
-local SUMMARIES = { total = true, totals = true, ["grand total"] = true, sum = true, mean = true, average = true }
-
----@param cell string
----@return number?
-local function number_in(cell)
-  return not cell:find "[xX]" and tonumber((cell:gsub("^\u{2212}", "-"))) or INFINITE[cell:lower()]
-end
-
-cells_of.number_in = number_in
-
----@param cell string
----@return boolean?
-function cells_of.is_missing(cell)
-  return MISSING[cell:lower()]
-end
-
----Whether text could be taken for a number, a missing one, true, false or the label of a row of totals.
----@param text string
----@return boolean
-function cells_of.is_ambiguous(text)
-  local word = text:lower():gsub(":$", "")
-  local is_special = MISSING[word] or INFINITE[word] or TRUTH[word] ~= nil or SUMMARIES[word]
-  return text ~= "" and is_special or text:find "^[%s.\u{2212}\u{a0}\u{202f}]*%d" ~= nil or tonumber(text) ~= nil
-end
-
----Reads every cell with `parse`. Gives no values if one is refused, or if none holds anything.
----@param cells string[]
----@param parse fun(cell: string): any
----@return any[]? values
----@return integer accepted
----@return integer? refused the first such row
-local function parse_all(cells, parse)
-  local values, accepted, refused = {}, 0, nil
-  for row, cell in ipairs(cells) do
-    values[row] = parse(cell)
-    accepted = accepted + (values[row] ~= nil and 1 or 0)
-    refused = refused or values[row] == nil and not MISSING[cell:lower()] and row or nil
-  end
-  return not refused and accepted > 0 and values or nil, accepted, refused
-end
-
----@param cell string
----@return number?
-local function number_with_comma(cell)
-  return not cell:find(".", 1, true) and number_in((cell:gsub(",", "."))) or nil
-end
-
----@param cell string
----@return boolean?
-local function truth_in(cell)
-  return TRUTH[cell:lower()]
-end
-
----@param cell string
----@return number?
-local function nan_in(cell)
-  return cell:lower() == "nan" and 0 / 0 or nil
-end
+local cells = {}
 
 ---Such as "1 234,5" or "2.5 ms".
 ---@param cell string
----@return true?
-local function resembles_number(cell)
-  return cell:gsub(" %a+$", ""):gsub("\u{a0}", " "):find "^[-+]?%d[%d., ']*$" and true
-end
-
----Whether a cell has a comma that cannot separate thousands.
----@param cell string
----@return any
-local function has_decimal_comma(cell)
-  return cell:find "," and not cell:find "^-?[1-9]%d?%d?,%d%d%d$"
-end
-
----@param cells string[]
----@param separator string
----@param where fun(row: integer): string
----@return any[]
-function cells_of.column(cells, separator, where)
-  local values, numbers, odd_row = parse_all(cells, number_in)
-  values = values or parse_all(cells, truth_in) or parse_all(cells, nan_in)
-  if values or not odd_row then
-    return values or cells
-  end
-  local odd = ("%s: '%s'"):format(where(odd_row), format.printable(cells[odd_row]))
-  values = parse_all(cells, number_with_comma)
-  if values and (separator == ";" or lists.find(cells, has_decimal_comma)) then
-    return values
-  elseif values then
-    check.fail("%s has a comma that may mark decimals or thousands; write it with a point, or without", odd)
-  elseif numbers * 2 > #cells or parse_all(cells, resembles_number) then
-    session.warn(odd .. " is not a number, so the column is read as text")
-  end
-  return cells
-end
-
----Whether there is a number in which `mark` can only be the decimal mark.
----@param columns string[][]
----@param mark string a pattern
 ---@return boolean
-local function has_decimal(columns, mark)
-  local number, grouped = "^-?%d[%d.,]*" .. mark .. "%d+$", "^-?[1-9]%d?%d?" .. mark .. "%d%d%d$"
-  return lists.find(columns, lists.find, function(cell)
-    return cell:find(number) and not cell:find(grouped) and not cell:find(mark .. ".*" .. mark)
-  end) ~= nil
+local function resembles_number(cell)
+  return cell:gsub(" %a+$", ""):gsub("\u{a0}", " "):find "^[-+]?%d[%d., ']*$" ~= nil
 end
 
----The file's decimal mark, if its numbers agree on one.
----@param columns string[][]
----@return string?
-function cells_of.decimal_mark(columns)
-  local point, comma = has_decimal(columns, "%."), has_decimal(columns, ",")
-  return point ~= comma and (point and "." or ",") or nil
+---@param each ws.CsvColumn
+---@return boolean
+local function is_unread(each)
+  return not each.is_text and type(each.values[1]) == "string"
 end
 
----"1,234.5 s" as "1234.5", if that is the column's unit.
----@param cell string
----@param own_unit string?
----@param decimal_mark string?
----@return string
-local function bare(cell, own_unit, decimal_mark)
-  local text = cell:gsub("\u{a0}", " "):gsub("\u{202f}", " ")
-  local number, unit = text:match "^(.*%d) ?(%a+)$"
-  text = unit and own_unit == unit:lower() and number or text
-  local marks = "[ '" .. (decimal_mark == "." and "," or decimal_mark == "," and "." or "") .. "]"
-  local lead, groups = text:match("^(-?[1-9]%d?%d?)(" .. marks .. ".*)$")
-  local rest = groups and groups:gsub(marks .. "%d%d%d%f[%D]", "")
-  return rest and (rest == "" or rest:find "^[.,]%d+$") and lead .. groups:gsub(marks, "") or text
-end
-
----A column of numbers without their units and thousands separators. Any other column is returned as it is.
----@param cells string[]
----@param name string
----@param decimal_mark string?
----@param where fun(row: integer): string
----@return string[]
-function cells_of.undecorated(cells, name, decimal_mark, where)
-  if decimal_mark ~= "," and parse_all(cells, number_in) then
-    return cells
-  end
-  local plain, doubtful, unit = {}, nil, name:match "_(%a+)$"
-  for row, cell in ipairs(cells) do
-    plain[row] = bare(cell, unit, decimal_mark)
-    doubtful = doubtful or plain[row] ~= cell and number_in(cell) and row
-  end
-  if doubtful and parse_all(cells, number_in) then
-    local message = "%s: '%s' has a point that may mark decimals or thousands, since other numbers have a decimal "
-      .. "comma; write all in one way, without thousands separators"
-    check.fail(message, where(doubtful), cells[doubtful])
-  end
-  return (parse_all(plain, number_in) or parse_all(plain, number_with_comma)) and plain or cells
-end
-
----@param cell string
----@return number?
-local function any_number(cell)
-  return number_in(cell) or number_with_comma(cell)
-end
-
----The sum of a column's other rows, if they hold only numbers.
----@param cells string[]
----@param except integer
----@return number?
-local function sum_without(cells, except)
-  local sum
-  for row, cell in ipairs(cells) do
-    local value = row ~= except and any_number(cell)
-    if value then
-      sum = (sum or 0.0) + value
-    elseif row ~= except and not MISSING[cell:lower()] then
-      return nil
-    end
-  end
-  return sum
+---@param each ws.CsvColumn
+---@param first integer
+---@param last integer
+---@return ws.Column? numbers in those rows, written in any way
+local function numbers_in(each, first, last)
+  local part = column.take(each.values, column.range(first, last))
+  part = is_unread(each) and (c.parse(part, ".") or c.parse(part, ",")) or part
+  return type(part[1]) == "number" and part or nil
 end
 
 ---Whether the first row has no number, and has words above a column of numbers.
----@param columns string[][]
+---@param columns ws.CsvColumn[]
 ---@return boolean
-function cells_of.starts_with_header(columns)
-  local words_above_numbers = false
-  for _, cells in ipairs(columns) do
-    if not cells[1] or resembles_number(cells[1]) or any_number(cells[1]) or nan_in(cells[1]) then
+function cells.starts_with_header(columns)
+  for _, each in ipairs(columns) do
+    local first = each.values[1]
+    if not each.is_text and (not is_unread(each) or resembles_number(first) or numbers_in(each, 1, 1)) then
       return false
     end
-    words_above_numbers = words_above_numbers or not MISSING[cells[1]:lower()] and sum_without(cells, 1) ~= nil
   end
-  return words_above_numbers and #columns > 1
+  return #columns > 1 and lists.find(columns, function(each)
+    return is_unread(each) and c.kind(each.values[1]) ~= "missing" and numbers_in(each, 2, #each.values)
+  end) ~= nil
+end
+
+---@param each ws.CsvColumn
+---@return boolean
+local function ends_with_sum(each)
+  local count, sum = #each.values, 0.0
+  local last, others = numbers_in(each, count, count), numbers_in(each, 1, count - 1)
+  for _, value in ipairs(last and others or {}) do
+    sum = sum + (value == value and value or 0)
+  end
+  return last ~= nil and others ~= nil and math.abs(last[1] - sum) <= 1e-3 * math.abs(sum)
 end
 
 ---The label of a last row such as "Total", if it stands among numbers or its row adds up a column.
----@param columns string[][]
+---@param columns ws.CsvColumn[]
+---@param count integer
 ---@return string?
-function cells_of.summary_label(columns)
-  local last, label, confirmed = #(columns[1] or {}), nil, false
-  for _, cells in ipairs(last > 1 and columns or {}) do
-    if not label and SUMMARIES[cells[last]:lower():gsub(":$", "")] then
-      label, confirmed = cells[last], sum_without(cells, last) ~= nil
-    end
-  end
-  for _, cells in ipairs(label and columns or {}) do
-    local value, sum = any_number(cells[last]), sum_without(cells, last)
-    confirmed = confirmed or value ~= nil and sum ~= nil and math.abs(value - sum) <= 1e-3 * math.abs(sum)
-  end
-  return confirmed and label or nil
+function cells.total_label(columns, count)
+  local labelled = count > 1 and lists.find(columns, function(each)
+    return is_unread(each) and c.kind(each.values[count]) == "total"
+  end)
+  return labelled and (numbers_in(labelled, 1, count - 1) or lists.find(columns, ends_with_sum))
+    and labelled.values[count] or nil
 end
 
-return cells_of
+---@param each ws.CsvColumn
+---@return boolean is_numeric
+local function try_marks(each)
+  local unit = each.name:match "_(%a+)$"
+  each.with_point, each.with_comma = c.parse(each.values, ".", unit), c.parse(each.values, ",", unit)
+  return (each.with_point or each.with_comma) ~= nil
+end
+
+---Reads the columns of plain numbers, or of booleans.
+---@param columns ws.CsvColumn[]
+---@return boolean done false if a column needs `read_decorated`
+function cells.read_plain(columns)
+  for _, each in ipairs(columns) do
+    local values = is_unread(each) and c.parse(each.values)
+    if not values and is_unread(each) and try_marks(each) then
+      return false
+    end
+    each.values = values or each.values
+  end
+  return true
+end
+
+---Chooses between a column's two readings, where they differ.
+---@param each ws.CsvColumn
+---@param mark string? the decimal mark that other columns show
+---@param separator string
+---@param where fun(each: ws.CsvColumn, row: integer): string
+---@return ws.Column?
+local function choose_reading(each, mark, separator, where)
+  local point, comma, row = each.with_point, each.with_comma, 1
+  if not point or not comma or point == comma then
+    return point or comma
+  end
+  while point[row] == comma[row] or point[row] ~= point[row] do
+    row = row + 1
+  end
+  if each.values[row]:find "," and not mark and separator ~= ";" then
+    check.fail("%s has a comma that may mark decimals or thousands; write it with a point, or without", where(each, row))
+  elseif each.values[row]:find "%." and mark == "," then
+    local message = "%s has a point that may mark decimals or thousands, since other numbers have a decimal "
+      .. "comma; write all in one way, without thousands separators"
+    check.fail(message, where(each, row))
+  end
+  return mark ~= "." and each.values[row]:find "," and comma or point
+end
+
+---Reads numbers with decimal commas, thousands separators or their column's unit. All columns start as text.
+---@param columns ws.CsvColumn[]
+---@param separator string
+---@param where fun(each: ws.CsvColumn, row: integer): string
+function cells.read_decorated(columns, separator, where)
+  local shown = {}
+  for _, each in ipairs(columns) do
+    if is_unread(each) and try_marks(each) and not (each.with_point and each.with_comma) then
+      shown[each.with_point and "." or ","] = true
+    end
+  end
+  local mark = shown["."] ~= shown[","] and next(shown) or nil
+  for _, each in ipairs(columns) do
+    each.values = is_unread(each) and (choose_reading(each, mark, separator, where) or c.parse(each.values))
+      or each.values
+  end
+end
+
+---Warns if a column is left as text, though it seems meant for numbers.
+---@param each ws.CsvColumn
+---@param where fun(each: ws.CsvColumn, row: integer): string
+function cells.warn_of_text(each, where)
+  local _, numbers, odd_row = c.parse(is_unread(each) and each.values or column.range(1, 0))
+  local function is_word(cell)
+    return not resembles_number(cell) and c.kind(cell) ~= "missing"
+  end
+  if odd_row and (numbers * 2 > #each.values or not lists.find(each.values, is_word)) then
+    session.warn(where(each, odd_row) .. " is not a number, so the column is read as text")
+  end
+end
+
+---@param path string
+---@param lines ws.Column
+---@return fun(each: ws.CsvColumn, row: integer): string
+function cells.locator(path, lines)
+  return function(each, row)
+    local name, cell = format.printable(each.name), format.printable(each.values[row])
+    return ("%s, line %d, column '%s': '%s'"):format(path, lines[row], name, cell)
+  end
+end
+
+return cells

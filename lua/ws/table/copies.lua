@@ -1,5 +1,6 @@
 -- The copies of rows and columns that a table hands out. They can be changed and the table stays as it was, so a
 -- change that the user can only have meant for the table is refused or reported.
+local c = require "ws.c.column"
 local check = require "ws.check"
 local session = require "ws.c.session"
 
@@ -11,7 +12,7 @@ local MIN_COPIES, MIN_COPIED_VALUES, LIST_COST = 16, 1 << 21, 100
 
 local WEAK_KEYS = { __mode = "k" }
 local watches = setmetatable({}, WEAK_KEYS) ---@type table<table, {fault: function?}> each ends with its copy
-local times_copied = setmetatable({}, WEAK_KEYS) ---@type table<any[], integer>
+local times_copied = setmetatable({}, WEAK_KEYS) ---@type table<ws.Column, integer>
 local lines_with_keeper = setmetatable({}, WEAK_KEYS) ---@type table<function, table<integer, true>>
 local lost ---@type string?
 
@@ -123,11 +124,11 @@ end
 
 ---Sorting a copy, or changing its length, is no attempt to set a value in the table.
 ---@param list any[]
----@param column any[]
+---@param column ws.Column
 ---@return boolean
 local function has_new_values(list, column)
   local surplus = {}
-  for i = 1, #list == #column and #column or 0 do
+  for i = 1, #list == #column and not c.equals_list(column, list) and #column or 0 do
     local now, before = list[i], column[i]
     if now ~= before then
       now, before = now == now and now or surplus, before == before and before or surplus -- NaN is no key
@@ -144,7 +145,7 @@ local function has_new_values(list, column)
 end
 
 ---@param list table
----@param column any[]
+---@param column ws.Column
 ---@param name string
 ---@return any[]
 local function fill(list, column, name)
@@ -152,12 +153,12 @@ local function fill(list, column, name)
     return has_new_values(list, column) and ("the list t.%s"):format(name) or nil
   end
   watches[list] = setmetatable({ fault = fault }, Watch)
-  return table.move(column, 1, #column, 1, setmetatable(list, nil))
+  return c.list(column, setmetatable(list, nil))
 end
 
 ---A plain list. `t.dm[i]` in a loop would copy a long column for every row, so after much copying the list is filled
 ---only when it is changed, or visited by `pairs` as in the check of an argument, or by `__plain` before raw access.
----@param column any[]
+---@param column ws.Column
 ---@param name string
 ---@return any[]
 function copies.column(column, name)

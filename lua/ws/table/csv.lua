@@ -1,155 +1,97 @@
 -- Tables to and from CSV. Reading allows for the ways that people and spreadsheets save it.
-local cells_of = require "ws.table.cells"
+local c = require "ws.c.csv"
+local cells = require "ws.table.cells"
 local check = require "ws.check"
+local column = require "ws.c.column"
 local files = require "ws.files"
 local format = require "ws.format"
 local layouts = require "ws.table.csv_layout"
 local lists = require "ws.lists"
-local records_of = require "ws.table.records"
 local session = require "ws.c.session"
 local tables = require "ws.table"
 
 local csv = {}
 
-local MAX_BYTES = 1 << 30
 local MOST_LEFT_OUT = 100 -- unnamed columns at a row's end; without a bound, a small file could be a vast table
 
--- A spreadsheet that splits at semicolons or tabs ignores our quotes, and so starts cells within ours.
-local CELL_END, INNER_FORMULA = "([;\t\r\n])", "(['\"]*[=+%-@])"
-
----Whether text goes after an apostrophe: a spreadsheet would run it, or it looks like a number with a comma,
----which is in quotes whether or not it is text.
----@param text string
----@return boolean
-local function needs_apostrophe(text)
-  return (text:find "^'*[=+%-@\t\r]" or text:find "^['%s%d.+%-\u{2212}\u{a0}\u{202f}]*,") ~= nil
-end
-
----@param value any
----@param quoted? boolean
+---@param name string
 ---@return string
-local function encode_cell(value, quoted)
-  if type(value) ~= "string" then
-    return type(value) == "number" and format.exact(value) or tostring(value)
-  end
-  local text = (needs_apostrophe(value) and "'" or "") .. value:gsub(CELL_END .. INNER_FORMULA, "%1'%2")
-  local needs_quotes = text:find '[",;|\t\r\n]' or text:find "^[%s#]" or text:find "%s$" or text == ""
-  return (quoted or needs_quotes) and '"' .. text:gsub('"', '""') .. '"' or text
-end
-
----Where lines end as ours do, a carriage return in quotes is text. NUL, which no text file holds, stands in for it.
----@param text string
----@return string
-local function protect_returns(text)
-  return text:find "^[^\r\n]*\n" and text:find("\r", 1, true) and text:gsub('%b""', function(quoted)
-    return (quoted:gsub("\r", "\0"))
-  end) or text
+local function encode_name(name)
+  local text = c.encode({ column.repeated(name, 1) }, {}, 1):sub(1, -2)
+  return c.kind(name:match "^'*(.*)") == "number" and text:gsub("^(\"?)('*[^'+-])", "%1'%2") or text
 end
 
 ---@param cell string
 ---@return string
-local function unprotect(cell)
-  cell = cell:gsub("\0", "\r"):gsub(CELL_END .. "'" .. INNER_FORMULA, "%1%2")
-  return cell:find "^'" and needs_apostrophe(cell:sub(2)) and cell:sub(2) or cell
+local function decode_name(cell)
+  local name = c.unprotect(column.repeated(cell, 1))[1]
+  return name == cell and c.kind(cell:match "^'+(.*)" or "") == "number" and cell:sub(2) or name
 end
 
----Quotes around every cell mark a column as text, where it might be read as something else.
----@param column any[]
----@return boolean
-local function needs_marking(column)
-  return type(column[1]) == "string" and lists.find(column, cells_of.is_ambiguous) ~= nil
+---Iterates over the text of a table, in pieces of whole lines.
+---@param state ws.TableState
+---@param path? string
+---@return fun(): string?
+function csv.pieces(state, _, path)
+  local columns, row = {}, 0
+  for i, name in ipairs(state.names) do
+    columns[i] = tables.checked_column(name, state.columns[name], state.count)
+    if name:find "\0" or column.holds(columns[i], "\0") then
+      check.fail("%s: column '%s' holds a zero byte, which a text file cannot", path or "CSV", format.printable(name))
+    end
+  end
+  local marked = lists.map(columns, c.needs_marking)
+  return function()
+    local text
+    if row == 0 then
+      text, row = table.concat(lists.map(state.names, encode_name), ",") .. "\n", 1
+    elseif columns[1] and row <= state.count then
+      text, row = c.encode(columns, marked, row)
+    end
+    return text
+  end
 end
 
 ---@param state ws.TableState
 ---@return string
 function csv.encode(state)
-  local lines, cells, marked = {}, {}, {}
-  for i, name in ipairs(state.names) do
-    marked[i] = needs_marking(state.columns[name])
+  local pieces = {}
+  for piece in csv.pieces(state) do
+    pieces[#pieces + 1] = piece
   end
-  for row = 0, state.count do
-    for i, name in ipairs(state.names) do
-      cells[i] = encode_cell(row == 0 and name or state.columns[name][row], row > 0 and marked[i])
-    end
-    lines[row + 1] = table.concat(cells, ",")
-  end
-  return table.concat(lines, "\n") .. "\n"
+  return table.concat(pieces)
 end
 
----@param place integer
----@return string
-local function unnamed(place)
-  return "column_" .. place
-end
-
----@param path string
----@param header ws.CsvRecord
----@return string[] names empty for a column without one
----@return integer least how many cells a row must have
-local function column_names(path, header)
-  local names, seen, least = {}, {}, #header - MOST_LEFT_OUT
-  for i, cell in ipairs(header) do
-    names[i] = unprotect(cell):lower():gsub(" +", "_")
-    local name = cell == "" and unnamed(i) or names[i]
-    if seen[name] then
-      check.fail("%s, line %d: two columns are named '%s'", path, header.line, format.printable(name))
-    end
-    seen[name], least = true, math.max(least, cell == "" and 0 or i)
-  end
-  if layouts.is_unnamed(header) then
-    check.fail("%s, line %d: expected a row of column names, but found numbers", path, header.line)
-  end
-  return names, least
-end
-
----A column is text if all its cells are in quotes, unless its name is too, as from programs that quote
----everything, or each of them holds the separator and so had to be.
+---A column is text if all its cells are in quotes, unless its name is too without need, as from programs that
+---quote everything, or each of them holds the separator and so had to be.
 ---@param path string
 ---@param layout ws.CsvLayout
----@return string[]? names
----@return string[][] cells by column
----@return integer[] lines by row
----@return boolean[] is_text by column
-local function read_cells(path, layout)
-  local names, least, cells, lines = nil, 0, {}, {}
-  local is_text, has_bare = {}, {}
-  for record in records_of(layout.text, layout.separator) do
-    if record.unclosed then
-      check.fail("%s, line %d: a quote is never closed", path, record.line)
-    elseif names then
-      if #record < least or table.concat(record, "", #names + 1) ~= "" then
-        check.fail("%s, line %d: %s, but the header has %d", path, record.line, format.count(#record, "value"), #names)
-      end
-      lines[#lines + 1] = record.line
-      for i = 1, #names do
-        cells[i][#lines], has_bare[i] = record[i] or "", has_bare[i] or not record.quoted[i]
-        is_text[i] = not has_bare[i] and (is_text[i] or not record[i]:find(layout.separator, 1, true))
-      end
-    elseif record.line >= layout.line then
-      names, least = column_names(path, record)
-      for i = 1, #names do
-        cells[i], has_bare[i] = {}, record.quoted[i]
-      end
-    end
+---@param as_text? boolean
+---@return ws.CsvColumn[] columns
+---@return ws.Column lines by row
+local function read_columns(path, layout, as_text)
+  local header, columns = layout.header, {}
+  local given, least = lists.map(header, decode_name), math.max(0, #header - MOST_LEFT_OUT)
+  local names = tables.loaded_names(("%s, line %d"):format(path, header.line), given)
+  for i, name in ipairs(given) do
+    least = math.max(least, name ~= "" and i or 0)
   end
-  return names, cells, lines, is_text
+  local how = { header_line = header.line, width = #header, least_width = least, as_text = as_text }
+  local values, marked, lines = c.read(path, layout.text, layout.separator, layout.line_end, how)
+  for i, name in ipairs(names) do
+    local is_text = marked[i] and (not header.quoted[i] or layout.separator == "," and encode_name(given[i]):find '^"')
+    local is_blank = given[i] == "" and not header.quoted[i] and type(values[i][1] or "") == "string"
+      and select(2, column.survey(values[i])) == 0
+    columns[#columns + 1] = not is_blank and { name = name, values = values[i], is_text = is_text } or nil
+  end
+  return columns, lines
 end
 
----@param path string
----@param cells string[][] by column
----@param untyped string[][] those columns that are not marked as text
----@param lines integer[]
-local function keep_data_rows(path, cells, untyped, lines)
-  local label = cells_of.summary_label(untyped)
-  if label then
-    session.warn(("%s, line %d: left out the '%s' row"):format(path, table.remove(lines), label))
-    for _, column in ipairs(cells) do
-      table.remove(column)
-    end
-  end
-  if cells_of.starts_with_header(untyped) then
-    local message = "%s, line %d: this looks like a second row of names or units; keep one row of names, such as time_s"
-    check.fail(message, path, lines[1])
+---@param columns ws.CsvColumn[]
+---@param count integer
+local function keep_rows(columns, count)
+  for _, each in ipairs(columns) do
+    each.values = #each.values > count and column.take(each.values, column.range(1, count)) or each.values
   end
 end
 
@@ -157,35 +99,31 @@ end
 ---@param opt? {format: string}
 ---@return table
 function csv.load(path, opt)
-  local text = files.read_text(path, MAX_BYTES, protect_returns):gsub("^sep=.\n", "\n")
-  local plain = opt ~= nil and opt.format == "txt"
-  local layout = layouts.find((plain and text:gsub("%f[^\n%z][ \t]*#+", "# ") or text) .. "\n", plain)
-  local names, cells, lines, is_text = read_cells(path, layout)
-  local separator, untyped = layout.separator, {}
-  if not names then
-    check.fail("%s is empty: a table needs a row of column names", path)
+  local inputs, layout = { files.identity(path).path }, layouts.of_file(path, opt ~= nil and opt.format == "txt")
+  if not layout then
+    return tables.from_columns({}, 0, {}, inputs)
   end
-  ---@cast names -?
-  for i, column in ipairs(cells) do
-    untyped[#untyped + 1] = not is_text[i] and column or nil
+  local columns, lines = read_columns(path, layout)
+  local label, count, where = cells.total_label(columns, #lines), #lines, cells.locator(path, lines)
+  if label then
+    session.warn(("%s, line %d: left out the '%s' row"):format(path, lines[count], label))
+    count = count - 1
+    keep_rows(columns, count)
   end
-  keep_data_rows(path, cells, untyped, lines)
-  local columns, order, decimal_mark = {}, {}, cells_of.decimal_mark(untyped)
-  for i, name in ipairs(names) do
-    if name ~= "" or table.concat(cells[i]) ~= "" then
-      name = name == "" and unnamed(i) or name
-      order[#order + 1] = name
-      local function where(row)
-        return ("%s, line %d, column '%s'"):format(path, lines[row], format.printable(name))
-      end
-      columns[name] = is_text[i] and cells[i]
-        or cells_of.column(cells_of.undecorated(cells[i], name, decimal_mark, where), separator, where)
-      for row, value in ipairs(type(columns[name][1]) == "string" and columns[name] or {}) do
-        columns[name][row] = unprotect(value)
-      end
-    end
+  if cells.starts_with_header(columns) then
+    local message = "%s, line %d: this looks like a second row of names or units; keep one row of names, such as time_s"
+    check.fail(message, path, lines[1])
+  elseif not cells.read_plain(columns) then
+    columns = read_columns(path, layout, true)
+    keep_rows(columns, count)
+    cells.read_decorated(columns, layout.separator, where)
   end
-  return tables.from_columns(columns, #lines, order, { files.identity(path).path })
+  local named = {}
+  for _, each in ipairs(columns) do
+    cells.warn_of_text(each, where)
+    named[each.name] = c.unprotect(each.values)
+  end
+  return tables.from_columns(named, count, lists.map(columns, "name"), inputs)
 end
 
 return csv

@@ -1,83 +1,78 @@
 -- Finds a text table's separator and its row of names, among titles and comments.
-local cells_of = require "ws.table.cells"
+local c = require "ws.c.csv"
+local check = require "ws.check"
 local files = require "ws.files"
 local lists = require "ws.lists"
-local records_of = require "ws.table.records"
+local system = require "ws.c.system"
+
+---@class ws.CsvRecord
+---@field [integer] string
+---@field line integer
+---@field filled integer how many cells hold something
+---@field quoted table<integer, boolean> which cells were in quotes
+---@field unclosed boolean a quote has no end
+---@field continued boolean text follows a closing quote
 
 ---@class ws.CsvLayout
----@field text string
+---@field text? string to read in place of the file
 ---@field separator string
----@field line integer of the header
+---@field line_end string
+---@field header ws.CsvRecord
 ---@field votes integer sampled records that are as wide as the header
 ---@field rows integer those of them that are rows with numbers
 ---@field unnamed? boolean the header is itself a row of numbers
 
 local layouts = {}
 
-local SAMPLE_RECORDS = 50
+local SAMPLE_RECORDS, SAMPLE_BYTES = 50, 1 << 18
+local MAX_TEXT_BYTES = 1 << 30 -- of a file that must be converted whole
 
 ---@param record ws.CsvRecord
 ---@return integer
 local function count_numbers(record)
   local count = 0
   for _, cell in ipairs(record) do
-    count = count + (cells_of.number_in(cell) and 1 or 0)
+    count = count + (c.kind(cell) == "number" and 1 or 0)
   end
   return count
 end
 
----Whether a record is too full of numbers to be a row of names.
----@param record ws.CsvRecord
+---@param cell string
 ---@return boolean
-function layouts.is_unnamed(record)
-  return count_numbers(record) * 2 > record.filled
-end
-
----The first records of several cells, and how many there are of each width.
----@param text string
----@param separator string
----@return ws.CsvRecord[]
----@return table<integer, integer>
-local function sample_records(text, separator)
-  local sample, votes, seen = {}, {}, 0
-  for record in records_of(text, separator) do
-    seen = seen + 1
-    if #record > 1 then
-      sample[#sample + 1], votes[#record] = record, (votes[#record] or 0) + 1
-    end
-    if seen == SAMPLE_RECORDS then
-      break
-    end
-  end
-  return sample, votes
+local function is_missing(cell)
+  return c.kind(cell) == "missing"
 end
 
 ---The header is the first record with two filled cells, unless a later one clearly is: the last without
 ---numbers before the first with some, and as wide as that one.
 ---@param text string
 ---@param separator string
+---@param line_end string
 ---@param titles_split? boolean a title's words are cells too, so its width says nothing
 ---@return ws.CsvLayout?
-local function find_header(text, separator, titles_split)
-  local sample, votes = sample_records(text, separator)
-  local header
+local function find_header(text, separator, line_end, titles_split)
+  local records, sample, header = c.records(text, separator, SAMPLE_RECORDS, line_end), {}, nil
+  for _, record in ipairs(records) do
+    sample[#sample + 1] = #record > 1 and record or nil
+  end
   for i, record in ipairs(sample) do
     local below = sample[i + 1]
     if below and #below == #record and count_numbers(record) == 0 and count_numbers(below) > 0 then
-      local may_be_row = not titles_split or lists.find(record, cells_of.is_missing)
+      local may_be_row = not titles_split or lists.find(record, is_missing)
       header = may_be_row and header and #header == #record and count_numbers(header) == 0 and header or record
       break
     end
     header = header or record.filled > 1 and record or nil
   end
-  header = header or sample[1]
+  header = header or sample[1] or records[1]
   if not header then
     return nil
   end
-  local layout = { text = text, separator = separator, line = header.line, votes = votes[#header], rows = 0 }
-  layout.unnamed = layouts.is_unnamed(header)
+  local layout = { text = text, separator = separator, line_end = line_end, header = header, votes = 0, rows = 0 }
+  layout.unnamed = count_numbers(header) * 2 > header.filled
   for _, record in ipairs(sample) do
     local is_row = record.line >= header.line + (layout.unnamed and 0 or 1) and #record == #header
+    layout.votes = layout.votes + (#record == #header and 1 or 0)
     layout.rows = layout.rows + (is_row and count_numbers(record) > 0 and 1 or 0)
   end
   return layout
@@ -96,33 +91,84 @@ local function blanks_to_tabs(text)
   end))
 end
 
+---Whether a layout is that of a file which we might have saved, where no other need be tried.
+---@param layout ws.CsvLayout
+---@return boolean
+local function is_tidy(layout)
+  local records = c.records(layout.text, ",", SAMPLE_RECORDS, layout.line_end)
+  return not lists.find(records, function(record)
+    for i, cell in ipairs(record) do
+      if not record.quoted[i] and cell:find "[\t;|]" then
+        return true
+      end
+    end
+    return record.continued or #record ~= #records[1]
+  end)
+end
+
 ---@param text string
----@param plain boolean blanks may separate cells, if more rows fit that way
----@return ws.CsvLayout
-local function find_separator(text, plain)
-  local best = { text = text, line = 1, votes = -1, rows = 0, separator = "," }
-  for _, separator in ipairs { "\t", ";", "|", "," } do
-    local header = find_header(text, separator)
-    best = header and header.votes > best.votes and header or best
+---@param line_end string
+---@param plain? boolean blanks may separate cells, if more rows fit that way
+---@return ws.CsvLayout?
+local function find_separator(text, line_end, plain)
+  local by_commas, best = find_header(text, ",", line_end), nil
+  for _, separator in ipairs(by_commas and not is_tidy(by_commas) and { "|", ";", "\t" } or {}) do
+    local layout = find_header(text, separator, line_end)
+    best = layout and layout.votes >= math.max(1, (best or by_commas).votes) and layout or best
   end
-  local by_blanks = plain and find_header(blanks_to_tabs(text), "\t", true)
+  best = best or by_commas
+  local by_blanks = plain and best and find_header(blanks_to_tabs(text), "\t", line_end, true)
   return by_blanks and by_blanks.rows > best.rows and by_blanks or best
 end
 
 ---In plain text the names may be in the comment just above the numbers, where NumPy and gnuplot put them.
----@param text string
----@param plain boolean
----@return ws.CsvLayout
-function layouts.find(text, plain)
-  local layout, number, comment = find_separator(text, plain), 0, nil
-  for at, line in (plain and layout.unnamed and text or ""):gmatch "()([^\n]*)\n" do
+---@param path string
+---@return ws.CsvLayout?
+local function of_plain_text(path)
+  local text = files.read_text(path, MAX_TEXT_BYTES):gsub("^sep=.\n", "\n"):gsub("%f[^\n%z][ \t]*#+", "# ")
+  local layout, number, comment = find_separator(text, "\n", true), 0, nil
+  for at, line in (layout and layout.unnamed and text or ""):gmatch "()([^\n]*)\n" do
     number = number + 1
-    if number == layout.line then
+    if layout and number == layout.header.line then
       break
     end
     comment = line:find "^%s*#.*%a" and at or comment
   end
-  return comment and find_separator(text:sub(1, comment - 1) .. text:sub(comment):gsub("#", "", 1), plain) or layout
+  text = comment and text:sub(1, comment - 1) .. text:sub(comment):gsub("#", "", 1)
+  return text and find_separator(text, "\n", true) or layout
+end
+
+---@param text string
+---@return ws.CsvLayout?
+local function of_text(text)
+  local ends = text:sub(1, SAMPLE_BYTES):gsub('"[^"]*"', ""):match "[\r\n]\n?" or "\n"
+  return find_separator(text:find "^sep=.[\r\n]" and text:sub(6) or text, ends:match "^\n" or ends)
+end
+
+---A long file's layout comes from its start, and it is then read in pieces.
+---@param path string
+---@return ws.CsvLayout?
+local function of_start(path)
+  local start = files.identity(path).bytes > SAMPLE_BYTES and system.read_file(path, SAMPLE_BYTES)
+  local layout = start and not start:find("\0", 1, true) and of_text(start:find "^\u{feff}" and start:sub(4) or start)
+  if layout and c.records(layout.text, layout.separator, SAMPLE_RECORDS + 1, layout.line_end)[SAMPLE_RECORDS + 1] then
+    layout.text = nil
+    return layout
+  end
+end
+
+---@param path string
+---@param plain boolean cells may be lined up by blanks
+---@return ws.CsvLayout? layout none for a table without columns, which is saved as one empty line
+function layouts.of_file(path, plain)
+  local layout = plain and of_plain_text(path) or of_start(path) or of_text(files.read_utf8(path, MAX_TEXT_BYTES))
+  if not layout then
+    return files.read_utf8(path, MAX_TEXT_BYTES) ~= "\n"
+      and check.fail("%s is empty: a table needs a row of column names", path) or nil
+  elseif layout.unnamed and not layout.header.unclosed then
+    check.fail("%s, line %d: expected a row of column names, but found numbers", path, layout.header.line)
+  end
+  return layout
 end
 
 return layouts

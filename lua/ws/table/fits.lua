@@ -1,8 +1,10 @@
 -- Tables to and from FITS.
 local c = require "ws.c.fits_table"
 local check = require "ws.check"
+local column = require "ws.c.column"
 local files = require "ws.files"
 local format = require "ws.format"
+local lists = require "ws.lists"
 local session = require "ws.c.session"
 local suggest = require "ws.suggest"
 local tables = require "ws.table"
@@ -12,6 +14,7 @@ local fits = {}
 local MAX_COLUMNS = 999
 local MAX_CARD_TEXT = 68
 local MAX_CELL_BYTES = 28799 -- cfitsio's buffer
+local HEADER_BYTES = 1 << 18 -- at most
 
 -- The units that our columns' names end in, as FITS spells them. The first that fits is taken.
 local UNITS = {
@@ -61,20 +64,16 @@ end
 
 ---@param path string
 ---@param name string
----@param column any[]
----@return string
-local function form_of(path, name, column)
-  local kind, whole, length = type(column[1]), #column > 0, 1
-  for _, value in ipairs(column) do
-    whole = whole and math.type(value) == "integer"
-    if kind == "string" then
-      length = math.max(length, #value)
-      if length > MAX_CELL_BYTES or value:find "\0" then
-        check.fail("%s: column '%s' holds a zero byte or text of over %d bytes", path, name, MAX_CELL_BYTES)
-      end
-    end
+---@param values ws.Column
+---@return string form
+---@return integer bytes
+local function form_of(path, name, values)
+  local kind, whole, length = type(values[1]), column.survey(values)
+  if length > MAX_CELL_BYTES or column.holds(values, "\0") then
+    check.fail("%s: column '%s' holds a zero byte or text of over %d bytes", path, name, MAX_CELL_BYTES)
   end
-  return kind == "string" and length .. "A" or kind == "boolean" and "L" or whole and "K" or "D"
+  length = kind == "number" and 8 or math.max(length, 1)
+  return kind == "string" and length .. "A" or kind == "boolean" and "L" or whole and "K" or "D", length
 end
 
 ---@param state ws.TableState
@@ -90,16 +89,21 @@ function fits.encode(state, opt, path)
       check.fail("%s: units: there is no column '%s'%s", path, name, suggest.hint(tostring(name), state.names))
     end
   end
-  local columns = {}
+  local columns, bytes = {}, HEADER_BYTES
   for i, name in ipairs(state.names) do
     local values = state.columns[name]
+    local form, width = form_of(path, name, values)
     local unit = (opt.units or {})[name] or (state.units or {})[name] or type(values[1]) ~= "string" and unit_in(name)
     columns[i] = {
       name = card_text(path, name),
       unit = unit and unit ~= "" and card_text(path, unit) or nil,
-      form = form_of(path, name, values),
+      form = form,
       values = values,
     }
+    bytes = bytes + width * state.count
+  end
+  if bytes > c.MAX_BYTES then
+    check.fail("%s would be over 1 GiB, the limit for a FITS table; save it as .csv or .npy", path)
   end
   return c.encode(path, columns, state.count)
 end
@@ -110,19 +114,19 @@ end
 function fits.load(path, opt)
   local stored, count = c.read(path, opt.extension)
   local state = { names = {}, columns = {}, count = count, inputs = { files.identity(path).path }, units = {} }
-  for i, column in ipairs(stored) do
-    local stem = column.name == "" and "column_" .. i or column.name:lower():gsub(" +", "_")
-    if #column == 0 then
+  local stems = tables.loaded_names(path, lists.map(stored, "name"))
+  for i, each in ipairs(stored) do
+    if #each == 0 then
       local message = "%s: left out column '%s', whose cells are long vectors, bits or complex numbers"
-      session.warn(message:format(path, format.printable(stem)))
+      session.warn(message:format(path, format.printable(stems[i])))
     end
-    for element, values in ipairs(column) do
-      local name = #column > 1 and stem .. "_" .. element or stem
+    for element, values in ipairs(each) do
+      local name = #each > 1 and stems[i] .. "_" .. element or stems[i]
       if state.columns[name] then
         check.fail("%s: two columns are named '%s'", path, name)
       end
       state.names[#state.names + 1], state.columns[name] = name, values
-      state.units[name] = column.unit ~= "" and column.unit or nil
+      state.units[name] = each.unit ~= "" and each.unit or nil
     end
   end
   return tables.new(state)

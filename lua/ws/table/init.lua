@@ -1,5 +1,6 @@
 -- Tables: named columns of numbers, strings or booleans. Other kinds of table (candidates, plans) are classes
 -- made by tables.class, whose objects carry `extra` values.
+local c = require "ws.c.column"
 local check = require "ws.check"
 local copies = require "ws.table.copies"
 local declare = require "ws.declare"
@@ -7,9 +8,11 @@ local format = require "ws.format"
 local lists = require "ws.lists"
 local suggest = require "ws.suggest"
 
+---@alias ws.Column any numbers, strings or booleans in C. It reads like a list, and cannot be changed
+
 ---@class ws.TableState
 ---@field names string[]
----@field columns table<string, any[]> each table owns its lists
+---@field columns table<string, ws.Column> tables.new also takes lists
 ---@field count integer
 ---@field inputs string[] the files that it came from, which saving must not replace
 ---@field extra? table
@@ -20,7 +23,6 @@ local tables = {}
 
 local states = setmetatable({}, { __mode = "k" }) ---@type table<table, ws.TableState>
 local RAW_COLUMNS = {}
-local MISSING = { number = 0 / 0, string = "", boolean = false }
 
 ---@param t table
 ---@return ws.TableState
@@ -31,13 +33,21 @@ end
 ---Raises if there is no such column.
 ---@param t table
 ---@param name string
----@return any[]
-function tables.column(t, name)
+---@return ws.Column
+function tables.stored_column(t, name)
   local state = states[t]
   if not state.columns[name] then
     check.fail("the table has no column '%s'%s", name, suggest.hint(name, state.names))
   end
   return state.columns[name]
+end
+
+---The same as a new list.
+---@param t table
+---@param name string
+---@return any[]
+function tables.column(t, name)
+  return c.list(tables.stored_column(t, name))
 end
 
 ---A copy of a row, or nil outside the table.
@@ -50,11 +60,7 @@ function tables.row(t, i)
     return nil
   end
   state.row_metatable = state.row_metatable or { __order = state.names }
-  local row = setmetatable({}, state.row_metatable)
-  for _, name in ipairs(state.names) do
-    row[name] = state.columns[name][i]
-  end
-  return row
+  return c.fill_row(state.columns, state.names, i, setmetatable({}, state.row_metatable))
 end
 
 ---@param t table
@@ -144,10 +150,39 @@ local Table = tables.class {
   },
 }
 
+---@param name string
+---@param row integer
+---@param value any
+local function refuse_value(name, row, value)
+  local message = "column '%s' must hold only numbers, only strings or only booleans, but row %d has %s"
+  check.fail(message, name, row, check.describe(value))
+end
+
+---A column of `count` values, with NaN, "" or false where `values` has none.
+---@param name any
+---@param values any[]|ws.Column
+---@param count integer
+---@return ws.Column
+function tables.checked_column(name, values, count)
+  if type(name) ~= "string" then
+    check.fail("a column's name must be a string, not %s", check.describe(name))
+  elseif type(values) == "userdata" and #values == count then
+    return values
+  end
+  copies.used(values)
+  local column, row = c.from_list(values, count)
+  return column or refuse_value(name, row, values[row])
+end
+
 ---@param state ws.TableState
 ---@param metatable? table from tables.class; a plain table without it
 ---@return table
 function tables.new(state, metatable)
+  local columns = {}
+  for name, values in pairs(state.columns) do
+    columns[name] = tables.checked_column(name, values, state.count)
+  end
+  state.columns = columns
   -- Tools that compare tables by their raw contents, as test libraries do, would find any two empty ones equal.
   local t = setmetatable({ [RAW_COLUMNS] = state.columns }, metatable or Table)
   states[t] = state
@@ -167,32 +202,6 @@ function tables.like(t, names, columns, count)
   return tables.new(new, metatable.__derived_keep_class and metatable or nil)
 end
 
----A checked column of `count` values, with NaN, "" or false where `values` has none.
----@param name any
----@param values any[]
----@param count integer
----@return any[]
-function tables.checked_column(name, values, count)
-  if type(name) ~= "string" then
-    check.fail("a column's name must be a string, not %s", check.describe(name))
-  end
-  local column, kind = {}, nil
-  copies.used(values)
-  for i = 1, count do
-    local value = values[i]
-    kind = kind or value ~= nil and type(value) or nil
-    if value ~= nil and (type(value) ~= kind or MISSING[kind] == nil) then
-      local message = "column '%s' must hold only numbers, only strings or only booleans, but row %d has %s"
-      check.fail(message, name, i, check.describe(value))
-    end
-  end
-  local missing = MISSING[kind or "number"]
-  for i = 1, count do
-    column[i] = values[i] == nil and missing or values[i] or false
-  end
-  return column
-end
-
 ---An array's values; anything else as it is.
 ---@param values any
 ---@return any
@@ -206,15 +215,32 @@ end
 ---@param inputs? string[]
 ---@return table
 function tables.from_columns(columns, count, order, inputs)
-  local checked = {}
-  for name, values in pairs(columns) do
-    checked[name] = tables.checked_column(name, values, count)
-  end
+  columns = lists.merge({}, columns)
   for _, name in ipairs(order) do
-    checked[name] = checked[name] or tables.checked_column(name, {}, count)
+    columns[name] = columns[name] or {}
   end
-  local names = lists.ordered_names(order, checked)
-  return tables.new { names = names, columns = checked, count = count, inputs = inputs or {} }
+  local names = lists.ordered_names(order, columns)
+  return tables.new { names = names, columns = columns, count = count, inputs = inputs or {} }
+end
+
+---The names of a file's columns, in lower case and with `_` for spaces, except where that would make two the same.
+---@param where string
+---@param given string[]
+---@return string[]
+function tables.loaded_names(where, given)
+  local names, uses, seen = {}, {}, {}
+  for i, name in ipairs(given) do
+    names[i] = name == "" and "column_" .. i or name:lower():gsub(" +", "_")
+    uses[names[i]] = (uses[names[i]] or 0) + 1
+  end
+  for i, name in ipairs(names) do
+    names[i] = uses[name] > 1 and given[i] ~= "" and given[i] or name
+    if seen[names[i]] then
+      check.fail("%s: two columns are named '%s'", where, format.printable(name))
+    end
+    seen[names[i]] = true
+  end
+  return names
 end
 
 ---@param rows table[]
@@ -235,11 +261,14 @@ end
 ---@param parts table[]
 ---@return string[] inputs the files that any of the tables came from
 function tables.inputs_of(parts)
-  local inputs = {}
-  for _, part in ipairs(parts) do
-    lists.append(inputs, states[part].inputs)
+  local inputs, is_own = parts[1] and states[parts[1]].inputs or {}, false
+  for i = 2, #parts do
+    local more = states[parts[i]].inputs
+    if more ~= inputs and more[1] and not (#more == 1 and more[1] == inputs[#inputs]) then
+      inputs, is_own = lists.append(is_own and inputs or lists.append({}, inputs), more), true
+    end
   end
-  return inputs
+  return is_own and lists.distinct(inputs) or inputs
 end
 
 ---A plain table of each part's rows in turn, with the columns of them all.
@@ -248,12 +277,14 @@ end
 function tables.concatenate(parts)
   local columns, order, count = {}, {}, 0
   for _, part in ipairs(parts) do
-    local state = states[part]
-    lists.append(order, state.names)
-    for name, column in pairs(state.columns) do
-      columns[name] = table.move(column, 1, #part, count + 1, columns[name] or {})
-    end
+    lists.append(order, states[part].names)
     count = count + #part
+  end
+  for _, name in ipairs(lists.distinct(order)) do
+    local column, row, value = c.concatenate(lists.map(parts, function(part)
+      return states[part].columns[name] or #part
+    end))
+    columns[name] = column or refuse_value(name, row, value)
   end
   return tables.from_columns(columns, count, order, tables.inputs_of(parts))
 end

@@ -1,4 +1,5 @@
 -- Filtering, sorting, joining and grouping tables.
+local c = require "ws.c.column"
 local check = require "ws.check"
 local declare = require "ws.declare"
 local format = require "ws.format"
@@ -6,19 +7,19 @@ local lists = require "ws.lists"
 local tables = require "ws.table"
 
 ---@param t table
----@param rows integer[]
+---@param rows ws.Column
 ---@return table
 local function take(t, rows)
   local state, columns = tables.state(t), {}
   for name, column in pairs(state.columns) do
-    columns[name] = lists.take(column, rows)
+    columns[name] = c.take(column, rows)
   end
   return tables.like(t, state.names, columns, #rows)
 end
 
 ---@param t table
 ---@param names string|string[]
----@return any[][] columns
+---@return ws.Column[] columns
 ---@return string[] names
 local function columns_named(t, names)
   local list, columns = type(names) == "string" and { names } or names, {}
@@ -27,48 +28,27 @@ local function columns_named(t, names)
     check.fail "name at least one column"
   end
   for i, name in ipairs(list) do
-    columns[i] = tables.column(t, name)
+    columns[i] = tables.stored_column(t, name)
   end
   return columns, list
-end
-
----The numbers of the rows that share each key, and those lists in order of first appearance.
----@param t table
----@param names string|string[]
----@return table<string, integer[]> by_key
----@return integer[][] groups
----@return string[] keys each row's
-local function index_rows(t, names)
-  local columns = columns_named(t, names)
-  local keys = {}
-  for row = 1, #t do
-    local parts = {}
-    for i, column in ipairs(columns) do
-      local value = column[row]
-      parts[i] = format.literal(type(value) == "number" and math.tointeger(value) or value)
-    end
-    keys[row] = table.concat(parts, ",")
-  end
-  local groups, by_key = lists.group(lists.up_to(#t), function(row) return keys[row] end)
-  return by_key, groups, keys
 end
 
 ---@param t table
 ---@param name string
 ---@param wanted any
----@return fun(row: integer): boolean
+---@return fun(column: ws.Column): ws.Column rows that pass, from part of the column
 local function condition(t, name, wanted)
-  local column = tables.column(t, name)
-  local kind = column[1] == nil and "any" or type(column[1])
+  local first = tables.stored_column(t, name)[1]
+  local kind = first == nil and "any" or type(first)
   if type(wanted) ~= "table" or kind == "string" or kind == "boolean" then
     check.value("table:filter", { name, kind }, wanted)
-    return function(row)
-      return column[row] == wanted
+    return function(column)
+      return #column > 0 and c.pair({ column }, { c.repeated(wanted, 1) }) or column
     end
   end
   local limits = check.options("table:filter's " .. name, { { "min", "number" }, { "max", "number" } }, wanted)
-  return function(row)
-    return column[row] >= (limits.min or -math.huge) and column[row] <= (limits.max or math.huge)
+  return function(column)
+    return c.within(column, limits.min or -math.huge, limits.max or math.huge)
   end
 end
 
@@ -85,42 +65,20 @@ declare.define {
   returns = "table",
   example = "found:filter{dm = {min = 100}}:filter(function(row) return row.width_s < 0.01 end)",
   run = function(t, test)
-    local conditions, rows = {}, {}
     if type(test) == "function" then
-      conditions[1] = function(row)
-        return test(t[row])
+      local rows = {}
+      for row = 1, #t do
+        rows[#rows + 1] = test(t[row]) and row or nil
       end
-    else
-      for name, wanted in pairs(test) do
-        conditions[#conditions + 1] = condition(t, name, wanted)
-      end
+      return take(t, c.from_list(rows, #rows))
     end
-    for row = 1, #t do
-      local passed = true
-      for _, passes in ipairs(conditions) do
-        passed = passed and passes(row)
-      end
-      rows[#rows + 1] = passed and row or nil
+    local rows = c.range(1, #t)
+    for name, wanted in pairs(test) do
+      rows = c.take(rows, condition(t, name, wanted)(c.take(tables.stored_column(t, name), rows)))
     end
     return take(t, rows)
   end,
 }
-
----Whether `a` comes first; nil for a tie.
----@param a any
----@param b any
----@param descending boolean
----@return boolean?
-local function precedes(a, b, descending)
-  if a == b or a ~= a and b ~= b then
-    return nil
-  elseif a ~= a or b ~= b then
-    return b ~= b
-  elseif type(a) == "boolean" then
-    return b ~= descending
-  end
-  return (a < b) ~= descending
-end
 
 declare.define {
   name = "table:sort",
@@ -130,17 +88,7 @@ declare.define {
   returns = "table",
   example = 'found:sort "time_s"',
   run = function(t, by, opt)
-    local columns, rows = columns_named(t, by), lists.up_to(#t)
-    table.sort(rows, function(a, b)
-      for _, column in ipairs(columns) do
-        local first = precedes(column[a], column[b], opt.descending)
-        if first ~= nil then
-          return first
-        end
-      end
-      return a < b
-    end)
-    return take(t, rows)
+    return take(t, c.sort(columns_named(t, by), opt.descending))
   end,
 }
 
@@ -151,7 +99,7 @@ declare.define {
   returns = "table",
   example = "found:head(5)",
   run = function(t, count)
-    return take(t, lists.up_to(math.min(count, #t)))
+    return take(t, c.range(1, math.min(count, #t)))
   end,
 }
 
@@ -184,19 +132,15 @@ declare.define {
 ---@param t table
 ---@param name string
 ---@param source any
----@return any[]
+---@return ws.Column
 local function new_column(t, name, source)
   source = tables.as_list(source)
   if type(source) == "table" and #source ~= #t then
     check.fail("table:with: %s has %d values, for %s", name, #source, format.count(#t, "row"))
   end
-  local values = type(source) == "table" and source or {}
-  for row = 1, values ~= source and #t or 0 do
-    if type(source) == "function" then
-      values[row] = source(t[row])
-    else
-      values[row] = source
-    end
+  local values = type(source) == "table" and source or c.repeated(source, #t) or { source }
+  for row = 1, type(source) == "function" and #t or 0 do
+    values[row] = source(t[row])
   end
   return tables.checked_column(name, values, #t)
 end
@@ -208,7 +152,7 @@ declare.define {
   returns = "table",
   example = "found:with{beam = 28, width_ms = function(row) return 1000 * row.width_s end}",
   run = function(t, added)
-    local copy = take(t, lists.up_to(#t))
+    local copy = tables.like(t, tables.state(t).names, tables.state(t).columns, #t)
     local state, keeps_kind = tables.state(copy), true
     for name, source in pairs(added) do
       local old, new = state.columns[name], new_column(t, name, source)
@@ -231,24 +175,6 @@ declare.define {
   end,
 }
 
----The pairs of rows with equal keys. An unmatched row on the left is paired with row 0.
----@param t table
----@param other table
----@param on string|string[]
----@param unmatched boolean
----@return integer[] left
----@return integer[] right
-local function pair_rows(t, other, on, unmatched)
-  local partners, keys = index_rows(other, on), select(3, index_rows(t, on))
-  local left, right = {}, {}
-  for row, key in ipairs(keys) do
-    for _, partner in ipairs(partners[key] or { unmatched and 0 or nil }) do
-      left[#left + 1], right[#right + 1] = row, partner
-    end
-  end
-  return left, right
-end
-
 declare.define {
   name = "table:join",
   help = "Pair each row with the rows of another table that have equal keys. If a name is taken, the other "
@@ -261,12 +187,13 @@ declare.define {
   returns = "table",
   example = 'found:with{beam = 2}:join(ws.table{beam = {1, 2}, ra_deg = {187.2, 187.9}}, {on = "beam"})',
   run = function(t, other, opt)
-    local left, right = pair_rows(t, other, opt.on, opt.unmatched)
-    local state, is_key = tables.state(take(t, left)), lists.places((select(2, columns_named(t, opt.on))))
+    local keys, key_names = columns_named(t, opt.on)
+    local left, right = c.pair(keys, columns_named(other, opt.on), opt.unmatched)
+    local state, is_key = tables.state(take(t, left)), lists.places(key_names)
     local names = { table.unpack(state.names) }
     for _, name in ipairs(tables.state(other).names) do
       if not is_key[name] then
-        local values = lists.take(tables.column(other, name), right)
+        local values = c.take(tables.stored_column(other, name), right)
         while state.columns[name] do
           name = name .. "_2"
         end
@@ -288,16 +215,20 @@ declare.define {
   example = 'found:with{beam = 1}:group("beam", function(rows) return {best_snr = rows[1].snr} end)',
   run = function(t, by, summary)
     local columns, names = columns_named(t, by)
-    local rows, counted = {}, lists.places(names).count and "count_2" or "count"
-    for n, group in ipairs(select(2, index_rows(t, by))) do
-      local row = { [counted] = #group }
-      local more = summary and summary(take(t, group)) or {}
-      lists.merge(row, check.value("table:group", { "what summary returns", "record" }, more))
-      for i, name in ipairs(names) do
-        row[name] = columns[i][group[1]]
-      end
-      rows[n] = row
+    local groups, first_rows, sizes = c.group(columns)
+    local counted, summaries = lists.places(names).count and "count_2" or "count", {}
+    local rows, last = summary and c.sort { groups }, 0
+    for n, size in ipairs(summary and sizes or {}) do
+      local more = summary(take(t, c.take(rows, c.range(last + 1, last + size)))) or {}
+      summaries[n] = lists.merge({ [counted] = size }, check.value("table:group", { "what summary returns", "record" }, more))
+      last = last + size
     end
-    return tables.from_rows(rows, lists.append({ table.unpack(names) }, { counted }), tables.state(t).inputs)
+    local grouped = tables.state(tables.from_rows(summaries, {})).columns
+    grouped[counted] = grouped[counted] or sizes
+    for i, name in ipairs(names) do
+      grouped[name] = c.take(columns[i], first_rows)
+    end
+    local order = lists.append({ table.unpack(names) }, { counted })
+    return tables.from_columns(grouped, #sizes, order, tables.state(t).inputs)
   end,
 }

@@ -35,7 +35,7 @@ local function number_pattern(values, name)
   return "%." .. needed .. "f"
 end
 
----@param column any[]
+---@param column ws.Column
 ---@param name string
 ---@param shown integer[]
 ---@param most integer characters

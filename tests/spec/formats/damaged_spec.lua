@@ -185,7 +185,9 @@ describe("a damaged file is named, with its fault:", function()
 
   it("a table saved for NumPy", function()
     ws.table { dm = { 1, 2 } }:save(folder .. "/a.npy")
-    formats.fails({ "a.npy", "named fields" }, ws.load, folder .. "/a.npy")
+    local bytes = support.read(folder .. "/a.npy")
+    refuses({ "cut short" }, load, "a.npy", bytes:sub(1, -2))
+    refuses({ "field 'dm'" }, load, "a.npy", (bytes:gsub("<i8", "<c8")))
   end)
 end)
 

@@ -164,9 +164,14 @@ describe("however it is saved,", function()
     end
   end)
 
-  it("UTF-16 is named as the cause", function()
+  it("UTF-16 is read, or named as the cause", function()
     for _, case in ipairs(FILES) do
       local text = "\255\254" .. case[2]:gsub(".", "%0\0")
+      local ok, values = pcall(case[3], support.write(folder .. "/" .. case[1], text))
+      if ok then
+        assert.same(case[3](support.write(folder .. "/" .. case[1], case[2])), values)
+        text = text .. "a"
+      end
       formats.fails({ case[1], "UTF-16" }, case[3], support.write(folder .. "/" .. case[1], text))
     end
   end)

@@ -250,6 +250,7 @@ describe("CSV", function()
 
   for how, text in pairs {
     ["Windows line ends and a byte-order mark"] = "\239\187\191dm,name\r\n1.5,a\r\n20,b\r\n",
+    ["UTF-16"] = "\255\254" .. ("dm\tname\r\n1.5\ta\r\n20\tb\r\n"):gsub(".", "%0\0"),
     ["semicolons and decimal commas"] = "dm;name\n1,5;a\n20;b\n",
     ["tabs and capitals"] = "DM\tName\n1.5\ta\n20\tb",
     ["a padded title and empty rows"] = "My bursts,\n,\ndm,name\n1.5,a\n,\n20,b\n\n",
@@ -268,14 +269,14 @@ describe("CSV", function()
     ["line 3: 1 value, but the header has 2"] = "a,b\n1,2\n3\n",
     ["line 2: 3 values, but the header has 2"] = "a,b\n1,2,3\n4,5,6\n",
     ["line 2: a quote is never closed"] = 'a,b\n1,"2\n',
-    ["two columns are named 'a'"] = "a,A\n1,2\n",
+    ["two columns are named 'a'"] = "a,a\n1,2\n",
     ["found numbers"] = "1,2\n3,4\n",
     ["decimals or thousands"] = 'a,b\n"1,234",2\n',
     ["line 2: this looks like a second row of names or units"] = "time,dm\ns,\n1,2\n",
     ["line 2: this looks like a second row"] = "burst,fit\ntime_s,dm\n1,2\n",
     ["'1.200' has a point that may mark"] = "a;b\n1,5;1.200\n",
-    ["UTF-16"] = "\255\254a\0",
-    ["is empty"] = "\n",
+    ["UTF-16"] = "\255\254a\0b",
+    ["is empty"] = " \n\n",
   } do
     it("says: " .. message, function()
       assert.error_matches(function()

@@ -1,0 +1,274 @@
+#include "table/coincide.h"
+
+#include <math.h>
+
+#include "core/header.h"
+#include "core/physics.h"
+
+enum { MAX_HALVINGS = 6, PROBES = 2 << MAX_HALVINGS };
+#define SIGMAS 3               /* of a DM's error */
+#define SIMILAR_WIDTHS 5       /* the ratio up to which errors are allowed for */
+#define SIMILAR_BAND (1.0 / 3) /* of a row's band, that another must share to count against it */
+#define REACH_WIDTHS 8         /* of the index: two, and the rest for the errors of a wider row */
+#define LONGEST_BUCKET_S 1.0
+
+/* It reaches frequency f at `infinite_s + sweep / f^2`. */
+typedef struct {
+    double infinite_s, sweep;
+} track;
+
+typedef struct {
+    double width_s, lo_mhz, hi_mhz, sweep_error;
+    uint32_t beam, probe;
+} pulse;
+
+typedef struct {
+    uint32_t first, second;
+} row_pair;
+
+typedef struct {
+    const ws_beam_candidates *in;
+    size_t count;
+    track *tracks;
+    pulse *pulses;
+    double probe_mhz[PROBES];
+    WS_LIST(row_pair) matches; /* the brighter row first */
+} matching;
+
+static double arrival_s(track t, double inverse_square) {
+    return t.infinite_s + t.sweep * inverse_square;
+}
+
+/* A wrong DM turns a track about the middle of its band. */
+static double error_s(const pulse *p, double freq_mhz) {
+    return ws_delay_s(p->sweep_error, freq_mhz, (p->lo_mhz + p->hi_mhz) / 2);
+}
+
+static bool follows(const matching *m, size_t row, size_t other, double freq_mhz) {
+    const pulse *a = &m->pulses[row], *b = &m->pulses[other];
+    const double at = 1 / (freq_mhz * freq_mhz), least_s = fmin(a->width_s, b->width_s);
+    /* By the sharper, or a burst would match whatever wide interference lies around it. */
+    const double beyond_s =
+        fabs(arrival_s(m->tracks[row], at) - arrival_s(m->tracks[other], at)) - 2 * least_s - m->in->slack_s;
+    const bool alike = fmax(a->width_s, b->width_s) <= SIMILAR_WIDTHS * least_s && a->lo_mhz < b->hi_mhz &&
+                       b->lo_mhz < a->hi_mhz;
+    return beyond_s <= 0 || (alike && beyond_s <= SIGMAS * hypot(error_s(a, freq_mhz), error_s(b, freq_mhz)));
+}
+
+/* Two rows are compared across the narrower of their bands, since outside it that one's track is unknown. */
+static bool is_match(const matching *m, size_t narrow, size_t broad) {
+    const pulse *a = &m->pulses[narrow], *b = &m->pulses[broad];
+    const double excess_mhz = (b->hi_mhz - b->lo_mhz) - (a->hi_mhz - a->lo_mhz);
+    return a->beam != b->beam && (excess_mhz > 0 || (excess_mhz == 0 && broad > narrow)) &&
+           (narrow < m->in->listed || broad < m->in->listed) && follows(m, narrow, broad, a->lo_mhz) &&
+           follows(m, narrow, broad, a->hi_mhz);
+}
+
+/* Gives each row a frequency in or near its band, from so few that each can have its own index. */
+static void choose_probes(matching *m) {
+    double band_lo = INFINITY, band_hi = -INFINITY;
+    for (size_t row = 0; row < m->count; row++)
+        band_lo = fmin(band_lo, m->pulses[row].lo_mhz), band_hi = fmax(band_hi, m->pulses[row].hi_mhz);
+    for (size_t row = 0; row < m->count; row++) {
+        pulse *p = &m->pulses[row];
+        double middle = (band_lo + band_hi) / 2, step = (band_hi - band_lo) / 4;
+        for (p->probe = 1; p->probe < PROBES / 2 && (middle < p->lo_mhz || middle > p->hi_mhz); step /= 2) {
+            p->probe = 2 * p->probe + (middle < p->lo_mhz);
+            middle += p->probe % 2 ? step : -step;
+        }
+        m->probe_mhz[p->probe] = middle;
+    }
+}
+
+static void describe_rows(matching *m) {
+    const ws_beam_candidates *in = m->in;
+    for (size_t row = 0; row < m->count; row++) {
+        const double time_s = in->mjd.count
+                                  ? (ws_column_number(&in->mjd, row) - ws_column_number(&in->mjd, 0)) * 86400
+                                  : ws_column_number(&in->time_s, row);
+        const double sweep = WS_DISPERSION_CONSTANT * ws_column_number(&in->dm, row);
+        const double dm_error = in->dm_error.count ? ws_column_number(&in->dm_error, row) : 0;
+        m->tracks[row] =
+            (track){time_s + ws_delay_s(sweep, INFINITY, ws_column_number(&in->ref_freq_mhz, row)), sweep};
+        m->pulses[row] = (pulse){ws_column_number(&in->width_s, row), ws_column_number(&in->freq_lo_mhz, row),
+                                 ws_column_number(&in->freq_hi_mhz, row),
+                                 dm_error > 0 ? WS_DISPERSION_CONSTANT * dm_error : 0,
+                                 .beam = (uint32_t)ws_column_get(&in->beam, row).cell.whole};
+    }
+}
+
+/* The times at a probe's frequency within which a row's matches arrive. */
+typedef struct {
+    double from_s, to_s;
+    size_t row;
+} window;
+
+/* A hash table of windows, each in every bucket of time that it overlaps. */
+typedef struct {
+    WS_LIST(window) windows;
+    double buckets_per_s;
+    size_t mask;
+    size_t *ends; /* 0, and then where each bucket's entries end */
+    window *entries;
+} window_index;
+
+static int64_t bucket_of(const window_index *index, double time_s) {
+    const double bucket = time_s * index->buckets_per_s;
+    return bucket > -1e18 ? bucket < 1e18 ? (int64_t)bucket : (int64_t)1e18 : (int64_t)-1e18;
+}
+
+/* Counts the entries of each bucket, or with room for them puts them in. */
+static void spread_windows(window_index *index) {
+    for (const window *w = index->windows.items; w < WS_END(&index->windows); w++) {
+        const int64_t first = bucket_of(index, w->from_s), last = bucket_of(index, w->to_s);
+        for (int64_t bucket = first; bucket <= last && (size_t)(bucket - first) <= index->mask; bucket++) {
+            const size_t at = index->ends[((size_t)bucket & index->mask) + 1]++;
+            if (index->entries) index->entries[at] = *w;
+        }
+    }
+}
+
+static bool fill_index(window_index *index) {
+    double total_s = 0;
+    for (const window *w = index->windows.items; w < WS_END(&index->windows); w++)
+        total_s += fmin(w->to_s - w->from_s, LONGEST_BUCKET_S);
+    index->buckets_per_s = 0.5 / fmax(total_s / (double)index->windows.count, 1e-6);
+    size_t size = 1 << 6, entries = 0;
+    while (size < 2 * index->windows.count)
+        size *= 2;
+    index->mask = size - 1;
+    if (!(index->ends = calloc(size + 1, sizeof *index->ends))) return false;
+    spread_windows(index);
+    for (size_t bucket = 1; bucket <= size; bucket++) {
+        const size_t own = index->ends[bucket];
+        index->ends[bucket] = entries, entries += own;
+    }
+    if (!(index->entries = calloc(entries + 1, sizeof *index->entries))) return false;
+    spread_windows(index);
+    return true;
+}
+
+/* Indexes the rows of one probe, and looks every row up among them. */
+static bool match_at_probe(matching *m, window_index *index, double at, const ws_run *run) {
+    bool ok = fill_index(index);
+    for (size_t row = 0; ok && row < m->count; row++) {
+        const double time_s = arrival_s(m->tracks[row], at);
+        const size_t *ends = index->ends + ((size_t)bucket_of(index, time_s) & index->mask);
+        for (const window *w = index->entries + ends[0]; ok && w < index->entries + ends[1]; w++)
+            if (time_s >= w->from_s && time_s <= w->to_s && w->row != row && is_match(m, w->row, row))
+                ok = WS_APPEND(&m->matches,
+                               (row < w->row ? (row_pair){row, w->row} : (row_pair){w->row, row}));
+        ok = ok && (row % 1024 || !ws_run_interrupted(run));
+    }
+    return ok;
+}
+
+static bool find_matches(matching *m, const ws_run *run) {
+    window_index indexes[PROBES] = {0};
+    bool ok = true;
+    for (size_t row = 0; ok && row < m->count; row++) {
+        const pulse *p = &m->pulses[row];
+        const double freq_mhz = m->probe_mhz[p->probe],
+                     time_s = arrival_s(m->tracks[row], 1 / (freq_mhz * freq_mhz));
+        const double reach_s =
+            REACH_WIDTHS * p->width_s + m->in->slack_s + SIGMAS * M_SQRT2 * error_s(p, p->lo_mhz);
+        ok = WS_APPEND(&indexes[p->probe].windows, ((window){time_s - reach_s, time_s + reach_s, row}));
+    }
+    for (int probe = 0; probe < PROBES; probe++) {
+        window_index *index = &indexes[probe];
+        if (ok && index->windows.count)
+            ok = match_at_probe(m, index, 1 / (m->probe_mhz[probe] * m->probe_mhz[probe]), run);
+        free(index->windows.items), free(index->ends), free(index->entries);
+    }
+    return ok;
+}
+
+static int compare_pairs(const void *first, const void *second) {
+    const row_pair *a = first, *b = second;
+    return a->first != b->first ? WS_ORDER(a->first, b->first) : WS_ORDER(a->second, b->second);
+}
+
+static int compare_cells(const void *a, const void *b) {
+    return WS_ORDER(((const ws_cell *)a)->whole, ((const ws_cell *)b)->whole);
+}
+
+static bool are_adjacent(const matching *m, size_t row, size_t other) {
+    const ws_column *pairs = &m->in->adjacent;
+    const ws_cell pair = {.whole = (int64_t)(m->pulses[row].beam * m->in->nbeams + m->pulses[other].beam)};
+    return !m->in->has_adjacent || row == other ||
+           (pairs->count &&
+            bsearch(&pair, pairs->store->cells.items, pairs->count, sizeof pair, compare_cells));
+}
+
+/* A packet that crosses a burst is in its event, but says nothing about it. */
+static bool shares_band(const matching *m, size_t row, size_t other) {
+    const pulse *a = &m->pulses[row], *b = &m->pulses[other];
+    return row == other ||
+           fmin(a->hi_mhz, b->hi_mhz) - fmax(a->lo_mhz, b->lo_mhz) >= SIMILAR_BAND * (a->hi_mhz - a->lo_mhz);
+}
+
+static ws_cell *cell_of(const ws_column *column, size_t row) {
+    return &column->store->cells.items[row];
+}
+
+/* Counts the members of a row's event that have about its highest S/N in the row's band. */
+static void judge(const matching *m, const uint32_t *members, size_t count, size_t row,
+                  ws_coincidences *out) {
+    const ws_column *snr = &m->in->snr;
+    size_t best = SIZE_MAX;
+    for (size_t i = 0; i < count; i++)
+        if (shares_band(m, row, members[i]) &&
+            (best == SIZE_MAX || ws_column_number(snr, members[i]) > ws_column_number(snr, best)))
+            best = members[i];
+    int64_t similar = 0;
+    bool apart = false;
+    for (size_t i = 0; i < count; i++)
+        if (shares_band(m, row, members[i]) &&
+            ws_column_number(snr, members[i]) >= m->in->snr_share * ws_column_number(snr, best))
+            similar++, apart |= !are_adjacent(m, best, members[i]);
+    cell_of(out->nbeams, row)->whole = (int64_t)count;
+    cell_of(out->nbeams_similar, row)->whole = similar;
+    cell_of(out->multibeam, row)->whole = apart || (double)similar > m->in->max_beams;
+}
+
+/* The brightest row left takes the brightest match of each other beam, so events cannot chain along a storm.
+ */
+static bool find_events(matching *m, ws_coincidences *out) {
+    const size_t listed = m->in->listed;
+    uint32_t *members = calloc(m->in->nbeams + 1, sizeof *members);
+    int64_t *latest_event = calloc(m->in->nbeams + 1, sizeof *latest_event), event = 0; /* by beam */
+    const bool ok = members && latest_event;
+    if (m->matches.count) qsort(m->matches.items, m->matches.count, sizeof(row_pair), compare_pairs);
+    const row_pair *match = m->matches.items;
+    for (size_t row = 0; ok && row < listed; row++) {
+        if (cell_of(out->event, row)->whole) continue;
+        size_t count = 0;
+        members[count++] = (uint32_t)row, latest_event[m->pulses[row].beam] = ++event;
+        for (; match != WS_END(&m->matches) && match->first <= row; match++) {
+            const uint32_t other = match->second;
+            if (match->first == row && (other >= listed || !cell_of(out->event, other)->whole) &&
+                latest_event[m->pulses[other].beam] != event)
+                members[count++] = other, latest_event[m->pulses[other].beam] = event;
+        }
+        for (size_t i = 0; i < count && members[i] < listed; i++) {
+            cell_of(out->event, members[i])->whole = event;
+            judge(m, members, count, members[i], out);
+        }
+    }
+    free(members), free(latest_event);
+    return ok;
+}
+
+bool ws_coincide(const ws_beam_candidates *in, ws_coincidences *out, const ws_run *run, ws_error *err) {
+    const size_t count = in->snr.count;
+    matching m = {in, count, calloc(count + 1, sizeof(track)), .pulses = calloc(count + 1, sizeof(pulse))};
+    bool ok = m.tracks && m.pulses && count < UINT32_MAX &&
+              ws_column_of_zeros(out->event, WS_INTEGER, in->listed) &&
+              ws_column_of_zeros(out->nbeams, WS_INTEGER, in->listed) &&
+              ws_column_of_zeros(out->nbeams_similar, WS_INTEGER, in->listed) &&
+              ws_column_of_zeros(out->multibeam, WS_BOOLEAN, in->listed);
+    if (ok) describe_rows(&m), choose_probes(&m);
+    ok = ok && find_matches(&m, run) && find_events(&m, out);
+    free(m.tracks), free(m.pulses), free(m.matches.items);
+    return ok || ws_fail(err, ws_run_interrupted(run) ? "interrupted" : "ws.coincide: not enough memory");
+}
