@@ -87,7 +87,7 @@ local function read(stream, burst, opt, fit)
   }
   if fit then
     return half, fits.read(stream, fit, request)
-  elseif opt.cleaning then
+  elseif opt.cleaning ~= nil then
     return half, burst_c.read(fits.reader(stream, opt.cleaning), request)
   end
   return half, c.read(stream, request)

@@ -58,7 +58,7 @@ local function burst_figure(stream, job)
   end
   label(fig[1], job.cleaning and "cleaned" or "as recorded")
   if job.cleaning and fig.columns then
-    local recorded = whole(stream, row, {}, BURST)
+    local recorded = whole(stream, row, { cleaning = false }, BURST)
     label(recorded[1], "as recorded")
     fig.columns[3] = fig.columns[1]
     for _, panel in ipairs(recorded) do
