@@ -1,4 +1,4 @@
-"""Times `whistler review` on many candidates, and with --browser its page in Chromium, which needs Selenium."""
+"""Times `whistler review` on many candidates, and with --browser and Selenium its page in Chromium."""
 
 import argparse
 import csv
@@ -96,7 +96,7 @@ def time_browser(page: Path) -> None:
                 wall_ms.append(took_ms if code else 1e3 * (after[0] - before[0]))
                 cpu_ms.append(1e3 * (after[1] - before[1]))
             wall, cpu = statistics.median(wall_ms), statistics.median(cpu_ms)
-            print(f"{name}: {wall:.0f} ms, {cpu:.0f} ms of the page's thread")
+            print(f"{name}: {wall:.0f} ms" + (f", {cpu:.0f} ms of the page's thread" if code else ""))
 
 
 def main() -> None:

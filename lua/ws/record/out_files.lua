@@ -101,7 +101,7 @@ local function find_in_record(path)
   if not recorded[prefix] then
     recorded[prefix] = {}
     local _ <close> = io_log.pause()
-    for _, name in ipairs { ".run.json", "candidates.run.json", "/candidates.run.json" } do
+    for _, name in ipairs { ".run.json", "candidates.run.json", "/candidates.run.json", "index.run.json" } do
       local read, record = pcall(require("ws.record.stored").read, prefix .. name)
       local is_ours = read and files.base_name(record.recipe.name) == claim.command
         and paths.name(record.path) == paths.name(prefix .. name)

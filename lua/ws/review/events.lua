@@ -1,11 +1,12 @@
 -- Groups a review's rows into events: what several beams saw at once.
 local beams = require "ws.batch.beams"
 local check = require "ws.check"
+local ids = require "ws.search.ids"
 local lists = require "ws.lists"
 
 local OF_BURSTS = lists.split "time_s dm width_s freq_lo_mhz freq_hi_mhz ref_freq_mhz mjd"
 local OF_PULSARS = lists.split "freq_hz dm snr accel_m_s2 from_s to_s mjd band_fill"
-local SAME_EVENT_DAYS = 0.01 -- tables of several nights number their events alike
+local LONGEST_EVENT_DAYS = 60 / 86400
 
 ---Copies of the rows that have these numbers. Each has its `item`, and as `beam` what tells its beam from others.
 ---@param items ws.ReviewItem[]
@@ -14,9 +15,10 @@ local SAME_EVENT_DAYS = 0.01 -- tables of several nights number their events ali
 local function comparable(items, needed)
   local rows, several = {}, false
   for number, item in ipairs(items) do
-    local row, beam = lists.pick(item.row, needed), item.row.group_id or item.row.beam
-    if beam and not lists.find(needed, function(name) return not check.is(row[name], "number") end) then
-      row.item, row.beam = number, tostring(beam)
+    local row = lists.pick(item.row, needed)
+    if not lists.find(needed, function(name) return not check.is(row[name], "number") end) then
+      row.item = number
+      row.beam = ("%s %s %s"):format(ids.observation_in(item.row.id), item.row.group_id, item.row.beam)
       row.dm_error, row.reason = tonumber(item.row.dm_error) or 0, item.row.reason
       rows[#rows + 1], several = row, several or rows[1] and rows[1].beam ~= row.beam
     end
@@ -39,10 +41,24 @@ local function matches_of(items)
   end)
 end
 
----@param item ws.ReviewItem
----@return boolean
-local function has_number(item)
-  return check.is(item.row.event, "number")
+---The column `event` of several tables together numbers unrelated rows alike, and is then not used.
+---@param items ws.ReviewItem[] the best first
+---@return table<ws.ReviewItem, ws.ReviewItem> leaders each numbered row's event's best
+local function numbered_leaders(items)
+  local leaders, firsts, counts = {}, {}, {}
+  for _, item in ipairs(items) do
+    local row = item.row
+    if row.event and check.is(row.nbeams, "number") then
+      firsts[row.event], counts[row.event] = firsts[row.event] or item, (counts[row.event] or 0) + 1
+      leaders[item] = firsts[row.event]
+      local first = leaders[item].row
+      local apart = math.abs((tonumber(first.mjd) or 0) - (tonumber(row.mjd) or 0)) > LONGEST_EVENT_DAYS
+      if apart or counts[row.event] > row.nbeams or first.nbeams ~= row.nbeams then
+        return {}
+      end
+    end
+  end
+  return leaders
 end
 
 ---Rows that a batch or ws.coincide has matched stay so. The rest, such as the rejected, are matched here.
@@ -53,21 +69,14 @@ return function(items)
     local snr = check.is(items[number].row.snr, "number") and items[number].row.snr or 0
     return { number = number, rejected = items[number].rejected and 1 or 0, snr = snr }
   end), "rejected", "-snr", "number")
-  local best_first, leader, numbered = lists.take(items, lists.map(ranked, "number")), {}, {}
-  for _, item in ipairs(best_first) do
-    local first = has_number(item) and numbered[item.row.event]
-    local apart = first and math.abs((tonumber(first.row.mjd) or 0) - (tonumber(item.row.mjd) or 0)) > SAME_EVENT_DAYS
-    leader[item] = not apart and first or item
-    if has_number(item) and not first then
-      numbered[item.row.event] = item
-    end
-  end
+  local best_first = lists.take(items, lists.map(ranked, "number"))
+  local leaders = numbered_leaders(best_first)
   for _, same in ipairs(matches_of(best_first)) do
     for _, item in ipairs(same) do
-      leader[item] = has_number(item) and leader[item] or leader[same[1]]
+      leaders[item] = leaders[item] or leaders[same[1]] or same[1]
     end
   end
-  local _, by_leader = lists.group(best_first, function(item) return leader[item] end)
+  local _, by_leader = lists.group(best_first, function(item) return leaders[item] or item end)
   local events, doubtful = {}, {}
   for _, item in ipairs(items) do
     local list = (item.rejected or item.row.multibeam == true) and doubtful or events

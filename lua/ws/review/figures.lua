@@ -32,7 +32,7 @@ local BURST, FOLD = output.page("png", { 6.6, 5.6 }, 105), output.page("png", { 
 local DAY_S = 86400
 local TASK_FIGURES, LEAST_TASKS = 200, 64
 local OF_BURSTS = lists.split "time_s dm snr width_s freq_lo_mhz freq_hi_mhz scattering_s"
-local OF_FOLDS = lists.split "period_s dm accel_m_s2 jerk_m_s3 duty_cycle mjd"
+local OF_FOLDS = lists.split "period_s dm accel_m_s2 jerk_m_s3 duty_cycle"
 
 ---@param fig ws.Figure
 ---@param target ws.PlotTarget
@@ -103,14 +103,18 @@ local function numbers_of(row, names)
   return numbers
 end
 
----A row's MJD places it, whichever of the observation's files are open.
+---A row's MJD places it, whichever of the observation's files are open. A spreadsheet may have rounded that, so its
+---listed time counts wherever the two could be the same.
 ---@param row table
 ---@param h table
----@param listed_s? number its time in the search
----@return number? time_s
+---@param listed_s number its time in the search
+---@return number time_s
 local function time_in(row, h, listed_s)
-  local time_s = check.is(row.mjd, "number") and (row.mjd - h.mjd_day) * DAY_S - h.mjd_s or listed_s
-  return listed_s and math.abs(time_s - listed_s) < 1e-5 and listed_s or time_s
+  if not check.is(row.mjd, "number") then
+    return listed_s
+  end
+  local time_s, decimals = (row.mjd - h.mjd_day) * DAY_S - h.mjd_s, ("%.15g"):format(row.mjd):match "%.(%d*)" or ""
+  return math.abs(time_s - listed_s) <= 1e-5 + DAY_S * 10.0 ^ - #decimals / 2 and listed_s or time_s
 end
 
 ---@param row table
@@ -147,7 +151,7 @@ local function place_fold(row, searched)
   local segment = numbers_of(row, { "from_s", "to_s" })
   local from_s, to_s = segment.from_s or h.start_s, segment.to_s or h.start_s + h.length_s
   local middle_s = time_in(row, h, (from_s + to_s) / 2)
-  if middle_s < h.start_s or middle_s > h.start_s + h.length_s then
+  if middle_s <= h.start_s or middle_s >= h.start_s + h.length_s then
     error("its time is outside the observation", 0)
   end
   -- Without a segment of its own, it is folded over as much as lies evenly around its middle.
@@ -161,7 +165,7 @@ end
 local function title_of(row)
   local parts, folded = {}, check.is(row.period_s, "number")
   parts[1] = type(row.name) == "string" and row.name ~= "" and row.name or nil
-  parts[1] = parts[1] and (row.harmonic or "") ~= "" and tostring(row.harmonic) ~= "1"
+  parts[1] = parts[1] and (row.harmonic or "") ~= "" and tonumber(row.harmonic) ~= 1
     and ("%s (%s)"):format(row.name, row.harmonic) or parts[1]
   parts[#parts + 1] = row.beam and "beam " .. tostring(row.beam)
   parts[#parts + 1] = not folded and check.is(row.snr, "number") and ("S/N %.1f"):format(row.snr) or nil

@@ -2,6 +2,7 @@
 local catalogue = require "ws.periodic.catalogue"
 local check = require "ws.check"
 local events_of = require "ws.review.events"
+local format = require "ws.format"
 local lists = require "ws.lists"
 local observations = require "ws.review.observations"
 local streams = require "ws.stream"
@@ -40,6 +41,17 @@ local function check_columns(t, label)
   end
 end
 
+---@param row table
+---@return table
+local function without_nans(row)
+  for name, value in pairs(row) do
+    if value ~= value then
+      row[name] = nil
+    end
+  end
+  return row
+end
+
 ---@param parts ws.ReviewPart[]
 ---@param opt {data: any, open: table?}
 ---@return ws.Review
@@ -47,15 +59,15 @@ function gather.new(parts, opt)
   local believed, rejected, names = {}, {}, { "id" }
   for _, part in ipairs(parts) do
     local folds = (check.is(part.listed, "pulsars") or check.is(part.listed, "folds")) and part.listed.folds
-    local finder
+    local finder = opt.data and observations(part.listed, opt.data, opt.open, part.rejected)
     local function find(row)
-      finder = finder or observations(part.listed, opt.data, opt.open, part.rejected)
+      finder = finder or observations(part.listed, nil, opt.open, part.rejected)
       return finder(row)
     end
     for kind, t in ipairs { part.listed, part.rejected } do
       check_columns(t, part.label)
       lists.append(names, t.columns)
-      for number, row in ipairs(t:totable()) do
+      for number, row in ipairs(lists.map(t:totable(), without_nans)) do
         local item = { row = row, rejected = kind == 2 or type(row.reason) == "string" and row.reason ~= "" }
         item.find, item.fold, row.id = find, kind == 1 and folds and folds[number] or nil, verdicts.id_of(row)
         table.insert(item.rejected and rejected or believed, item)
@@ -118,8 +130,8 @@ function gather.faults(review)
   for _, item in ipairs(review.items) do
     count, first = count + (item.fault and not item.figure and 1 or 0), first or not item.figure and item.fault
   end
-  local message = "%d of the %d rows %s no figure; of the first, %s"
-  return first and message:format(count, #review.items, count == 1 and "has" or "have", first) or nil
+  local message = count > 1 and "%s have no figure. The first: %s" or "%s has no figure: %s"
+  return first and message:format(format.count(count, "row"), first) or nil
 end
 
 return gather

@@ -10,8 +10,9 @@ local MAX_NAME_BYTES = 100
 
 ---A search's own rejected rows, or those that it saved beside the table.
 ---@param t table
+---@param given table<string, any> the files that are in the review already
 ---@return table?
-local function rejected_of(t)
+local function rejected_of(t, given)
   if check.is(t, "candidates") or check.is(t, "pulsars") or check.is(t, "batch") then
     return t.rejected
   end
@@ -20,21 +21,20 @@ local function rejected_of(t)
     local existing = require("ws.review.records").existing
     local beside = path:find "%.csv$" and (existing((path:gsub("csv$", "rejected.csv")))
       or path:find "/candidates%.csv$" and existing((path:gsub("candidates%.csv$", "rejected.csv"))))
-    saved[#saved + 1] = beside and ws.load(beside) or nil
+    saved[#saved + 1] = beside and not given[beside] and ws.load(beside) or nil
   end
   return saved[1] and tables.concatenate(saved)
 end
 
 ---@param given any
----@param opt table
 ---@return ws.ReviewPart
-local function part_of(given, opt)
+local function part_of(given)
   local label = type(given) == "string" and given or "ws.review: the table"
   local t = type(given) == "string" and ws.load(given) or given
   if not check.is(t, "table") then
     check.fail("%s: is not a table of candidates", label)
   end
-  return { listed = t, label = label, rejected = opt.rejected and rejected_of(t) or nil }
+  return { listed = t, label = label }
 end
 
 ---Names figures after their ids, so that a page never shows another run's candidate.
@@ -66,8 +66,15 @@ end
 local function write_review(given, folder, opt)
   local gather, page = require "ws.review.gather", require "ws.review.page"
   check.options("ws.open", declare.find("ws.open").options, opt.open)
-  local parts = lists.map(check.is(given, "path[]") and given or { given }, part_of, opt)
-  local review, inputs = gather.new(parts, opt), tables.inputs_of(lists.map(parts, "listed"))
+  local parts = lists.map(check.is(given, "path[]") and given or { given }, part_of)
+  local inputs = tables.inputs_of(lists.map(parts, "listed"))
+  for _, part in ipairs(opt.rejected and parts or {}) do
+    part.rejected = rejected_of(part.listed, lists.places(inputs))
+  end
+  if check.is(opt.data, "path|path[]") then
+    opt.data = type(opt.data) == "string" and { opt.data } or lists.copy(opt.data)
+  end
+  local review = gather.new(parts, opt)
   if opt.verdicts then
     local unmatched = require("ws.review.verdicts").join(lists.map(review.items, "row"), opt.verdicts)
     review.names = lists.distinct(lists.append(review.names, { "verdict", "note" }))
@@ -102,7 +109,7 @@ local function write_review(given, folder, opt)
   end
   local faults = gather.faults(review) ~= lost and write_page() or lost
   if faults then
-    ws.warn(faults .. (lost and not opt.data and ". Say where the recordings are with --data, or `data` in Lua" or ""))
+    ws.warn(faults .. (lost and not opt.data and ". Name the recordings with `data`" or ""))
   end
   ws.note(("%s: %s"):format(path, summary_of(review)))
   return path

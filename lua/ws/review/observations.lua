@@ -1,6 +1,7 @@
 -- The observation in which each row of a table was found: from the result itself, its run record, or the user.
 local check = require "ws.check"
 local files = require "ws.files"
+local format = require "ws.format"
 local ids = require "ws.search.ids"
 local lists = require "ws.lists"
 local paths = require "ws.record.paths"
@@ -21,6 +22,9 @@ local warnings = require "ws.warnings"
 local VOLTAGE_TSAMP_S, VOLTAGE_CHANNELS = 16e-6, 64
 local RESHAPING = { slice = true, downsample = true }
 local REPEATED = lists.places(lists.split "open mask rfifind coherent detect dedisperse slice downsample stokes")
+
+---So that many tables in the same recordings read their headers once: groups by the list of names, then by options.
+local grouped = setmetatable({}, { __mode = "k" })
 
 ---@param recording ws.Recording
 ---@param stage string
@@ -59,13 +63,17 @@ end
 ---@return ws.Recording[]
 ---@return string? fault of the first file that could not be read
 local function recordings_of(origin, given, open)
-  local groups = check.is(given, "groups") and given or warnings.catch(ws.group, given or origin.files, {
-    open = open or origin.open,
-    max_gap_s = origin.options.max_gap_s or origin.files[1] and 3600 or nil,
-  }) --[[@as table]]
+  local options = { open = open or origin.open, max_gap_s = origin.options.max_gap_s or origin.files[1] and 3600 }
+  local names, key = given or origin.files, format.literal(options)
+  grouped[names] = grouped[names] or {}
+  local groups = check.is(given, "groups") and given or grouped[names][key] or warnings.catch(ws.group, names, options)
+  grouped[names][key] = groups
+  if given and #groups == 0 then
+    check.fail("%s", groups.failures.error[1] or "there is no observation among the recordings that were given")
+  end
   local all, searched = {}, {}
   for i, group in ipairs(lists.take(tables.state(groups).extra.list, groups.group_id)) do
-    local steps = origin.steps[files.base_name(group.parts[1].path)]
+    local steps = origin.steps[files.base_name(group.parts[1].path)] or origin.steps["*"]
     all[i] = lists.merge({ steps = steps or {}, options = origin.options, opened = {} }, group)
     searched[#searched + 1] = steps and all[i]
   end
@@ -217,7 +225,7 @@ local function from_result(t)
 end
 
 ---@param t table
----@param data any a stream, groups, or names as ws.group takes them; if nil, the table must tell
+---@param data any a stream, groups, or a list of names for ws.group; if nil, the table must tell
 ---@param open? table options of ws.open
 ---@param rejected? table its rejected rows, which may be in other files
 ---@return ws.Finder
@@ -228,5 +236,5 @@ return function(t, data, open, rejected)
     end
   end
   return not data and from_result(t)
-    or from_files(tables.concatenate { t, rejected }, type(data) == "string" and { data } or data, open)
+    or from_files(tables.concatenate { t, rejected }, data, open)
 end

@@ -10,7 +10,7 @@ local system = require "ws.c.system"
 
 ---@class ws.Origin
 ---@field files string[] as they are now, or else as they were
----@field steps table<string, table[]> the stages of each file's search, by the file's name
+---@field steps table<string, table[]> the stages of each file's search, by the file's name; "*" if it was followed
 ---@field open? table options of ws.open
 ---@field piped? boolean
 ---@field options table the command's
@@ -63,6 +63,10 @@ local function origin_of(record, record_path)
   local open = check.is(options.open, "record") and options.open or nil
   for _, search in ipairs(record.searches) do
     local first = check.is(search.stages, "record[]") and search.stages[1] or {}
+    if first.follow and type(first.pipe) == "string" then -- a file, a folder or a pattern
+      local path = first.pipe:find "^/" and first.pipe or paths.normal(record.folder .. "/" .. first.pipe)
+      named[#named + 1], steps["*"], open = path, search.stages, first
+    end
     for _, file in ipairs(check.is(first.files, "record[]") and first.files or {}) do
       if type(file.path) == "string" then
         named[#named + 1], steps[paths.name(file.path)], open = file.path, search.stages, first

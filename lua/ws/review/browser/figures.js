@@ -84,6 +84,9 @@ export function showGallery(events, position, choose) {
   const first = position - position % GALLERY;
   const cards = events.slice(first, first + GALLERY).map((event, i) => {
     const card = small(event[0], () => choose(first + i), new Text(event[1] ? `${event.length} beams · ` : ""));
+    if (data.rejected[event[0]]) {
+      card.append(make("figcaption", { className: "doubt" }, String(valueOf("reason", event[0]) ?? "")));
+    }
     card.dataset.verdict = eventMark(event).verdict;
     card.setAttribute("aria-current", String(first + i === position));
     return card;
