@@ -16,6 +16,8 @@
 #define LOST_RANGE 12       /* a run of sums that stay within this, a quarter of their noise, holds no data */
 #define LOST_BELOW (-0.25f) /* sigma */
 #define SPAN 9              /* blocks in a running median */
+#define FAST_SCALES 6       /* hum with a period of a few runs still moves much within each */
+#define EDGE_SIGMA 5.f
 #define BANDS WS_MOST_BANDS
 #define BLOCKS WS_STEP_BLOCKS
 
@@ -208,7 +210,7 @@ WS_CLONED static void add_bins(const ws_bands *bands, int band, float sign, floa
 static void subtract_fast(const window *w, ws_trend_job job) {
     const ws_bands *bands = w->bands;
     float samples = 0, sign = 1, noise[WS_TREND_SCALES], *sum = job.series;
-    job.count = bands->nruns * WS_RUN_BINS, job.nscales = 3, job.nsteps = 0, job.witness = noise;
+    job.count = bands->nruns * WS_RUN_BINS, job.nscales = FAST_SCALES, job.nsteps = 0, job.witness = noise;
     memset(sum, 0, job.count * sizeof(float));
     memset(job.trend, 0, job.count * sizeof(float));
     for (int band = 0; band < bands->nbands; band++) {
@@ -228,6 +230,26 @@ static void subtract_fast(const window *w, ws_trend_job job) {
             mean += job.trend[bin] / WS_RUN_BINS;
         for (int bin = first; bin < first + WS_RUN_BINS; bin++)
             bands->common[bin] += (job.trend[bin] - mean) / sqrtf(samples);
+    }
+}
+
+/* A run has one level, so one that clearly holds both sides of a step is blanked, in the bands that step. */
+static void blank_edge(const window *w, int step) {
+    const size_t nbands = w->bands->nbands, nruns = w->bands->nruns;
+    float jumps[BANDS];
+    for (size_t band = 0; band < nbands; band++) {
+        const float *levels = w->bands->levels + band * nruns;
+        const float jump = (levels[step] - levels[step - 1]) * w->unit[band];
+        jumps[band] = fabsf(jump) > EDGE_SIGMA ? jump : 0;
+    }
+    make_unit(jumps, (int)nbands);
+    for (int run = step - 1; run <= step; run++) {
+        float *levels = w->bands->levels + run, left = 0;
+        for (size_t band = 0; band < nbands; band++)
+            if (jumps[band])
+                left += jumps[band] * (w->snr[band * nruns + run] - levels[band * nruns] * w->unit[band]);
+        for (size_t band = 0; fabsf(left) > EDGE_SIGMA && band < nbands; band++)
+            if (jumps[band]) levels[band * nruns] = NAN;
     }
 }
 
@@ -288,5 +310,7 @@ void ws_fit_patterns(ws_bands *bands, float *scratch) {
     if (count > 1 || ws_find_trend(&job)) ws_allow_for_travel(bands, w.snr, job.scratch, noise, nscales);
     for (int k = 0; k < count; k++)
         subtract_trend(&w, spectra[k], &job);
+    for (int i = 0; i < bands->nsteps; i++)
+        blank_edge(&w, bands->steps[i]);
     subtract_fast(&w, job);
 }

@@ -294,6 +294,14 @@ double ws_smearing(const ws_fit_options *options, int sub, double dm) {
                             : 0;
 }
 
+/* A pulse that lies within one sample in all its channels, as radar's do, fits any sweep shorter than that.
+ */
+static double dm_error(double fwhm, double power, double dm, double spread) {
+    const double noise = fwhm * hypot(M_SQRT2 / WS_FWHM_PER_SIGMA / sqrt(power), LAST_STEP) / spread;
+    const double across = sqrt(12) * spread;
+    return fmax(fwhm, dm * across) < 1.5 ? fmax(noise, 0.5 / across) : noise;
+}
+
 /* Fits the spectrum, and then the track once more, which becomes the pulse's. Returns what that costs. */
 static double fit_spectrum(study *s, ws_template *fit, ws_pulse *pulse) {
     const ws_profile *profile = s->profile;
@@ -333,18 +341,16 @@ void ws_study_shapes(const ws_profile *profile, const ws_fit_options *options, w
     const double dm = profile->cutout->event.dm + shape.dm;
     const double significance = sqrt(fmax(power - cost + fmax(likelihood - SCINTILLATION_COST, 0), 0));
     ws_evidence *evidence = &pulse->evidence;
-    *evidence = (ws_evidence){
-        .time = profile->cutout->start + shape.centre * bin - shape.dm * profile->pivot,
-        .dm = dm,
-        .snr = (float)sqrt(total),
-        /* Under a Gaussian filter, the sum of cubes is 0.82 of that of squares. */
-        .significance =
-            (float)allow_for_skew(significance, 0.82 * options->skewness / sqrt(fmax(samples, 1))),
-        .dm_error =
-            (float)(event->fwhm * hypot(M_SQRT2 / WS_FWHM_PER_SIGMA / sqrt(power), LAST_STEP) / spread),
-        .scattering = (float)(shape.tail * bin),
-        .smearing = (float)fmin(ws_smearing(options, profile->first_sub, dm),
-                                ws_smearing(options, profile->end_sub - 1, dm))};
+    *evidence = (ws_evidence){.time = profile->cutout->start + shape.centre * bin - shape.dm * profile->pivot,
+                              .dm = dm,
+                              .snr = (float)sqrt(total),
+                              /* Under a Gaussian filter, the sum of cubes is 0.82 of that of squares. */
+                              .significance = (float)allow_for_skew(significance, 0.82 * options->skewness /
+                                                                                      sqrt(fmax(samples, 1))),
+                              .dm_error = (float)dm_error(event->fwhm, power, dm, spread),
+                              .scattering = (float)(shape.tail * bin),
+                              .smearing = (float)fmin(ws_smearing(options, profile->first_sub, dm),
+                                                      ws_smearing(options, profile->end_sub - 1, dm))};
     measure_narrowness(pulse->spectrum, options->sweep->nsub, evidence);
     evidence->local_snr = (float)local_snr(profile, fit, pulse, ws_is_wide(event, options->usual_window));
     /* The rivals lack some of those freedoms, and so are given as a share of the S/N without them. */

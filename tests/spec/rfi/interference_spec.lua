@@ -54,9 +54,27 @@ describe("bursts are found, and nothing else, among", function()
         local sky = { nchan = 256, freq_lo_mhz = 704, freq_hi_mhz = 4032, tsamp_s = 5e-4, length_s = 12.288 }
         sky.seed, sky.interference = seed, kinds
         local series = ws.simulate(sky):clean { common = true }:dedisperse(0):read()
-        local sums = series:reshape { -1, 64 }:sum { axis = 2 }
-        assert.is_true(sums:abs():max() < 8 * math.sqrt(64 * sky.nchan), table.concat(kinds, " and "))
+        local snrs = series:reshape { -1, 64 }:sum { axis = 2 } / math.sqrt(64 * sky.nchan)
+        assert.is_true(snrs:max() < 8 and snrs:min() > -15, table.concat(kinds, " and "))
       end
+    end)
+
+    it("strong hum, whatever its period in samples", function()
+      for _, tsamp_s in ipairs { 2.5e-4, 4e-4, 5e-4, 6.25e-4 } do
+        local sky = { nchan = 128, freq_lo_mhz = 856, freq_hi_mhz = 1712, tsamp_s = tsamp_s, length_s = 8192 * tsamp_s }
+        sky.interference = { hum = 4 }
+        local series = ws.simulate(sky):clean { common = true }:dedisperse(0):read()
+        assert.is_true(series:reshape { -1, 8 }:sum { axis = 2 }:std() < 1.1 * math.sqrt(8 * sky.nchan), tsamp_s)
+      end
+    end)
+
+    it("radar whose pulses are briefer than a sample, and are left in", function()
+      local obs = ws.open(with_power(function(time_s, c)
+        return math.floor(time_s * 1000 + 0.5) % 47 == 0 and c > 100 and c <= 125 and 6 or 0
+      end, {}))
+      local found = obs:normalise():dedisperse(ws.dm_plan(obs, { max_dm = 300 })):pulses { zero_dm = false }
+      search.count(0, found)
+      assert.is_true(#found.rejected > 100)
     end)
 
     it("a diode, and then a step lower in the band, which together lean like a sweep", function()
