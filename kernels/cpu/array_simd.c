@@ -1,61 +1,237 @@
-/* Element-wise operations and reductions, in tiles of doubles that stay in the first-level cache. Every
- * switch is made once a tile, so that the loops inside it vectorise. */
+/* Element-wise operations, a tile at a time. Each has a loop of its own for each working type, which takes
+ * packed elements of that type where they lie. Other operands are converted in the first-level cache. */
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "backend/array.h"
 #include "common/array_ops.h"
 #include "cpu/kernels.h"
+#include "cpu/vector.h"
 
-#define TILE 256
-#define NARROWEST_VECTOR_FOLD 8
+#define TILE 512
+#define SHORTEST_ROW 32 /* a tile takes several rows if they are shorter */
+#define STRIP 64 /* rows of a transposed operand whose cache lines can be kept until they are used up */
+#define PIECE (1 << 15) /* for a thread */
+
+typedef struct {
+    _Alignas(64) double values[2 * TILE];
+} tile;
+
+/* ---- Conversion ---- */
+
+typedef struct {
+    void *data;
+    ws_type type;
+    int64_t stride;
+} row;
+
+WS_SHARED void convert_as(ws_type to_type, void *restrict to, int64_t to_stride, ws_type type,
+                          const void *restrict from, int64_t stride, int count) {
+    for (int64_t i = 0; i < count; i++)
+        ws_store(to, to_type, i * to_stride, ws_load(from, type, i * stride),
+                 ws_load_imaginary(from, type, i * stride));
+}
+
+WS_SHARED void convert_between(ws_type to_type, ws_type type, row to, row from, int count) {
+    if (to.stride == 1 && from.stride == 1)
+        convert_as(to_type, to.data, 1, type, from.data, 1, count);
+    else if (to.stride == 1 && from.stride == 0)
+        convert_as(to_type, to.data, 1, type, from.data, 0, count);
+    else if (to.stride == 1 && from.stride == 2) /* a part of complex numbers */
+        convert_as(to_type, to.data, 1, type, from.data, 2, count);
+    else
+        convert_as(to_type, to.data, to.stride, type, from.data, from.stride, count);
+}
 
 #define EACH_TYPE(X) X(WS_BOOL) X(WS_INT64) X(WS_FLOAT32) X(WS_FLOAT64) X(WS_COMPLEX64) X(WS_COMPLEX128)
 
+WS_SHARED void convert_to(ws_type to_type, row to, row from, int count) {
+#define FROM(T)                                                                                              \
+    if (from.type == T) convert_between(to_type, T, to, from, count);
+    EACH_TYPE(FROM)
+}
+
+static void convert(row to, row from, int count) {
+#define TO(T)                                                                                                \
+    if (to.type == T) convert_to(T, to, from, count);
+    EACH_TYPE(TO)
+}
+
+/* ---- Arithmetic ---- */
+
+/* Faster than ws_real_op and ws_complex_op, and the same, or else NaN. */
+WS_SHARED double quick_modulus(ws_complex z) {
+    const double square = z.re * z.re + z.im * z.im;
+    return (square > 1e-280) & (square <= DBL_MAX) ? sqrt(square) : (double)NAN;
+}
+
+/* The quotient is right or one too large, and the remainder of either is exact. */
+WS_SHARED double quick_modulo(double a, double b) {
+    const double quotient = trunc(a / b), left = fma(-quotient, b, a);
+    const double rest = copysign((left != 0) & ((left < 0) != (a < 0)) ? left + copysign(b, a) : left, a);
+    return fabs(quotient) < 0x1p52 ? rest + ((rest != 0) & ((rest < 0) != (b < 0)) ? b : -0.0) : (double)NAN;
+}
+
 typedef struct {
-    _Alignas(64) double re[TILE], im[TILE];
-} tile;
+    ws_op op;
+    ws_type type;       /* of the operands, but for the condition of `where` */
+    ws_type out;        /* of the result */
+    bool takes_complex; /* the operation does */
+} variant;
 
-/* `im` may be NULL. */
-WS_SHARED void load_as(ws_type type, const void *data, int64_t at, int64_t stride, int count,
-                       double *restrict re, double *restrict im) {
-    for (int i = 0; i < count; i++)
-        re[i] = ws_load(data, type, at + i * stride);
-    for (int i = 0; im && i < count; i++)
-        im[i] = ws_load_imaginary(data, type, at + i * stride);
+#define RESULT_SAME(T) (T)
+#define RESULT_NUMBER(T) (T)
+#define RESULT_REAL(T) ((T) == WS_COMPLEX64 ? WS_FLOAT32 : (T) == WS_COMPLEX128 ? WS_FLOAT64 : (T))
+#define RESULT_COMPLEX(T) ((T) == WS_FLOAT32 ? WS_COMPLEX64 : WS_COMPLEX128)
+#define RESULT_TRUTH(T) WS_BOOL
+#define RESULT_LOGIC(T) WS_BOOL
+#define VARIANT(T, constant, result, takes_complex)                                                          \
+    ((variant){WS_OP_##constant, T, RESULT_##result(T), takes_complex})
+
+WS_SHARED ws_complex element(const void *data, ws_type type, int i) {
+    return ws_cartesian(ws_load(data, type, i), ws_load_imaginary(data, type, i));
 }
 
-static void load(ws_type type, const void *data, int64_t at, int64_t stride, int count, double *re,
-                 double *im) {
-#define LOAD(T)                                                                                              \
-    case T:                                                                                                  \
-        if (stride == 1)                                                                                     \
-            load_as(T, data, at, 1, count, re, im);                                                          \
-        else                                                                                                 \
-            load_as(T, data, at, stride, count, re, im);                                                     \
-        break;
-    switch (type) {
-        EACH_TYPE(LOAD)
-    default: break;
+WS_SHARED void apply_one(variant as, bool quickly, const void *a, const void *b, const void *c, void *out,
+                         int i) {
+    const ws_complex x = element(a, as.op == WS_OP_WHERE ? WS_BOOL : as.type, i), y = element(b, as.type, i);
+    const ws_complex z = element(c, as.type, i);
+    const ws_complex result = quickly && as.op == WS_OP_MOD ? ws_cartesian(quick_modulo(x.re, y.re), 0)
+                              : quickly                     ? ws_cartesian(quick_modulus(x), 0)
+                              : as.type >= WS_COMPLEX64 || as.op == WS_OP_COMPLEX
+                                  ? ws_complex_op(as.op, x, y, z)
+                                  : ws_cartesian(ws_real_op(as.op, x.re, y.re, z.re), 0);
+    ws_store(out, as.out, i, result.re, result.im);
+}
+
+WS_SHARED bool is_logic(ws_op op) {
+    return op == WS_OP_NOT || op == WS_OP_AND || op == WS_OP_OR || op == WS_OP_XOR;
+}
+
+WS_SHARED void apply_as(variant as, const void *restrict a, const void *restrict b, const void *restrict c,
+                        void *restrict out, int count) {
+    if ((as.type >= WS_COMPLEX64 && !as.takes_complex) || (as.type == WS_BOOL) != is_logic(as.op)) return;
+    if (as.type == WS_BOOL) {
+        const uint8_t *x = a, *y = b;
+        for (int i = 0; i < count; i++)
+            ((uint8_t *)out)[i] = as.op == WS_OP_NOT   ? x[i] ^ 1
+                                  : as.op == WS_OP_AND ? x[i] & y[i]
+                                  : as.op == WS_OP_OR  ? x[i] | y[i]
+                                                       : x[i] ^ y[i];
+        return;
     }
-}
-
-WS_SHARED void store_as(ws_type type, void *data, int64_t at, int64_t stride, int count,
-                        const double *restrict re, const double *restrict im) {
+    const bool quickly = as.op == WS_OP_MOD || (as.op == WS_OP_ABS && as.type >= WS_COMPLEX64);
     for (int i = 0; i < count; i++)
-        ws_store(data, type, at + i * stride, re[i], type >= WS_COMPLEX64 ? im[i] : 0);
+        apply_one(as, quickly, a, b, c, out, i);
+    int unsure = 0;
+    for (int i = 0; quickly && i < count; i++)
+        unsure |= isnan(ws_load(out, as.out, i));
+    for (int i = 0; unsure && i < count; i++)
+        if (isnan(ws_load(out, as.out, i))) apply_one(as, false, a, b, c, out, i);
 }
 
-static void store(ws_type type, void *data, int64_t at, int64_t stride, int count, const double *re,
-                  const double *im) {
-#define STORE(T)                                                                                             \
-    case T:                                                                                                  \
-        if (stride == 1)                                                                                     \
-            store_as(T, data, at, 1, count, re, im);                                                         \
-        else                                                                                                 \
-            store_as(T, data, at, stride, count, re, im);                                                    \
-        break;
-    switch (type) {
-        EACH_TYPE(STORE)
-    default: break;
+typedef void loop(const void *a, const void *b, const void *c, void *out, int count);
+
+#define EACH_WORKING_TYPE(X, ...)                                                                            \
+    X(WS_BOOL, __VA_ARGS__)                                                                                  \
+    X(WS_FLOAT32, __VA_ARGS__) X(WS_FLOAT64, __VA_ARGS__) X(WS_COMPLEX64, __VA_ARGS__)                       \
+        X(WS_COMPLEX128, __VA_ARGS__)
+#define DEFINE_LOOP(T, constant, name, operands, result, takes_complex)                                      \
+    static void constant##_##T(const void *restrict a, const void *restrict b, const void *restrict c,       \
+                               void *restrict out, int count) {                                              \
+        apply_as(VARIANT(T, constant, result, takes_complex), a, b, c, out, count);                          \
     }
+#define DEFINE_LOOPS(...) EACH_WORKING_TYPE(DEFINE_LOOP, __VA_ARGS__)
+WS_OPS(DEFINE_LOOPS)
+
+#define LOOP(T, constant, name, operands, result, takes_complex)                                             \
+    [T] = {constant##_##T, RESULT_##result(T), operands},
+#define LOOPS(...) {EACH_WORKING_TYPE(LOOP, __VA_ARGS__)},
+static const struct {
+    loop *run;
+    ws_type out;
+    int operands;
+} loops[][WS_TYPES] = {WS_OPS(LOOPS)};
+
+/* ---- glibc's vector functions ---- */
+
+typedef float floats __attribute__((vector_size(VECTOR)));
+typedef double doubles __attribute__((vector_size(VECTOR)));
+
+/* Looked up at the first use, since which of them exist depends on glibc's version. */
+static void *vector_functions[WS_OP_WHERE + 1][WS_TYPES];
+
+static void find_vector_functions(void) {
+    static const char *const names[WS_OP_WHERE + 1] = {
+        [WS_OP_EXP] = "v_exp", [WS_OP_LOG] = "v_log", [WS_OP_LOG10] = "v_log10", [WS_OP_SIN] = "v_sin",
+        [WS_OP_COS] = "v_cos", [WS_OP_TAN] = "v_tan", [WS_OP_POW] = "vv_pow",    [WS_OP_ANGLE] = "vv_atan2"};
+    void *library = VECTOR > 16 ? dlopen("libmvec.so.1", RTLD_NOW) : NULL;
+    for (int op = 0; library && op <= WS_OP_WHERE; op++)
+        for (int single = 0; names[op] && single < 2; single++) {
+            char name[32];
+            snprintf(name, sizeof name, "_ZGV%cN%d%s%s", VECTOR == 64 ? 'e' : 'd', VECTOR / (single ? 4 : 8),
+                     names[op], single ? "f" : "");
+            vector_functions[op][single ? WS_FLOAT32 : WS_FLOAT64] = dlsym(library, name);
+        }
+    /* These can pass 1, and are slow for large angles. */
+    vector_functions[WS_OP_SIN][WS_FLOAT32] = vector_functions[WS_OP_COS][WS_FLOAT32] = NULL;
 }
+
+static void *vector_function(ws_op op, ws_type type) {
+    static pthread_once_t found = PTHREAD_ONCE_INIT;
+    if ((op < WS_OP_EXP || op > WS_OP_TAN) && op != WS_OP_POW && op != WS_OP_ANGLE) return NULL;
+    pthread_once(&found, find_vector_functions);
+    return vector_functions[op][type];
+}
+
+/* A function of one argument ignores the second register. */
+WS_SHARED void call_once(void *function, ws_type type, const char *a, const char *b, char *out,
+                         size_t bytes) {
+    union {
+        floats single;
+        doubles full;
+    } x = {(floats){0} + 1}, y = x;
+    memcpy(&x, a, bytes);
+    memcpy(&y, b, bytes);
+    if (type == WS_FLOAT32)
+        x.single = ((floats(*)(floats, floats))function)(x.single, y.single);
+    else
+        x.full = ((doubles(*)(doubles, doubles))function)(x.full, y.full);
+    memcpy(out, &x, bytes);
+}
+
+/* The last few elements go through the same function, so that no result depends on its place. */
+static void call_vector(void *function, ws_type type, const char *a, const char *b, char *out, size_t bytes) {
+    size_t at = 0;
+    for (; at + VECTOR <= bytes; at += VECTOR)
+        call_once(function, type, a + at, b + at, out + at, VECTOR);
+    if (at < bytes) call_once(function, type, a + at, b + at, out + at, bytes - at);
+}
+
+/* The logarithm of a power of ten must be whole, or a:log10():floor() would be one too small. */
+#define DEFINE_MEND(name, real, round, magnitude, epsilon)                                                   \
+    static void name(const real *restrict x, real *restrict out, int count) {                                \
+        int near = 0;                                                                                        \
+        for (int i = 0; i < count; i++)                                                                      \
+            near |= magnitude(out[i] - round(out[i])) < 8 * epsilon * magnitude(out[i]);                     \
+        for (int i = 0; near && i < count; i++)                                                              \
+            if (magnitude(out[i] - round(out[i])) < 8 * epsilon * magnitude(out[i]))                         \
+                out[i] = (real)log10((double)x[i]);                                                          \
+    }
+DEFINE_MEND(mend_log10f, float, rintf, fabsf, FLT_EPSILON)
+DEFINE_MEND(mend_log10, double, rint, fabs, DBL_EPSILON)
+
+/* ---- Tiles ---- */
+
+typedef struct {
+    ws_map_job job;
+    ws_type type, out; /* that the loop takes and gives */
+    int operands;
+    void *function; /* from glibc, in place of the loop */
+    bool in_place;
+} plan;
 
 static int64_t offset_of(const ws_map_job *job, const int64_t *stride, int64_t index) {
     int64_t offset = 0;
@@ -66,194 +242,174 @@ static int64_t offset_of(const ws_map_job *job, const int64_t *stride, int64_t i
     return offset + index * stride[0];
 }
 
-/* Moves a tile from or to an operand, a piece of a row at a time. */
+WS_SHARED row row_at(const ws_map_job *job, const ws_map_operand *operand, int64_t index) {
+    const int64_t at = offset_of(job, operand->stride, index) * (int64_t)ws_type_bytes(operand->type);
+    return (row){(char *)operand->data + at, operand->type, operand->stride[job->ndim - 1]};
+}
+
+/* Moves packed elements from or to an operand, a piece of a row at a time. */
 static void transfer(const ws_map_job *job, const ws_map_operand *operand, int64_t first, int count,
-                     tile *t) {
-    int64_t row = job->shape[job->ndim - 1], stride = operand->stride[job->ndim - 1];
-    for (int done = 0, run; done < count; done += run) {
-        run = (int)WS_MIN(count - done, row - (first + done) % row);
-        int64_t at = offset_of(job, operand->stride, first + done);
+                     row packed) {
+    const int64_t length = job->shape[job->ndim - 1];
+    for (int run; count > 0; first += run, count -= run) {
+        run = (int)WS_MIN(count, length - first % length);
         if (operand == &job->out)
-            store(operand->type, operand->data, at, stride, run, t->re + done, t->im + done);
+            convert(row_at(job, operand, first), packed, run);
         else
-            load(operand->type, operand->data, at, stride, run, t->re + done,
-                 job->is_complex ? t->im + done : NULL);
+            convert(packed, row_at(job, operand, first), run);
+        packed.data = (char *)packed.data + run * ws_type_bytes(packed.type);
     }
 }
 
-WS_SHARED void apply_as(ws_op op, bool is_complex, int count, const tile *restrict in, tile *restrict out) {
-    for (int i = 0; !is_complex && i < count; i++)
-        out->re[i] = ws_real_op(op, in[0].re[i], in[1].re[i], in[2].re[i]);
-    for (int i = 0; is_complex && i < count; i++) {
-        ws_complex z =
-            ws_complex_op(op, ws_cartesian(in[0].re[i], in[0].im[i]), ws_cartesian(in[1].re[i], in[1].im[i]),
-                          ws_cartesian(in[2].re[i], in[2].im[i]));
-        out->re[i] = z.re;
-        out->im[i] = z.im;
-    }
+/* Where a tile of an operand lies, if that is as a loop wants it. */
+WS_SHARED void *find_packed(const ws_map_job *job, const ws_map_operand *operand, ws_type type,
+                            int64_t first) {
+    const int last = job->ndim - 1;
+    if (operand->type != type || operand->stride[last] != 1 || (last && job->shape[last] < SHORTEST_ROW))
+        return NULL;
+    return row_at(job, operand, first).data;
 }
 
-static void apply(const ws_map_job *job, int count, const tile *restrict in, tile *restrict out) {
-#define APPLY(constant, ...)                                                                                 \
-    case WS_OP_##constant: apply_as(WS_OP_##constant, job->is_complex, count, in, out); break;
-    switch (job->op) {
-        WS_OPS(APPLY)
-    default: break;
+static ws_type operand_type(const plan *p, int k) {
+    return p->job.op == WS_OP_WHERE && k == 0 ? WS_BOOL : p->type;
+}
+
+static void map_tile(const plan *p, int64_t first, int count, tile *tiles) {
+    const ws_map_job *job = &p->job;
+    void *direct = p->in_place ? NULL : find_packed(job, &job->out, p->out, first);
+    void *in[WS_MAX_OPERANDS], *out = direct ? direct : tiles + WS_MAX_OPERANDS;
+    for (int k = 0; k < WS_MAX_OPERANDS; k++) {
+        const ws_map_operand *operand = job->in + k;
+        in[k] = k >= p->operands ? in[0]
+                : operand->data  ? find_packed(job, operand, operand_type(p, k), first)
+                                 : tiles + k;
+        if (in[k]) continue;
+        in[k] = job->op == WS_OP_COPY ? out : tiles + k;
+        transfer(job, operand, first, count, (row){in[k], operand_type(p, k), 1});
     }
+    if (p->function)
+        call_vector(p->function, p->type, in[0], in[1], out, count * ws_type_bytes(p->type));
+    else if (job->op != WS_OP_COPY)
+        loops[job->op][p->type].run(in[0], in[1], in[2], out, count);
+    else if (in[0] != out)
+        memcpy(out, in[0], count * ws_type_bytes(p->type));
+    if (p->function && job->op == WS_OP_LOG10)
+        p->type == WS_FLOAT32 ? mend_log10f(in[0], out, count) : mend_log10(in[0], out, count);
+    if (!direct) transfer(job, &job->out, first, count, (row){out, p->out, 1});
 }
 
 /* Elements [first, end) of the job's output, counted as if it were packed. */
-static void map_piece(const ws_map_job *job, int64_t first, int64_t end) {
-    tile in[WS_MAX_OPERANDS], out;
-    for (int k = 0; k < WS_MAX_OPERANDS; k++)
-        for (int i = 0; i < TILE; i++) {
-            in[k].re[i] = job->in[k].constant.re;
-            in[k].im[i] = job->in[k].constant.im;
-        }
-    for (; first < end; first += TILE) {
-        int count = (int)WS_MIN(TILE, end - first);
-        for (int k = 0; k < WS_MAX_OPERANDS; k++)
-            if (job->in[k].data) transfer(job, &job->in[k], first, count, &in[k]);
-        if (job->op != WS_OP_COPY) apply(job, count, in, &out);
-        transfer(job, &job->out, first, count, job->op == WS_OP_COPY ? &in[0] : &out);
+static void map_piece(const plan *p, int64_t first, int64_t end) {
+    tile tiles[WS_MAX_OPERANDS + 1];
+    for (int k = 0; k < p->operands; k++) {
+        const row constant = {(void *)&p->job.in[k].constant, WS_COMPLEX128, 0};
+        if (!p->job.in[k].data)
+            convert((row){tiles + k, operand_type(p, k), 1}, constant, (int)WS_MIN(TILE, end - first));
     }
-}
-
-typedef struct {
-    _Alignas(64) double x[TILE], term[TILE], total[TILE], reference[TILE], position[TILE];
-} fold_tile;
-
-WS_SHARED void terms_as(ws_fold_term term, int count, double skipped, fold_tile *t) {
-    for (int i = 0; i < count; i++)
-        t->term[i] = ws_term(term, t->x[i], t->reference[i], t->position[i] + skipped);
-}
-
-WS_SHARED void steps_as(ws_fold_kind kind, bool skip_nan, int count, fold_tile *t) {
-    for (int i = 0; i < count; i++)
-        t->total[i] = ws_fold_step(kind, skip_nan, t->total[i], t->x[i], t->term[i]);
-}
-
-static void fold_row(const ws_fold_job *job, int count, double skipped, fold_tile *t) {
-    switch (job->term) {
-    case WS_TERM_VALUE: terms_as(WS_TERM_VALUE, count, skipped, t); break;
-    case WS_TERM_ONE: terms_as(WS_TERM_ONE, count, skipped, t); break;
-    case WS_TERM_SQUARED_DEVIATION: terms_as(WS_TERM_SQUARED_DEVIATION, count, skipped, t); break;
-    case WS_TERM_POSITION: terms_as(WS_TERM_POSITION, count, skipped, t); break;
-    }
-    switch (job->kind) {
-    case WS_FOLD_SUM: steps_as(WS_FOLD_SUM, job->skip_nan, count, t); break;
-    case WS_FOLD_MIN: steps_as(WS_FOLD_MIN, job->skip_nan, count, t); break;
-    case WS_FOLD_MAX: steps_as(WS_FOLD_MAX, job->skip_nan, count, t); break;
-    }
-}
-
-/* out[outer] is `width` elements, and in[outer] is rows of that width, the last perhaps short. */
-static void fold_columns(const ws_fold_job *job, int64_t outer, int64_t column, int count) {
-    int64_t width = job->parts * job->inner, size = job->length * job->inner;
-    int64_t part = column / job->inner, inner = column % job->inner;
-    fold_tile t;
-    for (int i = 0; i < count; i++) {
-        t.total[i] = ws_fold_start(job->kind, job->skip_nan);
-        t.reference[i] = job->reference ? job->reference[outer * job->inner + inner] : 0;
-        t.position[i] = (double)(part + 1);
-        if (++inner == job->inner) inner = 0, part++;
-    }
-    for (int64_t at = column, skipped = 0; at < size; at += width, skipped += job->parts) {
-        int present = (int)WS_MIN(count, size - at);
-        load(job->type, job->in, outer * size + at, 1, present, t.x, NULL);
-        fold_row(job, present, (double)skipped, &t);
-    }
-    store(WS_FLOAT64, job->out, outer * width + column, 1, count, t.total, NULL);
-}
-
-static void fold_piece(const ws_fold_job *job, int64_t first, int64_t end) {
-    int64_t width = job->parts * job->inner;
+    const int64_t length = p->job.shape[p->job.ndim - 1];
     for (int count; first < end; first += count) {
-        count = (int)WS_MIN(WS_MIN(TILE, end - first), width - first % width);
-        if (count >= NARROWEST_VECTOR_FOLD)
-            fold_columns(job, first / width, first % width, count);
-        else
-            for (int i = 0; i < count; i++)
-                job->out[first + i] = ws_fold_one(job, first + i);
+        count = (int)WS_MIN(TILE, end - first);
+        if (p->job.ndim > 1 && length >= SHORTEST_ROW) count = (int)WS_MIN(count, length - first % length);
+        map_tile(p, first, count, tiles);
     }
 }
 
-/* Less than this is done before a sleeping thread wakes. */
-#define PARALLEL_ELEMENTS (1 << 17)
-#define MAP_PIECE (1 << 14)
-#define FOLD_PIECE (1 << 9)
+static void run(const ws_device *device, plan *p) {
+    int64_t size = 1;
+    for (int axis = 0; axis < p->job.ndim; axis++)
+        size *= p->job.shape[axis];
+    if (size <= WS_PARALLEL_ELEMENTS || device->threads == 1) {
+        map_piece(p, 0, size);
+        return;
+    }
+#pragma omp parallel for num_threads(device->threads)
+    for (int64_t first = 0; first < size; first += PIECE)
+        map_piece(p, first, WS_MIN(first + PIECE, size));
+}
+
+/* ---- Planning ---- */
+
+static ws_map_operand *operand_of(ws_map_job *job, int k) {
+    return k < WS_MAX_OPERANDS ? &job->in[k] : &job->out;
+}
+
+/* The narrowest type that changes no result. */
+static ws_type working_type(const ws_map_job *job, int operands) {
+    if (job->op == WS_OP_COPY) return job->out.type;
+    if (is_logic(job->op)) return WS_BOOL;
+    bool single = job->out.type == WS_BOOL || ws_type_is_single(job->out.type);
+    for (const ws_map_operand *in = job->in; in < job->in + operands; in++) {
+        volatile const float re = (float)in->constant.re, im = (float)in->constant.im;
+        single &= in->data ? in->type == WS_BOOL || ws_type_is_single(in->type)
+                           : (re == in->constant.re || isnan(re)) && im == in->constant.im;
+    }
+    return ws_type_floating(single, job->is_complex && job->op != WS_OP_COMPLEX);
+}
+
+/* A complex number's angle is the arc tangent of its two parts. */
+static void split_parts(plan *p) {
+    ws_map_operand *re = p->job.in + 1, *im = p->job.in;
+    im->type = ws_type_floating(ws_type_is_single(im->type), false);
+    for (int axis = 0; axis < p->job.ndim; axis++)
+        im->stride[axis] *= 2;
+    *re = *im;
+    im->data = (char *)im->data + ws_type_bytes(im->type);
+    p->type = p->out, p->operands = 2;
+}
+
+static plan make_plan(const ws_map_job *job) {
+    plan p = {.job = *job, .operands = loops[job->op][WS_FLOAT64].operands};
+    p.type = working_type(job, p.operands);
+    p.out = job->op == WS_OP_COPY ? p.type : loops[job->op][p.type].out;
+    for (int k = 0; k < p.operands; k++)
+        p.in_place |= job->in[k].data == job->out.data;
+    if (job->op == WS_OP_ANGLE) {
+        p.function = job->is_complex && job->in[0].data ? vector_function(job->op, p.out) : NULL;
+        if (p.function) split_parts(&p);
+        return p;
+    }
+    p.function = vector_function(job->op, p.type);
+    if (!p.function && p.type == WS_FLOAT32 && (p.function = vector_function(job->op, WS_FLOAT64)))
+        p.type = p.out = WS_FLOAT64;
+    return p;
+}
+
+static bool is_transposed(ws_map_job *job) {
+    const int last = job->ndim - 1;
+    for (int k = 0; last > 0 && k <= WS_MAX_OPERANDS; k++) {
+        const int64_t *stride = operand_of(job, k)->stride;
+        if (stride[last - 1] && llabs(stride[last - 1]) < llabs(stride[last])) return true;
+    }
+    return false;
+}
 
 static void map(ws_device *device, const ws_map_job *job) {
-#pragma omp parallel for num_threads(device->threads) if (job->size > PARALLEL_ELEMENTS)
-    for (int64_t first = 0; first < job->size; first += MAP_PIECE)
-        map_piece(job, first, WS_MIN(first + MAP_PIECE, job->size));
-}
-
-static void fold(ws_device *device, const ws_fold_job *job) {
-    int64_t size = job->outer * job->parts * job->inner, read = job->outer * job->length * job->inner;
-#pragma omp parallel for num_threads(device->threads) if (read > PARALLEL_ELEMENTS)
-    for (int64_t first = 0; first < size; first += FOLD_PIECE)
-        fold_piece(job, first, WS_MIN(first + FOLD_PIECE, size));
-}
-
-WS_SHARED void swap(void *row, ws_type type, int64_t i, int64_t j) {
-    double kept = ws_load(row, type, i);
-    ws_store(row, type, i, ws_load(row, type, j), 0);
-    ws_store(row, type, j, kept, 0);
-}
-
-/* Moves the elements of [first, end) that are below the pivot, or also equal to it, to the front, and returns
- * where they end. It always swaps, because a branch on noise is mispredicted half the time. */
-WS_SHARED int64_t partition(void *row, ws_type type, int64_t first, int64_t end, double pivot,
-                            bool or_equal) {
-    for (int64_t i = first; i < end; i++) {
-        double x = ws_load(row, type, i);
-        swap(row, type, i, first);
-        first += or_equal ? x <= pivot : x < pivot;
-    }
-    return first;
-}
-
-/* Quickselect, which leaves nothing greater before `rank`. Pseudo-random pivots keep ordered data linear. */
-WS_SHARED double select_rank(void *row, ws_type type, int64_t end, int64_t rank) {
-    for (uint64_t first = 0, random = 1;;) {
-        random = random * 6364136223846793005u + 1442695040888963407u;
-        double pivot = ws_load(row, type, (int64_t)(first + (random >> 16) % ((uint64_t)end - first)));
-        int64_t below = partition(row, type, (int64_t)first, end, pivot, false);
-        if (rank < below) {
-            end = below;
-        } else if (below > (int64_t)first) {
-            first = (uint64_t)below;
-        } else {
-            first = (uint64_t)partition(row, type, below, end, pivot, true);
-            if (rank < (int64_t)first) return pivot;
+    plan p = make_plan(job);
+    const int last = job->ndim - 1;
+    const int64_t nstrips = job->shape[last] / STRIP;
+    if (nstrips > 1 && job->ndim < WS_MAX_DIMS && is_transposed(&p.job)) {
+        /* Axes [..., y, x] become [..., x / STRIP, y, STRIP], and `p` keeps what is left of x. */
+        plan strips = p;
+        strips.job.ndim++;
+        memcpy(strips.job.shape + last - 1, (int64_t[]){nstrips, job->shape[last - 1], STRIP},
+               3 * sizeof(int64_t));
+        for (int k = 0; k <= WS_MAX_OPERANDS; k++) {
+            ws_map_operand *left = operand_of(&p.job, k);
+            const int64_t y = left->stride[last - 1], x = left->stride[last];
+            memcpy(operand_of(&strips.job, k)->stride + last - 1, (int64_t[]){STRIP * x, y, x}, 3 * sizeof x);
+            if (left->data)
+                left->data = (char *)left->data + nstrips * STRIP * x * (int64_t)ws_type_bytes(left->type);
         }
+        run(device, &strips);
+        p.job.shape[last] %= STRIP;
     }
-}
-
-WS_SHARED double median_of(void *row, ws_type type, int64_t length, bool skip_nan) {
-    int64_t count = partition(row, type, 0, length, INFINITY, true);
-    if (count == 0 || (count < length && !skip_nan)) return NAN;
-    double high = select_rank(row, type, count, count / 2), low = -INFINITY;
-    if (count % 2) return high;
-    for (int64_t i = 0; i < count / 2; i++)
-        low = ws_real_op(WS_OP_MAXIMUM, low, ws_load(row, type, i), 0);
-    return ws_midpoint(low, high);
-}
-
-static void median(ws_device *device, const ws_median_job *job) {
-    int64_t length = job->length;
-#pragma omp parallel for num_threads(device->threads) if (job->rows * length > PARALLEL_ELEMENTS)
-    for (int64_t row = 0; row < job->rows; row++)
-        job->out[row] = job->type == WS_FLOAT32
-                            ? median_of((float *)job->in + row * length, WS_FLOAT32, length, job->skip_nan)
-                            : median_of((double *)job->in + row * length, WS_FLOAT64, length, job->skip_nan);
+    run(device, &p);
 }
 
 const ws_array_kernels WS_SIMD(ws_cpu_array_kernels) = {
     .map = map,
-    .fold = fold,
-    .median = median,
+    .fold = WS_SIMD(ws_cpu_array_fold),
+    .median = WS_SIMD(ws_cpu_array_median),
     .fft_plan = ws_cpu_fft_plan,
     .fft_run = ws_cpu_fft_run,
     .fft_free = ws_cpu_fft_free,

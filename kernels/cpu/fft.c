@@ -1,11 +1,13 @@
 /* FFTs through FFTW. Threads share out groups of rows, and neither the groups nor the plans (which are
  * estimated, not timed) depend on the number of threads, so results repeat exactly. */
 #include <fftw3.h>
+#include <omp.h>
 #include <pthread.h>
 #include <stdlib.h>
 
 #include "core/limits.h"
 #include "cpu/kernels.h"
+#include "cpu/long_fft.h"
 
 #define GROUP_ELEMENTS (1 << 14)
 #define FFTW_ALIGNMENT 16
@@ -17,6 +19,7 @@ struct ws_fft_plan {
     size_t in_bytes, out_bytes;    /* of a row */
     int64_t group;                 /* rows */
     void *whole, *rest;            /* FFTW's plans for a group, and for the rows left over */
+    ws_long_fft *passes;           /* if there are two, `whole` and `rest` are their plans */
 };
 
 /* Only FFTW's execution is thread-safe. */
@@ -42,6 +45,12 @@ static void *plan_rows(const ws_fft_plan *plan, int64_t rows) {
         return FOR_PRECISION(plan, plan_guru64_dft, 1, &row, 1, &batch, in, out, sign, FFTW_ESTIMATE);
     }
     }
+}
+
+static void *plan_pass(const ws_fft_shape *shape, int64_t length) {
+    const bool forward = shape->kind == WS_FFT_FORWARD || shape->kind == WS_FFT_REAL_FORWARD;
+    return plan_rows(
+        &(ws_fft_plan){.shape = {forward ? WS_FFT_FORWARD : WS_FFT_INVERSE, shape->is_double, length, 1}}, 1);
 }
 
 static void lay_out(ws_fft_plan *plan) {
@@ -80,18 +89,26 @@ static bool check_room(const ws_fft_shape *shape, ws_error *err) {
 
 ws_fft_plan *ws_cpu_fft_plan(ws_device *device, const ws_fft_shape *shape, size_t *work_bytes,
                              ws_error *err) {
-    if (!check_room(shape, err)) return NULL;
+    const ws_fft_passes passes = ws_long_fft_passes(shape);
+    const ws_fft_shape longer_pass = {WS_FFT_FORWARD, shape->is_double, passes.second, 1};
+    if (!check_room(passes.first ? &longer_pass : shape, err)) return NULL;
     ws_fft_plan *plan = calloc(1, sizeof *plan);
     if (!plan) return ws_fail_null(err, "out of memory");
     plan->shape = *shape;
     lay_out(plan);
     int64_t left_over = shape->rows % plan->group;
     pthread_mutex_lock(&planner);
-    plan->whole = plan_rows(plan, plan->group);
-    if (left_over) plan->rest = plan_rows(plan, left_over);
+    if (passes.first) {
+        plan->whole = plan_pass(shape, passes.first);
+        plan->rest = plan_pass(shape, passes.second);
+    } else {
+        plan->whole = plan_rows(plan, plan->group);
+        if (left_over) plan->rest = plan_rows(plan, left_over);
+    }
     pthread_mutex_unlock(&planner);
     *work_bytes = 0;
-    if (plan->whole && (plan->rest || !left_over)) return plan;
+    if (passes.first && plan->rest) plan->passes = ws_long_fft_new(shape, plan->whole, plan->rest);
+    if (plan->whole && (passes.first ? plan->passes != NULL : plan->rest || !left_over)) return plan;
     ws_cpu_fft_free(device, plan);
     return ws_fail_null(err, "FFTW cannot plan a transform of length %lld", (long long)shape->length);
 }
@@ -104,7 +121,22 @@ static void execute(const ws_fft_plan *plan, void *rows, void *in, void *out) {
     }
 }
 
+/* Threads take whole rows, which stay in their own caches, as long as there is one for each. */
+static bool run_passes(const ws_fft_plan *plan, char *in, char *out, int threads) {
+    const int64_t rows = plan->shape.rows, alone = rows / threads * threads;
+    bool ok = true;
+#pragma omp parallel for num_threads(threads) reduction(&& : ok) if (alone > 0)
+    for (int64_t row = 0; row < alone; row++)
+        ok = ok && ws_long_fft_run(plan->passes, in + row * plan->in_bytes, out + row * plan->out_bytes, 1);
+    for (int64_t row = alone; row < rows; row++)
+        ok = ok &&
+             ws_long_fft_run(plan->passes, in + row * plan->in_bytes, out + row * plan->out_bytes, threads);
+    return ok;
+}
+
 bool ws_cpu_fft_run(ws_device *device, ws_fft_plan *plan, void *in, void *out, void *work, ws_error *err) {
+    if (plan->passes)
+        return run_passes(plan, in, out, omp_get_level() ? 1 : device->threads) || ws_fail_memory(err);
     int64_t rows = plan->shape.rows;
 #pragma omp parallel for num_threads(device->threads) if (rows > plan->group)
     for (int64_t row = 0; row < rows; row += plan->group)
@@ -118,6 +150,7 @@ void ws_cpu_fft_free(ws_device *device, ws_fft_plan *plan) {
     if (plan->whole) DO_FOR_PRECISION(plan, destroy_plan, plan->whole);
     if (plan->rest) DO_FOR_PRECISION(plan, destroy_plan, plan->rest);
     pthread_mutex_unlock(&planner);
+    free(plan->passes);
     free(plan);
 }
 

@@ -15,7 +15,12 @@ extern const ws_simulate_kernels WS_SIMD(ws_cpu_simulate_kernels);
 extern const ws_coherent_kernels ws_cpu_coherent_kernels;
 extern const ws_user_kernels ws_cpu_user_kernels;
 
+/* Work on fewer elements of arrays is done before a sleeping thread wakes. */
+#define WS_PARALLEL_ELEMENTS (1 << 17)
+
 /* Kernels that are in another file than their table. */
+void WS_SIMD(ws_cpu_array_fold)(ws_device *device, const ws_fold_job *job);
+void WS_SIMD(ws_cpu_array_median)(ws_device *device, const ws_median_job *job);
 void WS_SIMD(ws_cpu_examine)(ws_device *device, ws_queue queue, const ws_examine_job *job);
 void WS_SIMD(ws_cpu_sum_bands)(ws_device *device, ws_queue queue, const ws_bands_job *job);
 void WS_SIMD(ws_cpu_transpose)(ws_device *device, ws_queue queue, const ws_transpose_job *job);

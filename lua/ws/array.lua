@@ -145,7 +145,7 @@ declare.define {
   returns = "array",
   example = "ws.fft{1, 2, 3}:imag()",
   run = function(self)
-    return arrays.part(self, true) or self:copy():assign(0)
+    return arrays.part(self, true) or ws.zeros(self.shape, { dtype = self.dtype, device = self.device })
   end,
 }
 

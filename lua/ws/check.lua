@@ -101,6 +101,13 @@ function check.is(value, kind)
   if BASIC[kind] then
     return BASIC[kind][2](value)
   end
+  local class = check.class_of(value)
+  while class and class.name ~= kind do
+    class = class.parent
+  end
+  if class then
+    return true
+  end
   local first, others = kind:match "^(.-)|(.*)$"
   if first then
     return check.is(value, first) or check.is(value, others)
@@ -113,11 +120,7 @@ function check.is(value, kind)
     end
     return matches
   end
-  local class = check.class_of(value)
-  while class and class.name ~= kind do
-    class = class.parent
-  end
-  return class ~= nil
+  return false
 end
 
 ---@param noun string
@@ -197,7 +200,12 @@ function check.has_type(parameter, value)
   if type(kind) == "string" then
     return check.is(value, kind)
   end
-  return lists.places(kind)[value] ~= nil
+  for _, word in ipairs(kind) do
+    if word == value then
+      return true
+    end
+  end
+  return false
 end
 
 ---@param words string[]
@@ -256,6 +264,13 @@ function check.names(parameters)
   return lists.map(parameters, 1)
 end
 
+---@param parameter ws.Parameter
+---@param name any
+---@return boolean
+local function is_named(parameter, name)
+  return parameter[1] == name
+end
+
 ---Returns a new table of the options, with defaults filled in.
 ---@param owner string
 ---@param declared ws.Parameter[]
@@ -265,11 +280,10 @@ function check.options(owner, declared, given)
   if given ~= nil and not is_plain_table(given) or given and given[1] ~= nil then
     check.fail("%s takes named options, as in {%s = ...}, not %s", owner, declared[1][1], check.describe(given))
   end
-  given = given or {}
-  local known, options = lists.places(check.names(declared)), {}
-  for name, value in pairs(given) do
+  local options = {}
+  for name, value in pairs(given or options) do
     options[name] = value
-    if not known[name] then
+    if not lists.find(declared, is_named, name) then
       check.fail("%s has no option '%s'%s", owner, tostring(name), suggest.hint(name, check.names(declared)))
     end
   end

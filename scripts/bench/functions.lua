@@ -117,7 +117,7 @@ local function time(work, clock)
   finish(result)
   ws.wait()
   local best, calls = clock() - started, 1
-  for _ = 1, best > LONG_S and 0 or best > 10 * opt.batch_s and 1 or BATCHES do
+  for _ = 1, best > LONG_S and 0 or best > LONG_S / 10 and 1 or BATCHES do
     repeat
       started = clock()
       for _ = 1, calls do

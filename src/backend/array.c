@@ -13,11 +13,6 @@ struct ws_storage {
 
 const char *const ws_type_names[] = {"bool", "int64", "float32", "float64", "complex64", "complex128", NULL};
 
-size_t ws_type_bytes(ws_type type) {
-    static const size_t bytes[WS_TYPES] = {1, 8, 4, 8, 8, 16};
-    return bytes[type];
-}
-
 bool ws_type_is_complex(ws_type type) {
     return type == WS_COMPLEX64 || type == WS_COMPLEX128;
 }

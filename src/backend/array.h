@@ -22,10 +22,14 @@ typedef struct {
 } ws_array;
 
 extern const char *const ws_type_names[WS_TYPES + 1]; /* as in NumPy; ends with NULL */
-size_t ws_type_bytes(ws_type type);
 bool ws_type_is_complex(ws_type type);
 bool ws_type_is_single(ws_type type);
 ws_type ws_type_floating(bool is_single, bool is_complex);
+
+static inline size_t ws_type_bytes(ws_type type) {
+    static const size_t bytes[WS_TYPES] = {1, 8, 4, 8, 8, 16};
+    return bytes[type];
+}
 
 /* Packed, with the last axis varying fastest, and not initialised. */
 bool ws_array_new(ws_array *out, ws_heap *heap, ws_type type, int ndim, const int64_t *shape, ws_error *err);

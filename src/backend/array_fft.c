@@ -71,6 +71,7 @@ static void normalise(const ws_array *out, const ws_fft_options *options, int64_
     bool inverse = options->kind == WS_FFT_INVERSE || options->kind == WS_FFT_REAL_INVERSE;
     if (options->norm == (inverse ? WS_NORM_FORWARD : WS_NORM_BACKWARD)) return;
     double scale = 1 / (options->norm == WS_NORM_ORTHO ? sqrt((double)length) : (double)length);
+    if (ws_type_is_single(out->type)) scale = (float)scale;
     ws_array reals = *out;
     int64_t count = ws_array_size(out) * (ws_type_is_complex(out->type) ? 2 : 1);
     reals.type = ws_type_floating(ws_type_is_single(out->type), false);

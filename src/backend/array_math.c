@@ -233,11 +233,11 @@ static bool compute_beside(const ws_array *out, ws_op op, const ws_operand *oper
             ready[k].array = &moved[k];
         }
     }
-    /* A square is common, and pow is twenty times slower than a product. */
-    if (op == WS_OP_POW && !ready[1].array && ready[1].constant.re == 2 && ready[1].constant.im == 0) {
-        op = WS_OP_MUL;
-        ready[1] = ready[0];
-    }
+    /* Squares and their roots are common, and pow is far slower. */
+    const double power =
+        op == WS_OP_POW && !ready[1].array && ready[1].constant.im == 0 ? ready[1].constant.re : 0;
+    if (power == 2) op = WS_OP_MUL, ready[1] = ready[0];
+    if (power == 0.5) op = WS_OP_SQRT;
     if (ok) ws_array_compute(out, op, ready);
     for (int k = 0; k < WS_MAX_OPERANDS; k++)
         ws_array_release(&moved[k]);

@@ -3,6 +3,9 @@
 #include <string.h>
 
 #define MIB ((size_t)1 << 20)
+/* Fresh pages cost more than most arithmetic on them, and malloc returns whatever a collection frees. */
+#define LEAST_SPARE 1024
+#define MOST_SPARE (256 * MIB)
 
 const ws_array_kernels *ws_heap_kernels(const ws_heap *heap) {
     return heap->device->backend->arrays;
@@ -24,9 +27,43 @@ static bool over_limit(const ws_heap *heap, size_t bytes) {
     return heap->limit && (bytes > heap->limit || heap->used > heap->limit - bytes);
 }
 
+static void *take_spare(ws_heap *heap, ws_spares *spares) {
+    void **block = spares->first;
+    spares->first = *block;
+    heap->spare -= spares->bytes;
+    return block;
+}
+
+static bool keep_spare(ws_heap *heap, void **block, size_t bytes) {
+    if (!heap->device->backend->host_memory || bytes < LEAST_SPARE || heap->spare + bytes > MOST_SPARE)
+        return false;
+    ws_spares *home = NULL;
+    for (ws_spares *spares = heap->spares; spares < heap->spares + WS_SPARE_SIZES; spares++)
+        if (spares->first ? spares->bytes == bytes : !home) home = spares;
+    if (!home) return false;
+    *block = home->first;
+    *home = (ws_spares){bytes, block};
+    heap->spare += bytes;
+    return true;
+}
+
+static void free_spares(ws_heap *heap, size_t bytes) {
+    const size_t kept = heap->spare > bytes ? heap->spare - bytes : 0;
+    for (ws_spares *spares = heap->spares; heap->spare > kept; spares++)
+        while (spares->first && heap->spare > kept)
+            heap->device->backend->release(heap->device, take_spare(heap, spares));
+}
+
+void ws_heap_trim(ws_heap *heap) {
+    free_spares(heap, SIZE_MAX);
+}
+
 static void *try_alloc(ws_heap *heap, size_t bytes) {
     const ws_backend *backend = heap->device->backend;
     if (over_limit(heap, bytes)) return NULL;
+    for (ws_spares *spares = heap->spares; spares < heap->spares + WS_SPARE_SIZES; spares++)
+        if (spares->first && spares->bytes == bytes) return take_spare(heap, spares);
+    if (bytes >= LEAST_SPARE) free_spares(heap, bytes); /* so that they never raise the peak */
     /* Linux grants more than it has, and kills the process that touches it. */
     if (backend->host_memory && bytes > 16 * MIB && bytes > backend->free_memory(heap->device)) return NULL;
     return backend->alloc(heap->device, bytes ? bytes : 1);
@@ -50,6 +87,7 @@ void *ws_heap_alloc(ws_heap *heap, size_t bytes, ws_error *err) {
     void *memory = try_alloc(heap, bytes);
     if (!memory) {
         collect(heap);
+        ws_heap_trim(heap);
         memory = try_alloc(heap, bytes);
     }
     if (memory)
@@ -61,7 +99,7 @@ void *ws_heap_alloc(ws_heap *heap, size_t bytes, ws_error *err) {
 
 void ws_heap_release(ws_heap *heap, void *memory, size_t bytes) {
     if (!memory) return;
-    heap->device->backend->release(heap->device, memory);
+    if (!keep_spare(heap, memory, bytes)) heap->device->backend->release(heap->device, memory);
     heap->used -= bytes;
     if (heap->survived > heap->used) heap->survived = heap->used;
 }
@@ -92,6 +130,7 @@ const ws_cached_fft *ws_heap_fft(ws_heap *heap, const ws_fft_shape *shape, ws_er
             /* Plans take device memory of their own. */
             ws_heap_forget_ffts(heap);
             collect(heap);
+            ws_heap_trim(heap);
             if (!plan_fft(heap, shape, slot, err)) return NULL;
         }
     }

@@ -37,6 +37,8 @@ void ws_collect_arrays(lua_State *L) {
     for (const ws_heap *heap = heaps; heap < heaps + MAX_HEAPS && heap->device; heap++)
         used += heap->used;
     if (used >= WORTH_COLLECTING_BYTES) collect(L);
+    for (ws_heap *heap = heaps; heap < heaps + MAX_HEAPS && heap->device; heap++)
+        ws_heap_trim(heap);
 }
 
 ws_heap *ws_host_heap(lua_State *L) {

@@ -13,8 +13,11 @@ REALS, COMPLEXES = ["float32", "float64"], ["complex64", "complex128"]
 
 
 def whistler(device, script, cwd=None):
+    """The device may name an instruction set after a space."""
+    device, _, isa = device.partition(" ")
     command = [os.environ["WHISTLER"], "--device", device, "--threads", "3", "-e", script]
-    return subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
+    env = os.environ | ({"WHISTLER_ISA": isa} if isa else {})
+    return subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, check=False)
 
 
 @functools.cache
@@ -72,6 +75,9 @@ def cases(request, tmp_path):
     return Cases(request.param, tmp_path)
 
 
+every_isa = pytest.mark.parametrize("cases", ["cpu", "cpu avx2", "cpu portable", "gpu"], indirect=True)
+
+
 def test_arithmetic_broadcasts_and_rounds_as_numpy_does(cases):
     shapes = [
         ((7,), (7,)),
@@ -105,6 +111,7 @@ def test_arithmetic_broadcasts_and_rounds_as_numpy_does(cases):
     cases.check()
 
 
+@every_isa
 def test_functions_of_real_values(cases):
     names = ["abs", "sqrt", "exp", "log", "log10", "sin", "cos", "tan", "angle", "conj", "real", "imag"]
     for dtype in REALS:
@@ -118,6 +125,68 @@ def test_functions_of_real_values(cases):
     cases.check()
 
 
+@every_isa
+def test_results_that_must_be_exact(cases):
+    ulps = 2 if cases.device == "gpu" else 0  # CUDA promises no more
+    for dtype, most in [("float32", 10), ("float64", 22)]:
+        powers = np.arange(most + 1).astype(dtype)
+        cases.let("k", powers)
+        cases.let("tens", np.array([10**k for k in range(most + 1)], dtype))
+        cases.expect("tens:log10()", powers, ulps)
+        cases.expect("2 ^ k", 2**powers, ulps)
+        cases.expect("k ^ 3", powers * powers * powers, ulps)
+        cases.let("near", (np.pi / 2 + np.linspace(-1e-3, 1e-3, 5001)).astype(dtype))
+        cases.expect("near:sin():max()", 1)
+        cases.expect("(2 * near):cos():min()", -1)
+
+        limits = np.finfo(dtype)
+        edges = [0, 0.1, 0.3, 1, 3, 1 - limits.epsneg, 2.0**52, 2.0**53 + 2, 1e30, np.inf, np.nan]
+        edges = np.array([*edges, limits.max, limits.tiny, limits.smallest_subnormal], dtype)
+        edges = np.concatenate([edges, -edges, np.arange(1, 40, dtype=dtype) / 10])
+        a, b = cases.let("a", edges[:, None]), cases.let("b", edges)
+        cases.expect("a % b", a % b)
+        cases.expect("ws.complex(a, b):abs()", np.hypot(a, b), ulps=2)
+        cases.expect("ws.complex(a, b):angle()", np.arctan2(a, b).T, ulps=8)
+    cases.check()
+
+
+@every_isa
+def test_a_result_does_not_depend_on_its_place_or_the_threads(cases):
+    for dtype in REALS:
+        values = noise(140_003, dtype)
+        values[::37], values[::101], values[::53] = np.nan, 1e25, 0
+        cases.let("a", values)
+        for code in ["x:sin()", "x:tan()", "x:exp()", "x:log10()", "x:abs() ^ x", "ws.complex(x, 1):angle()"]:
+            cases.lines.append(f"""function f(x) return {code} end
+              whole = f(a)
+              ws.settings{{threads = 1}}
+              turned = f(a:slice{{step = -1}}):slice{{step = -1}}
+              ws.settings{{threads = 3}}""")
+            cases.expect("(whole:eq(turned) | whole:isnan() & turned:isnan()):min()", True)
+        cases.lines.append("""rows = a:slice{to = 2 * 69984}:isnan():copy{dtype = a.dtype}:reshape{2, -1}
+          shared = ws.irfft(ws.rfft(rows))
+          ws.settings{threads = 1}
+          alone = ws.irfft(ws.rfft(rows))
+          ws.settings{threads = 3}""")
+        cases.expect("shared:eq(alone):min()", True)
+    cases.check()
+
+
+def test_transposed_and_mixed_operands(cases):
+    for dtype in REALS + COMPLEXES:
+        a, b = cases.let("a", noise((3, 197, 40), dtype, 1)), cases.let("b", noise((40, 197), "float32", 2))
+        turned = a.transpose(0, 2, 1)
+        cases.lines.append("turned = a:transpose{1, 3, 2}")
+        cases.expect("turned:copy()", turned)
+        cases.expect("turned + b", turned + b)
+        cases.expect("ws.where(b:gt(0), turned, 0.5)", np.where(b > 0, turned, 0.5))
+        cases.expect("turned:slice{axis = 3, step = -1} - 1", turned[..., ::-1] - 1)
+        cases.lines.append("turned:assign(b)")
+        cases.expect("a", np.broadcast_to(b.T, a.shape).astype(dtype))
+    cases.check()
+
+
+@every_isa
 def test_complex_values(cases):
     for dtype in COMPLEXES:
         a, b = cases.let("a", noise((40, 30), dtype, 1)), cases.let("b", noise(30, dtype, 2))
@@ -209,7 +278,7 @@ def test_ffts(cases, dtype):
         )
 
     names = ["fft", "ifft", "irfft"] + (["rfft"] if dtype in REALS else [])
-    for shape in [(2,), (3,), (1000,), (1 << 16,), (10_007,), (1237, 21), (3, 20_001)]:
+    for shape in [(2,), (3,), (1000,), (1 << 16,), (10_007,), (1237, 21), (3, 20_001), (4, 2 * 67 * 251)]:
         a = cases.let("a", noise(shape, dtype))
         for name in names:
             expect(name, a)
