@@ -50,8 +50,8 @@ describe("a limit", function()
     },
     {
       "that memory sets to FFTW",
-      "ws.simulate { dm = 5, length_s = 6e4, tsamp_s = 64e-6 }:periodic()",
-      "an FFT of length 937500000 needs",
+      "ws.fft({ 1 }, { n = 8388617 })", -- a prime, which cannot be split
+      "an FFT of length 8388617 needs",
     },
   } do
     it(case[1] .. " is given as the reason", function()
