@@ -9,7 +9,8 @@ typedef struct {
     int64_t nsamp;
     int length; /* a power of two */
     int cell_shift;
-    int lookback; /* samples before its own that every window looks at */
+    int lookback;   /* samples before its own that every window looks at */
+    bool hindsight; /* see ws_window_in_hindsight */
 } ws_windows;
 
 /* Window k owns samples from k * length. The last also looks back over the one before, to see enough. */
@@ -25,13 +26,14 @@ static inline ws_windows ws_windows_for(const ws_header *header, double window_s
     int shift = SHORTEST_SHIFT;
     while (shift < LONGEST_SHIFT && (1 << shift) < wanted)
         shift++;
-    return (ws_windows){header->nsamp, 1 << shift, shift - CELLS_SHIFT, 0};
+    return (ws_windows){header->nsamp, 1 << shift, shift - CELLS_SHIFT, 0, false};
 }
 
 /* The longest windows within `most_s`, or else the shortest that there are. Each also looks back, since so
  * short a mean would take much of a wide pulse with it, and so short a stretch hides what is lasting
  * interference. */
-static inline ws_windows ws_windows_within(ws_windows windows, const ws_header *header, double most_s) {
+static inline ws_windows ws_windows_within(ws_windows windows, const ws_header *header, double most_s,
+                                           double slowest_s) {
     enum { SHORTEST = 128, LEAST_EXTENT = 2048, IN_EXTENT = 4 };
     int extent = windows.length;
     while (windows.length > SHORTEST && windows.length * header->tsamp_s > most_s)
@@ -39,6 +41,8 @@ static inline ws_windows ws_windows_within(ws_windows windows, const ws_header *
     while (extent > WS_MAX(IN_EXTENT * windows.length, LEAST_EXTENT))
         extent /= 2, windows.cell_shift--;
     windows.lookback = extent - windows.length;
+    /* A much shorter extent that saw the whole of the widest pulse would take it for the baseline. */
+    windows.hindsight = windows.lookback && 3 * extent * header->tsamp_s >= 2 * slowest_s;
     return windows;
 }
 
@@ -52,6 +56,13 @@ static inline ws_window_span ws_window_at(const ws_windows *windows, int64_t k) 
     const int64_t cell = (int64_t)1 << windows->cell_shift;
     const int64_t origin = (WS_MAX(end - ws_window_extent(windows), 0) + cell - 1) / cell * cell;
     return (ws_window_span){origin, (int)(end - origin), (int)(start - origin)};
+}
+
+/* Whose weights measure window k's samples, once windows before `end` have come. A live window cannot tell
+ * what begins near its end, so the next takes over if it looks back so far. */
+static inline int64_t ws_window_in_hindsight(const ws_windows *windows, int64_t k, int64_t end) {
+    return k +
+           (windows->hindsight && k + 1 < end && ws_window_at(windows, k + 1).origin <= k * windows->length);
 }
 
 /* Bands have several channels where they can. Long windows get long runs, to bound the host's work. */

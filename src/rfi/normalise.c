@@ -20,7 +20,7 @@ static void plan(ws_cursor *cursor) {
         ws_windows_for(header, fmax(*(const double *)cursor->stream->settings, slowest_s));
     if (cursor->longest_window_s)
         cursor->encoding.windows =
-            ws_windows_within(cursor->encoding.windows, header, cursor->longest_window_s);
+            ws_windows_within(cursor->encoding.windows, header, cursor->longest_window_s, cursor->slowest_s);
     cursor->encoding.verbatim = false;
     cursor->encoding.sigma = 0;
     cursor->lead = 0;

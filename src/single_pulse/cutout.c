@@ -128,13 +128,15 @@ typedef struct {
 static void add_spectra(const batch *b, const ws_raw *raw, int64_t origin, ws_range times) {
     const ws_cutout_source *source = b->source;
     const ws_kept_weights *kept = source->kept;
+    const int64_t end_window = kept->first + (int64_t)kept->list.count;
     piece p;
     p.raw = raw, p.origin = origin;
     memset(p.sums[0], 0, sizeof p.sums[0]);
     memset(p.counts[0], 0, sizeof p.counts[0]);
     for (int64_t first = times.first; first < times.end; first = p.times.end) {
         p.times = (ws_range){first, WS_MIN((first / MOST_SPECTRA + 1) * MOST_SPECTRA, times.end)};
-        p.weights = kept->list.items[first / kept->windows.length - kept->first];
+        const int64_t k = ws_window_in_hindsight(&kept->windows, first / kept->windows.length, end_window);
+        p.weights = kept->list.items[k - kept->first];
         for (int i = 0; i < b->count; i++) {
             const ws_range shared = overlap(p.times, b->spans[i]);
             for (int sub = 0; shared.first < shared.end && sub < source->sweep->nsub; sub++)

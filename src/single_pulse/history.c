@@ -22,8 +22,9 @@ static ws_plane copy_window(const ws_history *history, ws_plane plane, int first
     ws_raw *raw = &plane.window.raw;
     ws_scaling *scaling = &plane.scaling;
     const uint8_t *owned = keep(history, slot, raw->bytes ? raw->bytes + first_owned * spectrum : NULL,
-                                windows->length * spectrum, (plane.window.count - first_owned) * spectrum);
-    /* Spectra keep their numbers. Those before the first that it owns are never read. */
+                                windows->length * spectrum,
+                                WS_MIN(plane.window.count - first_owned, windows->length) * spectrum);
+    /* Spectra keep their numbers. Only those that it owns are ever read. */
     raw->bytes = owned ? owned - first_owned * spectrum : NULL;
 #define KEEP(member, bytes) member = keep(history, slot, member, bytes, bytes)
     KEEP(raw->row, extent * sizeof *raw->row);
@@ -44,10 +45,14 @@ static size_t slot_bytes(const ws_history *history) {
 }
 
 void ws_history_copy(ws_history *history, int64_t k, const ws_plane *window) {
-    ws_arena slot = {history->store + k % history->ncopies * slot_bytes(history), 0};
-    const int first_owned = ws_window_at(&history->windows, k).first_owned;
-    history->copies[k % history->ncopies] = copy_window(history, *window, first_owned, &slot);
+    const ws_windows *windows = &history->windows;
     history->end = k + 1, history->first = WS_MAX(history->first, history->end - history->ncopies);
+    for (int64_t own = WS_MAX(k - 1, history->first); own <= k; own++) {
+        if (ws_window_in_hindsight(windows, own, history->end) != k) continue;
+        ws_arena slot = {history->store + own % history->ncopies * slot_bytes(history), 0};
+        const int first_owned = (int)(own * windows->length - ws_window_at(windows, k).origin);
+        history->copies[own % history->ncopies] = copy_window(history, *window, first_owned, &slot);
+    }
 }
 
 void ws_history_lay_out(ws_history *history, ws_arena *device_memory) {
@@ -101,7 +106,9 @@ static int fill_some(const ws_history *history, ws_cut_job *job, ws_cutout *cuto
         for (int64_t i = 0, k = job->first_window; i < job->nwindows; i++, k++) {
             job->windows[i] =
                 history->ncopies ? history->copies[k % history->ncopies] : history->held[k % WS_MAX_HELD];
-            job->origins[i] = ws_window_at(&history->windows, k).origin;
+            job->origins[i] =
+                ws_window_at(&history->windows, ws_window_in_hindsight(&history->windows, k, history->end))
+                    .origin;
         }
         device->backend->search->cut_out(device, WS_QUEUE_ASIDE, job);
     }

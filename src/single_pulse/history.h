@@ -25,7 +25,7 @@ typedef struct {
 /* With `sweep` set. */
 void ws_history_lay_out(ws_history *history, ws_arena *device_memory);
 
-/* Queues a copy of window k, which follows the last, on the main queue. */
+/* Queues a copy of window k, which follows the last, on the main queue; and of the last as k sees it. */
 void ws_history_copy(ws_history *history, int64_t k, const ws_plane *window);
 
 /* Whether every spectrum that the cut-out needs is held. */

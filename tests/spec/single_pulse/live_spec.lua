@@ -96,6 +96,19 @@ describe("a live search", function()
       end
     end)
 
+    it("keeps the S/N of wide bursts that the ends of its windows cut", function()
+      local bursts, tsamp_s = {}, 200e-6
+      for i = 1, 7 do
+        bursts[i] = { time_s = (5 * 2048 * tsamp_s - 0.02) * i, dm = 60, width_s = 0.1, snr = 20 }
+      end
+      local sky = trials(ws.simulate { length_s = 16, nchan = 64, tsamp_s = tsamp_s, seed = 4, pulses = bursts })
+      local rows, ordinary = each(sky), sky:pulses():sort "time_s"
+      assert.same({ #bursts, #bursts }, { #rows, #ordinary })
+      for i, row in ipairs(rows) do
+        assert.near(1, row.snr / ordinary[i].snr, 0.2)
+      end
+    end)
+
     it("lists a burst of any brightness, band and DM once", function()
       math.randomseed(7)
       local bursts = {}
