@@ -71,7 +71,7 @@ function files.read_utf8(path, max_bytes)
   end
   local text = system.read_file(path, bytes)
   if text:find "^\255\254" or text:find "^\254\255" then
-    text = system.from_utf16(text) or check.fail("%s starts as UTF-16 but is damaged; save it as UTF-8", path)
+    text = system.from_utf16(text) or check.fail("%s starts as UTF-16 but is damaged; save it as UTF-8", path) or ""
   end
   if text:find("\0", 1, true) then
     check.fail("%s is not a UTF-8 text file", path)

@@ -13,6 +13,7 @@ local READERS = {
   fits = "ws.table.fits",
   npy = "ws.table.npy",
   singlepulse = "ws.peers.presto",
+  tim = "ws.peers.tempo2",
   tsv = "ws.table.csv",
   txt = "ws.table.csv",
 }
@@ -22,7 +23,8 @@ declare.define {
   help = "Read an array from `.npy`, or a table from `.csv`, `.tsv`, `.txt`, `.fits` or a structured `.npy`. "
     .. "Column names are put in lower case. "
     .. "Candidates from PRESTO (`.singlepulse`), Heimdall (`.cand`), TransientX (`.cands`) and `your` (`.csv`) "
-    .. "get whistler's columns. A file of fold-mode PSRFITS gives an archive, whatever its name.",
+    .. "get whistler's columns, as do times of arrival (tempo2's `.tim`). "
+    .. "A file of fold-mode PSRFITS gives an archive, whatever its name.",
   args = { { "path", "path", help = "the file" } },
   options = {
     { "format", lists.sorted_names(READERS), help = "read it as if its name ended so" },

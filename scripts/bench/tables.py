@@ -15,7 +15,7 @@ import pandas as pd  # type: ignore[import-untyped, unused-ignore]
 BEAMS = 19
 REPEATS = 3
 
-# Each step in whistler and in pandas. `t` is the table, `beams` has a row for each beam, and `notes` for each row.
+# In whistler and in pandas. `t` is the table; `beams` has a row for each beam, and `notes` for each row.
 STEPS: dict[str, tuple[str, Callable[..., Any] | None]] = {
     "load CSV": ('ws.load "night.csv"', lambda **_: pd.read_csv("night.csv")),
     "save CSV": ('t:save "copy.csv"', lambda t, **_: t.to_csv("copy.csv", index=False)),
@@ -52,7 +52,7 @@ end
 
 
 def night(rows: int) -> Any:
-    """An hour of candidates with a search's columns. A fifth are seen in four beams, and a third in a sub-band."""
+    """An hour of candidates. A fifth are seen in four beams, and a third in a sub-band."""
     rng = np.random.default_rng(1)
     event = np.arange(rows)
     event[: rows // 5] //= 4
@@ -60,7 +60,8 @@ def night(rows: int) -> Any:
     band_mhz = 500 / rng.choice([1, 1, 1, 1, 2, 4], rows)[event]
     low_mhz = 1000 + band_mhz * np.floor(rng.random(rows)[event] * 500 / band_mhz)
     ids = [f"w5ad9d0_t{t:.3f}_dm{d:.0f}_{row}" for row, (t, d) in enumerate(zip(time_s, dm, strict=True))]
-    columns = {"time_s": time_s.round(6), "dm": dm.round(3), "snr": (7 + rng.exponential(2, rows)).round(2)}
+    columns: dict[str, Any] = {}
+    columns |= {"time_s": time_s.round(6), "dm": dm.round(3), "snr": (7 + rng.exponential(2, rows)).round(2)}
     columns |= {"width_s": (10 ** rng.uniform(-3.5, -2, rows)).round(6), "freq_lo_mhz": low_mhz}
     columns |= {"freq_hi_mhz": low_mhz + band_mhz, "mjd": (58682 + time_s / 86400).round(11)}
     columns |= {

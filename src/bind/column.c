@@ -182,7 +182,7 @@ static int concatenate(lua_State *L) {
         total += part ? part->count : (size_t)lua_tointeger(L, -1);
         if (!part || !part->count) continue;
         if (type != WS_MIXED && !ws_types_agree(type, part->store->type))
-            return lua_pushnil(L), lua_pushinteger(L, (lua_Integer)(total - part->count + 1)),
+            return lua_pushnil(L), lua_pushinteger(L, (lua_Integer)(total - part->count) + 1),
                    lua_geti(L, -3, 1), 3;
         type = ws_column_get(part, 0).type;
         if (total == part->count && ws_column_can_grow(part)) shared = ws_column_bytes(part);

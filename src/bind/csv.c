@@ -37,6 +37,7 @@ static bool add_record(void *user, const ws_csv_record *record) {
     lua_State *L = own->L;
     lua_createtable(L, (int)record->cells.count, 4);
     ws_set_integer(L, "line", record->line);
+    ws_set_integer(L, "number", (lua_Integer)lua_rawlen(L, -2) + 1);
     ws_set_integer(L, "filled", (lua_Integer)record->filled);
     ws_set_boolean(L, "unclosed", record->unclosed);
     ws_set_boolean(L, "continued", record->continued);
@@ -73,13 +74,13 @@ static void move_column(lua_State *L, ws_column *from) {
     ws_column_filled(L, column, true);
 }
 
-/* read(path, text or nil, separator, line end, {header_line, width, least_width, as_text}): the columns,
+/* read(path, text or nil, separator, line end, {skipped, width, least_width, as_text}): the columns,
  * whether each is marked as text by quotes, and each row's line */
 static int read_table(lua_State *L) {
     ws_csv_table *table = &push_scratch(L)->table;
-    *table =
-        (ws_csv_table){luaL_checkstring(L, 1), .format = {*luaL_checkstring(L, 3), luaL_checkstring(L, 4)},
-                       WS_GET(5, header_line, 0), WS_GET(5, width, 0), WS_GET(5, least_width, 0)};
+    *table = (ws_csv_table){luaL_checkstring(L, 1),
+                            .format = {*luaL_checkstring(L, 3), .line_end = luaL_checkstring(L, 4)},
+                            WS_GET(5, skipped, 0), WS_GET(5, width, 0), WS_GET(5, least_width, 0)};
     table->text = lua_tolstring(L, 2, &table->bytes);
     if (!(table->columns = calloc(table->width + 1, sizeof *table->columns)))
         return ws_raisef(L, "%s: not enough memory", table->path);

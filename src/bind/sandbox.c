@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "bind/bind.h"
+#include "bind/column.h"
 #include "core/place.h"
 
 #define LIBRARY_BYTES (32 << 20) /* for whistler's own Lua, beside --memory */
@@ -63,7 +63,13 @@ static void *allocate_within_cap(void *user, void *block, size_t old_bytes, size
     return moved;
 }
 
-/* mirror(root, folder). From now on Lua's own strings and tables are held to --memory, as arrays are. */
+/* The further allowance is for columns that await the collector. */
+static size_t column_cap(void) {
+    const size_t cap = ws_session_host_run()->memory;
+    return cap ? 2 * (cap + LIBRARY_BYTES) : (size_t)lua_memory.available;
+}
+
+/* mirror(root, folder). From now on Lua's values and tables' columns are held to --memory, as arrays are. */
 static int mirror(lua_State *L) {
     ws_error err;
     if (!ws_sandbox_mirror(luaL_checkstring(L, 1), luaL_checkstring(L, 2), &err)) return ws_raise(L, &err);
@@ -71,6 +77,7 @@ static int mirror(lua_State *L) {
     lua_memory.unlimited = lua_getallocf(L, &user);
     lua_memory.available = (int64_t)ws_run_host_memory(ws_session_host_run()) / 4 * 3;
     lua_setallocf(L, allocate_within_cap, user);
+    ws_limit_columns(column_cap);
     return 0;
 }
 

@@ -82,28 +82,28 @@ static bool read_with_libc(const char *text, size_t length, double *real) {
     return end > copy && end + strspn(end, " \t\n\v\f\r") == copy + length;
 }
 
+static bool read_word(const char *text, size_t length, ws_value *number) {
+    const bool is_infinite = length <= 4 && is_among(text, length, "inf,+inf,-inf,");
+    *number = ws_float_value(!is_infinite ? NAN : *text == '-' ? -INFINITY : INFINITY);
+    return is_infinite || (length <= 4 && is_among(text, length, "nan,-nan,"));
+}
+
 bool ws_read_number(const char *text, size_t length, ws_value *number) {
-    const char *end = text + length;
-    while (text < end && (*text == ' ' || *text == '\t'))
-        text++;
-    while (text < end && (end[-1] == ' ' || end[-1] == '\t'))
+    const char *at = text, *end = text + length;
+    while (at < end && (*at == ' ' || *at == '\t'))
+        at++;
+    while (at < end && (end[-1] == ' ' || end[-1] == '\t'))
         end--;
-    const bool negative = skip(&text, end, "-") || skip(&text, end, MINUS_SIGN);
-    if (!negative) skip(&text, end, "+");
-    if (text == end) return false;
-    double real = NAN;
-    length = (size_t)(end - text);
-    if (is_digit(*text) || *text == '.') {
-        if (read_integer(text, end, negative, number)) return true;
-        if (!ws_float_from_chars(text, end, &real) &&
-            (memchr(text, 'x', length) || memchr(text, 'X', length) || !read_with_libc(text, length, &real)))
-            return false;
-    } else if (length == 3 && is_among(text, length, "inf,")) {
-        real = INFINITY;
-    } else if (length != 3 || !is_among(text, length, "nan,")) {
+    const bool negative = skip(&at, end, "-") || skip(&at, end, MINUS_SIGN);
+    if (!negative) skip(&at, end, "+");
+    if (at == end || !(is_digit(*at) || *at == '.')) return read_word(text, length, number);
+    if (read_integer(at, end, negative, number)) return true;
+    double real;
+    length = (size_t)(end - at);
+    if (!ws_float_from_chars(at, end, &real) &&
+        (memchr(at, 'x', length) || memchr(at, 'X', length) || !read_with_libc(at, length, &real)))
         return false;
-    }
-    *number = ws_float_value(negative && !isnan(real) ? -real : real);
+    *number = ws_float_value(negative ? -real : real);
     return true;
 }
 
@@ -142,6 +142,7 @@ static size_t count_digits(const char *text, const char *end) {
 
 /* Such as "1,234.5 s" or "1 234,5". */
 static bool read_decorated(const char *at, size_t length, ws_number_style style, ws_value *number) {
+    if (read_word(at, length, number)) return true;
     if (length > LONGEST_NUMBER) return false;
     const char *end = at + length, *other_mark = style.decimal_mark == '.' ? "," : ".";
     char plain[LONGEST_NUMBER];
@@ -165,7 +166,7 @@ static bool read_decorated(const char *at, size_t length, ws_number_style style,
         if (*at == *other_mark) return false;
         plain[used++] = (char)(*at == style.decimal_mark ? '.' : *at);
     }
-    return ws_read_number(plain, used, number);
+    return !read_word(plain, used, number) && ws_read_number(plain, used, number);
 }
 
 static bool read_value(ws_value cell, ws_number_style style, ws_value *value) {
@@ -191,6 +192,7 @@ bool ws_parse_column(const ws_column *cells, ws_number_style style, ws_parsed *o
             continue;
         } else if (!is_read || (held++ && !ws_types_agree(type, value.type))) {
             out->refused_row = row + 1;
+            if (style.decimal_mark) break;
         } else if (type = value.type, !ws_column_append(out->values, NULL, type, row - out->values->count) ||
                                           !ws_column_push(out->values, value)) {
             return false;

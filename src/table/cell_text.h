@@ -22,7 +22,7 @@ typedef struct {
 
 typedef struct {
     ws_column *values;  /* whole only if no row is refused */
-    size_t accepted;    /* cells that hold a value */
+    size_t accepted;    /* cells that hold a value; after a refusal, counted only without a decimal mark */
     size_t refused_row; /* the first that neither holds one nor is missing, from 1; or 0 */
 } ws_parsed;
 

@@ -3,7 +3,9 @@
 #include <math.h>
 
 #include "core/header.h"
+#include "core/limits.h"
 #include "core/physics.h"
+#include "table/query.h"
 
 enum { MAX_HALVINGS = 6, PROBES = 2 << MAX_HALVINGS };
 #define SIGMAS 3               /* of a DM's error */
@@ -11,15 +13,14 @@ enum { MAX_HALVINGS = 6, PROBES = 2 << MAX_HALVINGS };
 #define SIMILAR_BAND (1.0 / 3) /* of a row's band, that another must share to count against it */
 #define REACH_WIDTHS 8         /* of the index: two, and the rest for the errors of a wider row */
 #define LONGEST_BUCKET_S 1.0
-
-/* It reaches frequency f at `infinite_s + sweep / f^2`. */
-typedef struct {
-    double infinite_s, sweep;
-} track;
+#define LESSER(a, b) ((a) < (b) ? (a) : (b))
+#define GREATER(a, b) ((a) > (b) ? (a) : (b))
 
 typedef struct {
+    double infinite_s, sweep; /* it reaches frequency f at `infinite_s + sweep / f^2` */
     double width_s, lo_mhz, hi_mhz, sweep_error;
-    uint32_t beam, probe;
+    float leeway_s; /* the most that its error adds to the tolerance of a match */
+    uint32_t row, beam, probe;
 } pulse;
 
 typedef struct {
@@ -29,14 +30,14 @@ typedef struct {
 typedef struct {
     const ws_beam_candidates *in;
     size_t count;
-    track *tracks;
-    pulse *pulses;
+    pulse *pulses;    /* in order of time, so that those which are compared lie together in memory */
+    uint32_t *places; /* of each row among them */
     double probe_mhz[PROBES];
     WS_LIST(row_pair) matches; /* the brighter row first */
 } matching;
 
-static double arrival_s(track t, double inverse_square) {
-    return t.infinite_s + t.sweep * inverse_square;
+static double arrival_s(const pulse *p, double freq_mhz) {
+    return p->infinite_s + p->sweep * (1 / (freq_mhz * freq_mhz));
 }
 
 /* A wrong DM turns a track about the middle of its band. */
@@ -44,63 +45,70 @@ static double error_s(const pulse *p, double freq_mhz) {
     return ws_delay_s(p->sweep_error, freq_mhz, (p->lo_mhz + p->hi_mhz) / 2);
 }
 
-static bool follows(const matching *m, size_t row, size_t other, double freq_mhz) {
-    const pulse *a = &m->pulses[row], *b = &m->pulses[other];
-    const double at = 1 / (freq_mhz * freq_mhz), least_s = fmin(a->width_s, b->width_s);
+static bool follows(const pulse *a, const pulse *b, double freq_mhz, double slack_s) {
     /* By the sharper, or a burst would match whatever wide interference lies around it. */
-    const double beyond_s =
-        fabs(arrival_s(m->tracks[row], at) - arrival_s(m->tracks[other], at)) - 2 * least_s - m->in->slack_s;
-    const bool alike = fmax(a->width_s, b->width_s) <= SIMILAR_WIDTHS * least_s && a->lo_mhz < b->hi_mhz &&
-                       b->lo_mhz < a->hi_mhz;
-    return beyond_s <= 0 || (alike && beyond_s <= SIGMAS * hypot(error_s(a, freq_mhz), error_s(b, freq_mhz)));
+    const double least_s = LESSER(a->width_s, b->width_s);
+    const double beyond_s = fabs(arrival_s(a, freq_mhz) - arrival_s(b, freq_mhz)) - 2 * least_s - slack_s;
+    if (beyond_s <= 0 || beyond_s > a->leeway_s + b->leeway_s) return beyond_s <= 0;
+    return GREATER(a->width_s, b->width_s) <= SIMILAR_WIDTHS * least_s && a->lo_mhz < b->hi_mhz &&
+           b->lo_mhz < a->hi_mhz && beyond_s <= SIGMAS * hypot(error_s(a, freq_mhz), error_s(b, freq_mhz));
 }
 
 /* Two rows are compared across the narrower of their bands, since outside it that one's track is unknown. */
-static bool is_match(const matching *m, size_t narrow, size_t broad) {
-    const pulse *a = &m->pulses[narrow], *b = &m->pulses[broad];
-    const double excess_mhz = (b->hi_mhz - b->lo_mhz) - (a->hi_mhz - a->lo_mhz);
-    return a->beam != b->beam && (excess_mhz > 0 || (excess_mhz == 0 && broad > narrow)) &&
-           (narrow < m->in->listed || broad < m->in->listed) && follows(m, narrow, broad, a->lo_mhz) &&
-           follows(m, narrow, broad, a->hi_mhz);
+static bool is_match(const ws_beam_candidates *in, const pulse *narrow, const pulse *broad) {
+    const double excess_mhz = (broad->hi_mhz - broad->lo_mhz) - (narrow->hi_mhz - narrow->lo_mhz);
+    return follows(narrow, broad, narrow->lo_mhz, in->slack_s) && narrow->beam != broad->beam &&
+           (excess_mhz > 0 || (excess_mhz == 0 && broad->row > narrow->row)) &&
+           LESSER(narrow->row, broad->row) < in->listed &&
+           follows(narrow, broad, narrow->hi_mhz, in->slack_s);
 }
 
-/* Gives each row a frequency in or near its band, from so few that each can have its own index. */
-static void choose_probes(matching *m) {
-    double band_lo = INFINITY, band_hi = -INFINITY;
-    for (size_t row = 0; row < m->count; row++)
-        band_lo = fmin(band_lo, m->pulses[row].lo_mhz), band_hi = fmax(band_hi, m->pulses[row].hi_mhz);
-    for (size_t row = 0; row < m->count; row++) {
-        pulse *p = &m->pulses[row];
-        double middle = (band_lo + band_hi) / 2, step = (band_hi - band_lo) / 4;
-        for (p->probe = 1; p->probe < PROBES / 2 && (middle < p->lo_mhz || middle > p->hi_mhz); step /= 2) {
-            p->probe = 2 * p->probe + (middle < p->lo_mhz);
-            middle += p->probe % 2 ? step : -step;
-        }
-        m->probe_mhz[p->probe] = middle;
+/* Gives a row a frequency in or near its band, from so few that each can have its own index. */
+static void choose_probe(matching *m, pulse *p, double band_lo, double band_hi) {
+    double middle = (band_lo + band_hi) / 2, step = (band_hi - band_lo) / 4;
+    for (p->probe = 1; p->probe < PROBES / 2 && (middle < p->lo_mhz || middle > p->hi_mhz); step /= 2) {
+        p->probe = 2 * p->probe + (middle < p->lo_mhz);
+        middle += p->probe % 2 ? step : -step;
     }
+    m->probe_mhz[p->probe] = middle;
 }
 
-static void describe_rows(matching *m) {
+static void describe_rows(matching *m, const ws_cell *order) {
     const ws_beam_candidates *in = m->in;
+    double band_lo = INFINITY, band_hi = -INFINITY;
+    for (size_t row = 0; row < m->count; row++) {
+        m->places[order[row].whole - 1] = (uint32_t)row;
+        band_lo = LESSER(band_lo, ws_column_number(&in->freq_lo_mhz, row));
+        band_hi = GREATER(band_hi, ws_column_number(&in->freq_hi_mhz, row));
+    }
     for (size_t row = 0; row < m->count; row++) {
         const double time_s = in->mjd.count
                                   ? (ws_column_number(&in->mjd, row) - ws_column_number(&in->mjd, 0)) * 86400
                                   : ws_column_number(&in->time_s, row);
         const double sweep = WS_DISPERSION_CONSTANT * ws_column_number(&in->dm, row);
         const double dm_error = in->dm_error.count ? ws_column_number(&in->dm_error, row) : 0;
-        m->tracks[row] =
-            (track){time_s + ws_delay_s(sweep, INFINITY, ws_column_number(&in->ref_freq_mhz, row)), sweep};
-        m->pulses[row] = (pulse){ws_column_number(&in->width_s, row), ws_column_number(&in->freq_lo_mhz, row),
-                                 ws_column_number(&in->freq_hi_mhz, row),
-                                 dm_error > 0 ? WS_DISPERSION_CONSTANT * dm_error : 0,
-                                 .beam = (uint32_t)ws_column_get(&in->beam, row).cell.whole};
+        pulse p = {time_s + ws_delay_s(sweep, INFINITY, ws_column_number(&in->ref_freq_mhz, row)),
+                   sweep,
+                   ws_column_number(&in->width_s, row),
+                   ws_column_number(&in->freq_lo_mhz, row),
+                   ws_column_number(&in->freq_hi_mhz, row),
+                   dm_error > 0 ? WS_DISPERSION_CONSTANT * dm_error : 0,
+                   .row = (uint32_t)row,
+                   .beam = (uint32_t)ws_column_get(&in->beam, row).cell.whole};
+        const double width_mhz = p.hi_mhz - p.lo_mhz; /* by which a narrower band may overhang this one */
+        p.leeway_s = (float)(SIGMAS * GREATER(error_s(&p, GREATER(band_lo, p.lo_mhz - width_mhz)),
+                                              -error_s(&p, LESSER(band_hi, p.hi_mhz + width_mhz))));
+        choose_probe(m, &p, band_lo, band_hi);
+        m->pulses[m->places[row]] = p;
     }
 }
 
-/* The times at a probe's frequency within which a row's matches arrive. */
+/* A row's time at its probe's frequency, and how far from that its matches may arrive. */
 typedef struct {
-    double from_s, to_s;
-    size_t row;
+    double time_s;
+    float reach_s;  /* for any */
+    float margin_s; /* for one without an error */
+    uint32_t place;
 } window;
 
 /* A hash table of windows, each in every bucket of time that it overlaps. */
@@ -120,7 +128,8 @@ static int64_t bucket_of(const window_index *index, double time_s) {
 /* Counts the entries of each bucket, or with room for them puts them in. */
 static void spread_windows(window_index *index) {
     for (const window *w = index->windows.items; w < WS_END(&index->windows); w++) {
-        const int64_t first = bucket_of(index, w->from_s), last = bucket_of(index, w->to_s);
+        const int64_t first = bucket_of(index, w->time_s - w->reach_s),
+                      last = bucket_of(index, w->time_s + w->reach_s);
         for (int64_t bucket = first; bucket <= last && (size_t)(bucket - first) <= index->mask; bucket++) {
             const size_t at = index->ends[((size_t)bucket & index->mask) + 1]++;
             if (index->entries) index->entries[at] = *w;
@@ -131,8 +140,8 @@ static void spread_windows(window_index *index) {
 static bool fill_index(window_index *index) {
     double total_s = 0;
     for (const window *w = index->windows.items; w < WS_END(&index->windows); w++)
-        total_s += fmin(w->to_s - w->from_s, LONGEST_BUCKET_S);
-    index->buckets_per_s = 0.5 / fmax(total_s / (double)index->windows.count, 1e-6);
+        total_s += LESSER(2 * w->reach_s, LONGEST_BUCKET_S);
+    index->buckets_per_s = 1 / fmax(total_s / (double)index->windows.count, 1e-6);
     size_t size = 1 << 6, entries = 0;
     while (size < 2 * index->windows.count)
         size *= 2;
@@ -144,21 +153,26 @@ static bool fill_index(window_index *index) {
         index->ends[bucket] = entries, entries += own;
     }
     if (!(index->entries = calloc(entries + 1, sizeof *index->entries))) return false;
+    ws_prefer_huge_pages(index->entries, entries * sizeof *index->entries);
     spread_windows(index);
     return true;
 }
 
 /* Indexes the rows of one probe, and looks every row up among them. */
-static bool match_at_probe(matching *m, window_index *index, double at, const ws_run *run) {
+static bool match_at_probe(matching *m, window_index *index, double freq_mhz, const ws_run *run) {
     bool ok = fill_index(index);
-    for (size_t row = 0; ok && row < m->count; row++) {
-        const double time_s = arrival_s(m->tracks[row], at);
+    for (size_t place = 0; ok && place < m->count; place++) {
+        const pulse *broad = &m->pulses[place];
+        const double time_s = arrival_s(broad, freq_mhz);
         const size_t *ends = index->ends + ((size_t)bucket_of(index, time_s) & index->mask);
-        for (const window *w = index->entries + ends[0]; ok && w < index->entries + ends[1]; w++)
-            if (time_s >= w->from_s && time_s <= w->to_s && w->row != row && is_match(m, w->row, row))
-                ok = WS_APPEND(&m->matches,
-                               (row < w->row ? (row_pair){row, w->row} : (row_pair){w->row, row}));
-        ok = ok && (row % 1024 || !ws_run_interrupted(run));
+        for (const window *w = index->entries + ends[0]; ok && w < index->entries + ends[1]; w++) {
+            const pulse *narrow = &m->pulses[w->place];
+            const float within_s = LESSER(w->reach_s, w->margin_s + broad->leeway_s);
+            if ((fabs(time_s - w->time_s) <= within_s) & (narrow != broad) && is_match(m->in, narrow, broad))
+                ok = WS_APPEND(&m->matches, ((row_pair){LESSER(narrow->row, broad->row),
+                                                        GREATER(narrow->row, broad->row)}));
+        }
+        ok = ok && (place % 1024 || !ws_run_interrupted(run));
     }
     return ok;
 }
@@ -166,21 +180,30 @@ static bool match_at_probe(matching *m, window_index *index, double at, const ws
 static bool find_matches(matching *m, const ws_run *run) {
     window_index indexes[PROBES] = {0};
     bool ok = true;
-    for (size_t row = 0; ok && row < m->count; row++) {
-        const pulse *p = &m->pulses[row];
-        const double freq_mhz = m->probe_mhz[p->probe],
-                     time_s = arrival_s(m->tracks[row], 1 / (freq_mhz * freq_mhz));
-        const double reach_s =
-            REACH_WIDTHS * p->width_s + m->in->slack_s + SIGMAS * M_SQRT2 * error_s(p, p->lo_mhz);
-        ok = WS_APPEND(&indexes[p->probe].windows, ((window){time_s - reach_s, time_s + reach_s, row}));
+    for (uint32_t place = 0; ok && place < m->count; place++) {
+        const pulse *p = &m->pulses[place];
+        const double freq_mhz = m->probe_mhz[p->probe], own_s = m->in->slack_s + M_SQRT2 * p->leeway_s;
+        const float reach_s = (float)(REACH_WIDTHS * p->width_s + own_s);
+        const bool is_inside = freq_mhz >= p->lo_mhz && freq_mhz <= p->hi_mhz;
+        const float margin_s =
+            is_inside ? (float)(1.001 * (2 * p->width_s + m->in->slack_s + p->leeway_s)) : reach_s;
+        ok = WS_APPEND(&indexes[p->probe].windows,
+                       ((window){arrival_s(p, freq_mhz), reach_s, margin_s, place}));
     }
     for (int probe = 0; probe < PROBES; probe++) {
         window_index *index = &indexes[probe];
-        if (ok && index->windows.count)
-            ok = match_at_probe(m, index, 1 / (m->probe_mhz[probe] * m->probe_mhz[probe]), run);
+        ok = ok && (!index->windows.count || match_at_probe(m, index, m->probe_mhz[probe], run));
         free(index->windows.items), free(index->ends), free(index->entries);
     }
     return ok;
+}
+
+static const pulse *pulse_of(const matching *m, size_t row) {
+    return &m->pulses[m->places[row]];
+}
+
+static size_t beam_of(const matching *m, size_t row) {
+    return (size_t)ws_column_get(&m->in->beam, row).cell.whole;
 }
 
 static int compare_pairs(const void *first, const void *second) {
@@ -194,7 +217,7 @@ static int compare_cells(const void *a, const void *b) {
 
 static bool are_adjacent(const matching *m, size_t row, size_t other) {
     const ws_column *pairs = &m->in->adjacent;
-    const ws_cell pair = {.whole = (int64_t)(m->pulses[row].beam * m->in->nbeams + m->pulses[other].beam)};
+    const ws_cell pair = {.whole = (int64_t)(beam_of(m, row) * m->in->nbeams + beam_of(m, other))};
     return !m->in->has_adjacent || row == other ||
            (pairs->count &&
             bsearch(&pair, pairs->store->cells.items, pairs->count, sizeof pair, compare_cells));
@@ -202,7 +225,7 @@ static bool are_adjacent(const matching *m, size_t row, size_t other) {
 
 /* A packet that crosses a burst is in its event, but says nothing about it. */
 static bool shares_band(const matching *m, size_t row, size_t other) {
-    const pulse *a = &m->pulses[row], *b = &m->pulses[other];
+    const pulse *a = pulse_of(m, row), *b = pulse_of(m, other);
     return row == other ||
            fmin(a->hi_mhz, b->hi_mhz) - fmax(a->lo_mhz, b->lo_mhz) >= SIMILAR_BAND * (a->hi_mhz - a->lo_mhz);
 }
@@ -243,12 +266,12 @@ static bool find_events(matching *m, ws_coincidences *out) {
     for (size_t row = 0; ok && row < listed; row++) {
         if (cell_of(out->event, row)->whole) continue;
         size_t count = 0;
-        members[count++] = (uint32_t)row, latest_event[m->pulses[row].beam] = ++event;
+        members[count++] = (uint32_t)row, latest_event[beam_of(m, row)] = ++event;
         for (; match != WS_END(&m->matches) && match->first <= row; match++) {
             const uint32_t other = match->second;
             if (match->first == row && (other >= listed || !cell_of(out->event, other)->whole) &&
-                latest_event[m->pulses[other].beam] != event)
-                members[count++] = other, latest_event[m->pulses[other].beam] = event;
+                latest_event[beam_of(m, other)] != event)
+                members[count++] = other, latest_event[beam_of(m, other)] = event;
         }
         for (size_t i = 0; i < count && members[i] < listed; i++) {
             cell_of(out->event, members[i])->whole = event;
@@ -261,14 +284,21 @@ static bool find_events(matching *m, ws_coincidences *out) {
 
 bool ws_coincide(const ws_beam_candidates *in, ws_coincidences *out, const ws_run *run, ws_error *err) {
     const size_t count = in->snr.count;
-    matching m = {in, count, calloc(count + 1, sizeof(track)), .pulses = calloc(count + 1, sizeof(pulse))};
-    bool ok = m.tracks && m.pulses && count < UINT32_MAX &&
+    matching m = {in, count, malloc((count + 1) * sizeof(pulse)),
+                  .places = calloc(count + 1, sizeof(uint32_t))};
+    ws_column order = {0};
+    bool ok = m.pulses && m.places && count < UINT32_MAX &&
               ws_column_of_zeros(out->event, WS_INTEGER, in->listed) &&
               ws_column_of_zeros(out->nbeams, WS_INTEGER, in->listed) &&
               ws_column_of_zeros(out->nbeams_similar, WS_INTEGER, in->listed) &&
-              ws_column_of_zeros(out->multibeam, WS_BOOLEAN, in->listed);
-    if (ok) describe_rows(&m), choose_probes(&m);
-    ok = ok && find_matches(&m, run) && find_events(&m, out);
-    free(m.tracks), free(m.pulses), free(m.matches.items);
+              ws_column_of_zeros(out->multibeam, WS_BOOLEAN, in->listed) &&
+              ws_sort_rows((ws_keys){in->mjd.count ? &in->mjd : &in->time_s, 1}, false, &order);
+    if (ok && count) {
+        ws_prefer_huge_pages(m.pulses, count * sizeof(pulse));
+        describe_rows(&m, order.store->cells.items);
+        ok = find_matches(&m, run) && find_events(&m, out);
+    }
+    ws_column_free(&order);
+    free(m.pulses), free(m.places), free(m.matches.items);
     return ok || ws_fail(err, ws_run_interrupted(run) ? "interrupted" : "ws.coincide: not enough memory");
 }

@@ -6,7 +6,30 @@
 #include "core/limits.h"
 
 /* The system promises memory that it lacks, and kills the process that touches it. So ask first. */
-#define WORTH_ASKING_BYTES ((size_t)2 << 20)
+#define WORTH_ASKING_BYTES (2 << 20)
+
+static size_t held_bytes;
+static size_t (*most_bytes)(void);
+
+void ws_limit_columns(size_t (*most)(void)) {
+    most_bytes = most;
+}
+
+static bool grow(void **items, size_t *capacity, size_t needed, size_t item_bytes) {
+    const size_t before = *capacity;
+    if (needed <= before) return true;
+    const double more = (double)(needed - before) * (double)item_bytes;
+    if ((most_bytes && (double)held_bytes + more > (double)most_bytes()) ||
+        (more >= WORTH_ASKING_BYTES && more > (double)ws_host_memory_available()) ||
+        !ws_list_grow(items, capacity, needed, item_bytes))
+        return false;
+    held_bytes += (*capacity - before) * item_bytes;
+    return true;
+}
+
+#define RESERVE(list, more)                                                                                  \
+    grow((void **)&(list)->items, &(list)->capacity, (list)->count + (more), sizeof *(list)->items)
+#define FREE(list) (held_bytes -= (list)->capacity * sizeof *(list)->items, free((list)->items))
 
 ws_value ws_missing_value(ws_cell_type type) {
     return type == WS_TEXT      ? ws_text_value("", 0)
@@ -18,8 +41,8 @@ void ws_column_free(ws_column *column) {
     ws_cell_store *store = column->store;
     *column = (ws_column){0};
     if (!store || --store->users) return;
-    if (store->text && !--store->text->users) free(store->text->bytes.items), free(store->text);
-    free(store->cells.items), free(store->is_whole.items), free(store);
+    if (store->text && !--store->text->users) FREE(&store->text->bytes), free(store->text);
+    FREE(&store->cells), FREE(&store->is_whole), free(store);
 }
 
 ws_column ws_column_share(const ws_column *column) {
@@ -54,15 +77,13 @@ bool ws_column_reserve(ws_column *column, ws_cell_type type, size_t more) {
     ws_cell_store *store = column->store;
     if (!store->cells.count) store->type = type;
     if (store->cells.count + more <= store->cells.capacity) return true;
-    const size_t bytes = (store->cells.count + more) * sizeof(ws_cell);
-    if (bytes >= WORTH_ASKING_BYTES && more > ws_host_memory_available() / sizeof(ws_cell)) return false;
-    if (!WS_RESERVE(&store->cells, more)) return false;
-    if (more > store->cells.count) ws_prefer_huge_pages(store->cells.items, bytes);
+    if (!RESERVE(&store->cells, more)) return false;
+    if (more > store->cells.count) ws_prefer_huge_pages(store->cells.items, more * sizeof(ws_cell));
     return true;
 }
 
 static bool make_mixed(ws_cell_store *store) {
-    if (!WS_RESERVE(&store->is_whole, store->cells.count)) return false;
+    if (!RESERVE(&store->is_whole, store->cells.count)) return false;
     store->is_whole.count = store->cells.count;
     memset(store->is_whole.items, store->type == WS_INTEGER, store->cells.count);
     store->type = WS_MIXED;
@@ -75,20 +96,21 @@ static bool store_text(ws_cell_store *store, ws_value *value) {
         store->text->users = 1;
     }
     const size_t start = store->text->bytes.count, length = value->cell.length;
-    if (start + length >= UINT32_MAX || !WS_RESERVE(&store->text->bytes, length)) return false;
+    if (start + length >= UINT32_MAX || !RESERVE(&store->text->bytes, length)) return false;
     if (length) memcpy(store->text->bytes.items + start, value->text, length);
     store->text->bytes.count += length;
     value->cell.start = (uint32_t)start;
     return true;
 }
 
-bool ws_column_push(ws_column *column, ws_value value) {
+bool ws_column_push_slowly(ws_column *column, ws_value value) {
     const bool has_room = column->count && column->count < column->store->cells.capacity;
     if (!has_room && !ws_column_reserve(column, value.type, 1)) return false;
     ws_cell_store *store = column->store;
     if (store->type != value.type) {
         if (store->type != WS_MIXED && !make_mixed(store)) return false;
-        if (!WS_APPEND(&store->is_whole, value.type == WS_INTEGER)) return false;
+        if (!RESERVE(&store->is_whole, 1)) return false;
+        store->is_whole.items[store->is_whole.count++] = value.type == WS_INTEGER;
     } else if (value.type == WS_TEXT && !store_text(store, &value)) {
         return false;
     }

@@ -87,6 +87,9 @@ static inline double ws_column_number(const ws_column *column, size_t row) {
                                       : __builtin_nan("");
 }
 
+/* From now on, all columns together are held to what the function gives. Only one thread may use columns. */
+void ws_limit_columns(size_t (*most_bytes)(void));
+
 void ws_column_free(ws_column *column);
 ws_column ws_column_share(const ws_column *column);
 size_t ws_column_bytes(const ws_column *column);
@@ -99,7 +102,16 @@ bool ws_column_can_grow(const ws_column *column);
 bool ws_column_reserve(ws_column *column, ws_cell_type type, size_t more);
 /* The type must agree with the column's. No other column may share the cells, except as ws_column_append
  * leaves them. */
-bool ws_column_push(ws_column *column, ws_value value);
+bool ws_column_push_slowly(ws_column *column, ws_value value);
+static inline bool ws_column_push(ws_column *column, ws_value value) {
+    ws_cell_store *store = column->store;
+    if (!column->count || value.type != store->type || value.type == WS_TEXT ||
+        column->count == store->cells.capacity)
+        return ws_column_push_slowly(column, value);
+    store->cells.items[column->count] = value.cell;
+    store->cells.count = ++column->count;
+    return true;
+}
 /* Adds `more`, whose type must agree, or for NULL `count` missing values of `type`. Columns that share cells
  * with this one stay as they were. */
 bool ws_column_append(ws_column *column, const ws_column *more, ws_cell_type type, size_t count);

@@ -11,6 +11,7 @@ enum { PIECE_BYTES = 1 << 18 };
 typedef struct {
     ws_csv_table *table;
     ws_error *err;
+    size_t records;
     bool again; /* a column of numbers turned out to hold text, so the file must be read once more */
 } reading;
 
@@ -40,7 +41,7 @@ static bool take_record(void *user, const ws_csv_record *record) {
     const size_t count = record->cells.count;
     const long long line = record->line;
     if (record->unclosed) return ws_fail(r->err, "%s, line %lld: a quote is never closed", table->path, line);
-    if (line <= table->header_line) return true;
+    if (r->records++ < table->skipped) return true;
     if (count < table->least_width ||
         (count > table->width && record->cells.items[table->width].start < record->text.count))
         return ws_fail(r->err, "%s, line %lld: %zu value%s, but the header has %zu", table->path, line, count,
@@ -108,7 +109,7 @@ bool ws_csv_read(ws_csv_table *table, const ws_run *run, ws_error *err) {
     bool ok = table->text || file;
     table->format.take = take_record, table->format.user = &r;
     while (ok && r.again) {
-        r.again = false;
+        r.again = false, r.records = 0;
         ws_column_free(&table->lines);
         for (size_t i = 0; i < table->width; i++)
             ws_column_free(&table->columns[i].values);

@@ -15,8 +15,8 @@ typedef struct {
     const char *path;
     const char *text; /* of `bytes`, to read in place of the file; can be NULL */
     size_t bytes;
-    ws_csv_format format; /* without `take` */
-    int64_t header_line;
+    ws_csv_format format;      /* without `take` */
+    size_t skipped;            /* records, of which the header is the last */
     size_t width, least_width; /* of the header, and of a row. Further cells must be empty */
     ws_csv_column *columns;    /* `width` of them, to be filled. The caller frees their values, and `lines` */
     ws_column lines;           /* of each row */

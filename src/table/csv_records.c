@@ -41,7 +41,7 @@ static void end_record(int ending, void *user) {
         self->status = WS_CSV_STOPPED;
     record->text.count = record->cells.count = record->filled = 0;
     record->line = self->line, record->continued = false;
-    self->in_record = ending == '\r';
+    self->in_record = false;
 }
 
 ws_csv_splitter *ws_csv_splitter_new(ws_csv_format format) {
@@ -85,6 +85,7 @@ static void feed_line(ws_csv_splitter *self, const char *text, const char *end) 
         self->in_quoted_cell = self->parser.quoted;
     }
     feed(self, text, (size_t)(end - text));
+    self->in_record = true; /* a stray line end may have started another */
     feed(self, "\n", 1);
 }
 

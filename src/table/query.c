@@ -5,6 +5,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "core/limits.h"
+
 #define SIGN_BIT ((uint64_t)1 << 63)
 enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS };
 
@@ -83,6 +85,7 @@ bool ws_sort_rows(ws_keys keys, bool descending, ws_column *out) {
     ws_cell *rows = ws_column_of_zeros(out, WS_INTEGER, count);
     keyed_row *items = rows ? malloc(2 * count * sizeof *items) : NULL;
     if (!items) return false;
+    ws_prefer_huge_pages(items, 2 * count * sizeof *items);
     for (size_t i = 0; i < count; i++)
         rows[i].whole = (int64_t)i + 1;
     for (int k = keys.count - 1; k >= 0; k--) {
@@ -140,6 +143,7 @@ static bool start_index(row_index *index, ws_keys keys) {
     while (2 * size < 3 * keys.columns[0].count)
         size *= 2;
     *index = (row_index){keys, calloc(size, sizeof(keyed_row)), size - 1};
+    if (index->slots) ws_prefer_huge_pages(index->slots, size * sizeof(keyed_row));
     return index->slots;
 }
 

@@ -171,6 +171,10 @@ function seeds.candidates()
   return { exported "presto", exported "heimdall", transientx, "9.5 20 0.02 1 3 30 5 19 21 2 3 1 9.5 1\n" }
 end
 
+function seeds.toas()
+  return { "FORMAT 1\nMODE 1\nC a\n./a.ar 1400.000000 60000.2500000000000001 1.5000 pks -snr 20 -tobs 8 -fe L\n" }
+end
+
 function seeds.your()
   return { (exported "your":gsub("[^,\n]*/beam.fil", "beam.fil")) }
 end

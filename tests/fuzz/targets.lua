@@ -129,6 +129,7 @@ return {
   },
   rfifind = each("input.mask", { "" }, mask),
   csv = { file = "input.csv", calling(require("ws.table.csv").load), read_example_table },
+  toas = { file = "input.tim", calling(ws.load) },
   mask = each("input.txt", { "" }, mask),
   channels = each("input.txt", { "presto:", "channels1:", "killfile:" }, mask),
   candidates = each("input_60000.25_cfbf00000.cands", { "singlepulse", "cand", "cands" }, load_both_ways),

@@ -29,3 +29,27 @@ def test_csv_keeps_every_digit(tmp_path):
         rows = list(csv.DictReader(file))
     assert [float(row["mjd"]) for row in rows] == [58682.620340193137, 1 / 3]
     assert rows[0]["naïve 'name'"] == '脉冲, "x"'
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("name", ["naïve 'a\" \\", "脉冲"])
+def test_numpy_structured_arrays_load(tmp_path, order, name):
+    kinds = {
+        name: "U3",
+        "bytes": "S2",
+        "small": "i2",
+        "count": "u4",
+        "single": "f4",
+        "ok": "?",
+        "double": "f8",
+    }
+    dtype = np.dtype([(key, order + kind) for key, kind in kinds.items()], align=True)
+    with open(tmp_path / "t.npy", "wb") as file:
+        array = np.array([("é脉", b"a", -3, 2**32 - 1, 0.5, True, 1 / 3)] * 2, dtype)
+        np.lib.format.write_array(file, array, version=(3, 0) if name == "脉冲" else (1, 0))
+    printed = subprocess.check_output(
+        [os.environ["WHISTLER"], "-e", "ws.load 't.npy':save '-'"], cwd=tmp_path
+    )
+    names, *rows = csv.reader(printed.decode().splitlines())
+    assert names == [key.replace(" ", "_") for key in kinds]
+    assert rows == [["é脉", "a", "-3", "4294967295", "0.5", "true", repr(1 / 3)]] * 2

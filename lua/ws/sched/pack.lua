@@ -202,7 +202,7 @@ local function put_compound(out, value)
     out[#out + 1] = pack("<c1s1", "M", value.__class.name)
   else
     value = metatable and metatable.__plain and metatable.__plain(value) or value -- a table's row or column
-    put_table(out, value, debug.getmetatable(value))
+    put_table(out, value --[[@as table]], debug.getmetatable(value))
   end
 end
 

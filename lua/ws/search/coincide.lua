@@ -90,9 +90,9 @@ end
 ---@return ws.Column ... those of ADDED
 local function match(both, listed, opt)
   local columns = tables.state(both).columns
-  local job, first_rows = lists.merge(lists.pick(columns, NEEDED), opt), nil
-  job.beam, first_rows = c.group { columns.beam }
-  job.listed, job.nbeams = listed, #first_rows
+  local job = lists.merge(lists.pick(columns, NEEDED), opt)
+  local beams, first_rows = c.group { columns.beam }
+  job.beam, job.nbeams, job.listed = beams, #first_rows, listed
   job.mjd = columns.mjd and not first_unknown(both, "mjd") and columns.mjd or nil -- beams may start apart
   job.dm_error = columns.dm_error
   job.adjacent = opt.adjacent and adjacency(opt.adjacent, c.take(columns.beam, first_rows))

@@ -113,7 +113,8 @@ local function choose_reading(each, mark, separator, where)
     row = row + 1
   end
   if each.values[row]:find "," and not mark and separator ~= ";" then
-    check.fail("%s has a comma that may mark decimals or thousands; write it with a point, or without", where(each, row))
+    local message = "%s has a comma that may mark decimals or thousands; write it with a point, or without"
+    check.fail(message, where(each, row))
   elseif each.values[row]:find "%." and mark == "," then
     local message = "%s has a point that may mark decimals or thousands, since other numbers have a decimal "
       .. "comma; write all in one way, without thousands separators"

@@ -14,18 +14,25 @@ local csv = {}
 
 local MOST_LEFT_OUT = 100 -- unnamed columns at a row's end; without a bound, a small file could be a vast table
 
+---Whether a name needs an apostrophe that a cell would not, lest it be read as a number or as part of the format.
+---@param name string
+---@return boolean
+local function is_odd_name(name)
+  local bare = name:match "^'*(.*)"
+  return c.kind(bare) == "number" and not bare:find "^[-+\t]" or (bare:find "^sep=.?$" or bare:find "^\u{feff}") ~= nil
+end
+
 ---@param name string
 ---@return string
 local function encode_name(name)
-  local text = c.encode({ column.repeated(name, 1) }, {}, 1):sub(1, -2)
-  return c.kind(name:match "^'*(.*)") == "number" and text:gsub("^(\"?)('*[^'+-])", "%1'%2") or text
+  return c.encode({ column.repeated(is_odd_name(name) and "'" .. name or name, 1) }, {}, 1):sub(1, -2)
 end
 
 ---@param cell string
 ---@return string
 local function decode_name(cell)
   local name = c.unprotect(column.repeated(cell, 1))[1]
-  return name == cell and c.kind(cell:match "^'+(.*)" or "") == "number" and cell:sub(2) or name
+  return name:find "^'" and is_odd_name(name) and name:sub(2) or name
 end
 
 ---Iterates over the text of a table, in pieces of whole lines.
@@ -76,7 +83,7 @@ local function read_columns(path, layout, as_text)
   for i, name in ipairs(given) do
     least = math.max(least, name ~= "" and i or 0)
   end
-  local how = { header_line = header.line, width = #header, least_width = least, as_text = as_text }
+  local how = { skipped = header.number, width = #header, least_width = least, as_text = as_text }
   local values, marked, lines = c.read(path, layout.text, layout.separator, layout.line_end, how)
   for i, name in ipairs(names) do
     local is_text = marked[i] and (not header.quoted[i] or layout.separator == "," and encode_name(given[i]):find '^"')

@@ -8,6 +8,7 @@ local system = require "ws.c.system"
 ---@class ws.CsvRecord
 ---@field [integer] string
 ---@field line integer
+---@field number integer among the records
 ---@field filled integer how many cells hold something
 ---@field quoted table<integer, boolean> which cells were in quotes
 ---@field unclosed boolean a quote has no end
@@ -117,8 +118,8 @@ local function find_separator(text, line_end, plain)
     best = layout and layout.votes >= math.max(1, (best or by_commas).votes) and layout or best
   end
   best = best or by_commas
-  local by_blanks = plain and best and find_header(blanks_to_tabs(text), "\t", line_end, true)
-  return by_blanks and by_blanks.rows > best.rows and by_blanks or best
+  local by_blanks = plain and find_header(blanks_to_tabs(text), "\t", line_end, true)
+  return by_blanks and best and by_blanks.rows > best.rows and by_blanks or best
 end
 
 ---In plain text the names may be in the comment just above the numbers, where NumPy and gnuplot put them.
@@ -141,7 +142,7 @@ end
 ---@param text string
 ---@return ws.CsvLayout?
 local function of_text(text)
-  local ends = text:sub(1, SAMPLE_BYTES):gsub('"[^"]*"', ""):match "[\r\n]\n?" or "\n"
+  local ends = text:sub(1, SAMPLE_BYTES):gsub('"[^"]*"', "cell"):match "[\r\n]\n?" or "\n"
   return find_separator(text:find "^sep=.[\r\n]" and text:sub(6) or text, ends:match "^\n" or ends)
 end
 

@@ -60,7 +60,8 @@ function npy.pieces(state, _, path)
   local columns, fields, described, stride = lists.take(state.columns, state.names), {}, {}, 0
   for i, name in ipairs(state.names) do
     local field, dtype = field_for(columns[i])
-    fields[i], described[i], stride = field, ("(%s, '%s')"):format(python_string(path, name), dtype), stride + field.size
+    fields[i], stride = field, stride + field.size
+    described[i] = ("(%s, '%s')"):format(python_string(path, name), dtype)
   end
   local header = "{'descr': [%s], 'fortran_order': False, 'shape': (%d,), }"
   header = header:format(table.concat(described, ", "), state.count)

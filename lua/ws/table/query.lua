@@ -11,8 +11,9 @@ local tables = require "ws.table"
 ---@return table
 local function take(t, rows)
   local state, columns = tables.state(t), {}
+  local is_all = #rows == #t and rows == c.range(1, #t)
   for name, column in pairs(state.columns) do
-    columns[name] = c.take(column, rows)
+    columns[name] = is_all and column or c.take(column, rows)
   end
   return tables.like(t, state.names, columns, #rows)
 end
@@ -220,8 +221,8 @@ declare.define {
     local rows, last = summary and c.sort { groups }, 0
     for n, size in ipairs(summary and sizes or {}) do
       local more = summary(take(t, c.take(rows, c.range(last + 1, last + size)))) or {}
-      summaries[n] = lists.merge({ [counted] = size }, check.value("table:group", { "what summary returns", "record" }, more))
-      last = last + size
+      check.value("table:group", { "what summary returns", "record" }, more)
+      summaries[n], last = lists.merge({ [counted] = size }, more), last + size
     end
     local grouped = tables.state(tables.from_rows(summaries, {})).columns
     grouped[counted] = grouped[counted] or sizes

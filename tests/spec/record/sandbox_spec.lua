@@ -212,6 +212,7 @@ describe("a stranger's record", function()
       "local text = ('x'):rep(200 << 20)",
       "local list = {} for i = 1, 2e7 do list[i] = i end",
       "local array = ws.zeros{100 << 20}",
+      "local t = ws.table{a = {1}} for _ = 1, 25 do t = t:append(t) end",
       "ws.map({1, 2}, function() return #('x'):rep(200 << 20) end, {on_failure = 'raise'})",
     } do
       local folder = forged(function(record)

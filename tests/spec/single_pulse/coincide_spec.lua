@@ -118,11 +118,17 @@ describe("ws.coincide", function()
     for i = 1, 600 do
       local lo = 1000 + 50 * math.random(0, 9)
       rows[i] = row { time_s = math.random(), dm = 30 * math.random(), width_s = 0.01 * math.random() ^ 3 }
-      rows[i].snr, rows[i].beam = 1000 - i, math.random(7)
+      rows[i].snr, rows[i].beam, rows[i].dm_error = 1000 - i, math.random(7), 1000 * rows[i].width_s * math.random()
       rows[i].freq_lo_mhz, rows[i].freq_hi_mhz = lo, math.min(1500, lo + 50 * math.random(10))
     end
     local function miss_s(a, b, freq)
-      return math.abs(a.time_s - b.time_s + fixtures.delay_s(a.dm - b.dm, freq, 1500))
+      local function variance(each)
+        return fixtures.delay_s(each.dm_error, freq, (each.freq_lo_mhz + each.freq_hi_mhz) / 2) ^ 2
+      end
+      local alike = math.max(a.width_s / b.width_s, b.width_s / a.width_s) <= 5
+        and a.freq_lo_mhz < b.freq_hi_mhz and b.freq_lo_mhz < a.freq_hi_mhz
+      local errors_s = alike and 3 * math.sqrt(variance(a) + variance(b)) or 0
+      return math.abs(a.time_s - b.time_s + fixtures.delay_s(a.dm - b.dm, freq, 1500)) - errors_s
     end
     local expected, events = {}, 0
     for i, a in ipairs(rows) do

@@ -12,8 +12,8 @@ local function any_float()
   return (string.unpack("d", string.pack("i8", math.random(0))))
 end
 
-local PIECES = { "a", "Z", ",", '"', "\n", "\r", " ", ";", "|", "\t", "=", "'", "-", "+", "#", ".", "1", "000", "é", "脉",
-  "NA", "nan", "inf", "true", "Total", "sep=", "\u{a0}", "\u{2212}", "\u{feff}", "\\", "_s", " s" }
+local PIECES = lists.append({ "\n", "\r", " ", "\t", " s", "\u{a0}", "\u{2212}", "\u{feff}" },
+  lists.split [[a Z , " ; | = ' - + # . 1 000 é 脉 NA nan inf true Total sep= \ _s]])
 
 local function any_text()
   local text = ""
@@ -77,7 +77,8 @@ describe("a random table", function()
   end)
 
   it("loads again from FITS, where text has no trailing blanks", function()
-    check_saving("fits", ROUNDS // 4, function() return one_of { "a", "A", "1", "x y", "'", "dm" } end, function(value, column)
+    local names = { "a", "A", "1", "x y", "'", "dm" }
+    check_saving("fits", ROUNDS // 4, function() return one_of(names) end, function(value, column)
       return type(value) == "string" and value:gsub(" +$", "") or as_binary(value, column)
     end)
   end)
@@ -116,7 +117,8 @@ describe("a random table", function()
       local row = { text = any_text(), x = one_of { i, i + 0.5 } }
       local a, b = one_of { one_of(made), made[#made] }, one_of { one_of(made), { ws.table { row }, { row } } }
       if #a[2] + #b[2] < 50 then
-        made[#made + 1] = { (i % 7 == 0 and a[1]:head(50) or a[1]):append(b[1]), lists.append({ table.unpack(a[2]) }, b[2]) }
+        local first = i % 7 == 0 and a[1]:head(50) or a[1]
+        made[#made + 1] = { first:append(b[1]), lists.append({ table.unpack(a[2]) }, b[2]) }
       end
     end
     for _, each in ipairs(made) do
@@ -173,13 +175,36 @@ describe("a long file", function()
   end)
 
   it("comes back from every format", function()
-    local t = ws.table { n = lists.up_to(ROWS), x = column_of(any_float, ROWS) }:with { id = function(row) return "é" .. row.n end }
+    local t = ws.table { n = lists.up_to(ROWS), x = column_of(any_float, ROWS) }
+    t = t:with { id = function(row) return "é" .. row.n end }
     for _, name in ipairs { "t.csv", "t.npy", "t.fits" } do
       local path = support.tmpfile(name)
       t:save(path)
       assert.same(t, ws.load(path))
     end
   end)
+end)
+
+it("loads its exports for other programs again, with or without rows", function()
+  local obs = ws.open(require("support.formats").small { path = support.tmpfile "a.fil" })
+  local t = ws.table { {
+    file = "./a.ar", site = "pks", freq_mhz = 1400.5, error_s = 1.5e-6, mjd_day = 60000, mjd_s = 12345.678901234,
+    snr = 20.5, length_s = 8, time_s = 0.01, dm = 30.5, width_s = 0.002,
+  } }
+  for _, name in ipairs { "t.cand", "t.singlepulse", "t.tim" } do
+    for count = 0, 1 do
+      local path = support.tmpfile(name)
+      t:head(count):save(path, { obs = obs })
+      local back = ws.load(path)
+      assert.same({ count, t:head(count).snr }, { #back, #back > 0 and back.snr or {} })
+      local kept = name == "t.tim" and count == 1 and "freq_mhz error_s mjd_day mjd_s length_s" or ""
+      for key in kept:gmatch "%S+" do
+        assert.near(t[1][key], back[1][key], 1e-11)
+      end
+    end
+  end
+  local shifted = support.write(support.tmpfile "t.tim", "FORMAT 1\nTIME 1\n")
+  assert.error_matches(function() ws.load(shifted) end, "line 2: expected a time of arrival")
 end)
 
 it("refuses at once a join too large for memory", function()

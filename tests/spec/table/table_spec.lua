@@ -251,6 +251,8 @@ describe("CSV", function()
   for how, text in pairs {
     ["Windows line ends and a byte-order mark"] = "\239\187\191dm,name\r\n1.5,a\r\n20,b\r\n",
     ["UTF-16"] = "\255\254" .. ("dm\tname\r\n1.5\ta\r\n20\tb\r\n"):gsub(".", "%0\0"),
+    ["mixed line ends"] = 'Title\rdm,name\n1.5,a\r\n20,"b"\n',
+    ["a quote within its title"] = '"Bright" bursts, 12" dish, 2024\ndm,name\n1.5,a\n20,b\n',
     ["semicolons and decimal commas"] = "dm;name\n1,5;a\n20;b\n",
     ["tabs and capitals"] = "DM\tName\n1.5\ta\n20\tb",
     ["a padded title and empty rows"] = "My bursts,\n,\ndm,name\n1.5,a\n,\n20,b\n\n",
@@ -290,6 +292,7 @@ describe("CSV", function()
     ["thousands points"] = "time_s;n\n1.234,5;45.000\n2,029;1.000.000\n",
     ["thousands spaces"] = "time_s;n\n1\u{a0}234,5;45 000\n2,029;1 000 000\n",
     ["the column's unit in its cells"] = "time_s,n\n1234.5 s,45000\n2.029s,1000000\n",
+    ["a unit beside decimal commas"] = "time_s;n\n1234,5 s;45000\n2,029 s;1000000\n",
     ["a row of totals"] = "time_s,n\n1234.5,45000\n2.029,1000000\nTotal,1045000\n",
   } do
     it("reads " .. how, function()
