@@ -279,6 +279,7 @@ def test_ten_thousand_are_filtered_sorted_and_marked(page, tmp_path):
     for order in kept[::-1], kept:
         page.sort("snr")
         assert page.column("id")[:10] == [row["id"] for row in order[:10]]
+    page.script("document.querySelector('#rest').focus()")
     page.press("b")
     page.choose("#rest", "noise")
     page.driver.refresh()

@@ -253,9 +253,10 @@ local function remove_stale(pattern, written)
   for _, path in ipairs(listed and found or {}) do
     local status = system.stat(path)
     local origin = status and not written[status.path] and origin_of(path)
+    local is_figure = files.extension(path) == "png" -- of which there may be too many to try every reader on
     if origin == "edited" then
       session.warn(shown(path) .. " is from an earlier run, and is left because it has been changed")
-    elseif origin == "own" and pcall(system.check_writable, path) and not is_recording(path) then
+    elseif origin == "own" and pcall(system.check_writable, path) and (is_figure or not is_recording(path)) then
       os.remove(path)
       os.remove(mark_file(path))
     end

@@ -80,14 +80,24 @@ local function recordings_of(origin, given, open)
   return #searched > 0 and #searched >= #origin.files and searched or all, groups.failures.error[1]
 end
 
----Where the files that a table names are now, since its paths start from wherever the search was run.
----@param t table
+---@param parts table[]
+---@param name string
+---@return any[] values the distinct ones in the tables that have the column
+local function values_in(parts, name)
+  local values = {}
+  for _, t in ipairs(parts) do
+    lists.append(values, lists.places(t.columns)[name] and lists.map(t[name], tostring) or {})
+  end
+  return lists.distinct(values)
+end
+
+---Where the files that tables name are now, since their paths start from wherever the search was run.
+---@param parts table[]
 ---@param folders string[]
 ---@return table<string, string> paths by the names in the table
-local function named_files(t, folders)
+local function named_files(parts, folders)
   local found = {}
-  for _, name in ipairs(lists.places(t.columns).file and lists.distinct(t.file) or {}) do
-    name = tostring(name)
+  for _, name in ipairs(values_in(parts, "file")) do
     found[name] = name:find "^/" and records.existing(name) or nil
     for _, tail in ipairs { name, files.base_name(name) } do
       for _, folder in ipairs(folders) do
@@ -98,16 +108,16 @@ local function named_files(t, folders)
   return found
 end
 
----@param t table
+---@param parts table[]
 ---@return ws.Origin[] origins
 ---@return table<string, string> named as from `named_files`
-local function origins_of(t)
+local function origins_of(parts)
   local wanted, seen, origins, folders, loose = {}, {}, {}, {}, {}
-  for _, id in ipairs(lists.places(t.columns).id and t.id or {}) do
+  for _, id in ipairs(values_in(parts, "id")) do
     local observation = ids.observation_in(id)
     wanted[observation or 0] = observation and (wanted[observation] or id)
   end
-  for _, path in ipairs(lists.distinct(tables.inputs_of { t })) do
+  for _, path in ipairs(lists.distinct(tables.inputs_of(parts))) do
     local is_table = records.is_table(path) or files.extension(path) == "fits" and not pcall(ws.open, path)
     local own = is_table and records.origins(path, wanted, seen) or {}
     for _, origin in ipairs(own) do
@@ -117,7 +127,7 @@ local function origins_of(t)
     lists.append(folders, is_table and { ".", paths.folder(path), paths.folder(path) .. "/.." } or {})
     loose[#loose + 1] = not is_table and path or nil
   end
-  local named, known = named_files(t, lists.append(folders, { "." })), {}
+  local named, known = named_files(parts, lists.append(folders, { "." })), {}
   for _, origin in ipairs(origins) do
     lists.merge(known, lists.places(origin.files))
   end
@@ -149,12 +159,12 @@ local function shortlists(recordings)
   end
 end
 
----@param t table a plain one
+---@param parts table[]
 ---@param given? table|string[]
 ---@param open? table
 ---@return ws.Finder
-local function from_files(t, given, open)
-  local origins, named = origins_of(t)
+local function from_files(parts, given, open)
+  local origins, named = origins_of(parts)
   local recordings, fault = {}, nil
   for _, origin in ipairs(origins) do
     local own, own_fault = recordings_of(origin, given, open)
@@ -235,6 +245,5 @@ return function(t, data, open, rejected)
       return data
     end
   end
-  return not data and from_result(t)
-    or from_files(tables.concatenate { t, rejected }, data, open)
+  return not data and from_result(t) or from_files({ t, rejected }, data, open)
 end

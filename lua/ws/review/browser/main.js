@@ -33,6 +33,7 @@ function show(chosen) {
 
 /** @param {string} verdict */
 function judge(verdict) {
+  tell("");
   if (list.present) mark([list.present], { verdict });
   list.go(list.position + (verdict ? 1 : 0));
 }
@@ -51,6 +52,7 @@ const COMMANDS = new Map(Object.entries({
   n: () => judge("noise"),
   u: () => judge(""),
   z: () => {
+    tell("");
     const position = list.events.indexOf(undo() ?? []);
     list.go(position >= 0 ? position : list.position);
   },
@@ -79,18 +81,18 @@ const MOVES = new Map(Object.entries({
 
 addEventListener("keydown", (press) => {
   const key = press.key.toLowerCase(), target = press.target;
-  if (target instanceof HTMLInputElement || target instanceof HTMLSelectElement) {
-    if (key === "escape" || key === "enter" && target instanceof HTMLInputElement) target.blur();
+  if (target instanceof HTMLInputElement) {
+    if (key === "escape" || key === "enter") target.blur();
     return;
   }
   // In a report, keys scroll the page until the list is in view, and mark nothing unseen.
   const { top, bottom } = viewer.getBoundingClientRect();
-  const act = MOVES.get(key) ?? (press.repeat ? undefined : COMMANDS.get(key));
+  const act = MOVES.get(key) ?? COMMANDS.get(key);
   if (!act || press.ctrlKey || press.metaKey || press.altKey || top > innerHeight / 2 || bottom < innerHeight / 2) {
     return;
   }
-  press.preventDefault();
-  act();
+  press.preventDefault(); // or a menu that was left in focus would take the key as a choice
+  if (!press.repeat || MOVES.has(key)) act();
 });
 
 for (const button of viewer.querySelectorAll("button")) {
@@ -106,6 +108,7 @@ noteBox.oninput = () => {
 restBox.onchange = () => {
   const rest = list.events.filter(isOpen);
   if (rest.length) mark(rest, { verdict: restBox.value });
+  tell(`${rest.length} marked as ${restBox.value}; z undoes that.`);
   restBox.value = "";
   restBox.blur();
   list.go(list.position);
