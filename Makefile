@@ -50,11 +50,16 @@ $(BUILD)/bin/whistler: $(SHELL_OBJECTS) $(BUILD)/libwhistler.a
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $(RPATH) $^ $(OWN_OPENMP) -Wl,--as-needed $(LIBS) -o $@
 
+$(BUILD)/obj/embed: tools/embed.c src/shell/embedded.h
+	@mkdir -p $(@D)
+	$(CC) $(WARNINGS) $(INCLUDES) $(LDFLAGS) $< $(shell pkg-config --cflags --libs $(LUA_PACKAGE)) -lm -ldl -o $@
+
 # The folders are prerequisites so that removing a file counts as a change.
-$(BUILD)/obj/embedded_files.o: scripts/embed-lua.sh src/shell/embedded.h $(LUA_SOURCES) $(shell find lua -type d)
+$(BUILD)/obj/embedded_files.o: $(BUILD)/obj/embed $(LUA_SOURCES) $(shell find lua -type d)
 	@mkdir -p $(@D)
 	$(if $(DKJSON),,$(error dkjson.lua is missing: install lua-dkjson, or give DKJSON=/path/to/dkjson.lua))
-	scripts/embed-lua.sh $(LUA_SOURCES) $(DKJSON) | $(CC) $(ALL_CFLAGS) -x c -c - -o $@
+	$< $(LUA_SOURCES) $(DKJSON) >$(@:.o=.c)
+	$(CC) $(ALL_CFLAGS) -c $(@:.o=.c) -o $@
 
 $(BUILD)/libwhistler.a: $(LIB_OBJECTS)
 	rm -f $@ && $(AR) rcs $@ $^

@@ -1,13 +1,11 @@
 #include "shell/embedded.h"
 
 #include <lauxlib.h>
-#include <string.h>
 
-/* Compiles on first use, so that start-up pays only for what it needs. */
+/* On first use, so that start-up pays only for what it needs. */
 static int run_file(lua_State *L) {
     const ws_embedded_file *file = &ws_embedded_files[lua_tointeger(L, lua_upvalueindex(1))];
-    const char *chunk = lua_pushfstring(L, WS_EMBEDDED_CHUNK "%s", file->path);
-    if (luaL_loadbufferx(L, (const char *)file->text, file->bytes, chunk, "t") != LUA_OK) return lua_error(L);
+    if (luaL_loadbufferx(L, file->text, file->bytes, file->path, "b") != LUA_OK) return lua_error(L);
     lua_call(L, 0, 1);
     return 1;
 }
@@ -15,7 +13,8 @@ static int run_file(lua_State *L) {
 static int open_texts(lua_State *L) {
     lua_newtable(L);
     for (const ws_embedded_file *file = ws_embedded_files; file->path; file++) {
-        lua_pushlstring(L, (const char *)file->text, file->bytes);
+        if (ws_is_module(file->path)) continue;
+        lua_pushlstring(L, file->text, file->bytes);
         lua_setfield(L, -2, file->path);
     }
     return 1;
@@ -33,7 +32,7 @@ void ws_embedded_install(lua_State *L) {
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
     for (int i = 0; ws_embedded_files[i].path; i++) {
         const char *path = ws_embedded_files[i].path;
-        if (strncmp(path, "ws/", 3) != 0 || strcmp(strrchr(path, '.'), ".lua") != 0) continue;
+        if (!ws_is_module(path)) continue;
         push_module_name(L, path);
         lua_pushinteger(L, i);
         lua_pushcclosure(L, run_file, 1);
