@@ -74,7 +74,9 @@ local function read(stream, burst, opt, fit)
   local most = math.min(dynspec.most_columns(stream) // 4, MOST_COLUMNS)
   local bin = math.max(1, math.floor(step_s / h.tsamp_s + 0.5), math.ceil(reach_s / h.tsamp_s / most))
   local half = math.ceil(reach_s / (bin * h.tsamp_s))
-  local middle, width = half + math.max(half, NOISE_COLUMNS // 2), math.ceil(burst.width_s / (bin * h.tsamp_s))
+  -- A hasty figure reads only as far as its DM-time plane can reach, and so knows its noise to about 5%.
+  local margin = math.min(NOISE_COLUMNS // 2, opt.hasty and 3 * half or math.maxinteger)
+  local middle, width = half + math.max(half, margin), math.ceil(burst.width_s / (bin * h.tsamp_s))
   local request = {
     first = math.floor((burst.time_s - h.start_s) / h.tsamp_s - (middle + 0.5) * bin + 0.5),
     bin = bin,
@@ -260,7 +262,7 @@ end
 
 ---@param stream userdata
 ---@param burst ws.BurstPicture
----@param opt table nchan, nsamp, span_s, residuals, and `cleaning` as from fits.cleaning; all optional
+---@param opt table nchan, nsamp, span_s, residuals, hasty, and `cleaning` as from fits.cleaning; all optional
 ---@param target ws.PlotTarget
 ---@param fit? ws.BurstFit
 ---@return ws.Figure

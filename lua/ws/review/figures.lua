@@ -51,14 +51,14 @@ end
 ---@return ws.Figure
 local function burst_figure(stream, job)
   local row, whole = job.row, require("ws.burst.figure").whole
-  local fig = whole(stream, row, { cleaning = job.cleaning }, BURST)
+  local fig = whole(stream, row, { cleaning = job.cleaning, hasty = true }, BURST)
   fig.notes = { ("time 0 is %.5f s"):format(row.time_s), "width " .. words.duration(row.width_s) }
   local function label(profile, name)
     profile[#profile + 1] = { kind = "line", x = {}, y = {}, name = name, unmarked = true }
   end
   label(fig[1], job.cleaning and "cleaned" or "as recorded")
   if job.cleaning and fig.columns then
-    local recorded = whole(stream, row, { cleaning = false }, BURST)
+    local recorded = whole(stream, row, { cleaning = false, hasty = true }, BURST)
     label(recorded[1], "as recorded")
     fig.columns[3] = fig.columns[1]
     for _, panel in ipairs(recorded) do
