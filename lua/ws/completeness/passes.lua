@@ -9,6 +9,8 @@ local passes = {}
 
 -- The search measures noise in tiles of about this length, and a second burst in one would raise it.
 local SPACING_SAMPLES, SPACING_WIDTHS = 1024, 256
+-- A narrower burst adds little to a wider one's noise, so it may come this much nearer than another as wide.
+local NEARER = 8
 local MARGIN_WIDTHS = 5 -- from the ends of the data
 
 ---What each of a burst's draws decides.
@@ -46,21 +48,37 @@ local function placing(burst, h, opt)
   }
 end
 
----Puts each burst as early as it can go: apart from the one before at both ends of the band.
+---The earliest time at which a burst is apart from those before it, at both ends of the band.
+---@param pass {of: ws.Placing, time_s: number}[]
+---@param this ws.Placing
+---@return number
+local function next_time_s(pass, this)
+  local time_s = this.earliest_s
+  for i = #pass, 1, -1 do
+    local other = pass[i].of
+    local least_s, most_s = math.min(other.spacing_s, this.spacing_s), math.max(other.spacing_s, this.spacing_s)
+    local passed_s = pass[i].time_s + math.max(other.sweep_s - this.sweep_s, 0)
+    time_s = math.max(time_s, passed_s + math.max(least_s, most_s / NEARER))
+    if time_s >= passed_s + this.spacing_s then
+      break
+    end
+  end
+  return time_s
+end
+
+---Puts each burst as early as it can go.
 ---@param list ws.Placing[]
 ---@param most integer in a pass
 ---@param packed {of: ws.Placing, time_s: number}[][] gains the passes
 local function pack(list, most, packed)
-  local pass, last = {}, nil
+  local pass = {}
   for _, this in ipairs(list) do
-    local gap_s = last and math.max(last.of.spacing_s, this.spacing_s) + math.max(last.of.sweep_s - this.sweep_s, 0)
-    local time_s = last and last.time_s + gap_s
-    if not time_s or time_s > this.latest_s or #pass == most then
+    local time_s = next_time_s(pass, this)
+    if not pass[1] or time_s > this.latest_s or #pass == most then
       pass, time_s = {}, this.earliest_s
       packed[#packed + 1] = pass
     end
-    last = { of = this, time_s = math.max(time_s, this.earliest_s) }
-    pass[#pass + 1] = last
+    pass[#pass + 1] = { of = this, time_s = time_s }
   end
 end
 

@@ -69,6 +69,23 @@ describe("passes", function()
       assert.equal(200, placed)
     end
   end)
+
+  it("put narrow bursts between wide ones, but no nearer to any than 256 of their own widths", function()
+    local h, bursts = streams.values(noise { length_s = 500 }), {}
+    for id = 1, 300 do
+      bursts[id] = { id = id, dm = 0, width_s = 0.004 * 4 ^ (id % 3) }
+    end
+    local planned = passes.plan(h, bursts, { seed = 1 })
+    assert.equal(4, #planned) -- the widest alone need 100 * 256 * 0.064 s
+    for _, pass in ipairs(planned) do
+      for i, a in ipairs(pass) do
+        for _, b in ipairs { table.unpack(pass, i + 1) } do
+          local least_s = math.max(256 * math.min(a.width_s, b.width_s), 32 * math.max(a.width_s, b.width_s))
+          assert.is_true(b.time_s - a.time_s > 0.999 * least_s)
+        end
+      end
+    end
+  end)
 end)
 
 describe("ws.completeness", function()
