@@ -64,14 +64,16 @@ static void convert(row to, row from, int count) {
 /* Faster than ws_real_op and ws_complex_op, and the same, or else NaN. */
 WS_SHARED double quick_modulus(ws_complex z) {
     const double square = z.re * z.re + z.im * z.im;
-    return (square > 1e-280) & (square <= DBL_MAX) ? sqrt(square) : (double)NAN;
+    return ((square > 1e-280) & (square <= DBL_MAX)) ? sqrt(square) : (double)NAN;
 }
 
 /* The quotient is right or one too large, and the remainder of either is exact. */
 WS_SHARED double quick_modulo(double a, double b) {
     const double quotient = trunc(a / b), left = fma(-quotient, b, a);
-    const double rest = copysign((left != 0) & ((left < 0) != (a < 0)) ? left + copysign(b, a) : left, a);
-    return fabs(quotient) < 0x1p52 ? rest + ((rest != 0) & ((rest < 0) != (b < 0)) ? b : -0.0) : (double)NAN;
+    const bool too_large = (left != 0) & ((left < 0) != (a < 0));
+    const double rest = copysign(too_large ? left + copysign(b, a) : left, a);
+    const bool opposite = (rest != 0) & ((rest < 0) != (b < 0));
+    return fabs(quotient) < 0x1p52 ? rest + (opposite ? b : -0.0) : (double)NAN;
 }
 
 typedef struct {
@@ -136,8 +138,8 @@ typedef void loop(const void *a, const void *b, const void *c, void *out, int co
 
 #define EACH_WORKING_TYPE(X, ...)                                                                            \
     X(WS_BOOL, __VA_ARGS__)                                                                                  \
-    X(WS_FLOAT32, __VA_ARGS__) X(WS_FLOAT64, __VA_ARGS__) X(WS_COMPLEX64, __VA_ARGS__)                       \
-        X(WS_COMPLEX128, __VA_ARGS__)
+    X(WS_FLOAT32, __VA_ARGS__)                                                                               \
+    X(WS_FLOAT64, __VA_ARGS__) X(WS_COMPLEX64, __VA_ARGS__) X(WS_COMPLEX128, __VA_ARGS__)
 #define DEFINE_LOOP(T, constant, name, operands, result, takes_complex)                                      \
     static void constant##_##T(const void *restrict a, const void *restrict b, const void *restrict c,       \
                                void *restrict out, int count) {                                              \

@@ -73,10 +73,7 @@ static void lay_out(ws_fft_plan *plan) {
  * factors. */
 static bool check_room(const ws_fft_shape *shape, ws_error *err) {
     if (shape->length < CHECKED_LENGTH) return true;
-    int64_t awkward = shape->length;
-    for (int factor = 2; factor <= 13; factor++)
-        while (awkward % factor == 0)
-            awkward /= factor;
+    const int64_t awkward = ws_awkward_part(shape->length);
     const bool halved = shape->kind >= WS_FFT_REAL_FORWARD && shape->length % 2 == 0;
     const double values = (halved ? 0.6 : 1.5) * (double)shape->length + 7 * (double)awkward;
     const size_t bytes = (size_t)values * (shape->is_double ? sizeof(fftw_complex) : sizeof(fftwf_complex));

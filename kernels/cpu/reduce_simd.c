@@ -32,6 +32,18 @@ WS_SHARED void add_rows(variant as, const void *restrict in, int64_t at, int64_t
     }
 }
 
+/* Few rows hold the element whose position is sought, and it is quicker to rule them out first. */
+WS_SHARED bool may_hold(ws_type type, const void *in, int64_t at, int64_t width, int count, double sought) {
+    int held = isnan(sought);
+    for (int i = 0; i < count; i++) {
+        WS_UNROLL
+        for (int64_t k = at + i, row = 0; row < ROWS; row++, k += width)
+            held |=
+                type == WS_FLOAT32 ? ((const float *)in)[k] == (float)sought : ws_load(in, type, k) == sought;
+    }
+    return held;
+}
+
 /* out[outer] is `width` elements, and in[outer] is rows of that width, the last perhaps short. */
 WS_SHARED void fold_columns(variant as, const ws_fold_job *job, int64_t outer, int64_t column, int count,
                             columns *restrict c) {
@@ -52,7 +64,9 @@ WS_SHARED void fold_columns(variant as, const ws_fold_job *job, int64_t outer, i
     int64_t at = outer * job->length * job->inner + column;
     double skipped = 0;
     for (; at + (ROWS - 1) * width + count <= end; at += ROWS * width, skipped += ROWS * parts)
-        add_rows(as, job->in, at, width, ROWS, count, skipped, parts, c);
+        if (as.term != WS_TERM_POSITION || job->inner > 1 ||
+            may_hold(as.type, job->in, at, width, count, c->reference[0]))
+            add_rows(as, job->in, at, width, ROWS, count, skipped, parts, c);
     for (; at < end; at += width, skipped += parts)
         add_rows(as, job->in, at, width, 1, (int)WS_MIN(count, end - at), skipped, parts, c);
     for (int i = 0; i < count; i++)

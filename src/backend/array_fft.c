@@ -4,6 +4,8 @@
 
 #include "backend/array_math.h"
 
+#define LARGE_FACTOR 4096
+
 static void zero(const ws_array *array) {
     ws_operand nothing = ws_constant(0);
     ws_array_compute(array, WS_OP_COPY, &nothing);
@@ -87,6 +89,19 @@ bool ws_array_fft(ws_array *out, const ws_array *array, const ws_fft_options *op
     int64_t given = array->shape[options->axis];
     int64_t length = options->length ? options->length : real_out ? 2 * (given - 1) : given;
     if (length < 1) return ws_fail(err, "too few elements to transform: the axis has %d", (int)given);
+
+    /* FFTW's real transform of an odd length with a large prime factor takes 2 or 3 times its complex one's
+     * time. */
+    if (real_in && length % 2 && ws_awkward_part(length) > LARGE_FACTOR && ws_array_on_host(array)) {
+        ws_fft_options whole = *options;
+        whole.kind = WS_FFT_FORWARD;
+        if (!ws_array_fft(out, array, &whole, err)) return false;
+        ws_array_slice(out, options->axis, 0, length / 2 + 1, 1);
+        ws_array spectra = *out;
+        ws_array_swap_axes(&spectra, options->axis, out->ndim - 1);
+        make_ends_real(&spectra, length);
+        return true;
+    }
 
     ws_fft_shape shape = {
         .kind = options->kind, .is_double = !ws_type_is_single(array->type), .length = length};

@@ -125,6 +125,14 @@ typedef struct {
 
 typedef struct ws_fft_plan ws_fft_plan;
 
+/* What is left of a length without the factors that FFTW has code for. */
+static inline int64_t ws_awkward_part(int64_t length) {
+    for (int factor = 2; factor <= 13; factor++)
+        while (length % factor == 0)
+            length /= factor;
+    return length;
+}
+
 typedef struct {
     void (*map)(ws_device *device, const ws_map_job *job);
     void (*fold)(ws_device *device, const ws_fold_job *job);

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "core/cloned.h"
 #include "pipeline/executor.h"
 
 #define PART_SAMPLES 0x1p22 /* at least */
@@ -35,20 +36,25 @@ typedef struct {
     double *origin, *count, *sum, *squares; /* [part][channel] */
 } moments;
 
+WS_CLONED static void add_spectrum(const float *restrict spectrum, size_t nchan, double *restrict origins,
+                                   double *restrict counts, double *restrict sums, double *restrict squares) {
+#pragma omp simd
+    for (size_t c = 0; c < nchan; c++) {
+        const double value = spectrum[c], before = origins[c];
+        const bool present = fabs(value) <= DBL_MAX;
+        const double x = present ? value : before, origin = counts[c] == 0 ? x : before;
+        origins[c] = origin;
+        counts[c] += present ? 1.0 : 0.0;
+        sums[c] += x - origin;
+        squares[c] += (x - origin) * (x - origin);
+    }
+}
+
 static bool add_moments(void *user, int64_t first, int64_t count, float *spectrum, ws_error *err) {
     const moments *m = user;
     const size_t row = first / m->length * m->nchan;
-    for (; count > 0; count--, spectrum += m->nchan) {
-#pragma omp simd
-        for (size_t c = 0; c < m->nchan; c++) {
-            const bool present = ws_finite(spectrum[c]);
-            const double x = present ? spectrum[c] : m->origin[row + c];
-            const double origin = m->origin[row + c] = m->count[row + c] == 0 ? x : m->origin[row + c];
-            m->count[row + c] += present ? 1.0 : 0.0;
-            m->sum[row + c] += x - origin;
-            m->squares[row + c] += (x - origin) * (x - origin);
-        }
-    }
+    for (; count > 0; count--, spectrum += m->nchan)
+        add_spectrum(spectrum, m->nchan, m->origin + row, m->count + row, m->sum + row, m->squares + row);
     return true;
 }
 
@@ -102,7 +108,7 @@ typedef struct {
 } bin;
 
 /* Separate lanes let the loop vectorise without changing its result. */
-static void add_band(bin *total, const float *spectrum, int nchan) {
+WS_CLONED static void add_band(bin *total, const float *spectrum, int nchan) {
     int whole = nchan - nchan % LANES;
     if (whole) {
         double sums[LANES] = {0};

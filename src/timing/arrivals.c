@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "common/shared.h"
+#include "core/cloned.h"
 
 #define STEPS_A_TURN 8 /* of drift from the first pulse to the last */
 #define GRID_LOSS 0.08 /* the most of a peak's height that those steps miss */
@@ -15,10 +16,16 @@
 #define BLOCK_RATIO 1.1 /* of a block's frequencies, at most */
 #define NEWTON_ROUNDS 4
 #define MOST_LENGTH (1 - 1e-9)
+#define LANES 8
+
+/* Some pulses' phasors, and what one step of frequency multiplies them by. */
+typedef struct {
+    double re[LANES], im[LANES], step_re[LANES], step_im[LANES];
+} phasors;
 
 typedef struct {
     double *times_s; /* those that count, from their mean */
-    double complex *phasors, *steps;
+    phasors *groups;
     int count;
     double spread_s, log_range;
 } pulses;
@@ -77,19 +84,37 @@ static double length_to_beat(const pulses *p, double freq_hz, double best) {
     return low;
 }
 
+/* Takes a step, and returns the squared length of the sum before it. */
+WS_CLONED static double advance(phasors *groups, int count) {
+    double re[LANES] = {0}, im[LANES] = {0}, x = 0, y = 0;
+    for (phasors *p = groups; p < groups + count; p++) {
+#pragma omp simd
+        for (int i = 0; i < LANES; i++) {
+            const double a = p->re[i], b = p->im[i];
+            re[i] += a, im[i] += b;
+            p->re[i] = a * p->step_re[i] - b * p->step_im[i];
+            p->im[i] = a * p->step_im[i] + b * p->step_re[i];
+        }
+    }
+    for (int i = 0; i < LANES; i++)
+        x += re[i], y += im[i];
+    return x * x + y * y;
+}
+
 /* Tries `nsteps` frequencies from `from_hz`. Here `false_alarms` is a logarithm. */
 static void scan_block(pulses *p, double from_hz, double step_hz, int nsteps, ws_arrival_peak *best) {
     const double least = pow((1 - GRID_LOSS) * length_to_beat(p, from_hz, best->false_alarms) * p->count, 2);
+    const int ngroups = (p->count + LANES - 1) / LANES;
+    p->groups[ngroups - 1] = (phasors){0};
     for (int i = 0; i < p->count; i++) {
-        p->phasors[i] = cexp(2 * M_PI * I * p->times_s[i] * (from_hz - step_hz));
-        p->steps[i] = cexp(2 * M_PI * I * p->times_s[i] * step_hz);
+        phasors *group = p->groups + i / LANES;
+        const double angle = 2 * M_PI * p->times_s[i];
+        sincos(angle * (from_hz - step_hz), group->im + i % LANES, group->re + i % LANES);
+        sincos(angle * step_hz, group->step_im + i % LANES, group->step_re + i % LANES);
     }
     double before = 0, here = 0;
     for (int step = -1; step <= nsteps; step++) {
-        double complex sum = 0;
-        for (int i = 0; i < p->count; i++)
-            sum += p->phasors[i], p->phasors[i] *= p->steps[i];
-        const double next = creal(sum * conj(sum));
+        const double next = advance(p->groups, ngroups);
         if (step > 0 && here >= least && here >= before && here > next) {
             double freq_hz = from_hz + (step - 1) * step_hz;
             const double length = climb(p, &freq_hz, step_hz), alarms = log_false_alarms(p, length, from_hz);
@@ -101,10 +126,9 @@ static void scan_block(pulses *p, double from_hz, double step_hz, int nsteps, ws
 
 bool ws_arrivals_search(const double *times_s, int count, double low_hz, double high_hz, const ws_run *run,
                         ws_arrival_peak *peak, ws_error *err) {
-    pulses p = {malloc(count * sizeof(double)), malloc(2 * sizeof(double complex) * count),
+    pulses p = {malloc(count * sizeof(double)), malloc((count / LANES + 1) * sizeof(phasors)),
                 .log_range = log(high_hz / low_hz)};
-    bool ok = (p.times_s && p.phasors) || ws_fail_memory(err);
-    if (ok) p.steps = p.phasors + count;
+    bool ok = (p.times_s && p.groups) || ws_fail_memory(err);
     const double step_hz = 1 / (STEPS_A_TURN * (times_s[count - 1] - times_s[0]));
     const int64_t total = (int64_t)((high_hz - low_hz) / step_hz) + 1;
     *peak = (ws_arrival_peak){NAN, INFINITY};
@@ -119,6 +143,6 @@ bool ws_arrivals_search(const double *times_s, int count, double low_hz, double 
     }
     peak->false_alarms = exp(peak->false_alarms);
     free(p.times_s);
-    free(p.phasors);
+    free(p.groups);
     return ok;
 }

@@ -289,6 +289,7 @@ def test_ffts(cases, dtype):
         expect(name, a, options="axis = 2, n = 17, norm = 'ortho'", axis=1, n=17, norm="ortho")
         expect(name, a, options="n = 40, norm = 'forward'", n=40, norm="forward")
         expect(name, a, options="n = 1", n=1)
+        expect(name, a, options="axis = 2, n = 4099", axis=1, n=4099)
         expect(name, a.reshape(-1)[1:], code="a:reshape(-1):slice{from = 2}")
     cases.check()
 
