@@ -68,7 +68,7 @@ def sizes_of(scale: int) -> tuple[Size, Size]:
 
 def make_inputs(args: argparse.Namespace, folder: Path, size: Size) -> None:
     bursts = [
-        f"--burst {2.1 + 0.37 * i * i:.3f} 300 2 20" for i in range(math.isqrt(size.nsamples >> 11) + 1)
+        f"--burst {2.1 + 0.37 * i**1.9:.3f} 300 2 20" for i in range(math.isqrt(size.nsamples >> 11) + 1)
     ]
     beam = f"beam.fil --preset small --nsamples {size.nsamples} {' '.join(bursts)}"
     for words in beam, f"volts.dada --nsamples {32 * size.nsamples} --impulse 0.01 1 1e5":

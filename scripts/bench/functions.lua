@@ -151,7 +151,10 @@ local function measure(case)
   return ("%g\t%d\t%s\t%s"):format(seconds, bytes, case.dtype or "", case.peer or "")
 end
 
-declare.option("stream:pulses", "cache").default = false
+for title in pairs((declare.all())) do
+  local cache = declare.option(title, "cache") or {}
+  cache.default = false
+end
 local wanted = {}
 for name in opt.names and io.lines(opt.names) or function() end do
   wanted[name] = true
