@@ -48,7 +48,7 @@ end
 ---@return table? row
 local function arrival_in(line)
   local words = lists.split(line)
-  local day, fraction = (words[3] or ""):match "^(%-?%d+)(%.?%d*)$"
+  local day, fraction = (#(words[3] or "") < 100 and words[3] or ""):match "^(%-?%d+)(%.?%d*)$"
   local row = { file = words[1], freq_mhz = tonumber(words[2] or ""), site = words[5] }
   if not (day and row.site and row.freq_mhz and tonumber(words[4])) then
     return nil

@@ -98,6 +98,12 @@ function cells.read_plain(columns)
   return true
 end
 
+---@param each ws.CsvColumn
+---@return boolean
+function cells.has_floats(each)
+  return type(each.values[1]) == "number" and not column.survey(each.values)
+end
+
 ---Chooses between a column's two readings, where they differ.
 ---@param each ws.CsvColumn
 ---@param mark string? the decimal mark that other columns show
@@ -123,7 +129,7 @@ local function choose_reading(each, mark, separator, where)
   return mark ~= "." and each.values[row]:find "," and comma or point
 end
 
----Reads numbers with decimal commas, thousands separators or their column's unit. All columns start as text.
+---Reads numbers with decimal commas, thousands separators or their column's unit. Floats must still be text.
 ---@param columns ws.CsvColumn[]
 ---@param separator string
 ---@param where fun(each: ws.CsvColumn, row: integer): string

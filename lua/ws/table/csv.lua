@@ -121,8 +121,10 @@ function csv.load(path, opt)
     local message = "%s, line %d: this looks like a second row of names or units; keep one row of names, such as time_s"
     check.fail(message, path, lines[1])
   elseif not cells.read_plain(columns) then
-    columns = read_columns(path, layout, true)
-    keep_rows(columns, count)
+    if lists.find(columns, cells.has_floats) then -- their points may turn out to separate thousands
+      columns = read_columns(path, layout, true)
+      keep_rows(columns, count)
+    end
     cells.read_decorated(columns, layout.separator, where)
   end
   local named = {}

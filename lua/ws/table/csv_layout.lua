@@ -128,7 +128,7 @@ end
 local function of_plain_text(path)
   local text = files.read_text(path, MAX_TEXT_BYTES):gsub("^sep=.\n", "\n"):gsub("%f[^\n%z][ \t]*#+", "# ")
   local layout, number, comment = find_separator(text, "\n", true), 0, nil
-  for at, line in (layout and layout.unnamed and text or ""):gmatch "()([^\n]*)\n" do
+  for at, line in (layout and layout.unnamed and text or ""):gmatch "()([^\n]*)\n?" do
     number = number + 1
     if layout and number == layout.header.line then
       break

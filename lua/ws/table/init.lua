@@ -259,16 +259,15 @@ function tables.from_rows(rows, order, inputs)
 end
 
 ---@param parts table[]
----@return string[] inputs the files that any of the tables came from
+---@return string[] inputs the files that any of the tables came from, perhaps with repeats
 function tables.inputs_of(parts)
-  local inputs, is_own = parts[1] and states[parts[1]].inputs or {}, false
-  for i = 2, #parts do
-    local more = states[parts[i]].inputs
-    if more ~= inputs and more[1] and not (#more == 1 and more[1] == inputs[#inputs]) then
-      inputs, is_own = lists.append(is_own and inputs or lists.append({}, inputs), more), true
-    end
+  local inputs, may_multiply = {}, false
+  for i, part in ipairs(parts) do
+    local more = states[part].inputs
+    may_multiply = may_multiply or i > 1 and #more > 1
+    lists.append(inputs, not (#more == 1 and more[1] == inputs[#inputs]) and more or {})
   end
-  return is_own and lists.distinct(inputs) or inputs
+  return may_multiply and lists.distinct(inputs) or inputs
 end
 
 ---A plain table of each part's rows in turn, with the columns of them all.

@@ -123,6 +123,11 @@ describe("a damaged file is named, with its fault:", function()
     formats.fails({ "a.csv", "b.fil: is empty" }, ws.load, list)
   end)
 
+  it("a table with one very long number", function()
+    refuses({ "found numbers" }, load, "a.txt", "\n1 2 3 " .. ("4"):rep(1 << 20))
+    refuses({ "line 1" }, load, "a.tim", "a.ar 1400 " .. ("4"):rep(1 << 20) .. "x 1 pks\n")
+  end)
+
   it("a FITS table whose sizes disagree", function()
     local edited = editor_of(ws.table { a = { 1.5, 2.5 }, b = { 3.5, 4.5 } })
     local far_column, vast_heap = { "TFORM1", "TFORM1  = '4000000000B'" }, { "PCOUNT", "PCOUNT  = 5000000000" }
