@@ -160,6 +160,7 @@ static const struct {
 /* ---- glibc's vector functions ---- */
 
 typedef float floats __attribute__((vector_size(VECTOR)));
+typedef float half_floats __attribute__((vector_size(VECTOR / 2)));
 typedef double doubles __attribute__((vector_size(VECTOR)));
 
 /* Looked up at the first use, since which of them exist depends on glibc's version. */
@@ -177,8 +178,6 @@ static void find_vector_functions(void) {
                      names[op], single ? "f" : "");
             vector_functions[op][single ? WS_FLOAT32 : WS_FLOAT64] = dlsym(library, name);
         }
-    /* These can pass 1, and are slow for large angles. */
-    vector_functions[WS_OP_SIN][WS_FLOAT32] = vector_functions[WS_OP_COS][WS_FLOAT32] = NULL;
 }
 
 static void *vector_function(ws_op op, ws_type type) {
@@ -188,28 +187,40 @@ static void *vector_function(ws_op op, ws_type type) {
     return vector_functions[op][type];
 }
 
+typedef enum { AS_FLOATS, AS_DOUBLES, WIDENED } calling;
+
 /* A function of one argument ignores the second register. */
-WS_SHARED void call_once(void *function, ws_type type, const char *a, const char *b, char *out,
-                         size_t bytes) {
+WS_SHARED void call_once(void *function, calling how, const char *a, const char *b, char *out, size_t bytes) {
+    typedef doubles of_doubles(doubles, doubles);
     union {
         floats single;
         doubles full;
     } x = {(floats){0} + 1}, y = x;
+    if (how == WIDENED) {
+        half_floats half = {0};
+        memcpy(&half, a, bytes);
+        x.full = __builtin_convertvector(half, doubles);
+        half = __builtin_convertvector(((of_doubles *)function)(x.full, x.full), half_floats);
+        memcpy(out, &half, bytes);
+        return;
+    }
     memcpy(&x, a, bytes);
     memcpy(&y, b, bytes);
-    if (type == WS_FLOAT32)
+    if (how == AS_FLOATS)
         x.single = ((floats(*)(floats, floats))function)(x.single, y.single);
     else
-        x.full = ((doubles(*)(doubles, doubles))function)(x.full, y.full);
+        x.full = ((of_doubles *)function)(x.full, y.full);
     memcpy(out, &x, bytes);
 }
 
 /* The last few elements go through the same function, so that no result depends on its place. */
-static void call_vector(void *function, ws_type type, const char *a, const char *b, char *out, size_t bytes) {
+WS_SHARED void call_vector(void *function, calling how, const char *a, const char *b, char *out,
+                           size_t bytes) {
+    const size_t step = how == WIDENED ? VECTOR / 2 : VECTOR;
     size_t at = 0;
-    for (; at + VECTOR <= bytes; at += VECTOR)
-        call_once(function, type, a + at, b + at, out + at, VECTOR);
-    if (at < bytes) call_once(function, type, a + at, b + at, out + at, bytes - at);
+    for (; at + step <= bytes; at += step)
+        call_once(function, how, a + at, b + at, out + at, step);
+    if (at < bytes) call_once(function, how, a + at, b + at, out + at, bytes - at);
 }
 
 /* The logarithm of a power of ten must be whole, or a:log10():floor() would be one too small. */
@@ -232,6 +243,7 @@ typedef struct {
     ws_type type, out; /* that the loop takes and gives */
     int operands;
     void *function; /* from glibc, in place of the loop */
+    bool widened;   /* it takes doubles, though the elements are floats */
     bool in_place;
 } plan;
 
@@ -289,8 +301,12 @@ static void map_tile(const plan *p, int64_t first, int count, tile *tiles) {
         in[k] = job->op == WS_OP_COPY ? out : tiles + k;
         transfer(job, operand, first, count, (row){in[k], operand_type(p, k), 1});
     }
-    if (p->function)
-        call_vector(p->function, p->type, in[0], in[1], out, count * ws_type_bytes(p->type));
+    if (p->function && p->widened)
+        call_vector(p->function, WIDENED, in[0], in[1], out, count * sizeof(float));
+    else if (p->function && p->type == WS_FLOAT32)
+        call_vector(p->function, AS_FLOATS, in[0], in[1], out, count * sizeof(float));
+    else if (p->function)
+        call_vector(p->function, AS_DOUBLES, in[0], in[1], out, count * sizeof(double));
     else if (job->op != WS_OP_COPY)
         loops[job->op][p->type].run(in[0], in[1], in[2], out, count);
     else if (in[0] != out)
@@ -370,9 +386,9 @@ static plan make_plan(const ws_map_job *job) {
         if (p.function) split_parts(&p);
         return p;
     }
-    p.function = vector_function(job->op, p.type);
-    if (!p.function && p.type == WS_FLOAT32 && (p.function = vector_function(job->op, WS_FLOAT64)))
-        p.type = p.out = WS_FLOAT64;
+    /* glibc's sines of floats can pass 1, and are slow for large angles. */
+    p.widened = p.type == WS_FLOAT32 && (job->op == WS_OP_SIN || job->op == WS_OP_COS);
+    p.function = vector_function(job->op, p.widened ? WS_FLOAT64 : p.type);
     return p;
 }
 

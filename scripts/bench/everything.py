@@ -236,7 +236,9 @@ def bench(args: argparse.Namespace) -> None:
         if faults := [timing for timing in pair if isinstance(timing, str)]:
             print(f"  not timed: {name}: {faults[-1]}")
         else:
-            pairs[name] = [timing for timing in pair if isinstance(timing, Timing)]
+            pairs[name] = small, large = [timing for timing in pair if isinstance(timing, Timing)]
+            if large.bytes < measure.MIB:  # too few to be what takes the time
+                small.bytes = large.bytes = 0
     show(args, pairs)
     with (args.folder / "all.csv").open("w") as file:
         writer = csv.writer(file)
