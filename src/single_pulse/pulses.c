@@ -149,7 +149,7 @@ static bool open_search(search *s, ws_error *err) {
     const size_t held =
         pipe ? ws_pipe_hold(pipe, ws_prefetch_reach(s->scan.ring, kept_samples(s)) + ahead, run, err) : 0;
     if (pipe && !(held && (!is_live(s) || ws_pipe_listen(pipe, ahead, run, err)))) return false;
-    s->scan.prompt = is_live(s), s->scan.worth_holding = patience(s);
+    s->scan.prompt = is_live(s), s->scan.worth_holding = patience(s) + s->padding + s->kept.windows.length;
     s->scan.host_bytes += held;
     s->scan.floor_snr = s->options.floor_snr;
     s->measurer =
