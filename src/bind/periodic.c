@@ -103,7 +103,7 @@ static int search(lua_State *L) {
     WS_SET(found, dedispersing_s), WS_SET(found, searching_s), WS_SET(found, rescoring_s),
         WS_SET(found, sifting_s);
     WS_SET(found, groups), WS_SET(found, device_bytes);
-    WS_SET(found, too_sparse);
+    WS_SET(found, too_sparse), WS_SET(found, redness);
     WS_SET(found, tried_accels), WS_SET(found, tried_jerks);
     return 3;
 }

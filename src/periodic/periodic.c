@@ -186,6 +186,7 @@ static void report(const search *s) {
     found->from_s = series->header->start_s + (double)series->wanted.first * series->header->tsamp_s;
     found->to_s = found->from_s + s->span_s;
     found->min_dm = series->trials.items[0].dm;
+    found->redness = series->red_samples / fmax(series->live_samples, 1);
     found->masked_share = 1 - series->live_samples / samples;
     found->too_sparse = series->whole.too_sparse;
     found->tried_accels = s->scope.naccels > 1, found->tried_jerks = s->scope.njerks > 1;

@@ -14,7 +14,7 @@ typedef struct {
     /* What was covered: */
     double from_s, to_s, min_dm, max_dm, min_period_s, max_period_s;
     double min_period_at_max_dm_s; /* longer, if the plan downsamples that far */
-    double masked_share;
+    double masked_share, redness;  /* as in ws_weights */
     int64_t bad_samples;
     bool too_sparse; /* the plan was made for other data */
     bool tried_accels, tried_jerks;

@@ -160,8 +160,9 @@ static bool sum_window(ws_series *s, int64_t k, bool has_data, ws_error *err) {
         ws_weights *weights = ws_prefetch_take(s->ring, k, &ready, err);
         if (!weights) return false;
         first = weights->span.first_owned;
-        if (s->groups == 1)
-            s->live_samples += ws_weights_count_samples(weights, s->wanted.first, s->wanted.end);
+        const double live =
+            s->groups == 1 ? (double)ws_weights_count_samples(weights, s->wanted.first, s->wanted.end) : 0;
+        s->live_samples += live, s->red_samples += live * weights->redness;
         if (s->groups == 1) s->bad_samples += weights->bad_samples;
         if (s->last_weights) ws_hide_seam(weights, s->last_weights);
         ws_device_upload(device, ready.scaling.common, weights->common, weights->span.count * sizeof(float));

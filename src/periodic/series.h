@@ -20,9 +20,9 @@ typedef struct {
     ws_range visible, wanted; /* the samples that are summed, and those of the series */
     WS_LIST(ws_series_trial) trials;
     ws_sweep sweep;
-    int first, end; /* the trials that are held, unless they were skipped */
-    int groups;     /* so far */
-    double live_samples;
+    int first, end;                   /* the trials that are held, unless they were skipped */
+    int groups;                       /* so far */
+    double live_samples, red_samples; /* the second are each times its window's redness */
     int64_t bad_samples;
 
     float *own;         /* the time series, on the host */

@@ -21,6 +21,7 @@ typedef struct {
     ws_window_span span;
     int nchan, cell_shift, ncells;
     int64_t bad_samples; /* NaN or infinite */
+    float redness;       /* slow zero-DM power that cleaning saw and left, over white noise's; or 0 */
     ws_channel *channels;
     uint8_t *alive; /* [cell][channel]: scores, as in ws_examine_job */
     float *common;  /* [time from the origin] */

@@ -11,6 +11,11 @@
 #include "rfi/patterns.h"
 
 #define LEAST_CHANNELS 8 /* with fewer, a sweep cannot be told */
+#define RED_S 0.03       /* about the width of a slow pulsar's pulse */
+
+typedef struct {
+    bool all, own_windows;
+} settings;
 
 /* All that was found in a window. A step that blanks only the spikes lends it to one that removes the rest.
  */
@@ -156,6 +161,24 @@ static bool apply(findings *found, ws_weights *weights, bool all) {
     return !all || subtract(&found->bands, weights);
 }
 
+/* The power of the steps between neighbouring boxes of the band's sum, over that of white noise. */
+static float redness(const ws_bands *bands, int box) {
+    float power = 0, white = 0, before = 0, before_variance = 0;
+    for (int first = 0; first + box <= bands->nruns; first += box) {
+        float sum = 0, variance = 0;
+        for (int band = 0; band < bands->nbands; band++)
+            for (int run = first; run < first + box; run++) {
+                const int cell = ws_cell_of_run(bands, run);
+                const float samples = bands->to_snr[cell][band] * bands->to_snr[cell][band];
+                sum += bands->totals[band * bands->nruns + run] * bands->to_mean[cell][band] * samples;
+                variance += WS_RUN_BINS * samples;
+            }
+        if (first) power += (sum - before) * (sum - before), white += variance + before_variance;
+        before = sum, before_variance = variance;
+    }
+    return white > 0 ? power / white : 0;
+}
+
 static bool read_window(ws_cursor *cursor, ws_block *block, ws_error *err) {
     if (!ws_cursor_read(cursor->input, block->first, block->count, block, err)) return false;
     ws_weights *weights = block->weights;
@@ -163,13 +186,19 @@ static bool read_window(ws_cursor *cursor, ws_block *block, ws_error *err) {
     if (weights->nchan < LEAST_CHANNELS) return true;
     if (!lent && !fetch_sums(cursor->state, cursor->worker, block->planes, err)) return false;
     const double started_s = ws_now_s();
-    if ((!lent && !examine(cursor->state, weights)) ||
-        !apply(lent ? lent : cursor->state, weights, *(const bool *)cursor->stream->settings))
-        return ws_fail_memory(err);
+    findings *found = lent ? lent : cursor->state;
+    const bool all = ((const settings *)cursor->stream->settings)->all;
+    if ((!lent && !examine(found, weights)) || !apply(found, weights, all)) return ws_fail_memory(err);
+    const double runs = RED_S / ldexp(cursor->stream->header.tsamp_s, weights->mesh.run_shift);
+    weights->redness = all ? 0 : redness(&found->bands, (int)WS_CLAMP(runs, 1, 1 << 20));
     cursor->worker->costs.deciding_s += ws_now_s() - started_s;
     ws_upload_common(cursor->worker, block);
     ws_upload_levels(cursor->worker, block);
     return true;
+}
+
+static void ask(ws_cursor *cursor) {
+    if (((const settings *)cursor->stream->settings)->own_windows) cursor->input->slowest_s = 0;
 }
 
 static void close_findings(ws_cursor *cursor) {
@@ -179,12 +208,13 @@ static void close_findings(ws_cursor *cursor) {
 static const ws_stage stage = {.name = "zero_dm",
                                .takes = WS_ANY_BLOCK,
                                .state_bytes = sizeof(findings),
+                               .ask = ask,
                                .lay_out = lay_out,
                                .read = read_window,
                                .close = close_findings};
 
-ws_stream *ws_stream_zero_dm(ws_stream *input, bool all, ws_error *err) {
-    ws_stream *stream = ws_rfi_derive(&stage, input, sizeof all, err);
-    if (stream) *(bool *)stream->settings = all;
+ws_stream *ws_stream_zero_dm(ws_stream *input, bool all, bool own_windows, ws_error *err) {
+    ws_stream *stream = ws_rfi_derive(&stage, input, sizeof(settings), err);
+    if (stream) *(settings *)stream->settings = (settings){all, own_windows};
     return stream;
 }

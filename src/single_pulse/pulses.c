@@ -81,7 +81,7 @@ static void set_range(search *s) {
 static bool plan_segments(search *s, ws_stream *spectra, const ws_plan *plan, ws_error *err) {
     const double max_width_s = s->options.max_width_s;
     s->spectra =
-        s->options.zero_dm ? ws_stream_zero_dm(spectra, true, err) : ws_stream_weighted(spectra, err);
+        s->options.zero_dm ? ws_stream_zero_dm(spectra, true, false, err) : ws_stream_weighted(spectra, err);
     if (!s->spectra || !plan_ring(s, NULL, err)) return false;
     set_range(s);
     const ws_windows windows = s->kept.windows;

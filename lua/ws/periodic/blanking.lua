@@ -41,12 +41,14 @@ end
 ---@param b table
 ---@param h table
 ---@return integer?
-local function ratio_of(a, b, h)
+function blanking.ratio_of(a, b, h)
   local high, low = math.max(a.freq_hz, b.freq_hz), math.min(a.freq_hz, b.freq_hz)
   local n = math.floor(high / low + 0.5)
   local slack = n > 1 and math.min(SAME_TURNS, n * math.max(a.duty_cycle, b.duty_cycle)) or SAME_TURNS
   return n <= MOST_RATIO and math.abs(high - n * low) * h.length_s < slack and not are_distinct(a, b) and n or nil
 end
+
+local ratio_of = blanking.ratio_of
 
 ---@param a table
 ---@param b table

@@ -11,6 +11,7 @@ local profile = require "ws.profile"
 local pulsars = require "ws.periodic.pulsars"
 local segments = require "ws.periodic.segments"
 local session = require "ws.c.session"
+local steadied = require "ws.periodic.steadied"
 local streams = require "ws.stream"
 local system = require "ws.c.system"
 local tables = require "ws.table"
@@ -131,6 +132,13 @@ local function search_and_fold(segment, opt, spared_s, known)
   for i = 2, #results do
     add_work(first, results[i])
   end
+  first.steadied = {}
+  local steady, steady_opt = steadied.search_of(segment, opt, first.work.redness)
+  if steady then
+    local again = search_and_fold(steady, steady_opt, steadied.LONGEST_S, known)
+    first.steadied = steadied.merge(rows, again.rows, h)
+    add_work(first, again)
+  end
   measure.describe(rows, h, opt.site, known)
   for _, row in ipairs(rows) do
     row.from_s, row.to_s = first.coverage.from_s, first.coverage.to_s
@@ -222,6 +230,7 @@ declare.define {
     return pulsars.new(segments.sift(whole.rows, opt), inputs_of(stream, opt), {
       coverage = whole.coverage,
       blanked = whole.blanked,
+      steadied = whole.steadied,
       stream = stream,
       options = lists.copy(opt),
       device = device,

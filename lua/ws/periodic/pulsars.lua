@@ -63,6 +63,7 @@ local Pulsars = tables.class {
     tables.extra_field("rejected", "table", "the rows that score under `min_score`, with a `reason` too"),
     tables.extra_field("interference", "table", "those of them that are rejected as not dispersed"),
     tables.extra_field("blanked", "string[]", "the `id` of each bright pulsar without which it was searched again"),
+    tables.extra_field("steadied", "string[]", "the `id` of each row that showed only without slow zero-DM signals"),
     tables.extra_field("stream", "stream", "the stream that was searched"),
     tables.extra_field("options", "record", "the search's options, defaults included"),
     tables.extra_field("device", "string", "where it ran"),
@@ -118,6 +119,7 @@ function Pulsars.__tostring(found)
   local extra = tables.state(found).extra --[[@as table]]
   local title = ("%s of %g sigma or more"):format(format.count(#found, "periodic source"), extra.options.min_sigma)
   local again = extra.blanked[1] and "; again without " .. format.count(#extra.blanked, "bright pulsar") or ""
+  again = again .. (extra.steadied[1] and ("; %d seen only without slow zero-DM signals"):format(#extra.steadied) or "")
   title = table.concat({ title, coverage_text(extra.coverage, extra.options) .. again, rejected_text(found) }, "\n  ")
   return #found == 0 and title or require("ws.table.show").rows(title, tables.state(found))
 end

@@ -1,0 +1,79 @@
+-- Drifts, diodes and arcs are red noise that hides slow pulsars, but removing them also removes those of low DM.
+-- So data that are red are searched both ways. The second search is of slow periods only, at a coarser resolution.
+local blanking = require "ws.periodic.blanking"
+local c = require "ws.c.rfi"
+local lists = require "ws.lists"
+local measure = require "ws.periodic.measure"
+local streams = require "ws.stream"
+
+local steadied = { LONGEST_S = 3 } -- slower signals do not outlast cleaning's windows, and are mostly a radar's turn
+
+local LEAST_REDNESS = 2
+local SHORTEST_S = 0.02
+local TSAMP_S, NARROWEST_S = 5e-4, 1e-3
+local MOST_FOLDS = 8
+
+local steady = streams.stage("steady", function(input, step) return streams.derive(input, step, c.remove_zero_dm) end)
+
+---The step that dedispersed it, unless a stage after that changes values.
+---@param stream userdata
+---@return table?
+local function dedispersion_of(stream)
+  local later = { table.unpack(streams.state(stream).steps, #streams.state(streams.with_channels(stream)).steps + 1) }
+  local step = table.remove(later, 1)
+  return not lists.find(later, function(other) return other.stage ~= "slice" end) and step or nil
+end
+
+---The second search, if one is called for.
+---@param segment ws.Segment
+---@param opt table
+---@param redness number of the first search's data; 0 unless cleaning left such signals in
+---@return ws.Segment?
+---@return table? options
+function steadied.search_of(segment, opt, redness)
+  local shortest_s, step = math.max(opt.min_period_s, SHORTEST_S), dedispersion_of(segment.stream)
+  if redness < LEAST_REDNESS or segment.suffix ~= "" or opt.keep_zero_dm or not step
+    or shortest_s >= math.min(opt.max_period_s, steadied.LONGEST_S) then
+    return nil
+  end
+  local spectra = streams.with_channels(segment.stream)
+  local whole, h = streams.values(spectra), streams.values(measure.spectra_of(segment.stream))
+  local data = steady(spectra, { stage = "steady", own_windows = true }) --[[@as table]]
+  data = h.nsamp < whole.nsamp and data:slice { from_s = h.start_s, to_s = h.start_s + h.length_s } or data
+  data = 2 * h.tsamp_s <= TSAMP_S and data:downsample { time = math.floor(TSAMP_S / h.tsamp_s) } or data
+  local wanted = lists.pick(step.plan.options, { "min_dm", "max_dm", "loss", "dispersion_constant" })
+  wanted.min_width_s = math.max(step.plan.options.min_width_s or 0, NARROWEST_S)
+  local trials = step.plan.dms and streams.rebuild({ step }, data) or data:dedisperse(ws.dm_plan(data, wanted))
+  return { stream = trials, searches = segment.searches, suffix = "" },
+    lists.merge(lists.copy(opt), { min_period_s = shortest_s, folds = math.min(opt.folds, MOST_FOLDS) })
+end
+
+---What is left of interference has no power at DM 0, so it passes for dispersed. The first search's verdict stands.
+---@param old table
+---@return boolean
+local function is_settled(old)
+  return old.reason == "" or old.reason:find "^not dispersed" ~= nil or old.reason:find "^narrow%-band" ~= nil
+end
+
+---@param rows table[] the first search's, by falling S/N; they gain what is new
+---@param again table[]
+---@param h table
+---@return string[] ids of those
+function steadied.merge(rows, again, h)
+  local old_rows, ids = { table.unpack(rows) }, {}
+  for _, row in ipairs(again) do
+    local is_new, place = row.reason == "" and row.period_s <= steadied.LONGEST_S, #rows + 1
+    for i, old in ipairs(is_new and old_rows or {}) do
+      local ratio = blanking.ratio_of(row, old, h)
+      is_new = is_new and not (ratio and is_settled(old))
+      place = ratio == 1 and i or place
+    end
+    if is_new then
+      rows[place], ids[#ids + 1] = row, row.id
+    end
+  end
+  lists.sort_by(rows, "-snr", "-period_s")
+  return ids
+end
+
+return steadied
