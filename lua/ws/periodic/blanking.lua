@@ -48,16 +48,16 @@ function blanking.ratio_of(a, b, h)
   return n <= MOST_RATIO and math.abs(high - n * low) * h.length_s < slack and not are_distinct(a, b) and n or nil
 end
 
-local ratio_of = blanking.ratio_of
-
 ---@param a table
 ---@param b table
 ---@param h table
 ---@return boolean
-local function share_dm(a, b, h)
+function blanking.share_dm(a, b, h)
   local width_s = math.max(a.duty_cycle * a.period_s, b.duty_cycle * b.period_s)
   return h.dm ~= nil or (math.abs(a.dm - b.dm) - 1) * dispersion.band_sweep_s(h) < 2 * width_s
 end
+
+local ratio_of, share_dm = blanking.ratio_of, blanking.share_dm
 
 ---The power that a row's changing pulses add between its harmonics.
 ---@param row table

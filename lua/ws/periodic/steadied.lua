@@ -65,7 +65,8 @@ function steadied.merge(rows, again, h)
     local is_new, place = row.reason == "" and row.period_s <= steadied.LONGEST_S, #rows + 1
     for i, old in ipairs(is_new and old_rows or {}) do
       local ratio = blanking.ratio_of(row, old, h)
-      is_new = is_new and not (ratio and is_settled(old))
+      local may_flicker = old.reason == "" and old.snr > 2 * row.snr and blanking.share_dm(row, old, h)
+      is_new = is_new and not (ratio and is_settled(old) or may_flicker)
       place = ratio == 1 and i or place
     end
     if is_new then
