@@ -19,6 +19,7 @@
 enum { CACHED_BYTES = 1 << 20 }; /* what is still in a core's cache after it has been read */
 
 struct ws_infile {
+    int64_t blank_bytes; /* at its end, which are yet to be written */
     LIST_ENTRY(ws_infile) link;
     struct stat status;
     int fd;            /* -1 if each read reopens the file */
@@ -176,7 +177,7 @@ const char *ws_infile_real_path(const ws_infile *file) {
 }
 
 int64_t ws_infile_size(const ws_infile *file) {
-    return file->pipe ? ws_pipe_bytes(file->pipe, NULL) : file->status.st_size;
+    return file->pipe ? ws_pipe_bytes(file->pipe, NULL) : file->status.st_size - file->blank_bytes;
 }
 
 static bool read_fully(const ws_infile *file, int fd, int64_t offset, struct iovec *pieces, int npieces,
@@ -248,6 +249,25 @@ bool ws_infile_read(const ws_infile *file, int64_t offset, void *dst, size_t byt
         count = smaller((int64_t)bytes - done, CACHED_BYTES);
         if (!read_hashing(file, offset + done, (char *)dst + done, count, err)) return false;
     }
+    return true;
+}
+
+bool ws_infile_drop_blank_end(ws_infile *file, ws_error *err) {
+    enum { PROBE_BYTES = 64 << 10 };
+    char probe[PROBE_BYTES];
+    int64_t written = 0, blank = ws_infile_size(file) - PROBE_BYTES; /* the end lies between these */
+    for (int64_t at = blank; written < blank; at = (written + blank) / 2) {
+        if (!ws_infile_read(file, at, probe, PROBE_BYTES, err)) return false;
+        int used = PROBE_BYTES;
+        while (used && !probe[used - 1])
+            used--;
+        if (used && at == blank) return true;
+        if (used)
+            written = at + used;
+        else
+            blank = at;
+    }
+    if (file->status.st_size > PROBE_BYTES) file->blank_bytes = file->status.st_size - written;
     return true;
 }
 

@@ -22,6 +22,10 @@ const char *ws_infile_path(const ws_infile *file);      /* as it was given */
 const char *ws_infile_real_path(const ws_infile *file); /* absolute, for the system */
 int64_t ws_infile_size(const ws_infile *file);          /* when it was opened */
 
+/* A recorder may give a file its whole size first. If it ends in 64 KiB of zeros, its size becomes what lies
+ * before those. Only for an unrecorded file. */
+bool ws_infile_drop_blank_end(ws_infile *file, ws_error *err);
+
 /* Reads everything asked for or fails. Safe from many threads. */
 bool ws_infile_read(const ws_infile *file, int64_t offset, void *dst, size_t bytes, ws_error *err);
 

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "common/shared.h"
@@ -18,6 +19,7 @@
 
 #define POLL_US 20000
 #define LISTING_S 0.1 /* between looks at a folder, which may be large */
+#define FLUSH_S 1.0   /* that a recorder may take to finish a file, once it has begun the next */
 
 typedef struct {
     ws_part part;
@@ -37,6 +39,7 @@ struct ws_follower {
     WS_LIST(followed *) files;
     int64_t given; /* spectra */
     double grew_s, listed_s;
+    double taken_s;   /* the date at which the last file was begun */
     ws_error refusal; /* why the next file could not be opened, so far */
     pthread_rwlock_t lock;
     ws_pipe *pipe;
@@ -69,17 +72,55 @@ static bool is_recording(const char *path) {
            ws_has_extension(path, ".sf") || ws_has_extension(path, ".dada");
 }
 
-/* The first name after `last`, with numbers in their order. */
-static bool find_next(const ws_follower *self, const char *last, char next[PATH_MAX]) {
+static double seconds_of(struct timespec time) {
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+static double date_s(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return seconds_of(now);
+}
+
+/* NAN if it has gone. */
+static double written_s(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 ? seconds_of(status.st_mtim) : NAN;
+}
+
+/* A file server's clock may be ahead. */
+static bool written_within(const char *path, double seconds) {
+    return fabs(date_s() - written_s(path)) < seconds;
+}
+
+static bool may_be_unfinished(const ws_follower *self, const char *path) {
+    return written_within(path, fmin(FLUSH_S, self->options.idle_s / 2));
+}
+
+/* The first name after `last`, with numbers in their order. `next` may be `last`. */
+static bool find_next(const ws_follower *self, const char *last, double written_since_s,
+                      char next[PATH_MAX]) {
     glob_t found;
     const char *best = NULL;
-    if (glob(self->pattern, GLOB_NOSORT, NULL, &found) != 0) return false;
+    if (!self->pattern[0] || glob(self->pattern, GLOB_NOSORT, NULL, &found) != 0) return false;
     for (char **path = found.gl_pathv; *path; path++)
-        if (is_recording(*path) && strverscmp(*path, last) > 0 && (!best || strverscmp(*path, best) < 0))
+        if (is_recording(*path) && strverscmp(*path, last) > 0 && (!best || strverscmp(*path, best) < 0) &&
+            (!written_since_s || written_s(*path) > written_since_s))
             best = *path;
     if (best) snprintf(next, PATH_MAX, "%s", best);
     globfree(&found);
     return best;
+}
+
+/* One empty or damaged file must not end a night's search. `passed` says why the first such is left out. */
+static followed *open_next(ws_follower *self, const char *last, const ws_reader **reader, ws_error *passed) {
+    char path[PATH_MAX];
+    for (; find_next(self, last, 0, path); last = path) {
+        followed *file = open_file(self, path, reader, &self->refusal);
+        if (file || may_be_unfinished(self, path)) return file;
+        if (!passed->message[0]) ws_fail(passed, "%s (it is left out)", self->refusal.message);
+    }
+    return NULL;
 }
 
 static int64_t end_of(const followed *file) {
@@ -93,6 +134,7 @@ static bool add_file(ws_follower *self, followed *file, bool replaces, int64_t o
         nspans += self->files.items[i]->timeline.nspans;
     ws_span *spans = calloc(nspans + 1, sizeof *spans);
     if (!spans || !WS_RESERVE(&self->files, 1)) return free(spans), close_file(file), ws_fail_memory(err);
+    if (!replaces) self->taken_s = fmax(date_s(), written_s(file->part.path));
     pthread_rwlock_wrlock(&self->lock);
     for (size_t i = 0; i < self->files.count; i++) {
         followed *old = self->files.items[i];
@@ -142,6 +184,8 @@ static bool take_growth(ws_follower *self, int64_t oldest, ws_error *note) {
         (ws_seconds_between(&last->part, &file->part) != 0 &&
          !ws_fail(note, "%s: its header has changed: it now starts at another time", path)))
         return close_file(file), false;
+    if (end_of(file) <= end_of(last) && ws_infile_size(file->part.file) < status.st_size)
+        return close_file(file), true;
     if (file->timeline.ngaps > last->timeline.ngaps)
         ws_fail(note, "%s: a gap among its rows, before %.3f s; later times are unaffected", path,
                 (double)end_of(file) * file->part.header.tsamp_s);
@@ -166,19 +210,36 @@ static bool place_after(const ws_follower *self, const followed *last, followed 
 }
 
 static bool take_next(ws_follower *self, int64_t oldest, ws_error *note) {
-    char path[PATH_MAX];
     const ws_reader *reader;
-    if (!self->pattern[0] || ws_now_s() < self->listed_s + LISTING_S) return true;
-    followed *file = find_next(self, last_file(self)->part.path, path)
-                         ? open_file(self, path, &reader, &self->refusal)
-                         : NULL;
+    ws_error passed = {""}, gap = {""};
+    if (ws_now_s() < self->listed_s + LISTING_S) return true;
+    followed *file = open_next(self, last_file(self)->part.path, &reader, &passed);
     if (!file) return self->listed_s = ws_now_s(), true;
     /* The one before may have been finished meanwhile. */
-    const bool ok = take_growth(self, oldest, note) && matches(self, file, reader, note) &&
-                    place_after(self, last_file(self), file, note);
-    if (ok && end_of(file) > end_of(last_file(self))) return add_file(self, file, false, oldest, note);
-    close_file(file);
-    return ok; /* if so, it has only repeated the one before as yet */
+    if (!take_growth(self, oldest, note) || !matches(self, file, reader, note))
+        return close_file(file), false;
+    const followed *last = last_file(self);
+    if (!place_after(self, last, file, &gap)) return *note = gap, close_file(file), false;
+    const bool only_repeats = end_of(file) <= end_of(last);
+    if (only_repeats || (gap.message[0] && may_be_unfinished(self, last->part.path)))
+        return close_file(file), true;
+    if (passed.message[0] || gap.message[0])
+        ws_fail(note, "%s%s%s", passed.message, passed.message[0] && gap.message[0] ? ". " : "", gap.message);
+    return add_file(self, file, false, oldest, note);
+}
+
+static int64_t end_idle(const ws_follower *self, ws_error *note) {
+    char path[PATH_MAX];
+    const char *last = last_file(self)->part.path;
+    if (self->refusal.message[0]) return *note = self->refusal, WS_FEED_FAILED;
+    if (find_next(self, "", self->taken_s + FLUSH_S, path) && strverscmp(path, last) < 0) {
+        ws_fail(note, "%s: was written after %s, but its name comes before, so it was NOT searched in full",
+                path, last);
+        return WS_FEED_FAILED;
+    }
+    ws_fail(note, "%s: nothing new for %g s, so the recorder has finished or died", self->where,
+            self->options.idle_s);
+    return WS_FEED_ENDED;
 }
 
 static int64_t receive(void *state, char *dst, int64_t room, int64_t oldest, ws_error *note) {
@@ -191,11 +252,10 @@ static int64_t receive(void *state, char *dst, int64_t room, int64_t oldest, ws_
         self->given += more, self->grew_s = ws_now_s(), self->refusal.message[0] = '\0';
         return more;
     }
-    if (ws_now_s() < self->grew_s + self->options.idle_s) return usleep(POLL_US), 0;
-    if (self->refusal.message[0]) return *note = self->refusal, WS_FEED_FAILED;
-    ws_fail(note, "%s: nothing new for %g s, so the recorder has finished or died", self->where,
-            self->options.idle_s);
-    return WS_FEED_ENDED;
+    const double idle_s = self->options.idle_s;
+    if (ws_now_s() < self->grew_s + idle_s || written_within(last_file(self)->part.path, idle_s))
+        return usleep(POLL_US), 0;
+    return end_idle(self, note);
 }
 
 static void close_files(void *state) {
@@ -222,13 +282,12 @@ static void choose_pattern(ws_follower *self) {
 
 static followed *await_first(ws_follower *self, const ws_run *run, ws_error *err) {
     for (const double since_s = ws_now_s();; usleep(POLL_US)) {
-        char path[PATH_MAX];
+        ws_error passed = {""};
         choose_pattern(self);
-        strcpy(path, self->where);
         ws_fail(&self->refusal, "%s: has no .fil, .fits, .sf or .dada file", self->where);
-        followed *file = !self->pattern[0] || find_next(self, "", path)
-                             ? open_file(self, path, &self->reader, &self->refusal)
-                             : NULL;
+        followed *file = self->pattern[0] ? open_next(self, "", &self->reader, &passed)
+                                          : open_file(self, self->where, &self->reader, &self->refusal);
+        if (file && passed.message[0]) ws_run_warn(run, "%s", passed.message);
         if (file) return file;
         if (ws_run_interrupted(run)) return ws_fail_null(err, "interrupted");
         if (ws_now_s() > since_s + self->options.idle_s)

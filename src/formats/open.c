@@ -79,7 +79,7 @@ const ws_reader *ws_part_open(ws_part *part, const char *path, const ws_open_opt
                               const ws_run *run, ws_error *err) {
     *part = (ws_part){.header = {.dm = NAN, .ra_deg = NAN, .dec_deg = NAN, .beam = -1}};
     part->file = options->idle_s ? ws_infile_open_unrecorded(path, err) : ws_infile_open_any(path, run, err);
-    if (!part->file) return NULL;
+    if (!part->file || (options->idle_s && !ws_infile_drop_blank_end(part->file, err))) return NULL;
     part->path = ws_infile_path(part->file);
     const ws_reader *reader = recognise(part, err);
     if (reader && ws_infile_pipe(part->file) && reader != &ws_sigproc_reader && reader != &ws_dada_reader)
