@@ -40,6 +40,7 @@ typedef struct {
     ws_pulse_list fresh;         /* of this round */
     bool fruitless;              /* was the last */
     const ws_frontier *frontier; /* NULL if all the data are there */
+    double spent;                /* of its allowance */
 } clustering;
 
 static int by_level(const void *a, const void *b) {
@@ -186,6 +187,16 @@ static bool is_ripe(const clustering *c, const ws_event *event) {
            event->time + event->dm * sweep->longest + frontier->guard <= frontier->now;
 }
 
+/* What cleaning removes in hindsight leaves hundreds of peaks that nothing measured explains. All at once,
+ * they would make every row late. */
+static bool can_afford(clustering *c, const ws_event *event) {
+    if (!c->frontier || !c->fruitless || event->time < c->frontier->overdue) return true;
+    if (c->spent >= c->frontier->allowance) return false;
+    const ws_cutout cutout = ws_cutout_for(event);
+    c->spent += cutout.nbins * cutout.bin;
+    return true;
+}
+
 /* A burst that is still sweeping has been seen only in part, so its echoes are allowed twice their share. */
 static void postpone(clustering *c, size_t index) {
     const ws_event *event = c->peaks + index;
@@ -224,7 +235,7 @@ static bool choose_seeds(clustering *c, int round) {
         const bool waits = state->round == round;
         c->ranked[kept++] = index;
         if (waits && is_explained(peak->snr, 2 * state->shadow)) continue;
-        if (!waits && !is_ripe(c, peak)) {
+        if (!waits && !(is_ripe(c, peak) && can_afford(c, peak))) {
             postpone(c, index);
             continue;
         }

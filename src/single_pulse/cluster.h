@@ -13,6 +13,8 @@ typedef struct {
     double now;     /* the data end here */
     double guard;   /* after a sweep's end, until every pass has searched it */
     double overdue; /* a peak before this waits no longer */
+    double
+        allowance; /* of cut-outs, once a round has found nothing; other peaks are left for the next call */
     ws_pulse_list given;
 } ws_frontier;
 

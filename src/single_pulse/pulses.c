@@ -20,6 +20,7 @@
 /* Of a live search's latency, a window may take this share. A fifth is for the cut-out of a pulse a fiftieth
  * as wide to be whole, and the rest is for computing. */
 #define WINDOW_SHARE 0.55
+#define ECHO_WINDOWS 6   /* of cut-outs that are likely to be echoes, after each window */
 #define CUTOUT_WIDTHS 12 /* more than any reaches to each side */
 
 typedef struct ws_pulse_search {
@@ -416,6 +417,7 @@ static bool settle_ripe(search *s, bool all, ws_error *err) {
     const int64_t length = s->kept.windows.length, now = s->scan.next * length;
     const int64_t end = WS_CLAMP(now, s->settled, s->wanted.end), oldest = now - patience(s) - s->padding;
     s->frontier.now = (double)now, s->frontier.guard = 2 * WS_PROMPT_SLACK * (double)length;
+    s->frontier.allowance = now > s->wanted.end ? INFINITY : ECHO_WINDOWS * (double)length;
     s->frontier.overdue = all ? INFINITY : (double)(now - patience(s));
     const double from = s->wanted.first > s->visible.first ? (double)s->wanted.first : -INFINITY;
     const double to = s->wanted.end < s->visible.end ? (double)s->wanted.end : INFINITY;
