@@ -10,13 +10,17 @@
 #include <unistd.h>
 
 #include "common/shared.h"
+#include "core/cloned.h"
+#include "core/limits.h"
 
 enum {
     HEAD_BYTES = 2 << 20,
     LEAST_HEAD_BYTES = 16 << 10,
     READ_BYTES = 1 << 20,
     POLL_MS = 100,
-    MOST_NOTES = 8
+    MOST_NOTES = 8,
+    MOST_TOUCHERS = 3,
+    TOUCH_AHEAD_BYTES = 256 << 20
 };
 #define HEAD_S 0.25
 #define STALL_S 5.0
@@ -41,7 +45,9 @@ struct ws_pipe {
     int64_t ahead; /* bytes */
     ws_run run;
     double idle_s;
-    pthread_t listener, owner;
+    pthread_t listener, owner, touchers[MOST_TOUCHERS];
+    int ntouchers;
+    _Atomic int64_t touched;
     ws_error fault;       /* set before `ended` */
     pthread_mutex_t news; /* over the notes, and for waiting */
     pthread_cond_t changed;
@@ -82,13 +88,25 @@ static void close_descriptor(void *state) {
     close(((const ws_pipe *)state)->fd);
 }
 
+/* Many times faster than memmem, which would take as long as the reading. `mark` has 8 letters or more. */
+WS_CLONED static bool may_hold(const char *bytes, int64_t count, const char *mark) {
+    const char a = mark[0], b = mark[2], c = mark[5], d = mark[7];
+    char any = 0;
+#pragma omp simd reduction(| : any)
+    for (int64_t i = 0; i < count - 7; i++)
+        any |= (char)((bytes[i] == a) & (bytes[i + 2] == b) & (bytes[i + 5] == c) & (bytes[i + 7] == d));
+    return any;
+}
+
 /* A writer that starts again sends its header again, and what follows is no part of this observation. Returns
  * where the whole spectra before that end, or `to` if bytes [from, to) have no header. */
 static int64_t find_header(ws_pipe *self, int64_t from, int64_t to) {
     if (!self->mark || from >= to) return to;
     from = WS_MAX(from - WS_MIN((int64_t)strlen(self->mark), from % self->capacity), self->first_byte);
     const char *start = self->ring + from % self->capacity;
-    const char *found = from < to ? memmem(start, to - from, self->mark, strlen(self->mark)) : NULL;
+    const char *found = may_hold(start, to - from, self->mark)
+                            ? memmem(start, to - from, self->mark, strlen(self->mark))
+                            : NULL;
     if (!found) return to;
     const int64_t count = spectra_before(self, from + (found - start));
     ws_fail(&self->fault,
@@ -249,6 +267,7 @@ size_t ws_pipe_hold(ws_pipe *self, int64_t count, const ws_run *run, ws_error *e
                        "%s: is a pipe, of which the latest %zu MiB must stay in memory, and %zu MiB is "
                        "available: raise --memory, or try a lower DM or width",
                        self->name, (bytes >> 20) + 1, allowed >> 20);
+    ws_prefer_huge_pages(ring, bytes);
     self->ring = ring, self->capacity = (int64_t)bytes;
     return bytes;
 }
@@ -294,6 +313,20 @@ static void *listen_on(void *argument) {
     return NULL;
 }
 
+/* The first write to a page can cost more than filling it, which the listener has no time for at gigabytes a
+ * second. */
+static void *touch_ahead(void *argument) {
+    ws_pipe *self = argument;
+    for (int64_t at; (at = atomic_fetch_add(&self->touched, HEAD_BYTES)) < self->capacity;) {
+        while (at > self->end + TOUCH_AHEAD_BYTES && !self->ended && !self->stopped)
+            usleep(POLL_MS * 200);
+        if (self->ended || self->stopped) break;
+        for (int64_t i = at; i < WS_MIN(at + HEAD_BYTES, self->capacity); i += WS_CHUNK_BYTES)
+            __atomic_fetch_or(self->ring + i, 0, __ATOMIC_RELAXED);
+    }
+    return NULL;
+}
+
 bool ws_pipe_listen(ws_pipe *self, int64_t ahead, const ws_run *run, ws_error *err) {
     if (self->listening) return true;
     if (!self->first) self->end = find_header(self, self->first_byte, self->end);
@@ -301,6 +334,10 @@ bool ws_pipe_listen(ws_pipe *self, int64_t ahead, const ws_run *run, ws_error *e
     self->ahead = ahead * self->spectrum_bits / 8, self->run = *run, self->owner = pthread_self();
     self->listening = true;
     if (pthread_create(&self->listener, NULL, listen_on, self) != 0) self->listening = false;
+    const int64_t wanted = self->listening && self->ring ? WS_MIN(self->capacity >> 32, MOST_TOUCHERS) : 0;
+    while (self->ntouchers < wanted &&
+           !pthread_create(self->touchers + self->ntouchers, NULL, touch_ahead, self))
+        self->ntouchers++;
     return self->listening || ws_fail(err, "%s: cannot start a thread to read it", self->name);
 }
 
@@ -373,6 +410,8 @@ void ws_pipe_finish(ws_pipe *self) {
     if (!self || !self->feed.close) return;
     self->stopped = true;
     if (self->listening) announce(self), pthread_join(self->listener, NULL);
+    while (self->ntouchers)
+        pthread_join(self->touchers[--self->ntouchers], NULL);
     ws_pipe_bytes(self, &self->hash);
     self->feed.close(self->feed.state);
     free(self->ring);
