@@ -1,5 +1,5 @@
 -- Play a recording at its own pace, to rehearse a live search.
-local sleep = require("ws.c.live").sleep
+local c = require "ws.c.live"
 local stat = require("ws.c.system").stat
 
 local opt, files = ws.params {
@@ -51,28 +51,35 @@ local bytes_s = bytes / h.length_s * opt.speed
 local piece = math.floor(math.max(1, math.min(bytes_s * PIECE_S, MOST_PIECE_BYTES)))
 local output = opt.to and assert(io.open(opt.to, "wb")) or io.stdout
 
+---The system's own copy is the faster, but refuses some outputs, such as a file that is appended to.
+---@param at integer
 ---@param count integer
-local function copy(count)
-  local written, fault = output:write(count > 0 and assert(input:read(count), path .. ": has shrunk") or "")
+local function copy(at, count)
+  local sent = c.copy(input, output, at, count) or 0
+  if sent == count then
+    return
+  elseif sent > 0 then
+    return copy(at + sent, count - sent)
+  end
+  input:seek("set", at)
+  local written, fault = output:write((assert(input:read(count), path .. ": has shrunk")))
   if not (written and output:flush()) then
     error(("cannot write %s: %s"):format(opt.to or "the output", fault or "it is full"), 0)
   end
 end
 
-input:seek "set"
-copy(first)
+copy(0, first)
 local started_s, done, worst_s = ws.now_s(), 0, 0
 for _ = 1, opt.times do
-  input:seek("set", first)
   for at = 0, bytes - 1, piece do
     local count = math.min(piece, bytes - at)
     done = done + count
     local early_s = started_s + done / bytes_s - ws.now_s()
     if early_s > 0 then
-      sleep(early_s)
+      c.sleep(early_s)
     end
     worst_s = math.max(worst_s, -early_s)
-    copy(count)
+    copy(first + at, count)
   end
 end
 if worst_s > HELD_UP_S then

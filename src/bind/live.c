@@ -1,9 +1,11 @@
 /* What a live search needs of the system: signals that end its data, a clock to wait by, and a second process
  * that it never waits for. */
 #include <errno.h>
+#include <fcntl.h>
 #include <math.h>
 #include <poll.h>
 #include <spawn.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -44,6 +46,17 @@ static int sleep_for(lua_State *L) {
     return 0;
 }
 
+/* copy(from, to, at, count): between Lua's files, within the system. Returns how many bytes went. */
+static int copy(lua_State *L) {
+    FILE *from = ((luaL_Stream *)luaL_checkudata(L, 1, LUA_FILEHANDLE))->f;
+    FILE *to = ((luaL_Stream *)luaL_checkudata(L, 2, LUA_FILEHANDLE))->f;
+    off_t at = luaL_checkinteger(L, 3);
+    const ssize_t sent = sendfile(fileno(to), fileno(from), &at, luaL_checkinteger(L, 4));
+    if (sent < 0) return luaL_fileresult(L, 0, NULL);
+    lua_pushinteger(L, sent);
+    return 1;
+}
+
 /* spawn(words): this program again, with a socket for its standard input. It prints to standard error, away
  * from the table, and has a process group of its own, so that Ctrl-C lets it finish. */
 static int spawn(lua_State *L) {
@@ -72,9 +85,16 @@ static int spawn(lua_State *L) {
     return 1;
 }
 
-/* A child's socket, or in the child its own. */
+/* parent(): in the child, the other end. It leaves standard input, which a program such as ssh would drain.
+ */
+static int parent(lua_State *L) {
+    child *self = ws_new_object(L, CHILD, sizeof *self);
+    *self = (child){0, fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)};
+    return self->socket >= 0 && freopen("/dev/null", "r", stdin) ? 1 : luaL_fileresult(L, 0, NULL);
+}
+
 static int socket_at(lua_State *L) {
-    return lua_isnil(L, 1) ? STDIN_FILENO : ((const child *)luaL_checkudata(L, 1, CHILD))->socket;
+    return ((const child *)luaL_checkudata(L, 1, CHILD))->socket;
 }
 
 /* send(child, text): how many bytes it had room for */
@@ -113,6 +133,6 @@ int ws_bind_live(lua_State *L) {
     ws_define_type(L, CHILD, stop, WS_WHEN_COLLECTED);
     ws_define_type(L, LIVE, release_signals, WS_WHEN_COLLECTED | WS_AT_SCOPE_END);
     return WS_LIBRARY(L, {"catch_signals", catch_signals}, {"release_signals", release_signals},
-                      {"sleep", sleep_for}, {"spawn", spawn}, {"send", send_text}, {"receive", receive_text},
-                      {"stop", stop});
+                      {"sleep", sleep_for}, {"copy", copy}, {"spawn", spawn}, {"parent", parent},
+                      {"send", send_text}, {"receive", receive_text}, {"stop", stop});
 }

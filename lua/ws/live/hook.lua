@@ -28,16 +28,35 @@ local function literal(record)
   return "{" .. table.concat(fields, ",") .. "}"
 end
 
+---@param parent userdata
+---@return fun(): string?
+local function lines_from(parent)
+  local text = ""
+  return function()
+    while not text:find "\n" do
+      local more = c.receive(parent, PATIENCE_S)
+      if not more then
+        return nil
+      end
+      text = text .. more
+    end
+    local line
+    line, text = text:match "(.-)\n(.*)"
+    return line
+  end
+end
+
 ---In the other process.
 ---@param path string
 function hook.serve(path)
+  local parent = assert(c.parent())
   local handle = dofile(path)
   if type(handle) ~= "function" then
     check.fail("%s: must return a function, as in: return function(row, cutout) print(row.dm) end", path)
   end
   local shape = debug.getinfo(handle, "u")
-  c.send(nil, (shape.isvararg or shape.nparams > 1) and WANTS_CUTOUT or WANTS_ROW)
-  for line in io.stdin:lines() do
+  c.send(parent, (shape.isvararg or shape.nparams > 1) and WANTS_CUTOUT or WANTS_ROW)
+  for line in lines_from(parent) do
     local row, file = assert(load("return " .. line, "=row", "t", {}))()
     row.header = file.header
     local done, fault = pcall(function()
@@ -48,7 +67,10 @@ function hook.serve(path)
     end
     io.stdout:flush()
     collectgarbage() -- which closes the cut-out
-    c.send(nil, DONE)
+    if file.path then
+      os.remove(file.path) -- in case the search has been killed
+    end
+    c.send(parent, DONE)
   end
 end
 
@@ -60,6 +82,7 @@ end
 ---@field sent integer how many of them have been sent whole
 ---@field offset integer bytes of the next that have
 ---@field bytes integer of their cut-outs
+---@field since_s number when the first was begun
 ---@field warned table<string, boolean>
 ---@field stem string of the temporary files' names
 ---@field files integer how many there have been
@@ -67,6 +90,9 @@ local Hook = {}
 Hook.__index = Hook
 
 function Hook:spawn()
+  if self.child then
+    c.stop(self.child)
+  end
   local code = ('require("ws.live.hook").serve(%q)'):format(self.path)
   local child, fault = c.spawn { "--no-record", "--quiet", "-e", code }
   if not child then
@@ -100,7 +126,7 @@ function Hook:forget_first()
   if first.file then
     os.remove(first.file)
   end
-  self.warned = self.waiting[1] and self.warned or {}
+  self.warned, self.since_s = self.waiting[1] and self.warned or {}, system.now()
 end
 
 ---Sends what there is room for, and takes the answers.
@@ -122,7 +148,6 @@ function Hook:exchange(wait_s)
   if not answers and self.waiting[1] then
     session.warn(("--on-pulse: its process ended on %s, and is started again"):format(self.waiting[1].id))
     self:forget_first()
-    c.stop(self.child)
     self:spawn()
   end
   return answers ~= ""
@@ -165,6 +190,16 @@ end
 ---@param rows table[]
 ---@param running ws.LiveSearch
 function Hook:give(rows, running)
+  self:exchange(0)
+  if not self.waiting[1] then
+    self.since_s = system.now()
+    if rows[1] and not c.receive(self.child, 0) then
+      session.warn "--on-pulse: its process has ended, and is started again"
+      self:spawn()
+    end
+  elseif system.now() > self.since_s + PATIENCE_S then
+    self:warn(("it has spent over %d s on one row, and later ones must wait"):format(PATIENCE_S))
+  end
   for _, row in ipairs(rows) do
     if #self.waiting >= MOST_WAITING then
       self:warn(("it is %d rows behind, so later ones are left out until it gains"):format(MOST_WAITING))
@@ -177,7 +212,6 @@ function Hook:give(rows, running)
       self:exchange(0)
     end
   end
-  self:exchange(0)
 end
 
 ---Waits for the rows that remain, for as long as it gets through them.

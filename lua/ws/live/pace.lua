@@ -7,6 +7,7 @@ local pace = {}
 
 local TOLERATED_S = 2 -- of lag beyond the latency
 local REDRAW_S, LOG_S = 0.25, 60 -- between status lines, on a terminal and elsewhere
+local BLIND, BLIND_S = 0.9, 2 -- a masked share that gets a warning, once it has lasted so long
 local RECENT = 0.1 -- the weight of the latest window in the rate and the masked share
 
 ---@class ws.Pace
@@ -18,6 +19,7 @@ local RECENT = 0.1 -- the weight of the latest window in the rate and the masked
 ---@field holds_up? boolean
 ---@field busy_s number for a second of data
 ---@field masked number
+---@field blind_s number for which nearly all has been masked
 ---@field windows integer
 ---@field due_s number of the next status line
 local Pace = {}
@@ -28,7 +30,7 @@ Pace.__index = Pace
 ---@return ws.Pace
 function pace.new(name, opt)
   local self = { name = name, opt = opt, lag_s = 0, best_s = math.huge, busy_s = 0, masked = 0, windows = 0 }
-  self.due_s = system.now() + (workers.status "" and 0 or LOG_S)
+  self.blind_s, self.due_s = 0, system.now() + (workers.status "" and 0 or LOG_S)
   return setmetatable(self, Pace)
 end
 
@@ -52,6 +54,20 @@ function Pace:warn(part)
   end
 end
 
+---A dead receiver keeps its writer going.
+---@param masked number of the latest window
+---@param covered {from_s: number, to_s: number}
+function Pace:watch_masked(masked, covered)
+  local warned = self.blind_s > BLIND_S
+  self.blind_s = masked > BLIND and self.blind_s + covered.to_s - covered.from_s or 0
+  if self.blind_s > BLIND_S and not warned then
+    local message = "%s: since %.1f s, nearly all the samples are masked, constant or missing"
+    session.warn(message:format(self.name, covered.to_s - self.blind_s))
+  elseif warned and self.blind_s == 0 then
+    session.warn(("%s: there are samples to search again, at %.1f s"):format(self.name, covered.from_s))
+  end
+end
+
 ---A writer that is faster than real time always has data waiting, so lag is also held against the clock.
 ---@param part table a window's result
 ---@param busy_s number that it took, without waiting for data
@@ -63,9 +79,10 @@ function Pace:note(part, busy_s, rows)
   self.lag_s = offset_s - self.best_s
   if tally.samples > 0 then
     self.windows = self.windows + 1
-    local weight = math.max(RECENT, 1 / self.windows)
+    local weight, masked = math.max(RECENT, 1 / self.windows), 1 - tally.live_samples / tally.samples
     self.busy_s = self.busy_s + weight * (busy_s / part.window_s - self.busy_s)
-    self.masked = self.masked + weight * (1 - tally.live_samples / tally.samples - self.masked)
+    self.masked = self.masked + weight * (masked - self.masked)
+    self:watch_masked(masked, part.coverage)
     self:warn(part)
   end
   if now_s >= self.due_s then

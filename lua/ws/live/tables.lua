@@ -8,6 +8,7 @@ local hook = require "ws.live.hook"
 local lists = require "ws.lists"
 local live = require "ws.live"
 local out_files = require "ws.record.out_files"
+local session = require "ws.c.session"
 local streams = require "ws.stream"
 local workers = require "ws.c.workers"
 
@@ -26,28 +27,37 @@ end
 ---@field path? string none for standard output
 ---@field names string[]
 ---@field file file*
+---@field unwritten string what a full disk has not taken
 local Growing = {}
 Growing.__index = Growing
 
----In one call to the system, so that a kill leaves whole rows.
+---In one call to the system, so that a kill leaves whole rows. A full disk must stop neither the triggers nor,
+---through a broken pipe, the recorder.
 ---@param text string
 function Growing:write(text)
   if not self.path then
     workers.status ""
+    local written, fault = self.file:write(text)
+    if written then
+      written, fault = self.file:flush()
+    end
+    return written or check.fail("cannot write the output: %s", fault)
   end
-  local written, fault = self.file:write(text)
-  if written then
-    written, fault = self.file:flush()
+  local before, all = self.file:seek "end", self.unwritten .. text
+  local written, fault = self.file:write(all)
+  if not written and self.unwritten == "" then
+    session.warn(("cannot write %s: %s. The search goes on, and its rows wait for room"):format(self.path, fault))
   end
-  if not written then
-    check.fail("cannot write %s: %s", self.path or "the output", fault)
-  end
+  self.unwritten = written and "" or all:sub(self.file:seek "end" - before + 1)
 end
 
 ---@param rows table[]
 function Growing:add(rows)
   for _, row in ipairs(rows) do
     self:write(encode({ row }, self.names):match "\n(.*)")
+  end
+  if self.unwritten ~= "" then
+    self:write ""
   end
 end
 
@@ -62,10 +72,11 @@ end
 ---@param inputs string[]
 ---@return ws.GrowingTable
 local function start_table(path, names, inputs)
-  local self = setmetatable({ path = path, names = names, file = io.stdout }, Growing)
+  local self = setmetatable({ path = path, names = names, file = io.stdout, unwritten = "" }, Growing)
   if path then
     files.write(path, encode({}, names), inputs)
     self.file = assert(io.open(path, "ab"))
+    self.file:setvbuf "no"
   else
     self:write(encode({}, names))
   end
@@ -94,6 +105,9 @@ local function search(trials, options)
       on_pulse:give(believed, running)
     end
   until running.finished
+  if listed.unwritten ~= "" then
+    io.stderr:write(listed.path, " lacks:\n", listed.unwritten)
+  end
   if rejected then -- so that the sorted tables may replace them
     out_files.adopt(listed.path)
     out_files.adopt(rejected.path)

@@ -228,6 +228,48 @@ describe("a live search", function()
     assert.matches("absent.fil: No such file", shell(SEARCH .. "absent.fil --follow --idle-s 0.1").stderr)
   end)
 
+  it("follows a folder past an empty file, and waits for one that is finished after the next is begun", function()
+    local later = support.tmpfile "3.fil"
+    obs:slice({ from_s = 6.144 }):save(later)
+    local line = "mkdir d; touch -d '1 min ago' d/0.fil d/2.fil; head -c %d $F >d/1.fil; "
+      .. "%s d --follow --idle-s 600 >rows & "
+      .. "until_rows 2 rows; touch -d '0.9 sec' d/1.fil; cp %s d; sleep 0.3; head -c %d $F | tail -c +%d >>d/1.fil; "
+      .. "until_rows 6 rows; kill $!; wait $!; cat rows"
+    local result = shell(line:format(bytes_to(4), SEARCH, later, header_bytes + 24576 * NCHAN, bytes_to(4) + 1))
+    assert.equal(expected, result.stdout)
+    assert.matches("0.fil: is empty %(it is left out%).*2.fil: is empty %(it is left out%)", result.stderr)
+  end)
+
+  it("follows a file that was given its whole size first", function()
+    local line = "head -c %d $F >a.fil; truncate -r $F a.fil; %s a.fil --follow --idle-s 600 >rows & "
+      .. "until_rows 2 rows; dd if=$F of=a.fil bs=4M conv=notrunc; until_rows 6 rows; kill $!; wait $!; cat rows"
+    assert.equal(expected, shell(line:format(bytes_to(4) + 7, SEARCH)).stdout)
+  end)
+
+  it("fails if a file came that was not searched because of its name", function()
+    local result = shell("mkdir d; cp $F d/b.fil; touch -d '1 min' d/a.fil; " .. SEARCH .. "d --follow --idle-s 0.2")
+    assert.same({ 1, expected }, { result.status, result.stdout })
+    assert.matches("a.fil: was written after d/b.fil.*NOT searched", result.stderr)
+  end)
+
+  it("tells at once of a receiver that gives only zeros, and of its return", function()
+    local line = "{ head -c %d $F; head -c %d /dev/zero; tail -c +%d $F; } | %s -"
+    local result = shell(line:format(bytes_to(3), bytes_to(7) - bytes_to(3), bytes_to(7) + 1, SEARCH))
+    assert.matches("since 3.1 s, nearly all the samples are masked.*to search again, at [67]", result.stderr)
+    assert_bursts(rows_of(result.stdout), { BURSTS[1], BURSTS[2], BURSTS[5], BURSTS[6] })
+  end)
+
+  it("goes on triggering when the disk is full, and shows the rows that its table lacks", function()
+    local hook = support.write(support.tmpfile "hook.lua", 'return function(row) print "triggered" end')
+    local line = '"$0" replay $F --speed 1e6 --times 2 --no-record | '
+      .. "(ulimit -f 1; %s - --out a --on-pulse %s) 2>&1 | cat"
+    local result, folder = shell(line:format(SEARCH, hook))
+    assert.equal(2 * #BURSTS, select(2, result.stdout:gsub("triggered\n", "")))
+    assert.matches("cannot write a.csv: File too large. The search goes on", result.stdout)
+    local lacking = result.stdout:gsub("triggered\n", ""):match "a.csv lacks:\n(.*,%S+\n)"
+    assert.equal(2 * #BURSTS, #rows_of(support.read(folder .. "a.csv") .. lacking))
+  end)
+
   it("says what to install for a PSRDADA ring, or that there is none", function()
     local result = shell(SEARCH .. "dada:7e5")
     assert.equal(1, result.status)
@@ -250,6 +292,11 @@ describe("a live search", function()
       assert.matches("failed on w.-no such telescope", result.stderr)
       assert.matches("its process ended on w", result.stderr)
       assert.equal(#BURSTS, select(2, result.stderr:gsub("saw\t", "")))
+    end)
+
+    it("keeps its rows from a program that reads standard input, as ssh does", function()
+      local result = with_hook 'return function() os.execute "timeout 1 cat" print "saw" end'
+      assert.equal(#BURSTS, select(2, result.stderr:gsub("saw\n", "")))
     end)
 
     it("does not wait for the function", function()
