@@ -204,6 +204,22 @@ seeds.verdicts = texts(
   "ID;Verdict\r\n7;Noise\r\n"
 )
 
+function seeds.piped()
+  local detected = voltages.dada_header { HDR_SIZE = 256, NDIM = 1, NPOL = 1, NCHAN = 8, STATE = "Intensity" }
+  return { seeds.sigproc()[1], seeds.sigproc()[3], seeds.dada()[1], detected .. NOISE }
+end
+
+seeds.template = texts("0\n1\n4\n1\n0\n0\n0\n0\n", "File: a.ar # pdv\n0 0 0 0\n0 0 1 1D0\n0,0,2,4\n0 0 3 1 7\n")
+
+seeds.periods = texts(
+  "P0 (ms),DM,F1,Name,PEPOCH\n5.1(2),30,-1e-15,a,60000\n",
+  "Summed Coherent Num FFT 'w'\n1 29.2 450 1122 2 23.7(3) 42.0(5) 8.4(2)x10^2 -2.5(4) -10.0(1.0) -50(10) -1.8\n"
+  .. "Cand  Harm \n Number of bins = 400\n Width of each time series bin = 1e-3\n Dispersion measure = 3\n Barycent = 1\n",
+  "# file:candnum\ns_DM3_ACCEL_50_JERK_20:1 30 19.5 20.7 4 245 93 5.2 3844.1 -2 (2)\n  DM= 29.00 SNR=11.20\n",
+  "<peasoup_search><tsamp>5e-4</tsamp><size>0</size><nsamples>99</nsamples><segment_pepoch>6e4</segment_pepoch>\n"
+  .. "<candidate id='0'><period>0.1</period><dm>30</dm><acc>9</acc><snr>20</snr></candidate></peasoup_search>"
+)
+
 seeds.zaplist = texts(
   "# Freq Width\n50 0.05\nB 29.6 0.1 3 1 0\nP J0534+2200 4\n",
   "60,5;0,1\n100 Hz mains\n",

@@ -91,6 +91,25 @@ local function jupyter_message(_, bytes)
   end
 end
 
+local archive
+
+local function use_template(path)
+  if not archive then
+    ws.simulate { nchan = 2, length_s = 1 }:fold { period_s = 0.1, dm = 9, nbin = 8, nsubint = 1 }:save "a.ar"
+    archive = ws.load "a.ar"
+  end
+  archive:toas { template = path, site = "@" }
+end
+
+local function read_piped(path)
+  local line = "[ -p input.pipe ] || mkfifo input.pipe; echo; cat %q >input.pipe"
+  local writer <close> = assert(io.popen(line:format(path)))
+  writer:read()
+  local stream = ws.open "input.pipe"
+  tostring(stream)
+  stream:read()
+end
+
 local function calling(parser, ...)
   local arguments = { ... }
   return function(path)
@@ -127,6 +146,9 @@ return {
       ws.load(path):toas { template = { 0, 1, 4, 1 }, site = "@" }
     end,
   },
+  template = { file = "input.txt", use_template },
+  piped = { file = "input.bytes", read_piped },
+  periods = { file = "input.txt", calling(require("ws.batch.candidates").read) },
   rfifind = each("input.mask", { "" }, mask),
   csv = { file = "input.csv", calling(require("ws.table.csv").load), read_example_table },
   toas = { file = "input.tim", calling(ws.load) },

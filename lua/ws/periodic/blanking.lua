@@ -208,6 +208,21 @@ local function merge(rows, again, blanked, h)
   return new, gone
 end
 
+---A further search holds floats, so it may not fit in memory where the first did.
+---@param without string what it leaves out
+---@param search function
+---@param ... any
+---@return table? result
+function blanking.if_room(without, search, ...)
+  local ok, result = pcall(search, ...)
+  if ok then
+    return result
+  elseif not tostring(result):find " needs %d+ MiB " then
+    error(result, 0)
+  end
+  session.warn(("%s may hide other pulsars, and the search without it was left out: %s"):format(without, result))
+end
+
 ---@param stream userdata as it is searched
 ---@param site? string|table
 ---@param search fun(stream: userdata): table[] gives judged rows, by falling S/N
@@ -231,12 +246,9 @@ function blanking.rows(stream, site, search)
       break
     end
     local rest, names = gates.blank(stream, all_gates), table.concat(lists.map(blanked, "id"), " and ")
-    local ok, again = pcall(search, rest)
-    if not ok and tostring(again):find " needs %d+ MiB " then -- blanked samples are floats
-      session.warn(("%s may hide other pulsars, and the search without it was left out: %s"):format(names, again))
+    local again = blanking.if_room(names, search, rest)
+    if not again then
       return rows, lists.map({ table.unpack(blanked, 1, before) }, "id")
-    elseif not ok then
-      error(again, 0)
     end
     local new, gone = merge(rows, again, blanked, h)
     spectra = measure.spectra_of(rest)

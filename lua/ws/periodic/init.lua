@@ -108,7 +108,7 @@ end
 ---@param opt table
 ---@param spared_s number
 ---@param known? ws.Catalogue
----@return {rows: table[], blanked: string[], coverage: table, work: table, reused: boolean}
+---@return {rows: table[], blanked: string[], steadied: string[], coverage: table, work: table, reused: boolean}
 local function search_and_fold(segment, opt, spared_s, known)
   local h = streams.values(measure.spectra_of(segment.stream))
   local zaps = opt.zaplist and require("ws.periodic.zaplist").read(opt.zaplist, h, opt.site) or {}
@@ -134,8 +134,8 @@ local function search_and_fold(segment, opt, spared_s, known)
   end
   first.steadied = {}
   local steady, steady_opt = steadied.search_of(segment, opt, first.work.redness)
-  if steady then
-    local again = search_and_fold(steady, steady_opt, steadied.LONGEST_S, known)
+  local again = steady and blanking.if_room("red noise", search_and_fold, steady, steady_opt, steadied.LONGEST_S)
+  if again then
     first.steadied = steadied.merge(rows, again.rows, h)
     add_work(first, again)
   end

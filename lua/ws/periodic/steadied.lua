@@ -38,7 +38,7 @@ function steadied.search_of(segment, opt, redness)
   end
   local spectra = streams.with_channels(segment.stream)
   local whole, h = streams.values(spectra), streams.values(measure.spectra_of(segment.stream))
-  local data = steady(spectra, { stage = "steady", own_windows = true }) --[[@as table]]
+  local data = steady(spectra, { stage = "steady", own_windows = true }) ---@type any
   data = h.nsamp < whole.nsamp and data:slice { from_s = h.start_s, to_s = h.start_s + h.length_s } or data
   data = 2 * h.tsamp_s <= TSAMP_S and data:downsample { time = math.floor(TSAMP_S / h.tsamp_s) } or data
   local wanted = lists.pick(step.plan.options, { "min_dm", "max_dm", "loss", "dispersion_constant" })

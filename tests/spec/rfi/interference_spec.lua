@@ -51,20 +51,20 @@ describe("bursts are found, and nothing else, among", function()
 
     it("a diode that is hundreds of sigma in a sensitive receiver, wherever its edges fall", function()
       for seed, kinds in ipairs { { "diode" }, { "diode", "hum" }, { "diode", "wander" } } do
-        local sky = { nchan = 256, freq_lo_mhz = 704, freq_hi_mhz = 4032, tsamp_s = 5e-4, length_s = 12.288 }
-        sky.seed, sky.interference = seed, kinds
-        local series = ws.simulate(sky):clean { common = true }:dedisperse(0):read()
-        local snrs = series:reshape { -1, 64 }:sum { axis = 2 } / math.sqrt(64 * sky.nchan)
+        local made = { nchan = 256, freq_lo_mhz = 704, freq_hi_mhz = 4032, tsamp_s = 5e-4, length_s = 12.288 }
+        made.seed, made.interference = seed, kinds
+        local series = ws.simulate(made):clean { common = true }:dedisperse(0):read()
+        local snrs = series:reshape { -1, 64 }:sum { axis = 2 } / math.sqrt(64 * made.nchan)
         assert.is_true(snrs:max() < 8 and snrs:min() > -15, table.concat(kinds, " and "))
       end
     end)
 
     it("strong hum, whatever its period in samples", function()
       for _, tsamp_s in ipairs { 2.5e-4, 4e-4, 5e-4, 6.25e-4 } do
-        local sky = { nchan = 128, freq_lo_mhz = 856, freq_hi_mhz = 1712, tsamp_s = tsamp_s, length_s = 8192 * tsamp_s }
-        sky.interference = { hum = 4 }
-        local series = ws.simulate(sky):clean { common = true }:dedisperse(0):read()
-        assert.is_true(series:reshape { -1, 8 }:sum { axis = 2 }:std() < 1.1 * math.sqrt(8 * sky.nchan), tsamp_s)
+        local made = { nchan = 128, freq_lo_mhz = 856, freq_hi_mhz = 1712, tsamp_s = tsamp_s, length_s = 8192 * tsamp_s }
+        made.interference = { hum = 4 }
+        local series = ws.simulate(made):clean { common = true }:dedisperse(0):read()
+        assert.is_true(series:reshape { -1, 8 }:sum { axis = 2 }:std() < 1.1 * math.sqrt(8 * made.nchan), tsamp_s)
       end
     end)
 
