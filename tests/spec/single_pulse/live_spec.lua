@@ -109,6 +109,19 @@ describe("a live search", function()
       end
     end)
 
+    it("gives a pipe its recording's bursts among more echoes than one window measures", function()
+      local bursts, file = {}, support.tmpfile "storm.fil"
+      for i = 1, 5 do
+        bursts[i] = { time_s = 2 * i - 1, dm = 70 * i, width_s = 2e-3, snr = 20 }
+      end
+      local settings = { length_s = 12, nchan = 128, tsamp_s = TSAMP_S, nbits = 8, seed = 5, interference = true }
+      settings.pulses = bursts
+      ws.simulate(settings):save(file)
+      local rows = each(trials(ws.open(support.piped(file))))
+      assert.same(each(trials(ws.open(file))), rows)
+      assert_bursts(rows, bursts)
+    end)
+
     it("lists a burst of any brightness, band and DM once", function()
       math.randomseed(7)
       local bursts = {}
@@ -297,6 +310,26 @@ describe("a live search", function()
     it("keeps its rows from a program that reads standard input, as ssh does", function()
       local result = with_hook 'return function() os.execute "timeout 1 cat" print "saw" end'
       assert.equal(#BURSTS, select(2, result.stderr:gsub("saw\n", "")))
+    end)
+
+    it("loses no row to a process that died while it had none", function()
+      local code = [[return function(row)
+        print "saw"
+        if row.dm < 70 then os.execute "(sleep 0.1; kill -9 $PPID; sleep 0.1; echo >died) &" end
+      end]]
+      local line = "{ head -c %d $F; until_rows 0 died; tail -c +%d $F; } | %s - --on-pulse %s"
+      local hook = support.write(support.tmpfile "hook.lua", code)
+      local result = shell(line:format(bytes_to(2), bytes_to(2) + 1, SEARCH, hook))
+      assert.equal(#BURSTS, select(2, result.stderr:gsub("saw\n", "")))
+      assert.matches("its process has ended", result.stderr)
+    end)
+
+    it("tells of a function that hangs, while the search runs", function()
+      support.slow()
+      local code = 'return function(row) if row.dm < 70 then os.execute "sleep 13" end end'
+      local hook = support.write(support.tmpfile "hook.lua", code)
+      local result = shell(('"$0" replay $F --speed 0.8 | %s - --on-pulse %s'):format(SEARCH, hook))
+      assert.matches("it has spent over 10 s on one row", result.stderr)
     end)
 
     it("does not wait for the function", function()
