@@ -214,7 +214,8 @@ seeds.template = texts("0\n1\n4\n1\n0\n0\n0\n0\n", "File: a.ar # pdv\n0 0 0 0\n0
 seeds.periods = texts(
   "P0 (ms),DM,F1,Name,PEPOCH\n5.1(2),30,-1e-15,a,60000\n",
   "Summed Coherent Num FFT 'w'\n1 29.2 450 1122 2 23.7(3) 42.0(5) 8.4(2)x10^2 -2.5(4) -10.0(1.0) -50(10) -1.8\n"
-  .. "Cand  Harm \n Number of bins = 400\n Width of each time series bin = 1e-3\n Dispersion measure = 3\n Barycent = 1\n",
+  .. "Cand  Harm \n Number of bins = 400\n Width of each time series bin = 1e-3\n"
+  .. " Dispersion measure = 3\n Barycent = 1\n",
   "# file:candnum\ns_DM3_ACCEL_50_JERK_20:1 30 19.5 20.7 4 245 93 5.2 3844.1 -2 (2)\n  DM= 29.00 SNR=11.20\n",
   "<peasoup_search><tsamp>5e-4</tsamp><size>0</size><nsamples>99</nsamples><segment_pepoch>6e4</segment_pepoch>\n"
   .. "<candidate id='0'><period>0.1</period><dm>30</dm><acc>9</acc><snr>20</snr></candidate></peasoup_search>"

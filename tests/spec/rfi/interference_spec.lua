@@ -61,8 +61,8 @@ describe("bursts are found, and nothing else, among", function()
 
     it("strong hum, whatever its period in samples", function()
       for _, tsamp_s in ipairs { 2.5e-4, 4e-4, 5e-4, 6.25e-4 } do
-        local made = { nchan = 128, freq_lo_mhz = 856, freq_hi_mhz = 1712, tsamp_s = tsamp_s, length_s = 8192 * tsamp_s }
-        made.interference = { hum = 4 }
+        local made = { nchan = 128, freq_lo_mhz = 856, freq_hi_mhz = 1712, tsamp_s = tsamp_s }
+        made.length_s, made.interference = 8192 * tsamp_s, { hum = 4 }
         local series = ws.simulate(made):clean { common = true }:dedisperse(0):read()
         assert.is_true(series:reshape { -1, 8 }:sum { axis = 2 }:std() < 1.1 * math.sqrt(8 * made.nchan), tsamp_s)
       end
