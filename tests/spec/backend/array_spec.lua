@@ -180,6 +180,36 @@ describe("an array", function()
       assert.equal(math.huge, ws.array { -math.huge, math.huge, math.huge, math.huge }:to():median())
     end)
 
+    it("finds the medians of a few long rows, with NaN among them", function()
+      for _, dtype in ipairs { "float32", "float64" } do
+        -- Each row is -35000 to 35000 in another order, over 3.
+        local rows = (ws.range(1, 70001) * { { 7919 }, { 10007 }, { 3 } } % 70001 - 35000) / 3
+        local a = (rows + { { 0 }, { -7 }, { 5 } }):copy { dtype = dtype }:to()
+        assert.same({ 0, -7, 5 }, a:median { axis = 2 }:totable())
+        a[1]:assign(ws.where(a[1]:gt(1.1), NAN, a[1]))
+        a[3] = NAN
+        assert.same({ true, false, true }, a:median { axis = 2 }:isnan():totable())
+        local skipped = a:median { axis = 2, skip_nan = true }
+        assert.near((-35000 + 3) / 6, skipped[1], 1e-3)
+        assert.same({ -7, true }, { skipped[2], skipped:isnan()[3] })
+      end
+    end)
+
+    it("computes in single precision what double precision rounds to", function()
+      local a = ws.array(noise(2 * 1031, 1), { dtype = "float32" }):to()
+      local x, y = a:slice { step = 2 }, a:slice { step = -2 }
+      local wide_x, wide_y = x:copy { dtype = "float64" }:to "cpu", y:copy { dtype = "float64" }:to "cpu"
+      for _, f in ipairs {
+        function(u, v) return u / v end,
+        function(u) return 3 - u end,
+        function(u, v) return u:lt(v) end,
+        function(_, v) return v:abs() end,
+      } do
+        local got = f(x, y)
+        assert.same(f(wide_x, wide_y):copy { dtype = got.dtype }:totable(), got:totable())
+      end
+    end)
+
     it("sums to the same bits on any device and threads", function()
       local threads = ws.settings().threads
       finally(function()
