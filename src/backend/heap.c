@@ -91,7 +91,7 @@ void *ws_heap_alloc(ws_heap *heap, size_t bytes, ws_error *err) {
         memory = try_alloc(heap, bytes);
     }
     if (memory)
-        heap->used += bytes;
+        heap->used += bytes, heap->recent += bytes;
     else
         explain_exhaustion(heap, bytes, err);
     return memory;

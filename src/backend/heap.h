@@ -27,6 +27,7 @@ typedef struct {
 
     size_t used;
     size_t survived; /* the least in use since the last collection */
+    size_t recent;   /* allocated since the user last zeroed this */
     size_t spare;    /* bytes in `spares` */
     ws_spares spares[WS_SPARE_SIZES];
     ws_cached_fft ffts[WS_CACHED_FFT_PLANS]; /* the latest used comes first */

@@ -45,6 +45,11 @@ void *ws_new_object(lua_State *L, const char *type, size_t bytes) {
     return object;
 }
 
+void ws_hasten_collector(lua_State *L, int kib) {
+    lua_gc(L, LUA_GCINC, 0, 0, 0); /* arrays make it generational, and its steps then pass over old objects */
+    lua_gc(L, LUA_GCSTEP, kib);
+}
+
 const char *const *ws_check_strings(lua_State *L, int index, int *count) {
     luaL_checktype(L, index, LUA_TTABLE);
     *count = (int)lua_rawlen(L, index);

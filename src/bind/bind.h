@@ -53,6 +53,8 @@ typedef enum { WS_WHEN_COLLECTED = 1, WS_AT_SCOPE_END = 2 } ws_release_time;
 void ws_define_type(lua_State *L, const char *type, lua_CFunction release, int when);
 /* A zeroed userdata with the metatable `type`, such as "ws.stream", and one user value. */
 void *ws_new_object(lua_State *L, const char *type, size_t bytes);
+/* Has the collector work as if Lua had allocated this much, for an object that holds more than Lua sees. */
+void ws_hasten_collector(lua_State *L, int kib);
 
 /* The list of strings at `index`. Pushes the memory that holds the pointers. */
 const char *const *ws_check_strings(lua_State *L, int index, int *count);

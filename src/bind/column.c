@@ -21,7 +21,7 @@ static void count_memory(lua_State *L, size_t bytes, bool ok) {
     if ((uncounted += bytes) >> 10 < WORTH_COLLECTING_KIB) return;
     const int kib = (int)(uncounted >> 10);
     uncounted = 0;
-    lua_gc(L, LUA_GCSTEP, kib);
+    ws_hasten_collector(L, kib);
 }
 
 void ws_column_filled(lua_State *L, const ws_column *column, bool ok) {

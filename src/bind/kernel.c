@@ -37,7 +37,7 @@ static int fail_compiling(lua_State *L, ws_bytes log, const ws_error *err) {
 static int load(lua_State *L) {
     ws_program_text text = check_text(L, 1);
     ws_device *device = ws_session_device(L, luaL_checkstring(L, 2));
-    lua_gc(L, LUA_GCSTEP, KIB_PER_PROGRAM);
+    ws_hasten_collector(L, KIB_PER_PROGRAM);
     ws_program *program = ws_new_object(L, PROGRAM, sizeof *program);
     lua_pushvalue(L, 1);
     lua_setiuservalue(L, -2, 1);

@@ -111,7 +111,7 @@ static int open_files(lua_State *L) {
     options.bit_order = get_string(L, 2, "bit_order");
     options.freqs_mhz = get_numbers(L, 2, "freqs_mhz", &options.nfreqs);
     const char *const *paths = ws_check_strings(L, 1, &count);
-    lua_gc(L, LUA_GCSTEP, KIB_PER_FILE * count);
+    ws_hasten_collector(L, KIB_PER_FILE * count);
     ws_error err;
     ws_stream **stream = ws_new_stream(L);
     *stream = ws_stream_open(paths, count, &options, ws_session_host_run(), &err);
