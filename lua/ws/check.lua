@@ -93,34 +93,51 @@ local BASIC = {
   record = { "a table of named values", is_plain_table },
 }
 
+---A test for each type, made at its first use.
+---@type table<string, fun(value: any): boolean>
+local tests = {}
+
+---@param kind string
+---@return fun(value: any): boolean
+local function make_test(kind)
+  local first, others = kind:match "^(.-)|(.*)$"
+  local element = kind:match "^(.*)%[%]$"
+  if first then
+    return function(value)
+      return tests[first](value) or tests[others](value)
+    end
+  elseif element then
+    return function(value)
+      local matches, test = is_list(value), tests[element]
+      for i = 1, matches and #value or 0 do
+        matches = matches and test(value[i])
+      end
+      return matches
+    end
+  end
+  return BASIC[kind] and BASIC[kind][2]
+    or function(value)
+      local class = check.class_of(value)
+      while class and class.name ~= kind do
+        class = class.parent
+      end
+      return class ~= nil
+    end
+end
+
+setmetatable(tests, {
+  __index = function(_, kind)
+    tests[kind] = make_test(kind)
+    return tests[kind]
+  end,
+})
+
 ---Whether a value has a type, such as "stream" or "plan|number[]".
 ---@param value any
 ---@param kind string
 ---@return boolean
 function check.is(value, kind)
-  if BASIC[kind] then
-    return BASIC[kind][2](value)
-  end
-  local class = check.class_of(value)
-  while class and class.name ~= kind do
-    class = class.parent
-  end
-  if class then
-    return true
-  end
-  local first, others = kind:match "^(.-)|(.*)$"
-  if first then
-    return check.is(value, first) or check.is(value, others)
-  end
-  local element = kind:match "^(.*)%[%]$"
-  if element then
-    local matches = is_list(value)
-    for i = 1, matches and #value or 0 do
-      matches = matches and check.is(value[i], element)
-    end
-    return matches
-  end
-  return false
+  return tests[kind](value)
 end
 
 ---@param noun string
@@ -198,7 +215,7 @@ end
 function check.has_type(parameter, value)
   local kind = parameter[2]
   if type(kind) == "string" then
-    return check.is(value, kind)
+    return tests[kind](value)
   end
   for _, word in ipairs(kind) do
     if word == value then
@@ -264,13 +281,6 @@ function check.names(parameters)
   return lists.map(parameters, 1)
 end
 
----@param parameter ws.Parameter
----@param name any
----@return boolean
-local function is_named(parameter, name)
-  return parameter[1] == name
-end
-
 ---Returns a new table of the options, with defaults filled in.
 ---@param owner string
 ---@param declared ws.Parameter[]
@@ -281,14 +291,26 @@ function check.options(owner, declared, given)
     check.fail("%s takes named options, as in {%s = ...}, not %s", owner, declared[1][1], check.describe(given))
   end
   local options = {}
-  for name, value in pairs(given or options) do
-    options[name] = value
-    if not lists.find(declared, is_named, name) then
-      check.fail("%s has no option '%s'%s", owner, tostring(name), suggest.hint(name, check.names(declared)))
+  if given then
+    for name, value in pairs(given) do
+      local at = #declared
+      while at > 0 and declared[at][1] ~= name do
+        at = at - 1
+      end
+      if at == 0 then
+        check.fail("%s has no option '%s'%s", owner, tostring(name), suggest.hint(name, check.names(declared)))
+      end
+      options[name] = value
     end
   end
-  for _, parameter in ipairs(declared) do
-    options[parameter[1]] = check.value(owner, parameter, options[parameter[1]], parameter.required)
+  for i = 1, #declared do
+    local parameter = declared[i]
+    local name = parameter[1]
+    if options[name] ~= nil or parameter.required then
+      options[name] = check.value(owner, parameter, options[name], parameter.required)
+    elseif parameter.default ~= nil then
+      options[name] = parameter.default
+    end
   end
   return options
 end

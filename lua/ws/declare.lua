@@ -124,39 +124,31 @@ end
 ---@param ... any
 ---@return any ...
 local function checked_arguments(declaration, ...)
-  local given, title = table.pack(...), declaration.title --[[@as string]]
-  local values, count, at = {}, 0, 1
-  if declaration.class then
-    if not check.is(given[1], declaration.class.name) then
-      check.fail("%s is a method: call it with a colon, as in x%s(...)", title, title:match ":.*")
-    end
-    values[1], count, at = given[1], 1, 2
+  local values, title, args, at = { ... }, declaration.title, declaration.args, declaration.class and 2 or 1
+  ---@cast title string
+  local count = select("#", ...)
+  if declaration.class and not check.is(values[1], declaration.class.name) then
+    check.fail("%s is a method: call it with a colon, as in x%s(...)", title, title:match ":.*")
   end
-  for _, parameter in ipairs(declaration.args) do
-    local value, optional = given[at], check.is_optional(parameter)
-    if optional and declaration.options and check.is(value, "record") and not check.has_type(parameter, value) then
-      value = nil
-    else
-      at = at + 1
-    end
+  for i = 1, #args do
+    local parameter, value = args[i], values[at]
+    local optional = check.is_optional(parameter)
     if value ~= nil and not check.has_type(parameter, value) then
-      fail_type(declaration, parameter, value)
+      if not (optional and declaration.options and check.is(value, "record")) then
+        fail_type(declaration, parameter, value)
+      end
+      table.move(values, at, count, at + 1) -- it was left out, and these are the options
+      value, count = nil, count + 1
     end
-    count = count + 1
-    values[count] = check.value(title, parameter, value, not optional)
+    values[at], at = check.value(title, parameter, value, not optional), at + 1
   end
   if declaration.options then
-    count = count + 1
-    values[count] = check.options(title, declaration.options, given[at])
-    at = at + 1
+    values[at], at = check.options(title, declaration.options, values[at]), at + 1
   end
-  if declaration.variadic then
-    table.move(given, at, given.n, count + 1, values)
-    count = count + math.max(0, given.n - at + 1)
-  elseif given[at] ~= nil then
-    check.fail("%s was given one argument too many, %s; see help '%s'", title, check.describe(given[at]), title)
+  if not declaration.variadic and values[at] ~= nil then
+    check.fail("%s was given one argument too many, %s; see help '%s'", title, check.describe(values[at]), title)
   end
-  return table.unpack(values, 1, count)
+  return table.unpack(values, 1, declaration.variadic and math.max(count, at - 1) or at - 1)
 end
 
 ---Without `args`, the parameters of `run` itself are taken, unchecked.
@@ -180,9 +172,12 @@ function declare.define(declaration)
   declaration.options = declaration.options and declaration.options[1] and declaration.options
   declaration.args = declaration.args or implied_args(declaration)
   declaration.around = choose_around and choose_around(declaration)
+  local bare = not (declaration.args[1] or declaration.options) and declaration.class
   local function call(...)
     if declaration.around then
       return declaration.around(declaration, checked_arguments(declaration, ...))
+    elseif bare and select("#", ...) == 1 and check.class_of(...) == bare then
+      return declaration.run(...) -- as in a:sqrt(), where the checks would cost more than the work
     end
     return declaration.run(checked_arguments(declaration, ...))
   end
@@ -277,7 +272,11 @@ function declare.class(declaration)
   local registry, name = debug.getregistry(), "ws." .. class.name
   local metatable = registry[name] or { __name = name }
   registry[name], metatable.__class = metatable, class
+  local methods, field_named = class.methods, class.field_named
   function metatable.__index(self, key)
+    if methods[key] and not field_named[key] then
+      return methods[key]
+    end
     repeat
       local method, field = declare.member(class, key)
       if field then
