@@ -10,7 +10,7 @@
 #include "cpu/kernels.h"
 #include "cpu/vector.h"
 
-#define TILE 512
+#define TILE 512 /* elements; more, of the narrow types */
 #define SHORTEST_ROW 32 /* a tile takes several rows if they are shorter */
 #define STRIP 64 /* rows of a transposed operand whose cache lines can be kept until they are used up */
 #define PIECE (1 << 15) /* for a thread */
@@ -319,14 +319,15 @@ static void map_tile(const plan *p, int64_t first, int count, tile *tiles) {
 /* Elements [first, end) of the job's output, counted as if it were packed. */
 static void map_piece(const plan *p, int64_t first, int64_t end) {
     tile tiles[WS_MAX_OPERANDS + 1];
+    const int64_t most = p->type == WS_BOOL ? 8 * TILE : p->type == WS_FLOAT32 ? 2 * TILE : TILE;
     for (int k = 0; k < p->operands; k++) {
         const row constant = {(void *)&p->job.in[k].constant, WS_COMPLEX128, 0};
         if (!p->job.in[k].data)
-            convert((row){tiles + k, operand_type(p, k), 1}, constant, (int)WS_MIN(TILE, end - first));
+            convert((row){tiles + k, operand_type(p, k), 1}, constant, (int)WS_MIN(most, end - first));
     }
     const int64_t length = p->job.shape[p->job.ndim - 1];
     for (int count; first < end; first += count) {
-        count = (int)WS_MIN(TILE, end - first);
+        count = (int)WS_MIN(most, end - first);
         if (p->job.ndim > 1 && length >= SHORTEST_ROW) count = (int)WS_MIN(count, length - first % length);
         map_tile(p, first, count, tiles);
     }
@@ -431,4 +432,5 @@ const ws_array_kernels WS_SIMD(ws_cpu_array_kernels) = {
     .fft_plan = ws_cpu_fft_plan,
     .fft_run = ws_cpu_fft_run,
     .fft_free = ws_cpu_fft_free,
+    .locate = WS_SIMD(ws_cpu_array_locate),
 };

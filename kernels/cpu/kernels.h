@@ -20,6 +20,7 @@ extern const ws_user_kernels ws_cpu_user_kernels;
 
 /* Kernels that are in another file than their table. */
 void WS_SIMD(ws_cpu_array_fold)(ws_device *device, const ws_fold_job *job);
+void WS_SIMD(ws_cpu_array_locate)(ws_device *device, const ws_fold_job *job);
 void WS_SIMD(ws_cpu_array_median)(ws_device *device, const ws_median_job *job);
 void WS_SIMD(ws_cpu_examine)(ws_device *device, ws_queue queue, const ws_examine_job *job);
 void WS_SIMD(ws_cpu_sum_bands)(ws_device *device, ws_queue queue, const ws_bands_job *job);

@@ -1,9 +1,12 @@
 /* Reductions of arrays. Each kind of fold has a loop of its own for each type, so that it vectorises. */
+#include <string.h>
+
 #include "common/array_ops.h"
 #include "cpu/kernels.h"
 
 #define COLUMNS 2048 /* whose totals stay in the first-level cache */
 #define ROWS 4       /* that join a total between its load and its store */
+#define BLOCK 1024   /* elements that are read again to find an extreme's position */
 
 /* What the compiler must know of a job. */
 typedef struct {
@@ -32,18 +35,6 @@ WS_SHARED void add_rows(variant as, const void *restrict in, int64_t at, int64_t
     }
 }
 
-/* Few rows hold the element whose position is sought, and it is quicker to rule them out first. */
-WS_SHARED bool may_hold(ws_type type, const void *in, int64_t at, int64_t width, int count, double sought) {
-    int held = isnan(sought);
-    for (int i = 0; i < count; i++) {
-        WS_UNROLL
-        for (int64_t k = at + i, row = 0; row < ROWS; row++, k += width)
-            held |=
-                type == WS_FLOAT32 ? ((const float *)in)[k] == (float)sought : ws_load(in, type, k) == sought;
-    }
-    return held;
-}
-
 /* out[outer] is `width` elements, and in[outer] is rows of that width, the last perhaps short. */
 WS_SHARED void fold_columns(variant as, const ws_fold_job *job, int64_t outer, int64_t column, int count,
                             columns *restrict c) {
@@ -64,9 +55,7 @@ WS_SHARED void fold_columns(variant as, const ws_fold_job *job, int64_t outer, i
     int64_t at = outer * job->length * job->inner + column;
     double skipped = 0;
     for (; at + (ROWS - 1) * width + count <= end; at += ROWS * width, skipped += ROWS * parts)
-        if (as.term != WS_TERM_POSITION || job->inner > 1 ||
-            may_hold(as.type, job->in, at, width, count, c->reference[0]))
-            add_rows(as, job->in, at, width, ROWS, count, skipped, parts, c);
+        add_rows(as, job->in, at, width, ROWS, count, skipped, parts, c);
     for (; at < end; at += width, skipped += parts)
         add_rows(as, job->in, at, width, 1, (int)WS_MIN(count, end - at), skipped, parts, c);
     for (int i = 0; i < count; i++)
@@ -122,6 +111,68 @@ void WS_SIMD(ws_cpu_array_fold)(ws_device *device, const ws_fold_job *job) {
 #pragma omp parallel for num_threads(threads)
     for (int64_t first = 0; first < size; first += piece)
         fold_piece(job, first, WS_MIN(first + piece, size));
+}
+
+typedef struct {
+    int64_t rank, at;
+} extreme;
+
+/* The first extreme among elements [first, end). Each is ranked by an integer, since the greatest of those
+ * vectorises, and then only the best block is read again. Adding zero makes -0 rank as 0. */
+#define DEFINE_LOCATE(name, real, integer, GREATEST)                                                         \
+    WS_SHARED integer name##_rank(real x, real sign, integer of_nan) {                                       \
+        integer bits;                                                                                        \
+        x = x * sign + 0;                                                                                    \
+        memcpy(&bits, &x, sizeof bits);                                                                      \
+        return x != x ? of_nan : bits < 0 ? bits ^ GREATEST : bits;                                          \
+    }                                                                                                        \
+    static extreme name(const ws_fold_job *job, int64_t first, int64_t end) {                                \
+        const real *in = job->in, sign = job->kind == WS_FOLD_MAX ? 1 : -1;                                  \
+        const integer of_nan = job->skip_nan ? -GREATEST : GREATEST;                                         \
+        extreme best = {-GREATEST, first};                                                                   \
+        for (int64_t at = first; at < end; at += BLOCK) {                                                    \
+            integer top = -GREATEST;                                                                         \
+            for (int64_t i = at; i < WS_MIN(at + BLOCK, end); i++) {                                         \
+                const integer rank = name##_rank(in[i], sign, of_nan);                                       \
+                top = WS_MAX(top, rank);                                                                     \
+            }                                                                                                \
+            if (top > best.rank) best = (extreme){top, at};                                                  \
+        }                                                                                                    \
+        const integer count = (integer)WS_MIN(BLOCK, end - best.at), top = (integer)best.rank;               \
+        integer earliest = BLOCK;                                                                            \
+        for (integer i = 0; i < count; i++) {                                                                \
+            const integer place = name##_rank(in[best.at + i], sign, of_nan) == top ? i : BLOCK;             \
+            earliest = WS_MIN(earliest, place);                                                              \
+        }                                                                                                    \
+        return (extreme){best.rank, best.at + earliest};                                                     \
+    }
+DEFINE_LOCATE(locate_floats, float, int32_t, INT32_MAX)
+DEFINE_LOCATE(locate_doubles, double, int64_t, INT64_MAX)
+
+static extreme locate(const ws_fold_job *job, int64_t first, int64_t end) {
+    return (job->type == WS_FLOAT32 ? locate_floats : locate_doubles)(job, first, end);
+}
+
+static extreme locate_together(const ws_fold_job *job, int64_t first, int threads) {
+    const int64_t end = first + job->length, piece = job->length / threads + 1;
+    extreme best = {INT64_MIN, first};
+#pragma omp parallel for num_threads(threads)
+    for (int64_t at = first; at < end; at += piece) {
+        const extreme own = locate(job, at, WS_MIN(at + piece, end));
+#pragma omp critical
+        if (own.rank > best.rank || (own.rank == best.rank && own.at < best.at)) best = own;
+    }
+    return best;
+}
+
+void WS_SIMD(ws_cpu_array_locate)(ws_device *device, const ws_fold_job *job) {
+    const int threads = job->outer * job->length > WS_PARALLEL_ELEMENTS ? device->threads : 1;
+    const int64_t length = job->length, alone = length > WS_PARALLEL_ELEMENTS ? job->outer / threads * threads : job->outer;
+#pragma omp parallel for num_threads(threads) if (threads > 1 && alone > 0)
+    for (int64_t row = 0; row < alone; row++)
+        job->out[row] = (double)(locate(job, row * length, (row + 1) * length).at - row * length + 1);
+    for (int64_t row = alone; row < job->outer; row++)
+        job->out[row] = (double)(locate_together(job, row * length, threads).at - row * length + 1);
 }
 
 WS_SHARED void swap(void *row, ws_type type, int64_t i, int64_t j) {

@@ -278,4 +278,5 @@ const ws_array_kernels ws_gpu_array_kernels = {
     .fft_plan = ws_gpu_fft_plan,
     .fft_run = ws_gpu_fft_run,
     .fft_free = ws_gpu_fft_free,
+    .locate = nullptr,
 };

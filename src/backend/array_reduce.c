@@ -81,6 +81,15 @@ static bool deviation(ws_array *out, const ws_array *data, const ws_reduce_optio
 }
 
 static bool position(ws_array *out, const ws_array *data, ws_fold_job extreme, ws_error *err) {
+    const ws_array_kernels *kernels = ws_heap_kernels(data->heap);
+    if (kernels->locate && data->shape[2] == 1 && (data->type == WS_FLOAT32 || data->type == WS_FLOAT64)) {
+        if (!ws_array_new(out, data->heap, WS_FLOAT64, 3, (int64_t[]){data->shape[0], 1, 1}, err))
+            return false;
+        extreme.type = data->type, extreme.in = data->data, extreme.out = out->data;
+        extreme.outer = data->shape[0], extreme.length = data->shape[1], extreme.inner = extreme.parts = 1;
+        if (extreme.outer) kernels->locate(data->heap->device, &extreme);
+        return true;
+    }
     ws_array value;
     bool ok =
         fold(&value, data, extreme, err) &&

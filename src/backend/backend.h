@@ -22,7 +22,7 @@
 extern "C" {
 #endif
 
-#define WS_BACKEND_VERSION 14
+#define WS_BACKEND_VERSION 15
 #define WS_MAX_READERS 16
 #define WS_STAGING_BYTES ((size_t)1 << 20)
 
