@@ -56,6 +56,7 @@ void ws_stream_release(ws_stream *stream) {
     while (stream && __atomic_sub_fetch(&stream->references, 1, __ATOMIC_ACQ_REL) == 0) {
         ws_stream *input = stream->input;
         if (stream->stage->free) stream->stage->free(stream);
+        if (stream->noise) stream->free_noise(stream->noise);
         free(stream->settings);
         free(stream);
         stream = input;

@@ -25,6 +25,9 @@ struct ws_stream {
     bool excerpt;            /* of what a pipe's ring holds, so that sinks may treat it as a file */
     int depth;               /* stages before this one */
     int references;
+
+    void *noise; /* what injections into it have measured, or NULL */
+    void (*free_noise)(void *noise);
 };
 
 /* For stages: a stream that retains `input` and starts from its header, with zeroed settings. This, and every

@@ -19,9 +19,16 @@ typedef struct {
 
 typedef struct {
     bool ready;
-    ws_levels levels;         /* unmeasured if there are no signals */
+    ws_levels *levels;        /* unmeasured if there are no signals */
     WS_LIST(planned) signals; /* those that reach it, calibrated */
 } interval;
+
+/* Kept with the input, since a test of completeness injects into the same one in every pass. */
+typedef struct {
+    pthread_mutex_t lock; /* over these, and the intervals of each injection */
+    int count;
+    ws_levels levels[]; /* [interval][whether the samples stay packed] */
+} input_noise;
 
 typedef struct {
     ws_sky sky;
@@ -33,7 +40,7 @@ typedef struct {
     int64_t interval_length; /* the last takes the remainder too */
     int nintervals;
     interval *intervals;
-    pthread_mutex_t lock; /* over the intervals */
+    input_noise *noise;
 } injection;
 
 typedef struct {
@@ -56,32 +63,28 @@ static bool reaches(const planned *signal, int64_t first, int64_t end) {
     return signal->reach.to >= (double)first && signal->reach.from < (double)end;
 }
 
-static void clear_interval(interval *part) {
-    ws_levels_free(&part->levels);
-    free(part->signals.items);
-    *part = (interval){0};
-}
-
 /* Stored samples are measured without the signals of earlier injections. */
 static bool measure_interval(injection *self, ws_cursor *cursor, int k, ws_error *err) {
+    ws_levels *levels = self->intervals[k].levels;
+    if (levels->sigmas) return true;
     const int64_t until = cursor->input->until;
     cursor->worker->bare = cursor->stream->stored;
-    const bool ok =
-        ws_levels_measure(&self->intervals[k].levels, cursor->input, &((injector *)cursor->state)->cell,
-                          (ws_range){k * self->interval_length, interval_end(self, k)}, err);
+    const bool ok = ws_levels_measure(levels, cursor->input, &((injector *)cursor->state)->cell,
+                                      (ws_range){k * self->interval_length, interval_end(self, k)}, err);
     cursor->worker->bare = false;
     cursor->input->until = until;
+    if (!ok) ws_levels_free(levels), *levels = (ws_levels){0};
     return ok;
 }
 
 static bool fill_interval(injection *self, ws_cursor *cursor, int k, ws_error *err) {
     interval *part = self->intervals + k;
-    clear_interval(part);
+    part->signals.count = 0;
     for (int i = 0; i < self->count; i++) {
         planned signal = self->signals[i];
         if (!reaches(&signal, k * self->interval_length, interval_end(self, k))) continue;
-        if (!part->signals.count && !measure_interval(self, cursor, k, err)) return false;
-        if (!ws_emitter_calibrate(&signal.emitter, signal.snr, &self->sky, &part->levels, NULL) ||
+        if (!measure_interval(self, cursor, k, err)) return false;
+        if (!ws_emitter_calibrate(&signal.emitter, signal.snr, &self->sky, part->levels, NULL) ||
             !WS_APPEND(&part->signals, signal))
             return ws_fail_memory(err);
     }
@@ -91,10 +94,10 @@ static bool fill_interval(injection *self, ws_cursor *cursor, int k, ws_error *e
 static const interval *ready_interval(injection *self, ws_cursor *cursor, int k, ws_error *err) {
     interval *part = self->intervals + k;
     if (__atomic_load_n(&part->ready, __ATOMIC_ACQUIRE)) return part;
-    pthread_mutex_lock(&self->lock);
+    pthread_mutex_lock(&self->noise->lock);
     const bool ok = part->ready || fill_interval(self, cursor, k, err);
     __atomic_store_n(&part->ready, ok, __ATOMIC_RELEASE);
-    pthread_mutex_unlock(&self->lock);
+    pthread_mutex_unlock(&self->noise->lock);
     return ok ? part : NULL;
 }
 
@@ -107,7 +110,7 @@ static bool find_outcomes(void *outcomes, ws_cursor *cursor, int64_t task, ws_er
         const interval *part = ready_interval(self, cursor, interval_of(self, middle), err);
         if (!part) return false;
         if (ws_run_interrupted(cursor->worker->run)) return ws_fail(err, "interrupted");
-        if (!ws_emitter_calibrate(&signal.emitter, signal.snr, &self->sky, &part->levels,
+        if (!ws_emitter_calibrate(&signal.emitter, signal.snr, &self->sky, part->levels,
                                   (ws_injected *)outcomes + i))
             return ws_fail_memory(err);
     }
@@ -167,8 +170,8 @@ static bool add_signals(const ws_cursor *cursor, const interval *part, ws_inject
         job.nemitters = (int)near.count;
         job.emitters = on_device(worker, room->emitters, near.items, near.count * sizeof *near.items);
         job.channels = on_device(worker, room->channels, self->sky.channels, nchan * sizeof(ws_sky_channel));
-        job.sigmas = on_device(worker, room->sigmas, part->levels.sigmas, nchan * sizeof(float));
-        job.room = on_device(worker, room->room, part->levels.room, nchan * WS_FEW_LEVELS * sizeof(float));
+        job.sigmas = on_device(worker, room->sigmas, part->levels->sigmas, nchan * sizeof(float));
+        job.room = on_device(worker, room->room, part->levels->room, nchan * WS_FEW_LEVELS * sizeof(float));
         worker->device->backend->simulate->inject(worker->device, worker->queue, &job);
     }
     free(near.items);
@@ -195,7 +198,7 @@ static bool read_injected(ws_cursor *cursor, ws_block *block, ws_error *err) {
 static void free_injection(ws_stream *stream) {
     injection *self = stream->settings;
     for (int k = 0; self->intervals && k < self->nintervals; k++)
-        clear_interval(self->intervals + k);
+        free(self->intervals[k].signals.items);
     free(self->intervals);
     free(self->signals);
     free(self->lags);
@@ -223,10 +226,33 @@ static bool plan_signal(planned *plan, const ws_sky *sky, const ws_sky_signal *s
     return true;
 }
 
+static void free_noise(void *kept) {
+    input_noise *noise = kept;
+    for (int k = 0; k < noise->count; k++)
+        ws_levels_free(noise->levels + k);
+    free(noise);
+}
+
+static bool share_noise(ws_stream *stream) {
+    injection *self = stream->settings;
+    ws_stream *input = stream->input;
+    self->noise = input->noise;
+    if (!self->noise) {
+        self->noise = calloc(1, sizeof *self->noise + sizeof(ws_levels) * 2 * self->nintervals);
+        if (!self->noise) return false;
+        pthread_mutex_init(&self->noise->lock, NULL);
+        self->noise->count = 2 * self->nintervals;
+        input->noise = self->noise, input->free_noise = free_noise;
+    }
+    for (int k = 0; k < self->nintervals; k++)
+        self->intervals[k].levels = &self->noise->levels[2 * k + (stream->stage == &into_bytes)];
+    return true;
+}
+
 static bool plan_injection(ws_stream *stream, const ws_inject_options *options, ws_error *err) {
     const ws_header *header = &stream->header;
     injection *self = stream->settings;
-    *self = (injection){.count = options->count, .seed = options->seed, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *self = (injection){.count = options->count, .seed = options->seed};
     if (!ws_need_file(stream, err)) return false;
     const double wanted =
         fmax(fmax(INTERVAL_S / header->tsamp_s, SHORTEST_INTERVAL), (double)header->nsamp / MOST_INTERVALS);
@@ -237,7 +263,7 @@ static bool plan_injection(ws_stream *stream, const ws_inject_options *options, 
     for (int i = 0; i < self->count; i++)
         self->nlags += options->signals[i].lags.count;
     double *room = self->lags = calloc(self->nlags + 1, sizeof *self->lags);
-    if (!self->intervals || !self->signals || !room ||
+    if (!self->intervals || !self->signals || !room || !share_noise(stream) ||
         !ws_sky_make(&self->sky, header, options->dispersion_constant))
         return ws_fail_memory(err);
     for (int i = 0; i < self->count; room += options->signals[i++].lags.count)

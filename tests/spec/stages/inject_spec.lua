@@ -109,6 +109,16 @@ describe("an injected burst has its S/N within 2%", function()
     assert.near(58 / 64, plain:inject { pulses = { BURST } }:injected()[1].band_share, 1e-4)
   end)
 
+  it("whatever was injected into the same stream before", function()
+    local path = support.tmpfile "noise.fil"
+    ws.simulate { preset = "parkes", nchan = 32, length_s = 0.6, nbits = 2 }:save(path)
+    local used = ws.open(path)
+    for i, quantise in ipairs { false, true, false, true } do
+      local options = { pulses = { fixtures.with(BURST, { time_s = 0.05 * i }) }, quantise = quantise }
+      assert.is_true(used:inject(options):read():eq(ws.open(path):inject(options):read()):min())
+    end
+  end)
+
   it("in computed data and in a time series", function()
     local obs = ws.simulate { length_s = 16, nchan = 16 }
     assert.near(40, snr_of(obs:downsample { time = 2, channels = 2 }, BURST), 0.8)
