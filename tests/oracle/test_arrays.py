@@ -310,3 +310,16 @@ def test_files_of_every_type_and_order(cases):
     a = cases.let("a", np.array([[2**63 - 1, -(2**63), -1], [2**53 + 1, 0x7FF0000000000001, 5]]))
     cases.expect("a:transpose()", a.T)
     cases.check()
+
+
+def test_a_long_run_of_dots_looks_like_a_short_one(tmp_path):
+    """Dots are drawn from the last, and after a few hundred their pixels are copied."""
+    image = pytest.importorskip("PIL.Image")
+    script = """for _, count in ipairs{50, 400} do
+      local k = ws.range(1, count):minimum(40)
+      k:cos():plot(count .. '.png', {x = (3 * k):sin(), style = 'points'})
+    end"""
+    assert whistler("cpu", script, tmp_path).returncode == 0
+    drawn, copied = (np.asarray(image.open(tmp_path / f"{n}.png"), float) for n in (50, 400))
+    differences = np.abs(drawn - copied).max(2)
+    assert 0 < np.percentile(differences[differences > 0], 95) < 48

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <png.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "plot/cairo/font.h"
 #include "plot/cairo/sixel.h"
@@ -12,6 +13,8 @@
 
 #define FRAME_WIDTH 0.7
 #define CAPITAL_HEIGHT 0.73 /* of the font's size */
+#define SUBPIXELS 4         /* places within a pixel, along each axis, that have a stamp of their own */
+#define LONG_RUN 256        /* like dots, after which they are stamped */
 
 typedef struct {
     ws_canvas canvas;
@@ -19,6 +22,12 @@ typedef struct {
     cairo_surface_t *surface;
     cairo_t *cr;
     FILE *out;
+    struct {
+        double radius;
+        ws_colour colour;
+        int64_t count;
+        cairo_pattern_t *stamps[SUBPIXELS * SUBPIXELS];
+    } run; /* of like dots */
 } page_canvas;
 
 static cairo_t *context(ws_canvas *canvas) {
@@ -60,13 +69,52 @@ static void line(ws_canvas *canvas, const ws_point *points, int count, const ws_
     stroke(cr, pen);
 }
 
-static void dot(ws_canvas *canvas, ws_point centre, double radius, ws_colour colour) {
-    cairo_t *cr = context(canvas);
+static void draw_dot(cairo_t *cr, ws_point centre, double radius, ws_colour colour) {
     cairo_arc(cr, centre.x, centre.y, radius, 0, 2 * M_PI);
     set_colour(cr, colour);
     cairo_fill_preserve(cr);
     /* A darker rim keeps pale dots visible, and overlapping ones apart. */
     stroke(cr, &(ws_pen){.colour = colour >> 1 & 0x7f7f7f, .width = fmin(0.4, radius / 5)});
+}
+
+static void end_run(page_canvas *page) {
+    for (int i = 0; i < SUBPIXELS * SUBPIXELS; i++)
+        cairo_pattern_destroy(page->run.stamps[i]);
+    memset(&page->run, 0, sizeof page->run);
+}
+
+/* Copying a dot's pixels is many times quicker than filling and stroking a circle. */
+static void stamp_dot(page_canvas *page, ws_point centre) {
+    double scale;
+    cairo_surface_get_device_scale(page->surface, &scale, NULL);
+    const int reach = (int)(1.1 * page->run.radius * scale) + 1, side = 2 * reach + 1;
+    const double x = floor(centre.x * scale), y = floor(centre.y * scale);
+    const int across = (int)((centre.x * scale - x) * SUBPIXELS) % SUBPIXELS;
+    const int down = (int)((centre.y * scale - y) * SUBPIXELS) % SUBPIXELS;
+    cairo_pattern_t **stamp = &page->run.stamps[down * SUBPIXELS + across];
+    if (!*stamp) {
+        cairo_surface_t *pixels = cairo_image_surface_create(CAIRO_FORMAT_ARGB32, side, side);
+        cairo_t *cr = cairo_create(pixels);
+        cairo_translate(cr, reach + (across + 0.5) / SUBPIXELS, reach + (down + 0.5) / SUBPIXELS);
+        cairo_scale(cr, scale, scale);
+        draw_dot(cr, (ws_point){0, 0}, page->run.radius, page->run.colour);
+        cairo_destroy(cr);
+        *stamp = cairo_pattern_create_for_surface(pixels);
+        cairo_surface_destroy(pixels);
+    }
+    cairo_pattern_set_matrix(*stamp, &(cairo_matrix_t){scale, 0, 0, scale, reach - x, reach - y});
+    cairo_set_source(page->cr, *stamp);
+    cairo_paint(page->cr);
+}
+
+static void dot(ws_canvas *canvas, ws_point centre, double radius, ws_colour colour) {
+    page_canvas *page = (page_canvas *)canvas;
+    if (radius != page->run.radius || colour != page->run.colour) end_run(page);
+    page->run.radius = radius, page->run.colour = colour;
+    if (++page->run.count > LONG_RUN && cairo_surface_get_type(page->surface) == CAIRO_SURFACE_TYPE_IMAGE)
+        stamp_dot(page, centre);
+    else
+        draw_dot(page->cr, centre, radius, colour);
 }
 
 static void image(ws_canvas *canvas, ws_box box, const ws_colour *pixels, int columns, int rows) {
@@ -159,6 +207,7 @@ static bool finish(ws_canvas *canvas, ws_error *err) {
 
 static void free_page(ws_canvas *canvas) {
     page_canvas *page = (page_canvas *)canvas;
+    end_run(page);
     cairo_destroy(page->cr);
     cairo_surface_destroy(page->surface);
     free(page);
@@ -187,8 +236,11 @@ static ws_canvas *open_page(const ws_page *wanted, FILE *out, ws_error *err) {
     page_canvas *page = malloc(sizeof *page);
     if (!page) return ws_fail_null(err, "out of memory");
     cairo_surface_t *surface = new_surface(wanted, out);
-    *page = (page_canvas){
-        {&painter, {wanted->pixels, wanted->pixels}}, wanted->format, surface, cairo_create(surface), out};
+    *page = (page_canvas){{&painter, {wanted->pixels, wanted->pixels}},
+                          wanted->format,
+                          surface,
+                          cairo_create(surface),
+                          .out = out};
     if (!succeeded(cairo_status(page->cr), err) || !ws_use_own_font(page->cr, err)) {
         free_page(&page->canvas);
         return NULL;
