@@ -4,6 +4,7 @@ local dispersion = require "ws.dispersion"
 local files = require "ws.files"
 local format = require "ws.format"
 local headers = require "ws.stream.header"
+local lists = require "ws.lists"
 local streams = require "ws.stream"
 local tables = require "ws.table"
 
@@ -40,7 +41,10 @@ function common.rows(state, h, path)
   for i = 1, state.count do
     local row = tables.row(t, i) --[[@as table]]
     for _, name in ipairs(MEASURES) do
-      check.value(("%s, row %d"):format(path, i), { name, "number", min = -1e9, max = 1e9 }, row[name])
+      local value = row[name]
+      if not (type(value) == "number" and value >= -1e9 and value <= 1e9) then
+        check.value(("%s, row %d"):format(path, i), { name, "number", min = -1e9, max = 1e9 }, value, true)
+      end
     end
     row.sample = math.floor(math.max(0, math.min(row.time_s / h.tsamp_s, 2 ^ 53)))
     row.samples = math.floor(math.max(1, math.min(row.width_s / h.tsamp_s, 2 ^ 31)) + 0.5)
@@ -48,6 +52,17 @@ function common.rows(state, h, path)
     rows[i] = row
   end
   return rows
+end
+
+---Those rows by `sample`. A table's sort is in C, and keeps the order of equals.
+---@param state ws.TableState
+---@param h table the recording's header
+---@param path string
+---@return table[]
+function common.rows_in_time(state, h, path)
+  local rows = common.rows(state, h, path)
+  local order = rows[1] and ws.table { sample = lists.map(rows, "sample"), rank = lists.up_to(#rows) }:sort("sample").rank
+  return lists.map(order or {}, function(rank) return rows[rank] end)
 end
 
 ---Each line of a file as a record, less comments and empty lines.

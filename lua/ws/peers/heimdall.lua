@@ -27,7 +27,7 @@ end
 function heimdall.encode(state, opt, path)
   local stream = common.searched(state, opt, path)
   local h, dms, lines = streams.values(streams.recorded(stream)), streams.values(stream).dms or {}, {}
-  for i, row in ipairs(lists.sort_by(common.rows(state, h, path), "sample", "rank")) do
+  for i, row in ipairs(common.rows_in_time(state, h, path)) do
     local first, members = math.max(0, row.sample - row.samples // 2), math.tointeger(row.members or MEMBERS) or MEMBERS
     local when = ("%.6g\t%d\t%.10g\t%d"):format(row.snr, row.sample, row.sample * h.tsamp_s, row.log2_samples)
     local line = "%s\t%d\t%.7g\t%d\t%d\t%d\n"

@@ -1,7 +1,6 @@
 -- PRESTO's .singlepulse.
 local common = require "ws.peers.common"
 local files = require "ws.files"
-local lists = require "ws.lists"
 local session = require "ws.c.session"
 local streams = require "ws.stream"
 local system = require "ws.c.system"
@@ -18,7 +17,7 @@ local FIELDS = { "dm", "snr", "time", "sample", "downfact" }
 function presto.encode(state, opt, path)
   local h = streams.values(streams.recorded(common.searched(state, opt, path)))
   local lines = { state.count > 0 and TITLES or nil }
-  for _, row in ipairs(lists.sort_by(common.rows(state, h, path), "sample", "rank")) do
+  for _, row in ipairs(common.rows_in_time(state, h, path)) do
     local line = "%7.2f %7.2f %13.6f %10d     %3d\n"
     lines[#lines + 1] = line:format(row.dm, row.snr, row.sample * h.tsamp_s, row.sample, row.samples)
   end
