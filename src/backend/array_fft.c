@@ -81,6 +81,33 @@ static void normalise(const ws_array *out, const ws_fft_options *options, int64_
     ws_array_compute(&reals, WS_OP_MUL, (ws_operand[]){{.array = &reals}, ws_constant(scale)});
 }
 
+/* A real series of odd length is the real part of the inverse of its positive frequencies, doubled. */
+static bool invert_as_complex(ws_array *out, const ws_array *array, const ws_fft_options *options,
+                              ws_error *err) {
+    const int last = array->ndim - 1;
+    const int64_t bins = options->length / 2 + 1;
+    ws_array rows = *array, padded, whole;
+    ws_array_swap_axes(&rows, options->axis, last);
+    if (rows.shape[last] > bins) ws_array_slice(&rows, last, 0, bins, 1);
+    if (!copy_rows(&padded, &rows, ws_type_floating(ws_type_is_single(rows.type), true), options->length,
+                   err))
+        return false;
+    make_ends_real(&padded, options->length);
+    ws_array positive = padded;
+    ws_array_slice(&positive, last, 1, bins - 1, 1);
+    ws_array_compute(&positive, WS_OP_ADD, (ws_operand[]){{.array = &positive}, {.array = &positive}});
+    ws_fft_options inverse = *options;
+    inverse.kind = WS_FFT_INVERSE, inverse.axis = last;
+    bool ok = ws_array_fft(&whole, &padded, &inverse, err);
+    ws_array_release(&padded);
+    if (!ok) return false;
+    ws_array_complex_part(&whole, false);
+    ws_array_swap_axes(&whole, options->axis, last);
+    ok = ws_array_copy(out, &whole, whole.type, err);
+    ws_array_release(&whole);
+    return ok;
+}
+
 bool ws_array_fft(ws_array *out, const ws_array *array, const ws_fft_options *options, ws_error *err) {
     *out = (ws_array){0};
     bool real_in = options->kind == WS_FFT_REAL_FORWARD, real_out = options->kind == WS_FFT_REAL_INVERSE;
@@ -92,7 +119,9 @@ bool ws_array_fft(ws_array *out, const ws_array *array, const ws_fft_options *op
 
     /* FFTW's real transform of an odd length with a large prime factor takes 2 or 3 times its complex one's
      * time. */
-    if (real_in && length % 2 && ws_awkward_part(length) > LARGE_FACTOR && ws_array_on_host(array)) {
+    const bool slow = length % 2 && ws_awkward_part(length) > LARGE_FACTOR && ws_array_on_host(array);
+    if (slow && real_out) return invert_as_complex(out, array, options, err);
+    if (slow && real_in) {
         ws_fft_options whole = *options;
         whole.kind = WS_FFT_FORWARD;
         if (!ws_array_fft(out, array, &whole, err)) return false;
