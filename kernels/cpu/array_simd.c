@@ -10,7 +10,7 @@
 #include "cpu/kernels.h"
 #include "cpu/vector.h"
 
-#define TILE 512 /* elements; more, of the narrow types */
+#define TILE 512        /* elements; more, of the narrow types */
 #define SHORTEST_ROW 32 /* a tile takes several rows if they are shorter */
 #define STRIP 64 /* rows of a transposed operand whose cache lines can be kept until they are used up */
 #define PIECE (1 << 15) /* for a thread */

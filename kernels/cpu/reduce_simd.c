@@ -167,7 +167,8 @@ static extreme locate_together(const ws_fold_job *job, int64_t first, int thread
 
 void WS_SIMD(ws_cpu_array_locate)(ws_device *device, const ws_fold_job *job) {
     const int threads = job->outer * job->length > WS_PARALLEL_ELEMENTS ? device->threads : 1;
-    const int64_t length = job->length, alone = length > WS_PARALLEL_ELEMENTS ? job->outer / threads * threads : job->outer;
+    const int64_t length = job->length,
+                  alone = length > WS_PARALLEL_ELEMENTS ? job->outer / threads * threads : job->outer;
 #pragma omp parallel for num_threads(threads) if (threads > 1 && alone > 0)
     for (int64_t row = 0; row < alone; row++)
         job->out[row] = (double)(locate(job, row * length, (row + 1) * length).at - row * length + 1);

@@ -9,9 +9,9 @@
 #define MAX_HEAPS 64
 #define WORTH_COLLECTING_BYTES (1 << 20)
 #define LEAST_YOUNG_BYTES (1 << 18)
-#define MOST_YOUNG_BYTES (1 << 24)
-#define YOUNG_BYTES_PER_S 2e10 /* of new arrays, for each second that the last collection took */
-#define GPU_SPEED 16           /* at filling memory, over the host's */
+#define FIRST_YOUNG_BYTES (1 << 24) /* so that a script with few arrays never changes the collector */
+#define YOUNG_BYTES_PER_S 2e10      /* of new arrays, for each second that the last collection took */
+#define GPU_SPEED 16                /* at filling memory, over the host's */
 
 /* One heap for each of the session's devices, which live as long as the process. */
 static ws_heap heaps[MAX_HEAPS];
@@ -28,11 +28,11 @@ static void refresh_heaps(lua_State *L) {
     }
 }
 
-/* Most arrays are temporaries. Collecting only young objects takes microseconds, where a full collection takes
- * milliseconds, and can be done so often that results reuse memory that is still in the cache. When it proves
- * slow, as it does while a long list grows, it is done less often. */
+/* Most arrays are temporaries. Collecting only young objects takes microseconds, where a full collection
+ * takes milliseconds, and can be done so often that results reuse memory that is still in the cache. When it
+ * proves slow, as it does while a long list grows, it is done less often. */
 static void collect_temporaries(lua_State *L) {
-    static double allowed = MOST_YOUNG_BYTES;
+    static double allowed = FIRST_YOUNG_BYTES;
     double made = 0;
     for (const ws_heap *heap = heaps; heap < heaps + MAX_HEAPS && heap->device; heap++)
         made += (double)heap->recent / (heap->device->backend->host_memory ? 1 : GPU_SPEED);
@@ -43,8 +43,7 @@ static void collect_temporaries(lua_State *L) {
     lua_gc(L, LUA_GCGEN, 0, 0);
     /* A step that is in debt also takes old objects, once they have doubled. */
     lua_gc(L, LUA_GCSTEP, lua_gc(L, LUA_GCCOUNT));
-    const double cost = (ws_now_s() - started) * YOUNG_BYTES_PER_S;
-    allowed = fmin(fmax(cost, LEAST_YOUNG_BYTES), MOST_YOUNG_BYTES);
+    allowed = fmax((ws_now_s() - started) * YOUNG_BYTES_PER_S, LEAST_YOUNG_BYTES);
 }
 
 ws_heap *ws_device_heap(lua_State *L, ws_device *device) {

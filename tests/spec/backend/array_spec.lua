@@ -174,6 +174,25 @@ describe("an array", function()
       assert.equal(0, ws.array {}:to():sum())
     end)
 
+    it("finds the first extreme of long rows, among ties, zeros of both signs and NaN", function()
+      local threads = ws.settings().threads
+      finally(function()
+        ws.settings { threads = threads }
+      end)
+      for count, dtype in ipairs { "float32", "float64", "float32" } do
+        ws.settings { threads = count }
+        local a = (-(ws.range(1, 4 * 200003) % 7) - 1):reshape { 4, -1 }:copy { dtype = dtype }:to()
+        a[1][70000], a[1][70001], a[1][190000] = -0.0, 0.0, 0.0
+        a[2][1], a[2][-1], a[2][1025] = NAN, math.huge, -math.huge
+        a[3], a[4] = NAN, -math.huge
+        a[4][1], a[4][150000] = NAN, NAN
+        assert.same({ 70000, 1, 1, 1 }, a:argmax { axis = 2 }:totable())
+        assert.same({ 70000, 200003, 1, 2 }, a:argmax { axis = 2, skip_nan = true }:totable())
+        assert.same({ 6, 1025, 1, 2 }, a:argmin { axis = 2, skip_nan = true }:totable())
+        assert.same({ 200004, 2 * 200003 }, { a:argmin(), a:argmax { skip_nan = true } })
+      end
+    end)
+
     it("finds the median of ordered and of equal values", function()
       assert.equal(5e5 + 0.5, ws.range(1e6, 1, { step = -1, dtype = "float32" }):to():median())
       assert.equal(0, ws.zeros(1e6):to():median())
