@@ -126,6 +126,7 @@ end
 local function checked_arguments(declaration, ...)
   local values, title, args, at = { ... }, declaration.title, declaration.args, declaration.class and 2 or 1
   ---@cast title string
+  ---@cast args -?
   local count = select("#", ...)
   if declaration.class and not check.is(values[1], declaration.class.name) then
     check.fail("%s is a method: call it with a colon, as in x%s(...)", title, title:match ":.*")

@@ -32,7 +32,7 @@ static void refresh_heaps(lua_State *L) {
  * takes milliseconds, and can be done so often that results reuse memory that is still in the cache. When it
  * proves slow, as it does while a long list grows, it is done less often. */
 static void collect_temporaries(lua_State *L) {
-    static double allowed = FIRST_YOUNG_BYTES;
+    static double allowed = FIRST_YOUNG_BYTES, last_s = INFINITY;
     double made = 0;
     for (const ws_heap *heap = heaps; heap < heaps + MAX_HEAPS && heap->device; heap++)
         made += (double)heap->recent / (heap->device->backend->host_memory ? 1 : GPU_SPEED);
@@ -43,7 +43,9 @@ static void collect_temporaries(lua_State *L) {
     lua_gc(L, LUA_GCGEN, 0, 0);
     /* A step that is in debt also takes old objects, once they have doubled. */
     lua_gc(L, LUA_GCSTEP, lua_gc(L, LUA_GCCOUNT));
-    allowed = fmax((ws_now_s() - started) * YOUNG_BYTES_PER_S, LEAST_YOUNG_BYTES);
+    const double seconds = ws_now_s() - started;
+    allowed = fmax(fmin(seconds, last_s) * YOUNG_BYTES_PER_S, LEAST_YOUNG_BYTES); /* one slow one is chance */
+    last_s = seconds;
 }
 
 ws_heap *ws_device_heap(lua_State *L, ws_device *device) {

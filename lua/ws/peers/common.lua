@@ -48,7 +48,7 @@ function common.rows(state, h, path)
     end
     row.sample = math.floor(math.max(0, math.min(row.time_s / h.tsamp_s, 2 ^ 53)))
     row.samples = math.floor(math.max(1, math.min(row.width_s / h.tsamp_s, 2 ^ 31)) + 0.5)
-    row.log2_samples, row.rank = math.floor(math.log(row.samples, 2) + 0.5), i
+    row.log2_samples = math.floor(math.log(row.samples, 2) + 0.5)
     rows[i] = row
   end
   return rows
@@ -61,8 +61,8 @@ end
 ---@return table[]
 function common.rows_in_time(state, h, path)
   local rows = common.rows(state, h, path)
-  local order = rows[1] and ws.table { sample = lists.map(rows, "sample"), rank = lists.up_to(#rows) }:sort("sample").rank
-  return lists.map(order or {}, function(rank) return rows[rank] end)
+  local samples = ws.table { sample = lists.map(rows, "sample"), rank = lists.up_to(#rows) }
+  return lists.map(samples:sort("sample").rank, function(rank) return rows[rank] end)
 end
 
 ---Each line of a file as a record, less comments and empty lines.
