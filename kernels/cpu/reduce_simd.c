@@ -165,15 +165,20 @@ static extreme locate_together(const ws_fold_job *job, int64_t first, int thread
     return best;
 }
 
+static void give(const ws_fold_job *job, int64_t row, extreme found) {
+    job->out[row] = job->term == WS_TERM_POSITION ? (double)(found.at - row * job->length + 1)
+                                                  : ws_load(job->in, job->type, found.at);
+}
+
 void WS_SIMD(ws_cpu_array_locate)(ws_device *device, const ws_fold_job *job) {
     const int threads = job->outer * job->length > WS_PARALLEL_ELEMENTS ? device->threads : 1;
     const int64_t length = job->length,
                   alone = length > WS_PARALLEL_ELEMENTS ? job->outer / threads * threads : job->outer;
 #pragma omp parallel for num_threads(threads) if (threads > 1 && alone > 0)
     for (int64_t row = 0; row < alone; row++)
-        job->out[row] = (double)(locate(job, row * length, (row + 1) * length).at - row * length + 1);
+        give(job, row, locate(job, row * length, (row + 1) * length));
     for (int64_t row = alone; row < job->outer; row++)
-        job->out[row] = (double)(locate_together(job, row * length, threads).at - row * length + 1);
+        give(job, row, locate_together(job, row * length, threads));
 }
 
 WS_SHARED void swap(void *row, ws_type type, int64_t i, int64_t j) {

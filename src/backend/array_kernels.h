@@ -145,7 +145,7 @@ typedef struct {
     bool (*fft_run)(ws_device *device, ws_fft_plan *plan, void *in, void *out, void *work, ws_error *err);
     void (*fft_free)(ws_device *device, ws_fft_plan *plan);
 
-    /* The first position, from 1, of each row's extreme, for a job of floats whose `inner` and `parts` are 1.
-     * If this is NULL, two folds find it. */
+    /* Each row's extreme in one pass, or for WS_TERM_POSITION its first position, from 1. The job is of
+     * floats, and its `inner` and `parts` are 1. If this is NULL, folds do the work. */
     void (*locate)(ws_device *device, const ws_fold_job *job);
 } ws_array_kernels;

@@ -80,16 +80,21 @@ static bool deviation(ws_array *out, const ws_array *data, const ws_reduce_optio
     return ok;
 }
 
+static bool can_locate(const ws_array *data) {
+    return ws_heap_kernels(data->heap)->locate && data->shape[2] == 1 &&
+           (data->type == WS_FLOAT32 || data->type == WS_FLOAT64);
+}
+
+static bool locate(ws_array *out, const ws_array *data, ws_fold_job job, ws_fold_term term, ws_error *err) {
+    if (!ws_array_new(out, data->heap, WS_FLOAT64, 3, (int64_t[]){data->shape[0], 1, 1}, err)) return false;
+    job.term = term, job.type = data->type, job.in = data->data, job.out = out->data;
+    job.outer = data->shape[0], job.length = data->shape[1], job.inner = job.parts = 1;
+    if (job.outer) ws_heap_kernels(data->heap)->locate(data->heap->device, &job);
+    return true;
+}
+
 static bool position(ws_array *out, const ws_array *data, ws_fold_job extreme, ws_error *err) {
-    const ws_array_kernels *kernels = ws_heap_kernels(data->heap);
-    if (kernels->locate && data->shape[2] == 1 && (data->type == WS_FLOAT32 || data->type == WS_FLOAT64)) {
-        if (!ws_array_new(out, data->heap, WS_FLOAT64, 3, (int64_t[]){data->shape[0], 1, 1}, err))
-            return false;
-        extreme.type = data->type, extreme.in = data->data, extreme.out = out->data;
-        extreme.outer = data->shape[0], extreme.length = data->shape[1], extreme.inner = extreme.parts = 1;
-        if (extreme.outer) kernels->locate(data->heap->device, &extreme);
-        return true;
-    }
+    if (can_locate(data)) return locate(out, data, extreme, WS_TERM_POSITION, err);
     ws_array value;
     bool ok =
         fold(&value, data, extreme, err) &&
@@ -119,6 +124,9 @@ static bool reduce(ws_array *out, const ws_array *data, ws_reduction reduction,
     ws_fold_job job = {.kind = WS_FOLD_SUM, .skip_nan = options->skip_nan};
     if (reduction == WS_REDUCE_MIN || reduction == WS_REDUCE_ARGMIN) job.kind = WS_FOLD_MIN;
     if (reduction == WS_REDUCE_MAX || reduction == WS_REDUCE_ARGMAX) job.kind = WS_FOLD_MAX;
+    if ((reduction == WS_REDUCE_MIN || reduction == WS_REDUCE_MAX) && data->shape[1] >= FULL_ROW &&
+        can_locate(data))
+        return locate(out, data, job, WS_TERM_VALUE, err);
     switch (reduction) {
     case WS_REDUCE_MEAN: return average(out, data, job, 0, err);
     case WS_REDUCE_STD: return deviation(out, data, options, err);

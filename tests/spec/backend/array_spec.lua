@@ -189,6 +189,7 @@ describe("an array", function()
         assert.same({ 70000, 1, 1, 1 }, a:argmax { axis = 2 }:totable())
         assert.same({ 70000, 200003, 1, 2 }, a:argmax { axis = 2, skip_nan = true }:totable())
         assert.same({ 6, 1025, 1, 2 }, a:argmin { axis = 2, skip_nan = true }:totable())
+        assert.same({ 0, -7, math.huge }, { a[1]:max(), a[1]:min(), a:max { skip_nan = true } })
         assert.same({ 200004, 2 * 200003 }, { a:argmin(), a:argmax { skip_nan = true } })
       end
     end)
