@@ -225,6 +225,21 @@ static int survey(lua_State *L) {
     return unknown ? 3 : (lua_pop(L, 1), 2);
 }
 
+/* needs_nulls(column): whether it holds NaN, and otherwise integers that floats would round */
+static int needs_nulls(lua_State *L) {
+    const ws_column *column = ws_check_column(L, 1);
+    bool rounds = false, has_gap = false;
+    for (size_t row = 0; row < column->count; row++) {
+        const ws_value value = ws_column_get(column, row);
+        if (value.type == WS_INTEGER)
+            rounds |= (long double)value.cell.whole != (double)value.cell.whole;
+        else if (!(has_gap = value.type == WS_FLOAT && isnan(value.cell.real)))
+            break;
+    }
+    lua_pushboolean(L, rounds && has_gap);
+    return 1;
+}
+
 /* holds(column, character): whether any of its text does */
 static int holds(lua_State *L) {
     lua_pushboolean(L, ws_column_holds(ws_check_column(L, 1), *luaL_checkstring(L, 2)));
@@ -328,5 +343,5 @@ int ws_bind_column(lua_State *L) {
                       {"repeated", repeated}, {"range", range}, {"take", take}, {"concatenate", concatenate},
                       {"fill_row", fill_row}, {"survey", survey}, {"holds", holds}, {"sort", sort},
                       {"group", group}, {"pair", pair}, {"within", within}, {"exact", exact},
-                      {"coincide", coincide});
+                      {"needs_nulls", needs_nulls}, {"coincide", coincide});
 }

@@ -1,4 +1,5 @@
-/* Tables in FITS files, which cfitsio reads and builds in memory. A column is {name, unit, form, values}. */
+/* Tables in FITS files, which cfitsio reads and builds in memory. A column is {name, unit, form, has_nulls,
+ * values}. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,6 +51,9 @@ static void add_column(lua_State *L, memory_file *memory, int number) {
     fits_insert_col(memory->fits, number, get_text(L, "name"), get_text(L, "form"), &memory->status);
     fits_make_keyn("TUNIT", number, key, &memory->status);
     if (unit) fits_write_key_str(memory->fits, key, unit, NULL, &memory->status);
+    fits_make_keyn("TNULL", number, key, &memory->status);
+    if (ws_get_boolean(L, lua_gettop(L), "has_nulls"))
+        fits_write_key_lng(memory->fits, key, INT64_MIN, NULL, &memory->status);
 }
 
 static void write_values(lua_State *L, memory_file *memory, int number) {
@@ -64,9 +68,12 @@ static void write_values(lua_State *L, memory_file *memory, int number) {
                                                      : BATCH_ROWS;
         const ws_value value = ws_column_get(column, first);
         ws_cell cells[BATCH_ROWS];
-        for (size_t i = 0; i < count; i++)
-            cells[i] = kind == 'D' ? (ws_cell){.real = ws_column_number(column, first + i)}
-                                   : ws_column_get(column, first + i).cell;
+        for (size_t i = 0; i < count; i++) {
+            const ws_value each = ws_column_get(column, first + i);
+            cells[i] = kind == 'D'             ? (ws_cell){.real = ws_column_number(column, first + i)}
+                       : each.type == WS_FLOAT ? (ws_cell){.whole = INT64_MIN}
+                                               : each.cell;
+        }
         if (kind == 'A') *(char *)mempcpy(text, value.text, value.cell.length) = '\0';
         const int type = kind == 'A' ? TSTRING : kind == 'L' ? TLOGICAL : kind == 'K' ? TLONGLONG : TDOUBLE;
         fits_write_col(memory->fits, type, number, (LONGLONG)first + 1, 1, (LONGLONG)count,
@@ -178,7 +185,8 @@ static bool read_cells(memory_file *memory, const stored_column *column, LONGLON
         fits_read_col_log(fits, number, row, element, 1, 0, &truth, &any_null, status);
         return ws_column_push(out, ws_boolean_value(truth));
     }
-    const bool is_real = column->type == TFLOAT || column->type == TDOUBLE || column->type == TULONGLONG;
+    const bool is_real = column->type == TFLOAT || column->type == TDOUBLE,
+               is_unsigned = column->type == TULONGLONG;
     if (is_real) {
         /* With checks for nulls, cfitsio would take infinities for them too. */
         int kind = 0, stored = 0;
@@ -187,13 +195,16 @@ static bool read_cells(memory_file *memory, const stored_column *column, LONGLON
         bool ieee = kind == BINARY_TBL && (stored == TFLOAT || stored == TDOUBLE);
         fits_read_col_dbl(fits, number, row, element, count, ieee ? 0 : NAN, &cells->real, &any_null, status);
     } else {
-        fits_read_colnull(fits, TLONGLONG, number, row, element, count, cells, nulls, &any_null, status);
+        fits_read_colnull(fits, is_unsigned ? TULONGLONG : TLONGLONG, number, row, element, count, cells,
+                          nulls, &any_null, status);
     }
     bool ok = true;
     for (LONGLONG i = 0; ok && !*status && i < count; i++)
         ok = ws_column_push(out, is_real    ? ws_float_value(cells[i].real)
                                  : nulls[i] ? ws_float_value(NAN)
-                                            : ws_integer_value(cells[i].whole));
+                                 : is_unsigned && cells[i].whole < 0
+                                     ? ws_float_value((double)(uint64_t)cells[i].whole)
+                                     : ws_integer_value(cells[i].whole));
     return ok;
 }
 

@@ -10,6 +10,7 @@
 
 enum { LONGEST_NUMBER = 200 }; /* as in Lua */
 #define MINUS_SIGN "\u2212"
+#define INFINITIES "inf,+inf,-inf,infinity,+infinity,-infinity,"
 #define WIDE_SPACES "\u00a0\u202f"
 
 static size_t integer_text(int64_t whole, char *text) {
@@ -83,7 +84,7 @@ static bool read_with_libc(const char *text, size_t length, double *real) {
 }
 
 static bool read_word(const char *text, size_t length, ws_value *number) {
-    const bool is_infinite = length <= 4 && is_among(text, length, "inf,+inf,-inf,");
+    const bool is_infinite = length <= 9 && is_among(text, length, INFINITIES);
     *number = ws_float_value(!is_infinite ? NAN : *text == '-' ? -INFINITY : INFINITY);
     return is_infinite || (length <= 4 && is_among(text, length, "nan,-nan,"));
 }
@@ -108,7 +109,7 @@ bool ws_read_number(const char *text, size_t length, ws_value *number) {
 }
 
 bool ws_is_missing(const char *text, size_t length) {
-    return length <= 4 && is_among(text, length, ",nan,-nan,na,n/a,#n/a,null,none,-,");
+    return length <= 4 && is_among(text, length, ",nan,-nan,na,n/a,#n/a,null,none,-,--,<na>,");
 }
 
 bool ws_is_total_label(const char *text, size_t length) {
@@ -123,7 +124,7 @@ bool ws_is_ambiguous(const char *text, size_t length) {
     while (at < length && text[at] && strchr(" \t\n\v\f\r." MINUS_SIGN WIDE_SPACES, text[at]))
         at++;
     if ((at < length && is_digit(text[at])) || ws_is_missing(text, word) || ws_is_total_label(text, length) ||
-        (word <= 5 && is_among(text, word, "inf,+inf,-inf,true,false,")))
+        (word <= 9 && is_among(text, word, INFINITIES "true,false,")))
         return true;
     return at < length && (text[at] == '-' || text[at] == '+') && !memchr(text, 'n', length) &&
            !memchr(text, 'N', length) && read_with_libc(text, length, &(double){0});

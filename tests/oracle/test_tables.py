@@ -53,3 +53,17 @@ def test_numpy_structured_arrays_load(tmp_path, order, name):
     names, *rows = csv.reader(printed.decode().splitlines())
     assert names == [key.replace(" ", "_") for key in kinds]
     assert rows == [["é脉", "a", "-3", "4294967295", "0.5", "true", repr(1 / 3)]] * 2
+
+
+def test_long_integers_keep_their_digits_in_fits(tmp_path):
+    astropy_table = pytest.importorskip("astropy.table")
+    columns = {
+        "gaia": np.ma.array([4295806720123456789, 0, 5], mask=[False, True, False]),
+        "unsigned": np.array([2**53 + 1, 2**63 - 1, 0], np.uint64),
+    }
+    astropy_table.Table(columns).write(tmp_path / "in.fits")
+    code = "t = ws.load 'in.fits' t:save 'out.fits' t:save 'out.npy'"
+    run = subprocess.run([os.environ["WHISTLER"], "-e", code], cwd=tmp_path, capture_output=True, check=True)
+    back = astropy_table.Table.read(tmp_path / "out.fits")
+    assert {name: back[name].tolist() for name in columns} == {k: v.tolist() for k, v in columns.items()}
+    assert b"column 'gaia' has NaN, so its long integers are rounded" in run.stderr

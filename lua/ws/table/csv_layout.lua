@@ -3,6 +3,7 @@ local c = require "ws.c.csv"
 local check = require "ws.check"
 local files = require "ws.files"
 local lists = require "ws.lists"
+local session = require "ws.c.session"
 local system = require "ws.c.system"
 
 ---@class ws.CsvRecord
@@ -166,8 +167,14 @@ function layouts.of_file(path, plain)
   if not layout then
     return files.read_utf8(path, MAX_TEXT_BYTES) ~= "\n"
       and check.fail("%s is empty: a table needs a row of column names", path) or nil
-  elseif layout.unnamed and not layout.header.unclosed then
-    check.fail("%s, line %d: expected a row of column names, but found numbers", path, layout.header.line)
+  end
+  local header = layout.header
+  if layout.unnamed and not header.unclosed then
+    local commented = not plain and header.line > 1 and of_plain_text(path)
+    return commented and #commented.header == #header and count_numbers(commented.header) == 0 and commented
+      or check.fail("%s, line %d: expected a row of column names, but found numbers", path, header.line)
+  elseif count_numbers(header) > 0 and not header.unclosed then
+    session.warn(("%s, line %d holds a number, but is taken for the row of column names"):format(path, header.line))
   end
   return layout
 end

@@ -92,12 +92,13 @@ function fits.encode(state, opt, path)
   local columns, bytes = {}, HEADER_BYTES
   for i, name in ipairs(state.names) do
     local values = state.columns[name]
-    local form, width = form_of(path, name, values)
+    local has_nulls, form, width = column.needs_nulls(values), form_of(path, name, values)
     local unit = (opt.units or {})[name] or (state.units or {})[name] or type(values[1]) ~= "string" and unit_in(name)
     columns[i] = {
       name = card_text(path, name),
       unit = unit and unit ~= "" and card_text(path, unit) or nil,
-      form = form,
+      form = has_nulls and "K" or form,
+      has_nulls = has_nulls,
       values = values,
     }
     bytes = bytes + width * state.count

@@ -5,6 +5,7 @@ local column = require "ws.c.column"
 local files = require "ws.files"
 local format = require "ws.format"
 local lists = require "ws.lists"
+local session = require "ws.c.session"
 local system = require "ws.c.system"
 local tables = require "ws.table"
 
@@ -59,6 +60,10 @@ end
 function npy.pieces(state, _, path)
   local columns, fields, described, stride = lists.take(state.columns, state.names), {}, {}, 0
   for i, name in ipairs(state.names) do
+    if column.needs_nulls(columns[i]) then
+      local message = "%s: column '%s' has NaN, so its long integers are rounded to floats; .csv and .fits keep them"
+      session.warn(message:format(path, format.printable(name)))
+    end
     local field, dtype = field_for(columns[i])
     fields[i], stride = field, stride + field.size
     described[i] = ("(%s, '%s')"):format(python_string(path, name), dtype)

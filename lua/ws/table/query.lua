@@ -189,7 +189,15 @@ declare.define {
   example = 'found:with{beam = 2}:join(ws.table{beam = {1, 2}, ra_deg = {187.2, 187.9}}, {on = "beam"})',
   run = function(t, other, opt)
     local keys, key_names = columns_named(t, opt.on)
-    local left, right = c.pair(keys, columns_named(other, opt.on), opt.unmatched)
+    local other_keys = columns_named(other, opt.on)
+    for i, name in ipairs(#t > 0 and #other > 0 and key_names or {}) do
+      local own, theirs = keys[i][1], other_keys[i][1]
+      if type(own) ~= type(theirs) then
+        local message = "table:join: '%s' holds %ss in this table and %ss in the other, so no rows can match"
+        check.fail(message, name, type(own), type(theirs))
+      end
+    end
+    local left, right = c.pair(keys, other_keys, opt.unmatched)
     local state, is_key = tables.state(take(t, left)), lists.places(key_names)
     local names = { table.unpack(state.names) }
     for _, name in ipairs(tables.state(other).names) do

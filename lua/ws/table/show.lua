@@ -8,6 +8,13 @@ local MAX_ROWS, HEAD_ROWS, TAIL_ROWS = 15, 10, 3
 local MAX_TEXT = 60
 local ALWAYS_SHOWN = "reason" -- it comes last, yet is what a table of rejected rows is read for
 
+---An identifier, most likely, of which every digit counts.
+---@param value any
+---@return boolean
+local function is_long_integer(value)
+  return math.type(value) == "integer" and math.abs(value + 0.0) >= 1e12
+end
+
 ---Decimals that give the largest value six digits, less those that are zero in every row.
 ---@param values number[]
 ---@param name string
@@ -15,7 +22,7 @@ local ALWAYS_SHOWN = "reason" -- it comes last, yet is what a table of rejected 
 local function number_pattern(values, name)
   local largest, least = 0, math.huge
   for _, value in ipairs(values) do
-    if value - value == 0 and value ~= 0 then
+    if value - value == 0 and value ~= 0 and not is_long_integer(value) then
       largest, least = math.max(largest, math.abs(value)), math.min(least, math.abs(value))
     end
   end
@@ -46,10 +53,10 @@ local function cells_of(column, name, shown, most)
   local pattern = type(values[1]) == "number" and number_pattern(values, name)
   for i, value in ipairs(values) do
     local text = format.printable(tostring(value))
-    if math.type(value) == "float" or pattern and pattern ~= "%.0f" then
+    if math.type(value) == "float" or pattern and pattern ~= "%.0f" and not is_long_integer(value) then
       text = value ~= value and "nan" or (pattern or "%g"):format(value)
     end
-    values[i] = format.width(text) > most and text:sub(1, most - 3) .. "..." or text
+    values[i] = format.width(text) > most and text:sub(1, utf8.offset(text, most - 2) - 1) .. "..." or text
   end
   table.insert(values, 1, format.printable(name))
   local width = 0

@@ -13,7 +13,7 @@ local function any_float()
 end
 
 local PIECES = lists.append({ "\n", "\r", " ", "\t", " s", "\u{a0}", "\u{2212}", "\u{feff}" },
-  lists.split [[a Z , " ; | = ' - + # . 1 000 é 脉 NA nan inf true Total sep= \ _s]])
+  lists.split [[a Z , " ; | = ' - + # . 1 000 é 脉 NA nan inf inity true Total sep= \ _s]])
 
 local function any_text()
   local text = ""

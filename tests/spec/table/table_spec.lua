@@ -169,6 +169,18 @@ describe("a table", function()
     assert.same(ws.table(expected), ws.table(left):join(ws.table(right), { on = { "a", "b" } }))
   end)
 
+  it("refuses to join numbers to text", function()
+    local numbered, named = ws.table { beam = { 1 } }, ws.table { beam = { "1" } }
+    assert.error_matches(function() numbered:join(named, { on = "beam" }) end, "numbers in this table and strings")
+    assert.equal(0, #numbered:join(named:head(0), { on = "beam" }))
+  end)
+
+  it("prints long integers whole, and cuts text between characters", function()
+    local text = tostring(ws.table { id = { 4295806720123456789, 0 / 0 } })
+    assert.matches("4295806720123456789", text)
+    assert.matches(("é"):rep(57) .. "...", tostring(ws.table { name = { ("é"):rep(70) } }), 1, true)
+  end)
+
   it("takes arrays as columns", function()
     local t = ws.table { x = ws.array { 1, 2 } }
     assert.same({ 10, 20 }, t:with { y = ws.array(t.x) * 10 }.y)
@@ -304,6 +316,18 @@ describe("CSV", function()
     assert.same({ 1, 2 }, load_text("name,n\na,1\nb,2\nTotal,3\n").n)
     assert.same({ 1, 2, 7 }, load_text("method,n\na,1\nb,2\nsum,7\n").n)
     assert.same({ "2 ms" }, load_text("width_s,n\n2 ms,1\n").width_s)
+  end)
+
+  it("reads TOPCAT's infinities, the gaps of Astropy and pandas, and names in NumPy's comment", function()
+    local t = load_text "# a,b\n1,2\nInfinity,--\n-Infinity,<NA>\n"
+    assert.same(ws.table { a = { 1, 1 / 0, -1 / 0 }, b = { 2, 0 / 0, 0 / 0 } }, t)
+  end)
+
+  it("warns if what it takes for names may be a row", function()
+    local session = require "ws.c.session"
+    local mark = session.count_warnings()
+    load_text "B0329+54,26.7\nB1937+21,71\n"
+    assert.matches("line 1 holds a number", session.warnings_since(mark)[1])
   end)
 
   it("warns of numbers that it leaves as text", function()
