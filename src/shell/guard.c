@@ -78,11 +78,19 @@ static int create_polling(lua_State *L) {
     return 1;
 }
 
-static void poll_in_coroutines(lua_State *L, const char *constructor) {
-    lua_getglobal(L, "coroutine");
-    lua_getfield(L, -1, constructor);
-    lua_pushcclosure(L, create_polling, 1);
-    lua_setfield(L, -2, constructor);
+/* system() ignores SIGINT while it waits, so a loop of commands could never be stopped. Do as shells do. */
+static int execute_interruptibly(lua_State *L) {
+    const int results = lua_tocfunction(L, lua_upvalueindex(1))(L);
+    if (results == 3 && strcmp(lua_tostring(L, -2), "signal") == 0 && lua_tointeger(L, -1) == SIGINT)
+        raise(SIGINT);
+    return results;
+}
+
+static void wrap(lua_State *L, const char *library, const char *name, lua_CFunction wrapper) {
+    lua_getglobal(L, library);
+    lua_getfield(L, -1, name);
+    lua_pushcclosure(L, wrapper, 1);
+    lua_setfield(L, -2, name);
     lua_pop(L, 1);
 }
 
@@ -134,8 +142,9 @@ static int open_guard(lua_State *L) {
 
 void ws_guard_install(lua_State *L) {
     main_thread = L;
-    poll_in_coroutines(L, "create");
-    poll_in_coroutines(L, "wrap");
+    wrap(L, "coroutine", "create", create_polling);
+    wrap(L, "coroutine", "wrap", create_polling);
+    wrap(L, "os", "execute", execute_interruptibly);
     luaL_requiref(L, "ws.c.guard", open_guard, false);
     lua_pop(L, 1);
 

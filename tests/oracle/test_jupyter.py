@@ -216,7 +216,7 @@ def test_errors_name_their_line(kernel):
 
 
 @pytest.mark.parametrize(
-    "code", ["table = ws.table{n = {1}}", "local type = 'burst'", "string = 1 error 'no'"]
+    "code", ["table = ws.table{n = {1}}", "local type = 'burst'", "string = 1 error 'no'", "setmetatable = 3"]
 )
 def test_the_session_survives_a_name_that_lua_has(kernel, code):
     (error,) = kernel.run(code, "error")
@@ -307,8 +307,9 @@ def test_a_result_has_a_record_that_verifies(kernel, folder):
         ("ws.map({1, 2}, function() while true do end end)", "0 of 2 tasks"),
         ("while true do print(('going '):rep(100)) end", "going"),
         ("while true do ws.show(ws.table{n = {1}}) end", "<table>"),
+        ("while true do os.execute 'echo going; exec sleep 1000' end", "going"),
     ],
-    ids=["loop", "search", "map", "text", "displays"],
+    ids=["loop", "search", "map", "text", "displays", "commands"],
 )
 @pytest.mark.parametrize("by_message", [False, True])
 def test_interruption(kernel, code, sign_of_life, by_message):

@@ -15,8 +15,9 @@ local evaluate = {}
 local SHOWN_WHEN_ASSIGNED = "plan|candidates|pulsars|batch"
 
 local globals, next, type, needed = _G, next, type, {}
-for _, name in ipairs(lists.split("assert debug error io ipairs load math next os package pairs pcall print require "
-  .. "select string table tonumber tostring type utf8 ws")) do
+for _, name in ipairs(lists.split("assert collectgarbage coroutine debug error getmetatable io ipairs load math next "
+  .. "os package pairs pcall print rawequal rawget rawlen rawset require select setmetatable string table tonumber "
+  .. "tostring type utf8 ws xpcall")) do
   needed[name] = globals[name]
 end
 
