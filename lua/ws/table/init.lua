@@ -270,6 +270,14 @@ function tables.inputs_of(parts)
   return may_multiply and lists.distinct(inputs) or inputs
 end
 
+---A column of only NaN, or only "", may have been meant for any type: an empty cell does not say which.
+---@param piece ws.Column|integer
+---@return ws.Column|integer
+local function count_if_blank(piece)
+  local first = type(piece) == "userdata" and piece[1]
+  return (first == "" or first ~= first) and piece == c.repeated(first, #piece) and #piece or piece
+end
+
 ---A plain table of each part's rows in turn, with the columns of them all.
 ---@param parts table[]
 ---@return table
@@ -280,9 +288,13 @@ function tables.concatenate(parts)
     count = count + #part
   end
   for _, name in ipairs(lists.distinct(order)) do
-    local column, row, value = c.concatenate(lists.map(parts, function(part)
+    local pieces = lists.map(parts, function(part)
       return states[part].columns[name] or #part
-    end))
+    end)
+    local column, row, value = c.concatenate(pieces)
+    if not column then
+      column, row, value = c.concatenate(lists.map(pieces, count_if_blank))
+    end
     columns[name] = column or refuse_value(name, row, value)
   end
   return tables.from_columns(columns, count, order, tables.inputs_of(parts))

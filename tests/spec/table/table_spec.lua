@@ -169,6 +169,14 @@ describe("a table", function()
     assert.same(ws.table(expected), ws.table(left):join(ws.table(right), { on = { "a", "b" } }))
   end)
 
+  it("appends a column of nothing but gaps to one of any type", function()
+    local blank, full = load_text "n,dm\n1,\n2,\n":with { name = 0 / 0 }, ws.table { { n = 3, dm = 5, name = "a" } }
+    local all = ws.table { n = { 1, 2, 3 }, dm = { 0 / 0, 0 / 0, 5 }, name = { "", "", "a" } }
+    assert.same(all, blank:append(full))
+    assert.same(all, full:append(blank):sort "n")
+    assert.error_matches(function() full:append(ws.table { dm = { "", "x" } }) end, "only numbers")
+  end)
+
   it("refuses to join numbers to text", function()
     local numbered, named = ws.table { beam = { 1 } }, ws.table { beam = { "1" } }
     assert.error_matches(function() numbered:join(named, { on = "beam" }) end, "numbers in this table and strings")
