@@ -18,6 +18,7 @@ local ERG_CM2 = 1e-23 * 1e6 -- of a Jy for a second over a MHz
 local UNKNOWN_WIDTH_S = 0.01
 local NOT_A_BURST = { "there is no burst near", "there are no data at", "too little data", "belongs to another" }
 local KEPT_READERS = 4
+local STRAY_SNR, STRAY_WIDTH = 2, 10 -- times the candidate's
 local MOST_CHANNELS = require("ws.c.dynspec").MAX_ROWS
 
 ---What a fit leaves behind.
@@ -74,6 +75,15 @@ function fits.guess(given, stream, opt)
   guess.freq_hi_mhz = math.max(math.min(guess.freq_hi_mhz or math.huge, h.freq_hi_mhz), h.freq_lo_mhz)
   guess.dm_fixed, guess.fixed_dm = opt.dm and not h.dm, opt.dm
   return guess
+end
+
+---A fit that is far brighter or wider than the search's has usually taken in something else.
+---@param b table
+---@param given table its candidate
+---@return boolean
+function fits.has_strayed(b, given)
+  local is_measured = check.is(given.snr, "number") and given.snr > 0 and check.is(given.width_s, "number")
+  return is_measured and (b.snr > STRAY_SNR * given.snr or b.width_s > STRAY_WIDTH * given.width_s)
 end
 
 ---A burst's time for another DM: what is known is when it crossed its own band.

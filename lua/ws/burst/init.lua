@@ -86,6 +86,10 @@ declare.define {
       local outcome = b.restored_share > 0.005 and restored or "its flux is too low"
       session.warn(message:format(100 * b.saturated_share, b.time_s) .. outcome)
     end
+    if fits.has_strayed(b, check.is(candidate, "burst") and b or candidate) then
+      local message = "the fit at %.4f s is far brighter or wider than its candidate, and may be of something else"
+      session.warn(message:format(b.time_s))
+    end
     if b.unsmeared then
       session.warn(bursts.unsmeared_warning(1, b.dm))
     end

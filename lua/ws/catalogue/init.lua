@@ -14,6 +14,7 @@ local streams = require "ws.stream"
 local tables = require "ws.table"
 
 local DAY_S = 86400
+local MOST_NAMED = 10
 local FIRST = lists.split "time_s snr dm dm_error fwhm_s fluence_jy_ms components waiting_time_s"
 local COPIED = { "id", "beam", "group_id", "file", "file_time_s" }
 
@@ -129,13 +130,19 @@ end
 ---@param by_stream ws.Measured[][]
 ---@param opt table
 local function give_warnings(entries, by_stream, opt)
-  local failed = {}
+  local failed, strayed = {}, {}
   for _, entry in ipairs(entries) do
+    strayed[#strayed + 1] = entry.fit and fits.has_strayed(entry.fit.values, entry.given) and entry.candidate or nil
     failed[#failed + 1] = entry.error and entry or nil
   end
   if failed[1] then
     local count = format.count(#failed, "candidate")
     session.warn(("%s not measured, the first being number %d: %s"):format(count, failed[1].candidate, failed[1].error))
+  end
+  if strayed[1] then
+    local numbers = table.concat(strayed, ", ", 1, math.min(#strayed, MOST_NAMED))
+    local message = "%s fitted as far brighter or wider than the search found, perhaps to interference: number %s%s"
+    session.warn(message:format(format.count(#strayed, "candidate"), numbers, strayed[MOST_NAMED + 1] and "..." or ""))
   end
   local clipped = #those(entries, fits.is_clipped)
   if clipped > 0 then

@@ -43,6 +43,16 @@ describe("ws.measure", function()
     assert.equal(bursts[2].dm, bursts:filter { snr = { min = 50 } }.bursts[1].dm)
   end)
 
+  it("warns of a fit that is unlike its candidate, and of no other", function()
+    local obs = ws.open(recording())
+    local function row(time_s, snr, width_s) return { time_s = time_s, dm = 100, snr = snr, width_s = width_s } end
+    local rows = { row(0.7, 22, 0.004), row(2.4, 8, 0.004), row(3.1, 30, 0.0002) }
+    local function told(...) return table.concat(select(2, warnings.catch(...)), "\n") end
+    assert.matches("2 candidates fitted as far brighter[^\n]*: number 2, 3%f[\n%z]", told(ws.measure, obs, rows))
+    assert.matches("far brighter or wider", told(ws.burst, obs, rows[2]))
+    assert.equal("", told(ws.burst, obs, rows[1]))
+  end)
+
   it("gives the same when its tasks share their cleaning and read ahead", function()
     local pulses = {}
     for i = 1, 30 do
