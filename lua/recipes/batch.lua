@@ -57,14 +57,15 @@ local opt, files = ws.params {
     { "strategy", from = "stream:clean" },
     { "max_gap_s", from = "ws.group" },
     { "max_beams", from = "groups:search" },
-    { "out", "path", required = true, help = "the folder DIR for the results" },
+    { "out", "path", help = "the folder DIR for the results; required, except with --dry-run" },
     { "report", "boolean", default = false, help = "also write DIR/report.html, one page for the whole batch" },
     { "export", from = "batch:save_folder" },
     { "dry_run", "boolean", default = false, help = "only print the grouping" },
   },
   validate = function(given)
     local stray = named(given.periodic and FOR_PULSES .. " export" or FOR_PULSARS .. " segment_s common")
-    return given.min_dm > given.max_dm and ("--min-dm is above --max-dm, which is %g"):format(given.max_dm)
+    return not (given.out or given.dry_run) and "--out is required"
+      or given.min_dm > given.max_dm and ("--min-dm is above --max-dm, which is %g"):format(given.max_dm)
       or stray and stray .. (given.periodic and " is for single pulses, not --periodic" or " needs --periodic")
       or (given.min_period_s or 0) >= given.max_period_s and "--min-period-s must be below the maximum"
       or given.harmonics & (given.harmonics - 1) ~= 0 and "--harmonics must be 1, 2, 4, 8, 16 or 32"

@@ -284,6 +284,8 @@ describe("whistler batch", function()
     assert.matches("^time_s,dm,snr,width_s,beam,[^\n]*,file,file_time_s\n$", csv)
     assert.matches("1 file in 1 group", batch(folder, write(folder, "a.fil"), "--out", "dry", "--dry-run").stdout)
     assert.is_false(support.exists(folder .. "/dry"))
+    assert.matches("1 file in 1 group", batch(folder, "a.fil", "--dry-run").stdout)
+    assert.matches("--out is required", batch(folder, "a.fil").stderr, 1, true)
   end)
 
   it("searches voltages beside filterbanks", function()
