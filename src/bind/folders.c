@@ -83,8 +83,8 @@ static const char *check_folder(lua_State *L, ws_place *place) {
     return path;
 }
 
-/* lock(folder): a value that holds the lock until it is collected, or nothing if someone else does. The
- * system lifts it when the process dies. A file system that has no locks lets everyone through. */
+/* lock(folder): a value that holds the lock until it is closed or collected, or nothing if someone else
+ * does. The system lifts it when the process dies. A file system that has no locks lets everyone through. */
 static int lock(lua_State *L) {
     ws_place place;
     const char *path = check_folder(L, &place), *file = lua_pushfstring(L, "%s/.lock", place.actual);
@@ -104,6 +104,6 @@ static int make(lua_State *L) {
 
 int ws_bind_folders(lua_State *L) {
     ws_define_type(L, MATCHES, free_matches, WS_AT_SCOPE_END);
-    ws_define_type(L, CLAIM, release, WS_WHEN_COLLECTED);
+    ws_define_type(L, CLAIM, release, WS_WHEN_COLLECTED | WS_AT_SCOPE_END);
     return WS_LIBRARY(L, {"glob", list_matches}, {"lock", lock}, {"make", make});
 }

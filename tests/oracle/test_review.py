@@ -214,6 +214,26 @@ def test_verdicts_survive_a_reload_and_join_onto_a_rerun(page, night):
     assert page.column("verdict") == list(truth.values())
 
 
+def test_the_latest_verdict_follows_its_row_through_reruns(page, tmp_path):
+    def rerun(time_s: float, trial_dm: int) -> list[str]:
+        burst = {"time_s": time_s, "period_s": "", "dm": 100, "width_s": 0.1}
+        rows = [
+            {**burst, "id": "wabc123_t5.04_dm100", "time_s": 5.04},
+            {**burst, "id": f"wabc123_t{time_s:.2f}_dm100"},
+            {"id": f"wabc123_f0.32_dm{trial_dm}", "period_s": 3.11, "dm": 401},
+        ]
+        write_csv(tmp_path / "t.csv", rows)
+        whistler(tmp_path, "review", "t.csv", "--out", "pages")
+        page.open(tmp_path / "pages/index.html")
+        return page.column("verdict")
+
+    rerun(5.0049, 416)
+    page.press("j", "n", "p")
+    assert rerun(5.0051, 401) == ["", "noise", "pulsar"]
+    page.press("j", "b")
+    assert rerun(5.0049, 416) == ["", "burst", "pulsar"]
+
+
 def test_a_report_is_one_file_that_is_judged_alike(page, night, tmp_path):
     page.open(shutil.copy(night / "first/report.html", tmp_path / "alone.html"))
     page.press("n")  # the list is out of view

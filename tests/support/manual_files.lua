@@ -70,7 +70,7 @@ return {
   ["beam28.csv"] = text(CANDIDATES),
   ["beam34.csv"] = text(CANDIDATES),
   ["known.csv"] = text "name,dm,period_s\nB0531+21,56.77,0.0337\nFRB 20180417A,475,\n",
-  ["verdicts.csv"] = text "id,verdict,note\nw3fa9c1_t2.030_dm475,burst,\n",
+  ["verdicts.csv"] = text "id,verdict,note\nw2cf847_t3.00_dm420_b1,burst,\nw2cf847_t3.00_dm420_b2,burst,\n",
   ["psr.par"] = text "PSRJ J0534+2200\nRAJ 05:34:30\nDECJ +22:00:00\nDM 56.77\nPEPOCH 60000\nF0 29.6\n",
   ["polyco.dat"] = text(
     "0534+2200 25-Feb-23   60000.00   60000.25000000000            56.770000 -0.302-10.245\n"

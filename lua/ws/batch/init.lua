@@ -2,38 +2,18 @@
 local batch = require "ws.batch.result"
 local check = require "ws.check"
 local declare = require "ws.declare"
-local folders = require "ws.c.folders"
+local folders = require "ws.folders"
 local groups = require "ws.batch.groups"
 local system = require "ws.c.system"
 local tables = require "ws.table"
 require "ws.search.coincide"
-
-local claims = {} ---@type table<string, userdata>
-
----@param path string
-local function make_folder(path)
-  local fault
-  for stop in (path .. "/"):gmatch "[^/]()/" do
-    local made, why = pcall(folders.make, path:sub(1, stop - 1)) -- a sandbox refuses even those that exist
-    fault = not made and (fault or why) or nil
-  end
-  local status = system.stat(path)
-  if not (status and status.is_folder) then
-    check.fail("%s", status and path .. ": is a file, not a folder" or fault or path .. ": cannot make the folder")
-  end
-end
 
 declare.define {
   name = "claim_folder",
   help = "Make a folder for this run's output, and keep it until the run ends. Fail if another run has it.",
   args = { { "path", "path", help = "the folder, which may exist" } },
   example = 'ws.claim_folder "results"',
-  run = function(path)
-    make_folder(path)
-    local real = system.stat(path).path
-    claims[real] = claims[real] or folders.lock(path)
-      or check.fail("%s: another run is writing to this folder; wait for it, or choose another", path)
-  end,
+  run = folders.claim,
 }
 
 declare.define {
@@ -133,7 +113,7 @@ declare.define {
       ws.warn(path .. ": nothing was searched, so the earlier results are left as they were")
       return false
     end
-    make_folder(path .. "/groups")
+    folders.make(path .. "/groups")
     found:save(path .. "/candidates.csv")
     found.rejected:save(path .. "/rejected.csv")
     found.groups:save(path .. "/groups.csv")

@@ -31,6 +31,7 @@ local gather = {}
 
 -- Stands in for the header of an observation that is gone: no position, and a period as loose as a minute's data give.
 local UNKNOWN = { mjd = 0, length_s = 60, freq_lo_mhz = 1200, freq_hi_mhz = 1500, ref_freq_mhz = 1500 }
+local NUMBERS = lists.split "time_s period_s dm snr width_s mjd freq_lo_mhz freq_hi_mhz"
 
 ---@param t table
 ---@param label string
@@ -41,14 +42,19 @@ local function check_columns(t, label)
   end
 end
 
+---One cell of text, typed into a column of numbers, makes the whole column text, and should cost only its own row.
 ---@param row table
 ---@return table
-local function without_nans(row)
+local function tidied(row)
+  for _, name in ipairs(NUMBERS) do
+    row[name] = tonumber(row[name]) or row[name]
+  end
   for name, value in pairs(row) do
     if value ~= value then
       row[name] = nil
     end
   end
+  verdicts.tidy(row)
   return row
 end
 
@@ -66,8 +72,8 @@ function gather.new(parts, opt)
     end
     for kind, t in ipairs { part.listed, part.rejected } do
       check_columns(t, part.label)
-      lists.append(names, t.columns)
-      for number, row in ipairs(lists.map(t:totable(), without_nans)) do
+      lists.append(lists.append(names, t.columns), { lists.places(t.columns).verdict and "note" or nil })
+      for number, row in ipairs(lists.map(t:totable(), tidied)) do
         local item = { row = row, rejected = kind == 2 or type(row.reason) == "string" and row.reason ~= "" }
         item.find, item.fold, row.id = find, kind == 1 and folds and folds[number] or nil, verdicts.id_of(row)
         table.insert(item.rejected and rejected or believed, item)

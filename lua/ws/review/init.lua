@@ -2,11 +2,14 @@
 local check = require "ws.check"
 local declare = require "ws.declare"
 local files = require "ws.files"
+local folders = require "ws.folders"
 local format = require "ws.format"
 local lists = require "ws.lists"
 local tables = require "ws.table"
 
 local MAX_NAME_BYTES = 100
+local HEAD_BYTES = 1 << 16 -- more than a page has before its body
+local BINARY_TABLES = { fits = true, npy = true }
 
 ---A search's own rejected rows, or those that it saved beside the table.
 ---@param t table
@@ -29,12 +32,27 @@ end
 ---@param given any
 ---@return ws.ReviewPart
 local function part_of(given)
-  local label = type(given) == "string" and given or "ws.review: the table"
-  local t = type(given) == "string" and ws.load(given) or given
+  local label, t = "ws.review: the table", given
+  if type(given) == "string" then
+    local records, of_batch = require "ws.review.records", given:gsub("/*$", "/candidates.csv", 1)
+    label = records.existing(of_batch) and of_batch or given
+    t = (records.is_table(label) or BINARY_TABLES[files.extension(label)]) and ws.load(label)
+  end
   if not check.is(t, "table") then
-    check.fail("%s: is not a table of candidates", label)
+    check.fail("%s: is not a table of candidates; give the .csv that a search wrote, or a batch's folder", label)
   end
   return { listed = t, label = label }
+end
+
+---The caller named only the folder, and may not have thought of this file. A command keeps it under another name.
+---@param path string
+local function refuse_other_page(path)
+  local _ <close> = require("ws.record.io_log").pause()
+  local is_there = require("ws.review.records").existing(path) and not require("ws.record.out_files").check(path)
+  local file <close> = is_there and io.open(path, "rb") or nil
+  if file and not (file:read(HEAD_BYTES) or ""):find('<body class="review">', 1, true) then
+    check.fail("%s: is not a review, and will not be replaced; choose another folder", path)
+  end
 end
 
 ---Names figures after their ids, so that a page never shows another run's candidate.
@@ -76,11 +94,8 @@ local function write_review(given, folder, opt)
   end
   local review = gather.new(parts, opt)
   if opt.verdicts then
-    local unmatched = require("ws.review.verdicts").join(lists.map(review.items, "row"), opt.verdicts)
+    require("ws.review.verdicts").join(lists.map(review.items, "row"), opt.verdicts)
     review.names = lists.distinct(lists.append(review.names, { "verdict", "note" }))
-    if unmatched > 0 then
-      ws.warn("no candidate here matches " .. format.count(unmatched, "verdict"))
-    end
   end
   if opt.catalogue then
     gather.name(review, opt.catalogue)
@@ -100,11 +115,12 @@ local function write_review(given, folder, opt)
     files.write(path, page.document(title, body, "review"), inputs)
     return faults
   end
-  ws.claim_folder(folder)
+  refuse_other_page(path)
+  local _ <close> = folders.hold(folder) -- no longer, since a prompt or a notebook may stay open for days
   name_figures(drawn)
   write_page() -- so that judging can start while the figures are drawn
   if drawn[1] then
-    ws.claim_folder(folder .. "/figures")
+    folders.make(folder .. "/figures")
     require("ws.review.figures").draw(drawn, folder)
   end
   local faults = gather.faults(review) ~= lost and write_page() or lost
@@ -145,7 +161,8 @@ declare.define {
 declare.define {
   name = "table:with_verdicts",
   help = "Add the columns `verdict` and `note` from a review's export, by `id`. A row whose id a rerun has changed a "
-    .. "little is matched by its place. Rows that were not judged have empty text.",
+    .. "little is matched by its place. Rows that were not judged have empty text. It warns if a row that was "
+    .. "marked as a burst or a pulsar is absent.",
   args = { { "verdicts", VERDICTS, help = "the export, or several, of which the last counts" } },
   returns = "table",
   example = 'found:with_verdicts(ws.table{{id = found[1].id, verdict = "burst"}}):filter{verdict = "burst"}',

@@ -1,10 +1,10 @@
 -- The frame of a report or a review: one HTML file that holds its own style and script.
 local c = require "ws.c.canvas"
 local embedded = require "ws.c.embedded"
+local format = require "ws.format"
 
 local page = {}
 
-local ENTITIES = { ["&"] = "&amp;", ["<"] = "&lt;", [">"] = "&gt;", ['"'] = "&quot;", ["'"] = "&#39;" }
 local POLICY = "default-src 'none'; img-src 'self' file: data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'"
 
 ---@param name string of a file in ws/review/browser
@@ -19,7 +19,7 @@ end
 ---@param attributes? string our own
 ---@return string
 function page.element(name, text, attributes)
-  local escaped = c.printable(text):gsub("[&<>\"']", ENTITIES)
+  local escaped = format.html(c.printable(text))
   return ("<%s%s>%s</%s>"):format(name, attributes and " " .. attributes or "", escaped, name)
 end
 

@@ -1,12 +1,14 @@
 -- Joins the verdicts that a review exported onto a table.
 local check = require "ws.check"
 local format = require "ws.format"
+local ids = require "ws.search.ids"
 local lists = require "ws.lists"
 
 local verdicts = {}
 
 local KINDS = lists.places { "burst", "pulsar", "interference", "noise", "" }
 local SIGMAS = 3
+local MOST_REACH = 0.5 -- seconds or hertz
 
 ---@param value any a cell
 ---@return string
@@ -27,13 +29,24 @@ function verdicts.id_of(row)
   return ("row_%s_dm%.0f%s"):format(place, tonumber(row.dm) or 0, beam ~= "" and "_b" .. beam or "")
 end
 
----What an id such as w3fa9c1_t12.346_dm413_b2 says: `at` is its time or frequency, to the nearest `step`.
+---A table's own `verdict` may have been typed. What is none of ours goes into the note, where an export can hold it.
+---@param row table
+function verdicts.tidy(row)
+  local typed = text_of(row.verdict)
+  row.verdict = row.verdict ~= nil and KINDS[typed:lower()] and typed:lower() or nil
+  if typed ~= "" and not row.verdict then
+    row.note = text_of(row.note) == "" and typed or ("%s; %s"):format(typed, row.note)
+  end
+end
+
+---What an id such as w3fa9c1_t12.35_dm410_b2 says: `at` is its time or frequency, to the nearest `step`.
 ---@param id string
----@return {within: string, at: number, step: number, dm: number}?
+---@return {within: string, periodic: boolean, at: number, step: number, dm: number}?
 local function place_in(id)
   local observation, axis, whole, decimals, dm, ending = id:match "^(%w+)_([tf])(%d+)%.(%d+)_dm(%d+)(.*)$"
   return observation and {
     within = observation .. axis .. ending:gsub("_%d+%f[_%z]", ""), -- less its count among rows at one place
+    periodic = axis == "f",
     at = tonumber(whole .. "." .. decimals),
     step = 10.0 ^ - #decimals,
     dm = tonumber(dm),
@@ -60,51 +73,107 @@ local function read(given)
   return by_id
 end
 
----A rerun's fit may round to the next id. Each verdict that no row has then goes to the first row, among those with
+---@param value any a cell
+---@return number
+local function size_of(value)
+  return check.is(value, "number") and math.abs(value) or 0
+end
+
+---Where a row is on one axis, and how far from there its id may have been. An edited row's id counts over its cells.
+---@param value any
+---@param rounded number as in its id
+---@param step number
+---@param play number how far another search may have placed it
+---@return number middle
+---@return number reach
+local function range_of(value, rounded, step, play)
+  if check.is(value, "number") and math.abs(value - rounded) <= 0.6 * step then
+    return value, 0.6 * step + play
+  end
+  return rounded, 1.5 * step + play
+end
+
+---A pulsar's id has the trial DM at which it was found, which is far less exact than its fold's.
+---@param row table
+---@param sorted table<string, table[]> the verdicts' places, by `within` and then by `at`
+---@param left table<string, table>
+---@return table? place of the nearest verdict that is left and may be the row's
+---@return number? distance
+local function nearest(row, sorted, left)
+  local own = place_in(verdicts.id_of(row))
+  if not own then
+    return nil
+  end
+  local play = own.periodic and SIGMAS * size_of(row.period_error_s) * own.at ^ 2 or size_of(row.width_s) / 2
+  local at, reach = range_of(not own.periodic and row.time_s, own.at, own.step, math.min(play, MOST_REACH))
+  local dm_play = SIGMAS * size_of(row.dm_error) + (own.periodic and own.dm / 2 or 0)
+  local dm, dm_reach = range_of(not own.periodic and row.dm, own.dm, own.periodic and 1 or ids.DM_STEP, dm_play)
+  local best = lists.least(lists.between(sorted[own.within] or {}, "at", at - reach, at + reach), function(other)
+    return left[other.id] and math.abs(other.dm - dm) <= dm_reach and math.abs(other.at - at)
+  end)
+  return best, best and math.abs(best.at - at)
+end
+
+---A rerun's fit may round to the next id. Each verdict that no row has then goes to the nearest row, among those with
 ---none, that is within its width and its DM's error. browser/places.js does the same in a page.
 ---@param rows table[]
 ---@param found table<integer, table> verdicts by row; gains more
 ---@param left table<string, table> verdicts by id; loses those
 local function match_places(rows, found, left)
-  local places = {}
+  local places, claims = {}, {}
   for _, id in ipairs(lists.sorted_names(left)) do
     local place = place_in(id)
     places[#places + 1] = place and lists.merge(place, { id = id })
   end
   local _, sorted = lists.group(lists.sort_by(places, "at", "id"), "within")
   for number, row in ipairs(places[1] and rows or {}) do
-    local own = not found[number] and place_in(verdicts.id_of(row))
-    local reach = own and 1.5 * own.step + (check.is(row.width_s, "number") and math.min(row.width_s / 2, 0.5) or 0)
-    local near = own and lists.between(sorted[own.within] or {}, "at", own.at - reach, own.at + reach) or {}
-    local dm_reach = 1 + SIGMAS * (check.is(row.dm_error, "number") and row.dm_error or 0)
-    local best = lists.least(near, function(other)
-      return own and left[other.id] and math.abs(other.dm - own.dm) <= dm_reach and math.abs(other.at - own.at)
-    end)
+    local distance = not found[number] and select(2, nearest(row, sorted, left))
+    claims[#claims + 1] = distance and { number = number, distance = distance } or nil
+  end
+  for _, claim in ipairs(lists.sort_by(claims, "distance", "number")) do
+    local best = nearest(rows[claim.number], sorted, left)
     if best then
-      found[number], left[best.id] = left[best.id], nil
+      found[claim.number], left[best.id] = left[best.id], nil
     end
+  end
+end
+
+---Other verdicts are often of rows that were rejected or filtered out, but a source that has gone must be noticed.
+---@param left table<string, table> the verdicts that are of no row, by id
+---@param any_joined boolean
+local function warn_of(left, any_joined)
+  local all, sources = lists.sorted_names(left), {}
+  for _, id in ipairs(all) do
+    sources[#sources + 1] = (left[id].verdict == "burst" or left[id].verdict == "pulsar") and id or nil
+  end
+  if sources[1] then
+    local message = "this table lacks %s that you marked as a burst or a pulsar, such as %s"
+    ws.warn(message:format(format.count(#sources, "row"), format.printable(sources[1])))
+  elseif all[1] and not any_joined then
+    ws.warn("no row of this table matches any of the verdicts")
   end
 end
 
 ---Sets the `verdict` and `note` of the rows that have one, and leaves the others' as they are, or else empty.
 ---@param rows table[]
----@param given any an export, or several
----@return integer unmatched verdicts that are of no row
+---@param given any an export, or several, each of which may be of another run
 function verdicts.join(rows, given)
-  local by_id, found = {}, {}
+  local own_ids, joined, unmatched = lists.map(rows, verdicts.id_of), {}, {}
   for _, one in ipairs(check.is(given, "path[]") and given or { given }) do
-    lists.merge(by_id, read(one))
+    local by_id, found = read(one), {}
+    local left = lists.merge({}, by_id)
+    for number, id in ipairs(own_ids) do
+      found[number], left[id] = by_id[id], nil
+    end
+    match_places(rows, found, left)
+    lists.merge(joined, found)
+    lists.merge(unmatched, left)
   end
-  local left = lists.merge({}, by_id)
-  for number, id in ipairs(lists.map(rows, verdicts.id_of)) do
-    found[number], left[id] = by_id[id], nil
-  end
-  match_places(rows, found, left)
   for number, row in ipairs(rows) do
-    local mark = found[number] or row
+    local mark = joined[number] or row
     row.verdict, row.note = text_of(mark.verdict), text_of(mark.note)
   end
-  return #lists.sorted_names(left)
+  warn_of(unmatched, next(joined) ~= nil)
 end
 
 return verdicts

@@ -1,8 +1,11 @@
--- Names for candidates, such as w3fa9c1_t12.346_dm413: the observation, then the place in it. The first letter and
+-- Names for candidates, such as w3fa9c1_t12.35_dm410: the observation, then the place in it. The first letter and
 -- the underscores keep a spreadsheet from reading one as a number or a date.
 local serialised = require "ws.sched.serialised"
 
 local ids = {}
+
+-- Coarser than a fit's errors, as is the time, so that a rerun with other options seldom rounds to another id.
+ids.DM_STEP = 10
 
 ---Only what no stage changes, and what a pipe knows too.
 ---@param h table the header
@@ -23,10 +26,10 @@ end
 ---@param rows table[] by falling S/N
 ---@param h table the header
 function ids.assign(rows, h)
-  local decimals = math.max(3, math.min(9, math.floor(-math.log(h.tsamp_s, 10)) - 1))
+  local decimals = math.max(2, math.min(9, math.floor(-math.log(h.tsamp_s, 10)) - 2))
   local pattern, counts = ("%s_t%%.%df_dm%%.0f"):format(ids.observation(h), decimals), {}
   for _, row in ipairs(rows) do
-    local id = pattern:format(math.max(row.time_s, 0), math.abs(row.dm))
+    local id = pattern:format(math.max(row.time_s, 0), (math.abs(row.dm) / ids.DM_STEP + 0.5) // 1 * ids.DM_STEP)
     counts[id] = (counts[id] or 0) + 1
     row.id = counts[id] > 1 and ("%s_%d"):format(id, counts[id]) or id
   end

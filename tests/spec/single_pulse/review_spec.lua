@@ -1,6 +1,7 @@
 local lists = require "ws.lists"
 local pages = require "support.pages"
 local support = require "support"
+local warnings = require "ws.warnings"
 
 local function sky(beam, pulses, more)
   local opt = { length_s = 3, nchan = 32, tsamp_s = 1e-3, seed = beam, beam = beam, ra_deg = 80, dec_deg = 20 }
@@ -103,6 +104,34 @@ describe("a review", function()
     assert.matches("all/files.csv: is not a list of candidates", refused)
   end)
 
+  it("takes a batch's folder, and says what to give in place of a recording", function()
+    local folder = night()
+    assert.matches("2 events; 1 rejected", run(folder, { "review", "all/", "--out", "r", "--figures", 0 }))
+    assert.matches("b1.fil: .*the .csv that a search", run(folder, { "review", "raw/b1.fil", "--out=r", status = 1 }))
+  end)
+
+  it("replaces an earlier review, and no other page", function()
+    local folder, rows = support.tmpdir(), ws.table { { time_s = 1, dm = 5 } }
+    for _ = 1, 2 do
+      ws.review(rows, folder, { figures = 0 })
+    end
+    support.write(folder .. "/index.html", "mine")
+    assert.error_matches(function() ws.review(rows, folder, { figures = 0 }) end, "index.html: is not a review")
+    rows:save(folder .. "/t.csv")
+    assert.matches("kept as", run(folder, { "review", "t.csv", "--out", ".", "--figures", 0 }))
+    assert.equal("mine", support.read(folder .. "/index.kept-1.html"))
+  end)
+
+  it("loses only the row in which a number was typed over, and keeps typed verdicts", function()
+    local folder = support.tmpdir()
+    support.write(folder .. "/t.csv", "time_s,dm,verdict\n1,?,Burst\n2,100,maybe\n")
+    warnings.catch(ws.review, folder .. "/t.csv", folder, { data = sky(1) })
+    local first, second = table.unpack((pages.rows(folder .. "/index.html")))
+    assert.same({ "it has no time or no DM", "burst" }, { first.fault, first.verdict })
+    assert.same({ 100, "maybe" }, { second.dm, second.note, second.verdict })
+    assert.truthy(second.figure)
+  end)
+
   it("places a row by its MJD when the observation's first file is gone", function()
     local folder, obs = support.tmpdir(), sky(1, { pulse(2.2, 100, 30) })
     obs:slice { to_s = 1 }:save(folder .. "/a.fil")
@@ -183,20 +212,51 @@ describe("a review", function()
 end)
 
 describe("verdicts", function()
-  local function joined(ids, marks)
-    local marked = ws.table { id = lists.map(marks, 1), verdict = lists.map(marks, 2) }
-    return ws.table { id = ids }:with { width_s = 0.004, dm_error = 0.2 }:with_verdicts(marked).verdict
+  local function export(marks)
+    return ws.table { id = lists.map(marks, 1), verdict = lists.map(marks, 2) }
+  end
+
+  local function joined(ids, marks, columns)
+    local t = ws.table { id = ids }:with(lists.merge({ width_s = 0.004, dm_error = 0.2 }, columns or {}))
+    local result, told = warnings.catch(t.with_verdicts, t, export(marks))
+    return result.verdict, told
   end
 
   it("join by id, and by place where a rerun has rounded one otherwise", function()
-    local ids = { "wabc123_t1.001_dm200", "wabc123_t1.000_dm200", "wabc123_t5.001_dm99", "wabc123_f29.68_dm57" }
-    local marks = { { ids[2], "burst" }, { "wabc123_t5.000_dm100", "Noise" }, { "wabc123_f29.67_dm57", "pulsar" } }
-    assert.same({ "", "burst", "noise", "pulsar" }, joined(ids, marks))
+    local ids = { "wabc123_t1.01_dm200", "wabc123_t1.00_dm200", "wabc123_t5.01_dm90", "wabc123_f29.68_dm57" }
+    local marks = { { ids[2], "burst" }, { "wabc123_t5.00_dm100", "Noise" }, { "wabc123_f29.67_dm57", "pulsar" } }
+    assert.same({ "", "burst", "noise", "pulsar" }, (joined(ids, marks)))
   end)
 
   it("do not pass to another beam, time or DM", function()
-    local ids = { "wdef456_t5.000_dm100", "wabc123_t5.000_dm100_b2", "wabc123_t5.010_dm100", "wabc123_t5.000_dm104" }
-    assert.same({ "", "", "", "" }, joined(ids, { { "wabc123_t5.000_dm100", "noise" } }))
+    local ids = { "wdef456_t5.00_dm100", "wabc123_t5.00_dm100_b2", "wabc123_t5.01_dm100", "wabc123_t5.00_dm110" }
+    local places = { time_s = { 5, 5, 5.01, 5 }, dm = { 100, 100, 100, 108 } }
+    local found, told = joined(ids, { { "wabc123_t5.00_dm100", "noise" } }, places)
+    assert.same({ { "", "", "", "" }, { "no row of this table matches any of the verdicts" } }, { found, told })
+  end)
+
+  it("go to the nearest row, not to a wide one that is listed first", function()
+    local ids, places = { "wabc123_t5.03_dm100", "wabc123_t5.01_dm100" }, { time_s = { 5.03, 5.0051 }, width_s = 0.1 }
+    assert.same({ "", "burst" }, (joined(ids, { { "wabc123_t5.00_dm100", "burst" } }, places)))
+  end)
+
+  it("follow a pulsar that is found at another trial DM, and leave hum's with the hum", function()
+    local marks = { { "wabc123_f0.32_dm416", "pulsar" }, { "wabc123_f50.00_dm0", "interference" } }
+    assert.same({ "pulsar", "" }, (joined({ "wabc123_f0.32_dm401", "wabc123_f50.00_dm30" }, marks)))
+  end)
+
+  it("count from the last export, though an earlier one has the very id", function()
+    local folder = support.tmpdir()
+    export { { "wabc123_t5.00_dm100", "noise" } }:save(folder .. "/1.csv")
+    export { { "wabc123_t5.01_dm100", "burst" } }:save(folder .. "/2.csv")
+    local t = ws.table { id = { "wabc123_t5.00_dm100" } }
+    assert.same({ "burst" }, t:with_verdicts { folder .. "/1.csv", folder .. "/2.csv" }.verdict)
+  end)
+
+  it("tell of a burst that a rerun has lost, but not of lost noise", function()
+    local marks = { { "a", "burst" }, { "b", "noise" } }
+    assert.same({}, select(2, joined({ "a" }, marks)))
+    assert.matches("lacks 1 row that you marked as a burst.* a$", select(2, joined({ "b" }, marks))[1])
   end)
 
   it("are refused with the row that is wrong", function()

@@ -216,8 +216,12 @@ describe("judging", function()
 
   it("gives rows at one place different ids", function()
     local rows = judged { { time_s = 1 }, { time_s = 1, snr = 20 } }
-    assert.matches("^w%x+_t1%.000_dm400$", rows[2].id)
+    assert.matches("^w%x+_t1%.00_dm400$", rows[2].id)
     assert.equal(rows[2].id .. "_2", rows[1].id)
+  end)
+
+  it("keeps a row's id when a rerun's fit moves it by its errors", function()
+    assert.equal(judged({ { time_s = 1.0004, dm = 412.4 } })[1].id, judged({ { time_s = 1.0016, dm = 413.6 } })[1].id)
   end)
 end)
 

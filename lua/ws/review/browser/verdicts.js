@@ -14,6 +14,8 @@ const UNMARKED = { verdict: "", note: "" };
 const marks = new Map();
 /** @type {{event: number[], before: Map<string, Mark>}[]} */
 const changes = [];
+/** @type {Map<string, string>} the ids under which rows' marks are kept, which may be an earlier run's */
+let keptAs = new Map();
 
 const isSet = (/** @type {Mark | undefined} */ mark) => Boolean(mark?.verdict || mark?.note);
 
@@ -26,18 +28,15 @@ function withStorage(use) {
   }
 }
 
-/**
- * @param {string} key
- * @returns {[string, Mark]}
- */
-function stored(key) {
-  const [verdict, ...note] = (localStorage.getItem(key) ?? "").split(" ");
-  return [key.slice(PREFIX.length), { verdict: KINDS.includes(verdict) ? verdict : "", note: note.join(" ") }];
+/** @param {string} id */
+function stored(id) {
+  const [verdict, ...note] = (localStorage.getItem(PREFIX + id) ?? "").split(" ");
+  return { verdict: KINDS.includes(verdict) ? verdict : "", note: note.join(" ") };
 }
 
 /** @param {string | null} key that another tab has changed */
 export function recall(key) {
-  if (key?.startsWith(PREFIX)) marks.set(...stored(key));
+  if (key?.startsWith(PREFIX)) marks.set(key.slice(PREFIX.length), stored(key.slice(PREFIX.length)));
 }
 
 /** Starts from the table's own verdicts, over which those given in this browser count. */
@@ -47,8 +46,9 @@ export function restore() {
     if (isSet(mark)) marks.set(idOf(row), mark);
   }
   withStorage(() => {
-    const kept = Object.keys(localStorage).filter((key) => key.startsWith(PREFIX)).sort().map(stored);
-    byOwnIds(new Map(kept)).forEach((mark, id) => marks.set(id, mark));
+    const kept = Object.keys(localStorage).filter((key) => key.startsWith(PREFIX)).sort();
+    keptAs = byOwnIds(kept.map((key) => key.slice(PREFIX.length)));
+    keptAs.forEach((earlier, id) => marks.set(id, stored(earlier)));
   });
 }
 
@@ -64,7 +64,13 @@ export const eventMark = (event) => markOf(event.find((row) => isSet(markOf(row)
 /** @param {Map<string, Mark>} some */
 function store(some) {
   some.forEach((mark, id) => marks.set(id, mark));
-  withStorage(() => some.forEach((mark, id) => localStorage.setItem(PREFIX + id, `${mark.verdict} ${mark.note}`)));
+  withStorage(() => {
+    for (const [id, { verdict, note }] of some) {
+      const earlier = keptAs.get(id) ?? id;
+      localStorage.setItem(PREFIX + id, `${verdict} ${note}`);
+      if (earlier !== id) localStorage.removeItem(PREFIX + earlier); // or the next rerun might bring it back
+    }
+  });
 }
 
 /**
@@ -129,7 +135,8 @@ export function importVerdicts(text) {
     }
     if (isSet(given)) listed.set(line[id] ?? "", given);
   }
-  const some = byOwnIds(listed), others = listed.size - some.size;
+  const some = new Map([...byOwnIds(listed.keys())].map(([own, given]) => [own, listed.get(given)]));
+  const others = listed.size - some.size;
   change(some, []);
   return `${some.size} loaded${others ? `; ${others} of no candidate here` : ""}.`;
 }
