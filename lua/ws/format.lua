@@ -48,6 +48,15 @@ function format.width(text)
   return utf8.len(text) or #text
 end
 
+---Cuts between characters, and marks the cut.
+---@param text string
+---@param most integer characters
+---@return string
+function format.shortened(text, most)
+  local is_long = format.width(text) > most
+  return is_long and text:sub(1, utf8.len(text) and utf8.offset(text, most - 2) - 1 or most - 3) .. "..." or text
+end
+
 ---Rows of cells as lines, with the columns lined up.
 ---@param rows string[][]
 ---@param right? true|boolean[] all columns, or which, are aligned to the right

@@ -56,7 +56,7 @@ local function cells_of(column, name, shown, most)
     if math.type(value) == "float" or pattern and pattern ~= "%.0f" and not is_long_integer(value) then
       text = value ~= value and "nan" or (pattern or "%g"):format(value)
     end
-    values[i] = format.width(text) > most and text:sub(1, utf8.offset(text, most - 2) - 1) .. "..." or text
+    values[i] = format.shortened(text, most)
   end
   table.insert(values, 1, format.printable(name))
   local width = 0

@@ -8,8 +8,7 @@ local causes = {}
 ---@param value any
 ---@return string
 local function shown(value)
-  local text = value == nil and "not given" or type(value) == "string" and value or format.brief(value)
-  return #text > 70 and text:sub(1, 67) .. "..." or text
+  return format.shortened(value == nil and "not given" or type(value) == "string" and value or format.brief(value), 70)
 end
 
 ---@param findings ws.Findings
