@@ -96,10 +96,13 @@ WS_SHARED ws_complex ws_cartesian(double re, double im) {
     return z;
 }
 
-/* hypot is slow, and needed only where the square overflows or underflows. */
+/* hypot is slow, and CUDA's can round the largest number up to infinity. */
 WS_SHARED double ws_modulus(ws_complex z) {
     double square = z.re * z.re + z.im * z.im;
-    return square > 1e-280 && square <= DBL_MAX ? sqrt(square) : hypot(z.re, z.im);
+    if (square > 1e-280 && square <= DBL_MAX) return sqrt(square);
+    if (fabs(z.re) > DBL_MAX || fabs(z.im) > DBL_MAX) return INFINITY;
+    const double scale = square > 1 ? 0x1p-600 : 0x1p600, re = z.re * scale, im = z.im * scale;
+    return sqrt(re * re + im * im) / scale;
 }
 
 WS_SHARED ws_complex ws_complex_mul(ws_complex a, ws_complex b) {
