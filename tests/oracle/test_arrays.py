@@ -145,12 +145,7 @@ def test_results_that_must_be_exact(cases):
         edges = np.concatenate([edges, -edges, np.arange(1, 40, dtype=dtype) / 10])
         a, b = cases.let("a", edges[:, None]), cases.let("b", edges)
         cases.expect("a % b", a % b)
-        # Within its 2 ulps, CUDA's hypot may round the largest number up to infinity.
-        scale = 0.5 if cases.device == "gpu" else 1
-        x, y = (np.where(abs(v) > 1, v * scale, v) for v in (a, b))
-        cases.let("x", x)
-        cases.let("y", y)
-        cases.expect("ws.complex(x, y):abs()", np.hypot(x, y), ulps=2)
+        cases.expect("ws.complex(a, b):abs()", np.hypot(a, b), ulps=2)
         cases.expect("ws.complex(a, b):angle()", np.arctan2(a, b).T, ulps=8)
     cases.check()
 
