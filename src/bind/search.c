@@ -1,5 +1,6 @@
 /* DM plans, dedispersion and the single-pulse search. */
 #include "bind/stream.h"
+#include "core/physics.h"
 #include "single_pulse/pulses.h"
 
 #define PLAN "ws.plan_handle"
@@ -286,6 +287,7 @@ int ws_bind_search(lua_State *L) {
         lua_rawseti(L, -2, (lua_Integer)c + 1);
     }
     lua_setfield(L, -2, "COLUMNS");
+    ws_set_number(L, "NEAREST_DM", WS_NEAREST_DM);
     ws_set_number(L, "FLOOR_SNR", WS_FLOOR_SNR);
     ws_set_number(L, "LOWEST_FLOOR_SNR", WS_LOWEST_FLOOR_SNR);
     return 1;

@@ -5,6 +5,7 @@ local sources = require "ws.search.sources"
 
 local trains = {}
 
+local NEAREST_DM = require("ws.c.search").NEAREST_DM ---@type number
 local MANY = 8
 local MOST = 0.75 -- of the doubted rows of a width; if fewer agree, they are the tail of something else
 local CLAMP_ERRORS = 1 -- no DM is measured below 0, so the mean of undispersed pulses may be this far above it
@@ -55,7 +56,9 @@ local function train_of(doubted, believed)
     end
     dm, dm_error, bias = mean_dm(rows)
   end
-  local is_clear = dm - bias >= SIGMAS * dm_error and #agreeing(doubted, dm) >= MOST * #doubted
+  -- Bright radar pulses all lean a little, by many of their errors.
+  local is_clear = dm - bias >= SIGMAS * dm_error and dm + SIGMAS * dm_error >= NEAREST_DM
+    and #agreeing(doubted, dm) >= MOST * #doubted
   return is_clear and { dm = dm, dm_error = dm_error, rows = agreeing(all, dm) } or nil
 end
 

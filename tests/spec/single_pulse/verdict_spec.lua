@@ -136,6 +136,14 @@ describe("rows that cannot tell their DM from 0", function()
     end
   end)
 
+  it("stay rejected if they agree well on a DM below any pulsar's", function()
+    for dm, kind in pairs { [0.12] = N, [2.6] = "" } do
+      local row = fixtures.with(DOUBTED, { dm = dm, dm_error = 0.03 })
+      local same = lists.map(lists.up_to(10), function() return row end)
+      assert.same({ kind }, lists.distinct(kinds(judged(same))))
+    end
+  end)
+
   it("are believed at a source's DM and width, once for each pulse", function()
     local changes = lists.append(at_dms({}, 10, 10.1, 9.9), at_dms(DOUBTED, 8, 30, 10, 10))
     changes[6].width_s, changes[7].time_s = 0.02, 1
