@@ -22,7 +22,9 @@ INCLUDES := -Isrc -Ikernels
 # Without contraction, the CPU and the GPU round alike and give the same bits.
 ALL_CFLAGS := -std=gnu11 -D_GNU_SOURCE -fopenmp -ffp-contract=off -fno-math-errno -fno-trapping-math \
 	$(WARNINGS) $(INCLUDES) $(shell pkg-config --cflags $(PACKAGES) $(PLOT_PACKAGES) 2>/dev/null) $(CFLAGS)
-LIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lcsv -l:libstdc++.a -fopenmp -lm -ldl
+# conda has GNU libiconv, whose header hides the C library's.
+ICONV := $(shell $(CC) $(ALL_CFLAGS) -include iconv.h -E - </dev/null 2>/dev/null | grep -q libiconv_open && echo -liconv)
+LIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) $(ICONV) -lcsv -l:libstdc++.a -fopenmp -lm -ldl
 # A bundle's libraries lie in ../lib. Unlike RUNPATH, the old RPATH also finds what they need in turn.
 RPATH := -Wl,--disable-new-dtags,-rpath,'$$ORIGIN/../lib'
 
