@@ -91,6 +91,8 @@ def time_browser(page: Path) -> None:
                 before = clocks()
                 if not code:
                     driver.get(page.as_uri())
+                    while not driver.find_element("id", "count").get_property("textContent"):
+                        pass
                 took_ms = driver.execute_async_script(TIMED, code)
                 after = clocks()
                 wall_ms.append(took_ms if code else 1e3 * (after[0] - before[0]))

@@ -72,6 +72,11 @@ class Page:
 
     def open(self, path: Path) -> None:
         self.driver.get(path.as_uri())
+        until(lambda: self.find("#count").get_property("textContent"))
+
+    def reload(self) -> None:
+        self.driver.refresh()
+        until(lambda: self.find("#count").get_property("textContent"))
 
     def find(self, selector: str):
         return self.driver.find_element("css selector", selector)
@@ -171,7 +176,7 @@ def test_verdicts_survive_a_reload_and_join_onto_a_rerun(page, night):
 
     page.press("b", "n", "z", "p", "i", "c", "in a bright bin", Keys.ENTER)
     assert page.column("verdict") == ["burst", "pulsar", "interference", ""]
-    page.driver.refresh()
+    page.reload()
     assert page.column("verdict") == ["burst", "pulsar", "interference", ""]
     assert page.find("#count").text.startswith("4 of 4, 1 to judge")
     assert page.find("#note").get_property("value") == "in a bright bin"
@@ -205,7 +210,7 @@ def test_verdicts_survive_a_reload_and_join_onto_a_rerun(page, night):
     page.open(night / "again/index.html")
     assert page.column("verdict") == list(truth.values())
     page.press("u")
-    page.driver.refresh()
+    page.reload()
     assert page.column("verdict")[0] == ""
     assert "5 loaded" in page.load(night / "verdicts.csv")
     assert page.column("verdict") == list(truth.values())
@@ -302,6 +307,6 @@ def test_ten_thousand_are_filtered_sorted_and_marked(page, tmp_path):
     page.script("document.querySelector('#rest').focus()")
     page.press("b")
     page.choose("#rest", "noise")
-    page.driver.refresh()
+    page.reload()
     wanted = {row["id"]: "noise" for row in kept} | {kept[0]["id"]: "burst"}
     assert {row["id"]: row["verdict"] for row in page.export(tmp_path / "out.csv")} == wanted

@@ -13,6 +13,9 @@ const fileBox = find("#file", HTMLInputElement);
 let beam = 0;
 let gallery = false;
 
+// A page on disk that uses storage before Chromium has registered it can be given a store that is never saved. The
+// browser answers this only after that.
+await navigator.permissions?.query({ name: "persistent-storage" }).catch(() => {});
 restore();
 const list = new List(() => show(0));
 const isOpen = (/** @type {number[]} */ event) => !eventMark(event).verdict;
