@@ -74,8 +74,7 @@ end
 ---@param list table[]
 ---@return userdata
 function gates.blank(stream, list)
-  local spectra, steps = streams.with_channels(stream), streams.state(stream).steps
-  local later = { table.unpack(steps, #streams.state(spectra).steps + 1) }
+  local spectra, later = streams.with_channels(stream), streams.steps_from_dedispersion(stream)
   return streams.rebuild(later, blank(spectra, { stage = "blank_pulses", gates = lists.copy(list) }))
 end
 

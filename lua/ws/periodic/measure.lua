@@ -28,9 +28,10 @@ local FOLLOWED_HARMONICS = 4 -- by which a fold is seen to repeat
 
 ---What was dedispersed, over the times that were searched.
 ---@param stream userdata
+---@param instead? userdata other spectra of the same length, to take those times from
 ---@return userdata
-function measure.spectra_of(stream)
-  local spectra, h = streams.with_channels(stream), streams.values(stream)
+function measure.spectra_of(stream, instead)
+  local spectra, h = instead or streams.with_channels(stream), streams.values(stream)
   local whole = streams.values(spectra).nsamp == h.nsamp
   return whole and spectra or (spectra --[[@as table]]):slice { from_s = h.start_s, to_s = h.start_s + h.length_s }
 end

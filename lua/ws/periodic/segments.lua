@@ -2,6 +2,7 @@
 local lists = require "ws.lists"
 local results = require "ws.fold.result"
 local streams = require "ws.stream"
+local verdict = require "ws.periodic.verdict"
 
 local segments = {}
 
@@ -45,12 +46,6 @@ function segments.of(stream, most)
   return parts
 end
 
----@param row table
----@return boolean
-local function is_interference(row)
-  return row.reason:find "^not dispersed" ~= nil or row.reason:find "^narrow%-band" ~= nil
-end
-
 ---How far a row is from a brighter one's source, as a share of what an orbit allows.
 ---@param row table
 ---@param first table
@@ -62,7 +57,8 @@ local function distance(row, first, accel_m_s2)
   end
   local shorter_s = math.min(row.to_s - row.from_s, first.to_s - first.from_s)
   local apart_s = math.max(row.to_s, first.to_s) - math.min(row.from_s, first.from_s) - shorter_s / 2
-  local shift = is_interference(first) and 0 or math.min(accel_m_s2 * apart_s / results.LIGHT_M_S, MOST_SPEED_CHANGE)
+  local shift = verdict.is_interference(first) and 0
+    or math.min(accel_m_s2 * apart_s / results.LIGHT_M_S, MOST_SPEED_CHANGE)
   local low_hz, high_hz = math.min(row.freq_hz, first.freq_hz), math.max(row.freq_hz, first.freq_hz)
   local harmonic = math.min(math.floor(high_hz / low_hz + 0.5), MOST_HARMONIC)
   return math.abs(high_hz - harmonic * low_hz) / (shift * high_hz + 1 / shorter_s)
@@ -111,13 +107,13 @@ function segments.sift(rows, opt)
   local compared = {}
   for _, row in ipairs(lists.sort_by(rows, "-snr", "-period_s")) do
     row.segment = ("%a %a"):format(row.from_s, row.to_s)
-    if opt.segments > 1 and (row.reason == "" or is_interference(row))
+    if opt.segments > 1 and (row.reason == "" or verdict.is_interference(row))
       or row.reason == "" and row.time_fill < WHOLE_FILL then
       compared[#compared + 1] = row
     end
   end
   for i, row in ipairs(compared) do
-    if row.reason == "" or is_interference(row) then
+    if row.reason == "" or verdict.is_interference(row) then
       reject_repeats(row, compared, i + 1, opt)
     end
   end

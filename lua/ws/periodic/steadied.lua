@@ -5,6 +5,7 @@ local c = require "ws.c.rfi"
 local lists = require "ws.lists"
 local measure = require "ws.periodic.measure"
 local streams = require "ws.stream"
+local verdict = require "ws.periodic.verdict"
 
 local steadied = { LONGEST_S = 3 } -- slower signals do not outlast cleaning's windows, and are mostly a radar's turn
 
@@ -19,7 +20,7 @@ local steady = streams.stage("steady", function(input, step) return streams.deri
 ---@param stream userdata
 ---@return table?
 local function dedispersion_of(stream)
-  local later = { table.unpack(streams.state(stream).steps, #streams.state(streams.with_channels(stream)).steps + 1) }
+  local later = streams.steps_from_dedispersion(stream)
   local step = table.remove(later, 1)
   return not lists.find(later, function(other) return other.stage ~= "slice" end) and step or nil
 end
@@ -36,10 +37,9 @@ function steadied.search_of(segment, opt, redness)
     or shortest_s >= math.min(opt.max_period_s, steadied.LONGEST_S) then
     return nil
   end
-  local spectra = streams.with_channels(segment.stream)
-  local whole, h = streams.values(spectra), streams.values(measure.spectra_of(segment.stream))
-  local data = steady(spectra, { stage = "steady", own_windows = true }) ---@type any
-  data = h.nsamp < whole.nsamp and data:slice { from_s = h.start_s, to_s = h.start_s + h.length_s } or data
+  local steadier = steady(streams.with_channels(segment.stream), { stage = "steady", own_windows = true })
+  local data = measure.spectra_of(segment.stream, steadier) ---@type any
+  local h = streams.values(data)
   data = 2 * h.tsamp_s <= TSAMP_S and data:downsample { time = math.floor(TSAMP_S / h.tsamp_s) } or data
   local wanted = lists.pick(step.plan.options, { "min_dm", "max_dm", "loss", "dispersion_constant" })
   wanted.min_width_s = math.max(step.plan.options.min_width_s or 0, NARROWEST_S)
@@ -52,7 +52,7 @@ end
 ---@param old table
 ---@return boolean
 local function is_settled(old)
-  return old.reason == "" or old.reason:find "^not dispersed" ~= nil or old.reason:find "^narrow%-band" ~= nil
+  return old.reason == "" or verdict.is_interference(old)
 end
 
 ---@param rows table[] the first search's, by falling S/N; they gain what is new

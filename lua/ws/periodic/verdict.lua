@@ -134,6 +134,12 @@ function verdict.judge(row, search)
     and tone_likeness(row) < 1 and (row.band_fill > OWN_BAND_FILL.pulse or row.band_fill ~= row.band_fill)
 end
 
+---@param row table judged
+---@return boolean
+function verdict.is_interference(row)
+  return row.reason:find "^not dispersed" ~= nil or row.reason:find "^narrow%-band" ~= nil
+end
+
 ---@param row table
 ---@param reason string
 function verdict.reject(row, reason)

@@ -151,6 +151,14 @@ function streams.with_channels(stream)
   return stream, plan and plan.options.dispersion_constant
 end
 
+---The steps from its dedispersion on; none if it was not dedispersed.
+---@param stream userdata
+---@return table[]
+function streams.steps_from_dedispersion(stream)
+  local before = streams.state((streams.with_channels(stream))).steps
+  return { table.unpack(streams.state(stream).steps, #before + 1) }
+end
+
 ---Whether voltages were dedispersed or detected on the way to this stream.
 ---@param stream userdata
 ---@return boolean
