@@ -36,8 +36,8 @@ function dispersion.band_sweep_s(h, constant)
   return dispersion.sweep_s(math.min(h.freqs_mhz[1], h.freqs_mhz[h.nchan]), h.ref_freq_mhz, constant)
 end
 
----How near and how far apart two dispersed tracks come within a band. Whether two rows are one burst is always
----judged from this: between beams, coherent trials or runs, and against an injection.
+---How near and how far apart two dispersed tracks come within a band. Whether two rows are one burst is
+---judged from this between coherent trials or runs, and against an injection. src/table/coincide.c compares beams.
 ---@param low_s number by which one follows the other, at one edge of the band
 ---@param high_s number and at the other
 ---@return number nearest_s

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "common/shared.h"
 #include "core/header.h"
 #include "core/limits.h"
 #include "core/physics.h"
@@ -13,8 +14,6 @@ enum { MAX_HALVINGS = 6, PROBES = 2 << MAX_HALVINGS };
 #define SIMILAR_BAND (1.0 / 3) /* of a row's band, that another must share to count against it */
 #define REACH_WIDTHS 8         /* of the index: two, and the rest for the errors of a wider row */
 #define LONGEST_BUCKET_S 1.0
-#define LESSER(a, b) ((a) < (b) ? (a) : (b))
-#define GREATER(a, b) ((a) > (b) ? (a) : (b))
 
 typedef struct {
     double infinite_s, sweep; /* it reaches frequency f at `infinite_s + sweep / f^2` */
@@ -47,10 +46,10 @@ static double error_s(const pulse *p, double freq_mhz) {
 
 static bool follows(const pulse *a, const pulse *b, double freq_mhz, double slack_s) {
     /* By the sharper, or a burst would match whatever wide interference lies around it. */
-    const double least_s = LESSER(a->width_s, b->width_s);
+    const double least_s = WS_MIN(a->width_s, b->width_s);
     const double beyond_s = fabs(arrival_s(a, freq_mhz) - arrival_s(b, freq_mhz)) - 2 * least_s - slack_s;
     if (beyond_s <= 0 || beyond_s > a->leeway_s + b->leeway_s) return beyond_s <= 0;
-    return GREATER(a->width_s, b->width_s) <= SIMILAR_WIDTHS * least_s && a->lo_mhz < b->hi_mhz &&
+    return WS_MAX(a->width_s, b->width_s) <= SIMILAR_WIDTHS * least_s && a->lo_mhz < b->hi_mhz &&
            b->lo_mhz < a->hi_mhz && beyond_s <= SIGMAS * hypot(error_s(a, freq_mhz), error_s(b, freq_mhz));
 }
 
@@ -59,7 +58,7 @@ static bool is_match(const ws_beam_candidates *in, const pulse *narrow, const pu
     const double excess_mhz = (broad->hi_mhz - broad->lo_mhz) - (narrow->hi_mhz - narrow->lo_mhz);
     return follows(narrow, broad, narrow->lo_mhz, in->slack_s) && narrow->beam != broad->beam &&
            (excess_mhz > 0 || (excess_mhz == 0 && broad->row > narrow->row)) &&
-           LESSER(narrow->row, broad->row) < in->listed &&
+           WS_MIN(narrow->row, broad->row) < in->listed &&
            follows(narrow, broad, narrow->hi_mhz, in->slack_s);
 }
 
@@ -78,8 +77,8 @@ static void describe_rows(matching *m, const ws_cell *order) {
     double band_lo = INFINITY, band_hi = -INFINITY;
     for (size_t row = 0; row < m->count; row++) {
         m->places[order[row].whole - 1] = (uint32_t)row;
-        band_lo = LESSER(band_lo, ws_column_number(&in->freq_lo_mhz, row));
-        band_hi = GREATER(band_hi, ws_column_number(&in->freq_hi_mhz, row));
+        band_lo = WS_MIN(band_lo, ws_column_number(&in->freq_lo_mhz, row));
+        band_hi = WS_MAX(band_hi, ws_column_number(&in->freq_hi_mhz, row));
     }
     for (size_t row = 0; row < m->count; row++) {
         const double time_s = in->mjd.count
@@ -96,8 +95,8 @@ static void describe_rows(matching *m, const ws_cell *order) {
                    .row = (uint32_t)row,
                    .beam = (uint32_t)ws_column_get(&in->beam, row).cell.whole};
         const double width_mhz = p.hi_mhz - p.lo_mhz; /* by which a narrower band may overhang this one */
-        p.leeway_s = (float)(SIGMAS * GREATER(error_s(&p, GREATER(band_lo, p.lo_mhz - width_mhz)),
-                                              -error_s(&p, LESSER(band_hi, p.hi_mhz + width_mhz))));
+        p.leeway_s = (float)(SIGMAS * WS_MAX(error_s(&p, WS_MAX(band_lo, p.lo_mhz - width_mhz)),
+                                             -error_s(&p, WS_MIN(band_hi, p.hi_mhz + width_mhz))));
         choose_probe(m, &p, band_lo, band_hi);
         m->pulses[m->places[row]] = p;
     }
@@ -140,7 +139,7 @@ static void spread_windows(window_index *index) {
 static bool fill_index(window_index *index) {
     double total_s = 0;
     for (const window *w = index->windows.items; w < WS_END(&index->windows); w++)
-        total_s += LESSER(2 * w->reach_s, LONGEST_BUCKET_S);
+        total_s += WS_MIN(2 * w->reach_s, LONGEST_BUCKET_S);
     index->buckets_per_s = 1 / fmax(total_s / (double)index->windows.count, 1e-6);
     size_t size = 1 << 6, entries = 0;
     while (size < 2 * index->windows.count)
@@ -167,10 +166,11 @@ static bool match_at_probe(matching *m, window_index *index, double freq_mhz, co
         const size_t *ends = index->ends + ((size_t)bucket_of(index, time_s) & index->mask);
         for (const window *w = index->entries + ends[0]; ok && w < index->entries + ends[1]; w++) {
             const pulse *narrow = &m->pulses[w->place];
-            const float within_s = LESSER(w->reach_s, w->margin_s + broad->leeway_s);
+            const float within_s = WS_MIN(w->reach_s, w->margin_s + broad->leeway_s);
             if ((fabs(time_s - w->time_s) <= within_s) & (narrow != broad) && is_match(m->in, narrow, broad))
-                ok = WS_APPEND(&m->matches, ((row_pair){LESSER(narrow->row, broad->row),
-                                                        GREATER(narrow->row, broad->row)}));
+                ok =
+                    WS_APPEND(&m->matches,
+                              ((row_pair){WS_MIN(narrow->row, broad->row), WS_MAX(narrow->row, broad->row)}));
         }
         ok = ok && (place % 1024 || !ws_run_interrupted(run));
     }
