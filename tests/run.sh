@@ -46,26 +46,37 @@ run_file() {
     esac
 }
 
+# Kills what a file's tests left running, and prints those commands.
+end_leftovers() {
+    local pids
+    mapfile -t pids < <(grep -lsxzF "WHISTLER_TEST_RUN=$TMPDIR" /proc/[0-9]*/environ | cut -d / -f 3)
+    ((${#pids[@]})) || return 0
+    ps -ww -o stat=,time=,args= "${pids[@]}" | sed 's/^/# still running: /'
+    kill -KILL "${pids[@]}" 2>/dev/null
+}
+
 report_file() {
-    local start=$SECONDS wrap limit=(timeout --foreground "${TIMEOUT_S:-600}")
+    # whistler acts on SIGTERM only between steps, so one that is stuck needs SIGKILL.
+    local start=$SECONDS wrap limit=(timeout --foreground --kill-after=5 "${TIMEOUT_S:-600}")
     read -ra wrap <<<"${WRAP:-}"
     TMPDIR=$(mktemp -d -p "$scratch")
     export TMPDIR
     # Reports go to files, because a test may expect a program to fail and never read why it did.
     local -x ASAN_OPTIONS=$ASAN_OPTIONS:log_path=$TMPDIR.sanitizer
-    run_file "$1" >"$TMPDIR.tap" 2>&1 </dev/null
+    WHISTLER_TEST_RUN=$TMPDIR run_file "$1" >"$TMPDIR.tap" 2>&1 </dev/null
     local status=$?
+    end_leftovers >>"$TMPDIR.tap"
     grep -lE 'ERROR|(runtime|fatal) error' -s "$TMPDIR".sanitizer.* | head -2 | while read -r report; do
         echo "not ok - a sanitizer's report"
         head -40 "$report"
     done >>"$TMPDIR.tap"
     awk -v status=$status -v seconds=$((SECONDS - start)) -v file="$1" -v verbose="${VERBOSE:-}" \
-        -v totals="$scratch/totals" -f tests/support/report.awk "$TMPDIR.tap" >"$TMPDIR.report"
+        -v limit="${TIMEOUT_S:-600}" -v totals="$scratch/totals" -f tests/support/report.awk "$TMPDIR.tap" >"$TMPDIR.report"
     flock "$scratch" cat "$TMPDIR.report"
     grep -q '^FAIL' "$TMPDIR.report" && mv "$TMPDIR.report" "$TMPDIR.failed"
     rm -rf "$TMPDIR"
 }
-export -f run_oracle run_file report_file
+export -f run_oracle run_file end_leftovers report_file
 
 (($#)) || set -- tests/spec/{,*/}*_spec.lua tests/oracle/test_*.py tests/c/*_test.c
 # shellcheck disable=SC2016 # the inner shell expands it

@@ -1,5 +1,6 @@
 # Summarises one test file's TAP output, and appends its three counts to the file `totals`.
 
+/^(not )?ok/ { last = $0 }
 /^(not )?ok.*# SKIP/ {
     reason = $0
     sub(/.*# SKIP */, "", reason)
@@ -22,8 +23,11 @@
 { log_text = log_text "    " $0 "\n" }
 
 END {
-    if (status != 0 && !failed || passed + failed + skipped == 0 && ENVIRON["FILTER"] == "") {
-        log_text = log_text "    " (status == 124 ? "timed out" : status ? "exit status " status : "no tests ran") "\n"
+    if (status != 0 && seconds >= limit) {
+        log_text = log_text "    timed out " (last == "" ? "in its first test" : "in the test after: " last) "\n"
+        failed++
+    } else if (status != 0 && !failed || passed + failed + skipped == 0 && ENVIRON["FILTER"] == "") {
+        log_text = log_text "    " (status ? "exit status " status : "no tests ran") "\n"
         failed++
     }
     printf "%-4s  %-42s %4d passed%s%s  (%d s)\n", failed ? "FAIL" : "ok", file, passed,
