@@ -1,7 +1,10 @@
 """A review's pages in Chromium, from files, as an astronomer uses them."""
 
 import csv
+import io
 import os
+import random
+import re
 import shutil
 import subprocess
 import time
@@ -17,6 +20,9 @@ pytestmark = pytest.mark.skipif(
     not (CHROMIUM and DRIVER), reason="chromium and chromedriver are not installed"
 )
 
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "2000"))
+CSV_SCRIPT = (Path(__file__).parents[2] / "lua/ws/review/browser/csv.js").read_text().replace("export ", "")
+PIECES = [*",;\t|\"\"'' \r\n=+-@#.1aé脉−\\", "\r\n", '""', "\u2028", "\U0001d11e", "burst"]
 OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -269,6 +275,14 @@ def test_text_stays_text(page, tmp_path):
     assert f"{len(texts)} loaded" in page.load(tmp_path / "out.csv")
     (tmp_path / "excel.csv").write_text("\ufeffID;Verdict\r\n007;Noise\r\nelse;noise\r\n", encoding="utf-8")
     assert "1 loaded; 1 of no candidate" in page.load(tmp_path / "excel.csv")
+    for encoding in "utf-16", "cp1252":
+        (tmp_path / f"{encoding}.txt").write_text(
+            "Monday\nid\tverdict\tnote\n007\tnoise\t5 µs\n", encoding=encoding
+        )
+        assert "1 loaded." in page.load(tmp_path / f"{encoding}.txt")
+        assert page.column("note")[4] == "5 µs"
+    (tmp_path / "open.csv").write_text('id,verdict,note\n007,burst,"so\nb,burst\n')
+    assert "a quote is never closed, at about row 1; nothing was loaded" in page.load(tmp_path / "open.csv")
     (tmp_path / "wrong.csv").write_text("id,verdict\n007,burst\nb,maybe\n")
     assert "row 2 has the verdict 'maybe'" in page.load(tmp_path / "wrong.csv")
     assert page.column("verdict") == ["burst"] * 4 + ["noise"] + ["burst"] * 2
@@ -310,3 +324,65 @@ def test_ten_thousand_are_filtered_sorted_and_marked(page, tmp_path):
     page.reload()
     wanted = {row["id"]: "noise" for row in kept} | {kept[0]["id"]: "burst"}
     assert {row["id"]: row["verdict"] for row in page.export(tmp_path / "out.csv")} == wanted
+
+
+def scrap(rng: random.Random) -> str:
+    return "".join(rng.choices(PIECES, k=rng.randrange(6)))
+
+
+def damaged_export(rng: random.Random) -> tuple[str, list[list[str]] | None]:
+    """A saved file with damage below its names, and what Python reads there; None for an open quote."""
+    names = ["id", "Verdict", "note", *rng.sample(["", "dm, pc", "a;b", "c\td", 'e"|'], rng.randrange(3))]
+    rng.shuffle(names)
+    separator, ending = rng.choice(",;\t|"), rng.choice(["\n", "\r\n", "\r"])
+    quoting, file = rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]), io.StringIO()
+    writer = csv.writer(file, delimiter=separator, lineterminator=ending, quoting=quoting)
+    writer.writerow(names)
+    head = file.getvalue()
+    writer.writerows([scrap(rng) for _ in names] for _ in range(rng.randrange(5)))
+    body = file.getvalue().removeprefix(head)
+    for _ in range(rng.randrange(4)):
+        at = rng.randrange(len(body) + 1)
+        body = body[:at] + scrap(rng) + body[at + rng.choice([0, 1, 2, 99]) :]
+    *lines, last = csv.reader(
+        io.StringIO(body + "\nend", newline=""), delimiter=separator, skipinitialspace=True
+    )
+    places = [names.index(name) for name in ("id", "Verdict", "note")]
+    rows = [[(line + [""] * len(names))[place] for place in places] for line in lines]
+    title = rng.choice(["", "", f"sep={separator}{ending}", f"Monday, beams 1; 2{ending}{ending}"])
+    return title + head + body, rows if last == ["end"] else None
+
+
+def test_damaged_csv_is_read_as_python_reads_it(page):
+    def plain(rows):
+        """Python does not say which cells keep their blanks by quotes, and leaves apostrophes in."""
+        rows = [[re.sub(r"^[\s']+|'|[\s']+$", "", cell) for cell in row] for row in rows]
+        return [row for row in rows if any(row)]
+
+    read = """return arguments[0].map((text) => {
+      try { return readColumns(text, ["id", "verdict"], ["note"]) }
+      catch (fault) { return fault.message } })"""
+    rng = random.Random(1)
+    for _ in range(0, ROUNDS, 1000):
+        cases = [damaged_export(rng) for _ in range(1000)]
+        for (text, wanted), rows in zip(
+            cases, page.script(CSV_SCRIPT + read, [c[0] for c in cases]), strict=True
+        ):
+            if wanted is None:
+                assert "a quote is never closed" in rows, text
+            else:
+                assert plain(rows) == plain(wanted), text
+
+
+def test_any_note_comes_back_from_an_export(page, tmp_path):
+    rng = random.Random(2)
+    rows = [[f"c{i}", scrap(rng) + scrap(rng)] for i in range(ROUNDS)] + [["long", '"' * 10**5]]
+    both = """const text = "id,note\\n" + arguments[0].map((row) => row.map(quoted)).join("\\n");
+      return [text, readColumns(text, ["id", "note"], [])]"""
+    text, read = page.script(CSV_SCRIPT + both, rows)
+    assert read == rows
+    (tmp_path / "out.csv").write_bytes(text.encode())
+    in_hex = """for _, note in ipairs(ws.load "out.csv".note) do
+      print((note:gsub(".", function(c) return ("%02x"):format(c:byte()) end))) end"""
+    notes = whistler(tmp_path, "-e", in_hex)
+    assert [bytes.fromhex(line).decode() for line in notes.splitlines()] == [note for _, note in rows]

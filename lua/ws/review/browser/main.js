@@ -1,5 +1,6 @@
 // Keys and buttons.
 import { data } from "./columns.js";
+import { textOf } from "./csv.js";
 import { find, tell } from "./dom.js";
 import { GALLERY, loadAhead, showEvent, showGallery } from "./figures.js";
 import { List } from "./list.js";
@@ -119,7 +120,10 @@ restBox.onchange = () => {
 
 find("#load", HTMLElement).onclick = () => fileBox.click();
 fileBox.onchange = async () => {
-  for (const file of fileBox.files ?? []) tell(`${file.name}: ${importVerdicts(await file.text())}`);
+  for (const file of fileBox.files ?? []) {
+    const outcome = await textOf(file).then(importVerdicts).catch((fault) => `${fault.message}; nothing was loaded.`);
+    tell(`${file.name}: ${outcome}`);
+  }
   fileBox.value = "";
   list.go(list.position);
 };

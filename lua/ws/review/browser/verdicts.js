@@ -1,6 +1,6 @@
 // Verdicts and notes, by id. The browser keeps each under its own key, so two tabs do not undo each other's work.
 import { data, valueOf } from "./columns.js";
-import { parse, quoted } from "./csv.js";
+import { quoted, readColumns } from "./csv.js";
 import { make, tell } from "./dom.js";
 import { byOwnIds, idOf } from "./places.js";
 
@@ -117,26 +117,23 @@ export function exportVerdicts() {
 }
 
 /**
- * Takes an export's verdicts, or none of them if one is wrong.
+ * Takes an export's verdicts. If one is wrong it takes none, and throws why.
  * @param {string} text
  * @returns {string} what came of it
  */
 export function importVerdicts(text) {
-  const [names = [], ...lines] = parse(text);
-  const [id, verdict, note] = ["id", "verdict", "note"].map((name) =>
-    names.findIndex((own) => own.toLowerCase() === name)
-  );
-  if (id < 0 || verdict < 0) return "it needs the columns id and verdict, so nothing was loaded.";
+  /** @type {Map<string, Mark>} with the unjudged too, which keep a neighbour's verdict from their rows */
   const listed = new Map();
-  for (const [i, line] of lines.entries()) {
-    const given = { verdict: (line[verdict] ?? "").toLowerCase(), note: line[note] ?? "" };
-    if (given.verdict && !KINDS.includes(given.verdict)) {
-      return `row ${i + 1} has the verdict '${given.verdict}', which is not one of the four; nothing was loaded.`;
+  for (const [i, [id, typed, note]] of readColumns(text, ["id", "verdict"], ["note"]).entries()) {
+    const verdict = typed.toLowerCase();
+    if (verdict && !KINDS.includes(verdict)) {
+      throw new Error(`row ${i + 1} has the verdict '${verdict}', which is not one of the four`);
     }
-    if (isSet(given)) listed.set(line[id] ?? "", given);
+    listed.set(id, { verdict, note });
   }
-  const some = new Map([...byOwnIds(listed.keys())].map(([own, given]) => [own, listed.get(given)]));
-  const others = listed.size - some.size;
+  const some = new Map();
+  for (const [own, given] of byOwnIds(listed.keys())) if (isSet(listed.get(given))) some.set(own, listed.get(given));
+  const others = [...listed.values()].filter(isSet).length - some.size;
   change(some, []);
   return `${some.size} loaded${others ? `; ${others} of no candidate here` : ""}.`;
 }
