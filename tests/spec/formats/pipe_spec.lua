@@ -165,8 +165,10 @@ describe("a pipe", function()
     assert.matches("standard input: is empty", run("true").stderr)
     assert.matches("inside its header", run("head -c 50 %s").stderr)
     assert.matches("raise %-%-memory", run("cat %s", "", "--memory 1M").stderr)
+    -- Without --foreground a SIGCONT follows. It can cancel the stop that the leak check waits for at exit.
+    local interrupt = "timeout --foreground --preserve-status -s INT 1"
     for _, bytes in ipairs { 10, 3 << 20 } do
-      local stalled = run(("{ head -c %d %%s; sleep 2; }"):format(bytes), "timeout --preserve-status -s INT 1")
+      local stalled = run(("{ head -c %d %%s; sleep 2; }"):format(bytes), interrupt)
       assert.equal(130, stalled.status)
       assert.equal("", stalled.stdout)
     end
