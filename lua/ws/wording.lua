@@ -8,6 +8,8 @@ local wording = {}
 ---@type table<string, ws.Parameter>? the running command's options, by name
 local options
 
+local LONGEST_LINE = 2000 -- a longer one is mostly the user's text, and the time grows as the square of the length
+
 -- Options whose names are not English words too.
 local JARGON = lists.places { "dm", "dms", "nbin", "nchan", "nsubint", "npol", "par" }
 local BEFORE_AN_OPTION = lists.places { "give", "needs", "raise", "lower", "or", "with" }
@@ -82,6 +84,9 @@ end
 ---@param line string
 ---@return string
 local function reword_line(line)
+  if #line > LONGEST_LINE then
+    return line
+  end
   for _, phrase in ipairs(PHRASES) do
     line = line:gsub(phrase[1], phrase[2])
   end

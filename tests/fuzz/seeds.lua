@@ -41,6 +41,9 @@ function seeds.sigproc()
     { nbits = 32, npol = 2, header = { src_raj = 53431.9, src_dej = -3000, refdm = 3, nsamples = 12, ibeam = 1 } },
     { nchan = 3, nbits = 16, freqs_mhz = { 1500, 1499, 1490 } },
     { nchan = 1, nbits = 32, header = { data_type = 2, refdm = 30, barycentric = 1 } },
+    { nchan = 1, nbits = 32, header = { data_type = 2, refdm = 30, rawdatafile = "band_mhz=1200 1500 1.5" } },
+    { nbits = 32, npol = 4, header = { rawdatafile = "pol_type=IQUV circular swapped" } },
+    { nbits = 32, npol = 4, header = { rawdatafile = "feed_deg=45 10.5 90 celestial" } },
   })
 end
 
@@ -58,7 +61,12 @@ function seeds.dada()
     voltages.dada_header { HDR_SIZE = 256 } .. NOISE,
     voltages.dada_header(more) .. NOISE,
     voltages.dada_header(real) .. NOISE,
+    voltages.dada_header { HDR_SIZE = 256, NDIM = 1, NPOL = 1, NCHAN = 8, STATE = "Intensity" } .. NOISE,
   }
+end
+
+function seeds.dada_header()
+  return { (seeds.dada()[1]:match "%Z*"), (seeds.dada()[2]:match "%Z*"), (seeds.dada()[4]:match "%Z*") }
 end
 
 function seeds.guppi()
@@ -147,7 +155,9 @@ end
 
 function seeds.archive()
   local fold = ws.simulate { nchan = 2, length_s = 1 }:fold { period_s = 0.1, dm = 9, nbin = 8, nsubint = 2 }
-  return { saved(fold, "seed.ar") }
+  local products = ws.open(formats.small { format = "fits", nchan = 4, npol = 4, nbits = 32, nsamp = 64, nsblk = 8 })
+  local full = products:fold { period_s = products.header.length_s / 4, dm = 0, nbin = 8, nsubint = 1 }
+  return { saved(fold, "seed.ar"), saved(full, "seed.ar") }
 end
 
 function seeds.csv()
@@ -155,6 +165,7 @@ function seeds.csv()
     saved(ws.table(ROWS), "seed.csv"),
     "sep=;\r\nA title\r\nDM;Time (s);Cost\r\n1,5;1.000,25;5 %\r\n2;;NaN\r\nTotal;3;4\r\n",
     '\u{feff}a\tb\tdate\n"x\ny"\t$1,200.50\t2024-01-02\nz\t(3)\t2024-01-03\n',
+    "\255\254" .. ("a\tb\r\n1\tx\r\n"):gsub(".", "%0\0") .. "2\0\t\0\x34\xd8\x1e\xdd",
     "Picks\n# CDP  TWT (ms)  Vrms [km/s]\n5  250  1.8\n5  1000  2.4\n",
     "inline,crossline,time_s,velocity_m_s\n1,2,0.5,1800\n,,1.5,2400\n",
     "Element;Charge;kT_eV;Ionisation_cm3_s;Recombination_cm3_s\nhe;0;100;1e-8;\nHe;0;1;1e-10;\n2;2;1;0;4e-12\n",
@@ -200,14 +211,52 @@ seeds.mask = texts(
 )
 seeds.channels = texts("1:10:2,15\n20-22\n", "Bad\n-ignorechan 1:3,5\n", ("1\n0\n"):rep(12) .. "  ")
 seeds.verdicts = texts(
-  'id,verdict,note\n"w3fa9c1_t12.345_dm414_2","burst","\'=a"\n"w3fa9c1_f29.67_dm57_b2","pulsar",""\n',
+  'id,verdict,note\n"w3fa9c1_t12.34_dm420_2","burst","\'=a"\n"w3fa9c1_f29.67_dm57_b2","pulsar",""\n',
   "ID;Verdict\r\n7;Noise\r\n"
 )
 
 function seeds.piped()
-  local detected = voltages.dada_header { HDR_SIZE = 256, NDIM = 1, NPOL = 1, NCHAN = 8, STATE = "Intensity" }
-  return { seeds.sigproc()[1], seeds.sigproc()[3], seeds.dada()[1], detected .. NOISE }
+  return { seeds.sigproc()[1], seeds.sigproc()[3], seeds.dada()[1], seeds.dada()[4] }
 end
+
+seeds.replay = seeds.piped
+
+function seeds.followed()
+  return { seeds.psrfits()[1], table.unpack(seeds.piped()) }
+end
+
+seeds.pulses = texts(
+  "id,time_s,dm,snr,width_s,freq_lo_mhz,freq_hi_mhz,ref_freq_mhz,mjd,beam,dm_error,event,nbeams,verdict,reason\n"
+  .. "wabc123_t0.02_dm30,0.02,30,9,0.002,1477,1500,1500,60000.25,1,0.5,1,2,burst,\n"
+  .. "wabc124_t0.02_dm30,0.021,31,8,0.002,1490,1500,1500,60000.25,2,0.5,1,2,maybe,\n"
+  .. "wabc123_t0.05_dm0,0.05,3,7,0.004,1477,1500,1500,60000.2500003,1,1,2,1,,too faint\n",
+  "id,period_s,period_error_s,freq_hz,dm,dm_error,snr,accel_m_s2,from_s,to_s,mjd,band_fill,beam\n"
+  .. "wabc123_f2.00_dm30,0.5,1e-5,2,30,1,9,0,0,60,60000,1,1\nwabc124_f4.00_dm31,0.25,1e-5,4,31,1,8,5,0,30,60000,1,2\n"
+)
+
+function seeds.origins()
+  local file = '{"path":"data/beam.fil","bytes":1,"hash":"' .. ("0"):rep(32) .. '","ranges":[]}'
+  local record = '{"format":"whistler run record","version":1,"whistler":"0.1.0","status":0,"folder":"data/",'
+    .. '"path":"data/input.run.json","recipe":{"name":"search","arguments":[],"code":[]},"seeds":[],"warnings":[],'
+    .. '"options":{"max_gap_s":1,"tsamp_s":1e-3},"inputs":[%s],"outputs":[%s],"calls":[],"versions":{},"devices":[],'
+    .. '"searches":[{"arguments":[],"coverage":{},"stages":[%s]}]}'
+  local function with_stages(stages)
+    return record:format(file, file:gsub("beam.fil", "input.csv"), stages)
+  end
+  return {
+    with_stages('{"stage":"open","files":[' .. file .. ']},{"stage":"mask","channels":[1,2]},'
+      .. '{"stage":"rfifind","file":{"path":"data/a.mask"}},{"stage":"clean","threshold":4},{"stage":"slice"}'),
+    with_stages '{"stage":"open","follow":true,"pipe":"beam.fil"},{"stage":"coherent","nchan":8}',
+  }
+end
+
+seeds.mark = texts 'search "input.csv" ".csv"\n2 0123456789abcdef'
+seeds.names = texts(
+  "field_snapshot-M01-P1-c2048b1_beam 12",
+  "JB_MkII-dfb",
+  "882589.3, -4924872.4 3943729.4",
+  'ws.open: give the option nchan = "8" of ws.open, or raise max_dm; clean = false in the stream :mask'
+)
 
 seeds.template = texts("0\n1\n4\n1\n0\n0\n0\n0\n", "File: a.ar # pdv\n0 0 0 0\n0 0 1 1D0\n0,0,2,4\n0 0 3 1 7\n")
 

@@ -71,10 +71,10 @@ end
 local function confined(target)
   local function read(path, bytes)
     if not (bytes:gsub("data/", "data"):find "[/\\~$]" or bytes:gsub('"', ""):find "%.[.*?[]") then
-      target[1](path)
+      target[1](path, bytes)
     end
   end
-  return { file = target.file, read }
+  return { file = target.file, typed = target.typed, read }
 end
 
 -- Frames are apart by NUL. With no key, they get past the signature. A cell is taken apart, but never run.
@@ -110,6 +110,42 @@ local function read_piped(path)
   stream:read()
 end
 
+local function read_followed(path)
+  local stream = ws.open(path, { follow = true, idle_s = 1e-9 })
+  tostring(stream)
+  stream:read()
+end
+
+local function replay(path)
+  os.remove "input.copy"
+  arg = { [0] = "replay", path, "--to", "input.copy", "--speed", "1e300", "--times", "2" } -- luacheck: globals arg
+  assert(load(require("ws.c.embedded")["recipes/replay.lua"], "=recipes/replay.lua"))()
+end
+
+-- A review finds its recordings in the record, whose absolute paths are written here as "data/".
+local function follow_record(_, bytes)
+  local own = os.getenv "TMPDIR" .. "/"
+  support.write("input.run.json", (bytes:gsub("data/", { ["data/"] = own }):gsub('"%-"', '"a"'):gsub("dada:", "a")))
+  local t = ws.load(support.write("input.csv", "id,time_s,dm\n1,0.02,30\n"))
+  local stream, why = require "ws.review.observations" (t)(t:totable()[1])
+  return stream or error(why, 0)
+end
+
+local function read_mark()
+  local out_files = require "ws.record.out_files"
+  out_files.stop()
+  out_files.start "input"
+  out_files.check(support.write("input.csv", "a\n"))
+end
+
+local function read_beam_name(_, bytes)
+  local name = "beams/" .. bytes:gsub("[/%z]", "_"):sub(1, 200) .. ".fits"
+  require("ws.folders").make "beams"
+  formats.small { format = "fits", path = name, nchan = 2, nsamp = 4, nsblk = 4 }
+  local _ <close> = setmetatable({}, { __close = function() os.remove(name) end })
+  require("ws.batch.chains").part(name, 1, ws.open(name).header)
+end
+
 local function calling(parser, ...)
   local arguments = { ... }
   return function(path)
@@ -121,6 +157,12 @@ return {
   sigproc = observation "input.fil",
   psrfits = observation "input.fits",
   dada = observation "input.dada",
+  dada_header = {
+    file = "input.hdr",
+    function()
+      read_ends(ws.open(support.write("input.dada", ("\x1b"):rep(512))))
+    end,
+  },
   guppi = observation("input.raw", { antenna = 1, bit_order = "low" }),
   vdif = observation("input.vdif", BAND),
   mark5b = observation("input.m5b", with(BAND, { nchan = 4, nbits = 2, mjd = 60000, tsamp_s = 1e-6 })),
@@ -129,6 +171,10 @@ return {
     function(path)
       support.write("input.dat", ("\0"):rep(400))
       read_ends(ws.open(path))
+    end,
+    function()
+      local sifted = "# file:candnum\ninput_ACCEL_50:1 30 19.5 20.7 4 245 93 5.2 3844.1 -2 (2)\n"
+      require("ws.batch.candidates").read(support.write("input.txt", sifted))
     end,
   },
   segy = {
@@ -145,9 +191,15 @@ return {
     function(path)
       ws.load(path):toas { template = { 0, 1, 4, 1 }, site = "@" }
     end,
+    function(path)
+      local loaded = ws.load(path)
+      return loaded.npol == 4 and loaded:polarisation { max_rm_rad_m2 = 10 }
+    end,
   },
   template = { file = "input.txt", use_template },
   piped = { file = "input.bytes", read_piped },
+  followed = { file = "input.bytes", read_followed },
+  replay = { file = "input.bytes", replay },
   periods = { file = "input.txt", calling(require("ws.batch.candidates").read) },
   rfifind = each("input.mask", { "" }, mask),
   csv = { file = "input.csv", calling(require("ws.table.csv").load), read_example_table },
@@ -181,7 +233,38 @@ return {
   verdicts = {
     file = "input.csv",
     function(path)
-      ws.table { { id = "w3fa9c1_t12.346_dm413", width_s = 0.002 } }:with_verdicts(path)
+      ws.table { id = { "w3fa9c1_t12.35_dm410", "w3fa9c1_f29.68_dm50_b2" } }:with_verdicts(path)
+    end,
+  },
+  pulses = {
+    file = "input.csv",
+    typed = true, -- the messages speak of tables
+    function(path)
+      ws.review(path, "pages", { data = obs, figures = 0 })
+    end,
+    function(path)
+      ws.coincide(ws.load(path), { adjacent = { { 1, 2 } } })
+    end,
+    function(path)
+      ws.find_period(ws.load(path):head(20), { min_period_s = 1e-3 })
+    end,
+    function(path)
+      require("ws.burst.fit").guess(ws.load(path):totable()[1] or {}, obs, {})
+    end,
+  },
+  origins = confined { file = "input.json", typed = true, follow_record },
+  mark = { file = ".input.csv.whistler", read_mark },
+  names = {
+    file = "input.txt",
+    typed = true,
+    read_beam_name,
+    function(_, bytes)
+      local sites = require "ws.fold.sites"
+      return sites.code(bytes), sites.given(bytes)
+    end,
+    function(_, bytes)
+      require("ws.wording").speak_for(COMMAND.options)
+      require("ws.wording").reword(bytes)
     end,
   },
   file_list = confined {

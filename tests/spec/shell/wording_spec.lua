@@ -21,6 +21,11 @@ local function reworded(message, ...)
 end
 
 describe("a command's messages", function()
+  it("leave a very long line as it is", function()
+    local long = ("raise max_dm, "):rep(5000)
+    assert.equal(long .. "\nraise --max-dm", reworded(long .. "\nraise max_dm", "max_dm"))
+  end)
+
   it("name flags in errors, where Lua's name options", function()
     local path = observation()
     assert_says("needs --dm, since the observation has channels", { "fold", path, "--period-s", 0.1 })
