@@ -333,6 +333,21 @@ def test_interrupting_an_idle_kernel_does_nothing(kernel):
     assert kernel.value("1") == "1"
 
 
+def test_an_interruption_as_a_cell_ends_spares_the_next(kernel):
+    server, squares = kernel.manager.provisioner.pid, "ws.map({1, 2, 3}, function(x) return x * x end)"
+    kernel.run(squares)
+    for turn in range(int(os.environ.get("FUZZ_ROUNDS", "60"))):
+        ending = kernel.client.execute("a = 0", stop_on_error=False)
+        time.sleep(turn % 20 * 1e-4)  # it may be stopped, or be over
+        os.kill(server, signal.SIGINT)
+        kernel.reply(ending)
+        for _ in range(2):
+            assert kernel.reply(kernel.client.execute("a = 1"))["status"] == "ok"
+            os.kill(server, signal.SIGINT)
+        assert kernel.reply(kernel.client.execute("a = 2"))["status"] == "ok"
+    assert kernel.value(squares) == "{1, 4, 9}"
+
+
 def test_it_answers_while_busy(kernel):
     request, _ = kernel.start(LOOP, "going")
     with zmq.Context() as context, context.socket(zmq.REQ) as heart:

@@ -185,6 +185,16 @@ local function report_loss(status)
   end
 end
 
+---Acts on a signal that has come, or on Jupyter's having gone.
+local function take_signal()
+  local calm, stop = guard.call(parent_has_gone)
+  if not calm and stop.signal == guard.SIGINT then
+    interrupt()
+  elseif stop then
+    stopping = true
+  end
+end
+
 ---Waits for something to do, and does it.
 ---@return boolean evaluator_lives
 local function step()
@@ -193,6 +203,7 @@ local function step()
   polled[#polled + 1] = printed.pipes.stderr
   polled[#polled + 1] = not (running or waiting[1]) and sockets.shell or nil
   local ready = zeromq.poll(polled, not running and waiting[1] and 0 or printed:wait_s() or TICK_S)
+  take_signal() -- one from just before the wait did not end it, and is not meant for a request that came since
   if ready[sockets.hb] then
     zeromq.send(sockets.hb, zeromq.receive(sockets.hb) or {})
   end
@@ -236,12 +247,7 @@ function server.run()
   publish("status", { execution_state = "starting" })
   while lives and not stopping do
     lives = step()
-    local calm, stop = guard.call(parent_has_gone)
-    if not calm and stop.signal == guard.SIGINT then
-      interrupt()
-    elseif stop then
-      stopping = true
-    end
+    take_signal()
   end
   local status = stop_evaluator()
   if not stopping then
