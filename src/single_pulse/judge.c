@@ -69,16 +69,18 @@ static bool fills_coarse_subbands(const ws_fit_options *options, const ws_pulse 
 }
 
 /* One scintle of a burst is narrow too. That is believed if there is signal elsewhere on its track, or if it
- * clearly sweeps and is too wide for a carrier. In data of few sub-bands, nothing can be told. */
+ * clearly sweeps and is too wide or too curved for a carrier. In data of few sub-bands, nothing can be told.
+ */
 static test is_broad(const ws_fit_options *options, const ws_pulse *pulse) {
     const ws_sweep *sweep = options->sweep;
     const ws_evidence *e = &pulse->evidence;
     const double band = 1 - sqrt(sweep->top / (sweep->top + sweep->longest));
     const bool can_tell = sweep->nsub >= 16 && 2 * band / sweep->nsub < NARROWEST_BAND;
     const double share = fills_coarse_subbands(options, pulse) ? e->single_share : e->narrow_share;
-    const bool sweeps_clearly = e->single_share < 0.65 && e->dm < options->max_dm &&
-                                pulse->event.fwhm > 5.5 * hypot(e->smearing, 1) &&
-                                lead_over(e, e->zero_dm_snr) > 25;
+    const bool no_carrier = pulse->event.fwhm > 2 * hypot(e->smearing, 1) ||
+                            (pulse->event.fwhm > 2 && lead_over(e, e->linear_snr) > 25);
+    const bool sweeps_clearly =
+        no_carrier && e->single_share < 0.8 && e->dm < options->max_dm && lead_over(e, e->zero_dm_snr) > 25;
     /* A track one sample wide can be laid through any two of a beacon's spikes. */
     const double elsewhere = pulse->event.fwhm > 1 ? e->elsewhere_snr - 3.5 : -INFINITY;
     const double margin = fmax(fmax(20 * (0.7 - share), elsewhere), sweeps_clearly ? 0.5 : -INFINITY);

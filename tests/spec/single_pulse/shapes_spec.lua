@@ -50,6 +50,35 @@ describe("a receiver of 704 to 4032 MHz", function()
   end)
 end)
 
+describe("what fills 3% of the band", function()
+  support.each_device(function(_, it)
+    local function found_of(shape)
+      local pulses = {}
+      for i, centre_mhz in ipairs { 1000, 1090, 1170, 1260, 1330 } do
+        pulses[i] = { time_s = 0.7 * i, snr = 50, centre_mhz = centre_mhz, bandwidth_mhz = 26 }
+        for key, value in pairs(shape(i)) do
+          pulses[i][key] = value
+        end
+      end
+      local sky = { nchan = 1024, freq_lo_mhz = 856, freq_hi_mhz = 1712, tsamp_s = 5e-4, length_s = 6 }
+      return run(pulses, sky, { max_dm = 600 }):sort "time_s"
+    end
+
+    it("is listed if it is dispersed, though no DM repeats", function()
+      local found = found_of(function(i) return { dm = 130 + 70 * i, width_s = 0.003 } end)
+      search.count(5, found)
+      for i, row in ipairs(found) do
+        assert.near(130 + 70 * i, row.dm, 5)
+      end
+    end)
+
+    it("is not listed if it comes at once, or sweeps in a straight line", function()
+      search.count(0, found_of(function() return { dm = 0, width_s = 0.003 } end))
+      search.count(0, found_of(function(i) return { dm = 0, width_s = 0.001, drift_mhz_s = -500 - 100 * i } end))
+    end)
+  end)
+end)
+
 describe("the measurement", function()
   support.each_device(function(_, it)
     it("gives a tail's length in the middle of its band, and none where there is none", function()
