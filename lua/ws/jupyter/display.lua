@@ -23,7 +23,7 @@ local function table_html(rows, right)
   local lines = {}
   for n, row in ipairs(rows) do
     local cells, tag = {}, n == 1 and "th" or "td"
-    for i = 1, #rows[1] do
+    for i = 1, math.max(#rows[1], #row) do
       local style = "white-space:pre;text-align:" .. (right and right[i] and "right" or "left")
       cells[i] = ('<%s style="%s">%s</%s>'):format(tag, style, format.html(row[i] or ""), tag)
     end
