@@ -155,8 +155,28 @@ static bool find_peak(search *s, ws_fold_fit *fit) {
     return ws_trials_measure(&s->trials, fit);
 }
 
+/* Red noise can draw the scan to a drift, which proves faint once the noise is measured there. `fit` then
+ * takes any clear pulse that the model has as it was given. */
+static bool prefer_start(search *s, ws_fold_fit *fit) {
+    const ws_fold *fold = s->trials.fold;
+    if (fit->snr > SURE_SNR || !fold->refine || !s->trials.noise.spectrum.knee) return true;
+    const ws_offsets low = s->low, high = s->high;
+    ws_fold_fit start;
+    s->low = s->high = (ws_offsets){0};
+    bool ok = true;
+    for (int pass = 0; ok && pass < 2; pass++) /* the first takes the noise for the drift's */
+        ok = find_peak(s, &start);
+    s->low = low, s->high = high;
+    s->high.turns[WS_FDOT] = fmin(high.turns[WS_FDOT], fold->uncertainty.turns[WS_FDOT]);
+    s->low.turns[WS_FDOT] = -s->high.turns[WS_FDOT];
+    if (ok && start.snr > fmax(fit->snr, WS_FOLD_NOISE_SNR)) polish(s, &start), *fit = start;
+    s->low = low, s->high = high;
+    return ok && ws_trials_measure(&s->trials, fit);
+}
+
 static bool finish(search *s, ws_fold_fit *fit, ws_fold_fill *fill) {
-    if (!restrain_fdot(s, fit) || !ws_fold_measure_fill(&s->trials.noise, fit, fill)) return false;
+    if (!restrain_fdot(s, fit) || !prefer_start(s, fit) || !ws_fold_measure_fill(&s->trials.noise, fit, fill))
+        return false;
     set_errors(s, fit);
     fit->errors.turns[WS_SWEEP] *= fill->sweep_cost;
     return true;
