@@ -22,6 +22,7 @@ local system = require "ws.c.system"
 ---@field mjd? number when it has that period; or else
 ---@field time_s? number the same from the observation's start; with neither, the middle
 ---@field barycentric? boolean
+---@field steadied? boolean that it was seen only without red noise
 ---@field assumed? boolean that it is barycentric
 ---@field id? string
 ---@field file? string
@@ -81,6 +82,7 @@ local function from_columns(row)
     local value = given[lists.find(lists.split(names), function(name) return given[name] end) or ""]
     found[quantity] = value and (TEXTS[quantity] and tostring(value) or number(value, row.where, quantity))
   end
+  found.steadied = given.steadied == true
   found.period_s = found.period_s or found.period_ms and found.period_ms / 1e3 or found.freq_hz and 1 / found.freq_hz
   found.barycentric = not found.period_s and found.period_bary_s ~= nil
   found.period_s = found.period_s or found.period_bary_s

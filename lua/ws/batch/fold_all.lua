@@ -72,20 +72,18 @@ end
 ---@param rows ws.ListedCandidate[]
 ---@param stream userdata
 ---@param opt table
----@return ws.FoldedPart[] parts the whole and any segments that have targets, each with its `number`
+---@return ws.FoldedPart[] parts the data that have targets, each with its `number`
 local function parts_of(rows, stream, opt)
-  local parts, by_times, faults, h = {}, {}, {}, streams.values(stream)
+  local parts, by_key, faults, h = {}, {}, {}, streams.values(stream)
   for _, number in ipairs(own_rows(rows, stream)) do
     local row = rows[number]
     row.mjd = row.mjd or row.time_s and h.mjd + row.time_s / 86400
-    local segment = folds.segment_of(row, stream)
-    local times = segment and ("%a %a"):format(segment.from_s, segment.to_s) or ""
-    local part = by_times[times]
-      or { stream = segment and (stream --[[@as any]]):slice(segment) or stream, targets = {} }
+    local key, make_data = folds.data_of(row, stream)
+    local part = by_key[key] or { stream = make_data(), targets = {} }
     local ok, target = pcall(folds.target, row, part.stream, opt)
     if ok then
-      parts[#parts + 1] = not by_times[times] and part or nil
-      by_times[times], part.targets[#part.targets + 1], target.number = part, target, number
+      parts[#parts + 1] = not by_key[key] and part or nil
+      by_key[key], part.targets[#part.targets + 1], target.number = part, target, number
     else
       faults[#faults + 1] = ("%s: %s"):format(row.where, tostring(target))
     end

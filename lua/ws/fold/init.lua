@@ -11,6 +11,7 @@ local lists = require "ws.lists"
 local measures = require "ws.polarisation.measure"
 local motion = require "ws.fold.motion"
 local results = require "ws.fold.result"
+local rfi = require "ws.c.rfi"
 local shapes = require "ws.fold.shape"
 local single_pulses = require "ws.fold.single"
 local sites = require "ws.fold.sites"
@@ -231,7 +232,7 @@ end
 ---@param row table?
 ---@param stream any
 ---@return {from_s: number, to_s: number}? times nil unless it is such a row, and the stream holds the segment
-function folds.segment_of(row, stream)
+local function segment_of(row, stream)
   if not row or check.is(row, "fold") or not tostring(row.id):find "_%d+of%d+"
     or not (check.is(row.mjd, "number") and check.is(row.from_s, "number") and check.is(row.to_s, "number")) then
     return nil
@@ -241,6 +242,29 @@ function folds.segment_of(row, stream)
   local from_s, to_s = math.floor(middle - half + 0.5) * h.tsamp_s, math.floor(middle + half + 0.5) * h.tsamp_s
   local own = { from_s = math.max(from_s, h.start_s), to_s = math.min(to_s, h.start_s + h.length_s) }
   return own.to_s - own.from_s > 0.99 * math.abs(to_s - from_s) and own or nil
+end
+
+local steady = streams.stage("steady", function(input, step) return streams.derive(input, step, rfi.remove_zero_dm) end)
+
+---Without slow zero-DM signals, in cleaning's own windows: a fold's are too long to follow them.
+---@param spectra userdata
+---@return userdata
+function folds.steady(spectra)
+  return steady(spectra, { stage = "steady", own_windows = true })
+end
+
+---The data in which a search saw a row: its segment, and without red noise if that hid it and the data are cleaned.
+---@param row table?
+---@param stream any
+---@return string key that is equal for the rows that share it
+---@return fun(): userdata make
+function folds.data_of(row, stream)
+  local segment = segment_of(row, stream)
+  local steadied = row and not check.is(row, "fold") and row.steadied == true and streams.state(stream).cleaning ~= nil
+  return ("%s %s"):format(segment and ("%a %a"):format(segment.from_s, segment.to_s), steadied or false), function()
+    local data = steadied and folds.steady(stream) or stream
+    return segment and data:slice(segment) or data
+  end
 end
 
 ---The row, overruled by the options.
@@ -314,9 +338,8 @@ declare.define {
   run = function(stream, first, options)
     streams.need_intensities(stream)
     local row, opt = sort_arguments(first, options)
-    stream = folds.with_channels(stream, opt)
-    local segment = folds.segment_of(row, stream)
-    stream = segment and (stream --[[@as any]]):slice(segment) or stream
+    local _, make_data = folds.data_of(row, folds.with_channels(stream, opt))
+    stream = make_data()
     local h, candidate = streams.values(stream), merged(row, stream, opt)
     local target = (opt.par or opt.polyco) and ephemeris_target(candidate, h, opt)
       or steady_target(candidate, h, opt.orbit)

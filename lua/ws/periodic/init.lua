@@ -108,7 +108,7 @@ end
 ---@param opt table
 ---@param spared_s number
 ---@param known? ws.Catalogue
----@return {rows: table[], blanked: string[], steadied: string[], coverage: table, work: table, reused: boolean}
+---@return {rows: table[], blanked: string[], coverage: table, work: table, reused: boolean}
 local function search_and_fold(segment, opt, spared_s, known)
   local h = streams.values(measure.spectra_of(segment.stream))
   local zaps = opt.zaplist and require("ws.periodic.zaplist").read(opt.zaplist, h, opt.site) or {}
@@ -132,11 +132,10 @@ local function search_and_fold(segment, opt, spared_s, known)
   for i = 2, #results do
     add_work(first, results[i])
   end
-  first.steadied = {}
   local steady, steady_opt = steadied.search_of(segment, opt, first.work.redness)
   local again = steady and blanking.if_room("red noise", search_and_fold, steady, steady_opt, steadied.LONGEST_S)
   if again then
-    first.steadied = steadied.merge(rows, again.rows, h)
+    steadied.merge(rows, again.rows, h)
     add_work(first, again)
   end
   measure.describe(rows, h, opt.site, known)
@@ -230,7 +229,6 @@ declare.define {
     return pulsars.new(segments.sift(whole.rows, opt), inputs_of(stream, opt), {
       coverage = whole.coverage,
       blanked = whole.blanked,
-      steadied = whole.steadied,
       stream = stream,
       options = lists.copy(opt),
       device = device,

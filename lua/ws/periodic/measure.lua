@@ -84,6 +84,7 @@ local function row_of(source, h, motion)
     search_snr = source.snr,
     harmonics = source.harmonics,
     folded = false,
+    steadied = false,
     band_fill = NAN,
     time_fill = NAN,
   }
@@ -218,6 +219,7 @@ function measure.rows(spectra, sources, opt, search, motion)
     verdict.judge(row, search)
   end
   verdict.reject_drift(rows, h.length_s)
+  verdict.reject_borrowers(rows, h.length_s)
   return lists.sort_by(rows, "-snr", "-period_s")
 end
 

@@ -30,6 +30,7 @@ local COLUMNS = {
   { "freq_hz" },
   { "band_fill", "%.3g" },
   { "time_fill", "%.3g" },
+  { "steadied" },
 }
 local SEGMENT_COLUMNS = { { "from_s" }, { "to_s" } }
 local JERK_COLUMNS = { { "jerk_m_s3", "%.7g" }, { "jerk_error_m_s3", "%.3g" } }
@@ -40,9 +41,9 @@ local Pulsars = tables.class {
   name = "pulsars",
   help = "A table with one row a periodic source, by falling S/N. Its columns are `period_s`, `dm`, `accel_m_s2`, "
     .. "`snr`, `sigma`, `duty_cycle`, `name`, `harmonic`, `zero_dm`, `period_bary_s`, `period_error_s`, `dm_error`, "
-    .. "`accel_error_m_s2`, `mjd`, `search_snr`, `harmonics`, `folded`, `id`, `score`, `freq_hz`, `band_fill` "
-    .. "and `time_fill`. A jerk search adds `jerk_m_s3` and `jerk_error_m_s3`, `segments` adds `from_s` and `to_s`, "
-    .. "and a `min_score` under 0.5 `reason`.",
+    .. "`accel_error_m_s2`, `mjd`, `search_snr`, `harmonics`, `folded`, `id`, `score`, `freq_hz`, `band_fill`, "
+    .. "`time_fill` and `steadied`. A jerk search adds `jerk_m_s3` and `jerk_error_m_s3`, `segments` adds `from_s` "
+    .. "and `to_s`, and a `min_score` under 0.5 `reason`.",
   fields = {
     {
       "folds",
@@ -63,7 +64,6 @@ local Pulsars = tables.class {
     tables.extra_field("rejected", "table", "the rows that score under `min_score`, with a `reason` too"),
     tables.extra_field("interference", "table", "those of them that are rejected as not dispersed"),
     tables.extra_field("blanked", "string[]", "the `id` of each bright pulsar without which it was searched again"),
-    tables.extra_field("steadied", "string[]", "the `id` of each row that showed only without slow zero-DM signals"),
     tables.extra_field("stream", "stream", "the stream that was searched"),
     tables.extra_field("options", "record", "the search's options, defaults included"),
     tables.extra_field("device", "string", "where it ran"),
@@ -115,13 +115,17 @@ function Pulsars.__set_aside(found)
   return parts[1] and table.concat(parts, "; ")
 end
 
-function Pulsars.__layout(found, width)
+function Pulsars.__tostring(found)
   local extra = tables.state(found).extra --[[@as table]]
   local title = ("%s of %g sigma or more"):format(format.count(#found, "periodic source"), extra.options.min_sigma)
   local again = extra.blanked[1] and "; again without " .. format.count(#extra.blanked, "bright pulsar") or ""
-  again = again .. (extra.steadied[1] and ("; %d seen only without slow zero-DM signals"):format(#extra.steadied) or "")
+  local steadied = 0
+  for _, is in ipairs(tables.state(found).columns.steadied and tables.column(found, "steadied") or {}) do
+    steadied = steadied + (is and 1 or 0)
+  end
+  again = again .. (steadied > 0 and ("; %d seen only without slow zero-DM signals"):format(steadied) or "")
   title = table.concat({ title, coverage_text(extra.coverage, extra.options) .. again, rejected_text(found) }, "\n  ")
-  return #found == 0 and { title = title } or tables.layout(title, found, width)
+  return #found == 0 and title or require("ws.table.show").rows(title, tables.state(found))
 end
 
 ---@param rows table[]

@@ -1,7 +1,7 @@
 -- Drifts, diodes and arcs are red noise that hides slow pulsars, but removing them also removes those of low DM.
 -- So data that are red are searched both ways. The second search is of slow periods only, at a coarser resolution.
 local blanking = require "ws.periodic.blanking"
-local c = require "ws.c.rfi"
+local folds = require "ws.fold"
 local lists = require "ws.lists"
 local measure = require "ws.periodic.measure"
 local streams = require "ws.stream"
@@ -13,8 +13,6 @@ local LEAST_REDNESS = 2
 local SHORTEST_S = 0.02
 local TSAMP_S, NARROWEST_S = 5e-4, 1e-3
 local MOST_FOLDS = 8
-
-local steady = streams.stage("steady", function(input, step) return streams.derive(input, step, c.remove_zero_dm) end)
 
 ---The step that dedispersed it, unless a stage after that changes values.
 ---@param stream userdata
@@ -37,7 +35,7 @@ function steadied.search_of(segment, opt, redness)
     or shortest_s >= math.min(opt.max_period_s, steadied.LONGEST_S) then
     return nil
   end
-  local steadier = steady(streams.with_channels(segment.stream), { stage = "steady", own_windows = true })
+  local steadier = folds.steady((streams.with_channels(segment.stream)))
   local data = measure.spectra_of(segment.stream, steadier) ---@type any
   local h = streams.values(data)
   data = 2 * h.tsamp_s <= TSAMP_S and data:downsample { time = math.floor(TSAMP_S / h.tsamp_s) } or data
@@ -58,9 +56,8 @@ end
 ---@param rows table[] the first search's, by falling S/N; they gain what is new
 ---@param again table[]
 ---@param h table
----@return string[] ids of those
 function steadied.merge(rows, again, h)
-  local old_rows, ids = { table.unpack(rows) }, {}
+  local old_rows = { table.unpack(rows) }
   for _, row in ipairs(again) do
     local is_new, place = row.reason == "" and row.period_s <= steadied.LONGEST_S, #rows + 1
     for i, old in ipairs(is_new and old_rows or {}) do
@@ -70,11 +67,10 @@ function steadied.merge(rows, again, h)
       place = ratio == 1 and i or place
     end
     if is_new then
-      rows[place], ids[#ids + 1] = row, row.id
+      rows[place], row.steadied = row, true
     end
   end
   lists.sort_by(rows, "-snr", "-period_s")
-  return ids
 end
 
 return steadied

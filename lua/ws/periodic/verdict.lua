@@ -18,6 +18,7 @@ local OWN_BAND_FILL = { pulse = 0.25, tone = 0.4 } -- at a wrong DM only a tone 
 local FOLDED_NOISE = 6.5 -- the S/N that refinement can find in nothing
 local LEAST_KEPT = 0.8 -- of the search's S/N, in the fold
 local MOST_COMPARED = 100
+local MOST_RATIO, IN_STEP_TURNS = 32, 0.25 -- between periods that keep step throughout the data
 local RELATED = -3 -- the margin of one that a brighter source explains
 
 local RELATIONS = {
@@ -145,6 +146,24 @@ end
 function verdict.reject(row, reason)
   row.score = math.min(row.score, 1 / (1 + math.exp(-RELATED)))
   row.reason = reason
+end
+
+---A fold at a whole multiple or fraction of another source's period has that source in it.
+---@param rows table[] judged, the brightest first
+---@param length_s number
+function verdict.reject_borrowers(rows, length_s)
+  local function lends(other, row)
+    local high, low = math.max(row.freq_hz, other.freq_hz), math.min(row.freq_hz, other.freq_hz)
+    local n = math.floor(high / low + 0.5)
+    return other.search_snr > row.search_snr and (other.dm < verdict.LEAST_DM or verdict.is_interference(other))
+      and n <= MOST_RATIO and math.abs(high - n * low) * length_s < IN_STEP_TURNS
+  end
+  for _, row in ipairs(rows) do
+    local lender = row.reason == "" and row.snr > MOST_BORROWED * row.search_snr and lists.find(rows, lends, row)
+    if lender then
+      verdict.reject(row, RELATIONS.echo:format(lender.id))
+    end
+  end
 end
 
 ---The rows that could be among a pulsar's sidebands, by their distance in turns from its harmonics.

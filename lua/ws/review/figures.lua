@@ -157,6 +157,7 @@ local function place_fold(row, searched)
   -- Without a segment of its own, it is folded over as much as lies evenly around its middle.
   local half_s = math.min((to_s - from_s) / 2, middle_s - h.start_s, h.start_s + h.length_s - middle_s)
   candidate.span = ("%.6f %.6f"):format(middle_s - half_s, middle_s + half_s)
+  candidate.steadied = row.steadied == true
   return (streams.with_channels(searched)), candidate
 end
 

@@ -58,18 +58,17 @@ local Plan = tables.class {
   },
 }
 
-function Plan.__layout(plan, width)
+function Plan.__tostring(plan)
   local options, dms = extra(plan).options, plan.dm
   local title = ("plan of %s, DM %.7g to %.7g"):format(format.count(#plan, "trial"), dms[1], dms[#dms])
-  local layout = tables.layout(title, segments(plan), width)
-  local lines = layout.notes
+  local lines = { require("ws.table.show").rows(title, tables.state(segments(plan))) }
   if options.loss then
     local narrowest = options.min_width_s > 0 and format.duration(options.min_width_s) or "one sample"
-    lines[#lines + 1] = ("S/N loss: at most %.3g%%, for pulses as narrow as %s"):format(100 * options.loss, narrowest)
+    lines[2] = ("S/N loss: at most %.3g%%, for pulses as narrow as %s"):format(100 * options.loss, narrowest)
   end
   local bytes, why_not = memory_bytes(plan)
   lines[#lines + 1] = "memory: " .. (bytes and "at least " .. format.bytes(bytes) or why_not)
-  return layout
+  return table.concat(lines, "\n  ")
 end
 
 ---@param stream userdata

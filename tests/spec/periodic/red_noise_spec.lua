@@ -1,35 +1,64 @@
 -- Slow pulsars among drifts and steps, which only a second search without them shows.
 local support = require "support"
 
-local function search(interference, pulsars)
-  local sky = { length_s = 40, nchan = 64, freq_lo_mhz = 1200, freq_hi_mhz = 1500, tsamp_s = 1e-3, seed = 3 }
+local function sky_of(interference, pulsars, seed)
+  local sky = { length_s = 40, nchan = 64, freq_lo_mhz = 1200, freq_hi_mhz = 1500, tsamp_s = 1e-3, seed = seed or 3 }
   sky.interference, sky.pulsars = interference, pulsars
-  local obs = ws.simulate(sky)
-  local plan = ws.dm_plan(obs, { max_dm = 200, min_width_s = 0.008 })
-  return obs:clean():dedisperse(plan):periodic { min_period_s = 0.1, max_period_s = 5, cache = false }
+  return ws.simulate(sky)
 end
 
+local function search(...)
+  local obs = sky_of(...)
+  local plan = ws.dm_plan(obs, { max_dm = 200, min_width_s = 0.008 })
+  return obs:clean():dedisperse(plan):periodic { min_period_s = 0.1, max_period_s = 5, cache = false }, obs
+end
+
+local RED = { "diode", "wander", "steps" }
 local SLOW = { period_s = 0.7137, dm = 140, duty_cycle = 0.03, snr = 20 }
 
 describe("in red noise, the pulsar search", function()
   support.each_device(function(_, it)
-    it("lists a slow pulsar that a diode and drifting gain hide, once", function()
-      local found = search({ "diode", "wander", "steps" }, { SLOW })
-      assert.same({ 1, { found[1].id } }, { #found, found.steadied })
+    it("lists a slow pulsar that a diode and drifting gain hide, once, and its saved row folds as brightly", function()
+      local found, obs = search(RED, { SLOW })
+      assert.same({ 1, true }, { #found, found[1].steadied })
       assert.near(SLOW.period_s, found[1].period_s, 5e-4)
       assert.near(SLOW.dm, found[1].dm, 30)
       assert.matches("1 seen only without slow zero-DM signals", tostring(found), nil, true)
+      local saved = support.tmpfile "found.csv"
+      found:save(saved)
+      assert.near(found[1].snr, obs:clean():fold(ws.load(saved)[1]).snr, 1.5)
+      assert.near(found[1].snr, obs:clean():fold_all(saved)[1].snr, 1.5)
+    end)
+
+    it("does not list seven turns of the diode, whose fold is far brighter than the pulsar", function()
+      local found = search(RED, { SLOW }, 4)
+      assert.equal(1, #found)
+      assert.near(SLOW.period_s, found[1].period_s, 5e-4)
     end)
 
     it("keeps a bright pulsar of low DM as the first search found it", function()
       local found = search({ wander = 0.3 }, { { period_s = 0.3119, dm = 8, duty_cycle = 0.04, snr = 150 } })
-      assert.same({ 1, {} }, { #found, found.steadied })
+      assert.same({ 1, false }, { #found, found[1].steadied })
       assert.near(8, found[1].dm, 3)
     end)
 
     it("finds the same pulsar in white noise without a second search", function()
       local found = search(nil, { SLOW })
-      assert.same({ 1, {} }, { #found, found.steadied })
+      assert.same({ 1, false }, { #found, found[1].steadied })
+    end)
+  end)
+end)
+
+describe("in red noise, refining a fold", function()
+  support.each_device(function(_, it)
+    it("does not leave the pulsar for a drift", function()
+      for seed = 5, 7 do
+        local obs = sky_of(RED, { SLOW }, seed):clean()
+        local exact = obs:fold { period_s = SLOW.period_s, dm = SLOW.dm, refine = false }
+        local fold = obs:fold { period_s = SLOW.period_s + 5e-5, dm = SLOW.dm - 3 }
+        assert.is_true(exact.snr > 6 and fold.snr > 0.9 * exact.snr, ("%g against %g"):format(fold.snr, exact.snr))
+        assert.near(SLOW.dm, fold.dm, 15)
+      end
     end)
   end)
 end)
