@@ -8,12 +8,13 @@
 #include "core/physics.h"
 #include "table/query.h"
 
-enum { MAX_HALVINGS = 6, PROBES = 2 << MAX_HALVINGS };
+enum { MAX_HALVINGS = 6, PROBES = 2 << MAX_HALVINGS, MOST_LANES = 31 };
 #define SIGMAS 3               /* of a DM's error */
 #define SIMILAR_WIDTHS 5       /* the ratio up to which errors are allowed for */
 #define SIMILAR_BAND (1.0 / 3) /* of a row's band, that another must share to count against it */
 #define REACH_WIDTHS 8         /* of the index: two, and the rest for the errors of a wider row */
 #define LONGEST_BUCKET_S 1.0
+#define LOOSE_DM 4 /* times the mean, from which a row's matches may lie in any lane of DM */
 
 typedef struct {
     double infinite_s, sweep; /* it reaches frequency f at `infinite_s + sweep / f^2` */
@@ -34,6 +35,12 @@ typedef struct {
     double probe_mhz[PROBES];
     WS_LIST(row_pair) matches; /* the brighter row first */
 } matching;
+
+static void *large_zeros(size_t count, size_t item_bytes) {
+    void *items = calloc(count, item_bytes);
+    if (items) ws_prefer_huge_pages(items, count * item_bytes);
+    return items;
+}
 
 static double arrival_s(const pulse *p, double freq_mhz) {
     return p->infinite_s + p->sweep * (1 / (freq_mhz * freq_mhz));
@@ -107,15 +114,18 @@ typedef struct {
     double time_s;
     float reach_s;  /* for any */
     float margin_s; /* for one without an error */
-    uint32_t place;
+    uint32_t place, lane;
 } window;
 
-/* A hash table of windows, each in every bucket of time that it overlaps. */
+/* A hash table of windows, each in every bucket of time that it overlaps. So that a crowded bucket is not
+ * read whole, it has lanes by DM, and a last lane for the rows whose DM says little. */
 typedef struct {
     WS_LIST(window) windows;
     double buckets_per_s;
-    size_t mask;
-    size_t *ends; /* 0, and then where each bucket's entries end */
+    size_t mask, lanes;
+    double least_sweep, lanes_per_sweep;
+    double sweep_reach, sweep_per_s; /* the most for any window but those of the last lane */
+    size_t *ends;                    /* 0, and then where each lane's entries end */
     window *entries;
 } window_index;
 
@@ -124,13 +134,50 @@ static int64_t bucket_of(const window_index *index, double time_s) {
     return bucket > -1e18 ? bucket < 1e18 ? (int64_t)bucket : (int64_t)1e18 : (int64_t)-1e18;
 }
 
-/* Counts the entries of each bucket, or with room for them puts them in. */
+static size_t *ends_of(const window_index *index, int64_t bucket) {
+    return index->ends + ((size_t)bucket & index->mask) * (index->lanes + 1);
+}
+
+static uint32_t lane_of(const window_index *index, double sweep) {
+    const double lane = (sweep - index->least_sweep) * index->lanes_per_sweep;
+    return lane > 0 ? (uint32_t)WS_MIN(lane, (double)index->lanes - 1) : 0;
+}
+
+/* By how much two sweeps can differ for each second that they may be apart at both ends of a row's band. */
+static double sweep_per_s(const pulse *p) {
+    return 2.002 / fabs(ws_delay_s(1, p->lo_mhz, p->hi_mhz));
+}
+
+/* For a match without an error of its own. */
+static double sweep_reach(const matching *m, const pulse *p) {
+    return sweep_per_s(p) * (2 * fabs(p->width_s) + m->in->slack_s + fabsf(p->leeway_s));
+}
+
+static void choose_lanes(const matching *m, window_index *index) {
+    double least = INFINITY, most = -INFINITY, total = 0;
+    for (const window *w = index->windows.items; w < WS_END(&index->windows); w++)
+        least = WS_MIN(least, m->pulses[w->place].sweep), most = WS_MAX(most, m->pulses[w->place].sweep);
+    const double span = most - least;
+    for (const window *w = index->windows.items; w < WS_END(&index->windows); w++)
+        total += WS_MIN(sweep_reach(m, &m->pulses[w->place]), span / LOOSE_DM);
+    index->sweep_reach = LOOSE_DM * total / (double)index->windows.count;
+    index->lanes = (size_t)fmin(fmax(span / index->sweep_reach, 1), MOST_LANES);
+    index->least_sweep = least, index->lanes_per_sweep = (double)index->lanes / span;
+    for (window *w = index->windows.items; w < WS_END(&index->windows); w++) {
+        const pulse *p = &m->pulses[w->place];
+        const bool is_loose = !(sweep_reach(m, p) <= index->sweep_reach);
+        w->lane = is_loose ? (uint32_t)index->lanes : lane_of(index, p->sweep);
+        if (!is_loose) index->sweep_per_s = WS_MAX(index->sweep_per_s, sweep_per_s(p));
+    }
+}
+
+/* Counts the entries of each lane, or with room for them puts them in. */
 static void spread_windows(window_index *index) {
     for (const window *w = index->windows.items; w < WS_END(&index->windows); w++) {
         const int64_t first = bucket_of(index, w->time_s - w->reach_s),
                       last = bucket_of(index, w->time_s + w->reach_s);
         for (int64_t bucket = first; bucket <= last && (size_t)(bucket - first) <= index->mask; bucket++) {
-            const size_t at = index->ends[((size_t)bucket & index->mask) + 1]++;
+            const size_t at = ends_of(index, bucket)[w->lane + 1]++;
             if (index->entries) index->entries[at] = *w;
         }
     }
@@ -141,38 +188,50 @@ static bool fill_index(window_index *index) {
     for (const window *w = index->windows.items; w < WS_END(&index->windows); w++)
         total_s += WS_MIN(2 * w->reach_s, LONGEST_BUCKET_S);
     index->buckets_per_s = 1 / fmax(total_s / (double)index->windows.count, 1e-6);
-    size_t size = 1 << 6, entries = 0;
-    while (size < 2 * index->windows.count)
-        size *= 2;
-    index->mask = size - 1;
-    if (!(index->ends = calloc(size + 1, sizeof *index->ends))) return false;
+    size_t buckets = 1 << 6, entries = 0;
+    while (buckets * (index->lanes + 1) < 2 * index->windows.count)
+        buckets *= 2;
+    index->mask = buckets - 1;
+    const size_t size = buckets * (index->lanes + 1);
+    if (!(index->ends = large_zeros(size + 1, sizeof *index->ends))) return false;
     spread_windows(index);
-    for (size_t bucket = 1; bucket <= size; bucket++) {
-        const size_t own = index->ends[bucket];
-        index->ends[bucket] = entries, entries += own;
+    for (size_t lane = 1; lane <= size; lane++) {
+        const size_t own = index->ends[lane];
+        index->ends[lane] = entries, entries += own;
     }
-    if (!(index->entries = calloc(entries + 1, sizeof *index->entries))) return false;
-    ws_prefer_huge_pages(index->entries, entries * sizeof *index->entries);
+    if (!(index->entries = large_zeros(entries + 1, sizeof *index->entries))) return false;
     spread_windows(index);
+    return true;
+}
+
+/* Compares a row, which arrives at `time_s`, with the entries from `first` up to `end`. */
+static inline bool match_among(matching *m, const pulse *broad, double time_s, const window *first,
+                               const window *end) {
+    for (const window *w = first; w < end; w++) {
+        const pulse *narrow = &m->pulses[w->place];
+        const float within_s = WS_MIN(w->reach_s, w->margin_s + broad->leeway_s);
+        if ((fabs(time_s - w->time_s) <= within_s) & (narrow != broad) && is_match(m->in, narrow, broad) &&
+            !WS_APPEND(&m->matches,
+                       ((row_pair){WS_MIN(narrow->row, broad->row), WS_MAX(narrow->row, broad->row)})))
+            return false;
+    }
     return true;
 }
 
 /* Indexes the rows of one probe, and looks every row up among them. */
 static bool match_at_probe(matching *m, window_index *index, double freq_mhz, const ws_run *run) {
+    choose_lanes(m, index);
     bool ok = fill_index(index);
     for (size_t place = 0; ok && place < m->count; place++) {
         const pulse *broad = &m->pulses[place];
         const double time_s = arrival_s(broad, freq_mhz);
-        const size_t *ends = index->ends + ((size_t)bucket_of(index, time_s) & index->mask);
-        for (const window *w = index->entries + ends[0]; ok && w < index->entries + ends[1]; w++) {
-            const pulse *narrow = &m->pulses[w->place];
-            const float within_s = WS_MIN(w->reach_s, w->margin_s + broad->leeway_s);
-            if ((fabs(time_s - w->time_s) <= within_s) & (narrow != broad) && is_match(m->in, narrow, broad))
-                ok =
-                    WS_APPEND(&m->matches,
-                              ((row_pair){WS_MIN(narrow->row, broad->row), WS_MAX(narrow->row, broad->row)}));
-        }
-        ok = ok && (place % 1024 || !ws_run_interrupted(run));
+        const double reach = index->sweep_reach + index->sweep_per_s * fabsf(broad->leeway_s);
+        const size_t *ends = ends_of(index, bucket_of(index, time_s));
+        const window *all = index->entries;
+        ok = match_among(m, broad, time_s, all + ends[lane_of(index, broad->sweep - reach)],
+                         all + ends[lane_of(index, broad->sweep + reach) + 1]) &&
+             match_among(m, broad, time_s, all + ends[index->lanes], all + ends[index->lanes + 1]) &&
+             (place % 1024 || !ws_run_interrupted(run));
     }
     return ok;
 }
@@ -188,7 +247,7 @@ static bool find_matches(matching *m, const ws_run *run) {
         const float margin_s =
             is_inside ? (float)(1.001 * (2 * p->width_s + m->in->slack_s + p->leeway_s)) : reach_s;
         ok = WS_APPEND(&indexes[p->probe].windows,
-                       ((window){arrival_s(p, freq_mhz), reach_s, margin_s, place}));
+                       ((window){arrival_s(p, freq_mhz), reach_s, margin_s, place, 0}));
     }
     for (int probe = 0; probe < PROBES; probe++) {
         window_index *index = &indexes[probe];
@@ -284,8 +343,8 @@ static bool find_events(matching *m, ws_coincidences *out) {
 
 bool ws_coincide(const ws_beam_candidates *in, ws_coincidences *out, const ws_run *run, ws_error *err) {
     const size_t count = in->snr.count;
-    matching m = {in, count, malloc((count + 1) * sizeof(pulse)),
-                  .places = calloc(count + 1, sizeof(uint32_t))};
+    matching m = {in, count, large_zeros(count + 1, sizeof(pulse)),
+                  .places = large_zeros(count + 1, sizeof(uint32_t))};
     ws_column order = {0};
     bool ok = m.pulses && m.places && count < UINT32_MAX &&
               ws_column_of_zeros(out->event, WS_INTEGER, in->listed) &&
@@ -294,7 +353,6 @@ bool ws_coincide(const ws_beam_candidates *in, ws_coincidences *out, const ws_ru
               ws_column_of_zeros(out->multibeam, WS_BOOLEAN, in->listed) &&
               ws_sort_rows((ws_keys){in->mjd.count ? &in->mjd : &in->time_s, 1}, false, &order);
     if (ok && count) {
-        ws_prefer_huge_pages(m.pulses, count * sizeof(pulse));
         describe_rows(&m, order.store->cells.items);
         ok = find_matches(&m, run) && find_events(&m, out);
     }

@@ -8,6 +8,9 @@
 /* The system promises memory that it lacks, and kills the process that touches it. So ask first. */
 #define WORTH_ASKING_BYTES (2 << 20)
 
+/* Asking for scattered cells so early halves the wait, where a column is larger than the cache. */
+enum { ROWS_AHEAD = 192 };
+
 static size_t held_bytes;
 static size_t (*most_bytes)(void);
 
@@ -174,6 +177,7 @@ bool ws_column_take(ws_column *out, const ws_column *from, const ws_cell *rows, 
     if (!cells) return false;
     bool has_gaps = false;
     for (size_t i = 0; i < count; i++) {
+        if (i + ROWS_AHEAD < count) __builtin_prefetch(source + rows[i + ROWS_AHEAD].whole, 0, 1);
         cells[i] = rows[i].whole ? source[rows[i].whole - 1] : missing;
         has_gaps |= !rows[i].whole;
     }

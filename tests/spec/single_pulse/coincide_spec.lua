@@ -112,12 +112,17 @@ describe("ws.coincide", function()
     assert.same({ { 1 }, { 5 }, { true } }, { all.beam, all.nbeams, all.multibeam })
   end)
 
-  it("agrees with comparing every pair", function()
+  -- Over a wide range, rows come in fours whose DMs are close.
+  local function compare_every_pair(max_dm, span_s)
     math.randomseed(4)
     local rows = {}
     for i = 1, 600 do
       local lo = 1000 + 50 * math.random(0, 9)
-      rows[i] = row { time_s = math.random(), dm = 30 * math.random(), width_s = 0.01 * math.random() ^ 3 }
+      rows[i] = row { time_s = span_s * math.random(), dm = max_dm * math.random(), width_s = 0.01 * math.random() ^ 3 }
+      if max_dm > 30 and i % 4 ~= 1 then
+        rows[i].dm = rows[i - 1].dm + 40 * (math.random() - 0.5) ^ 3
+        rows[i].time_s = rows[i - 1].time_s - fixtures.delay_s(rows[i].dm - rows[i - 1].dm, 1250, 1500)
+      end
       rows[i].snr, rows[i].beam, rows[i].dm_error = 1000 - i, math.random(7), 1000 * rows[i].width_s * math.random()
       rows[i].freq_lo_mhz, rows[i].freq_hi_mhz = lo, math.min(1500, lo + 50 * math.random(10))
     end
@@ -145,6 +150,12 @@ describe("ws.coincide", function()
     end
     assert.is_true(events < 550)
     assert.same(expected, ws.coincide(ws.table(rows)).event)
+  end
+
+  it("agrees with comparing every pair, over a narrow range of DMs and over wide ones", function()
+    compare_every_pair(30, 1)
+    compare_every_pair(300, 0.2)
+    compare_every_pair(3000, 10)
   end)
 
   it("takes named and empty beams, and its own saved result", function()
