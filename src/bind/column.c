@@ -2,7 +2,6 @@
 #include "bind/column.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "table/cell_text.h"
 #include "table/coincide.h"
@@ -108,10 +107,7 @@ static int equals_list(lua_State *L) {
     bool same = true;
     for (size_t row = 0; same && row < column->count; row++, lua_pop(L, 1)) {
         lua_rawgeti(L, 2, (lua_Integer)row + 1);
-        const ws_value a = ws_column_get(column, row), b = to_value(L, -1);
-        same = a.type == b.type &&
-               (a.text ? a.cell.length == b.cell.length && memcmp(a.text, b.text, a.cell.length) == 0
-                       : a.cell.whole == b.cell.whole);
+        same = ws_same_value(ws_column_get(column, row), to_value(L, -1));
     }
     lua_pushboolean(L, same);
     return 1;
@@ -129,7 +125,7 @@ static int from_list(lua_State *L) {
         if (value.type == WS_MIXED || (column->count && !ws_types_agree(type, value.type)))
             return lua_pushnil(L), lua_pushinteger(L, (lua_Integer)row + 1), 2;
         type = value.type;
-        ok = ws_column_append(column, NULL, type, row - column->count) && ws_column_push(column, value);
+        ok = ws_column_push_at(column, row, value);
     }
     ws_column_filled(L, column, ok && ws_column_append(column, NULL, type, count - column->count));
     return 1;

@@ -140,3 +140,9 @@ void ws_prefer_huge_pages(void *memory, size_t bytes) {
     const size_t skipped = -(uintptr_t)memory % WS_HUGE_PAGE;
     if (bytes >= skipped + WS_HUGE_PAGE) madvise((char *)memory + skipped, bytes - skipped, MADV_HUGEPAGE);
 }
+
+void *ws_large_zeros(size_t count, size_t item_bytes) {
+    void *items = calloc(count, item_bytes);
+    if (items) ws_prefer_huge_pages(items, count * item_bytes);
+    return items;
+}

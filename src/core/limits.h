@@ -23,3 +23,5 @@ size_t ws_host_memory_available(void);
 /* For memory that is not yet touched, and all of which will be. It then takes fewer faults, and fewer entries
  * of the TLB. */
 void ws_prefer_huge_pages(void *memory, size_t bytes);
+/* calloc, and then that. */
+void *ws_large_zeros(size_t count, size_t item_bytes);

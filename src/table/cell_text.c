@@ -1,5 +1,6 @@
 #include "table/cell_text.h"
 
+#include <ctype.h>
 #include <float.h>
 #include <math.h>
 #include <stdio.h>
@@ -12,17 +13,6 @@ enum { LONGEST_NUMBER = 200 }; /* as in Lua */
 #define MINUS_SIGN "\u2212"
 #define INFINITIES "inf,+inf,-inf,infinity,+infinity,-infinity,"
 #define WIDE_SPACES "\u00a0\u202f"
-
-static size_t integer_text(int64_t whole, char *text) {
-    char digits[WS_NUMBER_BYTES], *end = digits + sizeof digits, *at = end;
-    uint64_t left = whole < 0 ? -(uint64_t)whole : (uint64_t)whole;
-    do
-        *--at = (char)('0' + left % 10);
-    while (left /= 10);
-    if (whole < 0) *--at = '-';
-    memcpy(text, at, (size_t)(end - at));
-    return (size_t)(end - at);
-}
 
 /* Run records hash saved tables, so the text must stay the first of %.15g, %.16g and %.17g that reads back.
  * That is the shortest, except for subnormals, long powers of two, and where %g may drop its exponent. */
@@ -40,7 +30,8 @@ static size_t float_text(double real, char *text) {
 }
 
 size_t ws_number_text(ws_value number, char text[WS_NUMBER_BYTES]) {
-    if (number.type == WS_INTEGER) return integer_text(number.cell.whole, text);
+    if (number.type == WS_INTEGER)
+        return (size_t)(ws_integer_to_chars(text, text + WS_NUMBER_BYTES, number.cell.whole) - text);
     return float_text(isnan(number.cell.real) ? NAN : number.cell.real, text);
 }
 
@@ -57,21 +48,6 @@ static bool is_among(const char *text, size_t length, const char *words) {
 static bool skip(const char **text, const char *end, const char *prefix) {
     const size_t length = strlen(prefix);
     return (size_t)(end - *text) >= length && memcmp(*text, prefix, length) == 0 && (*text += length);
-}
-
-static bool is_digit(char c) {
-    return c >= '0' && c <= '9';
-}
-
-static bool read_integer(const char *at, const char *end, bool negative, ws_value *number) {
-    uint64_t size = 0;
-    for (; at < end; at++)
-        if (!is_digit(*at) || size > INT64_MAX / 10)
-            return false;
-        else
-            size = 10 * size + (uint64_t)(*at - '0');
-    *number = ws_integer_value((int64_t)(negative ? -size : size));
-    return size <= (uint64_t)INT64_MAX + negative;
 }
 
 /* For what <charconv> refuses, such as 1e999. */
@@ -97,8 +73,10 @@ bool ws_read_number(const char *text, size_t length, ws_value *number) {
         end--;
     const bool negative = skip(&at, end, "-") || skip(&at, end, MINUS_SIGN);
     if (!negative) skip(&at, end, "+");
-    if (at == end || !(is_digit(*at) || *at == '.')) return read_word(text, length, number);
-    if (read_integer(at, end, negative, number)) return true;
+    if (at == end || !(isdigit((unsigned char)*at) || *at == '.')) return read_word(text, length, number);
+    uint64_t size;
+    if (ws_digits_from_chars(at, end, &size) && size <= (uint64_t)INT64_MAX + negative)
+        return *number = ws_integer_value((int64_t)(negative ? -size : size)), true;
     double real;
     length = (size_t)(end - at);
     if (!ws_float_from_chars(at, end, &real) &&
@@ -123,8 +101,8 @@ bool ws_is_ambiguous(const char *text, size_t length) {
     const size_t word = length - (text[length - 1] == ':');
     while (at < length && text[at] && strchr(" \t\n\v\f\r." MINUS_SIGN WIDE_SPACES, text[at]))
         at++;
-    if ((at < length && is_digit(text[at])) || ws_is_missing(text, word) || ws_is_total_label(text, length) ||
-        (word <= 9 && is_among(text, word, INFINITIES "true,false,")))
+    if ((at < length && isdigit((unsigned char)text[at])) || ws_is_missing(text, word) ||
+        ws_is_total_label(text, length) || (word <= 9 && is_among(text, word, INFINITIES "true,false,")))
         return true;
     return at < length && (text[at] == '-' || text[at] == '+') && !memchr(text, 'n', length) &&
            !memchr(text, 'N', length) && read_with_libc(text, length, &(double){0});
@@ -136,7 +114,7 @@ static bool skip_space(const char **text, const char *end) {
 
 static size_t count_digits(const char *text, const char *end) {
     const char *at = text;
-    while (at < end && is_digit(*at))
+    while (at < end && isdigit((unsigned char)*at))
         at++;
     return (size_t)(at - text);
 }
@@ -161,7 +139,8 @@ static bool read_decorated(const char *at, size_t length, ws_number_style style,
     for (; at < end; at++) {
         const char *unit = at;
         skip_space(&unit, end);
-        if (style.unit && used && is_digit(plain[used - 1]) && (size_t)(end - unit) == strlen(style.unit) &&
+        if (style.unit && used && isdigit((unsigned char)plain[used - 1]) &&
+            (size_t)(end - unit) == strlen(style.unit) &&
             strncasecmp(unit, style.unit, (size_t)(end - unit)) == 0)
             break;
         if (*at == *other_mark) return false;
@@ -194,8 +173,7 @@ bool ws_parse_column(const ws_column *cells, ws_number_style style, ws_parsed *o
         } else if (!is_read || (held++ && !ws_types_agree(type, value.type))) {
             out->refused_row = row + 1;
             if (style.decimal_mark) break;
-        } else if (type = value.type, !ws_column_append(out->values, NULL, type, row - out->values->count) ||
-                                          !ws_column_push(out->values, value)) {
+        } else if (type = value.type, !ws_column_push_at(out->values, row, value)) {
             return false;
         }
     }

@@ -36,12 +36,6 @@ typedef struct {
     WS_LIST(row_pair) matches; /* the brighter row first */
 } matching;
 
-static void *large_zeros(size_t count, size_t item_bytes) {
-    void *items = calloc(count, item_bytes);
-    if (items) ws_prefer_huge_pages(items, count * item_bytes);
-    return items;
-}
-
 static double arrival_s(const pulse *p, double freq_mhz) {
     return p->infinite_s + p->sweep * (1 / (freq_mhz * freq_mhz));
 }
@@ -193,13 +187,13 @@ static bool fill_index(window_index *index) {
         buckets *= 2;
     index->mask = buckets - 1;
     const size_t size = buckets * (index->lanes + 1);
-    if (!(index->ends = large_zeros(size + 1, sizeof *index->ends))) return false;
+    if (!(index->ends = ws_large_zeros(size + 1, sizeof *index->ends))) return false;
     spread_windows(index);
     for (size_t lane = 1; lane <= size; lane++) {
         const size_t own = index->ends[lane];
         index->ends[lane] = entries, entries += own;
     }
-    if (!(index->entries = large_zeros(entries + 1, sizeof *index->entries))) return false;
+    if (!(index->entries = ws_large_zeros(entries + 1, sizeof *index->entries))) return false;
     spread_windows(index);
     return true;
 }
@@ -343,8 +337,8 @@ static bool find_events(matching *m, ws_coincidences *out) {
 
 bool ws_coincide(const ws_beam_candidates *in, ws_coincidences *out, const ws_run *run, ws_error *err) {
     const size_t count = in->snr.count;
-    matching m = {in, count, large_zeros(count + 1, sizeof(pulse)),
-                  .places = large_zeros(count + 1, sizeof(uint32_t))};
+    matching m = {in, count, ws_large_zeros(count + 1, sizeof(pulse)),
+                  .places = ws_large_zeros(count + 1, sizeof(uint32_t))};
     ws_column order = {0};
     bool ok = m.pulses && m.places && count < UINT32_MAX &&
               ws_column_of_zeros(out->event, WS_INTEGER, in->listed) &&

@@ -5,6 +5,7 @@
  * Lua's, from 1, with 0 for no row. Functions that return false have run out of memory. */
 #pragma once
 #include <stdint.h>
+#include <string.h>
 
 #include "core/list.h"
 
@@ -64,6 +65,13 @@ static inline ws_value ws_text_value(const char *text, size_t length) {
 /* NaN, false or empty text. */
 ws_value ws_missing_value(ws_cell_type type);
 
+/* Whether two values have the same type and bits, or bytes. */
+static inline bool ws_same_value(ws_value a, ws_value b) {
+    return a.type == b.type &&
+           (a.type == WS_TEXT ? a.cell.length == b.cell.length && memcmp(a.text, b.text, a.cell.length) == 0
+                              : a.cell.whole == b.cell.whole);
+}
+
 /* Whether values of these types may share a column. */
 static inline bool ws_types_agree(ws_cell_type a, ws_cell_type b) {
     return a == b || (a <= WS_MIXED && b <= WS_MIXED);
@@ -115,6 +123,11 @@ static inline bool ws_column_push(ws_column *column, ws_value value) {
 /* Adds `more`, whose type must agree, or for NULL `count` missing values of `type`. Columns that share cells
  * with this one stay as they were. */
 bool ws_column_append(ws_column *column, const ws_column *more, ws_cell_type type, size_t count);
+
+/* Puts missing values before it, as far as `row`. */
+static inline bool ws_column_push_at(ws_column *column, size_t row, ws_value value) {
+    return ws_column_append(column, NULL, value.type, row - column->count) && ws_column_push(column, value);
+}
 
 /* Makes `out` from the cells at some row numbers, with a missing value for 0. */
 bool ws_column_take(ws_column *out, const ws_column *from, const ws_cell *rows, size_t count);

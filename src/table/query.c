@@ -83,9 +83,8 @@ bool ws_sort_rows(ws_keys keys, bool descending, ws_column *out) {
     const size_t count = keys.columns[0].count;
     if (!count) return true;
     ws_cell *rows = ws_column_of_zeros(out, WS_INTEGER, count);
-    keyed_row *items = rows ? malloc(2 * count * sizeof *items) : NULL;
+    keyed_row *items = rows ? ws_large_zeros(2 * count, sizeof *items) : NULL;
     if (!items) return false;
-    ws_prefer_huge_pages(items, 2 * count * sizeof *items);
     for (size_t i = 0; i < count; i++)
         rows[i].whole = (int64_t)i + 1;
     for (int k = keys.count - 1; k >= 0; k--) {
@@ -121,13 +120,8 @@ static uint64_t hash_row(ws_keys keys, size_t row) {
 }
 
 bool ws_same_keys(ws_keys a, size_t a_row, ws_keys b, size_t b_row) {
-    for (int k = 0; k < a.count; k++) {
-        const ws_value x = key_value(&a.columns[k], a_row), y = key_value(&b.columns[k], b_row);
-        if (x.type != y.type) return false;
-        if (x.type == WS_TEXT ? x.cell.length != y.cell.length || memcmp(x.text, y.text, x.cell.length) != 0
-                              : x.cell.whole != y.cell.whole)
-            return false;
-    }
+    for (int k = 0; k < a.count; k++)
+        if (!ws_same_value(key_value(&a.columns[k], a_row), key_value(&b.columns[k], b_row))) return false;
     return true;
 }
 
@@ -142,8 +136,7 @@ static bool start_index(row_index *index, ws_keys keys) {
     size_t size = 2;
     while (2 * size < 3 * keys.columns[0].count)
         size *= 2;
-    *index = (row_index){keys, calloc(size, sizeof(keyed_row)), size - 1};
-    if (index->slots) ws_prefer_huge_pages(index->slots, size * sizeof(keyed_row));
+    *index = (row_index){keys, ws_large_zeros(size, sizeof(keyed_row)), size - 1};
     return index->slots;
 }
 
@@ -184,8 +177,8 @@ bool ws_pair_rows(ws_keys left, ws_keys right, bool unmatched, ws_column *left_r
     /* By right row number: the next with its key, and how many have that from here on. */
     struct {
         int64_t next, length;
-    } *chain = calloc(nright + 1, sizeof *chain);
-    int64_t *first = calloc(nleft + 1, sizeof *first);
+    } *chain = ws_large_zeros(nright + 1, sizeof *chain);
+    int64_t *first = ws_large_zeros(nleft + 1, sizeof *first);
     const bool indexed = chain && first && start_index(&index, right);
     for (size_t row = nright; indexed && row > 0; row--) {
         keyed_row *slot = find_slot(&index, right, row - 1);
