@@ -88,24 +88,12 @@ function format.html(text)
   return (text:gsub("[&<>\"']", ENTITIES))
 end
 
----@type (fun(title: string, rows: string[][], right: table<integer, boolean>?): string)?
-format.other_block = nil -- while a page is made, this does the work of format.block
-
----The characters that a row of a table may have.
----@return integer
-function format.row_width()
-  return format.other_block and 1 << 20 or require("ws.c.system").terminal_size(1) or 120
-end
-
 ---A title over indented, aligned rows.
 ---@param title string
 ---@param rows string[][]
 ---@param right? table<integer, boolean>
 ---@return string
 function format.block(title, rows, right)
-  if format.other_block then
-    return format.other_block(title, rows, right)
-  end
   return table.concat({ title, table.unpack(format.align(rows, right)) }, "\n  ")
 end
 

@@ -203,6 +203,20 @@ def test_a_search_shows_its_summary_and_figures(kernel):
     assert png[1:4] == b"PNG" and struct.unpack(">II", png[16:24]) == (200, 150)
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "ws.dm_plan(obs, {max_dm = 200})",
+        "obs:dedisperse(ws.dm_plan(obs, {max_dm = 200})):pulses():select{'dm'}",
+        "obs:save 'beam.fil'\nws.group{'beam.fil'}",
+    ],
+)
+def test_html_says_what_the_text_does(kernel, code):
+    data = kernel.run(code)[-1].data
+    assert "<table>" in data["text/html"]
+    assert html.unescape(re.sub("<.*?>", " ", data["text/html"])).split() == data["text/plain"].split()
+
+
 def test_errors_name_their_line(kernel):
     kernel.run("function slip(t)\n  return t.x.y\nend")
     (error,) = kernel.run("a = 1\n\nslip{}\na = 2", "error")

@@ -245,6 +245,35 @@ def test_the_latest_verdict_follows_its_row_through_reruns(page, tmp_path):
     assert rerun(5.0049, 416) == ["", "burst", "pulsar"]
 
 
+def crowded_row(rng: random.Random) -> dict:
+    """Of few enough places that rows compete for verdicts, and tie."""
+    at, dm = round(rng.uniform(0, 3), rng.choice([2, 3, 15])), rng.uniform(0, 60)
+    row = {"time_s": at, "period_s": "", "dm": dm, "dm_error": rng.choice([0, 0.5, 5, ""])}
+    row |= {"width_s": rng.choice([0.001, 0.02, 0.3, 5, ""]), "period_error_s": rng.choice([1e-6, 1e-3, 1])}
+    place = f"t{at:.{rng.choice([2, 2, 3])}f}_dm{round(dm, -1):.0f}"
+    if rng.random() < 0.3:
+        place, row["period_s"] = f"f{at + 1:.2f}_dm{dm:.0f}", 1 / (at + 1)
+    if rng.random() < 0.1:
+        row["time_s"] += 1  # edited
+    return {"id": f"wabc12{rng.randrange(2)}_{place}{rng.choice(['', '', '_2', '_b1', '_2_b1'])}", **row}
+
+
+def test_a_page_matches_verdicts_as_a_join_does(page, tmp_path):
+    rng = random.Random(3)
+    rows, earlier = ([crowded_row(rng) for _ in range(1500)] for _ in range(2))
+    given = [{"id": row["id"], "verdict": "noise", "note": f"of {row['id']}"} for row in earlier]
+    write_csv(tmp_path / "t.csv", rows)
+    write_csv(tmp_path / "v.csv", [row if rng.random() < 0.9 else {"id": row["id"]} for row in given[::-1]])
+    whistler(tmp_path, "-e", 'ws.load "t.csv":with_verdicts "v.csv":save "joined.csv"')
+    joined = {row["id"]: row["note"] for row in read_csv(tmp_path / "joined.csv") if row["note"]}
+    assert sum(note != f"of {id}" for id, note in joined.items()) > 500
+
+    whistler(tmp_path, "review", "t.csv", "--figures", "0", "--out", "pages")
+    page.open(tmp_path / "pages/index.html")
+    page.load(tmp_path / "v.csv")
+    assert {row["id"]: row["note"] for row in page.export(tmp_path / "out.csv")} == joined
+
+
 def test_a_report_is_one_file_that_is_judged_alike(page, night, tmp_path):
     page.open(shutil.copy(night / "first/report.html", tmp_path / "alone.html"))
     page.press("n")  # the list is out of view

@@ -52,7 +52,7 @@ function groups.files_text(group)
   return format.printable(first == last and first or ("%s to %s"):format(first, last_shown))
 end
 
-function Groups.__tostring(t)
+function Groups.__layout(t)
   local extra = tables.state(t).extra --[[@as ws.GroupsExtra]]
   local rows, nfiles = { { "group", "beam", "source", "mjd", "length_s", "files" } }, 0
   for i, number in ipairs(tables.column(t, "group_id")) do
@@ -65,7 +65,7 @@ function Groups.__tostring(t)
   end
   local title = ("%s in %s"):format(format.count(nfiles, "file"), format.count(#t, "group"))
   title = extra.failures[1] and ("%s; %d could not be read"):format(title, #extra.failures) or title
-  return #t == 0 and title or format.block(title, rows, { true, true, false, true, true, true })
+  return { title = title, rows = #t > 0 and rows or nil, right = { true, true, false, true, true, true } }
 end
 
 ---A message that names the file, whether or not the error did.

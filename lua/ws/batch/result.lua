@@ -120,8 +120,8 @@ function batch.searched_nothing(t)
   return not lists.find(extra(t).results, rawget, "columns")
 end
 
-function Batch.__tostring(t)
-  return #t == 0 and batch.summary(t) or require("ws.table.show").rows(batch.summary(t), tables.state(t))
+function Batch.__layout(t, width)
+  return #t == 0 and { title = batch.summary(t) } or tables.layout(batch.summary(t), t, width)
 end
 
 ---The file that holds a time, or else the last before it, and the time from that file's start.

@@ -42,17 +42,18 @@ function Completeness.__set_aside(t)
   return parts[1] and table.concat(parts, "; ")
 end
 
-function Completeness.__tostring(t)
-  local extra, lines = tables.state(t).extra --[[@as table]], {}
+function Completeness.__layout(t, width)
+  local extra = tables.state(t).extra --[[@as table]]
   local passes = extra.passes == 1 and "1 pass" or extra.passes .. " passes"
   local title = ("completeness from %s in %s"):format(format.count(#extra.bursts, "burst"), passes)
-  lines[1] = require("ws.table.show").rows(title, tables.state(extra.limits))
+  local layout = tables.layout(title, extra.limits, width)
+  local lines = layout.notes
   lines[#lines + 1] = extra.unbounded and "nan: the S/N that were tried do not enclose the limit" or nil
   lines[#lines + 1] = Completeness.__set_aside(t)
   lines[#lines + 1] = extra.bright_missed > 0
     and ("missed: %d of %s with over twice snr_50"):format(extra.bright_missed, format.count(extra.bright, "burst"))
     or nil
-  return table.concat(lines, "\n  ")
+  return layout
 end
 
 ---@param cell table with its `bursts`

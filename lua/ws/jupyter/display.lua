@@ -8,6 +8,13 @@ local wire = require "ws.jupyter.wire"
 local display = {}
 
 local CSS_PIXELS_AN_INCH = 96
+local WIDEST = 1 << 20 -- characters
+
+---@param text string
+---@return string
+local function preformatted(text)
+  return "<pre>" .. format.html(text) .. "</pre>"
+end
 
 ---@param rows string[][] the first holds the headings
 ---@param right? table<integer, boolean>
@@ -16,7 +23,7 @@ local function table_html(rows, right)
   local lines = {}
   for n, row in ipairs(rows) do
     local cells, tag = {}, n == 1 and "th" or "td"
-    for i = 1, #rows[1] do
+    for i = 1, math.max(#rows[1], #row) do
       local style = "white-space:pre;text-align:" .. (right and right[i] and "right" or "left")
       cells[i] = ('<%s style="%s">%s</%s>'):format(tag, style, format.html(row[i] or ""), tag)
     end
@@ -30,20 +37,10 @@ end
 ---@param t table
 ---@return string? html nil if it shows no rows
 local function html_of(t)
-  local grid
-  function format.other_block(title, rows, right)
-    grid = table_html(rows, right)
-    return title .. "\0"
-  end
-
-  local ok, text = pcall(tostring, t)
-  format.other_block = nil
-  local before, after = (ok and text or ""):match "^(.-)\0(.*)"
-  if not before then
-    return nil
-  end
-  after = after ~= "" and "<pre>" .. format.html(after:sub(2)) .. "</pre>" or ""
-  return ("<pre>%s</pre>%s%s"):format(format.html(before), grid, after)
+  local layout = getmetatable(t).__layout(t, WIDEST) ---@type ws.Layout
+  local notes = table.concat(layout.notes or {}, "\n")
+  return layout.rows and preformatted(layout.title) .. table_html(layout.rows, layout.right)
+    .. (notes ~= "" and preformatted(notes) or "")
 end
 
 ---@param ... any
@@ -52,7 +49,7 @@ function display.values(...)
   local values, parts, has_rows = table.pack(...), {}, false
   for i = 1, values.n do
     local rows = check.is(values[i], "table") and html_of(values[i])
-    parts[i] = rows or ("<pre>%s</pre>"):format(format.html(show.text(values[i])))
+    parts[i] = rows or preformatted(show.text(values[i]))
     has_rows = has_rows or parts[i] == rows
   end
   -- Without these classes, text between dollar signs would be set as mathematics.

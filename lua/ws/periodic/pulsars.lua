@@ -115,7 +115,7 @@ function Pulsars.__set_aside(found)
   return parts[1] and table.concat(parts, "; ")
 end
 
-function Pulsars.__tostring(found)
+function Pulsars.__layout(found, width)
   local extra = tables.state(found).extra --[[@as table]]
   local title = ("%s of %g sigma or more"):format(format.count(#found, "periodic source"), extra.options.min_sigma)
   local again = extra.blanked[1] and "; again without " .. format.count(#extra.blanked, "bright pulsar") or ""
@@ -125,7 +125,7 @@ function Pulsars.__tostring(found)
   end
   again = again .. (steadied > 0 and ("; %d seen only without slow zero-DM signals"):format(steadied) or "")
   title = table.concat({ title, coverage_text(extra.coverage, extra.options) .. again, rejected_text(found) }, "\n  ")
-  return #found == 0 and title or require("ws.table.show").rows(title, tables.state(found))
+  return #found == 0 and { title = title } or tables.layout(title, found, width)
 end
 
 ---@param rows table[]

@@ -93,13 +93,11 @@ local function range_of(value, rounded, step, play)
   return rounded, 1.5 * step + play
 end
 
----A pulsar's id has the trial DM at which it was found, which is far less exact than its fold's.
+---The ids under which another search may have listed a row. A pulsar's id has the trial DM at which it was found,
+---which is far less exact than its fold's.
 ---@param row table
----@param sorted table<string, table[]> the verdicts' places, by `within` and then by `at`
----@param left table<string, table>
----@return table? place of the nearest verdict that is left and may be the row's
----@return number? distance
-local function nearest(row, sorted, left)
+---@return {within: string, at: number, reach: number, dm: number, dm_reach: number}?
+function verdicts.window(row)
   local own = place_in(verdicts.id_of(row))
   if not own then
     return nil
@@ -108,16 +106,24 @@ local function nearest(row, sorted, left)
   local at, reach = range_of(not own.periodic and row.time_s, own.at, own.step, math.min(play, MOST_REACH))
   local dm_play = SIGMAS * size_of(row.dm_error) + (own.periodic and own.dm / 2 or 0)
   local dm, dm_reach = range_of(not own.periodic and row.dm, own.dm, own.periodic and 1 or ids.DM_STEP, dm_play)
-  local best = lists.least(lists.between(sorted[own.within] or {}, "at", at - reach, at + reach), function(other)
-    return left[other.id] and math.abs(other.dm - dm) <= dm_reach and math.abs(other.at - at)
+  return { within = own.within, at = at, reach = reach, dm = dm, dm_reach = dm_reach }
+end
+
+---@param window table a row's
+---@param sorted table<string, table[]> the verdicts' places, by `within` and then by `at`
+---@param left table<string, table>
+---@return table? place of the nearest verdict that is left and may be the row's
+local function nearest(window, sorted, left)
+  local near = lists.between(sorted[window.within] or {}, "at", window.at - window.reach, window.at + window.reach)
+  return lists.least(near, function(other)
+    return left[other.id] and math.abs(other.dm - window.dm) <= window.dm_reach and math.abs(other.at - window.at)
   end)
-  return best, best and math.abs(best.at - at)
 end
 
 ---A rerun's fit may round to the next id. Each verdict that no row has then goes to the nearest row, among those with
----none, that is within its width and its DM's error. browser/places.js does the same in a page.
+---none, whose window holds it. browser/places.js shares them out alike in a page.
 ---@param rows table[]
----@param found table<integer, table> verdicts by row; gains more
+---@param found table<string, table> verdicts by their rows' ids; gains more
 ---@param left table<string, table> verdicts by id; loses those
 local function match_places(rows, found, left)
   local places, claims = {}, {}
@@ -127,13 +133,17 @@ local function match_places(rows, found, left)
   end
   local _, sorted = lists.group(lists.sort_by(places, "at", "id"), "within")
   for number, row in ipairs(places[1] and rows or {}) do
-    local distance = not found[number] and select(2, nearest(row, sorted, left))
-    claims[#claims + 1] = distance and { number = number, distance = distance } or nil
+    local id = verdicts.id_of(row)
+    local window = not found[id] and verdicts.window(row)
+    local best = window and nearest(window, sorted, left)
+    if window and best then
+      claims[#claims + 1] = { id = id, number = number, window = window, distance = math.abs(best.at - window.at) }
+    end
   end
   for _, claim in ipairs(lists.sort_by(claims, "distance", "number")) do
-    local best = nearest(rows[claim.number], sorted, left)
+    local best = not found[claim.id] and nearest(claim.window, sorted, left)
     if best then
-      found[claim.number], left[best.id] = left[best.id], nil
+      found[claim.id], left[best.id] = left[best.id], nil
     end
   end
 end
@@ -162,15 +172,15 @@ function verdicts.join(rows, given)
   for _, one in ipairs(check.is(given, "path[]") and given or { given }) do
     local by_id, found = read(one), {}
     local left = lists.merge({}, by_id)
-    for number, id in ipairs(own_ids) do
-      found[number], left[id] = by_id[id], nil
+    for _, id in ipairs(own_ids) do
+      found[id], left[id] = by_id[id], nil
     end
     match_places(rows, found, left)
     lists.merge(joined, found)
     lists.merge(unmatched, left)
   end
   for number, row in ipairs(rows) do
-    local mark = joined[number] or row
+    local mark = joined[own_ids[number]] or row
     row.verdict, row.note = text_of(mark.verdict), text_of(mark.note)
   end
   warn_of(unmatched, next(joined) ~= nil)

@@ -1,8 +1,11 @@
 -- The part of a page in which candidates are listed, shown and judged: its markup, its data and its script.
 local c = require "ws.c.canvas"
+local check = require "ws.check"
+local format = require "ws.format"
 local json = require "ws.packaged.dkjson"
 local lists = require "ws.lists"
 local page = require "ws.review.page"
+local verdicts = require "ws.review.verdicts"
 
 -- In the order in which they need each other. A page on disk may not import files, so they become one script.
 local SCRIPTS = { "dom.js", "csv.js", "columns.js", "places.js", "verdicts.js", "list.js", "figures.js", "main.js" }
@@ -30,6 +33,14 @@ local function array(items, value_of)
   return "[" .. table.concat(texts, ",") .. "]"
 end
 
+---Exact, so that a page breaks ties as Lua does.
+---@param item ws.ReviewItem
+---@return string
+local function window_of(item)
+  local numbers = lists.take(verdicts.window(item.row) or {}, { "at", "reach", "dm", "dm_reach" })
+  return "[" .. table.concat(lists.map(check.is(numbers, "number[]") and numbers or {}, format.exact), ",") .. "]"
+end
+
 ---The type `Data` of columns.js.
 ---@param review ws.Review
 ---@return string
@@ -39,12 +50,13 @@ local function data_of(review)
     return ('{"name":%s,"values":%s}'):format(encode(name), array(items, function(item) return item.row[name] end))
   end)
   local events = lists.map(review.events, array, function(item) return places[item] - 1 end)
-  return ('{"columns":[\n%s],\n"events":[%s],\n"rejected":%s,\n"figures":%s,\n"faults":%s}'):format(
+  return ('{"columns":[\n%s],\n"events":[%s],\n"rejected":%s,\n"figures":%s,\n"faults":%s,\n"windows":[%s]}'):format(
     table.concat(columns, ",\n"),
     table.concat(events, ","),
     array(items, function(item) return item.rejected end),
     array(items, function(item) return item.figure end),
-    array(items, function(item) return item.fault end)
+    array(items, function(item) return item.fault end),
+    table.concat(lists.map(items, window_of), ",")
   )
 end
 

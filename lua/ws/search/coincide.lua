@@ -154,6 +154,6 @@ declare.define {
     -- These come early, so that a terminal shows them.
     local order = { "time_s", "dm", "snr", "width_s", "beam", table.unpack(ADDED) }
     lists.append(order, state.names)
-    return tables.from_columns(state.columns, #all, order, state.inputs)
+    return tables.from_columns(state.columns, #all, order, state.inputs, state.units)
   end,
 }

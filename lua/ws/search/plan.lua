@@ -58,17 +58,18 @@ local Plan = tables.class {
   },
 }
 
-function Plan.__tostring(plan)
+function Plan.__layout(plan, width)
   local options, dms = extra(plan).options, plan.dm
   local title = ("plan of %s, DM %.7g to %.7g"):format(format.count(#plan, "trial"), dms[1], dms[#dms])
-  local lines = { require("ws.table.show").rows(title, tables.state(segments(plan))) }
+  local layout = tables.layout(title, segments(plan), width)
+  local lines = layout.notes
   if options.loss then
     local narrowest = options.min_width_s > 0 and format.duration(options.min_width_s) or "one sample"
-    lines[2] = ("S/N loss: at most %.3g%%, for pulses as narrow as %s"):format(100 * options.loss, narrowest)
+    lines[#lines + 1] = ("S/N loss: at most %.3g%%, for pulses as narrow as %s"):format(100 * options.loss, narrowest)
   end
   local bytes, why_not = memory_bytes(plan)
   lines[#lines + 1] = "memory: " .. (bytes and "at least " .. format.bytes(bytes) or why_not)
-  return table.concat(lines, "\n  ")
+  return layout
 end
 
 ---@param stream userdata

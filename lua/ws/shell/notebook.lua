@@ -4,7 +4,6 @@ local complete = require "ws.shell.complete"
 local display = require "ws.jupyter.display"
 local errors = require "ws.errors"
 local evaluate = require "ws.shell.evaluate"
-local format = require "ws.format"
 local guard = require "ws.c.guard"
 local help = require "ws.help"
 local show = require "ws.show"
@@ -113,7 +112,6 @@ function ANSWERS.execute_request(content)
   publish("execute_input", { code = content.code, execution_count = count })
   c.exchange "started "
   local failure = not leaves and run_cell(content.code, name)
-  format.other_block = nil -- an interruption may have left it
   local reply = failure and error_content(failure, not content.code:find "\n" and name or nil)
   if reply then
     publish("error", reply)

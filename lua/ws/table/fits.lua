@@ -93,7 +93,7 @@ function fits.encode(state, opt, path)
   for i, name in ipairs(state.names) do
     local values = state.columns[name]
     local has_nulls, form, width = column.needs_nulls(values), form_of(path, name, values)
-    local unit = (opt.units or {})[name] or (state.units or {})[name] or type(values[1]) ~= "string" and unit_in(name)
+    local unit = (opt.units or {})[name] or state.units[name] or type(values[1]) ~= "string" and unit_in(name)
     columns[i] = {
       name = card_text(path, name),
       unit = unit and unit ~= "" and card_text(path, unit) or nil,

@@ -16,7 +16,7 @@ local suggest = require "ws.suggest"
 ---@field count integer
 ---@field inputs string[] the files that it came from, which saving must not replace
 ---@field extra? table
----@field units? table<string, string> by column, as a FITS file gave them
+---@field units? table<string, string> by column, as a FITS file gave them; tables.new gives it its own
 ---@field row_metatable? table tells the prompt the order of a row's names
 
 local tables = {}
@@ -85,6 +85,15 @@ function tables.extra_field(name, kind, help)
   return { name, kind, help = help, get = get }
 end
 
+---For a class's `__layout`, which says how it is shown.
+---@param title string
+---@param t table
+---@param width integer characters
+---@return ws.Layout
+function tables.layout(title, t, width)
+  return require("ws.table.show").layout(title, states[t], width)
+end
+
 ---Declares a kind of table and returns its metatable. With `__derived_keep_class` set there, filtering and the
 ---like keep the kind, unless they replace the `__key_column`, by which rows find their `extra` values.
 ---@param declaration ws.ClassDeclaration
@@ -105,6 +114,7 @@ function tables.class(declaration)
   function metatable.__pack(t, to_compare)
     local state = states[t]
     local data = { names = state.names, columns = state.columns, count = state.count }
+    data.units = next(state.units) and state.units
     data.inputs, data.extra = not to_compare and state.inputs or nil, not to_compare and state.extra or nil
     return data
   end
@@ -117,10 +127,12 @@ function tables.class(declaration)
     check.fail "a table cannot be changed in place; t:with{name = values} gives a copy with a new column"
   end
 
+  function metatable.__layout(t, width)
+    return tables.layout("table of " .. format.count(#t, "row"), t, width)
+  end
+
   function metatable.__tostring(t)
-    local state = states[t]
-    local title = ("table of %s"):format(format.count(state.count, "row"))
-    return require("ws.table.show").rows(title, state)
+    return require("ws.table.show").text(t)
   end
 
   return metatable
@@ -144,7 +156,7 @@ local Table = tables.class {
       "record",
       help = "the units that a FITS file gave, by column",
       get = function(t)
-        return lists.pick(states[t].units or {}, states[t].names)
+        return lists.copy(states[t].units)
       end,
     },
   },
@@ -182,7 +194,7 @@ function tables.new(state, metatable)
   for name, values in pairs(state.columns) do
     columns[name] = tables.checked_column(name, values, state.count)
   end
-  state.columns = columns
+  state.columns, state.units = columns, state.units and lists.pick(state.units, state.names) or {}
   -- Tools that compare tables by their raw contents, as test libraries do, would find any two empty ones equal.
   local t = setmetatable({ [RAW_COLUMNS] = state.columns }, metatable or Table)
   states[t] = state
@@ -198,7 +210,7 @@ end
 function tables.like(t, names, columns, count)
   local state, metatable = states[t], getmetatable(t)
   local new = { names = names, columns = columns, count = count, inputs = state.inputs, extra = state.extra }
-  new.units = state.units and lists.pick(state.units, names)
+  new.units = state.units
   return tables.new(new, metatable.__derived_keep_class and metatable or nil)
 end
 
@@ -213,14 +225,15 @@ end
 ---@param count integer
 ---@param order string[]
 ---@param inputs? string[]
+---@param units? table<string, string> those of other columns are dropped
 ---@return table
-function tables.from_columns(columns, count, order, inputs)
+function tables.from_columns(columns, count, order, inputs, units)
   columns = lists.merge({}, columns)
   for _, name in ipairs(order) do
     columns[name] = columns[name] or {}
   end
   local names = lists.ordered_names(order, columns)
-  return tables.new { names = names, columns = columns, count = count, inputs = inputs or {} }
+  return tables.new { names = names, columns = columns, count = count, inputs = inputs or {}, units = units }
 end
 
 ---The names of a file's columns, in lower case and with `_` for spaces, except where that would make two the same.
@@ -270,6 +283,25 @@ function tables.inputs_of(parts)
   return may_multiply and lists.distinct(inputs) or inputs
 end
 
+---The units of columns that several tables share. Raises if two differ, since their numbers must not be mixed.
+---@param parts table[]
+---@param names string[]
+---@return table<string, string>
+function tables.common_units(parts, names)
+  local units = {}
+  for _, part in ipairs(parts) do
+    for _, name in ipairs(next(states[part].units) and names or {}) do
+      local unit = states[part].units[name] or units[name]
+      if unit ~= (units[name] or unit) then
+        local message = "column '%s' is in %s in one table and in %s in another; convert one of them, using :with"
+        check.fail(message, format.printable(name), check.describe(units[name]), check.describe(unit))
+      end
+      units[name] = unit
+    end
+  end
+  return units
+end
+
 ---A column of only NaN, or only "", may have been meant for any type: an empty cell does not say which.
 ---@param piece ws.Column|integer
 ---@return ws.Column|integer
@@ -287,7 +319,8 @@ function tables.concatenate(parts)
     lists.append(order, states[part].names)
     count = count + #part
   end
-  for _, name in ipairs(lists.distinct(order)) do
+  order = lists.distinct(order)
+  for _, name in ipairs(order) do
     local pieces = lists.map(parts, function(part)
       return states[part].columns[name] or #part
     end)
@@ -297,7 +330,7 @@ function tables.concatenate(parts)
     end
     columns[name] = column or refuse_value(name, row, value)
   end
-  return tables.from_columns(columns, count, order, tables.inputs_of(parts))
+  return tables.from_columns(columns, count, order, tables.inputs_of(parts), tables.common_units(parts, order))
 end
 
 ---@param columns table<string, any>

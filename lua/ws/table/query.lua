@@ -111,8 +111,8 @@ declare.define {
   returns = "table",
   example = 'found:select{"time_s", "dm", "snr"}',
   run = function(t, names)
-    local _, list = columns_named(t, names)
-    return tables.from_columns(lists.pick(tables.state(t).columns, list), #t, list, tables.state(t).inputs)
+    local state, _, list = tables.state(t), columns_named(t, names)
+    return tables.from_columns(lists.pick(state.columns, list), #t, list, state.inputs, state.units)
   end,
 }
 
@@ -158,7 +158,7 @@ declare.define {
     for name, source in pairs(added) do
       local old, new = state.columns[name], new_column(t, name, source)
       keeps_kind = keeps_kind and not (old and (type(old[1]) ~= type(new[1]) or name == getmetatable(t).__key_column))
-      state.columns[name] = new
+      state.columns[name], state.units[name] = new, nil
     end
     state.names = lists.ordered_names(state.names, added)
     return keeps_kind and copy or tables.new(state)
@@ -197,19 +197,20 @@ declare.define {
         check.fail(message, name, type(own), type(theirs))
       end
     end
+    local units = lists.merge(tables.common_units({ t, other }, key_names), tables.state(t).units)
     local left, right = c.pair(keys, other_keys, opt.unmatched)
     local state, is_key = tables.state(take(t, left)), lists.places(key_names)
     local names = { table.unpack(state.names) }
     for _, name in ipairs(tables.state(other).names) do
       if not is_key[name] then
-        local values = c.take(tables.stored_column(other, name), right)
+        local values, unit = c.take(tables.stored_column(other, name), right), tables.state(other).units[name]
         while state.columns[name] do
           name = name .. "_2"
         end
-        names[#names + 1], state.columns[name] = name, values
+        names[#names + 1], state.columns[name], units[name] = name, values, unit
       end
     end
-    return tables.from_columns(state.columns, #left, names, tables.inputs_of { t, other })
+    return tables.from_columns(state.columns, #left, names, tables.inputs_of { t, other }, units)
   end,
 }
 
@@ -238,6 +239,6 @@ declare.define {
       grouped[name] = c.take(columns[i], first_rows)
     end
     local order = lists.append({ table.unpack(names) }, { counted })
-    return tables.from_columns(grouped, #sizes, order, tables.state(t).inputs)
+    return tables.from_columns(grouped, #sizes, order, tables.state(t).inputs, tables.common_units({ t }, names))
   end,
 }

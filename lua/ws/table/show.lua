@@ -1,6 +1,13 @@
--- A table as a few aligned lines that fit the terminal.
+-- What is shown of a table: a few of its rows, as text that fits a width.
 local format = require "ws.format"
 local lists = require "ws.lists"
+
+---What a table's `__layout(t, width)` gives, for the terminal or a notebook to draw.
+---@class ws.Layout
+---@field title string
+---@field rows? string[][] the first holds the headings
+---@field right? boolean[] which columns are aligned to the right
+---@field notes? string[] lines to go below
 
 local show = {}
 
@@ -78,14 +85,15 @@ end
 
 ---@param title string
 ---@param state ws.TableState
----@return string
-function show.rows(title, state)
+---@param width integer characters
+---@return ws.Layout
+function show.layout(title, state, width)
   local shown = rows_to_show(state.count)
   local grid, right, hidden = { { "" } }, { true }, {}
   for i, row in ipairs(shown) do
     grid[i + 1] = { tostring(row) }
   end
-  local room = format.row_width() - 3 - #tostring(state.count)
+  local room = width - 3 - #tostring(state.count)
   local kept, kept_width
   if state.columns[ALWAYS_SHOWN] then
     kept, kept_width = cells_of(state.columns[ALWAYS_SHOWN], ALWAYS_SHOWN, shown, math.max(room // 2, #ALWAYS_SHOWN))
@@ -94,9 +102,9 @@ function show.rows(title, state)
   for n, name in ipairs(state.names) do
     local cells = kept
     if name ~= ALWAYS_SHOWN then
-      local width
-      cells, width = cells_of(state.columns[name], name, shown, MAX_TEXT)
-      room = room - width - 2
+      local taken
+      cells, taken = cells_of(state.columns[name], name, shown, MAX_TEXT)
+      room = room - taken - 2
     end
     if room < 0 and n > 1 and name ~= ALWAYS_SHOWN then
       hidden[#hidden + 1] = cells[1]
@@ -110,8 +118,15 @@ function show.rows(title, state)
   if #shown < state.count then
     table.insert(grid, HEAD_ROWS + 2, { ":" })
   end
-  local text = format.block(title, grid, right)
-  return #hidden > 0 and text .. "\n  also: " .. table.concat(hidden, ", ") or text
+  return { title = title, rows = grid, right = right, notes = { hidden[1] and "also: " .. table.concat(hidden, ", ") } }
+end
+
+---@param t table
+---@return string
+function show.text(t)
+  local layout = getmetatable(t).__layout(t, require("ws.c.system").terminal_size(1) or 120)
+  local block = format.block(layout.title, layout.rows or {}, layout.right)
+  return table.concat({ block, table.unpack(layout.notes or {}) }, "\n  ")
 end
 
 return show

@@ -112,6 +112,29 @@ describe("a FITS table", function()
     formats.fails({ "ASCII" }, t.save, t:with { ["é"] = 1 }, path)
   end)
 
+  it("keeps its units through every query and in a worker, and is not mixed with other units", function()
+    local function loaded(columns, units)
+      local path = support.tmpfile(("units-%s.fits"):format(units.flux))
+      ws.table(columns):save(path, { units = units })
+      return ws.load(path)
+    end
+    local t = loaded({ f = { 1, 2 }, flux = { 3, 4 } }, { f = "GHz", flux = "Jy" })
+    local other = loaded({ f = { 1 }, flux = { 5 }, w = { 6 } }, { f = "GHz", flux = "mJy", w = "us" })
+    local plain = ws.table { f = { 1 }, n = { 7 } }
+    assert.same({ flux = "Jy" }, t:select "flux".column_units)
+    assert.same({ f = "GHz" }, t:group("f", function() return { flux = 1 } end).column_units)
+    assert.same({ f = "GHz", flux = "Jy", w = "us" }, plain:append(t):append(other:select "w").column_units)
+    assert.same({ f = "GHz", flux = "Jy", flux_2 = "mJy", w = "us" }, t:join(other, { on = "f" }).column_units)
+    assert.same(t.column_units, plain:join(t, { on = "f" }).column_units)
+    assert.same(t.column_units, ws.map({ t }, function(sent) return sent:sort "f" end)[1].column_units)
+    formats.fails({ "'flux'", '"Jy"', '"mJy"' }, t.append, t, other)
+    formats.fails({ "'flux'", '"Jy"', '"mJy"' }, t.join, t, other, { on = "flux" })
+    assert.equal("Jy", t:append(other:with { flux = { 0.005 } }).column_units.flux)
+    assert.equal("mJy", other.column_units.flux)
+    local beam = { time_s = 1, dm = 9, snr = 9, width_s = 0.1, freq_lo_mhz = 1, freq_hi_mhz = 2, ref_freq_mhz = 2 }
+    assert.same(t.column_units, ws.coincide { t:with(beam) }.column_units)
+  end)
+
   it("is refused clearly if it is damaged or something else", function()
     local path = support.tmpfile "t.fits"
     ws.table({ x = ws.range(1, 1000) }):save(path)

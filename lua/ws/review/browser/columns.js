@@ -11,6 +11,7 @@ import { find } from "./dom.js";
  * @property {boolean[]} rejected
  * @property {(string | null)[]} figures
  * @property {(string | null)[]} faults why there is no figure
+ * @property {number[][]} windows where its id may have been: a time or frequency, a DM, and the reach of each
  */
 
 /** @type {Data} */

@@ -46,7 +46,7 @@ export function restore() {
     if (isSet(mark)) marks.set(idOf(row), mark);
   }
   withStorage(() => {
-    const kept = Object.keys(localStorage).filter((key) => key.startsWith(PREFIX)).sort();
+    const kept = Object.keys(localStorage).filter((key) => key.startsWith(PREFIX));
     keptAs = byOwnIds(kept.map((key) => key.slice(PREFIX.length)));
     keptAs.forEach((earlier, id) => marks.set(id, stored(earlier)));
   });
