@@ -13,6 +13,7 @@ local LEAST_REDNESS = 2
 local SHORTEST_S = 0.02
 local TSAMP_S, NARROWEST_S = 5e-4, 1e-3
 local MOST_FOLDS = 8
+local CLEARLY_BETTER = 1.5 -- in S/N
 
 ---The step that dedispersed it, unless a stage after that changes values.
 ---@param stream userdata
@@ -53,7 +54,7 @@ local function is_settled(old)
   return old.reason == "" or verdict.is_interference(old)
 end
 
----@param rows table[] the first search's, by falling S/N; they gain what is new
+---@param rows table[] the first search's, by falling S/N; they gain what is new or far better
 ---@param again table[]
 ---@param h table
 function steadied.merge(rows, again, h)
@@ -62,9 +63,12 @@ function steadied.merge(rows, again, h)
     local is_new, place = row.reason == "" and row.period_s <= steadied.LONGEST_S, #rows + 1
     for i, old in ipairs(is_new and old_rows or {}) do
       local ratio = blanking.ratio_of(row, old, h)
-      local may_flicker = old.reason == "" and old.snr > 2 * row.snr and blanking.share_dm(row, old, h)
-      is_new = is_new and not (ratio and is_settled(old) or may_flicker)
-      place = ratio == 1 and i or place
+      local shares_dm = old.reason == "" and blanking.share_dm(row, old, h)
+      -- Red noise hides a pulsar's lowest harmonics first, so the first search may have listed a higher one.
+      local outshines = ratio and shares_dm and row.period_s > old.period_s / 1.5 and row.snr > CLEARLY_BETTER * old.snr
+      local may_flicker = shares_dm and old.snr > 2 * row.snr
+      is_new = is_new and (outshines or not (ratio and is_settled(old) or may_flicker))
+      place = (ratio == 1 or outshines) and i or place
     end
     if is_new then
       rows[place], row.steadied = row, true

@@ -23,7 +23,7 @@ describe("in red noise, the pulsar search", function()
       assert.same({ 1, true }, { #found, found[1].steadied })
       assert.near(SLOW.period_s, found[1].period_s, 5e-4)
       assert.near(SLOW.dm, found[1].dm, 30)
-      assert.matches("1 seen only without slow zero-DM signals", tostring(found), nil, true)
+      assert.matches("1 clear only without slow zero-DM signals", tostring(found), nil, true)
       local saved = support.tmpfile "found.csv"
       found:save(saved)
       assert.near(found[1].snr, obs:clean():fold(ws.load(saved)[1]).snr, 1.5)
@@ -60,5 +60,27 @@ describe("in red noise, refining a fold", function()
         assert.near(SLOW.dm, fold.dm, 15)
       end
     end)
+  end)
+end)
+
+describe("a row of the search without red noise", function()
+  local h = require("ws.stream").values(sky_of())
+
+  local function merged(old, new)
+    local rows = {}
+    for i, row in ipairs { old, new } do
+      rows[i] = { period_s = row[1], freq_hz = 1 / row[1], dm = row[2], snr = row[3], search_snr = row[3] }
+      rows[i].duty_cycle, rows[i].found, rows[i].reason = 0.03, { duty_cycle = 0.03 }, ""
+    end
+    require("ws.periodic.steadied").merge(rows, { table.remove(rows) }, h)
+    assert.equal(1, #rows)
+    return rows[1].period_s
+  end
+
+  it("replaces its own faint harmonic, but no row that is nearly as clear, slower or at another DM", function()
+    assert.equal(0.75, merged({ 0.25, 145, 6 }, { 0.75, 140, 14 }))
+    assert.equal(0.25, merged({ 0.25, 145, 11 }, { 0.75, 140, 14 }))
+    assert.equal(0.75, merged({ 0.75, 145, 6 }, { 0.25, 140, 11 }))
+    assert.equal(0.25, merged({ 0.25, 20, 6 }, { 0.75, 140, 14 }))
   end)
 end)
