@@ -8,16 +8,21 @@
 #include "backend/array.h"
 #include "common/array_ops.h"
 #include "cpu/kernels.h"
+#include "cpu/power.h"
 #include "cpu/vector.h"
 
-#define TILE 512        /* elements; more, of the narrow types */
-#define SHORTEST_ROW 32 /* a tile takes several rows if they are shorter */
+#define TILE 512         /* elements; more, of the narrow types */
+#define SHORTEST_ROW 128 /* a tile takes several rows if they are shorter */
 #define STRIP 64 /* rows of a transposed operand whose cache lines can be kept until they are used up */
 #define PIECE (1 << 15) /* for a thread */
 
 typedef struct {
     _Alignas(64) double values[2 * TILE];
 } tile;
+
+typedef float floats __attribute__((vector_size(VECTOR)));
+typedef float half_floats __attribute__((vector_size(VECTOR / 2)));
+typedef double doubles __attribute__((vector_size(VECTOR)));
 
 /* ---- Conversion ---- */
 
@@ -112,6 +117,34 @@ WS_SHARED bool is_logic(ws_op op) {
     return op == WS_OP_NOT || op == WS_OP_AND || op == WS_OP_OR || op == WS_OP_XOR;
 }
 
+/* Products of floats are exact in double precision, so fusing them changes nothing. Returns how many it did.
+ */
+WS_SHARED int multiply_complex64(const float *a, const float *b, float *out, int count) {
+    int i = 0;
+#ifdef X86
+    for (; i + VECTOR / 16 <= count; i += VECTOR / 16) {
+        half_floats u, v;
+        memcpy(&u, a + 2 * i, sizeof u);
+        memcpy(&v, b + 2 * i, sizeof v);
+        const doubles x = X86(cvtps_pd)(u), y = X86(cvtps_pd)(v);
+        const doubles crossed = X86(permute_pd)(x, 0x55 >> (8 - VECTOR / 8)) * X86(unpackhi_pd)(y, y);
+        u = X86(cvtpd_ps)(X86(fmaddsub_pd)(x, X86(movedup_pd)(y), crossed));
+        memcpy(out + 2 * i, &u, sizeof u);
+    }
+#endif
+    return i;
+}
+
+/* GCC would widen floats to change their signs. Returns how many it did. */
+WS_SHARED int set_signs(ws_op op, const float *a, float *out, int count) {
+    for (int i = 0; i < count; i++)
+        if (op == WS_OP_ABS)
+            out[i] = fabsf(a[i]);
+        else
+            out[2 * i] = a[2 * i], out[2 * i + 1] = -a[2 * i + 1];
+    return count;
+}
+
 WS_SHARED void apply_as(variant as, const void *restrict a, const void *restrict b, const void *restrict c,
                         void *restrict out, int count) {
     if ((as.type >= WS_COMPLEX64 && !as.takes_complex) || (as.type == WS_BOOL) != is_logic(as.op)) return;
@@ -124,12 +157,18 @@ WS_SHARED void apply_as(variant as, const void *restrict a, const void *restrict
                                                        : x[i] ^ y[i];
         return;
     }
-    const bool quickly = as.op == WS_OP_MOD || (as.op == WS_OP_ABS && as.type >= WS_COMPLEX64);
-    for (int i = 0; i < count; i++)
+    const bool raises = as.op == WS_OP_POW && as.type < WS_COMPLEX64 && VECTOR > 16;
+    const bool quickly = raises || as.op == WS_OP_MOD || (as.op == WS_OP_ABS && as.type >= WS_COMPLEX64);
+    int done = 0;
+    if (raises) quick_powers(as.type, a, b, out, done = count);
+    if (as.op == WS_OP_MUL && as.type == WS_COMPLEX64) done = multiply_complex64(a, b, out, count);
+    if ((as.op == WS_OP_ABS && as.type == WS_FLOAT32) || (as.op == WS_OP_CONJ && as.type == WS_COMPLEX64))
+        done = set_signs(as.op, a, out, count);
+    for (int i = done; i < count; i++)
         apply_one(as, quickly, a, b, c, out, i);
     int unsure = 0;
     for (int i = 0; quickly && i < count; i++)
-        unsure |= isnan(ws_load(out, as.out, i));
+        unsure |= as.out == WS_FLOAT32 ? isnan(((float *)out)[i]) : isnan(ws_load(out, as.out, i));
     for (int i = 0; unsure && i < count; i++)
         if (isnan(ws_load(out, as.out, i))) apply_one(as, false, a, b, c, out, i);
 }
@@ -159,17 +198,13 @@ static const struct {
 
 /* ---- glibc's vector functions ---- */
 
-typedef float floats __attribute__((vector_size(VECTOR)));
-typedef float half_floats __attribute__((vector_size(VECTOR / 2)));
-typedef double doubles __attribute__((vector_size(VECTOR)));
-
 /* Looked up at the first use, since which of them exist depends on glibc's version. */
 static void *vector_functions[WS_OP_WHERE + 1][WS_TYPES];
 
 static void find_vector_functions(void) {
     static const char *const names[WS_OP_WHERE + 1] = {
         [WS_OP_EXP] = "v_exp", [WS_OP_LOG] = "v_log", [WS_OP_LOG10] = "v_log10", [WS_OP_SIN] = "v_sin",
-        [WS_OP_COS] = "v_cos", [WS_OP_TAN] = "v_tan", [WS_OP_POW] = "vv_pow",    [WS_OP_ANGLE] = "vv_atan2"};
+        [WS_OP_COS] = "v_cos", [WS_OP_TAN] = "v_tan", [WS_OP_ANGLE] = "vv_atan2"};
     void *library = VECTOR > 16 ? dlopen("libmvec.so.1", RTLD_NOW) : NULL;
     for (int op = 0; library && op <= WS_OP_WHERE; op++)
         for (int single = 0; names[op] && single < 2; single++) {
@@ -182,7 +217,7 @@ static void find_vector_functions(void) {
 
 static void *vector_function(ws_op op, ws_type type) {
     static pthread_once_t found = PTHREAD_ONCE_INIT;
-    if ((op < WS_OP_EXP || op > WS_OP_TAN) && op != WS_OP_POW && op != WS_OP_ANGLE) return NULL;
+    if ((op < WS_OP_EXP || op > WS_OP_TAN) && op != WS_OP_ANGLE) return NULL;
     pthread_once(&found, find_vector_functions);
     return vector_functions[op][type];
 }
@@ -264,13 +299,23 @@ WS_SHARED row row_at(const ws_map_job *job, const ws_map_operand *operand, int64
 /* Moves packed elements from or to an operand, a piece of a row at a time. */
 static void transfer(const ws_map_job *job, const ws_map_operand *operand, int64_t first, int count,
                      row packed) {
-    const int64_t length = job->shape[job->ndim - 1];
-    for (int run; count > 0; first += run, count -= run) {
-        run = (int)WS_MIN(count, length - first % length);
+    const int last = job->ndim - 1;
+    const int64_t length = job->shape[last];
+    int64_t column = last ? first % length : first, rows_left = 0;
+    row there = {0};
+    for (int run; count > 0; first += run, count -= run, column = 0) {
+        if (rows_left-- > 0) { /* stepping to the next row is far quicker than finding it */
+            there.data = (char *)there.data + operand->stride[last - 1] * (int64_t)ws_type_bytes(there.type);
+        } else {
+            there = row_at(job, operand, first);
+            rows_left =
+                last && !column ? job->shape[last - 1] - 1 - first / length % job->shape[last - 1] : 0;
+        }
+        run = (int)WS_MIN(count, length - column);
         if (operand == &job->out)
-            convert(row_at(job, operand, first), packed, run);
+            convert(there, packed, run);
         else
-            convert(packed, row_at(job, operand, first), run);
+            convert(packed, there, run);
         packed.data = (char *)packed.data + run * ws_type_bytes(packed.type);
     }
 }
@@ -279,8 +324,12 @@ static void transfer(const ws_map_job *job, const ws_map_operand *operand, int64
 WS_SHARED void *find_packed(const ws_map_job *job, const ws_map_operand *operand, ws_type type,
                             int64_t first) {
     const int last = job->ndim - 1;
-    if (operand->type != type || operand->stride[last] != 1 || (last && job->shape[last] < SHORTEST_ROW))
-        return NULL;
+    if (operand->type != type || operand->stride[last] != 1) return NULL;
+    int axis = last;
+    while (axis > 0 && operand->stride[axis - 1] == operand->stride[axis] * job->shape[axis])
+        axis--;
+    if (axis == 0) return (char *)operand->data + first * (int64_t)ws_type_bytes(type);
+    if (job->shape[last] < SHORTEST_ROW) return NULL;
     return row_at(job, operand, first).data;
 }
 
@@ -377,7 +426,8 @@ static void split_parts(plan *p) {
 }
 
 static plan make_plan(const ws_map_job *job) {
-    plan p = {.job = *job, .operands = loops[job->op][WS_FLOAT64].operands};
+    plan p;
+    p.job = *job, p.operands = loops[job->op][WS_FLOAT64].operands, p.in_place = p.widened = false;
     p.type = working_type(job, p.operands);
     p.out = job->op == WS_OP_COPY ? p.type : loops[job->op][p.type].out;
     for (int k = 0; k < p.operands; k++)

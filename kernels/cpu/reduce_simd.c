@@ -3,6 +3,7 @@
 
 #include "common/array_ops.h"
 #include "cpu/kernels.h"
+#include "cpu/vector.h"
 
 #define COLUMNS 2048 /* whose totals stay in the first-level cache */
 #define ROWS 4       /* that join a total between its load and its store */
@@ -22,7 +23,18 @@ typedef struct {
 
 WS_SHARED void add_rows(variant as, const void *restrict in, int64_t at, int64_t width, int rows, int count,
                         double skipped, double parts, columns *restrict c) {
-    for (int i = 0; i < count; i++) {
+    const float *floats = in;
+    const bool narrow = as.type == WS_FLOAT32 && as.kind != WS_FOLD_SUM && as.term == WS_TERM_VALUE;
+    for (int i = 0; narrow && i < count; i++) { /* the extreme of floats is found before it is widened */
+        float best = floats[at + i];
+        WS_UNROLL
+        for (int row = 1; row < rows; row++) {
+            const float x = floats[at + row * width + i];
+            best = (as.kind == WS_FOLD_MIN ? x < best : x > best) | isnan(as.skip_nan ? best : x) ? x : best;
+        }
+        c->total[i] = ws_fold_step(as.kind, as.skip_nan, c->total[i], best, best);
+    }
+    for (int i = 0; !narrow && i < count; i++) {
         double total = c->total[i];
         WS_UNROLL
         for (int row = 0; row < rows; row++) {
@@ -113,72 +125,109 @@ void WS_SIMD(ws_cpu_array_fold)(ws_device *device, const ws_fold_job *job) {
         fold_piece(job, first, WS_MIN(first + piece, size));
 }
 
-typedef struct {
-    int64_t rank, at;
-} extreme;
+/* For vectors of floats (ps) or doubles (pd). GREATER passes over NaN in `x`. The others give a bit a lane.
+ */
+#ifdef X86
+#define GREATER(p, x, y) X86(max_##p)(x, y)
+#if VECTOR == 64
+#define COMPARE(p, x, y, how) _mm512_cmp_##p##_mask(x, y, how)
+#else
+#define COMPARE(p, x, y, how) _mm256_movemask_##p(_mm256_cmp_##p(x, y, how))
+#endif
+#define EQUAL(p, x, y) COMPARE(p, x, y, _CMP_EQ_OQ)
+#define IS_NAN(p, x) COMPARE(p, x, x, _CMP_UNORD_Q)
+#else
+#define GREATER(p, x, y) (vector)(((__typeof__(x > y))x & (x > y)) | ((__typeof__(x > y))y & ~(x > y)))
+#define LANES_ps(is) (((is)[0] & 1) | ((is)[1] & 2) | ((is)[2] & 4) | ((is)[3] & 8))
+#define LANES_pd(is) (int)(((is)[0] & 1) | ((is)[1] & 2))
+#define EQUAL(p, x, y) LANES_##p(x == y)
+#define IS_NAN(p, x) LANES_##p(x != x)
+#endif
 
-/* The first extreme among elements [first, end). Each is ranked by an integer, since the greatest of those
- * vectorises, and then only the best block is read again. Adding zero makes -0 rank as 0. */
-#define DEFINE_LOCATE(name, real, integer, GREATEST)                                                         \
-    WS_SHARED integer name##_rank(real x, real sign, integer of_nan) {                                       \
-        integer bits;                                                                                        \
-        x = x * sign + 0;                                                                                    \
-        memcpy(&bits, &x, sizeof bits);                                                                      \
-        return x != x ? of_nan : bits < 0 ? bits ^ GREATEST : bits;                                          \
-    }                                                                                                        \
-    static extreme name(const ws_fold_job *job, int64_t first, int64_t end) {                                \
-        const real *in = job->in, sign = job->kind == WS_FOLD_MAX ? 1 : -1;                                  \
-        const integer of_nan = job->skip_nan ? -GREATEST : GREATEST;                                         \
-        extreme best = {-GREATEST, first};                                                                   \
-        for (int64_t at = first; at < end; at += BLOCK) {                                                    \
-            integer top = -GREATEST;                                                                         \
-            for (int64_t i = at; i < WS_MIN(at + BLOCK, end); i++) {                                         \
-                const integer rank = name##_rank(in[i], sign, of_nan);                                       \
-                top = WS_MAX(top, rank);                                                                     \
+/* The position of the first extreme among `count` elements. Only its block is read again to find it. The
+ * last vector overlaps the one before, and a row shorter than one is filled up with its first element. */
+#define DEFINE_LOCATE(name, real, p)                                                                         \
+    WS_SHARED int64_t name(const real *in, int64_t count, real sign, bool skip_nan) {                        \
+        typedef real vector __attribute__((vector_size(VECTOR), aligned(sizeof(real)), may_alias));          \
+        enum { LANES = VECTOR / sizeof(real) };                                                              \
+        real padded[LANES];                                                                                  \
+        for (int i = 0; count < LANES && i < LANES; i++)                                                     \
+            padded[i] = in[i < count ? i : 0];                                                               \
+        if (count < LANES) in = padded, count = LANES;                                                       \
+        vector best = (vector){0} - INFINITY;                                                                \
+        int64_t block = 0;                                                                                   \
+        int nans = 0;                                                                                        \
+        for (int64_t first = 0; first < count && (skip_nan || !nans); first += BLOCK) {                      \
+            vector top = best, other;                                                                        \
+            for (int64_t i = first; i < WS_MIN(first + BLOCK, count); i += LANES) {                          \
+                const vector x = *(const vector *)(in + WS_MIN(i, count - LANES)) * sign;                    \
+                top = GREATER(p, x, top), nans |= IS_NAN(p, x);                                              \
             }                                                                                                \
-            if (top > best.rank) best = (extreme){top, at};                                                  \
+            WS_UNROLL                                                                                        \
+            for (int apart = LANES / 2; apart > 0; apart /= 2) {                                             \
+                WS_UNROLL                                                                                    \
+                for (int i = 0; i < LANES; i++)                                                              \
+                    other[i] = top[i ^ apart];                                                               \
+                top = GREATER(p, other, top);                                                                \
+            }                                                                                                \
+            if (top[0] > best[0] || (nans && !skip_nan)) best = top, block = first;                          \
         }                                                                                                    \
-        const integer count = (integer)WS_MIN(BLOCK, end - best.at), top = (integer)best.rank;               \
-        integer earliest = BLOCK;                                                                            \
-        for (integer i = 0; i < count; i++) {                                                                \
-            const integer place = name##_rank(in[best.at + i], sign, of_nan) == top ? i : BLOCK;             \
-            earliest = WS_MIN(earliest, place);                                                              \
+        best *= sign;                                                                                        \
+        for (int64_t i = block; i < count; i += LANES) {                                                     \
+            const int64_t at = WS_MIN(i, count - LANES);                                                     \
+            const vector x = *(const vector *)(in + at);                                                     \
+            const int found = nans && !skip_nan ? IS_NAN(p, x) : EQUAL(p, x, best);                          \
+            if (found) return at + __builtin_ctz(found);                                                     \
         }                                                                                                    \
-        return (extreme){best.rank, best.at + earliest};                                                     \
+        return 0;                                                                                            \
     }
-DEFINE_LOCATE(locate_floats, float, int32_t, INT32_MAX)
-DEFINE_LOCATE(locate_doubles, double, int64_t, INT64_MAX)
+DEFINE_LOCATE(locate_floats, float, ps)
+DEFINE_LOCATE(locate_doubles, double, pd)
 
-static extreme locate(const ws_fold_job *job, int64_t first, int64_t end) {
-    return (job->type == WS_FLOAT32 ? locate_floats : locate_doubles)(job, first, end);
+WS_SHARED int64_t locate(const ws_fold_job *job, int64_t first, int64_t count) {
+    const float sign = job->kind == WS_FOLD_MAX ? 1 : -1;
+    return first + (job->type == WS_FLOAT32
+                        ? locate_floats((const float *)job->in + first, count, sign, job->skip_nan)
+                        : locate_doubles((const double *)job->in + first, count, sign, job->skip_nan));
 }
 
-static extreme locate_together(const ws_fold_job *job, int64_t first, int threads) {
+static int64_t locate_together(const ws_fold_job *job, int64_t first, int threads) {
     const int64_t end = first + job->length, piece = job->length / threads + 1;
-    extreme best = {INT64_MIN, first};
-#pragma omp parallel for num_threads(threads)
+    int64_t best = first;
+#pragma omp parallel for num_threads(threads) ordered
     for (int64_t at = first; at < end; at += piece) {
-        const extreme own = locate(job, at, WS_MIN(at + piece, end));
-#pragma omp critical
-        if (own.rank > best.rank || (own.rank == best.rank && own.at < best.at)) best = own;
+        const int64_t own = locate(job, at, WS_MIN(piece, end - at));
+#pragma omp ordered
+        {
+            const double both[] = {ws_load(job->in, job->type, best), ws_load(job->in, job->type, own)};
+            if (locate_doubles(both, 2, job->kind == WS_FOLD_MAX ? 1 : -1, job->skip_nan)) best = own;
+        }
     }
     return best;
 }
 
-static void give(const ws_fold_job *job, int64_t row, extreme found) {
-    job->out[row] = job->term == WS_TERM_POSITION ? (double)(found.at - row * job->length + 1)
-                                                  : ws_load(job->in, job->type, found.at);
+WS_SHARED void give(const ws_fold_job *job, int64_t row, int64_t at) {
+    job->out[row] = job->term == WS_TERM_POSITION ? (double)(at - row * job->length + 1)
+                                                  : ws_load(job->in, job->type, at);
+}
+
+static void locate_rows(const ws_fold_job *job, int64_t first, int64_t end) {
+    for (int64_t row = first; row < end; row++)
+        give(job, row, locate(job, row * job->length, job->length));
 }
 
 void WS_SIMD(ws_cpu_array_locate)(ws_device *device, const ws_fold_job *job) {
     const int threads = job->outer * job->length > WS_PARALLEL_ELEMENTS ? device->threads : 1;
-    const int64_t length = job->length,
-                  alone = length > WS_PARALLEL_ELEMENTS ? job->outer / threads * threads : job->outer;
-#pragma omp parallel for num_threads(threads) if (threads > 1 && alone > 0)
-    for (int64_t row = 0; row < alone; row++)
-        give(job, row, locate(job, row * length, (row + 1) * length));
+    if (threads == 1) {
+        locate_rows(job, 0, job->outer);
+        return;
+    }
+    const int64_t alone = job->length > WS_PARALLEL_ELEMENTS ? job->outer / threads * threads : job->outer;
+#pragma omp parallel for num_threads(threads) if (alone > 0)
+    for (int i = 0; i < threads; i++)
+        locate_rows(job, alone * i / threads, alone * (i + 1) / threads);
     for (int64_t row = alone; row < job->outer; row++)
-        give(job, row, locate_together(job, row * length, threads));
+        give(job, row, locate_together(job, row * job->length, threads));
 }
 
 WS_SHARED void swap(void *row, ws_type type, int64_t i, int64_t j) {

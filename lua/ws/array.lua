@@ -22,6 +22,14 @@ local array = {}
 
 array.DTYPES = { "bool", "int64", "float32", "float64", "complex64", "complex128" }
 
+---@param shape integer[]|integer
+---@param dtype string
+---@param device string
+---@return ws.Array
+function array.zeros(shape, dtype, device)
+  return compute.assign(arrays.new(shape, dtype, device), 0)
+end
+
 ---@param key any
 ---@return integer
 local function position(key)
@@ -107,9 +115,7 @@ declare.define {
   args = { { "shape", "integer[]|integer", help = "the new lengths; one may be -1, for whatever is left" } },
   returns = "array",
   example = "ws.range(1, 12):reshape{3, 4}",
-  run = function(self, shape)
-    return arrays.reshape(self, type(shape) == "table" and shape or { shape })
-  end,
+  run = arrays.reshape,
 }
 
 declare.define {
@@ -118,15 +124,7 @@ declare.define {
   args = { { "axes", "integer[]", optional = true, help = "the order to take them in; reversed if not given" } },
   returns = "array",
   example = "obs:read():transpose()",
-  run = function(self, axes)
-    if not axes then
-      axes = {}
-      for axis = 1, #self.shape do
-        axes[axis] = -axis
-      end
-    end
-    return arrays.transpose(self, axes)
-  end,
+  run = arrays.transpose,
 }
 
 declare.define {
@@ -145,7 +143,7 @@ declare.define {
   returns = "array",
   example = "ws.fft{1, 2, 3}:imag()",
   run = function(self)
-    return arrays.part(self, true) or ws.zeros(self.shape, { dtype = self.dtype, device = self.device })
+    return arrays.part(self, true) or array.zeros(arrays.shape(self), arrays.dtype(self), arrays.device(self))
   end,
 }
 
@@ -166,10 +164,7 @@ declare.define {
   args = { { "value", "any", help = "a number, list or array, broadcast to this shape" } },
   returns = "array",
   example = "obs:read():slice{axis = 2, from = 3, to = 5}:assign(0)",
-  run = function(self, value)
-    compute.assign(self, value)
-    return self
-  end,
+  run = compute.assign,
 }
 
 declare.define {

@@ -1,4 +1,5 @@
--- Checks values against declared parameters. declare.lua lists the types.
+-- Checks values against declared parameters. declare.lua lists the types. src/bind/check.c tests them, and calls
+-- this file for the words of a fault.
 local lists = require "ws.lists"
 local suggest = require "ws.suggest"
 
@@ -16,7 +17,23 @@ local suggest = require "ws.suggest"
 ---@field among? string[] the words that a string, or each of a list of them, may be
 ---@field fields? ws.Parameter[] what a record holds, when it is a flag
 
-local check = {}
+---@class ws.Check
+---@field is fun(value: any, kind: string|string[]): boolean whether it has a type, such as "plan|number[]"
+---@field value fun(owner: string, parameter: ws.Parameter, value: any, required?: boolean): any it, or the default
+---@field options fun(owner: string, declared: ws.Parameter[], given: any): table<string, any> a copy, with defaults
+---@field limit_broken_by fun(parameter: ws.Parameter, value: number): string?
+---@field checker fun(declaration: ws.Declaration, ...: any): function
+local check = require "ws.c.check"
+
+local NOUNS = {
+  any = "a value",
+  number = "a finite number",
+  integer = "a whole number",
+  path = "a file name",
+  boolean = "true or false",
+  record = "a table of named values",
+}
+local LIMITS = { min = "at least", max = "at most", above = "above", below = "below" }
 
 ---Raises an error for the user. The shell adds their line.
 ---@param format string
@@ -31,113 +48,6 @@ end
 function check.class_of(value)
   local metatable = getmetatable(value)
   return type(metatable) == "table" and rawget(metatable, "__class") or nil
-end
-
----@param value any
----@return boolean
-local function is_plain_table(value)
-  return type(value) == "table" and not check.class_of(value)
-end
-
----@param value any
----@return boolean
-local function is_list(value)
-  if not is_plain_table(value) then
-    return false
-  end
-  local count = 0
-  for _ in pairs(value) do
-    count = count + 1
-  end
-  return count == rawlen(value)
-end
-
----@param name type
----@return fun(value: any): boolean
-local function is_type(name)
-  return function(value)
-    return type(value) == name
-  end
-end
-
----@type table<string, {[1]: string, [2]: fun(value: any): boolean}>
-local BASIC = {
-  any = {
-    "a value",
-    function(value)
-      return value ~= nil
-    end,
-  },
-  number = {
-    "a finite number",
-    function(value)
-      return type(value) == "number" and value - value == 0
-    end,
-  },
-  integer = {
-    "a whole number",
-    function(value)
-      return type(value) == "number" and math.tointeger(value) ~= nil
-    end,
-  },
-  path = {
-    "a file name",
-    function(value)
-      return type(value) == "string" and value ~= "" and not value:find "\0"
-    end,
-  },
-  string = { "a string", is_type "string" },
-  boolean = { "true or false", is_type "boolean" },
-  ["function"] = { "a function", is_type "function" },
-  list = { "a list", is_list },
-  record = { "a table of named values", is_plain_table },
-}
-
----A test for each type, made at its first use.
----@type table<string, fun(value: any): boolean>
-local tests = {}
-
----@param kind string
----@return fun(value: any): boolean
-local function make_test(kind)
-  local first, others = kind:match "^(.-)|(.*)$"
-  local element = kind:match "^(.*)%[%]$"
-  if first then
-    return function(value)
-      return tests[first](value) or tests[others](value)
-    end
-  elseif element then
-    return function(value)
-      local matches, test = is_list(value), tests[element]
-      for i = 1, matches and #value or 0 do
-        matches = matches and test(value[i])
-      end
-      return matches
-    end
-  end
-  return BASIC[kind] and BASIC[kind][2]
-    or function(value)
-      local class = check.class_of(value)
-      while class and class.name ~= kind do
-        class = class.parent
-      end
-      return class ~= nil
-    end
-end
-
-setmetatable(tests, {
-  __index = function(_, kind)
-    tests[kind] = make_test(kind)
-    return tests[kind]
-  end,
-})
-
----Whether a value has a type, such as "stream" or "plan|number[]".
----@param value any
----@param kind string
----@return boolean
-function check.is(value, kind)
-  return tests[kind](value)
 end
 
 ---@param noun string
@@ -155,7 +65,7 @@ local function describe_type(kind)
   local phrases = {}
   for name in kind:gmatch "[^|]+" do
     local element = name:match "^(.*)%[%]$"
-    local singular = BASIC[name] and BASIC[name][1] or with_article(name)
+    local singular = NOUNS[name] or with_article(name)
     local plural = element and describe_type(element):gsub("^an? ", ""):gsub("s?$", "s", 1)
     phrases[#phrases + 1] = plural and "a list of " .. plural or singular
   end
@@ -165,7 +75,7 @@ end
 ---@param t table
 ---@return string
 local function describe_table(t)
-  if is_list(t) then
+  if check.is(t, "list") then
     return "this list"
   end
   for key in pairs(t) do
@@ -197,40 +107,12 @@ function check.describe(value)
   return with_article(type(value))
 end
 
----@param parameter ws.Parameter
----@param value number
----@return string?
-local function broken_limit(parameter, value)
-  local p = parameter
-  return p.min and value < p.min and ("at least %.10g"):format(p.min)
-    or p.max and value > p.max and ("at most %.10g"):format(p.max)
-    or p.above and value <= p.above and ("above %.10g"):format(p.above)
-    or p.below and value >= p.below and ("below %.10g"):format(p.below)
-    or nil
-end
-
----@param parameter ws.Parameter
----@param value any
----@return boolean
-function check.has_type(parameter, value)
-  local kind = parameter[2]
-  if type(kind) == "string" then
-    return tests[kind](value)
-  end
-  for _, word in ipairs(kind) do
-    if word == value then
-      return true
-    end
-  end
-  return false
-end
-
 ---@param words string[]
 ---@param value string|string[]
 ---@return string?
 local function stranger(words, value)
   for _, word in ipairs(type(value) == "table" and value or { value }) do
-    if not check.has_type({ "", words }, word) then
+    if not check.is(word, words) then
       return ("must be %s, not %s"):format(describe_type(words), check.describe(word))
     end
   end
@@ -241,32 +123,12 @@ end
 ---@param value any
 ---@return string?
 function check.fault(parameter, value)
-  local wanted = not check.has_type(parameter, value) and describe_type(parameter[2])
-    or type(value) == "number" and broken_limit(parameter, value)
+  local has_type = check.is(value, parameter[2])
+  local limit = has_type and type(value) == "number" and check.limit_broken_by(parameter, value)
+  local wanted = not has_type and describe_type(parameter[2])
+    or limit and ("%s %.10g"):format(LIMITS[limit], parameter[limit])
   return wanted and ("must be %s, not %s"):format(wanted, check.describe(value))
     or parameter.among and stranger(parameter.among, value)
-end
-
----Returns the value or its default, and raises if it does not fit.
----@param owner string the function, for the message
----@param parameter ws.Parameter
----@param value any
----@param required? boolean
----@return any
-function check.value(owner, parameter, value, required)
-  if value == nil and required then
-    check.fail("%s needs %s, %s", owner, parameter[1], describe_type(parameter[2]))
-  elseif value == nil then
-    return parameter.default
-  end
-  local fault = check.fault(parameter, value)
-  if fault then
-    check.fail("%s: %s %s", owner, parameter[1], fault)
-  end
-  if type(value) == "string" and value:find "^~/" and tostring(parameter[2]):find "path" then
-    return (os.getenv "HOME" or "~") .. value:sub(2)
-  end
-  return parameter[2] == "integer" and math.tointeger(value) or value
 end
 
 ---@param argument ws.Parameter
@@ -281,38 +143,69 @@ function check.names(parameters)
   return lists.map(parameters, 1)
 end
 
----Returns a new table of the options, with defaults filled in.
+-- What follows is called by check.c.
+
+---@param t table
+---@return table
+function check.entries(t)
+  return lists.merge({}, t)
+end
+
+---@param kind string|string[]
+---@param text string which starts with "~/"
+---@return string
+function check.at_home(kind, text)
+  return tostring(kind):find "path" and (os.getenv "HOME" or "~") .. text:sub(2) or text
+end
+
+---@param owner string the function, for the message
+---@param parameter ws.Parameter
+---@param value any
+function check.refuse_value(owner, parameter, value)
+  if value == nil then
+    check.fail("%s needs %s, %s", owner, parameter[1], describe_type(parameter[2]))
+  end
+  check.fail("%s: %s %s", owner, parameter[1], check.fault(parameter, value))
+end
+
 ---@param owner string
 ---@param declared ws.Parameter[]
 ---@param given any
----@return table<string, any>
-function check.options(owner, declared, given)
-  if given ~= nil and not is_plain_table(given) or given and given[1] ~= nil then
+function check.refuse_options(owner, declared, given)
+  if given ~= nil and not check.is(given, "record") or given and given[1] ~= nil then
     check.fail("%s takes named options, as in {%s = ...}, not %s", owner, declared[1][1], check.describe(given))
   end
-  local options = {}
-  if given then
-    for name, value in pairs(given) do
-      local at = #declared
-      while at > 0 and declared[at][1] ~= name do
-        at = at - 1
-      end
-      if at == 0 then
-        check.fail("%s has no option '%s'%s", owner, tostring(name), suggest.hint(name, check.names(declared)))
-      end
-      options[name] = value
+  local names, entries = check.names(declared), check.entries(given or {})
+  for name in pairs(entries) do
+    if not check.is(name, names) then
+      check.fail("%s has no option '%s'%s", owner, tostring(name), suggest.hint(name, names))
     end
   end
-  for i = 1, #declared do
-    local parameter = declared[i]
-    local name = parameter[1]
-    if options[name] ~= nil or parameter.required then
-      options[name] = check.value(owner, parameter, options[name], parameter.required)
-    elseif parameter.default ~= nil then
-      options[name] = parameter.default
-    end
+  for _, parameter in ipairs(declared) do
+    check.value(owner, parameter, entries[parameter[1]], parameter.required)
   end
-  return options
+end
+
+---An example says more than a list of types.
+---@param declaration ws.Declaration
+---@param parameter ws.Parameter
+---@param value any
+function check.refuse_type(declaration, parameter, value)
+  local example = declaration.example and "\n  example: " .. declaration.example:match "[^\n]*$" or ""
+  local unread = check.is(value, "stream") and tostring(parameter[2]):find "array"
+  local hint = unread and "; :read() gives a stream's samples as an array" or example
+  check.fail("%s: %s %s%s", declaration.title, parameter[1], check.fault(parameter, value), hint)
+end
+
+---@param title string
+function check.refuse_self(title)
+  check.fail("%s is a method: call it with a colon, as in x%s(...)", title, title:match ":.*")
+end
+
+---@param title string
+---@param value any
+function check.refuse_surplus(title, value)
+  check.fail("%s was given one argument too many, %s; see help '%s'", title, check.describe(value), title)
 end
 
 return check

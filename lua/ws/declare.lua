@@ -109,49 +109,6 @@ local function class_named(name)
   return classes[name]
 end
 
----An example says more than a list of types.
----@param declaration ws.Declaration
----@param parameter ws.Parameter
----@param value any
-local function fail_type(declaration, parameter, value)
-  local example = declaration.example and "\n  example: " .. declaration.example:match "[^\n]*$" or ""
-  local unread = check.is(value, "stream") and tostring(parameter[2]):find "array"
-  local hint = unread and "; :read() gives a stream's samples as an array" or example
-  check.fail("%s: %s %s%s", declaration.title, parameter[1], check.fault(parameter, value), hint)
-end
-
----@param declaration ws.Declaration
----@param ... any
----@return any ...
-local function checked_arguments(declaration, ...)
-  local values, title, args, at = { ... }, declaration.title, declaration.args, declaration.class and 2 or 1
-  ---@cast title string
-  ---@cast args -?
-  local count = select("#", ...)
-  if declaration.class and not check.is(values[1], declaration.class.name) then
-    check.fail("%s is a method: call it with a colon, as in x%s(...)", title, title:match ":.*")
-  end
-  for i = 1, #args do
-    local parameter, value = args[i], values[at]
-    local optional = check.is_optional(parameter)
-    if value ~= nil and not check.has_type(parameter, value) then
-      if not (optional and declaration.options and check.is(value, "record")) then
-        fail_type(declaration, parameter, value)
-      end
-      table.move(values, at, count, at + 1) -- it was left out, and these are the options
-      value, count = nil, count + 1
-    end
-    values[at], at = check.value(title, parameter, value, not optional), at + 1
-  end
-  if declaration.options then
-    values[at], at = check.options(title, declaration.options, values[at]), at + 1
-  end
-  if not declaration.variadic and values[at] ~= nil then
-    check.fail("%s was given one argument too many, %s; see help '%s'", title, check.describe(values[at]), title)
-  end
-  return table.unpack(values, 1, declaration.variadic and math.max(count, at - 1) or at - 1)
-end
-
 ---Without `args`, the parameters of `run` itself are taken, unchecked.
 ---@param declaration ws.Declaration
 ---@return ws.Parameter[]
@@ -173,14 +130,13 @@ function declare.define(declaration)
   declaration.options = declaration.options and declaration.options[1] and declaration.options
   declaration.args = declaration.args or implied_args(declaration)
   declaration.around = choose_around and choose_around(declaration)
-  local bare = not (declaration.args[1] or declaration.options) and declaration.class
+  local d = declaration
+  local checked = check.checker(d, d.title, class_name, d.args, d.options, d.variadic)
   local function call(...)
     if declaration.around then
-      return declaration.around(declaration, checked_arguments(declaration, ...))
-    elseif bare and select("#", ...) == 1 and check.class_of(...) == bare then
-      return declaration.run(...) -- as in a:sqrt(), where the checks would cost more than the work
+      return declaration.around(declaration, checked(...))
     end
-    return declaration.run(checked_arguments(declaration, ...))
+    return declaration.run(checked(...))
   end
   declaration.call = call
   by_title[declaration.title], by_function[call] = declaration, declaration

@@ -13,46 +13,34 @@ struct ws_storage {
 
 const char *const ws_type_names[] = {"bool", "int64", "float32", "float64", "complex64", "complex128", NULL};
 
-bool ws_type_is_complex(ws_type type) {
-    return type == WS_COMPLEX64 || type == WS_COMPLEX128;
-}
-
-bool ws_type_is_single(ws_type type) {
-    return type == WS_FLOAT32 || type == WS_COMPLEX64;
-}
-
-ws_type ws_type_floating(bool is_single, bool is_complex) {
-    if (is_complex) return is_single ? WS_COMPLEX64 : WS_COMPLEX128;
-    return is_single ? WS_FLOAT32 : WS_FLOAT64;
-}
-
 static bool check_shape(int ndim, const int64_t *shape, ws_error *err) {
     if (ndim > WS_MAX_DIMS) return ws_fail(err, "an array has at most %d axes", WS_MAX_DIMS);
-    int64_t room = WS_MAX_ELEMENTS;
+    int64_t extent = 1;
     for (int axis = 0; axis < ndim; axis++) {
-        if (shape[axis] < 0 || shape[axis] > room)
+        if (shape[axis] < 0 || __builtin_mul_overflow(extent, shape[axis] ? shape[axis] : 1, &extent) ||
+            extent > WS_MAX_ELEMENTS)
             return ws_fail(err, "cannot make an array of shape %s", ws_shape_format(ndim, shape).text);
-        if (shape[axis]) room /= shape[axis];
     }
     return true;
 }
 
 bool ws_array_new(ws_array *out, ws_heap *heap, ws_type type, int ndim, const int64_t *shape, ws_error *err) {
     static _Atomic int64_t made;
-    *out = (ws_array){0};
+    ws_array_clear(out);
     if (!check_shape(ndim, shape, err)) return false;
-    ws_array array = {.heap = heap, .type = type};
-    ws_array_set_shape(&array, ndim, shape);
-    size_t bytes = (size_t)ws_array_size(&array) * ws_type_bytes(type);
-    array.storage = malloc(sizeof *array.storage);
-    if (!array.storage) return ws_fail_memory(err);
-    array.data = ws_heap_alloc(heap, bytes, err);
-    if (!array.data) {
-        free(array.storage);
+    size_t bytes = ws_type_bytes(type);
+    for (int axis = 0; axis < ndim; axis++)
+        bytes *= (size_t)shape[axis];
+    ws_storage *storage = malloc(sizeof *storage);
+    if (!storage) return ws_fail_memory(err);
+    void *data = ws_heap_alloc(heap, bytes, err);
+    if (!data) {
+        free(storage);
         return false;
     }
-    *array.storage = (ws_storage){array.data, bytes, 1, {.serial = ++made}};
-    *out = array;
+    *storage = (ws_storage){data, bytes, 1, {.serial = ++made}};
+    out->storage = storage, out->heap = heap, out->data = data, out->type = type;
+    ws_array_set_shape(out, ndim, shape);
     return true;
 }
 
@@ -71,7 +59,7 @@ void ws_array_release(ws_array *array) {
         ws_heap_release(array->heap, storage->memory, storage->bytes);
         free(storage);
     }
-    *array = (ws_array){0};
+    ws_array_clear(array);
 }
 
 int64_t ws_array_size(const ws_array *array) {

@@ -4,6 +4,8 @@
  * reference, which is how views are made: change the copy with the functions below, and retain it if it is
  * to be kept. Axes and positions count from 0. A function that fails leaves its `out` zeroed. */
 #pragma once
+#include <string.h>
+
 #include "backend/heap.h"
 
 /* Far beyond any memory, and low enough that no product of lengths overflows. */
@@ -22,13 +24,30 @@ typedef struct {
 } ws_array;
 
 extern const char *const ws_type_names[WS_TYPES + 1]; /* as in NumPy; ends with NULL */
-bool ws_type_is_complex(ws_type type);
-bool ws_type_is_single(ws_type type);
-ws_type ws_type_floating(bool is_single, bool is_complex);
+
+static inline bool ws_type_is_complex(ws_type type) {
+    return type == WS_COMPLEX64 || type == WS_COMPLEX128;
+}
+
+static inline bool ws_type_is_single(ws_type type) {
+    return type == WS_FLOAT32 || type == WS_COMPLEX64;
+}
+
+static inline ws_type ws_type_floating(bool is_single, bool is_complex) {
+    if (is_complex) return is_single ? WS_COMPLEX64 : WS_COMPLEX128;
+    return is_single ? WS_FLOAT32 : WS_FLOAT64;
+}
 
 static inline size_t ws_type_bytes(ws_type type) {
     static const size_t bytes[WS_TYPES] = {1, 8, 4, 8, 8, 16};
     return bytes[type];
+}
+
+/* Zeroes it. In one piece, GCC would use an instruction that takes as long as adding a thousand floats. */
+static inline void ws_array_clear(ws_array *array) {
+    memset(array, 0, offsetof(ws_array, shape));
+    memset(array->shape, 0, sizeof array->shape);
+    memset(array->stride, 0, sizeof array->stride);
 }
 
 /* Packed, with the last axis varying fastest, and not initialised. */

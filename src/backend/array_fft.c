@@ -109,7 +109,7 @@ static bool invert_as_complex(ws_array *out, const ws_array *array, const ws_fft
 }
 
 bool ws_array_fft(ws_array *out, const ws_array *array, const ws_fft_options *options, ws_error *err) {
-    *out = (ws_array){0};
+    ws_array_clear(out);
     bool real_in = options->kind == WS_FFT_REAL_FORWARD, real_out = options->kind == WS_FFT_REAL_INVERSE;
     if (real_in && ws_type_is_complex(array->type))
         return ws_fail(err, "ws.rfft needs real values: use ws.fft, or take :real()");

@@ -35,11 +35,10 @@ static ws_type type_of(const ws_operand *operand) {
 }
 
 /* The kernel's view of an array broadcast to the job's shape. */
-static ws_map_operand broadcast_operand(const ws_array *array, int ndim) {
-    ws_map_operand operand = {.data = array->data, .type = array->type};
+static void broadcast_operand(ws_map_operand *operand, const ws_array *array, int ndim) {
+    operand->data = array->data, operand->type = array->type;
     for (int axis = 0; axis < array->ndim; axis++)
-        operand.stride[ndim - array->ndim + axis] = array->shape[axis] == 1 ? 0 : array->stride[axis];
-    return operand;
+        operand->stride[ndim - array->ndim + axis] = array->shape[axis] == 1 ? 0 : array->stride[axis];
 }
 
 static ws_map_operand *operand_of(ws_map_job *job, int k) {
@@ -73,10 +72,10 @@ void ws_array_compute(const ws_array *dst, ws_op op, const ws_operand *operands)
     if (job.size == 0) return;
     for (int axis = 0; axis < dst->ndim; axis++)
         job.shape[axis] = dst->shape[axis];
-    job.out = broadcast_operand(dst, dst->ndim);
+    broadcast_operand(&job.out, dst, dst->ndim);
     job.is_complex = ws_type_is_complex(dst->type);
     for (int k = 0; k < rules[op].operands; k++) {
-        if (operands[k].array) job.in[k] = broadcast_operand(operands[k].array, dst->ndim);
+        if (operands[k].array) broadcast_operand(job.in + k, operands[k].array, dst->ndim);
         job.in[k].constant = operands[k].constant;
         job.is_complex |= ws_type_is_complex(type_of(&operands[k]));
     }
@@ -94,7 +93,7 @@ static bool check_conversion(ws_type from, ws_type to, ws_error *err) {
 }
 
 bool ws_array_copy(ws_array *out, const ws_array *array, ws_type type, ws_error *err) {
-    *out = (ws_array){0};
+    ws_array_clear(out);
     if (!check_conversion(array->type, type, err)) return false;
     if (!ws_array_new(out, array->heap, type, array->ndim, array->shape, err)) return false;
     ws_array_compute(out, WS_OP_COPY, &(ws_operand){.array = array});
@@ -116,7 +115,7 @@ static bool transfer(const ws_array *dst, const ws_array *src, ws_error *err) {
 
 bool ws_array_pack(ws_array *out, const ws_array *array, ws_type type, ws_heap *heap, ws_error *err) {
     ws_array packed;
-    *out = (ws_array){0};
+    ws_array_clear(out);
     if (array->type == type && ws_array_is_packed(array))
         packed = ws_array_retain(array);
     else if (!ws_array_copy(&packed, array, type, err))
@@ -146,7 +145,8 @@ bool ws_array_assign(const ws_array *dst, const ws_operand *src, ws_error *err) 
         return ws_fail(err, "cannot put shape %s into shape %s",
                        ws_shape_format(array->ndim, array->shape).text,
                        ws_shape_format(dst->ndim, dst->shape).text);
-    ws_array apart = {0};
+    ws_array apart;
+    ws_array_clear(&apart);
     if (array && array->storage == dst->storage && !ws_array_copy(&apart, array, array->type, err))
         return false;
     if (array && array->heap != dst->heap && !ws_array_pack(&apart, array, array->type, dst->heap, err))
@@ -156,20 +156,18 @@ bool ws_array_assign(const ws_array *dst, const ws_operand *src, ws_error *err) 
     return true;
 }
 
-/* Grows `result`'s shape to take in `array`'s. Shapes are matched from their last axes. */
-static bool broadcast_shape(ws_array *result, const ws_array *array, ws_error *err) {
-    ws_array longer = array->ndim > result->ndim ? *array : *result;
-    const ws_array *shorter = array->ndim > result->ndim ? result : array;
-    for (int back = 1; back <= shorter->ndim; back++) {
-        int64_t *length = &longer.shape[longer.ndim - back], other = shorter->shape[shorter->ndim - back];
-        if (*length == 1) *length = other;
-        if (other != 1 && other != *length)
+/* Grows a shape to take in `array`'s. They are matched from their last axes, so it ends at `end`. */
+static bool broadcast_shape(int64_t *end, int *ndim, const ws_array *array, ws_error *err) {
+    for (int back = 1; back <= array->ndim && back <= *ndim; back++) {
+        const int64_t length = array->shape[array->ndim - back];
+        if (length != 1 && end[-back] != 1 && length != end[-back])
             return ws_fail(
                 err, "shapes %s and %s do not match: counting from the last axis, lengths must be equal or 1",
-                ws_shape_format(result->ndim, result->shape).text,
-                ws_shape_format(array->ndim, array->shape).text);
+                ws_shape_format(*ndim, end - *ndim).text, ws_shape_format(array->ndim, array->shape).text);
     }
-    *result = longer;
+    for (int back = 1; back <= array->ndim; back++)
+        if (back > *ndim || end[-back] == 1) end[-back] = array->shape[array->ndim - back];
+    if (array->ndim > *ndim) *ndim = array->ndim;
     return true;
 }
 
@@ -219,8 +217,9 @@ static double to_single(double x) {
  * that a float32 0.1 equals 0.1. */
 static bool compute_beside(const ws_array *out, ws_op op, const ws_operand *operands, ws_type common,
                            ws_error *err) {
-    ws_operand ready[WS_MAX_OPERANDS] = {0};
-    ws_array moved[WS_MAX_OPERANDS] = {0};
+    ws_operand ready[WS_MAX_OPERANDS];
+    ws_array moved[WS_MAX_OPERANDS], *end = moved;
+    ready[1] = ws_constant(0);
     bool ok = true;
     for (int k = 0; ok && k < rules[op].operands; k++) {
         const ws_array *array = operands[k].array;
@@ -229,8 +228,8 @@ static bool compute_beside(const ws_array *out, ws_op op, const ws_operand *oper
         if (ws_type_is_single(common))
             ready[k].constant = (ws_complex){to_single(constant.re), to_single(constant.im)};
         if (array && array->heap != out->heap) {
-            ok = ws_array_pack(&moved[k], array, array->type, out->heap, err);
-            ready[k].array = &moved[k];
+            ok = ws_array_pack(end, array, array->type, out->heap, err);
+            ready[k].array = end++;
         }
     }
     /* Squares and their roots are common, and pow is far slower. */
@@ -239,27 +238,27 @@ static bool compute_beside(const ws_array *out, ws_op op, const ws_operand *oper
     if (power == 2) op = WS_OP_MUL, ready[1] = ready[0];
     if (power == 0.5) op = WS_OP_SQRT;
     if (ok) ws_array_compute(out, op, ready);
-    for (int k = 0; k < WS_MAX_OPERANDS; k++)
-        ws_array_release(&moved[k]);
+    while (end > moved)
+        ws_array_release(--end);
     return ok;
 }
 
 bool ws_array_map(ws_array *out, ws_op op, const ws_operand *operands, ws_heap *host, ws_error *err) {
-    *out = (ws_array){0};
+    ws_array_clear(out);
     if (!check_types(op, operands, err)) return false;
-    ws_array extent = {0};
+    int64_t shape[WS_MAX_DIMS], *end = shape + WS_MAX_DIMS;
+    int ndim = 0;
     ws_heap *heap = host;
     for (int k = 0; k < rules[op].operands; k++) {
         const ws_array *array = operands[k].array;
-        if (array && !broadcast_shape(&extent, array, err)) return false;
+        if (array && !broadcast_shape(end, &ndim, array, err)) return false;
         if (array && !ws_array_on_host(array)) heap = array->heap;
     }
     int conditions = op == WS_OP_WHERE;
     ws_type common =
         common_type(operands + conditions, rules[op].operands - conditions, rules[op].result == RESULT_SAME);
-    bool ok =
-        ws_array_new(out, heap, result_type(rules[op].result, common), extent.ndim, extent.shape, err) &&
-        compute_beside(out, op, operands, common, err);
+    bool ok = ws_array_new(out, heap, result_type(rules[op].result, common), ndim, end - ndim, err) &&
+              compute_beside(out, op, operands, common, err);
     if (!ok) ws_array_release(out);
     return ok;
 }

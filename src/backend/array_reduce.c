@@ -188,8 +188,9 @@ static bool check(const ws_array *array, ws_reduction reduction, const ws_reduce
 
 bool ws_array_reduce(ws_array *out, const ws_array *array, ws_reduction reduction,
                      const ws_reduce_options *options, ws_error *err) {
-    ws_array data, result = {0};
-    *out = (ws_array){0};
+    ws_array data, result;
+    ws_array_clear(&result);
+    ws_array_clear(out);
     if (!check(array, reduction, options, err) || !ws_array_pack(&data, array, array->type, array->heap, err))
         return false;
     regroup(&data, options);

@@ -16,6 +16,10 @@
 /* One heap for each of the session's devices, which live as long as the process. */
 static ws_heap heaps[MAX_HEAPS];
 
+/* The arrays' metatable. Finding it by name would take as long as a small sum. */
+static const void *metatable;
+static int metatable_reference;
+
 static void collect(void *L) {
     lua_gc(L, LUA_GCCOLLECT);
 }
@@ -68,19 +72,23 @@ void ws_collect_arrays(lua_State *L) {
 }
 
 ws_heap *ws_host_heap(lua_State *L) {
-    return ws_device_heap(L, ws_session_device(L, "cpu"));
+    static ws_device *host;
+    if (!host) host = ws_session_device(L, "cpu");
+    return ws_device_heap(L, host);
 }
 
 ws_array *ws_push_result(lua_State *L) {
     /* Operators are not looked up by name, so nothing else would load them. */
-    if (luaL_getmetatable(L, TYPE) == LUA_TNIL) {
+    if (!metatable) {
         lua_getglobal(L, "require");
         lua_pushliteral(L, "ws.array");
         lua_call(L, 1, 0);
     }
-    lua_pop(L, 1);
     collect_temporaries(L);
-    ws_array *array = ws_new_object(L, TYPE, sizeof(ws_array));
+    ws_array *array = lua_newuserdatauv(L, sizeof *array, 0);
+    ws_array_clear(array);
+    lua_rawgeti(L, LUA_REGISTRYINDEX, metatable_reference);
+    lua_setmetatable(L, -2);
     refresh_heaps(L);
     return array;
 }
@@ -93,13 +101,18 @@ ws_array *ws_push_array(lua_State *L, ws_type type, int ndim, const int64_t *sha
 }
 
 ws_array *ws_test_array(lua_State *L, int index) {
-    ws_array *array = luaL_testudata(L, index, TYPE);
-    return array && array->storage ? array : NULL;
+    ws_array *array = lua_touserdata(L, index);
+    if (!array || !lua_getmetatable(L, index)) return NULL;
+    const bool ours = lua_topointer(L, -1) == metatable;
+    lua_pop(L, 1);
+    return ours && array->storage ? array : NULL;
 }
 
 ws_array *ws_check_array(lua_State *L, int index) {
-    ws_array *array = luaL_checkudata(L, index, TYPE);
-    if (!array->storage) ws_raisef(L, "the array has been freed");
+    ws_array *array = ws_test_array(L, index);
+    if (array) return array;
+    array = luaL_checkudata(L, index, TYPE);
+    ws_raisef(L, "the array has been freed");
     return array;
 }
 
@@ -123,7 +136,8 @@ int ws_check_axis(lua_State *L, int index, const ws_array *array) {
 }
 
 static int release(lua_State *L) {
-    ws_array_release(luaL_checkudata(L, 1, TYPE));
+    ws_array *array = ws_test_array(L, 1);
+    if (array) ws_array_release(array);
     return 0;
 }
 
@@ -133,7 +147,12 @@ static ws_array *push_view(lua_State *L, const ws_array *array) {
     return view;
 }
 
+/* A list of lengths, or one. */
 static int check_shape(lua_State *L, int index, int64_t shape[WS_MAX_DIMS]) {
+    if (lua_isnumber(L, index)) {
+        shape[0] = luaL_checkinteger(L, index);
+        return 1;
+    }
     lua_Integer ndim = luaL_len(L, index);
     if (ndim < 1 || ndim > WS_MAX_DIMS) ws_raisef(L, "an array has 1 to %d axes, not %I", WS_MAX_DIMS, ndim);
     for (int axis = 0; axis < ndim; axis++) {
@@ -218,10 +237,14 @@ static int slice(lua_State *L) {
     return 1;
 }
 
-/* transpose(array, axes) */
+/* transpose(array, axes), or without them to reverse all */
 static int transpose(lua_State *L) {
     const ws_array *array = ws_check_array(L, 1);
+    const bool reverse = lua_isnoneornil(L, 2);
     ws_array *view = push_view(L, array);
+    for (int axis = 0; reverse && axis < array->ndim / 2; axis++)
+        ws_array_swap_axes(view, axis, array->ndim - 1 - axis);
+    if (reverse) return 1;
     unsigned seen = 0;
     for (int axis = 0; axis < array->ndim && luaL_len(L, 2) == array->ndim; axis++) {
         lua_geti(L, 2, axis + 1);
@@ -308,6 +331,9 @@ static int version(lua_State *L) {
 
 int ws_bind_array(lua_State *L) {
     ws_define_type(L, TYPE, release, WS_WHEN_COLLECTED);
+    luaL_getmetatable(L, TYPE);
+    metatable = lua_topointer(L, -1);
+    metatable_reference = luaL_ref(L, LUA_REGISTRYINDEX);
     return WS_LIBRARY(L, {"new", new_array}, {"length", length}, {"size", size}, {"shape", shape},
                       {"dtype", dtype}, {"device", device}, {"pick", pick}, {"slice", slice},
                       {"transpose", transpose}, {"reshape", reshape}, {"part", part}, {"copy", copy},

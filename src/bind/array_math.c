@@ -40,14 +40,16 @@ static int operation(lua_State *L) {
     return 1;
 }
 
-/* assign(array, value) */
+/* assign(array, value): the array */
 static int assign(lua_State *L) {
     ws_error err;
     const ws_array *array = ws_check_array(L, 1);
     ws_operand value = check_operand(L, 2, "=");
     ws_device_heap(L, array->heap->device);
     ws_array_version_of(array)->writes++;
-    return ws_array_assign(array, &value, &err) ? 0 : ws_raise(L, &err);
+    if (!ws_array_assign(array, &value, &err)) return ws_raise(L, &err);
+    lua_settop(L, 1);
+    return 1;
 }
 
 /* reduce(array, name, axis or nil, {keepdims, skip_nan, ddof}) */

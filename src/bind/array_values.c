@@ -3,6 +3,7 @@
 
 #include "bind/array.h"
 #include "common/array_ops.h"
+#include "core/cloned.h"
 
 #define LUA_SLOT_BYTES 16
 #define LUA_TABLE_BYTES 128
@@ -182,13 +183,21 @@ static int to_lists(lua_State *L) {
     return 1;
 }
 
+/* In runs, since only a 32-bit count vectorises. */
+WS_CLONED static void fill_steps(double *values, int64_t length, double first, double step) {
+    for (int64_t done = 0; done < length; done += INT_MAX) {
+        const int run = (int)WS_MIN(length - done, INT_MAX);
+#pragma omp simd
+        for (int i = 0; i < run; i++)
+            values[done + i] = first + ((double)done + i) * step;
+    }
+}
+
 /* count(first, step, length): float64 */
 static int count(lua_State *L) {
     double first = luaL_checknumber(L, 1), step = luaL_checknumber(L, 2);
     int64_t length = luaL_checkinteger(L, 3);
-    double *values = ws_push_array(L, WS_FLOAT64, 1, &length)->data;
-    for (int64_t i = 0; i < length; i++)
-        values[i] = first + (double)i * step;
+    fill_steps(ws_push_array(L, WS_FLOAT64, 1, &length)->data, length, first, step);
     return 1;
 }
 

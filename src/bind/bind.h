@@ -16,7 +16,7 @@
 
 /* clang-format off */
 #define WS_BINDINGS(X) \
-    X(archive) X(column) X(csv) X(npy_table) \
+    X(archive) X(check) X(column) X(csv) X(npy_table) \
     X(array) X(array_files) X(array_math) X(array_values) X(burst) X(canvas) X(coherent) X(dynspec) \
     X(fits_table) X(fold) X(folders) X(hdf5) X(inject) X(io_log) X(journal) X(kernel) X(live) X(mpi) \
     X(partial_output) X(peers) X(periodic) X(polarisation) X(random) X(rfi) X(sandbox) X(search) X(segy) \

@@ -151,6 +151,30 @@ def test_results_that_must_be_exact(cases):
 
 
 @every_isa
+def test_powers_over_the_whole_range(cases):
+    rng, ulps = np.random.default_rng(4), 2 if cases.device == "gpu" else 1
+    for dtype in REALS:
+        limits = np.finfo(dtype)
+        # Bases near 1 need the most digits of their logarithms, since their exponents can be the largest.
+        logs = rng.uniform(-1, 1, (4, 20_000)) * [[np.log(limits.max)], [3], [0.4], [1e-3]]
+        a = cases.let("a", np.exp(logs).astype(dtype))
+        b = cases.let("b", (rng.uniform(-0.9, 0.9, a.shape) * np.log(limits.tiny) / logs).astype(dtype))
+        cases.expect("a ^ b", (a.astype(np.longdouble) ** b).astype(dtype), ulps)
+
+        edges = [0, 0.5, 1, 1.5, 2, 3, 126, 149, 1023, 1074, 2.0**24 - 1, 2.0**53 - 1, 1e30, np.inf, np.nan]
+        edges = np.array([*edges, limits.max, limits.tiny, limits.smallest_subnormal], dtype)
+        b = cases.let("b", np.concatenate([edges, -edges]))
+        wanted = (cases.let("a", b[:, None]).astype(np.longdouble) ** b).astype(dtype)
+        cases.expect("a ^ b", wanted, ulps)
+        cases.expect("(a ^ b):angle():gt(1)", np.signbit(wanted) & ~np.isnan(wanted))
+
+        exact = [(x, k) for x in range(-99, 100) for k in range(53) if abs(x**k) < 2 / limits.eps]
+        cases.let("both", np.array(exact, dtype).T)
+        cases.expect("both[1] ^ both[2]", np.array([x**k for x, k in exact], dtype), 2 * (ulps - 1))
+    cases.check()
+
+
+@every_isa
 def test_a_result_does_not_depend_on_its_place_or_the_threads(cases):
     for dtype in REALS:
         values = noise(140_003, dtype)
@@ -247,6 +271,25 @@ def test_reductions(cases):
                 cases.expect(f"holed:argmax{{{given}}}", holed.argmax(axis) + 1)
                 skipped = np.nan_to_num(holed, nan=-1).argmax(axis) + 1
                 cases.expect(f"holed:argmax{{{given} skip_nan = true}}", skipped)
+    cases.check()
+
+
+@every_isa
+def test_extremes_at_every_place_in_a_vector(cases):
+    rng = np.random.default_rng(5)
+    for dtype in REALS:
+        for length in [1, 3, 7, 9, 16, 17, 35, 1025, 2051]:
+            values = rng.integers(-length, length, (60, length)) // 4 * np.sign(noise((60, length), dtype))
+            values[rng.random(values.shape) < 0.5 / length] = np.nan
+            values[0], values[1], values[1, 0] = np.nan, -np.inf, np.nan
+            a = cases.let("a", values.astype(dtype))
+            for name, axis in ("min", 0), ("max", 0), ("min", 1), ("max", 1):
+                cases.expect(f"a:{name}{{axis = {axis + 1}}}", getattr(np, name)(a, axis))
+                cases.expect(f"a:arg{name}{{axis = {axis + 1}}}", getattr(np, "arg" + name)(a, axis) + 1)
+                best = getattr(np, "nan" + name)(a, axis, keepdims=True)
+                cases.expect(
+                    f"a:arg{name}{{axis = {axis + 1}, skip_nan = true}}", (a == best).argmax(axis) + 1
+                )
     cases.check()
 
 

@@ -45,7 +45,11 @@ local function define_frequencies(name, bins)
 end
 
 define_frequencies("fft", function(n)
-  return values.count(n // 2, 1, n) % n - n // 2
+  local bins = values.count(0, 1, n)
+  if n > 1 then
+    bins:slice { from = -(n // 2) }:assign(values.count(-(n // 2), 1, n // 2))
+  end
+  return bins
 end)
 
 define_frequencies("rfft", function(n)

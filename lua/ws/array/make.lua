@@ -51,7 +51,7 @@ declare.define {
   returns = "array",
   example = 'ws.zeros({1024, 64}, {dtype = "float32"})',
   run = function(shape, opt)
-    return arrays.new(type(shape) == "table" and shape or { shape }, opt.dtype, opt.device):assign(0)
+    return array.zeros(shape, opt.dtype, opt.device)
   end,
 }
 
