@@ -135,14 +135,19 @@ WS_SHARED int multiply_complex64(const float *a, const float *b, float *out, int
     return i;
 }
 
-/* GCC would widen floats to change their signs. Returns how many it did. */
-WS_SHARED int set_signs(ws_op op, const float *a, float *out, int count) {
-    for (int i = 0; i < count; i++)
-        if (op == WS_OP_ABS)
+/* What GCC would widen floats for. Returns how many it did. */
+WS_SHARED int without_widening(variant as, const float *a, void *to, int count) {
+    float *out = as.op == WS_OP_ISFINITE ? NULL : to;
+    const bool wanted = as.type == WS_FLOAT32 ? as.op == WS_OP_ABS || as.op == WS_OP_ISFINITE
+                                              : as.type == WS_COMPLEX64 && as.op == WS_OP_CONJ;
+    for (int64_t i = 0; wanted && i < count; i++)
+        if (as.op == WS_OP_ABS)
             out[i] = fabsf(a[i]);
+        else if (as.op == WS_OP_ISFINITE)
+            ((uint8_t *)to)[i] = (uint8_t)ws_finite(a[i]);
         else
             out[2 * i] = a[2 * i], out[2 * i + 1] = -a[2 * i + 1];
-    return count;
+    return wanted ? count : 0;
 }
 
 WS_SHARED void apply_as(variant as, const void *restrict a, const void *restrict b, const void *restrict c,
@@ -159,11 +164,10 @@ WS_SHARED void apply_as(variant as, const void *restrict a, const void *restrict
     }
     const bool raises = as.op == WS_OP_POW && as.type < WS_COMPLEX64 && VECTOR > 16;
     const bool quickly = raises || as.op == WS_OP_MOD || (as.op == WS_OP_ABS && as.type >= WS_COMPLEX64);
-    int done = 0;
+    int done = without_widening(as, a, out, count);
     if (raises) quick_powers(as.type, a, b, out, done = count);
-    if (as.op == WS_OP_MUL && as.type == WS_COMPLEX64) done = multiply_complex64(a, b, out, count);
-    if ((as.op == WS_OP_ABS && as.type == WS_FLOAT32) || (as.op == WS_OP_CONJ && as.type == WS_COMPLEX64))
-        done = set_signs(as.op, a, out, count);
+    if (as.op == WS_OP_MUL && as.type == WS_COMPLEX64)
+        done = a == b ? multiply_complex64(a, a, out, count) : multiply_complex64(a, b, out, count);
     for (int i = done; i < count; i++)
         apply_one(as, quickly, a, b, c, out, i);
     int unsure = 0;
@@ -368,7 +372,8 @@ static void map_tile(const plan *p, int64_t first, int count, tile *tiles) {
 /* Elements [first, end) of the job's output, counted as if it were packed. */
 static void map_piece(const plan *p, int64_t first, int64_t end) {
     tile tiles[WS_MAX_OPERANDS + 1];
-    const int64_t most = p->type == WS_BOOL ? 8 * TILE : p->type == WS_FLOAT32 ? 2 * TILE : TILE;
+    const int64_t most =
+        sizeof(tile) >> __builtin_ctzl(WS_MAX(ws_type_bytes(p->type), ws_type_bytes(p->out)));
     for (int k = 0; k < p->operands; k++) {
         const row constant = {(void *)&p->job.in[k].constant, WS_COMPLEX128, 0};
         if (!p->job.in[k].data)
@@ -425,22 +430,20 @@ static void split_parts(plan *p) {
     p->type = p->out, p->operands = 2;
 }
 
-static plan make_plan(const ws_map_job *job) {
-    plan p;
-    p.job = *job, p.operands = loops[job->op][WS_FLOAT64].operands, p.in_place = p.widened = false;
-    p.type = working_type(job, p.operands);
-    p.out = job->op == WS_OP_COPY ? p.type : loops[job->op][p.type].out;
-    for (int k = 0; k < p.operands; k++)
-        p.in_place |= job->in[k].data == job->out.data;
+static void make_plan(plan *p, const ws_map_job *job) {
+    p->job = *job, p->operands = loops[job->op][WS_FLOAT64].operands, p->in_place = p->widened = false;
+    p->type = working_type(job, p->operands);
+    p->out = job->op == WS_OP_COPY ? p->type : loops[job->op][p->type].out;
+    for (int k = 0; k < p->operands; k++)
+        p->in_place |= job->in[k].data == job->out.data;
     if (job->op == WS_OP_ANGLE) {
-        p.function = job->is_complex && job->in[0].data ? vector_function(job->op, p.out) : NULL;
-        if (p.function) split_parts(&p);
-        return p;
+        p->function = job->is_complex && job->in[0].data ? vector_function(job->op, p->out) : NULL;
+        if (p->function) split_parts(p);
+        return;
     }
     /* glibc's sines of floats can pass 1, and are slow for large angles. */
-    p.widened = p.type == WS_FLOAT32 && (job->op == WS_OP_SIN || job->op == WS_OP_COS);
-    p.function = vector_function(job->op, p.widened ? WS_FLOAT64 : p.type);
-    return p;
+    p->widened = p->type == WS_FLOAT32 && (job->op == WS_OP_SIN || job->op == WS_OP_COS);
+    p->function = vector_function(job->op, p->widened ? WS_FLOAT64 : p->type);
 }
 
 static bool is_transposed(ws_map_job *job) {
@@ -453,7 +456,8 @@ static bool is_transposed(ws_map_job *job) {
 }
 
 static void map(ws_device *device, const ws_map_job *job) {
-    plan p = make_plan(job);
+    plan p;
+    make_plan(&p, job);
     const int last = job->ndim - 1;
     const int64_t nstrips = job->shape[last] / STRIP;
     if (nstrips > 1 && job->ndim < WS_MAX_DIMS && is_transposed(&p.job)) {

@@ -5,67 +5,134 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "common/shared.h"
 #include "core/limits.h"
 #include "cpu/kernels.h"
 #include "cpu/long_fft.h"
+#include "cpu/prime_fft.h"
 
 #define GROUP_ELEMENTS (1 << 14)
 #define FFTW_ALIGNMENT 16
+#define MAX_STEPS 5              /* 17 to this power is within WS_SUMMED_LENGTH */
+#define STEPPED_LENGTH (1 << 18) /* up to this, steps are quicker than two passes */
 #define CHECKED_LENGTH (1 << 16) /* shorter plans take less time than asking what memory is free */
+
+/* Rows that one thread transforms together: each step takes out a prime factor, and FFTW does the rest. */
+typedef struct {
+    ws_prime_fft *steps[MAX_STEPS];
+    int nsteps;
+    size_t work_bytes; /* of each of the two buffers that steps need */
+    ws_fft_shape rest;
+    void *fftw;
+} batch;
 
 struct ws_fft_plan {
     ws_fft_shape shape;
-    int64_t in_length, out_length; /* of a row, in elements */
-    size_t in_bytes, out_bytes;    /* of a row */
-    int64_t group;                 /* rows */
-    void *whole, *rest;            /* FFTW's plans for a group, and for the rows left over */
-    ws_long_fft *passes;           /* if there are two, `whole` and `rest` are their plans */
+    size_t in_bytes, out_bytes; /* of a row */
+    int64_t group;              /* rows */
+    batch whole, left_over;     /* a group, and the rows after the last one */
+    ws_long_fft *passes;        /* if there are two, the batches are a row of each */
 };
 
 /* Only FFTW's execution is thread-safe. */
 static pthread_mutex_t planner = PTHREAD_MUTEX_INITIALIZER;
 
-#define FOR_PRECISION(plan, function, ...)                                                                   \
-    ((plan)->shape.is_double ? (void *)fftw_##function(__VA_ARGS__) : (void *)fftwf_##function(__VA_ARGS__))
-#define DO_FOR_PRECISION(plan, function, ...)                                                                \
-    ((plan)->shape.is_double ? fftw_##function(__VA_ARGS__) : fftwf_##function(__VA_ARGS__))
+#define FOR_PRECISION(shape, function, ...)                                                                  \
+    ((shape)->is_double ? (void *)fftw_##function(__VA_ARGS__) : (void *)fftwf_##function(__VA_ARGS__))
+#define DO_FOR_PRECISION(shape, function, ...)                                                               \
+    ((shape)->is_double ? fftw_##function(__VA_ARGS__) : fftwf_##function(__VA_ARGS__))
 
-static void *plan_rows(const ws_fft_plan *plan, int64_t rows) {
+/* The elements of a row's input, or of its output. */
+static int64_t row_length(const ws_fft_shape *shape, bool out) {
+    return shape->kind == (out ? WS_FFT_REAL_FORWARD : WS_FFT_REAL_INVERSE) ? shape->length / 2 + 1
+                                                                            : shape->length;
+}
+
+static size_t row_bytes(const ws_fft_shape *shape, bool out) {
+    const bool real = shape->kind == (out ? WS_FFT_REAL_INVERSE : WS_FFT_REAL_FORWARD);
+    return (size_t)row_length(shape, out) * (shape->is_double ? sizeof(double) : sizeof(float)) *
+           (real ? 1 : 2);
+}
+
+static void *plan_rows(const ws_fft_shape *shape) {
     /* An estimate looks at the addresses but never touches them. */
     _Alignas(64) char arrays[2][64];
     void *in = arrays[0], *out = arrays[1];
-    fftw_iodim64 row = {plan->shape.length, 1, 1}, batch = {rows, plan->in_length, plan->out_length};
-    switch (plan->shape.kind) {
+    fftw_iodim64 row = {shape->length, 1, 1},
+                 rows = {shape->rows, row_length(shape, false), row_length(shape, true)};
+    switch (shape->kind) {
     case WS_FFT_REAL_FORWARD:
-        return FOR_PRECISION(plan, plan_guru64_dft_r2c, 1, &row, 1, &batch, in, out, FFTW_ESTIMATE);
+        return FOR_PRECISION(shape, plan_guru64_dft_r2c, 1, &row, 1, &rows, in, out, FFTW_ESTIMATE);
     case WS_FFT_REAL_INVERSE:
-        return FOR_PRECISION(plan, plan_guru64_dft_c2r, 1, &row, 1, &batch, in, out, FFTW_ESTIMATE);
+        return FOR_PRECISION(shape, plan_guru64_dft_c2r, 1, &row, 1, &rows, in, out, FFTW_ESTIMATE);
     default: {
-        int sign = plan->shape.kind == WS_FFT_FORWARD ? FFTW_FORWARD : FFTW_BACKWARD;
-        return FOR_PRECISION(plan, plan_guru64_dft, 1, &row, 1, &batch, in, out, sign, FFTW_ESTIMATE);
+        int sign = shape->kind == WS_FFT_FORWARD ? FFTW_FORWARD : FFTW_BACKWARD;
+        return FOR_PRECISION(shape, plan_guru64_dft, 1, &row, 1, &rows, in, out, sign, FFTW_ESTIMATE);
     }
     }
 }
 
-static void *plan_pass(const ws_fft_shape *shape, int64_t length) {
-    const bool forward = shape->kind == WS_FFT_FORWARD || shape->kind == WS_FFT_REAL_FORWARD;
-    return plan_rows(
-        &(ws_fft_plan){.shape = {forward ? WS_FFT_FORWARD : WS_FFT_INVERSE, shape->is_double, length, 1}}, 1);
+static bool plan_batch(batch *self, ws_fft_shape shape, int64_t rows) {
+    shape.rows = rows;
+    while (self->nsteps < MAX_STEPS && ws_summed_factor(shape.kind, shape.length)) {
+        self->steps[self->nsteps] = ws_prime_fft_new(&shape);
+        if (!self->steps[self->nsteps++]) return false;
+        shape = ws_prime_fft_rest(&shape);
+        self->work_bytes = ((size_t)shape.rows * row_bytes(&shape, false) + 63) / 64 * 64;
+    }
+    pthread_mutex_lock(&planner);
+    self->rest = shape, self->fftw = plan_rows(&shape);
+    pthread_mutex_unlock(&planner);
+    return self->fftw;
 }
 
-static void lay_out(ws_fft_plan *plan) {
+static void execute(const batch *self, void *in, void *out) {
+    switch (self->rest.kind) {
+    case WS_FFT_REAL_FORWARD: DO_FOR_PRECISION(&self->rest, execute_dft_r2c, self->fftw, in, out); break;
+    case WS_FFT_REAL_INVERSE: DO_FOR_PRECISION(&self->rest, execute_dft_c2r, self->fftw, in, out); break;
+    default: DO_FOR_PRECISION(&self->rest, execute_dft, self->fftw, in, out);
+    }
+}
+
+/* Each stage reads one of the two buffers in `work`, and writes the other. */
+static void run_batch(const void *plan, void *in, void *out, char *work) {
+    const batch *self = plan;
+    if (!self->nsteps) {
+        execute(self, in, out);
+        return;
+    }
+    void *buffers[] = {work, work + self->work_bytes};
+    ws_prime_fft_begin(self->steps[0], in, out, buffers[0]);
+    for (int i = 1; i < self->nsteps; i++)
+        ws_prime_fft_begin(self->steps[i], buffers[1 - i % 2], NULL, buffers[i % 2]);
+    execute(self, buffers[1 - self->nsteps % 2], buffers[self->nsteps % 2]);
+    for (int i = self->nsteps - 1; i > 0; i--)
+        ws_prime_fft_end(self->steps[i], NULL, buffers[i % 2], buffers[1 - i % 2]);
+    ws_prime_fft_end(self->steps[0], in, out, buffers[1]);
+}
+
+static bool plan_passes(ws_fft_plan *plan, ws_fft_passes passes) {
+    const bool forward = plan->shape.kind == WS_FFT_FORWARD || plan->shape.kind == WS_FFT_REAL_FORWARD;
+    ws_fft_shape first = {forward ? WS_FFT_FORWARD : WS_FFT_INVERSE, plan->shape.is_double, passes.first, 1};
+    ws_fft_shape second = first;
+    second.length = passes.second;
+    if (!plan_batch(&plan->whole, first, 1) || !plan_batch(&plan->left_over, second, 1)) return false;
+    const size_t work_bytes = 2 * WS_MAX(plan->whole.work_bytes, plan->left_over.work_bytes);
+    plan->passes = ws_long_fft_new(&plan->shape,
+                                   (ws_short_ffts){run_batch, {&plan->whole, &plan->left_over}, work_bytes});
+    return plan->passes;
+}
+
+static bool plan_groups(ws_fft_plan *plan) {
     const ws_fft_shape *shape = &plan->shape;
-    size_t real_bytes = shape->is_double ? sizeof(double) : sizeof(float);
-    bool real_in = shape->kind == WS_FFT_REAL_FORWARD, real_out = shape->kind == WS_FFT_REAL_INVERSE;
-    plan->in_length = real_out ? shape->length / 2 + 1 : shape->length;
-    plan->out_length = real_in ? shape->length / 2 + 1 : shape->length;
-    plan->in_bytes = (size_t)plan->in_length * real_bytes * (real_in ? 1 : 2);
-    plan->out_bytes = (size_t)plan->out_length * real_bytes * (real_out ? 1 : 2);
     /* Every group must start as well aligned as the first. */
     plan->group = 1 + (GROUP_ELEMENTS - 1) / shape->length;
     while (((size_t)plan->group * plan->in_bytes | (size_t)plan->group * plan->out_bytes) % FFTW_ALIGNMENT)
         plan->group++;
     if (plan->group > shape->rows) plan->group = shape->rows;
+    const int64_t left_over = shape->rows % plan->group;
+    return plan_batch(&plan->whole, *shape, plan->group) &&
+           (!left_over || plan_batch(&plan->left_over, *shape, left_over));
 }
 
 /* FFTW aborts if it runs out of memory. Its tables and buffers were measured at up to half a complex row for
@@ -86,36 +153,18 @@ static bool check_room(const ws_fft_shape *shape, ws_error *err) {
 
 ws_fft_plan *ws_cpu_fft_plan(ws_device *device, const ws_fft_shape *shape, size_t *work_bytes,
                              ws_error *err) {
-    const ws_fft_passes passes = ws_long_fft_passes(shape);
+    const bool stepped = shape->length <= STEPPED_LENGTH && ws_summed_factor(shape->kind, shape->length);
+    const ws_fft_passes passes = stepped ? (ws_fft_passes){0} : ws_long_fft_passes(shape);
     const ws_fft_shape longer_pass = {WS_FFT_FORWARD, shape->is_double, passes.second, 1};
     if (!check_room(passes.first ? &longer_pass : shape, err)) return NULL;
     ws_fft_plan *plan = calloc(1, sizeof *plan);
     if (!plan) return ws_fail_null(err, "out of memory");
     plan->shape = *shape;
-    lay_out(plan);
-    int64_t left_over = shape->rows % plan->group;
-    pthread_mutex_lock(&planner);
-    if (passes.first) {
-        plan->whole = plan_pass(shape, passes.first);
-        plan->rest = plan_pass(shape, passes.second);
-    } else {
-        plan->whole = plan_rows(plan, plan->group);
-        if (left_over) plan->rest = plan_rows(plan, left_over);
-    }
-    pthread_mutex_unlock(&planner);
+    plan->in_bytes = row_bytes(shape, false), plan->out_bytes = row_bytes(shape, true);
     *work_bytes = 0;
-    if (passes.first && plan->rest) plan->passes = ws_long_fft_new(shape, plan->whole, plan->rest);
-    if (plan->whole && (passes.first ? plan->passes != NULL : plan->rest || !left_over)) return plan;
+    if (passes.first ? plan_passes(plan, passes) : plan_groups(plan)) return plan;
     ws_cpu_fft_free(device, plan);
     return ws_fail_null(err, "FFTW cannot plan a transform of length %lld", (long long)shape->length);
-}
-
-static void execute(const ws_fft_plan *plan, void *rows, void *in, void *out) {
-    switch (plan->shape.kind) {
-    case WS_FFT_REAL_FORWARD: DO_FOR_PRECISION(plan, execute_dft_r2c, rows, in, out); break;
-    case WS_FFT_REAL_INVERSE: DO_FOR_PRECISION(plan, execute_dft_c2r, rows, in, out); break;
-    default: DO_FOR_PRECISION(plan, execute_dft, rows, in, out);
-    }
 }
 
 /* Threads take whole rows, which stay in their own caches, as long as there is one for each. */
@@ -134,19 +183,34 @@ static bool run_passes(const ws_fft_plan *plan, char *in, char *out, int threads
 bool ws_cpu_fft_run(ws_device *device, ws_fft_plan *plan, void *in, void *out, void *work, ws_error *err) {
     if (plan->passes)
         return run_passes(plan, in, out, omp_get_level() ? 1 : device->threads) || ws_fail_memory(err);
-    int64_t rows = plan->shape.rows;
-#pragma omp parallel for num_threads(device->threads) if (rows > plan->group)
-    for (int64_t row = 0; row < rows; row += plan->group)
-        execute(plan, rows - row < plan->group ? plan->rest : plan->whole,
-                (char *)in + (size_t)row * plan->in_bytes, (char *)out + (size_t)row * plan->out_bytes);
-    return true;
+    const int64_t rows = plan->shape.rows;
+    bool ok = true;
+#pragma omp parallel num_threads(device->threads) reduction(&& : ok) if (rows > plan->group)
+    {
+        char *own = plan->whole.nsteps ? aligned_alloc(64, 2 * plan->whole.work_bytes) : NULL;
+        ok = own || !plan->whole.nsteps;
+#pragma omp for nowait
+        for (int64_t row = 0; row < rows; row += plan->group)
+            if (ok)
+                run_batch(rows - row < plan->group ? &plan->left_over : &plan->whole,
+                          (char *)in + (size_t)row * plan->in_bytes,
+                          (char *)out + (size_t)row * plan->out_bytes, own);
+        free(own);
+    }
+    return ok || ws_fail_memory(err);
+}
+
+static void free_batch(const batch *self) {
+    for (int i = 0; i < self->nsteps; i++)
+        free(self->steps[i]);
+    pthread_mutex_lock(&planner);
+    if (self->fftw) DO_FOR_PRECISION(&self->rest, destroy_plan, self->fftw);
+    pthread_mutex_unlock(&planner);
 }
 
 void ws_cpu_fft_free(ws_device *device, ws_fft_plan *plan) {
-    pthread_mutex_lock(&planner);
-    if (plan->whole) DO_FOR_PRECISION(plan, destroy_plan, plan->whole);
-    if (plan->rest) DO_FOR_PRECISION(plan, destroy_plan, plan->rest);
-    pthread_mutex_unlock(&planner);
+    free_batch(&plan->whole);
+    free_batch(&plan->left_over);
     free(plan->passes);
     free(plan);
 }

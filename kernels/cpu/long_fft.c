@@ -16,7 +16,7 @@
 struct ws_long_fft {
     ws_fft_shape shape;
     ws_fft_passes passes;
-    void *plans[2];
+    ws_short_ffts shorter;
     int64_t length; /* in complex elements, each of which is two samples of a real row */
     int shift;
     /* Powers of exp(-+ pi i / length): those below 2^shift, and then the multiples of that. */
@@ -34,14 +34,14 @@ ws_fft_passes ws_long_fft_passes(const ws_fft_shape *shape) {
     return (ws_fft_passes){0, 0};
 }
 
-ws_long_fft *ws_long_fft_new(const ws_fft_shape *shape, void *first_plan, void *second_plan) {
+ws_long_fft *ws_long_fft_new(const ws_fft_shape *shape, ws_short_ffts shorter) {
     const ws_fft_passes passes = ws_long_fft_passes(shape);
     const int64_t length = passes.first * passes.second;
     const int shift = ilogb((double)length) / 2 + 1;
     const int64_t fine = (int64_t)1 << shift, count = fine + (2 * length >> shift) + 1;
     ws_long_fft *fft = malloc(sizeof *fft + count * sizeof *fft->powers);
     if (!fft) return NULL;
-    *fft = (ws_long_fft){*shape, passes, {first_plan, second_plan}, length, shift};
+    *fft = (ws_long_fft){*shape, passes, shorter, length, shift};
     const int sign = shape->kind == WS_FFT_FORWARD || shape->kind == WS_FFT_REAL_FORWARD ? -1 : 1;
     for (int64_t i = 0; i < count; i++) {
         const long double angle = sign * M_PIl * (i < fine ? i : (i - fine) << shift) / length;
@@ -110,13 +110,12 @@ WS_SHARED void do_strip_as(size_t size, const ws_long_fft *fft, int pass, int64_
     move_strip(size, false, (pass ? out : in) + column * size, height, width, count, rows + pitch, pitch);
     for (int64_t x = 0; x < count; x++) {
         void *from = rows + (x + 1) * pitch, *to = rows + x * pitch;
-        if (size == sizeof(fftw_complex)) {
-            fftw_execute_dft(fft->plans[pass], from, to);
-            if (!pass) twiddle_doubles(fft, column + x, to, (double *)out + 2 * (column + x) * height);
-        } else {
-            fftwf_execute_dft(fft->plans[pass], from, to);
-            if (!pass) twiddle_floats(fft, column + x, to, (float *)out + 2 * (column + x) * height);
-        }
+        fft->shorter.run(fft->shorter.plans[pass], from, to, rows + (STRIP_BYTES / size + 1) * pitch);
+        if (pass) continue;
+        if (size == sizeof(fftw_complex))
+            twiddle_doubles(fft, column + x, to, (double *)out + 2 * (column + x) * height);
+        else
+            twiddle_floats(fft, column + x, to, (float *)out + 2 * (column + x) * height);
     }
     if (pass) move_strip(size, true, out + column * size, height, width, count, rows, pitch);
 }
@@ -186,7 +185,7 @@ bool ws_long_fft_run(const ws_long_fft *fft, void *in, void *out, int threads) {
     bool ok = true;
 #pragma omp parallel num_threads(threads) reduction(&& : ok)
     {
-        char *rows = aligned_alloc(64, (strip + 1) * pitch);
+        char *rows = aligned_alloc(64, (strip + 1) * pitch + fft->shorter.work_bytes);
         ok = rows;
         if (fft->shape.kind == WS_FFT_REAL_INVERSE) unpair(fft, in);
         for (int pass = 0; pass < 2; pass++) {

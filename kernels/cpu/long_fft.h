@@ -12,8 +12,15 @@ typedef struct {
 
 ws_fft_passes ws_long_fft_passes(const ws_fft_shape *shape);
 
-/* Borrows FFTW's plan of one transform for each pass. NULL if there is no memory; release with free. */
-ws_long_fft *ws_long_fft_new(const ws_fft_shape *shape, void *first_plan, void *second_plan);
+/* How to do one transform of each pass. */
+typedef struct {
+    void (*run)(const void *plan, void *in, void *out, char *work);
+    const void *plans[2];
+    size_t work_bytes; /* a multiple of 64 */
+} ws_short_ffts;
+
+/* Borrows the plans. NULL if there is no memory; release with free. */
+ws_long_fft *ws_long_fft_new(const ws_fft_shape *shape, ws_short_ffts shorter);
 
 /* One row, as ws_array_kernels.fft_run, with the same bits on any threads. False if there is no memory. */
 bool ws_long_fft_run(const ws_long_fft *fft, void *in, void *out, int threads);

@@ -266,12 +266,15 @@ WS_SHARED double select_rank(void *row, ws_type type, int64_t end, int64_t rank)
 }
 
 WS_SHARED double median_of(void *row, ws_type type, int64_t length, bool skip_nan) {
-    int64_t count = partition(row, type, 0, length, INFINITY, true);
-    if (count == 0 || (count < length && !skip_nan)) return NAN;
+    int has_nan = false;
+    for (int64_t i = 0; i < length; i++)
+        has_nan |= isnan(ws_load(row, type, i));
+    const int64_t count = !has_nan ? length : skip_nan ? partition(row, type, 0, length, INFINITY, true) : 0;
+    if (count == 0) return NAN;
     double high = select_rank(row, type, count, count / 2), low = -INFINITY;
     if (count % 2) return high;
     for (int64_t i = 0; i < count / 2; i++)
-        low = ws_real_op(WS_OP_MAXIMUM, low, ws_load(row, type, i), 0);
+        low = WS_MAX(low, ws_load(row, type, i));
     return ws_midpoint(low, high);
 }
 

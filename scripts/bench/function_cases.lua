@@ -18,6 +18,9 @@ local lists = require "ws.lists"
 local REAL, COMPLEX = { "float32", "float64" }, { "complex64", "complex128" }
 local FLOATING = lists.append(lists.append({}, REAL), COMPLEX)
 
+-- Of transforms: a power of two, small odd factors, a large prime, and a middling one.
+local LENGTHS = { whole = "n", odd = "n * 3645 // 4096", awkward = "n // 4 - 3", factor53 = "n * 53 // 64" }
+
 -- For examples whose size is written into them.
 local SIZED = {
   ["array:reshape"] = "a:reshape{-1, 4}",
@@ -118,7 +121,7 @@ each("fft ifft rfft irfft", function(name)
   local title, types = "ws." .. name, name == "rfft" and REAL or name == "fft" and FLOATING or COMPLEX
   PEERS[title], dtypes[title] = ("fft.%s(a, axis=0)"):format(name), types
   add(title .. " rows", title .. "(a)", ("fft.%s(a)"):format(name), types)
-  for label, length in pairs { whole = "n", odd = "n * 3645 // 4096", awkward = "n // 4 - 3" } do
+  for label, length in pairs(LENGTHS) do
     local peer = ("fft.%s(a.ravel(), %s)"):format(name, length)
     add(title .. " " .. label, ("%s(a:reshape(-1), {n = %s})"):format(title, length), peer, types)
   end

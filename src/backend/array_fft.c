@@ -4,8 +4,6 @@
 
 #include "backend/array_math.h"
 
-#define LARGE_FACTOR 4096
-
 static void zero(const ws_array *array) {
     ws_operand nothing = ws_constant(0);
     ws_array_compute(array, WS_OP_COPY, &nothing);
@@ -119,7 +117,8 @@ bool ws_array_fft(ws_array *out, const ws_array *array, const ws_fft_options *op
 
     /* FFTW's real transform of an odd length with a large prime factor takes 2 or 3 times its complex one's
      * time. */
-    const bool slow = length % 2 && ws_awkward_part(length) > LARGE_FACTOR && ws_array_on_host(array);
+    const bool slow = length % 2 && ws_array_on_host(array) && ws_awkward_part(length) > 1 &&
+                      !ws_summed_factor(options->kind, length);
     if (slow && real_out) return invert_as_complex(out, array, options, err);
     if (slow && real_in) {
         ws_fft_options whole = *options;

@@ -133,6 +133,21 @@ static inline int64_t ws_awkward_part(int64_t length) {
     return length;
 }
 
+#define WS_SUMMED_FACTOR 167       /* for a larger one, FFTW has Rader's method */
+#define WS_SUMMED_LENGTH (1 << 22) /* the sums' tables are as long as a row */
+
+/* The factor that the CPU takes out by direct sums, or 0: the least of the others, or else any small one of
+ * an odd real length, for which FFTW has no vector code either. */
+static inline int ws_summed_factor(ws_fft_kind kind, int64_t length) {
+    if (length > WS_SUMMED_LENGTH) return 0;
+    const int64_t awkward = ws_awkward_part(length);
+    for (int factor = 17; factor <= WS_SUMMED_FACTOR && factor <= awkward; factor += 2)
+        if (awkward % factor == 0) return factor;
+    for (int factor = 27; kind >= WS_FFT_REAL_FORWARD && length % 2 && length > 64 && factor > 1; factor -= 2)
+        if (length % factor == 0) return factor;
+    return 0;
+}
+
 typedef struct {
     void (*map)(ws_device *device, const ws_map_job *job);
     void (*fold)(ws_device *device, const ws_fold_job *job);

@@ -1,5 +1,6 @@
 #include "backend/heap.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define MIB ((size_t)1 << 20)
@@ -27,6 +28,11 @@ static bool over_limit(const ws_heap *heap, size_t bytes) {
     return heap->limit && (bytes > heap->limit || heap->used > heap->limit - bytes);
 }
 
+/* Such blocks come from malloc, since aligning them for vectors takes longer than using them. */
+static bool is_small(const ws_heap *heap, size_t bytes) {
+    return bytes < LEAST_SPARE && heap->device->backend->host_memory;
+}
+
 static void *take_spare(ws_heap *heap, ws_spares *spares) {
     void **block = spares->first;
     spares->first = *block;
@@ -35,8 +41,7 @@ static void *take_spare(ws_heap *heap, ws_spares *spares) {
 }
 
 static bool keep_spare(ws_heap *heap, void **block, size_t bytes) {
-    if (!heap->device->backend->host_memory || bytes < LEAST_SPARE || heap->spare + bytes > MOST_SPARE)
-        return false;
+    if (!heap->device->backend->host_memory || heap->spare + bytes > MOST_SPARE) return false;
     ws_spares *home = NULL;
     for (ws_spares *spares = heap->spares; spares < heap->spares + WS_SPARE_SIZES; spares++)
         if (spares->first ? spares->bytes == bytes : !home) home = spares;
@@ -61,9 +66,10 @@ void ws_heap_trim(ws_heap *heap) {
 static void *try_alloc(ws_heap *heap, size_t bytes) {
     const ws_backend *backend = heap->device->backend;
     if (over_limit(heap, bytes)) return NULL;
+    if (is_small(heap, bytes)) return malloc(bytes ? bytes : 1);
     for (ws_spares *spares = heap->spares; spares < heap->spares + WS_SPARE_SIZES; spares++)
         if (spares->first && spares->bytes == bytes) return take_spare(heap, spares);
-    if (bytes >= LEAST_SPARE) free_spares(heap, bytes); /* so that they never raise the peak */
+    free_spares(heap, bytes); /* so that they never raise the peak */
     /* Linux grants more than it has, and kills the process that touches it. */
     if (backend->host_memory && bytes > 16 * MIB && bytes > backend->free_memory(heap->device)) return NULL;
     return backend->alloc(heap->device, bytes ? bytes : 1);
@@ -99,7 +105,10 @@ void *ws_heap_alloc(ws_heap *heap, size_t bytes, ws_error *err) {
 
 void ws_heap_release(ws_heap *heap, void *memory, size_t bytes) {
     if (!memory) return;
-    if (!keep_spare(heap, memory, bytes)) heap->device->backend->release(heap->device, memory);
+    if (is_small(heap, bytes))
+        free(memory);
+    else if (!keep_spare(heap, memory, bytes))
+        heap->device->backend->release(heap->device, memory);
     heap->used -= bytes;
     if (heap->survived > heap->used) heap->survived = heap->used;
 }

@@ -321,11 +321,39 @@ def test_ffts(cases, dtype):
         )
 
     names = ["fft", "ifft", "irfft"] + (["rfft"] if dtype in REALS else [])
-    for shape in [(2,), (3,), (1000,), (1 << 16,), (10_007,), (1237, 21), (3, 20_001), (4, 2 * 67 * 251)]:
+    for shape in [
+        (2,),
+        (3,),
+        (1000,),
+        (1 << 16,),
+        (10_007,),
+        (1237, 21),
+        (3, 20_001),
+        (4, 2 * 67 * 251),
+        (3, 2 * 173 * 179),
+    ]:
         a = cases.let("a", noise(shape, dtype))
         for name in names:
             expect(name, a)
         cases.expect("a", a)
+    # Factors that are summed directly: alone, in short rows, several together, and in two passes.
+    shapes = [
+        (17,),
+        (9, 75),
+        (2187,),
+        (1001, 19),
+        (3, 167),
+        (5, 2 * 23),
+        (7, 3 * 97),
+        (5, 61 * 67),
+        (2 * 17**4,),
+        (3, 31 * 173),
+        (2 * 53 * 59 * 48,),
+    ]
+    for shape in shapes:
+        a = cases.let("a", noise(shape, dtype))
+        for name in names:
+            expect(name, a, options=f"n = {shape[-1]}", n=shape[-1])
     a = cases.let("a", noise((6, 35, 8), dtype))
     for name in names:
         expect(name, a, options="axis = 1", axis=0)
