@@ -41,6 +41,7 @@ typedef struct {
     bool fruitless;              /* was the last */
     const ws_frontier *frontier; /* NULL if all the data are there */
     double spent;                /* of its allowance */
+    ws_events sweeping;          /* peaks and pulses that wait for more data */
 } clustering;
 
 static int by_level(const void *a, const void *b) {
@@ -198,28 +199,44 @@ static bool can_afford(clustering *c, const ws_event *event) {
 }
 
 /* A burst that is still sweeping has been seen only in part, so its echoes are allowed twice their share. */
+static bool may_echo(const clustering *c, const ws_event *sweeping, const ws_event *event) {
+    const double echo = event->snr > sweeping->snr ? 0 : ws_echo(c->owner->fit.sweep, sweeping, NULL, event);
+    return echo >= LEAST_ECHO && is_explained(event->snr, 2 * echo);
+}
+
 static void postpone(clustering *c, size_t index) {
     const ws_event *event = c->peaks + index;
     c->states[index].settled = c->states[index].postponed = true;
-    for (reach r = {event, .least = LEAST_ECHO}; within(c, &r); r.at++) {
-        const ws_event *peak = c->peaks + r.at;
-        if (peak->snr > event->snr || peak->time < c->frontier->overdue) continue;
-        const double echo = ws_echo(c->owner->fit.sweep, event, NULL, peak);
-        if (echo >= LEAST_ECHO && is_explained(peak->snr, 2 * echo))
+    for (reach r = {event, .least = LEAST_ECHO}; within(c, &r); r.at++)
+        if (c->peaks[r.at].time >= c->frontier->overdue && may_echo(c, event, c->peaks + r.at))
             c->states[r.at].settled = c->states[r.at].postponed = true;
-    }
 }
 
-/* A pulse may turn out wider or more dispersed than its peak. Then all from that cut-out waits. */
-static void postpone_rough(clustering *c) {
-    size_t kept = 0;
+/* A pulse may turn out wider or more dispersed than its peak. */
+static bool is_whole(const clustering *c, const ws_pulse *pulse) {
+    const ws_event *event = &pulse->event;
+    return pulse->rough ? is_ripe(c, event)
+                        : event->time + event->dm * c->owner->fit.sweep->longest <= c->frontier->now;
+}
+
+/* A pulse waits, with all from its cut-out, if it is not whole or may be a piece of one that is not. Such a
+ * piece would be given as a row, and then hide whatever lay along its false track. */
+static bool postpone_pulses(clustering *c) {
+    for (const ws_pulse *pulse = c->fresh.items; pulse < WS_END(&c->fresh); pulse++)
+        if (!is_whole(c, pulse) && !WS_APPEND(&c->sweeping, pulse->event)) return false;
     for (const ws_pulse *pulse = c->fresh.items; pulse < WS_END(&c->fresh); pulse++) {
-        const bool may_wait = c->peaks[pulse->seed].time >= c->frontier->overdue;
-        if (pulse->rough && may_wait && !is_ripe(c, &pulse->event)) postpone(c, pulse->seed);
+        bool waits = !is_whole(c, pulse);
+        ws_event seen = pulse->event; /* as the fast search saw it, which damps the brightest */
+        seen.snr = fminf(seen.snr, pulse->search_snr);
+        for (size_t i = 0; !waits && i < c->sweeping.count; i++)
+            waits = may_echo(c, c->sweeping.items + i, &seen);
+        if (waits && c->peaks[pulse->seed].time >= c->frontier->overdue) postpone(c, pulse->seed);
     }
+    size_t kept = 0;
     for (size_t i = 0; i < c->fresh.count; i++)
         if (!c->states[c->fresh.items[i].seed].postponed) c->fresh.items[kept++] = c->fresh.items[i];
     c->fresh.count = kept;
+    return true;
 }
 
 /* A peak in a brighter one's shadow waits for a later round. If it is a burst of its own, its echoes wait
@@ -236,6 +253,7 @@ static bool choose_seeds(clustering *c, int round) {
         c->ranked[kept++] = index;
         if (waits && is_explained(peak->snr, 2 * state->shadow)) continue;
         if (!waits && !(is_ripe(c, peak) && can_afford(c, peak))) {
+            if (!is_ripe(c, peak) && !WS_APPEND(&c->sweeping, *peak)) return false;
             postpone(c, index);
             continue;
         }
@@ -266,7 +284,6 @@ static bool measure_seeds(clustering *c, ws_error *err) {
 }
 
 static bool measure_rough(clustering *c, ws_error *err) {
-    if (c->frontier) postpone_rough(c);
     ws_pulse *const end = WS_END(&c->fresh);
     c->jobs.count = 0;
     for (const ws_pulse *pulse = c->fresh.items; pulse < end; pulse++) {
@@ -369,8 +386,10 @@ static bool run_rounds(clustering *c, ws_error *err) {
         if (!c->seeds.count) return drop_parts(&c->known) || ws_fail_memory(err);
         if (ws_run_interrupted(c->owner->source.run)) return ws_fail(err, "interrupted");
         if (!measure_seeds(c, err)) return false;
-        for (int refit = 0; refit < MOST_REFITS; refit++)
-            if (!measure_rough(c, err)) return false;
+        for (int refit = 0; refit <= MOST_REFITS; refit++) {
+            if (c->frontier && !postpone_pulses(c)) return ws_fail_memory(err);
+            if (refit < MOST_REFITS && !measure_rough(c, err)) return false;
+        }
         if (!accept(c)) return ws_fail_memory(err);
     }
 }
@@ -427,6 +446,7 @@ static bool cluster(ws_measurer *measurer, const ws_frontier *frontier, ws_event
     free(c.seeds.items);
     free(c.jobs.items);
     free(c.fresh.items);
+    free(c.sweeping.items);
     return ok;
 }
 
