@@ -271,6 +271,10 @@ bool ws_infile_drop_blank_end(ws_infile *file, ws_error *err) {
     return true;
 }
 
+int64_t ws_infile_blank_bytes(const ws_infile *file) {
+    return file->blank_bytes;
+}
+
 bool ws_infile_hash(const ws_infile *file, int64_t from, int64_t to, ws_digest *digest, ws_error *err) {
     if (!digest) digest = file->digest;
     if (!digest) return true;

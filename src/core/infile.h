@@ -25,6 +25,7 @@ int64_t ws_infile_size(const ws_infile *file);          /* when it was opened */
 /* A recorder may give a file its whole size first. If it ends in 64 KiB of zeros, its size becomes what lies
  * before those. Only for an unrecorded file. */
 bool ws_infile_drop_blank_end(ws_infile *file, ws_error *err);
+int64_t ws_infile_blank_bytes(const ws_infile *file); /* that were dropped */
 
 /* Reads everything asked for or fails. Safe from many threads. */
 bool ws_infile_read(const ws_infile *file, int64_t offset, void *dst, size_t bytes, ws_error *err);

@@ -298,7 +298,12 @@ static void *listen_on(void *argument) {
         const int64_t awaited = self->awaited, limit = awaited + self->ahead;
         if (self->run.ending && *self->run.ending) {
             self->warned = true; /* nobody died */
-            if (self->feed.elsewhere) self->end = WS_MIN(self->end, limit);
+            if (self->feed.elsewhere && self->end >= limit) {
+                ws_error note;
+                ws_fail(&note, "%s: stopped while behind, so its later data were NOT searched", self->name);
+                add_note(self, &note);
+                self->end = limit;
+            }
             self->ended = true;
         } else if (self->end >= limit) {
             wait_briefly(self, &self->awaited, awaited);

@@ -18,8 +18,9 @@
 #include "formats/presto.h"
 
 #define POLL_US 20000
-#define LISTING_S 0.1 /* between looks at a folder, which may be large */
-#define FLUSH_S 1.0   /* that a recorder may take to finish a file, once it has begun the next */
+#define LISTING_S 0.1   /* between looks at a folder, which may be large */
+#define BLANK_BYTES 256 /* zeros that samples do not give by chance */
+#define FLUSH_S 1.0     /* that a recorder may take to finish a file, once it has begun the next */
 
 typedef struct {
     ws_part part;
@@ -37,7 +38,8 @@ struct ws_follower {
     ws_timeline *timeline;
     ws_tracks *tracks;
     WS_LIST(followed *) files;
-    int64_t given; /* spectra */
+    char passed_over[PATH_MAX]; /* a later one that added nothing */
+    int64_t given;              /* spectra */
     double grew_s, listed_s;
     double taken_s;   /* the date at which the last file was begun */
     ws_error refusal; /* why the next file could not be opened, so far */
@@ -168,6 +170,17 @@ static bool matches(const ws_follower *self, const followed *file, const ws_read
                    reader->name, self->reader->name);
 }
 
+/* Of a file that was given its whole size first, the last few zeros look like samples. */
+static bool ends_blank(const ws_follower *self, const ws_part *before, const ws_part *now) {
+    static const char zeros[BLANK_BYTES];
+    char end[BLANK_BYTES];
+    return ws_infile_blank_bytes(before->file) && !ws_infile_blank_bytes(now->file) &&
+           may_be_unfinished(self, now->path) &&
+           ws_infile_read(now->file, ws_infile_size(now->file) - BLANK_BYTES, end, BLANK_BYTES,
+                          &(ws_error){""}) &&
+           memcmp(end, zeros, BLANK_BYTES) == 0;
+}
+
 /* A file that cannot be read just now may be having its header brought up to date. */
 static bool take_growth(ws_follower *self, int64_t oldest, ws_error *note) {
     const followed *last = last_file(self);
@@ -184,7 +197,8 @@ static bool take_growth(ws_follower *self, int64_t oldest, ws_error *note) {
         (ws_seconds_between(&last->part, &file->part) != 0 &&
          !ws_fail(note, "%s: its header has changed: it now starts at another time", path)))
         return close_file(file), false;
-    if (end_of(file) <= end_of(last) && ws_infile_size(file->part.file) < status.st_size)
+    if ((end_of(file) <= end_of(last) && ws_infile_size(file->part.file) < status.st_size) ||
+        ends_blank(self, &last->part, &file->part))
         return close_file(file), true;
     if (file->timeline.ngaps > last->timeline.ngaps)
         ws_fail(note, "%s: a gap among its rows, before %.3f s; later times are unaffected", path,
@@ -213,16 +227,22 @@ static bool take_next(ws_follower *self, int64_t oldest, ws_error *note) {
     const ws_reader *reader;
     ws_error passed = {""}, gap = {""};
     if (ws_now_s() < self->listed_s + LISTING_S) return true;
-    followed *file = open_next(self, last_file(self)->part.path, &reader, &passed);
+    const char *after = self->passed_over[0] ? self->passed_over : last_file(self)->part.path;
+    followed *file = open_next(self, after, &reader, &passed);
     if (!file) return self->listed_s = ws_now_s(), true;
+    const bool may_grow = may_be_unfinished(self, last_file(self)->part.path);
     /* The one before may have been finished meanwhile. */
     if (!take_growth(self, oldest, note) || !matches(self, file, reader, note))
         return close_file(file), false;
     const followed *last = last_file(self);
     if (!place_after(self, last, file, &gap)) return *note = gap, close_file(file), false;
     const bool only_repeats = end_of(file) <= end_of(last);
-    if (only_repeats || (gap.message[0] && may_be_unfinished(self, last->part.path)))
-        return close_file(file), true;
+    char later[PATH_MAX];
+    if (only_repeats && !may_be_unfinished(self, file->part.path) &&
+        find_next(self, file->part.path, 0, later))
+        snprintf(self->passed_over, PATH_MAX, "%s", file->part.path);
+    if (only_repeats || (gap.message[0] && may_grow)) return close_file(file), true;
+    self->passed_over[0] = '\0';
     if (passed.message[0] || gap.message[0])
         ws_fail(note, "%s%s%s", passed.message, passed.message[0] && gap.message[0] ? ". " : "", gap.message);
     return add_file(self, file, false, oldest, note);
