@@ -2,6 +2,7 @@
  * that it never waits for. */
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <math.h>
 #include <poll.h>
 #include <spawn.h>
@@ -22,6 +23,7 @@
 typedef struct {
     pid_t pid;
     int socket;
+    bool gone; /* by itself */
 } child;
 
 /* catch_signals(): until the result is closed, the first signal ends the data, and only the next interrupts
@@ -57,16 +59,29 @@ static int copy(lua_State *L) {
     return 1;
 }
 
-/* spawn(words): this program again, with a socket for its standard input. It prints to standard error, away
- * from the table, and has a process group of its own, so that Ctrl-C lets it finish. */
+/* One that is stuck takes with it what it was waiting for, which would hold the search's output open. */
+static void kill_child(child *self) {
+    if (!self->pid) return;
+    kill(self->gone ? self->pid : -self->pid, SIGKILL);
+    while (waitpid(self->pid, NULL, 0) < 0 && errno == EINTR) {
+    }
+    close(self->socket);
+    *self = (child){.socket = -1};
+}
+
+/* spawn(words, child): this program again, with a socket for its standard input, and in place of `child` if
+ * that is given. It prints to standard error, away from the table, and has a process group of its own, so
+ * that Ctrl-C lets it finish. */
 static int spawn(lua_State *L) {
     if (ws_sandboxed()) return ws_raisef(L, "the sandbox cannot start another process");
+    if (lua_isnoneornil(L, 2)) lua_settop(L, 1), ws_new_object(L, CHILD, sizeof(child));
+    child *self = luaL_checkudata(L, 2, CHILD);
+    kill_child(self);
     int count, ends[2];
     const char *const *given = ws_check_strings(L, 1, &count);
     char *words[MOST_WORDS + 2] = {"whistler"};
     for (int i = 0; i < count && i < MOST_WORDS; i++)
         words[i + 1] = (char *)given[i];
-    child *self = ws_new_object(L, CHILD, sizeof *self);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return luaL_fileresult(L, 0, NULL);
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
@@ -81,7 +96,8 @@ static int spawn(lua_State *L) {
     posix_spawnattr_destroy(&attributes);
     close(ends[1]);
     if (fault) return close(ends[0]), errno = fault, luaL_fileresult(L, 0, NULL);
-    *self = (child){pid, ends[0]};
+    *self = (child){.pid = pid, .socket = ends[0]};
+    lua_pushvalue(L, 2);
     return 1;
 }
 
@@ -89,19 +105,19 @@ static int spawn(lua_State *L) {
  */
 static int parent(lua_State *L) {
     child *self = ws_new_object(L, CHILD, sizeof *self);
-    *self = (child){0, fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)};
+    *self = (child){.socket = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)};
     return self->socket >= 0 && freopen("/dev/null", "r", stdin) ? 1 : luaL_fileresult(L, 0, NULL);
 }
 
-static int socket_at(lua_State *L) {
-    return ((const child *)luaL_checkudata(L, 1, CHILD))->socket;
+static child *child_at(lua_State *L) {
+    return luaL_checkudata(L, 1, CHILD);
 }
 
 /* send(child, text): how many bytes it had room for */
 static int send_text(lua_State *L) {
     size_t bytes;
     const char *text = luaL_checklstring(L, 2, &bytes);
-    const ssize_t sent = send(socket_at(L), text, bytes, MSG_DONTWAIT | MSG_NOSIGNAL);
+    const ssize_t sent = send(child_at(L)->socket, text, bytes, MSG_DONTWAIT | MSG_NOSIGNAL);
     lua_pushinteger(L, sent > 0 ? sent : 0);
     return 1;
 }
@@ -109,30 +125,42 @@ static int send_text(lua_State *L) {
 /* receive(child, seconds): what it has sent by then, or nothing if it has gone */
 static int receive_text(lua_State *L) {
     char text[4096];
-    poll(&(struct pollfd){socket_at(L), .events = POLLIN}, 1, (int)(1000 * luaL_checknumber(L, 2)));
-    const ssize_t got = recv(socket_at(L), text, sizeof text, MSG_DONTWAIT);
-    if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR)) return 0;
+    child *self = child_at(L);
+    struct pollfd input = {self->socket, .events = POLLIN};
+    const int wait_ms = (int)(1000 * luaL_checknumber(L, 2));
+    while (poll(&input, 1, wait_ms) < 0 && errno == EINTR && !ws_session_interrupted) {
+    }
+    const ssize_t got = recv(self->socket, text, sizeof text, MSG_DONTWAIT);
+    self->gone = got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR);
+    if (self->gone) return 0;
     lua_pushlstring(L, text, got > 0 ? (size_t)got : 0);
     return 1;
 }
 
-/* stop(child, gently): gently, it is only told that no more will come */
+/* dismiss(child): tells it that no more will come */
+static int dismiss(lua_State *L) {
+    shutdown(child_at(L)->socket, SHUT_WR);
+    return 0;
+}
+
+/* stop(child), which also removes the files that match its user value. It is in C since no Lua runs after an
+ * interruption. */
 static int stop(lua_State *L) {
-    child *self = luaL_checkudata(L, 1, CHILD);
-    if (!self->pid) return 0;
-    shutdown(self->socket, SHUT_WR);
-    if (lua_toboolean(L, 2)) return 0;
-    kill(self->pid, SIGKILL);
-    waitpid(self->pid, NULL, 0);
-    close(self->socket);
-    *self = (child){0, -1};
+    glob_t found;
+    kill_child(child_at(L));
+    if (lua_getiuservalue(L, 1, 1) == LUA_TSTRING && glob(lua_tostring(L, -1), 0, NULL, &found) == 0) {
+        for (char **path = found.gl_pathv; *path; path++)
+            unlink(*path);
+        globfree(&found);
+    }
+    lua_pushnil(L), lua_setiuservalue(L, 1, 1);
     return 0;
 }
 
 int ws_bind_live(lua_State *L) {
-    ws_define_type(L, CHILD, stop, WS_WHEN_COLLECTED);
+    ws_define_type(L, CHILD, stop, WS_WHEN_COLLECTED | WS_AT_SCOPE_END);
     ws_define_type(L, LIVE, release_signals, WS_WHEN_COLLECTED | WS_AT_SCOPE_END);
     return WS_LIBRARY(L, {"catch_signals", catch_signals}, {"release_signals", release_signals},
                       {"sleep", sleep_for}, {"copy", copy}, {"spawn", spawn}, {"parent", parent},
-                      {"send", send_text}, {"receive", receive_text}, {"stop", stop});
+                      {"send", send_text}, {"receive", receive_text}, {"dismiss", dismiss}, {"stop", stop});
 }

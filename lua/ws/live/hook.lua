@@ -76,25 +76,21 @@ end
 
 ---@class ws.Hook
 ---@field path string
----@field child userdata
----@field wants_cutout boolean
+---@field child userdata to be closed after the hook
 ---@field waiting {id: string, line: string, file: string?, bytes: integer}[] in order; the first is being handled
 ---@field sent integer how many of them have been sent whole
 ---@field offset integer bytes of the next that have
 ---@field bytes integer of their cut-outs
 ---@field since_s number when the first was begun
 ---@field warned table<string, boolean>
----@field stem string of the temporary files' names
+---@field stem? string of the cut-outs' files, if the function takes them
 ---@field files integer how many there have been
 local Hook = {}
 Hook.__index = Hook
 
 function Hook:spawn()
-  if self.child then
-    c.stop(self.child)
-  end
   local code = ('require("ws.live.hook").serve(%q)'):format(self.path)
-  local child, fault = c.spawn { "--no-record", "--quiet", "-e", code }
+  local child, fault = c.spawn({ "--no-record", "--quiet", "-e", code }, self.child)
   if not child then
     check.fail("cannot start a process for --on-pulse: %s", fault)
   end
@@ -116,7 +112,10 @@ function hook.start(path)
     c.stop(self.child)
     check.fail("%s: did not give --on-pulse a function%s", path, answer and (" in %d s"):format(PATIENCE_S) or "")
   end
-  self.wants_cutout = answer == WANTS_CUTOUT
+  if answer == WANTS_CUTOUT then
+    self.stem = os.tmpname()
+    debug.setuservalue(self.child, self.stem .. "*")
+  end
   return self
 end
 
@@ -167,7 +166,7 @@ end
 ---@return string? path
 ---@return integer bytes
 function Hook:save_cutout(row, running)
-  local cutout = self.wants_cutout and running:cutout(row)
+  local cutout = self.stem and running:cutout(row)
   if not cutout then
     return nil, 0
   elseif self.bytes > MOST_CUTOUT_BYTES or running.pace and running.pace.warned_s then
@@ -175,7 +174,7 @@ function Hook:save_cutout(row, running)
     return nil, 0
   end
   local _ <close> = io_log.pause()
-  self.stem, self.files = self.stem or os.tmpname(), self.files + 1
+  self.files = self.files + 1
   local path = ("%s_%d.fil"):format(self.stem, self.files)
   local saved, fault = pcall(c_stream.save, cutout, path, 0)
   if not saved then
@@ -216,23 +215,22 @@ end
 
 ---Waits for the rows that remain, for as long as it gets through them.
 function Hook:__close()
-  local until_s = system.now() + PATIENCE_S
+  local until_s, note_s = system.now() + PATIENCE_S, system.now() + 1
   while self.waiting[1] and system.now() < until_s do
+    if system.now() > note_s then
+      session.note(("waiting for --on-pulse, with %d not done"):format(#self.waiting))
+      note_s = math.huge
+    end
     until_s = self:exchange(0.1) and system.now() + PATIENCE_S or until_s
   end
   if self.waiting[1] then
     local message = "--on-pulse: it has spent %d s on %s, so it is stopped with %d not done"
     session.warn(message:format(PATIENCE_S, self.waiting[1].id, #self.waiting))
   else
-    c.stop(self.child, true)
-    c.receive(self.child, PATIENCE_S) -- while it closes its own files
-  end
-  c.stop(self.child)
-  while self.waiting[1] do
-    self:forget_first()
-  end
-  if self.stem then
-    os.remove(self.stem)
+    c.dismiss(self.child)
+    repeat -- while it closes its own files
+      local answer = c.receive(self.child, PATIENCE_S)
+    until (answer or "") == ""
   end
 end
 

@@ -51,17 +51,23 @@ function search.start(stream, opt, keep)
   self.recorded = lists.find(streams.lineage(stream), function(stage) return not streams.values(stage).voltages end)
   self.handle, self.pace = c.plan_search(stream, own), pipe and pace.new(pipe, own)
   self.signals = pipe and c_live.catch_signals()
+  setmetatable(self, Search)
   local started, fault = pcall(c.start_search, self.handle, 0)
   if not started then
-    Search.__close(self)
+    self:__close()
     error(fault, 0)
   end
-  return setmetatable(self, Search)
+  return self
+end
+
+---Lets the writer go.
+function Search:stop()
+  c.close_search(self.handle)
+  workers.status ""
 end
 
 function Search:__close()
-  c.close_search(self.handle)
-  workers.status ""
+  self:stop()
   if self.signals then
     c_live.release_signals(self.signals)
   end
@@ -166,10 +172,10 @@ function Search:fault()
   return (c_stream.pipe(self.stream) or {}).fault
 end
 
----Once it has finished: gives the search's warnings, and the rows that were given, by falling S/N.
+---Once it has finished: stops, and gives the search's warnings and the rows that were given, by falling S/N.
 ---@return table? candidates if they were kept
 function Search:result()
-  workers.status ""
+  self:stop()
   local whole = pieces.join { self.whole }
   if not self.kept then
     return nil

@@ -89,9 +89,11 @@ end
 ---@return string? fault what ended the data early
 local function search(trials, options)
   local name = options.out
-  local on_pulse <close> = options.on_pulse and hook.start(options.on_pulse) or nil
+  local running <close> = live.start(trials, options, true) -- closed last, so a first signal never costs the record
+  local on_pulse = options.on_pulse and hook.start(options.on_pulse)
+  local _ <close> = on_pulse and on_pulse.child --[[@as any]]
+  local _ <close> = on_pulse
   options.out, options.on_pulse = nil, nil
-  local running <close> = live.start(trials, options, true)
   local inputs, names, with_reason = streams.state(trials).inputs, candidates.names(running.opt)
   local listed <close> = start_table(name and name .. ".csv", names, inputs)
   local rejected <close> = name and start_table(name .. ".rejected.csv", with_reason, inputs) or nil
