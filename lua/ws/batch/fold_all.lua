@@ -19,7 +19,7 @@ local CELL_BYTES, STOKES_CELL_BYTES = 8, 20
 local Folds = tables.class {
   name = "folds",
   help = "A table with the fields of a fold for each candidate, by falling S/N. `candidate` is its number in the list "
-    .. "that was folded, and `id` and `search_snr` are from there.",
+    .. "that was folded, and `id`, `search_snr` and `steadied` are from there.",
   fields = {
     {
       "folds",
@@ -149,6 +149,7 @@ local function fold_all(stream, given, opt)
       local row = results.row(fold)
       folds.need_data(fold)
       row.candidate, row.id, row.search_snr = number, listed[number].id or "", listed[number].search_snr or (0 / 0)
+      row.steadied = listed[number].steadied == true
       rows[#rows + 1], kept[number] = row, not opt.each and fold or nil
       if opt.each then
         opt.each(fold, number)
@@ -158,7 +159,7 @@ local function fold_all(stream, given, opt)
   local inputs = { type(given) == "string" and files.identity(given).path or nil }
   lists.append(inputs, streams.state(stream).inputs)
   local own = opt.stokes and results.STOKES_COLUMNS or results.COLUMNS
-  local columns = lists.distinct(lists.append(lists.copy(FIRST), own))
+  local columns = lists.distinct(lists.append(lists.append(lists.copy(FIRST), own), { "steadied" }))
   local state = tables.state(tables.from_rows(lists.sort_by(rows, "-snr", "candidate"), columns, inputs))
   state.extra = { folds = kept, stream = stream }
   return tables.new(state, Folds)

@@ -27,7 +27,9 @@ describe("in red noise, the pulsar search", function()
       local saved = support.tmpfile "found.csv"
       found:save(saved)
       assert.near(found[1].snr, obs:clean():fold(ws.load(saved)[1]).snr, 1.5)
-      assert.near(found[1].snr, obs:clean():fold_all(saved)[1].snr, 1.5)
+      local folded = obs:clean():fold_all(saved)
+      assert.near(found[1].snr, folded[1].snr, 1.5)
+      assert.near(found[1].snr, obs:clean():fold(folded[1]).snr, 1.5)
     end)
 
     it("does not list seven turns of the diode, whose fold is far brighter than the pulsar", function()
