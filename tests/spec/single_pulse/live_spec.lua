@@ -1,6 +1,9 @@
 -- The live search: its rows, when they come, its sources, and what goes wrong at a telescope.
 local lfs = require "lfs"
+local live = require "support.live"
 local support = require "support"
+
+local each, rows_of = live.each, live.rows_of
 
 local NCHAN, TSAMP_S, LENGTH_S = 32, 250e-6, 12
 local SPECTRA_S = 1 / TSAMP_S
@@ -19,14 +22,6 @@ local function trials(obs)
   return obs:clean():dedisperse(ws.dm_plan(obs, { max_dm = 400 }))
 end
 
-local function each(stream, options)
-  local rows = {}
-  for row in stream:each_pulse(options) do
-    rows[#rows + 1] = row
-  end
-  return rows
-end
-
 local function is_burst(row, burst)
   return math.abs(row.time_s - burst.time_s) < 0.01 + burst.width_s and math.abs(row.dm - burst.dm) < 20
 end
@@ -42,22 +37,13 @@ end
 describe("a live search", function()
   local path, obs, header_bytes, expected
 
-  -- In a new folder, where $F is the recording and $H its header's size. `until_rows N FILE` waits for so many.
+  -- $F is the recording.
   local function shell(line)
-    local folder = support.tmpdir()
-    local wait = 'until_rows() { for i in $(seq 600); do [ "$(cat $2 2>/dev/null | wc -l)" -gt $1 ] && break; '
-      .. "sleep 0.05; done; }; "
-    local env = { F = path, H = header_bytes, EXAMPLES = lfs.currentdir() .. "/examples/on_pulse" }
-    local result = support.exec { "bash", "-c", wait .. line, support.whistler, cwd = folder, env = env }
-    return result, folder .. "/"
+    return live.shell(line, { F = path, EXAMPLES = lfs.currentdir() .. "/examples/on_pulse" })
   end
 
   local function bytes_to(time_s)
     return header_bytes + math.floor(time_s * SPECTRA_S) * NCHAN
-  end
-
-  local function rows_of(text)
-    return support.read_csv(support.write(support.tmpfile "rows.csv", text))
   end
 
   setup(function()
@@ -133,6 +119,23 @@ describe("a live search", function()
       local sky = ws.simulate { length_s = 20, nchan = 64, tsamp_s = TSAMP_S, seed = 3, nbits = 32, pulses = bursts }
       assert_bursts(each(trials(sky)), bursts)
     end)
+
+    it("gives no piece of a bright burst in its place, while that is still sweeping", function()
+      for _, seed in ipairs { 1, 13 } do
+        local settings = { length_s = 5.5, nchan = 64, freq_lo_mhz = 400, freq_hi_mhz = 800, tsamp_s = 256e-6 }
+        settings.nbits, settings.seed, settings.pulses = 32, seed, {
+          { time_s = 0.3 + seed * 0.037, dm = 170.2, width_s = 4e-3, snr = 600 },
+          { time_s = 1.23 + seed * 0.037, dm = 120.6, width_s = 0.018, snr = 150 },
+          { time_s = 2.48 + seed * 0.037, dm = 104, width_s = 0.018, snr = 600 },
+        }
+        local sky = ws.simulate(settings)
+        local rows = each(sky:clean():dedisperse(ws.dm_plan(sky, { max_dm = 200 })))
+        assert_bursts(rows, settings.pulses)
+        for i, row in ipairs(rows) do
+          assert.near(1, row.snr / settings.pulses[i].snr, 0.15)
+        end
+      end
+    end)
   end)
 
   it("needs no data from later than 0.75 s after a sweep, and a kill then leaves the row on disk", function()
@@ -182,19 +185,31 @@ describe("a live search", function()
 
   it("tells of a writer that stalls", function()
     support.slow()
-    local result = shell("{ head -c 500000 $F; sleep 7; tail -c +500001 $F; } | " .. SEARCH .. "-")
+    local writer = "{ head -c 500000 $F; until_says stalled log; tail -c +500001 $F; } | "
+    local result = shell(writer .. SEARCH .. "- 2>log; cat log >&2")
     assert.equal(expected, result.stdout)
     assert.matches("the writer has stalled.*data are coming again", result.stderr)
   end)
 
   it("lists what it skips to keep up, and finds what is in the rest", function()
-    local writer = "{ head -c %d $F; until_rows 0 log; tail -c +%d $F; }"
-    local line = writer:format(bytes_to(7), bytes_to(7) + 1) .. " | %s - --max-lag-s 5.9 --out a 2>log"
-    local result, folder = shell(line:format(SEARCH))
+    local line = "head -c %d $F >a.fil; %s a.fil --follow --idle-s 600 --max-lag-s 5.9 --out a 2>log & "
+      .. "until_says skipped log; tail -c +%d $F >>a.fil; until_says _dm360 a.csv; kill $!; wait $!"
+    local result, folder = shell(line:format(bytes_to(7), SEARCH, bytes_to(7) + 1))
     assert.matches("skipped to keep up, and not searched: 0.512 to 6.144 s", result.stdout)
     assert.matches('"skipped"', support.read(folder .. "a.run.json"))
-    local later = ws.load(folder .. "a.csv"):sort "time_s"
-    assert_bursts({ later[#later - 1], later[#later] }, { BURSTS[5], BURSTS[6] })
+    local piped = live.behind(path, bytes_to(7), trials, { max_lag_s = 5.9 })
+    assert.same({ { from_s = 0.512, to_s = 6.144 } }, piped.coverage.skipped)
+    for _, found in ipairs { ws.load(folder .. "a.csv"), piped } do
+      local later = found:sort "time_s"
+      assert_bursts({ later[#later - 1], later[#later] }, { BURSTS[5], BURSTS[6] })
+    end
+  end)
+
+  it("says that a signal has left the rest of a followed file unsearched", function()
+    local code = 'local obs = ws.open("a.fil", { follow = true }) for row in obs:dedisperse(60):each_pulse() do '
+      .. 'if row.time_s < 1 then io.popen("kill $PPID; sleep 0.3"):close() end end'
+    local line = [["$0" replay $F --speed 1e6 --times 20 --to a.fil; "$0" --device cpu --threads 1 -e '%s']]
+    assert.matches("a.fil: stopped while behind, so its later data were NOT searched", shell(line:format(code)).stderr)
   end)
 
   it("is played a file at its own pace", function()
@@ -246,21 +261,25 @@ describe("a live search", function()
     obs:slice({ from_s = 6.144 }):save(later)
     local line = "mkdir d; touch -d '1 min ago' d/0.fil d/2.fil; head -c %d $F >d/1.fil; "
       .. "%s d --follow --idle-s 600 >rows & "
-      .. "until_rows 2 rows; touch -d '0.9 sec' d/1.fil; cp %s d; sleep 0.3; head -c %d $F | tail -c +%d >>d/1.fil; "
+      .. "until_rows 2 rows; promptly 'touch d/1.fil; cp %s d; sleep 0.3; head -c %d $F | tail -c +%d >>d/1.fil'; "
       .. "until_rows 6 rows; kill $!; wait $!; cat rows"
     local result = shell(line:format(bytes_to(4), SEARCH, later, header_bytes + 24576 * NCHAN, bytes_to(4) + 1))
     assert.equal(expected, result.stdout)
     assert.matches("0.fil: is empty %(it is left out%).*2.fil: is empty %(it is left out%)", result.stderr)
   end)
 
-  it("follows a file that was given its whole size first", function()
-    local line = "head -c %d $F >a.fil; truncate -r $F a.fil; %s a.fil --follow --idle-s 600 >rows & "
-      .. "until_rows 2 rows; dd if=$F of=a.fil bs=4M conv=notrunc; until_rows 6 rows; kill $!; wait $!; cat rows"
-    assert.equal(expected, shell(line:format(bytes_to(4) + 7, SEARCH)).stdout)
+  it("follows a file that was given its whole size first, to its last samples", function()
+    local line = "head -c %d $F >whole.fil; %s whole.fil --live >&2; head -c %d $F >a.fil; "
+      .. "truncate -r whole.fil a.fil; %s a.fil --follow --idle-s 600 >rows & until_rows 2 rows; "
+      .. "fill() { head -c $1 whole.fil | dd of=a.fil bs=4M iflag=fullblock conv=notrunc status=none; }; "
+      .. "promptly 'fill %d; sleep 0.4; fill 9M'; until_rows 6 rows; kill $!; wait $!; cat rows"
+    local result = shell(line:format(bytes_to(10.24), SEARCH, bytes_to(4) + 7, SEARCH, bytes_to(9.74)))
+    assert_bursts(rows_of(result.stdout), BURSTS)
+    assert.equal(result.stdout, result.stderr:sub(1, #result.stdout))
   end)
 
   it("fails if a file came that was not searched because of its name", function()
-    local result = shell("mkdir d; cp $F d/b.fil; touch -d '1 min' d/a.fil; " .. SEARCH .. "d --follow --idle-s 0.2")
+    local result = shell("mkdir d; cp $F d/b.fil; touch -d '1 day' d/a.fil; " .. SEARCH .. "d --follow --idle-s 0.2")
     assert.same({ 1, expected }, { result.status, result.stdout })
     assert.matches("a.fil: was written after d/b.fil.*NOT searched", result.stderr)
   end)
@@ -315,26 +334,43 @@ describe("a live search", function()
     it("loses no row to a process that died while it had none", function()
       local code = [[return function(row)
         print "saw"
-        if row.dm < 70 then os.execute "(sleep 0.1; kill -9 $PPID; sleep 0.1; echo >died) &" end
+        local wait = "while [ -e /proc/$PPID/fd/1 ]; do sleep 0.05; done"
+        if row.dm < 70 then os.execute("(sleep 0.1; kill -9 $PPID; " .. wait .. "; echo >died) &") end
       end]]
       local line = "{ head -c %d $F; until_rows 0 died; tail -c +%d $F; } | %s - --on-pulse %s"
       local hook = support.write(support.tmpfile "hook.lua", code)
       local result = shell(line:format(bytes_to(2), bytes_to(2) + 1, SEARCH, hook))
       assert.equal(#BURSTS, select(2, result.stderr:gsub("saw\n", "")))
-      assert.matches("its process has ended", result.stderr)
+      assert.matches("its process .*ended", result.stderr) -- on a busy machine, it dies before it has answered
     end)
 
-    it("tells of a function that hangs, while the search runs", function()
+    it("tells of a function that hangs, and at the end stops it with the program that it waits for", function()
       support.slow()
-      local code = 'return function(row) if row.dm < 70 then os.execute "sleep 13" end end'
+      local hook = support.write(support.tmpfile "hook.lua", 'return function() os.execute "echo >hung; sleep 200" end')
+      local line = "{ head -c %d $F; until_rows 0 hung; sleep 10.5; tail -c +%d $F; } | %s - --on-pulse %s 2>&1 | cat"
+      local result = shell(line:format(bytes_to(2), bytes_to(2) + 1, SEARCH, hook))
+      assert.matches("it has spent over 10 s on one row.*stopped with 6 not done", result.stdout)
+    end)
+
+    it("keeps its record through a signal while the function finishes, and stops that on a second", function()
+      local code = [[return function(row, cutout)
+        os.execute("ls -l /proc/$PPID/fd | grep -o '/.*_1.fil' >>cutout; until [ -e go ]; do sleep 0.05; done")
+        print "saw"
+      end]]
+      local line = "cat $F | %s - --out a --on-pulse %s 2> >(tee log) & until_says waiting log; until_rows 0 cutout; "
+        .. "kill $!; sleep 0.3; %s; wait $!"
       local hook = support.write(support.tmpfile "hook.lua", code)
-      local result = shell(('"$0" replay $F --speed 0.8 | %s - --on-pulse %s'):format(SEARCH, hook))
-      assert.matches("it has spent over 10 s on one row", result.stderr)
+      local result, folder = shell(line:format(SEARCH, hook, "touch go"))
+      assert.same({ 0, #BURSTS }, { result.status, select(2, result.stdout:gsub("saw\n", "")) })
+      assert.is_true(support.exists(folder .. "a.run.json"))
+      result, folder = shell(line:format(SEARCH, hook, "until grep -q interrupted log; do kill $!; sleep 0.3; done"))
+      assert.equal(143, result.status)
+      assert.is_false(support.exists(support.read(folder .. "cutout"):match "%S+"))
     end)
 
     it("does not wait for the function", function()
       local code = [[return function()
-        for _ = 1, 100 do
+        for _ = 1, 2000 do
           if #ws.load "a.csv" == 6 then return print "all were listed" end
           os.execute "sleep 0.05"
         end

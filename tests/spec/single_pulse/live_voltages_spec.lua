@@ -1,5 +1,8 @@
 -- The live search of voltages, from each source.
+local live = require "support.live"
 local support = require "support"
+
+local rows_of = live.rows_of
 
 local RATE, LENGTH_S, TIME_BYTES, HEADER_BYTES = 1e6, 4, 4, 4096
 local SEARCH = '"$0" search --device cpu --threads 1 --max-dm 30 --tsamp-s 256e-6 --nchan 32 --max-width-s 0.01 '
@@ -11,11 +14,7 @@ local function trials(volts)
 end
 
 local function each(volts)
-  local rows = {}
-  for row in trials(volts):each_pulse { max_width_s = 0.01 } do
-    rows[#rows + 1] = row
-  end
-  return rows
+  return live.each(trials(volts), { max_width_s = 0.01 })
 end
 
 ---An impulse's time is that at the band's centre.
@@ -30,21 +29,13 @@ end
 describe("a live search of voltages", function()
   local path, expected
 
-  -- In a new folder, where $F is the recording. `until_rows N FILE` waits for so many.
+  -- $F is the recording.
   local function shell(line)
-    local folder = support.tmpdir()
-    local wait = 'until_rows() { for i in $(seq 600); do [ "$(cat $2 2>/dev/null | wc -l)" -gt $1 ] && break; '
-      .. "sleep 0.05; done; }; "
-    local result = support.exec { "bash", "-c", wait .. line, support.whistler, cwd = folder, env = { F = path } }
-    return result, folder .. "/"
+    return live.shell(line, { F = path })
   end
 
   local function bytes_to(time_s)
     return HEADER_BYTES + math.floor(time_s * RATE) * TIME_BYTES
-  end
-
-  local function rows_of(text)
-    return support.read_csv(support.write(support.tmpfile "rows.csv", text))
   end
 
   setup(function()
@@ -111,10 +102,9 @@ describe("a live search of voltages", function()
   end)
 
   it("lists what it skips to keep up, and finds what is in the rest", function()
-    local writer = ("{ head -c %d $F; until_rows 1 log; tail -c +%d $F; }"):format(bytes_to(3), bytes_to(3) + 1)
-    local result, folder = shell(("%s | %s - --max-lag-s 1.9 --out a 2>log"):format(writer, SEARCH))
-    assert.matches("skipped to keep up, and not searched", result.stdout)
-    local rows = ws.load(folder .. "a.csv"):sort "time_s"
+    local found = live.behind(path, bytes_to(3), trials, { max_lag_s = 1.9, max_width_s = 0.01 })
+    assert.equal(1, #found.coverage.skipped)
+    local rows = found:sort "time_s"
     assert_bursts({ rows[#rows] }, { BURSTS[3] })
   end)
 
@@ -129,18 +119,20 @@ describe("a live search of voltages", function()
     assert.equal(expected, support.read(folder .. "rows"))
   end)
 
-  it("follows a folder across an overlap and a gap, as it searches the files together", function()
+  it("follows a folder across an overlap, a mere repeat and a gap, as it searches the files together", function()
     local parts, bytes = support.tmpdir(), support.read(path)
-    for i, span in ipairs { { 0, 1.001 }, { 1, 2.1 }, { 2.600001, 4 } } do
+    bytes = bytes .. bytes:sub(HEADER_BYTES + 1, bytes_to(0.6)) -- so that the last row comes before the end
+    for i, span in pairs { { 0, 1.001 }, { 1, 2.1 }, [4] = { 2.600001, 4.6 }, [3] = { 2.0995, 2.1 } } do
       local from = bytes_to(span[1])
       local keys = ("OBS_OFFSET %d\nOBS_OVERLAP 4000\n"):format(from - HEADER_BYTES)
       local header = bytes:sub(1, HEADER_BYTES):gsub("OBS_OFFSET 0\n", keys):sub(1, HEADER_BYTES)
       support.write(("%s/part%d.dada"):format(parts, i), header .. bytes:sub(from + 1, bytes_to(span[2])))
     end
-    local together = shell(("%s %s/part* --live"):format(SEARCH, parts)).stdout
+    local together = shell(("%s %s/part[124]* --live"):format(SEARCH, parts)).stdout
     local line = "P=%s; mkdir d; cp $P/part1.* d; head -c 6000 $P/part2.* >d/part2.dada; "
-      .. "%s d --follow --idle-s 2 >rows & sleep 0.5; tail -c +6001 $P/part2.* >>d/part2.dada; until_rows 1 rows; "
-      .. '"$0" replay $P/part3.* --speed 10 --to d/part3.dada; wait $!; cat rows'
+      .. "%s d --follow --idle-s 600 >rows & sleep 0.5; tail -c +6001 $P/part2.* >>d/part2.dada; "
+      .. "until_rows 1 rows; cp $P/part3.* d; touch -d '1 min ago' d/*; "
+      .. '"$0" replay $P/part4.* --speed 10 --to d/part4.dada; until_rows 2 rows; kill $!; wait $!; cat rows'
     local result = shell(line:format(parts, SEARCH))
     assert.equal(together, result.stdout)
     assert_bursts(rows_of(together), { BURSTS[1], BURSTS[3] })
