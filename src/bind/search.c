@@ -289,6 +289,7 @@ int ws_bind_search(lua_State *L) {
     lua_setfield(L, -2, "COLUMNS");
     ws_set_number(L, "NEAREST_DM", WS_NEAREST_DM);
     ws_set_number(L, "FLOOR_SNR", WS_FLOOR_SNR);
+    ws_set_number(L, "WINDOW_SHARE", WS_WINDOW_SHARE);
     ws_set_number(L, "LOWEST_FLOOR_SNR", WS_LOWEST_FLOOR_SNR);
     return 1;
 }

@@ -17,9 +17,6 @@
 #define STEP_WINDOWS 8
 #define STEP_MARGINS 4 /* the peaks within a margin of a step are measured twice */
 #define MOST_PENDING_PEAKS (4 << 20)
-/* Of a live search's latency, a window may take this share. A fifth is for the cut-out of a pulse a fiftieth
- * as wide to be whole, and the rest is for computing. */
-#define WINDOW_SHARE 0.55
 #define ECHO_WINDOWS 6   /* of cut-outs that are likely to be echoes, after each window */
 #define CUTOUT_WIDTHS 12 /* more than any reaches to each side */
 
@@ -62,7 +59,7 @@ static double seconds(const search *s, double sample) {
 static ws_request request_of(const search *s) {
     return (ws_request){"this search", .forward = true, .absent = NAN,
                         .slowest_s = WINDOW_WIDTHS * s->options.max_width_s,
-                        .longest_window_s = WINDOW_SHARE * s->options.latency_s};
+                        .longest_window_s = WS_WINDOW_SHARE * s->options.latency_s};
 }
 
 static bool plan_ring(search *s, const ws_run *run, ws_error *err) {

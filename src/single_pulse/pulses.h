@@ -5,6 +5,9 @@
 
 #define WS_MAX_WIDTH_S 0.1
 #define WS_LOWEST_FLOOR_SNR 4.0
+/* Of a live search's latency, a window may take this share. A fifth is for the cut-out of a pulse a fiftieth
+ * as wide to be whole, and the rest is for computing. */
+#define WS_WINDOW_SHARE 0.55
 
 typedef struct {
     double floor_snr; /* peaks of the fast search at or above this are measured */

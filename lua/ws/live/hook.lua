@@ -3,6 +3,7 @@
 local c = require "ws.c.live"
 local c_stream = require "ws.c.stream"
 local check = require "ws.check"
+local format = require "ws.format"
 local io_log = require "ws.record.io_log"
 local lists = require "ws.lists"
 local session = require "ws.c.session"
@@ -17,16 +18,6 @@ local PATIENCE_S = 10 -- at the start and the end, for any one answer
 local DONE, WANTS_ROW, WANTS_CUTOUT = ".", "r", "c"
 local HEADER = { "source", "telescope", "beam", "ra_deg", "dec_deg", "mjd", "mjd_day", "mjd_s", "tsamp_s", "nchan" }
 lists.append(HEADER, { "freq_lo_mhz", "freq_hi_mhz" })
-
----@param record table of numbers and text
----@return string code on one line
-local function literal(record)
-  local fields = {}
-  for name, value in pairs(record) do
-    fields[#fields + 1] = ("%s=%q"):format(name, value):gsub("\\\n", "\\n")
-  end
-  return "{" .. table.concat(fields, ",") .. "}"
-end
 
 ---@param parent userdata
 ---@return fun(): string?
@@ -57,7 +48,7 @@ function hook.serve(path)
   local shape = debug.getinfo(handle, "u")
   c.send(parent, (shape.isvararg or shape.nparams > 1) and WANTS_CUTOUT or WANTS_ROW)
   for line in lines_from(parent) do
-    local row, file = assert(load("return " .. line, "=row", "t", {}))()
+    local row, file = assert(load("return " .. line, "=row", "t", { nan = 0 / 0, inf = 1 / 0 }))()
     row.header = file.header
     local done, fault = pcall(function()
       handle(row, file.path and ws.open(file.path))
@@ -204,8 +195,8 @@ function Hook:give(rows, running)
       self:warn(("it is %d rows behind, so later ones are left out until it gains"):format(MOST_WAITING))
     else
       local file, bytes = self:save_cutout(row, running)
-      local header = literal(lists.pick(streams.values(running.recorded), HEADER))
-      local line = ("%s,{header=%s,path=%s}\n"):format(literal(row), header, file and ("%q"):format(file))
+      local header = lists.pick(streams.values(running.recorded), HEADER)
+      local line = ("%s, %s\n"):format(format.literal(row), format.literal { header = header, path = file })
       table.insert(self.waiting, { id = row.id, line = line, file = file, bytes = bytes })
       self.bytes = self.bytes + bytes
       self:exchange(0)

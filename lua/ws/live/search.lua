@@ -19,7 +19,6 @@ local workers = require "ws.c.workers"
 local search = {}
 
 local AHEAD_S = 8 -- of data that may wait in memory, beyond the lag that is allowed
-local WINDOW_SHARE = 0.55 -- of the latency, as in pulses.c
 local BLOCK_SHARE = 0.15 -- of the latency, that coherent dedispersion may wait unremarked
 local CUTOUT_WIDTHS, LEAST_CUTOUT_S = 8, 0.1 -- to each side of a sweep
 
@@ -100,9 +99,9 @@ function Search:begin(part)
   local covered = part.coverage
   self.judge = judge.new(streams.values(self.stream), covered.max_dm - covered.min_dm, self.opt)
   self.whole, part.max_width_s = part, self.opt.max_width_s
-  if part.window_s > WINDOW_SHARE * self.opt.latency_s then
+  if part.window_s > c.WINDOW_SHARE * self.opt.latency_s then
     local message = "a window cannot be shorter than %.3g s with these samples, so rows may take %.2g s, and not %g"
-    session.warn(message:format(part.window_s, part.window_s / WINDOW_SHARE, self.opt.latency_s))
+    session.warn(message:format(part.window_s, part.window_s / c.WINDOW_SHARE, self.opt.latency_s))
   end
   local blocks = c_coherent.convolution(self.stream)
   if blocks and blocks.length_s > BLOCK_SHARE * self.opt.latency_s then
