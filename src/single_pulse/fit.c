@@ -321,7 +321,15 @@ static bool find_pulses(fitter *f, const ws_neighbours *known, ws_pulse_list *pu
     for (int count = 0; count < (alone ? 1 : MOST_PULSES); count++) {
         shape fit = alone ? own_shape(f->profile.cutout) : try_shapes(f);
         if (!alone && fit.snr < 0.75 * f->options->least_snr) break;
+        const bool was_bright = fit.snr >= BRIGHT;
         fit = settle(f, fit);
+        /* A bright burst's echo can lead the fit out of the cut-out, which says nothing of the peak itself.
+         */
+        if (was_bright && fit.snr < f->options->least_snr) {
+            ws_profile_set_band(&f->profile, event->first_sub, event->end_sub);
+            free_limits(f);
+            fit = settle(f, own_shape(f->profile.cutout));
+        }
         if (fit.snr < f->options->least_snr) break;
         const ws_pulse pulse = describe(f, fit);
         if (!WS_APPEND(pulses, pulse)) return false;
