@@ -77,8 +77,10 @@ static test is_broad(const ws_fit_options *options, const ws_pulse *pulse) {
     const double band = 1 - sqrt(sweep->top / (sweep->top + sweep->longest));
     const bool can_tell = sweep->nsub >= 16 && 2 * band / sweep->nsub < NARROWEST_BAND;
     const double share = fills_coarse_subbands(options, pulse) ? e->single_share : e->narrow_share;
-    const bool no_carrier = pulse->event.fwhm > 2 * hypot(e->smearing, 1) ||
-                            (pulse->event.fwhm > 2 && lead_over(e, e->linear_snr) > 25);
+    /* Under about half a millisecond, it could as well be a track through a few spikes. */
+    const bool brief = pulse->event.fwhm < options->usual_window / 4000.0;
+    const bool no_carrier = pulse->event.fwhm > (brief ? 5.5 : 2) * hypot(e->smearing, 1) ||
+                            (!brief && pulse->event.fwhm > 2 && lead_over(e, e->linear_snr) > 25);
     const bool sweeps_clearly =
         no_carrier && e->single_share < 0.8 && e->dm < options->max_dm && lead_over(e, e->zero_dm_snr) > 25;
     /* A track one sample wide can be laid through any two of a beacon's spikes. */
