@@ -315,6 +315,13 @@ static void blank_known(fitter *f, const ws_neighbours *known, bool crossing) {
             ws_profile_blank(&f->profile, known->items[i]);
 }
 
+/* Undoes a fit's choice of band, and any confinement. */
+static void start_afresh(fitter *f) {
+    const ws_event *event = &f->profile.cutout->event;
+    ws_profile_set_band(&f->profile, event->first_sub, event->end_sub);
+    free_limits(f);
+}
+
 static bool find_pulses(fitter *f, const ws_neighbours *known, ws_pulse_list *pulses) {
     const ws_event *event = &f->profile.cutout->event;
     const bool alone = ws_is_marginal(event) && !ws_is_crowded(event);
@@ -326,8 +333,7 @@ static bool find_pulses(fitter *f, const ws_neighbours *known, ws_pulse_list *pu
         /* A bright burst's echo can lead the fit out of the cut-out, which says nothing of the peak itself.
          */
         if (was_bright && fit.snr < f->options->least_snr) {
-            ws_profile_set_band(&f->profile, event->first_sub, event->end_sub);
-            free_limits(f);
+            start_afresh(f);
             fit = settle(f, own_shape(f->profile.cutout));
         }
         if (fit.snr < f->options->least_snr) break;
@@ -335,8 +341,7 @@ static bool find_pulses(fitter *f, const ws_neighbours *known, ws_pulse_list *pu
         if (!WS_APPEND(pulses, pulse)) return false;
         ws_profile_blank(&f->profile, &pulse);
         if (count == 0) blank_known(f, known, true);
-        ws_profile_set_band(&f->profile, event->first_sub, event->end_sub);
-        free_limits(f);
+        start_afresh(f);
     }
     return true;
 }

@@ -117,16 +117,20 @@ static void polish(search *s, ws_fold_fit *fit) {
     fit->phase -= floor(fit->phase);
 }
 
+static void limit_fdot(search *s, double turns) {
+    s->low.turns[WS_FDOT] = -turns, s->high.turns[WS_FDOT] = turns;
+}
+
 /* In short data, noise or jitter alone would fit an absurd f-dot. So the search is repeated with f-dot held
  * within its uncertainty, and `fit` takes that result unless it is clearly worse. */
 static bool restrain_fdot(search *s, ws_fold_fit *fit) {
     const double uncertainty = s->trials.fold->uncertainty.turns[WS_FDOT], reach = s->high.turns[WS_FDOT];
     if (fabs(fit->offsets.turns[WS_FDOT]) <= uncertainty) return true;
     ws_fold_fit restrained;
-    s->low.turns[WS_FDOT] = -uncertainty, s->high.turns[WS_FDOT] = uncertainty;
+    limit_fdot(s, uncertainty);
     if (!scan_widths(s, &restrained)) return false;
     polish(s, &restrained);
-    s->low.turns[WS_FDOT] = -reach, s->high.turns[WS_FDOT] = reach;
+    limit_fdot(s, reach);
     const double gain = pow(ws_trial_snr(&s->trials, fit), 2) - pow(restrained.snr, 2);
     if (gain >= CLEAR_FDOT_GAIN * pow(fmax(1, fit->jitter / fit->noise), 2)) return true;
     *fit = restrained;
@@ -167,10 +171,9 @@ static bool prefer_start(search *s, ws_fold_fit *fit) {
     for (int pass = 0; ok && pass < 2; pass++) /* the first takes the noise for the drift's */
         ok = find_peak(s, &start);
     s->low = low, s->high = high;
-    s->high.turns[WS_FDOT] = fmin(high.turns[WS_FDOT], fold->uncertainty.turns[WS_FDOT]);
-    s->low.turns[WS_FDOT] = -s->high.turns[WS_FDOT];
+    limit_fdot(s, fmin(high.turns[WS_FDOT], fold->uncertainty.turns[WS_FDOT]));
     if (ok && start.snr > fmax(fit->snr, WS_FOLD_NOISE_SNR)) polish(s, &start), *fit = start;
-    s->low = low, s->high = high;
+    limit_fdot(s, high.turns[WS_FDOT]);
     return ok && ws_trials_measure(&s->trials, fit);
 }
 

@@ -16,7 +16,7 @@ local MOST_SEARCHES = 4
 local LEAST_NOISE = { 0.15, 0.04 } -- over the radiometer's: that is worth another search, and worth blanking then
 local LEAST_VARIANCE, MOST_VARIANCE = 0.03, 4 -- of pulses' energies: some jitter, and slow changes spread less far
 local LEAST_KEPT = 0.4 -- of the data
-local SAME_TURNS = 0.25 -- over the data, between two frequencies
+local SAME_TURNS = verdict.SAME_TURNS
 local MOST_RATIO = 16
 local ORBIT_SHIFT = 3e-4 -- of a frequency
 local CLEARLY_BETTER = 1.3 -- in S/N
@@ -42,10 +42,9 @@ end
 ---@param h table
 ---@return integer?
 function blanking.ratio_of(a, b, h)
-  local high, low = math.max(a.freq_hz, b.freq_hz), math.min(a.freq_hz, b.freq_hz)
-  local n = math.floor(high / low + 0.5)
+  local n, turns = verdict.nearest_ratio(a, b, h.length_s)
   local slack = n > 1 and math.min(SAME_TURNS, n * math.max(a.duty_cycle, b.duty_cycle)) or SAME_TURNS
-  return n <= MOST_RATIO and math.abs(high - n * low) * h.length_s < slack and not are_distinct(a, b) and n or nil
+  return n <= MOST_RATIO and turns < slack and not are_distinct(a, b) and n or nil
 end
 
 ---@param a table
@@ -167,10 +166,8 @@ end
 ---@param h table
 ---@return boolean
 local function takes_with_it(pulsar, row, h)
-  local high, low = math.max(row.freq_hz, pulsar.freq_hz), math.min(row.freq_hz, pulsar.freq_hz)
-  local n = math.floor(high / low + 0.5)
-  return math.abs(high - n * low) * h.length_s < SAME_TURNS
-    and (n == 1 or are_distinct(row, pulsar) and row.search_snr > 4 * row.found.flicker)
+  local n, turns = verdict.nearest_ratio(row, pulsar, h.length_s)
+  return turns < SAME_TURNS and (n == 1 or are_distinct(row, pulsar) and row.search_snr > 4 * row.found.flicker)
 end
 
 ---@param rows table[] so far; they gain what is new or better

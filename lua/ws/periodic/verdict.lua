@@ -4,6 +4,7 @@ local lists = require "ws.lists"
 local verdict = {}
 
 verdict.LEAST_DM = 2 -- of any known pulsar
+verdict.SAME_TURNS = 0.25 -- over the data, between two frequencies
 
 local DM_SPREAD = 20 -- pulsars of low DM have about one chance in this of lying within 1 sigma of any one value
 local PULSE_DUTY, TONE_DUTY = 0.15, 0.35 -- most pulsars are narrower than the first, and a sine fits as the second
@@ -18,7 +19,7 @@ local OWN_BAND_FILL = { pulse = 0.25, tone = 0.4 } -- at a wrong DM only a tone 
 local FOLDED_NOISE = 6.5 -- the S/N that refinement can find in nothing
 local LEAST_KEPT = 0.8 -- of the search's S/N, in the fold
 local MOST_COMPARED = 100
-local MOST_RATIO, IN_STEP_TURNS = 32, 0.25 -- between periods that keep step throughout the data
+local MOST_RATIO = 32 -- between a borrower's period and its lender's
 local RELATED = -3 -- the margin of one that a brighter source explains
 
 local RELATIONS = {
@@ -148,15 +149,25 @@ function verdict.reject(row, reason)
   row.reason = reason
 end
 
+---@param a table
+---@param b table
+---@param length_s number
+---@return integer n the nearest whole number of the faster row's turns in each of the slower's
+---@return number turns by which the faster strays from that over the data
+function verdict.nearest_ratio(a, b, length_s)
+  local high, low = math.max(a.freq_hz, b.freq_hz), math.min(a.freq_hz, b.freq_hz)
+  local n = math.floor(high / low + 0.5)
+  return n, math.abs(high - n * low) * length_s
+end
+
 ---A fold at a whole multiple or fraction of another source's period has that source in it.
 ---@param rows table[] judged, the brightest first
 ---@param length_s number
 function verdict.reject_borrowers(rows, length_s)
   local function lends(other, row)
-    local high, low = math.max(row.freq_hz, other.freq_hz), math.min(row.freq_hz, other.freq_hz)
-    local n = math.floor(high / low + 0.5)
+    local n, turns = verdict.nearest_ratio(row, other, length_s)
     return other.search_snr > row.search_snr and (other.dm < verdict.LEAST_DM or verdict.is_interference(other))
-      and n <= MOST_RATIO and math.abs(high - n * low) * length_s < IN_STEP_TURNS
+      and n <= MOST_RATIO and turns < verdict.SAME_TURNS
   end
   for _, row in ipairs(rows) do
     local lender = row.reason == "" and row.snr > MOST_BORROWED * row.search_snr and lists.find(rows, lends, row)
